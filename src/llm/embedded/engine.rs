@@ -1,0 +1,271 @@
+//! Loads the weights and generates one reply, token by token, on the calling thread.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::fmt::Display;
+
+use candle_core::{DType, Device, Tensor};
+use candle_nn::VarBuilder;
+use candle_transformers::generation::{LogitsProcessor, Sampling};
+use candle_transformers::models::llama::{Cache, Config, Llama, LlamaEosToks};
+use llguidance::api::TopLevelGrammar;
+use llguidance::toktrie::TokTrie;
+use llguidance::{Matcher, ParserFactory};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use toktrie_hf_tokenizers::ByteTokenizer;
+
+use super::files::Files;
+use super::steer::{Length, Steering};
+use super::template::{Piece, Template};
+use crate::llm::{Failure, Request, Shape, Spent};
+
+/// Attention on a CPU slows with the square of the prompt; past this a reply takes many minutes.
+const MAX_CONTEXT_TOKENS: usize = 4096;
+const MIN_REPLY_TOKENS: usize = 64;
+/// The prompt is read in pieces, so that cancelling is quick.
+const READ_TOKENS: usize = 128;
+const SAMPLING: Sampling = Sampling::TopKThenTopP {
+    k: 40,
+    p: 0.9,
+    temperature: 0.5,
+};
+
+pub(super) struct Engine {
+    llama: Llama,
+    config: Config,
+    template: Template,
+    tokenizer: ByteTokenizer,
+    grammars: ParserFactory,
+    /// Each token's bytes; empty for special tokens.
+    vocabulary: Vec<Vec<u8>>,
+    /// The tokens that end a reply.
+    ends: Vec<u32>,
+}
+
+/// A generation that ran, whether or not it gave an answer.
+pub(super) struct Generated {
+    pub(super) text: Result<String, Failure>,
+    pub(super) spent: Spent,
+}
+
+impl Engine {
+    pub(super) fn load(files: &Files) -> Result<Engine, Failure> {
+        Engine::read(files).map_err(|error| {
+            Failure::worker(format!(
+                "can't load the model in {}: {}. Replace the files if they are damaged",
+                files
+                    .tokenizer
+                    .parent()
+                    .unwrap_or(&files.tokenizer)
+                    .display(),
+                first_line(error)
+            ))
+        })
+    }
+
+    fn read(files: &Files) -> Result<Engine, Box<dyn Error>> {
+        let mut config = files.config.clone();
+        config.max_position_embeddings = config.max_position_embeddings.min(MAX_CONTEXT_TOKENS);
+        let mut tokenizer = ByteTokenizer::from_file(&files.tokenizer)?;
+        tokenizer.hf_tokenizer.set_encode_special_tokens(true);
+        let marker = files.template.end_of_turn();
+        let end = tokenizer.hf_tokenizer.token_to_id(marker);
+        let end = end.ok_or_else(|| format!("its tokenizer lacks {marker}"))?;
+        let mut ends = match &config.eos_token_id {
+            Some(LlamaEosToks::Single(token)) => vec![*token],
+            Some(LlamaEosToks::Multiple(tokens)) => tokens.clone(),
+            None => Vec::new(),
+        };
+        ends.push(end);
+
+        let mut for_grammars = ByteTokenizer::from_tokenizer(tokenizer.hf_tokenizer.clone())?;
+        for_grammars.set_eos_token(end);
+        let mut grammars =
+            ParserFactory::new_simple(&for_grammars.into_tok_env(Some(config.vocab_size))?)?;
+        grammars.quiet();
+        let mut vocabulary = tokenizer.token_bytes();
+        vocabulary.resize(config.vocab_size, Vec::new());
+        for (token, bytes) in (0..).zip(&mut vocabulary) {
+            if bytes.first() == Some(&TokTrie::SPECIAL_TOKEN_MARKER) || ends.contains(&token) {
+                bytes.clear();
+            }
+        }
+
+        let mut tensors = HashMap::new();
+        for path in &files.weights {
+            for (name, tensor) in candle_core::safetensors::load(path, &Device::Cpu)? {
+                // Converted here, once, so that tied embeddings share their memory.
+                tensors.insert(name, tensor.to_dtype(DType::F32)?);
+            }
+        }
+        let llama = Llama::load(
+            VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu),
+            &config,
+        )?;
+        Ok(Engine {
+            llama,
+            config,
+            template: files.template,
+            tokenizer,
+            grammars,
+            vocabulary,
+            ends,
+        })
+    }
+
+    pub(super) fn generate(
+        &self,
+        request: &Request,
+        length: Length,
+        cancel: &CancellationToken,
+    ) -> Result<Generated, Failure> {
+        let prompt = self.encode(request)?;
+        let context = self.config.max_position_embeddings;
+        let room = context.saturating_sub(prompt.len());
+        if room < MIN_REPLY_TOKENS {
+            return Err(Failure::Overflow(format!(
+                "the prompt has {} tokens, and the embedded model has {context} for prompt and reply",
+                prompt.len()
+            )));
+        }
+        let length = length.within(room);
+        let grammar = match &request.shape {
+            Shape::Json(schema) => Some(self.grammar(schema.as_ref())?),
+            _ => None,
+        };
+        let mut reply = Steering::new(&self.vocabulary, &self.ends, &request.shape, length);
+        let input_tokens = Some(prompt.len() as u64);
+        let text = match self.run(prompt, grammar, &mut reply, length.limit, cancel) {
+            Ok(()) => Ok(String::from_utf8_lossy(&reply.bytes).trim().to_owned()),
+            Err(error) => Err(Failure::Task(first_line(error))),
+        };
+        let output_tokens = Some(reply.tokens.len() as u64);
+        Ok(Generated {
+            text,
+            spent: Spent {
+                input_tokens,
+                output_tokens,
+            },
+        })
+    }
+
+    fn run(
+        &self,
+        mut unread: Vec<u32>,
+        mut grammar: Option<Matcher>,
+        reply: &mut Steering<'_>,
+        limit: usize,
+        cancel: &CancellationToken,
+    ) -> Result<(), Box<dyn Error>> {
+        let mut cache = Cache::new(true, DType::F32, &self.config, &Device::Cpu)?;
+        // A new seed each time, or a retry would fail in the same way.
+        let mut sampler = LogitsProcessor::from_sampling(fastrand::u64(..), SAMPLING);
+        let mut position = 0;
+        while reply.tokens.len() < limit {
+            let mut logits = Vec::new();
+            for piece in std::mem::take(&mut unread).chunks(READ_TOKENS) {
+                if cancel.is_cancelled() {
+                    return Err("the reply was cancelled".into());
+                }
+                let input = Tensor::new(piece, &Device::Cpu)?.unsqueeze(0)?;
+                logits = self
+                    .llama
+                    .forward(&input, position, &mut cache)?
+                    .squeeze(0)?
+                    .to_vec1()?;
+                position += piece.len();
+            }
+            if let Some(grammar) = &mut grammar {
+                let allowed = grammar.compute_mask_or_eos()?;
+                for (token, logit) in (0..).zip(&mut logits) {
+                    if !allowed.is_allowed(token) {
+                        *logit = f32::NEG_INFINITY;
+                    }
+                }
+            }
+            reply.adjust(&mut logits);
+            let token = sampler.sample(&Tensor::new(logits, &Device::Cpu)?)?;
+            if self.ends.contains(&token) {
+                return Ok(());
+            }
+            unread.push(token);
+            if let Some(grammar) = &mut grammar {
+                grammar.consume_token(token)?;
+                // Keys and punctuation that the schema dictates are read in one step.
+                unread.extend(grammar.consume_ff_tokens());
+            }
+            unread.iter().for_each(|token| reply.push(*token));
+            if grammar
+                .as_ref()
+                .is_some_and(|grammar| grammar.is_stopped() && !grammar.is_error())
+            {
+                return Ok(());
+            }
+        }
+        Err(
+            format!("the reply was cut off at {limit} tokens: raise --max-tokens, or ask for less")
+                .into(),
+        )
+    }
+
+    fn encode(&self, request: &Request) -> Result<Vec<u32>, Failure> {
+        let tokenizer = &self.tokenizer.hf_tokenizer;
+        let mut tokens = Vec::new();
+        for piece in self.template.render(&request.turns) {
+            match piece {
+                Piece::Marker(marker) => {
+                    tokens.push(tokenizer.token_to_id(marker).ok_or_else(|| {
+                        Failure::worker(format!("the model's tokenizer lacks {marker}"))
+                    })?)
+                }
+                Piece::Text(text) => {
+                    let encoded = tokenizer.encode(text, false).map_err(|error| {
+                        Failure::Task(format!("can't tokenize the prompt: {error}"))
+                    })?;
+                    tokens.extend(encoded.get_ids());
+                }
+            }
+        }
+        Ok(tokens)
+    }
+
+    fn grammar(&self, schema: Option<&Value>) -> Result<Matcher, Failure> {
+        let mut schema = match schema {
+            Some(schema) if schema.is_object() => schema.clone(),
+            _ => json!({"anyOf": [
+                {"type": "object", "minProperties": 1},
+                {"type": "array", "minItems": 1},
+            ]}),
+        };
+        // Free white space is something to loop on. `lenient` skips the keywords that no grammar can
+        // express, and leaves them to the caller's validation.
+        schema["x-guidance"] = json!({
+            "whitespace_flexible": false,
+            "item_separator": ", ",
+            "key_separator": ": ",
+            "coerce_one_of": true,
+            "lenient": true,
+        });
+        let parser = self
+            .grammars
+            .create_parser(TopLevelGrammar::from_json_schema(schema));
+        let parser = parser.map_err(|error| {
+            Failure::Task(format!(
+                "the embedded model can't follow the schema: {}",
+                first_line(error)
+            ))
+        })?;
+        Ok(Matcher::new(Ok(parser)))
+    }
+}
+
+/// candle and llguidance append backtraces and parser states to their errors.
+fn first_line(error: impl Display) -> String {
+    error
+        .to_string()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
+}

@@ -1,0 +1,178 @@
+//! Language models behind one call: a Chat Completions server, or a small model in this process.
+
+mod chat;
+#[cfg(feature = "embedded")]
+mod embedded;
+mod http;
+mod provider;
+mod request;
+#[cfg(test)]
+pub(crate) mod scripted;
+
+use std::collections::BTreeMap;
+
+pub(crate) use request::{Failure, Patience, Request, Role, Shape, Spent, Turn};
+
+/// The operator's environment, as `cli` read it.
+type Env = BTreeMap<String, String>;
+
+/// Bytes of background that a server is offered: about 25,000 tokens of English.
+const SERVER_ROOM_BYTES: usize = 96 * 1024;
+
+/// What the operator asked for, before it is checked.
+#[derive(Debug, Default, Clone)]
+pub(crate) struct ModelChoice {
+    /// `PROVIDER/NAME`, `embedded[/SOURCE]`, or any name that `base_url` serves.
+    pub(crate) model: String,
+    pub(crate) base_url: Option<String>,
+    /// The name of the variable that holds the key.
+    pub(crate) key_env: Option<String>,
+    /// Use the provider's endpoint in mainland China.
+    pub(crate) china: bool,
+    /// The most tokens in one reply; without it the model's own limit applies.
+    pub(crate) max_tokens: Option<u32>,
+}
+
+/// Why a model can't be used, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct SetupError(String);
+
+/// How far the download of one of the embedded model's files has come, in bytes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Download {
+    pub(crate) file: String,
+    pub(crate) done: u64,
+    pub(crate) total: Option<u64>,
+}
+
+/// A model that is ready to be asked. It has no `Debug`, because it holds a key.
+pub(crate) struct Model {
+    name: String,
+    backend: Backend,
+    waste: request::Waste,
+}
+
+enum Backend {
+    Chat(Box<chat::Client>),
+    #[cfg(feature = "embedded")]
+    Embedded(Box<embedded::Embedded>),
+}
+
+impl Model {
+    /// Checks the choice against the environment, without touching the network.
+    pub(crate) fn new(choice: &ModelChoice, env: &Env) -> Result<Model, SetupError> {
+        let name = choice.model.trim();
+        if choice.max_tokens == Some(0) {
+            return Err(SetupError("--max-tokens must be at least 1".into()));
+        }
+        let backend = match embedded_source(name) {
+            Some(_) if choice.base_url.is_some() => {
+                return Err(SetupError(
+                    "the embedded model runs in this process: drop --base-url, or give --model \
+                     the name that the server uses"
+                        .into(),
+                ));
+            }
+            #[cfg(feature = "embedded")]
+            Some(source) => Backend::Embedded(Box::new(embedded::Embedded::new(
+                source,
+                choice.max_tokens,
+                env,
+            )?)),
+            #[cfg(not(feature = "embedded"))]
+            Some(_) => {
+                return Err(SetupError(
+                    "this build has no embedded model: build with `--features embedded`, or use \
+                     --model PROVIDER/NAME"
+                        .into(),
+                ));
+            }
+            None => Backend::Chat(Box::new(chat::Client::new(
+                provider::resolve(choice, env)?,
+                choice.max_tokens,
+            )?)),
+        };
+        Ok(Model {
+            name: name.to_owned(),
+            backend,
+            waste: request::Waste::default(),
+        })
+    }
+
+    /// Downloads the embedded model's files if they are absent. A server needs nothing.
+    #[cfg_attr(not(feature = "embedded"), expect(unused_variables))]
+    pub(crate) async fn prepare(
+        &self,
+        progress: &(dyn Fn(Download) + Send + Sync),
+    ) -> Result<(), SetupError> {
+        match &self.backend {
+            Backend::Chat(_) => Ok(()),
+            #[cfg(feature = "embedded")]
+            Backend::Embedded(model) => model.prepare(progress).await,
+        }
+    }
+
+    /// The model's name as the operator gave it.
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn is_embedded(&self) -> bool {
+        !matches!(self.backend, Backend::Chat(_))
+    }
+
+    /// Keys and URL credentials, to be scrubbed from whatever leaves the process.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        match &self.backend {
+            Backend::Chat(client) => client.secrets(),
+            #[cfg(feature = "embedded")]
+            Backend::Embedded(model) => model.secrets(),
+        }
+    }
+
+    /// How many bytes of background a prompt should carry at most.
+    pub(crate) fn room_bytes(&self) -> usize {
+        match &self.backend {
+            Backend::Chat(_) => SERVER_ROOM_BYTES,
+            #[cfg(feature = "embedded")]
+            Backend::Embedded(model) => model.room_bytes(),
+        }
+    }
+
+    /// Records that paid work on `task` was lost to an outage; returns how often that has happened.
+    pub(crate) fn note_waste(&self, task: impl std::hash::Hash) -> u32 {
+        self.waste.note(task)
+    }
+
+    /// Returns a whole, non-empty reply without the model's reasoning. `spent` is called once for
+    /// each call that used tokens, and dropping the future stops the work.
+    pub(crate) async fn complete(
+        &self,
+        request: &Request,
+        spent: &(dyn Fn(Spent) + Send + Sync),
+    ) -> Result<String, Failure> {
+        match &self.backend {
+            Backend::Chat(client) => client.complete(request, spent).await,
+            #[cfg(feature = "embedded")]
+            Backend::Embedded(model) => model.complete(request, spent).await,
+        }
+    }
+}
+
+/// What follows `embedded` in a name that asks for it: empty for the default model.
+fn embedded_source(name: &str) -> Option<&str> {
+    let rest = name.strip_prefix("embedded")?;
+    if rest.is_empty() {
+        Some(rest)
+    } else {
+        rest.strip_prefix(['/', ':'])
+    }
+}
+
+/// A variable's value, where blank counts as unset, as it does in a half-filled `.env`.
+fn var<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+    env.get(name)
+        .map(|value| value.trim())
+        .filter(|value| !value.is_empty())
+}

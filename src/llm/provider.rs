@@ -1,0 +1,265 @@
+//! Provider presets: from a model's name and the environment to a URL, a key and a dialect.
+
+#[cfg(test)]
+mod tests;
+
+use reqwest::Url;
+
+use super::{Env, ModelChoice, SetupError, http, var};
+
+/// The key for a server that no preset knows.
+const GENERIC_KEY: &str = "GITCREW_API_KEY";
+const OLLAMA_HOST: &str = "OLLAMA_HOST";
+const OLLAMA_PORT: u16 = 11434;
+
+/// Where requests go and how they are worded.
+pub(super) struct Endpoint {
+    pub(super) base: Url,
+    /// The model's name as the server knows it.
+    pub(super) model: String,
+    pub(super) key: Option<String>,
+    /// What to tell an operator whose key is refused.
+    pub(super) key_advice: String,
+    pub(super) dialect: Dialect,
+}
+
+/// The ways in which compatible servers differ.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Dialect {
+    /// The limit is `max_completion_tokens`, not `max_tokens`.
+    pub(super) completion_tokens: bool,
+    /// `response_format: json_schema` is worth trying.
+    pub(super) json_schema: bool,
+}
+
+const COMMON: Dialect = Dialect {
+    completion_tokens: false,
+    json_schema: true,
+};
+
+struct Preset {
+    names: &'static [&'static str],
+    url: &'static str,
+    china_url: Option<&'static str>,
+    /// The first that is set wins, here and in `url_vars`.
+    key_vars: &'static [&'static str],
+    needs_key: bool,
+    url_vars: &'static [&'static str],
+    dialect: Dialect,
+}
+
+const PRESETS: &[Preset] = &[
+    Preset {
+        names: &["openai"],
+        url: "https://api.openai.com/v1",
+        china_url: None,
+        key_vars: &["OPENAI_API_KEY"],
+        needs_key: true,
+        url_vars: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
+        dialect: Dialect {
+            completion_tokens: true,
+            ..COMMON
+        },
+    },
+    Preset {
+        names: &["deepseek"],
+        url: "https://api.deepseek.com/v1",
+        china_url: None,
+        key_vars: &["DEEPSEEK_API_KEY"],
+        needs_key: true,
+        url_vars: &["DEEPSEEK_BASE_URL", "DEEPSEEK_API_BASE"],
+        dialect: Dialect {
+            json_schema: false,
+            ..COMMON
+        },
+    },
+    Preset {
+        names: &["kimi", "moonshot"],
+        url: "https://api.moonshot.ai/v1",
+        china_url: Some("https://api.moonshot.cn/v1"),
+        key_vars: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],
+        needs_key: true,
+        url_vars: &["MOONSHOT_BASE_URL", "MOONSHOT_API_BASE", "KIMI_BASE_URL"],
+        dialect: COMMON,
+    },
+    Preset {
+        names: &["stepfun", "step"],
+        url: "https://api.stepfun.ai/v1",
+        china_url: Some("https://api.stepfun.com/v1"),
+        key_vars: &["STEPFUN_API_KEY", "STEP_API_KEY"],
+        needs_key: true,
+        url_vars: &["STEPFUN_BASE_URL", "STEP_BASE_URL"],
+        dialect: COMMON,
+    },
+    Preset {
+        names: &["minimax"],
+        url: "https://api.minimax.io/v1",
+        china_url: Some("https://api.minimaxi.com/v1"),
+        key_vars: &["MINIMAX_API_KEY"],
+        needs_key: true,
+        url_vars: &["MINIMAX_BASE_URL", "MINIMAX_API_BASE"],
+        dialect: COMMON,
+    },
+    Preset {
+        names: &["openrouter"],
+        url: "https://openrouter.ai/api/v1",
+        china_url: None,
+        key_vars: &["OPENROUTER_API_KEY"],
+        needs_key: true,
+        url_vars: &["OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"],
+        dialect: COMMON,
+    },
+    Preset {
+        names: &["ollama"],
+        url: "http://127.0.0.1:11434/v1",
+        china_url: None,
+        key_vars: &["OLLAMA_API_KEY"],
+        needs_key: false,
+        url_vars: &["OLLAMA_BASE_URL", OLLAMA_HOST],
+        dialect: COMMON,
+    },
+];
+
+pub(super) fn resolve(choice: &ModelChoice, env: &Env) -> Result<Endpoint, SetupError> {
+    let name = choice.model.trim();
+    let named = name.split_once('/').and_then(|(provider, model)| {
+        let provider = provider.to_ascii_lowercase();
+        let preset = PRESETS
+            .iter()
+            .find(|preset| preset.names.contains(&provider.as_str()))?;
+        Some((preset, model))
+    });
+    let (base, preset, model) = match (&choice.base_url, named) {
+        // `openai/gpt-oss-20b` is a name that other servers use. So the URL, not the prefix, decides
+        // whose server this is, and a provider's key never goes to a stranger.
+        (Some(url), _) => {
+            let base = http::parse_url(url, "--base-url")?;
+            match named {
+                Some((preset, model)) if preset.serves(&base) => (base, Some(preset), model),
+                _ => {
+                    let preset = PRESETS.iter().find(|preset| preset.serves(&base));
+                    (base, preset, name)
+                }
+            }
+        }
+        (None, Some((preset, model))) => (preset.base(choice.china, env)?, Some(preset), model),
+        (None, None) => {
+            let providers: Vec<_> = PRESETS.iter().map(|preset| preset.names[0]).collect();
+            return Err(SetupError(format!(
+                "`{name}` names no known provider. Use PROVIDER/NAME with one of {}; `embedded`; \
+                 or any name with --base-url URL",
+                providers.join(", ")
+            )));
+        }
+    };
+    if model.is_empty() {
+        return Err(SetupError(format!(
+            "--model `{name}` lacks the model's name"
+        )));
+    }
+    let (key, mut key_advice) = key(choice, preset, env)?;
+    if preset.is_some_and(|preset| preset.china_url.is_some()) {
+        key_advice.push_str("; keys are regional, and --china picks the mainland endpoint");
+    }
+    let dialect = preset.map_or(COMMON, |preset| preset.dialect);
+    Ok(Endpoint {
+        base,
+        model: model.to_owned(),
+        key,
+        key_advice,
+        dialect,
+    })
+}
+
+/// The key, if there is one, and advice for when the server refuses.
+fn key(
+    choice: &ModelChoice,
+    preset: Option<&Preset>,
+    env: &Env,
+) -> Result<(Option<String>, String), SetupError> {
+    let (names, needed) = match (choice.key_env.as_deref(), preset) {
+        // Don't echo it: the likely mistake is to pass the key itself.
+        (Some(name), _) if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
+            return Err(SetupError(
+                "--key-env takes the name of an environment variable, not the key".into(),
+            ));
+        }
+        (Some(name), _) => (vec![name], true),
+        (None, Some(preset)) if choice.base_url.is_some() => {
+            ([preset.key_vars, &[GENERIC_KEY]].concat(), preset.needs_key)
+        }
+        (None, Some(preset)) => (preset.key_vars.to_vec(), preset.needs_key),
+        (None, None) => (vec![GENERIC_KEY], false),
+    };
+    let how = format!(
+        "set {} in the environment or in an --env-file",
+        names.join(" or ")
+    );
+    match names.iter().find_map(|name| Some((name, var(env, name)?))) {
+        Some((name, key)) if !key.chars().all(|c| c.is_ascii_graphic()) => Err(SetupError(
+            format!("{name} holds a space or another character that no key has: copy it again"),
+        )),
+        Some((name, key)) => Ok((Some(key.to_owned()), format!("check the key in {name}"))),
+        None if needed => Err(SetupError(format!(
+            "`{}` needs a key: {how}",
+            choice.model.trim()
+        ))),
+        None => Ok((None, format!("no key was sent: {how}"))),
+    }
+}
+
+impl Preset {
+    fn serves(&self, url: &Url) -> bool {
+        [Some(self.url), self.china_url]
+            .into_iter()
+            .flatten()
+            .any(|own| Url::parse(own).is_ok_and(|own| own.origin() == url.origin()))
+    }
+
+    fn base(&self, china: bool, env: &Env) -> Result<Url, SetupError> {
+        // A flag outranks the environment.
+        if let Some(url) = self.china_url.filter(|_| china) {
+            return http::parse_url(url, "the preset");
+        }
+        match self
+            .url_vars
+            .iter()
+            .find_map(|name| Some((*name, var(env, name)?)))
+        {
+            Some((name, value)) if self.url_vars.contains(&OLLAMA_HOST) => ollama_url(value, name),
+            Some((name, value)) => http::parse_url(value, name),
+            None => http::parse_url(self.url, "the preset"),
+        }
+    }
+}
+
+/// Ollama's variable also tells its server where to listen, so it may be a bare host, a bare port
+/// or a wildcard address.
+fn ollama_url(value: &str, source: &str) -> Result<Url, SetupError> {
+    let text = if value.contains("://") {
+        value.to_owned()
+    } else {
+        let (address, path) = value.split_once('/').unwrap_or((value, ""));
+        let (host, port) = match address.rsplit_once(':') {
+            _ if address.parse::<std::net::Ipv6Addr>().is_ok() => (format!("[{address}]"), None),
+            Some((host, port)) if !port.ends_with(']') => (host.to_owned(), Some(port.to_owned())),
+            _ => (address.to_owned(), None),
+        };
+        let host = if host.is_empty() { "127.0.0.1" } else { &host };
+        format!(
+            "http://{host}:{}/{path}",
+            port.unwrap_or(OLLAMA_PORT.to_string())
+        )
+    };
+    let text = text
+        .replace("//0.0.0.0", "//127.0.0.1")
+        .replace("//[::]", "//[::1]");
+    let mut url = http::parse_url(&text, source)?;
+    let path = url
+        .path()
+        .trim_end_matches('/')
+        .trim_end_matches("/v1")
+        .to_owned();
+    url.set_path(&format!("{path}/v1"));
+    Ok(url)
+}

@@ -1,0 +1,106 @@
+//! What is asked of a model and how asking can fail, the same for every backend.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+
+/// A conversation that ends with the user's turn.
+#[derive(Debug, Clone)]
+pub(crate) struct Request {
+    pub(crate) turns: Vec<Turn>,
+    pub(crate) shape: Shape,
+    pub(crate) patience: Patience,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Turn {
+    pub(crate) role: Role,
+    pub(crate) text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    System,
+    User,
+    Assistant,
+}
+
+impl Role {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Role::System => "system",
+            Role::User => "user",
+            Role::Assistant => "assistant",
+        }
+    }
+}
+
+/// The form of the reply. A backend enforces what it can; the caller still checks.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Shape {
+    Text,
+    /// A document in sentences.
+    Prose,
+    /// JSON that fits the schema, or any object or array.
+    Json(Option<Value>),
+}
+
+/// How long to keep trying through an outage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Patience {
+    Usual,
+    /// Giving up would throw away replies that are already paid for.
+    Insistent,
+}
+
+/// The tokens of one call. `None` is unknown, not zero.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Spent {
+    pub(crate) input_tokens: Option<u64>,
+    pub(crate) output_tokens: Option<u64>,
+}
+
+/// Why there is no reply, by whose fault it is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// The prompt is too long for the model; a shorter one may do.
+    Overflow(String),
+    /// This request failed, and another may not.
+    Task(String),
+    /// Any request would fail for now.
+    Worker {
+        reason: String,
+        retry_after: Option<Duration>,
+    },
+}
+
+impl Failure {
+    pub(super) fn worker(reason: impl Into<String>) -> Failure {
+        Failure::Worker {
+            reason: reason.into(),
+            retry_after: None,
+        }
+    }
+}
+
+/// How often each task has had paid work thrown away.
+#[derive(Default)]
+pub(super) struct Waste(Mutex<HashMap<u64, u32>>);
+
+impl Waste {
+    const MAX_TASKS: usize = 10_000;
+
+    pub(super) fn note(&self, task: impl Hash) -> u32 {
+        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if counts.len() >= Self::MAX_TASKS {
+            counts.clear();
+        }
+        let key = counts.hasher().hash_one(task);
+        let count = counts.entry(key).or_default();
+        *count += 1;
+        *count
+    }
+}
