@@ -134,9 +134,15 @@ impl Engine {
             Shape::Json(schema) => Some(self.grammar(schema.as_ref())?),
             _ => None,
         };
-        let mut reply = Steering::new(&self.vocabulary, &self.ends, &request.shape, length);
+        let mut reply = Steering::new(
+            &self.vocabulary,
+            &self.ends,
+            &request.shape,
+            &prompt,
+            length,
+        );
         let input_tokens = Some(prompt.len() as u64);
-        let text = match self.run(prompt, grammar, &mut reply, length.limit, cancel) {
+        let text = match self.run(prompt.clone(), grammar, &mut reply, length.limit, cancel) {
             Ok(()) => Ok(String::from_utf8_lossy(&reply.bytes).trim().to_owned()),
             Err(error) => Err(Failure::Task(first_line(error))),
         };

@@ -54,6 +54,8 @@ pub(super) struct Steering<'a> {
     vocabulary: &'a [Vec<u8>],
     ends: &'a [u32],
     shape: &'a Shape,
+    /// Text that the reply may not copy at length, besides its own.
+    prompt: &'a [u32],
     wind_down: usize,
     pub(super) tokens: Vec<u32>,
     pub(super) bytes: Vec<u8>,
@@ -76,6 +78,7 @@ impl<'a> Steering<'a> {
         vocabulary: &'a [Vec<u8>],
         ends: &'a [u32],
         shape: &'a Shape,
+        prompt: &'a [u32],
         length: Length,
     ) -> Self {
         // JSON spends many of its tokens on punctuation.
@@ -87,6 +90,8 @@ impl<'a> Steering<'a> {
             vocabulary,
             ends,
             shape,
+            // Asked for a document, a tiny model copies out the last one it read.
+            prompt: if *shape == Shape::Prose { prompt } else { &[] },
             wind_down,
             tokens: Vec::new(),
             bytes: Vec::new(),
@@ -155,7 +160,7 @@ impl<'a> Steering<'a> {
             return;
         }
         let overdue = count >= self.wind_down + GRACE_TOKENS.min(self.wind_down / 2);
-        if self.at_sentence_end() || (overdue && self.bytes.ends_with(b".")) {
+        if self.at_sentence_end() || (overdue && matches!(self.bytes.last(), Some(b'.' | b'\n'))) {
             self.prefer(logits, |token, _| self.ends.contains(&token));
         } else if overdue && self.at_word_end(logits) {
             for (logit, bytes) in logits.iter_mut().zip(self.vocabulary) {
@@ -209,6 +214,7 @@ impl<'a> Steering<'a> {
         let runs = self
             .tokens
             .windows(ECHO_TOKENS)
+            .chain(self.prompt.windows(ECHO_TOKENS))
             .filter_map(<[u32]>::split_last);
         let echoes: Vec<u32> = runs
             .filter(|(_, lead)| self.tokens.ends_with(lead))

@@ -1,0 +1,158 @@
+//! Decides whether a reply will do, and unwraps it from a code fence.
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+use crate::llm::Shape;
+
+const MAX_ERRORS: usize = 8;
+const MAX_ERROR_BYTES: usize = 240;
+
+/// What a reply has to be.
+pub(super) enum Check {
+    /// A result in the model's own form.
+    Answer,
+    /// A file for people to read.
+    Prose,
+    /// Any other file that isn't JSON.
+    File,
+    Json,
+    Schema(Value, Box<Validator>),
+}
+
+pub(super) fn is_json(path: &str) -> bool {
+    extension(path) == "json"
+}
+
+fn extension(path: &str) -> String {
+    path.rsplit_once('.')
+        .map(|(_, end)| end.to_ascii_lowercase())
+        .unwrap_or_default()
+}
+
+impl Check {
+    pub(super) fn file(path: &str) -> Check {
+        match extension(path).as_str() {
+            "json" => Check::Json,
+            "md" | "markdown" | "txt" | "rst" => Check::Prose,
+            _ => Check::File,
+        }
+    }
+
+    pub(super) fn schema(schema: &Value) -> Result<Check, String> {
+        let validator = jsonschema::validator_for(schema).map_err(|error| {
+            format!("the task's schema is invalid, or refers to something outside itself: {error}")
+        })?;
+        Ok(Check::Schema(schema.clone(), Box::new(validator)))
+    }
+
+    pub(super) fn shape(&self) -> Shape {
+        match self {
+            Check::Answer | Check::File => Shape::Text,
+            Check::Prose => Shape::Prose,
+            Check::Json => Shape::Json(None),
+            Check::Schema(schema, _) => Shape::Json(Some(schema.clone())),
+        }
+    }
+
+    /// The text to keep, or what is wrong in words that the model can act on.
+    pub(super) fn accept(&self, reply: &str) -> Result<String, String> {
+        let text = match self {
+            Check::Answer => reply,
+            // A Markdown file may itself be one block of code.
+            Check::Prose => unfence(reply)
+                .filter(|(tag, _)| ["", "md", "markdown", "text", "txt", "rst"].contains(tag))
+                .map_or(reply, |(_, inner)| inner),
+            Check::File => unfence(reply).map_or(reply, |(_, inner)| inner),
+            Check::Json | Check::Schema(..) => return self.accept_json(reply),
+        };
+        if text.trim().is_empty() {
+            Err("the reply is empty".into())
+        } else {
+            Ok(text.to_owned())
+        }
+    }
+
+    fn accept_json(&self, reply: &str) -> Result<String, String> {
+        let parse = |text: &str| serde_json::from_str::<Value>(text);
+        let whole = reply.trim_start_matches('\u{feff}').trim();
+        let text = if parse(whole).is_ok() {
+            whole
+        } else {
+            fenced_json(whole).unwrap_or(whole)
+        };
+        let value = parse(text).map_err(|error| format!("the reply is not valid JSON: {error}"))?;
+        if let Check::Schema(_, validator) = self {
+            let errors: Vec<_> = validator
+                .iter_errors(&value)
+                .take(MAX_ERRORS)
+                .map(|error| {
+                    let place = error.instance_path().to_string();
+                    let place = if place.is_empty() {
+                        "the top level"
+                    } else {
+                        &place
+                    };
+                    // A message starts with the offending value, which may be most of the reply.
+                    match error.to_string() {
+                        said if said.len() <= MAX_ERROR_BYTES => format!("at {place}: {said}"),
+                        _ => format!("at {place}: {}", error.masked()),
+                    }
+                })
+                .collect();
+            if !errors.is_empty() {
+                return Err(format!(
+                    "the reply doesn't fit the schema: {}",
+                    errors.join("; ")
+                ));
+            }
+        }
+        Ok(indented(text, &value))
+    }
+}
+
+/// Lays JSON out for people and diffs, unless that would respell anything.
+fn indented(text: &str, value: &Value) -> String {
+    const SHORT_BYTES: usize = 100;
+    let pretty = format!("{value:#}");
+    let solid = |text: &str| text.split_whitespace().collect::<String>();
+    if text.len() > SHORT_BYTES && solid(text) == solid(&pretty) {
+        pretty
+    } else {
+        text.to_owned()
+    }
+}
+
+/// The inside of the reply's one fence, whatever is said around it.
+fn fenced_json(reply: &str) -> Option<&str> {
+    let (_, rest) = reply.split_once("```")?;
+    let inner = rest
+        .rsplit_once("```")
+        .map_or(rest, |(inner, _)| inner)
+        .trim_matches('`');
+    let tag = ["json", "JSON"]
+        .into_iter()
+        .find_map(|tag| inner.strip_prefix(tag));
+    Some(tag.unwrap_or(inner).trim())
+}
+
+/// The language tag and the inside of a fence that encloses the whole reply.
+fn unfence(reply: &str) -> Option<(&str, &str)> {
+    let (first, rest) = reply.trim().split_once('\n')?;
+    let tag = first.trim_start_matches('`');
+    let fence = &first[..first.len() - tag.len()];
+    let (inner, last) = rest.rsplit_once('\n').unwrap_or(("", rest));
+    if fence.len() < 3 || last.trim() != fence {
+        return None;
+    }
+    // A bare fence that closes no inner block closes the first one: the reply is several blocks.
+    let tag = tag.trim();
+    let mut nested = false;
+    for after in inner.lines().filter_map(|line| line.strip_prefix(fence)) {
+        if !nested && after.trim().is_empty() && !matches!(tag, "md" | "markdown") {
+            return None;
+        }
+        nested = !nested;
+    }
+    Some((tag, inner.trim_end()))
+}

@@ -1,0 +1,234 @@
+//! Has a language model do a task: one call for each file, and JSON checked before it is accepted.
+
+mod check;
+mod prompt;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub(crate) use crate::llm::Spent;
+use crate::llm::{Failure, Model, Patience, Request, Role, Turn};
+use check::Check;
+use prompt::Goal;
+
+/// How often one reply is asked for before the attempt fails.
+const MAX_ASKS: u32 = 3;
+/// How often a task may lose paid replies to an outage before it takes the blame.
+const MAX_WASTED: u32 = 3;
+/// Below this, a prompt that is still too long is tried with no background at all.
+const MIN_ROOM_BYTES: usize = 512;
+
+/// Everything that the model may be told about a task.
+#[derive(Debug, Default, Clone)]
+pub(crate) struct Brief {
+    /// The agent's display name.
+    pub(crate) agent: String,
+    pub(crate) capabilities: Vec<String>,
+    pub(crate) title: Option<String>,
+    pub(crate) input: String,
+    pub(crate) context: Option<String>,
+    /// A person's note for this retry.
+    pub(crate) note: Option<String>,
+    pub(crate) last_error: Option<String>,
+    /// Counted from 1.
+    pub(crate) attempt: u32,
+    pub(crate) attachments: Vec<Document>,
+    /// Nearest first.
+    pub(crate) ancestors: Vec<Ancestor>,
+    pub(crate) outputs: Vec<String>,
+    pub(crate) schema: Option<Value>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Document {
+    pub(crate) path: String,
+    pub(crate) bytes: Vec<u8>,
+}
+
+/// A completed task that this one depends on, directly or not.
+#[derive(Debug, Clone)]
+pub(crate) struct Ancestor {
+    pub(crate) id: String,
+    pub(crate) title: Option<String>,
+    pub(crate) result: String,
+    pub(crate) outputs: Vec<Document>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Produced {
+    pub(crate) result: String,
+    /// One for each declared output, in their order.
+    pub(crate) files: Vec<(String, Vec<u8>)>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Trouble {
+    /// The attempt failed.
+    Task(String),
+    /// The worker should pause, and the task keeps its attempt.
+    Worker {
+        reason: String,
+        retry_after: Option<Duration>,
+    },
+}
+
+/// Does the task. `spent` is called once for each paid call, failed ones too.
+pub(crate) async fn answer(
+    model: &Model,
+    brief: &Brief,
+    spent: &(dyn Fn(Spent) + Send + Sync),
+) -> Result<Produced, Trouble> {
+    let paid = AtomicBool::new(false);
+    let spent = |usage| {
+        paid.store(!model.is_embedded(), Ordering::Relaxed);
+        spent(usage);
+    };
+    let mut work = Work {
+        model,
+        brief,
+        spent: &spent,
+        paid: &paid,
+        room_bytes: model.room_bytes(),
+        files: Vec::new(),
+    };
+    match work.produce().await {
+        // A pause spends no attempt, so a task whose second call always fails would be billed for ever.
+        Err(Trouble::Worker { reason, .. })
+            if paid.load(Ordering::Relaxed)
+                && model.note_waste((&brief.title, &brief.input, &brief.outputs)) >= MAX_WASTED =>
+        {
+            Err(Trouble::Task(format!(
+                "paid replies were lost {MAX_WASTED} times or more: {reason}"
+            )))
+        }
+        outcome => outcome,
+    }
+}
+
+/// One attempt under way.
+struct Work<'a> {
+    model: &'a Model,
+    brief: &'a Brief,
+    spent: &'a (dyn Fn(Spent) + Send + Sync),
+    paid: &'a AtomicBool,
+    /// Shrinks when the model turns out to have a smaller context.
+    room_bytes: usize,
+    files: Vec<(String, Vec<u8>)>,
+}
+
+impl Work<'_> {
+    async fn produce(&mut self) -> Result<Produced, Trouble> {
+        let brief = self.brief;
+        // Compiled first, so that a bad schema costs nothing.
+        let fits = brief
+            .schema
+            .as_ref()
+            .map(Check::schema)
+            .transpose()
+            .map_err(Trouble::Task)?;
+        let json_files = brief
+            .outputs
+            .iter()
+            .filter(|path| check::is_json(path))
+            .count();
+        let mut result = None;
+        let mut last_text = String::new();
+        for path in &brief.outputs {
+            let own = Check::file(path);
+            let shared = fits
+                .as_ref()
+                .filter(|_| json_files == 1 && check::is_json(path));
+            last_text = self.ask(Some(path), shared.unwrap_or(&own)).await?;
+            if shared.is_some() {
+                result = Some(last_text.clone());
+            }
+            self.files
+                .push((path.clone(), format!("{last_text}\n").into_bytes()));
+        }
+        let result = match (result, &fits, brief.outputs.len()) {
+            (Some(result), ..) => result,
+            (None, Some(fits), _) => self.ask(None, fits).await?,
+            (None, None, 0) => self.ask(None, &Check::Answer).await?,
+            (None, None, 1) => last_text,
+            (None, None, _) => format!("Wrote {}", brief.outputs.join(", ")),
+        };
+        Ok(Produced {
+            result,
+            files: std::mem::take(&mut self.files),
+        })
+    }
+
+    /// Gets one acceptable reply: the file at `path`, or else the result.
+    async fn ask(&mut self, path: Option<&str>, check: &Check) -> Result<String, Trouble> {
+        let shape = check.shape();
+        let terse = self.model.is_embedded();
+        let blame = |why: String| match path {
+            Some(path) => Trouble::Task(format!("{path}: {why}")),
+            None => Trouble::Task(why),
+        };
+        let mut correction: Vec<Turn> = Vec::new();
+        let mut asks = 0;
+        loop {
+            let goal = Goal {
+                path,
+                shape: &shape,
+                terse,
+            };
+            let prompt = prompt::build(self.brief, &self.files, &goal, self.room_bytes);
+            let paid = self.paid.load(Ordering::Relaxed);
+            let request = Request {
+                turns: [prompt.turns, correction.clone()].concat(),
+                shape: shape.clone(),
+                patience: if paid {
+                    Patience::Insistent
+                } else {
+                    Patience::Usual
+                },
+            };
+            let reply = match self.model.complete(&request, self.spent).await {
+                Ok(reply) => reply,
+                Err(Failure::Overflow(why)) if prompt.background_bytes > 0 => {
+                    let half = prompt.background_bytes.min(self.room_bytes) / 2;
+                    self.room_bytes = if half < MIN_ROOM_BYTES { 0 } else { half };
+                    tracing::debug!(why, self.room_bytes, "asking again with less background");
+                    continue;
+                }
+                Err(Failure::Overflow(why) | Failure::Task(why)) => return Err(blame(why)),
+                Err(Failure::Worker {
+                    reason,
+                    retry_after,
+                }) => {
+                    return Err(Trouble::Worker {
+                        reason,
+                        retry_after,
+                    });
+                }
+            };
+            let problem = match check.accept(&reply) {
+                Ok(text) => return Ok(text),
+                Err(problem) => problem,
+            };
+            asks += 1;
+            if asks == MAX_ASKS {
+                return Err(blame(format!("asked {asks} times, and {problem}")));
+            }
+            // A tiny model copies its mistake when it is shown it, so it just gets another go.
+            if !terse {
+                correction = vec![
+                    Turn {
+                        role: Role::Assistant,
+                        text: reply,
+                    },
+                    Turn {
+                        role: Role::User,
+                        text: prompt::correction(&problem),
+                    },
+                ];
+            }
+        }
+    }
+}

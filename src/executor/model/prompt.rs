@@ -1,0 +1,249 @@
+//! Builds the prompt: background within a size limit, then the whole task, then what to reply with.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::{Brief, Document};
+use crate::llm::{Role, Shape, Turn};
+
+const ROLE: &str = include_str!("prompts/role.md");
+const TASK: &str = include_str!("prompts/task.md");
+const REPLY: &str = include_str!("prompts/reply.md");
+const CORRECTION: &str = include_str!("prompts/correction.md");
+const TERSE: &str = include_str!("prompts/terse.md");
+
+/// A shorter excerpt tells the model nothing.
+const MIN_EXCERPT_BYTES: usize = 200;
+const MAX_NAMES_LEFT_OUT: usize = 20;
+const MAX_ERROR_BYTES: usize = 1000;
+
+/// What this call is for.
+pub(super) struct Goal<'a> {
+    /// The file to write; without one, the result.
+    pub(super) path: Option<&'a str>,
+    pub(super) shape: &'a Shape,
+    /// For a tiny model, which copies instructions and markup instead of following them.
+    pub(super) terse: bool,
+}
+
+pub(super) struct Prompt {
+    pub(super) turns: Vec<Turn>,
+    /// How much of the room the background took.
+    pub(super) background_bytes: usize,
+}
+
+/// `written` holds the files that this attempt has produced so far.
+pub(super) fn build(
+    brief: &Brief,
+    written: &[(String, Vec<u8>)],
+    goal: &Goal<'_>,
+    room_bytes: usize,
+) -> Prompt {
+    let mut background = Background {
+        terse: goal.terse,
+        room_bytes,
+        ..Background::default()
+    };
+    for Document { path, bytes } in &brief.attachments {
+        background.add(&format!("Attached file {path}"), decode(bytes));
+    }
+    for (path, bytes) in written.iter().rev() {
+        background.add(&format!("Your file {path}"), decode(bytes));
+    }
+    for ancestor in &brief.ancestors {
+        let task = match &ancestor.title {
+            Some(title) if !goal.terse => format!("earlier task {} ({title})", ancestor.id),
+            _ => format!("earlier task {}", ancestor.id),
+        };
+        let texts: Vec<_> = ancestor
+            .outputs
+            .iter()
+            .map(|file| decode(&file.bytes))
+            .collect();
+        let result = ancestor.result.trim();
+        if !result.is_empty() && !texts.iter().flatten().any(|text| text.trim() == result) {
+            background.add(&format!("Result of {task}"), Some(result.into()));
+        }
+        for (file, text) in ancestor.outputs.iter().zip(texts) {
+            let label = if goal.terse {
+                file.path.clone()
+            } else {
+                format!("File {} from {task}", file.path)
+            };
+            background.add(&label, text);
+        }
+    }
+
+    let schema = match goal.shape {
+        Shape::Json(Some(schema)) => schema.to_string(),
+        _ => String::new(),
+    };
+    let error = brief.last_error.as_deref().unwrap_or_default();
+    let others = brief
+        .outputs
+        .iter()
+        .map(String::as_str)
+        .filter(|path| Some(*path) != goal.path);
+    let flag = |on: bool| if on { "yes" } else { "" };
+    let values = [
+        ("agent", brief.agent.as_str()),
+        ("capabilities", &brief.capabilities.join(", ")),
+        ("background", background.text.trim_end()),
+        ("left_out", &background.left_out()),
+        (
+            "title",
+            brief
+                .title
+                .as_deref()
+                .filter(|title| *title != brief.input)
+                .unwrap_or_default(),
+        ),
+        ("input", &brief.input),
+        ("context", brief.context.as_deref().unwrap_or_default()),
+        ("note", brief.note.as_deref().unwrap_or_default()),
+        ("attempt", &brief.attempt.to_string()),
+        (
+            "last_error",
+            &error[..error.floor_char_boundary(MAX_ERROR_BYTES)],
+        ),
+        ("path", goal.path.unwrap_or_default()),
+        ("other_files", &others.collect::<Vec<_>>().join(", ")),
+        ("json", flag(matches!(goal.shape, Shape::Json(_)))),
+        ("prose", flag(*goal.shape == Shape::Prose)),
+        ("schema", &schema),
+    ];
+    let (role, user) = if goal.terse {
+        (
+            fill(ROLE.split("\n\n").next().unwrap_or(ROLE), &values),
+            fill(TERSE, &values),
+        )
+    } else {
+        (
+            fill(ROLE, &values),
+            format!("{}\n\n{}", fill(TASK, &values), fill(REPLY, &values)),
+        )
+    };
+    Prompt {
+        turns: vec![
+            Turn {
+                role: Role::System,
+                text: role,
+            },
+            Turn {
+                role: Role::User,
+                text: user,
+            },
+        ],
+        background_bytes: room_bytes - background.room_bytes,
+    }
+}
+
+pub(super) fn correction(problem: &str) -> String {
+    fill(CORRECTION, &[("problem", problem)])
+}
+
+/// Replaces each `{name}`, and leaves out every paragraph in which one is blank. `{?name}` only
+/// sets that condition. Values are never scanned, so braces in a task stay as they are.
+fn fill(template: &str, values: &[(&str, &str)]) -> String {
+    let paragraph = |text: &str| {
+        let mut parts = text.split('{');
+        let mut filled = parts.next()?.to_owned();
+        for part in parts {
+            let (name, after) = part.split_once('}')?;
+            let (_, value) = values
+                .iter()
+                .find(|(key, _)| *key == name.trim_start_matches('?'))?;
+            if value.trim().is_empty() {
+                return None;
+            }
+            if !name.starts_with('?') {
+                filled.push_str(value);
+            }
+            filled.push_str(after);
+        }
+        Some(filled)
+    };
+    template
+        .trim_end()
+        .split("\n\n")
+        .filter_map(paragraph)
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}
+
+/// Documents in order of importance, until the room is used up.
+#[derive(Default)]
+struct Background {
+    terse: bool,
+    room_bytes: usize,
+    text: String,
+    skipped: Vec<String>,
+}
+
+impl Background {
+    fn add(&mut self, label: &str, text: Option<Cow<'_, str>>) {
+        let text = match text {
+            Some(text) if self.terse => plain(&text).map_or(text, Cow::Owned),
+            Some(text) => text,
+            None => Cow::Borrowed("[binary: not included]"),
+        };
+        let text = text.trim_end();
+        let room = self.room_bytes.saturating_sub(label.len());
+        if text.len() > room && room < MIN_EXCERPT_BYTES || room == 0 {
+            self.skipped.push(label.to_owned());
+            return;
+        }
+        let shown = &text[..text.floor_char_boundary(room)];
+        self.room_bytes = room - shown.len();
+        let cut = match text.len() - shown.len() {
+            0 => String::new(),
+            bytes => format!("\n[cut: {bytes} more bytes]"),
+        };
+        self.text += &if self.terse {
+            format!("{label}:\n{shown}{cut}\n\n")
+        } else {
+            // Not XML tags: small models answer those in HTML.
+            format!("{label}:\n\"\"\"\n{shown}{cut}\n\"\"\"\n\n")
+        };
+    }
+
+    fn left_out(&self) -> String {
+        let most = if self.terse { 2 } else { MAX_NAMES_LEFT_OUT };
+        let names = self.skipped[..self.skipped.len().min(most)].join("; ");
+        match self.skipped.len().saturating_sub(most) {
+            0 => names,
+            more => format!("{names}; and {more} more"),
+        }
+    }
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark. `None` for what isn't text.
+fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    // A few stray bytes don't make a file binary.
+    let garbled = damaged && text.matches('\u{fffd}').count() * 10 > text.chars().count();
+    (!garbled && !text.contains('\0')).then_some(text)
+}
+
+/// A JSON document as lines of `key: value`, which take far fewer tokens.
+fn plain(text: &str) -> Option<String> {
+    fn write(value: &Value) -> String {
+        match value {
+            Value::String(text) => text.clone(),
+            Value::Array(items) => items
+                .iter()
+                .map(|item| format!("\n- {}", write(item)))
+                .collect(),
+            Value::Object(fields) => {
+                let fields = fields
+                    .iter()
+                    .map(|(key, value)| format!("{key}: {}", write(value)));
+                fields.collect::<Vec<_>>().join(", ")
+            }
+            other => other.to_string(),
+        }
+    }
+    let value: Value = serde_json::from_str(text).ok()?;
+    (value.is_object() || value.is_array()).then(|| write(&value))
+}
