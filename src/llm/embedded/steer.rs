@@ -14,6 +14,8 @@ const GRACE_TOKENS: usize = 60;
 const STRING_BYTES: (usize, usize) = (30, 180);
 const MAX_WORD_BYTES: usize = 24;
 const MAX_DIGITS: usize = 12;
+/// The grammar allows `1e999`, which no float holds and parsers reject.
+const MAX_EXPONENT_DIGITS: usize = 2;
 const MAX_DEPTH: usize = 8;
 
 /// How long a reply may grow, in tokens.
@@ -182,11 +184,21 @@ impl<'a> Steering<'a> {
                 .rev()
                 .take_while(|byte| byte.is_ascii_digit())
                 .count();
-            if digits >= MAX_DIGITS {
-                self.prefer(logits, |_, bytes| {
-                    !bytes.first().is_some_and(u8::is_ascii_digit)
-                });
-            }
+            let before = &self.bytes[..self.bytes.len() - digits];
+            let exponent = matches!(before, [.., b'e' | b'E'] | [.., b'e' | b'E', b'+' | b'-']);
+            let most = if exponent {
+                MAX_EXPONENT_DIGITS
+            } else {
+                MAX_DIGITS
+            };
+            self.prefer(logits, |_, bytes| {
+                digits
+                    + bytes
+                        .iter()
+                        .take_while(|byte| byte.is_ascii_digit())
+                        .count()
+                    <= most
+            });
             if late || self.json.depth >= MAX_DEPTH {
                 let opens = |bytes: &[u8]| bytes.iter().any(|byte| b"[{,".contains(byte));
                 self.prefer(logits, |_, bytes| !opens(bytes));
