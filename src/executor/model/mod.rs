@@ -1,5 +1,6 @@
 //! Has a language model do a task: one call for each file, and JSON checked before it is accepted.
 
+mod adapter;
 mod check;
 mod prompt;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 pub(crate) use crate::llm::Spent;
 use crate::llm::{Failure, Model, Patience, Request, Role, Turn};
+pub(crate) use adapter::ModelExecutor;
 use check::Check;
 use prompt::Goal;
 

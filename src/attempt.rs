@@ -1,0 +1,183 @@
+//! The handle through which an executor reads the queue and stages what its task produces.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::model::finished::Output;
+use crate::model::limits;
+use crate::model::path::QueuePath;
+use crate::model::record::Usage;
+use crate::model::task::Task;
+use crate::model::tree::Entry;
+use crate::queue::{self, Error, Queue};
+use crate::rules::graph;
+use crate::rules::snapshot::Snapshot;
+
+/// One try at one task. It sees the queue as it was when the task was claimed. Whatever it stages
+/// lands in one commit with the result, or not at all.
+pub struct Attempt {
+    pub(crate) queue: Queue,
+    pub(crate) snapshot: Arc<Snapshot>,
+    task: Arc<Task>,
+    cancel: CancellationToken,
+    staged: Mutex<Staged>,
+}
+
+#[derive(Default)]
+pub(crate) struct Staged {
+    pub(crate) outputs: BTreeMap<QueuePath, Output>,
+    pub(crate) follow_ups: Vec<String>,
+    pub(crate) usage: Usage,
+}
+
+impl Attempt {
+    /// The task to do.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    /// The id of the agent that claimed it.
+    pub fn agent(&self) -> &str {
+        self.task.assigned_to.as_deref().unwrap_or_default()
+    }
+
+    /// Which attempt this is, counted from 1.
+    pub fn number(&self) -> u32 {
+        self.task.attempts.len() as u32 + 1
+    }
+
+    /// The completed tasks that this one names in `depends_on`, with their results.
+    pub fn dependencies(&self) -> Vec<&Task> {
+        graph::upstream(&self.snapshot, &self.task)
+            .map(AsRef::as_ref)
+            .collect()
+    }
+
+    /// A file in the queue, such as an attachment or a dependency's output.
+    pub async fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self
+            .queue
+            .read_at(&self.snapshot, path)
+            .await?
+            .map(|bytes| bytes.to_vec()))
+    }
+
+    /// Stages an output file. Every path in the task's `outputs` must be written.
+    pub fn write(&self, path: &str, content: impl Into<Vec<u8>>) -> Result<(), Error> {
+        let path = QueuePath::parse_output(path).map_err(Error::invalid)?;
+        stage_output(
+            &mut self.staged().outputs,
+            &self.snapshot,
+            path,
+            content.into(),
+        )
+        .map_err(Error::invalid)
+    }
+
+    /// Stages a follow-up task, given as for [`Queue::add`]. A retry never adds it twice.
+    pub fn add_task(&self, task: impl serde::Serialize) -> Result<(), Error> {
+        let file = queue::task_document(&task)?.to_bytes();
+        self.staged()
+            .follow_ups
+            .push(String::from_utf8_lossy(&file).into_owned());
+        Ok(())
+    }
+
+    /// Adds a model call's tokens to the task's `usage`, whether or not the attempt succeeds.
+    pub fn report_tokens(&self, input: u64, output: u64) {
+        self.report(Usage {
+            input_tokens: input,
+            output_tokens: output,
+            unmetered_calls: 0,
+        });
+    }
+
+    /// Resolves when the attempt should stop: its time is up, its task was cancelled, edited or
+    /// taken over, or the worker is stopping. The executor's future is dropped soon afterwards.
+    pub async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+
+    pub(crate) fn new(
+        queue: Queue,
+        snapshot: Arc<Snapshot>,
+        task: Arc<Task>,
+        cancel: CancellationToken,
+    ) -> Self {
+        Self {
+            queue,
+            snapshot,
+            task,
+            cancel,
+            staged: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn report(&self, usage: Usage) {
+        self.staged().usage.add(usage);
+    }
+
+    pub(crate) fn take_staged(&self) -> Staged {
+        std::mem::take(&mut self.staged())
+    }
+
+    fn staged(&self) -> MutexGuard<'_, Staged> {
+        self.staged.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl std::fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Attempt")
+            .field("task", &self.task.id)
+            .field("number", &self.number())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Adds a file to `outputs` within the limits, as a replacement for whatever `seen` has there.
+pub(crate) fn stage_output(
+    outputs: &mut BTreeMap<QueuePath, Output>,
+    seen: &Snapshot,
+    path: QueuePath,
+    content: Vec<u8>,
+) -> Result<(), String> {
+    let others = || outputs.iter().filter(|(other, _)| **other != path);
+    if content.len() as u64 > limits::FILE_BYTES {
+        return Err(limits::too_large(
+            &format!("the output {path}"),
+            limits::FILE_BYTES,
+        ));
+    }
+    if others().count() >= limits::OUTPUTS {
+        return Err(format!(
+            "more outputs than the limit of {}",
+            limits::OUTPUTS
+        ));
+    }
+    if (others()
+        .map(|(_, output)| output.bytes.len())
+        .sum::<usize>()
+        + content.len()) as u64
+        > limits::ALL_OUTPUTS_BYTES
+    {
+        return Err(limits::too_large(
+            "the sum of the outputs",
+            limits::ALL_OUTPUTS_BYTES,
+        ));
+    }
+    let replaces = match seen.entry(path.as_str()) {
+        Some(Entry::File(blob)) => Some(blob),
+        _ => None,
+    };
+    outputs.insert(
+        path,
+        Output {
+            bytes: content.into(),
+            replaces,
+        },
+    );
+    Ok(())
+}

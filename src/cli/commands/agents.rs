@@ -1,0 +1,70 @@
+//! `gitcrew agents`
+
+use anyhow::{Result, bail};
+
+use crate::cli::context::Context;
+use crate::cli::output::{self, Table};
+use crate::cli::view;
+use crate::rules::explain::Explainer;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+An idle worker pushes nothing, so LAST SEEN is when an agent last worked, not whether it is running.
+
+Examples:
+  gitcrew agents
+  gitcrew agents --json")]
+pub(in crate::cli) struct Args {}
+
+pub(super) async fn run(context: &Context) -> Result<()> {
+    let queue = context.open().await?;
+    let snapshot = queue.snapshot();
+    if let Some(flaw) = snapshot.registry_flaw() {
+        bail!("agents.json can't be read: {flaw}");
+    }
+    let agents = &snapshot.registry().agents;
+    if context.json {
+        output::json(
+            &agents
+                .iter()
+                .map(|agent| view::agent(agent, &snapshot))
+                .collect::<Vec<_>>(),
+        );
+    } else if agents.is_empty() {
+        output::note(
+            "No agent is registered. A worker registers itself: gitcrew work --agent NAME --can TYPE --model MODEL",
+        );
+    } else {
+        let explainer = Explainer::new(&snapshot, queue.clock().calendar());
+        let mut table = Table::new(&[
+            "id",
+            "name",
+            "capabilities",
+            "status",
+            "last seen",
+            "tasks",
+            "paused because",
+        ]);
+        for agent in agents {
+            table.row([
+                agent.id.clone(),
+                output::fit(
+                    &agent
+                        .text("name")
+                        .filter(|name| *name != agent.id)
+                        .unwrap_or_default(),
+                    30,
+                ),
+                output::fit(&agent.capabilities.join(", "), 60),
+                view::status(agent, &snapshot),
+                agent
+                    .last_seen()
+                    .map_or("never".to_owned(), |time| explainer.ago(time)),
+                output::fit(&view::holdings(agent, &snapshot).join(", "), 50),
+                agent.text("pause_reason").unwrap_or_default(),
+            ]);
+        }
+        table.print();
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! `gitcrew check`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::cli::context::{self, Context};
+use crate::cli::output;
+use crate::model::tree::{BlobId, Changed, Entry};
+use crate::model::{limits, path, text};
+use crate::rules::problems::{self, Problem, Severity};
+use crate::rules::snapshot::Snapshot;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exits with 1 if anything can't run. Warnings alone exit with 0.
+
+Examples:
+  gitcrew check                     The queue as the remote has it
+  gitcrew check .                   This checkout, before you push it
+  gitcrew check tasks/new.json      One task, a file of tasks, agents.json or gitcrew.json")]
+pub(in crate::cli) struct Args {
+    /// Local files, or folders that hold a queue or its tasks [default: the remote's queue]
+    paths: Vec<PathBuf>,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let (mut tasks, mut found) = (0, Vec::new());
+    if args.paths.is_empty() {
+        let snapshot = context.open().await?.snapshot();
+        (tasks, found) = (
+            snapshot.tasks().count(),
+            problems::of_queue(&snapshot, Timestamp::now()),
+        );
+    }
+    for path in &args.paths {
+        let (count, problems) = if path.is_dir() {
+            folder(path)?
+        } else {
+            file(path)?
+        };
+        tasks += count;
+        found.extend(problems);
+    }
+    let errors = found
+        .iter()
+        .filter(|problem| problem.severity == Severity::Error)
+        .count();
+    if context.json {
+        output::json(&json!({"ok": errors == 0, "tasks": tasks, "problems": found}));
+    } else {
+        found
+            .iter()
+            .for_each(|problem| output::print(&line(problem)));
+        output::print(&format!(
+            "{} read: {}, {}",
+            text::count(tasks, "task"),
+            text::count(errors, "error"),
+            text::count(found.len() - errors, "warning")
+        ));
+    }
+    Ok(ExitCode::from(u8::from(errors > 0)))
+}
+
+pub(super) fn line(problem: &Problem) -> String {
+    let severity = match problem.severity {
+        Severity::Error => console::style("error").red(),
+        Severity::Warning => console::style("warning").yellow(),
+    };
+    format!("{severity}: {}", text::one_line(&problem.to_string()))
+}
+
+fn file(path: &Path) -> Result<(usize, Vec<Problem>)> {
+    let in_queue = std::path::absolute(path)?
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .any(|folder| folder.ends_with("tasks"));
+    let bytes = context::read(
+        path,
+        if in_queue {
+            limits::DOCUMENT_BYTES
+        } else {
+            limits::BATCH_BYTES
+        },
+    )?;
+    Ok(problems::of_local_file(
+        &path.to_string_lossy(),
+        &bytes,
+        in_queue,
+    ))
+}
+
+/// A checkout of a queue is checked as a whole. Any other folder is taken as a queue's `tasks/`.
+fn folder(root: &Path) -> Result<(usize, Vec<Problem>)> {
+    let is_queue = ["tasks", path::REGISTRY, path::SETTINGS]
+        .iter()
+        .any(|name| root.join(name).exists());
+    if !is_queue && root.canonicalize()?.ends_with("tasks") {
+        return folder(
+            root.parent()
+                .filter(|parent| root.ends_with("tasks") && *parent != "")
+                .unwrap_or(&root.join("..")),
+        );
+    }
+    let prefix = if is_queue { "" } else { "tasks/" };
+    let mut snapshot = Snapshot::default();
+    let mut folders = vec![(root.to_owned(), prefix.to_owned())];
+    while let Some((dir, above)) = folders.pop() {
+        for item in dir.read_dir().with_context(|| dir.display().to_string())? {
+            let item = item?;
+            let (kind, name) = (
+                item.file_type()?,
+                format!("{above}{}", item.file_name().to_string_lossy()),
+            );
+            if kind.is_dir() {
+                folders.extend(
+                    (item.file_name() != ".git").then(|| (item.path(), format!("{name}/"))),
+                );
+                continue;
+            }
+            let is_read = kind.is_file()
+                && path::is_control_file(&name)
+                && item.metadata()?.len() <= limits::DOCUMENT_BYTES;
+            let content = is_read
+                .then(|| context::read(&item.path(), limits::DOCUMENT_BYTES))
+                .transpose()?;
+            // No check compares content, so it isn't hashed.
+            let entry = if kind.is_file() {
+                Entry::File(BlobId([0; 20]))
+            } else {
+                Entry::Link
+            };
+            snapshot.apply(&Changed {
+                path: name,
+                entry: Some(entry),
+                content: content.map(Into::into),
+            });
+        }
+    }
+    let mut found = problems::of_queue(&snapshot, Timestamp::now());
+    found.retain(|problem| is_queue || !problem.is_unstaffed);
+    for problem in found.iter_mut().filter(|_| root != ".") {
+        problem.file = root
+            .join(problem.file.strip_prefix(prefix).unwrap_or(&problem.file))
+            .to_string_lossy()
+            .into_owned();
+    }
+    Ok((snapshot.tasks().count(), found))
+}

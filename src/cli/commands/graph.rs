@@ -1,0 +1,135 @@
+//! `gitcrew graph`
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::options::Filter;
+use crate::cli::board;
+use crate::cli::context::Context;
+use crate::cli::output::{self, Table};
+use crate::model::task::Task;
+use crate::rules::explain::Explainer;
+use crate::rules::graph;
+use crate::rules::snapshot::Snapshot;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gitcrew graph
+  gitcrew graph --group trade --mermaid > trade.mmd")]
+pub(in crate::cli) struct Args {
+    /// Print a Mermaid flowchart
+    #[arg(long)]
+    mermaid: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let queue = context.open().await?;
+    let snapshot = queue.snapshot();
+    let tasks = graph::phases(
+        &snapshot,
+        &args.filter.select(Vec::new()).resolve(&snapshot)?,
+    );
+    let explainer = Explainer::new(&snapshot, queue.clock().calendar());
+    if context.json {
+        let nodes: Vec<_> = tasks.iter().map(|(phase, task)| json!({"id": task.id, "file": task.file, "state": task.state.as_str(), "phase": phase})).collect();
+        let edges: Vec<_> = tasks
+            .iter()
+            .flat_map(|(_, task)| {
+                task.depends_on
+                    .iter()
+                    .map(|from| json!({"from": from, "to": task.id}))
+            })
+            .collect();
+        output::json(&json!({"nodes": nodes, "edges": edges}));
+    } else if args.mermaid {
+        output::print(&mermaid(&snapshot, &tasks, &explainer));
+    } else {
+        let mut table = Table::new(&["phase", "task", "state", "after"]);
+        for (number, task) in &tasks {
+            let phase = explainer.task(task).0;
+            let after: Vec<_> = task
+                .depends_on
+                .iter()
+                .map(|id| label(&snapshot, id))
+                .collect();
+            let after = if after.is_empty() {
+                String::new()
+            } else {
+                format!("<- {}", after.join(", "))
+            };
+            table.row([
+                number.to_string(),
+                task.id.clone(),
+                phase.as_str().to_owned(),
+                after,
+            ]);
+            table.style(2, board::colour(phase));
+        }
+        table.print();
+    }
+    Ok(())
+}
+
+fn label(snapshot: &Snapshot, id: &str) -> String {
+    match snapshot.named(id).len() {
+        0 => format!("{id} (missing)"),
+        1 => id.to_owned(),
+        _ => format!("{id} (ambiguous)"),
+    }
+}
+
+fn mermaid(snapshot: &Snapshot, tasks: &[(usize, Arc<Task>)], explainer: &Explainer<'_>) -> String {
+    let mut lines = vec!["flowchart LR".to_owned()];
+    // Nodes have numbers for names, so that no id can be read as syntax.
+    let mut nodes = HashMap::new();
+    for (node, (_, task)) in tasks.iter().enumerate() {
+        let phase = explainer.task(task).0.as_str();
+        lines.push(format!(
+            "    t{node}[\"{}<br>{phase}\"]:::{phase}",
+            escape(&task.id)
+        ));
+        if snapshot.dependency(&task.id).is_some() {
+            nodes.insert(task.id.as_str(), format!("t{node}"));
+        }
+    }
+    for (node, (_, task)) in tasks.iter().enumerate() {
+        for id in &task.depends_on {
+            let outside = format!("x{}", nodes.len());
+            let from = nodes.entry(id).or_insert_with(|| {
+                lines.push(format!(
+                    "    {outside}([\"{}\"])",
+                    escape(&label(snapshot, id))
+                ));
+                outside
+            });
+            lines.push(format!("    {from} --> t{node}"));
+        }
+    }
+    for (class, fill) in [
+        ("completed", "#c8e6c9"),
+        ("assigned", "#bbdefb"),
+        ("failed", "#ffcdd2"),
+        ("held,stale", "#fff3c4"),
+    ] {
+        lines.push(format!("    classDef {class} fill:{fill},color:#000"));
+    }
+    lines.join("\n")
+}
+
+fn escape(text: &str) -> String {
+    text.chars()
+        .map(|c| {
+            if c.is_alphanumeric() || " -_.()".contains(c) {
+                c.to_string()
+            } else {
+                format!("#{};", c as u32)
+            }
+        })
+        .collect()
+}

@@ -1,0 +1,119 @@
+//! `gitcrew init`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::options;
+use crate::cli::context::Context;
+use crate::cli::output::{self, shell_word};
+use crate::model::text;
+use crate::queue::init::{self, Desk};
+use crate::queue::open;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+init only creates: running it again changes nothing. In a repository that holds code, the queue
+gets a branch of its own, gitcrew, and your checkout stays as it is.
+
+Examples:
+  gitcrew init crew                     A new checkout, with a bare remote inside its .git
+  gitcrew init                          A queue on this checkout's remote
+  gitcrew init --repo ~/crew.git        A bare remote that other machines can reach over ssh
+  gitcrew init --repo git@example.com:team/crew.git --game trade")]
+pub(in crate::cli) struct Args {
+    /// The checkout to use or create [default: this one; none if --repo is given]
+    dir: Option<PathBuf>,
+    /// Add a game's agents and tasks: trade, city, or a file of tasks
+    #[arg(long, value_name = "NAME|FILE")]
+    game: Option<String>,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let game = args
+        .game
+        .as_deref()
+        .map(options::game)
+        .transpose()?
+        .unwrap_or_default();
+    init::rehearse(&game)?;
+    let named = match context.repo() {
+        Some(repo) => open::find_remote(Some(repo), Path::new(".")).await?,
+        None => None,
+    };
+    let (desk, mut location) = match (&args.dir, named) {
+        (None, Some(remote)) => (None, context.locate(remote)?),
+        (dir, remote) => {
+            let desk = Desk::prepare(
+                dir.as_deref().unwrap_or(Path::new(".")),
+                dir.is_none(),
+                remote,
+            )
+            .await?;
+            let location = context.locate(desk.remote.clone())?;
+            (Some(desk), location)
+        }
+    };
+    location.branch = location.branch.or_else(|| desk.as_ref()?.branch.clone());
+    let (dealt, player) = (
+        game.tasks.len(),
+        game.agents.agents.first().map(|agent| agent.id.clone()),
+    );
+    let (queue, outcome) = init::init(&location, game).await?;
+    let checkout = match &desk {
+        Some(desk) => desk.fill(&queue).await.unwrap_or_else(|error| {
+            tracing::warn!("the queue is ready, but it couldn't be checked out here: {error}");
+            None
+        }),
+        None => None,
+    };
+
+    let (remote, branch) = queue.whereabouts();
+    if context.json {
+        let added: Vec<_> = outcome.tasks.iter().map(|task| &task.id).collect();
+        output::json(
+            &json!({"remote": remote, "branch": branch, "checkout": checkout, "added": added}),
+        );
+        return Ok(());
+    }
+    output::print(&text::inert(&format!(
+        "The queue is on the branch {branch} of {remote}"
+    )));
+    if dealt > 0 {
+        let again = if outcome.tasks.len() < dealt {
+            "; the rest were there already, and `gitcrew reset` starts another round"
+        } else {
+            ""
+        };
+        output::print(&format!(
+            "Added {}{again}",
+            text::count(outcome.tasks.len(), "task")
+        ));
+    }
+    let mut next = vec![String::new(), "Next:".to_owned()];
+    match (&args.dir, &desk) {
+        (Some(dir), _) => next.push(format!("  cd {}", shell_word(&dir.to_string_lossy()))),
+        (None, None) => next.push(format!("  export GITCREW_REPO={}", shell_word(&remote))),
+        (None, Some(_)) => {}
+    }
+    match player {
+        Some(agent) => next.push(format!(
+            "  gitcrew work --agent {} --model embedded    # one for each agent",
+            shell_word(&agent)
+        )),
+        None if dealt > 0 => {
+            next.push("  gitcrew work --agent me --can '*' --model embedded".to_owned())
+        }
+        None => next.extend([
+            "  gitcrew add \"Say hello\" --type chat".to_owned(),
+            "  gitcrew work --agent me --can chat --model embedded --drain".to_owned(),
+        ]),
+    }
+    next.push(format!(
+        "  gitcrew status{}",
+        if dealt > 0 { " --watch" } else { "" }
+    ));
+    output::note(&next.join("\n"));
+    Ok(())
+}

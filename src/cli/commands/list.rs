@@ -1,0 +1,62 @@
+//! `gitcrew list`
+
+use anyhow::Result;
+
+use super::options::Filter;
+use crate::cli::context::Context;
+use crate::cli::output::{self, Table};
+use crate::cli::{board, view};
+use crate::model::text;
+use crate::rules::explain::Explainer;
+use crate::rules::graph;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A pending task is shown as ready, blocked (by a dependency or a time) or held (until a person acts).
+
+Examples:
+  gitcrew list
+  gitcrew list --state failed,cancelled
+  gitcrew list --group night --json | jq -r '.[].result'")]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let queue = context.open().await?;
+    let snapshot = queue.snapshot();
+    let selected = args.filter.select(Vec::new()).resolve(&snapshot)?;
+    let tasks: Vec<_> = graph::phases(&snapshot, &selected)
+        .into_iter()
+        .map(|(_, task)| task)
+        .collect();
+    if context.json {
+        output::json(&view::tasks(&queue, &tasks));
+    } else if tasks.is_empty() {
+        output::note("No tasks.");
+    } else {
+        let explainer = Explainer::new(&snapshot, queue.clock().calendar());
+        let mut table = Table::new(&["id", "state", "type", "agent", "title", "why"]);
+        for task in &tasks {
+            let (phase, why) = explainer.task(task);
+            table.row([
+                task.id.clone(),
+                phase.as_str().to_owned(),
+                output::fit(task.kind.as_deref().unwrap_or_default(), 20),
+                output::fit(task.assigned_to.as_deref().unwrap_or_default(), 20),
+                output::fit(&task.title.clone().unwrap_or_else(|| task.input()), 40),
+                output::fit(&why.unwrap_or_default(), 160),
+            ]);
+            table.style(1, board::colour(phase));
+        }
+        table.print();
+    }
+    if let unreadable @ 1.. = snapshot.unreadable().count() {
+        tracing::warn!(
+            "{} can't be read; `gitcrew check` says why",
+            text::count(unreadable, "task file")
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! `gitcrew log`
+
+use anyhow::Result;
+
+use crate::cli::context::Context;
+use crate::cli::output::{self, Table};
+use crate::rules::steer;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gitcrew log
+  gitcrew log trade_phase2
+  gitcrew log -n 500 --json")]
+pub(in crate::cli) struct Args {
+    /// A task's id or file [default: the whole queue]
+    id: Option<String>,
+    /// How many events to show, newest first
+    #[arg(short = 'n', long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let queue = context.open().await?;
+    let events = queue.log(args.id.as_deref(), args.limit as usize).await?;
+    // A deleted task still has a history, so only one with none must exist.
+    if let Some(id) = args.id.as_deref().filter(|_| events.is_empty()) {
+        steer::find(&queue.snapshot(), id)?;
+    }
+    if context.json {
+        output::json(&events);
+        return Ok(());
+    }
+    let zone = jiff::tz::TimeZone::system();
+    let mut table = Table::new(&["commit", "time", "by", "action", "task", "note"]);
+    for event in events {
+        let transition = event.transition;
+        table.row([
+            event.commit.short().to_owned(),
+            event
+                .time
+                .to_zoned_datetime(zone.clone())
+                .strftime("%F %T")
+                .to_string(),
+            output::fit(&transition.by.unwrap_or_default(), 24),
+            format!(
+                "{}{}",
+                transition.action.replace('_', " "),
+                if event.by_hand { " by hand" } else { "" }
+            ),
+            transition.task.unwrap_or_default(),
+            output::fit(&transition.note.unwrap_or_default(), 120),
+        ]);
+    }
+    table.print();
+    Ok(())
+}

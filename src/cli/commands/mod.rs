@@ -1,0 +1,95 @@
+//! One module a command: its arguments, and one function that translates them for `queue`.
+
+mod add;
+mod agents;
+mod check;
+mod graph;
+mod init;
+mod list;
+mod log;
+mod manual;
+mod options;
+mod play;
+mod show;
+mod status;
+mod steer;
+mod wait;
+mod work;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::context::Context;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Play a board game on a scratch queue, with a worker process for each agent
+    Play(play::Args),
+    /// Start a queue
+    Init(init::Args),
+    /// Publish a task, or a file of tasks in one commit
+    Add(add::Args),
+    /// Claim tasks and run them
+    Work(work::Args),
+    /// List tasks, and why each isn't running
+    List(list::Args),
+    /// Show one task, its result or one of its files
+    Show(show::Args),
+    /// Show what is running, and why the rest isn't
+    Status(status::Args),
+    /// Draw the dependencies, as text or Mermaid
+    Graph(graph::Args),
+    /// List the registered agents
+    Agents(agents::Args),
+    /// Show the history of the queue or of one task
+    Log(log::Args),
+    /// Wait until tasks have finished
+    Wait(wait::Args),
+    /// Change fields of tasks
+    Edit(steer::Edit),
+    /// Stop tasks, running or not
+    Cancel(steer::Cancel),
+    /// Give finished tasks one more attempt
+    Retry(steer::Retry),
+    /// Take assigned tasks back, with no attempt spent
+    Release(steer::Release),
+    /// Start another round: make tasks pending again, with no attempts or results
+    Reset(steer::Reset),
+    /// Claim a task by hand, and print its token
+    Claim(manual::Claim),
+    /// Complete a task that was claimed by hand
+    Complete(manual::Complete),
+    /// Fail an attempt that was claimed by hand
+    Fail(manual::Fail),
+    /// Validate the queue's files, or local ones
+    Check(check::Args),
+}
+
+impl Command {
+    pub(super) async fn run(self, context: &Context) -> Result<ExitCode> {
+        let done = match self {
+            Self::Play(args) => return play::run(args, context).await,
+            Self::Wait(args) => return wait::run(args, context).await,
+            Self::Check(args) => return check::run(args, context).await,
+            Self::Init(args) => init::run(args, context).await,
+            Self::Add(args) => add::run(args, context).await,
+            Self::Work(args) => work::run(args, context).await,
+            Self::List(args) => list::run(args, context).await,
+            Self::Show(args) => show::run(args, context).await,
+            Self::Status(args) => status::run(args, context).await,
+            Self::Graph(args) => graph::run(args, context).await,
+            Self::Agents(_) => agents::run(context).await,
+            Self::Log(args) => log::run(args, context).await,
+            Self::Edit(args) => steer::edit(args, context).await,
+            Self::Cancel(args) => steer::cancel(args, context).await,
+            Self::Retry(args) => steer::retry(args, context).await,
+            Self::Release(args) => steer::release(args, context).await,
+            Self::Reset(args) => steer::reset(args, context).await,
+            Self::Claim(args) => manual::claim(args, context).await,
+            Self::Complete(args) => manual::complete(args, context).await,
+            Self::Fail(args) => manual::fail(args, context).await,
+        };
+        done.map(|()| ExitCode::SUCCESS)
+    }
+}

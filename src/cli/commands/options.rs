@@ -1,0 +1,137 @@
+//! Options that several commands share.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::value::RawValue;
+
+use crate::cli::context;
+use crate::model::batch::Batch;
+use crate::model::document::raw;
+use crate::model::limits;
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::queue::Queue;
+use crate::rules::problems;
+use crate::rules::steer::Selection;
+use crate::scenario;
+
+#[derive(clap::Args)]
+pub(super) struct Filter {
+    /// Only the tasks of this group
+    #[arg(long)]
+    group: Option<String>,
+    /// Only tasks in these states: pending, assigned, waiting, suspended, completed, failed, cancelled
+    #[arg(long, value_delimiter = ',', value_parser = State::parse)]
+    state: Vec<State>,
+}
+
+impl Filter {
+    pub(super) fn select(self, names: Vec<String>) -> Selection {
+        Selection {
+            names,
+            group: self.group,
+            states: self.state,
+        }
+    }
+}
+
+/// The fields of a task that have a flag of their own, and `--set` for the rest.
+#[derive(clap::Args)]
+#[group(id = "fields", multiple = true)]
+pub(super) struct Fields {
+    /// The capability that a worker needs
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    /// What to do, or - to read it from stdin [default: the title]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    input: Option<String>,
+    /// A task that must be completed first; repeat for more
+    #[arg(long, value_name = "ID")]
+    after: Vec<String>,
+    /// A file that the task must produce; repeat for more
+    #[arg(long, value_name = "PATH")]
+    output: Vec<String>,
+    /// low, normal, high, critical or a number; the highest runs first
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    priority: Option<String>,
+    /// Any field. VALUE is JSON if it parses as JSON, and else text
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+}
+
+impl Fields {
+    pub(super) fn into_entries(self) -> Result<Vec<(String, Box<RawValue>)>> {
+        let list = |items: &[String]| (!items.is_empty()).then(|| raw(items));
+        let input = self
+            .input
+            .map(|input| context::text_or_stdin(&input, limits::TASK_BYTES))
+            .transpose()?;
+        let flags = [
+            ("type", self.kind.as_ref().map(raw)),
+            ("input", input.as_ref().map(raw)),
+            ("depends_on", list(&self.after)),
+            ("outputs", list(&self.output)),
+            ("priority", self.priority.as_deref().map(json_or_text)),
+        ];
+        let mut entries: Vec<_> = flags
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+            .collect();
+        entries.extend(
+            self.set
+                .into_iter()
+                .map(|(key, value)| (key, json_or_text(&value))),
+        );
+        Ok(entries)
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text
+        .split_once('=')
+        .filter(|(key, _)| !key.trim().is_empty())
+        .ok_or("expected KEY=VALUE, as in max_retries=0")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+fn json_or_text(value: &str) -> Box<RawValue> {
+    RawValue::from_string(value.to_owned()).unwrap_or_else(|_| raw(value))
+}
+
+/// A built-in game by its name, or a file of tasks.
+pub(super) fn game(name: &str) -> Result<Batch> {
+    let path = Path::new(name);
+    let bytes = match scenario::BUILT_IN
+        .iter()
+        .find(|(built_in, _)| name.eq_ignore_ascii_case(built_in))
+    {
+        Some((_, text)) => text.as_bytes().to_vec(),
+        None if path.exists() => context::read(path, limits::BATCH_BYTES)?,
+        None => bail!("there is no game \"{name}\": give trade, city, or a file of tasks"),
+    };
+    scenario::read_game(
+        &bytes,
+        &path.file_stem().unwrap_or_default().to_string_lossy(),
+    )
+    .map_err(|flaw| anyhow!("{name}, {flaw}"))
+}
+
+/// Warns of what will keep freshly written tasks from running as their author expects.
+pub(super) fn warn_about(queue: &Queue, written: &[Arc<Task>]) {
+    const SHOWN: usize = 10;
+    let files: std::collections::HashSet<_> = written.iter().map(|task| &task.file).collect();
+    let mut found = problems::of_queue(&queue.snapshot(), queue.clock().calendar());
+    let mut seen = std::collections::HashSet::new();
+    found.retain(|problem| files.contains(&problem.file) && seen.insert(problem.message.clone()));
+    for problem in found.iter().take(SHOWN) {
+        tracing::warn!("{problem}");
+    }
+    if found.len() > SHOWN {
+        tracing::warn!(
+            "and {} more; `gitcrew check` lists them",
+            found.len() - SHOWN
+        );
+    }
+}

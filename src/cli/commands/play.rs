@@ -1,0 +1,240 @@
+//! `gitcrew play`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use console::Term;
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::options;
+use crate::cli::board::{self, Live};
+use crate::cli::context::Context;
+use crate::cli::engine::{Engine, EngineArgs};
+use crate::cli::output::{self, shell_word};
+use crate::git::remote::Remote;
+use crate::model::task::Task;
+use crate::model::text;
+use crate::queue::init::{self, Desk};
+use crate::queue::{Location, Queue};
+use crate::rules::explain::Explainer;
+use crate::rules::snapshot::Snapshot;
+use crate::scenario::{self, Launch};
+
+const FRAME: Duration = Duration::from_millis(250);
+const MAX_PLAYERS: usize = 32;
+
+const TINY: &str = "\
+The embedded model is tiny. It shows the machinery with no key and no server, but it writes poorly.
+For a better game, name a better model:
+  DEEPSEEK_API_KEY=... gitcrew play --model deepseek/deepseek-chat
+  gitcrew play --model ollama/qwen3";
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gitcrew play                          The trade game, on the embedded model
+  gitcrew play city --dir city
+  gitcrew play --model kimi/kimi-k2.5 --env-file .env
+  gitcrew play my-game.json --model local --base-url http://localhost:8080/v1")]
+pub(in crate::cli) struct Args {
+    /// trade (three phases), city (six), or a file of tasks
+    #[arg(default_value = "trade")]
+    game: String,
+    /// Where to put the remote, hub.git, and a checkout of it [default: a new temporary folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
+    let mut game = options::game(&args.game)?;
+    scenario::cast(&mut game).map_err(|flaw| anyhow!("{flaw}"))?;
+    let players: Vec<_> = game
+        .agents
+        .agents
+        .iter()
+        .map(|agent| agent.id.clone())
+        .collect();
+    if players.len() > MAX_PLAYERS {
+        bail!(
+            "the game has {} agents, over the limit of {MAX_PLAYERS} for one machine; share it with `gitcrew init --game`",
+            players.len()
+        );
+    }
+    init::rehearse(&game).with_context(|| args.game.clone())?;
+    if let Some(dir) = args.dir.as_ref().filter(|dir| {
+        !init::is_vacant(&dir.join("hub.git")) || !init::is_vacant(&dir.join("checkout"))
+    }) {
+        bail!(
+            "{} already holds a game; give another --dir, or remove that folder",
+            dir.display()
+        );
+    }
+    if args.engine.exec.is_none() && args.engine.model.is_none() {
+        args.engine.model = Some("embedded".to_owned());
+    }
+    let (engine, _) = args.engine.build().await?;
+    let is_tiny = matches!(&engine, Engine::Model(model) if model.0.is_embedded());
+    let doer = match &engine {
+        Engine::Model(model) => format!("the model {}", model.0.name()),
+        Engine::Command(_) => "your command".to_owned(),
+    };
+
+    let dir = match args.dir {
+        Some(dir) => std::fs::create_dir_all(&dir)
+            .and_then(|()| dir.canonicalize())
+            .with_context(|| dir.display().to_string())?,
+        None => tempfile::Builder::new()
+            .prefix("gitcrew-play-")
+            .tempdir()?
+            .keep(),
+    };
+    let (hub, checkout, state_dir) = (dir.join("hub.git"), dir.join("checkout"), dir.join("state"));
+    let title = game.title.clone().or(game.name.clone()).unwrap_or_default();
+    let remote = Remote::new(&hub.to_string_lossy(), &dir);
+    let (queue, _) = init::init(&Location::of(remote.clone(), state_dir.clone()), game).await?;
+    let desk = Desk::prepare(&checkout, false, Some(remote)).await?;
+    desk.fill(&queue).await?;
+
+    // The board is the command's data, unless JSON is.
+    let term = if context.json {
+        Term::stderr()
+    } else {
+        Term::stdout()
+    };
+    term.write_line(&console::style(text::one_line(&title)).bold().to_string())?;
+    term.write_line(&text::inert(&format!(
+        "Workers {} race for the tasks over git, on {doer}.\n",
+        players.join(", ")
+    )))?;
+    let mut flags = vec![
+        "work".into(),
+        "--drain".into(),
+        "--repo".into(),
+        hub.clone().into(),
+    ];
+    flags.extend(args.engine.to_flags());
+    let launch = Launch {
+        program: std::env::current_exe()?,
+        args: flags,
+        state_dir,
+    };
+    let trouble = referee(&queue, &launch, &players, &dir, Live::on(term)).await?;
+
+    let snapshot = queue.refresh().await?;
+    let tasks = all_tasks(&snapshot);
+    let (won, log) = (board::is_won(&tasks), desk.catch_up().await?);
+    let why = trouble.map_or_else(
+        || Explainer::new(&snapshot, queue.clock().calendar()).queue(&tasks),
+        |trouble| vec![trouble],
+    );
+    if context.json {
+        let phases = board::feats(&snapshot, &tasks);
+        output::json(
+            &json!({"won": won, "why": if won { &[][..] } else { &why }, "phases": phases, "remote": hub, "checkout": checkout}),
+        );
+    } else {
+        if won {
+            output::print(&board::victory(&snapshot, &tasks).join("\n"));
+        } else {
+            output::print(&format!(
+                "{} The workers' logs are in {}",
+                console::style("The game was not won.").red().bold(),
+                dir.display()
+            ));
+            why.iter()
+                .take(10)
+                .for_each(|why| output::print(&format!("  {}", text::one_line(why))));
+        }
+        output::print(&format!(
+            "\n$ git -C {} log --oneline\n{}",
+            shell_word(&checkout.to_string_lossy()),
+            text::inert(&log)
+        ));
+        print_files(&snapshot, &tasks, &checkout, &hub);
+    }
+    if is_tiny {
+        let print = if context.json {
+            output::note
+        } else {
+            output::print
+        };
+        print(&format!("\n{TINY}"));
+    }
+    Ok(ExitCode::from(u8::from(!won)))
+}
+
+/// Runs the players and shows the board until they have left. Returns what cut the game short.
+async fn referee(
+    queue: &Queue,
+    launch: &Launch,
+    players: &[String],
+    dir: &Path,
+    mut live: Live,
+) -> Result<Option<String>> {
+    let stop = CancellationToken::new();
+    let mut workers = JoinSet::new();
+    for agent in players {
+        let (launch, agent, stop) = (launch.clone(), agent.clone(), stop.clone());
+        let log = dir.join(format!("{}.log", crate::model::path::file_stem_for(&agent)));
+        workers.spawn(async move { launch.play(agent, &log, stop).await });
+    }
+    let mut interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+    let (mut snapshot, mut trouble) = (queue.snapshot(), None);
+    loop {
+        let tasks = all_tasks(&snapshot);
+        live.show(&tasks, || {
+            board::board(&snapshot, &tasks, queue.clock().calendar())
+        });
+        if workers.is_empty() {
+            live.finish();
+            return Ok(trouble);
+        }
+        // A worker would wait out a bad key for ever, but someone is watching this one.
+        let paused = snapshot.registry().agents.iter().find_map(|agent| {
+            Some(format!(
+                "{} is paused: {}",
+                agent.id,
+                agent.text("pause_reason")?
+            ))
+        });
+        trouble = trouble.or(paused);
+        if trouble.is_some() {
+            stop.cancel();
+        }
+        tokio::select! {
+            biased;
+            _ = interrupts.recv() => trouble = Some("interrupted".to_owned()),
+            Some(left) = workers.join_next() => {
+                trouble = trouble.or(left?.err());
+                snapshot = queue.refresh().await?;
+            }
+            next = queue.next(&snapshot, FRAME) => snapshot = next?,
+        }
+    }
+}
+
+fn all_tasks(snapshot: &Snapshot) -> Vec<Arc<Task>> {
+    snapshot.tasks().cloned().collect()
+}
+
+fn print_files(snapshot: &Snapshot, tasks: &[Arc<Task>], checkout: &Path, hub: &Path) {
+    output::print(&text::inert(&format!(
+        "\nThe remote is {}\nThe files are in {}",
+        hub.display(),
+        checkout.display()
+    )));
+    let outputs = tasks
+        .iter()
+        .flat_map(|task| &task.outputs)
+        .filter(|output| snapshot.entry(output.as_str()).is_some());
+    outputs
+        .take(board::ROWS)
+        .for_each(|output| output::print(&format!("  {}", text::inert(output.as_str()))));
+}

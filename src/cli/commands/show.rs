@@ -1,0 +1,155 @@
+//! `gitcrew show`
+
+use anyhow::{Result, anyhow};
+
+use crate::cli::context::Context;
+use crate::cli::{output, view};
+use crate::model::record::Usage;
+use crate::model::task::Task;
+use crate::model::{fields, text};
+use crate::rules::explain::Explainer;
+use crate::rules::steer;
+
+/// The fields that are shown in a place of their own, or are only the protocol's business.
+const SET_APART: &[&str] = &[
+    "id", "state", "input", "result", "attempts", "usage", "claim", "spec",
+];
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gitcrew show trade_phase2
+  gitcrew show trade_phase2 --result > answer.txt
+  gitcrew show trade_phase2 --output docs/trade_agreement.md")]
+pub(in crate::cli) struct Args {
+    /// The task's id or file
+    id: String,
+    /// Print only the result, whole
+    #[arg(long, conflicts_with_all = ["output", "json"])]
+    result: bool,
+    /// Print only this output file
+    #[arg(long, value_name = "PATH", conflicts_with = "json")]
+    output: Option<String>,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let queue = context.open().await?;
+    let snapshot = queue.snapshot();
+    let task = steer::find(&snapshot, &args.id)?;
+    let explainer = Explainer::new(&snapshot, queue.clock().calendar());
+    if let Some(path) = &args.output {
+        let content = queue.read_at(&snapshot, path).await?;
+        output::content(&content.ok_or_else(|| {
+            anyhow!(
+                "the queue has no file {path}; {} is {}",
+                task.id,
+                task.state
+            )
+        })?);
+    } else if args.result {
+        let result = queue
+            .whole_result(&snapshot, &task)
+            .await?
+            .ok_or_else(|| anyhow!("{} is {} and has no result", task.id, task.state))?;
+        output::content(format!("{result}\n").as_bytes());
+    } else if context.json {
+        output::json(&view::task(&task, &explainer));
+    } else {
+        output::print(&text::inert(&describe(&task, &explainer).join("\n")));
+    }
+    Ok(())
+}
+
+fn describe(task: &Task, explainer: &Explainer<'_>) -> Vec<String> {
+    let (phase, why) = explainer.task(task);
+    let state = if phase.as_str() == task.state.as_str() {
+        task.state.to_string()
+    } else {
+        format!("{} ({})", task.state, phase.as_str())
+    };
+    let mut facts = vec![
+        ("id", task.id.clone()),
+        ("file", task.file.clone()),
+        ("state", state),
+    ];
+    facts.extend(why.map(|why| ("why", why)));
+    for (key, value) in task.document.entries().filter(|(key, value)| {
+        !SET_APART.contains(key) && *key != task.state_key && value.get() != "null"
+    }) {
+        facts.push((
+            key,
+            output::fit(
+                &fields::names(value)
+                    .map_or_else(|_| fields::text_or_json(value), |names| names.join(", ")),
+                400,
+            ),
+        ));
+    }
+    if let Some(usage) = task
+        .document
+        .get("usage")
+        .and_then(|raw| serde_json::from_str::<Usage>(raw.get()).ok())
+    {
+        let unmetered = if usage.unmetered_calls > 0 {
+            format!(
+                ", and {} with no figures",
+                text::count(usage.unmetered_calls as usize, "call")
+            )
+        } else {
+            String::new()
+        };
+        facts.push((
+            "usage",
+            format!(
+                "{} tokens in, {} out{unmetered}",
+                usage.input_tokens, usage.output_tokens
+            ),
+        ));
+    }
+    let width = facts
+        .iter()
+        .map(|(key, _)| console::measure_text_width(key))
+        .max()
+        .unwrap_or(0)
+        .min(24);
+    let pad = |key: &str| {
+        console::pad_str(&text::one_line(key), width, console::Alignment::Left, None).into_owned()
+    };
+    let mut lines: Vec<_> = facts
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(key, value)| format!("{}  {}", pad(key), text::one_line(value)))
+        .collect();
+
+    let mut section = |heading: &str, body: &str| {
+        if !body.is_empty() {
+            lines.extend([String::new(), format!("{heading}:")]);
+            lines.extend(
+                body.lines()
+                    .map(|line| format!("  {line}").trim_end().to_owned()),
+            );
+        }
+    };
+    section("Input", &task.input());
+    let attempts = task.attempts.iter().enumerate().map(|(index, attempt)| {
+        let error = attempt
+            .error
+            .as_deref()
+            .map(|error| format!(": {}", error.trim().replace('\n', "\n     ")))
+            .unwrap_or_default();
+        format!(
+            "{}. {} {}{error}",
+            index + 1,
+            attempt.agent.as_deref().unwrap_or("someone"),
+            attempt.outcome
+        )
+    });
+    section("Attempts", &attempts.collect::<Vec<_>>().join("\n"));
+    let heading = if task.document.get("result_file").is_some() {
+        "Result (its beginning; --result prints it whole)"
+    } else {
+        "Result"
+    };
+    section(heading, &task.result().unwrap_or_default());
+    lines
+}

@@ -1,0 +1,233 @@
+//! `gitcrew status`
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use console::Term;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::check;
+use crate::cli::board::{self, Live};
+use crate::cli::context::Context;
+use crate::cli::{output, view};
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::text;
+use crate::queue::Queue;
+use crate::rules::explain::Explainer;
+use crate::rules::problems::{self, Problem};
+use crate::rules::snapshot::Snapshot;
+use crate::rules::steer::Selection;
+
+/// How many reasons and how many problems are shown. `list` and `check` have them all.
+const SHOWN: usize = 8;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gitcrew status
+  gitcrew status --watch --group trade")]
+pub(in crate::cli) struct Args {
+    /// Keep the board up to date until every task is completed, then show the victory table
+    #[arg(long)]
+    watch: bool,
+    /// Only the tasks of this group
+    #[arg(long)]
+    group: Option<String>,
+    /// How often --watch asks the remote
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = text::parse_span)]
+    poll: Duration,
+    /// Let this machine's workers go on from a remote whose history was rewound or replaced
+    #[arg(long)]
+    accept_rewind: bool,
+}
+
+struct Status<'a> {
+    queue: &'a Queue,
+    snapshot: &'a Snapshot,
+    tasks: Vec<Arc<Task>>,
+    now: Timestamp,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let mut location = context.location().await?;
+    location.accept_rewind = args.accept_rewind;
+    let queue = Queue::open(location).await?;
+    let selection = Selection {
+        group: args.group,
+        ..Selection::default()
+    };
+    let (mut snapshot, mut live, mut printed) = (queue.snapshot(), Live::on(Term::stdout()), None);
+    loop {
+        let status = Status {
+            queue: &queue,
+            snapshot: &snapshot,
+            tasks: selection.resolve(&snapshot)?,
+            now: queue.clock().calendar(),
+        };
+        let won = board::is_won(&status.tasks);
+        match (context.json, args.watch) {
+            (true, false) => output::json(&status.json()),
+            (true, true)
+                if printed.replace(snapshot.revision.clone())
+                    != Some(snapshot.revision.clone()) =>
+            {
+                output::print(&status.json().to_string())
+            }
+            (true, true) => {}
+            (false, false) => output::print(&status.lines(true).join("\n")),
+            (false, true) => {
+                live.show(&status.tasks, || status.lines(false));
+                if won {
+                    live.finish();
+                    output::print(&board::victory(&snapshot, &status.tasks).join("\n"));
+                }
+            }
+        }
+        if won || !args.watch {
+            return Ok(());
+        }
+        // A large board is costly to draw, so it never follows every commit.
+        tokio::time::sleep(
+            Duration::from_millis(50) + Duration::from_micros(50) * status.tasks.len() as u32,
+        )
+        .await;
+        snapshot = queue.next(&snapshot, args.poll).await?;
+    }
+}
+
+impl Status<'_> {
+    fn running(&self) -> Vec<Arc<Task>> {
+        self.tasks
+            .iter()
+            .filter(|task| task.state == State::Assigned)
+            .cloned()
+            .collect()
+    }
+
+    fn problems(&self) -> Vec<Problem> {
+        problems::of_queue(self.snapshot, self.now)
+    }
+
+    fn json(&self) -> Value {
+        let explainer = Explainer::new(self.snapshot, self.now);
+        let count = |state| self.tasks.iter().filter(|task| task.state == state).count();
+        let counts: serde_json::Map<_, _> = State::ALL
+            .into_iter()
+            .map(|state| (state.to_string(), count(state).into()))
+            .collect();
+        let running: Vec<_> = self
+            .running()
+            .iter()
+            .map(|task| json!({"id": task.id, "file": task.file, "agent": task.assigned_to}))
+            .collect();
+        let agents = self
+            .snapshot
+            .registry()
+            .agents
+            .iter()
+            .filter_map(|agent| serde_json::to_value(view::agent(agent, self.snapshot)).ok());
+        let (remote, branch) = self.queue.whereabouts();
+        json!({
+            "remote": remote,
+            "branch": branch,
+            "commit": self.snapshot.revision,
+            "total": self.tasks.len(),
+            "counts": counts,
+            "won": board::is_won(&self.tasks),
+            "running": running,
+            "agents": agents.collect::<Vec<_>>(),
+            "why": explainer.queue(&self.tasks),
+            "problems": self.problems(),
+        })
+    }
+
+    fn lines(&self, is_final: bool) -> Vec<String> {
+        let explainer = Explainer::new(self.snapshot, self.now);
+        let mut counts = BTreeMap::new();
+        self.tasks
+            .iter()
+            .for_each(|task| *counts.entry(explainer.task(task).0).or_insert(0) += 1);
+        let counts: Vec<_> = counts
+            .iter()
+            .map(|(phase, count)| {
+                format!("{count} {}", board::colour(*phase).apply_to(phase.as_str()))
+            })
+            .collect();
+        let (remote, branch) = self.queue.whereabouts();
+        let mut lines = vec![
+            text::one_line(&format!("{remote}, branch {branch}")),
+            format!(
+                "{}{}{}",
+                text::count(self.tasks.len(), "task"),
+                if counts.is_empty() { "" } else { ": " },
+                counts.join(", ")
+            ),
+        ];
+        let mut section = |heading: Option<&str>, body: Vec<String>, more: &str| {
+            if body.is_empty() {
+                return;
+            }
+            lines.push(String::new());
+            lines.extend(heading.map(str::to_owned));
+            let (shown, indent) = if heading.is_some() {
+                (SHOWN, "  ")
+            } else {
+                (usize::MAX, "")
+            };
+            lines.extend(
+                body.iter()
+                    .take(shown)
+                    .map(|line| format!("{indent}{line}")),
+            );
+            lines.extend(
+                body.len()
+                    .checked_sub(shown)
+                    .filter(|left| *left > 0)
+                    .map(|left| format!("  and {left} more; `gitcrew {more}` shows them")),
+            );
+        };
+
+        let (running, won) = (self.running(), board::is_won(&self.tasks));
+        let on_board = if self.tasks.len() <= board::ROWS {
+            &self.tasks[..]
+        } else {
+            &running[..running.len().min(board::ROWS)]
+        };
+        if won && is_final {
+            section(None, board::victory(self.snapshot, &self.tasks), "");
+        } else if !on_board.is_empty() {
+            section(None, board::board(self.snapshot, on_board, self.now), "");
+        }
+        let why: Vec<_> = explainer
+            .queue(&self.tasks)
+            .iter()
+            .map(|why| output::fit(why, 400))
+            .collect();
+        let mut problems = self.problems();
+        problems.retain(|problem| {
+            !why.iter()
+                .any(|why| why.contains(&text::one_line(&problem.message)))
+        });
+        if !won {
+            section(
+                Some(if running.is_empty() {
+                    "Nothing is running, because:"
+                } else {
+                    "Not running:"
+                }),
+                why,
+                "list",
+            );
+        }
+        section(
+            Some("Problems:"),
+            problems.iter().map(check::line).collect(),
+            "check",
+        );
+        lines
+    }
+}

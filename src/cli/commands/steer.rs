@@ -1,0 +1,189 @@
+//! `gitcrew edit`, `cancel`, `retry`, `release` and `reset`: one action on chosen tasks, in one commit.
+
+use anyhow::Result;
+
+use super::options::{self, Fields, Filter};
+use crate::cli::context::Context;
+use crate::cli::{output, usage, view};
+use crate::model::document::raw;
+use crate::model::text;
+use crate::queue::Queue;
+use crate::rules::Operation;
+use crate::rules::steer::{Action, Selection};
+
+/// A bare `reset` starts a game's next round. A larger queue holds too much paid work for that.
+const GAME_SIZE: usize = 20;
+
+#[derive(clap::Args)]
+struct Targets {
+    /// Tasks, by id or file
+    ids: Vec<String>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Every task
+    #[arg(long, conflicts_with = "ids")]
+    all: bool,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Changing what a running task asks for stops that attempt. Changing what a completed task asked for
+makes it stale until you retry it.
+
+Examples:
+  gitcrew edit routes --input \"Find five routes\" --priority high
+  gitcrew edit routes --set timeout_seconds=60 --unset not_before
+  gitcrew edit --group night --state pending --priority low")]
+pub(in crate::cli) struct Edit {
+    #[command(flatten)]
+    targets: Targets,
+    /// What the task is called
+    #[arg(long)]
+    title: Option<String>,
+    #[command(flatten)]
+    fields: Fields,
+    /// Remove a field; repeat for more
+    #[arg(long, value_name = "KEY")]
+    unset: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gitcrew cancel routes
+  gitcrew cancel --group night --state pending")]
+pub(in crate::cli) struct Cancel {
+    #[command(flatten)]
+    targets: Targets,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A completed task runs again only if it is stale, or if you name it by id or with --state completed.
+
+Examples:
+  gitcrew retry routes --note \"Leave out the outer planets\"
+  gitcrew retry --state failed")]
+pub(in crate::cli) struct Retry {
+    #[command(flatten)]
+    targets: Targets,
+    /// Advice for the next attempt; a model finds it in its prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    note: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+If the holder is still running the task, it stops, and its result is not accepted.
+
+Examples:
+  gitcrew release routes
+  gitcrew release --all")]
+pub(in crate::cli) struct Release {
+    #[command(flatten)]
+    targets: Targets,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Old results stay in the history, and output files stay until the new round replaces them.
+
+Examples:
+  gitcrew reset                  Every task, in a queue of up to 20; a larger one takes --all
+  gitcrew reset --group trade")]
+pub(in crate::cli) struct Reset {
+    #[command(flatten)]
+    targets: Targets,
+}
+
+pub(super) async fn edit(args: Edit, context: &Context) -> Result<()> {
+    let mut changes: Vec<_> = args
+        .title
+        .iter()
+        .map(|title| ("title".to_owned(), Some(raw(title))))
+        .collect();
+    changes.extend(
+        args.fields
+            .into_entries()?
+            .into_iter()
+            .map(|(key, value)| (key, Some(value))),
+    );
+    changes.extend(args.unset.into_iter().map(|key| (key, None)));
+    if changes.is_empty() {
+        return Err(usage(
+            "say what to change, as in --input TEXT, --priority high or --set KEY=VALUE",
+        ));
+    }
+    steer(Action::Edit(changes), args.targets, context).await
+}
+
+pub(super) async fn cancel(args: Cancel, context: &Context) -> Result<()> {
+    steer(Action::Cancel, args.targets, context).await
+}
+
+pub(super) async fn retry(args: Retry, context: &Context) -> Result<()> {
+    steer(Action::Retry { note: args.note }, args.targets, context).await
+}
+
+pub(super) async fn release(args: Release, context: &Context) -> Result<()> {
+    steer(Action::Release, args.targets, context).await
+}
+
+pub(super) async fn reset(args: Reset, context: &Context) -> Result<()> {
+    let (selection, is_explicit) = args.targets.selection();
+    let queue = context.open().await?;
+    let size = queue.snapshot().tasks().count();
+    if !is_explicit && size > GAME_SIZE {
+        return Err(usage(format!(
+            "that would run all {size} tasks again; if you mean it add --all, or choose by id, --group or --state"
+        )));
+    }
+    submit(&queue, Action::Reset, selection, context).await
+}
+
+impl Targets {
+    /// Also says whether anything was chosen, if only by `--all`.
+    fn selection(self) -> (Selection, bool) {
+        let selection = self.filter.select(self.ids);
+        let is_explicit = self.all
+            || !selection.names.is_empty()
+            || selection.group.is_some()
+            || !selection.states.is_empty();
+        (selection, is_explicit)
+    }
+}
+
+async fn steer(action: Action, targets: Targets, context: &Context) -> Result<()> {
+    let (selection, true) = targets.selection() else {
+        return Err(usage("say which tasks: by id, --group, --state or --all"));
+    };
+    submit(&context.open().await?, action, selection, context).await
+}
+
+async fn submit(
+    queue: &Queue,
+    action: Action,
+    selection: Selection,
+    context: &Context,
+) -> Result<()> {
+    let verb = action.verb();
+    let changed = queue
+        .submit(Operation::Steer {
+            action,
+            selection,
+            by: queue.user().await,
+        })
+        .await?
+        .tasks;
+    if context.json {
+        output::json(&view::tasks(queue, &changed));
+    } else if changed.is_empty() {
+        output::note("No task needed changing.");
+    } else {
+        changed
+            .iter()
+            .for_each(|task| output::print(&text::inert(&format!("{verb} {}", task.id))));
+    }
+    options::warn_about(queue, &changed);
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! `gitcrew work`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cli::context::{self, Context};
+use crate::cli::engine::EngineArgs;
+use crate::cli::{logging, output, usage};
+use crate::config::WorkerConfig;
+use crate::model::{limits, text};
+use crate::queue::{ErrorKind, Location, Queue};
+use crate::rules::steer::Selection;
+use crate::store::git::OnRewind;
+use crate::worker::{StopHandle, Worker};
+
+const LONGEST_RECONNECT: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+The first Ctrl-C or SIGTERM stops claiming and lets running tasks finish for the grace period. The
+second gives them back at once, with no attempt spent.
+
+Examples:
+  gitcrew work --agent kimi --model kimi/kimi-k2.5 --env-file .env
+  gitcrew work --agent local --can '*' --model qwen3 --base-url http://localhost:8080/v1
+  gitcrew work --agent counter --can count --exec 'wc -w' --slots 8 --drain
+  gitcrew work --config worker.toml")]
+pub(in crate::cli) struct Args {
+    /// Who this worker is; several workers may share an agent
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// The task types to take, as in search,analyze or '*' [default: the agent's in agents.json]
+    #[arg(long, value_name = "TYPES")]
+    can: Vec<String>,
+    /// Take only the tasks of this group
+    #[arg(long)]
+    group: Option<String>,
+    /// How many tasks to run at once [default: 1]
+    #[arg(long, value_name = "N")]
+    slots: Option<usize>,
+    /// Exit once nothing that it could take is ready, running, or able to become ready
+    #[arg(long)]
+    drain: bool,
+    /// How long it may stay silent before others take its tasks over [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = text::parse_span)]
+    lease: Option<Duration>,
+    /// How often to ask the remote for news [default: 3s]
+    #[arg(long, value_name = "TIME", value_parser = text::parse_span)]
+    poll: Option<Duration>,
+    /// How long running tasks may go on after the first signal [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = text::parse_span)]
+    grace: Option<Duration>,
+    /// A TOML file whose keys are these flags; the flags win
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let config = args
+        .config
+        .as_ref()
+        .map(read_config)
+        .transpose()?
+        .unwrap_or_default();
+    let agent = args
+        .agent
+        .or(config.agent.clone())
+        .ok_or_else(|| usage("say who this worker is, with --agent ID"))?;
+    let (engine, secrets) = args.engine.over(&config).build().await?;
+    logging::as_agent(&agent);
+    let queue = connect(Location {
+        on_rewind: OnRewind::Pause,
+        ..context.location().await?
+    })
+    .await?;
+
+    let mut worker = Worker::new(&queue, &agent)
+        .can(if args.can.is_empty() {
+            config.can
+        } else {
+            args.can
+        })
+        .drain(args.drain);
+    worker.secrets.extend(&secrets);
+    worker.group = args.group.or(config.group);
+    if let Err(unknown) = (Selection {
+        group: worker.group.clone(),
+        ..Selection::default()
+    })
+    .resolve(&queue.snapshot())
+    {
+        tracing::warn!("{unknown}");
+    }
+    worker = args
+        .slots
+        .or(config.slots)
+        .into_iter()
+        .fold(worker, Worker::slots);
+    worker = args
+        .lease
+        .or(config.lease)
+        .into_iter()
+        .fold(worker, Worker::lease);
+    worker = args
+        .poll
+        .or(config.poll)
+        .into_iter()
+        .fold(worker, Worker::poll);
+    worker = args
+        .grace
+        .or(config.grace)
+        .into_iter()
+        .fold(worker, Worker::grace);
+    worker.check().map_err(usage)?;
+    let signals = tokio::spawn(forward_signals(worker.stop_handle())?);
+    worker.run(engine).await?;
+    signals.abort();
+    if context.json {
+        let (remote, branch) = queue.whereabouts();
+        output::json(
+            &json!({"agent": agent, "remote": remote, "branch": branch, "commit": queue.snapshot().revision}),
+        );
+    }
+    Ok(())
+}
+
+fn read_config(file: &PathBuf) -> Result<WorkerConfig> {
+    let mut config = WorkerConfig::parse(&context::read(file, limits::TASK_BYTES)?)
+        .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
+    config.env_file = config
+        .env_file
+        .map(|env_file| file.with_file_name("").join(env_file));
+    Ok(config)
+}
+
+/// Waits for a remote that this machine has used before. A new address that fails is likelier a typo.
+async fn connect(location: Location) -> Result<Queue> {
+    let mut wait = Duration::ZERO;
+    loop {
+        match Queue::open(location.clone()).await {
+            Err(error) if error.kind() == ErrorKind::Remote && location.is_known() => {
+                if wait.is_zero() {
+                    tracing::warn!("{error}; no task starts until that is over");
+                }
+                wait = (wait + wait / 2).clamp(Duration::from_millis(250), LONGEST_RECONNECT);
+                tokio::time::sleep(wait).await;
+            }
+            opened => return Ok(opened?),
+        }
+    }
+}
+
+fn forward_signals(stop: StopHandle) -> Result<impl Future<Output = ()>> {
+    let (mut interrupts, mut terminations) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    Ok(async move {
+        for act in [StopHandle::finish, StopHandle::release, |_: &StopHandle| {
+            std::process::exit(1)
+        }] {
+            tokio::select! {
+                _ = interrupts.recv() => {}
+                _ = terminations.recv() => {}
+            }
+            act(&stop);
+        }
+    })
+}

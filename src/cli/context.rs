@@ -1,0 +1,116 @@
+//! The options that every command takes, and what they lead to: the queue and the state folder.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+
+use super::logging;
+use crate::git::remote::Remote;
+use crate::model::limits;
+use crate::queue::{Location, Queue, open};
+use crate::store::git::OnRewind;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for every command")]
+pub(super) struct Context {
+    /// The queue's repository [default: the current checkout's remote]
+    #[arg(
+        long,
+        global = true,
+        env = "GITCREW_REPO",
+        hide_env_values = true,
+        value_name = "URL|PATH"
+    )]
+    repo: Option<String>,
+    /// The queue's branch [default: gitcrew if there is one, else the remote's default]
+    #[arg(long, global = true)]
+    branch: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+impl Context {
+    pub(super) fn repo(&self) -> Option<&str> {
+        self.repo
+            .as_deref()
+            .map(str::trim)
+            .filter(|repo| !repo.is_empty())
+    }
+
+    /// Opens the queue for a command that starts no work.
+    pub(super) async fn open(&self) -> Result<Queue> {
+        Ok(Queue::open(self.location().await?).await?)
+    }
+
+    pub(super) async fn location(&self) -> Result<Location> {
+        let remote = open::find_remote(self.repo(), Path::new(".")).await?;
+        self.locate(remote.ok_or_else(|| anyhow!("no queue is named, and this folder isn't a checkout with a remote; give --repo URL, or start one with `gitcrew init`"))?)
+    }
+
+    pub(super) fn locate(&self, remote: Remote) -> Result<Location> {
+        logging::hide(&remote.secrets());
+        Ok(Location {
+            branch: self.branch.clone(),
+            on_rewind: OnRewind::Follow,
+            ..Location::of(remote, state_dir()?)
+        })
+    }
+}
+
+fn state_dir() -> Result<PathBuf> {
+    let variable = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
+    let usual = || {
+        variable("XDG_STATE_HOME")
+            .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+            .map(|dir| dir.join("gitcrew"))
+    };
+    variable("GITCREW_HOME")
+        .or_else(usual)
+        .ok_or_else(|| anyhow!("there is no home folder to keep state in; set GITCREW_HOME"))
+}
+
+/// A file, or stdin for `-`. One over `max_bytes` is refused without being read to its end.
+pub(super) fn read(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
+    let name = || {
+        if path == "-" {
+            "stdin".to_owned()
+        } else {
+            path.display().to_string()
+        }
+    };
+    let mut bytes = Vec::new();
+    let mut size = 0;
+    let source: Box<dyn Read> = if path == "-" {
+        Box::new(std::io::stdin())
+    } else {
+        let file = std::fs::File::open(path).with_context(name)?;
+        size = file.metadata().map_or(0, |metadata| metadata.len());
+        Box::new(file)
+    };
+    if size > max_bytes
+        || source
+            .take(max_bytes + 1)
+            .read_to_end(&mut bytes)
+            .with_context(name)? as u64
+            > max_bytes
+    {
+        bail!(limits::too_large(&name(), max_bytes));
+    }
+    Ok(bytes)
+}
+
+/// The text of an option, or stdin's for `-`, less its final newline.
+pub(super) fn text_or_stdin(text: &str, max_bytes: u64) -> Result<String> {
+    if text != "-" {
+        return Ok(text.to_owned());
+    }
+    let bytes = read(Path::new("-"), max_bytes)?;
+    let text = crate::model::document::decode(&bytes).map_err(|flaw| anyhow!("stdin, {flaw}"))?;
+    Ok(crate::model::text::without_final_newline(&text).to_owned())
+}

@@ -1,0 +1,73 @@
+//! Writes the library's log to stderr, with keys removed and nothing that a terminal would act on.
+
+use std::fmt::Write;
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+
+use tracing::field::Field;
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::layer::{self, Layer, SubscriberExt};
+
+use super::output;
+use crate::model::secrets::Secrets;
+use crate::model::text;
+
+static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
+static AGENT: OnceLock<String> = OnceLock::new();
+
+pub(super) fn start() {
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Stderr));
+}
+
+/// From now on each line has the time and the agent, as suits a log that is read the next day.
+pub(super) fn as_agent(agent: &str) {
+    let _ = AGENT.set(text::one_line(agent));
+}
+
+pub(super) fn hide(secrets: &Secrets) {
+    SECRETS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .extend(secrets);
+}
+
+pub(super) fn clean(message: &str) -> String {
+    text::inert(
+        &SECRETS
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .scrub(message),
+    )
+}
+
+struct Stderr;
+
+impl<S: Subscriber> Layer<S> for Stderr {
+    fn enabled(&self, metadata: &Metadata<'_>, _: layer::Context<'_, S>) -> bool {
+        metadata.target().starts_with("gitcrew") && *metadata.level() <= Level::INFO
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
+        let mut message = String::new();
+        event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| {
+            let _ = if field.name() == "message" {
+                write!(message, "{value:?}")
+            } else {
+                write!(message, " {field}={value:?}")
+            };
+        });
+        let prefix = AGENT
+            .get()
+            .map(|agent| format!("{} {agent}: ", jiff::ZonedDateTime::now().strftime("%F %T")))
+            .unwrap_or_default();
+        let level = if *event.metadata().level() == Level::INFO {
+            ""
+        } else {
+            "warning: "
+        };
+        output::note(&format!(
+            "{prefix}{}{}",
+            console::style(level).yellow().for_stderr(),
+            text::one_line(&clean(&message))
+        ));
+    }
+}

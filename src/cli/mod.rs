@@ -1,0 +1,70 @@
+//! The command line. Only this module reads arguments and the environment, or prints.
+
+mod board;
+mod commands;
+mod context;
+mod engine;
+mod logging;
+mod output;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::Command;
+use context::Context;
+
+/// A work queue for AI agents, with nothing to run but git.
+#[derive(Parser)]
+#[command(
+    name = "gitcrew",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  gitcrew play                                     Watch three agents win a game; needs no key
+  gitcrew init crew && cd crew                     Start a queue
+  gitcrew add \"Name three rivers\" --type chat      Publish a task
+  gitcrew work --agent me --can chat --model deepseek/deepseek-chat
+  gitcrew status                                   See what runs, and why the rest doesn't
+
+Exit status: 0 on success, 1 on a failure or a finding, 2 on bad usage.
+GITCREW_HOME moves the state folder (default: ~/.local/state/gitcrew)."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+/// A mistake in the command line that the parser can't see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+fn usage(message: impl Into<String>) -> anyhow::Error {
+    Usage(message.into()).into()
+}
+
+pub(crate) fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start();
+    let ran = tokio::runtime::Runtime::new()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let ran = runtime.block_on(cli.command.run(&cli.context));
+            // Not waiting for a model that is in mid-token, or for a read of stdin.
+            runtime.shutdown_background();
+            ran
+        });
+    ran.unwrap_or_else(|error| {
+        output::note(&format!(
+            "{} {}",
+            console::style("error:").red().bold().for_stderr(),
+            logging::clean(&format!("{error:#}"))
+        ));
+        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    })
+}

@@ -1,0 +1,135 @@
+//! Data goes to stdout and everything else to stderr. Tables align by display width.
+
+use std::io::Write;
+
+use console::Style;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::model::text;
+
+/// Prints a line of data. If nobody is reading any more, as after `| head`, there is nothing left to do.
+pub(super) fn print(line: &str) {
+    bytes(format!("{line}\n").as_bytes());
+}
+
+pub(super) fn bytes(bytes: &[u8]) {
+    let mut stdout = std::io::stdout().lock();
+    if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        let is_closed = error.kind() == std::io::ErrorKind::BrokenPipe;
+        if !is_closed {
+            note(&format!("error: can't write to stdout: {error}"));
+        }
+        std::process::exit(i32::from(!is_closed));
+    }
+}
+
+/// Prints someone's content: exactly into a pipe, and made inert on a terminal.
+pub(super) fn content(content: &[u8]) {
+    if console::Term::stdout().is_term() {
+        print(text::inert(&String::from_utf8_lossy(content)).trim_end_matches('\n'));
+    } else {
+        bytes(content);
+    }
+}
+
+pub(super) fn json(value: &impl serde::Serialize) {
+    bytes(&crate::model::document::file_bytes(value));
+}
+
+/// A worker must go on even if its log can't be written.
+pub(super) fn note(line: &str) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// `text` on one line, cut to `width` columns.
+pub(super) fn fit(text: &str, width: usize) -> String {
+    let line = text::one_line(text::head(text, width.saturating_mul(16)));
+    if line.width() <= width {
+        return line;
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < width
+    };
+    line.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// `path` as it can be pasted into a shell.
+pub(super) fn shell_word(word: &str) -> String {
+    let is_plain = word
+        .chars()
+        .all(|c| c.is_alphanumeric() || "-_./:@+".contains(c));
+    text::inert(&if is_plain {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    })
+}
+
+pub(super) struct Table {
+    rows: Vec<Vec<(String, Style)>>,
+}
+
+impl Table {
+    pub(super) fn new(headings: &[&str]) -> Self {
+        Self {
+            rows: vec![
+                headings
+                    .iter()
+                    .map(|heading| (heading.to_uppercase(), Style::new().bold()))
+                    .collect(),
+            ],
+        }
+    }
+
+    pub(super) fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(
+            cells
+                .into_iter()
+                .map(|cell| (text::one_line(&cell), Style::new()))
+                .collect(),
+        );
+    }
+
+    /// Colours one cell of the last row.
+    pub(super) fn style(&mut self, column: usize, style: Style) {
+        if let Some(cell) = self.rows.last_mut().and_then(|row| row.get_mut(column)) {
+            cell.1 = style;
+        }
+    }
+
+    /// Columns with nothing in them are left out.
+    pub(super) fn lines(&self) -> Vec<String> {
+        let is_used = |column: &usize| {
+            self.rows.len() == 1 || self.rows[1..].iter().any(|row| !row[*column].0.is_empty())
+        };
+        let width = |column: usize| {
+            (
+                column,
+                self.rows
+                    .iter()
+                    .map(|row| row[column].0.width())
+                    .max()
+                    .unwrap_or(0),
+            )
+        };
+        let columns: Vec<_> = (0..self.rows[0].len()).filter(is_used).map(width).collect();
+        let line = |row: &Vec<(String, Style)>| {
+            let cells = columns.iter().map(|&(column, width)| {
+                let (text, style) = &row[column];
+                format!(
+                    "{}{}",
+                    style.apply_to(text),
+                    " ".repeat(width - text.width())
+                )
+            });
+            cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        };
+        self.rows.iter().map(line).collect()
+    }
+
+    pub(super) fn print(&self) {
+        print(&self.lines().join("\n"));
+    }
+}

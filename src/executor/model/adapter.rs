@@ -1,0 +1,146 @@
+//! The model as an [`Executor`]: reads the brief from the queue, and stages what the model wrote.
+
+use super::{Ancestor, Brief, Document, Spent, Trouble, answer};
+use crate::attempt::Attempt;
+use crate::executor::{Blame, Executor, Failure};
+use crate::llm::Model;
+use crate::model::path::QueuePath;
+use crate::model::record::Usage;
+use crate::model::{limits, registry};
+use crate::rules::graph;
+
+/// Ancestors are read until this much has been, which is far more than a prompt takes. Direct
+/// dependencies are always named.
+const ANCESTOR_BYTES: usize = 4 << 20;
+const DISTANT_ANCESTORS: usize = 100;
+
+pub(crate) struct ModelExecutor(pub(crate) Model);
+
+impl Executor for ModelExecutor {
+    async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
+        let brief = brief(attempt).await?;
+        let spent = |spent: Spent| {
+            attempt.report(Usage {
+                input_tokens: spent.input_tokens.unwrap_or(0),
+                output_tokens: spent.output_tokens.unwrap_or(0),
+                unmetered_calls: u64::from(
+                    spent.input_tokens.is_none() || spent.output_tokens.is_none(),
+                ),
+            });
+        };
+        let answered = tokio::select! {
+            biased;
+            answered = answer(&self.0, &brief, &spent) => answered,
+            () = attempt.cancelled() => {
+                // The call that was cut short is billed, and nobody will say for how much.
+                attempt.report(Usage { unmetered_calls: 1, ..Usage::default() });
+                return Err(Failure::new("the model was stopped"));
+            }
+        };
+        let produced = answered.map_err(|trouble| match trouble {
+            Trouble::Task(error) => Failure::new(error),
+            Trouble::Worker {
+                reason,
+                retry_after,
+            } => Failure {
+                message: reason,
+                blame: Blame::Worker(retry_after),
+            },
+        })?;
+        for (path, content) in produced.files {
+            attempt.write(&path, content)?;
+        }
+        Ok(produced.result)
+    }
+}
+
+async fn brief(attempt: &Attempt) -> Result<Brief, Failure> {
+    let (task, snapshot) = (attempt.task(), &attempt.snapshot);
+    let mut ancestors = Vec::new();
+    let mut bytes = 0;
+    for ancestor in graph::ancestors(snapshot, task)
+        .take(task.depends_on.len() + DISTANT_ANCESTORS)
+        .collect::<Vec<_>>()
+    {
+        let (result, outputs) = if bytes < ANCESTOR_BYTES {
+            (
+                attempt
+                    .queue
+                    .whole_result(snapshot, ancestor)
+                    .await
+                    .map_err(Failure::reading)?,
+                read(attempt, &ancestor.outputs).await?,
+            )
+        } else {
+            (ancestor.result(), Vec::new())
+        };
+        let result = result.unwrap_or_default();
+        bytes += result.len()
+            + outputs
+                .iter()
+                .map(|output| output.bytes.len())
+                .sum::<usize>();
+        ancestors.push(Ancestor {
+            id: ancestor.id.clone(),
+            title: ancestor.title.clone(),
+            result,
+            outputs,
+        });
+    }
+    let agent = snapshot.registry().get(attempt.agent());
+    Ok(Brief {
+        agent: agent
+            .and_then(|agent| agent.text("name"))
+            .unwrap_or_else(|| attempt.agent().to_owned()),
+        capabilities: agent
+            .map(|agent| {
+                agent
+                    .capabilities
+                    .iter()
+                    .filter(|can| *can != registry::ANY)
+                    .cloned()
+                    .collect()
+            })
+            .unwrap_or_default(),
+        title: task
+            .title
+            .clone()
+            .filter(|_| task.input_key != Some("title")),
+        input: task.input(),
+        context: task.text("context"),
+        note: task.text("retry_note"),
+        last_error: task.last_error().map(str::to_owned),
+        attempt: attempt.number(),
+        attachments: read(attempt, &task.inputs).await?,
+        ancestors,
+        outputs: task.outputs.iter().map(ToString::to_string).collect(),
+        schema: task
+            .schema()
+            .map(|schema| serde_json::from_str(schema.get()))
+            .transpose()?,
+    })
+}
+
+async fn read(attempt: &Attempt, paths: &[QueuePath]) -> Result<Vec<Document>, Failure> {
+    let mut documents = Vec::new();
+    let mut total = 0;
+    for path in paths {
+        let bytes = attempt
+            .read(path.as_str())
+            .await
+            .map_err(Failure::reading)?
+            .unwrap_or_default();
+        total += bytes.len() as u64;
+        if total > limits::ALL_OUTPUTS_BYTES {
+            return Err(Failure::permanent(limits::too_large(
+                "the sum of the attached files",
+                limits::ALL_OUTPUTS_BYTES,
+            )));
+        }
+        documents.push(Document {
+            path: path.to_string(),
+            bytes,
+        });
+    }
+    Ok(documents)
+}

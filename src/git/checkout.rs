@@ -1,0 +1,243 @@
+//! The user's own repositories: reading which remote one uses, and creating new ones.
+
+use std::path::{Path, PathBuf};
+
+use super::Fault;
+use super::command::Git;
+use super::remote::Remote;
+
+/// The settings that decide how git reaches a remote and whom it commits as.
+const CARRIED: &[&str] = &[
+    "credential.",
+    "http.",
+    "url.",
+    "ssh.",
+    "protocol.",
+    "user.",
+    "core.sshcommand",
+    "core.askpass",
+    "core.gitproxy",
+];
+
+pub(crate) struct Checkout {
+    pub(crate) root: PathBuf,
+}
+
+impl Checkout {
+    /// The checkout that `dir` is in.
+    pub(crate) async fn around(dir: &Path) -> Option<Self> {
+        let root = Git::within(dir)
+            .args(["rev-parse", "--show-toplevel"])
+            .output()
+            .await
+            .ok()?;
+        Some(Self { root: root.into() })
+    }
+
+    pub(crate) async fn create(dir: &Path) -> Result<Self, Fault> {
+        std::fs::create_dir_all(dir).map_err(|error| Fault::io(dir, &error))?;
+        Git::within(dir)
+            .args([
+                "init",
+                "--quiet",
+                "--object-format=sha1",
+                "--initial-branch=main",
+            ])
+            .output()
+            .await?;
+        Ok(Self {
+            root: dir.canonicalize().map_err(|error| Fault::io(dir, &error))?,
+        })
+    }
+
+    /// The remote named `gitcrew`, else the current branch's, else `origin`, else the only one.
+    pub(crate) async fn remote(&self) -> Result<Option<Remote>, Fault> {
+        let (mut here, elsewhere) = (settings(self.git()).await?, settings(Git::nowhere()).await?);
+        // What every repository sees is read again by the private clone, and must not count twice.
+        for shared in elsewhere {
+            if let Some(at) = here.iter().position(|setting| *setting == shared) {
+                here.remove(at);
+            }
+        }
+        let names: indexmap::IndexSet<_> = here
+            .iter()
+            .filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"))
+            .collect();
+        let name = match names.len() {
+            0 => return Ok(None),
+            1 => names[0].to_owned(),
+            _ => {
+                let tracking = format!("branch.{}.remote", self.branch().await.unwrap_or_default());
+                let upstream = here
+                    .iter()
+                    .find(|(key, _)| *key == tracking)
+                    .map_or("", |(_, name)| name);
+                ["gitcrew", upstream, "origin"]
+                    .into_iter()
+                    .find(|name| names.contains(name))
+                    .unwrap_or(names[0])
+                    .to_owned()
+            }
+        };
+        let url = self
+            .git()
+            .args(["remote", "get-url", "--", &name])
+            .output()
+            .await?;
+        let own = format!("remote.{name}.");
+        // Several push addresses are mirrors, and a race can be won in only one place.
+        let one_push_url = here
+            .iter()
+            .filter(|(key, _)| key.strip_prefix(&own) == Some("pushurl"))
+            .count()
+            == 1;
+        let carried = here
+            .into_iter()
+            .filter_map(|(key, value)| match key.strip_prefix(&own) {
+                Some("pushurl") => one_push_url.then(|| ("remote.pushurl".to_owned(), value)),
+                Some(key @ ("proxy" | "receivepack" | "uploadpack")) => {
+                    Some((format!("remote.{key}"), value))
+                }
+                _ => CARRIED
+                    .iter()
+                    .any(|prefix| key.starts_with(prefix))
+                    .then_some((key, value)),
+            });
+        Ok(Some(
+            Remote::new(&url, &self.root).with_settings(carried.collect()),
+        ))
+    }
+
+    pub(crate) async fn branch(&self) -> Option<String> {
+        self.git()
+            .args(["symbolic-ref", "--short", "HEAD"])
+            .output()
+            .await
+            .ok()
+    }
+
+    /// The paths in the current commit, or `None` before the first one.
+    pub(crate) async fn committed_paths(&self) -> Option<Vec<String>> {
+        let listed = self
+            .git()
+            .args(["ls-tree", "-r", "-z", "--name-only", "HEAD"])
+            .output()
+            .await
+            .ok()?;
+        Some(listed.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub(crate) async fn git_dir(&self) -> Result<PathBuf, Fault> {
+        Ok(self
+            .git()
+            .args(["rev-parse", "--path-format=absolute", "--git-common-dir"])
+            .output()
+            .await?
+            .into())
+    }
+
+    pub(crate) async fn add_remote(&self, name: &str, remote: &Remote) -> Result<(), Fault> {
+        self.git()
+            .args(["remote", "add", "--", name, remote.url()])
+            .output()
+            .await
+            .map(drop)
+    }
+
+    /// Copies the current commit to a new branch of `remote`.
+    pub(crate) async fn publish(&self, remote: &str, branch: &str) -> Result<(), Fault> {
+        self.git()
+            .args([
+                "push",
+                "--quiet",
+                "--",
+                remote,
+                &format!("HEAD:refs/heads/{branch}"),
+            ])
+            .output()
+            .await
+            .map(drop)
+    }
+
+    /// Fills a checkout that has no commit yet. Git refuses rather than overwrite a file.
+    pub(crate) async fn follow(&self, remote: &str, branch: &str) -> Result<(), Fault> {
+        self.git()
+            .args(["fetch", "--quiet", "--", remote])
+            .output()
+            .await?;
+        self.git()
+            .args([
+                "checkout",
+                "--quiet",
+                "-b",
+                branch,
+                "--track",
+                &format!("{remote}/{branch}"),
+            ])
+            .output()
+            .await
+            .map(drop)
+    }
+
+    /// Fast-forwards a checkout that we made.
+    pub(crate) async fn pull(&self) -> Result<(), Fault> {
+        self.git()
+            .args(["pull", "--quiet", "--no-rebase", "--ff-only"])
+            .output()
+            .await
+            .map(drop)
+    }
+
+    pub(crate) async fn one_line_log(&self) -> Result<String, Fault> {
+        self.git()
+            .args(["log", "--oneline", "--no-decorate", "--no-show-signature"])
+            .output()
+            .await
+    }
+
+    fn git(&self) -> Git {
+        Git::within(&self.root)
+    }
+}
+
+/// Creates a bare repository that keeps what it accepts, even through a power cut.
+pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), Fault> {
+    std::fs::create_dir_all(dir).map_err(|error| Fault::io(dir, &error))?;
+    Git::within(dir)
+        .args([
+            "init",
+            "--quiet",
+            "--bare",
+            "--object-format=sha1",
+            &format!("--initial-branch={branch}"),
+        ])
+        .output()
+        .await?;
+    for (key, value) in [
+        ("core.fsync", "all"),
+        ("core.fsyncMethod", "fsync"),
+        ("receive.denyNonFastForwards", "true"),
+    ] {
+        Git::bare(dir).args(["config", key, value]).output().await?;
+    }
+    Ok(())
+}
+
+/// The branch that a bare repository's `HEAD` names, even if it doesn't exist yet.
+pub(crate) async fn head_of_bare(dir: &Path) -> Option<String> {
+    Git::bare(dir)
+        .args(["symbolic-ref", "--short", "HEAD"])
+        .output()
+        .await
+        .ok()
+}
+
+async fn settings(git: Git) -> Result<Vec<(String, String)>, Fault> {
+    let listed = git.args(["config", "--list", "-z"]).output().await?;
+    let entries = listed
+        .split_terminator('\0')
+        .map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
+    Ok(entries
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect())
+}

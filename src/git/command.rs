@@ -1,0 +1,126 @@
+//! Runs the `git` program so that it never prompts and always says the same things.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::{Fault, FaultKind};
+use crate::process::{self, End, Job};
+
+const MAX_STDOUT_BYTES: usize = 64 << 20;
+const LOCAL_DEADLINE: Duration = Duration::from_secs(600);
+
+/// Set when we run inside a hook, where they would point git at the user's own repository.
+const REPOSITORY_VARIABLES: &[&str] = &[
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_QUARANTINE_PATH",
+    "GIT_NAMESPACE",
+    "GIT_SHALLOW_FILE",
+    "GIT_GRAFT_FILE",
+    "GIT_PREFIX",
+    "GIT_DEFAULT_HASH",
+    "GIT_DEFAULT_REF_FORMAT",
+];
+
+pub(super) struct Git(pub(super) Command);
+
+pub(super) struct Reply {
+    pub(super) end: End,
+    pub(super) stdout: String,
+    pub(super) stderr: String,
+}
+
+impl Reply {
+    pub(super) fn is_ok(&self) -> bool {
+        self.end == End::Exited(0)
+    }
+}
+
+impl Git {
+    fn new() -> Self {
+        let mut command = Command::new("git");
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        command.envs([
+            ("LC_ALL", "C"),
+            ("LANGUAGE", "C"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GCM_INTERACTIVE", "never"),
+        ]);
+        // With no terminal, ssh would open a window to ask for a passphrase.
+        command
+            .env("SSH_ASKPASS_REQUIRE", "never")
+            .env_remove("SSH_ASKPASS");
+        for setting in [
+            "core.hooksPath=/dev/null",
+            "core.fsmonitor=false",
+            "color.ui=false",
+            "gc.auto=0",
+            "maintenance.auto=false",
+        ] {
+            command.args(["-c", setting]);
+        }
+        Self(command)
+    }
+
+    /// Git on a bare repository.
+    pub(super) fn bare(dir: &Path) -> Self {
+        Self::new().args([OsStr::new("--git-dir"), dir.as_os_str()])
+    }
+
+    /// Git on no repository, wherever we were started.
+    pub(super) fn nowhere() -> Self {
+        Self::bare(Path::new("/dev/null"))
+    }
+
+    /// Git as it behaves for someone in `dir`.
+    pub(super) fn within(dir: &Path) -> Self {
+        Self::new().args([OsStr::new("-C"), dir.as_os_str()])
+    }
+
+    pub(super) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.0.args(args);
+        self
+    }
+
+    pub(super) async fn run(self, deadline: Duration) -> Result<Reply, Fault> {
+        let job = Job {
+            command: self.0,
+            stdin: None,
+            deadline,
+            max_stdout_bytes: MAX_STDOUT_BYTES,
+            leave_nothing: false,
+        };
+        let output = process::run(job, std::future::pending()).await;
+        let output = output.map_err(|error| {
+            Fault::new(
+                FaultKind::Local,
+                format!("can't run git: {error}; gitcrew needs git 2.31 or later on the PATH"),
+            )
+        })?;
+        Ok(Reply {
+            end: output.end,
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: output.stderr,
+        })
+    }
+
+    /// What a local command printed, less the final newline.
+    pub(super) async fn output(self) -> Result<String, Fault> {
+        let reply = self.run(LOCAL_DEADLINE).await?;
+        if !reply.is_ok() {
+            return Err(Fault::new(
+                FaultKind::Local,
+                format!("git failed: {}", super::reply::gist(&reply.stderr)),
+            ));
+        }
+        Ok(reply.stdout.trim_end_matches('\n').to_owned())
+    }
+}

@@ -1,0 +1,77 @@
+//! Git objects, fetch and push. Knows nothing of tasks.
+//!
+//! Objects go through libgit2. The network goes through the `git` program: it has the user's
+//! credentials, and libgit2's local push doesn't compare the old value of the ref.
+
+pub(crate) mod checkout;
+mod command;
+pub(crate) mod objects;
+pub(crate) mod remote;
+pub(crate) mod reply;
+pub(crate) mod trees;
+
+/// Why the remote or the private clone couldn't be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Fault {
+    pub(crate) kind: FaultKind,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FaultKind {
+    /// An outage, throttling, or a wrong address. It may pass.
+    Unreachable,
+    /// The credentials were rejected.
+    Denied,
+    /// The host answered, and turned the push down.
+    Refused,
+    /// The branch no longer holds a commit that it was seen to hold.
+    Rewound,
+    /// The private clone is broken, and can be rebuilt.
+    Damaged,
+    /// Something on this machine, or something that we don't support.
+    Local,
+}
+
+/// The four ways in which a push can end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Push {
+    Accepted,
+    /// Someone else was first, if the tip has moved. If it hasn't, the text says what was in the way.
+    Conflict(String),
+    /// With the host's reason.
+    Refused(String),
+    /// It may have landed, or may still land.
+    Unknown(Fault),
+}
+
+impl Fault {
+    pub(crate) fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+        }
+    }
+
+    pub(crate) fn io(path: &std::path::Path, error: &std::io::Error) -> Self {
+        Self::new(FaultKind::Local, format!("{}: {error}", path.display()))
+    }
+}
+
+impl From<git2::Error> for Fault {
+    fn from(error: git2::Error) -> Self {
+        let is_full = ["No space left", "quota exceeded", "Too many open files"]
+            .iter()
+            .any(|text| error.message().contains(text));
+        let kind = if is_full {
+            FaultKind::Local
+        } else {
+            FaultKind::Damaged
+        };
+        Self::new(
+            kind,
+            format!("the private clone can't be used: {}", error.message()),
+        )
+    }
+}

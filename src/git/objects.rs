@@ -1,0 +1,175 @@
+//! A bare repository's objects and refs. One thread owns it and hands out owned data.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+
+use git2::{Oid, Repository};
+use jiff::Timestamp;
+
+use super::{Fault, FaultKind, trees};
+use crate::model::ids::Revision;
+use crate::model::tree::{BlobId, Writes};
+
+type Call = Box<dyn FnOnce(&Path, &mut Option<Repository>) + Send>;
+
+#[derive(Clone)]
+pub(crate) struct Objects(mpsc::Sender<Call>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Commit {
+    pub(crate) revision: Revision,
+    pub(crate) parents: Vec<Revision>,
+    pub(crate) author: String,
+    pub(crate) time: Timestamp,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Author {
+    pub(crate) name: String,
+    pub(crate) email: String,
+}
+
+impl Objects {
+    /// The repository is opened, or created, at the first call.
+    pub(crate) fn start(dir: PathBuf) -> Result<Self, Fault> {
+        let (calls, queue) = mpsc::channel::<Call>();
+        let path = dir.clone();
+        let serve = move || {
+            let mut repository = None;
+            queue
+                .into_iter()
+                .for_each(|call| call(&path, &mut repository));
+        };
+        std::thread::Builder::new()
+            .name("git objects".to_owned())
+            .spawn(serve)
+            .map_err(|error| Fault::io(&dir, &error))?;
+        Ok(Self(calls))
+    }
+
+    pub(crate) async fn with<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (reply, answer) = tokio::sync::oneshot::channel();
+        let _ = self.0.send(Box::new(move |dir, slot| {
+            let repository = slot.take().map_or_else(|| open(dir), Ok);
+            let _ = reply.send(repository.and_then(|repository| act(slot.insert(repository))));
+        }));
+        answer.await.unwrap_or_else(|_| {
+            Err(Fault::new(
+                FaultKind::Local,
+                "the thread that reads the private clone has stopped",
+            ))
+        })
+    }
+
+    /// libgit2 reads the shallow boundary only when it opens a repository.
+    pub(crate) fn reopen(&self) {
+        let _ = self.0.send(Box::new(|_, slot| *slot = None));
+    }
+}
+
+/// SHA-1 with file refs, whatever the user's defaults say: libgit2 reads nothing else.
+fn open(dir: &Path) -> Result<Repository, Fault> {
+    if dir.exists() {
+        return Ok(Repository::open_bare(dir)?);
+    }
+    Ok(Repository::init_opts(
+        dir,
+        git2::RepositoryInitOptions::new()
+            .bare(true)
+            .external_template(false)
+            .initial_head("main")?,
+    )?)
+}
+
+pub(crate) fn oid(revision: &Revision) -> Result<Oid, Fault> {
+    Ok(revision.0.parse()?)
+}
+
+pub(crate) fn revision(oid: Oid) -> Revision {
+    Revision(oid.to_string())
+}
+
+pub(crate) fn resolve(repository: &Repository, name: &str) -> Result<Option<Revision>, Fault> {
+    match repository.refname_to_id(name) {
+        Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
+        found => Ok(Some(revision(found?))),
+    }
+}
+
+pub(crate) fn set_ref(repository: &Repository, name: &str, to: &Revision) -> Result<(), Fault> {
+    Ok(repository.reference(name, oid(to)?, true, "").map(drop)?)
+}
+
+pub(crate) fn has_commit(repository: &Repository, revision: &Revision) -> bool {
+    oid(revision).is_ok_and(|oid| repository.find_commit(oid).is_ok())
+}
+
+/// A blob's content, or `None` if it is over `max_bytes`.
+pub(crate) fn read_blob(
+    repository: &Repository,
+    blob: BlobId,
+    max_bytes: u64,
+) -> Result<Option<Arc<[u8]>>, Fault> {
+    let (odb, oid) = (repository.odb()?, Oid::from_bytes(&blob.0)?);
+    if odb.read_header(oid)?.0 as u64 > max_bytes {
+        return Ok(None);
+    }
+    Ok(Some(odb.read(oid)?.data().into()))
+}
+
+pub(crate) fn read_commit(repository: &Repository, oid: Oid) -> Result<Commit, Fault> {
+    let commit = repository.find_commit(oid)?;
+    Ok(Commit {
+        revision: revision(oid),
+        parents: commit.parent_ids().map(revision).collect(),
+        author: String::from_utf8_lossy(commit.author().name_bytes()).into_owned(),
+        time: Timestamp::from_second(commit.time().seconds()).unwrap_or_default(),
+        message: String::from_utf8_lossy(commit.message_bytes()).into_owned(),
+    })
+}
+
+/// The commits that `to` has and `from` lacks, or `None` if `to` doesn't descend from `from`.
+pub(crate) fn commits_between(
+    repository: &Repository,
+    from: &Revision,
+    to: &Revision,
+) -> Result<Option<Vec<Commit>>, Fault> {
+    let mut walk = repository.revwalk()?;
+    walk.push(oid(to)?)?;
+    walk.hide(oid(from)?)?;
+    let commits = walk
+        .map(|oid| read_commit(repository, oid?))
+        .collect::<Result<Vec<_>, _>>()?;
+    let descends = from == to || commits.iter().any(|commit| commit.parents.contains(from));
+    Ok(descends.then_some(commits))
+}
+
+pub(crate) fn write_commit(
+    repository: &Repository,
+    parent: Option<&Revision>,
+    writes: &Writes,
+    message: &str,
+    author: &Author,
+    time: Timestamp,
+) -> Result<Revision, Fault> {
+    let parent = parent
+        .map(|parent| Ok::<_, Fault>(repository.find_commit(oid(parent)?)?))
+        .transpose()?;
+    let base = parent.as_ref().map(git2::Commit::tree).transpose()?;
+    let tree = repository.find_tree(trees::write(repository, base.as_ref(), writes)?)?;
+    let time = git2::Time::new(time.as_second(), 0);
+    let signature = git2::Signature::new(&author.name, &author.email, &time)
+        .or_else(|_| git2::Signature::new("gitcrew", "gitcrew@localhost", &time))?;
+    Ok(revision(repository.commit(
+        None,
+        &signature,
+        &signature,
+        message,
+        &tree,
+        &parent.iter().collect::<Vec<_>>(),
+    )?))
+}

@@ -1,0 +1,153 @@
+//! What happened in past commits. The only reader that deepens the private clone.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::git::objects::{self, Commit};
+use crate::git::{Fault, trees};
+use crate::model::commit::{self, Transition};
+use crate::model::ids::Revision;
+use crate::model::task::Task;
+use crate::model::tree::Entry;
+use crate::model::{limits, path};
+use crate::store::git::GitStore;
+
+/// Git's depth for "everything".
+const WHOLE: u32 = i32::MAX as u32;
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Event {
+    pub(crate) commit: Revision,
+    pub(crate) time: Timestamp,
+    #[serde(flatten)]
+    pub(crate) transition: Transition,
+    /// Whether a person or another tool made the commit. Its transitions are read from its files.
+    pub(crate) by_hand: bool,
+}
+
+/// The last `limit` events up to `tip`, newest first: all of them, or those of one id or file.
+pub(crate) async fn log(
+    store: &GitStore,
+    tip: &Revision,
+    task: Option<&str>,
+    limit: usize,
+) -> Result<Vec<Event>, Fault> {
+    let mut depth = if task.is_some() {
+        WHOLE
+    } else {
+        u32::try_from(limit)
+            .unwrap_or(WHOLE)
+            .saturating_add(64)
+            .min(WHOLE)
+    };
+    loop {
+        let (tip, task, is_cut) = (tip.clone(), task.map(str::to_owned), store.is_shallow());
+        let events = store
+            .objects
+            .with(move |repository| read(repository, &tip, task.as_deref(), limit, is_cut))
+            .await?;
+        if events.len() == limit || !is_cut || depth == 0 {
+            return Ok(events);
+        }
+        store.deepen(depth).await?;
+        // A remote that is itself shallow has no more to give.
+        depth = if depth == WHOLE {
+            0
+        } else {
+            depth.saturating_mul(8).min(WHOLE)
+        };
+    }
+}
+
+fn read(
+    repository: &git2::Repository,
+    tip: &Revision,
+    task: Option<&str>,
+    limit: usize,
+    is_cut: bool,
+) -> Result<Vec<Event>, Fault> {
+    let mut walk = repository.revwalk()?;
+    // By ancestry, never by date: the writers' clocks may be hours apart.
+    walk.set_sorting(git2::Sort::TOPOLOGICAL)?;
+    walk.push(objects::oid(tip)?)?;
+    let mut events = Vec::new();
+    for oid in walk {
+        let commit = objects::read_commit(repository, oid?)?;
+        let listed = commit::transitions(&commit.message);
+        let by_hand = listed.is_none();
+        let transitions = match listed {
+            Some(transitions) => transitions,
+            None if commit.parents.len() > 1 || (is_cut && commit.parents.is_empty()) => continue,
+            None => hand_made(repository, &commit)?,
+        };
+        let is_wanted = |transition: &Transition| match task {
+            Some(name) => {
+                transition.task.as_deref() == Some(name) || transition.file.as_deref() == Some(name)
+            }
+            None => transition.action != "renewed",
+        };
+        let event = |transition| Event {
+            commit: commit.revision.clone(),
+            time: commit.time,
+            transition,
+            by_hand,
+        };
+        events.extend(
+            transitions
+                .into_iter()
+                .rev()
+                .filter(is_wanted)
+                .map(event)
+                .take(limit - events.len()),
+        );
+        if events.len() == limit {
+            break;
+        }
+    }
+    Ok(events)
+}
+
+fn hand_made(repository: &git2::Repository, commit: &Commit) -> Result<Vec<Transition>, Fault> {
+    let subject = commit.message.lines().next().map(str::to_owned);
+    let base = Transition {
+        action: "committed".to_owned(),
+        by: Some(commit.author.clone()),
+        note: subject,
+        ..Transition::default()
+    };
+    let mut transitions = Vec::new();
+    for difference in trees::diff(repository, commit.parents.first(), &commit.revision)? {
+        if !path::is_task_file(&difference.path) {
+            continue;
+        }
+        let parse = |entry| match entry {
+            Some(Entry::File(blob)) => Ok::<_, Fault>(
+                objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
+                    .and_then(|bytes| Task::parse(&difference.path, &bytes).ok()),
+            ),
+            _ => Ok(None),
+        };
+        let (before, after) = (parse(difference.before)?, parse(difference.after)?);
+        let action = match (&before, &after) {
+            _ if difference.before.is_none() => "added".to_owned(),
+            _ if difference.after.is_none() => "deleted".to_owned(),
+            (Some(before), Some(after)) if before.state != after.state => {
+                format!("set_{}", after.state)
+            }
+            _ => "edited".to_owned(),
+        };
+        let id = after
+            .or(before)
+            .map_or_else(|| path::stem(&difference.path).to_owned(), |task| task.id);
+        transitions.push(Transition {
+            action,
+            task: Some(id),
+            file: Some(difference.path),
+            ..base.clone()
+        });
+    }
+    if transitions.is_empty() {
+        transitions.push(base);
+    }
+    Ok(transitions)
+}

@@ -1,0 +1,38 @@
+//! gitcrew turns any git repository into a work queue for AI agents.
+//!
+//! Tasks are JSON files on a branch. Workers on any number of machines claim them by racing to
+//! push, run them, and push the results. Open a [`Queue`], [add](Queue::add) tasks, and run a
+//! [`Worker`] with your own [`Executor`]:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/own_executor.rs")]
+//! ```
+
+mod attempt;
+mod cli;
+mod clock;
+mod config;
+mod executor;
+mod git;
+mod history;
+mod llm;
+mod model;
+mod process;
+mod queue;
+mod rules;
+mod scenario;
+mod store;
+mod worker;
+
+pub use attempt::Attempt;
+pub use executor::{Executor, Failure};
+pub use model::record::State;
+pub use model::task::Task;
+pub use queue::{Error, ErrorKind, Location, Queue};
+pub use worker::{StopHandle, Worker};
+
+/// The `gitcrew` binary's entry point. It is not part of the library's API.
+#[doc(hidden)]
+pub fn __main() -> std::process::ExitCode {
+    cli::main()
+}

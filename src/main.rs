@@ -1,0 +1,5 @@
+//! The `gitcrew` command.
+
+fn main() -> std::process::ExitCode {
+    gitcrew::__main()
+}

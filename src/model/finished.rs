@@ -1,0 +1,115 @@
+//! What an attempt produced: the record that waits in the outbox until it is pushed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::document::Document;
+use super::ids::Token;
+use super::path::QueuePath;
+use super::record::Usage;
+use super::tree::BlobId;
+
+/// The end of one attempt. This is a stored format: fields may be added, with defaults.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Finished {
+    pub(crate) token: Token,
+    /// The task's file.
+    pub(crate) file: String,
+    pub(crate) id: String,
+    pub(crate) agent: String,
+    /// What the task asked for when the attempt began.
+    pub(crate) spec: String,
+    #[serde(default)]
+    pub(crate) usage: Usage,
+    #[serde(flatten)]
+    pub(crate) verdict: Verdict,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    Completed(Product),
+    Failed {
+        error: String,
+        /// Whether another attempt could go better.
+        retry: bool,
+    },
+    TimedOut {
+        error: String,
+    },
+    /// Given back with no attempt spent.
+    Released {
+        reason: String,
+        /// Whether it was cut short with nobody asking, which a task with no retries doesn't survive.
+        #[serde(default)]
+        interrupted: bool,
+    },
+}
+
+/// Everything that lands with a completion.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Product {
+    pub(crate) result: String,
+    /// Whether `result` is JSON that fits the task's schema, not text.
+    #[serde(default)]
+    pub(crate) is_json: bool,
+    #[serde(default)]
+    pub(crate) outputs: BTreeMap<QueuePath, Output>,
+    /// Follow-up tasks, each as the text of its file.
+    #[serde(default)]
+    pub(crate) follow_ups: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Output {
+    /// Stored beside the record, as a file.
+    #[serde(skip)]
+    pub(crate) bytes: Arc<[u8]>,
+    /// What stood at the path when the attempt began. Anything else there is someone else's work.
+    pub(crate) replaces: Option<BlobId>,
+}
+
+impl Product {
+    pub(crate) fn result_json(&self) -> Box<RawValue> {
+        let json = self
+            .is_json
+            .then(|| RawValue::from_string(self.result.clone()).ok())
+            .flatten();
+        json.unwrap_or_else(|| super::document::raw(&self.result))
+    }
+
+    pub(crate) fn follow_up_documents(&self) -> Result<Vec<Document>, serde_json::Error> {
+        self.follow_ups
+            .iter()
+            .map(|text| serde_json::from_str(text))
+            .collect()
+    }
+}
+
+impl Finished {
+    /// The same attempt, as a failure that trying again would only repeat.
+    pub(crate) fn failed_for_good(&self, error: String) -> Self {
+        Self {
+            token: self.token.clone(),
+            file: self.file.clone(),
+            id: self.id.clone(),
+            agent: self.agent.clone(),
+            spec: self.spec.clone(),
+            usage: self.usage,
+            verdict: Verdict::Failed {
+                error,
+                retry: false,
+            },
+        }
+    }
+
+    pub(crate) fn product(&self) -> Option<&Product> {
+        match &self.verdict {
+            Verdict::Completed(product) => Some(product),
+            _ => None,
+        }
+    }
+}

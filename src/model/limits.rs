@@ -1,0 +1,31 @@
+//! The stated limits on input, in one place.
+
+const MIB: u64 = 1 << 20;
+
+/// What an author may put in a task file.
+pub(crate) const TASK_BYTES: u64 = 4 * MIB;
+/// The largest JSON file that is read at all. It leaves room for what workers add to a task, so
+/// that no write of ours makes a file unreadable.
+pub(crate) const DOCUMENT_BYTES: u64 = 2 * TASK_BYTES;
+pub(crate) const NESTING: usize = 128;
+/// One output file, attachment or result.
+pub(crate) const FILE_BYTES: u64 = 50 * MIB;
+/// All output files of one attempt, which are held in memory until they are pushed.
+pub(crate) const ALL_OUTPUTS_BYTES: u64 = 512 * MIB;
+pub(crate) const OUTPUTS: usize = 1_000;
+/// A file of many tasks, for `add --file` or a game.
+pub(crate) const BATCH_BYTES: u64 = 256 * MIB;
+/// A longer result goes to a file of its own.
+pub(crate) const INLINE_RESULT_BYTES: usize = 64 * 1024;
+/// How much of such a result stays in the task.
+pub(crate) const RESULT_PREVIEW_BYTES: usize = 4 * 1024;
+pub(crate) const ERROR_BYTES: usize = 2_000;
+pub(crate) const RETRIES: u32 = 1_000;
+pub(crate) const ID_BYTES: usize = 200;
+/// Past this many entries in `tasks/`, new tasks go into subfolders.
+pub(crate) const FOLDER_ENTRIES: usize = 1_000;
+
+/// Names a limit in a refusal.
+pub(crate) fn too_large(what: &str, limit_bytes: u64) -> String {
+    format!("{what} is over the limit of {} MiB", limit_bytes / MIB)
+}

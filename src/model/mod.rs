@@ -1,0 +1,23 @@
+//! Plain data, and how it is read from and written to the queue's files.
+
+pub(crate) mod batch;
+pub(crate) mod commit;
+pub(crate) mod document;
+pub(crate) mod fields;
+pub(crate) mod finished;
+pub(crate) mod ids;
+pub(crate) mod limits;
+pub(crate) mod path;
+pub(crate) mod record;
+pub(crate) mod registry;
+pub(crate) mod schema;
+pub(crate) mod secrets;
+pub(crate) mod settings;
+mod spec;
+mod spelling;
+pub(crate) mod task;
+pub(crate) mod text;
+pub(crate) mod tree;
+
+#[cfg(test)]
+mod tests;

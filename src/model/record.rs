@@ -1,0 +1,216 @@
+//! What workers record in a task: its state, the claim, attempts and usage.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::document::Document;
+use super::fields;
+use super::ids::{Instance, Token};
+
+/// Where a task is in its life. "Ready" and "blocked" are derived from `Pending`, never stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// Not started, or to be tried again.
+    Pending,
+    /// Held by a worker or a person.
+    Assigned,
+    /// Waiting for a person.
+    Waiting,
+    /// Waiting for subtasks or a time.
+    Suspended,
+    /// Finished with a result.
+    Completed,
+    /// Out of attempts.
+    Failed,
+    /// Stopped by a person.
+    Cancelled,
+}
+
+impl State {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Pending,
+        Self::Assigned,
+        Self::Waiting,
+        Self::Suspended,
+        Self::Completed,
+        Self::Failed,
+        Self::Cancelled,
+    ];
+
+    /// Whether the task has ended, however it ended.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Assigned => "assigned",
+            Self::Waiting => "waiting",
+            Self::Suspended => "suspended",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub(crate) fn parse(word: &str) -> Result<Self, String> {
+        match word.trim().to_lowercase().as_str() {
+            "running" => Ok(Self::Assigned),
+            "done" => Ok(Self::Completed),
+            "waiting_human" => Ok(Self::Waiting),
+            "canceled" => Ok(Self::Cancelled),
+            word => Self::ALL
+                .into_iter()
+                .find(|state| state.as_str() == word)
+                .ok_or_else(|| {
+                    format!("expected one of {}", Self::ALL.map(Self::as_str).join(", "))
+                }),
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// Who owns an assigned task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub(crate) token: Token,
+    pub(crate) instance: Instance,
+    /// Absent from a claim that never expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) lease_seconds: Option<serde_json::Number>,
+    /// A tool that assigns a task to itself leaves an old claim in the file. This tells them apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) started_at: Option<String>,
+}
+
+impl Claim {
+    pub(crate) fn lease(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.lease_seconds.as_ref()?.as_f64()?).ok()
+    }
+}
+
+/// How an attempt ended. One that was given back unspent leaves no record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ending {
+    Completed,
+    Failed,
+    TimedOut,
+    /// Its worker stayed silent for a whole lease.
+    Expired,
+    /// Its worker died, and a restart on the same machine saw that.
+    Interrupted,
+    /// Written by a later version or by hand.
+    #[serde(other)]
+    Other,
+}
+
+impl Ending {
+    pub(crate) fn is_spent(self) -> bool {
+        !matches!(self, Self::Completed | Self::Other)
+    }
+
+    /// Whether the attempt may in fact have finished, so that its result can still come in.
+    pub(crate) fn is_takeover(self) -> bool {
+        matches!(self, Self::Expired | Self::Interrupted)
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed out",
+            Self::Expired => "expired",
+            Self::Interrupted => "interrupted",
+            Self::Other => "ended",
+        })
+    }
+}
+
+/// One entry of a task's `attempts`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AttemptRecord {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent: Option<String>,
+    pub(crate) outcome: Ending,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) retry_after: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) token: Option<Token>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) started_at: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ended_at: Option<String>,
+}
+
+impl AttemptRecord {
+    pub(crate) fn retry_time(&self) -> Option<Timestamp> {
+        time(self.retry_after.as_deref())
+    }
+
+    pub(crate) fn period(&self) -> Option<(Timestamp, Timestamp)> {
+        time(self.started_at.as_deref()).zip(time(self.ended_at.as_deref()))
+    }
+}
+
+pub(crate) fn time(text: Option<&str>) -> Option<Timestamp> {
+    Timestamp::from_str(text?).ok()
+}
+
+/// What model calls used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Usage {
+    pub(crate) input_tokens: u64,
+    pub(crate) output_tokens: u64,
+    /// Calls whose provider gave no figures: unknown usage is not zero.
+    pub(crate) unmetered_calls: u64,
+}
+
+impl Usage {
+    pub(crate) fn add(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.unmetered_calls = self.unmetered_calls.saturating_add(more.unmetered_calls);
+    }
+
+    /// Adds these figures to a task's `usage`, keeping whatever else stands there.
+    pub(crate) fn add_to(self, task: &mut Document) {
+        if self == Self::default() {
+            return;
+        }
+        let old = task.get("usage").map(RawValue::get);
+        let mut usage: Document = old
+            .and_then(|old| serde_json::from_str(old).ok())
+            .unwrap_or_default();
+        for (key, more) in [
+            ("input_tokens", self.input_tokens),
+            ("output_tokens", self.output_tokens),
+            ("unmetered_calls", self.unmetered_calls),
+        ] {
+            if more > 0 {
+                let before = usage.get(key).and_then(fields::number).unwrap_or(0.0) as u64;
+                usage.set(key, &before.saturating_add(more));
+            }
+        }
+        task.set("usage", &usage);
+    }
+}

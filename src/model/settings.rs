@@ -1,0 +1,116 @@
+//! `gitcrew.json`: the queue's format version and defaults.
+
+use std::time::Duration;
+
+use super::document::{Document, Flaw, Source};
+use super::fields;
+
+/// The newest format that this version reads, and the one that it writes.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) max_retries: u32,
+    pub(crate) timeout: Duration,
+    /// When to take back a task that is `assigned` with no claim. Never, unless set.
+    pub(crate) release_unclaimed_after: Option<Duration>,
+    /// Why no task may start. A setting that we can't read could be a budget.
+    pub(crate) hold: Option<Flaw>,
+    /// The queue's format version, if it is newer than ours.
+    pub(crate) too_new: Option<u32>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_retries: 3,
+            timeout: Duration::from_secs(1800),
+            release_unclaimed_after: None,
+            hold: None,
+            too_new: None,
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn parse(bytes: &[u8]) -> Self {
+        let mut settings = Self::default();
+        settings.hold = settings.read(bytes).err();
+        settings
+    }
+
+    pub(crate) fn unreadable(flaw: Flaw) -> Self {
+        Self {
+            hold: Some(flaw),
+            ..Self::default()
+        }
+    }
+
+    /// The file that `init` writes.
+    pub(crate) fn initial_bytes() -> Vec<u8> {
+        let mut document = Document::default();
+        document.set("format_version", &FORMAT_VERSION);
+        document.to_bytes()
+    }
+
+    fn read(&mut self, bytes: &[u8]) -> Result<(), Flaw> {
+        let source = Source::from_bytes(bytes)?;
+        let document = source.object()?;
+        if let Some(raw) = document.get("format_version") {
+            let version = fields::number(raw).filter(|n| n.fract() == 0.0 && *n >= 1.0);
+            let version = version.ok_or_else(|| {
+                source.flaw(
+                    "format_version",
+                    "`format_version`: expected a whole number",
+                )
+            })? as u32;
+            if version > FORMAT_VERSION {
+                self.too_new = Some(version);
+                return Err(source.flaw("format_version", too_new(version)));
+            }
+        }
+        for (key, raw) in settings_in(&document) {
+            let bad = |name: &str, why: String| source.flaw(key, format!("`{name}`: {why}"));
+            match key {
+                "format_version" => {}
+                "release_unclaimed_after_seconds" => {
+                    self.release_unclaimed_after =
+                        Some(fields::seconds(raw).map_err(|why| bad(key, why))?)
+                }
+                "defaults" => {
+                    let defaults: Document = serde_json::from_str(raw.get())
+                        .map_err(|_| bad(key, "expected an object".to_owned()))?;
+                    for (name, raw) in settings_in(&defaults) {
+                        match name {
+                            "max_retries" => {
+                                self.max_retries =
+                                    fields::retries(raw).map_err(|why| bad(name, why))?
+                            }
+                            "timeout_seconds" => {
+                                self.timeout = fields::seconds(raw).map_err(|why| bad(name, why))?
+                            }
+                            _ => return Err(bad(name, UNKNOWN.to_owned())),
+                        }
+                    }
+                }
+                _ => return Err(bad(key, UNKNOWN.to_owned())),
+            }
+        }
+        Ok(())
+    }
+}
+
+const UNKNOWN: &str = "this version of gitcrew doesn't enforce that setting; remove it or upgrade";
+
+pub(crate) fn too_new(version: u32) -> String {
+    format!(
+        "the queue has format version {version}, and this gitcrew reads up to {FORMAT_VERSION}; upgrade gitcrew"
+    )
+}
+
+/// The entries that ask for something. Keys that start with `_`, `$` or `x-` are the owner's notes.
+fn settings_in(document: &Document) -> impl Iterator<Item = (&str, &serde_json::value::RawValue)> {
+    document.entries().filter(|(key, raw)| {
+        !(key.starts_with(['_', '$']) || key.starts_with("x-") || fields::is_off(raw))
+    })
+}

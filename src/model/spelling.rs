@@ -1,0 +1,140 @@
+//! Recognises unknown keys of a task that are probably slips for known ones.
+
+/// Fields that hold a task back: running it with one misspelled would run it too early.
+const RESTRAINING: &[&str] = &[
+    "depends_on",
+    "approval",
+    "not_before",
+    "check",
+    "budget",
+    "code",
+    "agent",
+    "state",
+    "status",
+];
+
+const OTHERS: &[&str] = &[
+    "id",
+    "title",
+    "input",
+    "inputs",
+    "group",
+    "type",
+    "outputs",
+    "priority",
+    "max_retries",
+    "timeout_seconds",
+    "schema",
+    "discipline",
+    "parent",
+    "context",
+    "assigned_to",
+    "claim",
+    "result",
+    "result_file",
+    "attempts",
+    "usage",
+    "spec",
+    "resume",
+    "retry_note",
+    "created_at",
+    "updated_at",
+    "prompt",
+    "description",
+    "parent_id",
+];
+
+/// What other tools call our fields, without case or separators.
+const SYNONYMS: &[(&str, &[&str])] = &[
+    (
+        "depends_on",
+        &[
+            "dependencies",
+            "dependency",
+            "depends",
+            "deps",
+            "after",
+            "needs",
+            "requires",
+            "blockedby",
+            "prerequisites",
+        ],
+    ),
+    (
+        "approval",
+        &[
+            "approve",
+            "needsapproval",
+            "requiresapproval",
+            "requireapproval",
+            "approvalrequired",
+        ],
+    ),
+    (
+        "not_before",
+        &["runat", "runafter", "startat", "startafter", "scheduledat"],
+    ),
+    (
+        "max_retries",
+        &["retries", "retry", "maxretry", "maxattempts"],
+    ),
+    (
+        "timeout_seconds",
+        &["timeout", "timeoutsecs", "timeoutsec", "timeouts"],
+    ),
+];
+
+pub(super) struct Slip {
+    pub(super) meant: &'static str,
+    pub(super) restrains: bool,
+}
+
+pub(super) fn slip(key: &str) -> Option<Slip> {
+    let known = || RESTRAINING.iter().chain(OTHERS).copied();
+    if key.len() > 40 || known().any(|field| field == key) {
+        return None;
+    }
+    let key = bare(key);
+    let meant = known()
+        .find(|field| bare(field) == key)
+        .or_else(|| {
+            let is_synonym =
+                |word: &&str| *word == key || (word.len() > 9 && resembles(&key, word));
+            SYNONYMS
+                .iter()
+                .find(|(_, words)| words.iter().any(is_synonym))
+                .map(|(field, _)| *field)
+        })
+        .or_else(|| {
+            known()
+                .filter(|field| *field != "status")
+                .find(|field| resembles(&key, &bare(field)))
+        })?;
+    Some(Slip {
+        meant,
+        restrains: RESTRAINING.contains(&meant),
+    })
+}
+
+fn bare(key: &str) -> String {
+    key.chars()
+        .filter(|c| !matches!(c, '_' | '-') && !c.is_whitespace())
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+fn resembles(key: &str, field: &str) -> bool {
+    match field.len() {
+        0..=2 => false,
+        // One changed letter makes another real word of a short name (`stage`, `mode`), so only
+        // letters that were swapped, dropped or doubled count, and a plural.
+        3..=5 => {
+            let same_letters = key.chars().all(|c| field.contains(c))
+                && (key.len() != field.len() || field.chars().all(|c| key.contains(c)));
+            (same_letters && strsim::osa_distance(key, field) == 1)
+                || key.strip_suffix('s') == Some(field)
+        }
+        6..=8 => strsim::osa_distance(key, field) <= 1,
+        _ => strsim::osa_distance(key, field) <= 2,
+    }
+}

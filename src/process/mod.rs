@@ -1,0 +1,171 @@
+//! The only code that spawns. Every child has a deadline and bounded output, and dies with us.
+
+mod family;
+
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+
+use family::Family;
+
+/// How much of the end of stderr is kept.
+const STDERR_BYTES: usize = 64 * 1024;
+/// How long a child has to clean up after SIGTERM. Git removes its lock files in that time.
+const TERM_GRACE: Duration = Duration::from_secs(1);
+/// How long to wait for a pipe that something the child left behind still holds.
+const PIPE_GRACE: Duration = Duration::from_millis(500);
+
+pub(crate) struct Job {
+    pub(crate) command: Command,
+    pub(crate) stdin: Option<Vec<u8>>,
+    pub(crate) deadline: Duration,
+    pub(crate) max_stdout_bytes: usize,
+    /// Whether what the child leaves running is ended with it. Git's helpers, such as a shared ssh
+    /// connection or the remote's garbage collection, are meant to stay.
+    pub(crate) leave_nothing: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Output {
+    pub(crate) end: End,
+    pub(crate) stdout: Vec<u8>,
+    pub(crate) stderr: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    Cancelled,
+    /// It wrote more to stdout than it may.
+    Overflowed,
+}
+
+/// Runs `job` to its end, or until `cancel` resolves. Dropping the future ends the child too.
+pub(crate) async fn run(mut job: Job, cancel: impl Future<Output = ()>) -> io::Result<Output> {
+    let stdin = if job.stdin.is_some() {
+        Stdio::piped()
+    } else {
+        Stdio::null()
+    };
+    job.command
+        .stdin(stdin)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let (mut child, mut family) = Family::spawn(job.command, job.leave_nothing)?;
+    let (input, out_pipe, err_pipe) = (
+        child.stdin.take().zip(job.stdin),
+        child.stdout.take(),
+        child.stderr.take(),
+    );
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+
+    let end = {
+        let feed = async {
+            if let Some((mut pipe, bytes)) = input {
+                // A command needn't read its input.
+                let _ = pipe.write_all(&bytes).await;
+            }
+            std::future::pending::<()>().await;
+        };
+        let drain = async {
+            tokio::try_join!(
+                read_all(out_pipe, &mut stdout, job.max_stdout_bytes),
+                read_tail(err_pipe, &mut stderr)
+            )
+            .is_ok()
+        };
+        tokio::pin!(feed, drain, cancel);
+        let deadline = tokio::time::sleep(job.deadline);
+        tokio::pin!(deadline);
+        let mut drained = None;
+        let end = loop {
+            tokio::select! {
+                biased;
+                fits = &mut drain, if drained.is_none() => {
+                    drained = Some(fits);
+                    if !fits {
+                        break End::Overflowed;
+                    }
+                }
+                status = child.wait() => {
+                    let status = status?;
+                    break status.code().map_or_else(|| End::Signalled(status.signal().unwrap_or(0)), End::Exited);
+                }
+                () = &mut feed => {}
+                () = &mut cancel => break End::Cancelled,
+                () = &mut deadline => break End::TimedOut,
+            }
+        };
+        if matches!(end, End::Exited(_) | End::Signalled(_)) {
+            if drained.is_none() {
+                drained = tokio::time::timeout(PIPE_GRACE, &mut drain).await.ok();
+            }
+            family.ended(drained.is_none());
+        } else {
+            family.terminate();
+            let _ = tokio::time::timeout(TERM_GRACE, child.wait()).await;
+            family.kill();
+            child.wait().await?;
+        }
+        if drained.is_none() {
+            drained = tokio::time::timeout(PIPE_GRACE, &mut drain).await.ok();
+        }
+        if drained == Some(false) {
+            End::Overflowed
+        } else {
+            end
+        }
+    };
+    Ok(Output {
+        end,
+        stdout,
+        stderr: String::from_utf8_lossy(&stderr).into_owned(),
+    })
+}
+
+/// Starts `command` in a session of its own. With no terminal, nothing in it can prompt, and
+/// Ctrl-C reaches only us, who decide what to stop.
+fn detach(command: &mut Command) {
+    // SAFETY: `setsid` is async-signal-safe and touches no memory.
+    unsafe {
+        command.pre_exec(|| {
+            if libc::setsid() == -1 {
+                Err(io::Error::last_os_error())
+            } else {
+                Ok(())
+            }
+        });
+    }
+}
+
+async fn read_all(
+    pipe: Option<impl AsyncRead + Unpin>,
+    into: &mut Vec<u8>,
+    max_bytes: usize,
+) -> Result<(), ()> {
+    let Some(mut pipe) = pipe else { return Ok(()) };
+    while pipe.read_buf(into).await.is_ok_and(|read| read > 0) {
+        if into.len() > max_bytes {
+            return Err(());
+        }
+    }
+    Ok(())
+}
+
+async fn read_tail(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) -> Result<(), ()> {
+    let Some(mut pipe) = pipe else { return Ok(()) };
+    while pipe.read_buf(into).await.is_ok_and(|read| read > 0) {
+        if into.len() > 2 * STDERR_BYTES {
+            into.drain(..into.len() - STDERR_BYTES);
+        }
+    }
+    Ok(())
+}

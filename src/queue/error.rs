@@ -1,0 +1,65 @@
+//! The library's one error type.
+
+use crate::rules::Refusal;
+use crate::store::{Fault, FaultKind};
+
+/// What happened, where, and what to do next.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`] that call for different handling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The repository or branch holds no queue.
+    NoQueue,
+    /// The request breaks one of the queue's rules. Nothing was changed.
+    Invalid,
+    /// The remote can't be reached, or turned us down.
+    Remote,
+    /// The connection was lost in mid-push: the change may or may not have landed.
+    Unconfirmed,
+    /// Something failed on this machine.
+    Local,
+}
+
+impl Error {
+    /// Which kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+        }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        let kind = match fault.kind {
+            FaultKind::Damaged | FaultKind::Local => ErrorKind::Local,
+            FaultKind::Unreachable
+            | FaultKind::Denied
+            | FaultKind::Refused
+            | FaultKind::Rewound => ErrorKind::Remote,
+        };
+        Self::new(kind, fault.message)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::invalid(refusal.0)
+    }
+}

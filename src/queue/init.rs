@@ -1,0 +1,193 @@
+//! Starts a queue. It only ever creates: a repository, a branch, a remote, files that are missing.
+
+use std::path::{Path, PathBuf};
+
+use super::open::{self, Location, OWN_BRANCH};
+use super::{Error, Queue};
+use crate::git::checkout::{self, Checkout};
+use crate::git::remote::Remote;
+use crate::model::batch::Batch;
+use crate::model::path;
+use crate::rules::{Operation, Outcome};
+
+/// Makes `location` a queue that holds `game`, however much of that is so already.
+pub(crate) async fn init(location: &Location, game: Batch) -> Result<(Queue, Outcome), Error> {
+    let local = location.remote.local_path();
+    if let Some(dir) = local.as_deref().filter(|dir| is_vacant(dir)) {
+        checkout::create_bare(dir, location.branch.as_deref().unwrap_or("main")).await?;
+    }
+    // A path can be spelled for certain only once it exists.
+    let mut location = Location {
+        remote: location.remote.clone().canonical(),
+        ..location.clone()
+    };
+    let branches = location.remote.branches().await?;
+    let existing = match open::usual_branch(&location, &branches)
+        .filter(|branch| branches.tips.contains_key(branch))
+    {
+        Some(branch) => {
+            let queue = open::connect(&location, &branch, &branches).await?;
+            (location.branch.is_some()
+                || branch == OWN_BRANCH
+                || holds_queue(queue.snapshot().paths_from("")))
+            .then_some(queue)
+        }
+        None => None,
+    };
+    let queue = match existing {
+        Some(queue) => queue,
+        None => {
+            // Only of a local repository can we learn which branch a plain clone will check out.
+            let default = match local.filter(|_| branches.tips.is_empty()) {
+                Some(dir) => checkout::head_of_bare(&dir).await,
+                None => None,
+            };
+            let branch = location
+                .branch
+                .clone()
+                .or(default)
+                .unwrap_or_else(|| OWN_BRANCH.to_owned());
+            // A new queue at an old address owes nothing to the history that was there.
+            location.accept_rewind = true;
+            open::connect(&location, &branch, &branches).await?
+        }
+    };
+    let outcome = queue
+        .submit(Operation::Init {
+            game,
+            by: queue.user().await,
+        })
+        .await?;
+    Ok((queue, outcome))
+}
+
+/// A folder on this machine from which people use a queue.
+pub(crate) struct Desk {
+    checkout: Checkout,
+    /// The remote to check the queue out from, in a checkout that has nothing in it yet.
+    fill_from: Option<&'static str>,
+    pub(crate) remote: Remote,
+    /// The branch that the queue must be on, because the checkout holds code.
+    pub(crate) branch: Option<String>,
+}
+
+impl Desk {
+    /// Gives `dir` a checkout with a remote: its own, `remote`, or a new bare one inside `.git`.
+    /// With `nested`, a checkout that merely contains `dir` is taken as it.
+    pub(crate) async fn prepare(
+        dir: &Path,
+        nested: bool,
+        remote: Option<Remote>,
+    ) -> Result<Self, Error> {
+        let around = Checkout::around(dir)
+            .await
+            .filter(|checkout| nested || dir.canonicalize().is_ok_and(|dir| dir == checkout.root));
+        let checkout = match around {
+            Some(checkout) => checkout,
+            None => Checkout::create(dir).await?,
+        };
+        let committed = checkout.committed_paths().await;
+        let holds_code = committed
+            .as_ref()
+            .is_some_and(|paths| !holds_queue(paths.iter().map(String::as_str)));
+        if let Some(own) = checkout.remote().await? {
+            let remote = remote.unwrap_or(own);
+            // The code may be pushed later, and must find its branch free.
+            let is_empty = holds_code
+                && remote
+                    .branches()
+                    .await
+                    .is_ok_and(|branches| branches.tips.is_empty());
+            let branch = is_empty.then(|| OWN_BRANCH.to_owned());
+            return Ok(Self {
+                checkout,
+                fill_from: None,
+                remote,
+                branch,
+            });
+        }
+        let name = if holds_code { OWN_BRANCH } else { "origin" };
+        let remote = match remote {
+            Some(remote) => {
+                checkout.add_remote(name, &remote).await?;
+                remote
+            }
+            None => {
+                let hub = checkout.git_dir().await?.join("hub.git");
+                let own_branch = checkout.branch().await.filter(|_| committed.is_some());
+                let branch = if holds_code {
+                    OWN_BRANCH
+                } else {
+                    own_branch.as_deref().unwrap_or("main")
+                };
+                checkout::create_bare(&hub, branch).await?;
+                let remote = Remote::new(&hub.to_string_lossy(), dir);
+                checkout.add_remote(name, &remote).await?;
+                if committed.is_some() && !holds_code {
+                    checkout.publish(name, branch).await?;
+                }
+                remote
+            }
+        };
+        Ok(Self {
+            checkout,
+            fill_from: committed.is_none().then_some(name),
+            remote,
+            branch: None,
+        })
+    }
+
+    /// Checks the queue out, if the checkout is still empty. Returns its folder if it did.
+    pub(crate) async fn fill(&self, queue: &Queue) -> Result<Option<PathBuf>, Error> {
+        let Some((name, store)) = self.fill_from.zip(queue.git()) else {
+            return Ok(None);
+        };
+        self.checkout.follow(name, &store.branch).await?;
+        Ok(Some(self.checkout.root.clone()))
+    }
+
+    /// Brings a checkout that we filled up to date, and returns its `git log --oneline`.
+    pub(crate) async fn catch_up(&self) -> Result<String, Error> {
+        self.checkout.pull().await?;
+        Ok(self.checkout.one_line_log().await?)
+    }
+}
+
+pub(crate) fn is_vacant(dir: &Path) -> bool {
+    !dir.exists()
+        || dir
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_none())
+}
+
+/// Stricter than the rule for opening a queue: plenty of code has a `tasks/` folder of its own,
+/// and `init` must not commit to that branch.
+fn holds_queue<'a>(paths: impl Iterator<Item = &'a str>) -> bool {
+    let (mut placeholder, mut foreign) = (false, false);
+    for file in paths {
+        if file == path::REGISTRY
+            || file == path::SETTINGS
+            || (file.starts_with("tasks/") && path::is_task_file(file))
+        {
+            return true;
+        }
+        placeholder |= file.starts_with("tasks/.");
+        foreign |= file.starts_with("tasks/") && !file.starts_with("tasks/.");
+    }
+    placeholder && !foreign
+}
+
+/// Refuses a game that no queue would take, before anything is created for it.
+pub(crate) fn rehearse(game: &Batch) -> Result<(), Error> {
+    let operation = Operation::Init {
+        game: game.clone(),
+        by: String::new(),
+    };
+    crate::rules::decide(
+        &Default::default(),
+        &operation,
+        jiff::Timestamp::UNIX_EPOCH,
+        &mut crate::model::ids::Random::seeded(0),
+    )?;
+    Ok(())
+}

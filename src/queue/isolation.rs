@@ -1,0 +1,80 @@
+//! Finds the operation at fault when the host refuses a commit, so that the others can land.
+//!
+//! A refused batch is halved until one operation is left. That one is blamed only if the host
+//! keeps refusing it while accepting empty commits in between: a host that refuses everything, or
+//! that is flaky, must not cost a paid result.
+
+use super::proposal::Key;
+
+/// How many empty commits must land between refusals of one operation before it is blamed.
+const PROBES: u32 = 2;
+
+#[derive(Debug, Default)]
+pub(super) struct Isolation {
+    limit: Option<usize>,
+    /// The operation refused alone, and how many probes have landed since it first was.
+    suspect: Option<(Key, u32)>,
+    probing: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Finding {
+    /// Try again, with fewer operations or with a probe.
+    NotYet,
+    /// The one operation in the commit is at fault.
+    Culprit,
+    /// The host refuses even an empty commit.
+    Everything,
+}
+
+impl Isolation {
+    /// The most operations that the next commit may hold.
+    pub(super) fn limit(&self) -> Option<usize> {
+        self.limit
+    }
+
+    pub(super) fn wants_probe(&self) -> bool {
+        self.probing
+    }
+
+    pub(super) fn accepted(&mut self, was_partial: bool) {
+        if std::mem::take(&mut self.probing) {
+            self.suspect.iter_mut().for_each(|(_, probes)| *probes += 1);
+        } else {
+            self.suspect = None;
+            self.limit = self.limit.filter(|_| was_partial).map(|limit| limit * 2);
+        }
+    }
+
+    /// `keys` are the operations in the refused commit.
+    pub(super) fn refused(&mut self, keys: &[Key]) -> Finding {
+        self.limit = Some((keys.len() / 2).max(1));
+        self.probing = false;
+        match keys {
+            [] => {
+                self.suspect = None;
+                Finding::Everything
+            }
+            // A caller is there to read the reason, and loses nothing by being told at once.
+            [Key::Caller(_)] => self.blame(),
+            [key] => {
+                let probes = self
+                    .suspect
+                    .take()
+                    .filter(|(suspect, _)| suspect == key)
+                    .map_or(0, |(_, probes)| probes);
+                if probes >= PROBES {
+                    return self.blame();
+                }
+                (self.suspect, self.probing) = (Some((key.clone(), probes)), true);
+                Finding::NotYet
+            }
+            _ => Finding::NotYet,
+        }
+    }
+
+    fn blame(&mut self) -> Finding {
+        *self = Self::default();
+        Finding::Culprit
+    }
+}

@@ -1,0 +1,306 @@
+//! The one API that every front end uses: a writer to change the queue, and snapshots to read it.
+
+mod error;
+pub(crate) mod init;
+mod isolation;
+pub(crate) mod member;
+pub(crate) mod open;
+mod pace;
+mod proposal;
+mod writer;
+
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub use error::{Error, ErrorKind};
+use member::Member;
+pub use open::Location;
+use writer::{Command, Writer};
+
+use crate::clock::Clock;
+use crate::history::{self, Event};
+use crate::model::document::{Document, Source};
+use crate::model::ids::Random;
+use crate::model::limits;
+use crate::model::path::QueuePath;
+use crate::model::task::Task;
+use crate::model::tree::Entry;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{Operation, Outcome, steer};
+use crate::store::git::GitStore;
+use crate::store::{Store, Update};
+
+/// How often a caller that waits for a task asks the remote.
+const WAIT_POLL: Duration = Duration::from_secs(3);
+
+/// A connection to one queue. Clones share it, and its writes share commits.
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    commands: mpsc::UnboundedSender<Command>,
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+    hints: tokio::sync::Mutex<Option<watch::Receiver<()>>>,
+    store: Arc<dyn Store>,
+    git: Option<Arc<GitStore>>,
+    clock: Arc<dyn Clock>,
+    random: Mutex<Random>,
+}
+
+impl Queue {
+    /// Connects to an existing queue. Needs a tokio runtime with I/O and time enabled.
+    pub async fn open(location: Location) -> Result<Self, Error> {
+        open::open(&location).await
+    }
+
+    /// Connects to a queue, first creating whatever is missing: its branch and, for a path on this
+    /// machine, a bare repository.
+    pub async fn init(location: Location) -> Result<Self, Error> {
+        Ok(init::init(&location, Default::default()).await?.0)
+    }
+
+    /// Publishes a task: anything that serializes to the JSON object of a task file. When this
+    /// returns, the remote has it.
+    pub async fn add(&self, task: impl serde::Serialize) -> Result<Task, Error> {
+        let added = self
+            .submit(Operation::Add {
+                tasks: vec![task_document(&task)?],
+                by: self.user().await,
+            })
+            .await?;
+        added
+            .tasks
+            .into_iter()
+            .next()
+            .map(Arc::unwrap_or_clone)
+            .ok_or_else(|| Error::invalid("no task was added"))
+    }
+
+    /// Every task that can be read, as the remote has it now.
+    pub async fn tasks(&self) -> Result<Vec<Task>, Error> {
+        Ok(self
+            .refresh()
+            .await?
+            .tasks()
+            .map(|task| Task::clone(task))
+            .collect())
+    }
+
+    /// The task with this id or file, as the remote has it now.
+    pub async fn task(&self, id: &str) -> Result<Task, Error> {
+        Ok(Arc::unwrap_or_clone(steer::find(
+            &*self.refresh().await?,
+            id,
+        )?))
+    }
+
+    /// Waits until the task has completed, failed or been cancelled.
+    pub async fn wait(&self, id: &str) -> Result<Task, Error> {
+        let mut snapshot = self.refresh().await?;
+        loop {
+            let task = steer::find(&snapshot, id)?;
+            if task.state.is_finished() {
+                return Ok(Arc::unwrap_or_clone(task));
+            }
+            snapshot = self.next(&snapshot, WAIT_POLL).await?;
+        }
+    }
+
+    /// A file in the queue, such as a task's output, as the remote has it now.
+    pub async fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self
+            .read_at(&*self.refresh().await?, path)
+            .await?
+            .map(|bytes| bytes.to_vec()))
+    }
+
+    /// Starts the writer on a store whose first fetch brought `first`.
+    pub(crate) fn start(
+        store: Arc<dyn Store>,
+        git: Option<Arc<GitStore>>,
+        first: Update,
+        clock: Arc<dyn Clock>,
+        mut random: Random,
+    ) -> Self {
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let (writer, snapshots) =
+            Writer::new(store.clone(), first, clock.clone(), random.fork(), inbox);
+        tokio::spawn(writer.run());
+        Self(Arc::new(Shared {
+            commands,
+            snapshots,
+            hints: Default::default(),
+            store,
+            git,
+            clock,
+            random: Mutex::new(random),
+        }))
+    }
+
+    /// The last snapshot seen, without asking the remote.
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
+        self.0.snapshots.borrow().clone()
+    }
+
+    /// A snapshot from a fetch that began after this call, and after any push in progress ended.
+    pub(crate) async fn refresh(&self) -> Result<Arc<Snapshot>, Error> {
+        self.ask(Command::Refresh).await
+    }
+
+    /// Waits until the queue may have moved on from `seen`, for at most `poll`, and looks again.
+    /// An outage only means that nothing new was seen.
+    pub(crate) async fn next(
+        &self,
+        seen: &Snapshot,
+        poll: Duration,
+    ) -> Result<Arc<Snapshot>, Error> {
+        let hint = async {
+            // Kept between calls, so that a change in between isn't missed.
+            match &mut *self.0.hints.lock().await {
+                Some(hints) => hints.changed().await,
+                unset => {
+                    *unset = Some(self.0.store.hints());
+                    Ok(())
+                }
+            }
+        };
+        let mut snapshots = self.0.snapshots.clone();
+        tokio::select! {
+            biased;
+            Ok(_) = snapshots.wait_for(|snapshot| snapshot.revision != seen.revision) => return Ok(self.snapshot()),
+            Ok(()) = hint => {}
+            () = tokio::time::sleep(poll) => {}
+        }
+        match self.refresh().await {
+            Err(error) if error.kind() == ErrorKind::Remote => {
+                tracing::warn!("{error}");
+                Ok(self.snapshot())
+            }
+            refreshed => refreshed,
+        }
+    }
+
+    /// Resolves once the remote has accepted the operation, or it is refused on a current tip.
+    pub(crate) async fn submit(&self, operation: Operation) -> Result<Outcome, Error> {
+        self.ask(|reply| Command::Submit(Box::new(operation), reply))
+            .await
+    }
+
+    /// The writer consults `member` for every commit, until it is dropped.
+    pub(crate) fn attach(&self, member: Weak<dyn Member>) {
+        let _ = self.0.commands.send(Command::Attach(member));
+    }
+
+    /// Tells the writer that a member has something new to propose.
+    pub(crate) fn wake(&self) {
+        let _ = self.0.commands.send(Command::Wake);
+    }
+
+    /// `None` if there is no plain file at `path`.
+    pub(crate) async fn read_at(
+        &self,
+        snapshot: &Snapshot,
+        path: &str,
+    ) -> Result<Option<Arc<[u8]>>, Error> {
+        let path = QueuePath::parse(path).map_err(Error::invalid)?;
+        let Some(Entry::File(blob)) = snapshot.entry(path.as_str()) else {
+            return Ok(None);
+        };
+        let bytes = self.0.store.read(blob, limits::FILE_BYTES).await?;
+        bytes
+            .map(Some)
+            .ok_or_else(|| Error::invalid(limits::too_large(path.as_str(), limits::FILE_BYTES)))
+    }
+
+    /// A task's result, whole even if it overflowed into a file.
+    pub(crate) async fn whole_result(
+        &self,
+        snapshot: &Snapshot,
+        task: &Task,
+    ) -> Result<Option<String>, Error> {
+        let Some(file) = task.text("result_file") else {
+            return Ok(task.result());
+        };
+        Ok(self
+            .read_at(snapshot, &file)
+            .await?
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .or_else(|| task.result()))
+    }
+
+    /// The last `limit` events, newest first: all, or those of one task.
+    pub(crate) async fn log(&self, task: Option<&str>, limit: usize) -> Result<Vec<Event>, Error> {
+        match (self.git(), &self.snapshot().revision) {
+            (Some(store), Some(tip)) => Ok(history::log(store, tip, task, limit).await?),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// The name under which a person's commands are recorded.
+    pub(crate) async fn user(&self) -> String {
+        match self.git() {
+            Some(store) => store.author().await.name.clone(),
+            None => "gitcrew".to_owned(),
+        }
+    }
+
+    /// The remote's address, without credentials, and the branch.
+    pub(crate) fn whereabouts(&self) -> (String, String) {
+        self.git()
+            .map(|store| (store.remote.address(), store.branch.clone()))
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn git(&self) -> Option<&GitStore> {
+        self.0.git.as_deref()
+    }
+
+    pub(crate) fn clock(&self) -> &Arc<dyn Clock> {
+        &self.0.clock
+    }
+
+    pub(crate) fn random_id(&self) -> String {
+        self.0
+            .random
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
+            .id()
+    }
+
+    async fn ask<T>(
+        &self,
+        command: impl FnOnce(oneshot::Sender<Result<T, Error>>) -> Command,
+    ) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.0.commands.send(command(reply));
+        answer.await.unwrap_or_else(|_| {
+            Err(Error::new(
+                ErrorKind::Local,
+                "the queue's writer has stopped",
+            ))
+        })
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue")
+            .field("remote", &self.git().map(|store| store.remote.address()))
+            .finish_non_exhaustive()
+    }
+}
+
+/// A task that a program gave us, as the content of its file.
+pub(crate) fn task_document(task: &impl serde::Serialize) -> Result<Document, Error> {
+    let json = serde_json::to_vec(task)
+        .map_err(|error| Error::invalid(format!("the task isn't JSON: {error}")))?;
+    Source::from_bytes(&json)
+        .and_then(|source| source.object())
+        .map_err(|flaw| Error::invalid(format!("not a task: {}", flaw.cause)))
+}

@@ -1,0 +1,127 @@
+//! One try at a commit: every waiting operation, decided in turn against the tip.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::member::Member;
+use crate::model::commit::Transition;
+use crate::model::ids::{Random, Token};
+use crate::model::tree::Writes;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{self, Operation, Outcome, Refusal};
+
+/// Past this, the remaining operations wait for the next commit: hosts limit the size of a push.
+const COMMIT_BYTES: usize = 64 << 20;
+
+#[derive(Clone)]
+pub(super) enum Origin {
+    Caller(u64),
+    Member(Weak<dyn Member>),
+}
+
+/// Tells an operation from the others, from one try to the next.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Key {
+    Caller(u64),
+    Finish(Token),
+    Files(Vec<String>),
+}
+
+pub(super) struct Item {
+    pub(super) origin: Origin,
+    pub(super) operation: Arc<Operation>,
+    pub(super) decided: Result<Outcome, Refusal>,
+    pub(super) has_effect: bool,
+}
+
+pub(super) struct Proposal {
+    pub(super) items: Vec<Item>,
+    /// The queue as it will be if this lands.
+    pub(super) snapshot: Snapshot,
+    pub(super) writes: Writes,
+    pub(super) transitions: Vec<Transition>,
+    /// When it was decided, on the monotonic clock.
+    pub(super) built: Duration,
+    /// Whether some operations had to wait for another commit.
+    pub(super) is_partial: bool,
+}
+
+impl Item {
+    pub(super) fn key(&self) -> Key {
+        match (&self.origin, &*self.operation) {
+            (Origin::Caller(id), _) => Key::Caller(*id),
+            (_, Operation::Finish(finished)) => Key::Finish(finished.token.clone()),
+            _ => Key::Files(
+                self.decided
+                    .iter()
+                    .flat_map(|outcome| &outcome.tasks)
+                    .map(|task| task.file.clone())
+                    .collect(),
+            ),
+        }
+    }
+}
+
+impl Proposal {
+    pub(super) fn new(snapshot: &Snapshot, built: Duration) -> Self {
+        Self {
+            items: Vec::new(),
+            snapshot: snapshot.clone(),
+            writes: Writes::new(),
+            transitions: Vec::new(),
+            built,
+            is_partial: false,
+        }
+    }
+
+    /// Decides `operations` in order, until `limit` of them have had an effect.
+    pub(super) fn decide(
+        &mut self,
+        operations: Vec<(Origin, Arc<Operation>)>,
+        limit: Option<usize>,
+        now: Timestamp,
+        random: &mut Random,
+    ) {
+        let (mut effects, mut bytes) = (0, 0);
+        for (origin, operation) in operations {
+            let is_full = limit.is_some_and(|limit| effects >= limit) || bytes > COMMIT_BYTES;
+            match &*operation {
+                // Any commit renews, and a suspect commit is best kept to its one operation.
+                Operation::Renew { .. } if effects > 0 => continue,
+                Operation::Presence(_) if effects == 0 || limit.is_some() => continue,
+                _ if is_full => {
+                    self.is_partial = true;
+                    break;
+                }
+                _ => {}
+            }
+            let mut has_effect = false;
+            let decided = rules::decide(&self.snapshot, &operation, now, random).map(|decision| {
+                has_effect = !decision.transitions.is_empty();
+                bytes += decision
+                    .writes
+                    .values()
+                    .flatten()
+                    .map(|content| content.len())
+                    .sum::<usize>();
+                self.snapshot = decision.snapshot;
+                self.writes.extend(decision.writes);
+                self.transitions.extend(decision.transitions);
+                decision.outcome
+            });
+            effects += usize::from(has_effect);
+            self.items.push(Item {
+                origin,
+                operation,
+                decided,
+                has_effect,
+            });
+        }
+    }
+
+    pub(super) fn effects(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| item.has_effect)
+    }
+}

@@ -1,0 +1,582 @@
+//! The one writer: gather, decide, commit, push, and act on how the push ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::isolation::{Finding, Isolation};
+use super::member::{Member, Settled};
+use super::pace::Pace;
+use super::proposal::{Item, Key, Origin, Proposal};
+use super::{Error, ErrorKind};
+use crate::clock::Clock;
+use crate::model::commit::{self, Transition};
+use crate::model::ids::{Instance, Random, Revision};
+use crate::rules::leases::Watch;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{Operation, Outcome};
+use crate::store::{Fault, FaultKind, Push, Store, Update};
+
+/// How many failed fetches and pushes a caller sits through. Members never give up.
+const CALLER_PATIENCE: u32 = 5;
+/// A rival may hold the ref's lock for a moment. If it stays held, something is broken.
+const BLOCKED_PUSHES: u32 = 8;
+
+type Reply<T> = oneshot::Sender<Result<T, Error>>;
+
+pub(super) enum Command {
+    Submit(Box<Operation>, Reply<Outcome>),
+    Refresh(Reply<Arc<Snapshot>>),
+    Attach(Weak<dyn Member>),
+    Wake,
+}
+
+struct Caller {
+    operation: Arc<Operation>,
+    reply: Reply<Outcome>,
+    failures: u32,
+}
+
+/// A proposal that has been made into a commit.
+struct Built {
+    revision: Revision,
+    proposal: Proposal,
+    /// Whether a push of it ended unknown, so that it may land at any time until the tip moves.
+    in_doubt: bool,
+}
+
+enum Next {
+    Again,
+    Rest(Duration),
+    Idle,
+}
+
+pub(super) struct Writer {
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    random: Random,
+    /// Named in commits while no member is attached.
+    instance: Instance,
+    commands: mpsc::UnboundedReceiver<Command>,
+    callers: BTreeMap<u64, Caller>,
+    callers_seen: u64,
+    refreshes: Vec<Reply<Arc<Snapshot>>>,
+    members: Vec<Weak<dyn Member>>,
+    hints: Option<watch::Receiver<()>>,
+    snapshot: Arc<Snapshot>,
+    published: watch::Sender<Arc<Snapshot>>,
+    must_fetch: bool,
+    next_poll: Duration,
+    /// Commits on the current tip whose push didn't say "accepted". At most one can ever land.
+    unconfirmed: Vec<Built>,
+    /// Whether the last of those is to be pushed again before anything new is decided.
+    push_again: bool,
+    /// What stood in the way of the last push, while the tip hasn't been seen to move.
+    blocked: Option<(String, u32)>,
+    /// Operations that came to nothing before the last fetch, so that the verdict can be trusted.
+    rechecked: BTreeSet<Key>,
+    trouble: Option<Fault>,
+    watch: Watch,
+    pace: Pace,
+    isolation: Isolation,
+}
+
+impl Writer {
+    pub(super) fn new(
+        store: Arc<dyn Store>,
+        first: Update,
+        clock: Arc<dyn Clock>,
+        mut random: Random,
+        commands: mpsc::UnboundedReceiver<Command>,
+    ) -> (Self, watch::Receiver<Arc<Snapshot>>) {
+        let snapshot = Arc::new(updated(&Snapshot::default(), &first));
+        let (published, snapshots) = watch::channel(snapshot.clone());
+        let writer = Self {
+            instance: Instance(random.id()),
+            pace: Pace::new(random.fork()),
+            store,
+            clock,
+            random,
+            commands,
+            callers: BTreeMap::new(),
+            callers_seen: 0,
+            refreshes: Vec::new(),
+            members: Vec::new(),
+            hints: None,
+            snapshot,
+            published,
+            must_fetch: false,
+            next_poll: Duration::ZERO,
+            unconfirmed: Vec::new(),
+            push_again: false,
+            blocked: None,
+            rechecked: BTreeSet::new(),
+            trouble: None,
+            watch: Watch::default(),
+            isolation: Isolation::default(),
+        };
+        (writer, snapshots)
+    }
+
+    /// Runs until the last handle to the queue is dropped.
+    pub(super) async fn run(mut self) {
+        while !self.commands.is_closed() {
+            match self.step().await {
+                Next::Again | Next::Rest(Duration::ZERO) => tokio::task::yield_now().await,
+                Next::Rest(wait) => tokio::time::sleep(wait).await,
+                Next::Idle => self.idle().await,
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Next {
+        self.take_commands();
+        if self.callers.is_empty() && self.refreshes.is_empty() && self.members.is_empty() {
+            return Next::Idle;
+        }
+        if self.must_fetch || !self.refreshes.is_empty() {
+            if let Err(fault) = self.fetch().await {
+                return self.failed(&fault);
+            }
+            // What arrived during the fetch joins this commit.
+            self.take_commands();
+        }
+        if let Some((obstacle, _)) = self
+            .blocked
+            .take_if(|(_, pushes)| *pushes >= BLOCKED_PUSHES)
+        {
+            return self.failed(&Fault::new(
+                FaultKind::Refused,
+                format!("the remote can't update the queue's branch: {obstacle}"),
+            ));
+        }
+        if let Some(built) = self.unconfirmed.pop_if(|_| mem::take(&mut self.push_again)) {
+            return self.push(built).await;
+        }
+        let mut proposal = self.propose();
+        if proposal.transitions.is_empty() {
+            return self.settle_without_commit(&proposal);
+        }
+        let mut instances: Vec<_> = self
+            .members()
+            .map(|member| member.instance().clone())
+            .collect();
+        instances.extend(instances.is_empty().then(|| self.instance.clone()));
+        let message = commit::compose(&proposal.transitions, &self.random.id(), &instances);
+        match self
+            .store
+            .commit(
+                self.snapshot.revision.as_ref(),
+                mem::take(&mut proposal.writes),
+                message,
+                self.clock.calendar(),
+            )
+            .await
+        {
+            Ok(revision) => {
+                self.push(Built {
+                    revision,
+                    proposal,
+                    in_doubt: false,
+                })
+                .await
+            }
+            Err(fault) => self.failed(&fault),
+        }
+    }
+
+    fn take_commands(&mut self) {
+        while let Ok(command) = self.commands.try_recv() {
+            self.take(command);
+        }
+        self.callers.retain(|_, caller| !caller.reply.is_closed());
+        self.members.retain(|member| member.strong_count() > 0);
+    }
+
+    fn take(&mut self, command: Command) {
+        match command {
+            Command::Submit(operation, reply) => {
+                self.callers_seen += 1;
+                self.callers.insert(
+                    self.callers_seen,
+                    Caller {
+                        operation: operation.into(),
+                        reply,
+                        failures: 0,
+                    },
+                );
+            }
+            Command::Refresh(reply) => self.refreshes.push(reply),
+            Command::Attach(member) => {
+                self.members.push(member);
+                self.hints.get_or_insert_with(|| self.store.hints());
+                self.must_fetch = true;
+            }
+            Command::Wake => {}
+        }
+    }
+
+    fn members(&self) -> impl Iterator<Item = Arc<dyn Member>> + use<'_> {
+        self.members.iter().filter_map(Weak::upgrade)
+    }
+
+    async fn idle(&mut self) {
+        let since = self.clock.monotonic();
+        let has_members = !self.members.is_empty();
+        let look_at = self
+            .watch
+            .next_deadline(&self.snapshot)
+            .map_or(self.next_poll, |deadline| deadline.min(self.next_poll));
+        let due = self
+            .members()
+            .filter_map(|member| member.next_due(&self.snapshot, self.clock.calendar()))
+            .min();
+        let wait = look_at
+            .saturating_sub(since)
+            .min(due.unwrap_or(Duration::MAX))
+            .max(Duration::from_millis(1));
+        let has_room = self.members().any(|member| member.has_room());
+        let hint = async {
+            match self.hints.as_mut().filter(|_| has_room) {
+                Some(hints) => hints.changed().await.is_ok(),
+                None => false,
+            }
+        };
+        tokio::select! {
+            biased;
+            command = self.commands.recv() => command.into_iter().for_each(|command| self.take(command)),
+            true = hint => self.must_fetch = true,
+            () = tokio::time::sleep(wait), if has_members => {}
+        }
+        let now = self.clock.monotonic();
+        self.must_fetch |= has_members && now >= look_at;
+        self.pace.idled(now.saturating_sub(since));
+    }
+
+    async fn fetch(&mut self) -> Result<(), Fault> {
+        let asked = self.clock.monotonic();
+        self.hints
+            .iter_mut()
+            .for_each(watch::Receiver::mark_unchanged);
+        let update = self.store.fetch(self.snapshot.revision.as_ref()).await?;
+        let mut heard = Vec::new();
+        if update.tip != self.snapshot.revision {
+            let commits = update.commits.as_deref().unwrap_or_default();
+            heard.extend(
+                commits
+                    .iter()
+                    .flat_map(|(_, message)| commit::instances(message)),
+            );
+            let has_landed = |built: &Built| {
+                update.tip.as_ref() == Some(&built.revision)
+                    || commits
+                        .iter()
+                        .any(|(revision, _)| *revision == built.revision)
+            };
+            if let Some(built) = mem::take(&mut self.unconfirmed)
+                .into_iter()
+                .find(has_landed)
+            {
+                self.landed(built);
+            }
+            if update.commits.is_none() {
+                self.watch.restart();
+            }
+            (self.push_again, self.blocked) = (false, None);
+            self.snapshot = Arc::new(updated(&self.snapshot, &update));
+        }
+        if self
+            .trouble
+            .as_ref()
+            .is_some_and(|fault| fault.kind == FaultKind::Rewound)
+        {
+            self.recovered();
+        }
+        self.pace.heard(&heard, self.clock.monotonic());
+        self.publish(&heard, asked);
+        for reply in self.refreshes.drain(..) {
+            let _ = reply.send(Ok(self.snapshot.clone()));
+        }
+        Ok(())
+    }
+
+    /// The snapshot was the remote's tip at some moment since `asked`.
+    fn publish(&mut self, heard: &[Instance], asked: Duration) {
+        let now = self.clock.monotonic();
+        self.must_fetch = false;
+        let poll = self
+            .members()
+            .map(|member| member.timing().poll)
+            .min()
+            .unwrap_or_default();
+        self.next_poll = now + self.pace.jittered(poll);
+        self.watch.observe(&self.snapshot, heard, asked, now);
+        self.published.send_replace(self.snapshot.clone());
+        self.members()
+            .for_each(|member| member.observe(&self.snapshot));
+    }
+
+    fn propose(&mut self) -> Proposal {
+        let mut proposal = Proposal::new(&self.snapshot, self.clock.monotonic());
+        if self.isolation.wants_probe() {
+            proposal.transitions.push(Transition {
+                action: "renewed".to_owned(),
+                ..Transition::default()
+            });
+            return proposal;
+        }
+        let mut operations: Vec<_> = self
+            .callers
+            .iter()
+            .map(|(id, caller)| (Origin::Caller(*id), caller.operation.clone()))
+            .collect();
+        for member in self.members() {
+            let proposed = member.propose(&self.snapshot, &self.watch);
+            operations.extend(
+                proposed.into_iter().map(|operation| {
+                    (Origin::Member(Arc::downgrade(&member)), Arc::new(operation))
+                }),
+            );
+        }
+        proposal.decide(
+            operations,
+            self.isolation.limit(),
+            self.clock.calendar(),
+            &mut self.random,
+        );
+        proposal
+    }
+
+    /// No push will prove that the tip was current, so a verdict that matters takes a fetch first.
+    fn settle_without_commit(&mut self, proposal: &Proposal) -> Next {
+        let keys: BTreeSet<_> = proposal
+            .items
+            .iter()
+            .map(Item::key)
+            .filter(|key| !matches!(key, Key::Files(_)))
+            .collect();
+        let checked = mem::take(&mut self.rechecked);
+        for item in &proposal.items {
+            let key = item.key();
+            if !keys.contains(&key) || checked.contains(&key) {
+                self.settle(item, &self.snapshot.clone());
+            } else {
+                self.rechecked.insert(key);
+            }
+        }
+        if self.rechecked.is_empty() {
+            self.recovered();
+            return Next::Idle;
+        }
+        self.must_fetch = true;
+        Next::Again
+    }
+
+    async fn push(&mut self, mut built: Built) -> Next {
+        let started = self.clock.monotonic();
+        let pushed = self
+            .store
+            .push(self.snapshot.revision.as_ref(), &built.revision)
+            .await;
+        self.rechecked.clear();
+        match pushed {
+            Push::Accepted => {
+                self.unconfirmed.clear();
+                self.blocked = None;
+                self.snapshot = self.landed(built);
+                let ours: Vec<_> = self
+                    .members()
+                    .map(|member| member.instance().clone())
+                    .collect();
+                self.publish(&ours, started);
+                let gap = self.pace.won(started, self.clock.monotonic());
+                self.must_fetch = !gap.is_zero();
+                Next::Rest(gap)
+            }
+            Push::Conflict(obstacle) => {
+                // It is looked for after the fetch all the same, in case git misread the reply.
+                self.unconfirmed.retain(|earlier| earlier.in_doubt);
+                self.unconfirmed.push(built);
+                let pushes = self.blocked.take().map_or(0, |(_, pushes)| pushes);
+                self.blocked = Some((obstacle, pushes + 1));
+                self.must_fetch = true;
+                Next::Rest(self.pace.lost() + Duration::from_millis(100) * pushes)
+            }
+            Push::Refused(reason) => {
+                let next = self.refused(&built.proposal, &reason);
+                self.unconfirmed.extend(built.in_doubt.then_some(built));
+                next
+            }
+            Push::Unknown(fault) => {
+                built.in_doubt |= fault.kind != FaultKind::Denied;
+                // A rebuilt clone no longer holds the commit.
+                self.push_again = built.in_doubt && fault.kind != FaultKind::Damaged;
+                self.unconfirmed.extend(built.in_doubt.then_some(built));
+                self.failed(&fault)
+            }
+        }
+    }
+
+    /// Tells everyone with an operation in `built` how it went. Returns the queue as of then.
+    fn landed(&mut self, built: Built) -> Arc<Snapshot> {
+        let Proposal {
+            items,
+            mut snapshot,
+            built: at,
+            is_partial,
+            ..
+        } = built.proposal;
+        snapshot.revision = Some(built.revision);
+        let snapshot = Arc::new(snapshot);
+        self.isolation.accepted(is_partial);
+        self.recovered();
+        self.members().for_each(|member| member.renewed(at));
+        if items
+            .iter()
+            .any(|item| matches!(item.origin, Origin::Caller(_)))
+        {
+            // A caller that looks at the queue next must see its own write.
+            self.published.send_replace(snapshot.clone());
+        }
+        items.iter().for_each(|item| self.settle(item, &snapshot));
+        snapshot
+    }
+
+    fn settle(&mut self, item: &Item, snapshot: &Arc<Snapshot>) {
+        match (&item.origin, &item.decided) {
+            (Origin::Caller(id), decided) => self.answer(*id, decided.clone().map_err(Error::from)),
+            (Origin::Member(member), Ok(outcome)) => {
+                tell(member, item, Settled::Done(outcome, snapshot))
+            }
+            (Origin::Member(member), Err(refusal)) => tell(member, item, Settled::Refused(refusal)),
+        }
+    }
+
+    fn answer(&mut self, id: u64, answer: Result<Outcome, Error>) {
+        if let Some(caller) = self.callers.remove(&id) {
+            let _ = caller.reply.send(answer);
+        }
+    }
+
+    fn refused(&mut self, proposal: &Proposal, reason: &str) -> Next {
+        let fault = Fault::new(
+            FaultKind::Refused,
+            format!("the remote refused the push: {reason}"),
+        );
+        self.watch.restart();
+        self.must_fetch = true;
+        let keys: Vec<_> = proposal.effects().map(Item::key).collect();
+        match (self.isolation.refused(&keys), proposal.effects().next()) {
+            (Finding::Everything, _) => return self.failed(&fault),
+            (
+                Finding::Culprit,
+                Some(Item {
+                    origin: Origin::Caller(id),
+                    ..
+                }),
+            ) => self.give_up(*id, &fault),
+            (
+                Finding::Culprit,
+                Some(
+                    item @ Item {
+                        origin: Origin::Member(member),
+                        decided: Ok(outcome),
+                        ..
+                    },
+                ),
+            ) => {
+                tell(member, item, Settled::Barred(outcome, reason));
+            }
+            _ => {}
+        }
+        Next::Rest(if self.isolation.wants_probe() {
+            self.pace.failed(self.lease())
+        } else {
+            Duration::ZERO
+        })
+    }
+
+    fn failed(&mut self, fault: &Fault) -> Next {
+        self.watch.restart();
+        self.must_fetch = true;
+        for reply in self.refreshes.drain(..) {
+            let _ = reply.send(Err(fault.clone().into()));
+        }
+        let may_pass = matches!(fault.kind, FaultKind::Unreachable | FaultKind::Damaged);
+        self.callers
+            .values_mut()
+            .for_each(|caller| caller.failures += 1);
+        let spent: Vec<_> = self
+            .callers
+            .iter()
+            .filter(|(_, caller)| !may_pass || caller.failures >= CALLER_PATIENCE)
+            .map(|(id, _)| *id)
+            .collect();
+        spent.into_iter().for_each(|id| self.give_up(id, fault));
+        if !self.members.is_empty()
+            && self
+                .trouble
+                .as_ref()
+                .is_none_or(|last| last.kind != fault.kind)
+        {
+            tracing::warn!("{fault}; no task starts until that is over");
+            self.trouble = Some(fault.clone());
+        }
+        self.members().for_each(|member| member.troubled(fault));
+        Next::Rest(self.pace.failed(self.lease()))
+    }
+
+    fn give_up(&mut self, id: u64, fault: &Fault) {
+        let error = if self.in_doubt().any(|item| item.key() == Key::Caller(id)) {
+            Error::new(
+                ErrorKind::Unconfirmed,
+                format!(
+                    "{fault}; the change may or may not have landed, so look before you repeat it"
+                ),
+            )
+        } else {
+            fault.clone().into()
+        };
+        self.answer(id, Err(error));
+    }
+
+    fn in_doubt(&self) -> impl Iterator<Item = &Item> {
+        self.unconfirmed
+            .iter()
+            .filter(|built| built.in_doubt)
+            .flat_map(|built| built.proposal.effects())
+    }
+
+    fn recovered(&mut self) {
+        if self.trouble.take().is_some() {
+            tracing::info!("the remote is usable again");
+        }
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        self.members().map(|member| member.timing().lease).min()
+    }
+}
+
+fn tell(member: &Weak<dyn Member>, item: &Item, settled: Settled<'_>) {
+    if let Some(member) = member.upgrade() {
+        member.settle(&item.operation, settled);
+    }
+}
+
+fn updated(known: &Snapshot, update: &Update) -> Snapshot {
+    let mut snapshot = if update.commits.is_some() {
+        known.clone()
+    } else {
+        Snapshot::default()
+    };
+    update
+        .changed
+        .iter()
+        .for_each(|changed| snapshot.apply(changed));
+    snapshot.revision.clone_from(&update.tip);
+    snapshot
+}

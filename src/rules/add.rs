@@ -1,0 +1,125 @@
+//! New tasks and new queues.
+
+use std::time::Duration;
+
+use super::draft::Draft;
+use super::{Refusal, graph, presence};
+use crate::model::batch::Batch;
+use crate::model::document::Document;
+use crate::model::registry::Registry;
+use crate::model::settings::Settings;
+use crate::model::{fields, path, text};
+
+pub(super) fn init(draft: &mut Draft<'_>, game: &Batch, by: &str) -> Result<(), Refusal> {
+    let is_new = draft.snapshot.entry(path::SETTINGS).is_none();
+    if is_new {
+        draft.write(path::SETTINGS, Some(Settings::initial_bytes().into()));
+        if draft.snapshot.entry(path::REGISTRY).is_none() {
+            draft.write(path::REGISTRY, Some(Registry::default().to_bytes().into()));
+        }
+        if !draft.snapshot.has_namesake("tasks") {
+            // So that a plain clone has the folder to put a task in.
+            draft.write("tasks/.gitkeep", Some([].into()));
+        }
+        draft.record("initialized", None, by, None);
+    }
+    for agent in &game.agents.agents {
+        presence::enrol(draft, agent, by);
+    }
+    let is_absent =
+        |task: &&Document| id_of(task).is_none_or(|id| draft.snapshot.named(&id).is_empty());
+    let absent: Vec<_> = game.tasks.iter().filter(is_absent).cloned().collect();
+    add(draft, &absent, by)
+}
+
+pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result<(), Refusal> {
+    let mut added = Vec::new();
+    for (index, document) in tasks.iter().enumerate() {
+        let given = id_of(document);
+        let refuse = |why: &str| match &given {
+            Some(id) => Refusal(format!("task {}: {why}", text::head(id, 80))),
+            None if tasks.len() > 1 => {
+                Refusal(format!("task {} of {}: {why}", index + 1, tasks.len()))
+            }
+            None => Refusal(why.to_owned()),
+        };
+        let mut document = document.clone();
+        let id = given.clone().unwrap_or_else(|| new_id(draft, &document));
+        if let Some(other) = draft
+            .snapshot
+            .named(&id)
+            .iter()
+            .find(|other| !other.is_archived())
+        {
+            return Err(refuse(&format!(
+                "{} already has that id; choose another, or `edit` or `retry` that task",
+                other.file
+            )));
+        }
+        if document.get("id").is_none_or(fields::is_blank) {
+            document.set_first("id", &id);
+        }
+        let state_key = if !document.has_key("state") && document.has_key("status") {
+            "status"
+        } else {
+            "state"
+        };
+        if document.get(state_key).is_none() {
+            document.set(state_key, "pending");
+        }
+        document.remove("claim");
+        if document.get("created_at").is_none() {
+            // A microsecond apart, so that a batch runs in the order in which it was written.
+            document.set(
+                "created_at",
+                &format!("{:.6}", draft.now + Duration::from_micros(index as u64)),
+            );
+        }
+        document.set("updated_at", &fields::stamp(draft.now));
+        let file = draft.free_file(&id);
+        let task = draft.put(&file, &document).map_err(|why| refuse(&why.0))?;
+        if let Some(mistake) = task.holds.first() {
+            return Err(refuse(&mistake.cause));
+        }
+        draft.record("added", Some(&task), by, None);
+        added.push(task);
+    }
+    graph::refuse_cycles(&draft.snapshot, &added)?;
+    draft.outcome.tasks.extend(added);
+    Ok(())
+}
+
+fn id_of(task: &Document) -> Option<String> {
+    fields::name(task.get("id")?)
+        .ok()
+        .filter(|id| !id.is_empty())
+}
+
+/// The title's first words and a random tail: `draft-the-charter-3f9a2c`.
+fn new_id(draft: &mut Draft<'_>, task: &Document) -> String {
+    let title = task
+        .get("title")
+        .map(fields::text_or_json)
+        .unwrap_or_default()
+        .to_lowercase();
+    let words: Vec<_> = title
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .take(4)
+        .collect();
+    let slug = if words.is_empty() {
+        "task".to_owned()
+    } else {
+        words.join("-")
+    };
+    loop {
+        let id = format!(
+            "{}-{}",
+            text::head(&slug, 30).trim_end_matches('-'),
+            &draft.random.id()[..6]
+        );
+        if draft.snapshot.named(&id).is_empty() {
+            return id;
+        }
+    }
+}

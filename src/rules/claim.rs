@@ -1,0 +1,109 @@
+//! Choosing tasks and claiming them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::draft::Draft;
+use super::readiness::{self, Taker};
+use super::snapshot::{Lane, Rank, Snapshot};
+use super::{Refusal, steer};
+use crate::model::fields;
+use crate::model::ids::{Instance, Token};
+use crate::model::record::{Claim, State};
+use crate::model::task::Task;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub(crate) taker: Taker,
+    pub(crate) instance: Instance,
+    /// A claim with none never expires.
+    pub(crate) lease: Option<Duration>,
+    pub(crate) wanted: Wanted,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Wanted {
+    /// Up to `count` of the best ready tasks, leaving out the files in `except`.
+    Next {
+        count: usize,
+        except: BTreeSet<String>,
+    },
+    /// One task, by id or file.
+    Named(String),
+}
+
+pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refusal> {
+    match &request.wanted {
+        Wanted::Next { count, except } => {
+            for task in best(&draft.snapshot, &request.taker, draft.now, *count, except) {
+                // A task that can't be rewritten must not keep the others from starting.
+                let _ = draft.all_or_nothing(|draft| take(draft, request, &task));
+            }
+            Ok(())
+        }
+        Wanted::Named(name) => {
+            let task = steer::find(&draft.snapshot, name)?;
+            let why = if task.state != State::Pending {
+                format!("it is {}", task.state)
+            } else if let Some(obstacle) = readiness::obstacle(&draft.snapshot, &task, draft.now) {
+                obstacle.to_string()
+            } else if !request.taker.serves(&Lane::of(&task)) {
+                format!(
+                    "it is for another agent or needs a capability that {} lacks",
+                    request.taker.agent
+                )
+            } else {
+                return take(draft, request, &task);
+            };
+            Err(Refusal(format!("{} can't be claimed: {why}", task.id)))
+        }
+    }
+}
+
+fn best(
+    snapshot: &Snapshot,
+    taker: &Taker,
+    now: Timestamp,
+    count: usize,
+    except: &BTreeSet<String>,
+) -> Vec<Arc<Task>> {
+    if snapshot.settings().hold.is_some() {
+        return Vec::new();
+    }
+    let is_ready = |task: &&Arc<Task>| {
+        !except.contains(&task.file) && readiness::obstacle(snapshot, task, now).is_none()
+    };
+    let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
+    let mut tasks: Vec<_> = lanes
+        .flat_map(|(_, tasks)| tasks.filter(is_ready).take(count))
+        .cloned()
+        .collect();
+    tasks.sort_by_cached_key(|task| Rank::of(task));
+    tasks.truncate(count);
+    tasks
+}
+
+fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Refusal> {
+    let agent = &request.taker.agent;
+    let claim = Claim {
+        token: Token(draft.random.id()),
+        instance: request.instance.clone(),
+        lease_seconds: request.lease.and_then(|lease| match lease.subsec_nanos() {
+            0 => Some(lease.as_secs().into()),
+            _ => serde_json::Number::from_f64(lease.as_secs_f64()),
+        }),
+        agent: Some(agent.clone()),
+        started_at: Some(fields::stamp(draft.now)),
+    };
+    let mut document = task.document.clone();
+    steer::clear_result(&mut document);
+    document.set("assigned_to", agent);
+    document.set("claim", &claim);
+    document.set("spec", &task.spec);
+    let task = draft.rewrite(task, document, State::Assigned)?;
+    draft.record("claimed", Some(&task), agent, None);
+    Ok(())
+}

@@ -1,0 +1,238 @@
+//! Says, in words, why a task isn't running and why a queue is quiet.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::readiness::{self, Obstacle};
+use super::snapshot::Snapshot;
+use super::{graph, leases, problems};
+use crate::model::record::{self, State};
+use crate::model::task::Task;
+use crate::model::text;
+
+/// A task's state, with `pending` and `completed` told apart further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Ready,
+    /// Waits for another task or for a time.
+    Blocked,
+    /// Waits for a person.
+    Held,
+    Stale,
+    Stored(State),
+}
+
+impl Phase {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Blocked => "blocked",
+            Self::Held => "held",
+            Self::Stale => "stale",
+            Self::Stored(state) => state.as_str(),
+        }
+    }
+}
+
+pub(crate) struct Explainer<'a> {
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+    /// The tasks that are in a cycle, and that cycle.
+    cycles: HashMap<String, Arc<str>>,
+}
+
+impl<'a> Explainer<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, now: Timestamp) -> Self {
+        let members = |cycle: graph::Cycle| {
+            let description = Arc::<str>::from(cycle.description);
+            cycle
+                .files
+                .into_iter()
+                .map(move |file| (file, description.clone()))
+        };
+        Self {
+            snapshot,
+            now,
+            cycles: graph::cycles(snapshot)
+                .into_iter()
+                .flat_map(members)
+                .collect(),
+        }
+    }
+
+    /// Where `task` stands and, unless it is running or done, why.
+    pub(crate) fn task(&self, task: &Task) -> (Phase, Option<String>) {
+        let why = match task.state {
+            State::Pending => return self.pending(task),
+            State::Completed if task.edited => {
+                return (
+                    Phase::Stale,
+                    Some("edited after it completed; `retry` it".to_owned()),
+                );
+            }
+            State::Completed | State::Cancelled => None,
+            State::Assigned => self.assigned(task),
+            State::Waiting => Some("waits for a person".to_owned()),
+            State::Suspended => Some("waits for subtasks or a time".to_owned()),
+            State::Failed => Some(
+                task.last_error()
+                    .unwrap_or("set to failed by hand")
+                    .to_owned(),
+            ),
+        };
+        (Phase::Stored(task.state), why)
+    }
+
+    /// The pending tasks that only a person can free, each with the reason at the root of that.
+    pub(crate) fn stuck(&self) -> HashMap<&'a str, Arc<str>> {
+        let mut next = Vec::new();
+        for task in self.snapshot.unfinished() {
+            if let (Phase::Held, Some(why)) = self.task(task) {
+                next.push((task, Arc::<str>::from(format!("{}: {why}", task.id))));
+            }
+        }
+        let mut stuck = HashMap::new();
+        while let Some((task, why)) = next.pop() {
+            if stuck.insert(task.file.as_str(), why.clone()).is_none() {
+                next.extend(
+                    self.snapshot
+                        .dependents(&task.id)
+                        .map(|dependent| (dependent, why.clone())),
+                );
+            }
+        }
+        stuck
+    }
+
+    /// Why `tasks` aren't moving, most pressing first. Tasks with the same reason share a line.
+    pub(crate) fn queue(&self, tasks: &[Arc<Task>]) -> Vec<String> {
+        if tasks.is_empty() {
+            let none = if self.snapshot.unreadable().next().is_some() {
+                "no task can be read"
+            } else {
+                "the queue is empty; `gitcrew add` publishes a task"
+            };
+            return vec![none.to_owned()];
+        }
+        let mut reasons = BTreeMap::<(Phase, String), Vec<&str>>::new();
+        for task in tasks {
+            let only_waits = || {
+                matches!(
+                    readiness::obstacle(self.snapshot, task, self.now),
+                    Some(Obstacle::Upstream(..))
+                )
+            };
+            match self.task(task) {
+                (Phase::Blocked, _) if only_waits() => {}
+                (phase, Some(why)) => reasons.entry((phase, why)).or_default().push(&task.id),
+                (_, None) => {}
+            }
+        }
+        let mut lines: Vec<_> = reasons
+            .into_iter()
+            .map(|((phase, why), ids)| match ids.as_slice() {
+                [id] => format!("{id} is {}: {why}", phase.as_str()),
+                _ => format!(
+                    "{} and {} more are {}: {why}",
+                    ids[0],
+                    ids.len() - 1,
+                    phase.as_str()
+                ),
+            })
+            .collect();
+        if tasks.iter().all(|task| task.state.is_finished()) {
+            lines.insert(0, "every task has finished".to_owned());
+        }
+        lines
+    }
+
+    /// "3m ago", by the calendars of two machines that may disagree.
+    pub(crate) fn ago(&self, time: Timestamp) -> String {
+        match std::time::Duration::try_from(time.duration_until(self.now)) {
+            Ok(age) if age.as_secs() >= 10 => format!("{} ago", text::span(age)),
+            _ => "just now".to_owned(),
+        }
+    }
+
+    fn pending(&self, task: &Task) -> (Phase, Option<String>) {
+        let (phase, why) = match (
+            readiness::obstacle(self.snapshot, task, self.now),
+            self.cycles.get(&task.file),
+        ) {
+            (Some(Obstacle::Held(why)), _) => (Phase::Held, why),
+            (_, Some(cycle)) => (Phase::Held, format!("it is in {cycle}")),
+            (Some(back_off @ Obstacle::BackOff(_)), _) => (
+                Phase::Blocked,
+                format!(
+                    "{back_off} after: {}",
+                    task.last_error().unwrap_or("a failure")
+                ),
+            ),
+            (Some(obstacle), _) => (Phase::Blocked, obstacle.to_string()),
+            (None, _) => (Phase::Ready, self.ready(task)),
+        };
+        (phase, Some(why))
+    }
+
+    fn ready(&self, task: &Task) -> String {
+        let able: Vec<_> = readiness::able_agents(self.snapshot, task).collect();
+        let with_status = |status| {
+            able.iter()
+                .find(|agent| agent.status().as_deref() == Some(status))
+        };
+        if let Some(busy) = with_status("busy") {
+            return format!("waits for a free slot; {} is busy", busy.id);
+        }
+        if let Some(paused) = with_status("paused") {
+            return format!(
+                "{} is paused: {}",
+                paused.id,
+                paused.text("pause_reason").unwrap_or_default()
+            );
+        }
+        let Some(agent) = able
+            .iter()
+            .max_by_key(|agent| (agent.last_seen(), std::cmp::Reverse(&agent.id)))
+        else {
+            return problems::nobody_can(task);
+        };
+        let seen = agent
+            .last_seen()
+            .map_or("has never worked here".to_owned(), |time| {
+                format!("last worked {}", self.ago(time))
+            });
+        format!(
+            "no worker has claimed it; {id} can, and {seen}; is `gitcrew work --agent {id}` running?",
+            id = agent.id
+        )
+    }
+
+    fn assigned(&self, task: &Task) -> Option<String> {
+        let holder = task.assigned_to.as_deref().unwrap_or("someone");
+        let Some((_, lease)) = leases::lease(self.snapshot, task).filter(|_| task.claim.is_some())
+        else {
+            let since = task
+                .claim
+                .as_ref()
+                .and_then(|claim| record::time(claim.started_at.as_deref()))
+                .or(task.updated_at());
+            let since = since
+                .map(|time| format!(" {}", self.ago(time)))
+                .unwrap_or_default();
+            return Some(format!(
+                "taken by {holder}{since} with no lease; `release` takes it back"
+            ));
+        };
+        // Only a hint: ownership is never decided by the calendar. `last_seen` can lag by a minute.
+        let heard = self
+            .snapshot
+            .registry()
+            .get(holder)
+            .and_then(|agent| agent.last_seen())
+            .max(task.updated_at())?;
+        let is_silent = heard.duration_until(self.now).as_secs_f64() > lease.as_secs_f64() + 60.0;
+        is_silent.then(|| format!("{holder} was last heard {}; a running worker takes it over after one lease, or `release` it", self.ago(heard)))
+    }
+}

@@ -1,0 +1,127 @@
+//! When a silent owner loses its claims. Only the watcher's own monotonic clock counts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Refusal;
+use super::draft::Draft;
+use super::finish::Ended;
+use super::snapshot::Snapshot;
+use crate::model::ids::Instance;
+use crate::model::record::Ending;
+use crate::model::task::Task;
+use crate::model::text;
+
+/// Ends the attempt of an owner that is gone. It counts as a failed attempt.
+#[derive(Clone, Debug)]
+pub(crate) struct TakeOver {
+    /// The task as it was watched.
+    pub(crate) task: Arc<Task>,
+    pub(crate) ending: Ending,
+    pub(crate) by: String,
+}
+
+/// How long each owner has been seen to stay silent.
+#[derive(Debug, Default)]
+pub(crate) struct Watch {
+    silent_since: BTreeMap<Instance, Duration>,
+    /// The latest moment at which the tip that we know was certainly the remote's.
+    as_of: Duration,
+}
+
+impl Watch {
+    /// Notes a look at the remote that began at `asked` and was answered at `answered`. `heard`
+    /// are the instances named in the commits that it brought.
+    pub(crate) fn observe(
+        &mut self,
+        snapshot: &Snapshot,
+        heard: &[Instance],
+        asked: Duration,
+        answered: Duration,
+    ) {
+        for instance in heard {
+            self.silent_since.remove(instance);
+        }
+        let since = |owner: Instance| {
+            (
+                self.silent_since.get(&owner).copied().unwrap_or(answered),
+                owner,
+            )
+        };
+        let owners = snapshot
+            .assigned()
+            .filter_map(|task| Some(lease(snapshot, task)?.0));
+        self.silent_since = owners
+            .map(since)
+            .map(|(since, owner)| (owner, since))
+            .collect();
+        self.as_of = asked;
+    }
+
+    /// Forgets all silence: if we couldn't reach the remote, perhaps the owners couldn't either.
+    pub(crate) fn restart(&mut self) {
+        self.silent_since.clear();
+    }
+
+    /// The tasks whose owners have been silent for a whole lease.
+    pub(crate) fn overdue<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+    ) -> impl Iterator<Item = &'a Arc<Task>> {
+        snapshot.assigned().filter(|task| {
+            self.deadline(snapshot, task)
+                .is_some_and(|deadline| deadline <= self.as_of)
+        })
+    }
+
+    /// When to look again, to see the next lease run out.
+    pub(crate) fn next_deadline(&self, snapshot: &Snapshot) -> Option<Duration> {
+        snapshot
+            .assigned()
+            .filter_map(|task| self.deadline(snapshot, task))
+            .filter(|deadline| *deadline > self.as_of)
+            .min()
+    }
+
+    fn deadline(&self, snapshot: &Snapshot, task: &Task) -> Option<Duration> {
+        let (owner, lease) = lease(snapshot, task)?;
+        self.silent_since.get(&owner)?.checked_add(lease)
+    }
+}
+
+/// Whose silence ends the hold on an assigned task, and after how long. `None` if nothing does.
+pub(crate) fn lease(snapshot: &Snapshot, task: &Task) -> Option<(Instance, Duration)> {
+    match &task.claim {
+        Some(claim) => Some((claim.instance.clone(), claim.lease()?)),
+        None => {
+            let after = snapshot.settings().release_unclaimed_after?;
+            let holder = format!(
+                "{}\n{:?}\n{:?}",
+                task.file,
+                task.assigned_to,
+                task.text("updated_at")
+            );
+            Some((Instance(holder), after))
+        }
+    }
+}
+
+pub(super) fn take_over(draft: &mut Draft<'_>, takeover: &TakeOver) -> Result<(), Refusal> {
+    let watched = &takeover.task;
+    let task = draft
+        .snapshot
+        .task(&watched.file)
+        .filter(|task| task.state == watched.state && task.claim == watched.claim)
+        .cloned();
+    let task = task.ok_or_else(|| Refusal("the task has moved on".to_owned()))?;
+    let owner = task.assigned_to.as_deref().unwrap_or("its holder");
+    let error = match (takeover.ending, lease(&draft.snapshot, &task)) {
+        (Ending::Expired, Some((_, lease))) => format!(
+            "{owner} stayed silent for its whole lease of {}",
+            text::span(lease)
+        ),
+        _ => format!("{owner}'s worker stopped before it finished"),
+    };
+    Ended::new(&task, &takeover.by).fail(draft, takeover.ending, &error, true)
+}

@@ -1,0 +1,117 @@
+//! Every decision about the queue, as pure functions: no I/O, no clock, no randomness of their own.
+
+mod add;
+pub(crate) mod claim;
+mod draft;
+pub(crate) mod explain;
+pub(crate) mod finish;
+pub(crate) mod graph;
+pub(crate) mod leases;
+pub(crate) mod outlook;
+pub(crate) mod presence;
+pub(crate) mod problems;
+pub(crate) mod readiness;
+pub(crate) mod snapshot;
+pub(crate) mod steer;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::model::batch::Batch;
+use crate::model::commit::Transition;
+use crate::model::document::Document;
+use crate::model::finished::Finished;
+use crate::model::ids::Random;
+use crate::model::settings;
+use crate::model::task::Task;
+use crate::model::tree::Writes;
+use draft::Draft;
+use snapshot::Snapshot;
+
+/// Something to do to the queue. It is decided afresh on every tip until one commit lands.
+#[derive(Clone, Debug)]
+pub(crate) enum Operation {
+    /// Creates the control files that are missing, and the game's agents and tasks that are.
+    Init {
+        game: Batch,
+        by: String,
+    },
+    Add {
+        tasks: Vec<Document>,
+        by: String,
+    },
+    Steer {
+        action: steer::Action,
+        selection: steer::Selection,
+        by: String,
+    },
+    Register {
+        agent: String,
+        capabilities: Vec<String>,
+    },
+    Claim(claim::Request),
+    Finish(Arc<Finished>),
+    TakeOver(leases::TakeOver),
+    /// Changes nothing, but makes a commit, which renews the claims of whoever writes it.
+    Renew {
+        agent: String,
+    },
+    /// Refreshes an agent's entry in the registry. Never worth a commit of its own.
+    Presence(presence::Presence),
+}
+
+/// What an operation changes, if it lands.
+pub(crate) struct Decision {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) writes: Writes,
+    pub(crate) transitions: Vec<Transition>,
+    pub(crate) outcome: Outcome,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outcome {
+    /// The tasks that the operation wrote, as it left them.
+    pub(crate) tasks: Vec<Arc<Task>>,
+    /// Why a result was turned into a failure.
+    pub(crate) rejected: Option<String>,
+}
+
+/// Why an operation can't be done on this tip, in words for whoever asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Refusal(pub(crate) String);
+
+pub(crate) fn decide(
+    snapshot: &Snapshot,
+    operation: &Operation,
+    now: Timestamp,
+    random: &mut Random,
+) -> Result<Decision, Refusal> {
+    if let Some(version) = snapshot.settings().too_new {
+        return Err(Refusal(settings::too_new(version)));
+    }
+    let mut draft = Draft::new(snapshot, now, random);
+    match operation {
+        Operation::Init { game, by } => add::init(&mut draft, game, by)?,
+        Operation::Add { tasks, by } => add::add(&mut draft, tasks, by)?,
+        Operation::Steer {
+            action,
+            selection,
+            by,
+        } => steer::steer(&mut draft, action, selection, by)?,
+        Operation::Register {
+            agent,
+            capabilities,
+        } => presence::register(&mut draft, agent, capabilities),
+        Operation::Claim(request) => claim::claim(&mut draft, request)?,
+        Operation::Finish(finished) => finish::finish(&mut draft, finished)?,
+        Operation::TakeOver(takeover) => leases::take_over(&mut draft, takeover)?,
+        Operation::Renew { agent } => draft.record("renewed", None, agent, None),
+        Operation::Presence(presence) => presence::refresh(&mut draft, presence),
+    }
+    Ok(draft.into_decision())
+}

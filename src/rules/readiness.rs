@@ -1,0 +1,175 @@
+//! Whether a pending task may start, who may take it, and why not.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::snapshot::{Lane, Snapshot};
+use crate::model::path::{self, QueuePath};
+use crate::model::record::State;
+use crate::model::registry::{self, same_agent};
+use crate::model::task::Task;
+use crate::model::tree::Entry;
+
+/// An agent that takes tasks, and which ones.
+#[derive(Clone, Debug)]
+pub(crate) struct Taker {
+    pub(crate) agent: String,
+    pub(crate) capabilities: Vec<String>,
+    /// Takes only this group's tasks, if set.
+    pub(crate) group: Option<String>,
+}
+
+impl Taker {
+    pub(crate) fn serves(&self, lane: &Lane) -> bool {
+        serves(&self.agent, &self.capabilities, lane)
+            && (self.group.is_none() || self.group == lane.group)
+    }
+}
+
+fn serves(agent: &str, capabilities: &[String], lane: &Lane) -> bool {
+    let capable = |kind: &String| {
+        capabilities
+            .iter()
+            .any(|can| can == kind || can == registry::ANY)
+    };
+    lane.kind.as_ref().is_none_or(capable)
+        && lane
+            .agent
+            .as_ref()
+            .is_none_or(|named| same_agent(named, agent))
+}
+
+/// The registered agents that could take `task`.
+pub(crate) fn able_agents<'a>(
+    snapshot: &'a Snapshot,
+    task: &Task,
+) -> impl Iterator<Item = &'a registry::Agent> {
+    let lane = Lane::of(task);
+    snapshot
+        .registry()
+        .agents
+        .iter()
+        .filter(move |agent| serves(&agent.id, &agent.capabilities, &lane))
+}
+
+/// What keeps a pending task from starting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    /// Only a person can clear it.
+    Held(String),
+    /// A dependency that may yet complete, and the state that it is in.
+    Upstream(String, State),
+    NotBefore(Timestamp),
+    BackOff(Timestamp),
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Held(why) => f.write_str(why),
+            Self::Upstream(id, state) => write!(f, "waits for {id} ({state})"),
+            Self::NotBefore(time) => write!(f, "not before {time:.0}"),
+            Self::BackOff(time) => write!(f, "will be retried at {time:.0}"),
+        }
+    }
+}
+
+pub(crate) fn obstacle(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<Obstacle> {
+    if let Some(flaw) = task.hold() {
+        return Some(Obstacle::Held(flaw.to_string()));
+    }
+    if let Some(flaw) = &snapshot.settings().hold {
+        return Some(Obstacle::Held(format!("{}, {flaw}", path::SETTINGS)));
+    }
+    let open = || {
+        task.depends_on
+            .iter()
+            .filter(|id| !snapshot.is_satisfied(id))
+    };
+    if let Some(why) = open().find_map(|id| dead_end(snapshot, id)) {
+        return Some(Obstacle::Held(why));
+    }
+    if let Some(upstream) = open().find_map(|id| snapshot.dependency(id)) {
+        return Some(Obstacle::Upstream(upstream.id.clone(), upstream.state));
+    }
+    let missing = task
+        .inputs
+        .iter()
+        .find(|input| !matches!(snapshot.entry(input.as_str()), Some(Entry::File(_))));
+    if let Some(input) = missing {
+        return Some(Obstacle::Held(format!(
+            "its input \"{input}\" isn't a file in the queue; push it there"
+        )));
+    }
+    if let Some(why) = task
+        .outputs
+        .iter()
+        .find_map(|output| output_obstacle(snapshot, output))
+    {
+        return Some(Obstacle::Held(why));
+    }
+    let not_before = task
+        .not_before
+        .filter(|time| *time > now)
+        .map(Obstacle::NotBefore);
+    not_before.or(task
+        .retry_time()
+        .filter(|time| *time > now)
+        .map(Obstacle::BackOff))
+}
+
+/// Why an open dependency will never complete by itself.
+fn dead_end(snapshot: &Snapshot, id: &str) -> Option<String> {
+    Some(match snapshot.named(id).as_slice() {
+        [] => match snapshot
+            .unreadable()
+            .find(|(file, _)| path::stem(file) == id)
+        {
+            Some((file, _)) => format!("depends on {id}, but {file} can't be read"),
+            None => format!("depends on {id}, which doesn't exist"),
+        },
+        [task] if task.is_stale() => {
+            format!("depends on {id}, which was edited after it completed; `retry` it")
+        }
+        [task] if task.state.is_finished() => {
+            format!("depends on {id}, which is {}; `retry` it", task.state)
+        }
+        [_] => return None,
+        tasks => format!(
+            "depends on {id}, which {} files have as their id",
+            tasks.len()
+        ),
+    })
+}
+
+/// Why a file can't be written at `output` in this tree.
+pub(crate) fn output_obstacle(snapshot: &Snapshot, output: &QueuePath) -> Option<String> {
+    let path = output.as_str();
+    let refuse = |why: String| Some(format!("its output \"{path}\" {why}"));
+    for folder in path::folders(path) {
+        if let Some(file) = snapshot.namesake(folder) {
+            return refuse(format!("lies under \"{file}\", which is a file or a link"));
+        }
+        let prefix = format!("{folder}/");
+        if let Some(other) = snapshot
+            .paths_from(&prefix)
+            .next()
+            .filter(|other| !other.starts_with(&prefix))
+        {
+            return refuse(format!(
+                "has a folder that differs only in case from that of \"{other}\""
+            ));
+        }
+    }
+    match snapshot.entry(path) {
+        Some(Entry::File(_)) => None,
+        Some(Entry::Link | Entry::Misnamed) => {
+            refuse("is a link, and links are never followed".to_owned())
+        }
+        None if snapshot.has_namesake(path) => {
+            refuse("is a folder, or differs only in case from a file".to_owned())
+        }
+        None => None,
+    }
+}

@@ -1,0 +1,355 @@
+//! The queue at one commit, with indexes that are kept current file by file.
+
+use std::cmp::Reverse;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use jiff::Timestamp;
+
+use crate::model::document::Flaw;
+use crate::model::ids::Revision;
+use crate::model::record::State;
+use crate::model::registry::Registry;
+use crate::model::settings::Settings;
+use crate::model::task::Task;
+use crate::model::tree::{Changed, Entry};
+use crate::model::{limits, path};
+
+type Name = Arc<str>;
+
+/// Cheap to clone: copies share whatever they don't change.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Snapshot {
+    pub(crate) revision: Option<Revision>,
+    /// Every path in the tree, as (lower case, as spelled).
+    files: OrdMap<(Name, Name), Entry>,
+    files_in_tasks: usize,
+    tasks: OrdMap<Name, Arc<Task>>,
+    unreadable: OrdMap<Name, Flaw>,
+    /// (id, file)
+    ids: OrdSet<(Name, Name)>,
+    /// (the id depended on, the pending file that depends on it)
+    dependents: OrdSet<(Name, Name)>,
+    /// Pending tasks that neither their own file nor a dependency holds back.
+    unblocked: OrdMap<Lane, OrdSet<Rank>>,
+    assigned: OrdSet<Name>,
+    unfinished: OrdSet<Name>,
+    registry: Arc<Registry>,
+    registry_flaw: Option<Flaw>,
+    settings: Arc<Settings>,
+}
+
+/// Who may take a task.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Lane {
+    pub(crate) kind: Option<String>,
+    pub(crate) agent: Option<String>,
+    pub(crate) group: Option<String>,
+}
+
+/// The order in which tasks are taken: highest priority, then oldest, then by path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank(Reverse<i64>, Option<Timestamp>, Name);
+
+impl Lane {
+    pub(crate) fn of(task: &Task) -> Self {
+        Self {
+            kind: task.kind.clone(),
+            agent: task.agent.clone(),
+            group: task.group.clone(),
+        }
+    }
+}
+
+impl Rank {
+    pub(crate) fn of(task: &Task) -> Self {
+        Self(
+            Reverse((task.priority * 1000.0).round() as i64),
+            task.created_at,
+            task.file.as_str().into(),
+        )
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Empty if `agents.json` is missing or unreadable.
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    pub(crate) fn registry_flaw(&self) -> Option<&Flaw> {
+        self.registry_flaw.as_ref()
+    }
+
+    pub(crate) fn task(&self, file: &str) -> Option<&Arc<Task>> {
+        self.tasks.get(file)
+    }
+
+    /// Why a task file can't be read.
+    pub(crate) fn flaw(&self, file: &str) -> Option<&Flaw> {
+        self.unreadable.get(file)
+    }
+
+    pub(crate) fn unreadable(&self) -> impl Iterator<Item = (&str, &Flaw)> {
+        self.unreadable.iter().map(|(file, flaw)| (&**file, flaw))
+    }
+
+    /// Every task that isn't shadowed, by path.
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.tasks.values().filter(|task| {
+            !task.is_archived()
+                || !task.state.is_finished()
+                || self
+                    .named(&task.id)
+                    .iter()
+                    .any(|other| other.file == task.file)
+        })
+    }
+
+    pub(crate) fn assigned(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.assigned.iter().map(|file| &self.tasks[file])
+    }
+
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.unfinished.iter().map(|file| &self.tasks[file])
+    }
+
+    /// The tasks with this id. A live one shadows any that is archived.
+    pub(crate) fn named(&self, id: &str) -> Vec<&Arc<Task>> {
+        let mut tasks: Vec<_> = under(&self.ids, id).map(|file| &self.tasks[file]).collect();
+        if tasks.iter().any(|task| !task.is_archived()) {
+            tasks.retain(|task| !task.is_archived());
+        }
+        tasks
+    }
+
+    /// The one task that a dependency on `id` means, if exactly one has that id.
+    pub(crate) fn dependency(&self, id: &str) -> Option<&Arc<Task>> {
+        match self.named(id).as_slice() {
+            [task] => Some(task),
+            _ => None,
+        }
+    }
+
+    /// Whether tasks that depend on `id` may start.
+    pub(crate) fn is_satisfied(&self, id: &str) -> bool {
+        self.dependency(id)
+            .is_some_and(|task| task.state == State::Completed && !task.edited)
+    }
+
+    /// The pending tasks that depend on `id`.
+    pub(crate) fn dependents(&self, id: &str) -> impl Iterator<Item = &Arc<Task>> {
+        under(&self.dependents, id).map(|file| &self.tasks[file])
+    }
+
+    /// Each lane's unblocked tasks, in the order in which they are taken.
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = (&Lane, impl Iterator<Item = &Arc<Task>>)> {
+        self.unblocked
+            .iter()
+            .map(|(lane, ranks)| (lane, ranks.iter().map(|rank| &self.tasks[&rank.2])))
+    }
+
+    pub(crate) fn entry(&self, path: &str) -> Option<Entry> {
+        self.files.get(&file_key(path)).copied()
+    }
+
+    /// The paths that start with `prefix`, ignoring case.
+    pub(crate) fn paths_from(&self, prefix: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let prefix: Name = prefix.to_lowercase().into();
+        let from = (
+            Bound::Included((prefix.clone(), Name::from(""))),
+            Bound::Unbounded,
+        );
+        self.files
+            .range(from)
+            .map(|(key, _)| key)
+            .take_while(move |key| key.0.starts_with(&*prefix))
+            .map(|key| &*key.1)
+    }
+
+    /// The file that is `path` where case is ignored.
+    pub(crate) fn namesake(&self, path: &str) -> Option<&str> {
+        self.paths_from(path)
+            .next()
+            .filter(|found| found.to_lowercase() == path.to_lowercase())
+    }
+
+    /// Whether a file or a folder is `path` where case is ignored.
+    pub(crate) fn has_namesake(&self, path: &str) -> bool {
+        self.namesake(path).is_some() || self.paths_from(&format!("{path}/")).next().is_some()
+    }
+
+    /// How many files stand directly in `tasks/`.
+    pub(crate) fn files_in_tasks(&self) -> usize {
+        self.files_in_tasks
+    }
+
+    pub(crate) fn apply(&mut self, changed: &Changed) {
+        let Changed {
+            path,
+            entry,
+            content,
+        } = changed;
+        let before = match entry {
+            Some(entry) => self.files.insert(file_key(path), *entry),
+            None => self.files.remove(&file_key(path)),
+        };
+        if path
+            .strip_prefix("tasks/")
+            .is_some_and(|name| !name.contains('/'))
+        {
+            self.files_in_tasks =
+                self.files_in_tasks + usize::from(entry.is_some()) - usize::from(before.is_some());
+        }
+        if !path::is_control_file(path) {
+            return;
+        }
+        let content = entry.map(|entry| match (entry, content) {
+            (Entry::Link, _) => Err(Flaw::new("it is a link, and links are never followed")),
+            (Entry::Misnamed, _) => Err(Flaw::new("its name isn't UTF-8; rename it")),
+            (_, None) => Err(Flaw::new(limits::too_large("the file", limits::TASK_BYTES))),
+            (_, Some(bytes)) => Ok(&**bytes),
+        });
+        match path.as_str() {
+            path::REGISTRY => {
+                let read = content.map_or(Ok(Registry::default()), |content| {
+                    content.and_then(Registry::parse)
+                });
+                self.registry_flaw = read.as_ref().err().cloned();
+                self.registry = Arc::new(read.unwrap_or_default());
+            }
+            path::SETTINGS => {
+                let read = content
+                    .map(|content| content.map_or_else(Settings::unreadable, Settings::parse));
+                self.settings = Arc::new(read.unwrap_or_default());
+            }
+            _ => self.replace_task(
+                path.as_str().into(),
+                content.map(|content| content.and_then(|bytes| Task::parse(path, bytes))),
+            ),
+        }
+    }
+
+    fn replace_task(&mut self, file: Name, read: Option<Result<Task, Flaw>>) {
+        self.unreadable.remove(&file);
+        let new = match read {
+            Some(Err(flaw)) => {
+                self.unreadable.insert(file.clone(), flaw);
+                None
+            }
+            Some(Ok(task)) => Some(Arc::new(task)),
+            None => None,
+        };
+        let old = self.tasks.get(&file).cloned();
+        let mut ids: Vec<_> = old
+            .iter()
+            .chain(&new)
+            .map(|task| (task.id.clone(), self.is_satisfied(&task.id)))
+            .collect();
+        ids.dedup();
+        if let Some(old) = &old {
+            self.index(&file, old, false);
+        }
+        if let Some(new) = &new {
+            self.index(&file, new, true);
+            self.reconsider(new);
+        }
+        for (id, was_satisfied) in ids {
+            if self.is_satisfied(&id) != was_satisfied {
+                for task in self.dependents(&id).cloned().collect::<Vec<_>>() {
+                    self.reconsider(&task);
+                }
+            }
+        }
+    }
+
+    fn index(&mut self, file: &Name, task: &Arc<Task>, present: bool) {
+        if present {
+            self.tasks.insert(file.clone(), task.clone());
+        } else {
+            self.tasks.remove(file);
+        }
+        set(
+            &mut self.ids,
+            (task.id.as_str().into(), file.clone()),
+            present,
+        );
+        if !task.state.is_finished() {
+            set(&mut self.unfinished, file.clone(), present);
+        }
+        if task.state == State::Assigned {
+            set(&mut self.assigned, file.clone(), present);
+        }
+        if task.state == State::Pending {
+            for id in &task.depends_on {
+                set(
+                    &mut self.dependents,
+                    (id.as_str().into(), file.clone()),
+                    present,
+                );
+            }
+            if !present {
+                self.set_unblocked(task, false);
+            }
+        }
+    }
+
+    fn reconsider(&mut self, task: &Task) {
+        if task.state == State::Pending {
+            // Dependencies tend to finish in order, so the last is the likeliest to be open.
+            let unblocked = task.hold().is_none()
+                && task.depends_on.iter().rev().all(|id| self.is_satisfied(id));
+            self.set_unblocked(task, unblocked);
+        }
+    }
+
+    fn set_unblocked(&mut self, task: &Task, unblocked: bool) {
+        let lane = Lane::of(task);
+        let ranks = self.unblocked.entry(lane.clone()).or_default();
+        set(ranks, Rank::of(task), unblocked);
+        if ranks.is_empty() {
+            self.unblocked.remove(&lane);
+        }
+    }
+}
+
+fn set<T: Ord + Clone>(set: &mut OrdSet<T>, item: T, present: bool) {
+    if present {
+        set.insert(item);
+    } else {
+        set.remove(&item);
+    }
+}
+
+/// The second halves of the pairs whose first half is `key`.
+fn under<'a>(
+    pairs: &'a OrdSet<(Name, Name)>,
+    key: &str,
+) -> impl Iterator<Item = &'a Name> + use<'a> {
+    let key = Name::from(key);
+    let from = (
+        Bound::Included((key.clone(), Name::from(""))),
+        Bound::Unbounded,
+    );
+    pairs
+        .range(from)
+        .take_while(move |pair| pair.0 == key)
+        .map(|pair| &pair.1)
+}
+
+fn file_key(path: &str) -> (Name, Name) {
+    let (spelled, lower) = (Name::from(path), path.to_lowercase());
+    (
+        if lower == path {
+            spelled.clone()
+        } else {
+            lower.into()
+        },
+        spelled,
+    )
+}

@@ -1,0 +1,272 @@
+//! What people do to tasks: edit, cancel, retry, release and reset.
+
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::draft::Draft;
+use super::snapshot::Snapshot;
+use super::{Refusal, graph};
+use crate::model::document::{self, Document};
+use crate::model::record::State;
+use crate::model::task::{self, Task, WORKER_FIELDS};
+use crate::model::{path, text};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    /// Sets each field, or removes it.
+    Edit(Vec<(String, Option<Box<RawValue>>)>),
+    Cancel,
+    Retry {
+        note: Option<String>,
+    },
+    Release,
+    Reset,
+}
+
+impl Action {
+    /// As the history records it.
+    pub(crate) fn verb(&self) -> &'static str {
+        match self {
+            Self::Edit(_) => "edited",
+            Self::Cancel => "cancelled",
+            Self::Retry { .. } => "retried",
+            Self::Release => "released",
+            Self::Reset => "reset",
+        }
+    }
+}
+
+/// Which tasks a command means. With nothing set, all of them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    /// Ids or files.
+    pub(crate) names: Vec<String>,
+    pub(crate) group: Option<String>,
+    pub(crate) states: Vec<State>,
+}
+
+impl Selection {
+    pub(crate) fn resolve(&self, snapshot: &Snapshot) -> Result<Vec<Arc<Task>>, Refusal> {
+        let mut tasks: Vec<_> = if self.names.is_empty() {
+            snapshot.tasks().cloned().collect()
+        } else {
+            self.names
+                .iter()
+                .map(|name| find(snapshot, name))
+                .collect::<Result<_, _>>()?
+        };
+        let mut seen = std::collections::HashSet::new();
+        tasks.retain(|task| {
+            (self.group.is_none() || task.group == self.group) && seen.insert(task.file.clone())
+        });
+        if let Some(group) = self.group.as_deref().filter(|_| tasks.is_empty()) {
+            let hint = did_you_mean(
+                group,
+                snapshot.tasks().filter_map(|task| task.group.as_deref()),
+            );
+            return Err(Refusal(format!(
+                "no task is in the group \"{group}\"{hint}"
+            )));
+        }
+        tasks.retain(|task| self.states.is_empty() || self.states.contains(&task.state));
+        Ok(tasks)
+    }
+}
+
+/// The one task that `name`, an id or a file, stands for.
+pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Task>, Refusal> {
+    let name = name.trim();
+    let named = snapshot
+        .task(name)
+        .map_or_else(|| snapshot.named(name), |task| vec![task]);
+    Err(Refusal(match named.as_slice() {
+        [task] => return Ok(Arc::clone(task)),
+        [] => match snapshot
+            .unreadable()
+            .find(|(file, _)| *file == name || path::stem(file) == name)
+        {
+            Some((file, flaw)) => format!("{file} can't be read: {flaw}"),
+            None => format!(
+                "no task has the id \"{name}\"{}",
+                did_you_mean(name, snapshot.tasks().map(|task| task.id.as_str()))
+            ),
+        },
+        tasks => {
+            let files: Vec<_> = tasks
+                .iter()
+                .take(5)
+                .map(|task| task.file.as_str())
+                .collect();
+            format!(
+                "{} tasks have the id \"{name}\"; name one by its file: {}",
+                tasks.len(),
+                files.join(", ")
+            )
+        }
+    }))
+}
+
+fn did_you_mean<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
+    text::closest(word, candidates)
+        .map_or("; `gitcrew list` shows what there is".to_owned(), |near| {
+            format!("; did you mean \"{near}\"?")
+        })
+}
+
+pub(super) fn steer(
+    draft: &mut Draft<'_>,
+    action: &Action,
+    selection: &Selection,
+    by: &str,
+) -> Result<(), Refusal> {
+    let by_name = !selection.names.is_empty();
+    for task in selection.resolve(&draft.snapshot)? {
+        // Retrying a whole group must not pay again for the answers that it already has.
+        let has_answer = task.state == State::Completed && !task.is_stale();
+        if matches!(action, Action::Retry { .. })
+            && has_answer
+            && !by_name
+            && selection.states.is_empty()
+        {
+            continue;
+        }
+        match objection(action, &task) {
+            Some(why) if by_name => {
+                return Err(Refusal(format!("{} is {}{why}", task.id, task.state)));
+            }
+            Some(_) => {}
+            None => apply(draft, action, &task, by)?,
+        }
+    }
+    if matches!(action, Action::Edit(_)) {
+        graph::refuse_cycles(&draft.snapshot, &draft.outcome.tasks)?;
+    }
+    Ok(())
+}
+
+fn objection(action: &Action, task: &Task) -> Option<&'static str> {
+    match (action, task.state) {
+        (Action::Cancel, State::Completed | State::Failed) => {
+            Some(", so there is nothing to cancel")
+        }
+        (Action::Retry { .. }, State::Assigned) => {
+            Some("; `release` stops that attempt and lets it start again")
+        }
+        (Action::Retry { .. }, State::Waiting | State::Suspended) => {
+            Some("; `reset` starts it over")
+        }
+        (Action::Release, state) if state != State::Assigned => {
+            Some(", so there is no claim to release")
+        }
+        _ => None,
+    }
+}
+
+fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Result<(), Refusal> {
+    let mut document = task.document.clone();
+    let (state, note) = match action {
+        Action::Edit(changes) => (edit(task, &mut document, changes)?, None),
+        Action::Cancel => {
+            clear_claim(&mut document);
+            (State::Cancelled, None)
+        }
+        Action::Release => {
+            clear_claim(&mut document);
+            (State::Pending, None)
+        }
+        Action::Retry { note } => {
+            clear_claim(&mut document);
+            clear_result(&mut document);
+            end_back_off(&mut document);
+            if let Some(note) = note {
+                document.set("retry_note", note);
+            }
+            (State::Pending, note.as_deref())
+        }
+        Action::Reset => {
+            WORKER_FIELDS
+                .iter()
+                .for_each(|key| clear(&mut document, key));
+            (State::Pending, None)
+        }
+    };
+    if state != task.state || document.to_bytes() != task.document.to_bytes() {
+        let task = draft
+            .rewrite(task, document, state)
+            .map_err(|why| Refusal(format!("{}: {why}", task.id)))?;
+        draft.record(action.verb(), Some(&task), by, note);
+    }
+    Ok(())
+}
+
+/// Returns the state that the edit leaves the task in.
+fn edit(
+    task: &Task,
+    document: &mut Document,
+    changes: &[(String, Option<Box<RawValue>>)],
+) -> Result<State, Refusal> {
+    for (key, value) in changes {
+        let key = if key == "state" { task.state_key } else { key };
+        match value {
+            Some(value) => document.set_raw(key, value.clone()),
+            None => document.remove(key),
+        }
+    }
+    let refuse = |why: &str| Refusal(format!("{}: {why}", task.id));
+    let edited =
+        Task::parse(&task.file, &document.to_bytes()).map_err(|flaw| refuse(&flaw.cause))?;
+    if let Some(mistake) = edited
+        .holds
+        .iter()
+        .find(|new| task.holds.iter().all(|old| old.cause != new.cause))
+    {
+        return Err(refuse(&mistake.cause));
+    }
+    let stops_attempt = task.claim.is_some()
+        && (edited.spec != task.spec || edited.guarded || edited.state != State::Assigned);
+    if stops_attempt {
+        clear_claim(document);
+    }
+    Ok(if stops_attempt && edited.state == State::Assigned {
+        State::Pending
+    } else {
+        edited.state
+    })
+}
+
+fn end_back_off(document: &mut Document) {
+    let mut attempts = task::raw_attempts(document);
+    let Some(mut last) = attempts
+        .pop()
+        .and_then(|raw| serde_json::from_str::<Document>(raw.get()).ok())
+    else {
+        return;
+    };
+    if last.has_key("retry_after") {
+        last.remove("retry_after");
+        attempts.push(document::raw(&last));
+        document.set_lines("attempts", &attempts);
+    }
+}
+
+pub(super) fn clear_claim(document: &mut Document) {
+    ["assigned_to", "claim", "spec"]
+        .iter()
+        .for_each(|key| clear(document, key));
+}
+
+pub(super) fn clear_result(document: &mut Document) {
+    ["result", "result_file"]
+        .iter()
+        .for_each(|key| clear(document, key));
+}
+
+/// Hand-written files list `assigned_to` and `result` as null, so those two keep their place.
+fn clear(document: &mut Document, key: &str) {
+    if matches!(key, "assigned_to" | "result") && document.has_key(key) {
+        document.set(key, &());
+    } else {
+        document.remove(key);
+    }
+}

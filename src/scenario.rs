@@ -1,0 +1,125 @@
+//! Games: files of tasks for a few agents, and playing one out with real worker processes.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::model::batch::Batch;
+use crate::model::document::Flaw;
+use crate::model::fields;
+use crate::model::registry::{self, Agent};
+use crate::process::{self, End, Job};
+
+pub(crate) const BUILT_IN: [(&str, &str); 2] = [
+    ("trade", include_str!("../examples/games/trade.json")),
+    ("city", include_str!("../examples/games/city.json")),
+];
+
+const LONGEST_GAME: Duration = Duration::from_secs(24 * 3600);
+
+/// Reads a game, and gives each task an id and a group, so that it is the same game in every queue.
+pub(crate) fn read_game(bytes: &[u8], file_stem: &str) -> Result<Batch, Flaw> {
+    let mut game = Batch::parse(bytes)?;
+    if game.tasks.is_empty() {
+        return Err(Flaw::new("the game has no tasks"));
+    }
+    let name = game.name.get_or_insert_with(|| file_stem.to_owned());
+    for (index, task) in game.tasks.iter_mut().enumerate() {
+        if task.get("id").is_none() {
+            task.set_first("id", &format!("{name}_{}", index + 1));
+        }
+        if task.get("group").is_none() {
+            task.set("group", name);
+        }
+    }
+    Ok(game)
+}
+
+/// Gives `game` players for all its tasks: its own agents or else the usual three, with the types
+/// that none of them has dealt out in turn.
+pub(crate) fn cast(game: &mut Batch) -> Result<(), Flaw> {
+    if game.agents.agents.is_empty() {
+        game.agents = Batch::parse(BUILT_IN[0].1.as_bytes())?.agents;
+    }
+    let mut turn = 0;
+    for task in &game.tasks {
+        let field = |key| {
+            task.get(key)
+                .and_then(|raw| fields::name(raw).ok())
+                .filter(|name| !name.is_empty())
+        };
+        let (kind, named) = (
+            field("type").map(|kind| kind.to_lowercase()),
+            field("agent"),
+        );
+        if let Some(id) = named.as_ref().filter(|id| game.agents.get(id).is_none()) {
+            game.agents.agents.push(Agent::new(id, &[]));
+        }
+        let agents = &mut game.agents.agents;
+        let eligible: Vec<_> = (0..agents.len())
+            .filter(|at| {
+                named
+                    .as_ref()
+                    .is_none_or(|id| registry::same_agent(id, &agents[*at].id))
+            })
+            .collect();
+        if let Some(kind) = kind.filter(|kind| {
+            eligible
+                .iter()
+                .all(|at| !agents[*at].capabilities.contains(kind))
+        }) {
+            let agent = &mut agents[eligible[turn % eligible.len()]];
+            agent.capabilities.push(kind);
+            agent.document.set("capabilities", &agent.capabilities);
+            turn += 1;
+        }
+    }
+    Ok(())
+}
+
+/// How to start a player's worker.
+#[derive(Clone)]
+pub(crate) struct Launch {
+    pub(crate) program: PathBuf,
+    /// Everything but `--agent`.
+    pub(crate) args: Vec<OsString>,
+    pub(crate) state_dir: PathBuf,
+}
+
+impl Launch {
+    /// Runs `agent`'s worker process to its end, and saves what it logged as `log`.
+    pub(crate) async fn play(
+        self,
+        agent: String,
+        log: &Path,
+        stop: CancellationToken,
+    ) -> Result<(), String> {
+        let mut command = Command::new(&self.program);
+        command
+            .args(&self.args)
+            .arg(format!("--agent={agent}"))
+            .env("GITCREW_HOME", &self.state_dir);
+        let job = Job {
+            command,
+            stdin: None,
+            deadline: LONGEST_GAME,
+            max_stdout_bytes: 1 << 20,
+            leave_nothing: true,
+        };
+        let output = process::run(job, stop.cancelled())
+            .await
+            .map_err(|error| format!("{agent}'s worker can't start: {error}"))?;
+        std::fs::write(log, &output.stderr)
+            .map_err(|error| format!("{}: {error}", log.display()))?;
+        match output.end {
+            End::Exited(0) | End::Cancelled => Ok(()),
+            _ => Err(format!(
+                "{agent}'s worker stopped: {}",
+                output.stderr.lines().last().unwrap_or("it was killed")
+            )),
+        }
+    }
+}

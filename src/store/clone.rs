@@ -1,0 +1,100 @@
+//! A private bare clone that one process has to itself, and that a later process reuses.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::folder::{self, Folder};
+use crate::model::ids::Revision;
+
+/// The fixed size of the note in the lock file, so that one write replaces it.
+const NOTE_BYTES: usize = 128;
+
+pub(super) struct PrivateClone {
+    pub(super) dir: PathBuf,
+    /// Also holds the last tip seen, which must outlive a rebuild of the clone.
+    lock: File,
+}
+
+impl PrivateClone {
+    /// Takes the first clone of this kind that nobody is using.
+    pub(super) fn acquire(folder: &Folder, kind: &str) -> io::Result<Self> {
+        let clones = folder.make("clones")?;
+        let mut number = 0;
+        loop {
+            if let Some(lock) =
+                folder::try_lock(&clones.join(format!("{kind}-{number}.lock")), true)?
+            {
+                let clone = Self {
+                    dir: clones.join(format!("{kind}-{number}.git")),
+                    lock,
+                };
+                clone.tidy();
+                return Ok(clone);
+            }
+            number += 1;
+        }
+    }
+
+    /// The last tip seen, and the folder's epoch at that time.
+    pub(super) fn last_seen(&self) -> Option<(Revision, String)> {
+        let mut note = [0; NOTE_BYTES];
+        self.lock.read_exact_at(&mut note, 0).ok()?;
+        let (tip, epoch) = std::str::from_utf8(&note).ok()?.split_once(' ')?;
+        (tip.len() == 40).then(|| (Revision(tip.to_owned()), epoch.trim().to_owned()))
+    }
+
+    pub(super) fn note_seen(&self, tip: Option<&Revision>, epoch: &str) {
+        let note = format!(
+            "{:NOTE_BYTES$}",
+            format!("{} {epoch}", tip.map_or("", |tip| &tip.0))
+        );
+        // An older note only makes the check for a rewind less strict.
+        let _ = self.lock.write_all_at(note.as_bytes(), 0);
+    }
+
+    /// Removes what an interrupted git left behind. Nobody else writes here.
+    pub(super) fn tidy(&self) {
+        for place in ["", "refs/gitcrew", "objects", "objects/pack"] {
+            for entry in fs::read_dir(self.dir.join(place))
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if name.starts_with("tmp_")
+                    || name.starts_with("shallow_")
+                    || name.ends_with(".lock")
+                    || name.ends_with(".keep")
+                {
+                    let _ = remove(&entry.path());
+                }
+            }
+        }
+    }
+
+    pub(super) fn discard(&self) -> io::Result<()> {
+        remove(&self.dir)
+    }
+
+    pub(super) fn is_shallow(&self) -> bool {
+        self.dir.join("shallow").exists()
+    }
+
+    /// The commits at which this clone's history is cut.
+    pub(super) fn boundary(&self) -> Vec<u8> {
+        fs::read(self.dir.join("shallow")).unwrap_or_default()
+    }
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    match if path.is_dir() {
+        fs::remove_dir_all(path)
+    } else {
+        fs::remove_file(path)
+    } {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        done => done,
+    }
+}

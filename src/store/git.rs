@@ -1,0 +1,348 @@
+//! The store on git: a remote's branch, seen through a private clone.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tokio::sync::{Mutex, OnceCell, watch};
+
+use super::clone::PrivateClone;
+use super::folder::Folder;
+use super::local::LocalRef;
+use super::{Fault, FaultKind, Push, Store, Update};
+use crate::git::objects::{self, Author, Objects};
+use crate::git::remote::{Depth, FETCHED, Remote};
+use crate::git::trees;
+use crate::model::ids::Revision;
+use crate::model::tree::{BlobId, Changed, Entry, Writes};
+use crate::model::{limits, path};
+
+/// Keeps the last tip seen in the clone, and tells the next fetch what we have.
+const SEEN: &str = "refs/gitcrew/seen";
+
+/// What to do when the branch has lost a commit that it was seen to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnRewind {
+    /// Fail until the history is back or the operator accepts it: finished tasks would run again.
+    Pause,
+    /// Go on, as a command that starts no work can.
+    Follow,
+}
+
+pub(crate) struct GitStore {
+    pub(crate) remote: Remote,
+    pub(crate) branch: String,
+    pub(crate) folder: Folder,
+    pub(crate) objects: Objects,
+    clone: PrivateClone,
+    on_rewind: OnRewind,
+    author: OnceCell<Author>,
+    local: Option<LocalRef>,
+    hints: watch::Sender<()>,
+    /// The tip that the remote named a moment ago, if it hasn't been used. Locked during a fetch.
+    advertised: Mutex<Option<Revision>>,
+    damaged: AtomicBool,
+}
+
+impl GitStore {
+    pub(crate) fn open(
+        remote: Remote,
+        branch: String,
+        folder: Folder,
+        on_rewind: OnRewind,
+        advertised: Option<Revision>,
+    ) -> Result<Self, Fault> {
+        let kind = if on_rewind == OnRewind::Pause {
+            "worker"
+        } else {
+            "command"
+        };
+        let clone =
+            PrivateClone::acquire(&folder, kind).map_err(|error| Fault::io(&folder.0, &error))?;
+        Ok(Self {
+            objects: Objects::start(clone.dir.clone())?,
+            local: remote
+                .local_path()
+                .map(|repository| LocalRef::new(&repository, &branch)),
+            remote,
+            branch,
+            folder,
+            clone,
+            on_rewind,
+            author: OnceCell::new(),
+            hints: watch::Sender::new(()),
+            advertised: Mutex::new(advertised),
+            damaged: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) async fn author(&self) -> &Author {
+        let ask = async || {
+            let (name, email) = self.remote.identity().await;
+            Author {
+                name: name.unwrap_or_else(|| "gitcrew".to_owned()),
+                email: email.unwrap_or_else(|| "gitcrew@localhost".to_owned()),
+            }
+        };
+        self.author.get_or_init(ask).await
+    }
+
+    /// Makes the clone hold the last `commits` commits. Returns whether it now has all of them.
+    pub(crate) async fn deepen(&self, commits: u32) -> Result<bool, Fault> {
+        let _fetching = self.advertised.lock().await;
+        if self.clone.is_shallow() {
+            self.download(Depth::Commits(commits)).await?;
+        }
+        Ok(!self.clone.is_shallow())
+    }
+
+    pub(crate) fn is_shallow(&self) -> bool {
+        self.clone.is_shallow()
+    }
+
+    async fn download(&self, depth: Depth) -> Result<Option<Revision>, Fault> {
+        let boundary = self.clone.boundary();
+        let fetched = self
+            .remote
+            .fetch(&self.clone.dir, &self.branch, depth)
+            .await
+            .inspect_err(|_| self.clone.tidy())?;
+        if self.clone.boundary() != boundary {
+            self.objects.reopen();
+        }
+        self.objects
+            .with(move |repository| {
+                if fetched {
+                    objects::resolve(repository, FETCHED)
+                } else {
+                    Ok(None)
+                }
+            })
+            .await
+    }
+
+    async fn try_fetch(
+        &self,
+        known: Option<&Revision>,
+        advertised: Option<Revision>,
+    ) -> Result<Update, Fault> {
+        if self.damaged.swap(false, Ordering::Relaxed) {
+            tracing::warn!(
+                "the private clone {} is damaged; rebuilding it",
+                self.clone.dir.display()
+            );
+            self.clone
+                .discard()
+                .map_err(|error| Fault::io(&self.clone.dir, &error))?;
+            self.objects.reopen();
+        }
+        let epoch = self.folder.epoch();
+        let last = self
+            .clone
+            .last_seen()
+            .filter(|_| self.on_rewind == OnRewind::Pause);
+        let must_follow = last
+            .filter(|(_, seen_in)| *seen_in == epoch)
+            .map(|(tip, _)| tip);
+        let base = known.or(must_follow.as_ref()).cloned();
+
+        let held = self
+            .objects
+            .with(|repository| objects::resolve(repository, SEEN))
+            .await?;
+        let named = advertised.or_else(|| self.local.as_ref()?.peek());
+        let tip = match (&held, &base) {
+            (Some(_), _) if named == held => named,
+            (None, None) => self.download(Depth::Tip).await?,
+            // A rebuilt clone takes the whole history, to see what happened since `base`.
+            _ => self.download(Depth::New).await?,
+        };
+        let update = match (&tip, known) {
+            (Some(tip), Some(known)) if tip == known && held.as_ref() == Some(tip) => {
+                Update::unchanged(tip)
+            }
+            _ => {
+                let (known, guard) = (known.cloned(), must_follow.is_some());
+                let compare = move |repository: &git2::Repository| {
+                    compare(repository, base.as_ref(), known.as_ref(), tip, guard)
+                };
+                self.objects
+                    .with(compare)
+                    .await?
+                    .map_err(|lost| self.rewound(&lost))?
+            }
+        };
+        self.clone.note_seen(update.tip.as_ref(), &epoch);
+        Ok(update)
+    }
+
+    fn rewound(&self, lost: &Revision) -> Fault {
+        let (address, clone) = (self.remote.address(), self.clone.dir.display());
+        let message = format!(
+            "the branch {branch} of {address} no longer holds commit {short}, so finished tasks could run again. \
+             To restore it: git --git-dir '{clone}' push --force '{address}' refs/gitcrew/lost/{lost}:refs/heads/{branch} \
+             -- or, to go on from the remote as it is, run on this machine: gitcrew status --accept-rewind",
+            branch = self.branch,
+            short = lost.short(),
+        );
+        Fault::new(FaultKind::Rewound, message)
+    }
+
+    fn note(&self, fault: &Fault) {
+        if fault.kind == FaultKind::Damaged {
+            self.damaged.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+/// What changed from `known` to `tip`; or, if `guard` is set and `tip` lacks `base`, that commit.
+fn compare(
+    repository: &git2::Repository,
+    base: Option<&Revision>,
+    known: Option<&Revision>,
+    tip: Option<Revision>,
+    guard: bool,
+) -> Result<Result<Update, Revision>, Fault> {
+    let held = base.filter(|base| objects::has_commit(repository, base));
+    if held.is_none() && base.is_some() && objects::resolve(repository, SEEN)?.as_ref() == base {
+        return Err(Fault::new(
+            FaultKind::Damaged,
+            "the private clone has lost its last commit",
+        ));
+    }
+    let commits = held
+        .zip(tip.as_ref())
+        .map(|(base, tip)| objects::commits_between(repository, base, tip))
+        .transpose()?
+        .flatten();
+    if let Some(lost) = base.filter(|_| commits.is_none()) {
+        if held.is_some() {
+            objects::set_ref(repository, &format!("refs/gitcrew/lost/{lost}"), lost)?;
+        }
+        if guard {
+            return Ok(Err(lost.clone()));
+        }
+    }
+    let Some(tip) = tip else {
+        return Ok(Ok(Update::default()));
+    };
+    let commits = commits.filter(|_| known.is_some());
+    let mut changed = Vec::new();
+    for difference in trees::diff(repository, known.filter(|_| commits.is_some()), &tip)? {
+        let content = match difference.after {
+            Some(Entry::File(blob)) if path::is_control_file(&difference.path) => {
+                objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
+            }
+            _ => None,
+        };
+        changed.push(Changed {
+            path: difference.path,
+            entry: difference.after,
+            content,
+        });
+    }
+    objects::set_ref(repository, SEEN, &tip)?;
+    let commits = commits.map(|commits| {
+        commits
+            .into_iter()
+            .map(|commit| (commit.revision, commit.message))
+            .collect()
+    });
+    Ok(Ok(Update {
+        tip: Some(tip),
+        changed,
+        commits,
+    }))
+}
+
+#[async_trait]
+impl Store for GitStore {
+    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
+        let mut advertised = self.advertised.lock().await;
+        match self
+            .try_fetch(known, advertised.take())
+            .await
+            .inspect_err(|fault| self.note(fault))
+        {
+            Err(fault) if fault.kind == FaultKind::Damaged => self
+                .try_fetch(known, None)
+                .await
+                .inspect_err(|fault| self.note(fault)),
+            fetched => fetched,
+        }
+    }
+
+    async fn commit(
+        &self,
+        parent: Option<&Revision>,
+        writes: Writes,
+        message: String,
+        time: Timestamp,
+    ) -> Result<Revision, Fault> {
+        let (parent, author) = (parent.cloned(), self.author().await.clone());
+        let write = move |repository: &git2::Repository| {
+            objects::write_commit(
+                repository,
+                parent.as_ref(),
+                &writes,
+                &message,
+                &author,
+                time,
+            )
+        };
+        self.objects
+            .with(write)
+            .await
+            .inspect_err(|fault| self.note(fault))
+    }
+
+    async fn push(&self, parent: Option<&Revision>, commit: &Revision) -> Push {
+        if self
+            .local
+            .as_ref()
+            .and_then(LocalRef::peek)
+            .is_some_and(|tip| Some(&tip) != parent && tip != *commit)
+        {
+            return Push::Conflict("the tip has moved".to_owned());
+        }
+        let push = self
+            .remote
+            .push(&self.clone.dir, &self.branch, parent, commit)
+            .await;
+        match &push {
+            Push::Accepted => {
+                let epoch = self
+                    .clone
+                    .last_seen()
+                    .map_or_else(|| self.folder.epoch(), |(_, epoch)| epoch);
+                self.clone.note_seen(Some(commit), &epoch);
+                let tip = commit.clone();
+                if let Err(fault) = self
+                    .objects
+                    .with(move |repository| objects::set_ref(repository, SEEN, &tip))
+                    .await
+                {
+                    self.note(&fault);
+                }
+            }
+            Push::Unknown(fault) => self.note(fault),
+            Push::Conflict(_) | Push::Refused(_) => {}
+        }
+        push
+    }
+
+    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault> {
+        self.objects
+            .with(move |repository| objects::read_blob(repository, blob, max_bytes))
+            .await
+            .inspect_err(|fault| self.note(fault))
+    }
+
+    fn hints(&self) -> watch::Receiver<()> {
+        if let Some(local) = &self.local {
+            local.watch(&self.hints);
+        }
+        self.hints.subscribe()
+    }
+}

@@ -1,0 +1,52 @@
+//! Shortcuts for a remote on this machine: seeing its tip, and hearing when it moves.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use notify::{RecursiveMode, Watcher};
+use tokio::sync::watch;
+
+use crate::model::ids::Revision;
+
+pub(super) struct LocalRef {
+    file: PathBuf,
+    watcher: OnceLock<Option<notify::RecommendedWatcher>>,
+}
+
+impl LocalRef {
+    pub(super) fn new(repository: &Path, branch: &str) -> Self {
+        Self {
+            file: repository.join("refs/heads").join(branch),
+            watcher: OnceLock::new(),
+        }
+    }
+
+    /// The tip, if the ref is a plain file. Packed refs and reftables take a real fetch.
+    pub(super) fn peek(&self) -> Option<Revision> {
+        let tip = std::fs::read_to_string(&self.file).ok()?;
+        (tip.len() == 41).then(|| Revision(tip.trim().to_owned()))
+    }
+
+    /// Best effort: polling goes on regardless.
+    pub(super) fn watch(&self, hints: &watch::Sender<()>) {
+        self.watcher.get_or_init(|| {
+            let (hints, name) = (hints.clone(), self.file.file_name()?.to_owned());
+            let on_event = move |event: notify::Result<notify::Event>| {
+                if event.is_ok_and(|event| {
+                    !event.kind.is_access()
+                        && event
+                            .paths
+                            .iter()
+                            .any(|path| path.file_name() == Some(&name))
+                }) {
+                    hints.send_replace(());
+                }
+            };
+            let mut watcher = notify::recommended_watcher(on_event).ok()?;
+            watcher
+                .watch(self.file.parent()?, RecursiveMode::NonRecursive)
+                .ok()?;
+            Some(watcher)
+        });
+    }
+}

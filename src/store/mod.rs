@@ -1,0 +1,65 @@
+//! Where the queue is kept: a history of snapshots with one all-or-nothing write.
+
+mod clone;
+pub(crate) mod folder;
+pub(crate) mod git;
+mod local;
+
+#[cfg(test)]
+pub(crate) mod memory;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+pub(crate) use crate::git::{Fault, FaultKind, Push};
+use crate::model::ids::Revision;
+use crate::model::tree::{BlobId, Changed, Writes};
+
+#[async_trait]
+pub(crate) trait Store: Send + Sync {
+    /// Asks the remote for its tip, and says what changed since `known`.
+    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault>;
+
+    /// Builds a commit. Nobody else sees it until it is pushed.
+    async fn commit(
+        &self,
+        parent: Option<&Revision>,
+        writes: Writes,
+        message: String,
+        time: Timestamp,
+    ) -> Result<Revision, Fault>;
+
+    /// Makes `commit` the tip, if its parent still is. Pushing it again does no harm.
+    async fn push(&self, parent: Option<&Revision>, commit: &Revision) -> Push;
+
+    /// A file's content, or `None` if it is over `max_bytes`.
+    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault>;
+
+    /// Fires when the tip may have moved, where the store can tell without asking.
+    fn hints(&self) -> watch::Receiver<()>;
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Update {
+    /// `None` if the branch doesn't exist.
+    pub(crate) tip: Option<Revision>,
+    pub(crate) changed: Vec<Changed>,
+    /// The new commits and their messages. `None` if the tip doesn't follow from the known one,
+    /// and then `changed` is the whole tree.
+    pub(crate) commits: Option<Vec<(Revision, String)>>,
+}
+
+impl Update {
+    pub(crate) fn unchanged(tip: &Revision) -> Self {
+        Self {
+            tip: Some(tip.clone()),
+            changed: Vec::new(),
+            commits: Some(Vec::new()),
+        }
+    }
+}

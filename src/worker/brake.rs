@@ -1,0 +1,83 @@
+//! Pauses a worker whose trouble is its own, so that one broken machine can't burn through a queue.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::model::text;
+
+/// This many different tasks failing in a row say more about the worker than about them.
+const FAILURES_IN_A_ROW: usize = 5;
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const LONGEST_REQUESTED_PAUSE: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Default)]
+pub(super) struct Brake {
+    /// Until when, on the monotonic clock, and why.
+    pause: Option<(Duration, String)>,
+    /// Pauses since the last success. While there are any, tasks are taken one at a time.
+    strikes: u32,
+    failed: BTreeSet<String>,
+}
+
+impl Brake {
+    /// How many tasks may run at once.
+    pub(super) fn slots(&self, slots: usize, now: Duration) -> usize {
+        match (self.reason(now), self.strikes) {
+            (Some(_), _) => 0,
+            (None, 0) => slots,
+            (None, _) => 1,
+        }
+    }
+
+    pub(super) fn reason(&self, now: Duration) -> Option<&str> {
+        self.pause
+            .as_ref()
+            .filter(|(until, _)| *until > now)
+            .map(|(_, reason)| reason.as_str())
+    }
+
+    pub(super) fn remaining(&self, now: Duration) -> Option<Duration> {
+        self.pause
+            .as_ref()?
+            .0
+            .checked_sub(now)
+            .filter(|left| !left.is_zero())
+    }
+
+    pub(super) fn succeeded(&mut self) {
+        self.strikes = 0;
+        self.failed.clear();
+    }
+
+    pub(super) fn failed(&mut self, file: &str, error: &str, now: Duration) {
+        if self.failed.insert(file.to_owned()) && self.failed.len() >= FAILURES_IN_A_ROW {
+            self.pause(
+                &format!(
+                    "{} different tasks failed in a row, the last with: {error}",
+                    self.failed.len()
+                ),
+                None,
+                now,
+            );
+        }
+    }
+
+    pub(super) fn pause(&mut self, reason: &str, at_least: Option<Duration>, now: Duration) {
+        // Attempts that were running together meet the same trouble, which counts once.
+        if self.reason(now).is_some() {
+            return;
+        }
+        let doubled = FIRST_PAUSE
+            .saturating_mul(2u32.saturating_pow(self.strikes))
+            .min(LONGEST_PAUSE);
+        let wait = doubled.max(at_least.unwrap_or_default().min(LONGEST_REQUESTED_PAUSE));
+        tracing::warn!(
+            "paused for {}: {}",
+            text::span(wait),
+            text::abridge(reason, 500)
+        );
+        self.strikes += 1;
+        self.pause = Some((now + wait, reason.to_owned()));
+    }
+}

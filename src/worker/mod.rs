@@ -1,0 +1,245 @@
+//! The worker: slots, leases, the outbox and a clean stop.
+
+mod brake;
+mod crew;
+pub(crate) mod outbox;
+mod shift;
+mod slot;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use crate::executor::Executor;
+use crate::model::ids::Instance;
+use crate::model::registry;
+use crate::model::secrets::Secrets;
+use crate::queue::member::Timing;
+use crate::queue::{Error, ErrorKind, Queue};
+use crate::rules::readiness::Taker;
+use crate::rules::snapshot::Snapshot;
+use outbox::{DiskOutbox, Outbox};
+
+const MAX_SLOTS: usize = 4096;
+const MIN_LEASE: Duration = Duration::from_secs(1);
+const MIN_POLL: Duration = Duration::from_millis(10);
+const MAX_WAIT: Duration = Duration::from_secs(366 * 86_400);
+
+/// Claims tasks for one agent and runs them on an [`Executor`].
+#[derive(Debug)]
+#[must_use = "a worker does nothing until it is run"]
+pub struct Worker {
+    queue: Queue,
+    agent: String,
+    capabilities: Vec<String>,
+    pub(crate) group: Option<String>,
+    slots: usize,
+    drain: bool,
+    timing: Timing,
+    grace: Duration,
+    pub(crate) secrets: Secrets,
+    stop: StopHandle,
+}
+
+/// Stops a [`Worker`] from elsewhere.
+#[derive(Clone, Debug, Default)]
+pub struct StopHandle(watch::Sender<Stop>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Stop {
+    #[default]
+    No,
+    Finish,
+    Release,
+}
+
+impl StopHandle {
+    /// Stops claiming, and lets running tasks finish for the grace period.
+    pub fn finish(&self) {
+        self.0.send_modify(|stop| *stop = Stop::Finish.max(*stop));
+    }
+
+    /// Stops running tasks too, and gives them back with no attempt spent.
+    pub fn release(&self) {
+        self.0.send_replace(Stop::Release);
+    }
+}
+
+impl Worker {
+    /// A worker with one slot that runs until it is stopped.
+    pub fn new(queue: &Queue, agent: impl Into<String>) -> Self {
+        Self {
+            queue: queue.clone(),
+            agent: agent.into(),
+            capabilities: Vec::new(),
+            group: None,
+            slots: 1,
+            drain: false,
+            timing: Timing {
+                poll: Duration::from_secs(3),
+                lease: Duration::from_secs(300),
+            },
+            grace: Duration::from_secs(60),
+            secrets: queue
+                .git()
+                .map(|store| store.remote.secrets())
+                .unwrap_or_default(),
+            stop: StopHandle::default(),
+        }
+    }
+
+    /// The task types to take; `*` is all of them. By default, the agent's in `agents.json`.
+    pub fn can(mut self, capabilities: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.capabilities = registry::capabilities(capabilities);
+        self
+    }
+
+    /// How many tasks to run at once.
+    pub fn slots(mut self, slots: usize) -> Self {
+        self.slots = slots;
+        self
+    }
+
+    /// Whether to return once nothing that this worker could take is ready, running, or able to
+    /// become ready without a person.
+    pub fn drain(mut self, drain: bool) -> Self {
+        self.drain = drain;
+        self
+    }
+
+    /// How long this worker may stay silent before others take its tasks over. Five minutes by
+    /// default. It renews by itself, however long a task takes.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.timing.lease = lease;
+        self
+    }
+
+    /// How often to ask the remote for news. Three seconds by default.
+    pub fn poll(mut self, poll: Duration) -> Self {
+        self.timing.poll = poll;
+        self
+    }
+
+    /// How long running tasks may go on after [`StopHandle::finish`]. A minute by default.
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// A key to remove from results, output files and errors before they are saved or pushed.
+    pub fn secret(mut self, secret: &str) -> Self {
+        self.secrets.add(secret);
+        self
+    }
+
+    /// A handle with which to stop this worker once it runs.
+    pub fn stop_handle(&self) -> StopHandle {
+        self.stop.clone()
+    }
+
+    /// Works until it is drained or stopped. An outage of the remote is waited out. Dropping the
+    /// future is like a crash: saved results are delivered by the next worker in this state folder.
+    pub async fn run(self, executor: impl Executor) -> Result<(), Error> {
+        let instance = Instance(self.queue.random_id());
+        let folder = &self
+            .queue
+            .git()
+            .ok_or_else(|| Error::invalid("the queue has no state folder"))?
+            .folder;
+        let outbox = DiskOutbox::open(folder, &instance).map_err(|error| {
+            Error::new(
+                ErrorKind::Local,
+                format!("can't use the state folder {}: {error}", folder.0.display()),
+            )
+        })?;
+        self.run_with(executor, instance, Arc::new(outbox)).await
+    }
+
+    pub(crate) async fn run_with(
+        self,
+        executor: impl Executor,
+        instance: Instance,
+        outbox: Arc<dyn Outbox>,
+    ) -> Result<(), Error> {
+        let mut taker = match self
+            .check()
+            .and_then(|()| taker(&self.queue.snapshot(), &self.agent, &self.capabilities))
+        {
+            Ok(taker) => taker,
+            Err(why) => {
+                outbox.retire().await;
+                return Err(Error::invalid(why));
+            }
+        };
+        taker.group.clone_from(&self.group);
+        shift::Shift::begin(self, taker, instance, outbox)
+            .await
+            .work(Arc::new(executor))
+            .await
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if !(1..=MAX_SLOTS).contains(&self.slots) {
+            return Err(format!("a worker has from 1 to {MAX_SLOTS} slots"));
+        }
+        if self.timing.lease < MIN_LEASE || self.timing.poll < MIN_POLL {
+            return Err(format!(
+                "the lease must be at least {MIN_LEASE:?}, and the poll interval at least {MIN_POLL:?}"
+            ));
+        }
+        if self.timing.lease.max(self.timing.poll).max(self.grace) > MAX_WAIT {
+            return Err(
+                "the lease, the poll interval and the grace period are each limited to a year"
+                    .to_owned(),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Who `agent` is in this queue. With no `capabilities`, it has those in the registry.
+pub(crate) fn taker(
+    snapshot: &Snapshot,
+    agent: &str,
+    capabilities: &[String],
+) -> Result<Taker, String> {
+    let known = snapshot.registry().get(agent.trim());
+    if known.is_none() {
+        registry::check_agent_id(agent)?;
+    }
+    let capabilities = match (capabilities, known, snapshot.registry_flaw()) {
+        ([_, ..], _, _) => capabilities.to_vec(),
+        ([], Some(known), _) => known.capabilities.clone(),
+        ([], None, Some(flaw)) => {
+            return Err(format!(
+                "agents.json can't be read ({flaw}); fix it, or say what {agent} can do with --can"
+            ));
+        }
+        ([], None, None) => {
+            let ids: Vec<_> = snapshot
+                .registry()
+                .agents
+                .iter()
+                .take(12)
+                .map(|agent| agent.id.as_str())
+                .collect();
+            let listed = if ids.is_empty() {
+                String::new()
+            } else {
+                format!(", which lists {}", ids.join(", "))
+            };
+            return Err(format!(
+                "{agent} isn't in agents.json{listed}; say which task types it takes, as in --can search,summarize or --can '*'"
+            ));
+        }
+    };
+    Ok(Taker {
+        agent: known.map_or(agent, |known| &known.id).to_owned(),
+        capabilities,
+        group: None,
+    })
+}

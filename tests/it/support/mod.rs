@@ -1,0 +1,193 @@
+//! A scratch remote, and commands run against it in an environment of their own.
+
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub(crate) use process::{Process, Ran};
+
+/// Only a test that has already failed waits this long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+
+pub(crate) struct World {
+    dir: tempfile::TempDir,
+    /// What `GITCREW_REPO` is set to. By default the bare repository `hub.git`.
+    pub(crate) repo: String,
+    /// Set for every command, `git` included.
+    pub(crate) env: Vec<(String, String)>,
+}
+
+impl World {
+    /// A folder with nothing in it yet.
+    pub(crate) fn bare() -> Self {
+        let dir = tempfile::Builder::new()
+            .prefix("gitcrew-test-")
+            .tempdir()
+            .unwrap();
+        let repo = dir
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join("hub.git")
+            .display()
+            .to_string();
+        let world = Self {
+            dir,
+            repo,
+            env: Vec::new(),
+        };
+        world.write(
+            "home/.gitconfig",
+            "[user]\nname = tester\nemail = tester@example.invalid\n",
+        );
+        world
+    }
+
+    /// An empty queue.
+    pub(crate) fn new() -> Self {
+        let world = Self::bare();
+        world.run(&["init"]).ok();
+        world
+    }
+
+    /// A queue with these tasks, given as a JSON array.
+    pub(crate) fn with(tasks: Value) -> Self {
+        let world = Self::new();
+        world.add(tasks);
+        world
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().canonicalize().unwrap().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// The lines of a file in this world; none if it doesn't exist yet.
+    pub(crate) fn lines(&self, name: &str) -> Vec<String> {
+        std::fs::read_to_string(self.path(name))
+            .unwrap_or_default()
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// `program`, knowing nothing of the user's settings. `$WORLD` is this world's folder.
+    pub(crate) fn program(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .current_dir(self.path(""));
+        command
+            .env("HOME", self.path("home"))
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("WORLD", self.path(""));
+        command
+            .env("GITCREW_HOME", self.path("state"))
+            .env("GITCREW_REPO", &self.repo)
+            .envs(self.env.clone());
+        command
+    }
+
+    pub(crate) fn gitcrew(&self, args: &[&str]) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_gitcrew"));
+        command.args(args);
+        command
+    }
+
+    pub(crate) fn run(&self, args: &[&str]) -> Ran {
+        Process::start(&mut self.gitcrew(args)).wait()
+    }
+
+    /// What a command that must succeed prints with `--json`.
+    pub(crate) fn json(&self, args: &[&str]) -> Value {
+        self.run(&[args, &["--json"]].concat()).ok().json()
+    }
+
+    pub(crate) fn add(&self, tasks: Value) {
+        let file = self.write("added.json", tasks.to_string());
+        self.run(&["add", "--file", file.to_str().unwrap()]).ok();
+    }
+
+    pub(crate) fn task(&self, id: &str) -> Value {
+        self.json(&["show", id])
+    }
+
+    /// A worker that takes any task, on a machine of its own: its state folder is `state-AGENT`.
+    pub(crate) fn worker(&self, agent: &str, exec: &str, flags: &[&str]) -> Process {
+        let mut command = self.gitcrew(&[
+            "work", "--agent", agent, "--can", "*", "--poll", "100ms", "--exec", exec,
+        ]);
+        Process::start(
+            command
+                .args(flags)
+                .env("GITCREW_HOME", self.path(&format!("state-{agent}"))),
+        )
+    }
+
+    pub(crate) fn until_state(&self, id: &str, state: &str) -> Value {
+        until(&format!("{id} is {state}"), || {
+            Some(self.task(id)).filter(|task| task["state"] == state)
+        })
+    }
+
+    /// Plain git in the folder `dir` of this world. It must succeed.
+    pub(crate) fn git(&self, dir: &str, args: &[&str]) -> String {
+        Process::start(self.program("git").current_dir(self.path(dir)).args(args))
+            .wait()
+            .ok()
+            .stdout
+    }
+
+    /// Commits files with plain git and pushes them, as a person would. `None` deletes.
+    pub(crate) fn push(&self, files: &[(&str, Option<&[u8]>)]) {
+        if !self.path("by-hand").exists() {
+            self.git("", &["clone", "--quiet", &self.repo, "by-hand"]);
+        }
+        until("the push lands", || {
+            self.git("by-hand", &["fetch", "--quiet"]);
+            self.git("by-hand", &["reset", "--quiet", "--hard", "@{upstream}"]);
+            for (name, content) in files {
+                match content {
+                    Some(content) => drop(self.write(&format!("by-hand/{name}"), content)),
+                    None => std::fs::remove_file(self.path(&format!("by-hand/{name}"))).unwrap(),
+                }
+            }
+            self.git("by-hand", &["add", "--all"]);
+            self.git(
+                "by-hand",
+                &["commit", "--quiet", "--allow-empty", "-m", "by hand"],
+            );
+            (Process::start(
+                self.program("git")
+                    .args(["-C", "by-hand", "push", "--quiet"]),
+            )
+            .wait()
+            .code
+                == Some(0))
+            .then_some(())
+        });
+    }
+}
+
+/// Waits for `look` to find something.
+pub(crate) fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
