@@ -1,0 +1,1 @@
+//! Real faults, met by real processes over real git.
