@@ -12,6 +12,7 @@ mod attempt;
 mod cli;
 mod clock;
 mod config;
+mod doctor;
 mod executor;
 mod git;
 mod history;
@@ -21,6 +22,8 @@ mod process;
 mod queue;
 mod rules;
 mod scenario;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod worker;
 

@@ -59,7 +59,7 @@ impl Context {
     }
 }
 
-fn state_dir() -> Result<PathBuf> {
+pub(super) fn state_dir() -> Result<PathBuf> {
     let variable = |name| {
         std::env::var_os(name)
             .filter(|value| !value.is_empty())

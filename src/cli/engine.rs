@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
@@ -149,6 +149,19 @@ impl Executor for Engine {
             Self::Model(model) => model.execute(attempt).await,
         }
     }
+}
+
+/// A relative `env_file` in it is relative to the file.
+pub(super) fn read_config(file: Option<&Path>) -> Result<WorkerConfig> {
+    let Some(file) = file else {
+        return Ok(WorkerConfig::default());
+    };
+    let mut config = WorkerConfig::parse(&context::read(file, limits::TASK_BYTES)?)
+        .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
+    config.env_file = config
+        .env_file
+        .map(|env_file| file.with_file_name("").join(env_file));
+    Ok(config)
 }
 
 /// A bar for each file on a terminal, and a line for each anywhere else.

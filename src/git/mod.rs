@@ -10,6 +10,12 @@ pub(crate) mod remote;
 pub(crate) mod reply;
 pub(crate) mod trees;
 
+/// What `git --version` says, as in `2.47.3`.
+pub(crate) async fn version() -> Result<String, Fault> {
+    let said = command::Git::nowhere().args(["version"]).output().await?;
+    Ok(said.trim_start_matches("git version ").to_owned())
+}
+
 /// Why the remote or the private clone couldn't be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

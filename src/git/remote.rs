@@ -172,6 +172,25 @@ impl Remote {
         Ok(branches)
     }
 
+    /// The `Date` of the host's reply, if it speaks HTTP.
+    pub(crate) async fn host_time(&self) -> Option<jiff::Timestamp> {
+        let mut git = self
+            .git(Git::nowhere())
+            .args(["ls-remote", "--", NAME, "HEAD"]);
+        git.0
+            .envs([("GIT_TRACE_CURL", "1"), ("GIT_TRACE_CURL_NO_DATA", "1")]);
+        let trace = self.run(git).await.ok()?.stderr;
+        let headers = trace
+            .lines()
+            .filter_map(|line| line.split_once("<= Recv header: ")?.1.split_once(':'));
+        let (_, date) = headers
+            .filter(|(name, _)| name.eq_ignore_ascii_case("date"))
+            .next_back()?;
+        jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(date.trim())
+            .ok()
+    }
+
     /// Fetches `branch` into [`FETCHED`]. Returns whether the remote has that branch.
     pub(crate) async fn fetch(
         &self,

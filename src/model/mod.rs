@@ -10,6 +10,7 @@ pub(crate) mod limits;
 pub(crate) mod path;
 pub(crate) mod record;
 pub(crate) mod registry;
+pub(crate) mod sabotage;
 pub(crate) mod schema;
 pub(crate) mod secrets;
 pub(crate) mod settings;

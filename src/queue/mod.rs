@@ -242,6 +242,14 @@ impl Queue {
         }
     }
 
+    /// Replays the whole history against the promises.
+    pub(crate) async fn verify(&self) -> Result<history::Verdict, Error> {
+        match (self.git(), &self.snapshot().revision) {
+            (Some(store), Some(tip)) => Ok(history::verify(store, tip).await?),
+            _ => Ok(history::Verdict::default()),
+        }
+    }
+
     /// The name under which a person's commands are recorded.
     pub(crate) async fn user(&self) -> String {
         match self.git() {

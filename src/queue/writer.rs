@@ -15,6 +15,7 @@ use super::{Error, ErrorKind};
 use crate::clock::Clock;
 use crate::model::commit::{self, Transition};
 use crate::model::ids::{Instance, Random, Revision};
+use crate::model::sabotage::Safeguard;
 use crate::rules::leases::Watch;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
@@ -279,6 +280,7 @@ impl Writer {
             if let Some(built) = mem::take(&mut self.unconfirmed)
                 .into_iter()
                 .find(has_landed)
+                .filter(|_| !Safeguard::LookUp.is_removed())
             {
                 self.landed(built);
             }

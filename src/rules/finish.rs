@@ -12,6 +12,7 @@ use crate::model::document::{self, Document};
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::Token;
 use crate::model::record::{AttemptRecord, Ending, State};
+use crate::model::sabotage::Safeguard;
 use crate::model::task::{self, Task};
 use crate::model::tree::{BlobId, Entry};
 use crate::model::{fields, ids, limits, path, schema, text};
@@ -76,7 +77,7 @@ pub(crate) fn standing(snapshot: &Snapshot, file: &str, token: &Token, spec: &st
 pub(crate) fn holds(task: &Task, token: &Token) -> bool {
     task.claim
         .as_ref()
-        .is_some_and(|claim| claim.token == *token)
+        .is_some_and(|claim| claim.token == *token || Safeguard::TokenCheck.is_removed())
 }
 
 /// The task, among all or those that `name` means, that was claimed with `token`.

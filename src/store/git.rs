@@ -97,6 +97,34 @@ impl GitStore {
         Ok(!self.clone.is_shallow())
     }
 
+    /// The size of the repository: the remote's own if it is here, else that of this branch's history.
+    pub(crate) async fn size_bytes(&self) -> Result<u64, Fault> {
+        let local = self
+            .remote
+            .local_path()
+            .filter(|path| path.join("objects").is_dir());
+        if local.is_none() {
+            self.deepen(i32::MAX as u32).await?;
+        }
+        let (mut folders, mut bytes) = (
+            vec![
+                local
+                    .unwrap_or_else(|| self.clone.dir.clone())
+                    .join("objects"),
+            ],
+            0,
+        );
+        while let Some(folder) = folders.pop() {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                match entry.metadata() {
+                    Ok(metadata) if metadata.is_dir() => folders.push(entry.path()),
+                    metadata => bytes += metadata.map_or(0, |metadata| metadata.len()),
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
     pub(crate) fn is_shallow(&self) -> bool {
         self.clone.is_shallow()
     }
@@ -228,20 +256,7 @@ fn compare(
         return Ok(Ok(Update::default()));
     };
     let commits = commits.filter(|_| known.is_some());
-    let mut changed = Vec::new();
-    for difference in trees::diff(repository, known.filter(|_| commits.is_some()), &tip)? {
-        let content = match difference.after {
-            Some(Entry::File(blob)) if path::is_control_file(&difference.path) => {
-                objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
-            }
-            _ => None,
-        };
-        changed.push(Changed {
-            path: difference.path,
-            entry: difference.after,
-            content,
-        });
-    }
+    let changed = changes(repository, known.filter(|_| commits.is_some()), &tip)?;
     objects::set_ref(repository, SEEN, &tip)?;
     let commits = commits.map(|commits| {
         commits
@@ -254,6 +269,31 @@ fn compare(
         changed,
         commits,
     }))
+}
+
+/// What a snapshot of `from` must be told to become one of `to`.
+pub(crate) fn changes(
+    repository: &git2::Repository,
+    from: Option<&Revision>,
+    to: &Revision,
+) -> Result<Vec<Changed>, Fault> {
+    let with_content = |difference: trees::Difference| {
+        let content = match difference.after {
+            Some(Entry::File(blob)) if path::is_control_file(&difference.path) => {
+                objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
+            }
+            _ => None,
+        };
+        Ok(Changed {
+            path: difference.path,
+            entry: difference.after,
+            content,
+        })
+    };
+    trees::diff(repository, from, to)?
+        .into_iter()
+        .map(with_content)
+        .collect()
 }
 
 #[async_trait]

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
+use crate::history::Event;
 use crate::rules::steer;
 
 #[derive(clap::Args)]
@@ -31,6 +32,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         output::json(&events);
         return Ok(());
     }
+    print(events);
+    Ok(())
+}
+
+pub(super) fn print(events: impl IntoIterator<Item = Event>) {
     let zone = jiff::tz::TimeZone::system();
     let mut table = Table::new(&["commit", "time", "by", "action", "task", "note"]);
     for event in events {
@@ -53,5 +59,4 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         ]);
     }
     table.print();
-    Ok(())
 }

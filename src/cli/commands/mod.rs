@@ -3,6 +3,7 @@
 mod add;
 mod agents;
 mod check;
+mod doctor;
 mod graph;
 mod init;
 mod list;
@@ -13,6 +14,7 @@ mod play;
 mod show;
 mod status;
 mod steer;
+mod verify;
 mod wait;
 mod work;
 
@@ -64,6 +66,10 @@ pub(super) enum Command {
     Fail(manual::Fail),
     /// Validate the queue's files, or local ones
     Check(check::Args),
+    /// Replay the history, and report any broken guarantee
+    Verify(verify::Args),
+    /// Test this machine's set-up, and say how to fix what fails
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -72,6 +78,8 @@ impl Command {
             Self::Play(args) => return play::run(args, context).await,
             Self::Wait(args) => return wait::run(args, context).await,
             Self::Check(args) => return check::run(args, context).await,
+            Self::Verify(_) => return verify::run(context).await,
+            Self::Doctor(args) => return doctor::run(args, context).await,
             Self::Init(args) => init::run(args, context).await,
             Self::Add(args) => add::run(args, context).await,
             Self::Work(args) => work::run(args, context).await,

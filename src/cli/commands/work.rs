@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::context::{self, Context};
-use crate::cli::engine::EngineArgs;
+use crate::cli::context::Context;
+use crate::cli::engine::{self, EngineArgs};
 use crate::cli::{logging, output, usage};
-use crate::config::WorkerConfig;
-use crate::model::{limits, text};
+use crate::model::text;
 use crate::queue::{ErrorKind, Location, Queue};
 use crate::rules::steer::Selection;
 use crate::store::git::OnRewind;
@@ -62,12 +61,7 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
-    let config = args
-        .config
-        .as_ref()
-        .map(read_config)
-        .transpose()?
-        .unwrap_or_default();
+    let config = engine::read_config(args.config.as_deref())?;
     let agent = args
         .agent
         .or(config.agent.clone())
@@ -128,15 +122,6 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn read_config(file: &PathBuf) -> Result<WorkerConfig> {
-    let mut config = WorkerConfig::parse(&context::read(file, limits::TASK_BYTES)?)
-        .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
-    config.env_file = config
-        .env_file
-        .map(|env_file| file.with_file_name("").join(env_file));
-    Ok(config)
 }
 
 /// Waits for a remote that this machine has used before. A new address that fails is likelier a typo.

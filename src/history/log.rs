@@ -1,8 +1,11 @@
-//! What happened in past commits. The only reader that deepens the private clone.
+//! The history as a list of events, for people.
+
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::WHOLE;
 use crate::git::objects::{self, Commit};
 use crate::git::{Fault, trees};
 use crate::model::commit::{self, Transition};
@@ -11,9 +14,6 @@ use crate::model::task::Task;
 use crate::model::tree::Entry;
 use crate::model::{limits, path};
 use crate::store::git::GitStore;
-
-/// Git's depth for "everything".
-const WHOLE: u32 = i32::MAX as u32;
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Event {
@@ -77,7 +77,7 @@ fn read(
         let by_hand = listed.is_none();
         let transitions = match listed {
             Some(transitions) => transitions,
-            None if commit.parents.len() > 1 || (is_cut && commit.parents.is_empty()) => continue,
+            None if is_cut && commit.parents.is_empty() => continue,
             None => hand_made(repository, &commit)?,
         };
         let is_wanted = |transition: &Transition| match task {
@@ -107,7 +107,11 @@ fn read(
     Ok(events)
 }
 
-fn hand_made(repository: &git2::Repository, commit: &Commit) -> Result<Vec<Transition>, Fault> {
+/// What a commit that gitcrew didn't write did to tasks, read from its files.
+pub(super) fn hand_made(
+    repository: &git2::Repository,
+    commit: &Commit,
+) -> Result<Vec<Transition>, Fault> {
     let subject = commit.message.lines().next().map(str::to_owned);
     let base = Transition {
         action: "committed".to_owned(),
@@ -115,9 +119,27 @@ fn hand_made(repository: &git2::Repository, commit: &Commit) -> Result<Vec<Trans
         note: subject,
         ..Transition::default()
     };
+    let other_side = commit
+        .parents
+        .get(1)
+        .map(|parent| trees::diff(repository, Some(parent), &commit.revision))
+        .transpose()?;
+    let on_other_side = other_side.map(|differences| {
+        differences
+            .into_iter()
+            .map(|difference| difference.path)
+            .collect::<HashSet<_>>()
+    });
     let mut transitions = Vec::new();
     for difference in trees::diff(repository, commit.parents.first(), &commit.revision)? {
         if !path::is_task_file(&difference.path) {
+            continue;
+        }
+        // A merge did only what differs from both sides.
+        if on_other_side
+            .as_ref()
+            .is_some_and(|differing| !differing.contains(&difference.path))
+        {
             continue;
         }
         let parse = |entry| match entry {

@@ -1,0 +1,112 @@
+//! `gitcrew doctor`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use console::style;
+use serde_json::json;
+
+use crate::cli::context::{self, Context};
+use crate::cli::engine::{self, Engine, EngineArgs};
+use crate::cli::{logging, output};
+use crate::doctor::{self, Finding, Status};
+use crate::model::text;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Pushes one empty commit to the queue, because nothing less shows a branch rule or a hook. Given a
+model, it makes one small call. Exits with 1 if a check fails.
+
+Examples:
+  gitcrew doctor
+  gitcrew doctor --model deepseek/deepseek-chat --env-file .env
+  gitcrew doctor --config worker.toml --no-push")]
+pub(in crate::cli) struct Args {
+    /// Leave out the test push
+    #[arg(long)]
+    no_push: bool,
+    /// A worker's TOML file, for its model
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let engine = args
+        .engine
+        .over(&engine::read_config(args.config.as_deref())?);
+    let mut findings = Vec::new();
+    let mut found = |mut finding: Finding| {
+        finding.detail = text::one_line(&logging::clean(&finding.detail));
+        if !context.json {
+            print(&finding);
+        }
+        findings.push(finding);
+    };
+    found(doctor::git().await);
+    found(doctor::state_folder(&context::state_dir()?));
+    let (remote, queue) = match context.location().await {
+        Ok(location) => doctor::remote(location).await,
+        Err(error) => (
+            Finding::failed(
+                "remote",
+                format!("{error:#}"),
+                "give --repo, or set GITCREW_REPO",
+            ),
+            None,
+        ),
+    };
+    found(remote);
+    match &queue {
+        Some(queue) => {
+            // Before the push, which would put this machine's own time at the tip.
+            found(doctor::clock(queue).await);
+            found(if args.no_push {
+                Finding::skipped("push", "--no-push was given")
+            } else {
+                doctor::push(queue).await
+            });
+            found(doctor::size(queue).await);
+            found(doctor::files(queue));
+        }
+        None => ["clock", "push", "size", "files"]
+            .into_iter()
+            .for_each(|check| found(Finding::skipped(check, "it needs the remote"))),
+    }
+    let built = if engine.model.is_some() {
+        Some(engine.build().await)
+    } else {
+        None
+    };
+    found(match built {
+        Some(Ok((Engine::Model(executor), _))) => doctor::model(&executor.0).await,
+        Some(Err(error)) => Finding::failed("model", format!("{error:#}"), doctor::MODEL_FIX),
+        _ => Finding::skipped("model", "give --model to test one"),
+    });
+
+    let ok = findings
+        .iter()
+        .all(|finding| finding.status != Status::Failed);
+    if context.json {
+        output::json(&json!({"ok": ok, "checks": findings}));
+    }
+    Ok(ExitCode::from(u8::from(!ok)))
+}
+
+fn print(finding: &Finding) {
+    let status = match finding.status {
+        Status::Ok => style("ok").green(),
+        Status::Skipped => style("skipped").dim(),
+        Status::Warning => style("warning").yellow(),
+        Status::Failed => style("FAILED").red(),
+    };
+    output::print(&format!(
+        "{status:8} {:7} {}",
+        finding.check, finding.detail
+    ));
+    if let Some(fix) = &finding.fix {
+        output::print(&format!("{:17}fix: {fix}", ""));
+    }
+}

@@ -1,0 +1,356 @@
+//! Judges commits by what they did to the task files. It shares no decision with the writer.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use serde::Serialize;
+
+use crate::model::commit::{self, Transition};
+use crate::model::ids::{Revision, Token};
+use crate::model::path;
+use crate::model::record::{Ending, State};
+use crate::model::task::Task;
+use crate::model::tree::Changed;
+use crate::rules::snapshot::Snapshot;
+
+/// What a person's command does to end a claim or reopen a task.
+const STEERING: &[&str] = &["edited", "cancelled", "released", "retried", "reset"];
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Violation {
+    pub(crate) commit: Revision,
+    pub(crate) kind: Kind,
+    pub(crate) task: String,
+    pub(crate) file: String,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    SecondOwner,
+    ResultFromNonOwner,
+    EarlyStart,
+    LostTask,
+}
+
+/// The queue at one commit, and which of gitcrew's commits that one descends from.
+#[derive(Clone, Default)]
+pub(crate) struct Point {
+    pub(crate) snapshot: Snapshot,
+    /// It descends from those numbered up to here, except the `missed`.
+    latest: usize,
+    missed: BTreeSet<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Auditor {
+    pub(crate) claims: usize,
+    pub(crate) results: usize,
+    /// How many of gitcrew's commits have been judged.
+    judged: usize,
+    tokens: HashSet<Token>,
+    /// For each file, the number of the commit that last claimed or completed it.
+    last_decided: HashMap<String, usize>,
+}
+
+impl Point {
+    fn descends_from(&self, number: usize) -> bool {
+        number <= self.latest && !self.missed.contains(&number)
+    }
+}
+
+impl Auditor {
+    /// Takes commits parents first. `changed` is against the first of `parents`.
+    pub(crate) fn step(
+        &mut self,
+        parents: &[&Point],
+        revision: &Revision,
+        message: &str,
+        changed: &[Changed],
+    ) -> (Point, Vec<Violation>) {
+        let before = parents
+            .first()
+            .map(|parent| parent.snapshot.clone())
+            .unwrap_or_default();
+        let latest = parents
+            .iter()
+            .map(|parent| parent.latest)
+            .max()
+            .unwrap_or(0);
+        let missed = parents.iter().flat_map(|parent| &parent.missed).copied();
+        let missed = missed
+            .filter(|number| !parents.iter().any(|parent| parent.descends_from(*number)))
+            .collect();
+        let mut point = Point {
+            snapshot: before.clone(),
+            latest,
+            missed,
+        };
+        changed
+            .iter()
+            .for_each(|changed| point.snapshot.apply(changed));
+        let Some(listed) = commit::transitions(message) else {
+            return (point, Vec::new());
+        };
+
+        self.judged += 1;
+        point.missed.extend(point.latest + 1..self.judged);
+        point.latest = self.judged;
+        let files = || {
+            changed
+                .iter()
+                .map(|changed| changed.path.as_str())
+                .filter(|file| path::is_task_file(file))
+        };
+        let mut actions = HashMap::<&str, Vec<&str>>::new();
+        for Transition { action, task, .. } in &listed {
+            actions
+                .entry(task.as_deref().unwrap_or_default())
+                .or_default()
+                .push(action);
+        }
+        // A file that vanishes while one with its id appears was moved, as to and from `done/`.
+        let gone = files().filter(|file| point.snapshot.task(file).is_none());
+        let mut gone: HashMap<_, _> = gone
+            .filter_map(|file| before.task(file))
+            .map(|task| (task.id.as_str(), &**task))
+            .collect();
+        let mut violations = Vec::new();
+        let mut report = |id: &str, file: &str, (kind, message): (Kind, String)| {
+            violations.push(Violation {
+                commit: revision.clone(),
+                kind,
+                task: id.to_owned(),
+                file: file.to_owned(),
+                message,
+            });
+        };
+        for new in files().filter_map(|file| point.snapshot.task(file)) {
+            let old = before
+                .task(&new.file)
+                .map(AsRef::as_ref)
+                .or_else(|| gone.remove(new.id.as_str()));
+            let change = Change {
+                old,
+                new,
+                actions: actions.get(new.id.as_str()).map_or(&[], Vec::as_slice),
+            };
+            self.judge(&change, &before, &point)
+                .into_iter()
+                .for_each(|finding| report(&new.id, &new.file, finding));
+        }
+        for task in gone.into_values() {
+            report(
+                &task.id,
+                &task.file,
+                (
+                    Kind::LostTask,
+                    "its file was deleted or made unreadable".to_owned(),
+                ),
+            );
+        }
+        for Transition { task, file, .. } in listed
+            .iter()
+            .filter(|transition| transition.action == "added")
+        {
+            if let Some((id, file)) = task
+                .as_ref()
+                .zip(file.as_ref())
+                .filter(|(_, file)| point.snapshot.task(file).is_none())
+            {
+                report(
+                    id,
+                    file,
+                    (
+                        Kind::LostTask,
+                        "the commit says that it was added, but doesn't hold it".to_owned(),
+                    ),
+                );
+            }
+        }
+        (point, violations)
+    }
+
+    fn judge(
+        &mut self,
+        change: &Change<'_>,
+        before: &Snapshot,
+        point: &Point,
+    ) -> Vec<(Kind, String)> {
+        let mut findings = Vec::new();
+        let (starts, completes) = (change.starts(), change.completes());
+        if starts {
+            self.claims += 1;
+            findings.extend(change.second_owner().map(|why| (Kind::SecondOwner, why)));
+            if change
+                .new
+                .claim
+                .as_ref()
+                .is_some_and(|claim| !self.tokens.insert(claim.token.clone()))
+            {
+                findings.push((
+                    Kind::SecondOwner,
+                    "it was claimed with a token that had been used before".to_owned(),
+                ));
+            }
+            let is_open =
+                |id: &&String| !point.snapshot.is_satisfied(id) && !before.is_satisfied(id);
+            let early = change
+                .new
+                .depends_on
+                .iter()
+                .find(is_open)
+                .map(|id| format!("it started before {id} had completed"));
+            let held = || {
+                change
+                    .new
+                    .guarded
+                    .then(|| "it started under a safeguard that wasn't enforced".to_owned())
+            };
+            findings.extend(early.or_else(held).map(|why| (Kind::EarlyStart, why)));
+        }
+        self.results += usize::from(completes);
+        findings.extend(
+            change
+                .foreign_ending(completes)
+                .map(|why| (Kind::ResultFromNonOwner, why)),
+        );
+        let is_undone = change.old.is_some_and(|old| old.state == State::Completed)
+            && change.new.state != State::Completed;
+        if is_undone && !starts && !change.is_steered() {
+            findings.push((
+                Kind::LostTask,
+                "its result was discarded with no `retry`, `reset` or `edit`".to_owned(),
+            ));
+        }
+        // Every commit of ours is pushed onto the tip, so two can never stand side by side.
+        if (starts || completes)
+            && self
+                .last_decided
+                .insert(change.new.file.clone(), self.judged)
+                .is_some_and(|earlier| !point.descends_from(earlier))
+        {
+            findings.push((
+                Kind::SecondOwner,
+                "it was also claimed or completed on another line of history".to_owned(),
+            ));
+        }
+        findings
+    }
+}
+
+/// One task before and after a commit, which may hold several of its transitions.
+struct Change<'a> {
+    old: Option<&'a Task>,
+    new: &'a Task,
+    actions: &'a [&'a str],
+}
+
+impl Change<'_> {
+    fn is_steered(&self) -> bool {
+        self.actions.iter().any(|action| STEERING.contains(action))
+    }
+
+    /// `add` and `edit` write whatever state their user gives.
+    fn is_dictated(&self) -> bool {
+        let has = |action| self.actions.contains(&action);
+        (has("added") || has("edited")) && !has("claimed") && !has("completed")
+    }
+
+    fn starts(&self) -> bool {
+        let owner = |task: &Task| {
+            (
+                task.state,
+                task.assigned_to.clone(),
+                task.claim.as_ref().map(|claim| claim.token.clone()),
+            )
+        };
+        self.new.state == State::Assigned
+            && self.old.map(owner) != Some(owner(self.new))
+            && !self.is_dictated()
+    }
+
+    fn completes(&self) -> bool {
+        let answer = |task: &Task| (task.state, task.result(), task.attempts.len());
+        self.new.state == State::Completed
+            && self.old.map(answer) != Some(answer(self.new))
+            && !self.is_dictated()
+    }
+
+    fn second_owner(&self) -> Option<String> {
+        let old = self
+            .old
+            .filter(|old| old.state != State::Pending && !self.is_steered())?;
+        let new_owner = self.new.assigned_to.as_deref().unwrap_or("someone");
+        if old.state != State::Assigned {
+            return Some(format!("{new_owner} claimed it while it was {}", old.state));
+        }
+        let token = old.claim.as_ref().map(|claim| &claim.token);
+        let has_ended = self
+            .new
+            .attempts
+            .iter()
+            .skip(old.attempts.len())
+            .any(|attempt| attempt.token.as_ref() == token && attempt.outcome.is_spent());
+        (!has_ended).then(|| {
+            format!(
+                "{new_owner} claimed it while {} held it",
+                old.assigned_to.as_deref().unwrap_or("someone")
+            )
+        })
+    }
+
+    /// Why the result or failure that the commit records isn't the owner's to record.
+    fn foreign_ending(&self, completes: bool) -> Option<String> {
+        let before = self.old.map_or(&[][..], |old| &old.attempts);
+        let is_new = |token: &Option<Token>, outcome| {
+            !before
+                .iter()
+                .any(|earlier| earlier.token == *token && earlier.outcome == outcome)
+        };
+        let ending = self.new.attempts.last().filter(|attempt| {
+            !attempt.outcome.is_takeover() && is_new(&attempt.token, attempt.outcome)
+        });
+        if self.is_dictated()
+            || !(completes || ending.is_some_and(|attempt| attempt.outcome.is_spent()))
+        {
+            return None;
+        }
+        let Some(old) = self.old else {
+            return Some("it was finished without ever being claimed".to_owned());
+        };
+        let (owner, token) = match (&old.claim, before.last()) {
+            (Some(claim), _) => (&old.assigned_to, Some(&claim.token)),
+            (None, Some(late))
+                if late.outcome.is_takeover()
+                    && matches!(old.state, State::Pending | State::Failed) =>
+            {
+                (&late.agent, late.token.as_ref())
+            }
+            _ => {
+                return Some(format!(
+                    "it was finished while it was {} and nobody had a claim",
+                    old.state
+                ));
+            }
+        };
+        let finisher = ending
+            .and_then(|attempt| attempt.agent.as_ref())
+            .or(self.new.assigned_to.as_ref());
+        let is_owner = ending.and_then(|attempt| attempt.token.as_ref()) == token
+            && finisher == owner.as_ref()
+            && (!completes || self.new.assigned_to == *owner);
+        let name = |agent: Option<&String>| agent.cloned().unwrap_or_else(|| "someone".to_owned());
+        if !is_owner
+            || (completes && ending.is_some_and(|attempt| attempt.outcome != Ending::Completed))
+        {
+            return Some(format!(
+                "{} finished it without the token of {}'s claim",
+                name(self.new.assigned_to.as_ref().or(finisher)),
+                name(owner.as_ref())
+            ));
+        }
+        (completes && old.edited && !self.is_steered())
+            .then(|| "its result was accepted after an edit had voided the claim".to_owned())
+    }
+}

@@ -1,0 +1,11 @@
+//! What happened in past commits. The only reader that deepens the private clone.
+
+pub(crate) mod audit;
+mod log;
+mod verify;
+
+pub(crate) use log::{Event, log};
+pub(crate) use verify::{Verdict, verify};
+
+/// Git's depth for "everything".
+pub(crate) const WHOLE: u32 = i32::MAX as u32;

@@ -1,0 +1,26 @@
+//! Lets the simulation remove a safeguard, to show that it would notice. Only tests can.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Safeguard {
+    /// Finishing a task takes its claim's token.
+    TokenCheck,
+    /// After a push whose outcome is unknown, the commit is looked for in the history.
+    LookUp,
+}
+
+#[cfg(test)]
+thread_local! {
+    pub(crate) static REMOVED: std::cell::Cell<Option<Safeguard>> = const { std::cell::Cell::new(None) };
+}
+
+impl Safeguard {
+    #[cfg(test)]
+    pub(crate) fn is_removed(self) -> bool {
+        REMOVED.get() == Some(self)
+    }
+
+    #[cfg(not(test))]
+    pub(crate) const fn is_removed(self) -> bool {
+        false
+    }
+}
