@@ -171,9 +171,16 @@ impl Queue {
             }
         };
         let mut snapshots = self.0.snapshots.clone();
+        // The channel stays locked for as long as what `wait_for` returns is alive.
+        let moved = async {
+            snapshots
+                .wait_for(|snapshot| snapshot.revision != seen.revision)
+                .await
+                .map(|snapshot| snapshot.clone())
+        };
         tokio::select! {
             biased;
-            Ok(_) = snapshots.wait_for(|snapshot| snapshot.revision != seen.revision) => return Ok(self.snapshot()),
+            Ok(snapshot) = moved => return Ok(snapshot),
             Ok(()) = hint => {}
             () = tokio::time::sleep(poll) => {}
         }
