@@ -54,6 +54,15 @@ pub(crate) struct Auditor {
 }
 
 impl Point {
+    /// Where a new auditor starts.
+    #[cfg(test)]
+    pub(crate) fn at(snapshot: Snapshot) -> Self {
+        Self {
+            snapshot,
+            ..Self::default()
+        }
+    }
+
     fn descends_from(&self, number: usize) -> bool {
         number <= self.latest && !self.missed.contains(&number)
     }

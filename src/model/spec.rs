@@ -40,6 +40,7 @@ pub(super) fn hash(task: &Task) -> String {
             "outputs",
             set(task.outputs.iter().map(|path| path.as_str()).collect()),
         ),
+        ("output_shape", json("output_shape")),
         ("schema", json("schema")),
         ("type", task.kind.as_deref().map(Value::from)),
     ];

@@ -25,6 +25,7 @@ const OTHERS: &[&str] = &[
     "max_retries",
     "timeout_seconds",
     "schema",
+    "output_shape",
     "discipline",
     "parent",
     "context",

@@ -226,6 +226,7 @@ impl Task {
             holds: {
                 if !state.is_finished() {
                     reader.read("schema", super::schema::check_usable);
+                    reader.read("output_shape", super::schema::check_usable);
                 }
                 reader.holds
             },

@@ -1,1 +1,206 @@
-//! m
+//! The store in memory, for simulation. Like git, it names a commit by its content.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use async_trait::async_trait;
+use imbl::OrdMap;
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::{Fault, FaultKind, Push, Store, Update};
+use crate::model::ids::{self, Revision};
+use crate::model::path;
+use crate::model::tree::{BlobId, Changed, Entry, Writes};
+
+/// The remote that stores share.
+#[derive(Clone, Default)]
+pub(crate) struct Hub(Arc<Mutex<History>>);
+
+#[derive(Default)]
+pub(crate) struct History {
+    pub(crate) tip: Option<Revision>,
+    /// Every commit that was built, pushed or not.
+    pub(crate) commits: BTreeMap<Revision, Commit>,
+    /// Every commit that has been the tip, in order.
+    pub(crate) accepted: Vec<Revision>,
+    blobs: HashMap<[u8; 20], Arc<[u8]>>,
+}
+
+pub(crate) struct Commit {
+    pub(crate) parent: Option<Revision>,
+    pub(crate) message: String,
+    pub(crate) writes: Writes,
+    tree: OrdMap<String, BlobId>,
+}
+
+/// What one machine remembers across restarts: the last tip that it saw.
+pub(crate) type LastSeen = Arc<Mutex<Option<Revision>>>;
+
+pub(crate) struct MemoryStore {
+    pub(crate) hub: Hub,
+    /// `None` follows a rewind instead of pausing.
+    pub(crate) last_seen: Option<LastSeen>,
+    pub(crate) hints: watch::Sender<()>,
+}
+
+impl Hub {
+    pub(crate) fn history(&self) -> MutexGuard<'_, History> {
+        self.0.lock().unwrap()
+    }
+
+    pub(crate) fn store(&self, last_seen: Option<LastSeen>) -> MemoryStore {
+        MemoryStore {
+            hub: self.clone(),
+            last_seen,
+            hints: watch::Sender::new(()),
+        }
+    }
+}
+
+impl History {
+    pub(crate) fn build(
+        &mut self,
+        parent: Option<&Revision>,
+        writes: Writes,
+        message: String,
+        time: Timestamp,
+    ) -> Revision {
+        let mut tree = self.tree(parent);
+        let mut content = format!("{parent:?} {} {message}", time.as_second());
+        for (path, bytes) in &writes {
+            let blob = bytes.as_deref().map(BlobId::of);
+            content.push_str(&format!(
+                "{path} {:?}",
+                blob.map(|blob| u128::from_le_bytes(blob.0[..16].try_into().unwrap()))
+            ));
+            match blob.zip(bytes.clone()) {
+                Some((blob, bytes)) => {
+                    self.blobs.insert(blob.0, bytes);
+                    tree.insert(path.clone(), blob)
+                }
+                None => tree.remove(path),
+            };
+        }
+        let revision = Revision(ids::digest(&content, 16));
+        self.commits.insert(
+            revision.clone(),
+            Commit {
+                parent: parent.cloned(),
+                message,
+                writes,
+                tree,
+            },
+        );
+        revision
+    }
+
+    pub(crate) fn push(&mut self, commit: &Revision) -> Push {
+        if self.tip.as_ref() == Some(commit) {
+            // As git does, whatever the lease says.
+            return Push::Accepted;
+        }
+        if self.tip != self.commits[commit].parent {
+            return Push::Conflict("stale info".to_owned());
+        }
+        self.tip = Some(commit.clone());
+        self.accepted.push(commit.clone());
+        Push::Accepted
+    }
+
+    /// `to` and its ancestors, newest first.
+    pub(crate) fn ancestry<'a>(
+        &'a self,
+        to: Option<&'a Revision>,
+    ) -> impl Iterator<Item = &'a Revision> {
+        std::iter::successors(to, |revision| self.commits[*revision].parent.as_ref())
+    }
+
+    pub(crate) fn changes(&self, from: Option<&Revision>, to: Option<&Revision>) -> Vec<Changed> {
+        let (old, new) = (self.tree(from), self.tree(to));
+        let written = new
+            .iter()
+            .filter(|(path, blob)| old.get(*path) != Some(blob))
+            .map(|(path, blob)| (path, Some(*blob)));
+        let deleted = old
+            .keys()
+            .filter(|path| !new.contains_key(*path))
+            .map(|path| (path, None));
+        let changed = |(path, blob): (&String, Option<BlobId>)| Changed {
+            path: path.clone(),
+            entry: blob.map(Entry::File),
+            content: blob
+                .filter(|_| path::is_control_file(path))
+                .map(|blob| self.blobs[&blob.0].clone()),
+        };
+        written.chain(deleted).map(changed).collect()
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<Arc<[u8]>> {
+        Some(self.blobs[&self.tree(self.tip.as_ref()).get(path)?.0].clone())
+    }
+
+    fn tree(&self, at: Option<&Revision>) -> OrdMap<String, BlobId> {
+        at.map(|revision| self.commits[revision].tree.clone())
+            .unwrap_or_default()
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
+        let history = self.hub.history();
+        let tip = history.tip.as_ref();
+        let follows = |base: &Revision| history.ancestry(tip).any(|revision| revision == base);
+        if let Some(last_seen) = &self.last_seen {
+            let mut last_seen = last_seen.lock().unwrap();
+            if last_seen.as_ref().is_some_and(|seen| !follows(seen)) {
+                return Err(Fault::new(FaultKind::Rewound, "the branch was rewound"));
+            }
+            *last_seen = tip.cloned();
+        }
+        let known = known.filter(|known| follows(known));
+        if let Some(tip) = tip.filter(|_| known == tip) {
+            return Ok(Update::unchanged(tip));
+        }
+        let new = history
+            .ancestry(tip)
+            .take_while(|revision| Some(*revision) != known);
+        let commits = known.map(|_| {
+            new.map(|revision| (revision.clone(), history.commits[revision].message.clone()))
+                .collect()
+        });
+        Ok(Update {
+            tip: tip.cloned(),
+            changed: history.changes(known, tip),
+            commits,
+        })
+    }
+
+    async fn commit(
+        &self,
+        parent: Option<&Revision>,
+        writes: Writes,
+        message: String,
+        time: Timestamp,
+    ) -> Result<Revision, Fault> {
+        Ok(self.hub.history().build(parent, writes, message, time))
+    }
+
+    async fn push(&self, _parent: Option<&Revision>, commit: &Revision) -> Push {
+        let push = self.hub.history().push(commit);
+        if let Some(last_seen) = self.last_seen.as_ref().filter(|_| push == Push::Accepted) {
+            *last_seen.lock().unwrap() = Some(commit.clone());
+        }
+        push
+    }
+
+    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault> {
+        Ok(Some(self.hub.history().blobs[&blob.0].clone())
+            .filter(|bytes| bytes.len() as u64 <= max_bytes))
+    }
+
+    fn hints(&self) -> watch::Receiver<()> {
+        self.hints.subscribe()
+    }
+}

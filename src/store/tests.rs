@@ -1,1 +1,163 @@
-//! Tests.
+//! One contract, held against both stores.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::folder::Folder;
+use super::git::{GitStore, OnRewind};
+use super::memory::Hub;
+use super::{FaultKind, Push, Store};
+use crate::git::checkout;
+use crate::git::remote::Remote;
+use crate::model::ids::Revision;
+use crate::model::tree::{BlobId, Entry, Writes};
+
+async fn commit(
+    store: &dyn Store,
+    parent: Option<&Revision>,
+    files: &[(&str, Option<&str>)],
+) -> Revision {
+    let writes: Writes = files
+        .iter()
+        .map(|(path, text)| ((*path).to_owned(), text.map(|text| text.as_bytes().into())))
+        .collect();
+    store
+        .commit(
+            parent,
+            writes,
+            format!("{files:?}\n"),
+            Timestamp::UNIX_EPOCH,
+        )
+        .await
+        .unwrap()
+}
+
+/// `rewind` moves the remote's branch behind the stores' backs.
+async fn contract(a: &dyn Store, b: &dyn Store, rewind: impl Fn(&Revision)) {
+    assert_eq!(a.fetch(None).await.unwrap().tip, None);
+    let first = commit(
+        a,
+        None,
+        &[
+            ("tasks/a.json", Some("1")),
+            ("docs/deep/x.md", Some("prose")),
+        ],
+    )
+    .await;
+    assert_eq!(
+        b.fetch(None).await.unwrap().tip,
+        None,
+        "a commit is private until it is pushed"
+    );
+    assert_eq!(a.push(None, &first).await, Push::Accepted);
+    assert_eq!(
+        a.push(None, &first).await,
+        Push::Accepted,
+        "pushing again does no harm"
+    );
+
+    let whole = b.fetch(None).await.unwrap();
+    assert_eq!(
+        (whole.tip.as_ref(), whole.commits.is_none()),
+        (Some(&first), true)
+    );
+    let files: Vec<_> = whole
+        .changed
+        .iter()
+        .map(|changed| {
+            (
+                changed.path.as_str(),
+                changed.entry,
+                changed.content.as_deref(),
+            )
+        })
+        .collect();
+    let entry = |text: &str| Some(Entry::File(BlobId::of(text.as_bytes())));
+    assert_eq!(
+        files,
+        [
+            ("docs/deep/x.md", entry("prose"), None),
+            ("tasks/a.json", entry("1"), Some(&b"1"[..]))
+        ]
+    );
+    assert_eq!(
+        b.read(BlobId::of(b"prose"), 5).await.unwrap().as_deref(),
+        Some(&b"prose"[..])
+    );
+    assert_eq!(b.read(BlobId::of(b"prose"), 4).await.unwrap(), None);
+
+    let winner = commit(a, Some(&first), &[("docs/deep/x.md", None)]).await;
+    let loser = commit(b, Some(&first), &[("tasks/a.json", Some("2"))]).await;
+    assert_eq!(a.push(Some(&first), &winner).await, Push::Accepted);
+    assert!(matches!(
+        b.push(Some(&first), &loser).await,
+        Push::Conflict(_)
+    ));
+    let update = b.fetch(Some(&first)).await.unwrap();
+    assert_eq!(
+        update
+            .commits
+            .unwrap()
+            .iter()
+            .map(|(revision, _)| revision)
+            .collect::<Vec<_>>(),
+        [&winner]
+    );
+    assert_eq!(
+        update
+            .changed
+            .iter()
+            .map(|changed| (changed.path.as_str(), changed.entry))
+            .collect::<Vec<_>>(),
+        [("docs/deep/x.md", None)]
+    );
+    assert!(b.fetch(Some(&winner)).await.unwrap().changed.is_empty());
+
+    rewind(&first);
+    for store in [a, b] {
+        assert_eq!(
+            store.fetch(Some(&winner)).await.unwrap_err().kind,
+            FaultKind::Rewound
+        );
+    }
+    let onward = commit(a, Some(&winner), &[("tasks/b.json", Some("3"))]).await;
+    assert!(
+        matches!(a.push(Some(&winner), &onward).await, Push::Conflict(_)),
+        "a push never papers over a rewind"
+    );
+    rewind(&winner);
+    assert_eq!(b.fetch(Some(&winner)).await.unwrap().tip, Some(winner));
+}
+
+#[tokio::test]
+async fn the_memory_store_keeps_the_contract() {
+    let hub = Hub::default();
+    let store = || hub.store(Some(Default::default()));
+    contract(&store(), &store(), |to| {
+        hub.history().tip = Some(to.clone())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_git_store_keeps_the_contract() {
+    let dir = tempfile::tempdir().unwrap();
+    let hub = dir.path().join("hub.git");
+    checkout::create_bare(&hub, "main").await.unwrap();
+    let remote = Remote::new(hub.to_str().unwrap(), Path::new("/"));
+    let store = || {
+        GitStore::open(
+            remote.clone(),
+            "main".to_owned(),
+            Folder(dir.path().join("state")),
+            OnRewind::Pause,
+            None,
+        )
+        .unwrap()
+    };
+    contract(&store(), &store(), |to| {
+        std::fs::write(hub.join("refs/heads/main"), format!("{to}\n")).unwrap()
+    })
+    .await;
+}

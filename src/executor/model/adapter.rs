@@ -114,6 +114,9 @@ async fn brief(attempt: &Attempt) -> Result<Brief, Failure> {
         attachments: read(attempt, &task.inputs).await?,
         ancestors,
         outputs: task.outputs.iter().map(ToString::to_string).collect(),
+        output_shape: task
+            .field("output_shape")
+            .filter(serde_json::Value::is_object),
         schema: task
             .schema()
             .map(|schema| serde_json::from_str(schema.get()))

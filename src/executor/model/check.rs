@@ -16,7 +16,8 @@ pub(super) enum Check {
     Prose,
     /// Any other file that isn't JSON.
     File,
-    Json,
+    /// With the shape that the model is asked for, and that isn't checked.
+    Json(Option<Value>),
     Schema(Value, Box<Validator>),
 }
 
@@ -31,9 +32,9 @@ fn extension(path: &str) -> String {
 }
 
 impl Check {
-    pub(super) fn file(path: &str) -> Check {
+    pub(super) fn file(path: &str, shape: Option<&Value>) -> Check {
         match extension(path).as_str() {
-            "json" => Check::Json,
+            "json" => Check::Json(shape.cloned()),
             "md" | "markdown" | "txt" | "rst" => Check::Prose,
             _ => Check::File,
         }
@@ -50,7 +51,7 @@ impl Check {
         match self {
             Check::Answer | Check::File => Shape::Text,
             Check::Prose => Shape::Prose,
-            Check::Json => Shape::Json(None),
+            Check::Json(shape) => Shape::Json(shape.clone()),
             Check::Schema(schema, _) => Shape::Json(Some(schema.clone())),
         }
     }
@@ -64,7 +65,7 @@ impl Check {
                 .filter(|(tag, _)| ["", "md", "markdown", "text", "txt", "rst"].contains(tag))
                 .map_or(reply, |(_, inner)| inner),
             Check::File => unfence(reply).map_or(reply, |(_, inner)| inner),
-            Check::Json | Check::Schema(..) => return self.accept_json(reply),
+            Check::Json(_) | Check::Schema(..) => return self.accept_json(reply),
         };
         if text.trim().is_empty() {
             Err("the reply is empty".into())

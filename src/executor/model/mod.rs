@@ -43,6 +43,8 @@ pub(crate) struct Brief {
     pub(crate) ancestors: Vec<Ancestor>,
     pub(crate) outputs: Vec<String>,
     pub(crate) schema: Option<Value>,
+    /// A JSON Schema for the `.json` outputs, as advice.
+    pub(crate) output_shape: Option<Value>,
 }
 
 #[derive(Debug, Clone)]
@@ -140,7 +142,7 @@ impl Work<'_> {
         let mut result = None;
         let mut last_text = String::new();
         for path in &brief.outputs {
-            let own = Check::file(path);
+            let own = Check::file(path, brief.output_shape.as_ref());
             let shared = fits
                 .as_ref()
                 .filter(|_| json_files == 1 && check::is_json(path));

@@ -1,0 +1,161 @@
+//! What people do to the queue meanwhile: with an editor and plain git, and with our commands.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::World;
+use super::link::Link;
+use super::machine::SkewedClock;
+use crate::model::ids::Random;
+use crate::queue::{self, Queue};
+use crate::rules::Operation;
+use crate::rules::steer::{Action, Selection};
+use crate::store::Store;
+
+/// What a line merge leaves in a file when both sides added the same key.
+const DOUBLED: &str = r#"{"doubled": 1, "doubled": 2,"#;
+
+pub(super) fn fill_queue(world: &World) {
+    let task = |number: usize| {
+        let after: Vec<_> = (0..number)
+            .filter(|_| world.below(4) == 0)
+            .map(|earlier| format!("t{earlier}"))
+            .collect();
+        let mut task = json!({"type": "job", "input": "v0", "depends_on": after, "max_retries": world.below(4)});
+        match world.below(6) {
+            0 => task["outputs"] = json!([format!("results/t{number}.txt")]),
+            1 => task["outputs"] = json!(["results/shared.txt"]),
+            2 => task["spawns"] = json!(true),
+            3 => task["timeout_seconds"] = json!(5),
+            _ => {}
+        }
+        (format!("tasks/t{number}.json"), Some(task.to_string()))
+    };
+    push(world, (0..3 + world.below(5)).map(task).collect());
+}
+
+pub(super) fn edit_by_hand(world: &World) {
+    let Some((file, text)) = some_file(world) else {
+        return;
+    };
+    let Ok(mut task) = serde_json::from_str::<Value>(&text) else {
+        return;
+    };
+    if text.starts_with(DOUBLED) {
+        return repair_files(world);
+    }
+    match world.below(9) {
+        0 | 1 => task["state"] = json!("pending"),
+        // On a completed task this is what a rebase makes: a new question with an old answer.
+        2 | 3 => task["input"] = json!(format!("v{}", world.below(1000))),
+        4 => task["priority"] = json!(world.below(10)),
+        5 => task["state"] = json!("cancelled"),
+        6 => return push(world, vec![(file, None)]),
+        7 => return push(world, vec![(file, Some(text.replacen('{', DOUBLED, 1)))]),
+        _ => {
+            return push(
+                world,
+                vec![(
+                    format!("tasks/copy{}.json", world.below(1000)),
+                    Some(text.replace("\"id\"", "\"was\"")),
+                )],
+            );
+        }
+    }
+    push(world, vec![(file, Some(task.to_string()))]);
+}
+
+pub(super) fn repair_files(world: &World) {
+    let files = world.state().checker.files();
+    let repaired = |file: String| {
+        Some((
+            read(world, &file)?
+                .strip_prefix(DOUBLED)
+                .map(|rest| format!("{{{rest}"))?,
+            file,
+        ))
+    };
+    let repairs: Vec<_> = files
+        .into_iter()
+        .filter_map(repaired)
+        .map(|(text, file)| (file, Some(text)))
+        .collect();
+    if !repairs.is_empty() {
+        push(world, repairs);
+    }
+}
+
+/// One command, through a real writer on a link as bad as any other.
+pub(super) async fn run_command(world: Arc<World>) {
+    let Some((file, _)) = some_file(&world) else {
+        return;
+    };
+    let mut random = Random::seeded(world.state().random.u64(..));
+    // The commit names who gave the command, so the checker can count how often it took effect.
+    let by = format!("person-{}", random.id());
+    let steer = |action| Operation::Steer {
+        action,
+        selection: Selection {
+            names: vec![file],
+            ..Selection::default()
+        },
+        by: by.clone(),
+    };
+    let operation = match world.below(8) {
+        0..=3 => steer(Action::Retry {
+            note: Some(random.id()),
+        }),
+        4 => steer(Action::Cancel),
+        5 => steer(Action::Release),
+        6 => steer(Action::Reset),
+        _ => Operation::Add {
+            tasks: vec![queue::task_document(&json!({"type": "job", "input": "added"})).unwrap()],
+            by: by.clone(),
+        },
+    };
+    let link = Arc::new(Link {
+        world: world.clone(),
+        store: world.hub.store(None),
+        process: None,
+    });
+    let Ok(first) = link.fetch(None).await else {
+        return;
+    };
+    let clock = Arc::new(SkewedClock {
+        world: world.clone(),
+        skew: SignedDuration::ZERO,
+        is_coarse: false,
+    });
+    let answer = Queue::start(link, None, first, clock, random)
+        .submit(operation)
+        .await;
+    world.state().checker.answered(by, &answer);
+}
+
+fn some_file(world: &World) -> Option<(String, String)> {
+    let files = world.state().checker.files();
+    let file = files.get(world.below(files.len().max(1)))?;
+    Some((file.clone(), read(world, file)?))
+}
+
+fn read(world: &World, file: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&world.hub.history().file(file)?).into_owned())
+}
+
+fn push(world: &World, files: Vec<(String, Option<String>)>) {
+    let writes = files
+        .into_iter()
+        .map(|(path, text)| (path, text.map(|text| text.into_bytes().into())))
+        .collect();
+    let mut history = world.hub.history();
+    let (tip, message) = (
+        history.tip.clone(),
+        format!("by hand, push {}", history.accepted.len()),
+    );
+    let commit = history.build(tip.as_ref(), writes, message, Timestamp::UNIX_EPOCH);
+    history.push(&commit);
+    drop(history);
+    world.audit();
+}

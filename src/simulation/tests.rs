@@ -1,0 +1,85 @@
+//! Runs seeds, and shows that the simulation can fail.
+
+use std::ops::Range;
+
+use super::checker::Tally;
+use super::{Mutation, run};
+use crate::model::sabotage::Safeguard;
+
+fn run_all(seeds: Range<u64>) -> Vec<Tally> {
+    seeds
+        .map(|seed| {
+            run(seed, Mutation::None)
+                .unwrap_or_else(|why| panic!("{why}"))
+                .tally
+        })
+        .collect()
+}
+
+/// How often each hard case came up in all the runs together.
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 8] {
+    let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
+    [
+        ("commits", total(|tally| tally.commits)),
+        ("results", total(|tally| tally.results)),
+        ("crashes", total(|tally| tally.crashes)),
+        ("lost replies", total(|tally| tally.lost_replies)),
+        ("takeovers", total(|tally| tally.takeovers)),
+        ("late results accepted", total(|tally| tally.late_results)),
+        ("results kept locally", total(|tally| tally.kept_results)),
+        ("pauses after a rewind", total(|tally| tally.rewind_pauses)),
+    ]
+}
+
+#[track_caller]
+fn assert_caught(mutation: Mutation, words: &str) {
+    let mut failures = (0..2_000).filter_map(|seed| run(seed, mutation).err());
+    assert!(
+        failures.any(|why| why.contains(words)),
+        "{mutation:?} went unnoticed"
+    );
+}
+
+#[test]
+fn the_promises_hold_and_every_hard_case_comes_up() {
+    for (case, count) in totals(&run_all(0..100)) {
+        assert!(count > 0, "no run had any {case}");
+    }
+}
+
+/// `GITCREW_SEEDS=7..8` replays one seed.
+#[test]
+#[ignore = "takes about a minute"]
+fn the_promises_hold_for_many_seeds() {
+    let seeds = std::env::var("GITCREW_SEEDS").unwrap_or_else(|_| "100..1100".to_owned());
+    let (from, to) = seeds.split_once("..").expect("GITCREW_SEEDS is FROM..TO");
+    let tallies = run_all(from.parse().unwrap()..to.parse().unwrap());
+    assert!(!tallies.is_empty());
+    println!("{} seeds passed: {:?}", tallies.len(), totals(&tallies));
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..10 {
+        assert_eq!(run(seed, Mutation::None), run(seed, Mutation::None));
+    }
+    assert_ne!(run(0, Mutation::None), run(1, Mutation::None));
+}
+
+#[test]
+fn without_the_token_check_a_result_from_a_non_owner_is_caught() {
+    assert_caught(
+        Mutation::Remove(Safeguard::TokenCheck),
+        "which its claim didn't produce",
+    );
+}
+
+#[test]
+fn without_uniqueness_two_winners_of_one_claim_are_caught() {
+    assert_caught(Mutation::NoUniqueness, "started twice");
+}
+
+#[test]
+fn without_the_look_up_a_replayed_command_is_caught() {
+    assert_caught(Mutation::Remove(Safeguard::LookUp), "was replayed");
+}
