@@ -1,1 +1,23 @@
 //! Real faults, met by real processes over real git.
+
+mod rig;
+mod servers;
+
+mod checkouts;
+mod claims;
+mod crashes;
+mod descendants;
+mod disks;
+mod edits;
+mod files;
+mod gitea;
+mod leases;
+mod limits;
+mod partition;
+mod refusals;
+mod rewinds;
+mod shell_loop;
+mod soak;
+mod state_folder;
+mod transports;
+mod trust;

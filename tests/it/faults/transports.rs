@@ -1,0 +1,111 @@
+//! The same race over each way of reaching a remote.
+
+use serde_json::json;
+
+use super::rig::{QUICK, Rig, job, job_with, noise, outcomes, output};
+use super::servers::http::{Http, PASSWORD};
+use super::servers::{self, Listener};
+use crate::race::{race, web};
+use crate::support::World;
+
+fn race_and_audit(world: &World, tasks: usize) {
+    race(world, &web(tasks), 4, &["--slots", "2"]);
+    world.audit();
+}
+
+#[test]
+fn the_race_on_a_local_repository_whose_refs_get_packed() {
+    let world = World::new();
+    // As `git gc` on the host does: the branch's ref file keeps vanishing.
+    world.install("hub.git/hooks/post-receive", "git pack-refs --all");
+    race_and_audit(&world, 30);
+}
+
+#[test]
+fn the_race_over_git_daemon() {
+    let mut world = World::new();
+    let (_server, url) = servers::daemon(&world);
+    world.repo = url;
+    race_and_audit(&world, 30);
+}
+
+#[test]
+fn the_race_over_http_with_a_token() {
+    let mut world = World::new();
+    let server = Http::start(&world);
+    server.mood().demands_token = true;
+    world.repo = server.url_with(PASSWORD);
+    race_and_audit(&world, 30);
+}
+
+#[test]
+fn the_race_over_http_that_loses_the_reply_to_every_push() {
+    let mut world = World::new();
+    let server = Http::start(&world);
+    server.mood().loses_replies = true;
+    world.repo = server.url();
+    race_and_audit(&world, 12);
+    assert!(server.mood().lost > 0);
+}
+
+#[test]
+fn a_large_output_crosses_http() {
+    let mut world = World::new();
+    let server = Http::start(&world);
+    world.repo = server.url();
+    world.add(json!([job_with("a", json!({"outputs": "results/a"}))]));
+    // Past git's buffer of 1 MiB, it sends a probe and then the pack in chunks.
+    world.write("large", noise(1, 2 << 20));
+    world.drain_as("w", r#"cp "$WORLD/large" results/a"#);
+    assert_eq!(outcomes(&world.task("a")), ["completed"]);
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn the_race_over_ssh_and_a_key_that_the_host_does_not_know() {
+    let mut world = World::new();
+    for key in ["host", "known", "stranger"] {
+        output(
+            world
+                .program("ssh-keygen")
+                .args(["-q", "-t", "ed25519", "-N", "", "-f", key]),
+        );
+    }
+    let at = |name| world.path(name).display().to_string();
+    let settings = [
+        format!("HostKey {}", at("host")),
+        format!("AuthorizedKeysFile {}", at("known.pub")),
+        format!(
+            "SetEnv \"PATH={}\" GIT_CONFIG_GLOBAL=/dev/null",
+            std::env::var("PATH").unwrap()
+        ),
+        "StrictModes no\nUsePAM no\nAuthenticationMethods publickey".to_owned(),
+        "KexAlgorithms curve25519-sha256\n".to_owned(),
+    ];
+    let config = world.write("sshd_config", settings.join("\n"));
+    let mut sshd = world.program("/usr/sbin/sshd");
+    sshd.args(["-i", "-e", "-f"]).arg(config);
+    let server = Listener::inetd(sshd);
+
+    let host_key = world.lines("host.pub").concat();
+    world.write(
+        "known_hosts",
+        format!("[127.0.0.1]:{} {host_key}\n", server.port),
+    );
+    let ssh = |key| {
+        let options = format!(
+            "-o IdentitiesOnly=yes -o UserKnownHostsFile={}",
+            at("known_hosts")
+        );
+        format!("ssh -F /dev/null -i {} {options}", at(key))
+    };
+    let (known, stranger) = (ssh("known"), ssh("stranger"));
+    world.repo = format!("ssh://root@127.0.0.1:{}{}", server.port, at("hub.git"));
+    world.env.push(("GIT_SSH_COMMAND".to_owned(), known));
+    race_and_audit(&world, 30);
+
+    world.add(json!([job("a")]));
+    world.env.push(("GIT_SSH_COMMAND".to_owned(), stranger));
+    let turned_away = world.worker("stranger", QUICK, &["--drain"]).wait();
+    turned_away.fails(1, "was denied");
+}
