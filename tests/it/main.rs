@@ -4,3 +4,4 @@ mod support;
 
 mod faults;
 mod race;
+mod work;

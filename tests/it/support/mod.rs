@@ -1,5 +1,8 @@
 //! A scratch remote, and commands run against it in an environment of their own.
 
+pub(crate) mod chat;
+pub(crate) mod http;
+mod look;
 mod process;
 
 use std::path::{Path, PathBuf};
@@ -8,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+pub(crate) use look::{GATED, assert_has, assert_row, column, outcomes, time};
 pub(crate) use process::{Process, Ran};
 
 /// Only a test that has already failed waits this long.
@@ -181,13 +185,17 @@ impl World {
 }
 
 /// Waits for `look` to find something.
-pub(crate) fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub(crate) fn until<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
+    until_within(PATIENCE, what, look)
+}
+
+fn until_within<T>(patience: Duration, what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(found) = look() {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < patience, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -2,10 +2,11 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use tempfile::NamedTempFile;
 
-use super::until;
+use super::{PATIENCE, until, until_within};
 
 pub(crate) struct Process {
     child: Child,
@@ -65,8 +66,14 @@ impl Process {
         assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
     }
 
-    pub(crate) fn wait(mut self) -> Ran {
-        let status = until("the process exits", || self.child.try_wait().unwrap());
+    pub(crate) fn wait(self) -> Ran {
+        self.wait_within(PATIENCE)
+    }
+
+    pub(crate) fn wait_within(mut self, patience: Duration) -> Ran {
+        let status = until_within(patience, "the process exits", || {
+            self.child.try_wait().unwrap()
+        });
         Ran {
             code: status.code(),
             stdout: self.stdout(),

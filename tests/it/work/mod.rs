@@ -1,0 +1,11 @@
+//! `gitcrew work`: what it takes, how it runs it, and how it stops.
+
+mod choosing;
+mod command;
+mod credentials;
+mod draining;
+mod failing;
+mod hand_made;
+mod model;
+mod settings;
+mod stopping;
