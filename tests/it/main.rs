@@ -2,6 +2,10 @@
 
 mod support;
 
+mod commands;
 mod faults;
+mod library;
+mod project;
 mod race;
+mod real;
 mod work;

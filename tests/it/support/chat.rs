@@ -68,8 +68,8 @@ pub(crate) fn oblige(request: &Request) -> Response {
     }
 }
 
-/// Covers the keywords that the games use.
-fn instance(schema: &Value) -> Value {
+/// A value that fits `schema`, for the keywords that the games use. With none, an object.
+pub(crate) fn instance(schema: &Value) -> Value {
     if let Some(choice) = schema["enum"].get(0) {
         return choice.clone();
     }

@@ -1,6 +1,8 @@
 //! A scratch remote, and commands run against it in an environment of their own.
 
 pub(crate) mod chat;
+mod games;
+pub(crate) mod git_backend;
 pub(crate) mod http;
 mod look;
 mod process;
@@ -11,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+pub(crate) use games::{assert_outputs, game, project, read_json};
 pub(crate) use look::{GATED, assert_has, assert_row, column, outcomes, time};
 pub(crate) use process::{Process, Ran};
 
@@ -118,7 +121,13 @@ impl World {
         self.run(&[args, &["--json"]].concat()).ok().json()
     }
 
-    pub(crate) fn add(&self, tasks: Value) {
+    /// A task with neither a `type` nor an `agent` is given the type `job`.
+    pub(crate) fn add(&self, mut tasks: Value) {
+        for task in tasks.as_array_mut().into_iter().flatten() {
+            if task.get("type").or(task.get("agent")).is_none() {
+                task["type"] = "job".into();
+            }
+        }
         let file = self.write("added.json", tasks.to_string());
         self.run(&["add", "--file", file.to_str().unwrap()]).ok();
     }

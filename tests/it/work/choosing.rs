@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{GATED, World, assert_has, time};
+use crate::support::git_backend::serve_git;
+use crate::support::http::Server;
+use crate::support::{GATED, World, assert_has, time, until};
 
 #[test]
 fn a_worker_takes_only_its_types_and_tasks_addressed_to_it() {
@@ -91,7 +93,7 @@ fn a_task_that_uses_a_reserved_field_is_held() {
         ("resume", json!({"checkpoint": "abc"})),
     ];
     for (field, value) in &reserved {
-        let task = json!({"input": "x", *field: value}).to_string();
+        let task = json!({"type": "job", "input": "x", *field: value}).to_string();
         world.push(&[(&format!("tasks/{field}.json"), Some(task.as_bytes()))]);
     }
     world.add(json!([{"id": "plain", "input": "x"}]));
@@ -148,20 +150,21 @@ fn an_idle_worker_registers_once_and_then_pushes_nothing() {
     world.drain("cat");
     assert_eq!(world.json(&["agents"])[0]["id"], "w");
     let before = world.commits();
-    let trace = world.path("trace").display().to_string();
-    world.env.push(("GIT_TRACE".into(), trace));
+    let root = world.path("");
+    let host = Server::start(move |request| serve_git(&root, request));
+    world.repo = host.url("/hub.git");
     let worker = world.worker("w", "cat", &["--lease", "1s"]);
-    let ran = |name| {
-        let is_it = |line: &&String| line.contains("built-in: git") && line.contains(name);
-        world.lines("trace").iter().filter(is_it).count()
+    let asked = |service: &str| {
+        let targets = host.requests().into_iter().map(|request| request.target);
+        targets.filter(|target| target.ends_with(service)).count()
     };
     // At 100 ms a poll, that outlasts a lease.
-    crate::support::until("it has polled many times", || {
-        (ran(" upload-pack") > 12).then_some(())
+    until("it has polled many times", || {
+        (asked("=git-upload-pack") > 12).then_some(())
     });
     worker.signal(libc::SIGTERM);
     worker.wait().ok();
-    assert_eq!((ran(" push "), world.commits()), (0, before));
+    assert_eq!((asked("git-receive-pack"), world.commits()), (0, before));
 }
 
 #[test]

@@ -1,11 +1,9 @@
 //! A remote that wants a password: the user's git settings supply it, and nothing ever prompts.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
 use serde_json::json;
 
-use crate::support::http::{Request, Response, Server};
+use crate::support::git_backend::serve_git;
+use crate::support::http::{Response, Server};
 use crate::support::{World, assert_has};
 
 const PASSWORD: &str = "open-sesame-1234";
@@ -68,47 +66,4 @@ fn checkout_of_a_private_remote() -> (World, Server) {
         &["remote", "set-url", "origin", &server.url("/hub.git")],
     );
     (world, server)
-}
-
-fn serve_git(root: &std::path::Path, request: &Request) -> Response {
-    let (path, query) = request
-        .target
-        .split_once('?')
-        .unwrap_or((&request.target, ""));
-    let header = |name| request.header(name).unwrap_or_default();
-    let mut backend = Command::new("git")
-        .arg("http-backend")
-        .env_clear()
-        .env("PATH", std::env::var_os("PATH").unwrap())
-        .env("GIT_PROJECT_ROOT", root)
-        .envs([
-            ("GIT_HTTP_EXPORT_ALL", "1"),
-            ("REMOTE_USER", "crew"),
-            ("REQUEST_METHOD", &request.method),
-            ("PATH_INFO", path),
-            ("QUERY_STRING", query),
-            ("CONTENT_TYPE", header("content-type")),
-            ("HTTP_CONTENT_ENCODING", header("content-encoding")),
-            ("GIT_PROTOCOL", header("git-protocol")),
-        ])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    backend
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(&request.body)
-        .unwrap();
-    let output = backend.wait_with_output().unwrap().stdout;
-    let end = output
-        .windows(4)
-        .position(|gap| gap == b"\r\n\r\n")
-        .unwrap();
-    Response::new(
-        200,
-        str::from_utf8(&output[..end]).unwrap(),
-        &output[end + 4..],
-    )
 }
