@@ -8,6 +8,8 @@ use gitcrew::{Attempt, ErrorKind, Executor, Failure, Location, Queue, State, Tas
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use crate::support::git_backend::serve_git;
+use crate::support::http::Server;
 use crate::support::{PATIENCE, Process, World, assert_has, outcomes};
 
 /// Does what the task's input names.
@@ -240,6 +242,30 @@ async fn concurrent_adds_share_commits() {
     soon(tokio::task::JoinSet::from_iter(adds).join_all()).await;
     assert_eq!(world.states().len(), 50);
     assert!(world.commits() < 25);
+}
+
+#[tokio::test]
+async fn a_read_that_arrives_during_a_fetch_is_answered() {
+    let world = World::new();
+    let (root, asked) = (world.path(""), Arc::new(Notify::new()));
+    let gate = Arc::new(tokio::sync::Mutex::new(()));
+    let host = Server::start({
+        let (asked, gate) = (asked.clone(), gate.clone());
+        move |request| {
+            asked.notify_waiters();
+            drop(gate.blocking_lock());
+            serve_git(&root, request)
+        }
+    });
+    let location = Location::new(&host.url("/hub.git"), world.path("state-library"));
+    let queue = Queue::open(location).await.unwrap();
+    let (shut, fetching) = (gate.lock().await, asked.notified());
+    let second = async {
+        fetching.await;
+        tokio::join!(biased; queue.tasks(), async { drop(shut) }).0
+    };
+    let (first, second) = soon(async { tokio::join!(queue.tasks(), second) }).await;
+    assert!(first.unwrap().is_empty() && second.unwrap().is_empty());
 }
 
 async fn queue_of(tasks: impl IntoIterator<Item = Value>) -> (World, Queue) {

@@ -9,7 +9,7 @@ use crate::support::{World, assert_has, assert_outputs, assert_row, chat, column
 pub(super) fn script_for(world: &World, name: &str) -> String {
     let mut script = "case $GITCREW_TASK_ID in\n".to_owned();
     for task in game(name)["tasks"].as_array().unwrap() {
-        let answer = chat::instance(&task["schema"]);
+        let answer = chat::instance(&task["output_shape"]);
         script += &format!("{})\n", task["id"]);
         for output in task["outputs"].as_array().unwrap() {
             script += &match output.as_str().unwrap().ends_with(".json") {
