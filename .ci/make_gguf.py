@@ -26,7 +26,8 @@ def read_json(model: str, name: str) -> Json:
 
 def read_weights(model: str) -> Iterator[tuple[str, Weights]]:
     content = Path(hf_hub_download(model, "model.safetensors")).read_bytes()
-    for name, tensor in sorted(safetensors.deserialize(content)):
+    tensors = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
+    for name, tensor in sorted(tensors):
         if tensor["dtype"] != "BF16":
             raise SystemExit(f"{name} is {tensor['dtype']}; only BF16 is supported")
         # NumPy has no bfloat16, which is the upper half of a float32.
