@@ -363,7 +363,7 @@ git commit --quiet -m odd && git push --quiet"#;
     let changed = world.on_hub(&["diff", "--name-only", &before, "main", "--", "tasks"]);
     assert_eq!(changed, "tasks/good.json");
     let report = world.run(&["check", "--json"]).json();
-    assert_holds(&problems_of(&report, "module.json"), "submodule");
+    assert_holds(&problems_of(&report, "module.json"), "link");
     assert_holds(&report["problems"].to_string(), "UTF-8");
     world.audit();
 }

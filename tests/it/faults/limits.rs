@@ -72,7 +72,8 @@ fn a_task_over_a_limit_is_named_and_the_rest_runs() {
     let report = world.run(&["check", "--json"]).json();
     for (name, _, limit) in over {
         assert_holds(&problems_of(&report, name), limit);
-        let added = world.run(&["add", "--file", &format!("by-hand/tasks/{name}")]);
+        let file = format!("by-hand/tasks/{name}");
+        let added = world.run(&["add", "--file", &file, "--id", "added"]);
         added.fails(1, limit);
     }
     assert_eq!(world.json(&["status"])["counts"]["completed"], 2);

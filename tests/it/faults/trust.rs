@@ -313,10 +313,19 @@ fn a_schema_fetches_nothing_and_cannot_bring_a_worker_down() {
     let listener = Listener::start(move |_| visit.send(()).unwrap());
     let world = World::new();
     let local = world.write("schema.json", "true");
+    let link = |n| {
+        (
+            format!("d{n}"),
+            json!({"$ref": format!("#/$defs/d{}", n + 1)}),
+        )
+    };
+    let mut chain: serde_json::Map<_, _> = (0..20_000).map(link).collect();
+    chain.insert("d20000".to_owned(), true.into());
     let schemas = [
         json!({"$ref": format!("http://127.0.0.1:{}/schema.json", listener.port)}),
         json!({"$ref": format!("file://{}", local.display())}),
         json!({"$ref": "#"}),
+        json!({"$defs": chain, "$ref": "#/$defs/d0"}),
         json!({"$defs": {"a": {"allOf": [{"$ref": "#/$defs/b"}]}, "b": {"not": {"$ref": "#/$defs/a"}}}, "$ref": "#/$defs/a"}),
     ];
     for (n, schema) in schemas.into_iter().enumerate() {
