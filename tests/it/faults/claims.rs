@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::rig::{QUICK, Rig, assert_holds, job, job_with, last_error, outcomes, output};
-use crate::support::{Process, World, until};
+use super::rig::{QUICK, Rig, job, job_with, last_error, output};
+use crate::support::{Process, World, assert_has, outcomes, until};
 
 /// Holds every push until the file `release` exists, and notes in `at-push` that it came.
 const BARRIER: &str = r#"if [ "$verb" = push ]; then echo >> "$WORLD/at-push"; await release; fi"#;
@@ -193,6 +193,6 @@ fn exit_0_without_a_declared_output_is_a_failure() {
 
     let task = world.task("a");
     assert_eq!(task["state"], "failed");
-    assert_holds(last_error(&task), "results/b.md was not produced");
+    assert_has(last_error(&task), &["results/b.md was not produced"]);
     assert_eq!(world.on_hub(&["ls-tree", "main", "results"]), "");
 }

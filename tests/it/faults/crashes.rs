@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::rig::{GATED, QUICK, Rig, assert_holds, crash, job, job_with, outcomes};
-use crate::support::{Process, World, until};
+use super::rig::{GATED, QUICK, Rig, crash, job, job_with};
+use crate::support::{Process, World, assert_has, outcomes, until};
 
 /// Kills the worker, which is the shell's parent, at the step that the file `fatal` names.
 const STEP: &str = r#"step() {
@@ -95,9 +95,9 @@ fn a_stranded_result_is_kept_if_the_task_was_given_to_another() {
     world.run(&["release", "a"]).ok();
     world.drain_as("rival", "echo other > results/a.md");
 
-    assert_holds(&world.drain_as("w", QUICK), "it is kept in");
-    assert_holds(&world.stored("w", "kept"), "w: a");
-    assert_holds(&world.stored("w", "kept"), "made\n");
+    assert_has(world.drain_as("w", QUICK), &["it is kept in"]);
+    assert_has(world.stored("w", "kept"), &["w: a"]);
+    assert_has(world.stored("w", "kept"), &["made\n"]);
     assert_eq!(world.on_hub(&["show", "main:results/a.md"]), "other");
     world.audit();
 }

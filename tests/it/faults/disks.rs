@@ -6,8 +6,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::rig::{GATED, QUICK, Rig, job, outcomes, output};
-use crate::support::World;
+use super::rig::{GATED, QUICK, Rig, job, output};
+use crate::support::{World, outcomes};
 
 /// A small file system of its own.
 struct Disk(PathBuf);

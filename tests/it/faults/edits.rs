@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{GATED, QUICK, Rig, assert_holds, job, job_with, last_error, outcomes};
-use crate::support::{Process, World, until};
+use super::rig::{GATED, QUICK, Rig, job, job_with, last_error};
+use crate::support::{Process, World, assert_has, outcomes, until};
 
 /// An edit that ends the running attempt, and the task's result once the queue has drained.
 type Ending = (fn(&World), Value);
@@ -56,7 +56,7 @@ fi"#;
         world.raise("release");
         worker.wait().ok();
         assert_ended_with(&world, &result);
-        assert_holds(&world.stored("w", "kept"), "w: a");
+        assert_has(world.stored("w", "kept"), &["w: a"]);
     }
 }
 
@@ -167,10 +167,7 @@ fn a_rebase_that_joins_a_new_question_to_an_old_answer_makes_the_task_stale() {
     world.add(json!([job_with("b", json!({"depends_on": "a"}))]));
     world.drain_as("w", QUICK);
     assert_eq!(world.task("a")["stale"], true);
-    assert_holds(
-        world.task("b")["why"].as_str().unwrap(),
-        "edited after it completed",
-    );
+    assert_has(&world.task("b")["why"], &["edited after it completed"]);
     assert_eq!(world.run(&["check"]).code, Some(1));
 
     world.run(&["retry", "a"]).ok();
@@ -194,7 +191,7 @@ fn a_task_assigned_by_hand_is_taken_back_only_by_release_or_a_setting() {
         .wait()
         .ok();
     assert!(world.lines("runs").is_empty());
-    assert_holds(&world.run(&["status"]).ok().stdout, "ada");
+    assert_has(&world.run(&["status"]).ok().stdout, &["ada"]);
 
     world.run(&["release", "a"]).ok();
     world.drain_as("w", QUICK);
@@ -247,9 +244,9 @@ fn two_tasks_that_write_one_path_at_once_never_overwrite_silently() {
         let loser = world.task(if winner == "a" { "b" } else { "a" });
         assert_eq!(world.task(&winner)["state"], "completed");
         assert_eq!(loser["state"], "failed");
-        assert_holds(
+        assert_has(
             last_error(&loser),
-            "wrote results/shared.md while this one ran",
+            &["wrote results/shared.md while this one ran"],
         );
         assert_ne!(world.stored("w", "kept") + &world.stored("v", "kept"), "");
         world.audit();

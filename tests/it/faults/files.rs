@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{QUICK, Rig, assert_holds, job_with, output};
-use crate::support::World;
+use super::rig::{QUICK, Rig, job_with, output};
+use crate::support::{World, assert_has};
 
 /// A queue with these files under `tasks/`.
 pub(super) fn pushed(files: &[(&str, impl AsRef<[u8]>)]) -> World {
@@ -68,7 +68,7 @@ fn a_task_runs_whatever_editor_saved_it() {
     assert_eq!(world.lines("runs").len(), files.len());
     for (name, _) in files {
         let written = world.on_hub(&["show", &format!("main:tasks/{name}")]);
-        assert_holds(&written, r#""result": "w: 星际贸易""#);
+        assert_has(&written, &[r#""result": "w: 星际贸易""#]);
     }
     world.run(&["check"]).ok();
     world.audit();
@@ -97,7 +97,10 @@ fn chinese_ids_types_and_outputs_work_from_end_to_end() {
     let second = world.task("规划");
     assert_eq!(second["result"], "五个地点");
     assert_eq!(second["file"], "tasks/规划.json");
-    assert_holds(&world.on_hub(&["log", "--oneline"]), "小明: completed 规划");
+    assert_has(
+        world.on_hub(&["log", "--oneline"]),
+        &["小明: completed 规划"],
+    );
     world.audit();
 }
 
@@ -147,8 +150,8 @@ fn a_file_that_cannot_be_read_is_named_and_untouched_and_the_rest_runs() {
     let (check, status) = (world.run(&["check", "--json"]), world.json(&["status"]));
     assert_eq!(check.code, Some(1));
     for (name, _, cause) in broken {
-        assert_holds(&problems_of(&check.json(), name), cause);
-        assert_holds(&problems_of(&status, name), cause);
+        assert_has(problems_of(&check.json(), name), &[cause]);
+        assert_has(problems_of(&status, name), &[cause]);
         assert_eq!(log.matches(&format!("tasks/{name}")).count(), 1, "{log}");
     }
     world.audit();
@@ -158,7 +161,7 @@ fn a_file_that_cannot_be_read_is_named_and_untouched_and_the_rest_runs() {
 fn a_broken_registry_is_named_and_untouched_and_tasks_still_run() {
     let world = pushed(&[("a.json", r#"{"type": "job", "input": "x"}"#)]);
     world.push(&[("agents.json", Some(b"[{\"id\": \"w\"},]"))]);
-    assert_holds(&world.drain_as("w", QUICK), "agents.json:1:");
+    assert_has(world.drain_as("w", QUICK), &["agents.json:1:"]);
     assert_eq!(world.lines("runs"), ["a"]);
     assert_eq!(
         world.on_hub(&["show", "main:agents.json"]),
@@ -207,7 +210,7 @@ fn a_task_that_might_run_too_early_is_held_with_the_reason() {
     assert_eq!(world.lines("runs"), ["free"]);
     let report = world.run(&["check", "--json"]).json();
     for (n, (_, cause)) in (0..).zip(held) {
-        assert_holds(&problems_of(&report, &name(n)), cause);
+        assert_has(problems_of(&report, &name(n)), &[cause]);
     }
 }
 
@@ -215,13 +218,13 @@ fn a_task_that_might_run_too_early_is_held_with_the_reason() {
 fn a_harmless_misspelling_and_a_type_that_nobody_has_are_warnings() {
     let world = pushed(&[("a.json", r#"{"type": "juggle", "titel": "x"}"#)]);
     let said = problems_of(&world.json(&["check"]), "a.json");
-    assert_holds(
+    assert_has(
         &said,
-        "warning: unknown field `titel`: did you mean `title`?",
+        &["warning: unknown field `titel`: did you mean `title`?"],
     );
-    assert_holds(
+    assert_has(
         &said,
-        "warning: no registered agent has the capability \"juggle\"",
+        &["warning: no registered agent has the capability \"juggle\""],
     );
 }
 
@@ -261,8 +264,8 @@ fn aliases_and_loose_spellings_mean_what_they_say() {
         assert_eq!(world.task(id)[key], value, "{id}");
     }
     let written = world.on_hub(&["show", "main:tasks/last.json"]);
-    assert_holds(&written, r#""status": "completed""#);
-    assert_holds(&written, r#""parent_id": 7"#);
+    assert_has(&written, &[r#""status": "completed""#]);
+    assert_has(&written, &[r#""parent_id": 7"#]);
     assert!(!written.contains(r#""state""#), "{written}");
 }
 
@@ -277,7 +280,7 @@ fn unknown_fields_their_order_and_number_spellings_survive_a_run() {
     let world = pushed(&[("a.json", format!("{head}\n  \"state\": \"pending\"\n}}"))]);
     world.drain_as("w", QUICK);
     let written = world.on_hub(&["show", "main:tasks/a.json"]);
-    assert_holds(&written, &format!("{head}\n  \"state\": \"completed\""));
+    assert_has(&written, &[&format!("{head}\n  \"state\": \"completed\"")]);
 }
 
 #[test]
@@ -293,11 +296,11 @@ fn two_files_with_one_id_both_run_and_hold_what_depends_on_it() {
 
     assert_eq!(world.lines("runs"), ["twin", "twin"]);
     let report = world.run(&["check", "--json"]).json();
-    assert_holds(
-        &problems_of(&report, "two.json"),
-        "warning: it has the id \"twin\"",
+    assert_has(
+        problems_of(&report, "two.json"),
+        &["warning: it has the id \"twin\""],
     );
-    assert_holds(&problems_of(&report, "after.json"), "2 files have");
+    assert_has(problems_of(&report, "after.json"), &["2 files have"]);
     world.audit();
 }
 
@@ -363,7 +366,7 @@ git commit --quiet -m odd && git push --quiet"#;
     let changed = world.on_hub(&["diff", "--name-only", &before, "main", "--", "tasks"]);
     assert_eq!(changed, "tasks/good.json");
     let report = world.run(&["check", "--json"]).json();
-    assert_holds(&problems_of(&report, "module.json"), "link");
-    assert_holds(&report["problems"].to_string(), "UTF-8");
+    assert_has(problems_of(&report, "module.json"), &["link"]);
+    assert_has(&report["problems"], &["UTF-8"]);
     world.audit();
 }

@@ -5,9 +5,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::rig::{GATED, QUICK, Rig, job, outcomes, output};
+use super::rig::{GATED, QUICK, Rig, job, output};
 use crate::race::{race, web};
-use crate::support::{Process, World, until};
+use crate::support::{Process, World, outcomes, until};
 
 /// Gitea refuses to run as root.
 const NOBODY: u32 = 65534;

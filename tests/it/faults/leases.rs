@@ -5,8 +5,8 @@ use std::process::Command;
 use serde_json::json;
 
 use super::claims::with_clock;
-use super::rig::{GATED, QUICK, Rig, assert_holds, crash, job, job_with, last_error, outcomes};
-use crate::support::{Process, World, until};
+use super::rig::{GATED, QUICK, Rig, crash, job, job_with, last_error};
+use crate::support::{Process, World, assert_has, outcomes, until};
 
 const LEASE: [&str; 2] = ["--lease", "1s"];
 
@@ -100,7 +100,7 @@ fn a_stalled_owner_that_comes_back_after_a_takeover_is_refused() {
 
     owner.signal(libc::SIGCONT);
     owner.until_logged("it is kept in");
-    assert_holds(&world.stored("owner", "kept"), "owner: a");
+    assert_has(world.stored("owner", "kept"), &["owner: a"]);
     assert_eq!(world.task("a")["assigned_to"], "rival");
 
     world.raise("go");
@@ -144,9 +144,9 @@ fn a_cancel_a_time_out_a_crash_and_a_failure_each_free_the_task() {
     crash(worker);
     world.drain_as("rival", QUICK);
 
-    assert_holds(last_error(&world.task("slow")), "timed out");
-    assert_holds(last_error(&world.task("failing")), "exited with 3");
-    assert_holds(last_error(&world.task("crashed")), "stayed silent");
+    assert_has(last_error(&world.task("slow")), &["timed out"]);
+    assert_has(last_error(&world.task("failing")), &["exited with 3"]);
+    assert_has(last_error(&world.task("crashed")), &["stayed silent"]);
     let ids = ["cancelled", "slow", "failing", "crashed"];
     world
         .run(&["edit", "slow", "--set", "timeout_seconds=600"])

@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::files::{problems_of, pushed};
-use super::rig::{QUICK, Rig, assert_holds, job, job_with, last_error, output};
-use crate::support::{World, until};
+use super::rig::{QUICK, Rig, job, job_with, last_error, output};
+use crate::support::{World, assert_has, until};
 
 const MIB: usize = 1 << 20;
 
@@ -71,7 +71,7 @@ fn a_task_over_a_limit_is_named_and_the_rest_runs() {
     assert_eq!(world.lines("runs"), ["just-deep", "just-large"]);
     let report = world.run(&["check", "--json"]).json();
     for (name, _, limit) in over {
-        assert_holds(&problems_of(&report, name), limit);
+        assert_has(problems_of(&report, name), &[limit]);
         let file = format!("by-hand/tasks/{name}");
         let added = world.run(&["add", "--file", &file, "--id", "added"]);
         added.fails(1, limit);
@@ -89,7 +89,10 @@ fn a_huge_task_file_is_refused_without_being_held_in_memory() {
     world.push(&[]);
 
     let (log, peak) = measured(&mut world.work_command("w", QUICK, &["--drain"]));
-    assert_holds(&log, "tasks/huge.json: the file is over the limit of 4 MiB");
+    assert_has(
+        &log,
+        &["tasks/huge.json: the file is over the limit of 4 MiB"],
+    );
     assert!(peak < 100, "the worker held {peak} MiB");
     assert_eq!(world.lines("runs"), ["a"]);
     for args in [&["check", "by-hand"][..], &["verify"], &["log"], &["list"]] {
@@ -97,7 +100,7 @@ fn a_huge_task_file_is_refused_without_being_held_in_memory() {
         assert!(peak < 100, "{args:?} held {peak} MiB");
     }
     let (log, peak) = measured(&mut world.gitcrew(&["add", "--file", "/dev/zero"]));
-    assert_holds(&log, "over the limit");
+    assert_has(&log, &["over the limit"]);
     assert!(peak < 600, "add held {peak} MiB");
 }
 
@@ -114,8 +117,8 @@ esac"#;
     let (_, peak) = measured(&mut world.work_command("w", exec, &["--drain"]));
 
     assert!(peak < 300, "the worker held {peak} MiB");
-    assert_holds(last_error(&world.task("stdout")), "limit of 50 MiB");
-    assert_holds(last_error(&world.task("file")), "limit of 50 MiB");
+    assert_has(last_error(&world.task("stdout")), &["limit of 50 MiB"]);
+    assert_has(last_error(&world.task("file")), &["limit of 50 MiB"]);
     assert!(last_error(&world.task("stderr")).len() < 4000);
 }
 

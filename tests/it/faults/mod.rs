@@ -1,5 +1,6 @@
 //! Real faults, met by real processes over real git.
 
+mod host;
 mod rig;
 mod servers;
 

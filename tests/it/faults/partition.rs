@@ -5,10 +5,10 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::rig::{GATED, Rig, assert_holds, job_with, outcomes, output};
+use super::rig::{GATED, Rig, job_with, output};
 use super::servers;
 use crate::race::web;
-use crate::support::{Process, World, until};
+use crate::support::{Process, World, assert_has, outcomes, until};
 
 /// A network namespace. It has no route to anything but the others.
 struct Machine(String);
@@ -97,7 +97,7 @@ fn the_race_across_a_partition_that_heals() {
 
     hub.ip("link set to-far master switch");
     cut_off.until_logged("it is kept in");
-    assert_holds(&world.stored("far", "kept"), "far: held");
+    assert_has(world.stored("far", "kept"), &["far: held"]);
     assert_eq!(outcomes(&world.task("held")), ["expired", "completed"]);
     world.add(json!([job_with("after", json!({"agent": "far"}))]));
     completed(42);

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{GATED, QUICK, Rig, assert_holds, job, job_with, last_error, outcomes};
-use super::servers::http::{Http, PASSWORD};
-use crate::support::{Process, World, until};
+use super::host::{Host, PASSWORD};
+use super::rig::{GATED, QUICK, Rig, job, job_with, last_error};
+use crate::support::{Process, World, assert_has, outcomes, until};
 
 const HOOK: &str = "hub.git/hooks/pre-receive";
 
@@ -55,8 +55,8 @@ echo $word > results/$GITCREW_TASK_ID; {GATED}"#
         assert_eq!(outcomes(&world.task(id)), ["completed"], "{id}");
     }
     assert_eq!(world.lines("runs").len(), 5);
-    assert_holds(&world.stored("w", "kept"), "CONTRABAND");
-    assert_holds(&world.stored("w", "kept"), "w: t2");
+    assert_has(world.stored("w", "kept"), &["CONTRABAND"]);
+    assert_has(world.stored("w", "kept"), &["w: t2"]);
     world.audit();
     let refused = world.task("t2");
     assert_eq!(refused["state"], "failed");
@@ -68,7 +68,7 @@ fn one_refused_result_fails_its_task_and_the_rest_of_the_batch_lands() {
     let world = World::new();
     forbid(&world, "CONTRABAND", "the scanner found a secret");
     let refused = deliver_a_batch(&world);
-    assert_holds(last_error(&refused), "the scanner found a secret");
+    assert_has(last_error(&refused), &["the scanner found a secret"]);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_host_that_would_also_refuse_its_own_reason_still_gets_the_failure() {
     let world = World::new();
     forbid(&world, "CONTRABAND", "CONTRABAND is not allowed");
     let refused = deliver_a_batch(&world);
-    assert_holds(last_error(&refused), "the worker's log has the reason");
+    assert_has(last_error(&refused), &["the worker's log has the reason"]);
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn a_stale_lock_on_the_remote_is_named_and_costs_no_result() {
 #[test]
 fn a_bad_token_a_hooks_refusal_and_an_outage_each_say_what_they_are() {
     let world = World::new();
-    let server = Http::start(&world);
+    let server = Host::start(&world);
     server.mood().demands_token = true;
     let add = |url: &str| world.run(&["add", "a", "--type", "job", "--repo", url]);
 
@@ -148,7 +148,7 @@ fn a_bad_token_a_hooks_refusal_and_an_outage_each_say_what_they_are() {
     world.install(HOOK, CLOSED);
     world.raise("closed");
     let hook = add(&server.url_with(PASSWORD)).fails(1, "refused the push: down for maintenance");
-    server.listener.set_down(true);
+    server.mood().is_down = true;
     let outage = add(&server.url_with(PASSWORD)).fails(1, "can't reach");
 
     let said = [bad_token.stderr, hook.stderr, outage.stderr].concat();
@@ -169,9 +169,9 @@ fn a_draining_worker_that_may_never_push_exits_with_the_reason() {
 }
 
 /// Finishes a task while `server` misbehaves, and expects the worker to say `words` and lose nothing.
-fn sit_through(words: &str, set: impl Fn(&Http, bool)) {
+fn sit_through(words: &str, set: impl Fn(&Host, bool)) {
     let world = World::with(json!([job("a"), job("b")]));
-    let server = Http::start(&world);
+    let server = Host::start(&world);
     let mut command = world.work_command("w", GATED, &["--drain"]);
     let worker = Process::start(command.env("GITCREW_REPO", server.url()));
     world.until_runs(1);

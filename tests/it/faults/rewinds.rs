@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::rig::{GATED, QUICK, Rig, assert_holds, crash, job, output};
-use crate::support::{Process, World, until};
+use super::rig::{GATED, QUICK, Rig, crash, job, output};
+use crate::support::{Process, World, assert_has, until};
 
 const PAUSED: &str = "no longer holds commit";
 
@@ -60,7 +60,7 @@ fn the_command_in_the_message_pushes_the_lost_commits_back() {
 #[test]
 fn accepting_the_rewind_lets_a_running_worker_go_on() {
     let (world, worker) = paused_worker();
-    assert_holds(&worker.stderr(), "gitcrew status --accept-rewind");
+    assert_has(worker.stderr(), &["gitcrew status --accept-rewind"]);
     assert_eq!(world.lines("runs"), ["a"]);
 
     accept_rewind(&world);

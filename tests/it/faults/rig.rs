@@ -30,23 +30,10 @@ pub(super) fn job_with(id: &str, fields: Value) -> Value {
     task
 }
 
-/// How each of a task's attempts ended.
-pub(super) fn outcomes(task: &Value) -> Vec<&str> {
-    let attempts = task["attempts"].as_array().unwrap().iter();
-    attempts
-        .map(|attempt| attempt["outcome"].as_str().unwrap())
-        .collect()
-}
-
 pub(super) fn last_error(task: &Value) -> &str {
     let last = task["attempts"].as_array().unwrap().last();
     last.and_then(|attempt| attempt["error"].as_str())
         .unwrap_or_else(|| panic!("no error on record: {task:#}"))
-}
-
-#[track_caller]
-pub(super) fn assert_holds(text: &str, words: &str) {
-    assert!(text.contains(words), "expected {words:?} in:\n{text}");
 }
 
 /// Every file under `dir`, in order.

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::rig::{Rig, crash, files_under, outcomes, output};
+use super::rig::{Rig, crash, files_under, output};
 use super::servers::{self, Listener};
-use crate::support::{PATIENCE, Process, World, until};
+use crate::support::{PATIENCE, Process, World, outcomes, until};
 
 const WORKERS: usize = 8;
 const BATCH: usize = 100;
@@ -90,7 +90,7 @@ impl Soak {
     fn worker(&self, n: usize) -> Process {
         let (agent, lease) = (format!("w{n}"), LEASE_SECONDS.to_string());
         let mut command =
-            self.gitcrew(&["work", "--agent", &agent, "--can", "job", "--slots", "4"]);
+            self.gitcrew(&["work", "--agent", &agent, "--can", "job", "--slots", "16"]);
         command.args([
             "--lease", &lease, "--poll", "500ms", "--exec", EXEC, "--repo", &self.url,
         ]);
@@ -206,7 +206,7 @@ impl Soak {
         let listed = self.json("list");
         let tasks = listed.as_array().unwrap();
         assert_eq!(tasks.len(), self.tasks);
-        let mut endings = BTreeMap::<&str, usize>::new();
+        let mut endings = BTreeMap::<String, usize>::new();
         for task in tasks {
             let (id, result) = (
                 task["id"].as_str().unwrap(),
@@ -228,7 +228,7 @@ impl Soak {
                 assert_eq!(world.lines(&format!("final/{file}")), [result]);
             }
             ended
-                .iter()
+                .into_iter()
                 .for_each(|outcome| *endings.entry(outcome).or_default() += 1);
         }
 

@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::crashes::{assert_delivered_once, strand_a_result};
 use super::rig::{
-    GATED, QUICK, Rig, bytes_under, crash, files_under, job, job_with, noise, outcomes, output,
+    GATED, QUICK, Rig, bytes_under, crash, files_under, job, job_with, noise, output,
 };
 use crate::race::{LEDGER, web};
-use crate::support::{Process, World, until};
+use crate::support::{Process, World, outcomes, until};
 
 fn overwrite(files: impl IntoIterator<Item = impl AsRef<Path>>, content: &str) {
     for file in files {
@@ -163,7 +163,10 @@ fn a_restart_does_not_write_off_a_result_that_a_sibling_is_delivering() {
     let _restarted = sharing(&world, "w", QUICK, &[]);
     world.until_state("b", "completed");
     let task = world.task("a");
-    assert!(!outcomes(&task).contains(&"interrupted"), "{task:#}");
+    assert!(
+        !outcomes(&task).contains(&"interrupted".to_owned()),
+        "{task:#}"
+    );
     world.raise("release");
     assert_eq!(world.until_state("a", "completed")["result"], "w: a");
 }

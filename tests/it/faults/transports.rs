@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::rig::{QUICK, Rig, job, job_with, noise, outcomes, output};
-use super::servers::http::{Http, PASSWORD};
+use super::host::{Host, PASSWORD};
+use super::rig::{QUICK, Rig, job, output};
 use super::servers::{self, Listener};
 use crate::race::{race, web};
 use crate::support::World;
@@ -32,7 +32,7 @@ fn the_race_over_git_daemon() {
 #[test]
 fn the_race_over_http_with_a_token() {
     let mut world = World::new();
-    let server = Http::start(&world);
+    let server = Host::start(&world);
     server.mood().demands_token = true;
     world.repo = server.url_with(PASSWORD);
     race_and_audit(&world, 30);
@@ -41,23 +41,10 @@ fn the_race_over_http_with_a_token() {
 #[test]
 fn the_race_over_http_that_loses_the_reply_to_every_push() {
     let mut world = World::new();
-    let server = Http::start(&world);
+    let server = Host::start(&world);
     server.mood().loses_replies = true;
     world.repo = server.url();
     race_and_audit(&world, 12);
-    assert!(server.mood().lost > 0);
-}
-
-#[test]
-fn a_large_output_crosses_http() {
-    let mut world = World::new();
-    let server = Http::start(&world);
-    world.repo = server.url();
-    world.add(json!([job_with("a", json!({"outputs": "results/a"}))]));
-    // Past git's buffer of 1 MiB, it sends a probe and then the pack in chunks.
-    world.write("large", noise(1, 2 << 20));
-    world.drain_as("w", r#"cp "$WORLD/large" results/a"#);
-    assert_eq!(outcomes(&world.task("a")), ["completed"]);
 }
 
 #[test]

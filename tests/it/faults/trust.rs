@@ -1,14 +1,12 @@
 //! Whoever can push can write any task, and still can't reach past what the operator granted.
 
-use std::sync::mpsc;
-
 use serde_json::json;
 
 use super::files::{problems_of, pushed};
-use super::rig::{GATED, QUICK, Rig, assert_holds, files_under, job, job_with, last_error, output};
-use super::servers::Listener;
-use super::servers::http::{Http, PASSWORD};
-use crate::support::{Process, World};
+use super::host::{Host, PASSWORD};
+use super::rig::{GATED, QUICK, Rig, files_under, job, job_with, last_error, output};
+use crate::support::http::{Response, Server};
+use crate::support::{Process, World, assert_has};
 
 #[test]
 fn an_output_outside_the_tree_or_on_a_control_path_is_refused() {
@@ -48,10 +46,10 @@ fn an_output_outside_the_tree_or_on_a_control_path_is_refused() {
     assert!(world.lines("runs").is_empty());
     let report = world.run(&["check", "--json"]).json();
     for (name, (path, cause)) in names.iter().zip(refused) {
-        assert_holds(&problems_of(&report, name), cause);
+        assert_has(problems_of(&report, name), &[cause]);
         let added = world.run(&["add", "x", "--type", "job", "--output", path]);
         assert_ne!(added.code, Some(0), "{path}");
-        assert_holds(&added.stderr, cause);
+        assert_has(&added.stderr, &[cause]);
     }
 }
 
@@ -99,9 +97,9 @@ fn a_symlink_in_the_queue_is_never_followed() {
     assert!(world.lines("runs").is_empty());
     let report = world.run(&["check", "--json"]).json();
     for (id, _) in tasks {
-        assert_holds(&problems_of(&report, &format!("{id}.json")), "error");
+        assert_has(problems_of(&report, &format!("{id}.json")), &["error"]);
     }
-    assert_holds(&problems_of(&report, "linked.json"), "link");
+    assert_has(problems_of(&report, "linked.json"), &["link"]);
 }
 
 #[test]
@@ -116,9 +114,9 @@ pipe) mkfifo results/out ;;
 esac"#;
     world.drain_as("w", exec);
 
-    assert_holds(last_error(&world.task("file")), "symlink");
-    assert_holds(last_error(&world.task("folder")), "symlink");
-    assert_holds(last_error(&world.task("pipe")), "isn't a plain file");
+    assert_has(last_error(&world.task("file")), &["symlink"]);
+    assert_has(last_error(&world.task("folder")), &["symlink"]);
+    assert_has(last_error(&world.task("pipe")), &["isn't a plain file"]);
     assert_eq!(world.on_hub(&["ls-tree", "main", "results"]), "");
     assert_eq!(world.lines("outside/out"), ["private"]);
 }
@@ -240,7 +238,7 @@ fn no_key_or_password_reaches_a_commit_a_log_or_the_state_folder() {
         once("long"),
         once("pauses")
     ]));
-    let server = Http::start(&world);
+    let server = Host::start(&world);
     server.mood().demands_token = true;
     world.repo = server.url_with(PASSWORD);
     world
@@ -256,17 +254,14 @@ esac"#;
     let worker = world.worker("w", exec, &["--env-file", "keys.env"]);
     worker.until_logged("paused for");
     world.until_state("pauses", "pending");
-    server.listener.set_down(true);
+    server.mood().is_down = true;
     worker.until_logged("can't reach");
     let mut seen = world.run(&["list"]).stderr;
-    server.listener.set_down(false);
+    server.mood().is_down = false;
     worker.signal(libc::SIGTERM);
     seen += &worker.wait().stderr;
 
-    assert_holds(
-        world.task("tells")["result"].as_str().unwrap(),
-        "[redacted]",
-    );
+    assert_has(&world.task("tells")["result"], &["[redacted]"]);
     for args in [
         &["status", "--json"][..],
         &["status"],
@@ -300,7 +295,7 @@ esac"#;
 #[test]
 fn a_short_password_in_the_address_stays_out_of_commits_too() {
     let world = World::with(json!([job("a")]));
-    let server = Http::start(&world);
+    let server = Host::start(&world);
     let mut command = world.work_command("w", "echo $GITCREW_REPO", &["--drain"]);
     let worker = Process::start(command.env("GITCREW_REPO", server.url_with("hunter2")));
     let seen = worker.wait().ok().stderr + &world.on_hub(&["log", "--patch"]);
@@ -309,9 +304,8 @@ fn a_short_password_in_the_address_stays_out_of_commits_too() {
 
 #[test]
 fn a_schema_fetches_nothing_and_cannot_bring_a_worker_down() {
-    let (visit, visits) = mpsc::channel();
-    let listener = Listener::start(move |_| visit.send(()).unwrap());
     let world = World::new();
+    let server = Server::start(|_| Response::new(200, "Content-Type: application/json", "true"));
     let local = world.write("schema.json", "true");
     let link = |n| {
         (
@@ -322,7 +316,7 @@ fn a_schema_fetches_nothing_and_cannot_bring_a_worker_down() {
     let mut chain: serde_json::Map<_, _> = (0..20_000).map(link).collect();
     chain.insert("d20000".to_owned(), true.into());
     let schemas = [
-        json!({"$ref": format!("http://127.0.0.1:{}/schema.json", listener.port)}),
+        json!({"$ref": server.url("/schema.json")}),
         json!({"$ref": format!("file://{}", local.display())}),
         json!({"$ref": "#"}),
         json!({"$defs": chain, "$ref": "#/$defs/d0"}),
@@ -337,7 +331,7 @@ fn a_schema_fetches_nothing_and_cannot_bring_a_worker_down() {
 
     assert_eq!(world.task("z")["state"], "completed");
     for id in ["s0", "s1"] {
-        assert_holds(world.task(id)["why"].as_str().unwrap(), "schema");
+        assert_has(&world.task(id)["why"], &["schema"]);
     }
-    assert!(visits.try_recv().is_err(), "the schema was fetched");
+    assert!(server.requests().is_empty(), "the schema was fetched");
 }

@@ -1,7 +1,5 @@
 //! Git servers on a loopback port, which end with the test.
 
-pub(super) mod http;
-
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
@@ -19,7 +17,7 @@ pub(super) struct Listener {
 
 impl Listener {
     /// Runs `serve` on a thread of its own for each connection.
-    pub(super) fn start(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> Self {
+    fn start(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> Self {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
         let listener = Self {
             port: socket.local_addr().unwrap().port(),
