@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
-use git2::{Oid, Repository};
+use git2::{Oid, Repository, RepositoryOpenFlags as OpenFlags};
 use jiff::Timestamp;
 
 use super::{Fault, FaultKind, trees};
@@ -74,7 +74,9 @@ impl Objects {
 /// SHA-1 with file refs, whatever the user's defaults say: libgit2 reads nothing else.
 fn open(dir: &Path) -> Result<Repository, Fault> {
     if dir.exists() {
-        return Ok(Repository::open_bare(dir)?);
+        // `open_bare` would ignore the shallow boundary.
+        let flags = OpenFlags::NO_SEARCH | OpenFlags::BARE | OpenFlags::NO_DOTGIT;
+        return Ok(Repository::open_ext(dir, flags, [dir; 0])?);
     }
     Ok(Repository::init_opts(
         dir,

@@ -82,6 +82,14 @@ impl Document {
         self.0.shift_remove(key);
     }
 
+    /// As JSON with no spaces between the fields.
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.entries()
+            .map(|(key, value)| (key.len() + value.get().len() + 4) as u64)
+            .sum::<u64>()
+            + 1
+    }
+
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         file_bytes(self)
     }

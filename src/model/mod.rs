@@ -21,4 +21,4 @@ pub(crate) mod text;
 pub(crate) mod tree;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

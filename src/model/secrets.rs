@@ -23,7 +23,9 @@ impl Secrets {
     /// Adds the password or token in a URL.
     pub(crate) fn add_url(&mut self, url: &str) {
         if let Some(secret) = url_secret(url) {
-            self.add(&url[secret]);
+            self.add(&url[secret.clone()]);
+            // In its place in the URL, even a short password is no ordinary word.
+            self.add(&url[url.find("://").unwrap_or(0)..=secret.end]);
         }
     }
 

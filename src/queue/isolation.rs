@@ -6,13 +6,15 @@
 
 use super::proposal::Key;
 
+/// An operation is tried this often before each probe, and after the last.
+const TRIES: u32 = 2;
 /// How many empty commits must land between refusals of one operation before it is blamed.
 const PROBES: u32 = 2;
 
 #[derive(Debug, Default)]
 pub(super) struct Isolation {
     limit: Option<usize>,
-    /// The operation refused alone, and how many probes have landed since it first was.
+    /// The operation refused alone, and how often.
     suspect: Option<(Key, u32)>,
     probing: bool,
 }
@@ -38,9 +40,7 @@ impl Isolation {
     }
 
     pub(super) fn accepted(&mut self, was_partial: bool) {
-        if std::mem::take(&mut self.probing) {
-            self.suspect.iter_mut().for_each(|(_, probes)| *probes += 1);
-        } else {
+        if !std::mem::take(&mut self.probing) {
             self.suspect = None;
             self.limit = self.limit.filter(|_| was_partial).map(|limit| limit * 2);
         }
@@ -58,15 +58,16 @@ impl Isolation {
             // A caller is there to read the reason, and loses nothing by being told at once.
             [Key::Caller(_)] => self.blame(),
             [key] => {
-                let probes = self
+                let refusals = 1 + self
                     .suspect
                     .take()
                     .filter(|(suspect, _)| suspect == key)
-                    .map_or(0, |(_, probes)| probes);
-                if probes >= PROBES {
+                    .map_or(0, |(_, refusals)| refusals);
+                if refusals == TRIES * (PROBES + 1) {
                     return self.blame();
                 }
-                (self.suspect, self.probing) = (Some((key.clone(), probes)), true);
+                (self.suspect, self.probing) =
+                    (Some((key.clone(), refusals)), refusals % TRIES == 0);
                 Finding::NotYet
             }
             _ => Finding::NotYet,

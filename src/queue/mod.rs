@@ -9,9 +9,6 @@ mod pace;
 mod proposal;
 mod writer;
 
-#[cfg(test)]
-mod tests;
-
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;

@@ -8,7 +8,7 @@ use crate::model::batch::Batch;
 use crate::model::document::Document;
 use crate::model::registry::Registry;
 use crate::model::settings::Settings;
-use crate::model::{fields, path, text};
+use crate::model::{fields, limits, path, text};
 
 pub(super) fn init(draft: &mut Draft<'_>, game: &Batch, by: &str) -> Result<(), Refusal> {
     let is_new = draft.snapshot.entry(path::SETTINGS).is_none();
@@ -43,6 +43,9 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
             }
             None => Refusal(why.to_owned()),
         };
+        if document.size_bytes() > limits::TASK_BYTES {
+            return Err(refuse(&limits::too_large("the task", limits::TASK_BYTES)));
+        }
         let mut document = document.clone();
         let id = given.clone().unwrap_or_else(|| new_id(draft, &document));
         if let Some(other) = draft

@@ -305,7 +305,11 @@ impl Outbox for Process {
             owner.clone_from(&self.instance);
             results.push(Finished::clone(finished));
         }
-        Adopted { results, dead }
+        Adopted {
+            results,
+            dead,
+            ..Adopted::default()
+        }
     }
 
     async fn forget(&self, instance: &Instance) {

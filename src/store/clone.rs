@@ -74,8 +74,14 @@ impl PrivateClone {
         }
     }
 
+    /// Makes way for a new clone. The last one with any history is set aside, not deleted: it may
+    /// hold the only copy of commits that the remote has lost.
     pub(super) fn discard(&self) -> io::Result<()> {
-        remove(&self.dir)
+        if !self.dir.join("refs/gitcrew/seen").exists() {
+            return remove(&self.dir);
+        }
+        let aside = self.dir.with_extension("damaged");
+        remove(&aside).and_then(|()| fs::rename(&self.dir, aside))
     }
 
     pub(super) fn is_shallow(&self) -> bool {

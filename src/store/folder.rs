@@ -6,7 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::Fault;
-use crate::model::{ids, path};
+use crate::model::ids::{self, Revision};
+use crate::model::path;
 
 /// `STATE/queues/NAME-HASH/BRANCH`, shared by every process on this machine that uses the queue.
 #[derive(Clone, Debug)]
@@ -55,6 +56,28 @@ impl Folder {
             .unwrap_or_default()
             .trim()
             .to_owned()
+    }
+
+    /// The commit that a worker here saw the remote lose in this epoch, and what it said of that.
+    pub(super) fn rewind(&self, epoch: &str) -> Option<(Revision, String)> {
+        let note = fs::read_to_string(self.0.join("rewound")).ok()?;
+        let (lost, message) = note
+            .strip_prefix(epoch)?
+            .strip_prefix('\n')?
+            .split_once('\n')?;
+        Some((Revision(lost.to_owned()), message.to_owned()))
+    }
+
+    /// Pauses this machine's other workers too, including those that never saw the commit.
+    pub(super) fn note_rewind(&self, epoch: &str, lost: &Revision, message: &str) {
+        let _ = fs::write(
+            self.0.join("rewound"),
+            format!("{epoch}\n{lost}\n{message}"),
+        );
+    }
+
+    pub(super) fn clear_rewind(&self) {
+        let _ = fs::remove_file(self.0.join("rewound"));
     }
 
     pub(crate) fn accept_rewind(&self) -> Result<(), Fault> {

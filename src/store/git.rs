@@ -1,7 +1,7 @@
 //! The store on git: a remote's branch, seen through a private clone.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::PoisonError;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -42,7 +42,8 @@ pub(crate) struct GitStore {
     hints: watch::Sender<()>,
     /// The tip that the remote named a moment ago, if it hasn't been used. Locked during a fetch.
     advertised: Mutex<Option<Revision>>,
-    damaged: AtomicBool,
+    /// What showed that the clone must be rebuilt.
+    damage: std::sync::Mutex<Option<String>>,
 }
 
 impl GitStore {
@@ -73,7 +74,7 @@ impl GitStore {
             author: OnceCell::new(),
             hints: watch::Sender::new(()),
             advertised: Mutex::new(advertised),
-            damaged: AtomicBool::new(false),
+            damage: Default::default(),
         })
     }
 
@@ -155,9 +156,14 @@ impl GitStore {
         known: Option<&Revision>,
         advertised: Option<Revision>,
     ) -> Result<Update, Fault> {
-        if self.damaged.swap(false, Ordering::Relaxed) {
+        let damage = self
+            .damage
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        if let Some(damage) = damage {
             tracing::warn!(
-                "the private clone {} is damaged; rebuilding it",
+                "{} is damaged; rebuilding it ({damage})",
                 self.clone.dir.display()
             );
             self.clone
@@ -174,6 +180,10 @@ impl GitStore {
             .filter(|(_, seen_in)| *seen_in == epoch)
             .map(|(tip, _)| tip);
         let base = known.or(must_follow.as_ref()).cloned();
+        let rewind = self
+            .folder
+            .rewind(&epoch)
+            .filter(|_| self.on_rewind == OnRewind::Pause);
 
         let held = self
             .objects
@@ -182,10 +192,23 @@ impl GitStore {
         let named = advertised.or_else(|| self.local.as_ref()?.peek());
         let tip = match (&held, &base) {
             (Some(_), _) if named == held => named,
-            (None, None) => self.download(Depth::Tip).await?,
+            (None, None) if rewind.is_none() => self.download(Depth::Tip).await?,
             // A rebuilt clone takes the whole history, to see what happened since `base`.
             _ => self.download(Depth::New).await?,
         };
+        if let Some((lost, message)) = rewind {
+            let tip = tip.clone();
+            let is_back = move |repository: &git2::Repository| match tip
+                .filter(|_| objects::has_commit(repository, &lost))
+            {
+                Some(tip) => Ok(objects::commits_between(repository, &lost, &tip)?.is_some()),
+                None => Ok(false),
+            };
+            if !self.objects.with(is_back).await? {
+                return Err(Fault::new(FaultKind::Rewound, message));
+            }
+            self.folder.clear_rewind();
+        }
         let update = match (&tip, known) {
             (Some(tip), Some(known)) if tip == known && held.as_ref() == Some(tip) => {
                 Update::unchanged(tip)
@@ -198,28 +221,41 @@ impl GitStore {
                 self.objects
                     .with(compare)
                     .await?
-                    .map_err(|lost| self.rewound(&lost))?
+                    .map_err(|lost| self.rewound(&lost, &epoch))?
             }
         };
         self.clone.note_seen(update.tip.as_ref(), &epoch);
         Ok(update)
     }
 
-    fn rewound(&self, lost: &Revision) -> Fault {
-        let (address, clone) = (self.remote.address(), self.clone.dir.display());
-        let message = format!(
-            "the branch {branch} of {address} no longer holds commit {short}, so finished tasks could run again. \
-             To restore it: git --git-dir '{clone}' push --force '{address}' refs/gitcrew/lost/{lost}:refs/heads/{branch} \
-             -- or, to go on from the remote as it is, run on this machine: gitcrew status --accept-rewind",
-            branch = self.branch,
-            short = lost.short(),
+    fn rewound(&self, lost: &Revision, epoch: &str) -> Fault {
+        let (address, branch, kept) = (
+            self.remote.address(),
+            &self.branch,
+            format!("refs/gitcrew/lost/{lost}"),
         );
+        let restore = if self.clone.dir.join(&kept).exists() {
+            format!(
+                "git --git-dir '{}' push --force '{address}' {kept}:refs/heads/{branch}",
+                self.clone.dir.display()
+            )
+        } else {
+            "push that commit from a clone that has it".to_owned()
+        };
+        let message = format!(
+            "the branch {branch} of {address} no longer holds commit {}, so finished tasks could run again. \
+             To restore it: {restore} -- or, to go on from the remote as it is, run on this machine: \
+             gitcrew status --accept-rewind",
+            lost.short(),
+        );
+        self.folder.note_rewind(epoch, lost, &message);
         Fault::new(FaultKind::Rewound, message)
     }
 
     fn note(&self, fault: &Fault) {
         if fault.kind == FaultKind::Damaged {
-            self.damaged.store(true, Ordering::Relaxed);
+            *self.damage.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some(fault.message.clone());
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::clock::Clock;
 use crate::executor::Blame;
 use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::{Instance, Token};
-use crate::model::record::{Ending, Usage};
+use crate::model::record::{Claim, Ending, Usage};
 use crate::model::secrets::Secrets;
 use crate::model::task::Task;
 use crate::model::{settings, text};
@@ -76,6 +76,8 @@ pub(super) struct Books {
     replacing: BTreeSet<Token>,
     /// Instances known to be dead, whose claims needn't wait for a lease.
     dead: BTreeSet<Instance>,
+    /// Except these, whose results another worker on this machine may be delivering.
+    in_hand: BTreeSet<Token>,
     /// Files that the host won't let us change, and until when to leave them alone.
     shunned: BTreeMap<String, Duration>,
     /// After the host refused a claim of several tasks: how many to claim at once.
@@ -118,8 +120,10 @@ impl Crew {
         books.delivering.insert(finished.token.clone(), finished);
     }
 
-    pub(super) fn recover(&self, dead: Vec<Instance>) {
-        self.books().dead.extend(dead);
+    pub(super) fn recover(&self, dead: Vec<Instance>, in_hand: BTreeSet<Token>) {
+        let mut books = self.books();
+        books.dead.extend(dead);
+        books.in_hand = in_hand;
     }
 
     pub(super) fn pause(&self, reason: &str) {
@@ -321,10 +325,12 @@ impl Member for Crew {
         }));
         if !books.is_stopping {
             let owner = |task: &Task| task.claim.as_ref().map(|claim| claim.instance.clone());
-            let of_dead = snapshot.assigned().filter(|task| {
-                !books.dead.is_empty()
-                    && owner(task).is_some_and(|owner| books.dead.contains(&owner))
-            });
+            let is_recoverable = |claim: &Claim| {
+                books.dead.contains(&claim.instance) && !books.in_hand.contains(&claim.token)
+            };
+            let of_dead = snapshot
+                .assigned()
+                .filter(|task| task.claim.as_ref().is_some_and(is_recoverable));
             let overdue = watch
                 .overdue(snapshot)
                 .filter(|task| owner(task).as_ref() != Some(&self.instance));

@@ -6,9 +6,6 @@ pub(crate) mod outbox;
 mod shift;
 mod slot;
 
-#[cfg(test)]
-mod tests;
-
 use std::sync::Arc;
 use std::time::Duration;
 

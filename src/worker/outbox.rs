@@ -1,5 +1,6 @@
 //! Where a finished result waits, safe from a crash, until the remote has it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -39,6 +40,8 @@ pub(crate) trait Outbox: Send + Sync {
 pub(crate) struct Adopted {
     pub(crate) results: Vec<Finished>,
     pub(crate) dead: Vec<Instance>,
+    /// The claims whose results are in this state folder, whichever instance is delivering them.
+    pub(crate) in_hand: BTreeSet<Token>,
 }
 
 /// `outbox/INSTANCE.lock` is held while that instance lives. Its results are
@@ -132,6 +135,12 @@ impl DiskOutbox {
                 .dead
                 .extend(is_clear.then(|| Instance(instance.to_owned())));
         }
+        let token = |name: String| {
+            Some(Token(
+                name.strip_suffix(".json")?.split_once('.')?.1.to_owned(),
+            ))
+        };
+        adopted.in_hand = self.names()?.filter_map(token).collect();
         Ok(adopted)
     }
 

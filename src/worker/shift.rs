@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::crew::{Chore, Crew, Started};
-use super::outbox::Outbox;
+use super::outbox::{Adopted, Outbox};
 use super::slot::{self, Halt};
 use super::{Stop, Worker};
 use crate::executor::Executor;
@@ -113,7 +113,8 @@ impl Shift {
             logged: BTreeSet::new(),
             is_idle: false,
         };
-        shift.crew.recover(shift.adopt().await);
+        let adopted = shift.adopt().await;
+        shift.crew.recover(adopted.dead, adopted.in_hand);
         shift
     }
 
@@ -250,15 +251,15 @@ impl Shift {
         kept.is_ok()
     }
 
-    /// Queues the results that dead instances left. Returns those instances.
-    async fn adopt(&self) -> Vec<Instance> {
-        let adopted = self.outbox.adopt().await;
-        for finished in adopted.results {
+    /// Queues the results that dead instances left.
+    async fn adopt(&self) -> Adopted {
+        let mut adopted = self.outbox.adopt().await;
+        for finished in adopted.results.drain(..) {
             tracing::info!("delivering the saved result of {}", finished.id);
             self.crew.deliver(Arc::new(finished));
             self.queue.wake();
         }
-        adopted.dead
+        adopted
     }
 
     /// Names each problem in the queue's files once, and says when there is nothing to do.
