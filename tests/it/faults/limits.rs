@@ -70,10 +70,11 @@ fn a_task_over_a_limit_is_named_and_the_rest_runs() {
 
     assert_eq!(world.lines("runs"), ["just-deep", "just-large"]);
     let report = world.run(&["check", "--json"]).json();
+    let empty = World::new();
     for (name, _, limit) in over {
         assert_has(problems_of(&report, name), &[limit]);
-        let file = format!("by-hand/tasks/{name}");
-        let added = world.run(&["add", "--file", &file, "--id", "added"]);
+        let file = world.path(&format!("by-hand/tasks/{name}"));
+        let added = empty.run(&["add", "--file", file.to_str().unwrap()]);
         added.fails(1, limit);
     }
     assert_eq!(world.json(&["status"])["counts"]["completed"], 2);

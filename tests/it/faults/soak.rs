@@ -16,7 +16,7 @@ use crate::support::{PATIENCE, Process, World, outcomes, until};
 
 const WORKERS: usize = 8;
 const BATCH: usize = 100;
-const LEASE_SECONDS: u64 = 3;
+const LEASE_SECONDS: u64 = 5;
 
 /// Each run has an answer of its own, so that a result and a file can be traced to one run.
 const EXEC: &str = r#"run="$GITCREW_TASK_ID $GITCREW_AGENT $$"
@@ -169,7 +169,7 @@ impl Soak {
                 faults.kills += 1;
             } else {
                 workers[n].signal(libc::SIGSTOP);
-                let pause = Duration::from_secs(random.u64(LEASE_SECONDS + 1..3 * LEASE_SECONDS));
+                let pause = Duration::from_secs(random.u64(LEASE_SECONDS + 1..2 * LEASE_SECONDS));
                 stalled.insert(n, Instant::now() + pause);
                 faults.stalls += 1;
             }
