@@ -43,6 +43,8 @@ fn use_every_command(world: &World, dir: &str) {
 fn a_dirty_staged_checkout_in_mid_rebase_stays_byte_identical() {
     let world = World::with(json!([job("a")]));
     world.git("", &["clone", "--quiet", &world.repo, "mine"]);
+    // Git's own upkeep runs in the background, and would change the checkout meanwhile.
+    world.git("mine", &["config", "maintenance.auto", "false"]);
     world.write("mine/notes.txt", "mine\n");
     world.git("mine", &["add", "notes.txt"]);
     world.git("mine", &["commit", "--quiet", "-m", "notes"]);

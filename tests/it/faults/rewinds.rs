@@ -8,7 +8,17 @@ use crate::support::{Process, World, assert_has, until};
 const PAUSED: &str = "no longer holds commit";
 
 fn back_up(world: &World) {
-    output(world.program("cp").args(["-R", "hub.git", "backup.git"]));
+    world.git(
+        "",
+        &[
+            "clone",
+            "--quiet",
+            "--bare",
+            "--no-local",
+            "hub.git",
+            "backup.git",
+        ],
+    );
 }
 
 /// The later commits are gone from the remote altogether, not only from its branch.
