@@ -180,12 +180,10 @@ impl Remote {
         git.0
             .envs([("GIT_TRACE_CURL", "1"), ("GIT_TRACE_CURL_NO_DATA", "1")]);
         let trace = self.run(git).await.ok()?.stderr;
-        let headers = trace
+        let mut headers = trace
             .lines()
             .filter_map(|line| line.split_once("<= Recv header: ")?.1.split_once(':'));
-        let (_, date) = headers
-            .filter(|(name, _)| name.eq_ignore_ascii_case("date"))
-            .next_back()?;
+        let (_, date) = headers.rfind(|(name, _)| name.eq_ignore_ascii_case("date"))?;
         jiff::fmt::rfc2822::DateTimeParser::new()
             .parse_timestamp(date.trim())
             .ok()

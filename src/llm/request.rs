@@ -78,6 +78,7 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
+    #[cfg(feature = "embedded")]
     pub(super) fn worker(reason: impl Into<String>) -> Failure {
         Failure::Worker {
             reason: reason.into(),

@@ -237,7 +237,9 @@ pub(crate) fn syntax_flaw(text: &str, error: &serde_json::Error) -> Flaw {
             "; replace this non-ASCII space with a plain one"
         }
         Some('`') => "; remove the Markdown code fence",
-        Some('T' | 'F' | 'N') => "; JSON spells true, false and null in lower case and has no NaN",
+        Some('T' | 'F' | 'N' | 'I') => {
+            "; JSON spells true, false and null in lower case and has no NaN or Infinity"
+        }
         Some('\0') => "; it holds NUL bytes (UTF-16 with no byte order mark?), so save it as UTF-8",
         _ => "",
     };

@@ -6,9 +6,18 @@ use serde_json::value::RawValue;
 use super::document::Source;
 use super::{limits, text};
 
+/// Only reserved: a page is committed when it is first used.
+const STACK_BYTES: usize = 256 << 20;
+
 /// Whether `schema` is a JSON Schema that needs nothing from outside.
 pub(super) fn check_usable(schema: &RawValue) -> Result<(), String> {
-    compile(schema).map(drop)
+    let check = || compile(schema).map(drop);
+    // Every pending task's schema is checked whenever a queue is opened, and most are small.
+    if schema.get().len() < 2048 {
+        check()
+    } else {
+        with_room(check)
+    }
 }
 
 /// `answer` as JSON, if it is JSON that fits `schema`. A code fence around it is no error.
@@ -20,17 +29,46 @@ pub(crate) fn validate(schema: &RawValue, answer: &str) -> Result<Box<RawValue>,
     let source = Source::from_text(unfenced(answer).into(), limits::NESTING - 1)
         .map_err(|flaw| not_json(&flaw))?;
     let value: Value = serde_json::from_str(source.text()).map_err(|error| not_json(&error))?;
-    if let Err(error) = compile(schema)?.validate(&value) {
-        let why = text::abridge(&error.to_string(), 300);
-        return Err(format!(
-            "the result doesn't fit the task's schema at \"{}\": {why}",
-            error.instance_path()
-        ));
-    }
+    with_room(|| {
+        compile(schema)?.validate(&value).map_err(|error| {
+            let why = text::abridge(&error.to_string(), 300);
+            format!(
+                "the result doesn't fit the task's schema at \"{}\": {why}",
+                error.instance_path()
+            )
+        })
+    })?;
     RawValue::from_string(source.text().to_owned()).map_err(|error| not_json(&error))
 }
 
+/// Runs `work` on a stack that is deep enough for any schema within the limits. The validator
+/// recurses once for each reference at each level of the answer, and an overflow ends the process.
+pub(crate) fn with_room<T: Send>(
+    work: impl FnOnce() -> Result<T, String> + Send,
+) -> Result<T, String> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, work);
+        let joined = thread
+            .map_err(|error| format!("the schema can't be checked: {error}"))?
+            .join();
+        joined.unwrap_or_else(|_| Err("the schema can't be checked".to_owned()))
+    })
+}
+
 fn compile(schema: &RawValue) -> Result<jsonschema::Validator, String> {
+    let references = ["$ref", "$dynamicRef", "$recursiveRef", "\\u0024"]
+        .map(|key| schema.get().matches(key).count());
+    if schema.get().len() > limits::SCHEMA_BYTES
+        || references.iter().sum::<usize>() > limits::SCHEMA_REFERENCES
+    {
+        return Err(format!(
+            "over the limit of {} KiB or {} references",
+            limits::SCHEMA_BYTES / 1024,
+            limits::SCHEMA_REFERENCES
+        ));
+    }
     let unusable = |why: &dyn std::fmt::Display| {
         format!(
             "not a self-contained JSON Schema: {}",

@@ -225,6 +225,10 @@ impl Writer {
     }
 
     async fn idle(&mut self) {
+        // These arrived during the last fetch, so they need one of their own.
+        if !self.refreshes.is_empty() {
+            return;
+        }
         let since = self.clock.monotonic();
         let has_members = !self.members.is_empty();
         let look_at = self
@@ -393,6 +397,15 @@ impl Writer {
                     .members()
                     .map(|member| member.instance().clone())
                     .collect();
+                // A reply this late says nothing of the present: its claims may have been taken over.
+                if self
+                    .lease()
+                    .is_some_and(|lease| self.clock.monotonic() - started > lease / 2)
+                {
+                    self.watch.restart();
+                    self.must_fetch = true;
+                    return Next::Again;
+                }
                 self.publish(&ours, started);
                 let gap = self.pace.won(started, self.clock.monotonic());
                 self.must_fetch = !gap.is_zero();

@@ -210,7 +210,9 @@ impl Snapshot {
             return;
         }
         let content = entry.map(|entry| match (entry, content) {
-            (Entry::Link, _) => Err(Flaw::new("it is a link, and links are never followed")),
+            (Entry::Link, _) => Err(Flaw::new(
+                "it is a link or a submodule, and neither is followed",
+            )),
             (Entry::Misnamed, _) => Err(Flaw::new("its name isn't UTF-8; rename it")),
             (_, None) => Err(Flaw::new(limits::too_large("the file", limits::TASK_BYTES))),
             (_, Some(bytes)) => Ok(&**bytes),

@@ -4,6 +4,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use crate::llm::Shape;
+use crate::model::schema;
 
 const MAX_ERRORS: usize = 8;
 const MAX_ERROR_BYTES: usize = 240;
@@ -41,8 +42,12 @@ impl Check {
     }
 
     pub(super) fn schema(schema: &Value) -> Result<Check, String> {
-        let validator = jsonschema::validator_for(schema).map_err(|error| {
-            format!("the task's schema is invalid, or refers to something outside itself: {error}")
+        let validator = schema::with_room(|| {
+            jsonschema::validator_for(schema).map_err(|error| {
+                format!(
+                    "the task's schema is invalid, or refers to something outside itself: {error}"
+                )
+            })
         })?;
         Ok(Check::Schema(schema.clone(), Box::new(validator)))
     }
@@ -65,7 +70,9 @@ impl Check {
                 .filter(|(tag, _)| ["", "md", "markdown", "text", "txt", "rst"].contains(tag))
                 .map_or(reply, |(_, inner)| inner),
             Check::File => unfence(reply).map_or(reply, |(_, inner)| inner),
-            Check::Json(_) | Check::Schema(..) => return self.accept_json(reply),
+            Check::Json(_) | Check::Schema(..) => {
+                return schema::with_room(|| self.accept_json(reply));
+            }
         };
         if text.trim().is_empty() {
             Err("the reply is empty".into())
