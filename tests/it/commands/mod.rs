@@ -10,4 +10,5 @@ mod look;
 mod play;
 mod status;
 mod steer;
+mod terminal;
 mod wait;
