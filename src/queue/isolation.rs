@@ -66,8 +66,10 @@ impl Isolation {
                 if refusals == TRIES * (PROBES + 1) {
                     return self.blame();
                 }
-                (self.suspect, self.probing) =
-                    (Some((key.clone(), refusals)), refusals % TRIES == 0);
+                (self.suspect, self.probing) = (
+                    Some((key.clone(), refusals)),
+                    refusals.is_multiple_of(TRIES),
+                );
                 Finding::NotYet
             }
             _ => Finding::NotYet,

@@ -37,6 +37,9 @@ pub(crate) trait Member: Send + Sync {
     /// How long until it will have something to propose even if nothing else happens.
     fn next_due(&self, snapshot: &Snapshot, now: Timestamp) -> Option<Duration>;
 
+    /// How long until it must have a commit to keep its claims, if it has any.
+    fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration>;
+
     /// Whether it could take a task now, so that news of the remote is worth a fetch.
     fn has_room(&self) -> bool;
 }

@@ -51,7 +51,9 @@ impl Pace {
 
     /// After a push that landed. A writer that never paused would win every race.
     pub(super) fn won(&mut self, started: Duration, now: Duration) -> Duration {
-        self.push_time = (self.push_time * 3 + now.saturating_sub(started)) / 4;
+        // One push that hung says little of the next.
+        let took = now.saturating_sub(started).min(self.push_time * 5);
+        self.push_time = (self.push_time * 3 + took) / 4;
         self.failures = 0;
         let busy_for = now.saturating_sub(*self.busy_since.get_or_insert(started));
         let gap = if std::mem::take(&mut self.losses) > 0 {

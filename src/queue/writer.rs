@@ -409,7 +409,7 @@ impl Writer {
                 self.publish(&ours, started);
                 let gap = self.pace.won(started, self.clock.monotonic());
                 self.must_fetch = !gap.is_zero();
-                Next::Rest(gap)
+                Next::Rest(self.within_lease(gap))
             }
             Push::Conflict(obstacle) => {
                 // It is looked for after the fetch all the same, in case git misread the reply.
@@ -418,7 +418,8 @@ impl Writer {
                 let pushes = self.blocked.take().map_or(0, |(_, pushes)| pushes);
                 self.blocked = Some((obstacle, pushes + 1));
                 self.must_fetch = true;
-                Next::Rest(self.pace.lost() + Duration::from_millis(100) * pushes)
+                let wait = self.pace.lost();
+                Next::Rest(self.within_lease(wait) + Duration::from_millis(100) * pushes)
             }
             Push::Refused(reason) => {
                 let next = self.refused(&built.proposal, &reason);
@@ -569,6 +570,15 @@ impl Writer {
         if self.trouble.take().is_some() {
             tracing::info!("the remote is usable again");
         }
+    }
+
+    /// Courtesy to rivals must never cost a lease.
+    fn within_lease(&self, wait: Duration) -> Duration {
+        let renewal = self
+            .members()
+            .filter_map(|member| member.renewal_due(&self.snapshot))
+            .min();
+        wait.min(renewal.unwrap_or(Duration::MAX))
     }
 
     fn lease(&self) -> Option<Duration> {

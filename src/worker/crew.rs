@@ -209,7 +209,7 @@ impl Crew {
     }
 
     /// How long until we have been silent for a third of the lease while holding a task.
-    fn renewal_due(&self, books: &Books, snapshot: &Snapshot) -> Option<Duration> {
+    fn until_renewal(&self, books: &Books, snapshot: &Snapshot) -> Option<Duration> {
         self.held(snapshot).next()?;
         Some((books.renewed? + self.timing.lease / 3).saturating_sub(self.clock.monotonic()))
     }
@@ -368,7 +368,7 @@ impl Member for Crew {
                 wanted: Wanted::Next { count, except },
             }));
         }
-        if self.renewal_due(&books, snapshot) == Some(Duration::ZERO) {
+        if self.until_renewal(&books, snapshot) == Some(Duration::ZERO) {
             operations.push(Operation::Renew {
                 agent: agent.clone(),
             });
@@ -507,13 +507,17 @@ impl Member for Crew {
             Some(now.duration_until(next).unsigned_abs())
         });
         [
-            self.renewal_due(&books, snapshot),
+            self.until_renewal(&books, snapshot),
             books.brake.remaining(self.clock.monotonic()),
             timed.flatten(),
         ]
         .into_iter()
         .flatten()
         .min()
+    }
+
+    fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
+        self.until_renewal(&self.books(), snapshot)
     }
 
     fn has_room(&self) -> bool {

@@ -3,9 +3,13 @@
 mod support;
 
 mod commands;
+mod doctor;
 mod faults;
 mod library;
 mod project;
 mod race;
+mod readme;
 mod real;
+mod stored;
+mod verify;
 mod work;

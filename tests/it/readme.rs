@@ -1,0 +1,88 @@
+//! The commands that the README and the manual show really work.
+
+use std::path::Path;
+
+use crate::support::{Process, World, assert_has, project};
+
+/// The first block of `language` after `heading`.
+fn block(page: &str, heading: &str, language: &str) -> String {
+    let text = std::fs::read_to_string(project(page)).unwrap();
+    let section = text.split_once(heading).unwrap().1;
+    section
+        .split_once(&format!("```{language}\n"))
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0
+        .to_owned()
+}
+
+fn shell(world: &World, script: &str) -> String {
+    let bin = Path::new(env!("CARGO_BIN_EXE_gitcrew")).parent().unwrap();
+    let mut command = world.program("/bin/sh");
+    command.env(
+        "PATH",
+        format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()),
+    );
+    Process::start(command.args(["-ec", script]))
+        .wait()
+        .ok()
+        .stdout
+}
+
+#[test]
+fn the_readme_starts_a_queue_that_plain_git_can_add_to() {
+    let mut world = World::bare();
+    // The embedded model has tests of its own, on the release binary.
+    let script = block("README.md", "## Your own queue", "sh").replace(
+        "--model embedded",
+        "--exec 'mkdir -p docs; tee docs/poem.md'",
+    );
+    assert_has(
+        shell(&world, &script),
+        &["Write a poem about them", "Victory!"],
+    );
+
+    world.repo = world.path("home/crew.git").display().to_string();
+    world.push(&[(
+        "tasks/hello.json",
+        Some(block("README.md", "Plain git", "json").as_bytes()),
+    )]);
+    world.drain("cat");
+    assert_eq!(
+        world.task("hello")["result"],
+        "Say hello in three languages."
+    );
+
+    world.out("retry rivers");
+    shell(
+        &world,
+        &block("docs/commands.md", "## Working by hand", "sh"),
+    );
+    assert_eq!(world.task("rivers")["result"], "Nile, Amazon, Yangtze");
+}
+
+#[test]
+fn the_files_in_the_manual_pass_check() {
+    let world = World::bare();
+    for (heading, name) in [
+        ("## The task file", "task.json"),
+        ("## agents.json", "agents.json"),
+        ("## gitcrew.json", "gitcrew.json"),
+    ] {
+        world.write(name, block("docs/tasks.md", heading, "json"));
+        assert_has(
+            world.out(&format!("check {name}")),
+            &["0 errors, 0 warnings"],
+        );
+    }
+    world.write(
+        "worker.toml",
+        block("docs/workers.md", "## worker.toml", "toml"),
+    );
+    world.write(".env", "");
+    world
+        .cli("work --config worker.toml")
+        .fails(1, "MOONSHOT_API_KEY");
+}
