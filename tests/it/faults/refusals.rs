@@ -119,6 +119,23 @@ fn a_host_that_refuses_every_push_for_a_while_fails_nothing() {
 }
 
 #[test]
+fn a_host_that_refuses_every_second_push_fails_nothing() {
+    let world = World::with(json!([job("a"), job("b")]));
+    let flaky = r#"echo >> ../pushes
+[ $(($(wc -l < ../pushes) % 2)) -eq 1 ] && exit 0
+echo 'internal error, try again' >&2
+exit 1"#;
+    world.install(HOOK, flaky);
+    world
+        .worker("w", QUICK, &["--drain", "--lease", "1s"])
+        .wait()
+        .ok();
+    for id in ["a", "b"] {
+        assert_eq!(outcomes(&world.task(id)), ["completed"], "{id}");
+    }
+}
+
+#[test]
 fn a_stale_lock_on_the_remote_is_named_and_costs_no_result() {
     let world = World::with(json!([job("a")]));
     let worker = world.worker("w", GATED, &["--drain"]);
