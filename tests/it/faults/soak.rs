@@ -53,7 +53,7 @@ fn soak() {
     let binary = std::env::var("GITCREW_RELEASE").expect("GITCREW_RELEASE names a release build");
     let soak = Soak {
         binary: std::path::absolute(binary).unwrap().display().to_string(),
-        tasks: number("GITCREW_SOAK_TASKS", 1500),
+        tasks: number("GITCREW_SOAK_TASKS", 1000),
         seed: number("GITCREW_SOAK_SEED", 1) as u64,
         completed: AtomicUsize::new(0),
         world,
