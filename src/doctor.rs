@@ -110,6 +110,10 @@ pub(crate) fn state_folder(dir: &Path) -> Finding {
 pub(crate) async fn remote(location: Location) -> (Finding, Option<Queue>) {
     match Queue::open(location).await {
         Ok(queue) => {
+            if let Some(why) = queue.rewind() {
+                let fix = "restore the history and start a worker, or run `gitcrew status --accept-rewind`";
+                return (Finding::failed("remote", why, fix), None);
+            }
             let (remote, branch) = queue.whereabouts();
             (
                 Finding::ok("remote", format!("{remote}, branch {branch}")),

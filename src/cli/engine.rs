@@ -110,6 +110,19 @@ impl EngineArgs {
         environment.extend(variables.clone());
         logging::hide(&secrets);
 
+        let program = self
+            .exec
+            .as_deref()
+            .and_then(|command| command.split_whitespace().next());
+        if let Some(script) = program
+            .filter(|program| program.starts_with("./") || program.starts_with("../"))
+            .and_then(|script| Path::new(script).canonicalize().ok())
+        {
+            return Err(usage(format!(
+                "the command runs in a fresh folder, so name the script by its full path: {}",
+                script.display()
+            )));
+        }
         match (&self.exec, &self.model) {
             (Some(command), None) if !command.trim().is_empty() => Ok((
                 Engine::Command(CommandExecutor {

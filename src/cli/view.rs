@@ -26,6 +26,13 @@ pub(super) fn task(task: &Task, explainer: &Explainer<'_>) -> Document {
     view.set("assigned_to", &task.assigned_to);
     view.set("result", &task.document.get("result"));
     view.set("attempts", &task::raw_attempts(&task.document));
+    if let Some(parent) = task
+        .document
+        .get("parent")
+        .or(task.document.get("parent_id"))
+    {
+        view.set("parent", parent);
+    }
     view.set("file", &task.file);
     view.set("ready", &(phase == Phase::Ready));
     view.set("stale", &task.is_stale());

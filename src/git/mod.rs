@@ -16,6 +16,28 @@ pub(crate) async fn version() -> Result<String, Fault> {
     Ok(said.trim_start_matches("git version ").to_owned())
 }
 
+/// Rolls a repository's loose objects and small packs into larger packs. It drops no object, so
+/// nothing that we hold can vanish, but nothing may write to the repository meanwhile.
+pub(crate) async fn compact(dir: &std::path::Path) -> Result<(), Fault> {
+    let git = command::Git::bare(dir).args([
+        "-c",
+        "pack.windowMemory=32m",
+        "-c",
+        "core.bigFileThreshold=4m",
+    ]);
+    git.args([
+        "repack",
+        "-d",
+        "-q",
+        "-n",
+        "--geometric=2",
+        "--no-write-bitmap-index",
+    ])
+    .output()
+    .await
+    .map(drop)
+}
+
 /// Why the remote or the private clone couldn't be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

@@ -256,7 +256,13 @@ impl Task {
                 // We write `state` into every file, so beside it a look-alike is the author's own data.
                 let shadowed = matches!(slip.meant, "state" | "status")
                     && self.document.has_key(self.state_key);
-                let holds = slip.restrains && !shadowed && !fields::is_off(raw);
+                // Running with nothing to do, or retrying what must run once, is no better than too early.
+                let matters = match slip.meant {
+                    "input" | "prompt" | "description" => self.input_key.is_none(),
+                    "max_retries" => self.max_retries.is_none() && fields::number(raw) == Some(0.0),
+                    _ => slip.restrains,
+                };
+                let holds = matters && !shadowed && !fields::is_off(raw);
                 self.guarded |= holds;
                 let flaws = if holds {
                     &mut self.holds

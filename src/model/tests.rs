@@ -126,6 +126,8 @@ fn a_slip_in_a_field_that_restrains_holds_the_task() {
     ] {
         assert_held(&format!(r#""{key}": ["a"]"#), "did you mean `depends_on`");
     }
+    assert_held(r#""inptu": "x""#, "did you mean `input`");
+    assert_held(r#""retries": 0"#, "did you mean `max_retries`");
     assert_held(r#""aproval": true"#, "did you mean `approval`");
     assert_held(r#""State": "done""#, "did you mean `state`");
     assert_held(

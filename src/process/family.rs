@@ -49,8 +49,9 @@ impl Family {
         Ok((child, family))
     }
 
+    /// Asks only the group, so that the child can wind down what it started elsewhere.
     pub(super) fn terminate(&self) {
-        self.signal(libc::SIGTERM, true);
+        self.signal(libc::SIGTERM, false);
     }
 
     pub(super) fn kill(&mut self) {

@@ -201,6 +201,15 @@ impl Queue {
         let _ = self.0.commands.send(Command::Attach(member));
     }
 
+    /// Fails if the writer has stopped, as after a panic: nothing would ever be pushed again.
+    pub(crate) fn check_alive(&self) -> Result<(), Error> {
+        if self.0.commands.is_closed() {
+            Err(writer_stopped())
+        } else {
+            Ok(())
+        }
+    }
+
     /// Tells the writer that a member has something new to propose.
     pub(crate) fn wake(&self) {
         let _ = self.0.commands.send(Command::Wake);
@@ -262,6 +271,12 @@ impl Queue {
         }
     }
 
+    /// Why this machine's workers are paused, if one of them saw the branch lose a commit.
+    pub(crate) fn rewind(&self) -> Option<String> {
+        let folder = &self.git()?.folder;
+        Some(folder.rewind(&folder.epoch())?.1)
+    }
+
     /// The remote's address, without credentials, and the branch.
     pub(crate) fn whereabouts(&self) -> (String, String) {
         self.git()
@@ -291,12 +306,7 @@ impl Queue {
     ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
         let _ = self.0.commands.send(command(reply));
-        answer.await.unwrap_or_else(|_| {
-            Err(Error::new(
-                ErrorKind::Local,
-                "the queue's writer has stopped",
-            ))
-        })
+        answer.await.unwrap_or_else(|_| Err(writer_stopped()))
     }
 }
 
@@ -315,4 +325,8 @@ pub(crate) fn task_document(task: &impl serde::Serialize) -> Result<Document, Er
     Source::from_bytes(&json)
         .and_then(|source| source.object())
         .map_err(|flaw| Error::invalid(format!("not a task: {}", flaw.cause)))
+}
+
+fn writer_stopped() -> Error {
+    Error::new(ErrorKind::Local, "the queue's writer has stopped")
 }

@@ -98,3 +98,19 @@ impl Pace {
         self.push_time * self.rivals.len().clamp(1, 16) as u32
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_push_that_hung_does_not_stretch_the_waits() {
+        let (mut pace, hung) = (Pace::new(Random::seeded(1)), Duration::from_secs(150));
+        pace.won(Duration::ZERO, hung);
+        pace.heard(
+            &(0..16).map(|n| Instance(n.to_string())).collect::<Vec<_>>(),
+            hung,
+        );
+        assert!(pace.lost() < Duration::from_secs(1));
+    }
+}

@@ -25,6 +25,16 @@ pub(crate) enum Phase {
 }
 
 impl Phase {
+    pub(crate) fn parse(word: &str) -> Result<Self, String> {
+        let mut derived = [Self::Ready, Self::Blocked, Self::Held, Self::Stale].into_iter();
+        match derived.find(|phase| word.trim().eq_ignore_ascii_case(phase.as_str())) {
+            Some(phase) => Ok(phase),
+            None => State::parse(word)
+                .map(Self::Stored)
+                .map_err(|expected| format!("{expected}, ready, blocked, held, stale")),
+        }
+    }
+
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Ready => "ready",
@@ -196,7 +206,7 @@ impl<'a> Explainer<'a> {
             .iter()
             .max_by_key(|agent| (agent.last_seen(), std::cmp::Reverse(&agent.id)))
         else {
-            return problems::nobody_can(task);
+            return problems::nobody_can(self.snapshot, task);
         };
         let seen = agent
             .last_seen()

@@ -11,12 +11,12 @@ use super::readiness::{self, Obstacle};
 use super::snapshot::Snapshot;
 use crate::model::batch::Batch;
 use crate::model::document::Flaw;
-use crate::model::path;
 use crate::model::record::State;
 use crate::model::registry::Registry;
 use crate::model::settings::Settings;
 use crate::model::task::Task;
 use crate::model::tree::{BlobId, Changed, Entry};
+use crate::model::{path, text};
 
 /// How many pairs of tasks that share an output are traced through the graph.
 const TRACED_OUTPUTS: usize = 200;
@@ -120,7 +120,7 @@ pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
         } else if readiness::able_agents(snapshot, task).next().is_none() {
             found.push(Problem {
                 is_unstaffed: true,
-                ..warning(&task.file, nobody_can(task))
+                ..warning(&task.file, nobody_can(snapshot, task))
             });
         }
     }
@@ -164,7 +164,20 @@ pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
     found
 }
 
-pub(crate) fn nobody_can(task: &Task) -> String {
+pub(crate) fn nobody_can(snapshot: &Snapshot, task: &Task) -> String {
+    let known = snapshot
+        .registry()
+        .agents
+        .iter()
+        .flat_map(|agent| &agent.capabilities)
+        .map(String::as_str);
+    let near = task
+        .kind
+        .as_deref()
+        .and_then(|kind| text::closest(kind, known).filter(|near| *near != kind));
+    let hint = near
+        .map(|near| format!(" (did you mean \"{near}\"?)"))
+        .unwrap_or_default();
     let agent = task.agent.as_deref();
     let can = task
         .kind
@@ -182,7 +195,7 @@ pub(crate) fn nobody_can(task: &Task) -> String {
         ),
     };
     format!(
-        "{who}; start one with `gitcrew work --agent {}{can}`",
+        "{who}{hint}; start one with `gitcrew work --agent {}{can}`",
         agent.unwrap_or("NAME")
     )
 }

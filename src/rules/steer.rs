@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::draft::Draft;
+use super::explain::{Explainer, Phase};
 use super::snapshot::Snapshot;
 use super::{Refusal, graph};
 use crate::model::document::{self, Document};
@@ -43,11 +45,16 @@ pub(crate) struct Selection {
     /// Ids or files.
     pub(crate) names: Vec<String>,
     pub(crate) group: Option<String>,
-    pub(crate) states: Vec<State>,
+    /// `pending` also covers ready, blocked and held, and `completed` covers stale.
+    pub(crate) states: Vec<Phase>,
 }
 
 impl Selection {
-    pub(crate) fn resolve(&self, snapshot: &Snapshot) -> Result<Vec<Arc<Task>>, Refusal> {
+    pub(crate) fn resolve(
+        &self,
+        snapshot: &Snapshot,
+        now: Timestamp,
+    ) -> Result<Vec<Arc<Task>>, Refusal> {
         let mut tasks: Vec<_> = if self.names.is_empty() {
             snapshot.tasks().cloned().collect()
         } else {
@@ -69,7 +76,13 @@ impl Selection {
                 "no task is in the group \"{group}\"{hint}"
             )));
         }
-        tasks.retain(|task| self.states.is_empty() || self.states.contains(&task.state));
+        if !self.states.is_empty() {
+            let explainer = Explainer::new(snapshot, now);
+            tasks.retain(|task| {
+                self.states.contains(&Phase::Stored(task.state))
+                    || self.states.contains(&explainer.task(task).0)
+            });
+        }
         Ok(tasks)
     }
 }
@@ -121,7 +134,7 @@ pub(super) fn steer(
     by: &str,
 ) -> Result<(), Refusal> {
     let by_name = !selection.names.is_empty();
-    for task in selection.resolve(&draft.snapshot)? {
+    for task in selection.resolve(&draft.snapshot, draft.now)? {
         // Retrying a whole group must not pay again for the answers that it already has.
         let has_answer = task.state == State::Completed && !task.is_stale();
         if matches!(action, Action::Retry { .. })

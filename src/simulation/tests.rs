@@ -7,13 +7,14 @@ use super::{Mutation, run};
 use crate::model::sabotage::Safeguard;
 
 fn run_all(seeds: Range<u64>) -> Vec<Tally> {
-    seeds
+    let runs: Vec<_> = seeds
         .map(|seed| {
             run(seed, Mutation::None)
-                .unwrap_or_else(|why| panic!("{why}"))
-                .tally
+                .map(|run| run.tally)
+                .inspect_err(|why| eprintln!("{why}"))
         })
-        .collect()
+        .collect();
+    runs.into_iter().collect::<Result<_, _>>().unwrap()
 }
 
 /// How often each hard case came up in all the runs together.
@@ -56,6 +57,12 @@ fn the_promises_hold_for_many_seeds() {
     let tallies = run_all(from.parse().unwrap()..to.parse().unwrap());
     assert!(!tallies.is_empty());
     println!("{} seeds passed: {:?}", tallies.len(), totals(&tallies));
+}
+
+/// A push is lost, its repeat is refused, and then the first arrives after all.
+#[test]
+fn a_command_that_may_still_land_is_not_reported_as_refused() {
+    run(6281, Mutation::None).unwrap();
 }
 
 #[test]

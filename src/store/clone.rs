@@ -64,6 +64,7 @@ impl PrivateClone {
             {
                 let name = entry.file_name().to_string_lossy().into_owned();
                 if name.starts_with("tmp_")
+                    || name.starts_with(".tmp-")
                     || name.starts_with("shallow_")
                     || name.ends_with(".lock")
                     || name.ends_with(".keep")
@@ -82,6 +83,12 @@ impl PrivateClone {
         }
         let aside = self.dir.with_extension("damaged");
         remove(&aside).and_then(|()| fs::rename(&self.dir, aside))
+    }
+
+    /// Whether it has about 2,000 loose objects, judged by one of their 256 folders, or 50 packs.
+    pub(super) fn is_cluttered(&self) -> bool {
+        let entries = |folder| fs::read_dir(self.dir.join(folder)).map_or(0, Iterator::count);
+        entries("objects/17") >= 8 || entries("objects/pack") >= 150
     }
 
     pub(super) fn is_shallow(&self) -> bool {

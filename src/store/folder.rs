@@ -59,7 +59,7 @@ impl Folder {
     }
 
     /// The commit that a worker here saw the remote lose in this epoch, and what it said of that.
-    pub(super) fn rewind(&self, epoch: &str) -> Option<(Revision, String)> {
+    pub(crate) fn rewind(&self, epoch: &str) -> Option<(Revision, String)> {
         let note = fs::read_to_string(self.0.join("rewound")).ok()?;
         let (lost, message) = note
             .strip_prefix(epoch)?

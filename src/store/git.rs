@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::PoisonError;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -20,6 +21,8 @@ use crate::model::{limits, path};
 
 /// Keeps the last tip seen in the clone, and tells the next fetch what we have.
 const SEEN: &str = "refs/gitcrew/seen";
+
+const COMPACT_RETRY: Duration = Duration::from_secs(600);
 
 /// What to do when the branch has lost a commit that it was seen to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +47,8 @@ pub(crate) struct GitStore {
     advertised: Mutex<Option<Revision>>,
     /// What showed that the clone must be rebuilt.
     damage: std::sync::Mutex<Option<String>>,
+    /// When compacting last failed, as it does on a full disk and with a git older than 2.32.
+    compact_failed: Mutex<Option<Instant>>,
 }
 
 impl GitStore {
@@ -75,6 +80,7 @@ impl GitStore {
             hints: watch::Sender::new(()),
             advertised: Mutex::new(advertised),
             damage: Default::default(),
+            compact_failed: Mutex::default(),
         })
     }
 
@@ -228,6 +234,17 @@ impl GitStore {
         Ok(update)
     }
 
+    /// Part of a fetch, since the writer builds no commit while it waits for one.
+    async fn compact(&self) {
+        let mut failed = self.compact_failed.lock().await;
+        if self.clone.is_cluttered() && failed.is_none_or(|at| at.elapsed() > COMPACT_RETRY) {
+            let compacted = crate::git::compact(&self.clone.dir).await;
+            *failed = (compacted.is_err() || self.clone.is_cluttered()).then(Instant::now);
+            self.clone.tidy();
+            self.objects.reopen();
+        }
+    }
+
     fn rewound(&self, lost: &Revision, epoch: &str) -> Fault {
         let (address, branch, kept) = (
             self.remote.address(),
@@ -336,6 +353,7 @@ pub(crate) fn changes(
 impl Store for GitStore {
     async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
         let mut advertised = self.advertised.lock().await;
+        self.compact().await;
         match self
             .try_fetch(known, advertised.take())
             .await

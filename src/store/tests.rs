@@ -161,3 +161,47 @@ async fn the_git_store_keeps_the_contract() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_cluttered_clone_is_compacted_and_loses_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    let hub = dir.path().join("hub.git");
+    checkout::create_bare(&hub, "main").await.unwrap();
+    let remote = Remote::new(hub.to_str().unwrap(), Path::new("/"));
+    let store = GitStore::open(
+        remote,
+        "main".to_owned(),
+        Folder(dir.path().join("state")),
+        OnRewind::Pause,
+        None,
+    )
+    .unwrap();
+    let texts: Vec<_> = (0..)
+        .map(|n: u32| n.to_string())
+        .filter(|text| BlobId::of(text.as_bytes()).0[0] == 0x17)
+        .take(8)
+        .collect();
+    let unpushed = commit(
+        &store,
+        None,
+        &texts
+            .iter()
+            .map(|text| (text.as_str(), Some(text.as_str())))
+            .collect::<Vec<_>>(),
+    )
+    .await;
+    let loose = dir.path().join("state/clones/worker-0.git/objects/17");
+    assert!(loose.exists());
+
+    store.fetch(None).await.unwrap();
+    assert!(!loose.exists());
+    assert_eq!(store.push(None, &unpushed).await, Push::Accepted);
+    assert_eq!(
+        store
+            .read(BlobId::of(texts[0].as_bytes()), 99)
+            .await
+            .unwrap()
+            .as_deref(),
+        Some(texts[0].as_bytes())
+    );
+}

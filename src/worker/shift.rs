@@ -142,6 +142,7 @@ impl Shift {
                     }
                 }
                 _ = tick.tick() => {
+                    self.queue.check_alive()?;
                     // A dead sibling's claims are left to their leases, but its results must not wait.
                     self.adopt().await;
                     self.review();
@@ -181,6 +182,12 @@ impl Shift {
         }
         self.stop = stop;
         let running = self.crew.stop_claiming();
+        if let undelivered @ 1.. = self.crew.undelivered() {
+            tracing::info!(
+                "stopping: {} not pushed yet, and safe in the outbox if that fails",
+                text::count(undelivered, "outcome")
+            );
+        }
         if stop == Stop::Release {
             self.crew.halt_all(&Halt::Released);
             self.last_call = self

@@ -185,3 +185,24 @@ fn a_bad_key_fails_the_model_check_and_is_not_shown() {
     assert_finding(&finding, "failed", "bad key", "the key");
     assert!(!finding.to_string().contains("0123456789"));
 }
+
+#[test]
+fn a_rewind_that_paused_a_worker_here_is_reported_until_it_is_accepted() {
+    let world = World::with(json!([{"id": "a"}]));
+    let work = ["work", "--agent=w", "--can=*", "--exec=cat", "--drain"];
+    world.run(&work).ok();
+    world.git("hub.git", &["update-ref", "refs/heads/main", "main~2"]);
+    let worker = world.start(&work);
+    worker.until_logged("no longer holds commit");
+    assert_finding(
+        &finding(&world, &[], "remote"),
+        "failed",
+        "no longer holds",
+        "--accept-rewind",
+    );
+    assert_has(world.out("status"), &["workers paused", "no longer holds"]);
+
+    world.out("status --accept-rewind");
+    worker.wait().ok();
+    assert_eq!(finding(&world, &[], "remote")["status"], "ok");
+}

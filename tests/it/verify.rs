@@ -226,9 +226,9 @@ fn every_command_leaves_a_clean_history() {
         "claim a --agent me",
         "release a",
         "cancel a",
-        "reset",
+        "reset --all",
         "edit a --set state=completed",
-        "reset",
+        "reset --all",
     ] {
         world.out(line);
     }

@@ -33,7 +33,10 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let snapshot = queue.snapshot();
     let tasks = graph::phases(
         &snapshot,
-        &args.filter.select(Vec::new()).resolve(&snapshot)?,
+        &args
+            .filter
+            .select(Vec::new())
+            .resolve(&snapshot, queue.clock().calendar())?,
     );
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     if context.json {

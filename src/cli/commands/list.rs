@@ -26,7 +26,10 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
     let snapshot = queue.snapshot();
-    let selected = args.filter.select(Vec::new()).resolve(&snapshot)?;
+    let selected = args
+        .filter
+        .select(Vec::new())
+        .resolve(&snapshot, queue.clock().calendar())?;
     let tasks: Vec<_> = graph::phases(&snapshot, &selected)
         .into_iter()
         .map(|(_, task)| task)

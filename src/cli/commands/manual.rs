@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use serde_json::value::RawValue;
 
 use crate::attempt;
 use crate::cli::context::{self, Context};
@@ -12,7 +13,7 @@ use crate::cli::{output, view};
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::{Instance, Token};
 use crate::model::path::QueuePath;
-use crate::model::record::Usage;
+use crate::model::record::{State, Usage};
 use crate::model::task::Task;
 use crate::model::{limits, registry, text};
 use crate::queue::Queue;
@@ -209,6 +210,26 @@ async fn end(
         .clone()
         .or_else(|| task.attempts.last()?.agent.clone())
         .unwrap_or_default();
+    // Repeating a command whose reply was lost is fine. Another answer must not vanish silently.
+    if let Verdict::Completed(product) = &verdict
+        && task.state == State::Completed
+        && task
+            .attempts
+            .last()
+            .is_some_and(|attempt| attempt.token.as_ref() == Some(&token))
+        && queue
+            .whole_result(&queue.snapshot(), task)
+            .await?
+            .is_some_and(|result| {
+                result != product.result
+                    && task.document.get("result").map(RawValue::get) != Some(&product.result)
+            })
+    {
+        bail!(
+            "{} is already completed with another result; `gitcrew retry` opens it again",
+            task.id
+        );
+    }
     let spec = task.text("spec").unwrap_or_else(|| task.spec.clone());
     let finished = Finished {
         token,

@@ -10,9 +10,9 @@ use crate::cli::context;
 use crate::model::batch::Batch;
 use crate::model::document::raw;
 use crate::model::limits;
-use crate::model::record::State;
 use crate::model::task::Task;
 use crate::queue::Queue;
+use crate::rules::explain::Phase;
 use crate::rules::problems;
 use crate::rules::steer::Selection;
 use crate::scenario;
@@ -22,9 +22,10 @@ pub(super) struct Filter {
     /// Only the tasks of this group
     #[arg(long)]
     group: Option<String>,
-    /// Only tasks in these states: pending, assigned, waiting, suspended, completed, failed, cancelled
-    #[arg(long, value_delimiter = ',', value_parser = State::parse)]
-    state: Vec<State>,
+    /// Only tasks in these states: pending (or ready, blocked, held), assigned, completed (or stale),
+    /// failed, cancelled, waiting, suspended
+    #[arg(long, value_delimiter = ',', value_parser = Phase::parse)]
+    state: Vec<Phase>,
 }
 
 impl Filter {
@@ -44,7 +45,7 @@ pub(super) struct Fields {
     /// The capability that a worker needs
     #[arg(long = "type", value_name = "TYPE")]
     kind: Option<String>,
-    /// What to do, or - to read it from stdin [default: the title]
+    /// What to do, or - to read it from stdin. A task with none has its title as input
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     input: Option<String>,
     /// A task that must be completed first; repeat for more

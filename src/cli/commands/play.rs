@@ -110,12 +110,13 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
     };
     term.write_line(&console::style(text::one_line(&title)).bold().to_string())?;
     term.write_line(&text::inert(&format!(
-        "Workers {} race for the tasks over git, on {doer}.\n",
+        "Racing for the tasks over git, on {doer}: {}\n",
         players.join(", ")
     )))?;
     let mut flags = vec![
         "work".into(),
         "--drain".into(),
+        "--grace=0".into(),
         "--repo".into(),
         hub.clone().into(),
     ];

@@ -73,6 +73,19 @@ fn describe(task: &Task, explainer: &Explainer<'_>) -> Vec<String> {
         ("state", state),
     ];
     facts.extend(why.map(|why| ("why", why)));
+    let lease = task
+        .claim
+        .as_ref()
+        .and_then(|claim| claim.lease())
+        .map(text::span);
+    facts.extend(lease.map(|lease| {
+        (
+            "lease",
+            format!(
+                "if its worker is silent for {lease}, another takes over; `release` does so now"
+            ),
+        )
+    }));
     for (key, value) in task.document.entries().filter(|(key, value)| {
         !SET_APART.contains(key) && *key != task.state_key && value.get() != "null"
     }) {

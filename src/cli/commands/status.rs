@@ -15,7 +15,7 @@ use crate::cli::context::Context;
 use crate::cli::{output, view};
 use crate::model::record::State;
 use crate::model::task::Task;
-use crate::model::text;
+use crate::model::{path, text};
 use crate::queue::Queue;
 use crate::rules::explain::Explainer;
 use crate::rules::problems::{self, Problem};
@@ -56,6 +56,12 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let mut location = context.location().await?;
     location.accept_rewind = args.accept_rewind;
     let queue = Queue::open(location).await?;
+    if args.accept_rewind {
+        output::note("This machine's workers will go on from the remote as it is now.");
+    }
+    if context.repo().is_none() {
+        warn_of_unpushed(&queue);
+    }
     let selection = Selection {
         group: args.group,
         ..Selection::default()
@@ -65,7 +71,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         let status = Status {
             queue: &queue,
             snapshot: &snapshot,
-            tasks: selection.resolve(&snapshot)?,
+            tasks: selection.resolve(&snapshot, queue.clock().calendar())?,
             now: queue.clock().calendar(),
         };
         let won = board::is_won(&status.tasks);
@@ -99,12 +105,44 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
 }
 
+/// A task that was written in this checkout but never reached the queue's branch looks like a lost one.
+fn warn_of_unpushed(queue: &Queue) {
+    let snapshot = queue.snapshot();
+    let local = std::fs::read_dir("tasks")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| format!("tasks/{}", entry.file_name().to_string_lossy()));
+    let is_absent = |file: &String| {
+        path::is_task_file(file)
+            && snapshot.entry(file).is_none()
+            && snapshot.named(path::stem(file)).is_empty()
+    };
+    if let Some(file) = local.filter(is_absent).min() {
+        tracing::warn!(
+            "{file} is in this checkout but not in the queue; push it to the branch {}, or use `gitcrew add --file`",
+            queue.whereabouts().1
+        );
+    }
+}
+
 impl Status<'_> {
     fn running(&self) -> Vec<Arc<Task>> {
         self.tasks
             .iter()
             .filter(|task| task.state == State::Assigned)
             .cloned()
+            .collect()
+    }
+
+    fn why(&self, explainer: &Explainer<'_>) -> Vec<String> {
+        let rewind = self
+            .queue
+            .rewind()
+            .map(|why| format!("this machine's workers paused when they saw that {why}"));
+        rewind
+            .into_iter()
+            .chain(explainer.queue(&self.tasks))
             .collect()
     }
 
@@ -140,7 +178,7 @@ impl Status<'_> {
             "won": board::is_won(&self.tasks),
             "running": running,
             "agents": agents.collect::<Vec<_>>(),
-            "why": explainer.queue(&self.tasks),
+            "why": self.why(&explainer),
             "problems": self.problems(),
         })
     }
@@ -202,10 +240,10 @@ impl Status<'_> {
         } else if !on_board.is_empty() {
             section(None, board::board(self.snapshot, on_board, self.now), "");
         }
-        let why: Vec<_> = explainer
-            .queue(&self.tasks)
+        let why: Vec<_> = self
+            .why(&explainer)
             .iter()
-            .map(|why| output::fit(why, 400))
+            .map(|why| output::fit(why, 1000))
             .collect();
         let mut problems = self.problems();
         problems.retain(|problem| {

@@ -1,17 +1,21 @@
 //! `gitcrew edit`, `cancel`, `retry`, `release` and `reset`: one action on chosen tasks, in one commit.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use super::options::{self, Fields, Filter};
 use crate::cli::context::Context;
 use crate::cli::{output, usage, view};
 use crate::model::document::raw;
+use crate::model::record::State;
 use crate::model::text;
 use crate::queue::Queue;
 use crate::rules::Operation;
 use crate::rules::steer::{Action, Selection};
 
-/// A bare `reset` starts a game's next round. A larger queue holds too much paid work for that.
+/// A bare `reset` starts a game's next round. A game's tasks have a group, and are few: any
+/// other queue may hold too much paid work for that.
 const GAME_SIZE: usize = 20;
 
 #[derive(clap::Args)]
@@ -28,7 +32,7 @@ struct Targets {
 #[derive(clap::Args)]
 #[command(after_help = "\
 Changing what a running task asks for stops that attempt. Changing what a completed task asked for
-makes it stale until you retry it.
+makes it stale until you retry it. --after and --output replace the whole list.
 
 Examples:
   gitcrew edit routes --input \"Find five routes\" --priority high
@@ -89,7 +93,8 @@ pub(in crate::cli) struct Release {
 Old results stay in the history, and output files stay until the new round replaces them.
 
 Examples:
-  gitcrew reset                  Every task, in a queue of up to 20; a larger one takes --all
+  gitcrew reset                  A game's next round: a queue of up to 20 tasks, all in groups
+  gitcrew reset --all            Any queue
   gitcrew reset --group trade")]
 pub(in crate::cli) struct Reset {
     #[command(flatten)]
@@ -132,10 +137,13 @@ pub(super) async fn release(args: Release, context: &Context) -> Result<()> {
 pub(super) async fn reset(args: Reset, context: &Context) -> Result<()> {
     let (selection, is_explicit) = args.targets.selection();
     let queue = context.open().await?;
-    let size = queue.snapshot().tasks().count();
-    if !is_explicit && size > GAME_SIZE {
+    let snapshot = queue.snapshot();
+    let size = snapshot.tasks().count();
+    let is_game = size <= GAME_SIZE && snapshot.tasks().all(|task| task.group.is_some());
+    if !is_explicit && !is_game {
+        let all = text::count(size, "task");
         return Err(usage(format!(
-            "that would run all {size} tasks again; if you mean it add --all, or choose by id, --group or --state"
+            "that would run all {all} again; if you mean it add --all, or choose by id, --group or --state"
         )));
     }
     submit(&queue, Action::Reset, selection, context).await
@@ -185,5 +193,21 @@ async fn submit(
             .for_each(|task| output::print(&text::inert(&format!("{verb} {}", task.id))));
     }
     options::warn_about(queue, &changed);
+    let reopened: HashSet<_> = changed
+        .iter()
+        .filter(|task| task.state == State::Pending)
+        .map(|task| &task.id)
+        .collect();
+    let snapshot = queue.snapshot();
+    let outdated = snapshot.tasks().filter(|task| {
+        task.state == State::Completed && task.depends_on.iter().any(|id| reopened.contains(id))
+    });
+    let outdated: Vec<_> = outdated.map(|task| task.id.as_str()).collect();
+    if !outdated.is_empty() {
+        tracing::warn!(
+            "these were built on an earlier result, and stay completed unless you retry them too: {}",
+            output::fit(&outdated.join(", "), 200)
+        );
+    }
     Ok(())
 }

@@ -39,7 +39,10 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let queue = context.open().await?;
     let is_single = args.ids.len() == 1;
-    let awaited = args.filter.select(args.ids).resolve(&queue.snapshot())?;
+    let awaited = args
+        .filter
+        .select(args.ids)
+        .resolve(&queue.snapshot(), queue.clock().calendar())?;
     let waited = tokio::time::timeout(
         args.timeout.unwrap_or(Duration::MAX),
         until_settled(&queue, &awaited, args.poll),

@@ -87,7 +87,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         group: worker.group.clone(),
         ..Selection::default()
     })
-    .resolve(&queue.snapshot())
+    .resolve(&queue.snapshot(), queue.clock().calendar())
     {
         tracing::warn!("{unknown}");
     }

@@ -124,3 +124,19 @@ fn a_claim_with_a_lease_is_taken_over_and_its_late_result_refused() {
     assert_has(&task["attempts"][0]["agent"], &["ann"]);
     assert_eq!(task["result"], "x");
 }
+
+#[test]
+fn completing_again_is_fine_only_with_the_same_result() {
+    let world = World::with(json!([{"id": "a"}]));
+    let token = world.out("claim a --agent me");
+    let complete = |result: &str| {
+        world.cli(&format!(
+            "complete --token {} --result {result}",
+            token.trim()
+        ))
+    };
+    complete("one").ok();
+    complete("one").ok();
+    complete("two").fails(1, "already completed with another result");
+    assert_eq!(world.task("a")["result"], "one");
+}

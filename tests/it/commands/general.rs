@@ -117,3 +117,12 @@ fn commands_in_a_checkout_use_its_remote_and_leave_it_alone() {
     assert_eq!(world.states(), ["a completed"]);
     assert_eq!(state(), before);
 }
+
+#[test]
+fn a_script_named_by_a_relative_path_is_refused_before_it_spends_attempts() {
+    let world = World::new();
+    let script = world.write("job.sh", "");
+    world
+        .cli("work --agent w --can job --exec ./job.sh")
+        .fails(2, script.to_str().unwrap());
+}

@@ -127,7 +127,7 @@ fn tables_align_with_chinese_text() {
     ] {
         assert_aligned(&world.out(command), heading, cell);
     }
-    world.out("reset");
+    world.out("reset --all");
     assert_aligned(&world.out("list"), "WHY", "no worker");
 }
 
@@ -139,4 +139,19 @@ fn assert_aligned(table: &str, heading: &str, cell: &str) {
     let expected = start(lines.next().unwrap(), heading);
     let found: Vec<_> = lines.map(|line| start(line, cell)).collect();
     assert_eq!(found, [expected; 2], "{table}");
+}
+
+#[test]
+fn the_state_filter_takes_the_words_that_list_shows() {
+    let world = World::with(
+        json!([{"id": "a"}, {"id": "b", "depends_on": "a"}, {"id": "c", "approval": true}]),
+    );
+    for (state, ids) in [
+        ("ready", &["a"][..]),
+        ("blocked", &["b"]),
+        ("held", &["c"]),
+        ("pending", &["a", "c", "b"]),
+    ] {
+        assert_eq!(column(&world.json(&["list", "--state", state]), "id"), ids);
+    }
 }

@@ -167,3 +167,15 @@ fn watching_as_json_prints_a_line_for_each_change_until_the_group_is_won() {
     assert_eq!(shown.lines().position(won), Some(shown.lines().count() - 1));
     assert!(shown.lines().count() > 1);
 }
+
+#[test]
+fn a_task_file_that_was_never_pushed_is_pointed_out() {
+    let world = World::bare();
+    world.run_in("", &["init", "desk"]).ok();
+    world.write("desk/tasks/hello.json", r#"{"type": "chat"}"#);
+    let warned = world.run_in("desk", &["status"]).ok().stderr;
+    assert_has(
+        warned,
+        &["tasks/hello.json is in this checkout", "branch main"],
+    );
+}

@@ -109,7 +109,8 @@ fn release_takes_a_task_back_with_no_attempt_spent() {
 fn reset_forgets_attempts_and_results_but_keeps_files() {
     let world = World::with(json!([{"id": "a", "input": "x", "outputs": "docs/a.md"}]));
     world.drain("tee docs/a.md");
-    assert_eq!(world.out("reset"), "reset a\n");
+    world.cli("reset").fails(2, "--all");
+    assert_eq!(world.out("reset --all"), "reset a\n");
     let task = world.task("a");
     let fields = ["state", "result", "attempts", "assigned_to", "spec"].map(|key| &task[key]);
     assert_eq!(json!(fields), json!(["pending", null, [], null, null]));
@@ -121,4 +122,17 @@ fn resetting_a_large_queue_must_be_meant() {
     let world = World::with(json!(vec![json!({"input": "x", "state": "completed"}); 21]));
     world.cli("reset").fails(2, "--all");
     assert_eq!(world.out("reset --all").lines().count(), 21);
+}
+
+#[test]
+fn retrying_a_task_names_the_results_that_were_built_on_it() {
+    let world = World::with(json!([{"id": "up"}, {"id": "down", "depends_on": "up"}]));
+    world.drain("cat");
+    assert!(
+        world
+            .cli("retry up")
+            .ok()
+            .stderr
+            .contains("retry them too: down")
+    );
 }

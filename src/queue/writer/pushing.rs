@@ -1,0 +1,221 @@
+//! What the writer does about each way in which a push can end, and whom it tells.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::{Built, Next, Writer};
+use crate::queue::isolation::Finding;
+use crate::queue::member::{Member, Settled};
+use crate::queue::proposal::{Item, Key, Origin, Proposal};
+use crate::queue::{Error, ErrorKind};
+use crate::rules::Outcome;
+use crate::rules::snapshot::Snapshot;
+use crate::store::{Fault, FaultKind, Push};
+
+/// How many failed fetches and pushes a caller sits through. Members never give up.
+const CALLER_PATIENCE: u32 = 5;
+
+impl Writer {
+    pub(super) async fn push(&mut self, mut built: Built) -> Next {
+        let started = self.clock.monotonic();
+        let pushed = self
+            .store
+            .push(self.snapshot.revision.as_ref(), &built.revision)
+            .await;
+        self.rechecked.clear();
+        match pushed {
+            Push::Accepted => {
+                self.unconfirmed.clear();
+                self.blocked = None;
+                self.snapshot = self.landed(built);
+                let ours: Vec<_> = self
+                    .members()
+                    .map(|member| member.instance().clone())
+                    .collect();
+                // A reply this late says nothing of the present: its claims may have been taken over.
+                if self
+                    .lease()
+                    .is_some_and(|lease| self.clock.monotonic() - started > lease / 2)
+                {
+                    self.watch.restart();
+                    self.must_fetch = true;
+                    return Next::Again;
+                }
+                self.publish(&ours, started);
+                let gap = self.pace.won(started, self.clock.monotonic());
+                self.must_fetch = !gap.is_zero();
+                Next::Rest(self.within_lease(gap))
+            }
+            Push::Conflict(obstacle) => {
+                // It is looked for after the fetch all the same, in case git misread the reply.
+                self.unconfirmed.retain(|earlier| earlier.in_doubt);
+                self.unconfirmed.push(built);
+                let pushes = self.blocked.take().map_or(0, |(_, pushes)| pushes);
+                self.blocked = Some((obstacle, pushes + 1));
+                self.must_fetch = true;
+                let wait = self.pace.lost();
+                Next::Rest(self.within_lease(wait) + Duration::from_millis(100) * pushes)
+            }
+            Push::Refused(reason) => {
+                let next = self.refused(&built, &reason);
+                self.unconfirmed.extend(built.in_doubt.then_some(built));
+                next
+            }
+            Push::Unknown(fault) => {
+                built.in_doubt |= fault.kind != FaultKind::Denied;
+                // A rebuilt clone no longer holds the commit.
+                self.push_again = built.in_doubt && fault.kind != FaultKind::Damaged;
+                self.unconfirmed.extend(built.in_doubt.then_some(built));
+                self.failed(&fault)
+            }
+        }
+    }
+
+    /// Tells everyone with an operation in `built` how it went. Returns the queue as of then.
+    pub(super) fn landed(&mut self, built: Built) -> Arc<Snapshot> {
+        let Proposal {
+            items,
+            mut snapshot,
+            built: at,
+            is_partial,
+            ..
+        } = built.proposal;
+        snapshot.revision = Some(built.revision);
+        let snapshot = Arc::new(snapshot);
+        self.isolation.accepted(is_partial);
+        self.recovered();
+        self.members().for_each(|member| member.renewed(at));
+        if items
+            .iter()
+            .any(|item| matches!(item.origin, Origin::Caller(_)))
+        {
+            // A caller that looks at the queue next must see its own write.
+            self.published.send_replace(snapshot.clone());
+        }
+        items.iter().for_each(|item| self.settle(item, &snapshot));
+        snapshot
+    }
+
+    pub(super) fn settle(&mut self, item: &Item, snapshot: &Arc<Snapshot>) {
+        match (&item.origin, &item.decided) {
+            (Origin::Caller(id), decided) => self.answer(*id, decided.clone().map_err(Error::from)),
+            (Origin::Member(member), Ok(outcome)) => {
+                tell(member, item, Settled::Done(outcome, snapshot))
+            }
+            (Origin::Member(member), Err(refusal)) => tell(member, item, Settled::Refused(refusal)),
+        }
+    }
+
+    fn answer(&mut self, id: u64, answer: Result<Outcome, Error>) {
+        if let Some(caller) = self.callers.remove(&id) {
+            let _ = caller.reply.send(answer);
+        }
+    }
+
+    fn refused(&mut self, built: &Built, reason: &str) -> Next {
+        let proposal = &built.proposal;
+        let fault = Fault::new(
+            FaultKind::Refused,
+            format!("the remote refused the push: {reason}"),
+        );
+        self.watch.restart();
+        self.must_fetch = true;
+        let keys: Vec<_> = proposal.effects().map(Item::key).collect();
+        match (self.isolation.refused(&keys), proposal.effects().next()) {
+            (Finding::Everything, _) => return self.failed(&fault),
+            (
+                Finding::Culprit,
+                Some(Item {
+                    origin: Origin::Caller(id),
+                    ..
+                }),
+            ) => {
+                // An earlier push of this very commit may still be on its way.
+                self.give_up(*id, &fault, built.in_doubt);
+            }
+            (
+                Finding::Culprit,
+                Some(
+                    item @ Item {
+                        origin: Origin::Member(member),
+                        decided: Ok(outcome),
+                        ..
+                    },
+                ),
+            ) => {
+                tell(member, item, Settled::Barred(outcome, reason));
+            }
+            _ => {}
+        }
+        Next::Rest(if self.isolation.wants_probe() {
+            self.pace.failed(self.lease())
+        } else {
+            Duration::ZERO
+        })
+    }
+
+    pub(super) fn failed(&mut self, fault: &Fault) -> Next {
+        self.watch.restart();
+        self.must_fetch = true;
+        for reply in self.refreshes.drain(..) {
+            let _ = reply.send(Err(fault.clone().into()));
+        }
+        let may_pass = matches!(fault.kind, FaultKind::Unreachable | FaultKind::Damaged);
+        self.callers
+            .values_mut()
+            .for_each(|caller| caller.failures += 1);
+        let spent: Vec<_> = self
+            .callers
+            .iter()
+            .filter(|(_, caller)| !may_pass || caller.failures >= CALLER_PATIENCE)
+            .map(|(id, _)| *id)
+            .collect();
+        spent
+            .into_iter()
+            .for_each(|id| self.give_up(id, fault, false));
+        if !self.members.is_empty()
+            && self
+                .trouble
+                .as_ref()
+                .is_none_or(|last| last.kind != fault.kind)
+        {
+            tracing::warn!("{fault}; no task starts until that is over");
+            self.trouble = Some(fault.clone());
+        }
+        self.members().for_each(|member| member.troubled(fault));
+        Next::Rest(self.pace.failed(self.lease()))
+    }
+
+    fn give_up(&mut self, id: u64, fault: &Fault, in_doubt: bool) {
+        let error = if in_doubt || self.in_doubt().any(|item| item.key() == Key::Caller(id)) {
+            Error::new(
+                ErrorKind::Unconfirmed,
+                format!(
+                    "{fault}; the change may or may not have landed, so look before you repeat it"
+                ),
+            )
+        } else {
+            fault.clone().into()
+        };
+        self.answer(id, Err(error));
+    }
+
+    fn in_doubt(&self) -> impl Iterator<Item = &Item> {
+        self.unconfirmed
+            .iter()
+            .filter(|built| built.in_doubt)
+            .flat_map(|built| built.proposal.effects())
+    }
+
+    pub(super) fn recovered(&mut self) {
+        if self.trouble.take().is_some() {
+            tracing::info!("the remote is usable again");
+        }
+    }
+}
+
+fn tell(member: &Weak<dyn Member>, item: &Item, settled: Settled<'_>) {
+    if let Some(member) = member.upgrade() {
+        member.settle(&item.operation, settled);
+    }
+}

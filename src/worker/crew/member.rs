@@ -1,0 +1,327 @@
+//! What a worker asks of each commit, and what it makes of the answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Books, Chore, Crew, Running, Started};
+use crate::model::finished::{Finished, Verdict};
+use crate::model::ids::Instance;
+use crate::model::record::{Claim, Ending, Usage};
+use crate::model::task::Task;
+use crate::model::{settings, text};
+use crate::queue::Error;
+use crate::queue::member::{Member, Settled, Timing};
+use crate::rules::claim::{Request, Wanted};
+use crate::rules::finish::{self, Standing};
+use crate::rules::leases::{TakeOver, Watch};
+use crate::rules::presence::Presence;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{Operation, Outcome};
+use crate::store::{Fault, FaultKind};
+use crate::worker::slot::{Halt, Stopper};
+
+/// How long a task is left alone after the host has refused a change to its file.
+const SHUN: Duration = Duration::from_secs(600);
+/// A draining worker that is turned down this often before any push has landed is set up wrongly.
+const DENIALS: u32 = 3;
+
+impl Member for Crew {
+    fn instance(&self) -> &Instance {
+        &self.instance
+    }
+
+    fn timing(&self) -> Timing {
+        self.timing
+    }
+
+    fn propose(&self, snapshot: &Snapshot, watch: &Watch) -> Vec<Operation> {
+        let (mut books, now, agent) = (self.books(), self.clock.monotonic(), &self.taker.agent);
+        books.shunned.retain(|_, until| *until > now);
+        let mut operations: Vec<_> = books
+            .deliverable(snapshot)
+            .cloned()
+            .map(Operation::Finish)
+            .collect();
+        operations.extend(self.orphans(&books, snapshot).map(|(task, token)| {
+            let verdict = Verdict::Released {
+                reason: "its worker isn't running it".to_owned(),
+                interrupted: false,
+            };
+            let (file, id, spec) = (task.file.clone(), task.id.clone(), task.spec.clone());
+            Operation::Finish(Arc::new(Finished {
+                token: token.clone(),
+                file,
+                id,
+                agent: agent.clone(),
+                spec,
+                usage: Usage::default(),
+                verdict,
+            }))
+        }));
+        if !books.is_stopping {
+            let owner = |task: &Task| task.claim.as_ref().map(|claim| claim.instance.clone());
+            let is_recoverable = |claim: &Claim| {
+                books.dead.contains(&claim.instance) && !books.in_hand.contains(&claim.token)
+            };
+            let of_dead = snapshot
+                .assigned()
+                .filter(|task| task.claim.as_ref().is_some_and(is_recoverable));
+            let overdue = watch
+                .overdue(snapshot)
+                .filter(|task| owner(task).as_ref() != Some(&self.instance));
+            let abandoned = of_dead
+                .map(|task| (task, Ending::Interrupted))
+                .chain(overdue.map(|task| (task, Ending::Expired)));
+            let abandoned = abandoned.filter(|(task, _)| !books.shunned.contains_key(&task.file));
+            operations.extend(abandoned.map(|(task, ending)| {
+                Operation::TakeOver(TakeOver {
+                    task: task.clone(),
+                    ending,
+                    by: agent.clone(),
+                })
+            }));
+            if !books.is_registered {
+                operations.push(Operation::Register {
+                    agent: agent.clone(),
+                    capabilities: self.taker.capabilities.clone(),
+                });
+            }
+        }
+        if let count @ 1.. = self.room(&books) {
+            let except = books
+                .running
+                .values()
+                .map(|running| &running.task.file)
+                .chain(books.shunned.keys())
+                .cloned()
+                .collect();
+            let (taker, instance) = (self.taker.clone(), self.instance.clone());
+            operations.push(Operation::Claim(Request {
+                taker,
+                instance,
+                lease: Some(self.timing.lease),
+                wanted: Wanted::Next { count, except },
+            }));
+        }
+        if self.until_renewal(&books, snapshot) == Some(Duration::ZERO) {
+            operations.push(Operation::Renew {
+                agent: agent.clone(),
+            });
+        }
+        operations.push(Operation::Presence(Presence {
+            agent: agent.clone(),
+            paused: books.brake.reason(now).map(str::to_owned),
+        }));
+        operations
+    }
+
+    fn settle(&self, operation: &Operation, settled: Settled<'_>) {
+        let mut books = self.books();
+        match (operation, &settled) {
+            (Operation::Finish(finished), _) => self.settle_finish(&mut books, finished, &settled),
+            (Operation::Register { .. }, _) => {
+                books.is_registered = true;
+                let _ = self.chores.send(Chore::Look);
+            }
+            (Operation::Claim(_), Settled::Done(outcome, snapshot)) => {
+                books.claim_limit = books
+                    .claim_limit
+                    .map(|limit| limit * 2)
+                    .filter(|limit| *limit < self.slots);
+                for (task, claim) in outcome
+                    .tasks
+                    .iter()
+                    .filter_map(|task| Some((task, task.claim.as_ref()?)))
+                {
+                    books.claimed.push(Started {
+                        token: claim.token.clone(),
+                        task: task.clone(),
+                        snapshot: Arc::clone(snapshot),
+                        stopper: Stopper::default(),
+                    });
+                }
+            }
+            (Operation::TakeOver(_), Settled::Done(outcome, _)) => {
+                for task in &outcome.tasks {
+                    tracing::warn!(
+                        "took {} over: {}",
+                        task.id,
+                        task.last_error().unwrap_or_default()
+                    );
+                }
+            }
+            (Operation::Claim(_) | Operation::TakeOver(_), Settled::Barred(outcome, reason)) => {
+                self.shun(&mut books, outcome, reason)
+            }
+            _ => {}
+        }
+    }
+
+    fn renewed(&self, built: Duration) {
+        self.books().renewed = Some(built);
+    }
+
+    fn observe(&self, snapshot: &Arc<Snapshot>) {
+        let mut books = self.books();
+        let standing =
+            |task: &Task, token| finish::standing(snapshot, &task.file, token, &task.spec);
+        for (token, running) in &books.running {
+            match standing(&running.task, token) {
+                Standing::Lost(why) => running.stopper.stop(Halt::Lost(why)),
+                Standing::Recorded(ending) => running
+                    .stopper
+                    .stop(Halt::Lost(format!("someone recorded it as {ending}"))),
+                Standing::Holds(_) | Standing::Late(_) | Standing::Unknown => {}
+            }
+        }
+        // A claim that isn't started is an orphan, and the next commit gives it back.
+        let may_start = !books.is_stopping && books.brake.reason(self.clock.monotonic()).is_none();
+        for started in std::mem::take(&mut books.claimed) {
+            if may_start
+                && matches!(
+                    finish::standing(
+                        snapshot,
+                        &started.task.file,
+                        &started.token,
+                        &started.task.spec
+                    ),
+                    Standing::Holds(_)
+                )
+            {
+                books.running.insert(
+                    started.token.clone(),
+                    Running {
+                        task: started.task.clone(),
+                        stopper: started.stopper.clone(),
+                    },
+                );
+                let _ = self.chores.send(Chore::Start(started));
+            }
+        }
+        let holds_nothing = |dead: &Instance| {
+            snapshot.assigned().all(|task| {
+                task.claim
+                    .as_ref()
+                    .is_none_or(|claim| claim.instance != *dead)
+            })
+        };
+        for dead in books.dead.extract_if(.., holds_nothing) {
+            let _ = self.chores.send(Chore::Forget(dead));
+        }
+        let too_new = snapshot
+            .settings()
+            .too_new
+            .map(|version| Chore::GiveUp(Error::invalid(settings::too_new(version))));
+        let _ = self.chores.send(too_new.unwrap_or(Chore::Look));
+    }
+
+    fn troubled(&self, fault: &Fault) {
+        let mut books = self.books();
+        if self.drain
+            && books.renewed.is_none()
+            && matches!(fault.kind, FaultKind::Denied | FaultKind::Refused)
+        {
+            books.denials += 1;
+            if books.denials == DENIALS {
+                let _ = self.chores.send(Chore::GiveUp(fault.clone().into()));
+            }
+        }
+    }
+
+    fn next_due(&self, snapshot: &Snapshot, now: Timestamp) -> Option<Duration> {
+        let books = self.books();
+        let timed = (self.room(&books) > 0).then(|| {
+            let tasks = snapshot
+                .lanes()
+                .filter(|(lane, _)| self.taker.serves(lane))
+                .flat_map(|(_, tasks)| tasks);
+            let next = tasks
+                .filter_map(|task| task.not_before.max(task.retry_time()))
+                .filter(|time| *time > now)
+                .min()?;
+            Some(now.duration_until(next).unsigned_abs())
+        });
+        [
+            self.until_renewal(&books, snapshot),
+            books.brake.remaining(self.clock.monotonic()),
+            timed.flatten(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
+        self.until_renewal(&self.books(), snapshot)
+    }
+
+    fn has_room(&self) -> bool {
+        self.room(&self.books()) > 0
+    }
+}
+
+impl Crew {
+    fn settle_finish(&self, books: &mut Books, finished: &Arc<Finished>, settled: &Settled<'_>) {
+        if !books
+            .delivering
+            .get(&finished.token)
+            .is_some_and(|ours| Arc::ptr_eq(ours, finished))
+        {
+            if let Settled::Barred(outcome, reason) = settled {
+                self.shun(books, outcome, reason);
+            }
+            return;
+        }
+        books.delivering.shift_remove(&finished.token);
+        const UNSPEAKABLE: &str =
+            "the remote refused this attempt's record; the worker's log has the reason";
+        let chore = match settled {
+            Settled::Done(outcome, _) => Chore::Settled(finished.clone(), outcome.rejected.clone()),
+            Settled::Refused(refusal) => Chore::Settled(finished.clone(), Some(refusal.0.clone())),
+            Settled::Barred(outcome, reason) => {
+                let reason = self.secrets.scrub(reason);
+                tracing::warn!("the remote refused what {} produced: {reason}", finished.id);
+                // The host's reason may quote the very text that it objects to.
+                let error = match &finished.verdict {
+                    Verdict::Completed(_) => {
+                        Some(format!("the remote refused the result: {reason}"))
+                    }
+                    Verdict::Failed { error, .. } | Verdict::TimedOut { error }
+                        if error != UNSPEAKABLE =>
+                    {
+                        Some(UNSPEAKABLE.to_owned())
+                    }
+                    _ => None,
+                };
+                match error {
+                    Some(error) => {
+                        books.replacing.insert(finished.token.clone());
+                        Chore::Replace(finished.clone(), Arc::new(finished.failed_for_good(error)))
+                    }
+                    None => {
+                        self.shun(books, outcome, &reason);
+                        Chore::Settled(finished.clone(), Some(reason))
+                    }
+                }
+            }
+        };
+        let _ = self.chores.send(chore);
+    }
+
+    fn shun(&self, books: &mut Books, outcome: &Outcome, reason: &str) {
+        if let [task] = outcome.tasks.as_slice() {
+            tracing::warn!(
+                "the remote refuses changes to {}, so it is left alone for {}: {reason}",
+                task.file,
+                text::span(SHUN)
+            );
+            books
+                .shunned
+                .insert(task.file.clone(), self.clock.monotonic() + SHUN);
+        } else {
+            books.claim_limit = Some((outcome.tasks.len() / 2).max(1));
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! A worker's books: what it runs, and what it has yet to deliver.
+
+mod member;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::sync::mpsc;
+
+use super::brake::Brake;
+use super::slot::{Halt, Stopper};
+use crate::clock::Clock;
+use crate::executor::Blame;
+use crate::model::finished::{Finished, Verdict};
+use crate::model::ids::{Instance, Token};
+use crate::model::secrets::Secrets;
+use crate::model::task::Task;
+use crate::queue::Error;
+use crate::queue::member::Timing;
+use crate::rules::readiness::Taker;
+use crate::rules::snapshot::Snapshot;
+
+/// What the books ask of the worker's loop, which does the I/O.
+pub(super) enum Chore {
+    Start(Started),
+    /// The result needs no more delivering. If the queue didn't take it, this says why.
+    Settled(Arc<Finished>, Option<String>),
+    /// The host won't take the result: keep it, then deliver the second record in its place.
+    Replace(Arc<Finished>, Arc<Finished>),
+    Forget(Instance),
+    Look,
+    GiveUp(Error),
+}
+
+#[derive(Clone)]
+pub(super) struct Started {
+    pub(super) token: Token,
+    pub(super) task: Arc<Task>,
+    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) stopper: Stopper,
+}
+
+pub(super) struct Crew {
+    pub(super) instance: Instance,
+    pub(super) taker: Taker,
+    pub(super) slots: usize,
+    pub(super) timing: Timing,
+    pub(super) drain: bool,
+    pub(super) secrets: Secrets,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) chores: mpsc::UnboundedSender<Chore>,
+    pub(super) books: Mutex<Books>,
+}
+
+#[derive(Default)]
+pub(super) struct Books {
+    /// Claims that have landed, to be started if they still stand on the tip.
+    claimed: Vec<Started>,
+    running: BTreeMap<Token, Running>,
+    delivering: IndexMap<Token, Arc<Finished>>,
+    /// Results that the host refused, while they are being put somewhere safe.
+    replacing: BTreeSet<Token>,
+    /// Instances known to be dead, whose claims needn't wait for a lease.
+    dead: BTreeSet<Instance>,
+    /// Except these, whose results another worker on this machine may be delivering.
+    in_hand: BTreeSet<Token>,
+    /// Files that the host won't let us change, and until when to leave them alone.
+    shunned: BTreeMap<String, Duration>,
+    /// After the host refused a claim of several tasks: how many to claim at once.
+    claim_limit: Option<usize>,
+    brake: Brake,
+    is_registered: bool,
+    is_stopping: bool,
+    renewed: Option<Duration>,
+    denials: u32,
+}
+
+/// Holds no snapshot: a long task must not pin the queue as it was.
+struct Running {
+    task: Arc<Task>,
+    stopper: Stopper,
+}
+
+impl Crew {
+    /// Moves an attempt from its slot to the results that wait for a commit.
+    pub(super) fn finished(&self, finished: Arc<Finished>, blame: Option<Blame>) {
+        let (mut books, now) = (self.books(), self.clock.monotonic());
+        match (&finished.verdict, blame) {
+            (Verdict::Completed(_), _) => books.brake.succeeded(),
+            (Verdict::Released { reason, .. }, Some(Blame::Worker(wait))) => {
+                books.brake.pause(reason, wait, now)
+            }
+            (Verdict::Failed { error, .. } | Verdict::TimedOut { error }, _) => {
+                books.brake.failed(&finished.file, error, now)
+            }
+            (Verdict::Released { .. }, _) => {}
+        }
+        books.running.remove(&finished.token);
+        books.delivering.insert(finished.token.clone(), finished);
+    }
+
+    /// Queues a record that no slot of ours produced just now.
+    pub(super) fn deliver(&self, finished: Arc<Finished>) {
+        let mut books = self.books();
+        books.replacing.remove(&finished.token);
+        books.delivering.insert(finished.token.clone(), finished);
+    }
+
+    pub(super) fn recover(&self, dead: Vec<Instance>, in_hand: BTreeSet<Token>) {
+        let mut books = self.books();
+        books.dead.extend(dead);
+        books.in_hand = in_hand;
+    }
+
+    pub(super) fn pause(&self, reason: &str) {
+        self.books()
+            .brake
+            .pause(reason, None, self.clock.monotonic());
+    }
+
+    /// Returns how many attempts are running.
+    pub(super) fn stop_claiming(&self) -> usize {
+        let mut books = self.books();
+        books.is_stopping = true;
+        books.running.len()
+    }
+
+    pub(super) fn halt_all(&self, halt: &Halt) {
+        self.books()
+            .running
+            .values()
+            .for_each(|running| running.stopper.stop(halt.clone()));
+    }
+
+    pub(super) fn undelivered(&self) -> usize {
+        let books = self.books();
+        books.delivering.len() + books.replacing.len()
+    }
+
+    /// Whether leaving now would abandon nothing that could be done on this tip.
+    pub(super) fn is_clear(&self, snapshot: &Snapshot) -> bool {
+        let books = self.books();
+        let is_busy =
+            !(books.claimed.is_empty() && books.running.is_empty() && books.replacing.is_empty());
+        !is_busy
+            && (books.is_registered || books.is_stopping)
+            && books.deliverable(snapshot).next().is_none()
+            && self.orphans(&books, snapshot).next().is_none()
+    }
+
+    pub(super) fn held<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+    ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Token)> {
+        snapshot.assigned().filter_map(|task| {
+            task.claim
+                .as_ref()
+                .filter(|claim| claim.instance == self.instance)
+                .map(|claim| (task, &claim.token))
+        })
+    }
+
+    /// Our claims that we are neither running nor delivering.
+    fn orphans<'a>(
+        &self,
+        books: &Books,
+        snapshot: &'a Snapshot,
+    ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Token)> {
+        self.held(snapshot).filter(|(task, token)| {
+            // A copy of a running task's file carries its token too.
+            let is_running = books
+                .running
+                .get(*token)
+                .is_some_and(|running| running.task.file == task.file);
+            let is_delivering = books
+                .delivering
+                .get(*token)
+                .is_some_and(|finished| finished.file == task.file);
+            !(is_running
+                || is_delivering
+                || books.replacing.contains(*token)
+                || books.shunned.contains_key(&task.file))
+        })
+    }
+
+    fn room(&self, books: &Books) -> usize {
+        let slots = if books.is_stopping {
+            0
+        } else {
+            books.brake.slots(self.slots, self.clock.monotonic())
+        };
+        slots
+            .saturating_sub(books.running.len())
+            .min(books.claim_limit.unwrap_or(usize::MAX))
+    }
+
+    /// How long until we have been silent for a third of the lease while holding a task.
+    fn until_renewal(&self, books: &Books, snapshot: &Snapshot) -> Option<Duration> {
+        self.held(snapshot).next()?;
+        Some((books.renewed? + self.timing.lease / 3).saturating_sub(self.clock.monotonic()))
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Books {
+    /// A result whose file is unreadable waits for the person who broke it.
+    fn deliverable(&self, snapshot: &Snapshot) -> impl Iterator<Item = &Arc<Finished>> {
+        self.delivering.values().filter(|finished| {
+            snapshot.flaw(&finished.file).is_none() && snapshot.settings().too_new.is_none()
+        })
+    }
+}
