@@ -1,0 +1,57 @@
+//! The library's worker with a no-op executor, in a process of its own so that its memory is too.
+
+use anyhow::Result;
+use gitcrew::{Attempt, Executor, Failure, Location, Worker};
+
+use crate::lab::Lab;
+use crate::process::Run;
+use crate::queue::Queue;
+
+pub(crate) struct Drained {
+    pub(crate) seconds: f64,
+    /// Not counting its `git` processes. Known only on Linux.
+    pub(crate) peak_bytes: Option<f64>,
+}
+
+struct Nothing;
+
+impl Executor for Nothing {
+    async fn execute(&self, _: &Attempt) -> Result<String, Failure> {
+        Ok(String::new())
+    }
+}
+
+/// Adds `tasks` to the queue, and then times one worker on them.
+pub(crate) fn drain(lab: &Lab, queue: &Queue, tasks: usize, slots: usize) -> Result<Drained> {
+    let batch = queue.add(tasks)?;
+    let mut worker = queue.client(std::env::current_exe()?, &lab.folder()?);
+    worker.arg(format!("--library-worker={slots}"));
+    let began = std::time::Instant::now();
+    let status = worker.text()?;
+    let seconds = began.elapsed().as_secs_f64();
+    queue.completed(&batch)?;
+    let peak_kib = status.lines().find_map(|line| {
+        let figure = line.strip_prefix("VmHWM:")?.split_whitespace().next()?;
+        figure.parse::<f64>().ok()
+    });
+    Ok(Drained {
+        seconds,
+        peak_bytes: peak_kib.map(|kib| kib * 1024.0),
+    })
+}
+
+/// The child's side.
+#[tokio::main]
+pub(crate) async fn work(slots: usize) -> Result<()> {
+    let (repo, state) = (
+        std::env::var("GITCREW_REPO")?,
+        std::env::var("GITCREW_HOME")?,
+    );
+    let queue = gitcrew::Queue::open(Location::new(&repo, state)).await?;
+    let worker = Worker::new(&queue, "w0").can(["job"]);
+    worker.slots(slots).drain(true).run(Nothing).await?;
+    // The peak from `getrusage` would include the parent's, which survives an exec.
+    let status = std::fs::read_to_string("/proc/self/status");
+    print!("{}", status.unwrap_or_default());
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Rows that drain a backlog of no-op tasks from a local remote.
+
+use anyhow::{Result, ensure};
+
+use crate::lab::Lab;
+use crate::process::Run;
+use crate::queue::{Crew, Queue};
+use crate::references::shell_loop;
+use crate::stats::{median, percentile};
+use crate::table::Target::{AtLeast, AtMost, Under};
+use crate::table::{Figure, Line, count};
+use crate::{library, temporal};
+
+pub(crate) const FLEET: Crew = Crew::of(8, 32);
+const SLOTS: usize = 256;
+
+pub(crate) fn tasks(lab: &Lab) -> usize {
+    lab.size(2000, 40)
+}
+
+/// Adds the usual backlog, and returns the tasks a second at which `crew` drains it.
+pub(crate) fn rate(lab: &Lab, queue: &Queue, crew: Crew) -> Result<f64> {
+    let batch = queue.add(tasks(lab))?;
+    let seconds = queue.drain(crew)?;
+    queue.completed(&batch)?;
+    Ok(batch.count as f64 / seconds)
+}
+
+pub(crate) fn library(lab: &Lab) -> Result<Vec<Line>> {
+    let work = format!("{} tasks, library, {SLOTS} slots", count(tasks(lab)));
+    let rate = Figure::rate(tasks(lab) as f64 / library_seconds(lab)?);
+    Ok(vec![
+        Line::new(&work, rate)
+            .against("shell loop", shell_loop(lab)?)
+            .target(AtLeast(200.0)),
+        Line::new(&work, rate)
+            .against("Temporal", temporal::rate(lab)?)
+            .target(AtLeast(10.0)),
+    ])
+}
+
+pub(crate) fn exec(lab: &Lab) -> Result<Vec<Line>> {
+    let work = format!("{} tasks, `--exec true`, {SLOTS} slots", count(tasks(lab)));
+    let rates = lab.repeat(3, || rate(lab, &Queue::new(lab)?, Crew::of(1, SLOTS)))?;
+    Ok(vec![
+        Line::new(work, Figure::rate(median(&rates)))
+            .against("shell loop", shell_loop(lab)?)
+            .target(AtLeast(50.0)),
+    ])
+}
+
+pub(crate) fn fleet(lab: &Lab) -> Result<Vec<Line>> {
+    let runs = lab.repeat(3, || {
+        let (mut queue, trace) = (Queue::new(lab)?, lab.folder()?.join("trace"));
+        let batch = queue.add(tasks(lab))?;
+        let commits = queue.commits()?;
+        queue.env.push(("GIT_TRACE", trace.clone().into()));
+        let seconds = queue.drain(FLEET)?;
+        queue.completed(&batch)?;
+        let pushes = pushes(&std::fs::read_to_string(trace)?);
+        let accepted = queue.commits()? - commits;
+        ensure!(pushes >= accepted, "the trace misses some pushes");
+        let tasks = batch.count as f64;
+        Ok((tasks / seconds, pushes as f64 / tasks))
+    })?;
+    let (rates, pushes): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+    let work = format!("{} tasks, 8 workers of 32 slots", count(tasks(lab)));
+    Ok(vec![
+        Line::new(work, Figure::rate(median(&rates)))
+            .against("shell loop", shell_loop(lab)?)
+            .target(AtLeast(25.0)),
+        Line::new(
+            "Push attempts of those 8 workers",
+            Figure::Of(median(&pushes), "a task"),
+        )
+        .target(AtMost(0.1)),
+    ])
+}
+
+pub(crate) fn scale(lab: &Lab) -> Result<Vec<Line>> {
+    let (few, many) = (tasks(lab), tasks(lab) * 10);
+    let reference = Figure::Seconds(library_seconds(lab)?);
+    let runs = lab.repeat(3, || library::drain(lab, &Queue::new(lab)?, many, SLOTS))?;
+    let seconds: Vec<_> = runs.iter().map(|run| run.seconds).collect();
+    let peaks: Option<Vec<_>> = runs.iter().map(|run| run.peak_bytes).collect();
+    let work = format!("{} tasks, library, {SLOTS} slots", count(many));
+    let memory = format!("Peak resident memory on {} tasks", count(many));
+    Ok(vec![
+        Line::new(work, Figure::Seconds(median(&seconds)))
+            .against(format!("{} tasks", count(few)), Ok(reference))
+            .target(AtMost(12.0)),
+        match peaks {
+            Some(peaks) => Line::new(memory, Figure::Of(percentile(&peaks, 100) / 1e6, "MB"))
+                .note("worst run")
+                .target(Under(150.0)),
+            None => Line::absent(memory, "needs Linux"),
+        },
+    ])
+}
+
+/// With many slots tasks share commits, and with one they can't.
+pub(crate) fn growth(lab: &Lab) -> Result<Vec<Line>> {
+    let measure = |tasks: usize, slots, crew| {
+        let queue = Queue::new(lab)?;
+        let before = packed_bytes(&queue)?;
+        library::drain(lab, &queue, tasks, slots)?;
+        let kilobytes = (packed_bytes(&queue)? - before) / 1e3 / tasks as f64;
+        let work = format!("Packed growth, {} tasks, {crew}", count(tasks));
+        Ok(Line::new(work, Figure::Of(kilobytes, "KB a task")).target(Under(2.0)))
+    };
+    [
+        measure(tasks(lab), SLOTS, format!("{SLOTS} slots")),
+        measure(tasks(lab) / 4, 1, "one slot".to_owned()),
+    ]
+    .into_iter()
+    .collect()
+}
+
+fn library_seconds(lab: &Lab) -> Result<f64> {
+    let run = || Ok(library::drain(lab, &Queue::new(lab)?, tasks(lab), SLOTS)?.seconds);
+    lab.library_seconds.get(|| Ok(median(&lab.repeat(5, run)?)))
+}
+
+/// Each attempt shows at both ends. The far end also shows one that is made without `git push`.
+fn pushes(trace: &str) -> usize {
+    let started = |command| trace.matches(&format!("built-in: git {command} ")).count();
+    started("push").max(started("receive-pack"))
+}
+
+/// Packs with their indexes.
+fn packed_bytes(queue: &Queue) -> Result<f64> {
+    queue.git("gc --quiet --prune=now").text()?;
+    let files = queue.dir.join("objects/pack").read_dir()?;
+    files.map(|file| Ok(file?.metadata()?.len() as f64)).sum()
+}
