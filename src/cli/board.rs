@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{self, Table};
-use crate::model::record::{self, AttemptRecord, State};
+use crate::model::record::{self, State};
 use crate::model::task::Task;
 use crate::model::text;
 use crate::rules::explain::{Explainer, Phase};
@@ -114,11 +114,7 @@ pub(super) fn victory(snapshot: &Snapshot, tasks: &[Arc<Task>]) -> Vec<String> {
     let time = whole
         .map(|time| format!(" in {}", text::span(time)))
         .unwrap_or_default();
-    let mut lines = vec![format!(
-        "{} {} completed{by}{time}.",
-        console::style("Victory!").green().bold(),
-        text::count(tasks.len(), "task")
-    )];
+    let mut lines = vec![cheer(tasks.len(), &format!("{by}{time}"))];
     if tasks.len() <= ROWS {
         let mut table = Table::new(&["phase", "task", "agent", "output", "time"]);
         for feat in feats(snapshot, tasks) {
@@ -144,11 +140,20 @@ pub(super) fn victory(snapshot: &Snapshot, tasks: &[Arc<Task>]) -> Vec<String> {
     lines
 }
 
+pub(super) fn cheer(tasks: usize, how: &str) -> String {
+    format!(
+        "{} {} completed{how}.",
+        console::style("Victory!").green().bold(),
+        text::count(tasks, "task")
+    )
+}
+
 fn took(task: &Task) -> Option<Duration> {
-    task.attempts
-        .last()
-        .and_then(AttemptRecord::period)
-        .and_then(elapsed)
+    let attempt = task.attempts.last()?;
+    let ran = attempt
+        .run_seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    ran.or_else(|| elapsed(attempt.period()?))
 }
 
 fn elapsed((from, to): (Timestamp, Timestamp)) -> Option<Duration> {
@@ -181,6 +186,8 @@ impl Live {
                 let mut changed: Vec<_> = tasks
                     .iter()
                     .filter(|task| shown.get(&task.file) != Some(&mark(task)))
+                    // Archiving moves a file, and changes nothing.
+                    .filter(|task| !task.is_archived() || !task.state.is_finished())
                     .collect();
                 changed.sort_by_key(|task| !task.state.is_finished());
                 changed

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 
@@ -29,6 +30,8 @@ pub(super) struct Context {
     /// Print JSON
     #[arg(long, global = true)]
     pub(super) json: bool,
+    #[arg(skip)]
+    opened: OnceLock<Queue>,
 }
 
 impl Context {
@@ -41,7 +44,21 @@ impl Context {
 
     /// Opens the queue for a command that starts no work.
     pub(super) async fn open(&self) -> Result<Queue> {
-        Ok(Queue::open(self.location().await?).await?)
+        self.open_at(self.location().await?).await
+    }
+
+    pub(super) async fn open_at(&self, location: Location) -> Result<Queue> {
+        let queue = Queue::open(location).await?;
+        let _ = self.opened.set(queue.clone());
+        Ok(queue)
+    }
+
+    /// Fails if what the command said of the queue may have been incomplete.
+    pub(super) fn check_answer(&self) -> Result<()> {
+        let checked = self.opened.get().map_or(Ok(()), Queue::check_archive);
+        checked.context(
+            "archived tasks were left out; run the command again, which rebuilds the private clone",
+        )
     }
 
     pub(super) async fn location(&self) -> Result<Location> {

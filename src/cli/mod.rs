@@ -57,7 +57,7 @@ pub(crate) fn main() -> ExitCode {
             let ran = runtime.block_on(cli.command.run(&cli.context));
             // Not waiting for a model that is in mid-token, or for a read of stdin.
             runtime.shutdown_background();
-            ran
+            cli.context.check_answer().and(ran)
         });
     ran.unwrap_or_else(|error| {
         output::note(&format!(

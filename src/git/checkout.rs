@@ -200,7 +200,8 @@ impl Checkout {
     }
 }
 
-/// Creates a bare repository that keeps what it accepts, even through a power cut.
+/// Creates a bare repository that keeps what it accepts, even through a power cut. Git
+/// collects its garbage by itself after pushes, whoever makes them.
 pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), Fault> {
     std::fs::create_dir_all(dir).map_err(|error| Fault::io(dir, &error))?;
     Git::within(dir)
@@ -213,11 +214,12 @@ pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), Fault> {
         ])
         .output()
         .await?;
-    for (key, value) in [
+    let durable = [
         ("core.fsync", "all"),
         ("core.fsyncMethod", "fsync"),
         ("receive.denyNonFastForwards", "true"),
-    ] {
+    ];
+    for (key, value) in durable.into_iter().chain(super::upkeep::SETTINGS) {
         Git::bare(dir).args(["config", key, value]).output().await?;
     }
     Ok(())

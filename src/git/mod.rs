@@ -6,36 +6,17 @@
 pub(crate) mod checkout;
 mod command;
 pub(crate) mod objects;
+mod pack;
 pub(crate) mod remote;
 pub(crate) mod reply;
+mod ssh;
 pub(crate) mod trees;
+pub(crate) mod upkeep;
 
 /// What `git --version` says, as in `2.47.3`.
 pub(crate) async fn version() -> Result<String, Fault> {
     let said = command::Git::nowhere().args(["version"]).output().await?;
     Ok(said.trim_start_matches("git version ").to_owned())
-}
-
-/// Rolls a repository's loose objects and small packs into larger packs. It drops no object, so
-/// nothing that we hold can vanish, but nothing may write to the repository meanwhile.
-pub(crate) async fn compact(dir: &std::path::Path) -> Result<(), Fault> {
-    let git = command::Git::bare(dir).args([
-        "-c",
-        "pack.windowMemory=32m",
-        "-c",
-        "core.bigFileThreshold=4m",
-    ]);
-    git.args([
-        "repack",
-        "-d",
-        "-q",
-        "-n",
-        "--geometric=2",
-        "--no-write-bitmap-index",
-    ])
-    .output()
-    .await
-    .map(drop)
 }
 
 /// Why the remote or the private clone couldn't be used.
@@ -48,8 +29,10 @@ pub(crate) struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FaultKind {
-    /// An outage, throttling, or a wrong address. It may pass.
+    /// An outage or a wrong address. It may pass.
     Unreachable,
+    /// The host wants fewer requests for a while.
+    Throttled,
     /// The credentials were rejected.
     Denied,
     /// The host answered, and turned the push down.

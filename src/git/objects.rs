@@ -6,6 +6,7 @@ use std::sync::{Arc, mpsc};
 use git2::{Oid, Repository, RepositoryOpenFlags as OpenFlags};
 use jiff::Timestamp;
 
+use super::pack::NewObjects;
 use super::{Fault, FaultKind, trees};
 use crate::model::ids::Revision;
 use crate::model::tree::{BlobId, Writes};
@@ -53,22 +54,42 @@ impl Objects {
         act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Fault> {
         let (reply, answer) = tokio::sync::oneshot::channel();
+        self.send(act, move |done| drop(reply.send(done)));
+        answer.await.unwrap_or_else(|_| Err(stopped()))
+    }
+
+    /// For a short read from code that can't await. Never call it from within another call.
+    pub(crate) fn wait_for<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (reply, answer) = mpsc::channel();
+        self.send(act, move |done| drop(reply.send(done)));
+        answer.recv().unwrap_or_else(|_| Err(stopped()))
+    }
+
+    fn send<T>(
+        &self,
+        act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
+        reply: impl FnOnce(Result<T, Fault>) + Send + 'static,
+    ) {
         let _ = self.0.send(Box::new(move |dir, slot| {
             let repository = slot.take().map_or_else(|| open(dir), Ok);
-            let _ = reply.send(repository.and_then(|repository| act(slot.insert(repository))));
+            reply(repository.and_then(|repository| act(slot.insert(repository))));
         }));
-        answer.await.unwrap_or_else(|_| {
-            Err(Fault::new(
-                FaultKind::Local,
-                "the thread that reads the private clone has stopped",
-            ))
-        })
     }
 
     /// libgit2 reads the shallow boundary only when it opens a repository.
     pub(crate) fn reopen(&self) {
         let _ = self.0.send(Box::new(|_, slot| *slot = None));
     }
+}
+
+fn stopped() -> Fault {
+    Fault::new(
+        FaultKind::Local,
+        "the thread that reads the private clone has stopped",
+    )
 }
 
 /// SHA-1 with file refs, whatever the user's defaults say: libgit2 reads nothing else.
@@ -161,8 +182,13 @@ pub(crate) fn write_commit(
     let parent = parent
         .map(|parent| Ok::<_, Fault>(repository.find_commit(oid(parent)?)?))
         .transpose()?;
-    let base = parent.as_ref().map(git2::Commit::tree).transpose()?;
-    let tree = repository.find_tree(trees::write(repository, base.as_ref(), writes)?)?;
+    let (base, mut new) = (
+        parent.as_ref().map(git2::Commit::tree_id),
+        NewObjects::default(),
+    );
+    let tree = trees::write(repository, base, writes, &mut new)?;
+    new.store(repository)?;
+    let tree = repository.find_tree(tree)?;
     let time = git2::Time::new(time.as_second(), 0);
     let signature = git2::Signature::new(&author.name, &author.email, &time)
         .or_else(|_| git2::Signature::new("gitcrew", "gitcrew@localhost", &time))?;

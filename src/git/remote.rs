@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use tokio::sync::OnceCell;
+
 use super::command::{Git, Reply};
-use super::{Fault, FaultKind, Push, reply};
+use super::{Fault, FaultKind, Push, reply, ssh};
 use crate::model::ids::Revision;
 use crate::model::secrets::{self, Secrets};
 use crate::model::text;
@@ -27,6 +29,8 @@ pub(crate) struct Remote {
     settings: Vec<(String, String)>,
     /// Each time-out doubles the deadline, so that a slow link gets a large transfer through.
     time_outs: Arc<AtomicU32>,
+    /// Where ssh may keep a shared connection's socket, and the command that uses it.
+    ssh: Option<Arc<(PathBuf, OnceCell<Option<String>>)>>,
 }
 
 /// What a remote says of its branches.
@@ -67,6 +71,7 @@ impl Remote {
             url,
             settings: Vec::new(),
             time_outs: Arc::default(),
+            ssh: None,
         }
     }
 
@@ -90,6 +95,23 @@ impl Remote {
             .map(|(key, value)| (own(key), value))
             .collect();
         self
+    }
+
+    /// Lets ssh connections to it be shared, through sockets in the folder `sockets`.
+    pub(crate) fn sharing_ssh(self, sockets: PathBuf) -> Self {
+        let ssh = ssh::destination(&self.url).map(|_| Arc::new((sockets, OnceCell::new())));
+        Self { ssh, ..self }
+    }
+
+    /// Empty for a path.
+    pub(crate) fn host(&self) -> &str {
+        let rest = self
+            .url
+            .split_once("://")
+            .map_or(self.url.as_str(), |(_, rest)| rest);
+        let authority = rest.split('/').next().unwrap_or_default();
+        let host = authority.rsplit('@').next().unwrap_or_default();
+        host.split(':').next().unwrap_or_default()
     }
 
     /// The address without credentials.
@@ -204,6 +226,11 @@ impl Remote {
         let git = self.git(Git::bare(clone)).args([
             "-c",
             "fetch.writeCommitGraph=false",
+            // The clone is a cache, and is rebuilt if a power cut damages it.
+            "-c",
+            "core.fsync=none",
+            "-c",
+            "fetch.unpackLimit=32",
             "fetch",
             "--quiet",
             "--no-tags",
@@ -240,7 +267,15 @@ impl Remote {
             "--force-with-lease=refs/heads/{branch}:{}",
             expected.map_or("", |tip| &tip.0)
         );
-        let git = self.git(Git::bare(clone)).args([
+        // Looking for deltas costs more than it saves where no network is crossed.
+        let is_local = self.local_path().is_some();
+        let git = self.git(Git::bare(clone)).args(
+            is_local
+                .then_some(["-c", "pack.window=0"])
+                .into_iter()
+                .flatten(),
+        );
+        let git = git.args([
             "-c",
             "push.pushOption=",
             "-c",
@@ -250,6 +285,7 @@ impl Remote {
             "--no-verify",
         ]);
         let git = git.args([
+            if is_local { "--no-thin" } else { "--thin" },
             "--no-signed",
             "--no-follow-tags",
             "--recurse-submodules=no",
@@ -280,7 +316,22 @@ impl Remote {
         git
     }
 
-    async fn run(&self, git: Git) -> Result<Reply, Fault> {
+    async fn ssh_command(&self) -> Option<&String> {
+        let (sockets, command) = &**self.ssh.as_ref()?;
+        let find = async || {
+            let configured = self
+                .git(Git::nowhere())
+                .args(["config", "core.sshCommand"])
+                .output()
+                .await;
+            ssh::sharing(&self.url, configured.ok(), sockets).await
+        };
+        command.get_or_init(find).await.as_ref()
+    }
+
+    async fn run(&self, mut git: Git) -> Result<Reply, Fault> {
+        git.0
+            .envs(self.ssh_command().await.map(|ssh| ("GIT_SSH_COMMAND", ssh)));
         let deadline = FIRST_DEADLINE * (1 << self.time_outs.load(Ordering::Relaxed).min(4));
         let mut reply = git.run(deadline).await?;
         if reply.end == End::TimedOut {

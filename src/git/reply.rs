@@ -28,6 +28,16 @@ const DENIED: &[&str] = &[
     "write access to repository not granted",
 ];
 
+/// Whole phrases, since a refusal may quote a task's own words.
+const THROTTLED: &[&str] = &[
+    "returned error: 429",
+    "http 429",
+    "too many requests",
+    "rate limit exceeded",
+    "secondary rate limit",
+    "internal api unreachable",
+];
+
 const DAMAGED: &[&str] = &[
     "is corrupt",
     "bad object",
@@ -62,6 +72,8 @@ pub(crate) fn push(stdout: &str, stderr: &str, remote: &str) -> Push {
             let reason = host_reason(summary, stderr);
             if LOST_RACE.iter().any(|text| summary.contains(text)) {
                 Push::Conflict(reason)
+            } else if is_throttled(&reason) {
+                Push::Unknown(throttled(remote, &reason))
             } else {
                 Push::Refused(reason)
             }
@@ -81,7 +93,9 @@ pub(crate) fn fault(stderr: &str, remote: &str) -> Fault {
         .lines()
         .filter(|line| !line.starts_with("remote:"))
         .collect();
-    let (kind, message) = if DENIED.iter().any(|text| all.contains(text)) {
+    let (kind, message) = if is_throttled(&all) {
+        return throttled(remote, &gist);
+    } else if DENIED.iter().any(|text| all.contains(text)) {
         let fix = "gitcrew never prompts, so make `git push` work there without a prompt (a credential helper, an ssh agent, a known host key)";
         (
             FaultKind::Denied,
@@ -103,11 +117,6 @@ pub(crate) fn fault(stderr: &str, remote: &str) -> Fault {
             FaultKind::Damaged,
             format!("the private clone can't be used: {gist}"),
         )
-    } else if all.contains("returned error: 429") {
-        (
-            FaultKind::Unreachable,
-            format!("{remote} is throttling us: {gist}"),
-        )
     } else if all.contains("not found") || all.contains("does not appear to be a git repository") {
         (
             FaultKind::Unreachable,
@@ -120,6 +129,18 @@ pub(crate) fn fault(stderr: &str, remote: &str) -> Fault {
         )
     };
     Fault::new(kind, message)
+}
+
+fn is_throttled(said: &str) -> bool {
+    let said = said.to_lowercase();
+    THROTTLED.iter().any(|text| said.contains(text))
+}
+
+fn throttled(remote: &str, said: &str) -> Fault {
+    Fault::new(
+        FaultKind::Throttled,
+        format!("{remote} is throttling us: {said}"),
+    )
 }
 
 pub(crate) fn sha256(remote: &str) -> Fault {
@@ -234,7 +255,11 @@ mod tests {
             ),
             (
                 "fatal: unable to access 'http://hub/': The requested URL returned error: 429",
-                FaultKind::Unreachable,
+                FaultKind::Throttled,
+            ),
+            (
+                "remote: You have exceeded a secondary rate limit.\nfatal: The requested URL returned error: 403",
+                FaultKind::Throttled,
             ),
             (
                 "remote: fatal: bad object 12\nfatal: early EOF",

@@ -1,10 +1,12 @@
 //! Compares and edits trees, opening only the folders that change.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::sync::Arc;
 
-use git2::{Oid, Repository, Tree};
+use git2::{ObjectType, Oid, Repository};
 
+use super::pack::NewObjects;
 use super::{Fault, objects};
 use crate::model::ids::Revision;
 use crate::model::tree::{BlobId, Entry, Writes};
@@ -20,15 +22,53 @@ pub(crate) struct Difference {
     pub(crate) after: Option<Entry>,
 }
 
+/// A folder that differs but wasn't opened, and its new tree.
+pub(crate) type Closed = (String, Option<Oid>);
+
 pub(crate) fn diff(
     repository: &Repository,
     from: Option<&Revision>,
     to: &Revision,
 ) -> Result<Vec<Difference>, Fault> {
+    Ok(diff_around(repository, from, to, |_| false)?.0)
+}
+
+/// Like [`diff`], but names the folders for which `is_closed` holds instead of opening them.
+pub(crate) fn diff_around(
+    repository: &Repository,
+    from: Option<&Revision>,
+    to: &Revision,
+    is_closed: fn(&str) -> bool,
+) -> Result<(Vec<Difference>, Vec<Closed>), Fault> {
     let root =
         |revision| Ok::<_, Fault>(repository.find_commit(objects::oid(revision)?)?.tree_id());
-    let mut folders = vec![(Vec::new(), from.map(root).transpose()?, Some(root(to)?))];
-    let mut differences = Vec::new();
+    walk(
+        repository,
+        (Vec::new(), from.map(root).transpose()?, Some(root(to)?)),
+        is_closed,
+    )
+}
+
+/// Every file in `tree`, which stands at `folder`.
+pub(crate) fn files(
+    repository: &Repository,
+    folder: &str,
+    tree: Oid,
+) -> Result<Vec<Difference>, Fault> {
+    Ok(walk(
+        repository,
+        (format!("{folder}/").into_bytes(), None, Some(tree)),
+        |_| false,
+    )?
+    .0)
+}
+
+fn walk(
+    repository: &Repository,
+    top: (Vec<u8>, Option<Oid>, Option<Oid>),
+    is_closed: fn(&str) -> bool,
+) -> Result<(Vec<Difference>, Vec<Closed>), Fault> {
+    let (mut folders, mut differences, mut closed) = (vec![top], Vec::new(), Vec::new());
     while let Some((prefix, old, new)) = folders.pop() {
         let (mut old, new) = (listing(repository, old)?, listing(repository, new)?);
         let mut pairs: Vec<_> = new
@@ -54,14 +94,19 @@ pub(crate) fn diff(
             let folder = |item: Option<(i32, Oid)>| {
                 item.filter(|(mode, _)| *mode == FOLDER).map(|(_, oid)| oid)
             };
-            if folder(before) != folder(after) {
-                path.push(b'/');
-                folders.push((path, folder(before), folder(after)));
+            match std::str::from_utf8(&path) {
+                _ if folder(before) == folder(after) => {}
+                Ok(name) if is_closed(name) => closed.push((name.to_owned(), folder(after))),
+                _ => {
+                    path.push(b'/');
+                    folders.push((path, folder(before), folder(after)));
+                }
             }
         }
     }
     differences.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(differences)
+    closed.sort();
+    Ok((differences, closed))
 }
 
 fn listing(
@@ -87,58 +132,71 @@ fn entry(item: Option<(i32, Oid)>, name_is_text: bool) -> Option<Entry> {
     }
 }
 
-/// Writes the tree that is `base` with `writes` applied.
+/// Makes the tree that is `base` with `writes` applied.
 pub(super) fn write(
     repository: &Repository,
-    base: Option<&Tree<'_>>,
+    base: Option<Oid>,
     writes: &Writes,
+    new: &mut NewObjects,
 ) -> Result<Oid, Fault> {
     let writes: Vec<_> = writes
         .iter()
         .map(|(path, content)| (path.as_str(), content.as_ref()))
         .collect();
-    Ok(write_folder(repository, base, &writes)?.0)
+    let root = write_folder(repository, base, &writes, new)?;
+    root.map_or_else(|| new.add(ObjectType::Tree, [].into()), Ok)
 }
 
-/// Returns the new tree, and whether it is empty. `writes` are sorted and relative to `base`.
+/// `None` if the folder ends up empty. `writes` are sorted and relative to `base`.
 fn write_folder(
     repository: &Repository,
-    base: Option<&Tree<'_>>,
+    base: Option<Oid>,
     writes: &[(&str, Option<&Arc<[u8]>>)],
-) -> Result<(Oid, bool), Fault> {
-    let mut builder = repository.treebuilder(base)?;
+    new: &mut NewObjects,
+) -> Result<Option<Oid>, Fault> {
+    let mut items = listing(repository, base)?;
     let folder_of = |path: &'_ str| path.find('/').map(|at| path[..at].to_owned());
     for run in writes.chunk_by(|a, b| folder_of(a.0).is_some() && folder_of(a.0) == folder_of(b.0))
     {
         let (path, content) = run[0];
         let name = path.split('/').next().unwrap_or(path);
-        let old = builder.get(name)?.map(|item| (item.filemode(), item.id()));
-        let new = if name == path {
+        let old = items.remove(name.as_bytes());
+        let item = if name == path {
             let mode = old
                 .map(|(mode, _)| mode)
                 .filter(|mode| *mode == EXECUTABLE)
                 .unwrap_or(FILE);
-            content
-                .map(|bytes| repository.blob(bytes))
-                .transpose()?
-                .map(|blob| (mode, blob))
+            let blob = content.map(|bytes| new.add(ObjectType::Blob, bytes.clone()));
+            blob.transpose()?.map(|blob| (mode, blob))
         } else {
             let inner: Vec<_> = run
                 .iter()
                 .map(|(path, content)| (&path[name.len() + 1..], *content))
                 .collect();
-            let base = old
-                .filter(|(mode, _)| *mode == FOLDER)
-                .map(|(_, oid)| repository.find_tree(oid))
-                .transpose()?;
-            let (tree, is_empty) = write_folder(repository, base.as_ref(), &inner)?;
-            (!is_empty).then_some((FOLDER, tree))
+            let base = old.filter(|(mode, _)| *mode == FOLDER).map(|(_, oid)| oid);
+            write_folder(repository, base, &inner, new)?.map(|tree| (FOLDER, tree))
         };
-        match (old, new) {
-            (_, Some((mode, oid))) => drop(builder.insert(name, oid, mode)?),
-            (Some(_), None) => builder.remove(name)?,
-            (None, None) => {}
-        }
+        items.extend(item.map(|item| (name.as_bytes().to_vec(), item)));
     }
-    Ok((builder.write()?, builder.is_empty()))
+    let tree = (!items.is_empty()).then(|| new.add(ObjectType::Tree, encode(items).into()));
+    tree.transpose()
+}
+
+/// libgit2's builder would want every item on disk first, as a file of its own.
+fn encode(items: HashMap<Vec<u8>, (i32, Oid)>) -> Vec<u8> {
+    // Git sorts a folder as if its name ended in a slash.
+    let keyed = |(mut name, (mode, oid)): (Vec<u8>, (i32, Oid))| {
+        name.extend((mode == FOLDER).then_some(b'/'));
+        (name, mode, oid)
+    };
+    let mut items: Vec<_> = items.into_iter().map(keyed).collect();
+    items.sort_unstable();
+    let mut tree = Vec::new();
+    for (name, mode, oid) in items {
+        let _ = write!(tree, "{mode:o} ");
+        tree.extend(name.strip_suffix(b"/").unwrap_or(&name));
+        tree.push(0);
+        tree.extend(oid.as_bytes());
+    }
+    tree
 }

@@ -119,11 +119,12 @@ impl Auditor {
                 .push(action);
         }
         // A file that vanishes while one with its id appears was moved, as to and from `done/`.
-        let gone = files().filter(|file| point.snapshot.task(file).is_none());
-        let mut gone: HashMap<_, _> = gone
-            .filter_map(|file| before.task(file))
-            .map(|task| (task.id.as_str(), &**task))
-            .collect();
+        let mut gone = HashMap::<&str, Vec<&Task>>::new();
+        for file in files().filter(|file| point.snapshot.task(file).is_none()) {
+            if let Some(task) = before.task(file) {
+                gone.entry(&task.id).or_default().push(task);
+            }
+        }
         let mut violations = Vec::new();
         let mut report = |id: &str, file: &str, (kind, message): (Kind, String)| {
             violations.push(Violation {
@@ -138,7 +139,7 @@ impl Auditor {
             let old = before
                 .task(&new.file)
                 .map(AsRef::as_ref)
-                .or_else(|| gone.remove(new.id.as_str()));
+                .or_else(|| take_origin(gone.get_mut(new.id.as_str())?, new));
             let change = Change {
                 old,
                 new,
@@ -148,7 +149,7 @@ impl Auditor {
                 .into_iter()
                 .for_each(|finding| report(&new.id, &new.file, finding));
         }
-        for task in gone.into_values() {
+        for task in gone.into_values().flatten() {
             report(
                 &task.id,
                 &task.file,
@@ -246,6 +247,13 @@ impl Auditor {
         }
         findings
     }
+}
+
+/// Of the vanished tasks with its id, the one that `new` was moved from.
+fn take_origin<'a>(gone: &mut Vec<&'a Task>, new: &Task) -> Option<&'a Task> {
+    let story = |task: &Task| (task.state, task.result(), task.text("attempts"));
+    let same = gone.iter().position(|old| story(old) == story(new));
+    Some(gone.remove(same.or(gone.len().checked_sub(1))?))
 }
 
 /// One task before and after a commit, which may hold several of its transitions.

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::audit::{Auditor, Point, Violation};
 use super::{Event, WHOLE, log};
-use crate::git::{Fault, objects};
+use crate::git::{Fault, objects, trees};
 use crate::model::commit;
 use crate::model::ids::Revision;
 use crate::store::git::{self, GitStore};
@@ -48,7 +48,8 @@ fn replay(repository: &git2::Repository, tip: &Revision, is_whole: bool) -> Resu
     let (mut auditor, mut verdict) = (Auditor::default(), Verdict::default());
     for oid in order {
         let commit = objects::read_commit(repository, oid)?;
-        let changed = git::changes(repository, commit.parents.first(), &commit.revision)?;
+        let differences = trees::diff(repository, commit.parents.first(), &commit.revision)?;
+        let changed = git::with_content(repository, differences)?;
         let parents: Vec<_> = commit
             .parents
             .iter()

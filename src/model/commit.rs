@@ -67,6 +67,25 @@ pub(crate) fn transitions(message: &str) -> Option<Vec<Transition>> {
     )
 }
 
+/// Whether a commit is a worker's. People's commands don't count towards a push rate, or a busy
+/// producer could keep every worker from its turn.
+pub(crate) fn is_by_worker(message: &str) -> bool {
+    const ACTIONS: [&str; 7] = [
+        "claimed",
+        "completed",
+        "requeued",
+        "failed",
+        "released",
+        "renewed",
+        "registered",
+    ];
+    let lines = message.split("\n\n").nth(1).unwrap_or_default().lines();
+    instances(message).next().is_some()
+        && lines
+            .filter_map(|line| line.split(' ').next())
+            .any(|action| ACTIONS.contains(&action))
+}
+
 fn trailers(message: &str) -> impl Iterator<Item = &str> {
     message
         .trim_end()

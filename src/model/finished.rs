@@ -24,6 +24,8 @@ pub(crate) struct Finished {
     pub(crate) spec: String,
     #[serde(default)]
     pub(crate) usage: Usage,
+    #[serde(default)]
+    pub(crate) run_seconds: Option<f64>,
     #[serde(flatten)]
     pub(crate) verdict: Verdict,
 }
@@ -99,6 +101,7 @@ impl Finished {
             agent: self.agent.clone(),
             spec: self.spec.clone(),
             usage: self.usage,
+            run_seconds: self.run_seconds,
             verdict: Verdict::Failed {
                 error,
                 retry: false,

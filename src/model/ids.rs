@@ -70,7 +70,10 @@ impl Revision {
 
 /// Lower-case hex, as hashes are written in files and file names.
 pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
 }
 
 /// The first `digits` hex digits of the SHA-256 of `text`.

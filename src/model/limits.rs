@@ -26,6 +26,10 @@ pub(crate) const RETRIES: u32 = 1_000;
 pub(crate) const ID_BYTES: usize = 200;
 /// Past this many entries in `tasks/`, new tasks go into subfolders.
 pub(crate) const FOLDER_ENTRIES: usize = 1_000;
+/// Each of those takes this many. Every commit rewrites the folders that it touches.
+pub(crate) const SUBFOLDER_ENTRIES: usize = 256;
+/// Past this many files, a shard gets 256 subfolders, which keeps it under GitHub's advice of 3,000.
+pub(crate) const SHARD_ENTRIES: usize = 2_000;
 
 /// Names a limit in a refusal.
 pub(crate) fn too_large(what: &str, limit_bytes: u64) -> String {

@@ -1,5 +1,6 @@
 //! Plain data, and how it is read from and written to the queue's files.
 
+pub(crate) mod archive;
 pub(crate) mod batch;
 pub(crate) mod commit;
 pub(crate) mod document;
@@ -14,6 +15,7 @@ pub(crate) mod sabotage;
 pub(crate) mod schema;
 pub(crate) mod secrets;
 pub(crate) mod settings;
+pub(crate) mod shard;
 mod spec;
 mod spelling;
 pub(crate) mod task;

@@ -43,9 +43,11 @@ impl State {
         Self::Cancelled,
     ];
 
+    pub(crate) const FINISHED: [Self; 3] = [Self::Completed, Self::Failed, Self::Cancelled];
+
     /// Whether the task has ended, however it ended.
     pub fn is_finished(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+        Self::FINISHED.contains(&self)
     }
 
     pub(crate) fn as_str(self) -> &'static str {
@@ -98,6 +100,13 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
+    pub(crate) fn set_lease(&mut self, lease: Duration) {
+        self.lease_seconds = match lease.subsec_nanos() {
+            0 => Some(lease.as_secs().into()),
+            _ => serde_json::Number::from_f64(lease.as_secs_f64()),
+        };
+    }
+
     pub(crate) fn lease(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.lease_seconds.as_ref()?.as_f64()?).ok()
     }
@@ -159,6 +168,9 @@ pub(crate) struct AttemptRecord {
     pub(crate) started_at: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ended_at: Option<String>,
+    /// How long it really ran. The rest of its period, it waited for a slot or a push.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) run_seconds: Option<f64>,
 }
 
 impl AttemptRecord {

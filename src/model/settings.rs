@@ -14,6 +14,10 @@ pub(crate) struct Settings {
     pub(crate) timeout: Duration,
     /// When to take back a task that is `assigned` with no claim. Never, unless set.
     pub(crate) release_unclaimed_after: Option<Duration>,
+    /// How many finished tasks `tasks/` may hold before they are archived.
+    pub(crate) archive_after: usize,
+    /// The time between the workers' pushes; zero for no limit. Unless set, it depends on the host.
+    pub(crate) push_interval: Option<Duration>,
     /// Why no task may start. A setting that we can't read could be a budget.
     pub(crate) hold: Option<Flaw>,
     /// The queue's format version, if it is newer than ours.
@@ -26,6 +30,8 @@ impl Default for Settings {
             max_retries: 3,
             timeout: Duration::from_secs(1800),
             release_unclaimed_after: None,
+            archive_after: 1_000,
+            push_interval: None,
             hold: None,
             too_new: None,
         }
@@ -77,6 +83,15 @@ impl Settings {
                     self.release_unclaimed_after =
                         Some(fields::seconds(raw).map_err(|why| bad(key, why))?)
                 }
+                "archive_after" => {
+                    let count = fields::number(raw).filter(|n| n.fract() == 0.0 && *n >= 1.0);
+                    self.archive_after = count.ok_or_else(|| {
+                        bad(key, "expected a number of tasks, 1 or more".to_owned())
+                    })? as usize;
+                }
+                "pushes_per_minute" => {
+                    self.push_interval = Some(push_interval(raw).map_err(|why| bad(key, why))?)
+                }
                 "defaults" => {
                     let defaults: Document = serde_json::from_str(raw.get())
                         .map_err(|_| bad(key, "expected an object".to_owned()))?;
@@ -97,6 +112,16 @@ impl Settings {
             }
         }
         Ok(())
+    }
+}
+
+fn push_interval(raw: &serde_json::value::RawValue) -> Result<Duration, String> {
+    match fields::number(raw) {
+        Some(rate @ 0.1..) => Ok(Duration::from_secs_f64(60.0 / rate)),
+        _ if fields::name(raw).is_ok_and(|word| word.eq_ignore_ascii_case("unlimited")) => {
+            Ok(Duration::ZERO)
+        }
+        _ => Err("expected a number of 0.1 or more, or \"unlimited\"".to_owned()),
     }
 }
 

@@ -50,6 +50,7 @@ impl From<Fault> for Error {
         let kind = match fault.kind {
             FaultKind::Damaged | FaultKind::Local => ErrorKind::Local,
             FaultKind::Unreachable
+            | FaultKind::Throttled
             | FaultKind::Denied
             | FaultKind::Refused
             | FaultKind::Rewound => ErrorKind::Remote,

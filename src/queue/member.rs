@@ -40,6 +40,9 @@ pub(crate) trait Member: Send + Sync {
     /// How long until it must have a commit to keep its claims, if it has any.
     fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration>;
 
+    /// Whether it is about to leave, and so can't wait for its turn under a push rate.
+    fn is_leaving(&self) -> bool;
+
     /// Whether it could take a task now, so that news of the remote is worth a fetch.
     fn has_room(&self) -> bool;
 }

@@ -7,6 +7,7 @@ pub(crate) mod member;
 pub(crate) mod open;
 mod pace;
 mod proposal;
+mod turns;
 mod writer;
 
 use std::fmt;
@@ -81,20 +82,20 @@ impl Queue {
 
     /// Every task that can be read, as the remote has it now.
     pub async fn tasks(&self) -> Result<Vec<Task>, Error> {
-        Ok(self
+        let tasks = self
             .refresh()
             .await?
             .tasks()
             .map(|task| Task::clone(task))
-            .collect())
+            .collect();
+        self.check_archive().map(|()| tasks)
     }
 
     /// The task with this id or file, as the remote has it now.
     pub async fn task(&self, id: &str) -> Result<Task, Error> {
-        Ok(Arc::unwrap_or_clone(steer::find(
-            &*self.refresh().await?,
-            id,
-        )?))
+        let found = steer::find(&*self.refresh().await?, id);
+        self.check_archive()?;
+        Ok(Arc::unwrap_or_clone(found?))
     }
 
     /// Waits until the task has completed, failed or been cancelled.
@@ -208,6 +209,16 @@ impl Queue {
         } else {
             Ok(())
         }
+    }
+
+    /// Fails if a damaged private clone may have hidden an archived task from the last snapshot.
+    pub(crate) fn check_archive(&self) -> Result<(), Error> {
+        Ok(self.git().map_or(Ok(()), GitStore::check_archive)?)
+    }
+
+    /// The time between the workers' pushes unless `gitcrew.json` says otherwise.
+    pub(crate) fn usual_push_interval(&self) -> Duration {
+        self.0.store.usual_push_interval()
     }
 
     /// Tells the writer that a member has something new to propose.

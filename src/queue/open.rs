@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Error, ErrorKind, Queue};
 use crate::clock::SystemClock;
@@ -10,9 +11,9 @@ use crate::git::checkout::Checkout;
 use crate::git::remote::{self, Branches, Remote};
 use crate::model::ids::Random;
 use crate::model::{path, settings};
-use crate::store::Store;
 use crate::store::folder::Folder;
 use crate::store::git::{GitStore, OnRewind};
+use crate::store::{Fault, FaultKind, Store};
 
 /// The branch that holds the queue in a repository that also holds code.
 pub(super) const OWN_BRANCH: &str = "gitcrew";
@@ -44,7 +45,7 @@ impl Location {
 
     pub(crate) fn of(remote: Remote, state_dir: PathBuf) -> Self {
         Self {
-            remote,
+            remote: remote.sharing_ssh(state_dir.join("ssh")),
             state_dir,
             branch: None,
             on_rewind: OnRewind::Pause,
@@ -82,6 +83,24 @@ pub(crate) async fn find_remote(repo: Option<&str>, dir: &Path) -> Result<Option
     }
 }
 
+/// Waits out a host's throttling for two minutes.
+async fn patiently<T, F: Future<Output = Result<T, Fault>>>(
+    ask: impl Fn() -> F,
+) -> Result<T, Fault> {
+    for seconds in [1, 2, 4, 8, 15, 30, 60] {
+        match ask().await {
+            Err(fault) if fault.kind == FaultKind::Throttled => {
+                if seconds == 1 {
+                    tracing::warn!("{fault}; waiting");
+                }
+                tokio::time::sleep(Duration::from_secs(seconds)).await;
+            }
+            answer => return answer,
+        }
+    }
+    ask().await
+}
+
 pub(super) async fn open(location: &Location) -> Result<Queue, Error> {
     let address = location.remote.address();
     let no_queue = |why: String| {
@@ -90,7 +109,7 @@ pub(super) async fn open(location: &Location) -> Result<Queue, Error> {
             format!("{address} holds no queue: {why}; `gitcrew init` starts one"),
         )
     };
-    let branches = location.remote.branches().await?;
+    let branches = patiently(|| location.remote.branches()).await?;
     let branch = usual_branch(location, &branches)
         .ok_or_else(|| no_queue("it has no default branch and none named gitcrew".to_owned()))?;
     if !branches.tips.contains_key(&branch) {
@@ -149,7 +168,7 @@ pub(super) async fn connect(
         location.on_rewind,
         advertised,
     )?);
-    let first = store.fetch(None).await?;
+    let first = patiently(|| store.fetch(None)).await?;
     let queue = Queue::start(
         store.clone(),
         Some(store),

@@ -6,11 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::member::Member;
+use crate::model::archive::shard_of;
 use crate::model::commit::Transition;
 use crate::model::ids::{Random, Token};
 use crate::model::tree::Writes;
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{self, Operation, Outcome, Refusal};
+use crate::rules::{self, Decision, Operation, Outcome, Refusal, archive};
 
 /// Past this, the remaining operations wait for the next commit: hosts limit the size of a push.
 const COMMIT_BYTES: usize = 64 << 20;
@@ -46,6 +47,9 @@ pub(super) struct Proposal {
     pub(super) built: Duration,
     /// Whether some operations had to wait for another commit.
     pub(super) is_partial: bool,
+    /// Whether it archives tasks that nobody asked it to.
+    pub(super) has_overflow: bool,
+    pub(super) changes_archive: bool,
 }
 
 impl Item {
@@ -73,6 +77,8 @@ impl Proposal {
             transitions: Vec::new(),
             built,
             is_partial: false,
+            has_overflow: false,
+            changes_archive: false,
         }
     }
 
@@ -90,7 +96,11 @@ impl Proposal {
             match &*operation {
                 // Any commit renews, and a suspect commit is best kept to its one operation.
                 Operation::Renew { .. } if effects > 0 => continue,
-                Operation::Presence(_) if effects == 0 || limit.is_some() => continue,
+                Operation::Presence(_) | Operation::Lengthen(_)
+                    if effects == 0 || limit.is_some() =>
+                {
+                    continue;
+                }
                 _ if is_full => {
                     self.is_partial = true;
                     break;
@@ -106,10 +116,7 @@ impl Proposal {
                     .flatten()
                     .map(|content| content.len())
                     .sum::<usize>();
-                self.snapshot = decision.snapshot;
-                self.writes.extend(decision.writes);
-                self.transitions.extend(decision.transitions);
-                decision.outcome
+                self.adopt(decision)
             });
             effects += usize::from(has_effect);
             self.items.push(Item {
@@ -119,6 +126,38 @@ impl Proposal {
                 has_effect,
             });
         }
+    }
+
+    /// Archives finished tasks in this commit, if there is one and `tasks/` has too many.
+    pub(super) fn add_overflow(&mut self, now: Timestamp, random: &mut Random) {
+        let Some(by) = self
+            .transitions
+            .iter()
+            .find_map(|transition| transition.by.clone())
+        else {
+            return;
+        };
+        if self.changes_archive {
+            return;
+        }
+        let ids = archive::overflow(&self.snapshot, &self.writes);
+        if let Ok(decision) = rules::decide(
+            &self.snapshot,
+            &Operation::Overflow { ids, by },
+            now,
+            random,
+        ) {
+            self.has_overflow = !decision.transitions.is_empty();
+            self.adopt(decision);
+        }
+    }
+
+    fn adopt(&mut self, decision: Decision) -> Outcome {
+        self.changes_archive |= decision.writes.keys().any(|file| shard_of(file).is_some());
+        self.snapshot = decision.snapshot;
+        self.writes.extend(decision.writes);
+        self.transitions.extend(decision.transitions);
+        decision.outcome
     }
 
     pub(super) fn effects(&self) -> impl Iterator<Item = &Item> {

@@ -48,12 +48,8 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
         }
         let mut document = document.clone();
         let id = given.clone().unwrap_or_else(|| new_id(draft, &document));
-        if let Some(other) = draft
-            .snapshot
-            .named(&id)
-            .iter()
-            .find(|other| !other.is_archived())
-        {
+        let namesakes: Vec<_> = draft.snapshot.named(&id).into_iter().cloned().collect();
+        if let Some(other) = namesakes.iter().find(|other| !other.is_archived()) {
             return Err(refuse(&format!(
                 "{} already has that id; choose another, or `edit` or `retry` that task",
                 other.file
@@ -83,6 +79,13 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
         let task = draft.put(&file, &document).map_err(|why| refuse(&why.0))?;
         if let Some(mistake) = task.holds.first() {
             return Err(refuse(&mistake.cause));
+        }
+        // A script that adds the same task twice must not pay twice because time has passed.
+        if let Some(other) = namesakes.iter().find(|other| other.spec == task.spec) {
+            return Err(refuse(&format!(
+                "{} already has that id and asks the same; `retry` runs it again",
+                other.file
+            )));
         }
         draft.record("added", Some(&task), by, None);
         added.push(task);

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::draft::Draft;
 use super::readiness::{self, Taker};
 use super::snapshot::{Lane, Rank, Snapshot};
-use super::{Refusal, steer};
+use super::{Refusal, finish, steer};
 use crate::model::fields;
 use crate::model::ids::{Instance, Token};
 use crate::model::record::{Claim, State};
@@ -26,9 +26,11 @@ pub(crate) struct Request {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Wanted {
-    /// Up to `count` of the best ready tasks, leaving out the files in `except`.
+    /// Up to `count` of the best ready tasks, and `ahead` more that will wait for a slot, leaving
+    /// out the files in `except`.
     Next {
         count: usize,
+        ahead: usize,
         except: BTreeSet<String>,
     },
     /// One task, by id or file.
@@ -37,10 +39,27 @@ pub(crate) enum Wanted {
 
 pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refusal> {
     match &request.wanted {
-        Wanted::Next { count, except } => {
-            for task in best(&draft.snapshot, &request.taker, draft.now, *count, except) {
+        Wanted::Next {
+            count,
+            ahead,
+            except,
+        } => {
+            let tasks = best(
+                &draft.snapshot,
+                &request.taker,
+                draft.now,
+                count + ahead,
+                except,
+            );
+            for (number, task) in tasks.iter().enumerate() {
+                // A crash costs each claim an attempt, and no task should fail before it has started.
+                if number >= *count
+                    && task.spent_attempts() >= finish::max_retries(&draft.snapshot, task)
+                {
+                    break;
+                }
                 // A task that can't be rewritten must not keep the others from starting.
-                let _ = draft.all_or_nothing(|draft| take(draft, request, &task));
+                let _ = draft.all_or_nothing(|draft| take(draft, request, task));
             }
             Ok(())
         }
@@ -88,16 +107,17 @@ fn best(
 
 fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Refusal> {
     let agent = &request.taker.agent;
-    let claim = Claim {
+    let mut claim = Claim {
         token: Token(draft.random.id()),
         instance: request.instance.clone(),
-        lease_seconds: request.lease.and_then(|lease| match lease.subsec_nanos() {
-            0 => Some(lease.as_secs().into()),
-            _ => serde_json::Number::from_f64(lease.as_secs_f64()),
-        }),
+        lease_seconds: None,
         agent: Some(agent.clone()),
         started_at: Some(fields::stamp(draft.now)),
     };
+    request
+        .lease
+        .into_iter()
+        .for_each(|lease| claim.set_lease(lease));
     let mut document = task.document.clone();
     steer::clear_result(&mut document);
     document.set("assigned_to", agent);

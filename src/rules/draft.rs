@@ -8,7 +8,7 @@ use super::snapshot::Snapshot;
 use super::{Decision, Outcome, Refusal};
 use crate::model::commit::Transition;
 use crate::model::document::Document;
-use crate::model::ids::{self, Random};
+use crate::model::ids::Random;
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::tree::{BlobId, Changed, Entry, Writes};
@@ -21,6 +21,8 @@ pub(super) struct Draft<'a> {
     pub(super) outcome: Outcome,
     writes: Writes,
     transitions: Vec<Transition>,
+    /// The subfolders of `tasks/` before this one are known to be full.
+    subfolder: usize,
 }
 
 impl<'a> Draft<'a> {
@@ -32,6 +34,7 @@ impl<'a> Draft<'a> {
             outcome: Outcome::default(),
             writes: Writes::new(),
             transitions: Vec::new(),
+            subfolder: 0,
         }
     }
 
@@ -108,12 +111,7 @@ impl<'a> Draft<'a> {
 
     /// A file for a new task that no other file resembles, even where case is ignored.
     pub(super) fn free_file(&mut self, id: &str) -> String {
-        let crowded = self.snapshot.files_in_tasks() >= limits::FOLDER_ENTRIES;
-        let folder = if crowded {
-            format!("tasks/{}", ids::digest(id, 2))
-        } else {
-            "tasks".to_owned()
-        };
+        let folder = self.folder_with_room();
         let stem = path::file_stem_for(id);
         let file = format!("{folder}/{stem}.json");
         if self.snapshot.has_namesake(&file) {
@@ -121,6 +119,45 @@ impl<'a> Draft<'a> {
         } else {
             file
         }
+    }
+
+    /// `tasks/` while it has room, and then numbered subfolders in turn. Tasks that are added
+    /// together tend to run together, so a commit rewrites few folders.
+    fn folder_with_room(&mut self) -> String {
+        if self.snapshot.files_in("tasks") < limits::FOLDER_ENTRIES || !self.may_be_folder("tasks")
+        {
+            return "tasks".to_owned();
+        }
+        loop {
+            let folder = format!(
+                "tasks/{:02x}/{:02x}",
+                self.subfolder / 256,
+                self.subfolder % 256
+            );
+            if self.snapshot.files_in(&folder) < limits::SUBFOLDER_ENTRIES
+                && self.may_be_folder(&folder)
+            {
+                return folder;
+            }
+            self.subfolder += 1;
+        }
+    }
+
+    /// The shard of `base` for a name whose hash is `digits`, or a subfolder of it once it is full.
+    pub(super) fn shard(&self, base: &str, digits: &str) -> String {
+        let shard = format!("{base}/{}", &digits[..2]);
+        if self.snapshot.files_in(&shard) < limits::SHARD_ENTRIES {
+            shard
+        } else {
+            format!("{shard}/{}", &digits[2..4])
+        }
+    }
+
+    /// Whether no file stands where `folder`, or a folder above it, would be.
+    pub(super) fn may_be_folder(&self, folder: &str) -> bool {
+        path::folders(folder)
+            .chain([folder])
+            .all(|folder| self.snapshot.namesake(folder).is_none())
     }
 
     pub(super) fn record(

@@ -33,9 +33,25 @@ pub(crate) enum Standing {
     Lost(String),
 }
 
-/// `spec` is what the task asked for when it was claimed.
-pub(crate) fn standing(snapshot: &Snapshot, file: &str, token: &Token, spec: &str) -> Standing {
-    let Some(task) = snapshot.task(file) else {
+/// `file`, `id` and `spec` are the task's when it was claimed.
+pub(crate) fn standing(
+    snapshot: &Snapshot,
+    file: &str,
+    id: &str,
+    token: &Token,
+    spec: &str,
+) -> Standing {
+    let in_place = snapshot.task(file);
+    // It may have ended, and been archived, before its result was delivered or delivered again.
+    let moved = || {
+        snapshot
+            .archived(id)
+            .into_iter()
+            .chain(snapshot.named(id))
+            .find(|task| has_ended(task, token))
+    };
+    let is_ours = |task: &&Arc<Task>| holds(task, token) || has_ended(task, token);
+    let Some(task) = in_place.filter(is_ours).or_else(moved).or(in_place) else {
         return snapshot
             .flaw(file)
             .map_or(Standing::Lost("its file was deleted".to_owned()), |_| {
@@ -80,23 +96,27 @@ pub(crate) fn holds(task: &Task, token: &Token) -> bool {
         .is_some_and(|claim| claim.token == *token || Safeguard::TokenCheck.is_removed())
 }
 
+fn has_ended(task: &Task, token: &Token) -> bool {
+    task.attempts
+        .iter()
+        .any(|attempt| attempt.token.as_ref() == Some(token))
+}
+
 /// The task, among all or those that `name` means, that was claimed with `token`.
 pub(crate) fn claimed_task(
     snapshot: &Snapshot,
     name: Option<&str>,
     token: &Token,
 ) -> Result<Arc<Task>, Refusal> {
-    let knows = |task: &&Arc<Task>| {
-        holds(task, token)
-            || task
-                .attempts
-                .iter()
-                .any(|attempt| attempt.token.as_ref() == Some(token))
+    let knows = |task: &&Arc<Task>| holds(task, token) || has_ended(task, token);
+    let found = match name {
+        Some(name) => snapshot
+            .named(name)
+            .into_iter()
+            .chain(snapshot.task(name))
+            .find(knows),
+        None => snapshot.tasks().find(knows),
     };
-    let found = snapshot
-        .tasks()
-        .filter(|task| name.is_none_or(|name| name == task.id || name == task.file))
-        .find(knows);
     match (found, name.map(|name| steer::find(snapshot, name)).transpose()) {
         (Some(task), _) => Ok(task.clone()),
         (None, Err(unknown)) => Err(unknown),
@@ -135,6 +155,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
     let (task, is_late) = match standing(
         &draft.snapshot,
         &finished.file,
+        &finished.id,
         &finished.token,
         &finished.spec,
     ) {
@@ -155,6 +176,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
     if is_late {
         ending.replace_takeover();
     }
+    ending.record.run_seconds = finished.run_seconds;
     finished.usage.add_to(&mut ending.document);
     match &finished.verdict {
         Verdict::Completed(product) => {
@@ -227,8 +249,8 @@ fn complete(
             ids::digest(token, 16)
         };
         let file = format!(
-            "results/full/{}/{name}.{}",
-            &name[..2],
+            "{}/{name}.{}",
+            draft.shard("results/full", &name),
             if product.is_json { "json" } else { "txt" }
         );
         if let Some(why) = readiness::output_obstacle(
@@ -289,6 +311,7 @@ impl<'a> Ended<'a> {
                 .as_ref()
                 .and_then(|claim| claim.started_at.clone()),
             ended_at: None,
+            run_seconds: None,
         };
         Self {
             task,

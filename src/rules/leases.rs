@@ -1,6 +1,6 @@
 //! When a silent owner loses its claims. Only the watcher's own monotonic clock counts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::finish::Ended;
 use super::snapshot::Snapshot;
 use crate::model::ids::Instance;
-use crate::model::record::Ending;
+use crate::model::record::{Ending, State};
 use crate::model::task::Task;
 use crate::model::text;
 
@@ -20,6 +20,14 @@ pub(crate) struct TakeOver {
     pub(crate) task: Arc<Task>,
     pub(crate) ending: Ending,
     pub(crate) by: String,
+}
+
+/// Sets every claim of `instance` that has less than `least` to `lease`.
+#[derive(Clone, Debug)]
+pub(crate) struct Lengthen {
+    pub(crate) instance: Instance,
+    pub(crate) least: Duration,
+    pub(crate) lease: Duration,
 }
 
 /// How long each owner has been seen to stay silent.
@@ -124,4 +132,35 @@ pub(super) fn take_over(draft: &mut Draft<'_>, takeover: &TakeOver) -> Result<()
         _ => format!("{owner}'s worker stopped before it finished"),
     };
     Ended::new(&task, &takeover.by).fail(draft, takeover.ending, &error, true)
+}
+
+pub(super) fn lengthen(draft: &mut Draft<'_>, lengthen: &Lengthen) {
+    for task in draft.snapshot.assigned().cloned().collect::<Vec<_>>() {
+        let Some(mut claim) = task.claim.clone().filter(|claim| {
+            claim.instance == lengthen.instance
+                && claim.lease().is_some_and(|lease| lease < lengthen.least)
+        }) else {
+            continue;
+        };
+        claim.set_lease(lengthen.lease);
+        let mut document = task.document.clone();
+        document.set("claim", &claim);
+        let _ =
+            draft.all_or_nothing(|draft| draft.rewrite(&task, document, State::Assigned).map(drop));
+    }
+}
+
+/// The instances that hold a claim with a lease, and so must push now and then.
+pub(crate) fn fleet(snapshot: &Snapshot) -> BTreeSet<&Instance> {
+    let claims = snapshot.assigned().filter_map(|task| task.claim.as_ref());
+    claims
+        .filter(|claim| claim.lease_seconds.is_some())
+        .map(|claim| &claim.instance)
+        .collect()
+}
+
+/// The shortest lease at which the renewals of `fleet` instances, one each third of a lease, use at
+/// most half of a rate of one push each `interval`.
+pub(crate) fn shortest_for(fleet: usize, interval: Duration) -> Duration {
+    interval * 6 * fleet as u32
 }

@@ -1,10 +1,12 @@
 //! Every decision about the queue, as pure functions: no I/O, no clock, no randomness of their own.
 
 mod add;
+pub(crate) mod archive;
 pub(crate) mod claim;
 mod draft;
 pub(crate) mod explain;
 pub(crate) mod finish;
+pub(crate) mod forecast;
 pub(crate) mod graph;
 pub(crate) mod leases;
 pub(crate) mod outlook;
@@ -49,6 +51,16 @@ pub(crate) enum Operation {
         selection: steer::Selection,
         by: String,
     },
+    /// Moves the next batch of the chosen tasks to `done/`.
+    Archive {
+        selection: steer::Selection,
+        by: String,
+    },
+    /// Moves the ids that [`archive::overflow`] named. Never worth a commit of its own.
+    Overflow {
+        ids: Vec<String>,
+        by: String,
+    },
     Register {
         agent: String,
         capabilities: Vec<String>,
@@ -60,6 +72,8 @@ pub(crate) enum Operation {
     Renew {
         agent: String,
     },
+    /// Raises the leases of an instance's claims as the fleet grows. Never worth a commit of its own.
+    Lengthen(leases::Lengthen),
     /// Refreshes an agent's entry in the registry. Never worth a commit of its own.
     Presence(presence::Presence),
 }
@@ -103,6 +117,12 @@ pub(crate) fn decide(
             selection,
             by,
         } => steer::steer(&mut draft, action, selection, by)?,
+        Operation::Archive { selection, by } => {
+            let ids = archive::chosen(&draft, selection)?;
+            archive::archive(&mut draft, &ids, by);
+        }
+        Operation::Overflow { ids, by } => archive::archive(&mut draft, ids, by),
+        Operation::Lengthen(lengthen) => leases::lengthen(&mut draft, lengthen),
         Operation::Register {
             agent,
             capabilities,

@@ -106,7 +106,7 @@ pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
         .collect();
 
     let mut by_id = BTreeMap::<&str, Vec<&str>>::new();
-    for task in snapshot.tasks().filter(|task| !task.is_archived()) {
+    for task in snapshot.loaded().filter(|task| !task.is_archived()) {
         found.extend(of_file(&task.file, task));
         by_id.entry(&task.id).or_default().push(&task.file);
         if task.state != State::Pending
@@ -204,7 +204,7 @@ pub(crate) fn nobody_can(snapshot: &Snapshot, task: &Task) -> String {
 fn shared_outputs(snapshot: &Snapshot) -> Vec<(&str, String)> {
     let mut writers = BTreeMap::<&str, Vec<&Task>>::new();
     for task in snapshot
-        .tasks()
+        .loaded()
         .filter(|task| task.state != State::Cancelled)
     {
         task.outputs

@@ -56,7 +56,13 @@ impl Selection {
         now: Timestamp,
     ) -> Result<Vec<Arc<Task>>, Refusal> {
         let mut tasks: Vec<_> = if self.names.is_empty() {
-            snapshot.tasks().cloned().collect()
+            let mut ends = State::FINISHED.to_vec();
+            ends.retain(|end| self.states.is_empty() || self.states.contains(&Phase::Stored(*end)));
+            snapshot
+                .loaded()
+                .chain(snapshot.sealed(&ends))
+                .cloned()
+                .collect()
         } else {
             self.names
                 .iter()
@@ -67,10 +73,14 @@ impl Selection {
         tasks.retain(|task| {
             (self.group.is_none() || task.group == self.group) && seen.insert(task.file.clone())
         });
-        if let Some(group) = self.group.as_deref().filter(|_| tasks.is_empty()) {
+        let is_unknown = |_: &&str| {
+            tasks.is_empty()
+                && (!self.names.is_empty() || snapshot.tasks().all(|task| task.group != self.group))
+        };
+        if let Some(group) = self.group.as_deref().filter(is_unknown) {
             let hint = did_you_mean(
                 group,
-                snapshot.tasks().filter_map(|task| task.group.as_deref()),
+                snapshot.at_hand().filter_map(|task| task.group.as_deref()),
             );
             return Err(Refusal(format!(
                 "no task is in the group \"{group}\"{hint}"
@@ -102,7 +112,7 @@ pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Task>, Refusal
             Some((file, flaw)) => format!("{file} can't be read: {flaw}"),
             None => format!(
                 "no task has the id \"{name}\"{}",
-                did_you_mean(name, snapshot.tasks().map(|task| task.id.as_str()))
+                did_you_mean(name, snapshot.at_hand().map(|task| task.id.as_str()))
             ),
         },
         tasks => {

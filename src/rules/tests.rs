@@ -75,6 +75,7 @@ impl Table {
 
     fn claim(&mut self, count: usize) -> Vec<Arc<Task>> {
         let wanted = Wanted::Next {
+            ahead: 0,
             count,
             except: Default::default(),
         };
@@ -100,6 +101,7 @@ impl Table {
             claimed.spec.clone(),
         );
         self.apply(Operation::Finish(Arc::new(Finished {
+            run_seconds: None,
             token,
             file,
             id,

@@ -1,16 +1,16 @@
 //! Holds a run to the promises, from what the hub accepted and what the executors really did.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::LEASE;
 use crate::history::audit::{Auditor, Point};
-use crate::model::commit;
 use crate::model::finished::Finished;
 use crate::model::ids::{Instance, Revision, Token};
 use crate::model::record::{Ending, State};
 use crate::model::task::Task;
 use crate::model::tree::{BlobId, Entry};
+use crate::model::{commit, path};
 use crate::queue::{Error, ErrorKind};
 use crate::rules::Outcome;
 use crate::rules::snapshot::Snapshot;
@@ -19,6 +19,8 @@ use crate::store::memory::History;
 #[derive(Default)]
 pub(super) struct Checker {
     pub(super) tally: Tally,
+    /// When each of the workers' commits was accepted, and whether it did nothing but renew.
+    pub(super) pushes: Vec<(Duration, bool)>,
     auditor: Auditor,
     points: BTreeMap<Revision, Point>,
     tip: Snapshot,
@@ -49,6 +51,8 @@ pub(super) struct Tally {
     pub(super) late_results: usize,
     pub(super) kept_results: usize,
     pub(super) rewind_pauses: usize,
+    pub(super) archived: usize,
+    pub(super) fetches: usize,
 }
 
 impl Checker {
@@ -57,7 +61,11 @@ impl Checker {
     }
 
     pub(super) fn files(&self) -> Vec<String> {
-        self.tip.paths_from("tasks/").map(str::to_owned).collect()
+        self.tip
+            .paths_from("")
+            .filter(|file| path::is_task_file(file))
+            .map(str::to_owned)
+            .collect()
     }
 
     pub(super) fn audit(&mut self, history: &History, now: Duration) {
@@ -89,7 +97,28 @@ impl Checker {
                     .iter()
                     .filter_map(|changed| point.snapshot.task(&changed.path))
                 {
-                    self.review(before.task(&task.file).map(AsRef::as_ref), task, now);
+                    let moved = || {
+                        let had_token = |old: &&Arc<Task>| {
+                            old.attempts.last().map(|last| &last.token)
+                                == task.attempts.last().map(|last| &last.token)
+                        };
+                        before.named(&task.id).into_iter().find(had_token)
+                    };
+                    self.review(
+                        before.task(&task.file).or_else(moved).map(AsRef::as_ref),
+                        task,
+                        now,
+                    );
+                }
+                let count = |action| {
+                    transitions
+                        .iter()
+                        .filter(|transition| transition.action == action)
+                        .count()
+                };
+                self.tally.archived += count("archived");
+                if commit::is_by_worker(&commit.message) {
+                    self.pushes.push((now, count("renewed") > 0));
                 }
                 if let Some(person) = transitions
                     .into_iter()
@@ -121,11 +150,9 @@ impl Checker {
         };
         if attempt.outcome == Ending::Expired {
             self.tally.takeovers += 1;
-            let heard = old
-                .claim
-                .as_ref()
-                .and_then(|claim| self.heard.get(&claim.instance));
-            if heard.is_some_and(|heard| now - *heard < LEASE) {
+            let heard = (old.claim.as_ref())
+                .and_then(|claim| self.heard.get(&claim.instance).zip(claim.lease()));
+            if heard.is_some_and(|(heard, lease)| now - *heard < lease) {
                 self.fail(format!(
                     "{} was taken from an owner heard less than a lease ago",
                     new.id

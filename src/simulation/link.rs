@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::machine::Process;
+use super::machine::{Process, SkewedClock};
 use super::{POISON, World};
-use crate::model::ids::Revision;
+use crate::model::ids::{Random, Revision};
+use crate::model::shard::Shelved;
 use crate::model::tree::{BlobId, Writes};
+use crate::queue::Queue;
 use crate::store::memory::MemoryStore;
 use crate::store::{Fault, FaultKind, Push, Store, Update};
 
@@ -27,6 +29,26 @@ pub(super) struct Link {
 }
 
 impl Link {
+    /// A queue for a process that neither crashes nor stalls. `None` if its first fetch was lost.
+    pub(super) async fn open(
+        world: &Arc<World>,
+        skew: SignedDuration,
+        random: Random,
+    ) -> Option<Queue> {
+        let link = Arc::new(Self {
+            world: world.clone(),
+            store: world.hub.store(None),
+            process: None,
+        });
+        let first = link.fetch(None).await.ok()?;
+        let clock = Arc::new(SkewedClock {
+            world: world.clone(),
+            skew,
+            is_coarse: false,
+        });
+        Some(Queue::start(link, None, first, clock, random))
+    }
+
     async fn travel(&self) {
         sleep(Duration::from_millis(1) + self.world.span(LATENCY)).await;
         if let Some(process) = &self.process {
@@ -62,7 +84,7 @@ impl Link {
     }
 }
 
-fn unreachable() -> Fault {
+pub(super) fn unreachable() -> Fault {
     Fault::new(FaultKind::Unreachable, "no answer")
 }
 
@@ -70,6 +92,7 @@ fn unreachable() -> Fault {
 impl Store for Link {
     async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
         self.travel().await;
+        self.world.state().checker.tally.fetches += 1;
         let update = if self.is_down() {
             Err(unreachable())
         } else {
@@ -94,6 +117,9 @@ impl Store for Link {
 
     async fn push(&self, _parent: Option<&Revision>, commit: &Revision) -> Push {
         self.travel().await;
+        if let Some(answer) = self.world.state().scripted.pop_front() {
+            return answer;
+        }
         if self.is_down() {
             return Push::Unknown(unreachable());
         }
@@ -120,6 +146,14 @@ impl Store for Link {
             *last_seen.lock().unwrap() = Some(commit.clone());
         }
         push
+    }
+
+    async fn shelved(
+        &self,
+        parent: Option<&Revision>,
+        commit: &Revision,
+    ) -> Result<Vec<Shelved>, Fault> {
+        self.store.shelved(parent, commit).await
     }
 
     async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault> {

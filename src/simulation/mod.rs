@@ -4,11 +4,13 @@
 //! can run must finish. A seed replays its run exactly.
 
 mod checker;
+mod fleet;
 mod link;
 mod machine;
 mod people;
 mod tests;
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -16,6 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::model::ids::Revision;
 use crate::model::sabotage::{REMOVED, Safeguard};
+use crate::store::Push;
 use crate::store::memory::Hub;
 use checker::Checker;
 use machine::Machine;
@@ -49,6 +52,8 @@ struct State {
     random: fastrand::Rng,
     weather: Weather,
     checker: Checker,
+    /// The next pushes' answers, where a test dictates them.
+    scripted: VecDeque<Push>,
 }
 
 /// How bad things are. Each run draws its own mix, so that rare faults aren't drowned by common ones.
@@ -70,6 +75,29 @@ struct Run {
 }
 
 impl World {
+    fn new(random: fastrand::Rng, weather: Weather, mutation: Mutation) -> Arc<Self> {
+        let state = State {
+            random,
+            weather,
+            checker: Checker::default(),
+            scripted: VecDeque::new(),
+        };
+        Arc::new(Self {
+            hub: Hub::default(),
+            began: Instant::now(),
+            mutation,
+            state: Mutex::new(state),
+        })
+    }
+
+    fn calm(seed: u64) -> Arc<Self> {
+        Self::new(
+            fastrand::Rng::with_seed(seed),
+            Weather::default(),
+            Mutation::None,
+        )
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
@@ -131,17 +159,7 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
         failures: rate(0.4),
         ..Weather::default()
     };
-    let state = Mutex::new(State {
-        random,
-        weather,
-        checker: Checker::default(),
-    });
-    let world = Arc::new(World {
-        hub: Hub::default(),
-        began: Instant::now(),
-        mutation,
-        state,
-    });
+    let world = World::new(random, weather, mutation);
     people::fill_queue(&world);
 
     // Twins share an agent id and a calendar, so only randomness tells their commits apart.

@@ -7,12 +7,11 @@ use serde_json::{Value, json};
 
 use super::World;
 use super::link::Link;
-use super::machine::SkewedClock;
+
 use crate::model::ids::Random;
-use crate::queue::{self, Queue};
+use crate::queue;
 use crate::rules::Operation;
 use crate::rules::steer::{Action, Selection};
-use crate::store::Store;
 
 /// What a line merge leaves in a file when both sides added the same key.
 const DOUBLED: &str = r#"{"doubled": 1, "doubled": 2,"#;
@@ -33,7 +32,20 @@ pub(super) fn fill_queue(world: &World) {
         }
         (format!("tasks/t{number}.json"), Some(task.to_string()))
     };
-    push(world, (0..3 + world.below(5)).map(task).collect());
+    let mut settings = json!({});
+    if world.below(2) == 0 {
+        settings["archive_after"] = json!(1 + world.below(2));
+    }
+    if world.below(3) == 0 {
+        settings["pushes_per_minute"] = json!(20 + world.below(100));
+    }
+    let tasks = (0..3 + world.below(5)).map(task);
+    push(
+        world,
+        tasks
+            .chain([("gitcrew.json".to_owned(), Some(settings.to_string()))])
+            .collect(),
+    );
 }
 
 pub(super) fn edit_by_hand(world: &World) {
@@ -103,34 +115,26 @@ pub(super) async fn run_command(world: Arc<World>) {
         },
         by: by.clone(),
     };
-    let operation = match world.below(8) {
+    let operation = match world.below(9) {
         0..=3 => steer(Action::Retry {
             note: Some(random.id()),
         }),
         4 => steer(Action::Cancel),
         5 => steer(Action::Release),
         6 => steer(Action::Reset),
+        7 => Operation::Archive {
+            selection: Selection::default(),
+            by: by.clone(),
+        },
         _ => Operation::Add {
             tasks: vec![queue::task_document(&json!({"type": "job", "input": "added"})).unwrap()],
             by: by.clone(),
         },
     };
-    let link = Arc::new(Link {
-        world: world.clone(),
-        store: world.hub.store(None),
-        process: None,
-    });
-    let Ok(first) = link.fetch(None).await else {
+    let Some(queue) = Link::open(&world, SignedDuration::ZERO, random).await else {
         return;
     };
-    let clock = Arc::new(SkewedClock {
-        world: world.clone(),
-        skew: SignedDuration::ZERO,
-        is_coarse: false,
-    });
-    let answer = Queue::start(link, None, first, clock, random)
-        .submit(operation)
-        .await;
+    let answer = queue.submit(operation).await;
     world.state().checker.answered(by, &answer);
 }
 
@@ -144,7 +148,7 @@ fn read(world: &World, file: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&world.hub.history().file(file)?).into_owned())
 }
 
-fn push(world: &World, files: Vec<(String, Option<String>)>) {
+pub(super) fn push(world: &World, files: Vec<(String, Option<String>)>) {
     let writes = files
         .into_iter()
         .map(|(path, text)| (path, text.map(|text| text.into_bytes().into())))

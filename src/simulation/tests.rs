@@ -2,9 +2,15 @@
 
 use std::ops::Range;
 
+use jiff::SignedDuration;
+
 use super::checker::Tally;
-use super::{Mutation, run};
+use super::link::{self, Link};
+use super::{Mutation, World, run};
+use crate::model::ids::Random;
 use crate::model::sabotage::Safeguard;
+use crate::queue::ErrorKind;
+use crate::store::Push;
 
 fn run_all(seeds: Range<u64>) -> Vec<Tally> {
     let runs: Vec<_> = seeds
@@ -18,7 +24,7 @@ fn run_all(seeds: Range<u64>) -> Vec<Tally> {
 }
 
 /// How often each hard case came up in all the runs together.
-fn totals(tallies: &[Tally]) -> [(&'static str, usize); 8] {
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 9] {
     let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
     [
         ("commits", total(|tally| tally.commits)),
@@ -29,6 +35,7 @@ fn totals(tallies: &[Tally]) -> [(&'static str, usize); 8] {
         ("late results accepted", total(|tally| tally.late_results)),
         ("results kept locally", total(|tally| tally.kept_results)),
         ("pauses after a rewind", total(|tally| tally.rewind_pauses)),
+        ("tasks archived", total(|tally| tally.archived)),
     ]
 }
 
@@ -59,10 +66,20 @@ fn the_promises_hold_for_many_seeds() {
     println!("{} seeds passed: {:?}", tallies.len(), totals(&tallies));
 }
 
-/// A push is lost, its repeat is refused, and then the first arrives after all.
-#[test]
-fn a_command_that_may_still_land_is_not_reported_as_refused() {
-    run(6281, Mutation::None).unwrap();
+/// A push is lost and its repeat is refused, but the first can still arrive.
+#[tokio::test(start_paused = true)]
+async fn a_command_that_may_still_land_is_not_reported_as_refused() {
+    let world = World::calm(0);
+    world.state().scripted = [
+        Push::Unknown(link::unreachable()),
+        Push::Refused("no".to_owned()),
+    ]
+    .into();
+    let queue = Link::open(&world, SignedDuration::ZERO, Random::seeded(0))
+        .await
+        .unwrap();
+    let added = queue.add(serde_json::json!({"type": "job"})).await;
+    assert_eq!(added.unwrap_err().kind(), ErrorKind::Unconfirmed);
 }
 
 #[test]

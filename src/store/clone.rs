@@ -85,12 +85,6 @@ impl PrivateClone {
         remove(&aside).and_then(|()| fs::rename(&self.dir, aside))
     }
 
-    /// Whether it has about 2,000 loose objects, judged by one of their 256 folders, or 50 packs.
-    pub(super) fn is_cluttered(&self) -> bool {
-        let entries = |folder| fs::read_dir(self.dir.join(folder)).map_or(0, Iterator::count);
-        entries("objects/17") >= 8 || entries("objects/pack") >= 150
-    }
-
     pub(super) fn is_shallow(&self) -> bool {
         self.dir.join("shallow").exists()
     }

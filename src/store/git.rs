@@ -1,28 +1,33 @@
 //! The store on git: a remote's branch, seen through a private clone.
 
 use std::sync::Arc;
-use std::sync::PoisonError;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::sync::{Mutex, OnceCell, watch};
 
 use super::clone::PrivateClone;
+use super::damage::Damage;
 use super::folder::Folder;
 use super::local::LocalRef;
+use super::shards::Shards;
+use super::upkeep::Upkeep;
 use super::{Fault, FaultKind, Push, Store, Update};
 use crate::git::objects::{self, Author, Objects};
 use crate::git::remote::{Depth, FETCHED, Remote};
 use crate::git::trees;
 use crate::model::ids::Revision;
+use crate::model::shard::Shelved;
 use crate::model::tree::{BlobId, Changed, Entry, Writes};
-use crate::model::{limits, path};
+use crate::model::{archive, limits, path};
 
 /// Keeps the last tip seen in the clone, and tells the next fetch what we have.
 const SEEN: &str = "refs/gitcrew/seen";
 
-const COMPACT_RETRY: Duration = Duration::from_secs(600);
+/// GitHub advises at most six pushes a minute to a repository. Gitee states no figure.
+const RATED_HOSTS: [&str; 2] = ["github.com", "gitee.com"];
+const RATED_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What to do when the branch has lost a commit that it was seen to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,10 +50,9 @@ pub(crate) struct GitStore {
     hints: watch::Sender<()>,
     /// The tip that the remote named a moment ago, if it hasn't been used. Locked during a fetch.
     advertised: Mutex<Option<Revision>>,
-    /// What showed that the clone must be rebuilt.
-    damage: std::sync::Mutex<Option<String>>,
-    /// When compacting last failed, as it does on a full disk and with a git older than 2.32.
-    compact_failed: Mutex<Option<Instant>>,
+    damage: Arc<Damage>,
+    shards: Arc<Shards>,
+    upkeep: Mutex<Upkeep>,
 }
 
 impl GitStore {
@@ -66,8 +70,14 @@ impl GitStore {
         };
         let clone =
             PrivateClone::acquire(&folder, kind).map_err(|error| Fault::io(&folder.0, &error))?;
+        let (objects, damage) = (
+            Objects::start(clone.dir.clone())?,
+            Arc::new(Damage::of(&clone.dir)),
+        );
         Ok(Self {
-            objects: Objects::start(clone.dir.clone())?,
+            shards: Shards::new(&clone.dir, objects.clone(), damage.clone()),
+            objects,
+            damage,
             local: remote
                 .local_path()
                 .map(|repository| LocalRef::new(&repository, &branch)),
@@ -79,8 +89,7 @@ impl GitStore {
             author: OnceCell::new(),
             hints: watch::Sender::new(()),
             advertised: Mutex::new(advertised),
-            damage: Default::default(),
-            compact_failed: Mutex::default(),
+            upkeep: Mutex::default(),
         })
     }
 
@@ -141,8 +150,11 @@ impl GitStore {
         let fetched = self
             .remote
             .fetch(&self.clone.dir, &self.branch, depth)
-            .await
-            .inspect_err(|_| self.clone.tidy())?;
+            .await;
+        if fetched.is_err() && !self.upkeep.lock().await.is_running() {
+            self.clone.tidy();
+        }
+        let fetched = fetched?;
         if self.clone.boundary() != boundary {
             self.objects.reopen();
         }
@@ -162,12 +174,9 @@ impl GitStore {
         known: Option<&Revision>,
         advertised: Option<Revision>,
     ) -> Result<Update, Fault> {
-        let damage = self
-            .damage
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
-        if let Some(damage) = damage {
+        if let Some(damage) = self.damage.take() {
+            // Ends any upkeep of the old clone.
+            *self.upkeep.lock().await = Upkeep::default();
             tracing::warn!(
                 "{} is damaged; rebuilding it ({damage})",
                 self.clone.dir.display()
@@ -215,14 +224,22 @@ impl GitStore {
             }
             self.folder.clear_rewind();
         }
-        let update = match (&tip, known) {
+        let mut update = match (&tip, known) {
             (Some(tip), Some(known)) if tip == known && held.as_ref() == Some(tip) => {
                 Update::unchanged(tip)
             }
             _ => {
-                let (known, guard) = (known.cloned(), must_follow.is_some());
+                let (known, guard, shards) =
+                    (known.cloned(), must_follow.is_some(), self.shards.clone());
                 let compare = move |repository: &git2::Repository| {
-                    compare(repository, base.as_ref(), known.as_ref(), tip, guard)
+                    compare(
+                        repository,
+                        &shards,
+                        base.as_ref(),
+                        known.as_ref(),
+                        tip,
+                        guard,
+                    )
                 };
                 self.objects
                     .with(compare)
@@ -230,19 +247,14 @@ impl GitStore {
                     .map_err(|lost| self.rewound(&lost, &epoch))?
             }
         };
+        let has_missed = self.damage.missed().is_some();
+        if let Some(tip) = update.tip.as_ref().filter(|_| has_missed) {
+            update.shelved.retain(|shelved| shelved.shard.is_none());
+            update.shelved.extend(self.shelved(None, tip).await?);
+            *self.damage.missed() = None;
+        }
         self.clone.note_seen(update.tip.as_ref(), &epoch);
         Ok(update)
-    }
-
-    /// Part of a fetch, since the writer builds no commit while it waits for one.
-    async fn compact(&self) {
-        let mut failed = self.compact_failed.lock().await;
-        if self.clone.is_cluttered() && failed.is_none_or(|at| at.elapsed() > COMPACT_RETRY) {
-            let compacted = crate::git::compact(&self.clone.dir).await;
-            *failed = (compacted.is_err() || self.clone.is_cluttered()).then(Instant::now);
-            self.clone.tidy();
-            self.objects.reopen();
-        }
     }
 
     fn rewound(&self, lost: &Revision, epoch: &str) -> Fault {
@@ -269,17 +281,16 @@ impl GitStore {
         Fault::new(FaultKind::Rewound, message)
     }
 
-    fn note(&self, fault: &Fault) {
-        if fault.kind == FaultKind::Damaged {
-            *self.damage.lock().unwrap_or_else(PoisonError::into_inner) =
-                Some(fault.message.clone());
-        }
+    /// Fails if a read of the archive has, so that the snapshot may have left a task out.
+    pub(crate) fn check_archive(&self) -> Result<(), Fault> {
+        self.damage.missed().clone().map_or(Ok(()), Err)
     }
 }
 
 /// What changed from `known` to `tip`; or, if `guard` is set and `tip` lacks `base`, that commit.
 fn compare(
     repository: &git2::Repository,
+    shards: &Arc<Shards>,
     base: Option<&Revision>,
     known: Option<&Revision>,
     tip: Option<Revision>,
@@ -309,7 +320,12 @@ fn compare(
         return Ok(Ok(Update::default()));
     };
     let commits = commits.filter(|_| known.is_some());
-    let changed = changes(repository, known.filter(|_| commits.is_some()), &tip)?;
+    let from = known.filter(|_| commits.is_some());
+    let (differences, folders) = trees::diff_around(repository, from, &tip, archive::is_shard)?;
+    let (changed, shelved) = (
+        with_content(repository, differences)?,
+        shards.open(repository, folders)?,
+    );
     objects::set_ref(repository, SEEN, &tip)?;
     let commits = commits.map(|commits| {
         commits
@@ -320,17 +336,17 @@ fn compare(
     Ok(Ok(Update {
         tip: Some(tip),
         changed,
+        shelved,
         commits,
     }))
 }
 
-/// What a snapshot of `from` must be told to become one of `to`.
-pub(crate) fn changes(
+/// What a snapshot must be told of these differences.
+pub(crate) fn with_content(
     repository: &git2::Repository,
-    from: Option<&Revision>,
-    to: &Revision,
+    differences: Vec<trees::Difference>,
 ) -> Result<Vec<Changed>, Fault> {
-    let with_content = |difference: trees::Difference| {
+    let changed = |difference: trees::Difference| {
         let content = match difference.after {
             Some(Entry::File(blob)) if path::is_control_file(&difference.path) => {
                 objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
@@ -343,26 +359,27 @@ pub(crate) fn changes(
             content,
         })
     };
-    trees::diff(repository, from, to)?
-        .into_iter()
-        .map(with_content)
-        .collect()
+    differences.into_iter().map(changed).collect()
 }
 
 #[async_trait]
 impl Store for GitStore {
     async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
         let mut advertised = self.advertised.lock().await;
-        self.compact().await;
+        self.upkeep
+            .lock()
+            .await
+            .tend(&self.clone.dir, &self.objects)
+            .await;
         match self
             .try_fetch(known, advertised.take())
             .await
-            .inspect_err(|fault| self.note(fault))
+            .inspect_err(|fault| self.damage.note(fault))
         {
             Err(fault) if fault.kind == FaultKind::Damaged => self
                 .try_fetch(known, None)
                 .await
-                .inspect_err(|fault| self.note(fault)),
+                .inspect_err(|fault| self.damage.note(fault)),
             fetched => fetched,
         }
     }
@@ -374,6 +391,7 @@ impl Store for GitStore {
         message: String,
         time: Timestamp,
     ) -> Result<Revision, Fault> {
+        self.check_archive()?;
         let (parent, author) = (parent.cloned(), self.author().await.clone());
         let write = move |repository: &git2::Repository| {
             objects::write_commit(
@@ -388,7 +406,7 @@ impl Store for GitStore {
         self.objects
             .with(write)
             .await
-            .inspect_err(|fault| self.note(fault))
+            .inspect_err(|fault| self.damage.note(fault))
     }
 
     async fn push(&self, parent: Option<&Revision>, commit: &Revision) -> Push {
@@ -417,20 +435,49 @@ impl Store for GitStore {
                     .with(move |repository| objects::set_ref(repository, SEEN, &tip))
                     .await
                 {
-                    self.note(&fault);
+                    self.damage.note(&fault);
                 }
             }
-            Push::Unknown(fault) => self.note(fault),
+            Push::Unknown(fault) => self.damage.note(fault),
             Push::Conflict(_) | Push::Refused(_) => {}
         }
         push
+    }
+
+    async fn shelved(
+        &self,
+        parent: Option<&Revision>,
+        commit: &Revision,
+    ) -> Result<Vec<Shelved>, Fault> {
+        let (parent, commit, shards) = (parent.cloned(), commit.clone(), self.shards.clone());
+        let open = move |repository: &git2::Repository| {
+            let (_, folders) =
+                trees::diff_around(repository, parent.as_ref(), &commit, archive::is_shard)?;
+            shards.open(repository, folders)
+        };
+        self.objects
+            .with(open)
+            .await
+            .inspect_err(|fault| self.damage.note(fault))
+    }
+
+    fn usual_push_interval(&self) -> Duration {
+        let host = format!(".{}", self.remote.host().to_lowercase());
+        let is_rated = RATED_HOSTS
+            .iter()
+            .any(|rated| host.ends_with(&format!(".{rated}")));
+        if is_rated {
+            RATED_INTERVAL
+        } else {
+            Duration::ZERO
+        }
     }
 
     async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault> {
         self.objects
             .with(move |repository| objects::read_blob(repository, blob, max_bytes))
             .await
-            .inspect_err(|fault| self.note(fault))
+            .inspect_err(|fault| self.damage.note(fault))
     }
 
     fn hints(&self) -> watch::Receiver<()> {

@@ -1,17 +1,19 @@
 //! The store in memory, for simulation. Like git, it names a commit by its content.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{Fault, FaultKind, Push, Store, Update};
 use crate::model::ids::{self, Revision};
-use crate::model::path;
+use crate::model::shard::{Census, Shard, Shelf, Shelved};
 use crate::model::tree::{BlobId, Changed, Entry, Writes};
+use crate::model::{archive, path};
 
 /// The remote that stores share.
 #[derive(Clone, Default)]
@@ -118,22 +120,63 @@ impl History {
 
     pub(crate) fn changes(&self, from: Option<&Revision>, to: Option<&Revision>) -> Vec<Changed> {
         let (old, new) = (self.tree(from), self.tree(to));
-        let written = new
+        let changed = |item: DiffItem<'_, '_, String, BlobId>| match item {
+            DiffItem::Add(path, blob)
+            | DiffItem::Update {
+                new: (path, blob), ..
+            } => self.changed(path, Some(*blob)),
+            DiffItem::Remove(path, _) => self.changed(path, None),
+        };
+        old.diff(&new).map(changed).collect()
+    }
+
+    /// As [`Self::changes`], but with the archive's shards handed out whole.
+    fn update(
+        &self,
+        from: Option<&Revision>,
+        to: Option<&Revision>,
+    ) -> (Vec<Changed>, Vec<Shelved>) {
+        let (archived, changed): (Vec<_>, _) = (self.changes(from, to).into_iter())
+            .partition(|changed| archive::shard_of(&changed.path).is_some());
+        let folders: BTreeSet<_> = archived
             .iter()
-            .filter(|(path, blob)| old.get(*path) != Some(blob))
-            .map(|(path, blob)| (path, Some(*blob)));
-        let deleted = old
-            .keys()
-            .filter(|path| !new.contains_key(*path))
-            .map(|path| (path, None));
-        let changed = |(path, blob): (&String, Option<BlobId>)| Changed {
-            path: path.clone(),
+            .filter_map(|changed| archive::shard_of(&changed.path))
+            .collect();
+        let tree = self.tree(to);
+        let shelved = |folder: &str| {
+            let files = tree.range(format!("{folder}/")..format!("{folder}0"));
+            let (sealed, loose): (Vec<_>, Vec<_>) =
+                files.partition(|(file, blob)| archive::sealed(file, **blob).is_some());
+            let labels: Vec<_> = sealed
+                .iter()
+                .filter_map(|(file, _)| archive::Label::of(file))
+                .collect();
+            let shelf = Files(
+                sealed
+                    .iter()
+                    .map(|(file, blob)| ((*file).clone(), self.blobs[&blob.0].clone()))
+                    .collect(),
+            );
+            Shelved {
+                folder: folder.to_owned(),
+                shard: Some(Shard::new(Census::of(&labels).into(), shelf)),
+                loose: loose
+                    .into_iter()
+                    .map(|(file, blob)| self.changed(file, Some(*blob)))
+                    .collect(),
+            }
+        };
+        (changed, folders.into_iter().map(shelved).collect())
+    }
+
+    fn changed(&self, path: &str, blob: Option<BlobId>) -> Changed {
+        Changed {
+            path: path.to_owned(),
             entry: blob.map(Entry::File),
             content: blob
                 .filter(|_| path::is_control_file(path))
                 .map(|blob| self.blobs[&blob.0].clone()),
-        };
-        written.chain(deleted).map(changed).collect()
+        }
     }
 
     pub(crate) fn file(&self, path: &str) -> Option<Arc<[u8]>> {
@@ -143,6 +186,27 @@ impl History {
     fn tree(&self, at: Option<&Revision>) -> OrdMap<String, BlobId> {
         at.map(|revision| self.commits[revision].tree.clone())
             .unwrap_or_default()
+    }
+}
+
+struct Files(Vec<(String, Arc<[u8]>)>);
+
+impl Shelf for Files {
+    fn files(&self) -> Option<Vec<(String, BlobId)>> {
+        Some(
+            self.0
+                .iter()
+                .map(|(file, bytes)| (file.clone(), BlobId::of(bytes)))
+                .collect(),
+        )
+    }
+
+    fn read(&self, blobs: Vec<BlobId>) -> Option<Vec<Arc<[u8]>>> {
+        let content = |blob| self.0.iter().find(|(_, bytes)| BlobId::of(bytes) == blob);
+        blobs
+            .into_iter()
+            .map(|blob| Some(content(blob)?.1.clone()))
+            .collect()
     }
 }
 
@@ -170,9 +234,11 @@ impl Store for MemoryStore {
             new.map(|revision| (revision.clone(), history.commits[revision].message.clone()))
                 .collect()
         });
+        let (changed, shelved) = history.update(known, tip);
         Ok(Update {
             tip: tip.cloned(),
-            changed: history.changes(known, tip),
+            changed,
+            shelved,
             commits,
         })
     }
@@ -193,6 +259,14 @@ impl Store for MemoryStore {
             *last_seen.lock().unwrap() = Some(commit.clone());
         }
         push
+    }
+
+    async fn shelved(
+        &self,
+        parent: Option<&Revision>,
+        commit: &Revision,
+    ) -> Result<Vec<Shelved>, Fault> {
+        Ok(self.hub.history().update(parent, Some(commit)).1)
     }
 
     async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault> {

@@ -1,9 +1,12 @@
 //! Where the queue is kept: a history of snapshots with one all-or-nothing write.
 
 mod clone;
+mod damage;
 pub(crate) mod folder;
 pub(crate) mod git;
 mod local;
+mod shards;
+mod upkeep;
 
 #[cfg(test)]
 pub(crate) mod memory;
@@ -11,6 +14,7 @@ pub(crate) mod memory;
 mod tests;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -18,6 +22,7 @@ use tokio::sync::watch;
 
 pub(crate) use crate::git::{Fault, FaultKind, Push};
 use crate::model::ids::Revision;
+use crate::model::shard::Shelved;
 use crate::model::tree::{BlobId, Changed, Writes};
 
 #[async_trait]
@@ -37,6 +42,18 @@ pub(crate) trait Store: Send + Sync {
     /// Makes `commit` the tip, if its parent still is. Pushing it again does no harm.
     async fn push(&self, parent: Option<&Revision>, commit: &Revision) -> Push;
 
+    /// The archive's shards that `commit` changed, so that its tasks needn't stay in memory.
+    async fn shelved(
+        &self,
+        parent: Option<&Revision>,
+        commit: &Revision,
+    ) -> Result<Vec<Shelved>, Fault>;
+
+    /// The time between pushes that the host is known to want. Zero for no limit.
+    fn usual_push_interval(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// A file's content, or `None` if it is over `max_bytes`.
     async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault>;
 
@@ -48,7 +65,9 @@ pub(crate) trait Store: Send + Sync {
 pub(crate) struct Update {
     /// `None` if the branch doesn't exist.
     pub(crate) tip: Option<Revision>,
+    /// Outside the archive's shards.
     pub(crate) changed: Vec<Changed>,
+    pub(crate) shelved: Vec<Shelved>,
     /// The new commits and their messages. `None` if the tip doesn't follow from the known one,
     /// and then `changed` is the whole tree.
     pub(crate) commits: Option<Vec<(Revision, String)>>,
@@ -58,8 +77,8 @@ impl Update {
     pub(crate) fn unchanged(tip: &Revision) -> Self {
         Self {
             tip: Some(tip.clone()),
-            changed: Vec::new(),
             commits: Some(Vec::new()),
+            ..Self::default()
         }
     }
 }

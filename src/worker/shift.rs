@@ -88,6 +88,7 @@ impl Shift {
             taker,
             slots,
             timing,
+            usual_push_interval: queue.usual_push_interval(),
             drain,
             secrets,
             clock,
@@ -182,6 +183,7 @@ impl Shift {
         }
         self.stop = stop;
         let running = self.crew.stop_claiming();
+        self.queue.wake();
         if let undelivered @ 1.. = self.crew.undelivered() {
             tracing::info!(
                 "stopping: {} not pushed yet, and safe in the outbox if that fails",

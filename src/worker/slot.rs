@@ -128,7 +128,8 @@ pub(super) async fn run<E: Executor>(
             }
         }
     };
-    let took = text::span(queue.clock().monotonic().saturating_sub(began));
+    let ran = queue.clock().monotonic().saturating_sub(began);
+    let took = text::span(ran);
     match &verdict {
         Verdict::Completed(_) => tracing::info!("finished {} in {took}", task.id),
         Verdict::Failed { error, .. } | Verdict::TimedOut { error } => tracing::warn!(
@@ -150,6 +151,7 @@ pub(super) async fn run<E: Executor>(
             agent: attempt.agent().to_owned(),
             spec,
             usage: staged.usage,
+            run_seconds: Some(ran.as_millis() as f64 / 1000.0),
             verdict,
         },
         blame,

@@ -115,6 +115,7 @@ pub(super) async fn claim(args: Claim, context: &Context) -> Result<()> {
     taker.group = args.group;
     let wanted = args.id.map_or(
         Wanted::Next {
+            ahead: 0,
             count: 1,
             except: Default::default(),
         },
@@ -232,6 +233,7 @@ async fn end(
     }
     let spec = task.text("spec").unwrap_or_else(|| task.spec.clone());
     let finished = Finished {
+        run_seconds: None,
         token,
         file: task.file.clone(),
         id: task.id.clone(),

@@ -2,6 +2,7 @@
 
 mod add;
 mod agents;
+mod archive;
 mod check;
 mod doctor;
 mod graph;
@@ -58,6 +59,8 @@ pub(super) enum Command {
     Release(steer::Release),
     /// Start another round: make tasks pending again, with no attempts or results
     Reset(steer::Reset),
+    /// Move finished tasks to done/
+    Archive(archive::Args),
     /// Claim a task by hand, and print its token
     Claim(manual::Claim),
     /// Complete a task that was claimed by hand
@@ -94,6 +97,7 @@ impl Command {
             Self::Retry(args) => steer::retry(args, context).await,
             Self::Release(args) => steer::release(args, context).await,
             Self::Reset(args) => steer::reset(args, context).await,
+            Self::Archive(args) => archive::run(args, context).await,
             Self::Claim(args) => manual::claim(args, context).await,
             Self::Complete(args) => manual::complete(args, context).await,
             Self::Fail(args) => manual::fail(args, context).await,

@@ -17,7 +17,8 @@ use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{path, text};
 use crate::queue::Queue;
-use crate::rules::explain::Explainer;
+use crate::rules::explain::{Explainer, Phase};
+use crate::rules::forecast::forecast;
 use crate::rules::problems::{self, Problem};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::steer::Selection;
@@ -49,13 +50,15 @@ struct Status<'a> {
     queue: &'a Queue,
     snapshot: &'a Snapshot,
     tasks: Vec<Arc<Task>>,
+    /// The tasks of a large archive, which are counted but not read.
+    unread: BTreeMap<State, usize>,
     now: Timestamp,
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let mut location = context.location().await?;
     location.accept_rewind = args.accept_rewind;
-    let queue = Queue::open(location).await?;
+    let queue = context.open_at(location).await?;
     if args.accept_rewind {
         output::note("This machine's workers will go on from the remote as it is now.");
     }
@@ -68,13 +71,22 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     };
     let (mut snapshot, mut live, mut printed) = (queue.snapshot(), Live::on(Term::stdout()), None);
     loop {
+        let now = queue.clock().calendar();
+        let (tasks, unread) = match selection.group {
+            Some(_) => (selection.resolve(&snapshot, now)?, BTreeMap::new()),
+            None => (
+                snapshot.at_hand().cloned().collect(),
+                snapshot.out_of_reach(),
+            ),
+        };
         let status = Status {
             queue: &queue,
             snapshot: &snapshot,
-            tasks: selection.resolve(&snapshot, queue.clock().calendar())?,
-            now: queue.clock().calendar(),
+            tasks,
+            unread,
+            now,
         };
-        let won = board::is_won(&status.tasks);
+        let won = status.is_won();
         match (context.json, args.watch) {
             (true, false) => output::json(&status.json()),
             (true, true)
@@ -89,7 +101,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
                 live.show(&status.tasks, || status.lines(false));
                 if won {
                     live.finish();
-                    output::print(&board::victory(&snapshot, &status.tasks).join("\n"));
+                    output::print(&status.victory().join("\n"));
                 }
             }
         }
@@ -127,6 +139,48 @@ fn warn_of_unpushed(queue: &Queue) {
 }
 
 impl Status<'_> {
+    fn total(&self) -> usize {
+        self.tasks.len() + self.unread.values().sum::<usize>()
+    }
+
+    fn is_won(&self) -> bool {
+        self.unread.keys().all(|state| *state == State::Completed)
+            && (board::is_won(&self.tasks) || (self.tasks.is_empty() && self.total() > 0))
+    }
+
+    fn victory(&self) -> Vec<String> {
+        if self.unread.is_empty() {
+            board::victory(self.snapshot, &self.tasks)
+        } else {
+            vec![board::cheer(self.total(), "")]
+        }
+    }
+
+    fn push_interval(&self) -> Duration {
+        self.snapshot
+            .settings()
+            .push_interval
+            .unwrap_or(self.queue.usual_push_interval())
+    }
+
+    fn forecast(&self) -> Vec<String> {
+        let forecast = forecast(self.snapshot, &self.tasks, self.now);
+        let bottleneck = forecast
+            .bottleneck
+            .map(|bottleneck| format!("Bottleneck: {}", bottleneck.describe(self.push_interval())));
+        let left = forecast
+            .left
+            .zip(forecast.tasks_per_minute)
+            .map(|(left, pace)| {
+                let digits = if pace < 10.0 { 1 } else { 0 };
+                format!(
+                    "Time left: about {}, at {pace:.digits$} tasks a minute",
+                    text::span(left)
+                )
+            });
+        bottleneck.into_iter().chain(left).collect()
+    }
+
     fn running(&self) -> Vec<Arc<Task>> {
         self.tasks
             .iter()
@@ -140,10 +194,18 @@ impl Status<'_> {
             .queue
             .rewind()
             .map(|why| format!("this machine's workers paused when they saw that {why}"));
-        rewind
-            .into_iter()
-            .chain(explainer.queue(&self.tasks))
-            .collect()
+        let live = if self.tasks.is_empty() && self.total() > 0 {
+            vec!["every task has finished".to_owned()]
+        } else {
+            explainer.queue(&self.tasks)
+        };
+        let failed = self.unread.get(&State::Failed).map(|count| {
+            format!(
+                "{} failed; `gitcrew list --state failed` says why",
+                text::count(*count, "archived task")
+            )
+        });
+        rewind.into_iter().chain(live).chain(failed).collect()
     }
 
     fn problems(&self) -> Vec<Problem> {
@@ -152,7 +214,12 @@ impl Status<'_> {
 
     fn json(&self) -> Value {
         let explainer = Explainer::new(self.snapshot, self.now);
-        let count = |state| self.tasks.iter().filter(|task| task.state == state).count();
+        let count = |state| {
+            self.tasks.iter().filter(|task| task.state == state).count()
+                + self.unread.get(&state).unwrap_or(&0)
+        };
+        let forecast = forecast(self.snapshot, &self.tasks, self.now);
+        let interval = self.push_interval().as_secs_f64();
         let counts: serde_json::Map<_, _> = State::ALL
             .into_iter()
             .map(|state| (state.to_string(), count(state).into()))
@@ -173,10 +240,14 @@ impl Status<'_> {
             "remote": remote,
             "branch": branch,
             "commit": self.snapshot.revision,
-            "total": self.tasks.len(),
+            "total": self.total(),
             "counts": counts,
-            "won": board::is_won(&self.tasks),
+            "won": self.is_won(),
             "running": running,
+            "bottleneck": forecast.bottleneck,
+            "tasks_per_minute": forecast.tasks_per_minute,
+            "seconds_left": forecast.left.map(|left| left.as_secs_f64().ceil() as u64),
+            "pushes_per_minute": (interval > 0.0).then(|| (6000.0 / interval).round() / 100.0),
             "agents": agents.collect::<Vec<_>>(),
             "why": self.why(&explainer),
             "problems": self.problems(),
@@ -185,7 +256,11 @@ impl Status<'_> {
 
     fn lines(&self, is_final: bool) -> Vec<String> {
         let explainer = Explainer::new(self.snapshot, self.now);
-        let mut counts = BTreeMap::new();
+        let mut counts: BTreeMap<_, _> = self
+            .unread
+            .iter()
+            .map(|(state, count)| (Phase::Stored(*state), *count))
+            .collect();
         self.tasks
             .iter()
             .for_each(|task| *counts.entry(explainer.task(task).0).or_insert(0) += 1);
@@ -200,11 +275,12 @@ impl Status<'_> {
             text::one_line(&format!("{remote}, branch {branch}")),
             format!(
                 "{}{}{}",
-                text::count(self.tasks.len(), "task"),
+                text::count(self.total(), "task"),
                 if counts.is_empty() { "" } else { ": " },
                 counts.join(", ")
             ),
         ];
+        lines.extend(self.forecast());
         let mut section = |heading: Option<&str>, body: Vec<String>, more: &str| {
             if body.is_empty() {
                 return;
@@ -229,14 +305,14 @@ impl Status<'_> {
             );
         };
 
-        let (running, won) = (self.running(), board::is_won(&self.tasks));
+        let (running, won) = (self.running(), self.is_won());
         let on_board = if self.tasks.len() <= board::ROWS {
             &self.tasks[..]
         } else {
             &running[..running.len().min(board::ROWS)]
         };
         if won && is_final {
-            section(None, board::victory(self.snapshot, &self.tasks), "");
+            section(None, self.victory(), "");
         } else if !on_board.is_empty() {
             section(None, board::board(self.snapshot, on_board, self.now), "");
         }

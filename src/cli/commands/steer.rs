@@ -138,7 +138,7 @@ pub(super) async fn reset(args: Reset, context: &Context) -> Result<()> {
     let (selection, is_explicit) = args.targets.selection();
     let queue = context.open().await?;
     let snapshot = queue.snapshot();
-    let size = snapshot.tasks().count();
+    let size = snapshot.at_hand().count() + snapshot.out_of_reach().values().sum::<usize>();
     let is_game = size <= GAME_SIZE && snapshot.tasks().all(|task| task.group.is_some());
     if !is_explicit && !is_game {
         let all = text::count(size, "task");
@@ -199,7 +199,7 @@ async fn submit(
         .map(|task| &task.id)
         .collect();
     let snapshot = queue.snapshot();
-    let outdated = snapshot.tasks().filter(|task| {
+    let outdated = snapshot.at_hand().filter(|task| {
         task.state == State::Completed && task.depends_on.iter().any(|id| reopened.contains(id))
     });
     let outdated: Vec<_> = outdated.map(|task| task.id.as_str()).collect();

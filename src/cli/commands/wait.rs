@@ -84,14 +84,29 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 
 /// The task that `awaited` has become, even if its file has moved.
 fn current<'a>(snapshot: &'a Snapshot, awaited: &Task) -> Option<&'a Arc<Task>> {
-    snapshot
+    let in_place = snapshot
         .task(&awaited.file)
+        .filter(|task| task.id == awaited.id);
+    let moved = || {
+        snapshot
+            .named(&awaited.id)
+            .into_iter()
+            .find(|task| task.spec == awaited.spec)
+    };
+    in_place
+        .or_else(moved)
         .or_else(|| snapshot.dependency(&awaited.id))
+        .or(snapshot.task(&awaited.file))
 }
 
 async fn until_settled(queue: &Queue, awaited: &[Arc<Task>], poll: Duration) -> Result<()> {
-    let mut snapshot = queue.snapshot();
+    let (mut snapshot, mut awaited) = (queue.snapshot(), awaited.to_vec());
     loop {
+        // Looking them up again would read the archive at every commit.
+        awaited.retain(|task| {
+            current(&snapshot, task)
+                .is_none_or(|task| !(task.is_archived() && task.state.is_finished()))
+        });
         let stuck = Explainer::new(&snapshot, queue.clock().calendar()).stuck();
         let is_open =
             |task: &Arc<Task>| !task.state.is_finished() && !stuck.contains_key(task.file.as_str());

@@ -1,6 +1,7 @@
 //! The one writer's loop: wait, fetch, gather, decide and commit.
 
 mod pushing;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -14,11 +15,12 @@ use super::isolation::Isolation;
 use super::member::Member;
 use super::pace::Pace;
 use super::proposal::{Item, Key, Origin, Proposal};
+use super::turns::Turns;
 use crate::clock::Clock;
 use crate::model::commit::{self, Transition};
 use crate::model::ids::{Instance, Random, Revision};
 use crate::model::sabotage::Safeguard;
-use crate::rules::leases::Watch;
+use crate::rules::leases::{self, Watch};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 use crate::store::{Fault, FaultKind, Store, Update};
@@ -71,6 +73,12 @@ pub(super) struct Writer {
     published: watch::Sender<Arc<Snapshot>>,
     must_fetch: bool,
     next_poll: Duration,
+    /// When the last look at the remote began, and when the tip was last seen to move.
+    looked: Duration,
+    moved: Duration,
+    /// When to archive again, after the host refused a commit that did.
+    archive_from: Duration,
+    turns: Turns,
     /// Commits on the current tip whose push didn't say "accepted". At most one can ever land.
     unconfirmed: Vec<Built>,
     /// Whether the last of those is to be pushed again before anything new is decided.
@@ -98,6 +106,10 @@ impl Writer {
         let writer = Self {
             instance: Instance(random.id()),
             pace: Pace::new(random.fork()),
+            turns: Turns::new(random.fork()),
+            looked: Duration::ZERO,
+            moved: clock.monotonic(),
+            archive_from: Duration::ZERO,
             store,
             clock,
             random,
@@ -157,9 +169,21 @@ impl Writer {
         if let Some(built) = self.unconfirmed.pop_if(|_| mem::take(&mut self.push_again)) {
             return self.push(built).await;
         }
+        let turn = self.turn();
+        if turn > self.clock.monotonic() {
+            return Next::Idle;
+        }
         let mut proposal = self.propose();
         if proposal.transitions.is_empty() {
             return self.settle_without_commit(&proposal);
+        }
+        if self.looked < turn {
+            // Another worker has probably taken this turn, and a fetch costs the host less.
+            self.must_fetch = true;
+            return Next::Again;
+        }
+        if self.isolation.limit().is_none() && self.clock.monotonic() >= self.archive_from {
+            proposal.add_overflow(self.clock.calendar(), &mut self.random);
         }
         let mut instances: Vec<_> = self
             .members()
@@ -212,6 +236,11 @@ impl Writer {
             }
             Command::Refresh(reply) => self.refreshes.push(reply),
             Command::Attach(member) => {
+                if self.members.is_empty() && !leases::fleet(&self.snapshot).is_empty() {
+                    // For all that a newcomer knows, one of them has just pushed.
+                    self.turns
+                        .heard(1, self.push_interval(), self.clock.monotonic());
+                }
                 self.members.push(member);
                 self.hints.get_or_insert_with(|| self.store.hints());
                 self.must_fetch = true;
@@ -224,43 +253,6 @@ impl Writer {
         self.members.iter().filter_map(Weak::upgrade)
     }
 
-    async fn idle(&mut self) {
-        // These arrived during the last fetch, so they need one of their own.
-        if !self.refreshes.is_empty() {
-            return;
-        }
-        let since = self.clock.monotonic();
-        let has_members = !self.members.is_empty();
-        let look_at = self
-            .watch
-            .next_deadline(&self.snapshot)
-            .map_or(self.next_poll, |deadline| deadline.min(self.next_poll));
-        let due = self
-            .members()
-            .filter_map(|member| member.next_due(&self.snapshot, self.clock.calendar()))
-            .min();
-        let wait = look_at
-            .saturating_sub(since)
-            .min(due.unwrap_or(Duration::MAX))
-            .max(Duration::from_millis(1));
-        let has_room = self.members().any(|member| member.has_room());
-        let hint = async {
-            match self.hints.as_mut().filter(|_| has_room) {
-                Some(hints) => hints.changed().await.is_ok(),
-                None => false,
-            }
-        };
-        tokio::select! {
-            biased;
-            command = self.commands.recv() => command.into_iter().for_each(|command| self.take(command)),
-            true = hint => self.must_fetch = true,
-            () = tokio::time::sleep(wait), if has_members => {}
-        }
-        let now = self.clock.monotonic();
-        self.must_fetch |= has_members && now >= look_at;
-        self.pace.idled(now.saturating_sub(since));
-    }
-
     async fn fetch(&mut self) -> Result<(), Fault> {
         let asked = self.clock.monotonic();
         self.hints
@@ -269,12 +261,17 @@ impl Writer {
         let update = self.store.fetch(self.snapshot.revision.as_ref()).await?;
         let mut heard = Vec::new();
         if update.tip != self.snapshot.revision {
+            self.moved = self.clock.monotonic();
             let commits = update.commits.as_deref().unwrap_or_default();
             heard.extend(
                 commits
                     .iter()
                     .flat_map(|(_, message)| commit::instances(message)),
             );
+            let pushes = commits
+                .iter()
+                .filter(|(_, message)| commit::is_by_worker(message))
+                .count();
             let has_landed = |built: &Built| {
                 update.tip.as_ref() == Some(&built.revision)
                     || commits
@@ -292,6 +289,10 @@ impl Writer {
                 self.watch.restart();
             }
             (self.push_again, self.blocked) = (false, None);
+            self.snapshot = Arc::new(updated(&self.snapshot, &update));
+            self.turns
+                .heard(pushes as u32, self.push_interval(), self.moved);
+        } else if !update.shelved.is_empty() {
             self.snapshot = Arc::new(updated(&self.snapshot, &update));
         }
         if self
@@ -313,11 +314,8 @@ impl Writer {
     fn publish(&mut self, heard: &[Instance], asked: Duration) {
         let now = self.clock.monotonic();
         self.must_fetch = false;
-        let poll = self
-            .members()
-            .map(|member| member.timing().poll)
-            .min()
-            .unwrap_or_default();
+        self.looked = asked;
+        let poll = self.poll(now);
         self.next_poll = now + self.pace.jittered(poll);
         self.watch.observe(&self.snapshot, heard, asked, now);
         self.published.send_replace(self.snapshot.clone());
@@ -380,19 +378,6 @@ impl Writer {
         self.must_fetch = true;
         Next::Again
     }
-
-    /// Courtesy to rivals must never cost a lease.
-    fn within_lease(&self, wait: Duration) -> Duration {
-        let renewal = self
-            .members()
-            .filter_map(|member| member.renewal_due(&self.snapshot))
-            .min();
-        wait.min(renewal.unwrap_or(Duration::MAX))
-    }
-
-    fn lease(&self) -> Option<Duration> {
-        self.members().map(|member| member.timing().lease).min()
-    }
 }
 
 fn updated(known: &Snapshot, update: &Update) -> Snapshot {
@@ -405,6 +390,7 @@ fn updated(known: &Snapshot, update: &Update) -> Snapshot {
         .changed
         .iter()
         .for_each(|changed| snapshot.apply(changed));
+    snapshot.shelve(&update.shelved);
     snapshot.revision.clone_from(&update.tip);
     snapshot
 }

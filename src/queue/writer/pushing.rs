@@ -14,6 +14,10 @@ use crate::store::{Fault, FaultKind, Push};
 
 /// How many failed fetches and pushes a caller sits through. Members never give up.
 const CALLER_PATIENCE: u32 = 5;
+/// The same while the host is throttling, which comes to about two minutes.
+const THROTTLED_PATIENCE: u32 = 12;
+/// How long nothing is archived unasked, once the host has refused a commit that did so.
+const ARCHIVE_RETRY: Duration = Duration::from_secs(600);
 
 impl Writer {
     pub(super) async fn push(&mut self, mut built: Built) -> Next {
@@ -27,7 +31,23 @@ impl Writer {
             Push::Accepted => {
                 self.unconfirmed.clear();
                 self.blocked = None;
+                self.moved = self.clock.monotonic();
+                if built.proposal.changes_archive
+                    && let Ok(shelved) = self
+                        .store
+                        .shelved(self.snapshot.revision.as_ref(), &built.revision)
+                        .await
+                {
+                    built.proposal.snapshot.shelve(&shelved);
+                }
+                let is_work = built
+                    .proposal
+                    .effects()
+                    .any(|item| matches!(item.origin, Origin::Member(_)));
                 self.snapshot = self.landed(built);
+                if is_work {
+                    self.turns.pushed(self.push_interval(), self.moved);
+                }
                 let ours: Vec<_> = self
                     .members()
                     .map(|member| member.instance().clone())
@@ -120,6 +140,10 @@ impl Writer {
         );
         self.watch.restart();
         self.must_fetch = true;
+        if proposal.has_overflow {
+            self.archive_from = self.clock.monotonic() + ARCHIVE_RETRY;
+            return Next::Again;
+        }
         let keys: Vec<_> = proposal.effects().map(Item::key).collect();
         match (self.isolation.refused(&keys), proposal.effects().next()) {
             (Finding::Everything, _) => return self.failed(&fault),
@@ -160,14 +184,18 @@ impl Writer {
         for reply in self.refreshes.drain(..) {
             let _ = reply.send(Err(fault.clone().into()));
         }
-        let may_pass = matches!(fault.kind, FaultKind::Unreachable | FaultKind::Damaged);
+        let patience = match fault.kind {
+            FaultKind::Unreachable | FaultKind::Damaged => CALLER_PATIENCE,
+            FaultKind::Throttled => THROTTLED_PATIENCE,
+            _ => 0,
+        };
         self.callers
             .values_mut()
             .for_each(|caller| caller.failures += 1);
         let spent: Vec<_> = self
             .callers
             .iter()
-            .filter(|(_, caller)| !may_pass || caller.failures >= CALLER_PATIENCE)
+            .filter(|(_, caller)| caller.failures >= patience)
             .map(|(id, _)| *id)
             .collect();
         spent

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Books, Chore, Crew, Running, Started};
+use super::{Books, Chore, Crew, Started};
 use crate::model::finished::{Finished, Verdict};
-use crate::model::ids::Instance;
+use crate::model::ids::{Instance, Token};
 use crate::model::record::{Claim, Ending, Usage};
 use crate::model::task::Task;
 use crate::model::{settings, text};
@@ -15,7 +15,7 @@ use crate::queue::Error;
 use crate::queue::member::{Member, Settled, Timing};
 use crate::rules::claim::{Request, Wanted};
 use crate::rules::finish::{self, Standing};
-use crate::rules::leases::{TakeOver, Watch};
+use crate::rules::leases::{self, Lengthen, TakeOver, Watch};
 use crate::rules::presence::Presence;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
@@ -39,6 +39,11 @@ impl Member for Crew {
     fn propose(&self, snapshot: &Snapshot, watch: &Watch) -> Vec<Operation> {
         let (mut books, now, agent) = (self.books(), self.clock.monotonic(), &self.taker.agent);
         books.shunned.retain(|_, until| *until > now);
+        let (fleet, interval) = self.rate(snapshot);
+        let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval));
+        let least = leases::shortest_for(fleet, interval);
+        // With a margin, so that claims aren't rewritten for each worker that joins.
+        let lease = self.timing.lease.max(least + least / 4);
         let mut operations: Vec<_> = books
             .deliverable(snapshot)
             .cloned()
@@ -57,6 +62,7 @@ impl Member for Crew {
                 agent: agent.clone(),
                 spec,
                 usage: Usage::default(),
+                run_seconds: None,
                 verdict,
             }))
         }));
@@ -89,7 +95,8 @@ impl Member for Crew {
                 });
             }
         }
-        if let count @ 1.. = self.room(&books) {
+        let count = self.room(&books);
+        if count + ahead > 0 {
             let except = books
                 .running
                 .values()
@@ -101,14 +108,25 @@ impl Member for Crew {
             operations.push(Operation::Claim(Request {
                 taker,
                 instance,
-                lease: Some(self.timing.lease),
-                wanted: Wanted::Next { count, except },
+                lease: Some(lease),
+                wanted: Wanted::Next {
+                    count,
+                    ahead,
+                    except,
+                },
             }));
         }
         if self.until_renewal(&books, snapshot) == Some(Duration::ZERO) {
             operations.push(Operation::Renew {
                 agent: agent.clone(),
             });
+        }
+        if least > self.timing.lease {
+            operations.push(Operation::Lengthen(Lengthen {
+                instance: self.instance.clone(),
+                least,
+                lease,
+            }));
         }
         operations.push(Operation::Presence(Presence {
             agent: agent.clone(),
@@ -165,8 +183,9 @@ impl Member for Crew {
 
     fn observe(&self, snapshot: &Arc<Snapshot>) {
         let mut books = self.books();
-        let standing =
-            |task: &Task, token| finish::standing(snapshot, &task.file, token, &task.spec);
+        let standing = |task: &Task, token: &Token| {
+            finish::standing(snapshot, &task.file, &task.id, token, &task.spec)
+        };
         for (token, running) in &books.running {
             match standing(&running.task, token) {
                 Standing::Lost(why) => running.stopper.stop(Halt::Lost(why)),
@@ -176,30 +195,17 @@ impl Member for Crew {
                 Standing::Holds(_) | Standing::Late(_) | Standing::Unknown => {}
             }
         }
-        // A claim that isn't started is an orphan, and the next commit gives it back.
-        let may_start = !books.is_stopping && books.brake.reason(self.clock.monotonic()).is_none();
-        for started in std::mem::take(&mut books.claimed) {
-            if may_start
-                && matches!(
-                    finish::standing(
-                        snapshot,
-                        &started.task.file,
-                        &started.token,
-                        &started.task.spec
-                    ),
-                    Standing::Holds(_)
-                )
-            {
-                books.running.insert(
-                    started.token.clone(),
-                    Running {
-                        task: started.task.clone(),
-                        stopper: started.stopper.clone(),
-                    },
-                );
-                let _ = self.chores.send(Chore::Start(started));
-            }
-        }
+        let claimed = std::mem::take(&mut books.claimed);
+        books.reserve.add(claimed);
+        books
+            .reserve
+            .claims
+            .retain(|claim| matches!(standing(&claim.task, &claim.token), Standing::Holds(_)));
+        books.sure_until = books
+            .renewed
+            .zip(self.lease(snapshot))
+            .map_or(Duration::ZERO, |(renewed, lease)| renewed + lease / 2);
+        self.fill_slots(&mut books);
         let holds_nothing = |dead: &Instance| {
             snapshot.assigned().all(|task| {
                 task.claim
@@ -219,6 +225,10 @@ impl Member for Crew {
 
     fn troubled(&self, fault: &Fault) {
         let mut books = self.books();
+        // Waiting out the host's throttling is what the reserve is for.
+        if fault.kind != FaultKind::Throttled {
+            books.sure_until = Duration::ZERO;
+        }
         if self.drain
             && books.renewed.is_none()
             && matches!(fault.kind, FaultKind::Denied | FaultKind::Refused)
@@ -255,6 +265,11 @@ impl Member for Crew {
 
     fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
         self.until_renewal(&self.books(), snapshot)
+    }
+
+    fn is_leaving(&self) -> bool {
+        let books = self.books();
+        books.is_stopping && books.running.is_empty()
     }
 
     fn has_room(&self) -> bool {

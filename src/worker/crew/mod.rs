@@ -1,6 +1,7 @@
 //! A worker's books: what it runs, and what it has yet to deliver.
 
 mod member;
+mod reserve;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,6 +9,8 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use tokio::sync::mpsc;
+
+use reserve::Reserve;
 
 use super::brake::Brake;
 use super::slot::{Halt, Stopper};
@@ -19,6 +22,7 @@ use crate::model::secrets::Secrets;
 use crate::model::task::Task;
 use crate::queue::Error;
 use crate::queue::member::Timing;
+use crate::rules::leases;
 use crate::rules::readiness::Taker;
 use crate::rules::snapshot::Snapshot;
 
@@ -47,6 +51,7 @@ pub(super) struct Crew {
     pub(super) taker: Taker,
     pub(super) slots: usize,
     pub(super) timing: Timing,
+    pub(super) usual_push_interval: Duration,
     pub(super) drain: bool,
     pub(super) secrets: Secrets,
     pub(super) clock: Arc<dyn Clock>,
@@ -58,6 +63,9 @@ pub(super) struct Crew {
 pub(super) struct Books {
     /// Claims that have landed, to be started if they still stand on the tip.
     claimed: Vec<Started>,
+    reserve: Reserve,
+    /// Until when the reserve is certainly ours, so that a task can start from it with no look at the remote.
+    sure_until: Duration,
     running: BTreeMap<Token, Running>,
     delivering: IndexMap<Token, Arc<Finished>>,
     /// Results that the host refused, while they are being put somewhere safe.
@@ -81,6 +89,7 @@ pub(super) struct Books {
 struct Running {
     task: Arc<Task>,
     stopper: Stopper,
+    since: Duration,
 }
 
 impl Crew {
@@ -97,8 +106,37 @@ impl Crew {
             }
             (Verdict::Released { .. }, _) => {}
         }
-        books.running.remove(&finished.token);
+        if let Some(running) = books
+            .running
+            .remove(&finished.token)
+            .filter(|_| finished.product().is_some())
+        {
+            books.reserve.timed(now.saturating_sub(running.since));
+        }
         books.delivering.insert(finished.token.clone(), finished);
+        if now < books.sure_until {
+            self.fill_slots(&mut books);
+        }
+    }
+
+    /// Starts reserved claims in the free slots. Those of a worker that may start nothing become
+    /// orphans, which the next commit gives back.
+    fn fill_slots(&self, books: &mut Books) {
+        let slots = self.open_slots(books);
+        if slots == 0 {
+            books.reserve.claims.clear();
+        }
+        while books.running.len() < slots
+            && let Some(started) = books.reserve.claims.pop_front()
+        {
+            let running = Running {
+                task: started.task.clone(),
+                stopper: started.stopper.clone(),
+                since: self.clock.monotonic(),
+            };
+            books.running.insert(started.token.clone(), running);
+            let _ = self.chores.send(Chore::Start(started));
+        }
     }
 
     /// Queues a record that no slot of ours produced just now.
@@ -124,6 +162,7 @@ impl Crew {
     pub(super) fn stop_claiming(&self) -> usize {
         let mut books = self.books();
         books.is_stopping = true;
+        self.fill_slots(&mut books);
         books.running.len()
     }
 
@@ -142,8 +181,10 @@ impl Crew {
     /// Whether leaving now would abandon nothing that could be done on this tip.
     pub(super) fn is_clear(&self, snapshot: &Snapshot) -> bool {
         let books = self.books();
-        let is_busy =
-            !(books.claimed.is_empty() && books.running.is_empty() && books.replacing.is_empty());
+        let is_busy = !(books.claimed.is_empty()
+            && books.reserve.claims.is_empty()
+            && books.running.is_empty()
+            && books.replacing.is_empty());
         !is_busy
             && (books.is_registered || books.is_stopping)
             && books.deliverable(snapshot).next().is_none()
@@ -180,26 +221,96 @@ impl Crew {
                 .is_some_and(|finished| finished.file == task.file);
             !(is_running
                 || is_delivering
+                || books.reserve.holds(task, token)
                 || books.replacing.contains(*token)
                 || books.shunned.contains_key(&task.file))
         })
     }
 
-    fn room(&self, books: &Books) -> usize {
-        let slots = if books.is_stopping {
+    fn open_slots(&self, books: &Books) -> usize {
+        if books.is_stopping {
             0
         } else {
             books.brake.slots(self.slots, self.clock.monotonic())
-        };
-        slots
-            .saturating_sub(books.running.len())
+        }
+    }
+
+    fn room(&self, books: &Books) -> usize {
+        self.open_slots(books)
+            .saturating_sub(books.running.len() + books.reserve.claims.len())
             .min(books.claim_limit.unwrap_or(usize::MAX))
+    }
+
+    /// How many workers share the push rate, this one included, and the time between their pushes.
+    fn rate(&self, snapshot: &Snapshot) -> (usize, Duration) {
+        let interval = snapshot
+            .settings()
+            .push_interval
+            .unwrap_or(self.usual_push_interval);
+        if interval.is_zero() {
+            return (1, interval);
+        }
+        let fleet = leases::fleet(snapshot);
+        (
+            fleet.len() + usize::from(!fleet.contains(&self.instance)),
+            interval,
+        )
+    }
+
+    /// Gives up a reserve that has proved far too large. Returns how many more to claim ahead.
+    fn trim_reserve(
+        &self,
+        books: &mut Books,
+        snapshot: &Snapshot,
+        (fleet, interval): (usize, Duration),
+    ) -> usize {
+        let now = self.clock.monotonic();
+        let ages = books
+            .running
+            .values()
+            .map(|running| now.saturating_sub(running.since));
+        let age = ages.sum::<Duration>() / books.running.len().max(1) as u32;
+        let is_sound = self.open_slots(books) == self.slots && books.claim_limit.is_none();
+        let wanted = if is_sound {
+            books
+                .reserve
+                .wanted(self.slots, interval * fleet as u32, age)
+        } else {
+            0
+        };
+        if books.reserve.claims.len() > wanted * 2 {
+            books.reserve.claims.truncate(wanted);
+        }
+        if wanted == 0 {
+            return 0;
+        }
+        // The last tasks of a queue are shared out, not left in one worker's reserve.
+        let lanes = snapshot.lanes().filter(|(lane, _)| self.taker.serves(lane));
+        let ready = lanes
+            .flat_map(|(_, tasks)| tasks)
+            .take((wanted + self.slots) * fleet);
+        let share = (ready.count() + snapshot.assigned().count()).div_ceil(fleet);
+        wanted
+            .min(share.saturating_sub(self.slots))
+            .saturating_sub(books.reserve.claims.len())
+    }
+
+    /// The shortest lease that we hold, if we hold a task.
+    fn lease(&self, snapshot: &Snapshot) -> Option<Duration> {
+        let leases = self
+            .held(snapshot)
+            .map(|(task, _)| task.claim.as_ref()?.lease());
+        Some(
+            leases
+                .min()?
+                .unwrap_or_default()
+                .clamp(self.timing.lease, super::MAX_WAIT),
+        )
     }
 
     /// How long until we have been silent for a third of the lease while holding a task.
     fn until_renewal(&self, books: &Books, snapshot: &Snapshot) -> Option<Duration> {
-        self.held(snapshot).next()?;
-        Some((books.renewed? + self.timing.lease / 3).saturating_sub(self.clock.monotonic()))
+        Some((books.renewed? + self.lease(snapshot)? / 3).saturating_sub(self.clock.monotonic()))
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {

@@ -1,8 +1,10 @@
 //! Every command but `work`, plain and with `--json`.
 
 mod add;
+mod archive;
 mod by_hand;
 mod check;
+mod forecast;
 mod general;
 mod init;
 mod log;

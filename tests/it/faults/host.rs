@@ -57,6 +57,13 @@ impl Host {
         self.url().replace("//", &format!("//crew:{password}@"))
     }
 
+    pub(super) fn pushes(&self) -> usize {
+        let is_push = |request: &&Request| {
+            request.method == "POST" && request.target.ends_with("receive-pack")
+        };
+        self.server.requests().iter().filter(is_push).count()
+    }
+
     pub(super) fn mood(&self) -> MutexGuard<'_, Mood> {
         self.mood.lock().unwrap()
     }

@@ -4,6 +4,7 @@ mod host;
 mod rig;
 mod servers;
 
+mod archives;
 mod checkouts;
 mod claims;
 mod crashes;
@@ -15,6 +16,7 @@ mod gitea;
 mod leases;
 mod limits;
 mod partition;
+mod rates;
 mod refusals;
 mod rewinds;
 mod shell_loop;

@@ -4,13 +4,14 @@ use std::net::{TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crate::support::World;
 
 /// Holds its port from start to end, so that no other test can be given it meanwhile.
 pub(super) struct Listener {
     pub(super) port: u16,
+    connections: Arc<AtomicUsize>,
     is_down: Arc<AtomicBool>,
     has_ended: Arc<AtomicBool>,
 }
@@ -21,16 +22,18 @@ impl Listener {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
         let listener = Self {
             port: socket.local_addr().unwrap().port(),
+            connections: Arc::default(),
             is_down: Arc::default(),
             has_ended: Arc::default(),
         };
         let (is_down, has_ended) = (listener.is_down.clone(), listener.has_ended.clone());
-        let serve = Arc::new(serve);
+        let (serve, connections) = (Arc::new(serve), listener.connections.clone());
         std::thread::spawn(move || {
             for stream in socket.incoming().flatten() {
                 if has_ended.load(Ordering::SeqCst) {
                     break;
                 } else if !is_down.load(Ordering::SeqCst) {
+                    connections.fetch_add(1, Ordering::SeqCst);
                     let _ = stream.set_nodelay(true);
                     let serve = serve.clone();
                     std::thread::spawn(move || serve(stream));
@@ -49,6 +52,10 @@ impl Listener {
                 .stdout(OwnedFd::from(stream));
             let _ = command.status();
         })
+    }
+
+    pub(super) fn connections(&self) -> usize {
+        self.connections.load(Ordering::SeqCst)
     }
 
     /// While it is down, it hangs up on every new connection.

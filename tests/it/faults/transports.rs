@@ -88,11 +88,27 @@ fn the_race_over_ssh_and_a_key_that_the_host_does_not_know() {
     };
     let (known, stranger) = (ssh("known"), ssh("stranger"));
     world.repo = format!("ssh://root@127.0.0.1:{}{}", server.port, at("hub.git"));
-    world.env.push(("GIT_SSH_COMMAND".to_owned(), known));
+    world
+        .env
+        .push(("GIT_SSH_COMMAND".to_owned(), known.clone()));
     race_and_audit(&world, 30);
+
+    // A new machine logs in once for all its fetches and pushes, unless its ssh is told otherwise.
+    let logins = |world: &World, agent: &str| {
+        world.add((0..5).map(|n| job(&format!("{agent}{n}"))).collect());
+        let before = server.connections();
+        world.drain_as(agent, QUICK);
+        server.connections() - before
+    };
+    assert_eq!(logins(&world, "sharer"), 1);
+    world.env.push((
+        "GIT_SSH_COMMAND".to_owned(),
+        format!("{known} -o ControlPath=none"),
+    ));
+    assert!(logins(&world, "loner") > 6);
 
     world.add(json!([job("a")]));
     world.env.push(("GIT_SSH_COMMAND".to_owned(), stranger));
-    let turned_away = world.worker("stranger", QUICK, &["--drain"]).wait();
+    let turned_away = world.worker("sharer", QUICK, &["--drain"]).wait();
     turned_away.fails(1, "was denied");
 }

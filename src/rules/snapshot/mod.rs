@@ -1,5 +1,7 @@
 //! The queue at one commit, with indexes that are kept current file by file.
 
+mod archived;
+
 use std::cmp::Reverse;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -12,9 +14,10 @@ use crate::model::ids::Revision;
 use crate::model::record::State;
 use crate::model::registry::Registry;
 use crate::model::settings::Settings;
+use crate::model::shard::Shard;
 use crate::model::task::Task;
 use crate::model::tree::{Changed, Entry};
-use crate::model::{limits, path};
+use crate::model::{archive, limits, path};
 
 type Name = Arc<str>;
 
@@ -22,9 +25,14 @@ type Name = Arc<str>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Snapshot {
     pub(crate) revision: Option<Revision>,
-    /// Every path in the tree, as (lower case, as spelled).
+    /// Every path in the tree but the sealed files, as (lower case, as spelled).
     files: OrdMap<(Name, Name), Entry>,
-    files_in_tasks: usize,
+    /// How many of those stand directly in each folder.
+    folders: OrdMap<Name, usize>,
+    shards: OrdMap<Name, Arc<Shard>>,
+    /// Sealed files that were rewritten or removed after their shard was handed out.
+    unsealed: OrdSet<Name>,
+    /// Every task that isn't in a sealed file.
     tasks: OrdMap<Name, Arc<Task>>,
     unreadable: OrdMap<Name, Flaw>,
     /// (id, file)
@@ -35,6 +43,8 @@ pub(crate) struct Snapshot {
     unblocked: OrdMap<Lane, OrdSet<Rank>>,
     assigned: OrdSet<Name>,
     unfinished: OrdSet<Name>,
+    /// Finished tasks under `tasks/`, other than stale ones.
+    finished: OrdSet<Name>,
     registry: Arc<Registry>,
     registry_flaw: Option<Flaw>,
     settings: Arc<Settings>,
@@ -87,7 +97,9 @@ impl Snapshot {
     }
 
     pub(crate) fn task(&self, file: &str) -> Option<&Arc<Task>> {
-        self.tasks.get(file)
+        self.tasks
+            .get(file)
+            .or_else(|| self.shard_holding(file)?.task(file))
     }
 
     /// Why a task file can't be read.
@@ -99,16 +111,19 @@ impl Snapshot {
         self.unreadable.iter().map(|(file, flaw)| (&**file, flaw))
     }
 
-    /// Every task that isn't shadowed, by path.
+    /// Every task that isn't shadowed. Going to its end reads the whole archive.
     pub(crate) fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
-        self.tasks.values().filter(|task| {
-            !task.is_archived()
-                || !task.state.is_finished()
-                || self
-                    .named(&task.id)
-                    .iter()
-                    .any(|other| other.file == task.file)
-        })
+        self.loaded().chain(self.sealed(&State::FINISHED))
+    }
+
+    /// Those of [`Self::tasks`] that aren't in a sealed file, by path.
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.tasks.values().filter(|task| !self.is_shadowed(task))
+    }
+
+    /// The tasks that could be archived.
+    pub(crate) fn finished(&self) -> impl ExactSizeIterator<Item = &Arc<Task>> {
+        self.finished.iter().map(|file| &self.tasks[file])
     }
 
     pub(crate) fn assigned(&self) -> impl Iterator<Item = &Arc<Task>> {
@@ -119,11 +134,17 @@ impl Snapshot {
         self.unfinished.iter().map(|file| &self.tasks[file])
     }
 
-    /// The tasks with this id. A live one shadows any that is archived.
+    /// The tasks with this id. A live one shadows any that is archived, and so does a later one.
     pub(crate) fn named(&self, id: &str) -> Vec<&Arc<Task>> {
         let mut tasks: Vec<_> = under(&self.ids, id).map(|file| &self.tasks[file]).collect();
-        if tasks.iter().any(|task| !task.is_archived()) {
-            tasks.retain(|task| !task.is_archived());
+        tasks.retain(|task| !task.is_archived());
+        if tasks.is_empty() {
+            tasks = self.archived(id);
+            let latest = tasks
+                .iter()
+                .map(|task| archive::generation(&task.file))
+                .max();
+            tasks.retain(|task| Some(archive::generation(&task.file)) == latest);
         }
         tasks
     }
@@ -155,10 +176,11 @@ impl Snapshot {
     }
 
     pub(crate) fn entry(&self, path: &str) -> Option<Entry> {
-        self.files.get(&file_key(path)).copied()
+        let sealed = || self.shard_holding(path)?.blob(path).map(Entry::File);
+        self.files.get(&file_key(path)).copied().or_else(sealed)
     }
 
-    /// The paths that start with `prefix`, ignoring case.
+    /// The paths that start with `prefix`, ignoring case. Sealed files are left out.
     pub(crate) fn paths_from(&self, prefix: &str) -> impl Iterator<Item = &str> + use<'_> {
         let prefix: Name = prefix.to_lowercase().into();
         let from = (
@@ -184,9 +206,13 @@ impl Snapshot {
         self.namesake(path).is_some() || self.paths_from(&format!("{path}/")).next().is_some()
     }
 
-    /// How many files stand directly in `tasks/`.
-    pub(crate) fn files_in_tasks(&self) -> usize {
-        self.files_in_tasks
+    /// How many files stand directly in `folder`. For a shard, its subfolders' count too.
+    pub(crate) fn files_in(&self, folder: &str) -> usize {
+        self.folders.get(folder).copied().unwrap_or(0)
+            + self
+                .shards
+                .get(folder)
+                .map_or(0, |shard| shard.census.files)
     }
 
     pub(crate) fn apply(&mut self, changed: &Changed) {
@@ -199,12 +225,16 @@ impl Snapshot {
             Some(entry) => self.files.insert(file_key(path), *entry),
             None => self.files.remove(&file_key(path)),
         };
-        if path
-            .strip_prefix("tasks/")
-            .is_some_and(|name| !name.contains('/'))
+        if let Some((folder, _)) = path
+            .rsplit_once('/')
+            .filter(|_| entry.is_some() != before.is_some())
         {
-            self.files_in_tasks =
-                self.files_in_tasks + usize::from(entry.is_some()) - usize::from(before.is_some());
+            let files = self.folders.entry(folder.into()).or_default();
+            *files = if entry.is_some() {
+                *files + 1
+            } else {
+                *files - 1
+            };
         }
         if !path::is_control_file(path) {
             return;
@@ -247,15 +277,16 @@ impl Snapshot {
             Some(Ok(task)) => Some(Arc::new(task)),
             None => None,
         };
-        let old = self.tasks.get(&file).cloned();
-        let mut ids: Vec<_> = old
-            .iter()
-            .chain(&new)
+        let old = self.task(&file).cloned();
+        let mut ids: Vec<_> = (old.iter().chain(&new))
+            .filter(|task| self.dependents(&task.id).next().is_some())
             .map(|task| (task.id.clone(), self.is_satisfied(&task.id)))
             .collect();
         ids.dedup();
-        if let Some(old) = &old {
-            self.index(&file, old, false);
+        match &old {
+            Some(old) if self.tasks.contains_key(&file) => self.index(&file, old, false),
+            Some(_) => drop(self.unsealed.insert(file.clone())),
+            None => {}
         }
         if let Some(new) = &new {
             self.index(&file, new, true);
@@ -263,9 +294,7 @@ impl Snapshot {
         }
         for (id, was_satisfied) in ids {
             if self.is_satisfied(&id) != was_satisfied {
-                for task in self.dependents(&id).cloned().collect::<Vec<_>>() {
-                    self.reconsider(&task);
-                }
+                self.reconsider_dependents(&id);
             }
         }
     }
@@ -283,6 +312,8 @@ impl Snapshot {
         );
         if !task.state.is_finished() {
             set(&mut self.unfinished, file.clone(), present);
+        } else if !task.is_archived() && !task.is_stale() {
+            set(&mut self.finished, file.clone(), present);
         }
         if task.state == State::Assigned {
             set(&mut self.assigned, file.clone(), present);
@@ -298,6 +329,12 @@ impl Snapshot {
             if !present {
                 self.set_unblocked(task, false);
             }
+        }
+    }
+
+    fn reconsider_dependents(&mut self, id: &str) {
+        for task in self.dependents(id).cloned().collect::<Vec<_>>() {
+            self.reconsider(&task);
         }
     }
 

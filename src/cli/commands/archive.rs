@@ -1,0 +1,50 @@
+//! `gitcrew archive`
+
+use anyhow::Result;
+
+use super::options::Filter;
+use crate::cli::context::Context;
+use crate::cli::{output, view};
+use crate::model::text;
+use crate::rules::Operation;
+use crate::rules::archive::BATCH;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Every command still sees archived tasks, and others can depend on them. Archiving also happens by
+itself, once tasks/ holds more than 1,000 finished tasks.
+
+Examples:
+  gitcrew archive
+  gitcrew archive --group night --state completed")]
+pub(in crate::cli) struct Args {
+    /// Tasks, by id or file [default: every finished task]
+    ids: Vec<String>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let queue = context.open().await?;
+    let operation = Operation::Archive {
+        selection: args.filter.select(args.ids),
+        by: queue.user().await,
+    };
+    let (mut count, mut views) = (0, Vec::new());
+    loop {
+        let moved = queue.submit(operation.clone()).await?.tasks;
+        count += moved.len();
+        if context.json {
+            views.extend(view::tasks(&queue, &moved));
+        }
+        if moved.len() < BATCH {
+            break;
+        }
+    }
+    match count {
+        _ if context.json => output::json(&views),
+        0 => output::note("No task needed archiving."),
+        _ => output::print(&format!("archived {}", text::count(count, "task"))),
+    }
+    Ok(())
+}

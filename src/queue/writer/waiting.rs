@@ -1,0 +1,110 @@
+//! When the writer looks at the remote next, and when it may push.
+
+use std::time::Duration;
+
+use super::Writer;
+use crate::rules::leases;
+
+/// An idle worker polls every tenth of the time that the queue has been still, and at least once
+/// in this many of its usual intervals.
+const BACK_OFF: u32 = 10;
+/// Under a push rate, the whole fleet polls at most this often. GitHub advises 15 reads a second.
+const FLEET_POLL: Duration = Duration::from_millis(200);
+
+impl Writer {
+    pub(super) async fn idle(&mut self) {
+        // These arrived during the last fetch, so they need one of their own.
+        if !self.refreshes.is_empty() {
+            return;
+        }
+        let since = self.clock.monotonic();
+        let has_members = !self.members.is_empty();
+        let look_at = self
+            .watch
+            .next_deadline(&self.snapshot)
+            .map_or(self.next_poll, |deadline| deadline.min(self.next_poll));
+        let due = self
+            .members()
+            .filter_map(|member| member.next_due(&self.snapshot, self.clock.calendar()))
+            .chain(self.turn().checked_sub(since))
+            .min();
+        let wait = look_at
+            .saturating_sub(since)
+            .min(due.unwrap_or(Duration::MAX))
+            .max(Duration::from_millis(1));
+        let has_room = self.members().any(|member| member.has_room());
+        let hint = async {
+            match self.hints.as_mut().filter(|_| has_room) {
+                Some(hints) => hints.changed().await.is_ok(),
+                None => false,
+            }
+        };
+        tokio::select! {
+            biased;
+            command = self.commands.recv() => command.into_iter().for_each(|command| self.take(command)),
+            true = hint => self.must_fetch = true,
+            () = tokio::time::sleep(wait), if has_members => {}
+        }
+        let now = self.clock.monotonic();
+        self.must_fetch |= has_members && now >= look_at;
+        self.pace.idled(now.saturating_sub(since));
+    }
+
+    pub(super) fn poll(&self, now: Duration) -> Duration {
+        let usual = self
+            .members()
+            .map(|member| member.timing().poll)
+            .min()
+            .unwrap_or_default();
+        let holds_tasks = self
+            .members()
+            .any(|member| member.renewal_due(&self.snapshot).is_some());
+        let still = if holds_tasks {
+            Duration::ZERO
+        } else {
+            now.saturating_sub(self.moved)
+        };
+        let poll = (still / BACK_OFF).clamp(usual, usual * BACK_OFF);
+        if self.push_interval().is_zero() {
+            return poll;
+        }
+        poll.max(FLEET_POLL * leases::fleet(&self.snapshot).len() as u32)
+    }
+
+    pub(super) fn push_interval(&self) -> Duration {
+        self.snapshot
+            .settings()
+            .push_interval
+            .unwrap_or_else(|| self.store.usual_push_interval())
+    }
+
+    /// When the push rate lets us push. It holds back no caller, no renewal and no last delivery.
+    pub(super) fn turn(&self) -> Duration {
+        let turn = self.turns.next(self.push_interval());
+        let is_urgent = || {
+            !self.callers.is_empty()
+                || self.members().any(|member| {
+                    member.is_leaving()
+                        || member.renewal_due(&self.snapshot) == Some(Duration::ZERO)
+                })
+        };
+        if turn.is_zero() || is_urgent() {
+            Duration::ZERO
+        } else {
+            turn
+        }
+    }
+
+    /// Courtesy to rivals must never cost a lease.
+    pub(super) fn within_lease(&self, wait: Duration) -> Duration {
+        let renewal = self
+            .members()
+            .filter_map(|member| member.renewal_due(&self.snapshot))
+            .min();
+        wait.min(renewal.unwrap_or(Duration::MAX))
+    }
+
+    pub(super) fn lease(&self) -> Option<Duration> {
+        self.members().map(|member| member.timing().lease).min()
+    }
+}

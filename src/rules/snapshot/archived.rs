@@ -1,0 +1,152 @@
+//! The part of a snapshot that lies in the archive's shards, and is read only when it is wanted.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::{Snapshot, under};
+use crate::model::record::State;
+use crate::model::shard::{Shard, Shelved};
+use crate::model::task::Task;
+use crate::model::tree::Changed;
+use crate::model::{archive, path};
+
+/// An archive up to this size is as quick to read as to count.
+const SMALL: usize = 200;
+
+impl Snapshot {
+    /// Every archived task with this id, shadowed or not.
+    pub(crate) fn archived(&self, id: &str) -> Vec<&Arc<Task>> {
+        let sealed = self.shard_for(id).map(|shard| shard.named(id));
+        let loose = under(&self.ids, id).map(|file| &self.tasks[file]);
+        (sealed.into_iter().flatten())
+            .filter(|task| !self.unsealed.contains(task.file.as_str()))
+            .chain(loose.filter(|task| task.is_archived()))
+            .collect()
+    }
+
+    /// The tasks in sealed files that are in one of `states` and aren't shadowed.
+    pub(crate) fn sealed<'a>(
+        &'a self,
+        states: &[State],
+    ) -> impl Iterator<Item = &'a Arc<Task>> + use<'a> {
+        let states = states.to_vec();
+        (self.shards.values())
+            .flat_map(move |shard| shard.tasks(&states))
+            .filter(|task| !self.unsealed.contains(task.file.as_str()) && !self.is_shadowed(task))
+    }
+
+    /// The tasks that are quick to get at: all of them, unless the archive is large.
+    pub(crate) fn at_hand(&self) -> impl Iterator<Item = &Arc<Task>> {
+        let states = if self.has_large_archive() {
+            &[][..]
+        } else {
+            &State::FINISHED
+        };
+        self.loaded().chain(self.sealed(states))
+    }
+
+    /// How many tasks [`Self::at_hand`] leaves out, by state.
+    pub(crate) fn out_of_reach(&self) -> BTreeMap<State, usize> {
+        if !self.has_large_archive() {
+            return BTreeMap::new();
+        }
+        let mut counts = BTreeMap::new();
+        for end in State::FINISHED {
+            let states = self.shards.values().flat_map(|shard| shard.census.states());
+            counts.insert(end, states.filter(|state| *state == end).count());
+        }
+        let ids: HashSet<_> = self.loaded().map(|task| &task.id).collect();
+        for (id, shard) in ids
+            .into_iter()
+            .filter_map(|id| Some((id, self.shard_for(id)?)))
+        {
+            for shadowed in shard.census.states_of(&path::file_stem_for(id)) {
+                counts
+                    .entry(shadowed)
+                    .and_modify(|count| *count = count.saturating_sub(1));
+            }
+        }
+        counts.retain(|_, count| *count > 0);
+        counts
+    }
+
+    /// Replaces whole shards.
+    pub(crate) fn shelve(&mut self, changes: &[Shelved]) {
+        if changes.is_empty() {
+            return;
+        }
+        for Shelved {
+            folder,
+            shard,
+            loose,
+        } in changes
+        {
+            let prefix = format!("{folder}/");
+            let held = self
+                .paths_from(&prefix)
+                .filter(|file| file.starts_with(&prefix));
+            for path in held.map(str::to_owned).collect::<Vec<_>>() {
+                self.apply(&Changed {
+                    path,
+                    entry: None,
+                    content: None,
+                });
+            }
+            match shard {
+                Some(shard) => self.shards.insert(folder.as_str().into(), shard.clone()),
+                None => self.shards.remove(folder.as_str()),
+            };
+            loose.iter().for_each(|changed| self.apply(changed));
+        }
+        let folders: HashSet<_> = changes
+            .iter()
+            .map(|change| change.folder.as_str())
+            .collect();
+        let is_replaced =
+            |file: &str| archive::shard_of(file).is_some_and(|shard| folders.contains(shard));
+        self.unsealed = self
+            .unsealed
+            .iter()
+            .filter(|file| !is_replaced(file))
+            .cloned()
+            .collect();
+        // Each once, however many of its dependencies have moved.
+        let affected: HashSet<_> = (self.dependents.iter())
+            .filter(|(id, _)| under(&self.ids, id).all(|file| self.tasks[file].is_archived()))
+            .filter(|(id, _)| folders.contains(archive::shard_for(id).as_str()))
+            .map(|(_, file)| file.clone())
+            .collect();
+        for file in affected {
+            self.reconsider(&self.tasks[&file].clone());
+        }
+    }
+
+    pub(super) fn is_shadowed(&self, task: &Task) -> bool {
+        task.is_archived()
+            && task.state.is_finished()
+            && self
+                .named(&task.id)
+                .iter()
+                .all(|shown| shown.file != task.file)
+    }
+
+    pub(super) fn shard_holding(&self, file: &str) -> Option<&Arc<Shard>> {
+        let shard = self.shards.get(archive::shard_of(file)?);
+        shard.filter(|_| !self.unsealed.contains(file))
+    }
+
+    fn shard_for(&self, id: &str) -> Option<&Arc<Shard>> {
+        if self.shards.is_empty() {
+            return None;
+        }
+        self.shards.get(archive::shard_for(id).as_str())
+    }
+
+    fn has_large_archive(&self) -> bool {
+        self.shards
+            .values()
+            .map(|shard| shard.census.len())
+            .sum::<usize>()
+            > SMALL
+    }
+}

@@ -1,0 +1,44 @@
+//! Remembers that a private clone must be rebuilt, for this process and for the next.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::{Fault, FaultKind};
+
+pub(super) struct Damage {
+    mark: PathBuf,
+    found: Mutex<Option<String>>,
+    /// A read of the archive that failed, and so passed for an archive without that task.
+    missed: Mutex<Option<Fault>>,
+}
+
+impl Damage {
+    pub(super) fn of(clone: &Path) -> Self {
+        let mark = clone.join("damaged");
+        Self {
+            found: Mutex::new(std::fs::read_to_string(&mark).ok()),
+            mark,
+            missed: Mutex::default(),
+        }
+    }
+
+    pub(super) fn note(&self, fault: &Fault) {
+        if fault.kind == FaultKind::Damaged {
+            let _ = std::fs::write(&self.mark, &fault.message);
+            *lock(&self.found) = Some(fault.message.clone());
+        }
+    }
+
+    /// What showed the damage. The caller rebuilds the clone.
+    pub(super) fn take(&self) -> Option<String> {
+        lock(&self.found).take()
+    }
+
+    pub(super) fn missed(&self) -> MutexGuard<'_, Option<Fault>> {
+        lock(&self.missed)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

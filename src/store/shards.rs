@@ -1,0 +1,146 @@
+//! The archive's shards in a private clone, and the cache that spares opening them.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use git2::{Oid, Repository};
+
+use super::damage::Damage;
+use super::{Fault, git};
+use crate::git::objects::{self, Objects};
+use crate::git::trees::{self, Closed, Difference};
+use crate::model::shard::{Census, Shard, Shelf, Shelved};
+use crate::model::tree::{BlobId, Entry};
+use crate::model::{archive, limits};
+
+/// For each shard with no loose file: its tree, and its census.
+type Index = HashMap<String, (String, Arc<Census>)>;
+
+pub(super) struct Shards {
+    objects: Objects,
+    damage: Arc<Damage>,
+    file: PathBuf,
+    index: OnceLock<Mutex<Index>>,
+}
+
+struct Tree {
+    shards: Arc<Shards>,
+    folder: String,
+    oid: Oid,
+}
+
+impl Shards {
+    pub(super) fn new(clone: &Path, objects: Objects, damage: Arc<Damage>) -> Arc<Self> {
+        Arc::new(Self {
+            objects,
+            damage,
+            file: clone.join("archive-index-1.json"),
+            index: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn open(
+        self: &Arc<Self>,
+        repository: &Repository,
+        folders: Vec<Closed>,
+    ) -> Result<Vec<Shelved>, Fault> {
+        if folders.is_empty() {
+            return Ok(Vec::new());
+        }
+        let cached = || serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok();
+        let index = self
+            .index
+            .get_or_init(|| Mutex::new(cached().unwrap_or_default()));
+        let mut index = index.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut shelved, mut is_new) = (Vec::new(), false);
+        for (folder, oid) in folders {
+            let Some(oid) = oid else {
+                shelved.push(Shelved {
+                    folder,
+                    shard: None,
+                    loose: Vec::new(),
+                });
+                continue;
+            };
+            let (census, loose) = match index
+                .get(&folder)
+                .filter(|(tree, _)| *tree == oid.to_string())
+            {
+                Some((_, census)) => (census.clone(), Vec::new()),
+                None => {
+                    let (census, loose) = survey(trees::files(repository, &folder, oid)?);
+                    if loose.is_empty() {
+                        index.insert(folder.clone(), (oid.to_string(), census.clone()));
+                        is_new = true;
+                    }
+                    (census, git::with_content(repository, loose)?)
+                }
+            };
+            let tree = Tree {
+                shards: self.clone(),
+                folder: folder.clone(),
+                oid,
+            };
+            shelved.push(Shelved {
+                folder,
+                shard: Some(Shard::new(census, tree)),
+                loose,
+            });
+        }
+        if is_new {
+            // A file that was cut short doesn't parse, and is made again.
+            let _ = std::fs::write(&self.file, serde_json::to_vec(&*index).unwrap_or_default());
+        }
+        Ok(shelved)
+    }
+
+    fn read<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
+    ) -> Option<T> {
+        let miss = |fault: Fault| {
+            self.damage.note(&fault);
+            *self.damage.missed() = Some(fault);
+        };
+        self.objects.wait_for(act).map_err(miss).ok()
+    }
+}
+
+/// Counts the sealed files, and returns the others.
+fn survey(files: Vec<Difference>) -> (Arc<Census>, Vec<Difference>) {
+    let (sealed, loose): (Vec<_>, _) = files.into_iter().partition(|file| {
+        matches!(file.after, Some(Entry::File(blob)) if archive::sealed(&file.path, blob).is_some())
+    });
+    let labels: Vec<_> = sealed
+        .iter()
+        .filter_map(|file| archive::Label::of(&file.path))
+        .collect();
+    (Arc::new(Census::of(&labels)), loose)
+}
+
+impl Shelf for Tree {
+    fn files(&self) -> Option<Vec<(String, BlobId)>> {
+        let (folder, oid) = (self.folder.clone(), self.oid);
+        let files = self
+            .shards
+            .read(move |repository| trees::files(repository, &folder, oid))?;
+        let plain = |file: Difference| match file.after {
+            Some(Entry::File(blob)) => Some((file.path, blob)),
+            _ => None,
+        };
+        Some(files.into_iter().filter_map(plain).collect())
+    }
+
+    fn read(&self, blobs: Vec<BlobId>) -> Option<Vec<Arc<[u8]>>> {
+        self.shards.read(move |repository| {
+            let read = |blob| {
+                Ok(
+                    objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
+                        .unwrap_or_default(),
+                )
+            };
+            blobs.into_iter().map(read).collect()
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! What `status` names as the bottleneck, and its estimate of the time left.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::support::{World, assert_has};
+
+/// Ten tasks that ended a minute apart, each held for that minute and run for `seconds` of it. One
+/// more is running, and 19 are ready.
+fn busy_queue(seconds: u64) -> World {
+    let ago = |minutes: u64| (Timestamp::now() - Duration::from_secs(60 * minutes)).to_string();
+    let ended = |n| {
+        let attempt = json!({"outcome": "completed", "started_at": ago(n + 1), "ended_at": ago(n), "run_seconds": seconds});
+        json!({"state": "completed", "attempts": [attempt]})
+    };
+    let world = World::with(
+        (0..10)
+            .map(ended)
+            .chain((0..20).map(|_| json!({})))
+            .collect(),
+    );
+    world.out("claim --agent me --can job");
+    world
+}
+
+fn bottleneck(world: &World) -> Value {
+    world.json(&["status"])["bottleneck"].clone()
+}
+
+#[test]
+fn the_time_left_follows_from_the_latest_results() {
+    let world = busy_queue(59);
+    let status = world.json(&["status"]);
+    assert_eq!(status["bottleneck"], "slots");
+    assert!(
+        (1195..1205).contains(&status["seconds_left"].as_u64().unwrap()),
+        "{status:#}"
+    );
+    assert_has(
+        world.out("status"),
+        &[
+            "Bottleneck: slots",
+            "Time left: about",
+            "1.0 tasks a minute",
+        ],
+    );
+}
+
+#[test]
+fn tasks_that_are_held_far_longer_than_they_run_wait_for_pushes() {
+    let world = busy_queue(2);
+    world.push(&[("gitcrew.json", Some(br#"{"pushes_per_minute": 6}"#))]);
+    assert_eq!(bottleneck(&world), "pushes");
+    assert_has(
+        world.out("status"),
+        &[
+            "Bottleneck: pushes, held to one every 10s",
+            "pushes_per_minute",
+        ],
+    );
+}
+
+#[test]
+fn a_queue_that_is_not_flowing_names_what_it_lacks_and_gives_no_time() {
+    let world = World::with(json!([{"id": "a"}, {"id": "b", "depends_on": ["a"]}]));
+    assert_eq!(bottleneck(&world), "workers");
+    world.out("claim --agent me --can job");
+    assert_eq!(bottleneck(&world), "dependencies");
+    world.out("cancel a");
+    assert_eq!(bottleneck(&world), "people");
+    assert_eq!(world.json(&["status"])["seconds_left"], Value::Null);
+    world.out("cancel b");
+    assert_eq!(bottleneck(&world), Value::Null);
+}

@@ -1,0 +1,79 @@
+//! Faults that meet the archive.
+
+use serde_json::json;
+
+use super::rig::{GATED, QUICK, Rig, files_under, job, job_with};
+use crate::support::{World, outcomes};
+
+#[test]
+fn a_late_result_is_accepted_although_its_task_was_archived_as_failed() {
+    let world = World::with(json!([job_with("a", json!({"max_retries": 0}))]));
+    let slow = world.worker("slow", GATED, &["--lease", "1s", "--drain"]);
+    world.until_runs(1);
+    slow.signal(libc::SIGSTOP);
+    world.drain_as("other", QUICK);
+    assert_eq!(world.out("archive"), "archived 1 task\n");
+    world.raise("go");
+    slow.signal(libc::SIGCONT);
+    slow.wait().ok();
+    let task = world.task("a");
+    assert_eq!(
+        (outcomes(&task), &task["result"]),
+        (vec!["completed".to_owned()], &json!("slow: a"))
+    );
+    world.audit();
+}
+
+#[test]
+fn a_host_that_refuses_the_archive_costs_no_result() {
+    let world = World::with((0..6).map(|n| job(&format!("t{n}"))).collect());
+    world.push(&[("gitcrew.json", Some(br#"{"archive_after": 1}"#))]);
+    let hook = r#"read -r _ new _; git cat-file -e "$new:done" 2>/dev/null || exit 0
+echo >> "$WORLD/refusals"; exit 1"#;
+    world.install("hub.git/hooks/pre-receive", hook);
+    world.drain_as("w", QUICK);
+    assert_eq!(world.json(&["status"])["counts"]["completed"], 6);
+    assert_eq!(world.lines("refusals").len(), 1);
+}
+
+/// Removes the loose object of an archived task from the private clones under `state`.
+fn lose(world: &World, state: &str, id: &str) {
+    let file = world.task(id)["file"].as_str().unwrap().to_owned();
+    let blob = world.on_hub(&["rev-parse", &format!("main:{file}")]);
+    let copies = files_under(&world.path(state));
+    let copies: Vec<_> = copies
+        .iter()
+        .filter(|copy| copy.ends_with(&blob[2..]))
+        .collect();
+    assert!(!copies.is_empty());
+    copies
+        .into_iter()
+        .for_each(|copy| std::fs::remove_file(copy).unwrap());
+}
+
+#[test]
+fn a_look_up_reads_no_other_archived_task_and_a_failed_read_is_never_silent() {
+    let world = World::with(json!([job("a"), job("b")]));
+    world.drain_as("w", QUICK);
+    world.out("archive");
+    lose(&world, "state", "b");
+    assert_eq!(world.task("a")["result"], "w: a");
+    world.cli("list").fails(1, "archived tasks were left out");
+    assert_eq!(world.states(), ["a completed", "b completed"]);
+}
+
+#[test]
+fn a_worker_that_cannot_read_an_archived_dependency_rebuilds_its_clone() {
+    let world = World::with(json!([job("a")]));
+    world.drain_as("w", QUICK);
+    world.out("archive");
+    world.add(json!([job_with(
+        "b",
+        json!({"depends_on": ["a"], "state": "cancelled"})
+    )]));
+    world.drain_as("w", QUICK);
+    lose(&world, "state-w", "a");
+    world.out("retry b");
+    assert!(world.drain_as("w", QUICK).contains("rebuilding"));
+    assert_eq!(world.lines("runs"), ["a", "b"]);
+}
