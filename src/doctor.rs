@@ -290,7 +290,7 @@ pub(crate) fn files(queue: &Queue) -> Finding {
         ),
         None => Finding::ok(
             "files",
-            format!("{} read", text::count(snapshot.tasks().count(), "task")),
+            format!("{} read", text::count(snapshot.count(), "task")),
         ),
     }
 }

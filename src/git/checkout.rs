@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Fault;
 use super::command::Git;
 use super::remote::Remote;
+use super::{Fault, upkeep};
 
 /// The settings that decide how git reaches a remote and whom it commits as.
 const CARRIED: &[&str] = &[
@@ -200,8 +200,7 @@ impl Checkout {
     }
 }
 
-/// Creates a bare repository that keeps what it accepts, even through a power cut. Git
-/// collects its garbage by itself after pushes, whoever makes them.
+/// Creates a bare repository that keeps what it accepts, even through a power cut.
 pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), Fault> {
     std::fs::create_dir_all(dir).map_err(|error| Fault::io(dir, &error))?;
     Git::within(dir)
@@ -219,7 +218,11 @@ pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), Fault> {
         ("core.fsyncMethod", "fsync"),
         ("receive.denyNonFastForwards", "true"),
     ];
-    for (key, value) in durable.into_iter().chain(super::upkeep::SETTINGS) {
+    for (key, value) in durable
+        .into_iter()
+        .chain(upkeep::SETTINGS)
+        .chain(upkeep::REMOTE_SETTINGS)
+    {
         Git::bare(dir).args(["config", key, value]).output().await?;
     }
     Ok(())

@@ -14,7 +14,7 @@ use sha1::{Digest, Sha1};
 
 use super::{Fault, FaultKind};
 
-const MOST_LOOSE: usize = 32;
+const MOST_LOOSE: usize = 16;
 
 #[derive(Default)]
 pub(super) struct NewObjects {

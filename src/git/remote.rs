@@ -230,7 +230,7 @@ impl Remote {
             "-c",
             "core.fsync=none",
             "-c",
-            "fetch.unpackLimit=32",
+            "fetch.unpackLimit=16",
             "fetch",
             "--quiet",
             "--no-tags",

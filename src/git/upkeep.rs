@@ -17,6 +17,23 @@ pub(super) const SETTINGS: [(&str, &str); 5] = [
     ("pack.threads", "1"),
 ];
 
+/// For a remote that we made. Workers on its machine pack it bit by bit; git's own collection,
+/// which reads the whole history each time, steps in only if there are none.
+pub(super) const REMOTE_SETTINGS: [(&str, &str); 3] = [
+    (MARK, "true"),
+    ("gc.autoPackLimit", "200"),
+    // A pack is synced to disk once, and loose objects one by one.
+    ("receive.unpackLimit", "16"),
+];
+const MARK: &str = "gitcrew.upkeep";
+
+/// Whether we made the bare repository at `dir`.
+pub(crate) fn is_ours(dir: &Path) -> bool {
+    git2::Config::open(&dir.join("config"))
+        .and_then(|config| config.get_bool(MARK))
+        .unwrap_or(false)
+}
+
 /// Rolls loose objects and small packs into larger packs. It drops no object.
 pub(crate) async fn repack(dir: &Path) -> Result<(), Fault> {
     let args = [
@@ -25,6 +42,7 @@ pub(crate) async fn repack(dir: &Path) -> Result<(), Fault> {
         "-q",
         "-n",
         "--geometric=2",
+        "--window=4",
         "--no-write-bitmap-index",
     ];
     git(dir).args(args).output().await.map(drop)

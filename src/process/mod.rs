@@ -8,6 +8,7 @@ mod tests;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -134,6 +135,13 @@ pub(crate) async fn run(mut job: Job, cancel: impl Future<Output = ()>) -> io::R
 /// Starts `command` in a session of its own. With no terminal, nothing in it can prompt, and
 /// Ctrl-C reaches only us, who decide what to stop.
 fn detach(command: &mut Command) {
+    // Where there is no terminal to lose, a group does as well, and spares forking: that takes the
+    // longer the more memory we have.
+    static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
+    if !*HAS_TERMINAL {
+        command.process_group(0);
+        return;
+    }
     // SAFETY: `setsid` is async-signal-safe and touches no memory.
     unsafe {
         command.pre_exec(|| {

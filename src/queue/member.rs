@@ -19,8 +19,9 @@ pub(crate) trait Member: Send + Sync {
 
     fn timing(&self) -> Timing;
 
-    /// What it wants done on this tip, in order.
-    fn propose(&self, snapshot: &Snapshot, watch: &Watch) -> Vec<Operation>;
+    /// What it wants done on this tip, in order. `round` is how long its rivals are likely to keep
+    /// it from pushing again.
+    fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation>;
 
     /// The final word on something that it proposed.
     fn settle(&self, operation: &Operation, settled: Settled<'_>);
@@ -39,6 +40,9 @@ pub(crate) trait Member: Send + Sync {
 
     /// How long until it must have a commit to keep its claims, if it has any.
     fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration>;
+
+    /// How many tasks it is running or about to run.
+    fn in_hand(&self) -> usize;
 
     /// Whether it is about to leave, and so can't wait for its turn under a push rate.
     fn is_leaving(&self) -> bool;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::model::ids::{Instance, Random};
 
+const MOST_RIVALS: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
@@ -13,8 +14,12 @@ pub(super) struct Pace {
     random: Random,
     /// A moving average of how long a push takes.
     push_time: Duration,
-    /// Who else has written lately, and when they were last heard.
+    /// And of a fetch that brings something.
+    fetch_time: Duration,
+    /// Who else has written since we last did, and when they were last heard.
     rivals: BTreeMap<Instance, Duration>,
+    /// How many there were before our last push.
+    last_rivals: usize,
     losses: u32,
     failures: u32,
     /// Since when we have pushed with no gap in which another writer could get in.
@@ -26,7 +31,9 @@ impl Pace {
         Self {
             random,
             push_time: Duration::from_millis(30),
+            fetch_time: Duration::from_millis(30),
             rivals: BTreeMap::new(),
+            last_rivals: 0,
             losses: 0,
             failures: 0,
             busy_since: None,
@@ -36,30 +43,50 @@ impl Pace {
     pub(super) fn heard(&mut self, instances: &[Instance], now: Duration) {
         self.rivals
             .extend(instances.iter().map(|instance| (instance.clone(), now)));
-        let memory = self.push_time * 50;
+        let memory = self.cycle() * 25;
         self.rivals
             .retain(|_, heard| now.saturating_sub(*heard) < memory);
     }
 
+    pub(super) fn fetched(&mut self, took: Duration) {
+        self.fetch_time = averaged(self.fetch_time, took);
+    }
+
+    pub(super) fn push_time(&self) -> Duration {
+        self.push_time
+    }
+
+    /// Whether a rival has probably pushed in the time since we `looked`.
+    pub(super) fn is_outdated(&self, looked: Duration) -> bool {
+        self.last_rivals + self.rivals.len() > 0 && looked > self.push_time / 2
+    }
+
     /// After a lost race. The wait shrinks with each loss, which favours whoever has waited longest.
-    pub(super) fn lost(&mut self) -> Duration {
+    /// A person's command hardly waits at all.
+    pub(super) fn lost(&mut self, is_command: bool) -> Duration {
         self.losses += 1;
         self.failures = 0;
         self.busy_since = None;
-        self.round().mul_f64(self.random.fraction()) / self.losses
+        let rivals = if is_command {
+            1
+        } else {
+            self.last_rivals.max(self.rivals.len())
+        };
+        (self.cycle() * rivals.clamp(1, MOST_RIVALS) as u32).mul_f64(self.random.fraction())
+            / (self.losses + 1)
     }
 
-    /// After a push that landed. A writer that never paused would win every race.
+    /// After a push that landed. It leaves each rival the time to fetch and push once, and with
+    /// little jitter, so that a busy fleet falls into an order in which nobody collides.
     pub(super) fn won(&mut self, started: Duration, now: Duration) -> Duration {
-        // One push that hung says little of the next.
-        let took = now.saturating_sub(started).min(self.push_time * 5);
-        self.push_time = (self.push_time * 3 + took) / 4;
-        self.failures = 0;
+        self.push_time = averaged(self.push_time, now.saturating_sub(started));
+        (self.failures, self.losses) = (0, 0);
+        self.last_rivals = std::mem::take(&mut self.rivals).len();
         let busy_for = now.saturating_sub(*self.busy_since.get_or_insert(started));
-        let gap = if std::mem::take(&mut self.losses) > 0 {
-            self.round().mul_f64(0.5 + self.random.fraction())
+        let gap = if self.last_rivals > 0 {
+            self.round().mul_f64(1.0 + self.random.fraction() / 8.0)
         } else if busy_for > (self.push_time * 12).max(Duration::from_secs(1)) {
-            // Long enough for a rival's fetch and push.
+            // A writer that never paused would win every race against one that it hasn't heard of.
             self.push_time * 3
         } else {
             return Duration::ZERO;
@@ -93,10 +120,19 @@ impl Pace {
         wait.mul_f64(0.75 + self.random.fraction() / 4.0)
     }
 
-    /// About how long it takes every rival to push once.
-    fn round(&self) -> Duration {
-        self.push_time * self.rivals.len().clamp(1, 16) as u32
+    /// About how long it takes the rivals of our last push to push once each.
+    pub(super) fn round(&self) -> Duration {
+        self.cycle() * self.last_rivals.min(MOST_RIVALS) as u32
     }
+
+    fn cycle(&self) -> Duration {
+        self.fetch_time + self.push_time
+    }
+}
+
+/// One transfer that hung says little of the next.
+fn averaged(usual: Duration, took: Duration) -> Duration {
+    (usual * 3 + took.min(usual * 5)) / 4
 }
 
 #[cfg(test)]
@@ -111,6 +147,6 @@ mod tests {
             &(0..16).map(|n| Instance(n.to_string())).collect::<Vec<_>>(),
             hung,
         );
-        assert!(pace.lost() < Duration::from_secs(1));
+        assert!(pace.lost(false) < Duration::from_secs(1));
     }
 }

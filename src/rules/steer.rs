@@ -78,13 +78,7 @@ impl Selection {
                 && (!self.names.is_empty() || snapshot.tasks().all(|task| task.group != self.group))
         };
         if let Some(group) = self.group.as_deref().filter(is_unknown) {
-            let hint = did_you_mean(
-                group,
-                snapshot.at_hand().filter_map(|task| task.group.as_deref()),
-            );
-            return Err(Refusal(format!(
-                "no task is in the group \"{group}\"{hint}"
-            )));
+            return Err(unknown_group(snapshot, group));
         }
         if !self.states.is_empty() {
             let explainer = Explainer::new(snapshot, now);
@@ -128,6 +122,14 @@ pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Task>, Refusal
             )
         }
     }))
+}
+
+pub(crate) fn unknown_group(snapshot: &Snapshot, group: &str) -> Refusal {
+    let hint = did_you_mean(
+        group,
+        snapshot.at_hand().filter_map(|task| task.group.as_deref()),
+    );
+    Refusal(format!("no task is in the group \"{group}\"{hint}"))
 }
 
 fn did_you_mean<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {

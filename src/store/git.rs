@@ -16,7 +16,7 @@ use super::upkeep::Upkeep;
 use super::{Fault, FaultKind, Push, Store, Update};
 use crate::git::objects::{self, Author, Objects};
 use crate::git::remote::{Depth, FETCHED, Remote};
-use crate::git::trees;
+use crate::git::{trees, upkeep};
 use crate::model::ids::Revision;
 use crate::model::shard::Shelved;
 use crate::model::tree::{BlobId, Changed, Entry, Writes};
@@ -53,6 +53,8 @@ pub(crate) struct GitStore {
     damage: Arc<Damage>,
     shards: Arc<Shards>,
     upkeep: Mutex<Upkeep>,
+    /// Of the remote, if `init` made it on this machine.
+    remote_upkeep: Option<Mutex<Upkeep>>,
 }
 
 impl GitStore {
@@ -78,6 +80,11 @@ impl GitStore {
             shards: Shards::new(&clone.dir, objects.clone(), damage.clone()),
             objects,
             damage,
+            upkeep: Mutex::new(Upkeep::of(clone.dir.clone())),
+            remote_upkeep: remote
+                .local_path()
+                .filter(|dir| upkeep::is_ours(dir))
+                .map(|dir| Mutex::new(Upkeep::of(dir))),
             local: remote
                 .local_path()
                 .map(|repository| LocalRef::new(&repository, &branch)),
@@ -89,7 +96,6 @@ impl GitStore {
             author: OnceCell::new(),
             hints: watch::Sender::new(()),
             advertised: Mutex::new(advertised),
-            upkeep: Mutex::default(),
         })
     }
 
@@ -175,8 +181,7 @@ impl GitStore {
         advertised: Option<Revision>,
     ) -> Result<Update, Fault> {
         if let Some(damage) = self.damage.take() {
-            // Ends any upkeep of the old clone.
-            *self.upkeep.lock().await = Upkeep::default();
+            self.upkeep.lock().await.abandon();
             tracing::warn!(
                 "{} is damaged; rebuilding it ({damage})",
                 self.clone.dir.display()
@@ -255,6 +260,12 @@ impl GitStore {
         }
         self.clone.note_seen(update.tip.as_ref(), &epoch);
         Ok(update)
+    }
+
+    async fn tend(&self) {
+        // libgit2 keeps deleted packs open, and so on disk.
+        let objects = self.objects.clone();
+        self.upkeep.lock().await.start(move || objects.reopen());
     }
 
     fn rewound(&self, lost: &Revision, epoch: &str) -> Fault {
@@ -366,11 +377,11 @@ pub(crate) fn with_content(
 impl Store for GitStore {
     async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
         let mut advertised = self.advertised.lock().await;
-        self.upkeep
-            .lock()
-            .await
-            .tend(&self.clone.dir, &self.objects)
-            .await;
+        self.tend().await;
+        if known.is_none() {
+            // A short command would else never see it end.
+            self.upkeep.lock().await.finish().await;
+        }
         match self
             .try_fetch(known, advertised.take())
             .await
@@ -436,6 +447,14 @@ impl Store for GitStore {
                     .await
                 {
                     self.damage.note(&fault);
+                }
+                self.tend().await;
+                if let Some(upkeep) = self
+                    .remote_upkeep
+                    .as_ref()
+                    .filter(|_| self.on_rewind == OnRewind::Pause)
+                {
+                    upkeep.lock().await.start(|| ());
                 }
             }
             Push::Unknown(fault) => self.damage.note(fault),

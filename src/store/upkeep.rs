@@ -1,12 +1,12 @@
-//! Keeps a private clone small: it packs what has piled up, and drops the commits of lost races.
+//! Keeps a repository small: it packs what has piled up, and drops the commits of lost races.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
-use crate::git::objects::Objects;
+use super::folder;
 use crate::git::upkeep;
 
 /// How long to leave it after a failure, as on a full disk or with a git older than 2.32.
@@ -14,36 +14,54 @@ const RETRY: Duration = Duration::from_secs(600);
 /// A sweep reads the whole history, so it waits until the packs have doubled and grown by this.
 const SWEEP_SLACK_BYTES: u64 = 32 << 20;
 /// The size of the packs after the last sweep.
-const SWEPT: &str = "swept-bytes";
+const SWEPT: &str = "gitcrew-swept-bytes";
+const LOCK: &str = "gitcrew-upkeep";
 
-#[derive(Default)]
 pub(super) struct Upkeep {
+    dir: PathBuf,
     /// Says whether it helped.
     running: JoinSet<bool>,
     failed: Option<Instant>,
-    has_looked: bool,
 }
 
 impl Upkeep {
-    /// Starts upkeep if it is due. It runs beside the writer, whose leases can't wait. Only the
-    /// first call waits for it, since a short command would else never see it end.
-    pub(super) async fn tend(&mut self, clone: &Path, objects: &Objects) {
-        let is_first = !std::mem::replace(&mut self.has_looked, true);
-        if !self.is_running()
-            && self.failed.is_none_or(|at| at.elapsed() > RETRY)
-            && is_cluttered(clone)
-        {
-            let (clone, objects) = (clone.to_owned(), objects.clone());
-            self.running.spawn(async move {
-                let helped = compact(&clone).await && !is_cluttered(&clone);
-                // libgit2 keeps deleted packs open, and so on disk.
-                objects.reopen();
-                helped
-            });
+    pub(super) fn of(dir: PathBuf) -> Self {
+        Self {
+            dir,
+            running: JoinSet::new(),
+            failed: None,
         }
-        if is_first && let Some(Ok(false)) = self.running.join_next().await {
+    }
+
+    /// Starts upkeep if it is due and no other process is at it. It runs beside the writer, whose
+    /// leases can't wait, and calls `then` at its end.
+    pub(super) fn start(&mut self, then: impl FnOnce() + Send + 'static) {
+        if self.is_running()
+            || self.failed.is_some_and(|at| at.elapsed() < RETRY)
+            || !is_cluttered(&self.dir)
+        {
+            return;
+        }
+        let Ok(Some(lock)) = folder::try_lock(&self.dir.join(LOCK), true) else {
+            return;
+        };
+        let dir = self.dir.clone();
+        self.running.spawn(async move {
+            let helped = compact(&dir).await;
+            then();
+            drop(lock);
+            helped
+        });
+    }
+
+    pub(super) async fn finish(&mut self) {
+        if let Some(Ok(false)) = self.running.join_next().await {
             self.failed = Some(Instant::now());
         }
+    }
+
+    pub(super) fn abandon(&mut self) {
+        self.running = JoinSet::new();
     }
 
     pub(super) fn is_running(&mut self) -> bool {
@@ -54,29 +72,37 @@ impl Upkeep {
     }
 }
 
-async fn compact(clone: &Path) -> bool {
-    if upkeep::repack(clone).await.is_err() {
+async fn compact(dir: &Path) -> bool {
+    if upkeep::repack(dir).await.is_err() {
         return false;
     }
-    let swept = fs::read_to_string(clone.join(SWEPT))
+    let swept = fs::read_to_string(dir.join(SWEPT))
         .ok()
         .and_then(|bytes| bytes.parse::<u64>().ok());
-    if packed_bytes(clone) <= swept.unwrap_or(0) * 2 + SWEEP_SLACK_BYTES {
+    if packed_bytes(dir) <= swept.unwrap_or(0) * 2 + SWEEP_SLACK_BYTES {
         return true;
     }
-    upkeep::sweep(clone).await.is_ok()
-        && fs::write(clone.join(SWEPT), packed_bytes(clone).to_string()).is_ok()
+    upkeep::sweep(dir).await.is_ok()
+        && fs::write(dir.join(SWEPT), packed_bytes(dir).to_string()).is_ok()
 }
 
 /// Whether it has about 2,000 loose objects, judged by one of their 256 folders, or 50 packs or more.
-fn is_cluttered(clone: &Path) -> bool {
-    let entries = |folder| fs::read_dir(clone.join(folder)).map_or(0, Iterator::count);
-    entries("objects/17") >= 8 || entries("objects/pack") >= 150
+fn is_cluttered(dir: &Path) -> bool {
+    let entries = |folder| fs::read_dir(dir.join(folder)).map_or(0, Iterator::count);
+    let packs = fs::read_dir(dir.join("objects/pack"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries("objects/17") >= 8
+        || packs
+            .filter(|file| file.path().extension().is_some_and(|kind| kind == "idx"))
+            .count()
+            >= 50
 }
 
 /// Leaves out the pack in which git keeps garbage until it is old enough to drop.
-fn packed_bytes(clone: &Path) -> u64 {
-    let files = fs::read_dir(clone.join("objects/pack"))
+fn packed_bytes(dir: &Path) -> u64 {
+    let files = fs::read_dir(dir.join("objects/pack"))
         .into_iter()
         .flatten()
         .flatten();

@@ -1,20 +1,23 @@
 //! Where a finished result waits, safe from a crash, until the remote has it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use crate::model::document;
-use crate::model::finished::{Finished, Verdict};
+use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::{Instance, Token};
 use crate::store::folder::{self, Folder};
 
 const FORMAT_VERSION: u32 = 1;
+/// A result up to this size, with no output file, may share a record.
+const SMALL_BYTES: usize = 16 * 1024;
 
 #[async_trait]
 pub(crate) trait Outbox: Send + Sync {
@@ -45,13 +48,26 @@ pub(crate) struct Adopted {
 }
 
 /// `outbox/INSTANCE.lock` is held while that instance lives. Its results are
-/// `outbox/INSTANCE.TOKEN.json`, with their output files under `outbox/TOKEN/`.
+/// `outbox/INSTANCE.TOKEN.json`, with their output files under `outbox/TOKEN/`. Small results
+/// that end together share a record, and so one wait for the disk.
 #[derive(Clone)]
 pub(super) struct DiskOutbox {
     folder: Folder,
     dir: PathBuf,
     instance: Instance,
     _lock: Arc<File>,
+    shared: Arc<Mutex<Shared>>,
+    /// Held while a shared record is written. The results that end meanwhile make up the next.
+    writing: Arc<tokio::sync::Mutex<()>>,
+}
+
+type Saved = oneshot::Sender<Result<(), String>>;
+
+#[derive(Default)]
+struct Shared {
+    waiting: Vec<(Arc<Finished>, Saved)>,
+    /// For each saved result, the token that its record is named by.
+    records: HashMap<Token, Arc<Token>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +76,8 @@ struct Entry<T> {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     kept_because: Option<String>,
     attempt: T,
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    more: Vec<T>,
 }
 
 impl DiskOutbox {
@@ -75,11 +93,46 @@ impl DiskOutbox {
             dir,
             instance: instance.clone(),
             _lock: Arc::new(lock),
+            shared: Arc::default(),
+            writing: Arc::default(),
         })
     }
 
     fn record(&self, token: &Token) -> PathBuf {
         self.dir.join(format!("{}.{token}.json", self.instance))
+    }
+
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes that `tokens` are in the record named by the first.
+    fn share<'a>(&self, tokens: impl Iterator<Item = &'a Token>) {
+        let (mut shared, mut name) = (self.shared(), None);
+        for token in tokens {
+            let name = name.get_or_insert_with(|| Arc::new(token.clone()));
+            shared.records.insert(token.clone(), name.clone());
+        }
+    }
+
+    async fn write(&self, batch: Vec<Arc<Finished>>) -> io::Result<()> {
+        self.blocking(move |this| {
+            let (first, more) = (&batch[0], batch[1..].iter().map(AsRef::as_ref).collect());
+            let entry = Entry {
+                format_version: FORMAT_VERSION,
+                kept_because: None,
+                attempt: &**first,
+                more,
+            };
+            write(
+                &entry,
+                &this.dir.join(&first.token.0),
+                &this.record(&first.token),
+            )?;
+            this.share(batch.iter().map(|finished| &finished.token));
+            Ok(())
+        })
+        .await
     }
 
     async fn blocking<T: Send + 'static>(
@@ -116,10 +169,13 @@ impl DiskOutbox {
             };
             let mut is_clear = true;
             for path in self.records_of(instance)? {
-                match self.read(&path).and_then(|finished| {
-                    fs::rename(&path, self.record(&finished.token)).map(|()| finished)
+                match self.read(&path).and_then(|batch| {
+                    fs::rename(&path, self.record(&batch[0].token)).map(|()| batch)
                 }) {
-                    Ok(finished) => adopted.results.push(finished),
+                    Ok(batch) => {
+                        self.share(batch.iter().map(|finished| &finished.token));
+                        adopted.results.extend(batch);
+                    }
                     Err(error) if error.kind() == io::ErrorKind::Unsupported => is_clear = false,
                     Err(error) => {
                         let aside = path.with_extension("unreadable");
@@ -135,16 +191,23 @@ impl DiskOutbox {
                 .dead
                 .extend(is_clear.then(|| Instance(instance.to_owned())));
         }
-        let token = |name: String| {
-            Some(Token(
-                name.strip_suffix(".json")?.split_once('.')?.1.to_owned(),
-            ))
-        };
-        adopted.in_hand = self.names()?.filter_map(token).collect();
+        for name in self
+            .names()?
+            .filter(|name| name.ends_with(".json") && !adopted.dead.is_empty())
+        {
+            let named = name.split('.').nth(1).map(|token| Token(token.to_owned()));
+            let entry = fs::read(self.dir.join(&name)).ok();
+            let entry =
+                entry.and_then(|bytes| serde_json::from_slice::<Entry<Finished>>(&bytes).ok());
+            let more = entry.into_iter().flat_map(|entry| entry.more);
+            adopted
+                .in_hand
+                .extend(more.map(|finished| finished.token).chain(named));
+        }
         Ok(adopted)
     }
 
-    fn read(&self, record: &Path) -> io::Result<Finished> {
+    fn read(&self, record: &Path) -> io::Result<Vec<Finished>> {
         let bytes = fs::read(record)?;
         if serde_json::from_slice::<Entry<serde::de::IgnoredAny>>(&bytes)?.format_version
             > FORMAT_VERSION
@@ -154,30 +217,30 @@ impl DiskOutbox {
                 "left for the newer gitcrew that saved it",
             ));
         }
-        let mut finished = serde_json::from_slice::<Entry<Finished>>(&bytes)?.attempt;
+        let Entry {
+            attempt: mut finished,
+            more,
+            ..
+        } = serde_json::from_slice::<Entry<Finished>>(&bytes)?;
         if let Verdict::Completed(product) = &mut finished.verdict {
             for (path, output) in &mut product.outputs {
                 output.bytes =
                     fs::read(self.dir.join(&finished.token.0).join(path.as_str()))?.into();
             }
         }
-        Ok(finished)
+        Ok([finished].into_iter().chain(more).collect())
     }
 }
 
 /// The files go first and the record last, so a record that exists is complete.
-fn write(
-    finished: &Finished,
-    kept_because: Option<String>,
-    files: &Path,
-    record: &Path,
-) -> io::Result<()> {
+fn write(entry: &Entry<&Finished>, files: &Path, record: &Path) -> io::Result<()> {
     let write_synced = |path: &Path, bytes: &[u8]| {
         let mut file = File::create(path)?;
         file.write_all(bytes).and_then(|()| file.sync_all())
     };
     let parent = |path: &Path| path.parent().unwrap_or(path).to_owned();
-    for (path, output) in finished
+    for (path, output) in entry
+        .attempt
         .product()
         .into_iter()
         .flat_map(|product| &product.outputs)
@@ -189,12 +252,8 @@ fn write(
     }
     let partial = record.with_extension("partial");
     fs::create_dir_all(parent(record))?;
-    let entry = Entry {
-        format_version: FORMAT_VERSION,
-        kept_because,
-        attempt: finished,
-    };
-    write_synced(&partial, &document::file_bytes(&entry))
+
+    write_synced(&partial, &document::file_bytes(entry))
         .inspect_err(|_| drop(fs::remove_file(&partial)))?;
     fs::rename(&partial, record)?;
     File::open(parent(record))?.sync_all()
@@ -203,22 +262,41 @@ fn write(
 #[async_trait]
 impl Outbox for DiskOutbox {
     async fn save(&self, finished: &Arc<Finished>) -> io::Result<()> {
-        let finished = finished.clone();
-        self.blocking(move |this| {
-            write(
-                &finished,
-                None,
-                &this.dir.join(&finished.token.0),
-                &this.record(&finished.token),
-            )
-        })
-        .await
+        let is_small = |product: &Product| {
+            product.outputs.is_empty()
+                && product.follow_ups.is_empty()
+                && product.result.len() <= SMALL_BYTES
+        };
+        if !finished.product().is_none_or(is_small) {
+            return self.write(vec![finished.clone()]).await;
+        }
+        let (done, saved) = oneshot::channel();
+        self.shared().waiting.push((finished.clone(), done));
+        let turn = self.writing.lock().await;
+        let (batch, waiters): (Vec<_>, Vec<_>) = self.shared().waiting.drain(..).unzip();
+        if !batch.is_empty() {
+            let written = self.write(batch).await.map_err(|error| error.to_string());
+            waiters
+                .into_iter()
+                .for_each(|waiter| drop(waiter.send(written.clone())));
+        }
+        drop(turn);
+        saved
+            .await
+            .map_err(io::Error::other)?
+            .map_err(io::Error::other)
     }
 
     async fn remove(&self, token: &Token) {
-        // A record that stays is only delivered again, which changes nothing.
-        let _ = fs::remove_file(self.record(token));
-        let _ = fs::remove_dir_all(self.dir.join(&token.0));
+        let Some(name) = self.shared().records.remove(token) else {
+            return;
+        };
+        // The last of a record's results removes it. One that stays is only delivered again,
+        // which changes nothing.
+        if let Some(name) = Arc::into_inner(name) {
+            let _ = fs::remove_file(self.record(&name));
+            let _ = fs::remove_dir_all(self.dir.join(&name.0));
+        }
     }
 
     async fn keep(&self, finished: &Arc<Finished>, why: &str) -> io::Result<String> {
@@ -229,12 +307,13 @@ impl Outbox for DiskOutbox {
                 crate::model::path::file_stem_for(&finished.id),
                 finished.token
             ));
-            write(
-                &finished,
-                Some(why),
-                &dir.join("outputs"),
-                &dir.join("result.json"),
-            )?;
+            let entry = Entry {
+                format_version: FORMAT_VERSION,
+                kept_because: Some(why),
+                attempt: &*finished,
+                more: Vec::new(),
+            };
+            write(&entry, &dir.join("outputs"), &dir.join("result.json"))?;
             Ok(dir.display().to_string())
         })
         .await

@@ -32,7 +32,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     if args.paths.is_empty() {
         let snapshot = context.open().await?.snapshot();
         (tasks, found) = (
-            snapshot.tasks().count(),
+            snapshot.count(),
             problems::of_queue(&snapshot, Timestamp::now()),
         );
     }
@@ -149,5 +149,5 @@ fn folder(root: &Path) -> Result<(usize, Vec<Problem>)> {
             .to_string_lossy()
             .into_owned();
     }
-    Ok((snapshot.tasks().count(), found))
+    Ok((snapshot.count(), found))
 }

@@ -138,7 +138,7 @@ pub(super) async fn reset(args: Reset, context: &Context) -> Result<()> {
     let (selection, is_explicit) = args.targets.selection();
     let queue = context.open().await?;
     let snapshot = queue.snapshot();
-    let size = snapshot.at_hand().count() + snapshot.out_of_reach().values().sum::<usize>();
+    let size = snapshot.count();
     let is_game = size <= GAME_SIZE && snapshot.tasks().all(|task| task.group.is_some());
     if !is_explicit && !is_game {
         let all = text::count(size, "task");

@@ -12,7 +12,7 @@ use crate::cli::engine::{self, EngineArgs};
 use crate::cli::{logging, output, usage};
 use crate::model::text;
 use crate::queue::{ErrorKind, Location, Queue};
-use crate::rules::steer::Selection;
+use crate::rules::steer;
 use crate::store::git::OnRewind;
 use crate::worker::{StopHandle, Worker};
 
@@ -83,14 +83,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         .drain(args.drain);
     worker.secrets.extend(&secrets);
     worker.group = args.group.or(config.group);
-    if let Err(unknown) = (Selection {
-        group: worker.group.clone(),
-        ..Selection::default()
-    })
-    .resolve(&queue.snapshot(), queue.clock().calendar())
+    let snapshot = queue.snapshot();
+    if let Some(group) = &worker.group
+        && snapshot.at_hand().all(|task| task.group != worker.group)
     {
-        tracing::warn!("{unknown}");
+        tracing::warn!("{}", steer::unknown_group(&snapshot, group));
     }
+    drop(snapshot);
     worker = args
         .slots
         .or(config.slots)

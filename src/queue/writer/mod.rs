@@ -73,7 +73,7 @@ pub(super) struct Writer {
     published: watch::Sender<Arc<Snapshot>>,
     must_fetch: bool,
     next_poll: Duration,
-    /// When the last look at the remote began, and when the tip was last seen to move.
+    /// When the last look at the remote ended, and when the tip was last seen to move.
     looked: Duration,
     moved: Duration,
     /// When to archive again, after the host refused a commit that did.
@@ -150,7 +150,9 @@ impl Writer {
         if self.callers.is_empty() && self.refreshes.is_empty() && self.members.is_empty() {
             return Next::Idle;
         }
-        if self.must_fetch || !self.refreshes.is_empty() {
+        self.gather().await;
+        let has_fetched = self.must_fetch || !self.refreshes.is_empty();
+        if has_fetched {
             if let Err(fault) = self.fetch().await {
                 return self.failed(&fault);
             }
@@ -173,12 +175,14 @@ impl Writer {
         if turn > self.clock.monotonic() {
             return Next::Idle;
         }
+        let is_outdated =
+            !has_fetched && self.pace.is_outdated(self.clock.monotonic() - self.looked);
         let mut proposal = self.propose();
         if proposal.transitions.is_empty() {
             return self.settle_without_commit(&proposal);
         }
-        if self.looked < turn {
-            // Another worker has probably taken this turn, and a fetch costs the host less.
+        if self.looked < turn || is_outdated {
+            // The push would probably lose, and a fetch costs the host less.
             self.must_fetch = true;
             return Next::Again;
         }
@@ -262,6 +266,7 @@ impl Writer {
         let mut heard = Vec::new();
         if update.tip != self.snapshot.revision {
             self.moved = self.clock.monotonic();
+            self.pace.fetched(self.moved - asked);
             let commits = update.commits.as_deref().unwrap_or_default();
             heard.extend(
                 commits
@@ -314,7 +319,7 @@ impl Writer {
     fn publish(&mut self, heard: &[Instance], asked: Duration) {
         let now = self.clock.monotonic();
         self.must_fetch = false;
-        self.looked = asked;
+        self.looked = now;
         let poll = self.poll(now);
         self.next_poll = now + self.pace.jittered(poll);
         self.watch.observe(&self.snapshot, heard, asked, now);
@@ -338,7 +343,7 @@ impl Writer {
             .map(|(id, caller)| (Origin::Caller(*id), caller.operation.clone()))
             .collect();
         for member in self.members() {
-            let proposed = member.propose(&self.snapshot, &self.watch);
+            let proposed = member.propose(&self.snapshot, &self.watch, self.pace.round());
             operations.extend(
                 proposed.into_iter().map(|operation| {
                     (Origin::Member(Arc::downgrade(&member)), Arc::new(operation))

@@ -63,7 +63,7 @@ impl Writer {
                 }
                 self.publish(&ours, started);
                 let gap = self.pace.won(started, self.clock.monotonic());
-                self.must_fetch = !gap.is_zero();
+
                 Next::Rest(self.within_lease(gap))
             }
             Push::Conflict(obstacle) => {
@@ -73,7 +73,7 @@ impl Writer {
                 let pushes = self.blocked.take().map_or(0, |(_, pushes)| pushes);
                 self.blocked = Some((obstacle, pushes + 1));
                 self.must_fetch = true;
-                let wait = self.pace.lost();
+                let wait = self.pace.lost(self.members.is_empty());
                 Next::Rest(self.within_lease(wait) + Duration::from_millis(100) * pushes)
             }
             Push::Refused(reason) => {

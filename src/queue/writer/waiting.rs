@@ -11,6 +11,8 @@ const BACK_OFF: u32 = 10;
 /// Under a push rate, the whole fleet polls at most this often. GitHub advises 15 reads a second.
 const FLEET_POLL: Duration = Duration::from_millis(200);
 
+const GATHER_STEPS: u32 = 6;
+
 impl Writer {
     pub(super) async fn idle(&mut self) {
         // These arrived during the last fetch, so they need one of their own.
@@ -48,6 +50,29 @@ impl Writer {
         let now = self.clock.monotonic();
         self.must_fetch |= has_members && now >= look_at;
         self.pace.idled(now.saturating_sub(since));
+    }
+
+    /// Lets results that are streaming in share a commit, for at most the time of one push.
+    pub(super) async fn gather(&mut self) {
+        let in_hand = |writer: &Self| {
+            writer
+                .members()
+                .map(|member| member.in_hand())
+                .sum::<usize>()
+        };
+        let mut before = if self.callers.is_empty() {
+            in_hand(self)
+        } else {
+            0
+        };
+        for _ in 0..GATHER_STEPS {
+            if before == 0 {
+                return;
+            }
+            tokio::time::sleep(self.within_lease(self.pace.push_time() / GATHER_STEPS)).await;
+            let after = in_hand(self);
+            before = if after < before { after } else { 0 };
+        }
     }
 
     pub(super) fn poll(&self, now: Duration) -> Duration {

@@ -45,6 +45,11 @@ impl Snapshot {
         self.loaded().chain(self.sealed(states))
     }
 
+    /// How many [`Self::tasks`] there are.
+    pub(crate) fn count(&self) -> usize {
+        self.at_hand().count() + self.out_of_reach().values().sum::<usize>()
+    }
+
     /// How many tasks [`Self::at_hand`] leaves out, by state.
     pub(crate) fn out_of_reach(&self) -> BTreeMap<State, usize> {
         if !self.has_large_archive() {

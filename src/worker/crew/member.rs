@@ -36,11 +36,11 @@ impl Member for Crew {
         self.timing
     }
 
-    fn propose(&self, snapshot: &Snapshot, watch: &Watch) -> Vec<Operation> {
+    fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation> {
         let (mut books, now, agent) = (self.books(), self.clock.monotonic(), &self.taker.agent);
         books.shunned.retain(|_, until| *until > now);
         let (fleet, interval) = self.rate(snapshot);
-        let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval));
+        let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval), round);
         let least = leases::shortest_for(fleet, interval);
         // With a margin, so that claims aren't rewritten for each worker that joins.
         let lease = self.timing.lease.max(least + least / 4);
@@ -265,6 +265,11 @@ impl Member for Crew {
 
     fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
         self.until_renewal(&self.books(), snapshot)
+    }
+
+    fn in_hand(&self) -> usize {
+        let books = self.books();
+        books.running.len() + books.reserve.claims.len()
     }
 
     fn is_leaving(&self) -> bool {

@@ -247,9 +247,6 @@ impl Crew {
             .settings()
             .push_interval
             .unwrap_or(self.usual_push_interval);
-        if interval.is_zero() {
-            return (1, interval);
-        }
         let fleet = leases::fleet(snapshot);
         (
             fleet.len() + usize::from(!fleet.contains(&self.instance)),
@@ -263,6 +260,7 @@ impl Crew {
         books: &mut Books,
         snapshot: &Snapshot,
         (fleet, interval): (usize, Duration),
+        contention: Duration,
     ) -> usize {
         let now = self.clock.monotonic();
         let ages = books
@@ -274,7 +272,7 @@ impl Crew {
         let wanted = if is_sound {
             books
                 .reserve
-                .wanted(self.slots, interval * fleet as u32, age)
+                .wanted(self.slots, interval * fleet as u32, contention, age)
         } else {
             0
         };

@@ -1,4 +1,4 @@
-//! Claims that wait for a slot. Under a push rate, a worker claims enough to last until its next turn.
+//! Claims that wait for a slot. When pushes are scarce, a worker claims enough to last until its next.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use crate::rules::snapshot::Rank;
 const ROUNDS: f64 = 2.0;
 /// The most that one worker claims ahead.
 const MOST: usize = 1_000;
+const MOST_PER_SLOT_IN_A_RACE: f64 = 3.0;
 
 #[derive(Default)]
 pub(super) struct Reserve {
@@ -41,17 +42,24 @@ impl Reserve {
         self.task_time = Some(self.task_time.map_or(took, |usual| (usual * 3 + took) / 4));
     }
 
-    /// How many claims keep `slots` busy, if the fleet takes `round` to push once each. `running`
-    /// is the mean age of the attempts in hand, which shows a long task before it has ended.
-    pub(super) fn wanted(&self, slots: usize, round: Duration, running: Duration) -> usize {
-        if round.is_zero() {
-            return 0;
-        }
-        let task_time = self
+    /// How many claims keep `slots` busy until the next push, if a round of the fleet takes `rated`
+    /// under the push rate and `contended` by racing. `running` is the mean age of the attempts in
+    /// hand, which shows a long task before it has ended.
+    pub(super) fn wanted(
+        &self,
+        slots: usize,
+        rated: Duration,
+        contended: Duration,
+        running: Duration,
+    ) -> usize {
+        let per_slot = |round: Duration, task_time: Duration| {
+            round.div_duration_f64(task_time.max(running).max(Duration::from_millis(1)))
+        };
+        let for_rate = ROUNDS * per_slot(rated, self.task_time.unwrap_or(rated));
+        // A race is short, and worth a reserve only for tasks that are known to be shorter still.
+        let for_race = self
             .task_time
-            .unwrap_or(round)
-            .max(running)
-            .max(Duration::from_millis(1));
-        ((slots as f64 * ROUNDS * round.div_duration_f64(task_time)) as usize).min(MOST)
+            .map_or(0.0, |task_time| per_slot(contended, task_time) - 1.0);
+        ((slots as f64 * for_rate.max(for_race.min(MOST_PER_SLOT_IN_A_RACE))) as usize).min(MOST)
     }
 }
