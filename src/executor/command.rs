@@ -84,6 +84,8 @@ impl Executor for CommandExecutor {
                 read_output(&folder, path).map_err(Failure::new)?,
             )?;
         }
+        // The result needn't wait for a large folder to be deleted.
+        tokio::task::spawn_blocking(move || drop(scratch));
         Ok(text::without_final_newline(&stdout).to_owned())
     }
 }

@@ -15,6 +15,7 @@ use sha1::{Digest, Sha1};
 use super::{Fault, FaultKind};
 
 const MOST_LOOSE: usize = 16;
+const SMALL_BYTES: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct NewObjects {
@@ -63,7 +64,8 @@ impl NewObjects {
             (self.objects.len() as u32).to_be_bytes(),
         ]
         .concat();
-        let mut zlib = ZlibEncoder::new(Vec::new(), Compression::fast());
+        let [mut plain, mut squeezed] = [Compression::none(), Compression::fast()]
+            .map(|level| ZlibEncoder::new(Vec::new(), level));
         for (kind, bytes) in &self.objects {
             let code = if *kind == ObjectType::Tree { 2 } else { 3 };
             let (mut byte, mut size) = (code << 4 | (bytes.len() & 15) as u8, bytes.len() >> 4);
@@ -72,6 +74,13 @@ impl NewObjects {
                 (byte, size) = ((size & 0x7f) as u8, size >> 7);
             }
             pack.push(byte);
+            // Trees are mostly hashes, and a small file gains less than unpacking it costs every reader.
+            let is_worth_it = *kind == ObjectType::Blob && bytes.len() > SMALL_BYTES;
+            let zlib = if is_worth_it {
+                &mut squeezed
+            } else {
+                &mut plain
+            };
             zlib.write_all(bytes)?;
             pack.extend(zlib.reset(Vec::new())?);
         }

@@ -97,6 +97,16 @@ impl Remote {
         self
     }
 
+    /// For a local remote that the caller packs itself, so that no push need start git's upkeep.
+    pub(crate) fn without_upkeep(mut self) -> Self {
+        let key = format!("remote.{NAME}.receivepack");
+        if self.settings.iter().all(|(set, _)| *set != key) {
+            self.settings
+                .push((key, "git -c receive.autogc=false receive-pack".to_owned()));
+        }
+        self
+    }
+
     /// Lets ssh connections to it be shared, through sockets in the folder `sockets`.
     pub(crate) fn sharing_ssh(self, sockets: PathBuf) -> Self {
         let ssh = ssh::destination(&self.url).map(|_| Arc::new((sockets, OnceCell::new())));

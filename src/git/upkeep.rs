@@ -42,7 +42,6 @@ pub(crate) async fn repack(dir: &Path) -> Result<(), Fault> {
         "-q",
         "-n",
         "--geometric=2",
-        "--window=4",
         "--no-write-bitmap-index",
     ];
     git(dir).args(args).output().await.map(drop)

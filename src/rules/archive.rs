@@ -91,7 +91,8 @@ fn is_sealed(snapshot: &Snapshot, task: &Task) -> bool {
 }
 
 pub(super) fn archive(draft: &mut Draft<'_>, ids: &[String], by: &str) {
-    for id in ids {
+    // A task that can't be moved stays where it is, and the others go.
+    draft.each(ids, |draft, id| {
         let tasks: Vec<_> = draft.snapshot.named(id).into_iter().cloned().collect();
         let latest = draft
             .snapshot
@@ -100,13 +101,10 @@ pub(super) fn archive(draft: &mut Draft<'_>, ids: &[String], by: &str) {
             .map(|task| archive::generation(&task.file))
             .max();
         let generation = latest.unwrap_or(0).saturating_add(1);
-        // A task that can't be moved stays where it is, and the others go.
-        let _ = draft.all_or_nothing(|draft| {
-            tasks
-                .iter()
-                .try_for_each(|task| move_task(draft, task, generation, by))
-        });
-    }
+        tasks
+            .iter()
+            .try_for_each(|task| move_task(draft, task, generation, by))
+    });
 }
 
 fn move_task(draft: &mut Draft<'_>, task: &Task, generation: u32, by: &str) -> Result<(), Refusal> {

@@ -44,23 +44,20 @@ pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refu
             ahead,
             except,
         } => {
-            let tasks = best(
+            let mut tasks = best(
                 &draft.snapshot,
                 &request.taker,
                 draft.now,
                 count + ahead,
                 except,
             );
-            for (number, task) in tasks.iter().enumerate() {
-                // A crash costs each claim an attempt, and no task should fail before it has started.
-                if number >= *count
-                    && task.spent_attempts() >= finish::max_retries(&draft.snapshot, task)
-                {
-                    break;
-                }
-                // A task that can't be rewritten must not keep the others from starting.
-                let _ = draft.all_or_nothing(|draft| take(draft, request, task));
-            }
+            // A crash costs each claim an attempt, and no task should fail before it has started.
+            let can_wait = |task: &&Arc<Task>| {
+                task.spent_attempts() < finish::max_retries(&draft.snapshot, task)
+            };
+            tasks.truncate(count + tasks.iter().skip(*count).take_while(can_wait).count());
+            // A task that can't be rewritten must not keep the others from starting.
+            draft.each(&tasks, |draft, task| take(draft, request, task));
             Ok(())
         }
         Wanted::Named(name) => {

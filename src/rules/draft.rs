@@ -61,6 +61,23 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// Runs `step` on each item, and leaves out those for which it is refused.
+    pub(super) fn each<T>(
+        &mut self,
+        items: &[T],
+        step: impl Fn(&mut Draft<'_>, &T) -> Result<(), Refusal>,
+    ) {
+        // Each trial copies whatever it changes of the snapshot, so first try them all in one.
+        if self
+            .all_or_nothing(|draft| items.iter().try_for_each(|item| step(draft, item)))
+            .is_err()
+        {
+            for item in items {
+                let _ = self.all_or_nothing(|draft| step(draft, item));
+            }
+        }
+    }
+
     pub(super) fn write(&mut self, path: &str, content: Option<Arc<[u8]>>) {
         let entry = content
             .as_deref()

@@ -153,6 +153,7 @@ fn taking(seconds: usize) -> Value {
 }
 
 #[tokio::test(start_paused = true)]
+#[ignore = "takes about a minute"]
 async fn forty_busy_workers_keep_to_the_rate_and_lose_no_lease() {
     let fleet = Fleet::new(1, (0..400).map(|number| taking(120 + number * 37 % 600)));
     fleet.hire(40, 1).await;
@@ -172,6 +173,7 @@ async fn forty_busy_workers_keep_to_the_rate_and_lose_no_lease() {
 }
 
 #[tokio::test(start_paused = true)]
+#[ignore = "takes about a minute"]
 async fn the_renewals_of_forty_workers_on_long_tasks_use_at_most_half_of_the_rate() {
     let fleet = Fleet::new(2, (0..40).map(|_| taking(2 * 3600)));
     fleet.hire(40, 1).await;

@@ -53,7 +53,7 @@ pub(crate) struct GitStore {
     damage: Arc<Damage>,
     shards: Arc<Shards>,
     upkeep: Mutex<Upkeep>,
-    /// Of the remote, if `init` made it on this machine.
+    /// Of the remote, if `init` made it on this machine and this is a worker.
     remote_upkeep: Option<Mutex<Upkeep>>,
 }
 
@@ -76,15 +76,20 @@ impl GitStore {
             Objects::start(clone.dir.clone())?,
             Arc::new(Damage::of(&clone.dir)),
         );
+        let ours = remote
+            .local_path()
+            .filter(|dir| on_rewind == OnRewind::Pause && upkeep::is_ours(dir));
+        let remote = if ours.is_some() {
+            remote.without_upkeep()
+        } else {
+            remote
+        };
         Ok(Self {
             shards: Shards::new(&clone.dir, objects.clone(), damage.clone()),
             objects,
             damage,
             upkeep: Mutex::new(Upkeep::of(clone.dir.clone())),
-            remote_upkeep: remote
-                .local_path()
-                .filter(|dir| upkeep::is_ours(dir))
-                .map(|dir| Mutex::new(Upkeep::of(dir))),
+            remote_upkeep: ours.map(|dir| Mutex::new(Upkeep::of(dir))),
             local: remote
                 .local_path()
                 .map(|repository| LocalRef::new(&repository, &branch)),
@@ -266,6 +271,9 @@ impl GitStore {
         // libgit2 keeps deleted packs open, and so on disk.
         let objects = self.objects.clone();
         self.upkeep.lock().await.start(move || objects.reopen());
+        if let Some(upkeep) = &self.remote_upkeep {
+            upkeep.lock().await.start(|| ());
+        }
     }
 
     fn rewound(&self, lost: &Revision, epoch: &str) -> Fault {
@@ -379,8 +387,11 @@ impl Store for GitStore {
         let mut advertised = self.advertised.lock().await;
         self.tend().await;
         if known.is_none() {
-            // A short command would else never see it end.
+            // A process that is soon gone would else never see them end.
             self.upkeep.lock().await.finish().await;
+            if let Some(upkeep) = &self.remote_upkeep {
+                upkeep.lock().await.finish().await;
+            }
         }
         match self
             .try_fetch(known, advertised.take())
@@ -449,13 +460,6 @@ impl Store for GitStore {
                     self.damage.note(&fault);
                 }
                 self.tend().await;
-                if let Some(upkeep) = self
-                    .remote_upkeep
-                    .as_ref()
-                    .filter(|_| self.on_rewind == OnRewind::Pause)
-                {
-                    upkeep.lock().await.start(|| ());
-                }
             }
             Push::Unknown(fault) => self.damage.note(fault),
             Push::Conflict(_) | Push::Refused(_) => {}

@@ -205,3 +205,58 @@ async fn a_cluttered_clone_is_compacted_and_loses_nothing() {
         Some(texts[0].as_bytes())
     );
 }
+
+#[tokio::test]
+async fn a_remote_that_we_made_is_packed_beside_the_writer_and_loses_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    let hub = dir.path().join("hub.git");
+    checkout::create_bare(&hub, "main").await.unwrap();
+    let open = || {
+        let remote = Remote::new(hub.to_str().unwrap(), Path::new("/"));
+        let folder = Folder(dir.path().join("state"));
+        GitStore::open(remote, "main".to_owned(), folder, OnRewind::Pause, None).unwrap()
+    };
+    let (store, mut tip) = (open(), None);
+    for round in 0..80 {
+        // Enough objects to be sent, and kept, as a pack. `0` and `0.1` test the order in a tree.
+        let names = (0..20)
+            .map(|n| format!("0.{n}"))
+            .chain([format!("0/{round}")]);
+        let files: Vec<_> = names
+            .map(|name| (format!("{name} {round}"), name))
+            .collect();
+        let files: Vec<_> = files
+            .iter()
+            .map(|(text, name)| (name.as_str(), Some(text.as_str())))
+            .collect();
+        let next = commit(&store, tip.as_ref(), &files).await;
+        assert_eq!(store.push(tip.as_ref(), &next).await, Push::Accepted);
+        tip = Some(next);
+    }
+    let fresh = open().fetch(None).await.unwrap();
+    assert_eq!((fresh.tip, fresh.changed.len()), (tip, 100));
+    for repository in [hub, dir.path().join("state/clones/worker-0.git")] {
+        let is_pack =
+            |file: &std::fs::DirEntry| file.path().extension().is_some_and(|kind| kind == "pack");
+        // A first fetch waits for any upkeep that is under way.
+        store.fetch(None).await.unwrap();
+        assert!(
+            repository
+                .join("objects/pack")
+                .read_dir()
+                .unwrap()
+                .flatten()
+                .filter(is_pack)
+                .count()
+                < 50
+        );
+        let mut git = std::process::Command::new("git");
+        let checked = git
+            .arg("--git-dir")
+            .arg(&repository)
+            .args(["fsck", "--strict"])
+            .output()
+            .unwrap();
+        assert!(checked.status.success(), "{checked:?}");
+    }
+}

@@ -283,15 +283,14 @@ impl Snapshot {
             .map(|task| (task.id.clone(), self.is_satisfied(&task.id)))
             .collect();
         ids.dedup();
-        match &old {
-            Some(old) if self.tasks.contains_key(&file) => self.index(&file, old, false),
-            Some(_) => drop(self.unsealed.insert(file.clone())),
-            None => {}
+        let loaded = match &new {
+            Some(new) => self.tasks.insert(file.clone(), new.clone()),
+            None => self.tasks.remove(&file),
+        };
+        if old.is_some() && loaded.is_none() {
+            self.unsealed.insert(file.clone());
         }
-        if let Some(new) = &new {
-            self.index(&file, new, true);
-            self.reconsider(new);
-        }
+        self.index(&file, loaded.as_deref(), new.as_deref());
         for (id, was_satisfied) in ids {
             if self.is_satisfied(&id) != was_satisfied {
                 self.reconsider_dependents(&id);
@@ -299,26 +298,30 @@ impl Snapshot {
         }
     }
 
-    fn index(&mut self, file: &Name, task: &Arc<Task>, present: bool) {
-        if present {
-            self.tasks.insert(file.clone(), task.clone());
-        } else {
-            self.tasks.remove(file);
+    fn index(&mut self, file: &Name, old: Option<&Task>, new: Option<&Task>) {
+        if old.map(|task| &task.id) != new.map(|task| &task.id) {
+            for (task, present) in old.zip(Some(false)).into_iter().chain(new.zip(Some(true))) {
+                set(
+                    &mut self.ids,
+                    (task.id.as_str().into(), file.clone()),
+                    present,
+                );
+            }
         }
-        set(
-            &mut self.ids,
-            (task.id.as_str().into(), file.clone()),
-            present,
-        );
-        if !task.state.is_finished() {
-            set(&mut self.unfinished, file.clone(), present);
-        } else if !task.is_archived() && !task.is_stale() {
-            set(&mut self.finished, file.clone(), present);
-        }
-        if task.state == State::Assigned {
-            set(&mut self.assigned, file.clone(), present);
-        }
-        if task.state == State::Pending {
+        let update = |files: &mut OrdSet<Name>, belongs: fn(&Task) -> bool| {
+            if old.is_some_and(belongs) != new.is_some_and(belongs) {
+                set(files, file.clone(), new.is_some_and(belongs));
+            }
+        };
+        update(&mut self.assigned, |task| task.state == State::Assigned);
+        update(&mut self.unfinished, |task| !task.state.is_finished());
+        update(&mut self.finished, |task| {
+            task.state.is_finished() && !task.is_archived() && !task.is_stale()
+        });
+        for (task, present) in old.zip(Some(false)).into_iter().chain(new.zip(Some(true))) {
+            if task.state != State::Pending {
+                continue;
+            }
             for id in &task.depends_on {
                 set(
                     &mut self.dependents,
@@ -326,7 +329,9 @@ impl Snapshot {
                     present,
                 );
             }
-            if !present {
+            if present {
+                self.reconsider(task);
+            } else {
                 self.set_unblocked(task, false);
             }
         }
