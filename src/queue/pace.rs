@@ -132,7 +132,7 @@ impl Pace {
 
 /// One transfer that hung says little of the next.
 fn averaged(usual: Duration, took: Duration) -> Duration {
-    (usual * 3 + took.min(usual * 5)) / 4
+    ((usual * 3 + took.min(usual * 5)) / 4).max(Duration::from_millis(1))
 }
 
 #[cfg(test)]

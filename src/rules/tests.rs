@@ -433,3 +433,22 @@ proptest! {
         prop_assert!(!task.document.has_key("state"));
     }
 }
+
+#[test]
+fn a_full_shard_of_the_archive_gets_subfolders() {
+    let mut table = Table::new(json!({"a": {"state": "completed"}}));
+    (0..2_000).for_each(|n| table.push(&format!("done/ca/{n}.txt"), ""));
+    let by = "me".to_owned();
+    table
+        .apply(Operation::Archive {
+            selection: Selection::default(),
+            by,
+        })
+        .unwrap();
+    assert!(
+        table
+            .task("a")
+            .file
+            .starts_with("done/ca/97/a.completed.1.")
+    );
+}

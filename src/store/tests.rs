@@ -176,11 +176,7 @@ async fn a_cluttered_clone_is_compacted_and_loses_nothing() {
         None,
     )
     .unwrap();
-    let texts: Vec<_> = (0..)
-        .map(|n: u32| n.to_string())
-        .filter(|text| BlobId::of(text.as_bytes()).0[0] == 0x17)
-        .take(8)
-        .collect();
+    let texts = cluttering_texts();
     let unpushed = commit(
         &store,
         None,
@@ -259,4 +255,67 @@ async fn a_remote_that_we_made_is_packed_beside_the_writer_and_loses_nothing() {
             .unwrap();
         assert!(checked.status.success(), "{checked:?}");
     }
+}
+
+#[tokio::test]
+async fn the_old_garbage_of_a_lost_race_is_dropped_from_a_clone_that_has_grown() {
+    let dir = tempfile::tempdir().unwrap();
+    let hub = dir.path().join("hub.git");
+    checkout::create_bare(&hub, "main").await.unwrap();
+    let remote = Remote::new(hub.to_str().unwrap(), Path::new("/"));
+    let folder = Folder(dir.path().join("state"));
+    let store = GitStore::open(remote, "main".to_owned(), folder, OnRewind::Pause, None).unwrap();
+    let kept = commit(&store, None, &[("kept", Some("kept"))]).await;
+    assert_eq!(store.push(None, &kept).await, Push::Accepted);
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise = |n: u32| {
+        let mut bytes = vec![0; 200_000];
+        random.fill(&mut bytes);
+        (n.to_string(), Some(bytes.into()))
+    };
+    let lost = (0..180).map(noise).collect();
+    store
+        .commit(Some(&kept), lost, "lost".to_owned(), Default::default())
+        .await
+        .unwrap();
+    let objects = dir.path().join("state/clones/worker-0.git/objects");
+    let packs = || {
+        objects
+            .join("pack")
+            .read_dir()
+            .unwrap()
+            .map(|file| file.unwrap().path())
+    };
+    let yesterday = std::time::SystemTime::now() - std::time::Duration::from_secs(86_400);
+    packs().for_each(|file| {
+        std::fs::File::open(file)
+            .unwrap()
+            .set_modified(yesterday)
+            .unwrap()
+    });
+    let clutter = cluttering_texts();
+    let clutter: Vec<_> = clutter
+        .iter()
+        .map(|text| (text.as_str(), Some(text.as_str())))
+        .collect();
+    let unpushed = commit(&store, Some(&kept), &clutter).await;
+
+    store.fetch(None).await.unwrap();
+    assert!(
+        packs()
+            .map(|file| file.metadata().unwrap().len())
+            .sum::<u64>()
+            < 1 << 20
+    );
+    assert_eq!(store.push(Some(&kept), &unpushed).await, Push::Accepted);
+}
+
+/// Eight that land in the folder of loose objects by which clutter is judged.
+fn cluttering_texts() -> Vec<String> {
+    (0..)
+        .map(|n: u32| n.to_string())
+        .filter(|text| BlobId::of(text.as_bytes()).0[0] == 0x17)
+        .take(8)
+        .collect()
 }

@@ -168,6 +168,11 @@ async fn execute<E: Executor>(
     if stopper.cancel.is_cancelled() {
         return Err(stopped());
     }
+    if attempt.dependencies().len() < attempt.task().depends_on.len() {
+        return Err(Failure::not_now(
+            "an archived dependency can't be read from the private clone",
+        ));
+    }
     // A task of its own, so that a panic fails only the attempt. Dropping the set aborts it.
     let mut execution = JoinSet::new();
     execution.spawn(async move { executor.execute(&attempt).await });

@@ -25,6 +25,55 @@ const OUTBOX_RECORD: &str = r#"{
   }
 }"#;
 
+const SHARED_RECORD: &str = r#"{
+  "format_version": 1,
+  "attempt": {"token": "00000000000000cc", "file": "tasks/gone.json", "id": "gone", "agent": "old", "spec": "0",
+              "outcome": "failed", "error": "no", "retry": true},
+  "more": [{"token": "00000000000000aa", "file": "tasks/a.json", "id": "a", "agent": "old", "spec": "06409855ff962eee",
+            "run_seconds": 1.5, "outcome": "completed", "result": "saved"}]
+}"#;
+
+const SEALED_FILE: &str = "done/ca/a.completed.2.6ddfd0af.json";
+const SEALED: &str = r#"{"id": "a", "type": "job", "state": "completed", "result": "kept"}"#;
+
+/// Gives the paths in the outbox of the world's state folder.
+fn outbox(world: &World) -> impl Fn(&str) -> String {
+    let mut remotes = world.path("state/queues").read_dir().unwrap();
+    let dir = remotes
+        .next()
+        .unwrap()
+        .unwrap()
+        .path()
+        .join("main-0d6e/outbox");
+    move |name| dir.join(name).display().to_string()
+}
+
+#[test]
+fn every_result_in_a_version_1_shared_record_is_delivered() {
+    let world = World::new();
+    world.push(&[("tasks/a.json", Some(ASSIGNED.as_bytes()))]);
+    let (lock, record) = ["lock", "00000000000000cc.json"]
+        .map(|end| outbox(&world)(&format!("00000000000000bb.{end}")))
+        .into();
+    world.write(&lock, "");
+    world.write(&record, SHARED_RECORD);
+    world.out("work --agent new --can job --exec cat --drain");
+    let task = world.task("a");
+    assert_eq!(
+        (&task["result"], &task["attempts"][1]["run_seconds"]),
+        (&json!("saved"), &json!(1.5))
+    );
+    assert_eq!(std::fs::read_dir(outbox(&world)("")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_version_1_archived_task_is_found_and_its_seal_still_fits() {
+    let world = World::new();
+    world.push(&[(SEALED_FILE, Some(SEALED.as_bytes()))]);
+    assert_eq!(world.json(&["archive"]), json!([]));
+    assert_eq!(world.out("wait a"), "kept\n");
+}
+
 #[test]
 fn a_version_1_queue_and_outbox_are_delivered() {
     let world = World::new();
@@ -32,21 +81,7 @@ fn a_version_1_queue_and_outbox_are_delivered() {
         ("gitcrew.json", Some(br#"{"format_version": 1}"#)),
         ("tasks/a.json", Some(ASSIGNED.as_bytes())),
     ]);
-    let remote = world
-        .path("state/queues")
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
-    let outbox = |name: &str| {
-        remote
-            .join("main-0d6e/outbox")
-            .join(name)
-            .display()
-            .to_string()
-    };
+    let outbox = outbox(&world);
     world.write(&outbox("00000000000000bb.lock"), "");
     world.write(
         &outbox("00000000000000bb.00000000000000aa.json"),

@@ -54,6 +54,8 @@ struct Built {
 enum Next {
     Again,
     Rest(Duration),
+    /// Leaves the branch to rivals for a while.
+    GiveWay(Duration),
     Idle,
 }
 
@@ -138,8 +140,11 @@ impl Writer {
     pub(super) async fn run(mut self) {
         while !self.commands.is_closed() {
             match self.step().await {
-                Next::Again | Next::Rest(Duration::ZERO) => tokio::task::yield_now().await,
+                Next::Again | Next::Rest(Duration::ZERO) | Next::GiveWay(Duration::ZERO) => {
+                    tokio::task::yield_now().await
+                }
                 Next::Rest(wait) => tokio::time::sleep(wait).await,
+                Next::GiveWay(wait) => self.give_way(wait).await,
                 Next::Idle => self.idle().await,
             }
         }

@@ -64,7 +64,7 @@ impl Writer {
                 self.publish(&ours, started);
                 let gap = self.pace.won(started, self.clock.monotonic());
 
-                Next::Rest(self.within_lease(gap))
+                Next::GiveWay(self.within_lease(gap))
             }
             Push::Conflict(obstacle) => {
                 // It is looked for after the fetch all the same, in case git misread the reply.
@@ -74,7 +74,10 @@ impl Writer {
                 self.blocked = Some((obstacle, pushes + 1));
                 self.must_fetch = true;
                 let wait = self.pace.lost(self.members.is_empty());
-                Next::Rest(self.within_lease(wait) + Duration::from_millis(100) * pushes)
+                match pushes {
+                    0 => Next::GiveWay(self.within_lease(wait)),
+                    _ => Next::Rest(self.within_lease(wait) + Duration::from_millis(100) * pushes),
+                }
             }
             Push::Refused(reason) => {
                 let next = self.refused(&built, &reason);

@@ -52,6 +52,21 @@ impl Writer {
         self.pace.idled(now.saturating_sub(since));
     }
 
+    /// A caller or a worker that is leaving cuts it short, once one rival has had time to get in.
+    pub(super) async fn give_way(&mut self, wait: Duration) {
+        let until = self.clock.monotonic() + wait;
+        while let Some(left) = until
+            .checked_sub(self.clock.monotonic())
+            .filter(|left| !left.is_zero())
+        {
+            tokio::time::sleep(left.min(self.pace.push_time() * 3)).await;
+            self.take_commands();
+            if !self.callers.is_empty() || self.members().any(|member| member.is_leaving()) {
+                return;
+            }
+        }
+    }
+
     /// Lets results that are streaming in share a commit, for at most the time of one push.
     pub(super) async fn gather(&mut self) {
         let in_hand = |writer: &Self| {
