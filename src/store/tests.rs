@@ -288,12 +288,14 @@ async fn the_old_garbage_of_a_lost_race_is_dropped_from_a_clone_that_has_grown()
             .map(|file| file.unwrap().path())
     };
     let yesterday = std::time::SystemTime::now() - std::time::Duration::from_secs(86_400);
-    packs().for_each(|file| {
-        std::fs::File::open(file)
-            .unwrap()
-            .set_modified(yesterday)
-            .unwrap()
-    });
+    for folder in objects.read_dir().unwrap().flatten() {
+        for file in folder.path().read_dir().unwrap().flatten() {
+            std::fs::File::open(file.path())
+                .unwrap()
+                .set_modified(yesterday)
+                .unwrap();
+        }
+    }
     let clutter = cluttering_texts();
     let clutter: Vec<_> = clutter
         .iter()

@@ -73,14 +73,11 @@ impl Upkeep {
 }
 
 async fn compact(dir: &Path) -> bool {
-    if upkeep::repack(dir).await.is_err() {
-        return false;
-    }
     let swept = fs::read_to_string(dir.join(SWEPT))
         .ok()
         .and_then(|bytes| bytes.parse::<u64>().ok());
     if packed_bytes(dir) <= swept.unwrap_or(0) * 2 + SWEEP_SLACK_BYTES {
-        return true;
+        return upkeep::repack(dir).await.is_ok();
     }
     upkeep::sweep(dir).await.is_ok()
         && fs::write(dir.join(SWEPT), packed_bytes(dir).to_string()).is_ok()
