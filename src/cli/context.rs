@@ -25,7 +25,7 @@ pub(super) struct Context {
     )]
     repo: Option<String>,
     /// The queue's branch [default: gitcrew if there is one, else the remote's default]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, env = "GITCREW_BRANCH", hide_env_values = true)]
     branch: Option<String>,
     /// Print JSON
     #[arg(long, global = true)]
@@ -40,6 +40,13 @@ impl Context {
             .as_deref()
             .map(str::trim)
             .filter(|repo| !repo.is_empty())
+    }
+
+    pub(super) fn branch(&self) -> Option<&str> {
+        self.branch
+            .as_deref()
+            .map(str::trim)
+            .filter(|branch| !branch.is_empty())
     }
 
     /// Opens the queue for a command that starts no work.
@@ -69,7 +76,7 @@ impl Context {
     pub(super) fn locate(&self, remote: Remote) -> Result<Location> {
         logging::hide(&remote.secrets());
         Ok(Location {
-            branch: self.branch.clone(),
+            branch: self.branch().map(str::to_owned),
             on_rewind: OnRewind::Follow,
             ..Location::of(remote, state_dir()?)
         })

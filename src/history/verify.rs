@@ -9,7 +9,8 @@ use super::{Event, WHOLE, log};
 use crate::git::{Fault, objects, trees};
 use crate::model::commit;
 use crate::model::ids::Revision;
-use crate::store::git::{self, GitStore};
+use crate::store::changes;
+use crate::store::git::GitStore;
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Verdict {
@@ -49,7 +50,7 @@ fn replay(repository: &git2::Repository, tip: &Revision, is_whole: bool) -> Resu
     for oid in order {
         let commit = objects::read_commit(repository, oid)?;
         let differences = trees::diff(repository, commit.parents.first(), &commit.revision)?;
-        let changed = git::with_content(repository, differences)?;
+        let changed = changes::with_content(repository, differences)?;
         let parents: Vec<_> = commit
             .parents
             .iter()

@@ -2,11 +2,24 @@
 
 use std::time::Duration;
 
+use serde_json::value::RawValue;
+
 use super::document::{Document, Flaw, Source};
-use super::fields;
+use super::{fields, text};
 
 /// The newest format that this version reads, and the one that it writes.
 pub(crate) const FORMAT_VERSION: u32 = 1;
+
+const KEYS: [&str; 5] = [
+    "format_version",
+    "defaults",
+    "release_unclaimed_after_seconds",
+    "archive_after",
+    "pushes_per_minute",
+];
+const DEFAULTS: [&str; 2] = ["max_retries", "timeout_seconds"];
+/// Limits that hold unless they are lifted, so that `false` says more than leaving them out.
+const LIMITS: [&str; 2] = ["archive_after", "pushes_per_minute"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -84,10 +97,7 @@ impl Settings {
                         Some(fields::seconds(raw).map_err(|why| bad(key, why))?)
                 }
                 "archive_after" => {
-                    let count = fields::number(raw).filter(|n| n.fract() == 0.0 && *n >= 1.0);
-                    self.archive_after = count.ok_or_else(|| {
-                        bad(key, "expected a number of tasks, 1 or more".to_owned())
-                    })? as usize;
+                    self.archive_after = archive_after(raw).map_err(|why| bad(key, why))?
                 }
                 "pushes_per_minute" => {
                     self.push_interval = Some(push_interval(raw).map_err(|why| bad(key, why))?)
@@ -104,28 +114,56 @@ impl Settings {
                             "timeout_seconds" => {
                                 self.timeout = fields::seconds(raw).map_err(|why| bad(name, why))?
                             }
-                            _ => return Err(bad(name, UNKNOWN.to_owned())),
+                            _ => return Err(bad(name, unknown(name))),
                         }
                     }
                 }
-                _ => return Err(bad(key, UNKNOWN.to_owned())),
+                _ => return Err(bad(key, unknown(key))),
             }
         }
         Ok(())
     }
 }
 
-fn push_interval(raw: &serde_json::value::RawValue) -> Result<Duration, String> {
+fn archive_after(raw: &RawValue) -> Result<usize, String> {
+    match fields::number(raw) {
+        Some(count @ 1.0..) if count.fract() == 0.0 => Ok(count as usize),
+        _ if is_no_limit(raw) => Ok(usize::MAX),
+        _ => Err("expected a number of tasks, 1 or more, or \"never\"".to_owned()),
+    }
+}
+
+fn push_interval(raw: &RawValue) -> Result<Duration, String> {
     match fields::number(raw) {
         Some(rate @ 0.1..) => Ok(Duration::from_secs_f64(60.0 / rate)),
-        _ if fields::name(raw).is_ok_and(|word| word.eq_ignore_ascii_case("unlimited")) => {
-            Ok(Duration::ZERO)
-        }
+        _ if is_no_limit(raw) => Ok(Duration::ZERO),
         _ => Err("expected a number of 0.1 or more, or \"unlimited\"".to_owned()),
     }
 }
 
-const UNKNOWN: &str = "this version of gitcrew doesn't enforce that setting; remove it or upgrade";
+fn is_no_limit(raw: &RawValue) -> bool {
+    let word = fields::name(raw).unwrap_or_else(|_| raw.get().to_owned());
+    matches!(
+        word.to_lowercase().as_str(),
+        "never" | "unlimited" | "false"
+    )
+}
+
+/// What to say of a key that means nothing where it stands.
+fn unknown(key: &str) -> String {
+    if KEYS.contains(&key) {
+        return "it doesn't belong in `defaults`; move it to the top level".to_owned();
+    }
+    if DEFAULTS.contains(&key) {
+        return format!("it belongs in `defaults`, as in {{\"defaults\": {{\"{key}\": …}}}}");
+    }
+    match text::closest(key, KEYS.iter().chain(&DEFAULTS).copied()) {
+        Some(near) => format!("there is no such setting; did you mean `{near}`?"),
+        None => {
+            "this version of gitcrew doesn't enforce that setting; remove it or upgrade".to_owned()
+        }
+    }
+}
 
 pub(crate) fn too_new(version: u32) -> String {
     format!(
@@ -134,8 +172,9 @@ pub(crate) fn too_new(version: u32) -> String {
 }
 
 /// The entries that ask for something. Keys that start with `_`, `$` or `x-` are the owner's notes.
-fn settings_in(document: &Document) -> impl Iterator<Item = (&str, &serde_json::value::RawValue)> {
+fn settings_in(document: &Document) -> impl Iterator<Item = (&str, &RawValue)> {
     document.entries().filter(|(key, raw)| {
-        !(key.starts_with(['_', '$']) || key.starts_with("x-") || fields::is_off(raw))
+        let is_unset = fields::is_off(raw) && !(LIMITS.contains(key) && is_no_limit(raw));
+        !(key.starts_with(['_', '$']) || key.starts_with("x-") || is_unset)
     })
 }

@@ -1,5 +1,7 @@
 //! Recognises unknown keys of a task that are probably slips for known ones.
 
+use super::task::WORKER_FIELDS;
+
 /// Fields that hold a task back: running it with one misspelled would run it too early.
 const RESTRAINING: &[&str] = &[
     "depends_on",
@@ -29,15 +31,6 @@ const OTHERS: &[&str] = &[
     "discipline",
     "parent",
     "context",
-    "assigned_to",
-    "claim",
-    "result",
-    "result_file",
-    "attempts",
-    "usage",
-    "spec",
-    "resume",
-    "retry_note",
     "created_at",
     "updated_at",
     "prompt",
@@ -91,7 +84,13 @@ pub(super) struct Slip {
 }
 
 pub(super) fn slip(key: &str) -> Option<Slip> {
-    let known = || RESTRAINING.iter().chain(OTHERS).copied();
+    let known = || {
+        RESTRAINING
+            .iter()
+            .chain(OTHERS)
+            .chain(&WORKER_FIELDS)
+            .copied()
+    };
     if key.len() > 40 || known().any(|field| field == key) {
         return None;
     }

@@ -377,3 +377,33 @@ proptest! {
         prop_assert!(Task::parse("tasks/x.json", &broken).is_err() && Batch::parse(&broken).is_err());
     }
 }
+
+#[test]
+fn a_setting_in_the_wrong_place_or_spelling_says_so() {
+    use super::settings::Settings;
+    for (file, hint) in [
+        (
+            r#"{"pushes_per_minut": 6}"#,
+            "did you mean `pushes_per_minute`",
+        ),
+        (r#"{"archiveAfter": 6}"#, "did you mean `archive_after`"),
+        (
+            r#"{"defaults": {"max_retrys": 6}}"#,
+            "did you mean `max_retries`",
+        ),
+        (
+            r#"{"defaults": {"archive_after": 6}}"#,
+            "move it to the top level",
+        ),
+        (r#"{"max_retries": 6}"#, "belongs in `defaults`"),
+        (r#"{"quota": 6}"#, "remove it or upgrade"),
+    ] {
+        let cause = Settings::parse(file.as_bytes()).hold.unwrap().cause;
+        assert!(cause.contains(hint), "{file}: {cause}");
+    }
+    let rate = |value: &str| {
+        Settings::parse(format!(r#"{{"pushes_per_minute": {value}}}"#).as_bytes()).push_interval
+    };
+    assert_eq!(rate("false"), Some(std::time::Duration::ZERO));
+    assert_eq!(rate("null"), None);
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::open::{self, Location, OWN_BRANCH};
 use super::{Error, Queue};
 use crate::git::checkout::{self, Checkout};
-use crate::git::remote::Remote;
+use crate::git::remote::{Branches, Remote};
 use crate::model::batch::Batch;
 use crate::model::path;
 use crate::rules::{Operation, Outcome};
@@ -47,6 +47,9 @@ pub(crate) async fn init(location: &Location, game: Batch) -> Result<(Queue, Out
                 .clone()
                 .or(default)
                 .unwrap_or_else(|| OWN_BRANCH.to_owned());
+            if location.branch.as_deref() == Some(OWN_BRANCH) {
+                warn_of_displacing(&location, &branches).await;
+            }
             // A new queue at an old address owes nothing to the history that was there.
             location.accept_rewind = true;
             open::connect(&location, &branch, &branches).await?
@@ -59,6 +62,20 @@ pub(crate) async fn init(location: &Location, game: Batch) -> Result<(Queue, Out
         })
         .await?;
     Ok((queue, outcome))
+}
+
+/// The branch gitcrew wins over the default branch, so making it redirects every command.
+async fn warn_of_displacing(location: &Location, branches: &Branches) {
+    let unnamed = Location {
+        branch: None,
+        ..location.clone()
+    };
+    if let Some(usual) = open::usual_branch(&unnamed, branches)
+        && let Ok(queue) = open::connect(&unnamed, &usual, branches).await
+        && holds_queue(queue.snapshot().paths_from(""))
+    {
+        tracing::warn!("from now on, the queue on the branch {usual} needs `--branch {usual}`");
+    }
 }
 
 /// A folder on this machine from which people use a queue.

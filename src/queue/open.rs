@@ -10,7 +10,7 @@ use crate::clock::SystemClock;
 use crate::git::checkout::Checkout;
 use crate::git::remote::{self, Branches, Remote};
 use crate::model::ids::Random;
-use crate::model::{path, settings};
+use crate::model::{path, settings, text};
 use crate::store::folder::Folder;
 use crate::store::git::{GitStore, OnRewind};
 use crate::store::{Fault, FaultKind, Store};
@@ -104,16 +104,25 @@ async fn patiently<T, F: Future<Output = Result<T, Fault>>>(
 pub(super) async fn open(location: &Location) -> Result<Queue, Error> {
     let address = location.remote.address();
     let no_queue = |why: String| {
+        let flag = location
+            .branch
+            .iter()
+            .map(|branch| format!(" --branch {branch}"));
+        let flag: String = flag.collect();
         Error::new(
             ErrorKind::NoQueue,
-            format!("{address} holds no queue: {why}; `gitcrew init` starts one"),
+            format!("{address} holds no queue: {why}; `gitcrew init{flag}` starts one"),
         )
     };
     let branches = patiently(|| location.remote.branches()).await?;
     let branch = usual_branch(location, &branches)
         .ok_or_else(|| no_queue("it has no default branch and none named gitcrew".to_owned()))?;
     if !branches.tips.contains_key(&branch) {
-        return Err(no_queue(format!("it has no branch {branch}")));
+        let near = text::closest(&branch, branches.tips.keys().map(String::as_str));
+        let hint = near
+            .map(|near| format!(" (did you mean {near}?)"))
+            .unwrap_or_default();
+        return Err(no_queue(format!("it has no branch {branch}{hint}")));
     }
     let queue = connect(location, &branch, &branches).await?;
     let snapshot = queue.snapshot();

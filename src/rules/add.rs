@@ -48,8 +48,8 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
         }
         let mut document = document.clone();
         let id = given.clone().unwrap_or_else(|| new_id(draft, &document));
-        let namesakes: Vec<_> = draft.snapshot.named(&id).into_iter().cloned().collect();
-        if let Some(other) = namesakes.iter().find(|other| !other.is_archived()) {
+        let earlier: Vec<_> = draft.snapshot.archived(&id).into_iter().cloned().collect();
+        if let Some(other) = draft.snapshot.live(&id) {
             return Err(refuse(&format!(
                 "{} already has that id; choose another, or `edit` or `retry` that task",
                 other.file
@@ -81,9 +81,9 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
             return Err(refuse(&mistake.cause));
         }
         // A script that adds the same task twice must not pay twice because time has passed.
-        if let Some(other) = namesakes.iter().find(|other| other.spec == task.spec) {
+        if let Some(other) = earlier.iter().find(|other| other.spec == task.spec) {
             return Err(refuse(&format!(
-                "{} already has that id and asks the same; `retry` runs it again",
+                "{} already has that id and asks the same; `retry` that file to run it again",
                 other.file
             )));
         }

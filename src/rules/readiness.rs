@@ -122,10 +122,7 @@ pub(crate) fn obstacle(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opti
 /// Why an open dependency will never complete by itself.
 fn dead_end(snapshot: &Snapshot, id: &str) -> Option<String> {
     Some(match snapshot.named(id).as_slice() {
-        [] => match snapshot
-            .unreadable()
-            .find(|(file, _)| path::stem(file) == id)
-        {
+        [] => match snapshot.unreadable_as(id) {
             Some((file, _)) => format!("depends on {id}, but {file} can't be read"),
             None => format!("depends on {id}, which doesn't exist"),
         },

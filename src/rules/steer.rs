@@ -12,7 +12,7 @@ use super::{Refusal, graph};
 use crate::model::document::{self, Document};
 use crate::model::record::State;
 use crate::model::task::{self, Task, WORKER_FIELDS};
-use crate::model::{path, text};
+use crate::model::text;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
@@ -100,8 +100,9 @@ pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Task>, Refusal
     Err(Refusal(match named.as_slice() {
         [task] => return Ok(Arc::clone(task)),
         [] => match snapshot
-            .unreadable()
-            .find(|(file, _)| *file == name || path::stem(file) == name)
+            .flaw(name)
+            .map(|flaw| (name, flaw))
+            .or_else(|| snapshot.unreadable_as(name))
         {
             Some((file, flaw)) => format!("{file} can't be read: {flaw}"),
             None => format!(
@@ -216,6 +217,13 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             (State::Pending, None)
         }
     };
+    let comes_back = task.is_archived() && !state.is_finished();
+    if let Some(live) = draft.snapshot.live(&task.id).filter(|_| comes_back) {
+        return Err(Refusal(format!(
+            "{} can't come back while {} has its id; `archive` that one once it has finished",
+            task.file, live.file
+        )));
+    }
     if state != task.state || document.to_bytes() != task.document.to_bytes() {
         let task = draft
             .rewrite(task, document, state)

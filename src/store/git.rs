@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::sync::{Mutex, OnceCell, watch};
 
+use super::changes::{SEEN, compare};
 use super::clone::PrivateClone;
 use super::damage::Damage;
 use super::folder::Folder;
@@ -17,13 +18,10 @@ use super::{Fault, FaultKind, Push, Store, Update};
 use crate::git::objects::{self, Author, Objects};
 use crate::git::remote::{Depth, FETCHED, Remote};
 use crate::git::{trees, upkeep};
+use crate::model::archive;
 use crate::model::ids::Revision;
 use crate::model::shard::Shelved;
-use crate::model::tree::{BlobId, Changed, Entry, Writes};
-use crate::model::{archive, limits, path};
-
-/// Keeps the last tip seen in the clone, and tells the next fetch what we have.
-const SEEN: &str = "refs/gitcrew/seen";
+use crate::model::tree::{BlobId, Writes};
 
 /// GitHub advises at most six pushes a minute to a repository. Gitee states no figure.
 const RATED_HOSTS: [&str; 2] = ["github.com", "gitee.com"];
@@ -304,81 +302,6 @@ impl GitStore {
     pub(crate) fn check_archive(&self) -> Result<(), Fault> {
         self.damage.missed().clone().map_or(Ok(()), Err)
     }
-}
-
-/// What changed from `known` to `tip`; or, if `guard` is set and `tip` lacks `base`, that commit.
-fn compare(
-    repository: &git2::Repository,
-    shards: &Arc<Shards>,
-    base: Option<&Revision>,
-    known: Option<&Revision>,
-    tip: Option<Revision>,
-    guard: bool,
-) -> Result<Result<Update, Revision>, Fault> {
-    let held = base.filter(|base| objects::has_commit(repository, base));
-    if held.is_none() && base.is_some() && objects::resolve(repository, SEEN)?.as_ref() == base {
-        return Err(Fault::new(
-            FaultKind::Damaged,
-            "the private clone has lost its last commit",
-        ));
-    }
-    let commits = held
-        .zip(tip.as_ref())
-        .map(|(base, tip)| objects::commits_between(repository, base, tip))
-        .transpose()?
-        .flatten();
-    if let Some(lost) = base.filter(|_| commits.is_none()) {
-        if held.is_some() {
-            objects::set_ref(repository, &format!("refs/gitcrew/lost/{lost}"), lost)?;
-        }
-        if guard {
-            return Ok(Err(lost.clone()));
-        }
-    }
-    let Some(tip) = tip else {
-        return Ok(Ok(Update::default()));
-    };
-    let commits = commits.filter(|_| known.is_some());
-    let from = known.filter(|_| commits.is_some());
-    let (differences, folders) = trees::diff_around(repository, from, &tip, archive::is_shard)?;
-    let (changed, shelved) = (
-        with_content(repository, differences)?,
-        shards.open(repository, folders)?,
-    );
-    objects::set_ref(repository, SEEN, &tip)?;
-    let commits = commits.map(|commits| {
-        commits
-            .into_iter()
-            .map(|commit| (commit.revision, commit.message))
-            .collect()
-    });
-    Ok(Ok(Update {
-        tip: Some(tip),
-        changed,
-        shelved,
-        commits,
-    }))
-}
-
-/// What a snapshot must be told of these differences.
-pub(crate) fn with_content(
-    repository: &git2::Repository,
-    differences: Vec<trees::Difference>,
-) -> Result<Vec<Changed>, Fault> {
-    let changed = |difference: trees::Difference| {
-        let content = match difference.after {
-            Some(Entry::File(blob)) if path::is_control_file(&difference.path) => {
-                objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
-            }
-            _ => None,
-        };
-        Ok(Changed {
-            path: difference.path,
-            entry: difference.after,
-            content,
-        })
-    };
-    differences.into_iter().map(changed).collect()
 }
 
 #[async_trait]

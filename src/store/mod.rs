@@ -1,5 +1,6 @@
 //! Where the queue is kept: a history of snapshots with one all-or-nothing write.
 
+pub(crate) mod changes;
 mod clone;
 mod damage;
 pub(crate) mod folder;

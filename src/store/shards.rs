@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use git2::{Oid, Repository};
 
 use super::damage::Damage;
-use super::{Fault, git};
+use super::{Fault, changes};
 use crate::git::objects::{self, Objects};
 use crate::git::trees::{self, Closed, Difference};
 use crate::model::shard::{Census, Shard, Shelf, Shelved};
@@ -74,7 +74,7 @@ impl Shards {
                         index.insert(folder.clone(), (oid.to_string(), census.clone()));
                         is_new = true;
                     }
-                    (census, git::with_content(repository, loose)?)
+                    (census, changes::with_content(repository, loose)?)
                 }
             };
             let tree = Tree {

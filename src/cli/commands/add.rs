@@ -23,7 +23,7 @@ pub(in crate::cli) struct Args {
     /// What the task is called, and what to do unless --input says more
     #[arg(required_unless_present = "file", conflicts_with = "file")]
     title: Option<String>,
-    /// The task's id [default: made from the title]
+    /// The task's id [default: the title's first words and a random ending]
     #[arg(long, conflicts_with = "file")]
     id: Option<String>,
     /// A JSON object, an array or JSON Lines, or - for stdin. Other flags apply to each task
@@ -105,6 +105,20 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         (false, _) => added
             .iter()
             .for_each(|task| output::print(&text::inert(&task.id))),
+    }
+    let snapshot = queue.snapshot();
+    let mut reused = added
+        .iter()
+        .filter(|task| !snapshot.archived(&task.id).is_empty());
+    if let Some(task) = reused.next() {
+        let more = match reused.count() {
+            0 => String::new(),
+            more => format!(", and so for {more} more"),
+        };
+        tracing::warn!(
+            "an archived task has the id {}; from now on it means the new one{more}",
+            task.id
+        );
     }
     options::warn_about(&queue, &added);
     Ok(())

@@ -97,6 +97,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         (None, None) => next.push(format!("  export GITCREW_REPO={}", shell_word(&remote))),
         (None, Some(_)) => {}
     }
+    if context.branch().is_some() {
+        next.push(format!("  export GITCREW_BRANCH={}", shell_word(&branch)));
+    }
     match player {
         Some(agent) => next.push(format!(
             "  gitcrew work --agent {} --model embedded    # one for each agent",

@@ -23,10 +23,18 @@ pub(in crate::cli) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    let events = queue.log(args.id.as_deref(), args.limit as usize).await?;
+    let snapshot = queue.snapshot();
+    // An archived task did its work under another file name.
+    let archived = args
+        .id
+        .as_deref()
+        .and_then(|file| snapshot.task(file))
+        .filter(|task| task.is_archived());
+    let name = archived.map(|task| task.id.as_str()).or(args.id.as_deref());
+    let events = queue.log(name, args.limit as usize).await?;
     // A deleted task still has a history, so only one with none must exist.
     if let Some(id) = args.id.as_deref().filter(|_| events.is_empty()) {
-        steer::find(&queue.snapshot(), id)?;
+        steer::find(&snapshot, id)?;
     }
     if context.json {
         output::json(&events);

@@ -119,6 +119,8 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
         "--grace=0".into(),
         "--repo".into(),
         hub.clone().into(),
+        // So that GITCREW_BRANCH can't send the players elsewhere.
+        format!("--branch={}", queue.whereabouts().1).into(),
     ];
     flags.extend(args.engine.to_flags());
     let launch = Launch {

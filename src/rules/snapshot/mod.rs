@@ -111,6 +111,15 @@ impl Snapshot {
         self.unreadable.iter().map(|(file, flaw)| (&**file, flaw))
     }
 
+    /// A file that can't be read and whose name suggests the task `id`.
+    pub(crate) fn unreadable_as(&self, id: &str) -> Option<(&str, &Flaw)> {
+        let stem = path::file_stem_for(id);
+        self.unreadable().find(|(file, _)| {
+            path::stem(file) == id
+                || archive::Label::of(file).is_some_and(|label| label.stem == stem)
+        })
+    }
+
     /// Every task that isn't shadowed. Going to its end reads the whole archive.
     pub(crate) fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.loaded().chain(self.sealed(&State::FINISHED))
@@ -147,6 +156,13 @@ impl Snapshot {
             tasks.retain(|task| Some(archive::generation(&task.file)) == latest);
         }
         tasks
+    }
+
+    /// A task under `tasks/` with this id.
+    pub(crate) fn live(&self, id: &str) -> Option<&Arc<Task>> {
+        under(&self.ids, id)
+            .map(|file| &self.tasks[file])
+            .find(|task| !task.is_archived())
     }
 
     /// The one task that a dependency on `id` means, if exactly one has that id.

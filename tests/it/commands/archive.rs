@@ -84,9 +84,11 @@ fn a_later_task_with_an_archived_id_shadows_it_unless_it_asks_the_same() {
         assert_eq!(world.task("daily")["result"], input);
     }
     assert_eq!(files_in(&world, "done/").len(), 3);
-    world
-        .cli("add three --id daily --type job")
-        .fails(1, "asks the same");
+    for input in ["one", "three"] {
+        world
+            .cli(&format!("add {input} --id daily --type job"))
+            .fails(1, "asks the same");
+    }
     world.out("add x --id after --type job --after daily");
     world.drain("cat");
     assert_eq!(world.states(), ["after completed", "daily completed"]);
@@ -201,4 +203,51 @@ fn no_folder_grows_past_its_limit() {
     assert_eq!(entries["tasks"], 1_001);
     assert_eq!(entries["tasks/00/00"], 256);
     assert!(entries.values().all(|count| *count <= 1_001));
+}
+
+#[test]
+fn a_shadowed_task_keeps_its_history_and_does_not_come_back_beside_its_namesake() {
+    let world = World::with(json!([{"id": "a", "input": "old"}]));
+    world.drain("cat");
+    world.out("archive");
+    let file = world.task("a")["file"].as_str().unwrap().to_owned();
+    assert_has(
+        world.out(&format!("log {file}")),
+        &["completed", "archived"],
+    );
+    assert_has(
+        world.cli("add new --id a --type job").ok().stderr,
+        &["an archived task has the id a"],
+    );
+    for command in ["retry", "reset"] {
+        world
+            .cli(&format!("{command} {file}"))
+            .fails(1, "while tasks/a.json has its id");
+    }
+    assert_eq!(world.states(), ["a pending"]);
+}
+
+#[test]
+fn an_archived_file_that_is_broken_by_hand_is_named() {
+    let world = World::with(completed(1));
+    world.out("archive");
+    let file = world.task("t0")["file"].as_str().unwrap().to_owned();
+    world.add(json!([{"id": "next", "depends_on": "t0"}]));
+    world.push(&[(&file, Some(b"{"))]);
+    world
+        .cli("show t0")
+        .fails(1, &format!("{file} can't be read"));
+    assert_has(&world.task("next")["why"], &[&file]);
+}
+
+#[test]
+fn archiving_can_be_turned_off() {
+    let world = World::with(completed(1_000));
+    for off in ["false", r#""Never""#] {
+        let settings = format!(r#"{{"archive_after": {off}}}"#);
+        world.push(&[("gitcrew.json", Some(settings.as_bytes()))]);
+        world.add(json!([{"state": "completed"}]));
+        world.out("add x --type job");
+        assert!(files_in(&world, "done/").is_empty());
+    }
 }

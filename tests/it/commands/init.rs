@@ -153,3 +153,28 @@ fn checkout_state(world: &World) -> [String; 3] {
     ]
     .map(|args| world.git("app", args))
 }
+
+#[test]
+fn a_second_queue_is_named_in_every_hint_and_by_the_environment() {
+    let mut world = World::with(json!([{"id": "day"}]));
+    world
+        .cli("list --branch night")
+        .fails(1, "`gitcrew init --branch night` starts one");
+    assert_has(
+        world.cli("init --branch night").ok().stderr,
+        &["export GITCREW_BRANCH=night"],
+    );
+    world
+        .cli("list --branch nigth")
+        .fails(1, "did you mean night?");
+
+    world.env.push(("GITCREW_BRANCH".into(), "night".into()));
+    world.out("add x --id late --type job");
+    assert_eq!(world.states(), ["late pending"]);
+    world.env.push(("GITCREW_BRANCH".into(), String::new()));
+    assert_eq!(world.states(), ["day pending"]);
+    assert_has(
+        world.cli("init --branch gitcrew").ok().stderr,
+        &["needs `--branch main`"],
+    );
+}

@@ -1,21 +1,18 @@
-//! `gitcrew status`
+//! What `status` says of one snapshot, as lines or as JSON.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use console::Term;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::check;
-use crate::cli::board::{self, Live};
-use crate::cli::context::Context;
-use crate::cli::{output, view};
+use crate::cli::commands::check;
+use crate::cli::{board, output, view};
 use crate::model::record::State;
 use crate::model::task::Task;
-use crate::model::{path, text};
+use crate::model::text;
 use crate::queue::Queue;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::forecast::forecast;
@@ -26,129 +23,48 @@ use crate::rules::steer::Selection;
 /// How many reasons and how many problems are shown. `list` and `check` have them all.
 const SHOWN: usize = 8;
 
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  gitcrew status
-  gitcrew status --watch --group trade")]
-pub(in crate::cli) struct Args {
-    /// Keep the board up to date until every task is completed, then show the victory table
-    #[arg(long)]
-    watch: bool,
-    /// Only the tasks of this group
-    #[arg(long)]
-    group: Option<String>,
-    /// How often --watch asks the remote
-    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = text::parse_span)]
-    poll: Duration,
-    /// Let this machine's workers go on from a remote whose history was rewound or replaced
-    #[arg(long)]
-    accept_rewind: bool,
-}
-
-struct Status<'a> {
+pub(super) struct Status<'a> {
     queue: &'a Queue,
     snapshot: &'a Snapshot,
-    tasks: Vec<Arc<Task>>,
+    pub(super) tasks: Vec<Arc<Task>>,
     /// The tasks of a large archive, which are counted but not read.
     unread: BTreeMap<State, usize>,
     now: Timestamp,
 }
 
-pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
-    let mut location = context.location().await?;
-    location.accept_rewind = args.accept_rewind;
-    let queue = context.open_at(location).await?;
-    if args.accept_rewind {
-        output::note("This machine's workers will go on from the remote as it is now.");
-    }
-    if context.repo().is_none() {
-        warn_of_unpushed(&queue);
-    }
-    let selection = Selection {
-        group: args.group,
-        ..Selection::default()
-    };
-    let (mut snapshot, mut live, mut printed) = (queue.snapshot(), Live::on(Term::stdout()), None);
-    loop {
+impl<'a> Status<'a> {
+    pub(super) fn of(
+        queue: &'a Queue,
+        snapshot: &'a Snapshot,
+        selection: &Selection,
+    ) -> Result<Self> {
         let now = queue.clock().calendar();
         let (tasks, unread) = match selection.group {
-            Some(_) => (selection.resolve(&snapshot, now)?, BTreeMap::new()),
+            Some(_) => (selection.resolve(snapshot, now)?, BTreeMap::new()),
             None => (
                 snapshot.at_hand().cloned().collect(),
                 snapshot.out_of_reach(),
             ),
         };
-        let status = Status {
-            queue: &queue,
-            snapshot: &snapshot,
+        Ok(Self {
+            queue,
+            snapshot,
             tasks,
             unread,
             now,
-        };
-        let won = status.is_won();
-        match (context.json, args.watch) {
-            (true, false) => output::json(&status.json()),
-            (true, true)
-                if printed.replace(snapshot.revision.clone())
-                    != Some(snapshot.revision.clone()) =>
-            {
-                output::print(&status.json().to_string())
-            }
-            (true, true) => {}
-            (false, false) => output::print(&status.lines(true).join("\n")),
-            (false, true) => {
-                live.show(&status.tasks, || status.lines(false));
-                if won {
-                    live.finish();
-                    output::print(&status.victory().join("\n"));
-                }
-            }
-        }
-        if won || !args.watch {
-            return Ok(());
-        }
-        // A large board is costly to draw, so it never follows every commit.
-        tokio::time::sleep(
-            Duration::from_millis(50) + Duration::from_micros(50) * status.tasks.len() as u32,
-        )
-        .await;
-        snapshot = queue.next(&snapshot, args.poll).await?;
+        })
     }
-}
 
-/// A task that was written in this checkout but never reached the queue's branch looks like a lost one.
-fn warn_of_unpushed(queue: &Queue) {
-    let snapshot = queue.snapshot();
-    let local = std::fs::read_dir("tasks")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| format!("tasks/{}", entry.file_name().to_string_lossy()));
-    let is_absent = |file: &String| {
-        path::is_task_file(file)
-            && snapshot.entry(file).is_none()
-            && snapshot.named(path::stem(file)).is_empty()
-    };
-    if let Some(file) = local.filter(is_absent).min() {
-        tracing::warn!(
-            "{file} is in this checkout but not in the queue; push it to the branch {}, or use `gitcrew add --file`",
-            queue.whereabouts().1
-        );
-    }
-}
-
-impl Status<'_> {
     fn total(&self) -> usize {
         self.tasks.len() + self.unread.values().sum::<usize>()
     }
 
-    fn is_won(&self) -> bool {
+    pub(super) fn is_won(&self) -> bool {
         self.unread.keys().all(|state| *state == State::Completed)
             && (board::is_won(&self.tasks) || (self.tasks.is_empty() && self.total() > 0))
     }
 
-    fn victory(&self) -> Vec<String> {
+    pub(super) fn victory(&self) -> Vec<String> {
         if self.unread.is_empty() {
             board::victory(self.snapshot, &self.tasks)
         } else {
@@ -164,10 +80,10 @@ impl Status<'_> {
     }
 
     fn forecast(&self) -> Vec<String> {
-        let forecast = forecast(self.snapshot, &self.tasks, self.now);
+        let forecast = forecast(self.snapshot, &self.tasks, self.push_interval(), self.now);
         let bottleneck = forecast
-            .bottleneck
-            .map(|bottleneck| format!("Bottleneck: {}", bottleneck.describe(self.push_interval())));
+            .advice()
+            .map(|advice| format!("Bottleneck: {advice}"));
         let left = forecast
             .left
             .zip(forecast.tasks_per_minute)
@@ -212,13 +128,13 @@ impl Status<'_> {
         problems::of_queue(self.snapshot, self.now)
     }
 
-    fn json(&self) -> Value {
+    pub(super) fn json(&self) -> Value {
         let explainer = Explainer::new(self.snapshot, self.now);
         let count = |state| {
             self.tasks.iter().filter(|task| task.state == state).count()
                 + self.unread.get(&state).unwrap_or(&0)
         };
-        let forecast = forecast(self.snapshot, &self.tasks, self.now);
+        let forecast = forecast(self.snapshot, &self.tasks, self.push_interval(), self.now);
         let interval = self.push_interval().as_secs_f64();
         let counts: serde_json::Map<_, _> = State::ALL
             .into_iter()
@@ -254,7 +170,7 @@ impl Status<'_> {
         })
     }
 
-    fn lines(&self, is_final: bool) -> Vec<String> {
+    pub(super) fn lines(&self, is_final: bool) -> Vec<String> {
         let explainer = Explainer::new(self.snapshot, self.now);
         let mut counts: BTreeMap<_, _> = self
             .unread

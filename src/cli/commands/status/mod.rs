@@ -1,0 +1,105 @@
+//! `gitcrew status`
+
+mod report;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use console::Term;
+
+use crate::cli::board::Live;
+use crate::cli::context::Context;
+use crate::cli::output;
+use crate::model::{path, text};
+use crate::queue::Queue;
+use crate::rules::steer::Selection;
+use report::Status;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gitcrew status
+  gitcrew status --watch --group trade")]
+pub(in crate::cli) struct Args {
+    /// Keep the board up to date until every task is completed, then show the victory table
+    #[arg(long)]
+    watch: bool,
+    /// Only the tasks of this group
+    #[arg(long)]
+    group: Option<String>,
+    /// How often --watch asks the remote
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = text::parse_span)]
+    poll: Duration,
+    /// Let this machine's workers go on from a remote whose history was rewound or replaced
+    #[arg(long)]
+    accept_rewind: bool,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let mut location = context.location().await?;
+    location.accept_rewind = args.accept_rewind;
+    let queue = context.open_at(location).await?;
+    if args.accept_rewind {
+        output::note("This machine's workers will go on from the remote as it is now.");
+    }
+    if context.repo().is_none() {
+        warn_of_unpushed(&queue);
+    }
+    let selection = Selection {
+        group: args.group,
+        ..Selection::default()
+    };
+    let (mut snapshot, mut live, mut printed) = (queue.snapshot(), Live::on(Term::stdout()), None);
+    loop {
+        let status = Status::of(&queue, &snapshot, &selection)?;
+        let won = status.is_won();
+        match (context.json, args.watch) {
+            (true, false) => output::json(&status.json()),
+            (true, true)
+                if printed.replace(snapshot.revision.clone())
+                    != Some(snapshot.revision.clone()) =>
+            {
+                output::print(&status.json().to_string())
+            }
+            (true, true) => {}
+            (false, false) => output::print(&status.lines(true).join("\n")),
+            (false, true) => {
+                live.show(&status.tasks, || status.lines(false));
+                if won {
+                    live.finish();
+                    output::print(&status.victory().join("\n"));
+                }
+            }
+        }
+        if won || !args.watch {
+            return Ok(());
+        }
+        // A large board is costly to draw, so it never follows every commit.
+        tokio::time::sleep(
+            Duration::from_millis(50) + Duration::from_micros(50) * status.tasks.len() as u32,
+        )
+        .await;
+        snapshot = queue.next(&snapshot, args.poll).await?;
+    }
+}
+
+/// A task that was written in this checkout but never reached the queue's branch looks like a lost one.
+fn warn_of_unpushed(queue: &Queue) {
+    let snapshot = queue.snapshot();
+    let local = std::fs::read_dir("tasks")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| format!("tasks/{}", entry.file_name().to_string_lossy()));
+    let is_absent = |file: &String| {
+        path::is_task_file(file)
+            && snapshot.entry(file).is_none()
+            && snapshot.named(path::stem(file)).is_empty()
+    };
+    if let Some(file) = local.filter(is_absent).min() {
+        tracing::warn!(
+            "{file} is in this checkout but not in the queue; push it to the branch {}, or use `gitcrew add --file`",
+            queue.whereabouts().1
+        );
+    }
+}

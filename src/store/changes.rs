@@ -1,0 +1,88 @@
+//! Turns the difference between two commits of a clone into what a snapshot must be told.
+
+use std::sync::Arc;
+
+use super::shards::Shards;
+use super::{Fault, FaultKind, Update};
+use crate::git::{objects, trees};
+use crate::model::ids::Revision;
+use crate::model::tree::{Changed, Entry};
+use crate::model::{archive, limits, path};
+
+/// Keeps the last tip seen in the clone, and tells the next fetch what we have.
+pub(super) const SEEN: &str = "refs/gitcrew/seen";
+
+/// What changed from `known` to `tip`; or, if `guard` is set and `tip` lacks `base`, that commit.
+pub(super) fn compare(
+    repository: &git2::Repository,
+    shards: &Arc<Shards>,
+    base: Option<&Revision>,
+    known: Option<&Revision>,
+    tip: Option<Revision>,
+    guard: bool,
+) -> Result<Result<Update, Revision>, Fault> {
+    let held = base.filter(|base| objects::has_commit(repository, base));
+    if held.is_none() && base.is_some() && objects::resolve(repository, SEEN)?.as_ref() == base {
+        return Err(Fault::new(
+            FaultKind::Damaged,
+            "the private clone has lost its last commit",
+        ));
+    }
+    let commits = held
+        .zip(tip.as_ref())
+        .map(|(base, tip)| objects::commits_between(repository, base, tip))
+        .transpose()?
+        .flatten();
+    if let Some(lost) = base.filter(|_| commits.is_none()) {
+        if held.is_some() {
+            objects::set_ref(repository, &format!("refs/gitcrew/lost/{lost}"), lost)?;
+        }
+        if guard {
+            return Ok(Err(lost.clone()));
+        }
+    }
+    let Some(tip) = tip else {
+        return Ok(Ok(Update::default()));
+    };
+    let commits = commits.filter(|_| known.is_some());
+    let from = known.filter(|_| commits.is_some());
+    let (differences, folders) = trees::diff_around(repository, from, &tip, archive::is_shard)?;
+    let (changed, shelved) = (
+        with_content(repository, differences)?,
+        shards.open(repository, folders)?,
+    );
+    objects::set_ref(repository, SEEN, &tip)?;
+    let commits = commits.map(|commits| {
+        commits
+            .into_iter()
+            .map(|commit| (commit.revision, commit.message))
+            .collect()
+    });
+    Ok(Ok(Update {
+        tip: Some(tip),
+        changed,
+        shelved,
+        commits,
+    }))
+}
+
+/// What a snapshot must be told of these differences.
+pub(crate) fn with_content(
+    repository: &git2::Repository,
+    differences: Vec<trees::Difference>,
+) -> Result<Vec<Changed>, Fault> {
+    let changed = |difference: trees::Difference| {
+        let content = match difference.after {
+            Some(Entry::File(blob)) if path::is_control_file(&difference.path) => {
+                objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
+            }
+            _ => None,
+        };
+        Ok(Changed {
+            path: difference.path,
+            entry: difference.after,
+            content,
+        })
+    };
+    differences.into_iter().map(changed).collect()
+}
