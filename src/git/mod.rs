@@ -45,6 +45,13 @@ pub(crate) enum FaultKind {
     Local,
 }
 
+impl FaultKind {
+    /// Whether the host said no, rather than nothing or "later".
+    pub(crate) fn is_denial(self) -> bool {
+        matches!(self, Self::Denied | Self::Refused)
+    }
+}
+
 /// The four ways in which a push can end.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Push {

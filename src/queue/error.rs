@@ -9,6 +9,7 @@ use crate::store::{Fault, FaultKind};
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    pub(crate) is_denial: bool,
 }
 
 /// The kinds of [`Error`] that call for different handling.
@@ -37,6 +38,7 @@ impl Error {
         Self {
             kind,
             message: message.into(),
+            is_denial: false,
         }
     }
 
@@ -55,7 +57,10 @@ impl From<Fault> for Error {
             | FaultKind::Refused
             | FaultKind::Rewound => ErrorKind::Remote,
         };
-        Self::new(kind, fault.message)
+        Self {
+            is_denial: fault.kind.is_denial(),
+            ..Self::new(kind, fault.message)
+        }
     }
 }
 

@@ -21,6 +21,9 @@ use crate::rules::readiness::Taker;
 use crate::rules::snapshot::Snapshot;
 use outbox::{DiskOutbox, Outbox};
 
+/// A draining worker that is turned down this often before any push has landed is set up wrongly.
+pub(crate) const DENIALS: u32 = 3;
+
 const MAX_SLOTS: usize = 4096;
 const MIN_LEASE: Duration = Duration::from_secs(1);
 const MIN_POLL: Duration = Duration::from_millis(10);

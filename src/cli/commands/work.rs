@@ -14,7 +14,7 @@ use crate::model::text;
 use crate::queue::{ErrorKind, Location, Queue};
 use crate::rules::steer;
 use crate::store::git::OnRewind;
-use crate::worker::{StopHandle, Worker};
+use crate::worker::{DENIALS, StopHandle, Worker};
 
 const LONGEST_RECONNECT: Duration = Duration::from_secs(30);
 
@@ -68,11 +68,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         .ok_or_else(|| usage("say who this worker is, with --agent ID"))?;
     let (engine, secrets) = args.engine.over(&config).build().await?;
     logging::as_agent(&agent);
-    let queue = connect(Location {
+    let location = Location {
         on_rewind: OnRewind::Pause,
         ..context.location().await?
-    })
-    .await?;
+    };
+    let queue = connect(location, args.drain).await?;
 
     let mut worker = Worker::new(&queue, &agent)
         .can(if args.can.is_empty() {
@@ -124,11 +124,15 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
 }
 
 /// Waits for a remote that this machine has used before. A new address that fails is likelier a typo.
-async fn connect(location: Location) -> Result<Queue> {
-    let mut wait = Duration::ZERO;
+async fn connect(location: Location, drain: bool) -> Result<Queue> {
+    let (mut wait, mut denials) = (Duration::ZERO, 0);
     loop {
         match Queue::open(location.clone()).await {
             Err(error) if error.kind() == ErrorKind::Remote && location.is_known() => {
+                denials += u32::from(error.is_denial);
+                if drain && denials == DENIALS {
+                    return Err(error.into());
+                }
                 if wait.is_zero() {
                     tracing::warn!("{error}; no task starts until that is over");
                 }

@@ -20,12 +20,11 @@ use crate::rules::presence::Presence;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 use crate::store::{Fault, FaultKind};
+use crate::worker::DENIALS;
 use crate::worker::slot::{Halt, Stopper};
 
 /// How long a task is left alone after the host has refused a change to its file.
 const SHUN: Duration = Duration::from_secs(600);
-/// A draining worker that is turned down this often before any push has landed is set up wrongly.
-const DENIALS: u32 = 3;
 
 impl Member for Crew {
     fn instance(&self) -> &Instance {
@@ -229,10 +228,7 @@ impl Member for Crew {
         if fault.kind != FaultKind::Throttled {
             books.sure_until = Duration::ZERO;
         }
-        if self.drain
-            && books.renewed.is_none()
-            && matches!(fault.kind, FaultKind::Denied | FaultKind::Refused)
-        {
+        if self.drain && books.renewed.is_none() && fault.kind.is_denial() {
             books.denials += 1;
             if books.denials == DENIALS {
                 let _ = self.chores.send(Chore::GiveUp(fault.clone().into()));

@@ -185,6 +185,28 @@ fn a_draining_worker_that_may_never_push_exits_with_the_reason() {
     assert!(world.lines("runs").is_empty());
 }
 
+#[test]
+fn a_worker_that_starts_with_a_revoked_token_exits_if_draining_and_else_waits() {
+    let mut world = World::with(json!([job("a")]));
+    let server = Host::start(&world);
+    world.repo = server.url();
+    world.drain_as("w", QUICK);
+    world.add(json!([job("b")]));
+
+    server.mood().demands_token = true;
+    let draining = world.worker("w", QUICK, &["--drain"]);
+    draining.wait().fails(1, "was denied");
+
+    let staying = world.worker("w", QUICK, &[]);
+    staying.until_logged("was denied");
+    // It outlasts a second worker that began later and gave up.
+    let draining = world.worker("w", QUICK, &["--drain"]);
+    draining.wait().fails(1, "was denied");
+    server.mood().demands_token = false;
+    world.until_runs(2);
+    assert_eq!(world.lines("runs"), ["a", "b"]);
+}
+
 /// Finishes a task while `server` misbehaves, and expects the worker to say `words` and lose nothing.
 fn sit_through(words: &str, set: impl Fn(&Host, bool)) {
     let world = World::with(json!([job("a"), job("b")]));
