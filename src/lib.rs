@@ -9,14 +9,17 @@
 //! ```
 
 mod attempt;
+mod checkout;
 mod cli;
 mod clock;
+mod computer;
 mod config;
 mod doctor;
 mod executor;
 mod git;
 mod history;
 mod llm;
+mod mcp_client;
 mod model;
 mod process;
 mod queue;
@@ -25,6 +28,7 @@ mod scenario;
 #[cfg(test)]
 mod simulation;
 mod store;
+mod tools;
 mod worker;
 
 pub use attempt::Attempt;

@@ -138,6 +138,7 @@ impl EngineArgs {
                     key_env: self.key_env.clone(),
                     china: self.china,
                     max_tokens: self.max_tokens,
+                    ..ModelChoice::default()
                 };
                 let model = Model::new(&choice, &environment)?;
                 model

@@ -1,7 +1,11 @@
 //! One attempt in, one outcome out. An executor never finishes its own task: the worker does.
 
+pub(crate) mod agent;
+pub(crate) mod bench;
 pub(crate) mod command;
+pub(crate) mod meter;
 pub(crate) mod model;
+pub(crate) mod preset;
 
 use std::fmt;
 use std::time::Duration;
@@ -29,6 +33,10 @@ pub(crate) enum Blame {
     Task,
     /// With how long the service asked us to stay away.
     Worker(Option<Duration>),
+    /// The claim's charge is used up.
+    Budget,
+    /// The message is a question, and the task waits for its answer.
+    Person,
 }
 
 impl Failure {
@@ -54,6 +62,22 @@ impl Failure {
         Self {
             message: message.into(),
             blame: Blame::Worker(None),
+        }
+    }
+
+    /// The task fails if that was all of its own budget, and else goes on from its checkpoint later.
+    pub(crate) fn over_budget() -> Self {
+        Self {
+            message: "its charge is used up".to_owned(),
+            blame: Blame::Budget,
+        }
+    }
+
+    /// The task waits for a person, with no attempt spent, and goes on from its checkpoint.
+    pub(crate) fn question(question: impl Into<String>) -> Self {
+        Self {
+            message: question.into(),
+            blame: Blame::Person,
         }
     }
 

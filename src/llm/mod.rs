@@ -1,6 +1,7 @@
 //! Language models behind one call: a Chat Completions server, or a small model in this process.
 
 mod chat;
+mod conversation;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod http;
@@ -11,6 +12,7 @@ pub(crate) mod scripted;
 
 use std::collections::BTreeMap;
 
+pub(crate) use conversation::{Conversation, Message, Said, ToolCall, ToolResult, ToolSpec};
 pub(crate) use request::{Failure, Patience, Request, Role, Shape, Spent, Turn};
 
 /// The operator's environment, as `cli` read it.
@@ -31,6 +33,13 @@ pub(crate) struct ModelChoice {
     pub(crate) china: bool,
     /// The most tokens in one reply; without it the model's own limit applies.
     pub(crate) max_tokens: Option<u32>,
+    /// `chat`, `responses` or `messages`; without it, the provider's usual one.
+    pub(crate) api: Option<String>,
+    /// Fields to set in every request's body.
+    pub(crate) extra_body: serde_json::Map<String, serde_json::Value>,
+    /// The longest silence within a call, and the longest call.
+    pub(crate) idle_timeout: Option<std::time::Duration>,
+    pub(crate) call_timeout: Option<std::time::Duration>,
 }
 
 /// Why a model can't be used, and what to do about it.
@@ -143,6 +152,15 @@ impl Model {
     /// Records that paid work on `task` was lost to an outage; returns how often that has happened.
     pub(crate) fn note_waste(&self, task: impl std::hash::Hash) -> u32 {
         self.waste.note(task)
+    }
+
+    /// Returns one turn of a conversation with tools. `spent` is as for [`Self::complete`].
+    pub(crate) async fn converse(
+        &self,
+        _conversation: &Conversation,
+        _spent: &(dyn Fn(Spent) + Send + Sync),
+    ) -> Result<Said, Failure> {
+        Err(Failure::Task("this model can't call tools".into()))
     }
 
     /// Returns a whole, non-empty reply without the model's reasoning. `spent` is called once for

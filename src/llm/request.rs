@@ -59,8 +59,11 @@ pub(crate) enum Patience {
 /// The tokens of one call. `None` is unknown, not zero.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Spent {
+    /// All of the input, the cached kinds included.
     pub(crate) input_tokens: Option<u64>,
     pub(crate) output_tokens: Option<u64>,
+    pub(crate) cache_read_tokens: u64,
+    pub(crate) cache_write_tokens: u64,
 }
 
 /// Why there is no reply, by whose fault it is.

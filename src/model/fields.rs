@@ -40,6 +40,10 @@ pub(crate) fn names(raw: &RawValue) -> Result<Vec<String>, String> {
     Ok(names.into_iter().filter(|name| !name.is_empty()).collect())
 }
 
+pub(crate) fn object(raw: &RawValue) -> Option<super::document::Document> {
+    serde_json::from_str(raw.get()).ok()
+}
+
 /// A string's text, or any other value as JSON.
 pub(crate) fn text_or_json(raw: &RawValue) -> String {
     serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().replace('\r', ""))

@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 use super::document::Document;
 use super::ids::Token;
 use super::path::QueuePath;
-use super::record::Usage;
 use super::tree::BlobId;
+use super::usage::Usage;
 
 /// The end of one attempt. This is a stored format: fields may be added, with defaults.
 #[derive(Clone, Debug, Serialize, Deserialize)]

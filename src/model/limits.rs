@@ -19,6 +19,9 @@ pub(crate) const BATCH_BYTES: u64 = 256 * MIB;
 pub(crate) const INLINE_RESULT_BYTES: usize = 64 * 1024;
 /// How much of such a result stays in the task.
 pub(crate) const RESULT_PREVIEW_BYTES: usize = 4 * 1024;
+/// All parts of one checkpoint, its transcript aside.
+pub(crate) const CHECKPOINT_BYTES: u64 = 32 * MIB;
+pub(crate) const CHECKPOINT_PARTS: usize = 1_000;
 pub(crate) const SCHEMA_BYTES: usize = 64 * 1024;
 pub(crate) const SCHEMA_REFERENCES: usize = 256;
 pub(crate) const ERROR_BYTES: usize = 2_000;

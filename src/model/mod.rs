@@ -2,6 +2,9 @@
 
 pub(crate) mod archive;
 pub(crate) mod batch;
+pub(crate) mod budget;
+pub(crate) mod checkpoint;
+pub(crate) mod code;
 pub(crate) mod commit;
 pub(crate) mod document;
 pub(crate) mod fields;
@@ -20,7 +23,9 @@ mod spec;
 mod spelling;
 pub(crate) mod task;
 pub(crate) mod text;
+pub(crate) mod transcript;
 pub(crate) mod tree;
+pub(crate) mod usage;
 
 #[cfg(test)]
 pub(crate) mod tests;

@@ -6,10 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
-use super::document::Document;
-use super::fields;
+use super::code::Work;
 use super::ids::{Instance, Token};
 
 /// Where a task is in its life. "Ready" and "blocked" are derived from `Pending`, never stored.
@@ -171,6 +169,11 @@ pub(crate) struct AttemptRecord {
     /// How long it really ran. The rest of its period, it waited for a slot or a push.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) run_seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) code: Option<Work>,
+    /// The file that holds a completed attempt's transcript.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) transcript: Option<String>,
 }
 
 impl AttemptRecord {
@@ -185,44 +188,4 @@ impl AttemptRecord {
 
 pub(crate) fn time(text: Option<&str>) -> Option<Timestamp> {
     Timestamp::from_str(text?).ok()
-}
-
-/// What model calls used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Usage {
-    pub(crate) input_tokens: u64,
-    pub(crate) output_tokens: u64,
-    /// Calls whose provider gave no figures: unknown usage is not zero.
-    pub(crate) unmetered_calls: u64,
-}
-
-impl Usage {
-    pub(crate) fn add(&mut self, more: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.unmetered_calls = self.unmetered_calls.saturating_add(more.unmetered_calls);
-    }
-
-    /// Adds these figures to a task's `usage`, keeping whatever else stands there.
-    pub(crate) fn add_to(self, task: &mut Document) {
-        if self == Self::default() {
-            return;
-        }
-        let old = task.get("usage").map(RawValue::get);
-        let mut usage: Document = old
-            .and_then(|old| serde_json::from_str(old).ok())
-            .unwrap_or_default();
-        for (key, more) in [
-            ("input_tokens", self.input_tokens),
-            ("output_tokens", self.output_tokens),
-            ("unmetered_calls", self.unmetered_calls),
-        ] {
-            if more > 0 {
-                let before = usage.get(key).and_then(fields::number).unwrap_or(0.0) as u64;
-                usage.set(key, &before.saturating_add(more));
-            }
-        }
-        task.set("usage", &usage);
-    }
 }

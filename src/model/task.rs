@@ -5,6 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
+use super::budget::Cap;
+use super::checkpoint::Resume;
+use super::code::Code;
 use super::document::{Document, Flaw, Source};
 use super::path::{self, QueuePath};
 use super::record::{AttemptRecord, Claim, Ending, State};
@@ -44,6 +47,11 @@ pub struct Task {
     pub(crate) inputs: Vec<QueuePath>,
     pub(crate) outputs: Vec<QueuePath>,
     pub(crate) depends_on: Vec<String>,
+    pub(crate) parent: Option<String>,
+    pub(crate) budget: Cap,
+    pub(crate) check: Option<String>,
+    pub(crate) code: Option<Code>,
+    pub(crate) resume: Option<Resume>,
     pub(crate) priority: f64,
     pub(crate) max_retries: Option<u32>,
     pub(crate) timeout: Option<Duration>,
@@ -204,6 +212,13 @@ impl Task {
                 .unwrap_or_default(),
             outputs: reader.read("outputs", outputs).unwrap_or_default(),
             depends_on: reader.read("depends_on", fields::names).unwrap_or_default(),
+            parent: ["parent", "parent_id"]
+                .into_iter()
+                .find_map(|key| fields::name(document.get(key)?).ok()),
+            budget: reader.read("budget", Cap::parse).unwrap_or_default(),
+            check: reader.read("check", check).flatten(),
+            code: reader.read("code", Code::parse).flatten(),
+            resume: reader.read("resume", resume).flatten(),
             priority: reader
                 .read("priority", fields::priority)
                 .unwrap_or(NORMAL_PRIORITY),
@@ -317,6 +332,19 @@ fn id(raw: &RawValue) -> Result<String, String> {
         ));
     }
     Ok(id)
+}
+
+fn check(raw: &RawValue) -> Result<Option<String>, String> {
+    let name = (!fields::is_off(raw)).then(|| fields::name(raw));
+    name.transpose()
+        .map_err(|_| "expected the name of a check in the workers' worker.toml".to_owned())
+}
+
+fn resume(raw: &RawValue) -> Result<Option<Resume>, String> {
+    let resume = (!fields::is_off(raw)).then(|| serde_json::from_str(raw.get()));
+    resume.transpose().map_err(|_| {
+        "not a checkpoint that this version of gitcrew can resume; remove it or upgrade".to_owned()
+    })
 }
 
 fn paths(

@@ -177,7 +177,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
         ending.replace_takeover();
     }
     ending.record.run_seconds = finished.run_seconds;
-    finished.usage.add_to(&mut ending.document);
+    add_usage(&mut ending.document, finished.usage);
     match &finished.verdict {
         Verdict::Completed(product) => {
             let Err(Refusal(why)) =
@@ -209,7 +209,7 @@ fn release(
         .cloned();
     let task = task.ok_or_else(|| Refusal("the claim is void".to_owned()))?;
     let mut ending = Ended::new(&task, &finished.agent);
-    finished.usage.add_to(&mut ending.document);
+    add_usage(&mut ending.document, finished.usage);
     if interrupted && max_retries(&draft.snapshot, &task) == 0 {
         return ending.fail(draft, Ending::Interrupted, reason, false);
     }
@@ -312,6 +312,8 @@ impl<'a> Ended<'a> {
                 .and_then(|claim| claim.started_at.clone()),
             ended_at: None,
             run_seconds: None,
+            code: None,
+            transcript: None,
         };
         Self {
             task,
@@ -373,5 +375,16 @@ impl<'a> Ended<'a> {
         let task = draft.rewrite(self.task, self.document, state)?;
         draft.record(action, Some(&task), self.by, self.record.error.as_deref());
         Ok(())
+    }
+}
+
+fn add_usage(task: &mut Document, more: crate::model::usage::Usage) {
+    if more != Default::default() {
+        let mut usage = task
+            .get("usage")
+            .and_then(fields::object)
+            .unwrap_or_default();
+        more.add_to(&mut usage);
+        task.set("usage", &usage);
     }
 }

@@ -16,10 +16,11 @@ use super::steer::{Action, Selection};
 use super::{Operation, Outcome, Refusal, decide};
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::{Instance, Random};
-use crate::model::record::{Ending, State, Usage};
+use crate::model::record::{Ending, State};
 use crate::model::task::Task;
 use crate::model::tests::{json_text, seeded};
 use crate::model::tree::{BlobId, Changed, Entry};
+use crate::model::usage::Usage;
 
 const LEASE: Duration = Duration::from_secs(60);
 

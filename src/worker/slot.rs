@@ -121,7 +121,7 @@ pub(super) async fn run<E: Executor>(
             let error = text::abridge(&secrets.scrub(&message), limits::ERROR_BYTES);
             match blame {
                 Blame::Worker(_) => released(&error, false),
-                Blame::Attempt | Blame::Task => Verdict::Failed {
+                Blame::Attempt | Blame::Task | Blame::Budget | Blame::Person => Verdict::Failed {
                     error,
                     retry: blame == Blame::Attempt,
                 },

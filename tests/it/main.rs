@@ -2,6 +2,7 @@
 
 mod support;
 
+mod agents;
 mod commands;
 mod doctor;
 mod faults;

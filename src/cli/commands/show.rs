@@ -4,8 +4,8 @@ use anyhow::{Result, anyhow};
 
 use crate::cli::context::Context;
 use crate::cli::{output, view};
-use crate::model::record::Usage;
 use crate::model::task::Task;
+use crate::model::usage::Usage;
 use crate::model::{fields, text};
 use crate::rules::explain::Explainer;
 use crate::rules::steer;

@@ -5,7 +5,7 @@ use crate::attempt::Attempt;
 use crate::executor::{Blame, Executor, Failure};
 use crate::llm::Model;
 use crate::model::path::QueuePath;
-use crate::model::record::Usage;
+use crate::model::usage::Usage;
 use crate::model::{limits, registry};
 use crate::rules::graph;
 
@@ -26,6 +26,7 @@ impl Executor for ModelExecutor {
                 unmetered_calls: u64::from(
                     spent.input_tokens.is_none() || spent.output_tokens.is_none(),
                 ),
+                ..Usage::default()
             });
         };
         let answered = tokio::select! {

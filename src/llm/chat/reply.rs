@@ -154,6 +154,7 @@ impl<'a> Reply<'a> {
                 output_tokens: usage["completion_tokens"]
                     .as_u64()
                     .or(self.usage.output_tokens),
+                ..Spent::default()
             };
         }
         if let Some(fault) = Fault::inside(value) {

@@ -11,6 +11,8 @@ use crate::llm::{Model, ModelChoice, Role, Shape, Turn, provider};
 const PAID: Spent = Spent {
     input_tokens: Some(7),
     output_tokens: Some(3),
+    cache_read_tokens: 0,
+    cache_write_tokens: 0,
 };
 
 fn request(shape: Shape) -> Request {

@@ -152,6 +152,8 @@ impl Engine {
             spent: Spent {
                 input_tokens,
                 output_tokens,
+                cache_read_tokens: 0,
+                cache_write_tokens: 0,
             },
         })
     }

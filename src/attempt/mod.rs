@@ -1,5 +1,8 @@
 //! The handle through which an executor reads the queue and stages what its task produces.
 
+mod progress;
+mod spending;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 use crate::model::finished::Output;
 use crate::model::limits;
 use crate::model::path::QueuePath;
-use crate::model::record::Usage;
 use crate::model::task::Task;
 use crate::model::tree::Entry;
+use crate::model::usage::Usage;
 use crate::queue::{self, Error, Queue};
 use crate::rules::graph;
 use crate::rules::snapshot::Snapshot;
@@ -90,7 +93,7 @@ impl Attempt {
         self.report(Usage {
             input_tokens: input,
             output_tokens: output,
-            unmetered_calls: 0,
+            ..Usage::default()
         });
     }
 
@@ -113,10 +116,6 @@ impl Attempt {
             cancel,
             staged: Mutex::default(),
         }
-    }
-
-    pub(crate) fn report(&self, usage: Usage) {
-        self.staged().usage.add(usage);
     }
 
     pub(crate) fn take_staged(&self) -> Staged {

@@ -1,5 +1,11 @@
 //! The operator's grant: what a worker may run, and how. It never comes from the queue.
 
+pub(crate) mod agent;
+pub(crate) mod code;
+pub(crate) mod computer;
+pub(crate) mod mcp;
+pub(crate) mod preset;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -32,6 +38,19 @@ pub(crate) struct WorkerConfig {
     pub(crate) china: bool,
     pub(crate) max_tokens: Option<u32>,
     pub(crate) env_file: Option<PathBuf>,
+}
+
+/// What does the work.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ExecutorConfig {
+    pub(crate) model: Option<String>,
+    pub(crate) price: Option<crate::model::usage::Price>,
+    pub(crate) preset: Option<String>,
+    pub(crate) cli: preset::CliConfig,
+    pub(crate) tools: Vec<String>,
+    pub(crate) web_hosts: Vec<String>,
+    pub(crate) limits: agent::LoopLimits,
+    pub(crate) subtasks: agent::SubtaskConfig,
 }
 
 impl WorkerConfig {

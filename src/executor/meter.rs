@@ -1,0 +1,128 @@
+//! A model whose every call is counted against the attempt's budget, also one that is cut short.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::attempt::Attempt;
+use crate::llm::{self, Conversation, Model, Said, Spent};
+use crate::model::usage::{Price, Tokens};
+
+/// English takes about four bytes a token and Chinese about three. A guess should err upwards.
+const BYTES_PER_TOKEN: usize = 3;
+/// What a reply counts as when it never arrived whole.
+const UNSEEN_REPLY_TOKENS: u64 = 2_000;
+
+pub(crate) struct Metered {
+    pub(crate) model: Model,
+    /// The operator's, which outranks the queue's.
+    pub(crate) price: Option<Price>,
+}
+
+/// One request under way, with its retries. It reports to the attempt when it is dropped.
+pub(super) struct Call<'a> {
+    attempt: &'a Attempt,
+    price: Option<Price>,
+    prompt_bytes: usize,
+    /// Calls that were billed with a figure missing.
+    unmetered: Mutex<Vec<Spent>>,
+    reply_bytes: Option<usize>,
+    has_ended: bool,
+}
+
+impl Metered {
+    /// Asks for one turn. The caller looks at [`Attempt::allowance`] first.
+    pub(crate) async fn converse(
+        &self,
+        attempt: &Attempt,
+        conversation: &Conversation,
+    ) -> Result<Said, llm::Failure> {
+        let tools = conversation.tools.iter();
+        let prompt_bytes = conversation.system.len()
+            + crate::model::document::raw(&conversation.messages)
+                .get()
+                .len()
+            + tools
+                .map(|tool| tool.description.len() + tool.parameters.to_string().len())
+                .sum::<usize>();
+        let call = self.call(attempt, prompt_bytes);
+        let said = self
+            .model
+            .converse(conversation, &|spent| call.spent(spent))
+            .await;
+        call.end(said.as_ref().ok().map(|said| {
+            let calls = said.calls.iter().map(|call| call.arguments.len());
+            said.text.len() + said.reasoning.len() + calls.sum::<usize>()
+        }));
+        said
+    }
+
+    pub(super) fn call<'a>(&self, attempt: &'a Attempt, prompt_bytes: usize) -> Call<'a> {
+        let own = self.price.or(self.model.is_embedded().then(Price::default));
+        Call {
+            attempt,
+            price: attempt.uses_model(self.model.name(), own),
+            prompt_bytes,
+            unmetered: Mutex::default(),
+            reply_bytes: None,
+            has_ended: false,
+        }
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn spent(&self, spent: Spent) {
+        match (spent.input_tokens, spent.output_tokens) {
+            // Some gateways fill in zeros where they have no figures, and no prompt is that short.
+            (Some(input @ 1..), Some(output)) => {
+                let tokens = Tokens {
+                    input,
+                    cache_read: spent.cache_read_tokens,
+                    cache_write: spent.cache_write_tokens,
+                    output,
+                };
+                self.attempt.report(tokens.at(self.price));
+            }
+            _ => self
+                .unmetered
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(spent),
+        }
+    }
+
+    /// With the size of the reply, if there is one.
+    pub(super) fn end(mut self, reply_bytes: Option<usize>) {
+        (self.reply_bytes, self.has_ended) = (reply_bytes, true);
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        let guess = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        let unmetered = self
+            .unmetered
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
+        if !self.has_ended && unmetered.is_empty() {
+            // The call that was cut short is billed, and nobody will say for how much.
+            unmetered.push(Spent::default());
+        }
+        for spent in unmetered.drain(..) {
+            let (input, output) = (
+                spent.input_tokens.filter(|n| *n > 0),
+                spent.output_tokens.filter(|n| *n > 0),
+            );
+            let known = Tokens {
+                input: input.unwrap_or(0),
+                output: output.unwrap_or(0),
+                ..Tokens::default()
+            };
+            let guessed = Tokens {
+                input: input.map_or(guess(self.prompt_bytes), |_| 0),
+                output: output.map_or(self.reply_bytes.map_or(UNSEEN_REPLY_TOKENS, guess), |_| 0),
+                ..Tokens::default()
+            };
+            self.attempt.report(known.at(self.price));
+            self.attempt.report(guessed.estimated_at(self.price));
+        }
+    }
+}

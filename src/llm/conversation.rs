@@ -1,0 +1,65 @@
+//! A conversation with tools, in a form that no provider's API shapes and that a checkpoint can hold.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Patience;
+
+/// What is sent for one turn. It ends with the user's message or with tool results.
+#[derive(Clone, Debug)]
+pub(crate) struct Conversation {
+    pub(crate) system: String,
+    pub(crate) messages: Vec<Message>,
+    pub(crate) tools: Vec<ToolSpec>,
+    pub(crate) patience: Patience,
+}
+
+/// A stored format: fields may be added, with defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Message {
+    User(String),
+    Assistant(Said),
+    /// One for each call of the message before, in order.
+    Results(Vec<ToolResult>),
+}
+
+/// One reply of a model. It has text, calls, or both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Said {
+    /// Without the model's reasoning.
+    pub(crate) text: String,
+    /// For the transcript only.
+    #[serde(default)]
+    pub(crate) reasoning: String,
+    #[serde(default)]
+    pub(crate) calls: Vec<ToolCall>,
+    /// The turn as the provider sent it, and who that was. Only `llm` looks inside.
+    #[serde(default)]
+    pub(crate) verbatim: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ToolCall {
+    /// Never empty, and unique in its turn.
+    pub(crate) id: String,
+    pub(crate) name: String,
+    /// As the model wrote them, so perhaps not JSON.
+    pub(crate) arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ToolResult {
+    pub(crate) call_id: String,
+    pub(crate) content: String,
+    pub(crate) is_error: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ToolSpec {
+    /// Up to 64 of `A-Za-z0-9_-`.
+    pub(crate) name: String,
+    pub(crate) description: String,
+    /// A JSON Schema for an object.
+    pub(crate) parameters: Value,
+}

@@ -1,0 +1,99 @@
+//! An attempt's saved progress, and the `resume` field that points to it.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::ids::Token;
+use super::tree::BlobId;
+
+/// The part that `show` prints, and the only one that outlives the task.
+pub(crate) const TRANSCRIPT: &str = "transcript.json";
+
+/// Named parts, each of which becomes a file. Copies share their content.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    /// How many replies of a model it holds.
+    pub(crate) turn: u32,
+    /// By names of lower-case letters, digits, `-` and `.`.
+    pub(crate) parts: std::collections::BTreeMap<String, Part>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    pub(crate) bytes: Arc<[u8]>,
+    /// Known up front, because a checkpoint is compared with the tip for every commit.
+    pub(crate) blob: BlobId,
+}
+
+impl Checkpoint {
+    pub(crate) fn get(&self, name: &str) -> Option<&[u8]> {
+        self.parts.get(name).map(|part| &*part.bytes)
+    }
+
+    pub(crate) fn set(&mut self, name: &str, bytes: impl Into<Arc<[u8]>>) {
+        self.parts.insert(name.to_owned(), Part::new(bytes.into()));
+    }
+
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.parts
+            .values()
+            .map(|part| part.bytes.len() as u64)
+            .sum()
+    }
+}
+
+impl Part {
+    pub(crate) fn new(bytes: Arc<[u8]>) -> Self {
+        Self {
+            blob: BlobId::of(&bytes),
+            bytes,
+        }
+    }
+}
+
+impl Serialize for Part {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        BASE64_STANDARD.encode(&self.bytes).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Part {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
+        Ok(Self::new(bytes.map_err(serde::de::Error::custom)?.into()))
+    }
+}
+
+/// A task's `resume`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Resume {
+    /// The claim that saved the checkpoint, and by which its folder is named.
+    pub(crate) token: Token,
+    /// What the task asked for then. After an edit the checkpoint is of no use.
+    pub(crate) spec: String,
+    pub(crate) turn: u32,
+    /// How many of that attempt's changes to other tasks have landed.
+    #[serde(default)]
+    pub(crate) acts: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) question: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) answer: Option<String>,
+}
+
+/// Something that an attempt does to another task. It lands with a checkpoint or the attempt's end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "act", rename_all = "snake_case")]
+pub(crate) enum Act {
+    /// Adds a subtask, given as the text of its file.
+    Create { task: String },
+    /// Sets fields of a descendant that hasn't started, given as the text of a JSON object.
+    Edit { id: String, fields: String },
+    /// Cancels a descendant.
+    Cancel { id: String },
+    /// Turns down the result of the attempt's parent, which goes back for another attempt if it has one left.
+    Reopen { reason: String },
+}

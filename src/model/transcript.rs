@@ -1,0 +1,44 @@
+//! What an agent said and did, for people to read. It is never sent to a model.
+
+use serde::{Deserialize, Serialize};
+
+/// One step. This is a stored format: kinds and fields may be added.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) kind: Kind,
+    /// The tool's name, for a call and its outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tool: Option<String>,
+    pub(crate) text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    Thought,
+    Said,
+    /// The text is the call's arguments.
+    Call,
+    Result,
+    Error,
+    /// Said by gitcrew: an attempt began, a check failed, a person answered.
+    #[serde(other)]
+    Note,
+}
+
+impl Entry {
+    pub(crate) fn new(kind: Kind, text: impl Into<String>) -> Self {
+        Self {
+            kind,
+            tool: None,
+            text: text.into(),
+        }
+    }
+
+    pub(crate) fn of_tool(kind: Kind, tool: &str, text: impl Into<String>) -> Self {
+        Self {
+            tool: Some(tool.to_owned()),
+            ..Self::new(kind, text)
+        }
+    }
+}

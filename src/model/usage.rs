@@ -1,0 +1,209 @@
+//! What model calls used, in tokens and in money.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::document::Document;
+
+/// What a token with no known price counts as against a budget in dollars: $30 a million, which is
+/// more than the dearest models average. Zero would keep the budget from ever firing.
+const UNPRICED_TOKEN: Money = Money(30_000);
+const NANOS: f64 = 1e9;
+
+/// Billionths of a dollar, so that sums are exact. Written as dollars.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub(crate) struct Money(pub(crate) u64);
+
+impl From<f64> for Money {
+    fn from(dollars: f64) -> Self {
+        Self((dollars * NANOS).round() as u64)
+    }
+}
+
+impl From<Money> for f64 {
+    fn from(money: Money) -> Self {
+        money.0 as f64 / NANOS
+    }
+}
+
+impl fmt::Display for Money {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dollars = f64::from(*self);
+        let digits = if (0.00005..0.1).contains(&dollars) {
+            4
+        } else {
+            2
+        };
+        write!(f, "${dollars:.digits$}")
+    }
+}
+
+fn is_zero<T: Default + PartialEq>(figure: &T) -> bool {
+    *figure == T::default()
+}
+
+/// What calls used. This is a stored format: fields may be added, with defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Usage {
+    /// With those that came from the provider's cache or went into it.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) input_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) output_tokens: u64,
+    /// The part of `input_tokens` that was read from the provider's cache.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) cached_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) usd: Money,
+    /// Calls whose provider gave no figures: unknown usage is not zero.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) unmetered_calls: u64,
+    /// What those calls count as.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) estimated_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) estimated_usd: Money,
+    /// The tokens above, estimated ones too, for which no price was known.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) unpriced_tokens: u64,
+}
+
+impl Usage {
+    pub(crate) fn add(&mut self, more: Self) {
+        for (own, more) in self.figures().into_iter().zip({ more }.figures()) {
+            *own = own.saturating_add(*more);
+        }
+    }
+
+    /// The tokens that count against a budget.
+    pub(crate) fn tokens(&self) -> u64 {
+        self.input_tokens
+            .saturating_add(self.output_tokens)
+            .saturating_add(self.estimated_tokens)
+    }
+
+    /// The money that counts against a budget.
+    pub(crate) fn money(&self) -> Money {
+        let unpriced = self.unpriced_tokens.saturating_mul(UNPRICED_TOKEN.0);
+        Money(
+            self.usd
+                .0
+                .saturating_add(self.estimated_usd.0)
+                .saturating_add(unpriced),
+        )
+    }
+
+    /// The figures in `object`. One that can't be read counts as absent.
+    pub(crate) fn of(object: &Document) -> Self {
+        let figures = object.entries().filter_map(|(key, raw)| {
+            let figure = super::fields::number(raw).filter(|figure| *figure >= 0.0)?;
+            let value = match key {
+                "usd" | "estimated_usd" => figure.into(),
+                _ => serde_json::Value::from(figure as u64),
+            };
+            Some((key, value))
+        });
+        serde_json::from_value(figures.collect()).unwrap_or_default()
+    }
+
+    /// Adds these figures to those in `object`, keeping whatever else stands there.
+    pub(crate) fn add_to(self, object: &mut Document) {
+        let mut sum = Self::of(object);
+        sum.add(self);
+        let sum: Document =
+            serde_json::from_str(super::document::raw(&sum).get()).unwrap_or_default();
+        sum.entries()
+            .for_each(|(key, figure)| object.set(key, figure));
+    }
+
+    fn figures(&mut self) -> [&mut u64; 8] {
+        [
+            &mut self.input_tokens,
+            &mut self.output_tokens,
+            &mut self.cached_tokens,
+            &mut self.usd.0,
+            &mut self.unmetered_calls,
+            &mut self.estimated_tokens,
+            &mut self.estimated_usd.0,
+            &mut self.unpriced_tokens,
+        ]
+    }
+}
+
+/// The tokens of one call or more, as a provider reported them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tokens {
+    /// All of the input, the two kinds below included.
+    pub(crate) input: u64,
+    pub(crate) cache_read: u64,
+    pub(crate) cache_write: u64,
+    pub(crate) output: u64,
+}
+
+/// Dollars for a million tokens. Cached tokens cost the same as other input unless it says otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Price {
+    input: Rate,
+    output: Rate,
+    cache_read: Option<Rate>,
+    cache_write: Option<Rate>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
+struct Rate(f64);
+
+impl TryFrom<serde_json::Value> for Rate {
+    type Error = String;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, String> {
+        super::budget::dollars(&super::document::raw(&value)).map(Self)
+    }
+}
+
+impl Tokens {
+    /// As usage that cost `usd`, or that has no known price.
+    pub(crate) fn costing(self, usd: Option<Money>) -> Usage {
+        Usage {
+            input_tokens: self.input,
+            output_tokens: self.output,
+            cached_tokens: self.cache_read,
+            usd: usd.unwrap_or_default(),
+            unpriced_tokens: usd.map_or(self.input.saturating_add(self.output), |_| 0),
+            ..Usage::default()
+        }
+    }
+
+    pub(crate) fn at(self, price: Option<Price>) -> Usage {
+        self.costing(price.map(|price| {
+            let plain = self
+                .input
+                .saturating_sub(self.cache_read)
+                .saturating_sub(self.cache_write);
+            let parts = [
+                (plain, price.input),
+                (self.cache_read, price.cache_read.unwrap_or(price.input)),
+                (self.cache_write, price.cache_write.unwrap_or(price.input)),
+                (self.output, price.output),
+            ];
+            let millionths = parts.map(|(tokens, rate)| tokens as f64 * rate.0);
+            Money::from(millionths.iter().sum::<f64>() / 1e6)
+        }))
+    }
+
+    /// As our own guess at one call that nobody gave figures for.
+    pub(crate) fn estimated_at(self, price: Option<Price>) -> Usage {
+        let usage = self.at(price);
+        Usage {
+            unmetered_calls: 1,
+            estimated_tokens: usage.tokens(),
+            estimated_usd: usage.usd,
+            unpriced_tokens: usage.unpriced_tokens,
+            ..Usage::default()
+        }
+    }
+}

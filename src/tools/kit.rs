@@ -1,0 +1,36 @@
+//! What every family of tools has in common.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::llm::ToolSpec;
+
+/// A family of tools, for one attempt.
+#[async_trait]
+pub(crate) trait Kit: Send + Sync {
+    /// What it offers just now. This is asked again for every turn.
+    fn specs(&self) -> Vec<ToolSpec>;
+
+    /// Runs one of [`Self::specs`]. The arguments are a JSON object. A long result is trimmed by the
+    /// caller, and the future is dropped when the attempt is cancelled.
+    async fn call(&mut self, tool: &str, arguments: Value) -> Result<String, ToolError>;
+
+    /// What a checkpoint must hold for the kit to be made again as it is now.
+    fn state(&self) -> Value {
+        Value::Null
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum ToolError {
+    /// Goes back to the model, which may do better.
+    Model(String),
+    /// No fault of the model's or the task's: the worker pauses.
+    Worker(String),
+}
+
+/// The arguments as the type that a tool takes, or what is wrong with them.
+pub(super) fn parse<T: serde::de::DeserializeOwned>(arguments: Value) -> Result<T, ToolError> {
+    serde_json::from_value(arguments)
+        .map_err(|error| ToolError::Model(format!("bad arguments: {error}")))
+}

@@ -1,0 +1,3 @@
+//! What a model may call, behind one permission check.
+
+mod kit;

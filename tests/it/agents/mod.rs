@@ -1,0 +1,1 @@
+//! Models with tools, their computers, coding agents, tasks on code, checkpoints and budgets.
