@@ -12,7 +12,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A client for `url` that trusts the system's certificates and follows no redirect, so that a key
 /// goes only where the operator sent it.
-pub(super) fn client(url: &Url) -> Result<Client, SetupError> {
+pub(crate) fn client(url: &Url) -> Result<Client, SetupError> {
     // An error only means that a provider is installed already.
     #[allow(
         deprecated,
@@ -46,7 +46,7 @@ pub(super) fn client(url: &Url) -> Result<Client, SetupError> {
 }
 
 /// Reads a URL that came from `source`, which the error names instead of showing credentials.
-pub(super) fn parse_url(text: &str, source: &str) -> Result<Url, SetupError> {
+pub(crate) fn parse_url(text: &str, source: &str) -> Result<Url, SetupError> {
     Url::parse(text.trim())
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
@@ -58,7 +58,7 @@ pub(super) fn parse_url(text: &str, source: &str) -> Result<Url, SetupError> {
 }
 
 /// The URL without credentials or query, for messages.
-pub(super) fn display(url: &Url) -> String {
+pub(crate) fn display(url: &Url) -> String {
     format!(
         "{}{}",
         url.origin().ascii_serialization(),
@@ -67,7 +67,7 @@ pub(super) fn display(url: &Url) -> String {
 }
 
 /// The parts of a URL that may be credentials, as written and decoded.
-pub(super) fn credentials(url: &Url) -> Vec<String> {
+pub(crate) fn credentials(url: &Url) -> Vec<String> {
     // With a password, the user name is only a name; alone, it is a token.
     let login = url.password().unwrap_or(url.username());
     let decoded = percent_encoding::percent_decode_str(login).decode_utf8_lossy();
@@ -85,7 +85,7 @@ pub(super) fn credentials(url: &Url) -> Vec<String> {
 }
 
 /// The innermost cause: the outer ones say only "error sending request", and repeat the URL.
-pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn cause(error: &(dyn Error + 'static)) -> String {
     let mut inner = error;
     while let Some(source) = inner.source() {
         inner = source;

@@ -4,7 +4,7 @@ mod chat;
 mod conversation;
 #[cfg(feature = "embedded")]
 mod embedded;
-mod http;
+pub(crate) mod http;
 mod provider;
 mod request;
 #[cfg(test)]

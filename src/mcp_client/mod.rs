@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::computer::Desk;
 use crate::config::mcp::McpConfig;
 
 /// The operator's servers. Cheap to clone.
@@ -15,6 +16,15 @@ impl Catalogue {
         _env: &BTreeMap<String, String>,
     ) -> Result<Self, String> {
         Ok(Self {})
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        true
+    }
+
+    /// Starts each server at `desk`, and gives its name with its number of tools or its error.
+    pub(crate) async fn probe(&self, _desk: &Desk) -> Vec<(String, Result<usize, String>)> {
+        Vec::new()
     }
 
     /// Keys that its servers are given, to be scrubbed from whatever leaves the process.

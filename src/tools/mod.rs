@@ -1,3 +1,5 @@
 //! What a model may call, behind one permission check.
 
 mod kit;
+pub(crate) mod mcp;
+pub(crate) mod web;
