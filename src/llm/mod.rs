@@ -1,6 +1,6 @@
-//! Language models behind one call: a Chat Completions server, or a small model in this process.
+//! Language models behind two calls: a server in any of three APIs, or a small model in this process.
 
-mod chat;
+mod client;
 mod conversation;
 #[cfg(feature = "embedded")]
 mod embedded;
@@ -63,7 +63,7 @@ pub(crate) struct Model {
 }
 
 enum Backend {
-    Chat(Box<chat::Client>),
+    Server(Box<client::Client>),
     #[cfg(feature = "embedded")]
     Embedded(Box<embedded::Embedded>),
 }
@@ -83,6 +83,11 @@ impl Model {
                         .into(),
                 ));
             }
+            Some(_) if choice.api.is_some() || !choice.extra_body.is_empty() => {
+                return Err(SetupError(
+                    "the embedded model runs in this process: drop --api and extra_body".into(),
+                ));
+            }
             #[cfg(feature = "embedded")]
             Some(source) => Backend::Embedded(Box::new(embedded::Embedded::new(
                 source,
@@ -97,9 +102,9 @@ impl Model {
                         .into(),
                 ));
             }
-            None => Backend::Chat(Box::new(chat::Client::new(
+            None => Backend::Server(Box::new(client::Client::new(
                 provider::resolve(choice, env)?,
-                choice.max_tokens,
+                choice,
             )?)),
         };
         Ok(Model {
@@ -116,7 +121,7 @@ impl Model {
         progress: &(dyn Fn(Download) + Send + Sync),
     ) -> Result<(), SetupError> {
         match &self.backend {
-            Backend::Chat(_) => Ok(()),
+            Backend::Server(_) => Ok(()),
             #[cfg(feature = "embedded")]
             Backend::Embedded(model) => model.prepare(progress).await,
         }
@@ -128,13 +133,13 @@ impl Model {
     }
 
     pub(crate) fn is_embedded(&self) -> bool {
-        !matches!(self.backend, Backend::Chat(_))
+        !matches!(self.backend, Backend::Server(_))
     }
 
     /// Keys and URL credentials, to be scrubbed from whatever leaves the process.
     pub(crate) fn secrets(&self) -> Vec<String> {
         match &self.backend {
-            Backend::Chat(client) => client.secrets(),
+            Backend::Server(client) => client.secrets(),
             #[cfg(feature = "embedded")]
             Backend::Embedded(model) => model.secrets(),
         }
@@ -143,7 +148,7 @@ impl Model {
     /// How many bytes of background a prompt should carry at most.
     pub(crate) fn room_bytes(&self) -> usize {
         match &self.backend {
-            Backend::Chat(_) => SERVER_ROOM_BYTES,
+            Backend::Server(_) => SERVER_ROOM_BYTES,
             #[cfg(feature = "embedded")]
             Backend::Embedded(model) => model.room_bytes(),
         }
@@ -154,24 +159,31 @@ impl Model {
         self.waste.note(task)
     }
 
-    /// Returns one turn of a conversation with tools. `spent` is as for [`Self::complete`].
+    /// Returns one turn of a conversation with tools, which is empty only once tools have run.
+    /// `spent` is as for [`Self::complete`].
     pub(crate) async fn converse(
         &self,
-        _conversation: &Conversation,
-        _spent: &(dyn Fn(Spent) + Send + Sync),
+        conversation: &Conversation,
+        spent: &(dyn Fn(Spent) + Send + Sync),
     ) -> Result<Said, Failure> {
-        Err(Failure::Task("this model can't call tools".into()))
+        match &self.backend {
+            Backend::Server(client) => client.converse(conversation, spent).await,
+            #[cfg(feature = "embedded")]
+            Backend::Embedded(_) => Err(Failure::worker(
+                "the embedded model can't call tools: drop --tools, or choose another --model",
+            )),
+        }
     }
 
     /// Returns a whole, non-empty reply without the model's reasoning. `spent` is called once for
-    /// each call that used tokens, and dropping the future stops the work.
+    /// each call that may be billed, and dropping the future stops the work.
     pub(crate) async fn complete(
         &self,
         request: &Request,
         spent: &(dyn Fn(Spent) + Send + Sync),
     ) -> Result<String, Failure> {
         match &self.backend {
-            Backend::Chat(client) => client.complete(request, spent).await,
+            Backend::Server(client) => client.complete(request, spent).await,
             #[cfg(feature = "embedded")]
             Backend::Embedded(model) => model.complete(request, spent).await,
         }

@@ -1,11 +1,14 @@
 //! Provider presets: from a model's name and the environment to a URL, a key and a dialect.
 
+mod presets;
 #[cfg(test)]
 mod tests;
 
 use reqwest::Url;
 
 use super::{Env, ModelChoice, SetupError, http, var};
+pub(super) use presets::Dialect;
+use presets::{COMMON, PRESETS, Preset};
 
 /// The key for a server that no preset knows.
 const GENERIC_KEY: &str = "GITCREW_API_KEY";
@@ -21,104 +24,60 @@ pub(super) struct Endpoint {
     /// What to tell an operator whose key is refused.
     pub(super) key_advice: String,
     pub(super) dialect: Dialect,
+    /// The preset's name, if the server is a known provider's.
+    pub(super) provider: Option<&'static str>,
+    /// The API for one-prompt calls, and the one for conversations with tools.
+    pub(super) api: Api,
+    pub(super) tools_api: Api,
+    /// The operator named the API, so no other may be tried.
+    pub(super) api_is_chosen: bool,
 }
 
-/// The ways in which compatible servers differ.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Dialect {
-    /// The limit is `max_completion_tokens`, not `max_tokens`.
-    pub(super) completion_tokens: bool,
-    /// `response_format: json_schema` is worth trying.
-    pub(super) json_schema: bool,
+pub(super) enum Api {
+    Chat,
+    Responses,
+    Messages,
 }
 
-const COMMON: Dialect = Dialect {
-    completion_tokens: false,
-    json_schema: true,
-};
+impl Api {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Api::Chat => "chat",
+            Api::Responses => "responses",
+            Api::Messages => "messages",
+        }
+    }
 
-struct Preset {
-    names: &'static [&'static str],
-    url: &'static str,
-    china_url: Option<&'static str>,
-    /// The first that is set wins, here and in `url_vars`.
-    key_vars: &'static [&'static str],
-    needs_key: bool,
-    url_vars: &'static [&'static str],
-    dialect: Dialect,
+    pub(super) fn path(self) -> &'static str {
+        match self {
+            Api::Chat => "/chat/completions",
+            Api::Responses => "/responses",
+            Api::Messages => "/messages",
+        }
+    }
+
+    /// The API of a URL that is a whole endpoint's, not a base.
+    pub(super) fn of_url(url: &Url) -> Option<Api> {
+        [Api::Chat, Api::Responses, Api::Messages]
+            .into_iter()
+            .find(|api| url.path().trim_end_matches('/').ends_with(api.path()))
+    }
+
+    fn parse(name: &str) -> Result<Api, SetupError> {
+        let letters = name.chars().filter(char::is_ascii_alphanumeric);
+        match letters.collect::<String>().to_ascii_lowercase().as_str() {
+            "chat" | "chatcompletions" | "chatcompletion" | "completions" | "openai"
+            | "openaichat" | "openaicompletions" => Ok(Api::Chat),
+            "responses" | "response" | "openairesponses" => Ok(Api::Responses),
+            "messages" | "message" | "anthropic" | "anthropicmessages" => Ok(Api::Messages),
+            _ => Err(SetupError(format!(
+                "--api `{}` is not known: use chat, responses or messages",
+                name.escape_debug()
+            ))),
+        }
+    }
 }
-
-const PRESETS: &[Preset] = &[
-    Preset {
-        names: &["openai"],
-        url: "https://api.openai.com/v1",
-        china_url: None,
-        key_vars: &["OPENAI_API_KEY"],
-        needs_key: true,
-        url_vars: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
-        dialect: Dialect {
-            completion_tokens: true,
-            ..COMMON
-        },
-    },
-    Preset {
-        names: &["deepseek"],
-        url: "https://api.deepseek.com/v1",
-        china_url: None,
-        key_vars: &["DEEPSEEK_API_KEY"],
-        needs_key: true,
-        url_vars: &["DEEPSEEK_BASE_URL", "DEEPSEEK_API_BASE"],
-        dialect: Dialect {
-            json_schema: false,
-            ..COMMON
-        },
-    },
-    Preset {
-        names: &["kimi", "moonshot"],
-        url: "https://api.moonshot.ai/v1",
-        china_url: Some("https://api.moonshot.cn/v1"),
-        key_vars: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],
-        needs_key: true,
-        url_vars: &["MOONSHOT_BASE_URL", "MOONSHOT_API_BASE", "KIMI_BASE_URL"],
-        dialect: COMMON,
-    },
-    Preset {
-        names: &["stepfun", "step"],
-        url: "https://api.stepfun.ai/v1",
-        china_url: Some("https://api.stepfun.com/v1"),
-        key_vars: &["STEPFUN_API_KEY", "STEP_API_KEY"],
-        needs_key: true,
-        url_vars: &["STEPFUN_BASE_URL", "STEP_BASE_URL"],
-        dialect: COMMON,
-    },
-    Preset {
-        names: &["minimax"],
-        url: "https://api.minimax.io/v1",
-        china_url: Some("https://api.minimaxi.com/v1"),
-        key_vars: &["MINIMAX_API_KEY"],
-        needs_key: true,
-        url_vars: &["MINIMAX_BASE_URL", "MINIMAX_API_BASE"],
-        dialect: COMMON,
-    },
-    Preset {
-        names: &["openrouter"],
-        url: "https://openrouter.ai/api/v1",
-        china_url: None,
-        key_vars: &["OPENROUTER_API_KEY"],
-        needs_key: true,
-        url_vars: &["OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"],
-        dialect: COMMON,
-    },
-    Preset {
-        names: &["ollama"],
-        url: "http://127.0.0.1:11434/v1",
-        china_url: None,
-        key_vars: &["OLLAMA_API_KEY"],
-        needs_key: false,
-        url_vars: &["OLLAMA_BASE_URL", OLLAMA_HOST],
-        dialect: COMMON,
-    },
-];
 
 pub(super) fn resolve(choice: &ModelChoice, env: &Env) -> Result<Endpoint, SetupError> {
     let name = choice.model.trim();
@@ -162,12 +121,23 @@ pub(super) fn resolve(choice: &ModelChoice, env: &Env) -> Result<Endpoint, Setup
         key_advice.push_str("; keys are regional, and --china picks the mainland endpoint");
     }
     let dialect = preset.map_or(COMMON, |preset| preset.dialect);
+    let chosen = choice.api.as_deref().map(Api::parse).transpose()?;
+    let chosen = chosen.or(Api::of_url(&base));
+    let api = chosen.unwrap_or(dialect.api);
+    // OpenAI's newest models take tools only over Responses, which a gateway may not have.
+    let is_openai =
+        preset.is_some_and(|preset| preset.names[0] == "openai" && preset.serves(&base));
+    let tools_api = chosen.unwrap_or(if is_openai { Api::Responses } else { api });
     Ok(Endpoint {
         base,
         model: model.to_owned(),
         key,
         key_advice,
         dialect,
+        provider: preset.map(|preset| preset.names[0]),
+        api,
+        tools_api,
+        api_is_chosen: chosen.is_some(),
     })
 }
 

@@ -28,6 +28,7 @@ pub(crate) enum Role {
     Assistant,
 }
 
+#[cfg(feature = "embedded")]
 impl Role {
     pub(super) fn as_str(self) -> &'static str {
         match self {

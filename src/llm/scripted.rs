@@ -101,7 +101,7 @@ pub(crate) fn env(pairs: &[(&str, &str)]) -> Env {
 pub(crate) fn hurried(choice: &ModelChoice, env: &Env) -> Model {
     let mut model = Model::new(choice, env).unwrap();
     match &mut model.backend {
-        Backend::Chat(client) => client.backoff = Duration::ZERO,
+        Backend::Server(client) => client.backoff = Duration::ZERO,
         #[cfg(feature = "embedded")]
         Backend::Embedded(_) => {}
     }

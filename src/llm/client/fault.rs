@@ -1,4 +1,4 @@
-//! Sorts a server's errors by what can be done about them.
+//! One request's failure: read from a response, and blamed on the task or the worker.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,55 +7,14 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::phrases::{classify, status_of};
+use crate::llm::provider::Endpoint;
+use crate::llm::{Failure, http};
+
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_DETAIL_BYTES: usize = 400;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
-
-// Statuses don't tell these apart: an empty balance comes as 400, 402, 403 or 429.
-const BALANCE: &[&str] = &[
-    "insufficient_quota",
-    "insufficient balance",
-    "insufficient credit",
-    "credit balance",
-    "credit_balance",
-    "exceeded_current_quota",
-    "spend_limit",
-    "usage_limit_exceeded",
-    "余额不足",
-];
-const OVERFLOW: &[&str] = &[
-    "context_length",
-    "context length",
-    "context size",
-    "context_size",
-    "context window",
-    "prompt is too long",
-    "exceeded model token limit",
-];
-const MODERATION: &[&str] = &[
-    "moderation",
-    "flagged",
-    "content_filter",
-    "content_policy",
-    "content exists risk",
-];
-const KEY: &[&str] = &[
-    "invalid_api_key",
-    "authentication_error",
-    "invalid api key",
-    "api key not valid",
-];
-const NO_MODEL: &[&str] = &[
-    "model_not_found",
-    "model not found",
-    "model not exist",
-    "not a valid model",
-    "unknown model",
-    "invalid model",
-    "supported api model names",
-];
-const SETTING: &[&str] = &["max_tokens", "max_completion_tokens"];
 
 /// One call's failure.
 #[derive(Debug)]
@@ -63,8 +22,8 @@ pub(super) struct Fault {
     pub(super) kind: Kind,
     pub(super) detail: String,
     pub(super) retry_after: Option<Duration>,
-    /// False when the server says not to.
-    pub(super) may_retry: bool,
+    /// What the server advises, if it does.
+    pub(super) should_retry: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,21 +31,34 @@ pub(super) enum Kind {
     Key,
     Balance,
     NotFound,
-    /// The operator's token limit, which every task would be sent with.
+    /// The operator's token limit or extra field, which every task would be sent with.
     Setting,
+    /// The server or the model has no function calling.
+    NoTools,
+    /// The model takes tools only over Responses.
+    WrongApi,
     Unreachable,
     Outage,
     Silent,
+    /// The call's total deadline passed.
+    Late,
+    /// The server couldn't read the tool call that its model wrote.
+    Garbled,
     Overflow,
     BadRequest,
-    /// The model answered, but was cut off, refused or said nothing.
+    /// The model answered, but was cut off or refused.
     Unusable,
+    /// The model answered with nothing.
+    Blank,
 }
 
 impl Kind {
     /// Whether waiting may cure it.
     pub(super) fn passes(self) -> bool {
-        matches!(self, Kind::Unreachable | Kind::Outage | Kind::Silent)
+        matches!(
+            self,
+            Kind::Unreachable | Kind::Outage | Kind::Silent | Kind::Late | Kind::Garbled
+        )
     }
 }
 
@@ -96,7 +68,7 @@ impl Fault {
             kind,
             detail: detail.into(),
             retry_after: None,
-            may_retry: true,
+            should_retry: None,
         }
     }
 
@@ -122,9 +94,9 @@ impl Fault {
         let headers = response.headers();
         Fault {
             retry_after: retry_after(headers),
-            may_retry: headers
+            should_retry: headers
                 .get("x-should-retry")
-                .is_none_or(|value| value != "false"),
+                .and_then(|value| value.to_str().ok()?.parse().ok()),
             ..Fault::new(classify(Some(status), &body), detail)
         }
     }
@@ -145,20 +117,78 @@ impl Fault {
                 format!("error {code} {text}"),
             ));
         }
-        let error = [&value["error"], &value["choices"][0]["error"]]
-            .into_iter()
-            .find(|error| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty()))
-            .or((value["object"] == "error").then_some(value))?;
+        let error = [
+            &value["error"],
+            &value["choices"][0]["error"],
+            &value["response"]["error"],
+        ]
+        .into_iter()
+        .find(|error| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty()))
+        .or((value["object"] == "error" || value["type"] == "error").then_some(value))?;
         let code = &error["code"];
         let status = code.as_u64().or_else(|| code.as_str()?.parse().ok());
         let status = status
             .filter(|status| (400..600).contains(status))
-            .map(|status| status as u16);
+            .map(|status| status as u16)
+            .or_else(|| {
+                [code, &error["type"]]
+                    .into_iter()
+                    .find_map(|name| status_of(name.as_str()?))
+            });
         let whole = error.to_string();
         Some(Fault::new(
             classify(status, &whole),
             message(error).unwrap_or(&whole),
         ))
+    }
+
+    /// Whose trouble it is, and what to do about it.
+    pub(super) fn blame(self, endpoint: &Endpoint) -> Failure {
+        let Fault {
+            kind,
+            detail,
+            retry_after,
+            ..
+        } = self;
+        let (server, model) = (http::display(&endpoint.base), &endpoint.model);
+        let reason = match kind {
+            Kind::Overflow => {
+                return Failure::Overflow(format!("the prompt is too long for {model}: {detail}"));
+            }
+            Kind::BadRequest => {
+                return Failure::Task(format!("{server} rejected the request: {detail}"));
+            }
+            Kind::Unusable | Kind::Blank | Kind::Garbled => return Failure::Task(detail),
+            Kind::Key => format!("{server} denied access ({detail}); {}", endpoint.key_advice),
+            Kind::Balance => {
+                format!("{server} wants payment ({detail}); top up the account or raise its limit")
+            }
+            Kind::NotFound => format!(
+                "{server} doesn't serve `{model}` ({detail}); check --model and --base-url, and \
+                 --api if it speaks another"
+            ),
+            Kind::Setting => {
+                format!("{server} rejected a setting ({detail}); check --max-tokens and extra_body")
+            }
+            Kind::NoTools => format!(
+                "{server} can't call tools with `{model}` ({detail}); drop --tools, choose another \
+                 model, or start the server with tool support"
+            ),
+            Kind::WrongApi => format!(
+                "`{model}` takes tools only over the Responses API ({detail}); use --api responses \
+                 with a server that has it, or set reasoning_effort to \"none\" in extra_body"
+            ),
+            Kind::Unreachable => {
+                format!("can't reach {server} ({detail}); check the URL, and that the server is up")
+            }
+            Kind::Outage | Kind::Silent | Kind::Late => {
+                format!("{server} is busy or down ({detail})")
+            }
+        };
+        Failure::Worker {
+            reason,
+            retry_after,
+        }
     }
 
     /// Makes the detail one short line. Servers echo keys, and cutting first could leave half of one.
@@ -184,6 +214,8 @@ impl Fault {
 fn message(value: &Value) -> Option<&str> {
     [
         &value["error"]["message"],
+        // Gemini wraps its error in an array.
+        &value[0]["error"]["message"],
         &value["error"],
         &value["message"],
         &value["detail"],
@@ -191,29 +223,6 @@ fn message(value: &Value) -> Option<&str> {
     ]
     .into_iter()
     .find_map(Value::as_str)
-}
-
-fn classify(status: Option<u16>, body: &str) -> Kind {
-    let body = body.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
-    match status {
-        Some(401 | 407) => Kind::Key,
-        Some(402) => Kind::Balance,
-        _ if says(BALANCE) => Kind::Balance,
-        Some(408 | 409 | 425 | 429) => Kind::Outage,
-        Some(413) => Kind::Overflow,
-        _ if says(OVERFLOW) => Kind::Overflow,
-        Some(451) => Kind::Unusable,
-        None | Some(400..500) if says(MODERATION) => Kind::Unusable,
-        Some(403) => Kind::Key,
-        Some(300..400 | 404 | 405 | 410) => Kind::NotFound,
-        Some(500..) => Kind::Outage,
-        _ if says(KEY) => Kind::Key,
-        _ if says(NO_MODEL) => Kind::NotFound,
-        _ if says(SETTING) => Kind::Setting,
-        None if !says(&["invalid_request"]) => Kind::Outage,
-        _ => Kind::BadRequest,
-    }
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

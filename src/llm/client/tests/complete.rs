@@ -1,12 +1,13 @@
-//! The client against a scripted server: each quirk, and each class of error.
+//! One-prompt calls over Chat Completions, against a scripted server: each quirk, and each class of error.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::timeout;
 
-use super::*;
 use crate::llm::scripted::{Canned, Server, delta, env, finish, hurried};
-use crate::llm::{Model, ModelChoice, Role, Shape, Turn, provider};
+use crate::llm::{Failure, Model, ModelChoice, Patience, Request, Role, Shape, Spent, Turn};
 
 const PAID: Spent = Spent {
     input_tokens: Some(7),
@@ -340,10 +341,11 @@ async fn an_echoed_key_is_scrubbed() {
 #[tokio::test]
 async fn silence_is_the_workers_trouble() {
     let server = Server::script([Canned::raw(200, ": keep-alive\n\n").stall()]).await;
-    let endpoint = provider::resolve(&server.choice(), &env(&[])).unwrap();
-    let mut client = Client::new(endpoint, None).unwrap();
-    client.idle = Duration::from_millis(50);
-    let failure = client.complete(&request(Shape::Text), &|_| {}).await;
+    let choice = ModelChoice {
+        idle_timeout: Some(Duration::from_millis(50)),
+        ..server.choice()
+    };
+    let failure = ask(&hurried(&choice, &env(&[])), Shape::Text).await.0;
     assert!(
         matches!(failure, Err(Failure::Worker { reason, .. }) if reason.contains("nothing arrived"))
     );

@@ -1,0 +1,106 @@
+//! Chat Completions: the request's JSON.
+
+mod deltas;
+
+use serde_json::{Value, json};
+
+use super::api::Ask;
+use super::history::Step;
+use super::wording::Format;
+use crate::llm::provider::Dialect;
+pub(super) use deltas::Deltas;
+
+/// What Google documents for a call that Gemini didn't make.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub(super) fn body(ask: &Ask<'_>) -> Value {
+    let wording = ask.wording;
+    let mut body = json!({"model": ask.model, "messages": messages(ask), "stream": true});
+    if !ask.tools.is_empty() {
+        let tools = ask.tools.iter().map(|tool| {
+            json!({"type": "function", "function": {
+                "name": tool.name, "description": tool.description, "parameters": tool.parameters,
+            }})
+        });
+        body["tools"] = tools.collect();
+    }
+    if wording.ask_usage {
+        body["stream_options"] = json!({"include_usage": true});
+    }
+    if let Some(limit) = wording.max_tokens {
+        let field = if wording.dialect.completion_tokens {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        };
+        body[field] = limit.into();
+    }
+    if let Some(format) = wording.format() {
+        body["response_format"] = match format {
+            Format::Object => json!({"type": "json_object"}),
+            // Not `strict`, which takes only a subset of schemas; the caller validates.
+            Format::Schema(schema) => json!({
+                "type": "json_schema", "json_schema": {"name": "answer", "schema": schema},
+            }),
+        };
+    }
+    body
+}
+
+fn messages(ask: &Ask<'_>) -> Vec<Value> {
+    let mut messages = Vec::new();
+    if !ask.system.is_empty() {
+        messages.push(json!({"role": "system", "content": ask.system}));
+    }
+    for step in ask.steps {
+        match step {
+            Step::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Step::Verbatim(raw) => messages.extend(raw.iter().cloned()),
+            Step::Rebuilt(text, calls) => {
+                let content = Some(text).filter(|text| !text.is_empty());
+                let mut message = json!({"role": "assistant", "content": content});
+                if !calls.is_empty() {
+                    let calls = calls.iter().map(|call| {
+                        json!({"id": call.id, "type": "function", "function": {
+                            "name": call.name, "arguments": call.arguments,
+                        }})
+                    });
+                    message["tool_calls"] = calls.collect();
+                }
+                messages.push(message);
+            }
+            Step::Results(results) => messages.extend(results.iter().map(|result| {
+                json!({"role": "tool", "tool_call_id": result.call_id, "content": result.content})
+            })),
+        }
+    }
+    if !ask.tools.is_empty()
+        || ask
+            .steps
+            .iter()
+            .any(|step| matches!(step, Step::Results(_)))
+    {
+        for message in &mut messages {
+            stand_in_for_reasoning(message, ask.wording.dialect);
+        }
+    }
+    messages
+}
+
+/// Some servers reject a turn of a tool loop that comes without the reasoning behind it.
+fn stand_in_for_reasoning(message: &mut Value, dialect: Dialect) {
+    if message["role"] != "assistant" {
+        return;
+    }
+    if dialect.needs_reasoning && message.get("reasoning_content").is_none() {
+        // Kimi takes an empty string for a missing one.
+        message["reasoning_content"] = " ".into();
+    }
+    if dialect.needs_signature
+        && let Some(Value::Object(first)) = message.pointer_mut("/tool_calls/0")
+    {
+        first
+            .entry("extra_content")
+            .or_insert_with(|| json!({"google": {"thought_signature": NO_SIGNATURE}}));
+    }
+}

@@ -1,0 +1,157 @@
+//! Turns a stored conversation into steps that every API accepts, whoever wrote its turns.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::reply::Draft;
+use crate::llm::provider::{Api, Endpoint};
+use crate::llm::{Message, Said, ToolCall, ToolResult};
+
+/// The strictest limits among the APIs.
+const MAX_ID_BYTES: usize = 40;
+const MAX_NAME_BYTES: usize = 64;
+
+/// No step is empty, and no two of the user's are adjacent.
+pub(super) enum Step {
+    User(String),
+    /// The messages, items or blocks of a turn that this model sent over this API.
+    Verbatim(Vec<Value>),
+    /// Any other turn. Its calls have valid ids and names, and objects for arguments.
+    Rebuilt(String, Vec<ToolCall>),
+    Results(Vec<ToolResult>),
+}
+
+/// Who is asked. A raw turn means something only to the one who sent it.
+pub(super) struct Author {
+    pub(super) api: Api,
+    /// It has no URL, since checkpoints are pushed for anyone to read.
+    mark: Value,
+}
+
+impl Author {
+    pub(super) fn new(api: Api, endpoint: &Endpoint) -> Author {
+        let mark =
+            json!({"api": api.name(), "provider": endpoint.provider, "model": endpoint.model});
+        Author { api, mark }
+    }
+
+    pub(super) fn sign(&self, draft: Draft) -> Said {
+        Said {
+            verbatim: json!({"by": self.mark, "calls": ids(&draft.calls), "turn": draft.raw}),
+            text: draft.text,
+            reasoning: draft.reasoning,
+            calls: draft.calls,
+        }
+    }
+
+    fn own<'a>(&self, said: &'a Said) -> Option<&'a Vec<Value>> {
+        let kept = &said.verbatim;
+        let is_intact = kept["by"] == self.mark && kept["calls"] == ids(&said.calls);
+        kept["turn"]
+            .as_array()
+            .filter(|raw| is_intact && !raw.is_empty() && raw.iter().all(Value::is_object))
+    }
+}
+
+/// With no `author`, every turn is rebuilt.
+pub(super) fn steps(messages: &[Message], author: Option<&Author>) -> Vec<Step> {
+    let own = |said| author?.own(said);
+    // Ids need only be unique in their turn, but Messages wants them unique in the request.
+    let mut taken = HashSet::new();
+    for message in messages {
+        if let Message::Assistant(said) = message
+            && own(said).is_some()
+        {
+            taken.extend(said.calls.iter().map(|call| call.id.clone()));
+        }
+    }
+    let (mut steps, mut invented) = (Vec::new(), 0);
+    for (at, message) in messages.iter().enumerate() {
+        let said = match (message, steps.last_mut()) {
+            (Message::User(text), _) if text.trim().is_empty() => continue,
+            // Many chat templates insist that the roles alternate.
+            (Message::User(text), Some(Step::User(before))) => {
+                *before = format!("{before}\n\n{text}");
+                continue;
+            }
+            (Message::User(text), _) => {
+                steps.push(Step::User(text.clone()));
+                continue;
+            }
+            (Message::Results(_), _) => continue,
+            (Message::Assistant(said), _) => said,
+        };
+        // Servers reject a turn that says nothing, even their own.
+        if said.text.trim().is_empty() && said.calls.is_empty() {
+            continue;
+        }
+        let mut results = answers(&said.calls, messages.get(at + 1));
+        if let Some(raw) = own(said) {
+            steps.push(Step::Verbatim(raw.clone()));
+        } else {
+            let mut calls: Vec<_> = said.calls.iter().map(presentable).collect();
+            for (call, result) in calls.iter_mut().zip(&mut results) {
+                while call.id.len() > MAX_ID_BYTES
+                    || call.id.is_empty()
+                    || !call.id.chars().all(is_plain)
+                    || !taken.insert(call.id.clone())
+                {
+                    // Counted and not random, so that the next request finds this one in the cache.
+                    invented += 1;
+                    call.id = format!("call{invented:05}");
+                }
+                result.call_id.clone_from(&call.id);
+            }
+            steps.push(Step::Rebuilt(said.text.clone(), calls));
+        }
+        if !results.is_empty() {
+            steps.push(Step::Results(results));
+        }
+    }
+    steps
+}
+
+/// The call as servers take it back: most parse the arguments, and some check the name.
+pub(super) fn presentable(call: &ToolCall) -> ToolCall {
+    let name = call.name.chars().map(|c| if is_plain(c) { c } else { '_' });
+    let name: String = name.take(MAX_NAME_BYTES).collect();
+    ToolCall {
+        id: call.id.clone(),
+        name: if name.is_empty() { "_".into() } else { name },
+        arguments: match serde_json::from_str(&call.arguments) {
+            Ok(Value::Object(_)) => call.arguments.clone(),
+            _ => json!({"invalid_json": call.arguments}).to_string(),
+        },
+    }
+}
+
+/// Exactly one result for each call, and none of them blank.
+fn answers(calls: &[ToolCall], next: Option<&Message>) -> Vec<ToolResult> {
+    let given = match next {
+        Some(Message::Results(results)) => results.as_slice(),
+        _ => &[],
+    };
+    let answer = |call: &ToolCall| {
+        let result = given.iter().find(|result| result.call_id == call.id);
+        let content = match result {
+            Some(result) if result.content.trim().is_empty() => "(no output)",
+            Some(result) => &result.content,
+            None => "(not run)",
+        };
+        ToolResult {
+            call_id: call.id.clone(),
+            content: content.to_owned(),
+            is_error: result.is_none_or(|result| result.is_error),
+        }
+    };
+    calls.iter().map(answer).collect()
+}
+
+fn ids(calls: &[ToolCall]) -> Value {
+    calls.iter().map(|call| call.id.as_str()).collect()
+}
+
+fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}

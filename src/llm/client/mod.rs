@@ -1,0 +1,281 @@
+//! The client for model servers: sends a request in any API, and decides whether to send it again.
+
+mod api;
+mod chat;
+mod extra;
+mod fault;
+mod history;
+mod messages;
+mod phrases;
+mod reply;
+mod responses;
+mod retry;
+#[cfg(test)]
+mod tests;
+mod wire;
+mod wording;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use reqwest::header::CONTENT_TYPE;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::provider::{Api, Endpoint};
+use super::{
+    Conversation, Failure, Message, ModelChoice, Request, Role, Said, SetupError, Shape, Spent,
+    http,
+};
+use api::Ask;
+use extra::Extra;
+use fault::{Fault, Kind};
+use history::{Author, Step};
+use reply::{Draft, Reply};
+use retry::Tries;
+use wording::Wording;
+
+/// Reasoning models think for minutes before their first token.
+const IDLE: Duration = Duration::from_secs(600);
+const TOTAL: Duration = Duration::from_secs(3600);
+/// How often the server may pause one turn.
+const MAX_PAUSES: u32 = 8;
+
+type Report<'a> = &'a (dyn Fn(Spent) + Send + Sync);
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    endpoint: Endpoint,
+    max_tokens: Option<u32>,
+    extra: Extra,
+    /// The server has shown that it takes this model's tools only over Responses.
+    tools_moved: AtomicBool,
+    /// The first wait between tries; it doubles.
+    pub(super) backoff: Duration,
+    /// The longest silence, which any byte ends.
+    idle: Duration,
+    /// The longest request, whatever arrives.
+    total: Duration,
+}
+
+/// What a caller wants, for as many requests as it takes.
+struct Job<'a> {
+    conversation: &'a Conversation,
+    /// The form of a one-prompt call's answer; none for a turn of a conversation.
+    shape: Option<&'a Shape>,
+    spent: Report<'a>,
+}
+
+impl Client {
+    pub(super) fn new(endpoint: Endpoint, choice: &ModelChoice) -> Result<Client, SetupError> {
+        let deadline = |given: Option<Duration>, usual, name| match given {
+            Some(Duration::ZERO) => Err(SetupError(format!("{name} must be longer than zero"))),
+            given => Ok(given.unwrap_or(usual)),
+        };
+        Ok(Client {
+            http: http::client(&endpoint.base)?,
+            endpoint,
+            max_tokens: choice.max_tokens,
+            extra: Extra::new(&choice.extra_body)?,
+            tools_moved: AtomicBool::new(false),
+            backoff: Duration::from_millis(500),
+            idle: deadline(choice.idle_timeout, IDLE, "idle_timeout")?,
+            total: deadline(choice.call_timeout, TOTAL, "call_timeout")?,
+        })
+    }
+
+    pub(super) fn secrets(&self) -> Vec<String> {
+        self.endpoint
+            .key
+            .iter()
+            .cloned()
+            .chain(http::credentials(&self.endpoint.base))
+            .collect()
+    }
+
+    pub(super) async fn complete(
+        &self,
+        request: &Request,
+        spent: Report<'_>,
+    ) -> Result<String, Failure> {
+        let (mut system, mut messages) = (Vec::new(), Vec::new());
+        for turn in &request.turns {
+            let text = turn.text.clone();
+            match turn.role {
+                Role::System => system.push(text),
+                Role::User => messages.push(Message::User(text)),
+                Role::Assistant => messages.push(Message::Assistant(Said {
+                    text,
+                    ..Said::default()
+                })),
+            }
+        }
+        let conversation = Conversation {
+            system: system.join("\n\n"),
+            messages,
+            tools: Vec::new(),
+            patience: request.patience,
+        };
+        let job = Job {
+            conversation: &conversation,
+            shape: Some(&request.shape),
+            spent,
+        };
+        match self.turn(self.endpoint.api, &job).await {
+            Ok(said) => Ok(said.text),
+            Err(fault) => Err(fault.blame(&self.endpoint)),
+        }
+    }
+
+    pub(super) async fn converse(
+        &self,
+        conversation: &Conversation,
+        spent: Report<'_>,
+    ) -> Result<Said, Failure> {
+        let job = Job {
+            conversation,
+            shape: None,
+            spent,
+        };
+        let api = if self.tools_moved.load(Ordering::Relaxed) {
+            Api::Responses
+        } else {
+            self.endpoint.tools_api
+        };
+        let outcome = match self.turn(api, &job).await {
+            Err(fault) if fault.kind == Kind::WrongApi && !self.endpoint.api_is_chosen => {
+                match self.turn(Api::Responses, &job).await {
+                    // A gateway may pass the complaint on without serving what it asks for.
+                    Err(second) if second.kind == Kind::NotFound => Err(fault),
+                    outcome => {
+                        self.tools_moved.store(outcome.is_ok(), Ordering::Relaxed);
+                        outcome
+                    }
+                }
+            }
+            outcome => outcome,
+        };
+        outcome.map_err(|fault| fault.blame(&self.endpoint))
+    }
+
+    /// The one retry loop: asks until there is a whole turn, or no point in asking again.
+    async fn turn(&self, api: Api, job: &Job<'_>) -> Result<Said, Fault> {
+        let author = Author::new(api, &self.endpoint);
+        let mut wording = Wording::new(api, self.endpoint.dialect, job.shape, self.max_tokens);
+        let mut tries = Tries::new(job.conversation.patience, self.backoff, self.idle);
+        let (mut paused, mut pauses) = (Draft::default(), 0);
+        loop {
+            let body = self.body(&author, job.conversation, &wording, &paused);
+            let began = Instant::now();
+            let mut reply = Reply::new(api.reader(), job.spent);
+            let outcome = self.send(api, body.to_string(), &mut reply).await;
+            let (outcome, worked) = reply.close(outcome);
+            let mut fault = match outcome.map(|draft| paused.clone().followed_by(draft)) {
+                Ok(draft) if draft.is_paused && pauses < MAX_PAUSES => {
+                    (paused, pauses) = (draft, pauses + 1);
+                    continue;
+                }
+                Ok(draft) => match job.objection(&draft) {
+                    None => return Ok(author.sign(draft)),
+                    Some(fault) => fault,
+                },
+                Err(fault) => fault,
+            };
+            fault.scrub(&self.secrets());
+            if (!worked || fault.kind == Kind::Blank) && wording.concede(&fault) {
+                tracing::debug!(cause = fault.detail, "asking again in simpler terms");
+                continue;
+            }
+            if fault.kind == Kind::BadRequest && self.extra.is_named_in(&fault.detail) {
+                fault.kind = Kind::Setting;
+            }
+            let detail = fault.detail.clone();
+            let wait = tries.after(fault, worked, began.elapsed())?;
+            tracing::warn!("{detail}; asking the model again in {wait:.1?}");
+            sleep(wait).await;
+        }
+    }
+
+    fn body(
+        &self,
+        author: &Author,
+        talk: &Conversation,
+        wording: &Wording,
+        paused: &Draft,
+    ) -> Value {
+        let mut steps = history::steps(&talk.messages, wording.verbatim.then_some(author));
+        if !paused.raw.is_empty() {
+            steps.push(Step::Verbatim(paused.raw.clone()));
+        }
+        let mut body = author.api.body(&Ask {
+            model: &self.endpoint.model,
+            system: &talk.system,
+            steps: &steps,
+            tools: &talk.tools,
+            wording,
+        });
+        self.extra.apply(author.api, wording, &mut body);
+        body
+    }
+
+    async fn send(&self, api: Api, body: String, reply: &mut Reply<'_>) -> Result<(), Fault> {
+        let mut post = self
+            .http
+            .post(api.url(&self.endpoint.base))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body);
+        if api == Api::Messages {
+            post = post.header("anthropic-version", "2023-06-01");
+        }
+        if let Some(key) = &self.endpoint.key {
+            if api == Api::Messages {
+                post = post.header("x-api-key", key);
+            }
+            // Other servers that speak Messages are split between the two headers.
+            if api != Api::Messages || self.endpoint.dialect.bearer {
+                post = post.bearer_auth(key);
+            }
+        }
+        let exchange = async {
+            let response = timeout(self.idle, post.send())
+                .await
+                .map_err(|_| Fault::silent(self.idle))?
+                .map_err(|error| {
+                    Fault::new(Kind::Unreachable, http::cause(&error.without_url()))
+                })?;
+            if response.status().is_success() {
+                wire::read(response, self.idle, reply).await
+            } else {
+                Err(Fault::from_response(response).await)
+            }
+        };
+        timeout(self.total, exchange).await.unwrap_or_else(|_| {
+            let detail = format!("the call took longer than call_timeout ({:?})", self.total);
+            Err(Fault::new(Kind::Late, detail))
+        })
+    }
+}
+
+impl Job<'_> {
+    /// Why a turn that arrived whole is no answer to this job.
+    fn objection(&self, draft: &Draft) -> Option<Fault> {
+        let is_results = |message: &Message| matches!(message, Message::Results(_));
+        if draft.is_paused {
+            let detail = format!("the server paused the turn more than {MAX_PAUSES} times");
+            Some(Fault::new(Kind::Unusable, detail))
+        } else if self.shape.is_some() && draft.wants_tools {
+            Some(Fault::new(
+                Kind::Unusable,
+                "the model called a tool, but has none",
+            ))
+        } else if draft.text.trim().is_empty()
+            && draft.calls.is_empty()
+            // A model that has worked with tools may just have nothing to add.
+            && !self.conversation.messages.iter().any(is_results)
+        {
+            Some(Fault::new(Kind::Blank, "the model's reply was empty"))
+        } else {
+            None
+        }
+    }
+}

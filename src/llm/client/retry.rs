@@ -1,0 +1,81 @@
+//! How long to wait after a fault, and when to give up.
+
+use std::time::Duration;
+
+use super::fault::{Fault, Kind};
+use crate::llm::Patience;
+
+/// Replies that may break after tokens were billed before the task takes the blame.
+const MAX_BROKEN: u32 = 2;
+
+/// The failed requests of one turn.
+pub(super) struct Tries {
+    failed: u32,
+    broken: u32,
+    most: u32,
+    longest_wait: Duration,
+    backoff: Duration,
+    idle: Duration,
+}
+
+impl Tries {
+    pub(super) fn new(patience: Patience, backoff: Duration, idle: Duration) -> Tries {
+        let (most, longest_wait) = match patience {
+            Patience::Usual => (3, Duration::from_secs(20)),
+            Patience::Insistent => (8, Duration::from_secs(120)),
+        };
+        Tries {
+            failed: 0,
+            broken: 0,
+            most,
+            longest_wait,
+            backoff,
+            idle,
+        }
+    }
+
+    /// The wait before the next try, or the fault to give up with. `worked` says whether the model
+    /// produced anything in the time that the request `took`.
+    pub(super) fn after(
+        &mut self,
+        fault: Fault,
+        worked: bool,
+        took: Duration,
+    ) -> Result<Duration, Fault> {
+        if !fault.kind.passes() && fault.should_retry != Some(true) {
+            return Err(fault);
+        }
+        // A pause spends no attempt, so a reply that always breaks would be billed for ever.
+        if worked {
+            self.broken += 1;
+            if fault.kind == Kind::Late {
+                return Err(Fault::new(Kind::Unusable, fault.detail));
+            }
+            if self.broken == MAX_BROKEN || fault.should_retry == Some(false) {
+                let times = match self.broken {
+                    1 => String::new(),
+                    count => format!(" {count} times"),
+                };
+                let detail = format!(
+                    "the reply broke off{times} after tokens were billed: {}",
+                    fault.detail
+                );
+                return Err(Fault::new(Kind::Unusable, detail));
+            }
+        } else if matches!(fault.kind, Kind::Silent | Kind::Late) || took > self.idle / 2 {
+            // One more such wait would use up the task's whole time-out.
+            self.failed = self.most;
+        } else {
+            self.failed += 1;
+        }
+        let wait = fault.retry_after.unwrap_or_else(|| {
+            self.backoff
+                .mul_f64(f64::from(1 << self.failed.min(7)) * (0.5 + fastrand::f64() / 2.0))
+        });
+        if self.failed >= self.most || wait > self.longest_wait || fault.should_retry == Some(false)
+        {
+            return Err(fault);
+        }
+        Ok(wait)
+    }
+}

@@ -1,0 +1,3 @@
+//! The client against a scripted server.
+
+mod complete;
