@@ -6,6 +6,7 @@ pub(crate) mod git_backend;
 pub(crate) mod http;
 mod look;
 mod process;
+pub(crate) mod script;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
