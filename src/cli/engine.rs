@@ -127,6 +127,7 @@ impl EngineArgs {
             (Some(command), None) if !command.trim().is_empty() => Ok((
                 Engine::Command(CommandExecutor {
                     command: command.clone(),
+                    paid: false,
                     variables,
                 }),
                 secrets,

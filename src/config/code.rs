@@ -1,16 +1,89 @@
 //! `[repos]` and `[checks]` in `worker.toml`: the code that tasks may work on, and what judges it.
 
-use serde::Deserialize;
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::{Deserialize, Deserializer, de};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RepoConfig {
-    /// The branches that tasks may be merged into.
+    /// A URL or a full path. The queue's own repository needs none.
+    #[serde(default, deserialize_with = "address")]
+    pub(crate) url: Option<String>,
+    /// The branches that tasks may be merged into. One that ends in `*` stands for all that start so.
     #[serde(default, deserialize_with = "super::names")]
     pub(crate) merge: Vec<String>,
     /// A shell command to run once a task has completed.
     pub(crate) hook: Option<String>,
+    /// Whether tasks may change CI configuration, which the host runs with the repository's secrets.
+    #[serde(default)]
+    pub(crate) allow_ci_changes: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub(crate) struct CheckConfig(String);
+impl RepoConfig {
+    pub(crate) fn grants_merge(&self, branch: &str) -> bool {
+        self.merge.iter().any(|granted| {
+            granted
+                .strip_suffix('*')
+                .map_or(granted == branch, |start| branch.starts_with(start))
+        })
+    }
+}
+
+/// A relative path would mean another repository in each folder that the worker is started from.
+fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let url = String::deserialize(deserializer)?;
+    let first = url.split('/').next().unwrap_or_default();
+    if url.starts_with('/') || first.contains(':') {
+        Ok(Some(url))
+    } else {
+        Err(de::Error::custom("expected a URL or a full path"))
+    }
+}
+
+/// A shell command, or a table that has one as its `command`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub(crate) struct CheckConfig {
+    pub(crate) command: String,
+    /// The task's own time-out holds in any case.
+    #[serde(default, deserialize_with = "super::span")]
+    pub(crate) timeout: Option<Duration>,
+    /// Gives it the network even where the computer has none.
+    #[serde(default)]
+    pub(crate) network: bool,
+}
+
+impl<'de> Deserialize<'de> for CheckConfig {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let check = deserializer.deserialize_any(CommandOrTable)?;
+        if check.command.trim().is_empty() {
+            return Err(de::Error::custom("an empty check would pass everything"));
+        }
+        Ok(check)
+    }
+}
+
+/// An untagged enum would hide which key of the table is wrong.
+struct CommandOrTable;
+
+impl<'de> de::Visitor<'de> for CommandOrTable {
+    type Value = CheckConfig;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a shell command, or a table with `command`, `timeout` and `network`")
+    }
+
+    fn visit_str<E: de::Error>(self, command: &str) -> Result<CheckConfig, E> {
+        Ok(CheckConfig {
+            command: command.to_owned(),
+            ..CheckConfig::default()
+        })
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<CheckConfig, A::Error> {
+        CheckConfig::deserialize(MapAccessDeserializer::new(table))
+    }
+}

@@ -1,121 +1,244 @@
-//! Runs the operator's shell command in a fresh folder. Task text reaches it only as data.
+//! Runs the operator's shell command, in a fresh folder or at a desk. Task text reaches it only as data.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::bench::folder::Folder;
+use super::bench::inputs::{self, no_folder};
+use super::bench::{Bench, Hands};
 use super::{Executor, Failure};
 use crate::attempt::Attempt;
 use crate::model::document::{self, Document};
-use crate::model::path::{self, QueuePath};
 use crate::model::task::Task;
-use crate::model::{limits, text};
-use crate::process::{self, End, Job};
+use crate::model::usage::{Money, Tokens};
+use crate::model::{limits, path, text};
+use crate::process::{self, End, Job, Output};
 use crate::rules::finish;
 
 /// `EX_TEMPFAIL`: the command can't work just now, through no fault of the task.
 const NOT_NOW: i32 = 75;
 /// The worker enforces the task's time-out. This only backs it up.
 const DEADLINE_SLACK: Duration = Duration::from_secs(60);
+const USAGE_BYTES: u64 = 64 * 1024;
 
 pub(crate) struct CommandExecutor {
     pub(crate) command: String,
     /// Set on top of the worker's own environment.
     pub(crate) variables: BTreeMap<String, String>,
+    /// Whether the command costs money, so that its silence about usage doesn't mean none.
+    pub(crate) paid: bool,
 }
 
 impl Executor for CommandExecutor {
     async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
-        let task = attempt.task();
-        let scratch = tempfile::Builder::new()
-            .prefix("gitcrew-")
-            .tempdir()
-            .map_err(no_folder)?;
-        let (folder, task_file) = (
-            scratch.path().join("work"),
-            scratch.path().join("task.json"),
-        );
-        lay_out(attempt, &folder).await?;
-        std::fs::write(&task_file, describe(attempt).await?).map_err(no_folder)?;
-
-        let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", &self.command])
-            .current_dir(&folder)
-            .envs(&self.variables);
-        command
-            .env("GITCREW_TASK_ID", task.id.replace('\0', ""))
-            .env("GITCREW_AGENT", attempt.agent());
-        command
-            .env("GITCREW_ATTEMPT", attempt.number().to_string())
-            .env("GITCREW_TASK_FILE", &task_file);
-        let job = Job {
-            command,
-            stdin: Some(task.input().into_bytes()),
-            deadline: finish::timeout(&attempt.snapshot, task) + DEADLINE_SLACK,
-            max_stdout_bytes: limits::FILE_BYTES as usize,
-            leave_nothing: true,
-        };
-        let output = process::run(job, attempt.cancelled())
-            .await
-            .map_err(|error| Failure::not_now(format!("can't start the command: {error}")))?;
-
-        let stdout = String::from_utf8_lossy(&output.stdout);
-        let said = [output.stderr.trim(), stdout.trim()]
-            .into_iter()
-            .find(|said| !said.is_empty());
-        let with_words = |what: String| said.map_or(what.clone(), |said| format!("{what}: {said}"));
-        match output.end {
-            End::Exited(0) => {}
-            End::Exited(NOT_NOW) => return Err(Failure::not_now(with_words(format!("the command exited with {NOT_NOW}, \"not now\"")))),
-            End::Exited(127) => return Err(Failure::new(with_words("the command exited with 127 (it runs in a fresh folder, so give a script by its full path)".to_owned()))),
-            End::Exited(code) => return Err(Failure::new(with_words(format!("the command exited with {code}")))),
-            End::Signalled(signal) => return Err(Failure::new(with_words(format!("the command was killed by signal {signal}")))),
-            End::Overflowed => return Err(Failure::new(limits::too_large("the command's stdout", limits::FILE_BYTES))),
-            End::TimedOut | End::Cancelled => return Err(Failure::new("the command was stopped")),
-        }
-        for path in &task.outputs {
-            attempt.write(
-                path.as_str(),
-                read_output(&folder, path).map_err(Failure::new)?,
-            )?;
-        }
+        let scratch = scratch()?;
+        let path = scratch.path().join("work");
+        let folder = std::fs::create_dir(&path).and_then(|()| Folder::open(&path));
+        let folder = folder.map_err(no_folder)?;
+        inputs::lay_out(attempt, &folder, inputs::INPUTS).await?;
+        let place = (path.as_path(), inputs::INPUTS);
+        let result = self.run(attempt, scratch.path(), place, "").await?;
+        inputs::collect(attempt, &folder)?;
         // The result needn't wait for a large folder to be deleted.
         tokio::task::spawn_blocking(move || drop(scratch));
-        Ok(text::without_final_newline(&stdout).to_owned())
+        Ok(result)
     }
 }
 
-/// Puts attachments and dependencies' outputs under `inputs/`, and makes the outputs' folders.
-async fn lay_out(attempt: &Attempt, folder: &Path) -> Result<(), Failure> {
-    let make_parent = |file: &Path| file.parent().map_or(Ok(()), std::fs::create_dir_all);
-    std::fs::create_dir_all(folder.join("inputs")).map_err(no_folder)?;
-    for path in attempt.task().inputs.iter().chain(
-        attempt
-            .dependencies()
-            .into_iter()
-            .flat_map(|task| &task.outputs),
-    ) {
-        if let Some(bytes) = attempt
-            .read(path.as_str())
+#[async_trait]
+impl Hands for CommandExecutor {
+    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
+        let (scratch, place) = (scratch()?, (bench.desk.folder(), bench.inputs));
+        self.run(attempt, scratch.path(), place, &bench.briefing)
             .await
-            .map_err(Failure::reading)?
+    }
+}
+
+impl CommandExecutor {
+    /// Runs it in `folder`. The files through which we talk to it are in `scratch`.
+    async fn run(
+        &self,
+        attempt: &Attempt,
+        scratch: &Path,
+        (folder, inputs): (&Path, &str),
+        briefing: &str,
+    ) -> Result<String, Failure> {
+        let (task, allowance) = (attempt.task(), attempt.allowance());
+        if allowance.is_spent() {
+            return Err(Failure::over_budget());
+        }
+        let [task_file, briefing_file, usage_file] =
+            ["task.json", "briefing.md", "usage.json"].map(|name| scratch.join(name));
+        std::fs::write(&task_file, describe(attempt).await?).map_err(no_folder)?;
+        std::fs::write(&briefing_file, brief(task, briefing)).map_err(no_folder)?;
+
+        let mut command = shell(&self.command, folder, &self.variables);
+        command
+            .env("GITCREW_TASK_ID", task.id.replace('\0', ""))
+            .env("GITCREW_AGENT", attempt.agent())
+            .env("GITCREW_ATTEMPT", attempt.number().to_string())
+            .env("GITCREW_TASK_FILE", &task_file)
+            .env("GITCREW_INPUTS", inputs)
+            .env("GITCREW_BRIEFING_FILE", &briefing_file)
+            .env("GITCREW_USAGE_FILE", &usage_file);
+        let tokens = allowance.tokens.map(|tokens| tokens.to_string());
+        let usd = allowance.usd.map(|usd| f64::from(usd).to_string());
+        for (name, left) in [
+            ("GITCREW_BUDGET_TOKENS", tokens),
+            ("GITCREW_BUDGET_USD", usd),
+        ] {
+            command.env_remove(name).envs(left.map(|left| (name, left)));
+        }
+        let mut bill = Bill {
+            attempt,
+            file: Some(usage_file),
+            paid: self.paid,
+        };
+        let ran = run_shell(attempt, command, task.input().into_bytes()).await;
+        bill.file.take_if(|_| ran.is_err());
+        outcome("the command", ran)
+    }
+}
+
+pub(super) fn scratch() -> Result<tempfile::TempDir, Failure> {
+    let made = tempfile::Builder::new().prefix("gitcrew-").tempdir();
+    made.map_err(no_folder)
+}
+
+pub(super) fn shell(line: &str, folder: &Path, variables: &BTreeMap<String, String>) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command
+        .args(["-c", line])
+        .current_dir(folder)
+        .envs(variables);
+    command
+}
+
+pub(super) async fn run_shell(
+    attempt: &Attempt,
+    command: Command,
+    stdin: Vec<u8>,
+) -> io::Result<Output> {
+    let job = Job {
+        command,
+        stdin: Some(stdin),
+        deadline: finish::timeout(&attempt.snapshot, attempt.task()) + DEADLINE_SLACK,
+        max_stdout_bytes: limits::FILE_BYTES as usize,
+        leave_nothing: true,
+    };
+    process::run(job, attempt.cancelled()).await
+}
+
+/// The result of an operator's command, which errors call `what`.
+pub(super) fn outcome(what: &str, ran: io::Result<Output>) -> Result<String, Failure> {
+    let output = ran.map_err(|error| Failure::not_now(format!("can't start {what}: {error}")))?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let said = [output.stderr.trim(), stdout.trim()]
+        .into_iter()
+        .find(|said| !said.is_empty());
+    let ended = |how: &str| match said {
+        Some(said) => format!("{what} {how}: {said}"),
+        None => format!("{what} {how}"),
+    };
+    Err(match output.end {
+        End::Exited(0) => return Ok(text::without_final_newline(&stdout).to_owned()),
+        End::Exited(NOT_NOW) => {
+            Failure::not_now(ended(&format!("exited with {NOT_NOW}, \"not now\"")))
+        }
+        End::Exited(127) => Failure::new(ended(
+            "exited with 127 (it runs in a fresh folder, so give a script by its full path)",
+        )),
+        End::Exited(code) => Failure::new(ended(&format!("exited with {code}"))),
+        End::Signalled(signal) => Failure::new(ended(&format!("was killed by signal {signal}"))),
+        End::Overflowed => Failure::new(limits::too_large(
+            &format!("{what}'s stdout"),
+            limits::FILE_BYTES,
+        )),
+        End::TimedOut | End::Cancelled => Failure::new(format!("{what} was stopped")),
+    })
+}
+
+/// Reports the command's usage when it is dropped, and so however the attempt ends.
+struct Bill<'a> {
+    attempt: &'a Attempt,
+    /// None if the command never started.
+    file: Option<PathBuf>,
+    paid: bool,
+}
+
+/// What a command may write to `$GITCREW_USAGE_FILE`.
+#[derive(Deserialize)]
+struct Declared {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    usd: Option<f64>,
+    model: Option<String>,
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        let (attempt, Some(file)) = (self.attempt, &self.file) else {
+            return;
+        };
+        let allowance = attempt.allowance();
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(file)
+            .and_then(|file| file.take(USAGE_BYTES).read_to_end(&mut bytes));
+        if read.is_err() {
+            if self.paid || !allowance.is_unlimited() {
+                attempt.report_unknown();
+            }
+            return;
+        }
+        let declared = serde_json::from_slice(&bytes).ok().filter(|it: &Declared| {
+            it.usd
+                .map_or(it.input_tokens.or(it.output_tokens).is_some(), |usd| {
+                    usd >= 0.0
+                })
+        });
+        let Some(declared) = declared else {
+            tracing::warn!(
+                "{}: $GITCREW_USAGE_FILE must hold JSON with input_tokens and output_tokens, or usd; the usage counts as unknown",
+                attempt.task().id
+            );
+            return attempt.report_unknown();
+        };
+        let tokens = Tokens {
+            input: declared.input_tokens.unwrap_or(0),
+            output: declared.output_tokens.unwrap_or(0),
+            ..Tokens::default()
+        };
+        let model = declared.model.as_deref().map(|name| text::head(name, 100));
+        let price = model.and_then(|model| attempt.uses_model(&text::one_line(model), None));
+        attempt.report(match declared.usd {
+            Some(usd) => tokens.costing(Some(Money::from(usd))),
+            None => tokens.at(price),
+        });
+        if allowance.tokens.is_some() && declared.input_tokens.or(declared.output_tokens).is_none()
         {
-            let file = folder.join("inputs").join(path.as_str());
-            make_parent(&file)
-                .and_then(|()| std::fs::write(&file, bytes))
-                .map_err(no_folder)?;
+            attempt.report_unknown();
         }
     }
-    attempt
-        .task()
-        .outputs
-        .iter()
-        .try_for_each(|path| make_parent(&folder.join(path.as_str())).map_err(no_folder))
+}
+
+/// What a model would be told beside the task: the bench's briefing, and why the task runs again.
+fn brief(task: &Task, briefing: &str) -> String {
+    let error = task.last_error();
+    let paragraphs = [
+        (!briefing.is_empty()).then(|| briefing.to_owned()),
+        error.map(|error| format!("The last attempt failed: {error}")),
+        task.text("retry_note")
+            .map(|note| format!("A note from the person who asked for another attempt: {note}")),
+    ];
+    let paragraphs = paragraphs.into_iter().flatten();
+    paragraphs.map(|text| text + "\n\n").collect()
 }
 
 /// The task's file, with `dependencies` added: each one's id, result and outputs.
@@ -153,37 +276,4 @@ async fn whole_result(attempt: &Attempt, task: &Task) -> Result<Option<Box<RawVa
             .flatten();
         json.unwrap_or_else(|| document::raw(&result))
     }))
-}
-
-/// Reads a plain file under `folder`. A link could point at anything that the worker can read.
-fn read_output(folder: &Path, output: &QueuePath) -> Result<Vec<u8>, String> {
-    let unreadable = |error: io::Error| match error.kind() {
-        io::ErrorKind::NotFound => format!("the declared output {output} was not produced"),
-        _ => format!("the output {output} can't be read: {error}"),
-    };
-    for part in path::folders(output.as_str()).chain([output.as_str()]) {
-        let kind = std::fs::symlink_metadata(folder.join(part))
-            .map_err(unreadable)?
-            .file_type();
-        if kind.is_symlink() {
-            return Err(format!(
-                "the output {output} is or lies behind a symlink, and links are never followed"
-            ));
-        } else if part == output.as_str() && !kind.is_file() {
-            return Err(format!("the output {output} isn't a plain file"));
-        }
-    }
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(folder.join(output.as_str())).map_err(unreadable)?;
-    file.take(limits::FILE_BYTES + 1)
-        .read_to_end(&mut bytes)
-        .map_err(unreadable)?;
-    Ok(bytes)
-}
-
-fn no_folder(error: io::Error) -> Failure {
-    Failure::not_now(format!(
-        "can't prepare the task's folder: {}",
-        text::one_line(&error.to_string())
-    ))
 }

@@ -61,4 +61,25 @@ pub(crate) struct Work {
     pub(crate) commit: String,
     /// The commit against which the task's own changes are shown.
     pub(crate) base: String,
+    /// What the task asked for then. After an edit the next attempt starts afresh.
+    #[serde(default)]
+    pub(crate) spec: String,
+}
+
+/// What a checkout starts from. The same commits always give the same files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// Merged in this order, they are the base: a branch, dependencies' commits, a merge's target.
+    pub(crate) upstream: Vec<String>,
+    /// The commit that the task's last attempt pushed.
+    pub(crate) earlier: Option<String>,
+}
+
+/// The kinds of file that git and a checkpoint keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mode {
+    File,
+    Executable,
+    Link,
 }

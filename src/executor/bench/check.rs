@@ -1,0 +1,104 @@
+//! Runs the operator's check on what an attempt left, in the agent's computer.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Workshop;
+use crate::attempt::Attempt;
+use crate::computer::{Broken, Desk, Run};
+use crate::config::code::CheckConfig;
+use crate::executor::Failure;
+use crate::model::secrets::Secrets;
+use crate::model::{limits, text};
+use crate::process::End;
+use crate::rules::finish;
+
+/// How much of the end of its output is in the error, which must fit with the words around it.
+const TAIL_BYTES: usize = limits::ERROR_BYTES - 400;
+/// Long enough for a computer to start.
+const PROBE_DEADLINE: Duration = Duration::from_secs(120);
+
+pub(super) struct Check<'a> {
+    pub(super) name: &'a str,
+    config: &'a CheckConfig,
+    secrets: &'a Secrets,
+}
+
+impl<'a> Check<'a> {
+    /// The check that the attempt's task names.
+    pub(super) fn of(workshop: &'a Workshop, attempt: &Attempt) -> Result<Option<Self>, Failure> {
+        let Some(name) = &attempt.task().check else {
+            return Ok(None);
+        };
+        let (name, config) = workshop.checks.get_key_value(name).ok_or_else(|| {
+            let name = text::one_line(text::head(name, 80));
+            Failure::not_now(format!("worker.toml has no `{name}` under [checks]"))
+        })?;
+        Ok(Some(Self {
+            name,
+            config,
+            secrets: &workshop.secrets,
+        }))
+    }
+
+    pub(super) fn command(&self) -> String {
+        self.secrets.scrub(&self.config.command)
+    }
+
+    /// Finds out, before any work is paid for, whether this computer could run a check at all.
+    pub(super) async fn probe(&self, desk: &Desk) -> Result<(), Failure> {
+        let run = Run {
+            deadline: PROBE_DEADLINE,
+            ..shell(":")
+        };
+        let ran = desk.run(run, std::future::pending()).await;
+        ran.map(drop).map_err(broken)
+    }
+
+    /// The inner error says why the check didn't pass; the outer, why it gave no verdict.
+    pub(super) async fn run(
+        &self,
+        attempt: &Attempt,
+        desk: &Desk,
+        result: &str,
+    ) -> Result<Result<(), String>, Failure> {
+        let task = attempt.task();
+        // With no time-out of its own, it is the attempt's that stops it.
+        let longest = finish::timeout(&attempt.snapshot, task) * 2;
+        let deadline = self.config.timeout.unwrap_or(longest);
+        let run = Run {
+            stdin: Some(self.secrets.scrub(result).into_bytes()),
+            env: BTreeMap::from([("GITCREW_TASK_ID".to_owned(), task.id.replace('\0', ""))]),
+            deadline,
+            network: self.config.network,
+            // Stderr keeps its end, however much is written.
+            ..shell(&format!("exec >&2; {}", self.config.command))
+        };
+        desk.upload().await.map_err(broken)?;
+        let output = desk.run(run, attempt.cancelled()).await.map_err(broken)?;
+        let how = match output.end {
+            End::Exited(0) => return Ok(Ok(())),
+            End::Exited(code) => format!("exited with {code}"),
+            End::Signalled(signal) => format!("was killed by signal {signal}"),
+            End::TimedOut => format!("took over {}", text::span(deadline)),
+            End::Overflowed => "wrote too much".to_owned(),
+            End::Cancelled => return Err(Failure::new("the check was stopped")),
+        };
+        let said = self.secrets.scrub(output.stderr.trim_end());
+        let tail = &said[said.ceil_char_boundary(said.len().saturating_sub(TAIL_BYTES))..];
+        let colon = if tail.is_empty() { "" } else { ":\n" };
+        Ok(Err(format!("the check `{}` {how}{colon}{tail}", self.name)))
+    }
+}
+
+fn shell(command: &str) -> Run {
+    Run {
+        argv: ["/bin/sh", "-c", command].map(str::to_owned).into(),
+        max_stdout_bytes: 64 * 1024,
+        ..Run::default()
+    }
+}
+
+pub(super) fn broken(broken: Broken) -> Failure {
+    Failure::not_now(broken.0)
+}
