@@ -1,14 +1,33 @@
 //! Each agent's computer: a sandbox with a home that lasts, in which a model's commands run.
 
+mod bubblewrap;
+mod describe;
+mod desk;
+mod folders;
+mod host;
+mod limits;
+mod running;
+mod shell;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
-use crate::config::computer::ComputerConfig;
-use crate::process::Output;
+use crate::config::computer::{ComputerConfig, Kind};
+use crate::model::text;
+use crate::process::{End, Output};
+pub(crate) use desk::Desk;
+use host::Host;
+pub(crate) use running::Guard;
+
+/// How long a computer has for a step of ours, such as starting or answering.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// How long a leaving worker waits for desks to be cleared. The next worker sweeps the rest.
+const TIDYING: Duration = Duration::from_secs(20);
 
 /// Why a computer can't be used, and what to do about it. Never the task's fault.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -17,11 +36,14 @@ pub(crate) struct Broken(pub(crate) String);
 
 /// The computers of one queue's agents on this machine. Cheap to clone.
 #[derive(Clone)]
-pub(crate) struct Computers {}
+pub(crate) struct Computers(Arc<Shared>);
 
-/// A fresh folder for one attempt, on its agent's computer. Dropping it removes the folder.
-pub(crate) struct Desk {
-    folder: PathBuf,
+struct Shared {
+    config: ComputerConfig,
+    host: Host,
+    swept: Once,
+    /// Whatever is still clearing up after a desk holds a receiver.
+    tidying: watch::Sender<()>,
 }
 
 /// A program to run at a desk, in the desk's folder.
@@ -55,95 +77,76 @@ pub(crate) struct Piped {
     pub(crate) guard: Guard,
 }
 
-/// Ends its program when dropped.
-pub(crate) struct Guard {}
-
-impl Guard {
-    /// The end of what the program has written to stderr.
-    pub(crate) fn stderr(&self) -> String {
-        String::new()
-    }
-}
-
 impl Computers {
     /// Touches nothing until a desk is opened. `folder` is this queue's own in the state folder, and
     /// `env` is the worker's environment, for finding programs.
     pub(crate) fn new(
-        _config: &ComputerConfig,
-        _folder: &Path,
-        _env: &BTreeMap<String, String>,
+        config: &ComputerConfig,
+        folder: &Path,
+        env: &BTreeMap<String, String>,
     ) -> Self {
-        Self {}
+        Self(Arc::new(Shared {
+            config: config.clone(),
+            host: Host::new(folder, env),
+            swept: Once::new(),
+            tidying: watch::Sender::new(()),
+        }))
     }
 
-    /// Starts the agent's computer if need be.
-    pub(crate) async fn desk(&self, _agent: &str) -> Result<Desk, Broken> {
-        Err(Broken("no computer is set up".to_owned()))
+    /// Whether this machine has what it takes to run a program. Starts nothing. Desks and their
+    /// files work either way.
+    pub(crate) fn can_run(&self) -> Result<(), Broken> {
+        let Shared { config, host, .. } = &*self.0;
+        match config.kind {
+            Kind::Folder => Ok(()),
+            Kind::Bubblewrap => bubblewrap::check(config, host).map(drop),
+        }
+    }
+
+    /// Runs a program on the agent's computer, and describes the computer in one line.
+    pub(crate) async fn probe(&self, agent: &str) -> Result<String, Broken> {
+        self.can_run()?;
+        let desk = self.desk(agent).await?;
+        let run = Run {
+            argv: vec!["uname".to_owned(), "-sm".to_owned()],
+            deadline: PATIENCE,
+            max_stdout_bytes: 4096,
+            ..Run::default()
+        };
+        let output = desk.run(run, std::future::pending()).await?;
+        if output.end != End::Exited(0) {
+            return Err(Broken(format!(
+                "the computer can't run `uname`: {}; check PATH under [computer.env]",
+                complaint(&output)
+            )));
+        }
+        let system = text::one_line(String::from_utf8_lossy(&output.stdout).trim());
+        Ok(format!("{}; {system}", describe::summary(&self.0.config)))
+    }
+
+    /// Opens a fresh desk. The agent's computer is started when it is first needed.
+    pub(crate) async fn desk(&self, agent: &str) -> Result<Desk, Broken> {
+        self.0.swept.call_once(|| {
+            folders::sweep(self.0.host.root.clone(), self.0.tidying.subscribe());
+        });
+        Desk::open(self.clone(), agent).await
     }
 
     /// Stops what is still running, as the worker leaves.
-    pub(crate) async fn shut_down(&self) {}
+    pub(crate) async fn shut_down(&self) {
+        let _ = tokio::time::timeout(TIDYING, self.0.tidying.closed()).await;
+    }
 }
 
-impl Desk {
-    /// The folder on this machine. Whatever is in it may have been put there by a model, links
-    /// included, so go through [`Self::files`] unless the code that reads it follows no link.
-    pub(crate) fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    /// The folder on this machine, from which no path or link leads out.
-    pub(crate) fn files(&self) -> std::io::Result<cap_std::fs::Dir> {
-        cap_std::fs::Dir::open_ambient_dir(&self.folder, cap_std::ambient_authority())
-    }
-
-    /// The folder's path as programs at the desk see it.
-    pub(crate) fn path(&self) -> &str {
-        ""
-    }
-
-    /// The agent's home as programs at the desk see it.
-    pub(crate) fn home(&self) -> &str {
-        ""
-    }
-
-    /// Makes the computer's copy of the folder the same as this machine's. Only a remote computer has a copy.
-    pub(crate) async fn upload(&self) -> Result<(), Broken> {
-        Ok(())
-    }
-
-    /// Makes this machine's folder the same as the computer's copy.
-    pub(crate) async fn download(&self) -> Result<(), Broken> {
-        Ok(())
-    }
-
-    /// Runs a program to its end, or until `cancel` resolves. Nothing that it started outlives the desk.
-    pub(crate) async fn run(
-        &self,
-        _run: Run,
-        _cancel: impl Future<Output = ()> + Send,
-    ) -> Result<Output, Broken> {
-        Err(Broken("no computer is set up".to_owned()))
-    }
-
-    /// Starts a program to talk to. Its `stdin`, `lines` and `max_stdout_bytes` are not used.
-    pub(crate) async fn spawn(&self, _run: Run) -> Result<Piped, Broken> {
-        Err(Broken("no computer is set up".to_owned()))
-    }
-
-    /// For a model to read: the kind of computer, its folders, network and limits.
-    pub(crate) async fn status(&self) -> Result<String, Broken> {
-        Ok(String::new())
-    }
-
-    /// Ends every program that this desk left running, and restarts the computer if no other desk is
-    /// using it. The home and the desk's folder stay.
-    pub(crate) async fn reboot(&self) -> Result<String, Broken> {
-        Ok(String::new())
-    }
-
-    /// For a model to read: the other agents' computers, with an address for each that it can reach.
-    pub(crate) async fn neighbours(&self) -> Result<String, Broken> {
-        Ok(String::new())
+/// What a program of ours said as it failed, on one line.
+fn complaint(output: &Output) -> String {
+    let said = text::one_line(output.stderr.trim());
+    match output.end {
+        _ if !said.is_empty() => text::abridge(&said, 600),
+        End::Exited(code) => format!("it exited with {code}"),
+        End::Signalled(signal) => format!("it got signal {signal}"),
+        End::TimedOut => "it didn't answer in time".to_owned(),
+        End::Cancelled => "it was stopped".to_owned(),
+        End::Overflowed => "it wrote too much".to_owned(),
     }
 }

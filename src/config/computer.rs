@@ -1,7 +1,173 @@
 //! `[computer]` in `worker.toml`: where a model's commands run.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use serde::Deserialize;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ComputerConfig {}
+const DEFAULT_MEMORY_BYTES: u64 = 4 << 30;
+const DEFAULT_PROCESSES: u32 = 1024;
+/// Less than these leaves no room for the shell that starts a program.
+const MIN_MEMORY_BYTES: u64 = 16 << 20;
+const MIN_PROCESSES: u32 = 16;
+
+/// Holds only what its kind can enforce: anything else is refused as it is read.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Written")]
+pub(crate) struct ComputerConfig {
+    pub(crate) kind: Kind,
+    pub(crate) network: bool,
+    pub(crate) memory_bytes: Option<u64>,
+    /// Threads count too.
+    pub(crate) processes: Option<u32>,
+    /// Absolute, or starting with `~`.
+    pub(crate) read_only: Vec<PathBuf>,
+    pub(crate) env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Bubblewrap,
+    Folder,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum KindName {
+    #[default]
+    Bubblewrap,
+    Folder,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    kind: KindName,
+    network: Option<bool>,
+    memory: Option<Limit>,
+    processes: Option<Limit>,
+    read_only: Vec<PathBuf>,
+    env: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number, a size or \"unlimited\"")]
+enum Limit {
+    Number(u64),
+    Text(String),
+}
+
+impl Default for ComputerConfig {
+    fn default() -> Self {
+        Self {
+            kind: Kind::Bubblewrap,
+            network: false,
+            memory_bytes: Some(DEFAULT_MEMORY_BYTES),
+            processes: Some(DEFAULT_PROCESSES),
+            read_only: Vec::new(),
+            env: BTreeMap::new(),
+        }
+    }
+}
+
+impl TryFrom<Written> for ComputerConfig {
+    type Error = String;
+
+    fn try_from(written: Written) -> Result<Self, String> {
+        let kind = written.kind()?;
+        let (walled, limited) = match &kind {
+            Kind::Bubblewrap => (true, true),
+            Kind::Folder => (false, false),
+        };
+        let beyond = [
+            ("network = false", !walled && written.network == Some(false)),
+            ("read_only", !walled && !written.read_only.is_empty()),
+            ("memory", !limited && written.memory.is_some()),
+            ("processes", !limited && written.processes.is_some()),
+        ];
+        if let Some((setting, _)) = beyond.iter().find(|(_, is_beyond)| *is_beyond) {
+            return Err(format!(
+                "this kind of computer can't enforce `{setting}`: remove the setting, or use \
+                 kind = \"bubblewrap\" or \"podman\""
+            ));
+        }
+        let is_vague = |path: &&PathBuf| !path.is_absolute() && !path.starts_with("~");
+        if let Some(path) = written.read_only.iter().find(is_vague) {
+            return Err(format!(
+                "`read_only` has {path:?}: give a path that starts with / or ~/"
+            ));
+        }
+        check_variables(&written.env)?;
+        Ok(Self {
+            kind,
+            network: written.network.unwrap_or(!walled),
+            memory_bytes: memory(written.memory)?.filter(|_| limited),
+            processes: processes(written.processes)?.filter(|_| limited),
+            read_only: written.read_only,
+            env: written.env,
+        })
+    }
+}
+
+impl Written {
+    fn kind(&self) -> Result<Kind, String> {
+        Ok(match self.kind {
+            KindName::Bubblewrap => Kind::Bubblewrap,
+            KindName::Folder => Kind::Folder,
+        })
+    }
+}
+
+/// Refuses variables that a shell can't set. Never quotes a value, which may be a key.
+pub(crate) fn check_variables(env: &BTreeMap<String, String>) -> Result<(), String> {
+    for (name, value) in env {
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_name {
+            return Err(format!(
+                "{name:?} can't be a variable's name: use letters, digits and _"
+            ));
+        } else if value.contains('\0') {
+            return Err(format!("the value of {name} holds a NUL: remove it"));
+        }
+    }
+    Ok(())
+}
+
+fn memory(limit: Option<Limit>) -> Result<Option<u64>, String> {
+    let bytes = match limit {
+        None => Some(DEFAULT_MEMORY_BYTES),
+        Some(Limit::Text(text)) if text == "unlimited" => return Ok(None),
+        Some(Limit::Text(text)) => size(&text),
+        Some(Limit::Number(bytes)) => Some(bytes),
+    };
+    let advice =
+        "`memory` must be a size of 16M or more, such as \"512M\" or \"4G\", or \"unlimited\"";
+    let bytes = bytes.filter(|bytes| *bytes >= MIN_MEMORY_BYTES);
+    bytes.map(Some).ok_or_else(|| advice.to_owned())
+}
+
+fn processes(limit: Option<Limit>) -> Result<Option<u32>, String> {
+    let count = match limit {
+        None => Some(DEFAULT_PROCESSES),
+        Some(Limit::Text(text)) if text == "unlimited" => return Ok(None),
+        Some(Limit::Text(text)) => text.parse().ok(),
+        Some(Limit::Number(count)) => count.try_into().ok(),
+    };
+    let advice = "`processes` must be a number, 16 or more, or \"unlimited\"";
+    let count = count.filter(|count| *count >= MIN_PROCESSES);
+    count.map(Some).ok_or_else(|| advice.to_owned())
+}
+
+/// `512M`, `1.5 GB` or `4GiB`, all in powers of two.
+fn size(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let shift = match unit {
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        "t" | "tb" | "tib" => 40,
+        _ => return None,
+    };
+    Some((number.trim().parse::<f64>().ok()? * (1u64 << shift) as f64) as u64)
+}

@@ -1,22 +1,27 @@
 //! The only code that spawns. Every child has a deadline and bounded output, and dies with us.
 
 mod family;
+mod piped;
+mod taps;
 
 #[cfg(test)]
 mod tests;
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use family::Family;
+pub(crate) use piped::piped;
+use taps::Lines;
+pub(crate) use taps::{Tail, Taps};
 
 /// How much of the end of stderr is kept.
-const STDERR_BYTES: usize = 64 * 1024;
+pub(crate) const STDERR_BYTES: usize = 64 * 1024;
 /// How long a child has to clean up after SIGTERM. Git removes its lock files in that time.
 const TERM_GRACE: Duration = Duration::from_secs(1);
 /// How long to wait for a pipe that something the child left behind still holds.
@@ -49,8 +54,24 @@ pub(crate) enum End {
     Overflowed,
 }
 
+impl End {
+    fn of(status: ExitStatus) -> Self {
+        let signalled = || Self::Signalled(status.signal().unwrap_or(0));
+        status.code().map_or_else(signalled, Self::Exited)
+    }
+}
+
 /// Runs `job` to its end, or until `cancel` resolves. Dropping the future ends the child too.
-pub(crate) async fn run(mut job: Job, cancel: impl Future<Output = ()>) -> io::Result<Output> {
+pub(crate) async fn run(job: Job, cancel: impl Future<Output = ()>) -> io::Result<Output> {
+    run_tapped(job, Taps::default(), cancel).await
+}
+
+/// Like [`run`], for a caller that follows the child as it goes.
+pub(crate) async fn run_tapped(
+    mut job: Job,
+    taps: Taps,
+    cancel: impl Future<Output = ()>,
+) -> io::Result<Output> {
     let stdin = if job.stdin.is_some() {
         Stdio::piped()
     } else {
@@ -66,7 +87,8 @@ pub(crate) async fn run(mut job: Job, cancel: impl Future<Output = ()>) -> io::R
         child.stdout.take(),
         child.stderr.take(),
     );
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    taps.started(&child);
+    let (mut stdout, mut lines) = (Vec::new(), Lines::new(taps.lines));
 
     let end = {
         let feed = async {
@@ -78,8 +100,11 @@ pub(crate) async fn run(mut job: Job, cancel: impl Future<Output = ()>) -> io::R
         };
         let drain = async {
             tokio::try_join!(
-                read_all(out_pipe, &mut stdout, job.max_stdout_bytes),
-                read_tail(err_pipe, &mut stderr)
+                read_all(out_pipe, &mut stdout, job.max_stdout_bytes, &mut lines),
+                async {
+                    taps.stderr.fill(err_pipe).await;
+                    Ok(())
+                }
             )
             .is_ok()
         };
@@ -97,8 +122,7 @@ pub(crate) async fn run(mut job: Job, cancel: impl Future<Output = ()>) -> io::R
                     }
                 }
                 status = child.wait() => {
-                    let status = status?;
-                    break status.code().map_or_else(|| End::Signalled(status.signal().unwrap_or(0)), End::Exited);
+                    break End::of(status?);
                 }
                 () = &mut feed => {}
                 () = &mut cancel => break End::Cancelled,
@@ -125,10 +149,13 @@ pub(crate) async fn run(mut job: Job, cancel: impl Future<Output = ()>) -> io::R
             end
         }
     };
+    if end != End::Overflowed {
+        lines.finish(&stdout);
+    }
     Ok(Output {
         end,
         stdout,
-        stderr: String::from_utf8_lossy(&stderr).into_owned(),
+        stderr: taps.stderr.text(),
     })
 }
 
@@ -158,22 +185,14 @@ async fn read_all(
     pipe: Option<impl AsyncRead + Unpin>,
     into: &mut Vec<u8>,
     max_bytes: usize,
+    lines: &mut Lines,
 ) -> Result<(), ()> {
     let Some(mut pipe) = pipe else { return Ok(()) };
     while pipe.read_buf(into).await.is_ok_and(|read| read > 0) {
         if into.len() > max_bytes {
             return Err(());
         }
-    }
-    Ok(())
-}
-
-async fn read_tail(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) -> Result<(), ()> {
-    let Some(mut pipe) = pipe else { return Ok(()) };
-    while pipe.read_buf(into).await.is_ok_and(|read| read > 0) {
-        if into.len() > 2 * STDERR_BYTES {
-            into.drain(..into.len() - STDERR_BYTES);
-        }
+        lines.advance(into);
     }
     Ok(())
 }

@@ -1,0 +1,41 @@
+//! A computer in words, for a model and for `doctor`.
+
+use crate::config::computer::{ComputerConfig, Kind};
+
+/// The kind, network and limits on one line.
+pub(super) fn summary(config: &ComputerConfig) -> String {
+    let kind = match &config.kind {
+        Kind::Bubblewrap => "a bubblewrap sandbox".to_owned(),
+        Kind::Folder => "a plain folder with no sandbox".to_owned(),
+    };
+    let network = if config.network { "on" } else { "off" };
+    let unlimited = || "unlimited".to_owned();
+    let memory = config.memory_bytes.map_or_else(unlimited, size);
+    let processes = config
+        .processes
+        .map_or_else(unlimited, |most| most.to_string());
+    format!("{kind}; network {network}; memory {memory}; processes {processes}")
+}
+
+pub(super) fn status(config: &ComputerConfig, home: &str, desk: &str) -> String {
+    let background = match config.kind {
+        Kind::Bubblewrap | Kind::Folder => "end when the command that started them ends",
+    };
+    let mut lines = vec![
+        format!("Computer: {}", summary(config)),
+        format!("Working folder: {desk} (for this task only)"),
+        format!("Home: {home} (kept between tasks)"),
+        format!("Background programs: {background}"),
+    ];
+    let shown = config.read_only.iter();
+    lines.extend(shown.map(|path| format!("Read-only, from the host: {}", path.display())));
+    lines.join("\n")
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    if bytes.is_multiple_of(1 << 30) {
+        format!("{} GiB", bytes >> 30)
+    } else {
+        format!("{} MiB", bytes >> 20)
+    }
+}

@@ -1,0 +1,178 @@
+//! Agents' folders in the state folder: a home each, and numbered slots for desks.
+//!
+//! Whoever holds `desks/N.lock` owns `desks/N`, so workers can share the state folder, and what is in
+//! a slot that nobody holds was left by a worker that died.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use cap_std::fs::{Dir, Permissions};
+use tokio::sync::watch;
+
+use crate::model::{ids, path};
+
+/// Only something that keeps refilling a folder makes emptying it take this long.
+const EMPTYING: Duration = Duration::from_secs(600);
+
+/// One agent's folder.
+#[derive(Clone)]
+pub(super) struct Place(pub(super) PathBuf);
+
+/// An empty folder that is ours until this is dropped. It is then emptied in the background.
+pub(super) struct Slot {
+    pub(super) folder: PathBuf,
+    lock: Option<File>,
+    /// Held until the folder is empty again.
+    pub(super) awaited: OnceLock<watch::Receiver<()>>,
+}
+
+impl Place {
+    pub(super) fn make(root: &Path, agent: &str) -> io::Result<Self> {
+        let place = Self(root.join(folder_name(agent)));
+        private_folder(&place.home())?;
+        private_folder(&place.desks())?;
+        let name = place.0.join("agent");
+        if !name.exists() {
+            fs::write(name, agent)?;
+        }
+        Ok(place)
+    }
+
+    /// Every agent that has had a desk here, in order.
+    pub(super) fn all(root: &Path) -> Vec<(String, Self)> {
+        let named =
+            |folder: PathBuf| Some((fs::read_to_string(folder.join("agent")).ok()?, Self(folder)));
+        let mut all: Vec<_> = entries(root).filter_map(named).collect();
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all
+    }
+
+    pub(super) fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    pub(super) fn desks(&self) -> PathBuf {
+        self.0.join("desks")
+    }
+}
+
+impl Slot {
+    /// Takes the first of `most` slots under `parent` that is free.
+    pub(super) fn take(parent: &Path, most: usize) -> io::Result<Self> {
+        for folder in (0..most).map(|number| parent.join(number.to_string())) {
+            let Some(lock) = try_lock(&folder.with_extension("lock"))? else {
+                continue;
+            };
+            private_folder(&folder)?;
+            match empty(&folder) {
+                Ok(()) => {
+                    return Ok(Self {
+                        folder,
+                        lock: Some(lock),
+                        awaited: OnceLock::new(),
+                    });
+                }
+                Err(error) => tracing::warn!("can't empty {}: {error}", folder.display()),
+            }
+        }
+        Err(io::Error::other(format!(
+            "all {most} of the agent's desks are in use, so give it fewer slots"
+        )))
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let (folder, held) = (self.folder.clone(), (self.lock.take(), self.awaited.take()));
+        let _ = std::thread::Builder::new().spawn(move || {
+            if let Err(error) = empty(&folder) {
+                tracing::debug!("can't empty {}: {error}", folder.display());
+            }
+            drop(held);
+        });
+    }
+}
+
+/// Empties, in the background, every slot that a dead worker left.
+pub(super) fn sweep(root: PathBuf, awaited: watch::Receiver<()>) {
+    let _ = std::thread::Builder::new().spawn(move || {
+        let parents = entries(&root).map(|folder| Place(folder).desks());
+        for folder in parents.flat_map(|parent| entries(&parent)) {
+            if entries(&folder).next().is_some()
+                && let Ok(Some(_held)) = try_lock(&folder.with_extension("lock"))
+            {
+                let _ = empty(&folder);
+            }
+        }
+        drop(awaited);
+    });
+}
+
+/// Differs for ids that differ only in case, which some disks ignore.
+pub(super) fn folder_name(agent: &str) -> String {
+    let stem = path::file_stem_for(agent);
+    if stem == stem.to_lowercase() {
+        stem
+    } else {
+        format!("{stem}-{}", ids::digest(agent, 8))
+    }
+}
+
+pub(super) fn private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+pub(super) fn open(folder: &Path) -> io::Result<Dir> {
+    Dir::open_ambient_dir(folder, cap_std::ambient_authority())
+}
+
+/// `None` if someone else holds it.
+pub(super) fn try_lock(file: &Path) -> io::Result<Option<File>> {
+    let file = File::options().create(true).append(true).open(file)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Removes all that is in `folder`, read-only folders included, and follows no link.
+///
+/// An agent can nest folders deeply enough to overflow the stack of `remove_dir_all`, so this moves
+/// each one up to the top instead of descending.
+pub(super) fn empty(folder: &Path) -> io::Result<()> {
+    let ours = || fs::Permissions::from_mode(0o700);
+    fs::set_permissions(folder, ours())?;
+    let (top, began) = (open(folder)?, Instant::now());
+    let mut waiting = vec![PathBuf::from(".")];
+    while let Some(name) = waiting.pop() {
+        if began.elapsed() > EMPTYING {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        let inner = top.open_dir(&name)?;
+        for entry in inner.entries()?.collect::<io::Result<Vec<_>>>()? {
+            let child = entry.file_name();
+            if entry.file_type()?.is_dir() {
+                let moved = PathBuf::from(uuid::Uuid::new_v4().to_string());
+                inner.set_permissions(&child, Permissions::from_std(ours()))?;
+                inner.rename(&child, &top, &moved)?;
+                waiting.push(moved);
+            } else {
+                inner.remove_file(&child)?;
+            }
+        }
+        if name != Path::new(".") {
+            top.remove_dir(&name)?;
+        }
+    }
+    Ok(())
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let listed = fs::read_dir(folder).into_iter().flatten().flatten();
+    listed.map(|entry| entry.path())
+}

@@ -1,0 +1,90 @@
+//! What computers need to know of the worker's own machine.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::Broken;
+
+pub(super) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub(super) struct Host {
+    /// Holds a folder for each agent.
+    pub(super) root: PathBuf,
+    /// The worker's `PATH`.
+    pub(super) path: String,
+    home: Option<PathBuf>,
+}
+
+impl Host {
+    pub(super) fn new(queue_folder: &Path, env: &BTreeMap<String, String>) -> Self {
+        let root = queue_folder.join("computers");
+        Self {
+            root: std::path::absolute(&root).unwrap_or(root),
+            path: env.get("PATH").map_or(SYSTEM_PATH, |path| path).to_owned(),
+            home: env.get("HOME").map(PathBuf::from),
+        }
+    }
+
+    pub(super) fn find(&self, program: &str) -> Option<PathBuf> {
+        let runs = |file: &PathBuf| {
+            let found = file.metadata();
+            found.is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+        };
+        let folders = self.path.split(':').map(Path::new);
+        let files = folders.map(|folder| folder.join(program));
+        files.filter(|file| file.is_absolute()).find(runs)
+    }
+
+    /// Reads a leading `~` as the worker's home.
+    pub(super) fn expand(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.to_owned(),
+        }
+    }
+
+    /// The operator's `read_only` paths, unless one would show what agents must not see.
+    pub(super) fn shown(&self, read_only: &[PathBuf]) -> Result<Vec<PathBuf>, Broken> {
+        let check = |written: &PathBuf| {
+            let path = self.expand(written);
+            let refuse = |why: String| {
+                let path = path.display();
+                Broken(format!("`read_only` under [computer] has {path}, {why}"))
+            };
+            let real = path.canonicalize().map_err(|error| {
+                refuse(format!(
+                    "which can't be read ({error}): correct or remove it"
+                ))
+            })?;
+            let (root, home) = (resolved(&self.root), self.home.as_deref().map(resolved));
+            if root.starts_with(&real) || real.starts_with(&root) {
+                Err(refuse(
+                    "which would show the state folder to agents: name a narrower folder".into(),
+                ))
+            } else if home.is_some_and(|home| home.starts_with(&real)) {
+                Err(refuse(
+                    "which would show your home and its keys to agents: name a narrower folder"
+                        .into(),
+                ))
+            } else {
+                Ok(path.clone())
+            }
+        };
+        read_only.iter().map(check).collect()
+    }
+}
+
+/// `path` with the links resolved in as much of it as exists.
+pub(super) fn resolved(path: &Path) -> PathBuf {
+    let through = |start: &Path| {
+        Some(
+            start
+                .canonicalize()
+                .ok()?
+                .join(path.strip_prefix(start).ok()?),
+        )
+    };
+    let real = path.ancestors().find_map(through);
+    real.unwrap_or_else(|| path.to_owned())
+}

@@ -1,0 +1,83 @@
+//! Holds a sandbox to its limits by measuring its processes from outside.
+//!
+//! Resource limits can't: the one on processes doesn't bind root, and those on memory bind each
+//! process alone and count what node or a JVM only reserves.
+
+use std::fs;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::describe;
+use crate::config::computer::ComputerConfig;
+
+const INTERVAL: Duration = Duration::from_millis(20);
+/// Bubblewrap's own, outside and inside the sandbox.
+const OVERHEAD: usize = 2;
+
+/// Resolves, with the reason, once `root` and its descendants are over a limit.
+pub(super) async fn exceeded(root: Arc<OnceLock<u32>>, config: &ComputerConfig) -> String {
+    let (memory_bytes, processes) = (config.memory_bytes, config.processes);
+    let (tell, told) = oneshot::channel();
+    // A thread of its own, so that a busy runtime can't delay it.
+    let watcher = std::thread::Builder::new().spawn(move || {
+        while !tell.is_closed() {
+            std::thread::sleep(INTERVAL);
+            if let Some(excess) = root
+                .get()
+                .and_then(|root| measure(*root, memory_bytes, processes))
+            {
+                let _ = tell.send(excess);
+                return;
+            }
+        }
+    });
+    match watcher {
+        Ok(_) => told
+            .await
+            .unwrap_or_else(|_| "its limits could not be watched".to_owned()),
+        Err(error) => format!("its limits could not be watched: {error}"),
+    }
+}
+
+fn measure(root: u32, memory_bytes: Option<u64>, processes: Option<u32>) -> Option<String> {
+    let (mut family, mut next, mut more_threads) = (vec![root], 0, 0);
+    while let Some(pid) = family.get(next).copied() {
+        next += 1;
+        let threads = fs::read_dir(format!("/proc/{pid}/task"));
+        for (number, thread) in threads.into_iter().flatten().flatten().enumerate() {
+            more_threads += number.min(1);
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            family.extend(children.split_whitespace().flat_map(str::parse::<u32>));
+            if let Some(most) = processes
+                && family.len() + more_threads > most as usize + OVERHEAD
+            {
+                return Some(format!("it had more than {most} processes and threads"));
+            }
+        }
+    }
+    let most = memory_bytes?;
+    let resident = |pid: &u32| bytes(*pid, "status", &["RssAnon", "RssShmem", "VmSwap"]);
+    // Slower to read, but counts once what a process shares with its forks.
+    let share = |pid: &u32| {
+        bytes(*pid, "smaps_rollup", &["Pss_Anon", "Pss_Shmem", "SwapPss"]).or_else(|| resident(pid))
+    };
+    let is_over = family.iter().filter_map(resident).sum::<u64>() > most
+        && family.iter().filter_map(share).sum::<u64>() > most;
+    is_over.then(|| format!("it used more than {} of memory", describe::size(most)))
+}
+
+/// The sum of some `Name: 12 kB` lines of a process's file.
+fn bytes(pid: u32, file: &str, names: &[&str]) -> Option<u64> {
+    // A process's name, which is in `status`, needn't be UTF-8.
+    let text = fs::read(format!("/proc/{pid}/{file}")).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    let field = |name: &&str| {
+        let value = text
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+        Some(value.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+    };
+    names.iter().map(field).sum()
+}

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Starts one program at a desk: TOKEN FOLDER INPUT WAIT [NAME=VALUE]... -- PROGRAM [ARGUMENT]...
+#
+# What it says on stderr tells a computer that failed from a program that did.
+token=$1 folder=$2 input=$3 wait=$4
+shift 4
+# An earlier program may have locked or removed its own folder.
+cd "$folder" 2>/dev/null || { chmod u+rwx "$folder" 2>/dev/null || mkdir "$folder" && cd "$folder"; } || exit
+[ "$input" = true ] || exec </dev/null
+
+become() {
+    while [ "$1" != -- ]; do
+        export "${1?}"
+        shift
+    done
+    shift
+    exec "$@"
+}
+
+printf '%s started\n' "$token" >&2
+[ "$wait" = true ] || become "$@"
+(become "$@")
+printf '%s ended %s\n' "$token" $? >&2

@@ -1,0 +1,58 @@
+//! A child to talk to through its stdin and stdout.
+
+use std::io;
+use std::process::{Command, Stdio};
+
+use tokio::process::{ChildStdin, ChildStdout};
+
+use super::family::Family;
+use super::{End, PIPE_GRACE, TERM_GRACE, Taps};
+
+/// Starts `command`. The future that comes with its pipes must be polled: it resolves when the child
+/// has ended, by itself or because `stop` resolved. Dropping it ends the child too.
+///
+/// `leave_nothing` is as in a [`super::Job`].
+pub(crate) fn piped<Stop: Future<Output = ()>>(
+    mut command: Command,
+    leave_nothing: bool,
+    taps: Taps,
+    stop: Stop,
+) -> io::Result<(
+    ChildStdin,
+    ChildStdout,
+    impl Future<Output = End> + use<Stop>,
+)> {
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let (mut child, mut family) = Family::spawn(command, leave_nothing)?;
+    taps.started(&child);
+    let pipes = child.stdin.take().zip(child.stdout.take());
+    let (stdin, stdout) = pipes.ok_or_else(|| io::Error::other("the child has no pipes"))?;
+    let life = async move {
+        let drain = taps.stderr.fill(child.stderr.take());
+        tokio::pin!(drain, stop);
+        let mut drained = false;
+        let end = loop {
+            tokio::select! {
+                () = &mut drain, if !drained => drained = true,
+                status = child.wait() => break status.map_or(End::Cancelled, End::of),
+                () = &mut stop => break End::Cancelled,
+            }
+        };
+        if end == End::Cancelled {
+            family.terminate();
+            let _ = tokio::time::timeout(TERM_GRACE, child.wait()).await;
+            family.kill();
+            let _ = child.wait().await;
+        } else {
+            family.ended(true);
+        }
+        if !drained {
+            let _ = tokio::time::timeout(PIPE_GRACE, drain).await;
+        }
+        end
+    };
+    Ok((stdin, stdout, life))
+}
