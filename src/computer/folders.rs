@@ -115,7 +115,7 @@ pub(super) fn sweep(root: PathBuf, awaited: watch::Receiver<()>) {
 /// Differs for ids that differ only in case, which some disks ignore.
 pub(super) fn folder_name(agent: &str) -> String {
     let stem = path::file_stem_for(agent);
-    if stem == stem.to_lowercase() {
+    if !stem.is_empty() && stem == stem.to_lowercase() {
         stem
     } else {
         format!("{stem}-{}", ids::digest(agent, 8))

@@ -9,6 +9,9 @@ mod limits;
 mod running;
 mod shell;
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};

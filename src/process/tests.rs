@@ -4,7 +4,7 @@ use std::future::pending;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{End, Job, STDERR_BYTES, run};
+use super::{End, Job, STDERR_BYTES, Taps, run, run_tapped};
 
 fn job(script: &str) -> Job {
     let mut command = Command::new("/bin/sh");
@@ -58,4 +58,19 @@ async fn what_a_child_leaves_holding_its_pipe_is_not_waited_for() {
         (output.end, &output.stdout[..]),
         (End::Exited(0), &b"done\n"[..])
     );
+}
+
+#[tokio::test]
+async fn lines_are_sent_whole_however_they_were_written() {
+    let (lines, mut heard) = tokio::sync::mpsc::unbounded_channel();
+    let taps = Taps {
+        lines: Some(lines),
+        ..Taps::default()
+    };
+    let script = r"printf 'a\r\n\nb'; sleep 0.1; printf 'c\nlast'";
+    let output = run_tapped(job(script), taps, pending()).await.unwrap();
+    let mut all = Vec::new();
+    heard.recv_many(&mut all, 9).await;
+    assert_eq!(all, ["a", "", "bc", "last"]);
+    assert_eq!(output.stdout, b"a\r\n\nbc\nlast");
 }

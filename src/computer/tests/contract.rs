@@ -1,0 +1,164 @@
+//! What every kind of computer must do.
+
+use std::future::pending;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+use super::{Rig, commands_with, nap, out, script, sh, sleepers, until};
+use crate::computer::{Desk, Run};
+use crate::process::End;
+
+pub(super) async fn all(rig: &Rig) {
+    the_home_lasts_and_the_desk_does_not(rig).await;
+    let desk = rig.desk("ann").await;
+    text_stays_text(&desk).await;
+    a_programs_failure_is_its_own(&desk).await;
+    lines_come_early_and_values_stay_off_command_lines(&desk).await;
+    a_stopped_program_leaves_nothing(&desk).await;
+    a_piped_program_talks_until_it_is_ended(desk).await;
+    let probed = rig.computers.probe("ann").await.unwrap();
+    assert!(probed.contains("; network "), "{probed}");
+    rig.computers.shut_down().await;
+}
+
+async fn the_home_lasts_and_the_desk_does_not(rig: &Rig) {
+    let (first, beside) = (rig.desk("ann").await, rig.desk("ann").await);
+    first.files().unwrap().write("given", "a gift").unwrap();
+    first.upload().await.unwrap();
+    let seen = out(&first, "cp given made; cp given ~/kept; pwd; echo ~").await;
+    assert_eq!(seen, format!("{}\n{}\n", first.path(), first.home()));
+    first.download().await.unwrap();
+    assert_eq!(
+        first.files().unwrap().read_to_string("made").unwrap(),
+        "a gift"
+    );
+    assert_eq!(out(&beside, "ls -A").await, "");
+    let status = first.status().await.unwrap();
+    assert!(status.contains(first.path()) && status.contains(first.home()));
+    drop((first, beside));
+
+    let (next, other) = (rig.desk("ann").await, rig.desk("Bo b/..").await);
+    assert_eq!(out(&next, "ls -A; cat ~/kept").await, "a gift");
+    assert_eq!(out(&other, "ls -A ~").await, "");
+    let home = next.home_files().map(|home| home.unwrap().exists("kept"));
+    assert_eq!(home, (!next.is_remote()).then_some(true));
+    let neighbours = next.neighbours().await.unwrap();
+    assert!(
+        neighbours.contains("Bo b/..: ") && !neighbours.contains("ann: "),
+        "{neighbours}"
+    );
+}
+
+async fn text_stays_text(desk: &Desk) {
+    let odd = "a 'b' \"c\" $(touch x) `d` \\n\\\n\t* é中 ;!\n";
+    let mut run = script("printf '%s|' \"$@\" \"$ODD\"; cat");
+    run.argv.extend(["sh", odd, "", "--"].map(String::from));
+    run.env.insert("ODD".to_owned(), odd.to_owned());
+    let input: Vec<u8> = (0..=255).cycle().take(300_000).collect();
+    run.stdin = Some(input.clone());
+    let output = desk.run(run, pending()).await.unwrap();
+    let expected = [format!("{odd}||--|{odd}|").as_bytes(), &input].concat();
+    assert!(
+        output.stdout == expected,
+        "{:?} {}",
+        output.end,
+        output.stderr
+    );
+    // Cargo gives this to the test, as a worker is given its keys.
+    assert_eq!(
+        out(desk, "cat; echo ${CARGO_MANIFEST_DIR-unset}").await,
+        "unset\n"
+    );
+}
+
+async fn a_programs_failure_is_its_own(desk: &Desk) {
+    for code in [1, 125, 255] {
+        let output = sh(desk, &format!("printf oops >&2; exit {code}")).await;
+        assert_eq!((output.end, &*output.stderr), (End::Exited(code), "oops"));
+    }
+    let missing = Run {
+        argv: vec!["no-such-program".to_owned()],
+        ..script("")
+    };
+    assert_eq!(
+        desk.run(missing, pending()).await.unwrap().end,
+        End::Exited(127)
+    );
+    assert_eq!(sh(desk, "echo \0").await.end, End::Exited(126));
+    assert_eq!(
+        sh(desk, "yes | head -c 300000 >&2; exit 255").await.end,
+        End::Exited(255)
+    );
+    assert_ne!(sh(desk, "kill -s KILL 0").await.end, End::Exited(0));
+    assert_eq!(sh(desk, "yes").await.end, End::Overflowed);
+    out(desk, "chmod 0 .").await;
+    assert_eq!(out(desk, "sleep 600 & echo done").await, "done\n");
+}
+
+async fn lines_come_early_and_values_stay_off_command_lines(desk: &Desk) {
+    let (key, (lines, mut heard)) = (nap(), tokio::sync::mpsc::unbounded_channel());
+    let mut run = script("echo \"$KEY\"; sleep 600");
+    run.env.insert("KEY".to_owned(), key.clone());
+    run.lines = Some(lines);
+    let cancel = async {
+        assert_eq!(heard.recv().await.unwrap(), key);
+        assert_eq!(commands_with(&key), [""; 0]);
+    };
+    let output = desk.run(run, cancel).await.unwrap();
+    assert_eq!(
+        (output.end, output.stdout),
+        (End::Cancelled, format!("{key}\n").into_bytes())
+    );
+}
+
+async fn a_stopped_program_leaves_nothing(desk: &Desk) {
+    let nap = nap();
+    // One ignores SIGTERM, one forgets its environment, and one leaves the group where it can.
+    let brood = format!(
+        "trap '' TERM; env -i sleep {nap} & ($(command -v setsid) sleep {nap} &); sleep {nap}"
+    );
+    let born = || until("three sleep", || sleepers(&nap) == 3);
+    let gone = || until("none sleeps", || sleepers(&nap) == 0);
+
+    let cancelled = desk.run(script(&brood), born()).await.unwrap();
+    assert_eq!(cancelled.end, End::Cancelled);
+    gone().await;
+
+    tokio::select! {
+        output = desk.run(script(&brood), pending()) => panic!("{output:?}"),
+        () = born() => {}
+    }
+    gone().await;
+
+    let late = Run {
+        deadline: Duration::from_millis(700),
+        ..script(&brood)
+    };
+    assert_eq!(desk.run(late, pending()).await.unwrap().end, End::TimedOut);
+    gone().await;
+}
+
+async fn a_piped_program_talks_until_it_is_ended(desk: Desk) {
+    let nap = nap();
+    let server =
+        format!("sleep {nap} & echo up >&2; while read -r line; do echo \"<$line>\"; done; wait");
+    let mut desk = Some(desk);
+    for ending in ["guard", "reboot", "desk"] {
+        let mut piped = desk.as_ref().unwrap().spawn(script(&server)).await.unwrap();
+        piped.stdin.write_all(b"hello\n").await.unwrap();
+        let mut lines = BufReader::new(piped.stdout).lines();
+        assert_eq!(lines.next_line().await.unwrap().unwrap(), "<hello>");
+        until("it is up", || {
+            piped.guard.stderr() == "up\n" && sleepers(&nap) == 1
+        })
+        .await;
+        match ending {
+            "guard" => drop(piped.guard),
+            "reboot" => drop(desk.as_ref().unwrap().reboot().await.unwrap()),
+            _ => desk = None,
+        }
+        until(ending, || sleepers(&nap) == 0).await;
+        assert_eq!(lines.next_line().await.unwrap(), None);
+    }
+}
