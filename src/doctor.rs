@@ -303,8 +303,10 @@ pub(crate) async fn model(model: &Model) -> Finding {
         attempt: 1,
         ..Brief::default()
     };
-    match model::answer(model, &brief, &|_| {}).await {
-        Ok(_) => Finding::ok("model", format!("{} answered", model.name())),
+    match model::answer(model, &brief, None).await {
+        Ok(_) | Err(Trouble::OverBudget) => {
+            Finding::ok("model", format!("{} answered", model.name()))
+        }
         Err(Trouble::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
         Err(Trouble::Task(error)) => Finding::warning(
             "model",

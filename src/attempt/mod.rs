@@ -1,19 +1,24 @@
 //! The handle through which an executor reads the queue and stages what its task produces.
 
+pub(crate) mod live;
 mod progress;
 mod spending;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::model::checkpoint::{Act, Checkpoint};
+use crate::model::code::Work;
 use crate::model::finished::Output;
-use crate::model::limits;
 use crate::model::path::QueuePath;
+use crate::model::secrets::Secrets;
 use crate::model::task::Task;
 use crate::model::tree::Entry;
 use crate::model::usage::Usage;
+use crate::model::{limits, transcript};
 use crate::queue::{self, Error, Queue};
 use crate::rules::graph;
 use crate::rules::snapshot::Snapshot;
@@ -25,14 +30,39 @@ pub struct Attempt {
     pub(crate) snapshot: Arc<Snapshot>,
     task: Arc<Task>,
     cancel: CancellationToken,
-    staged: Mutex<Staged>,
+    secrets: Secrets,
+    stage: Stage,
 }
+
+/// What an attempt has staged, shared with its worker, which takes the progress along in commits.
+#[derive(Clone, Default)]
+pub(crate) struct Stage(Arc<Mutex<Staged>>);
 
 #[derive(Default)]
 pub(crate) struct Staged {
     pub(crate) outputs: BTreeMap<QueuePath, Output>,
     pub(crate) follow_ups: Vec<String>,
     pub(crate) usage: Usage,
+    pub(crate) usage_unknown: bool,
+    pub(crate) model: Option<String>,
+    /// Whether the attempt was cancelled for what it reported.
+    pub(crate) is_over_budget: bool,
+    pub(crate) acts: Vec<Act>,
+    pub(crate) work: Option<Work>,
+    pub(crate) wind_down: Duration,
+    /// Without its transcript.
+    saved: Checkpoint,
+    /// How many of the acts that checkpoint knows of.
+    saved_acts: usize,
+    transcript: Vec<transcript::Entry>,
+    /// Whether the checkpoint or the transcript is no longer the one that was resumed.
+    has_news: bool,
+}
+
+impl Stage {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Staged> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Attempt {
@@ -88,17 +118,8 @@ impl Attempt {
         Ok(())
     }
 
-    /// Adds a model call's tokens to the task's `usage`, whether or not the attempt succeeds.
-    pub fn report_tokens(&self, input: u64, output: u64) {
-        self.report(Usage {
-            input_tokens: input,
-            output_tokens: output,
-            ..Usage::default()
-        });
-    }
-
-    /// Resolves when the attempt should stop: its time is up, its task was cancelled, edited or
-    /// taken over, or the worker is stopping. The executor's future is dropped soon afterwards.
+    /// Resolves when the attempt should stop: its time or its budget is used up, its task was cancelled,
+    /// edited or taken over, or the worker is stopping. The executor's future is dropped soon afterwards.
     pub async fn cancelled(&self) {
         self.cancel.cancelled().await;
     }
@@ -108,22 +129,21 @@ impl Attempt {
         snapshot: Arc<Snapshot>,
         task: Arc<Task>,
         cancel: CancellationToken,
+        secrets: Secrets,
+        stage: Stage,
     ) -> Self {
         Self {
             queue,
             snapshot,
             task,
             cancel,
-            staged: Mutex::default(),
+            secrets,
+            stage,
         }
     }
 
-    pub(crate) fn take_staged(&self) -> Staged {
-        std::mem::take(&mut self.staged())
-    }
-
     fn staged(&self) -> MutexGuard<'_, Staged> {
-        self.staged.lock().unwrap_or_else(PoisonError::into_inner)
+        self.stage.lock()
     }
 }
 

@@ -1,47 +1,206 @@
 //! The side of an attempt that outlasts it: checkpoints, the transcript, and changes to other tasks.
 
-use super::Attempt;
-use crate::model::checkpoint::{Act, Checkpoint};
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Attempt, Staged, live};
+use crate::model::checkpoint::{self, Act, Checkpoint, Part};
 use crate::model::code::Work;
-use crate::model::transcript::Entry;
+use crate::model::task::Task;
+use crate::model::transcript::{self, Entry};
+use crate::model::{limits, text};
 use crate::queue::Error;
+use crate::rules::delegate;
+use crate::rules::progress::{self, Progress};
 use crate::rules::snapshot::Snapshot;
 
+/// The part that holds what a program's own executor saved.
+const OWN_STATE: &str = "state";
+
 impl Attempt {
+    /// Saves how far the work has come, up to 32 MiB. It joins the next commit that the worker makes
+    /// anyway, so a crash can lose the latest ones. Any later attempt finds it in [`Self::resumed`].
+    pub fn checkpoint(&self, state: impl Into<Vec<u8>>) -> Result<(), Error> {
+        let mut checkpoint = Checkpoint {
+            turn: self.saved_now().turn + 1,
+            ..Checkpoint::default()
+        };
+        checkpoint.set(OWN_STATE, state.into());
+        self.save(checkpoint).map_err(Error::invalid)
+    }
+
+    /// The latest [checkpoint](Self::checkpoint) of this task, from this attempt or an earlier one.
+    /// An edit of what the task asks for, or a `reset`, discards it.
+    pub fn resumed(&self) -> Option<Vec<u8>> {
+        self.saved_now().get(OWN_STATE).map(<[u8]>::to_vec)
+    }
+
+    /// Reads the checkpoint that an earlier attempt left. The worker does so before the executor starts.
+    pub(crate) async fn load(&self) -> Result<(), Error> {
+        let Some(resume) = progress::usable(&self.task) else {
+            return Ok(());
+        };
+        let mut checkpoint = Checkpoint {
+            turn: resume.turn,
+            ..Checkpoint::default()
+        };
+        for file in progress::files(&self.snapshot, &self.task) {
+            let name = file.strip_prefix(&checkpoint::folder(&resume.token));
+            if let Some(name) = name.filter(|name| checkpoint::is_part_name(name))
+                && let Some(bytes) = self.queue.read_at(&self.snapshot, &file).await?
+            {
+                checkpoint.set(name, bytes);
+                checkpoint.check_size().map_err(|why| {
+                    Error::invalid(format!("{why}; `reset` starts the task over"))
+                })?;
+            }
+        }
+        let told = checkpoint.parts.remove(checkpoint::TRANSCRIPT);
+        let mut staged = self.staged();
+        staged.transcript = told
+            .map(|part| transcript::parse(&part.bytes))
+            .unwrap_or_default();
+        staged.saved = checkpoint;
+        Ok(())
+    }
+
     /// The latest checkpoint: this attempt's, or else the one that an earlier attempt left for the
     /// task as it is now. Empty if there is none.
     pub(crate) async fn saved(&self) -> Result<Checkpoint, Error> {
-        Ok(Checkpoint::default())
+        Ok(self.saved_now())
+    }
+
+    fn saved_now(&self) -> Checkpoint {
+        self.staged().saved.clone()
     }
 
     /// Replaces the checkpoint. It joins the next commit that is made anyway, or the attempt's end,
     /// with the transcript and every act so far. One over `limits::CHECKPOINT_BYTES` or
     /// `limits::CHECKPOINT_PARTS` is refused, and the last one stands.
-    pub(crate) fn save(&self, _checkpoint: Checkpoint) -> Result<(), String> {
+    pub(crate) fn save(&self, mut checkpoint: Checkpoint) -> Result<(), String> {
+        checkpoint.parts.remove(checkpoint::TRANSCRIPT);
+        checkpoint.check_size()?;
+        let last = self.saved_now();
+        for (name, part) in &mut checkpoint.parts {
+            if !checkpoint::is_part_name(name) {
+                return Err(format!("\"{name}\" can't name a part of a checkpoint"));
+            }
+            if last
+                .parts
+                .get(name)
+                .is_none_or(|known| known.blob != part.blob)
+                && let Cow::Owned(clean) = self.secrets.scrub_bytes(&part.bytes)
+            {
+                *part = Part::new(clean.into());
+            }
+        }
+        let mut staged = self.staged();
+        (staged.saved, staged.saved_acts, staged.has_news) = (checkpoint, staged.acts.len(), true);
         Ok(())
     }
 
     /// Adds to the transcript, and shows the entry to `log --follow`. Long text is abridged.
-    pub(crate) fn note(&self, _entry: Entry) {}
+    pub(crate) fn note(&self, mut entry: Entry) {
+        let clean = |said: &str, most| text::abridge(&self.secrets.scrub(said), most);
+        entry.text = clean(&entry.text, limits::TRANSCRIPT_ENTRY_BYTES);
+        entry.tool = entry.tool.map(|tool| clean(&tool, 100));
+        if let Some(store) = self.queue.git() {
+            let line = live::Line {
+                time: self.queue.clock().calendar(),
+                task: self.task.id.clone(),
+                agent: self.agent().to_owned(),
+                entry: entry.clone(),
+            };
+            live::append(&store.folder, &line);
+        }
+        let mut staged = self.staged();
+        transcript::append(&mut staged.transcript, entry);
+        staged.has_news = true;
+    }
 
     /// What a person answered, if the task was waiting for that.
     pub(crate) fn answer(&self) -> Option<&str> {
-        None
+        progress::usable(&self.task)?.answer.as_deref()
     }
 
     /// Stages a change to another task, if the rules allow it on [`Self::view`].
-    pub(crate) fn act(&self, _act: Act) -> Result<(), String> {
+    pub(crate) fn act(&self, mut act: Act) -> Result<(), String> {
+        let (Act::Create { task: said }
+        | Act::Edit { fields: said, .. }
+        | Act::Cancel { id: said }
+        | Act::Reopen { reason: said }) = &mut act;
+        *said = self.secrets.scrub(said);
+        // A merge is refused for its own reason, whether or not its task can be reopened.
+        if !matches!(act, Act::Reopen { .. }) {
+            self.rehearse(Some(act.clone())).1?;
+        }
+        self.staged().acts.push(act);
         Ok(())
     }
 
     /// The queue as last seen, with this attempt's acts done.
     pub(crate) fn view(&self) -> Snapshot {
-        Snapshot::clone(&self.snapshot)
+        self.rehearse(None).0
+    }
+
+    fn rehearse(&self, another: Option<Act>) -> (Snapshot, Result<(), String>) {
+        let (snapshot, acts) = (self.queue.snapshot(), self.staged().acts.clone());
+        let now = snapshot.task(&self.task.file).zip(self.task.claim.as_ref());
+        let unlanded = now.map_or(&acts[..], |(task, claim)| {
+            progress::unlanded(task, &claim.token, &acts)
+        });
+        let acts: Vec<_> = unlanded.iter().cloned().chain(another).collect();
+        let (view, last) =
+            delegate::rehearse(&snapshot, &self.task, &acts, self.queue.clock().calendar());
+        (view, last.map_err(|refusal| refusal.0))
     }
 
     /// Notes the commit that this attempt pushed. It goes on record however the attempt ends.
-    pub(crate) fn record_work(&self, _work: Work) {}
+    pub(crate) fn record_work(&self, work: Work) {
+        self.staged().work = Some(work);
+    }
 
     /// Asks for this long, once the attempt is cancelled, in which to put its work somewhere safe.
-    pub(crate) fn wind_down_for(&self, _time: std::time::Duration) {}
+    pub(crate) fn wind_down_for(&self, time: Duration) {
+        self.staged().wind_down = time;
+    }
+}
+
+impl Staged {
+    /// The checkpoint with its transcript, unless this attempt has added nothing to it.
+    pub(crate) fn checkpoint(&self) -> Option<Checkpoint> {
+        let mut checkpoint = self.has_news.then(|| self.saved.clone())?;
+        if !self.transcript.is_empty() {
+            checkpoint.set(
+                checkpoint::TRANSCRIPT,
+                transcript::to_bytes(&self.transcript),
+            );
+        }
+        Some(checkpoint)
+    }
+
+    /// What the next commit can take along.
+    pub(crate) fn progress(&self, task: &Arc<Task>) -> Option<Progress> {
+        let token = &task
+            .claim
+            .as_ref()
+            .filter(|_| self.has_news || self.usage != Default::default())?
+            .token;
+        Some(Progress {
+            token: token.clone(),
+            task: task.clone(),
+            model: self.model.clone(),
+            usage: self.usage,
+            checkpoint: self.checkpoint(),
+            acts: self.acts[..self.saved_acts].to_vec(),
+        })
+    }
+
+    /// The acts that land if the attempt ends with no result: a retry would do the others again.
+    pub(crate) fn acts_that_stand(&self) -> Vec<Act> {
+        let (saved, later) = self.acts.split_at(self.saved_acts);
+        let verdicts = later.iter().filter(|act| matches!(act, Act::Reopen { .. }));
+        saved.iter().chain(verdicts).cloned().collect()
+    }
 }

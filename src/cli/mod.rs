@@ -6,6 +6,8 @@ mod context;
 mod engine;
 mod logging;
 mod output;
+mod spending;
+mod transcript;
 mod view;
 
 use std::process::ExitCode;

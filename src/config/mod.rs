@@ -3,6 +3,7 @@
 pub(crate) mod agent;
 pub(crate) mod code;
 pub(crate) mod computer;
+mod executor;
 pub(crate) mod mcp;
 pub(crate) mod preset;
 
@@ -14,44 +15,93 @@ use serde::{Deserialize, Deserializer};
 
 use crate::model::document::{self, Flaw};
 use crate::model::text;
+use crate::model::usage::Price;
 
-/// `worker.toml`. Each key is the flag of the same name, and the flag wins.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct WorkerConfig {
-    pub(crate) agent: Option<String>,
-    #[serde(default, deserialize_with = "names")]
-    pub(crate) can: Vec<String>,
-    pub(crate) group: Option<String>,
-    pub(crate) slots: Option<usize>,
-    #[serde(default, deserialize_with = "span")]
-    pub(crate) lease: Option<Duration>,
-    #[serde(default, deserialize_with = "span")]
-    pub(crate) poll: Option<Duration>,
-    #[serde(default, deserialize_with = "span")]
-    pub(crate) grace: Option<Duration>,
-    pub(crate) exec: Option<String>,
-    pub(crate) model: Option<String>,
-    pub(crate) base_url: Option<String>,
-    pub(crate) key_env: Option<String>,
-    #[serde(default)]
-    pub(crate) china: bool,
-    pub(crate) max_tokens: Option<u32>,
-    pub(crate) env_file: Option<PathBuf>,
+/// Declares an executor's keys once, for the top of the file and for each `[types.NAME]`. Serde's
+/// `flatten` would lose the place of a mistake, and let unknown keys pass.
+macro_rules! settings {
+    (
+        executor { $($(#[$meta:meta])* $key:ident: $type:ty,)* }
+        worker { $($(#[$own_meta:meta])* $own:ident: $own_type:ty,)* }
+    ) => {
+        /// What does the work.
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub(crate) struct ExecutorConfig {
+            $($(#[$meta])* pub(crate) $key: $type,)*
+        }
+
+        /// `worker.toml`. A key that has a flag of the same name gives way to the flag.
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub(crate) struct WorkerConfig {
+            $($(#[$own_meta])* pub(crate) $own: $own_type,)*
+            $($(#[$meta])* pub(crate) $key: $type,)*
+        }
+
+        impl WorkerConfig {
+            /// The executor of the types that have none of their own.
+            pub(crate) fn executor(&self) -> ExecutorConfig {
+                let Self { $($key,)* .. } = self.clone();
+                ExecutorConfig { $($key,)* }
+            }
+
+            pub(crate) fn with_executor(self, executor: ExecutorConfig) -> Self {
+                Self { $($key: executor.$key,)* ..self }
+            }
+        }
+    };
 }
 
-/// What does the work.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct ExecutorConfig {
-    pub(crate) model: Option<String>,
-    pub(crate) price: Option<crate::model::usage::Price>,
-    pub(crate) preset: Option<String>,
-    pub(crate) cli: preset::CliConfig,
-    pub(crate) tools: Vec<String>,
-    pub(crate) web_hosts: Vec<String>,
-    pub(crate) limits: agent::LoopLimits,
-    pub(crate) subtasks: agent::SubtaskConfig,
+settings! {
+    executor {
+        exec: Option<String>,
+        /// Whether the command spends money, so that budgets apply to it.
+        paid: bool,
+        model: Option<String>,
+        base_url: Option<String>,
+        key_env: Option<String>,
+        china: bool,
+        max_tokens: Option<u32>,
+        api: Option<String>,
+        extra_body: serde_json::Map<String, serde_json::Value>,
+        #[serde(deserialize_with = "span")]
+        idle_timeout: Option<Duration>,
+        #[serde(deserialize_with = "span")]
+        call_timeout: Option<Duration>,
+        price: Option<Price>,
+        #[serde(deserialize_with = "tools")]
+        tools: Vec<String>,
+        #[serde(deserialize_with = "names")]
+        web_hosts: Vec<String>,
+        limits: agent::LoopLimits,
+        subtasks: agent::SubtaskConfig,
+        preset: Option<String>,
+        cli: preset::CliConfig,
+    }
+    worker {
+        agent: Option<String>,
+        #[serde(deserialize_with = "names")]
+        can: Vec<String>,
+        group: Option<String>,
+        slots: Option<usize>,
+        #[serde(deserialize_with = "span")]
+        lease: Option<Duration>,
+        #[serde(deserialize_with = "span")]
+        poll: Option<Duration>,
+        #[serde(deserialize_with = "span")]
+        grace: Option<Duration>,
+        env_file: Option<PathBuf>,
+        types: BTreeMap<String, ExecutorConfig>,
+        computer: computer::ComputerConfig,
+        mcp: mcp::McpConfig,
+        repos: BTreeMap<String, code::RepoConfig>,
+        checks: BTreeMap<String, code::CheckConfig>,
+    }
 }
+
+/// What a bare `--tools` grants.
+pub(crate) const DEFAULT_TOOLS: &str = "default";
 
 impl WorkerConfig {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
@@ -101,6 +151,21 @@ fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
         Loose::Number(name) => vec![name.to_string()],
         Loose::List(names) => names,
     })
+}
+
+/// Names, or `true` for the usual ones.
+fn tools<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::Bool(all) => all.then(|| DEFAULT_TOOLS.to_owned()).into_iter().collect(),
+        listed => tool_names(&names(listed).map_err(serde::de::Error::custom)?),
+    })
+}
+
+/// Each name of lists with commas, in lower case. `none` stands for nothing.
+pub(crate) fn tool_names(lists: &[String]) -> Vec<String> {
+    let mut names = crate::model::registry::capabilities(lists);
+    names.retain(|name| name != "none");
+    names
 }
 
 fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

@@ -6,6 +6,7 @@ pub(crate) mod command;
 pub(crate) mod meter;
 pub(crate) mod model;
 pub(crate) mod preset;
+pub(crate) mod router;
 
 use std::fmt;
 use std::time::Duration;

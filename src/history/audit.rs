@@ -12,8 +12,16 @@ use crate::model::task::Task;
 use crate::model::tree::Changed;
 use crate::rules::snapshot::Snapshot;
 
-/// What a person's command does to end a claim or reopen a task.
-const STEERING: &[&str] = &["edited", "cancelled", "released", "retried", "reset"];
+/// What a person's command, or a merge that can't be made, does to end a claim or reopen a task.
+const STEERING: &[&str] = &[
+    "edited",
+    "cancelled",
+    "released",
+    "retried",
+    "reset",
+    "answered",
+    "reopened",
+];
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Violation {
@@ -328,7 +336,9 @@ impl Change<'_> {
         let ending = self.new.attempts.last().filter(|attempt| {
             !attempt.outcome.is_takeover() && is_new(&attempt.token, attempt.outcome)
         });
+        let is_reopened = self.actions.contains(&"reopened") && !completes;
         if self.is_dictated()
+            || is_reopened
             || !(completes || ending.is_some_and(|attempt| attempt.outcome.is_spent()))
         {
             return None;

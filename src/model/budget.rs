@@ -92,6 +92,13 @@ impl Cap {
         }
     }
 
+    pub(crate) fn at_least_one(self) -> Self {
+        Self {
+            tokens: self.tokens.map(|tokens| tokens.max(1)),
+            usd: self.usd.map(|usd| usd.max(Money(1))),
+        }
+    }
+
     /// All of it, as usage that nobody has given figures for.
     pub(crate) fn as_estimate(self) -> Usage {
         Usage {

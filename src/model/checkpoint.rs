@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::ids::Token;
+use super::limits;
 use super::tree::BlobId;
 
 /// The part that `show` prints, and the only one that outlives the task.
@@ -36,12 +37,44 @@ impl Checkpoint {
         self.parts.insert(name.to_owned(), Part::new(bytes.into()));
     }
 
+    pub(crate) fn check_size(&self) -> Result<(), String> {
+        let counted = || self.parts.iter().filter(|(name, _)| *name != TRANSCRIPT);
+        if counted().count() > limits::CHECKPOINT_PARTS {
+            Err(format!(
+                "the checkpoint has more than {} parts",
+                limits::CHECKPOINT_PARTS
+            ))
+        } else if counted()
+            .map(|(_, part)| part.bytes.len() as u64)
+            .sum::<u64>()
+            > limits::CHECKPOINT_BYTES
+        {
+            Err(limits::too_large(
+                "the checkpoint",
+                limits::CHECKPOINT_BYTES,
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
     pub(crate) fn size_bytes(&self) -> u64 {
         self.parts
             .values()
             .map(|part| part.bytes.len() as u64)
             .sum()
     }
+}
+
+/// Where the checkpoint that a claim saved is kept, with the final slash.
+pub(crate) fn folder(token: &Token) -> String {
+    let name = token.file_name();
+    format!("checkpoints/{}/{name}/", &name[..2])
+}
+
+pub(crate) fn is_part_name(name: &str) -> bool {
+    let is_plain = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-_.".contains(&b);
+    (1..=200).contains(&name.len()) && !name.starts_with('.') && name.bytes().all(is_plain)
 }
 
 impl Part {

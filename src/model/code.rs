@@ -12,6 +12,11 @@ pub(crate) const MERGE_STEP: &str = "gitcrew.merge";
 /// The type of the follow-up task that runs the operator's hook.
 pub(crate) const HOOK_STEP: &str = "gitcrew.hook";
 
+/// Whether `kind` is one of the two types above, which a worker takes by its grants alone.
+pub(crate) fn is_step(kind: &str) -> bool {
+    kind == MERGE_STEP || kind == HOOK_STEP
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Code {
     /// One of the operator's names for repositories, never an address.

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::checkpoint::{Act, Checkpoint};
+use super::code::Work;
 use super::document::Document;
 use super::ids::Token;
 use super::path::QueuePath;
+use super::task::Task;
 use super::tree::BlobId;
 use super::usage::Usage;
 
@@ -24,8 +27,21 @@ pub(crate) struct Finished {
     pub(crate) spec: String,
     #[serde(default)]
     pub(crate) usage: Usage,
+    /// Whether it used more than `usage`, by an amount that nobody knows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) usage_unknown: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<String>,
     #[serde(default)]
     pub(crate) run_seconds: Option<f64>,
+    /// Of a completed attempt's, only the transcript is left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) checkpoint: Option<Checkpoint>,
+    /// With those that have landed already.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) acts: Vec<Act>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) work: Option<Work>,
     #[serde(flatten)]
     pub(crate) verdict: Verdict,
 }
@@ -48,6 +64,12 @@ pub(crate) enum Verdict {
         /// Whether it was cut short with nobody asking, which a task with no retries doesn't survive.
         #[serde(default)]
         interrupted: bool,
+    },
+    /// It used up its charge. That ends the task only if the task's own budget is spent too.
+    OverBudget,
+    /// Given up until a person answers, with no attempt spent.
+    Waiting {
+        question: String,
     },
 }
 
@@ -92,20 +114,35 @@ impl Product {
 }
 
 impl Finished {
+    /// The end of an attempt at `task` that used nothing and left nothing.
+    pub(crate) fn new(token: Token, task: &Task, agent: &str, verdict: Verdict) -> Self {
+        Self {
+            token,
+            file: task.file.clone(),
+            id: task.id.clone(),
+            agent: agent.to_owned(),
+            spec: task.spec.clone(),
+            usage: Usage::default(),
+            usage_unknown: false,
+            model: None,
+            run_seconds: None,
+            checkpoint: None,
+            acts: Vec::new(),
+            work: None,
+            verdict,
+        }
+    }
+
     /// The same attempt, as a failure that trying again would only repeat.
     pub(crate) fn failed_for_good(&self, error: String) -> Self {
         Self {
-            token: self.token.clone(),
-            file: self.file.clone(),
-            id: self.id.clone(),
-            agent: self.agent.clone(),
-            spec: self.spec.clone(),
-            usage: self.usage,
-            run_seconds: self.run_seconds,
+            checkpoint: None,
+            acts: Vec::new(),
             verdict: Verdict::Failed {
                 error,
                 retry: false,
             },
+            ..self.clone()
         }
     }
 

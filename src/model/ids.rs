@@ -62,6 +62,18 @@ identifier! {
     Revision
 }
 
+impl Token {
+    /// A token is whatever a task's file says, so any but one of ours is safe in a path only as its hash.
+    pub(crate) fn file_name(&self) -> String {
+        let is_ours = self.0.len() == 16 && self.0.bytes().all(|b| b.is_ascii_hexdigit());
+        if is_ours {
+            self.0.to_lowercase()
+        } else {
+            digest(&self.0, 16)
+        }
+    }
+}
+
 impl Revision {
     pub(crate) fn short(&self) -> &str {
         self.0.get(..7).unwrap_or(&self.0)

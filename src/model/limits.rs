@@ -22,6 +22,10 @@ pub(crate) const RESULT_PREVIEW_BYTES: usize = 4 * 1024;
 /// All parts of one checkpoint, its transcript aside.
 pub(crate) const CHECKPOINT_BYTES: u64 = 32 * MIB;
 pub(crate) const CHECKPOINT_PARTS: usize = 1_000;
+pub(crate) const TRANSCRIPT_ENTRIES: usize = 2_000;
+pub(crate) const TRANSCRIPT_ENTRY_BYTES: usize = 4_000;
+/// A question for a person, or the answer.
+pub(crate) const QUESTION_BYTES: usize = 64 * 1024;
 pub(crate) const SCHEMA_BYTES: usize = 64 * 1024;
 pub(crate) const SCHEMA_REFERENCES: usize = 256;
 pub(crate) const ERROR_BYTES: usize = 2_000;

@@ -10,6 +10,7 @@ pub(crate) mod document;
 pub(crate) mod fields;
 pub(crate) mod finished;
 pub(crate) mod ids;
+pub(crate) mod ledger;
 pub(crate) mod limits;
 pub(crate) mod path;
 pub(crate) mod record;

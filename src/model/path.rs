@@ -194,7 +194,10 @@ pub(crate) fn is_task_file(path: &str) -> bool {
 
 /// Whether a snapshot needs the file's content, not only its name.
 pub(crate) fn is_control_file(path: &str) -> bool {
-    path == REGISTRY || path == SETTINGS || is_task_file(path)
+    path == REGISTRY
+        || path == SETTINGS
+        || is_task_file(path)
+        || super::ledger::day_of(path).is_some()
 }
 
 pub(crate) fn has_extension(path: &str, extension: &str) -> bool {

@@ -6,6 +6,8 @@ pub(crate) enum Safeguard {
     TokenCheck,
     /// After a push whose outcome is unknown, the commit is looked for in the history.
     LookUp,
+    /// Only an attempt's own report refunds its charge.
+    OwnReport,
 }
 
 #[cfg(test)]

@@ -1,23 +1,28 @@
 //! `gitcrew.json`: the queue's format version and defaults.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::value::RawValue;
 
+use super::budget::{Cap, DayBudgets};
 use super::document::{Document, Flaw, Source};
+use super::usage::Price;
 use super::{fields, text};
 
 /// The newest format that this version reads, and the one that it writes.
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
-const KEYS: [&str; 5] = [
+const KEYS: [&str; 7] = [
     "format_version",
+    "budgets",
+    "prices",
     "defaults",
     "release_unclaimed_after_seconds",
     "archive_after",
     "pushes_per_minute",
 ];
-const DEFAULTS: [&str; 2] = ["max_retries", "timeout_seconds"];
+const DEFAULTS: [&str; 3] = ["max_retries", "timeout_seconds", "budget"];
 /// Limits that hold unless they are lifted, so that `false` says more than leaving them out.
 const LIMITS: [&str; 2] = ["archive_after", "pushes_per_minute"];
 
@@ -25,6 +30,11 @@ const LIMITS: [&str; 2] = ["archive_after", "pushes_per_minute"];
 pub(crate) struct Settings {
     pub(crate) max_retries: u32,
     pub(crate) timeout: Duration,
+    /// The cap of a task that sets none.
+    pub(crate) budget: Cap,
+    pub(crate) days: DayBudgets,
+    /// By the model's name, in lower case.
+    prices: BTreeMap<String, Price>,
     /// When to take back a task that is `assigned` with no claim. Never, unless set.
     pub(crate) release_unclaimed_after: Option<Duration>,
     /// How many finished tasks `tasks/` may hold before they are archived.
@@ -42,6 +52,9 @@ impl Default for Settings {
         Self {
             max_retries: 3,
             timeout: Duration::from_secs(1800),
+            budget: Cap::default(),
+            days: DayBudgets::default(),
+            prices: BTreeMap::new(),
             release_unclaimed_after: None,
             archive_after: 1_000,
             push_interval: None,
@@ -63,6 +76,13 @@ impl Settings {
             hold: Some(flaw),
             ..Self::default()
         }
+    }
+
+    /// The price listed under the model's whole name, or else under its name without the provider.
+    pub(crate) fn price(&self, model: &str) -> Option<Price> {
+        let model = model.trim().to_lowercase();
+        let bare = || self.prices.get(model.split_once('/')?.1);
+        self.prices.get(&model).or_else(bare).copied()
     }
 
     /// The file that `init` writes.
@@ -102,6 +122,8 @@ impl Settings {
                 "pushes_per_minute" => {
                     self.push_interval = Some(push_interval(raw).map_err(|why| bad(key, why))?)
                 }
+                "budgets" => self.days = DayBudgets::parse(raw).map_err(|why| bad(key, why))?,
+                "prices" => self.prices = prices(raw).map_err(|why| bad(key, why))?,
                 "defaults" => {
                     let defaults: Document = serde_json::from_str(raw.get())
                         .map_err(|_| bad(key, "expected an object".to_owned()))?;
@@ -114,6 +136,9 @@ impl Settings {
                             "timeout_seconds" => {
                                 self.timeout = fields::seconds(raw).map_err(|why| bad(name, why))?
                             }
+                            "budget" => {
+                                self.budget = Cap::parse(raw).map_err(|why| bad(name, why))?
+                            }
                             _ => return Err(bad(name, unknown(name))),
                         }
                     }
@@ -123,6 +148,18 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+fn prices(raw: &RawValue) -> Result<BTreeMap<String, Price>, String> {
+    let models = fields::object(raw).ok_or("expected an object with a price for each model")?;
+    let price = |(model, raw): (&str, &RawValue)| match serde_json::from_str(raw.get()) {
+        Ok(price) => Ok((model.trim().to_lowercase(), price)),
+        Err(_) => Err(format!(
+            "`{}`: expected dollars for a million tokens, as in {{\"input\": 3, \"output\": 15}}, and optionally `cache_read` and `cache_write`",
+            text::head(model, 80)
+        )),
+    };
+    settings_in(&models).map(price).collect()
 }
 
 fn archive_after(raw: &RawValue) -> Result<usize, String> {

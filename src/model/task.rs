@@ -11,6 +11,7 @@ use super::code::Code;
 use super::document::{Document, Flaw, Source};
 use super::path::{self, QueuePath};
 use super::record::{AttemptRecord, Claim, Ending, State};
+use super::usage::Usage;
 use super::{fields, limits, spec, spelling, text};
 
 /// Fields that only workers write. They don't count towards the size limit, and `reset` clears them.
@@ -27,7 +28,7 @@ pub(crate) const WORKER_FIELDS: [&str; 9] = [
 ];
 
 /// Safeguards that the format reserves and this version doesn't enforce.
-const RESERVED: [&str; 5] = ["approval", "check", "budget", "code", "resume"];
+const RESERVED: [&str; 1] = ["approval"];
 
 const NORMAL_PRIORITY: f64 = 3.0;
 const MAX_FLAWS: usize = 20;
@@ -140,12 +141,21 @@ impl Task {
 
     /// Attempts that count against `max_retries`: those since the task last completed.
     pub(crate) fn spent_attempts(&self) -> u32 {
-        let recent = self
-            .attempts
-            .iter()
-            .rev()
-            .take_while(|attempt| attempt.outcome != Ending::Completed);
-        recent.filter(|attempt| attempt.outcome.is_spent()).count() as u32
+        spent(&self.attempts)
+    }
+
+    /// What its attempts and its subtasks' have reported.
+    pub(crate) fn used(&self) -> Usage {
+        let usage = self
+            .document
+            .get("usage")
+            .and_then(fields::object)
+            .unwrap_or_default();
+        let subtasks = usage
+            .get("subtasks")
+            .and_then(fields::object)
+            .unwrap_or_default();
+        [usage, subtasks].iter().map(Usage::of).sum()
     }
 
     pub(crate) fn last_error(&self) -> Option<&str> {
@@ -250,7 +260,17 @@ impl Task {
         task.spec = spec::hash(&task);
         task.edited = task.text("spec").is_some_and(|taken| taken != task.spec);
         task.review_keys(&source);
+        task.guarded |= task.has_unreadable_safeguard();
         Ok(task)
+    }
+
+    fn has_unreadable_safeguard(&self) -> bool {
+        let is_set = |key| {
+            self.document
+                .get(key)
+                .is_some_and(|raw| !fields::is_off(raw))
+        };
+        (is_set("check") && self.check.is_none()) || (is_set("code") && self.code.is_none())
     }
 
     fn review_keys(&mut self, source: &Source<'_>) {
@@ -367,6 +387,15 @@ fn outputs(raw: &RawValue) -> Result<Vec<QueuePath>, String> {
 fn claim(document: &Document, assigned_to: Option<&str>) -> Option<Claim> {
     let claim: Claim = serde_json::from_str(document.get("claim")?.get()).ok()?;
     (claim.agent.is_none() || claim.agent.as_deref() == assigned_to).then_some(claim)
+}
+
+/// How many of `attempts` have been spent since the last one that completed.
+pub(crate) fn spent(attempts: &[AttemptRecord]) -> u32 {
+    let recent = attempts
+        .iter()
+        .rev()
+        .take_while(|attempt| attempt.outcome != Ending::Completed);
+    recent.filter(|attempt| attempt.outcome.is_spent()).count() as u32
 }
 
 /// The entries of `attempts` as they were written.

@@ -42,3 +42,29 @@ impl Entry {
         }
     }
 }
+
+/// A transcript that can't be read is an empty one.
+pub(crate) fn parse(bytes: &[u8]) -> Vec<Entry> {
+    serde_json::from_slice(bytes).unwrap_or_default()
+}
+
+/// A JSON array with an entry on each line, so that each version is a small change to the last.
+pub(crate) fn to_bytes(entries: &[Entry]) -> Vec<u8> {
+    let lines: Vec<_> = entries
+        .iter()
+        .map(|entry| super::document::raw(entry).to_string())
+        .collect();
+    format!("[\n{}\n]\n", lines.join(",\n")).into_bytes()
+}
+
+/// Past the limit, the second quarter goes: how the work began and how it ended say the most.
+pub(crate) fn append(entries: &mut Vec<Entry>, entry: Entry) {
+    entries.push(entry);
+    if entries.len() > super::limits::TRANSCRIPT_ENTRIES {
+        let cut = entries.len() / 4..entries.len() / 2;
+        entries.splice(
+            cut,
+            [Entry::new(Kind::Note, "steps are left out here, for room")],
+        );
+    }
+}

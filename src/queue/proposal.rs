@@ -96,8 +96,8 @@ impl Proposal {
             match &*operation {
                 // Any commit renews, and a suspect commit is best kept to its one operation.
                 Operation::Renew { .. } if effects > 0 => continue,
-                Operation::Presence(_) | Operation::Lengthen(_)
-                    if effects == 0 || limit.is_some() =>
+                Operation::Presence(_) | Operation::Lengthen(_) | Operation::Progress(_)
+                    if effects == 0 || limit.is_some() || bytes > COMMIT_BYTES =>
                 {
                     continue;
                 }

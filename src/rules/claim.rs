@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::budget::{self, Metering, books};
 use super::draft::Draft;
 use super::readiness::{self, Taker};
 use super::snapshot::{Lane, Rank, Snapshot};
 use super::{Refusal, finish, steer};
-use crate::model::fields;
 use crate::model::ids::{Instance, Token};
 use crate::model::record::{Claim, State};
 use crate::model::task::Task;
+use crate::model::{code, fields};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
@@ -66,6 +67,10 @@ pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refu
                 format!("it is {}", task.state)
             } else if let Some(obstacle) = readiness::obstacle(&draft.snapshot, &task, draft.now) {
                 obstacle.to_string()
+            } else if task.check.is_some() || task.code.is_some() {
+                "only a worker can enforce its `check` or `code`".to_owned()
+            } else if let Err(shortfall) = request.taker.charge(&draft.snapshot, &task, draft.now) {
+                shortfall.to_string()
             } else if !request.taker.serves(&Lane::of(&task)) {
                 format!(
                     "it is for another agent or needs a capability that {} lacks",
@@ -89,10 +94,19 @@ fn best(
     if snapshot.settings().hold.is_some() {
         return Vec::new();
     }
+    // Whether the day can afford a task is asked only of the best, so that a spent day costs nothing.
     let is_ready = |task: &&Arc<Task>| {
-        !except.contains(&task.file) && readiness::obstacle(snapshot, task, now).is_none()
+        let metering = taker.metering(task.kind.as_deref());
+        !except.contains(&task.file)
+            && readiness::obstacle(snapshot, task, now).is_none()
+            && (task.kind.as_deref().is_some_and(code::is_step)
+                || budget::task_allows(snapshot, task, &taker.agent, metering).is_ok())
     };
-    let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
+    let is_day_taken = budget::is_day_taken(snapshot, &taker.agent, now);
+    let lanes = snapshot.lanes().filter(|(lane, _)| {
+        taker.serves(lane)
+            && !(is_day_taken && taker.metering(lane.kind.as_deref()) != Metering::Free)
+    });
     let mut tasks: Vec<_> = lanes
         .flat_map(|(_, tasks)| tasks.filter(is_ready).take(count))
         .cloned()
@@ -104,6 +118,8 @@ fn best(
 
 fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Refusal> {
     let agent = &request.taker.agent;
+    let charge = request.taker.charge(&draft.snapshot, task, draft.now);
+    let charge = charge.map_err(|shortfall| Refusal(shortfall.to_string()))?;
     let mut claim = Claim {
         token: Token(draft.random.id()),
         instance: request.instance.clone(),
@@ -122,5 +138,5 @@ fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Ref
     document.set("spec", &task.spec);
     let task = draft.rewrite(task, document, State::Assigned)?;
     draft.record("claimed", Some(&task), agent, None);
-    Ok(())
+    charge.map_or(Ok(()), |cap| books::open(draft, &task, &claim, cap))
 }

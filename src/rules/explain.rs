@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::budget::Shortfall;
 use super::readiness::{self, Obstacle};
-use super::snapshot::Snapshot;
-use super::{graph, leases, problems};
+use super::snapshot::{Lane, Snapshot};
+use super::{graph, leases, offer, problems, steer};
 use crate::model::record::{self, State};
 use crate::model::task::Task;
 use crate::model::text;
@@ -84,7 +85,11 @@ impl<'a> Explainer<'a> {
             }
             State::Completed | State::Cancelled => None,
             State::Assigned => self.assigned(task),
-            State::Waiting => Some("waits for a person".to_owned()),
+            State::Waiting => Some(
+                steer::question(task).map_or("waits for a person".to_owned(), |question| {
+                    format!("waits for `gitcrew answer {} TEXT` to: {question}", task.id)
+                }),
+            ),
             State::Suspended => Some("waits for subtasks or a time".to_owned()),
             State::Failed => Some(
                 task.last_error()
@@ -181,7 +186,14 @@ impl<'a> Explainer<'a> {
                 ),
             ),
             (Some(obstacle), _) => (Phase::Blocked, obstacle.to_string()),
-            (None, _) => (Phase::Ready, self.ready(task)),
+            (None, _) => match readiness::shortfall(self.snapshot, task, self.now) {
+                Some(Shortfall::Spent(why)) => (Phase::Held, why),
+                Some(shortfall) => (Phase::Blocked, shortfall.to_string()),
+                None => match offer::needs(&Lane::of(task)) {
+                    Some(needs) => (Phase::Ready, format!("{}; {needs}", self.ready(task))),
+                    None => (Phase::Ready, self.ready(task)),
+                },
+            },
         };
         (phase, Some(why))
     }

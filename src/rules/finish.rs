@@ -3,22 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::value::RawValue;
-
+use super::budget::books;
 use super::draft::Draft;
+use super::ending::Ended;
 use super::snapshot::Snapshot;
-use super::{Refusal, add, readiness, steer};
-use crate::model::document::{self, Document};
+use super::{Refusal, add, delegate, progress, readiness, steer};
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::Token;
 use crate::model::record::{AttemptRecord, Ending, State};
 use crate::model::sabotage::Safeguard;
-use crate::model::task::{self, Task};
+use crate::model::task::Task;
 use crate::model::tree::{BlobId, Entry};
-use crate::model::{fields, ids, limits, path, schema, text};
-
-const FIRST_BACK_OFF: Duration = Duration::from_secs(2);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(3600);
+use crate::model::{checkpoint, limits, path, schema, text};
 
 /// What a claim's token is still good for.
 #[derive(Clone, Debug)]
@@ -145,78 +141,111 @@ pub(crate) fn check_product(task: &Task, product: &mut Product) -> Result<(), St
 }
 
 pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), Refusal> {
-    if let Verdict::Released {
-        reason,
-        interrupted,
-    } = &finished.verdict
-    {
-        return release(draft, finished, reason, *interrupted);
-    }
-    let (task, is_late) = match standing(
-        &draft.snapshot,
-        &finished.file,
-        &finished.id,
-        &finished.token,
-        &finished.spec,
-    ) {
-        Standing::Holds(task) => (task, false),
-        Standing::Late(task) => (task, true),
-        Standing::Recorded(ending)
-            if (ending == Ending::Completed) == finished.product().is_some() =>
-        {
+    let welcome = welcome(&draft.snapshot, finished);
+    let ending = welcome.iter().flatten().next().map(|(task, _)| &**task);
+    let was_charged = books::settle(draft, finished, ending);
+    let (task, is_late) = match welcome {
+        Ok(Some(welcome)) => welcome,
+        // The money is spent, whether or not the queue still wants what it bought.
+        unwanted if was_charged => {
+            let task = draft.snapshot.task(&finished.file).cloned();
+            draft.outcome.rejected = unwanted.err().map(|why| why.0);
+            let note = format!("what the attempt {} used", finished.token);
+            draft.record("reported", task.as_deref(), &finished.agent, Some(&note));
             return Ok(());
         }
-        Standing::Recorded(ending) => {
-            return Err(Refusal(format!("the attempt is on record as {ending}")));
-        }
-        Standing::Unknown => return Err(Refusal(format!("{} can't be read", finished.file))),
-        Standing::Lost(why) => return Err(Refusal(why)),
+        unwanted => return unwanted.map(drop),
     };
+    // Its usage has just been added.
+    let task = draft.snapshot.task(&task.file).cloned().unwrap_or(task);
     let mut ending = Ended::new(&task, &finished.agent);
     if is_late {
         ending.replace_takeover();
     }
     ending.record.run_seconds = finished.run_seconds;
-    add_usage(&mut ending.document, finished.usage);
-    match &finished.verdict {
-        Verdict::Completed(product) => {
-            let Err(Refusal(why)) =
-                draft.all_or_nothing(|draft| complete(draft, ending.clone(), finished, product))
-            else {
-                return Ok(());
-            };
+    ending.record.code.clone_from(&finished.work);
+    let acts = progress::unlanded(&task, &finished.token, &finished.acts);
+    if let Verdict::Completed(product) = &finished.verdict {
+        let completed = draft.all_or_nothing(|draft| {
+            complete(draft, ending.clone(), finished, product)?;
+            delegate::land(draft, &task, acts, &finished.agent);
+            Ok(())
+        });
+        if let Err(Refusal(why)) = completed {
             ending.fail(draft, Ending::Failed, &why, false)?;
             draft.outcome.rejected = Some(why);
-            Ok(())
         }
+        return Ok(());
+    }
+    let is_current = task.spec == finished.spec;
+    if let Some(checkpoint) = finished.checkpoint.as_ref().filter(|_| is_current) {
+        let (token, acts) = (&finished.token, finished.acts.len());
+        let _ = progress::save(draft, &task, token, checkpoint, acts, &mut ending.document);
+    }
+    match &finished.verdict {
         Verdict::Failed { error, retry } => ending.fail(draft, Ending::Failed, error, *retry),
         Verdict::TimedOut { error } => ending.fail(draft, Ending::TimedOut, error, true),
-        Verdict::Released { .. } => unreachable!("handled above"),
+        Verdict::Released {
+            reason,
+            interrupted,
+        } => ending.release(draft, reason, *interrupted),
+        Verdict::Waiting { question } if is_current => ending.ask(draft, question),
+        Verdict::OverBudget if is_current => ending.run_out(draft),
+        _ => ending.release(draft, "it was edited", false),
+    }?;
+    if is_current {
+        delegate::land(draft, &task, acts, &finished.agent);
     }
+    Ok(())
 }
 
-/// Needs only the token, so that the claim on an edited task can be given back.
-fn release(
-    draft: &mut Draft<'_>,
-    finished: &Finished,
-    reason: &str,
-    interrupted: bool,
-) -> Result<(), Refusal> {
-    let task = draft
-        .snapshot
-        .task(&finished.file)
-        .filter(|task| holds(task, &finished.token))
-        .cloned();
-    let task = task.ok_or_else(|| Refusal("the claim is void".to_owned()))?;
-    let mut ending = Ended::new(&task, &finished.agent);
-    add_usage(&mut ending.document, finished.usage);
-    if interrupted && max_retries(&draft.snapshot, &task) == 0 {
-        return ending.fail(draft, Ending::Interrupted, reason, false);
+/// The task whose attempt `finished` ends, and whether that had been written off. `None` for a replay.
+fn welcome(snapshot: &Snapshot, finished: &Finished) -> Result<Option<(Arc<Task>, bool)>, Refusal> {
+    let Finished {
+        file,
+        id,
+        token,
+        spec,
+        ..
+    } = finished;
+    // Giving a task back needs only the token, so that the claim on an edited task can end.
+    if let Verdict::Released { .. } | Verdict::OverBudget | Verdict::Waiting { .. } =
+        finished.verdict
+    {
+        let task = snapshot.task(file).filter(|task| holds(task, token));
+        let task = task.ok_or_else(|| Refusal("the claim is void".to_owned()))?;
+        return Ok(Some((task.clone(), false)));
     }
-    steer::clear_claim(&mut ending.document);
-    let task = draft.rewrite(&task, ending.document, State::Pending)?;
-    draft.record("released", Some(&task), &finished.agent, Some(reason));
-    Ok(())
+    Err(Refusal(match standing(snapshot, file, id, token, spec) {
+        Standing::Holds(task) => return Ok(Some((task, false))),
+        Standing::Late(task) => return Ok(Some((task, true))),
+        Standing::Recorded(ending)
+            if (ending == Ending::Completed) == finished.product().is_some() =>
+        {
+            return Ok(None);
+        }
+        Standing::Recorded(ending) => format!("the attempt is on record as {ending}"),
+        Standing::Unknown => format!("{file} can't be read"),
+        Standing::Lost(why) => why,
+    }))
+}
+
+/// Writes a file that is named by the claim, as `FOLDER/SHARD/TOKEN.EXTENSION`.
+fn keep(
+    draft: &mut Draft<'_>,
+    folder: &str,
+    token: &Token,
+    extension: &str,
+    bytes: Arc<[u8]>,
+) -> Result<String, Refusal> {
+    let name = token.file_name();
+    let file = format!("{}/{name}.{extension}", draft.shard(folder, &name));
+    let path = path::QueuePath::parse(&file).map_err(Refusal)?;
+    if let Some(why) = readiness::output_obstacle(&draft.snapshot, &path) {
+        return Err(Refusal(why));
+    }
+    draft.write(&file, Some(bytes));
+    Ok(file)
 }
 
 fn complete(
@@ -241,25 +270,14 @@ fn complete(
         draft.write(path.as_str(), Some(output.bytes.clone()));
     }
     if product.result.len() > limits::INLINE_RESULT_BYTES {
-        // A token is whatever the task's file says, so only its hash is safe in a path.
-        let token = &finished.token.0;
-        let name = if token.len() == 16 && token.bytes().all(|b| b.is_ascii_hexdigit()) {
-            token.clone()
-        } else {
-            ids::digest(token, 16)
-        };
-        let file = format!(
-            "{}/{name}.{}",
-            draft.shard("results/full", &name),
-            if product.is_json { "json" } else { "txt" }
-        );
-        if let Some(why) = readiness::output_obstacle(
-            &draft.snapshot,
-            &path::QueuePath::parse(&file).map_err(Refusal)?,
-        ) {
-            return Err(Refusal(why));
-        }
-        draft.write(&file, Some(product.result.as_bytes().into()));
+        let extension = if product.is_json { "json" } else { "txt" };
+        let file = keep(
+            draft,
+            "results/full",
+            &finished.token,
+            extension,
+            product.result.as_bytes().into(),
+        )?;
         ending.document.set(
             "result",
             text::head(&product.result, limits::RESULT_PREVIEW_BYTES),
@@ -270,6 +288,21 @@ fn complete(
     }
     ending.document.set("assigned_to", &finished.agent);
     ending.document.remove("retry_note");
+    progress::discard(draft, ending.task, &mut ending.document);
+    let told = finished
+        .checkpoint
+        .as_ref()
+        .and_then(|last| last.parts.get(checkpoint::TRANSCRIPT));
+    ending.record.transcript = told.and_then(|part| {
+        keep(
+            draft,
+            "results/transcripts",
+            &finished.token,
+            "json",
+            part.bytes.clone(),
+        )
+        .ok()
+    });
     ending.close(draft, Ending::Completed, State::Completed, "completed")?;
     let follow_ups = product
         .follow_up_documents()
@@ -284,107 +317,4 @@ pub(crate) fn max_retries(snapshot: &Snapshot, task: &Task) -> u32 {
 
 pub(crate) fn timeout(snapshot: &Snapshot, task: &Task) -> Duration {
     task.timeout.unwrap_or(snapshot.settings().timeout)
-}
-
-/// A task whose attempt is being put on record.
-#[derive(Clone)]
-pub(super) struct Ended<'a> {
-    task: &'a Task,
-    by: &'a str,
-    document: Document,
-    earlier: Vec<Box<RawValue>>,
-    spent: u32,
-    record: AttemptRecord,
-}
-
-impl<'a> Ended<'a> {
-    /// `by` is who writes the record: the task's holder, or whoever takes it over.
-    pub(super) fn new(task: &'a Task, by: &'a str) -> Self {
-        let record = AttemptRecord {
-            agent: task.assigned_to.clone(),
-            outcome: Ending::Other,
-            error: None,
-            retry_after: None,
-            token: task.claim.as_ref().map(|claim| claim.token.clone()),
-            started_at: task
-                .claim
-                .as_ref()
-                .and_then(|claim| claim.started_at.clone()),
-            ended_at: None,
-            run_seconds: None,
-            code: None,
-            transcript: None,
-        };
-        Self {
-            task,
-            by,
-            document: task.document.clone(),
-            earlier: task::raw_attempts(&task.document),
-            spent: task.spent_attempts(),
-            record,
-        }
-    }
-
-    /// The attempt was written off too soon: its real end takes the takeover's place.
-    fn replace_takeover(&mut self) {
-        if let Some(takeover) = self.task.attempts.last() {
-            self.record = AttemptRecord {
-                error: None,
-                retry_after: None,
-                ..takeover.clone()
-            };
-            self.earlier.pop();
-            self.spent -= 1;
-        }
-    }
-
-    pub(super) fn fail(
-        mut self,
-        draft: &mut Draft<'_>,
-        ending: Ending,
-        error: &str,
-        retry: bool,
-    ) -> Result<(), Refusal> {
-        self.record.error = Some(text::abridge(error, limits::ERROR_BYTES));
-        if !ending.is_takeover() {
-            self.document.remove("spec");
-        }
-        if !retry || self.spent >= max_retries(&draft.snapshot, self.task) {
-            return self.close(draft, ending, State::Failed, "failed");
-        }
-        let wait = FIRST_BACK_OFF
-            .saturating_mul(2u32.saturating_pow(self.spent))
-            .min(LONGEST_BACK_OFF);
-        self.record.retry_after = Some(fields::stamp(draft.now + wait));
-        self.document.set("assigned_to", &());
-        self.close(draft, ending, State::Pending, "requeued")
-    }
-
-    fn close(
-        mut self,
-        draft: &mut Draft<'_>,
-        ending: Ending,
-        state: State,
-        action: &str,
-    ) -> Result<(), Refusal> {
-        self.record.outcome = ending;
-        self.record.ended_at = Some(fields::stamp(draft.now));
-        self.earlier.push(document::raw(&self.record));
-        self.document.set_lines("attempts", &self.earlier);
-        self.document.remove("claim");
-        let task = draft.rewrite(self.task, self.document, state)?;
-        draft.record(action, Some(&task), self.by, self.record.error.as_deref());
-        Ok(())
-    }
-}
-
-fn add_usage(task: &mut Document, more: crate::model::usage::Usage) {
-    if more != Default::default() {
-        let mut usage = task
-            .get("usage")
-            .and_then(fields::object)
-            .unwrap_or_default();
-        more.add_to(&mut usage);
-        task.set("usage", &usage);
-    }
 }

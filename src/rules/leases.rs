@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Refusal;
+use super::budget::books;
 use super::draft::Draft;
-use super::finish::Ended;
+use super::ending::Ended;
 use super::snapshot::Snapshot;
+use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::Instance;
 use crate::model::record::{Ending, State};
+use crate::model::sabotage::Safeguard;
 use crate::model::task::Task;
 use crate::model::text;
 
@@ -131,6 +134,14 @@ pub(super) fn take_over(draft: &mut Draft<'_>, takeover: &TakeOver) -> Result<()
         ),
         _ => format!("{owner}'s worker stopped before it finished"),
     };
+    if let Some(claim) = task
+        .claim
+        .as_ref()
+        .filter(|_| Safeguard::OwnReport.is_removed())
+    {
+        let nothing = Finished::new(claim.token.clone(), &task, owner, Verdict::OverBudget);
+        books::settle(draft, &nothing, None);
+    }
     Ended::new(&task, &takeover.by).fail(draft, takeover.ending, &error, true)
 }
 

@@ -2,16 +2,21 @@
 
 mod add;
 pub(crate) mod archive;
+pub(crate) mod budget;
 pub(crate) mod claim;
+pub(crate) mod delegate;
 mod draft;
+mod ending;
 pub(crate) mod explain;
 pub(crate) mod finish;
 pub(crate) mod forecast;
 pub(crate) mod graph;
 pub(crate) mod leases;
+pub(crate) mod offer;
 pub(crate) mod outlook;
 pub(crate) mod presence;
 pub(crate) mod problems;
+pub(crate) mod progress;
 pub(crate) mod readiness;
 pub(crate) mod snapshot;
 pub(crate) mod steer;
@@ -74,6 +79,8 @@ pub(crate) enum Operation {
     },
     /// Raises the leases of an instance's claims as the fleet grows. Never worth a commit of its own.
     Lengthen(leases::Lengthen),
+    /// Saves what a running attempt has done so far. Never worth a commit of its own.
+    Progress(progress::Progress),
     /// Refreshes an agent's entry in the registry. Never worth a commit of its own.
     Presence(presence::Presence),
 }
@@ -131,6 +138,7 @@ pub(crate) fn decide(
         Operation::Finish(finished) => finish::finish(&mut draft, finished)?,
         Operation::TakeOver(takeover) => leases::take_over(&mut draft, takeover)?,
         Operation::Renew { agent } => draft.record("renewed", None, agent, None),
+        Operation::Progress(progress) => progress::progress(&mut draft, progress)?,
         Operation::Presence(presence) => presence::refresh(&mut draft, presence),
     }
     Ok(draft.into_decision())

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::budget::Shortfall;
 use super::leases;
 use super::readiness::{self, Obstacle, Taker};
 use super::snapshot::{Lane, Snapshot};
+use crate::model::code;
 use crate::model::record::State;
+use crate::model::registry::{self, same_agent};
 use crate::model::task::Task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +34,31 @@ pub(crate) fn outlook(snapshot: &Snapshot, taker: &Taker, now: Timestamp) -> Out
     }
 }
 
+/// The first task of each lane that is meant for `taker` and that it can't take, with the reason.
+pub(crate) fn passed_over(
+    snapshot: &Snapshot,
+    taker: &Taker,
+    now: Timestamp,
+) -> Vec<(String, String)> {
+    let lanes = snapshot.lanes().filter(|(lane, _)| taker.is_meant(lane));
+    let reasons = lanes.filter_map(|(lane, mut tasks)| {
+        let task = tasks.next()?;
+        let why = match (taker.offer.lack(lane), taker.charge(snapshot, task, now)) {
+            // Every worker is asked to merge, and most have no repository.
+            (Some(_), _)
+                if lane.kind.as_deref().is_some_and(code::is_step)
+                    && taker.offer.repos.is_empty() =>
+            {
+                None
+            }
+            (None, Err(Shortfall::Spent(why) | Shortfall::DayOver(why))) => Some(why),
+            (lack, _) => lack,
+        };
+        Some((task.id.clone(), why?))
+    });
+    reasons.collect()
+}
+
 /// Starts from the tasks that can move now, and follows what their completion would free.
 fn has_prospect(snapshot: &Snapshot, taker: &Taker, now: Timestamp, trust_strangers: bool) -> bool {
     let is_held = |task: &Task| {
@@ -51,13 +79,29 @@ fn has_prospect(snapshot: &Snapshot, taker: &Taker, now: Timestamp, trust_strang
         if is_pending && is_held(task) {
             continue;
         }
-        if taker.serves(&Lane::of(task)) && (is_pending || leases::lease(snapshot, task).is_some())
+        let lane = Lane::of(task);
+        let is_ours = taker.serves(&lane);
+        // A spent day ends by itself, but waiting for that would spend the next one unasked.
+        let is_stopped = |shortfall: Option<Shortfall>| {
+            matches!(shortfall, Some(Shortfall::Spent(_) | Shortfall::DayOver(_)))
+        };
+        let is_affordable = || !is_stopped(taker.charge(snapshot, task, now).err());
+        if is_ours
+            && if is_pending {
+                is_affordable()
+            } else {
+                leases::lease(snapshot, task).is_some()
+            }
         {
             return true;
         }
+        let is_another = |agent: &registry::Agent| {
+            !(taker.is_meant(&lane) && same_agent(&agent.id, &taker.agent))
+        };
         let will_run = !is_pending
             || trust_strangers
-            || readiness::able_agents(snapshot, task).next().is_some();
+            || (readiness::able_agents(snapshot, task).any(is_another)
+                && !is_stopped(readiness::shortfall(snapshot, task, now)));
         if !will_run || !seen.insert(&task.id) {
             continue;
         }

@@ -105,6 +105,14 @@ pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
         .map(|(file, flaw)| Problem::new(Severity::Error, file, flaw))
         .collect();
 
+    found.extend(snapshot.ledgers().filter_map(|(day, ledger)| {
+        Some(Problem::new(
+            Severity::Error,
+            &crate::model::ledger::file(day),
+            ledger.err()?,
+        ))
+    }));
+
     let mut by_id = BTreeMap::<&str, Vec<&str>>::new();
     for task in snapshot.loaded().filter(|task| !task.is_archived()) {
         found.extend(of_file(&task.file, task));

@@ -1,10 +1,15 @@
 //! Whether a pending task may start, who may take it, and why not.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::budget::{self, Metering, Shortfall};
+use super::offer::Offer;
 use super::snapshot::{Lane, Snapshot};
+use crate::model::budget::Cap;
+use crate::model::code;
 use crate::model::path::{self, QueuePath};
 use crate::model::record::State;
 use crate::model::registry::{self, same_agent};
@@ -18,20 +23,87 @@ pub(crate) struct Taker {
     pub(crate) capabilities: Vec<String>,
     /// Takes only this group's tasks, if set.
     pub(crate) group: Option<String>,
+    pub(crate) offer: Arc<Offer>,
 }
 
 impl Taker {
     pub(crate) fn serves(&self, lane: &Lane) -> bool {
-        serves(&self.agent, &self.capabilities, lane)
-            && (self.group.is_none() || self.group == lane.group)
+        self.is_meant(lane) && self.offer.lack(lane).is_none()
     }
+
+    /// Whether the lane's type, agent and group are this taker's, whatever else its tasks need.
+    pub(crate) fn is_meant(&self, lane: &Lane) -> bool {
+        let own = lane
+            .kind
+            .as_ref()
+            .filter(|kind| self.offer.by_type.contains_key(*kind));
+        serves(
+            &self.agent,
+            own.map_or(&self.capabilities, std::slice::from_ref),
+            lane,
+        ) && (self.group.is_none() || self.group == lane.group)
+    }
+
+    /// The types that it takes, for the registry.
+    pub(crate) fn types(&self) -> Vec<String> {
+        let usual = self
+            .capabilities
+            .iter()
+            .filter(|_| self.offer.usual.is_some());
+        registry::capabilities(usual.chain(self.offer.by_type.keys()))
+    }
+
+    pub(crate) fn metering(&self, kind: Option<&str>) -> Metering {
+        self.offer.means(kind).unwrap_or_default().metering
+    }
+
+    /// What its claim on `task` would be charged.
+    pub(crate) fn charge(
+        &self,
+        snapshot: &Snapshot,
+        task: &Task,
+        now: Timestamp,
+    ) -> Result<Option<Cap>, Shortfall> {
+        // Paid work is merged and announced whatever is left of its budget.
+        if task.kind.as_deref().is_some_and(code::is_step) {
+            return Ok(None);
+        }
+        budget::charge(
+            snapshot,
+            task,
+            &self.agent,
+            self.metering(task.kind.as_deref()),
+            now,
+        )
+    }
+}
+
+/// Why no registered agent could pay for `task`, if it takes a paid executor.
+pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<Shortfall> {
+    if task.kind.as_deref().is_some_and(code::is_step) {
+        return None;
+    }
+    let mut agents: Vec<_> = able_agents(snapshot, task)
+        .map(|agent| agent.id.as_str())
+        .collect();
+    agents.extend(
+        agents
+            .is_empty()
+            .then(|| task.agent.as_deref().unwrap_or("an agent")),
+    );
+    let short = |agent| budget::charge(snapshot, task, agent, Metering::Budgeted, now).err();
+    let shortfalls: Vec<_> = agents.into_iter().map(short).collect::<Option<_>>()?;
+    shortfalls
+        .into_iter()
+        .max_by_key(|shortfall| matches!(shortfall, Shortfall::Reserved(_)))
 }
 
 fn serves(agent: &str, capabilities: &[String], lane: &Lane) -> bool {
     let capable = |kind: &String| {
-        capabilities
-            .iter()
-            .any(|can| can == kind || can == registry::ANY)
+        code::is_step(kind)
+            || capabilities
+                .iter()
+                .any(|can| can == kind || can == registry::ANY)
     };
     lane.kind.as_ref().is_none_or(capable)
         && lane

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
+use super::budget::books;
 use super::draft::Draft;
 use super::explain::{Explainer, Phase};
 use super::snapshot::Snapshot;
-use super::{Refusal, graph};
+use super::{Refusal, graph, progress};
 use crate::model::document::{self, Document};
 use crate::model::record::State;
 use crate::model::task::{self, Task, WORKER_FIELDS};
-use crate::model::text;
+use crate::model::{fields, text};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
@@ -24,6 +25,8 @@ pub(crate) enum Action {
     },
     Release,
     Reset,
+    /// Lets a task that waits for a person go on.
+    Answer(String),
 }
 
 impl Action {
@@ -35,6 +38,7 @@ impl Action {
             Self::Retry { .. } => "retried",
             Self::Release => "released",
             Self::Reset => "reset",
+            Self::Answer(_) => "answered",
         }
     }
 }
@@ -171,6 +175,15 @@ pub(super) fn steer(
     Ok(())
 }
 
+/// What a waiting task's agent wants to know.
+pub(crate) fn question(task: &Task) -> Option<&str> {
+    let resume = task
+        .resume
+        .as_ref()
+        .filter(|_| task.state == State::Waiting)?;
+    resume.question.as_deref()
+}
+
 fn objection(action: &Action, task: &Task) -> Option<&'static str> {
     match (action, task.state) {
         (Action::Cancel, State::Completed | State::Failed) => {
@@ -178,6 +191,12 @@ fn objection(action: &Action, task: &Task) -> Option<&'static str> {
         }
         (Action::Retry { .. }, State::Assigned) => {
             Some("; `release` stops that attempt and lets it start again")
+        }
+        (Action::Retry { .. }, State::Waiting) if question(task).is_some() => {
+            Some("; `answer` lets it go on, and `reset` starts it over")
+        }
+        (Action::Answer(_), _) if question(task).is_none() => {
+            Some(", and has no question to answer")
         }
         (Action::Retry { .. }, State::Waiting | State::Suspended) => {
             Some("; `reset` starts it over")
@@ -210,7 +229,18 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             }
             (State::Pending, note.as_deref())
         }
+        Action::Answer(answer) => {
+            let mut resume = document
+                .get("resume")
+                .and_then(fields::object)
+                .unwrap_or_default();
+            resume.set("answer", answer);
+            document.set("resume", &resume);
+            (State::Pending, Some(answer.as_str()))
+        }
         Action::Reset => {
+            progress::discard(draft, task, &mut document);
+            books::forgive(draft, &task.id);
             WORKER_FIELDS
                 .iter()
                 .for_each(|key| clear(&mut document, key));

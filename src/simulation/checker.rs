@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::accounts::Accounts;
 use crate::history::audit::{Auditor, Point};
-use crate::model::finished::Finished;
+use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::{Instance, Revision, Token};
 use crate::model::record::{Ending, State};
 use crate::model::task::Task;
@@ -22,6 +23,7 @@ pub(super) struct Checker {
     /// When each of the workers' commits was accepted, and whether it did nothing but renew.
     pub(super) pushes: Vec<(Duration, bool)>,
     auditor: Auditor,
+    accounts: Accounts,
     points: BTreeMap<Revision, Point>,
     tip: Snapshot,
     audited: usize,
@@ -53,6 +55,10 @@ pub(super) struct Tally {
     pub(super) rewind_pauses: usize,
     pub(super) archived: usize,
     pub(super) fetches: usize,
+    pub(super) resumed: usize,
+    pub(super) subtasks: usize,
+    pub(super) charges_used_up: usize,
+    pub(super) reports_after_a_loss: usize,
 }
 
 impl Checker {
@@ -116,6 +122,18 @@ impl Checker {
                         .filter(|transition| transition.action == action)
                         .count()
                 };
+                let audited = self.accounts.audit(&before, &self.tip);
+                self.hold_to(audited);
+                for added in transitions
+                    .iter()
+                    .filter(|transition| transition.action == "added")
+                {
+                    let task = point.snapshot.task(added.file.as_ref().unwrap()).unwrap();
+                    self.tally.subtasks += usize::from(task.parent.is_some());
+                    let is_once = self.accounts.added(task);
+                    self.hold_to(is_once);
+                }
+                self.tally.reports_after_a_loss += count("reported");
                 self.tally.archived += count("archived");
                 if commit::is_by_worker(&commit.message) {
                     self.pushes.push((now, count("renewed") > 0));
@@ -131,6 +149,7 @@ impl Checker {
                 .extend(commit::instances(&commit.message).map(|instance| (instance, now)));
             self.points.insert(revision.clone(), point);
             self.tally.commits += 1;
+            self.hold_to(self.accounts.balance(&self.tip));
         }
         self.audited = history.accepted.len();
     }
@@ -139,6 +158,9 @@ impl Checker {
     fn review(&mut self, old: Option<&Task>, new: &Task, now: Duration) {
         self.claimed
             .extend(new.claim.as_ref().map(|claim| claim.token.clone()));
+        if let Some(claim) = &new.claim {
+            self.accounts.claimed(&self.tip, new, &claim.token);
+        }
         let (Some(old), Some(attempt)) = (old, new.attempts.last()) else {
             return;
         };
@@ -215,7 +237,18 @@ impl Checker {
         }
     }
 
+    pub(super) fn resumed(&mut self, token: &Token, state: Option<&[u8]>) {
+        self.tally.resumed += usize::from(state.is_some());
+        self.hold_to(self.accounts.resumed(token, state));
+    }
+
+    pub(super) fn spend(&mut self, token: &Token) {
+        self.accounts.spend(token);
+        self.hold_to(self.accounts.balance(&self.tip));
+    }
+
     pub(super) fn saved(&mut self, finished: &Finished) {
+        self.tally.charges_used_up += usize::from(matches!(finished.verdict, Verdict::OverBudget));
         if let Some(product) = finished.product() {
             self.owed.insert(finished.token.clone());
             self.results
@@ -274,6 +307,13 @@ impl Checker {
                 "{person}'s command was replayed: it took effect {commits} times"
             )),
             None => Ok(self.tally.clone()),
+        }
+    }
+
+    /// A host that lost commits lost their charges and subtasks too.
+    fn hold_to(&mut self, promise: Result<(), String>) {
+        if let Some(why) = promise.err().filter(|_| !self.was_rewound) {
+            self.fail(why);
         }
     }
 

@@ -15,6 +15,7 @@ use super::{LEASE, Mutation, POISON, POLL, World};
 use crate::attempt::Attempt;
 use crate::clock::Clock;
 use crate::executor::{Executor, Failure};
+use crate::model::checkpoint::Act;
 use crate::model::finished::Finished;
 use crate::model::ids::{Instance, Random, Token};
 use crate::queue::Queue;
@@ -238,14 +239,39 @@ impl Executor for Arc<Process> {
         let token = &task.claim.as_ref().unwrap().token;
         self.step().await;
         world.state().checker.started(token);
+        let state = attempt.resumed();
+        world.state().checker.resumed(token, state.as_deref());
+        // The first claim of this line of checkpoints, and how many turns it has had.
+        let (line, done): (Token, u64) = state.map_or((token.clone(), 0), |state| {
+            serde_json::from_slice(&state).unwrap()
+        });
+        let turns = task
+            .field("turns")
+            .and_then(|turns| turns.as_u64())
+            .unwrap_or(1);
         // Some executors never look whether they should stop.
         let (takes, is_deaf) = (world.span(LEASE * 3 / 2), world.below(2) == 0);
-        tokio::select! {
-            biased;
-            () = sleep(takes) => {}
-            () = attempt.cancelled(), if !is_deaf => return Err(Failure::new("stopped")),
+        for turn in done + 1..=turns {
+            if attempt.allowance().is_spent() {
+                return Err(Failure::over_budget());
+            }
+            tokio::select! {
+                biased;
+                () = sleep(takes / turns as u32) => {}
+                () = attempt.cancelled(), if !is_deaf => return Err(Failure::new("stopped")),
+            }
+            self.step().await;
+            world.state().checker.spend(token);
+            attempt.report_cost(1, 0, 0.001);
+            if turn == 2 && task.field("delegates").is_some() {
+                let task =
+                    serde_json::json!({"type": "job", "input": format!("part-{line}")}).to_string();
+                let _ = attempt.act(Act::Create { task });
+            }
+            if turn < turns {
+                attempt.checkpoint(serde_json::to_vec(&(&line, turn))?)?;
+            }
         }
-        self.step().await;
         if world.chance(|weather| weather.failures) {
             match world.below(6) {
                 0 => return Err(Failure::not_now("no balance")),

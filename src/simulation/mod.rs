@@ -3,6 +3,7 @@
 //! Safety is checked at every commit and every start. Then the faults stop, and everything that
 //! can run must finish. A seed replays its run exactly.
 
+mod accounts;
 mod checker;
 mod fleet;
 mod link;
@@ -177,6 +178,7 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
     world.state().weather = Weather::default();
     machines.iter().for_each(|machine| machine.heal());
     people::repair_files(&world);
+    people::raise_budgets(&world);
     let is_done = || {
         world.state().checker.is_settled() && machines.iter().all(|machine| machine.has_delivered())
     };

@@ -30,6 +30,10 @@ pub(super) fn fill_queue(world: &World) {
             3 => task["timeout_seconds"] = json!(5),
             _ => {}
         }
+        task["turns"] = json!(1 + world.below(5));
+        if world.below(4) == 0 {
+            task["delegates"] = json!(true);
+        }
         (format!("tasks/t{number}.json"), Some(task.to_string()))
     };
     let mut settings = json!({});
@@ -38,6 +42,13 @@ pub(super) fn fill_queue(world: &World) {
     }
     if world.below(3) == 0 {
         settings["pushes_per_minute"] = json!(20 + world.below(100));
+    }
+    if world.below(2) == 0 {
+        // At this offset the machines' calendars lie on both sides of midnight.
+        let offset = ["+00:00", "-08:00"][world.below(2)];
+        settings["budgets"] =
+            json!({"queue_day": {"tokens": 5 + world.below(30)}, "utc_offset": offset});
+        settings["defaults"] = json!({"budget": {"tokens": 3 + world.below(10)}});
     }
     let tasks = (0..3 + world.below(5)).map(task);
     push(
@@ -96,6 +107,19 @@ pub(super) fn repair_files(world: &World) {
         .collect();
     if !repairs.is_empty() {
         push(world, repairs);
+    }
+}
+
+/// So that everything can finish.
+pub(super) fn raise_budgets(world: &World) {
+    let mut settings: Value = serde_json::from_str(&read(world, "gitcrew.json").unwrap()).unwrap();
+    if settings.get("budgets").is_some() {
+        settings["budgets"]["queue_day"]["tokens"] = json!(1_000_000);
+        settings["defaults"]["budget"]["tokens"] = json!(1_000);
+        push(
+            world,
+            vec![("gitcrew.json".to_owned(), Some(settings.to_string()))],
+        );
     }
 }
 

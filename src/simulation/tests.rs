@@ -24,7 +24,7 @@ fn run_all(seeds: Range<u64>) -> Vec<Tally> {
 }
 
 /// How often each hard case came up in all the runs together.
-fn totals(tallies: &[Tally]) -> [(&'static str, usize); 9] {
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 13] {
     let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
     [
         ("commits", total(|tally| tally.commits)),
@@ -36,6 +36,13 @@ fn totals(tallies: &[Tally]) -> [(&'static str, usize); 9] {
         ("results kept locally", total(|tally| tally.kept_results)),
         ("pauses after a rewind", total(|tally| tally.rewind_pauses)),
         ("tasks archived", total(|tally| tally.archived)),
+        ("resumed checkpoints", total(|tally| tally.resumed)),
+        ("subtasks", total(|tally| tally.subtasks)),
+        ("charges used up", total(|tally| tally.charges_used_up)),
+        (
+            "reports after a lost claim",
+            total(|tally| tally.reports_after_a_loss),
+        ),
     ]
 }
 
@@ -106,4 +113,9 @@ fn without_uniqueness_two_winners_of_one_claim_are_caught() {
 #[test]
 fn without_the_look_up_a_replayed_command_is_caught() {
     assert_caught(Mutation::Remove(Safeguard::LookUp), "was replayed");
+}
+
+#[test]
+fn with_a_refund_that_no_report_asked_for_an_uncounted_token_is_caught() {
+    assert_caught(Mutation::Remove(Safeguard::OwnReport), "tokens were spent");
 }

@@ -17,6 +17,8 @@ use crate::model::registry;
 use crate::model::secrets::Secrets;
 use crate::queue::member::Timing;
 use crate::queue::{Error, ErrorKind, Queue};
+use crate::rules::budget::Metering;
+use crate::rules::offer::Offer;
 use crate::rules::readiness::Taker;
 use crate::rules::snapshot::Snapshot;
 use outbox::{DiskOutbox, Outbox};
@@ -41,8 +43,18 @@ pub struct Worker {
     drain: bool,
     timing: Timing,
     grace: Duration,
-    pub(crate) secrets: Secrets,
+    secrets: Secrets,
+    pub(crate) terms: watch::Receiver<Terms>,
     stop: StopHandle,
+}
+
+/// What the operator can change while a worker runs.
+#[derive(Clone, Debug)]
+pub(crate) struct Terms {
+    pub(crate) offer: Arc<Offer>,
+    /// In place of those that it began with, if there are any.
+    pub(crate) capabilities: Vec<String>,
+    pub(crate) secrets: Secrets,
 }
 
 /// Stops a [`Worker`] from elsewhere.
@@ -88,6 +100,12 @@ impl Worker {
                 .git()
                 .map(|store| store.remote.secrets())
                 .unwrap_or_default(),
+            terms: watch::Sender::new(Terms {
+                offer: Arc::new(Offer::plain(Metering::Budgeted)),
+                capabilities: Vec::new(),
+                secrets: Secrets::default(),
+            })
+            .subscribe(),
             stop: StopHandle::default(),
         }
     }
@@ -165,10 +183,15 @@ impl Worker {
         instance: Instance,
         outbox: Arc<dyn Outbox>,
     ) -> Result<(), Error> {
-        let mut taker = match self
-            .check()
-            .and_then(|()| taker(&self.queue.snapshot(), &self.agent, &self.capabilities))
-        {
+        let offer = self.terms.borrow().offer.clone();
+        let mut taker = match self.check().and_then(|()| {
+            taker(
+                &self.queue.snapshot(),
+                &self.agent,
+                &self.capabilities,
+                offer,
+            )
+        }) {
             Ok(taker) => taker,
             Err(why) => {
                 outbox.retire().await;
@@ -206,6 +229,7 @@ pub(crate) fn taker(
     snapshot: &Snapshot,
     agent: &str,
     capabilities: &[String],
+    offer: Arc<Offer>,
 ) -> Result<Taker, String> {
     let known = snapshot.registry().get(agent.trim());
     if known.is_none() {
@@ -214,6 +238,7 @@ pub(crate) fn taker(
     let capabilities = match (capabilities, known, snapshot.registry_flaw()) {
         ([_, ..], _, _) => capabilities.to_vec(),
         ([], Some(known), _) => known.capabilities.clone(),
+        ([], None, _) if !offer.by_type.is_empty() || offer.usual.is_none() => Vec::new(),
         ([], None, Some(flaw)) => {
             return Err(format!(
                 "agents.json can't be read ({flaw}); fix it, or say what {agent} can do with --can"
@@ -241,5 +266,6 @@ pub(crate) fn taker(
         agent: known.map_or(agent, |known| &known.id).to_owned(),
         capabilities,
         group: None,
+        offer,
     })
 }

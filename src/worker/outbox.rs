@@ -15,7 +15,8 @@ use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::{Instance, Token};
 use crate::store::folder::{self, Folder};
 
-const FORMAT_VERSION: u32 = 1;
+/// Version 1 knows no checkpoints or charges, and would deliver a record without them.
+const FORMAT_VERSION: u32 = 2;
 /// A result up to this size, with no output file, may share a record.
 const SMALL_BYTES: usize = 16 * 1024;
 
@@ -267,7 +268,7 @@ impl Outbox for DiskOutbox {
                 && product.follow_ups.is_empty()
                 && product.result.len() <= SMALL_BYTES
         };
-        if !finished.product().is_none_or(is_small) {
+        if finished.checkpoint.is_some() || !finished.product().is_none_or(is_small) {
             return self.write(vec![finished.clone()]).await;
         }
         let (done, saved) = oneshot::channel();

@@ -69,15 +69,16 @@ impl Shift {
             timing,
             grace,
             secrets,
+            terms,
             stop,
             ..
         } = worker;
         tracing::info!(
             "takes {} in {}",
-            if taker.capabilities.is_empty() {
+            if taker.types().is_empty() {
                 "only tasks that name it".to_owned()
             } else {
-                taker.capabilities.join(", ")
+                taker.types().join(", ")
             },
             text::count(slots, "slot")
         );
@@ -85,12 +86,13 @@ impl Shift {
         let clock = queue.clock().clone();
         let crew = Arc::new(Crew {
             instance,
-            taker,
+            first_taker: taker,
+            terms,
             slots,
             timing,
             usual_push_interval: queue.usual_push_interval(),
             drain,
-            secrets,
+            first_secrets: secrets,
             clock,
             chores: sender,
             books: Default::default(),
@@ -125,6 +127,7 @@ impl Shift {
         let mut attempts = JoinSet::new();
         // A fetch that confirms, once any push in progress has ended, that it is time to leave.
         let mut last_look = JoinSet::new();
+        let mut terms = self.crew.terms.clone();
         let mut tick = tokio::time::interval(TICK);
         tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -136,6 +139,10 @@ impl Shift {
                 }
                 Some(chore) = self.chores.recv() => self.do_chore(chore, &executor, &mut attempts).await,
                 Some(_) = attempts.join_next() => {}
+                Ok(()) = terms.changed() => {
+                    self.reviewed.0 = None;
+                    self.queue.wake();
+                }
                 Some(looked) = last_look.join_next() => {
                     let is_current = matches!(looked, Ok(Ok(_)));
                     if self.chores.is_empty() && self.may_leave() && (is_current || self.stop != Stop::No) {
@@ -296,6 +303,14 @@ impl Shift {
                 tracing::warn!("{problem}");
             }
         }
+        let (taker, now) = (self.crew.taker(), self.queue.clock().calendar());
+        for (id, why) in outlook::passed_over(snapshot, &taker, now) {
+            if self.logged.len() < LOGGED_PROBLEMS
+                && self.logged.insert((String::new(), why.clone()))
+            {
+                tracing::warn!("leaves {id}, and any like it: {why}");
+            }
+        }
     }
 
     fn may_leave(&mut self) -> bool {
@@ -315,7 +330,7 @@ impl Shift {
             }
             return false;
         }
-        match outlook::outlook(&snapshot, &self.crew.taker, self.queue.clock().calendar()) {
+        match outlook::outlook(&snapshot, &self.crew.taker(), self.queue.clock().calendar()) {
             Outlook::Work => false,
             Outlook::Perhaps => self.seen.1.elapsed() >= LINGER,
             Outlook::Drained => true,
@@ -359,7 +374,7 @@ async fn attempt<E: Executor>(
     outbox: Arc<dyn Outbox>,
     started: Started,
 ) {
-    let (finished, blame) = slot::run(executor, queue.clone(), started, &crew.secrets).await;
+    let (finished, blame) = slot::run(executor, queue.clone(), started, &crew.secrets()).await;
     let finished = Arc::new(finished);
     let saved = outbox.save(&finished).await;
     // It is still pushed from memory, but more paid work would be just as unsafe.

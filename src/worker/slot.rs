@@ -1,5 +1,6 @@
 //! Runs one attempt in one slot, and turns however it ends into a record.
 
+use std::mem::take;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -7,16 +8,18 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::crew::Started;
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, Stage};
 use crate::executor::{Blame, Executor, Failure};
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::secrets::Secrets;
-use crate::model::{limits, text};
+use crate::model::{checkpoint, limits, text};
 use crate::queue::Queue;
 use crate::rules::finish;
 
 /// How long an executor has to wind down once it is told to stop.
 const WIND_DOWN: Duration = Duration::from_secs(2);
+/// The most that it can ask for instead, when someone is waiting for it to end.
+const HURRIED_WIND_DOWN: Duration = Duration::from_secs(10);
 
 /// Why an attempt is being stopped.
 #[derive(Clone, Debug)]
@@ -56,6 +59,7 @@ pub(super) async fn run<E: Executor>(
         task,
         snapshot,
         stopper,
+        stage,
     } = started;
     let (timeout, began) = (finish::timeout(&snapshot, &task), queue.clock().monotonic());
     let attempt = Arc::new(Attempt::new(
@@ -63,6 +67,8 @@ pub(super) async fn run<E: Executor>(
         snapshot,
         task.clone(),
         stopper.cancel.clone(),
+        secrets.clone(),
+        stage.clone(),
     ));
     tracing::info!(
         "started {}{}",
@@ -74,14 +80,28 @@ pub(super) async fn run<E: Executor>(
         }
     );
 
-    let returned = execute(executor, attempt.clone(), &stopper, timeout).await;
-    let staged = attempt.take_staged();
+    let returned = execute(executor, attempt.clone(), &stopper, &stage, timeout).await;
+    let (outputs, follow_ups, is_over_budget) = {
+        let mut staged = stage.lock();
+        (
+            take(&mut staged.outputs),
+            take(&mut staged.follow_ups),
+            staged.is_over_budget,
+        )
+    };
+    let returned = returned.map_err(|failure| {
+        if is_over_budget {
+            Failure::over_budget()
+        } else {
+            failure
+        }
+    });
     let returned = returned.and_then(|result| {
         let mut product = Product {
             result: secrets.scrub(&result),
             is_json: false,
-            outputs: staged.outputs,
-            follow_ups: staged.follow_ups,
+            outputs,
+            follow_ups,
         };
         product
             .follow_ups
@@ -118,12 +138,17 @@ pub(super) async fn run<E: Executor>(
         }
         (Err(Failure { message, blame }), None) => {
             // Scrubbed before it is cut, so that no part of a key is left at the cut.
-            let error = text::abridge(&secrets.scrub(&message), limits::ERROR_BYTES);
+            let said = secrets.scrub(&message);
+            let error = text::abridge(&said, limits::ERROR_BYTES);
             match blame {
                 Blame::Worker(_) => released(&error, false),
-                Blame::Attempt | Blame::Task | Blame::Budget | Blame::Person => Verdict::Failed {
+                Blame::Attempt | Blame::Task => Verdict::Failed {
                     error,
                     retry: blame == Blame::Attempt,
+                },
+                Blame::Budget => Verdict::OverBudget,
+                Blame::Person => Verdict::Waiting {
+                    question: text::abridge(&said, limits::QUESTION_BYTES),
                 },
             }
         }
@@ -141,27 +166,44 @@ pub(super) async fn run<E: Executor>(
             tracing::info!("gave {} back, with no attempt spent", task.id)
         }
         Verdict::Released { reason, .. } => tracing::info!("stopped {}: {reason}", task.id),
+        Verdict::OverBudget => tracing::warn!(
+            "stopped {}: it has used the {} that it was charged",
+            task.id,
+            attempt.charge().unwrap_or_default()
+        ),
+        Verdict::Waiting { question } => tracing::info!(
+            "{} waits for a person: {}",
+            task.id,
+            text::abridge(question, 500)
+        ),
     }
-    let (file, id, spec) = (task.file.clone(), task.id.clone(), task.spec.clone());
-    (
-        Finished {
-            token,
-            file,
-            id,
-            agent: attempt.agent().to_owned(),
-            spec,
-            usage: staged.usage,
-            run_seconds: Some(ran.as_millis() as f64 / 1000.0),
-            verdict,
-        },
-        blame,
-    )
+    let staged = stage.lock();
+    let (mut checkpoint, mut acts) = (staged.checkpoint(), staged.acts_that_stand());
+    if let Verdict::Completed(_) = verdict {
+        acts.clone_from(&staged.acts);
+        checkpoint
+            .iter_mut()
+            .for_each(|last| last.parts.retain(|name, _| name == checkpoint::TRANSCRIPT));
+        checkpoint.take_if(|last| last.parts.is_empty());
+    }
+    let finished = Finished {
+        usage: staged.usage,
+        usage_unknown: staged.usage_unknown,
+        model: staged.model.clone(),
+        run_seconds: Some(ran.as_millis() as f64 / 1000.0),
+        checkpoint,
+        acts,
+        work: staged.work.clone(),
+        ..Finished::new(token, &task, attempt.agent(), verdict)
+    };
+    (finished, blame)
 }
 
 async fn execute<E: Executor>(
     executor: Arc<E>,
     attempt: Arc<Attempt>,
     stopper: &Stopper,
+    stage: &Stage,
     timeout: Duration,
 ) -> Result<String, Failure> {
     let stopped = || Failure::new("the attempt was stopped");
@@ -173,9 +215,10 @@ async fn execute<E: Executor>(
             "an archived dependency can't be read from the private clone",
         ));
     }
+    attempt.load().await.map_err(Failure::reading)?;
     // A task of its own, so that a panic fails only the attempt. Dropping the set aborts it.
-    let mut execution = JoinSet::new();
-    execution.spawn(async move { executor.execute(&attempt).await });
+    let (mut execution, executed) = (JoinSet::new(), attempt.clone());
+    execution.spawn(async move { executor.execute(&executed).await });
     let overstayed = async {
         if tokio::time::timeout(timeout, stopper.cancel.cancelled())
             .await
@@ -183,11 +226,24 @@ async fn execute<E: Executor>(
         {
             stopper.stop(Halt::TimedOut(timeout));
         }
-        tokio::time::sleep(WIND_DOWN).await;
+        let longest = match stopper.halt.get() {
+            Some(Halt::TimedOut(_)) => Duration::MAX,
+            _ => HURRIED_WIND_DOWN,
+        };
+        let asked = stage.lock().wind_down;
+        tokio::time::sleep(asked.clamp(WIND_DOWN, longest)).await;
     };
-    tokio::select! {
+    let failure = tokio::select! {
         biased;
-        Some(joined) = execution.join_next() => joined.unwrap_or_else(|error| Err(Failure::new(format!("the executor crashed: {error}")))),
-        () = overstayed => Err(stopped()),
+        Some(joined) = execution.join_next() => match joined {
+            Ok(returned) => return returned,
+            Err(error) => Failure::new(format!("the executor crashed: {error}")),
+        },
+        () = overstayed => stopped(),
+    };
+    // It had no chance to report the call that it was making.
+    if attempt.charge().is_some() {
+        attempt.report_unknown();
     }
+    Err(failure)
 }

@@ -8,7 +8,7 @@ use console::style;
 use serde_json::json;
 
 use crate::cli::context::{self, Context};
-use crate::cli::engine::{self, Engine, EngineArgs};
+use crate::cli::engine::{self, EngineArgs, Grant};
 use crate::cli::{logging, output};
 use crate::doctor::{self, Finding, Status};
 use crate::model::text;
@@ -34,9 +34,9 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let engine = args
+    let config = args
         .engine
-        .over(&engine::read_config(args.config.as_deref())?);
+        .over(engine::read_config(args.config.as_deref())?);
     let mut findings = Vec::new();
     let mut found = |mut finding: Finding| {
         finding.detail = text::one_line(&logging::clean(&finding.detail));
@@ -75,16 +75,28 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             .into_iter()
             .for_each(|check| found(Finding::skipped(check, "it needs the remote"))),
     }
-    let built = if engine.model.is_some() {
-        Some(engine.build().await)
+    let has_model = config
+        .types
+        .values()
+        .chain([&config.executor()])
+        .any(|executor| executor.model.is_some());
+    match if has_model {
+        Some(Grant::build(config, None).await)
     } else {
         None
-    };
-    found(match built {
-        Some(Ok((Engine::Model(executor), _))) => doctor::model(&executor.0).await,
-        Some(Err(error)) => Finding::failed("model", format!("{error:#}"), doctor::MODEL_FIX),
-        _ => Finding::skipped("model", "give --model to test one"),
-    });
+    } {
+        Some(Ok(grant)) => {
+            for metered in grant.engines.all().filter_map(|(_, engine)| engine.model()) {
+                found(doctor::model(&metered.model).await);
+            }
+        }
+        Some(Err(error)) => found(Finding::failed(
+            "model",
+            format!("{error:#}"),
+            doctor::MODEL_FIX,
+        )),
+        None => found(Finding::skipped("model", "give --model to test one")),
+    }
 
     let ok = findings
         .iter()

@@ -12,6 +12,7 @@ use crate::rules::steer;
 Examples:
   gitcrew log
   gitcrew log trade_phase2
+  gitcrew log --follow
   gitcrew log -n 500 --json")]
 pub(in crate::cli) struct Args {
     /// A task's id or file [default: the whole queue]
@@ -19,6 +20,10 @@ pub(in crate::cli) struct Args {
     /// How many events to show, newest first
     #[arg(short = 'n', long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
+    /// Go on with new events, oldest first, and with what agents on this machine say and do. For one
+    /// task, until it has finished
+    #[arg(short, long)]
+    follow: bool,
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
@@ -35,6 +40,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     // A deleted task still has a history, so only one with none must exist.
     if let Some(id) = args.id.as_deref().filter(|_| events.is_empty()) {
         steer::find(&snapshot, id)?;
+    }
+    if args.follow {
+        return super::follow::run(&queue, name, events, context.json).await;
     }
     if context.json {
         output::json(&events);

@@ -15,10 +15,11 @@ use crate::model::ids::{Instance, Token};
 use crate::model::path::QueuePath;
 use crate::model::record::State;
 use crate::model::task::Task;
-use crate::model::usage::Usage;
 use crate::model::{limits, registry, text};
 use crate::queue::Queue;
+use crate::rules::budget::Metering;
 use crate::rules::claim::{Request, Wanted};
+use crate::rules::offer::Offer;
 use crate::rules::{Operation, finish};
 use crate::worker;
 
@@ -112,7 +113,9 @@ pub(super) async fn claim(args: Claim, context: &Context) -> Result<()> {
     } else {
         registry::capabilities(&args.can)
     };
-    let mut taker = worker::taker(&snapshot, &args.agent, &can).map_err(|why| anyhow!(why))?;
+    let offer = Arc::new(Offer::plain(Metering::Free));
+    let mut taker =
+        worker::taker(&snapshot, &args.agent, &can, offer).map_err(|why| anyhow!(why))?;
     taker.group = args.group;
     let wanted = args.id.map_or(
         Wanted::Next {
@@ -166,6 +169,12 @@ pub(super) async fn complete(args: Complete, context: &Context) -> Result<()> {
         Token(args.claimed.token.trim().to_owned()),
     );
     let task = finish::claimed_task(&snapshot, args.claimed.id.as_deref(), &token)?;
+    if task.check.is_some() || task.code.is_some() {
+        bail!(
+            "{} has a `check` or `code`, which only a worker can enforce",
+            task.id
+        );
+    }
     for output in &args.output {
         let (path, file) = output.split_once('=').unwrap_or((output, output));
         let (path, content) = (
@@ -234,21 +243,22 @@ async fn end(
     }
     let spec = task.text("spec").unwrap_or_else(|| task.spec.clone());
     let finished = Finished {
-        run_seconds: None,
-        token,
-        file: task.file.clone(),
-        id: task.id.clone(),
-        agent,
         spec,
-        usage: Usage::default(),
-        verdict,
+        // Nobody can tell what was spent by hand, so a charge stands.
+        usage_unknown: true,
+        ..Finished::new(token, task, &agent, verdict)
     };
     let outcome = queue
         .submit(Operation::Finish(Arc::new(finished)))
         .await
         .map_err(|error| anyhow!("{} was not finished: {error}", task.id))?;
     if let Some(why) = outcome.rejected {
-        bail!("{} failed: {why}", task.id);
+        let what = if outcome.tasks.is_empty() {
+            "was not finished"
+        } else {
+            "failed"
+        };
+        bail!("{} {what}: {why}", task.id);
     }
     let task = outcome
         .tasks

@@ -5,6 +5,7 @@ mod agents;
 mod archive;
 mod check;
 mod doctor;
+mod follow;
 mod graph;
 mod init;
 mod list;
@@ -15,6 +16,7 @@ mod play;
 mod show;
 mod status;
 mod steer;
+mod usage;
 mod verify;
 mod wait;
 mod work;
@@ -49,6 +51,10 @@ pub(super) enum Command {
     Log(log::Args),
     /// Wait until tasks have finished
     Wait(wait::Args),
+    /// Show what was spent, by day, agent and model, and what is left of today's budgets
+    Usage(usage::Args),
+    /// Answer the question of a task that waits for a person
+    Answer(steer::Answer),
     /// Change fields of tasks
     Edit(steer::Edit),
     /// Stop tasks, running or not
@@ -92,6 +98,8 @@ impl Command {
             Self::Graph(args) => graph::run(args, context).await,
             Self::Agents(_) => agents::run(context).await,
             Self::Log(args) => log::run(args, context).await,
+            Self::Usage(args) => usage::run(args, context).await,
+            Self::Answer(args) => steer::answer(args, context).await,
             Self::Edit(args) => steer::edit(args, context).await,
             Self::Cancel(args) => steer::cancel(args, context).await,
             Self::Retry(args) => steer::retry(args, context).await,

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::options;
 use crate::cli::board::{self, Live};
 use crate::cli::context::Context;
-use crate::cli::engine::{Engine, EngineArgs};
+use crate::cli::engine::{EngineArgs, Grant};
 use crate::cli::output::{self, shell_word};
 use crate::git::remote::Remote;
 use crate::model::task::Task;
@@ -76,14 +76,20 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
             dir.display()
         );
     }
-    if args.engine.exec.is_none() && args.engine.model.is_none() {
+    if args.engine.exec.is_none() && args.engine.model.is_none() && args.engine.preset.is_none() {
         args.engine.model = Some("embedded".to_owned());
     }
-    let (engine, _) = args.engine.build().await?;
-    let is_tiny = matches!(&engine, Engine::Model(model) if model.0.is_embedded());
-    let doer = match &engine {
-        Engine::Model(model) => format!("the model {}", model.0.name()),
-        Engine::Command(_) => "your command".to_owned(),
+    let grant = Grant::build(args.engine.clone().over(Default::default()), None).await?;
+    let model = grant
+        .engines
+        .usual
+        .as_ref()
+        .and_then(|engine| Some(&engine.model()?.model));
+    let is_tiny = model.is_some_and(|model| model.is_embedded());
+    let doer = match (model, &args.engine.preset) {
+        (Some(model), _) => format!("the model {}", model.name()),
+        (None, Some(preset)) => preset.clone(),
+        (None, None) => "your command".to_owned(),
     };
 
     let dir = match args.dir {

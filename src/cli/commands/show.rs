@@ -1,24 +1,32 @@
 //! `gitcrew show`
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 use crate::cli::context::Context;
-use crate::cli::{output, view};
+use crate::cli::{output, spending, transcript, view};
 use crate::model::task::Task;
+use crate::model::transcript::Entry;
 use crate::model::usage::Usage;
 use crate::model::{fields, text};
+use crate::queue::Queue;
 use crate::rules::explain::Explainer;
-use crate::rules::steer;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{progress, steer};
 
 /// The fields that are shown in a place of their own, or are only the protocol's business.
 const SET_APART: &[&str] = &[
-    "id", "state", "input", "result", "attempts", "usage", "claim", "spec",
+    "id", "state", "input", "result", "attempts", "usage", "claim", "spec", "resume",
 ];
+
+const SHOWN_ENTRIES: usize = 40;
+const SHOWN_LINES: usize = 3;
+const SHOWN_WIDTH: usize = 160;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   gitcrew show trade_phase2
+  gitcrew show research --transcript
   gitcrew show trade_phase2 --result > answer.txt
   gitcrew show trade_phase2 --output docs/trade_agreement.md")]
 pub(in crate::cli) struct Args {
@@ -30,6 +38,9 @@ pub(in crate::cli) struct Args {
     /// Print only this output file
     #[arg(long, value_name = "PATH", conflicts_with = "json")]
     output: Option<String>,
+    /// Print only what its agent said and did, whole
+    #[arg(long, conflicts_with_all = ["output", "result"])]
+    transcript: bool,
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
@@ -52,15 +63,41 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             .await?
             .ok_or_else(|| anyhow!("{} is {} and has no result", task.id, task.state))?;
         output::content(format!("{result}\n").as_bytes());
+    } else if args.transcript {
+        let entries = told(&queue, &snapshot, &task).await?;
+        if context.json {
+            output::json(&entries);
+        } else if entries.is_empty() {
+            bail!(
+                "{} has no transcript; only a model with tools or a coding agent leaves one",
+                task.id
+            );
+        } else {
+            let lines = entries
+                .iter()
+                .flat_map(|entry| transcript::lines(entry, usize::MAX));
+            output::print(&lines.collect::<Vec<_>>().join("\n"));
+        }
     } else if context.json {
         output::json(&view::task(&task, &explainer));
     } else {
-        output::print(&text::inert(&describe(&task, &explainer).join("\n")));
+        let entries = told(&queue, &snapshot, &task).await.unwrap_or_default();
+        output::print(&text::inert(
+            &describe(&task, &explainer, &entries).join("\n"),
+        ));
     }
     Ok(())
 }
 
-fn describe(task: &Task, explainer: &Explainer<'_>) -> Vec<String> {
+async fn told(queue: &Queue, snapshot: &Snapshot, task: &Task) -> Result<Vec<Entry>> {
+    let Some(file) = progress::transcript(task) else {
+        return Ok(Vec::new());
+    };
+    let bytes = queue.read_at(snapshot, &file).await?;
+    Ok(crate::model::transcript::parse(&bytes.unwrap_or_default()))
+}
+
+fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<String> {
     let (phase, why) = explainer.task(task);
     let state = if phase.as_str() == task.state.as_str() {
         task.state.to_string()
@@ -98,26 +135,26 @@ fn describe(task: &Task, explainer: &Explainer<'_>) -> Vec<String> {
             ),
         ));
     }
-    if let Some(usage) = task
-        .document
-        .get("usage")
-        .and_then(|raw| serde_json::from_str::<Usage>(raw.get()).ok())
+    if let Some(usage) = task.document.get("usage").and_then(fields::object) {
+        facts.push(("usage", spending::describe(&Usage::of(&usage))));
+        let subtasks = usage.get("subtasks").and_then(fields::object);
+        facts.extend(
+            subtasks.map(|usage| ("subtasks' usage", spending::describe(&Usage::of(&usage)))),
+        );
+    }
+    facts.extend(
+        progress::usable(task).map(|resume| ("checkpoint", format!("turn {}", resume.turn))),
+    );
+    if let Some(work) = task
+        .attempts
+        .iter()
+        .rev()
+        .find_map(|attempt| attempt.code.as_ref())
     {
-        let unmetered = if usage.unmetered_calls > 0 {
-            format!(
-                ", and {} with no figures",
-                text::count(usage.unmetered_calls as usize, "call")
-            )
-        } else {
-            String::new()
-        };
-        facts.push((
-            "usage",
-            format!(
-                "{} tokens in, {} out{unmetered}",
-                usage.input_tokens, usage.output_tokens
-            ),
-        ));
+        facts.extend([
+            ("branch", work.branch.clone()),
+            ("commit", work.commit.clone()),
+        ]);
     }
     let width = facts
         .iter()
@@ -144,6 +181,7 @@ fn describe(task: &Task, explainer: &Explainer<'_>) -> Vec<String> {
         }
     };
     section("Input", &task.input());
+    section("Question", steer::question(task).unwrap_or_default());
     let attempts = task.attempts.iter().enumerate().map(|(index, attempt)| {
         let error = attempt
             .error
@@ -158,6 +196,20 @@ fn describe(task: &Task, explainer: &Explainer<'_>) -> Vec<String> {
         )
     });
     section("Attempts", &attempts.collect::<Vec<_>>().join("\n"));
+    let latest = told.iter().skip(told.len().saturating_sub(SHOWN_ENTRIES));
+    let steps = latest.flat_map(|entry| transcript::lines(entry, SHOWN_LINES));
+    let steps: Vec<_> = steps
+        .map(|line| console::truncate_str(&line, SHOWN_WIDTH, "…").into_owned())
+        .collect();
+    let part = if told.len() > SHOWN_ENTRIES {
+        "its end, in short"
+    } else {
+        "in short"
+    };
+    section(
+        &format!("Transcript ({part}; --transcript prints it whole)"),
+        &steps.join("\n"),
+    );
     let heading = if task.document.get("result_file").is_some() {
         "Result (its beginning; --result prints it whole)"
     } else {

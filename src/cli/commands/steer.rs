@@ -1,15 +1,15 @@
-//! `gitcrew edit`, `cancel`, `retry`, `release` and `reset`: one action on chosen tasks, in one commit.
+//! `gitcrew edit`, `cancel`, `retry`, `release`, `reset` and `answer`: one action on chosen tasks, in one commit.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 
 use super::options::{self, Fields, Filter};
-use crate::cli::context::Context;
+use crate::cli::context::{self, Context};
 use crate::cli::{output, usage, view};
 use crate::model::document::raw;
 use crate::model::record::State;
-use crate::model::text;
+use crate::model::{limits, text};
 use crate::queue::Queue;
 use crate::rules::Operation;
 use crate::rules::steer::{Action, Selection};
@@ -99,6 +99,42 @@ Examples:
 pub(in crate::cli) struct Reset {
     #[command(flatten)]
     targets: Targets,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Any worker that can take the task goes on from where its agent asked.
+
+Examples:
+  gitcrew list --state waiting
+  gitcrew answer routes \"Only the inner planets\"")]
+pub(in crate::cli) struct Answer {
+    /// The task's id or file
+    id: String,
+    /// The answer, or - to read it from stdin
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+}
+
+pub(super) async fn answer(args: Answer, context: &Context) -> Result<()> {
+    let answer = context::text_or_stdin(&args.text, limits::TASK_BYTES)?;
+    if answer.trim().is_empty() || answer.len() > limits::QUESTION_BYTES {
+        return Err(usage(format!(
+            "an answer has from 1 byte to {} KiB of text",
+            limits::QUESTION_BYTES / 1024
+        )));
+    }
+    let selection = Selection {
+        names: vec![args.id],
+        ..Selection::default()
+    };
+    submit(
+        &context.open().await?,
+        Action::Answer(answer),
+        selection,
+        context,
+    )
+    .await
 }
 
 pub(super) async fn edit(args: Edit, context: &Context) -> Result<()> {

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::context::Context;
-use crate::cli::engine::{self, EngineArgs};
+use crate::cli::engine::{EngineArgs, Grant, Reloader, Source};
 use crate::cli::{logging, output, usage};
 use crate::model::text;
 use crate::queue::{ErrorKind, Location, Queue};
@@ -26,6 +26,8 @@ second gives them back at once, with no attempt spent.
 Examples:
   gitcrew work --agent kimi --model kimi/kimi-k2.5 --env-file .env
   gitcrew work --agent local --can '*' --model qwen3 --base-url http://localhost:8080/v1
+  gitcrew work --agent dev --can research --model deepseek/deepseek-chat --tools
+  gitcrew work --agent coder --can code --preset codex --config worker.toml
   gitcrew work --agent counter --can count --exec 'wc -w' --slots 8 --drain
   gitcrew work --config worker.toml")]
 pub(in crate::cli) struct Args {
@@ -53,7 +55,7 @@ pub(in crate::cli) struct Args {
     /// How long running tasks may go on after the first signal [default: 1m]
     #[arg(long, value_name = "TIME", value_parser = text::parse_span)]
     grace: Option<Duration>,
-    /// A TOML file whose keys are these flags; the flags win
+    /// A TOML file with these flags and more, reloaded when it changes; the flags win
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -61,12 +63,17 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
-    let config = engine::read_config(args.config.as_deref())?;
+    let source = Source {
+        file: args.config,
+        flags: args.engine,
+        can: args.can,
+    };
+    let config = source.read()?;
     let agent = args
         .agent
         .or(config.agent.clone())
         .ok_or_else(|| usage("say who this worker is, with --agent ID"))?;
-    let (engine, secrets) = args.engine.over(&config).build().await?;
+    let grant = Grant::build(config.clone(), None).await?;
     logging::as_agent(&agent);
     let location = Location {
         on_rewind: OnRewind::Pause,
@@ -74,14 +81,12 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     };
     let queue = connect(location, args.drain).await?;
 
+    let mut reloader = Reloader::new(source, grant, &queue)?;
+    let (router, terms) = reloader.subscribe();
     let mut worker = Worker::new(&queue, &agent)
-        .can(if args.can.is_empty() {
-            config.can
-        } else {
-            args.can
-        })
+        .can(config.can)
         .drain(args.drain);
-    worker.secrets.extend(&secrets);
+    worker.terms = terms;
     worker.group = args.group.or(config.group);
     let snapshot = queue.snapshot();
     if let Some(group) = &worker.group
@@ -112,8 +117,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         .fold(worker, Worker::grace);
     worker.check().map_err(usage)?;
     let signals = tokio::spawn(forward_signals(worker.stop_handle())?);
-    worker.run(engine).await?;
+    let worked = tokio::select! {
+        worked = worker.run(router) => worked,
+        () = reloader.watch() => Ok(()),
+    };
+    reloader.shut_down().await;
     signals.abort();
+    worked?;
     if context.json {
         let (remote, branch) = queue.whereabouts();
         output::json(

@@ -1,11 +1,15 @@
 //! The model as an [`Executor`]: reads the brief from the queue, and stages what the model wrote.
 
-use super::{Ancestor, Brief, Document, Spent, Trouble, answer};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Ancestor, Brief, Document, Produced, Trouble, answer};
 use crate::attempt::Attempt;
+use crate::executor::bench::{Bench, Hands};
+use crate::executor::meter::Metered;
 use crate::executor::{Blame, Executor, Failure};
-use crate::llm::Model;
-use crate::model::path::QueuePath;
-use crate::model::usage::Usage;
+use crate::model::path::{self, QueuePath};
 use crate::model::{limits, registry};
 use crate::rules::graph;
 
@@ -14,31 +18,50 @@ use crate::rules::graph;
 const ANCESTOR_BYTES: usize = 4 << 20;
 const DISTANT_ANCESTORS: usize = 100;
 
-pub(crate) struct ModelExecutor(pub(crate) Model);
+pub(crate) struct ModelExecutor(pub(crate) Arc<Metered>);
 
 impl Executor for ModelExecutor {
     async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
-        let brief = brief(attempt).await?;
-        let spent = |spent: Spent| {
-            attempt.report(Usage {
-                input_tokens: spent.input_tokens.unwrap_or(0),
-                output_tokens: spent.output_tokens.unwrap_or(0),
-                unmetered_calls: u64::from(
-                    spent.input_tokens.is_none() || spent.output_tokens.is_none(),
-                ),
-                ..Usage::default()
-            });
+        let produced = self.produce(attempt).await?;
+        for (path, content) in produced.files {
+            attempt.write(&path, content)?;
+        }
+        Ok(produced.result)
+    }
+}
+
+/// For a task with a `check`, which looks at the files on a desk.
+#[async_trait]
+impl Hands for ModelExecutor {
+    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
+        let produced = self.produce(attempt).await?;
+        let write = || {
+            let desk = bench.desk.files()?;
+            produced.files.iter().try_for_each(|(file, content)| {
+                path::folders(file).try_for_each(|folder| desk.create_dir_all(folder))?;
+                desk.write(file, content)
+            })
         };
+        write()
+            .map_err(|error| Failure::new(format!("can't put the outputs on the desk: {error}")))?;
+        bench
+            .desk
+            .upload()
+            .await
+            .map_err(|broken| Failure::new(broken.0))?;
+        Ok(produced.result)
+    }
+}
+
+impl ModelExecutor {
+    async fn produce(&self, attempt: &Attempt) -> Result<Produced, Failure> {
+        let brief = brief(attempt).await?;
         let answered = tokio::select! {
             biased;
-            answered = answer(&self.0, &brief, &spent) => answered,
-            () = attempt.cancelled() => {
-                // The call that was cut short is billed, and nobody will say for how much.
-                attempt.report(Usage { unmetered_calls: 1, ..Usage::default() });
-                return Err(Failure::new("the model was stopped"));
-            }
+            answered = answer(&self.0.model, &brief, Some((&self.0, attempt))) => answered,
+            () = attempt.cancelled() => return Err(Failure::new("the model was stopped")),
         };
-        let produced = answered.map_err(|trouble| match trouble {
+        answered.map_err(|trouble| match trouble {
             Trouble::Task(error) => Failure::new(error),
             Trouble::Worker {
                 reason,
@@ -47,15 +70,12 @@ impl Executor for ModelExecutor {
                 message: reason,
                 blame: Blame::Worker(retry_after),
             },
-        })?;
-        for (path, content) in produced.files {
-            attempt.write(&path, content)?;
-        }
-        Ok(produced.result)
+            Trouble::OverBudget => Failure::over_budget(),
+        })
     }
 }
 
-async fn brief(attempt: &Attempt) -> Result<Brief, Failure> {
+pub(crate) async fn brief(attempt: &Attempt) -> Result<Brief, Failure> {
     let (task, snapshot) = (attempt.task(), &attempt.snapshot);
     let mut ancestors = Vec::new();
     let mut bytes = 0;

@@ -11,9 +11,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub(crate) use crate::llm::Spent;
+use super::meter::Metered;
+use crate::attempt::Attempt;
 use crate::llm::{Failure, Model, Patience, Request, Role, Turn};
-pub(crate) use adapter::ModelExecutor;
+pub(crate) use adapter::{ModelExecutor, brief};
 use check::Check;
 use prompt::Goal;
 
@@ -78,23 +79,20 @@ pub(crate) enum Trouble {
         reason: String,
         retry_after: Option<Duration>,
     },
+    OverBudget,
 }
 
-/// Does the task. `spent` is called once for each paid call, failed ones too.
+/// Does the task. Each call is counted against `payer`'s budget, failed ones too.
 pub(crate) async fn answer(
     model: &Model,
     brief: &Brief,
-    spent: &(dyn Fn(Spent) + Send + Sync),
+    payer: Option<(&Metered, &Attempt)>,
 ) -> Result<Produced, Trouble> {
     let paid = AtomicBool::new(false);
-    let spent = |usage| {
-        paid.store(!model.is_embedded(), Ordering::Relaxed);
-        spent(usage);
-    };
     let mut work = Work {
         model,
         brief,
-        spent: &spent,
+        payer,
         paid: &paid,
         room_bytes: model.room_bytes(),
         files: Vec::new(),
@@ -117,7 +115,7 @@ pub(crate) async fn answer(
 struct Work<'a> {
     model: &'a Model,
     brief: &'a Brief,
-    spent: &'a (dyn Fn(Spent) + Send + Sync),
+    payer: Option<(&'a Metered, &'a Attempt)>,
     paid: &'a AtomicBool,
     /// Shrinks when the model turns out to have a smaller context.
     room_bytes: usize,
@@ -166,6 +164,22 @@ impl Work<'_> {
         })
     }
 
+    async fn complete(&self, request: &Request) -> Result<String, Failure> {
+        let prompt_bytes = request.turns.iter().map(|turn| turn.text.len()).sum();
+        let call = self
+            .payer
+            .map(|(metered, attempt)| metered.call(attempt, prompt_bytes));
+        let spent = |spent| {
+            self.paid
+                .store(!self.model.is_embedded(), Ordering::Relaxed);
+            call.iter().for_each(|call| call.spent(spent));
+        };
+        let reply = self.model.complete(request, &spent).await;
+        call.into_iter()
+            .for_each(|call| call.end(reply.as_ref().ok().map(String::len)));
+        reply
+    }
+
     /// Gets one acceptable reply: the file at `path`, or else the result.
     async fn ask(&mut self, path: Option<&str>, check: &Check) -> Result<String, Trouble> {
         let shape = check.shape();
@@ -193,7 +207,13 @@ impl Work<'_> {
                     Patience::Usual
                 },
             };
-            let reply = match self.model.complete(&request, self.spent).await {
+            if self
+                .payer
+                .is_some_and(|(_, attempt)| attempt.allowance().is_spent())
+            {
+                return Err(Trouble::OverBudget);
+            }
+            let reply = match self.complete(&request).await {
                 Ok(reply) => reply,
                 Err(Failure::Overflow(why)) if prompt.background_bytes > 0 => {
                     let half = prompt.background_bytes.min(self.room_bytes) / 2;

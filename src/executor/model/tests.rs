@@ -42,7 +42,7 @@ async fn run(
     replies: impl Into<Vec<Canned>>,
 ) -> (Result<Produced, Trouble>, Vec<String>) {
     let server = Server::script(replies).await;
-    let outcome = answer(&server.model(), brief, &|_| {}).await;
+    let outcome = answer(&server.model(), brief, None).await;
     let prompts = server.seen().into_iter().map(|seen| {
         let messages = seen.body["messages"].as_array().unwrap().iter();
         messages
@@ -247,7 +247,7 @@ async fn a_task_that_keeps_losing_paid_work_takes_the_blame() {
         (&["a.md", "b.md"], [false, false, true]),
     ] {
         for blamed in expected {
-            let trouble = answer(&model, &brief(outputs, None), &|_| {})
+            let trouble = answer(&model, &brief(outputs, None), None)
                 .await
                 .unwrap_err();
             assert_eq!(matches!(trouble, Trouble::Task(_)), blamed, "{trouble:?}");

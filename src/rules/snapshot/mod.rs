@@ -1,6 +1,7 @@
 //! The queue at one commit, with indexes that are kept current file by file.
 
 mod archived;
+mod ledgers;
 
 use std::cmp::Reverse;
 use std::ops::Bound;
@@ -8,9 +9,12 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
+use jiff::civil::Date;
 
+use crate::model::code::Code;
 use crate::model::document::Flaw;
 use crate::model::ids::Revision;
+use crate::model::ledger::{self, Ledger};
 use crate::model::record::State;
 use crate::model::registry::Registry;
 use crate::model::settings::Settings;
@@ -45,6 +49,9 @@ pub(crate) struct Snapshot {
     unfinished: OrdSet<Name>,
     /// Finished tasks under `tasks/`, other than stale ones.
     finished: OrdSet<Name>,
+    ledgers: OrdMap<Date, Result<Arc<Ledger>, Flaw>>,
+    /// The days that have open charges.
+    unsettled: OrdSet<Date>,
     registry: Arc<Registry>,
     registry_flaw: Option<Flaw>,
     settings: Arc<Settings>,
@@ -56,6 +63,9 @@ pub(crate) struct Lane {
     pub(crate) kind: Option<String>,
     pub(crate) agent: Option<String>,
     pub(crate) group: Option<String>,
+    pub(crate) check: Option<String>,
+    /// With no `base`, which needs no grant.
+    pub(crate) code: Option<Code>,
 }
 
 /// The order in which tasks are taken: highest priority, then oldest, then by path.
@@ -68,6 +78,8 @@ impl Lane {
             kind: task.kind.clone(),
             agent: task.agent.clone(),
             group: task.group.clone(),
+            check: task.check.clone(),
+            code: task.code.clone().map(|code| Code { base: None, ..code }),
         }
     }
 }
@@ -263,6 +275,10 @@ impl Snapshot {
             (_, None) => Err(Flaw::new(limits::too_large("the file", limits::TASK_BYTES))),
             (_, Some(bytes)) => Ok(&**bytes),
         });
+        if let Some(day) = ledger::day_of(path) {
+            return self
+                .replace_ledger(day, content.map(|content| content.and_then(Ledger::parse)));
+        }
         match path.as_str() {
             path::REGISTRY => {
                 let read = content.map_or(Ok(Registry::default()), |content| {

@@ -6,11 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Books, Chore, Crew, Started};
+use crate::attempt::Stage;
 use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::{Instance, Token};
 use crate::model::record::{Claim, Ending};
 use crate::model::task::Task;
-use crate::model::usage::Usage;
 use crate::model::{settings, text};
 use crate::queue::Error;
 use crate::queue::member::{Member, Settled, Timing};
@@ -37,7 +37,8 @@ impl Member for Crew {
     }
 
     fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation> {
-        let (mut books, now, agent) = (self.books(), self.clock.monotonic(), &self.taker.agent);
+        let (mut books, now, taker) = (self.books(), self.clock.monotonic(), self.taker());
+        let agent = &taker.agent;
         books.shunned.retain(|_, until| *until > now);
         let (fleet, interval) = self.rate(snapshot);
         let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval), round);
@@ -49,23 +50,9 @@ impl Member for Crew {
             .cloned()
             .map(Operation::Finish)
             .collect();
-        operations.extend(self.orphans(&books, snapshot).map(|(task, token)| {
-            let verdict = Verdict::Released {
-                reason: "its worker isn't running it".to_owned(),
-                interrupted: false,
-            };
-            let (file, id, spec) = (task.file.clone(), task.id.clone(), task.spec.clone());
-            Operation::Finish(Arc::new(Finished {
-                token: token.clone(),
-                file,
-                id,
-                agent: agent.clone(),
-                spec,
-                usage: Usage::default(),
-                run_seconds: None,
-                verdict,
-            }))
-        }));
+        let orphans = self.orphans(&books, snapshot);
+        operations
+            .extend(orphans.map(|(task, token)| Operation::Finish(unstarted(task, token, agent))));
         if !books.is_stopping {
             let owner = |task: &Task| task.claim.as_ref().map(|claim| claim.instance.clone());
             let is_recoverable = |claim: &Claim| {
@@ -88,10 +75,10 @@ impl Member for Crew {
                     by: agent.clone(),
                 })
             }));
-            if !books.is_registered {
+            if books.registered != Some(taker.types()) {
                 operations.push(Operation::Register {
                     agent: agent.clone(),
-                    capabilities: self.taker.capabilities.clone(),
+                    capabilities: taker.types(),
                 });
             }
         }
@@ -104,7 +91,7 @@ impl Member for Crew {
                 .chain(books.shunned.keys())
                 .cloned()
                 .collect();
-            let (taker, instance) = (self.taker.clone(), self.instance.clone());
+            let (taker, instance) = (taker.clone(), self.instance.clone());
             operations.push(Operation::Claim(Request {
                 taker,
                 instance,
@@ -121,6 +108,11 @@ impl Member for Crew {
                 agent: agent.clone(),
             });
         }
+        let progress = books
+            .running
+            .values()
+            .filter_map(|running| running.stage.lock().progress(&running.task));
+        operations.extend(progress.map(Operation::Progress));
         if least > self.timing.lease {
             operations.push(Operation::Lengthen(Lengthen {
                 instance: self.instance.clone(),
@@ -139,8 +131,8 @@ impl Member for Crew {
         let mut books = self.books();
         match (operation, &settled) {
             (Operation::Finish(finished), _) => self.settle_finish(&mut books, finished, &settled),
-            (Operation::Register { .. }, _) => {
-                books.is_registered = true;
+            (Operation::Register { capabilities, .. }, _) => {
+                books.registered = Some(capabilities.clone());
                 let _ = self.chores.send(Chore::Look);
             }
             (Operation::Claim(_), Settled::Done(outcome, snapshot)) => {
@@ -158,6 +150,7 @@ impl Member for Crew {
                         task: task.clone(),
                         snapshot: Arc::clone(snapshot),
                         stopper: Stopper::default(),
+                        stage: Stage::default(),
                     });
                 }
             }
@@ -197,10 +190,22 @@ impl Member for Crew {
         }
         let claimed = std::mem::take(&mut books.claimed);
         books.reserve.add(claimed);
-        books
-            .reserve
-            .claims
-            .retain(|claim| matches!(standing(&claim.task, &claim.token), Standing::Holds(_)));
+        let Books {
+            reserve,
+            delivering,
+            ..
+        } = &mut *books;
+        reserve.claims.retain(|Started { task, token, .. }| {
+            let stands = matches!(standing(task, token), Standing::Holds(_));
+            // Only we know that it never started, and so that its charge can be refunded.
+            if !stands && snapshot.charge(token, &task.file).is_some() {
+                delivering.insert(
+                    token.clone(),
+                    unstarted(task, token, &self.first_taker.agent),
+                );
+            }
+            stands
+        });
         books.sure_until = books
             .renewed
             .zip(self.lease(snapshot))
@@ -238,11 +243,11 @@ impl Member for Crew {
     }
 
     fn next_due(&self, snapshot: &Snapshot, now: Timestamp) -> Option<Duration> {
-        let books = self.books();
+        let (books, taker) = (self.books(), self.taker());
         let timed = (self.room(&books) > 0).then(|| {
             let tasks = snapshot
                 .lanes()
-                .filter(|(lane, _)| self.taker.serves(lane))
+                .filter(|(lane, _)| taker.serves(lane))
                 .flat_map(|(_, tasks)| tasks);
             let next = tasks
                 .filter_map(|task| task.not_before.max(task.retry_time()))
@@ -297,8 +302,20 @@ impl Crew {
         let chore = match settled {
             Settled::Done(outcome, _) => Chore::Settled(finished.clone(), outcome.rejected.clone()),
             Settled::Refused(refusal) => Chore::Settled(finished.clone(), Some(refusal.0.clone())),
+            Settled::Barred(_, reason) if finished.checkpoint.is_some() => {
+                tracing::warn!(
+                    "the remote refused the checkpoint or transcript of {}: {reason}",
+                    finished.id
+                );
+                let bare = Finished {
+                    checkpoint: None,
+                    ..Finished::clone(finished)
+                };
+                books.delivering.insert(bare.token.clone(), Arc::new(bare));
+                Chore::Look
+            }
             Settled::Barred(outcome, reason) => {
-                let reason = self.secrets.scrub(reason);
+                let reason = self.secrets().scrub(reason);
                 tracing::warn!("the remote refused what {} produced: {reason}", finished.id);
                 // The host's reason may quote the very text that it objects to.
                 let error = match &finished.verdict {
@@ -310,6 +327,8 @@ impl Crew {
                     {
                         Some(UNSPEAKABLE.to_owned())
                     }
+                    Verdict::Waiting { .. } => Some(UNSPEAKABLE.to_owned()),
+                    _ if !finished.acts.is_empty() => Some(UNSPEAKABLE.to_owned()),
                     _ => None,
                 };
                 match error {
@@ -341,4 +360,13 @@ impl Crew {
             books.claim_limit = Some((outcome.tasks.len() / 2).max(1));
         }
     }
+}
+
+/// Gives back a claim that no slot is running.
+fn unstarted(task: &Task, token: &Token, agent: &str) -> Arc<Finished> {
+    let verdict = Verdict::Released {
+        reason: "its worker isn't running it".to_owned(),
+        interrupted: false,
+    };
+    Arc::new(Finished::new(token.clone(), task, agent, verdict))
 }

@@ -8,12 +8,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use reserve::Reserve;
 
+use super::Terms;
 use super::brake::Brake;
 use super::slot::{Halt, Stopper};
+use crate::attempt::Stage;
 use crate::clock::Clock;
 use crate::executor::Blame;
 use crate::model::finished::{Finished, Verdict};
@@ -44,16 +46,19 @@ pub(super) struct Started {
     pub(super) task: Arc<Task>,
     pub(super) snapshot: Arc<Snapshot>,
     pub(super) stopper: Stopper,
+    pub(super) stage: Stage,
 }
 
 pub(super) struct Crew {
     pub(super) instance: Instance,
-    pub(super) taker: Taker,
+    /// As it began. [`Self::taker`] has the operator's latest terms.
+    pub(super) first_taker: Taker,
+    pub(super) terms: watch::Receiver<Terms>,
     pub(super) slots: usize,
     pub(super) timing: Timing,
     pub(super) usual_push_interval: Duration,
     pub(super) drain: bool,
-    pub(super) secrets: Secrets,
+    pub(super) first_secrets: Secrets,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) chores: mpsc::UnboundedSender<Chore>,
     pub(super) books: Mutex<Books>,
@@ -79,7 +84,8 @@ pub(super) struct Books {
     /// After the host refused a claim of several tasks: how many to claim at once.
     claim_limit: Option<usize>,
     brake: Brake,
-    is_registered: bool,
+    /// The types that the registry is known to list.
+    registered: Option<Vec<String>>,
     is_stopping: bool,
     renewed: Option<Duration>,
     denials: u32,
@@ -89,10 +95,26 @@ pub(super) struct Books {
 struct Running {
     task: Arc<Task>,
     stopper: Stopper,
+    stage: Stage,
     since: Duration,
 }
 
 impl Crew {
+    pub(super) fn taker(&self) -> Taker {
+        let (terms, mut taker) = (self.terms.borrow(), self.first_taker.clone());
+        taker.offer = terms.offer.clone();
+        if !terms.capabilities.is_empty() {
+            taker.capabilities.clone_from(&terms.capabilities);
+        }
+        taker
+    }
+
+    pub(super) fn secrets(&self) -> Secrets {
+        let mut secrets = self.first_secrets.clone();
+        secrets.extend(&self.terms.borrow().secrets);
+        secrets
+    }
+
     /// Moves an attempt from its slot to the results that wait for a commit.
     pub(super) fn finished(&self, finished: Arc<Finished>, blame: Option<Blame>) {
         let (mut books, now) = (self.books(), self.clock.monotonic());
@@ -104,7 +126,7 @@ impl Crew {
             (Verdict::Failed { error, .. } | Verdict::TimedOut { error }, _) => {
                 books.brake.failed(&finished.file, error, now)
             }
-            (Verdict::Released { .. }, _) => {}
+            (Verdict::Released { .. } | Verdict::OverBudget | Verdict::Waiting { .. }, _) => {}
         }
         if let Some(running) = books
             .running
@@ -132,6 +154,7 @@ impl Crew {
             let running = Running {
                 task: started.task.clone(),
                 stopper: started.stopper.clone(),
+                stage: started.stage.clone(),
                 since: self.clock.monotonic(),
             };
             books.running.insert(started.token.clone(), running);
@@ -186,7 +209,7 @@ impl Crew {
             && books.running.is_empty()
             && books.replacing.is_empty());
         !is_busy
-            && (books.is_registered || books.is_stopping)
+            && (books.registered.is_some() || books.is_stopping)
             && books.deliverable(snapshot).next().is_none()
             && self.orphans(&books, snapshot).next().is_none()
     }
@@ -283,7 +306,8 @@ impl Crew {
             return 0;
         }
         // The last tasks of a queue are shared out, not left in one worker's reserve.
-        let lanes = snapshot.lanes().filter(|(lane, _)| self.taker.serves(lane));
+        let taker = self.taker();
+        let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
         let ready = lanes
             .flat_map(|(_, tasks)| tasks)
             .take((wanted + self.slots) * fleet);

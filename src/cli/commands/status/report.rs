@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::commands::check;
-use crate::cli::{board, output, view};
+use crate::cli::{board, output, spending, view};
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::text;
@@ -165,6 +165,7 @@ impl<'a> Status<'a> {
             "seconds_left": forecast.left.map(|left| left.as_secs_f64().ceil() as u64),
             "pushes_per_minute": (interval > 0.0).then(|| (6000.0 / interval).round() / 100.0),
             "agents": agents.collect::<Vec<_>>(),
+            "budgets": spending::budgets(self.snapshot, self.now),
             "why": self.why(&explainer),
             "problems": self.problems(),
         })
@@ -197,6 +198,8 @@ impl<'a> Status<'a> {
             ),
         ];
         lines.extend(self.forecast());
+        let budgets = spending::budgets(self.snapshot, self.now);
+        lines.extend(budgets.iter().take(SHOWN).map(ToString::to_string));
         let mut section = |heading: Option<&str>, body: Vec<String>, more: &str| {
             if body.is_empty() {
                 return;

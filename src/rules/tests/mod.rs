@@ -1,5 +1,8 @@
 //! The rules, as operations decided against small queues.
 
+mod budgets;
+mod progress;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,8 +10,10 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::budget::Metering;
 use super::claim::{Request, Wanted};
 use super::leases::{TakeOver, Watch};
+use super::offer::{Means, Offer, RepoOffer};
 use super::outlook::{Outlook, outlook};
 use super::readiness::Taker;
 use super::snapshot::Snapshot;
@@ -20,7 +25,6 @@ use crate::model::record::{Ending, State};
 use crate::model::task::Task;
 use crate::model::tests::{json_text, seeded};
 use crate::model::tree::{BlobId, Changed, Entry};
-use crate::model::usage::Usage;
 
 const LEASE: Duration = Duration::from_secs(60);
 
@@ -28,6 +32,7 @@ struct Table {
     snapshot: Snapshot,
     now: Timestamp,
     random: Random,
+    taker: Taker,
 }
 
 impl Table {
@@ -37,6 +42,7 @@ impl Table {
             snapshot: Snapshot::default(),
             now: Timestamp::UNIX_EPOCH,
             random: Random::seeded(1),
+            taker: taker(),
         };
         for (stem, task) in tasks.as_object().unwrap() {
             let mut task = task.clone();
@@ -81,7 +87,7 @@ impl Table {
             except: Default::default(),
         };
         self.apply(Operation::Claim(Request {
-            taker: taker(),
+            taker: self.taker.clone(),
             instance: Instance("i".to_owned()),
             lease: Some(LEASE),
             wanted,
@@ -95,22 +101,7 @@ impl Table {
     }
 
     fn end(&mut self, claimed: &Task, verdict: Verdict) -> Result<Outcome, Refusal> {
-        let token = claimed.claim.clone().unwrap().token;
-        let (file, id, spec) = (
-            claimed.file.clone(),
-            claimed.id.clone(),
-            claimed.spec.clone(),
-        );
-        self.apply(Operation::Finish(Arc::new(Finished {
-            run_seconds: None,
-            token,
-            file,
-            id,
-            agent: "me".to_owned(),
-            spec,
-            usage: Usage::default(),
-            verdict,
-        })))
+        self.apply(Operation::Finish(Arc::new(ending(claimed, verdict))))
     }
 
     fn complete(&mut self, claimed: &Task) -> Result<Outcome, Refusal> {
@@ -153,11 +144,16 @@ impl Table {
     }
 }
 
+fn ending(claimed: &Task, verdict: Verdict) -> Finished {
+    Finished::new(claimed.claim.clone().unwrap().token, claimed, "me", verdict)
+}
+
 fn taker() -> Taker {
     Taker {
         agent: "me".to_owned(),
         capabilities: vec!["job".to_owned()],
         group: None,
+        offer: Arc::new(Offer::plain(Metering::Free)),
     }
 }
 

@@ -1,0 +1,147 @@
+//! `gitcrew log --follow`: the queue's events as they land, and this machine's transcripts as they are written.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::attempt::live::{Line, Tail};
+use crate::cli::{output, transcript};
+use crate::history::Event;
+use crate::model::{document, text};
+use crate::queue::Queue;
+use crate::rules::steer;
+
+const TAIL_POLL: Duration = Duration::from_millis(100);
+const QUEUE_POLL: Duration = Duration::from_secs(3);
+/// The most events that are shown of one look at the queue.
+const EVENTS_AT_ONCE: usize = 500;
+const ENTRY_LINES: usize = 12;
+
+/// Runs until the task has finished or, with none, until it is interrupted. `name` is as for
+/// [`Queue::log`], and `earlier` is what has happened so far, newest first.
+pub(super) async fn run(
+    queue: &Queue,
+    name: Option<&str>,
+    earlier: Vec<Event>,
+    as_json: bool,
+) -> Result<()> {
+    let mut snapshot = queue.snapshot();
+    let task = name.map(|name| steer::find(&snapshot, name)).transpose()?;
+    let folder = &queue.git().context("the queue has no state folder")?.folder;
+    // Of a task that is running already, this attempt's beginning is shown too.
+    let began = task
+        .as_ref()
+        .and_then(|task| crate::model::record::time(task.claim.as_ref()?.started_at.as_deref()));
+    let mut tail = Tail::open(folder, began.is_some())?;
+    let mut show_lines = || {
+        let is_wanted = |line: &&Line| {
+            task.as_ref().is_none_or(|task| task.id == line.task) && Some(line.time) >= began
+        };
+        tail.read()?
+            .iter()
+            .filter(is_wanted)
+            .for_each(|line| show_line(line, as_json));
+        anyhow::Ok(())
+    };
+    let mut last = earlier.first().map(|event| event.commit.clone());
+    earlier
+        .iter()
+        .rev()
+        .for_each(|event| show_event(event, as_json));
+    loop {
+        let now = task
+            .as_ref()
+            .map(|task| snapshot.task(&task.file).or(snapshot.dependency(&task.id)));
+        if now.is_some_and(|now| now.is_none_or(|now| now.state.is_finished())) {
+            return Ok(());
+        }
+        let seen = snapshot.clone();
+        let next = queue.next(&seen, QUEUE_POLL);
+        tokio::pin!(next);
+        snapshot = loop {
+            show_lines()?;
+            if let Ok(next) = tokio::time::timeout(TAIL_POLL, &mut next).await {
+                break next?;
+            }
+        };
+        show_lines()?;
+        if snapshot.revision != seen.revision {
+            let events = news(queue, name, last.as_ref()).await?;
+            events
+                .iter()
+                .rev()
+                .for_each(|event| show_event(event, as_json));
+            last = events.first().map(|event| event.commit.clone()).or(last);
+        }
+    }
+}
+
+/// The events after the commit `last`, newest first. It asks for few, so that old history isn't fetched.
+async fn news(
+    queue: &Queue,
+    name: Option<&str>,
+    last: Option<&crate::model::ids::Revision>,
+) -> Result<Vec<Event>> {
+    let mut limit = 4;
+    loop {
+        let mut events = queue.log(name, limit).await?;
+        let known = events.iter().position(|event| Some(&event.commit) == last);
+        if known.is_some() || events.len() < limit || limit >= EVENTS_AT_ONCE {
+            events.truncate(known.unwrap_or(usize::MAX));
+            return Ok(events);
+        }
+        limit *= 5;
+    }
+}
+
+fn show_event(event: &Event, as_json: bool) {
+    if as_json {
+        return output::print(document::raw(event).get());
+    }
+    let transition = &event.transition;
+    let note = transition
+        .note
+        .as_deref()
+        .map(|note| format!(": {}", output::fit(note, 200)));
+    let what = format!(
+        "{} {} {}{}",
+        transition.by.as_deref().unwrap_or_default(),
+        transition.action.replace('_', " "),
+        transition.task.as_deref().unwrap_or_default(),
+        note.unwrap_or_default()
+    );
+    output::print(&format!(
+        "{} {}",
+        clock_time(event.time),
+        console::style(text::one_line(&what)).bold()
+    ));
+}
+
+fn show_line(line: &Line, as_json: bool) {
+    if as_json {
+        let Line {
+            time,
+            task,
+            agent,
+            entry,
+        } = line;
+        return output::print(
+            &json!({"time": time, "task": task, "by": agent, "entry": entry}).to_string(),
+        );
+    }
+    for said in transcript::lines(&line.entry, ENTRY_LINES) {
+        output::print(&format!(
+            "{} {}  {said}",
+            clock_time(line.time),
+            output::fit(&line.task, 30)
+        ));
+    }
+}
+
+fn clock_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%T")
+        .to_string()
+}

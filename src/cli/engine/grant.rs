@@ -1,0 +1,214 @@
+//! Turns the operator's settings into executors, and into the workshop in which they work.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow};
+
+use super::download::download;
+use crate::cli::{context, logging, usage};
+use crate::computer::Computers;
+use crate::config::{self, ExecutorConfig, WorkerConfig};
+use crate::executor::agent::AgentExecutor;
+use crate::executor::bench::Workshop;
+use crate::executor::command::CommandExecutor;
+use crate::executor::meter::Metered;
+use crate::executor::model::ModelExecutor;
+use crate::executor::preset::PresetExecutor;
+use crate::executor::router::{Engine, Engines, Routes};
+use crate::llm::{Model, ModelChoice};
+use crate::mcp_client::Catalogue;
+use crate::model::limits;
+use crate::model::secrets::Secrets;
+use crate::queue::Queue;
+
+type Variables = BTreeMap<String, String>;
+
+/// One version of the settings, checked and ready to work.
+pub(in crate::cli) struct Grant {
+    pub(in crate::cli) config: WorkerConfig,
+    pub(in crate::cli) engines: Engines,
+    pub(in crate::cli) mcp: Catalogue,
+    /// Every key that it knows.
+    pub(in crate::cli) secrets: Secrets,
+    /// What the env file adds to the worker's own environment.
+    variables: Variables,
+    environment: Variables,
+}
+
+impl Grant {
+    /// Downloads a model if need be. An embedded model that `last` has loaded is used again.
+    pub(in crate::cli) async fn build(config: WorkerConfig, last: Option<&Self>) -> Result<Self> {
+        let text = |(name, value): (OsString, OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        let mut environment: Variables = std::env::vars_os().filter_map(text).collect();
+        let mut variables = match &config.env_file {
+            Some(file) => config::parse_env_file(&context::read(file, limits::TASK_BYTES)?)
+                .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?,
+            None => Variables::new(),
+        };
+        let mut secrets = Secrets::default();
+        secrets.add_variables(environment.iter().chain(&variables));
+        variables.retain(|name, _| environment.get(name).is_none_or(String::is_empty));
+        environment.extend(variables.clone());
+        logging::hide(&secrets);
+
+        let mut grant = Self {
+            mcp: Catalogue::new(&config.mcp, &environment).map_err(|why| anyhow!(why))?,
+            config: config.clone(),
+            engines: Engines::default(),
+            secrets,
+            variables,
+            environment,
+        };
+        grant.hide(grant.mcp.secrets());
+        let usual = config.executor();
+        if usual.is_chosen() || (config.types.is_empty() && config.repos.is_empty()) {
+            grant.engines.usual = Some(grant.engine(&usual, last).await?);
+        } else if usual != ExecutorConfig::default() {
+            return Err(usage(
+                "an executor's settings are given with no executor; a [types.NAME] table inherits nothing, so move them there",
+            ));
+        }
+        for (kind, executor) in &config.types {
+            let engine = grant
+                .engine(executor, last)
+                .await
+                .with_context(|| format!("[types.{kind}]"))?;
+            grant
+                .engines
+                .by_type
+                .insert(kind.trim().to_lowercase(), engine);
+        }
+        Ok(grant)
+    }
+
+    pub(in crate::cli) fn computers(&self, folder: &Path) -> Computers {
+        Computers::new(&self.config.computer, folder, &self.environment)
+    }
+
+    pub(in crate::cli) fn routes(&self, queue: &Queue, computers: Computers) -> Result<Routes> {
+        let store = queue.git().context("the queue has no state folder")?;
+        let mut secrets = store.remote.secrets();
+        secrets.extend(&self.secrets);
+        Ok(Routes {
+            engines: Engines {
+                usual: self.engines.usual.clone(),
+                by_type: self.engines.by_type.clone(),
+            },
+            workshop: Workshop {
+                computers,
+                repos: self.config.repos.clone(),
+                checks: self.config.checks.clone(),
+                queue: (store.remote.clone(), store.branch.clone()),
+                folder: store.folder.0.clone(),
+                variables: self.variables.clone(),
+                secrets,
+            },
+        })
+    }
+
+    async fn engine(
+        &mut self,
+        config: &ExecutorConfig,
+        last: Option<&Self>,
+    ) -> Result<Arc<Engine>> {
+        config.check().map_err(usage)?;
+        let engine = match (&config.exec, &config.preset, &config.model) {
+            (Some(command), None, None) if !command.trim().is_empty() => {
+                refuse_relative_script(command)?;
+                Engine::Command(CommandExecutor {
+                    command: command.clone(),
+                    variables: self.variables.clone(),
+                    paid: config.paid,
+                })
+            }
+            (None, Some(_), _) => {
+                let preset = PresetExecutor::new(config, &self.environment).map_err(usage)?;
+                self.hide(preset.secrets());
+                Engine::Preset(Box::new(preset))
+            }
+            (None, None, Some(name)) => {
+                let model = match last.and_then(|last| last.loaded(config)) {
+                    Some(model) => model,
+                    None => self.model(name, config).await?,
+                };
+                if config.tools.is_empty() {
+                    Engine::Model(ModelExecutor(model))
+                } else if model.model.is_embedded() {
+                    return Err(usage(
+                        "the embedded model can't call tools; drop --tools, or choose another model",
+                    ));
+                } else {
+                    Engine::Agent(Box::new(
+                        AgentExecutor::new(model, config, self.mcp.clone()).map_err(usage)?,
+                    ))
+                }
+            }
+            _ => {
+                return Err(usage(
+                    "say what does the work: either --exec CMD, --preset CLI or --model PROVIDER/NAME (--model embedded needs no key)",
+                ));
+            }
+        };
+        Ok(Arc::new(engine))
+    }
+
+    async fn model(&mut self, name: &str, config: &ExecutorConfig) -> Result<Arc<Metered>> {
+        let choice = ModelChoice {
+            model: name.to_owned(),
+            base_url: config.base_url.clone(),
+            key_env: config.key_env.clone(),
+            china: config.china,
+            max_tokens: config.max_tokens,
+            api: config.api.clone(),
+            extra_body: config.extra_body.clone(),
+            idle_timeout: config.idle_timeout,
+            call_timeout: config.call_timeout,
+        };
+        let model = Model::new(&choice, &self.environment)?;
+        self.hide(model.secrets());
+        download(&model).await?;
+        Ok(Arc::new(Metered {
+            model,
+            price: config.price,
+        }))
+    }
+
+    /// The embedded model that was built from these very settings.
+    fn loaded(&self, wanted: &ExecutorConfig) -> Option<Arc<Metered>> {
+        let mut types = self.config.types.iter();
+        let engine = match types.find(|(_, config)| *config == wanted) {
+            Some((kind, _)) => self.engines.by_type.get(&kind.trim().to_lowercase()),
+            None => self
+                .engines
+                .usual
+                .as_ref()
+                .filter(|_| self.config.executor() == *wanted),
+        };
+        engine?
+            .model()
+            .filter(|metered| metered.model.is_embedded())
+            .cloned()
+    }
+
+    fn hide(&mut self, secrets: Vec<String>) {
+        secrets.iter().for_each(|secret| self.secrets.add(secret));
+        logging::hide(&self.secrets);
+    }
+}
+
+fn refuse_relative_script(command: &str) -> Result<()> {
+    let program = command.split_whitespace().next();
+    let script = program.filter(|program| program.starts_with("./") || program.starts_with("../"));
+    match script.and_then(|script| Path::new(script).canonicalize().ok()) {
+        Some(script) => Err(usage(format!(
+            "the command runs in a fresh folder, so name the script by its full path: {}",
+            script.display()
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,160 @@
+//! Keeps a running worker in step with its `worker.toml`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use tokio::sync::watch;
+
+use super::{EngineArgs, Grant, read_config};
+use crate::computer::Computers;
+use crate::config::WorkerConfig;
+use crate::executor::router::{Router, Routes};
+use crate::model::registry;
+use crate::queue::Queue;
+use crate::worker::Terms;
+
+/// A change counts once the files have read the same twice, so that a half-saved one never does.
+const LOOK: Duration = Duration::from_millis(500);
+
+/// Where the settings come from.
+pub(in crate::cli) struct Source {
+    pub(in crate::cli) file: Option<PathBuf>,
+    pub(in crate::cli) flags: EngineArgs,
+    /// From `--can`, which also limits the file's `[types]`.
+    pub(in crate::cli) can: Vec<String>,
+}
+
+pub(in crate::cli) struct Reloader {
+    source: Source,
+    queue: Queue,
+    grant: Grant,
+    routes: watch::Sender<Arc<Routes>>,
+    terms: watch::Sender<Terms>,
+    /// The latest last. Attempts may still be using the earlier ones.
+    computers: Vec<Computers>,
+}
+
+impl Source {
+    pub(in crate::cli) fn read(&self) -> Result<WorkerConfig> {
+        let mut config = self.flags.clone().over(read_config(self.file.as_deref())?);
+        if !self.can.is_empty() {
+            let can = registry::capabilities(&self.can);
+            let is_taken = |kind: &str| {
+                can.iter()
+                    .any(|can| can == registry::ANY || *can == kind.trim().to_lowercase())
+            };
+            config.types.retain(|kind, _| is_taken(kind));
+            config.can = can;
+        }
+        Ok(config)
+    }
+}
+
+impl Reloader {
+    pub(in crate::cli) fn new(source: Source, grant: Grant, queue: &Queue) -> Result<Self> {
+        let computers = grant.computers(folder(queue)?);
+        let routes = grant.routes(queue, computers.clone())?;
+        Ok(Self {
+            terms: watch::Sender::new(terms(&grant, &routes)),
+            routes: watch::Sender::new(Arc::new(routes)),
+            computers: vec![computers],
+            queue: queue.clone(),
+            source,
+            grant,
+        })
+    }
+
+    pub(in crate::cli) fn subscribe(&self) -> (Router, watch::Receiver<Terms>) {
+        (Router(self.routes.subscribe()), self.terms.subscribe())
+    }
+
+    /// Never returns.
+    pub(in crate::cli) async fn watch(&mut self) {
+        // A pipe can be read only once.
+        let Some(file) = self.source.file.clone().filter(|file| file.is_file()) else {
+            return std::future::pending().await;
+        };
+        let read = |grant: &Grant| {
+            let env_file = grant.config.env_file.as_ref().filter(|file| file.is_file());
+            [Some(&file), env_file].map(|file| std::fs::read(file?).ok())
+        };
+        // What was read at the start may be out of date already, so the first look counts as a change.
+        let (mut applied, mut last) = (None, None);
+        loop {
+            tokio::time::sleep(LOOK).await;
+            let now = Some(read(&self.grant));
+            if now != applied && now == last {
+                let was_first = std::mem::replace(&mut applied, now.clone()).is_none();
+                if let Err(error) = self.reload(was_first).await {
+                    tracing::warn!(
+                        "{} has changed, but the old settings stay: {error:#}",
+                        file.display()
+                    );
+                }
+            }
+            last = now;
+        }
+    }
+
+    pub(in crate::cli) async fn shut_down(&self) {
+        for computers in &self.computers {
+            computers.shut_down().await;
+        }
+    }
+
+    async fn reload(&mut self, only_if_changed: bool) -> Result<()> {
+        let (config, old) = (self.source.read()?, &self.grant.config);
+        if only_if_changed && config == *old {
+            return Ok(());
+        }
+        let fixed = |config: &WorkerConfig| {
+            (
+                config.agent.clone(),
+                config.group.clone(),
+                config.slots,
+                [config.lease, config.poll, config.grace],
+            )
+        };
+        if fixed(&config) != fixed(old) {
+            tracing::warn!(
+                "`agent`, `group`, `slots`, `lease`, `poll` and `grace` change only with a restart"
+            );
+        }
+        let is_new_computer = config.computer != old.computer;
+        let mut grant = Grant::build(config, Some(&self.grant)).await?;
+        // An old key may still turn up in what a running task produces.
+        grant.secrets.extend(&self.grant.secrets);
+        if is_new_computer {
+            self.computers.push(grant.computers(folder(&self.queue)?));
+        }
+        let computers = self.computers[self.computers.len() - 1].clone();
+        let routes = grant.routes(&self.queue, computers)?;
+        let terms = terms(&grant, &routes);
+        // Its keys are known before any attempt uses them, and its executors before any claim needs them.
+        self.terms
+            .send_modify(|old| old.secrets.clone_from(&terms.secrets));
+        self.routes.send_replace(Arc::new(routes));
+        self.terms.send_replace(terms);
+        self.grant = grant;
+        tracing::info!("reloaded its settings; they apply to the tasks that start from now on");
+        Ok(())
+    }
+}
+
+fn terms(grant: &Grant, routes: &Routes) -> Terms {
+    Terms {
+        offer: Arc::new(routes.offer()),
+        capabilities: registry::capabilities(&grant.config.can),
+        secrets: grant.secrets.clone(),
+    }
+}
+
+fn folder(queue: &Queue) -> Result<&Path> {
+    Ok(&queue
+        .git()
+        .context("the queue has no state folder")?
+        .folder
+        .0)
+}

@@ -1,0 +1,129 @@
+//! Usage and budgets as `show`, `status` and `usage` present them.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::Serialize;
+
+use crate::model::budget::Cap;
+use crate::model::text;
+use crate::model::usage::{Money, Usage};
+use crate::rules::budget;
+use crate::rules::snapshot::Snapshot;
+
+/// One of today's budgets. These fields are promised.
+#[derive(Serialize)]
+pub(super) struct Budget {
+    day: Date,
+    /// Null for the queue's.
+    agent: Option<String>,
+    limit: Cap,
+    spent: Cap,
+    /// What running attempts may still use.
+    held: Cap,
+    left: Cap,
+}
+
+/// The queue's and each registered agent's, where one is set.
+pub(super) fn budgets(snapshot: &Snapshot, now: Timestamp) -> Vec<Budget> {
+    let (day, days) = (budget::today(snapshot, now), &snapshot.settings().days);
+    let Ok(ledger) = snapshot.ledger(day) else {
+        return Vec::new();
+    };
+    let agents = snapshot
+        .registry()
+        .agents
+        .iter()
+        .map(|agent| (Some(agent.id.as_str()), days.of_agent(&agent.id)));
+    let limits = [(None, days.queue)]
+        .into_iter()
+        .chain(agents)
+        .filter(|(_, limit)| !limit.is_unlimited());
+    let standing = |(agent, limit): (Option<&str>, Cap)| {
+        let running = ledger
+            .charges
+            .iter()
+            .filter(|charge| charge.is_of(agent) && budget::is_running(snapshot, charge));
+        let held: Usage = running
+            .map(|charge| charge.cap.less(&charge.usage).as_estimate())
+            .sum();
+        let counted = ledger.counted(agent);
+        let in_units = |usage: &Usage| Cap {
+            tokens: limit.tokens.map(|_| usage.tokens()),
+            usd: limit.usd.map(|_| usage.money()),
+        };
+        Budget {
+            day,
+            agent: agent.map(str::to_owned),
+            limit,
+            spent: in_units(&counted).less(&held),
+            held: in_units(&held),
+            left: limit.less(&counted),
+        }
+    };
+    limits.map(standing).collect()
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            limit,
+            spent,
+            held,
+            left,
+            ..
+        } = self;
+        let whose = self
+            .agent
+            .as_deref()
+            .map_or("The queue".to_owned(), text::one_line);
+        write!(f, "{whose}'s budget today: {spent} spent of {limit}")?;
+        if held.as_estimate() != Usage::default() {
+            write!(f, ", {held} held by running tasks")?;
+        }
+        write!(f, ", {left} left")
+    }
+}
+
+/// "1200 tokens in, 300 out, $0.02"
+pub(super) fn describe(usage: &Usage) -> String {
+    let tokens = format!(
+        "{} tokens in, {} out",
+        usage.input_tokens, usage.output_tokens
+    );
+    let parts: Vec<_> = [tokens]
+        .into_iter()
+        .chain(cost(usage))
+        .chain(estimate(usage).map(|more| format!("and {more}")))
+        .collect();
+    parts.join(", ")
+}
+
+/// `None` if no price is known.
+pub(super) fn cost(usage: &Usage) -> Option<String> {
+    match (usage.usd, usage.unpriced_tokens) {
+        (Money(0), 0) if usage.input_tokens == 0 => None,
+        (usd, 0) => Some(usd.to_string()),
+        (Money(0), _) => None,
+        (usd, tokens) => Some(format!("{usd} and {tokens} tokens with no price")),
+    }
+}
+
+/// What nobody gave figures for, and what it counts as.
+pub(super) fn estimate(usage: &Usage) -> Option<String> {
+    let counted = Cap {
+        tokens: Some(usage.estimated_tokens).filter(|tokens| *tokens > 0),
+        usd: Some(usage.estimated_usd).filter(|usd| usd.0 > 0),
+    };
+    let calls = format!(
+        "{} with no figures",
+        text::count(usage.unmetered_calls as usize, "call")
+    );
+    match (usage.unmetered_calls, counted.is_unlimited()) {
+        (0, true) => None,
+        (_, true) => Some(calls),
+        (0, false) => Some(format!("an estimated {counted}")),
+        (_, false) => Some(format!("{calls}, counted as {counted}")),
+    }
+}

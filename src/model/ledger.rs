@@ -1,0 +1,137 @@
+//! `usage/DAY.json`: what was spent on one day, and the charges that no report has settled yet.
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::budget::Cap;
+use super::document::{self, Document, Flaw, Source};
+use super::ids::{Instance, Token};
+use super::registry::same_agent;
+use super::usage::Usage;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ledger {
+    pub(crate) spent: Vec<Row>,
+    pub(crate) charges: Vec<Charge>,
+    /// The file as it was read, for the fields that we don't know.
+    document: Document,
+}
+
+/// The reported attempts of one agent on one model.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub(crate) agent: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<String>,
+    #[serde(default)]
+    pub(crate) attempts: u64,
+    #[serde(flatten)]
+    pub(crate) usage: Usage,
+}
+
+/// What one claim may spend. It stands, whatever becomes of the task, until that attempt reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Charge {
+    pub(crate) token: Token,
+    pub(crate) instance: Instance,
+    pub(crate) agent: String,
+    /// A copy of a task's file carries its token too.
+    pub(crate) file: String,
+    /// The ids whose budgets it spends: the task's, and then its ancestors'.
+    pub(crate) tasks: Vec<String>,
+    #[serde(default)]
+    pub(crate) cap: Cap,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<String>,
+    /// What the attempt had used when its worker last pushed.
+    #[serde(default)]
+    pub(crate) usage: Usage,
+}
+
+impl Charge {
+    /// With no agent, any charge is.
+    pub(crate) fn is_of(&self, agent: Option<&str>) -> bool {
+        agent.is_none_or(|agent| same_agent(&self.agent, agent))
+    }
+
+    /// What is known to be used, and one of `parts` shares of the rest of the cap.
+    pub(crate) fn counted(&self, parts: u64) -> Usage {
+        let mut usage = self.cap.less(&self.usage).share(parts).as_estimate();
+        usage.add(self.usage);
+        usage
+    }
+}
+
+impl Ledger {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
+        let source = Source::from_bytes(bytes)?;
+        let document = source.object()?;
+        let list = |key| document.get(key).map_or("[]", |raw| raw.get());
+        let flaw = |key, error| source.flaw(key, format!("`{key}`: {error}"));
+        Ok(Self {
+            spent: serde_json::from_str(list("spent")).map_err(|error| flaw("spent", error))?,
+            charges: serde_json::from_str(list("charges"))
+                .map_err(|error| flaw("charges", error))?,
+            document,
+        })
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let mut file = self.document.clone();
+        let lists: [(_, Vec<_>); 2] = [
+            ("spent", self.spent.iter().map(document::raw).collect()),
+            ("charges", self.charges.iter().map(document::raw).collect()),
+        ];
+        for (key, lines) in lists {
+            if lines.is_empty() {
+                file.remove(key);
+            } else {
+                file.set_lines(key, &lines);
+            }
+        }
+        file.to_bytes()
+    }
+
+    /// Adds one attempt's usage.
+    pub(crate) fn add(&mut self, agent: &str, model: Option<&str>, usage: Usage) {
+        let is_it = |row: &Row| same_agent(&row.agent, agent) && row.model.as_deref() == model;
+        let index = self.spent.iter().position(is_it).unwrap_or_else(|| {
+            self.spent.push(Row {
+                agent: agent.to_owned(),
+                model: model.map(str::to_owned),
+                ..Row::default()
+            });
+            self.spent.len() - 1
+        });
+        let row = &mut self.spent[index];
+        row.attempts = row.attempts.saturating_add(1);
+        row.usage.add(usage);
+    }
+
+    /// What counts against the day's budget of `agent`, or of the queue. Open charges count whole.
+    pub(crate) fn counted(&self, agent: Option<&str>) -> Usage {
+        let rows = self.spent.iter().map(|row| (&row.agent, row.usage));
+        let charges = self
+            .charges
+            .iter()
+            .map(|charge| (&charge.agent, charge.counted(1)));
+        rows.chain(charges)
+            .filter(|(spender, _)| agent.is_none_or(|agent| same_agent(spender, agent)))
+            .map(|(_, usage)| usage)
+            .sum()
+    }
+}
+
+pub(crate) fn file(day: Date) -> String {
+    format!("usage/{day}.json")
+}
+
+/// The day whose ledger `path` is.
+pub(crate) fn day_of(path: &str) -> Option<Date> {
+    let day = path
+        .strip_prefix("usage/")?
+        .strip_suffix(".json")?
+        .parse()
+        .ok()?;
+    (file(day) == path).then_some(day)
+}

@@ -1,0 +1,292 @@
+//! What an attempt may do to other tasks: it reaches its own descendants, and weakens no safeguard.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::draft::Draft;
+use super::snapshot::Snapshot;
+use super::steer::{self, Action, Selection};
+use super::{Refusal, add, ending};
+use crate::model::checkpoint::Act;
+use crate::model::document::{Document, Source};
+use crate::model::ids::Random;
+use crate::model::path::QueuePath;
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::{code, fields, text};
+
+/// The fields that an agent may set.
+const OPEN: [&str; 8] = [
+    "title",
+    "input",
+    "type",
+    "depends_on",
+    "inputs",
+    "outputs",
+    "priority",
+    "schema",
+];
+/// The fields that a subtask takes from its parent.
+const INHERITED: [&str; 3] = ["group", "max_retries", "timeout_seconds"];
+const LONGEST_LINEAGE: usize = 32;
+/// How many subtasks in a row may have been deleted before we stop looking for later ones.
+const GAP: usize = 20;
+
+/// `task`, its parent, and so on up to its root.
+pub(crate) fn lineage<'a>(snapshot: &'a Snapshot, task: &'a Task) -> Vec<&'a Task> {
+    let mut lineage = vec![task];
+    while let Some(parent) = lineage[lineage.len() - 1]
+        .parent
+        .as_deref()
+        .and_then(|id| snapshot.dependency(id))
+        && lineage.len() < LONGEST_LINEAGE
+        && lineage.iter().all(|known| known.id != parent.id)
+    {
+        lineage.push(parent);
+    }
+    lineage
+}
+
+/// How many ancestors `task` has.
+pub(crate) fn depth(snapshot: &Snapshot, task: &Task) -> usize {
+    lineage(snapshot, task).len() - 1
+}
+
+/// Subtasks are `PARENT.1`, `PARENT.2` and so on, so they can be found without reading the archive.
+pub(crate) fn next_id(snapshot: &Snapshot, task: &Task) -> String {
+    let last = numbered(snapshot, task)
+        .last()
+        .map_or(0, |(number, _)| *number);
+    format!("{}.{}", task.id, last + 1)
+}
+
+/// Oldest first.
+pub(crate) fn descendants(snapshot: &Snapshot, task: &Task) -> Vec<Arc<Task>> {
+    let mut found = BTreeMap::new();
+    let live = snapshot.loaded().filter(|other| other.parent.is_some());
+    let mut next: Vec<_> = live
+        .chain(numbered(snapshot, task).into_iter().map(|(_, child)| child))
+        .collect();
+    while let Some(other) = next.pop() {
+        if descends(snapshot, other, task)
+            && found
+                .insert((other.created_at, &other.file), other.clone())
+                .is_none()
+        {
+            next.extend(
+                numbered(snapshot, other)
+                    .into_iter()
+                    .map(|(_, child)| child),
+            );
+        }
+    }
+    found.into_values().collect()
+}
+
+fn numbered<'a>(snapshot: &'a Snapshot, task: &Task) -> Vec<(usize, &'a Arc<Task>)> {
+    let mut found: Vec<(usize, _)> = Vec::new();
+    for number in 1.. {
+        if number > found.last().map_or(0, |(last, _)| *last) + GAP {
+            break;
+        }
+        let named = snapshot.named(&format!("{}.{number}", task.id));
+        found.extend(named.into_iter().map(|child| (number, child)));
+    }
+    found
+}
+
+fn descends(snapshot: &Snapshot, other: &Task, from: &Task) -> bool {
+    lineage(snapshot, other)[1..]
+        .iter()
+        .any(|ancestor| ancestor.id == from.id)
+}
+
+/// The queue as it would be after `acts`. Those that are refused change nothing, and the last
+/// one's refusal is returned.
+pub(crate) fn rehearse(
+    snapshot: &Snapshot,
+    task: &Task,
+    acts: &[Act],
+    now: Timestamp,
+) -> (Snapshot, Result<(), Refusal>) {
+    let mut random = Random::seeded(0);
+    let mut draft = Draft::new(snapshot, now, &mut random);
+    let mut last = Ok(());
+    for act in acts {
+        last = draft.all_or_nothing(|draft| perform(draft, task, act));
+    }
+    (draft.snapshot, last)
+}
+
+/// An act that a person has forestalled meanwhile is dropped, and the history says why.
+pub(super) fn land(draft: &mut Draft<'_>, task: &Task, acts: &[Act], by: &str) {
+    for act in acts {
+        if let Err(why) = draft.all_or_nothing(|draft| perform(draft, task, act)) {
+            draft.record("dropped", Some(task), by, Some(&why.0));
+        }
+    }
+}
+
+fn perform(draft: &mut Draft<'_>, task: &Task, act: &Act) -> Result<(), Refusal> {
+    let by = task.assigned_to.clone().unwrap_or_default();
+    let (action, target) = match act {
+        Act::Create { task: text } => return create(draft, task, object(text)?, &by),
+        Act::Reopen { reason } => {
+            let is_merge = task.kind.as_deref() == Some(code::MERGE_STEP);
+            let parent = task
+                .parent
+                .as_deref()
+                .and_then(|id| draft.snapshot.dependency(id));
+            let parent = parent.filter(|_| is_merge).cloned();
+            let parent =
+                parent.ok_or_else(|| Refusal("only a merge can reopen its task".to_owned()))?;
+            ending::reopen(draft, &parent, reason, &by)?;
+            // The next completion brings a merge of its own, so this one is no failure to look into.
+            let step = draft
+                .snapshot
+                .task(&task.file)
+                .filter(|step| step.state == State::Failed)
+                .cloned();
+            return step.map_or(Ok(()), |step| {
+                draft
+                    .rewrite(&step, step.document.clone(), State::Cancelled)
+                    .map(drop)
+            });
+        }
+        Act::Edit { id, fields } => {
+            let (target, mut fields) = (descendant(draft, task, id)?, object(fields)?);
+            if target.state != State::Pending {
+                return Err(Refusal(format!(
+                    "{id} is {}, and only a pending task can be edited",
+                    target.state
+                )));
+            }
+            vet(&draft.snapshot, task, &mut fields)?;
+            let changes = fields
+                .entries()
+                .map(|(key, value)| (key.to_owned(), Some(value.to_owned())));
+            (Action::Edit(changes.collect()), target)
+        }
+        Act::Cancel { id } => (Action::Cancel, descendant(draft, task, id)?),
+    };
+    let selection = Selection {
+        names: vec![target.file.clone()],
+        ..Selection::default()
+    };
+    steer::steer(draft, &action, &selection, &by)
+}
+
+fn create(
+    draft: &mut Draft<'_>,
+    task: &Task,
+    mut child: Document,
+    by: &str,
+) -> Result<(), Refusal> {
+    let id = child.get("id").and_then(|raw| fields::name(raw).ok());
+    let id = id.unwrap_or_else(|| next_id(&draft.snapshot, task));
+    if !id.starts_with(&format!("{}.", task.id)) {
+        return Err(Refusal(format!(
+            "a subtask's id starts with \"{}.\"",
+            task.id
+        )));
+    }
+    let wants_code = child.get("code").is_some_and(|raw| !fields::is_off(raw));
+    if wants_code && task.code.is_none() {
+        return Err(Refusal(
+            "only a task on code can have a subtask on code".to_owned(),
+        ));
+    }
+    child.remove("id");
+    child.remove("code");
+    vet(&draft.snapshot, task, &mut child)?;
+    child.set_first("id", &id);
+    child.set("parent", &task.id);
+    // Code never comes without the check that guards it.
+    let on_code = ["code", "check"].into_iter().filter(|_| wants_code);
+    for key in INHERITED.into_iter().chain(on_code) {
+        if let Some(value) = task.document.get(key) {
+            child.set(key, value);
+        }
+    }
+    add::add(draft, &[child], by)
+}
+
+/// Refuses fields that reach beyond `task`, and lowers a priority above its own.
+fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Refusal> {
+    if let Some((key, _)) = given.entries().find(|(key, _)| !OPEN.contains(key)) {
+        let (key, open) = (text::head(key, 40), OPEN.join(", "));
+        return Err(Refusal(format!("an agent can't set `{key}`, only {open}")));
+    }
+    let names = |key| {
+        given
+            .get(key)
+            .map_or(Ok(Vec::new()), fields::names)
+            .map_err(|why| Refusal(format!("`{key}`: {why}")))
+    };
+    for key in ["outputs", "inputs"] {
+        for typed in names(key)? {
+            let path = QueuePath::parse(&typed).map_err(Refusal)?;
+            let is_own = key == "inputs"
+                && task
+                    .inputs
+                    .iter()
+                    .chain(&task.outputs)
+                    .any(|own| *own == path);
+            if !is_own
+                && !["results/", "docs/"]
+                    .iter()
+                    .any(|open| path.as_str().starts_with(open))
+            {
+                return Err(Refusal(format!(
+                    "a subtask's {key} must be under results/ or docs/, and \"{path}\" isn't"
+                )));
+            }
+        }
+    }
+    for id in names("depends_on")? {
+        let is_kin = snapshot
+            .dependency(&id)
+            .is_some_and(|other| descends(snapshot, other, task));
+        if !(is_kin || id == task.id || task.depends_on.contains(&id)) {
+            return Err(Refusal(format!(
+                "a subtask can depend on this task, its dependencies and its subtasks, and \"{}\" is none of those",
+                text::head(&id, 80)
+            )));
+        }
+    }
+    if given
+        .get("type")
+        .and_then(|raw| fields::name(raw).ok())
+        .is_some_and(|kind| code::is_step(&kind.to_lowercase()))
+    {
+        return Err(Refusal("that type is gitcrew's own".to_owned()));
+    }
+    if given
+        .get("priority")
+        .and_then(|raw| fields::priority(raw).ok())
+        > Some(task.priority)
+    {
+        given.set("priority", &task.priority);
+    }
+    Ok(())
+}
+
+fn descendant(draft: &Draft<'_>, task: &Task, id: &str) -> Result<Arc<Task>, Refusal> {
+    let found = draft.snapshot.dependency(id.trim());
+    let found = found.filter(|other| descends(&draft.snapshot, other, task));
+    found.cloned().ok_or_else(|| {
+        Refusal(format!(
+            "\"{}\" isn't one of this task's subtasks",
+            text::head(id, 80)
+        ))
+    })
+}
+
+fn object(text: &str) -> Result<Document, Refusal> {
+    let source = Source::from_bytes(text.as_bytes());
+    source
+        .and_then(|source| source.object())
+        .map_err(|flaw| Refusal(flaw.cause))
+}

@@ -1,0 +1,189 @@
+//! Putting the end of an attempt on record, and what becomes of its task.
+
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+
+use super::budget::{self, Metering, Shortfall};
+use super::draft::Draft;
+use super::finish::max_retries;
+use super::{Refusal, steer};
+use crate::model::document::{self, Document};
+use crate::model::record::{AttemptRecord, Ending, State};
+use crate::model::task::{self, Task};
+use crate::model::{fields, limits, text};
+
+const FIRST_BACK_OFF: Duration = Duration::from_secs(2);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(3600);
+
+/// A task whose attempt is being put on record.
+#[derive(Clone)]
+pub(super) struct Ended<'a> {
+    pub(super) task: &'a Task,
+    by: &'a str,
+    pub(super) document: Document,
+    earlier: Vec<Box<RawValue>>,
+    spent: u32,
+    pub(super) record: AttemptRecord,
+}
+
+impl<'a> Ended<'a> {
+    /// `by` is who writes the record: the task's holder, or whoever takes it over.
+    pub(super) fn new(task: &'a Task, by: &'a str) -> Self {
+        let record = AttemptRecord {
+            agent: task.assigned_to.clone(),
+            outcome: Ending::Other,
+            error: None,
+            retry_after: None,
+            token: task.claim.as_ref().map(|claim| claim.token.clone()),
+            started_at: task
+                .claim
+                .as_ref()
+                .and_then(|claim| claim.started_at.clone()),
+            ended_at: None,
+            run_seconds: None,
+            code: None,
+            transcript: None,
+        };
+        Self {
+            task,
+            by,
+            document: task.document.clone(),
+            earlier: task::raw_attempts(&task.document),
+            spent: task.spent_attempts(),
+            record,
+        }
+    }
+
+    /// The attempt was written off too soon: its real end takes the takeover's place.
+    pub(super) fn replace_takeover(&mut self) {
+        if let Some(takeover) = self.task.attempts.last() {
+            self.record = AttemptRecord {
+                error: None,
+                retry_after: None,
+                ..takeover.clone()
+            };
+            self.earlier.pop();
+            self.spent -= 1;
+        }
+    }
+
+    pub(super) fn fail(
+        mut self,
+        draft: &mut Draft<'_>,
+        ending: Ending,
+        error: &str,
+        retry: bool,
+    ) -> Result<(), Refusal> {
+        self.record.error = Some(text::abridge(error, limits::ERROR_BYTES));
+        if !ending.is_takeover() {
+            self.document.remove("spec");
+        }
+        if !retry || self.spent >= max_retries(&draft.snapshot, self.task) {
+            return self.close(draft, ending, State::Failed, "failed");
+        }
+        let wait = FIRST_BACK_OFF
+            .saturating_mul(2u32.saturating_pow(self.spent))
+            .min(LONGEST_BACK_OFF);
+        self.record.retry_after = Some(fields::stamp(draft.now + wait));
+        self.document.set("assigned_to", &());
+        self.close(draft, ending, State::Pending, "requeued")
+    }
+
+    /// Gives the task back with no attempt spent.
+    pub(super) fn release(
+        mut self,
+        draft: &mut Draft<'_>,
+        reason: &str,
+        interrupted: bool,
+    ) -> Result<(), Refusal> {
+        if interrupted && max_retries(&draft.snapshot, self.task) == 0 {
+            return self.fail(draft, Ending::Interrupted, reason, false);
+        }
+        steer::clear_claim(&mut self.document);
+        let task = draft.rewrite(self.task, self.document, State::Pending)?;
+        draft.record("released", Some(&task), self.by, Some(reason));
+        Ok(())
+    }
+
+    /// Leaves the task waiting for a person, with no claim and no attempt spent.
+    pub(super) fn ask(mut self, draft: &mut Draft<'_>, question: &str) -> Result<(), Refusal> {
+        let Some(mut resume) = self.document.get("resume").and_then(fields::object) else {
+            let error = format!(
+                "it had a question, but no checkpoint could be saved to go on from: {question}"
+            );
+            return self.fail(draft, Ending::Failed, &error, false);
+        };
+        resume.set("question", question);
+        resume.remove("answer");
+        self.document.set("resume", &resume);
+        steer::clear_claim(&mut self.document);
+        let task = draft.rewrite(self.task, self.document, State::Waiting)?;
+        draft.record("asked", Some(&task), self.by, Some(question));
+        Ok(())
+    }
+
+    /// Its charge is used up and settled. If that was only a part of its budget, it can go on later.
+    pub(super) fn run_out(self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
+        let reason = "it used up its share of a budget, and goes on when there is more";
+        match budget::task_allows(&draft.snapshot, self.task, self.by, Metering::Paid) {
+            Err(Shortfall::Spent(why)) => self.fail(
+                draft,
+                Ending::Failed,
+                &format!("{why}, and `retry` it"),
+                false,
+            ),
+            // With no checkpoint, going on is a new start.
+            _ if self.document.get("resume").is_none() => self.release(draft, reason, true),
+            _ => self.release(draft, reason, false),
+        }
+    }
+
+    pub(super) fn close(
+        mut self,
+        draft: &mut Draft<'_>,
+        ending: Ending,
+        state: State,
+        action: &str,
+    ) -> Result<(), Refusal> {
+        self.record.outcome = ending;
+        self.record.ended_at = Some(fields::stamp(draft.now));
+        self.earlier.push(document::raw(&self.record));
+        self.document.set_lines("attempts", &self.earlier);
+        self.document.remove("claim");
+        let task = draft.rewrite(self.task, self.document, state)?;
+        draft.record(action, Some(&task), self.by, self.record.error.as_deref());
+        Ok(())
+    }
+}
+
+/// Turns a completed attempt into a failed one, because its commit can't be merged. With no attempt
+/// left the task stays completed, so that its result isn't lost.
+pub(super) fn reopen(
+    draft: &mut Draft<'_>,
+    task: &Task,
+    reason: &str,
+    by: &str,
+) -> Result<(), Refusal> {
+    let mut ending = Ended::new(task, by);
+    let is_completed =
+        |last: &&AttemptRecord| last.outcome == Ending::Completed && task.state == State::Completed;
+    let Some(last) = task.attempts.last().filter(is_completed) else {
+        return Err(Refusal(format!(
+            "{} is {}, so it isn't reopened",
+            task.id, task.state
+        )));
+    };
+    ending.record = last.clone();
+    ending.earlier.pop();
+    ending.spent = task::spent(&task.attempts[..task.attempts.len() - 1]);
+    if ending.spent >= max_retries(&draft.snapshot, task) {
+        return Err(Refusal(format!(
+            "{} has no attempt left, so it isn't reopened",
+            task.id
+        )));
+    }
+    steer::clear_result(&mut ending.document);
+    draft.record("reopened", Some(task), by, None);
+    ending.fail(draft, Ending::Failed, reason, true)
+}
