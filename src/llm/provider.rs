@@ -156,7 +156,13 @@ fn key(
         }
         (Some(name), _) => (vec![name], true),
         (None, Some(preset)) if choice.base_url.is_some() => {
-            ([preset.key_vars, &[GENERIC_KEY]].concat(), preset.needs_key)
+            let mut names = [preset.key_vars, &[GENERIC_KEY]].concat();
+            // Workers reached these with the generic key before they had presets, and must not
+            // start to bill another account.
+            if matches!(preset.names[0], "anthropic" | "gemini") {
+                names.rotate_right(1);
+            }
+            (names, preset.needs_key)
         }
         (None, Some(preset)) => (preset.key_vars.to_vec(), preset.needs_key),
         (None, None) => (vec![GENERIC_KEY], false),

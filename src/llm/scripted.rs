@@ -33,6 +33,8 @@ pub(crate) struct Canned {
     headers: String,
     body: Vec<u8>,
     stall: bool,
+    /// Sent again and again after the body.
+    pulse: &'static str,
 }
 
 impl Canned {
@@ -42,6 +44,7 @@ impl Canned {
             headers: String::new(),
             body: body.into(),
             stall: false,
+            pulse: "",
         }
     }
 
@@ -71,6 +74,11 @@ impl Canned {
     pub(crate) fn header(mut self, name: &str, value: &str) -> Canned {
         self.headers += &format!("{name}: {value}\r\n");
         self
+    }
+
+    /// Keeps the connection open after the body, and sends `pulse` until the client hangs up.
+    pub(crate) fn keep_alive(self, pulse: &'static str) -> Canned {
+        Canned { pulse, ..self }
     }
 
     /// Keeps the connection open after the body, and sends nothing more.
@@ -200,6 +208,9 @@ async fn write(mut socket: BufReader<TcpStream>, canned: Canned, stalled: Arc<No
     let _ = socket
         .write_all(&[head.as_bytes(), &canned.body].concat())
         .await;
+    while !canned.pulse.is_empty() && socket.write_all(canned.pulse.as_bytes()).await.is_ok() {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
     if canned.stall {
         stalled.notify_one();
         let _ = socket.read_u8().await;

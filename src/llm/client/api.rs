@@ -42,10 +42,10 @@ impl Api {
         }
     }
 
-    pub(super) fn reader(self) -> Box<dyn Reader> {
+    pub(super) fn reader(self, request: &Value) -> Box<dyn Reader> {
         match self {
             Api::Chat => Box::<chat::Deltas>::default(),
-            Api::Responses => Box::<responses::Items>::default(),
+            Api::Responses => Box::new(responses::Items::answering(request)),
             Api::Messages => Box::<messages::Blocks>::default(),
         }
     }

@@ -167,7 +167,7 @@ impl Client {
         loop {
             let body = self.body(&author, job.conversation, &wording, &paused);
             let began = Instant::now();
-            let mut reply = Reply::new(api.reader(), job.spent);
+            let mut reply = Reply::new(api.reader(&body), job.spent);
             let outcome = self.send(api, body.to_string(), &mut reply).await;
             let (outcome, worked) = reply.close(outcome);
             let mut fault = match outcome.map(|draft| paused.clone().followed_by(draft)) {

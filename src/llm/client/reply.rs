@@ -61,6 +61,8 @@ pub(super) struct Reply<'a> {
     tally: Tally,
     /// True until the server shows that it didn't take the request on.
     may_be_billed: bool,
+    /// The last event was not an error, so the server took the request on and never took it back.
+    is_accepted: bool,
     spent: Report<'a>,
 }
 
@@ -78,6 +80,7 @@ impl<'a> Reply<'a> {
             reader,
             tally: Tally::default(),
             may_be_billed: true,
+            is_accepted: false,
             spent,
         }
     }
@@ -87,11 +90,14 @@ impl<'a> Reply<'a> {
         if self.tally.bytes > MAX_TEXT_BYTES || self.tally.parts > MAX_PARTS {
             return Err(too_long());
         }
-        Fault::inside(value).map_or(Ok(()), Err)
+        let fault = Fault::inside(value);
+        self.is_accepted = fault.is_none();
+        fault.map_or(Ok(()), Err)
     }
 
     pub(super) fn whole(&mut self, body: &Value) -> Result<(), Fault> {
         self.event(body)?;
+        self.is_accepted = false;
         if self.reader.recognises(body) {
             Ok(())
         } else {
@@ -130,8 +136,9 @@ impl<'a> Reply<'a> {
         let worked = matches!(kind, None | Some(Kind::Garbled))
             || bytes + parts > 0
             || usage.output_tokens > Some(0);
-        // When it is we who hang up, the model may have been thinking in silence.
+        // When the line just goes dead, or we hang up, the model may have been thinking in silence.
         self.may_be_billed = worked
+            || self.is_accepted
             || usage.input_tokens > Some(0)
             || matches!(kind, Some(Kind::Silent | Kind::Late));
         let outcome = match outcome {

@@ -74,16 +74,18 @@ fn input(ask: &Ask<'_>) -> Vec<Value> {
 }
 
 /// The output items. Each comes whole when it is done, so deltas only show that work goes on.
-#[derive(Default)]
-pub(super) struct Items(Vec<Value>);
+pub(super) struct Items {
+    items: Vec<Value>,
+    max_tokens: Option<u64>,
+}
 
 impl Reader for Items {
     fn absorb(&mut self, value: &Value, tally: &mut Tally) {
         match string(&value["type"]) {
             "response.output_item.added" => tally.parts += 1,
             "response.output_item.done" => {
-                self.0.push(value["item"].clone());
-                tally.parts = tally.parts.max(self.0.len());
+                self.items.push(value["item"].clone());
+                tally.parts = tally.parts.max(self.items.len());
             }
             event @ ("response.completed" | "response.incomplete" | "response.failed") => {
                 self.end(&value["response"], &event["response.".len()..], tally);
@@ -98,7 +100,7 @@ impl Reader for Items {
     }
 
     fn draft(&mut self) -> Draft {
-        let (mut draft, mut raw) = (Draft::default(), std::mem::take(&mut self.0));
+        let (mut draft, mut raw) = (Draft::default(), std::mem::take(&mut self.items));
         raw.retain(Value::is_object);
         let (mut texts, mut thoughts) = (Vec::new(), Vec::new());
         let has_answer = raw.iter().any(|item| item["phase"] == "final_answer");
@@ -137,15 +139,22 @@ impl Reader for Items {
 }
 
 impl Items {
+    pub(super) fn answering(request: &Value) -> Items {
+        Items {
+            items: Vec::new(),
+            max_tokens: request["max_output_tokens"].as_u64(),
+        }
+    }
+
     fn end(&mut self, response: &Value, status: &str, tally: &mut Tally) {
         // Some servers leave the output out here, having streamed it.
         let output = list(&response["output"]);
-        if output.len() >= self.0.len() {
-            self.0 = output.to_vec();
+        if output.len() >= self.items.len() {
+            self.items = output.to_vec();
         }
-        tally.parts = tally.parts.max(self.0.len());
+        tally.parts = tally.parts.max(self.items.len());
         if tally.bytes == 0 {
-            tally.bytes = self.0.iter().map(|item| item.to_string().len()).sum();
+            tally.bytes = self.items.iter().map(|item| item.to_string().len()).sum();
         }
         let usage = &response["usage"];
         let cached = |kind: &str| usage["input_tokens_details"][kind].as_u64().unwrap_or(0);
@@ -156,6 +165,12 @@ impl Items {
             cache_write_tokens: cached("cache_write_tokens"),
         };
         let finish = match response["status"].as_str().unwrap_or(status) {
+            // llama.cpp calls a reply complete even when the limit cut it off.
+            "completed"
+                if self.max_tokens.is_some() && tally.usage.output_tokens >= self.max_tokens =>
+            {
+                "incomplete"
+            }
             "completed" => "completed",
             _ if response["incomplete_details"]["reason"] == "content_filter" => "content_filter",
             "incomplete" => "incomplete",

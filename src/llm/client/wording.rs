@@ -105,7 +105,7 @@ impl Wording {
                     || (says(&["cache_control"]) && turn(&mut self.cache, false))
                     || (says(&["encrypted content is not supported"])
                         && turn(&mut self.encrypted_reasoning, false))
-                    || (lacks("reasoning_content")
+                    || ((lacks("reasoning_content") || lacks("reasoning content"))
                         && turn(&mut self.dialect.needs_reasoning, true))
                     || (lacks("thought_signature")
                         && turn(&mut self.dialect.needs_signature, true))

@@ -137,3 +137,119 @@ fn bad_choices_say_what_to_do() {
 fn a_build_without_the_embedded_model_says_so() {
     assert!(refusal(&choice("embedded", None), &[]).contains("--features embedded"));
 }
+
+#[test]
+fn each_provider_has_its_usual_apis() {
+    use Api::{Chat, Messages, Responses};
+    let keys = [
+        ("OPENAI_API_KEY", "k"),
+        ("ANTHROPIC_API_KEY", "k"),
+        ("GOOGLE_API_KEY", "k"),
+    ];
+    let gateway = [("OPENAI_BASE_URL", "http://box/v1")];
+    for (model, url, api, more, expected) in [
+        (
+            "openai/m",
+            None,
+            None,
+            &[][..],
+            ("api.openai.com", Chat, Responses),
+        ),
+        ("openai/m", None, None, &gateway, ("box", Chat, Chat)),
+        (
+            "openai/m",
+            None,
+            Some("chat_completions"),
+            &[],
+            ("api.openai.com", Chat, Chat),
+        ),
+        (
+            "openai/m",
+            None,
+            Some(" Responses "),
+            &gateway,
+            ("box", Responses, Responses),
+        ),
+        (
+            "anthropic/m",
+            None,
+            None,
+            &[],
+            ("api.anthropic.com", Messages, Messages),
+        ),
+        (
+            "gemini/m",
+            None,
+            None,
+            &[],
+            ("generativelanguage.googleapis.com", Chat, Chat),
+        ),
+        (
+            "m",
+            Some("http://box/v1"),
+            Some("anthropic"),
+            &[],
+            ("box", Messages, Messages),
+        ),
+        (
+            "m",
+            Some("http://box/v1/responses/"),
+            None,
+            &[],
+            ("box", Responses, Responses),
+        ),
+    ] {
+        let choice = ModelChoice {
+            api: api.map(Into::into),
+            ..choice(model, url)
+        };
+        let found = resolve(&choice, &env(&[&keys, more].concat())).unwrap();
+        assert_eq!(
+            (found.base.host_str().unwrap(), found.api, found.tools_api),
+            expected
+        );
+    }
+}
+
+#[test]
+fn bad_settings_are_refused_before_any_call() {
+    let with = |change: &dyn Fn(&mut ModelChoice)| {
+        let mut choice = choice("ollama/m", None);
+        change(&mut choice);
+        refusal(&choice, &[])
+    };
+    assert!(with(&|c| c.api = Some("grpc".into())).contains("chat, responses or messages"));
+    assert!(with(&|c| c.idle_timeout = Some(Default::default())).contains("idle_timeout"));
+    assert!(with(&|c| c.call_timeout = Some(Default::default())).contains("call_timeout"));
+    assert!(
+        with(&|c| (c.model, c.api) = ("embedded".into(), Some("chat".into())))
+            .contains("drop --api")
+    );
+    for field in ["model", "messages", "input", "tools", "stream", "n"] {
+        let refused = with(&|c| drop(c.extra_body.insert(field.into(), 2.into())));
+        assert!(
+            refused.contains(&format!("can't set `{field}`")),
+            "{refused}"
+        );
+    }
+}
+
+#[test]
+fn the_generic_key_still_serves_anthropics_and_geminis_urls() {
+    for (url, own) in [
+        ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+        (
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+            "GOOGLE_API_KEY",
+        ),
+    ] {
+        let key = |pairs| {
+            resolve(&choice("m", Some(url)), &env(pairs))
+                .unwrap()
+                .key
+                .unwrap()
+        };
+        let both = [(own, "own"), ("GITCREW_API_KEY", "generic")];
+        assert_eq!([key(&both), key(&both[..1])], ["generic", "own"]);
+    }
+}

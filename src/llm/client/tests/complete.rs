@@ -1,51 +1,16 @@
 //! One-prompt calls over Chat Completions, against a scripted server: each quirk, and each class of error.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::time::timeout;
 
-use crate::llm::scripted::{Canned, Server, delta, env, finish, hurried};
-use crate::llm::{Failure, Model, ModelChoice, Patience, Request, Role, Shape, Spent, Turn};
-
-const PAID: Spent = Spent {
-    input_tokens: Some(7),
-    output_tokens: Some(3),
-    cache_read_tokens: 0,
-    cache_write_tokens: 0,
-};
-
-fn request(shape: Shape) -> Request {
-    let turns = vec![Turn {
-        role: Role::User,
-        text: "hi".into(),
-    }];
-    Request {
-        turns,
-        shape,
-        patience: Patience::Usual,
-    }
-}
-
-async fn ask(model: &Model, shape: Shape) -> (Result<String, Failure>, Vec<Spent>) {
-    let spent = Mutex::new(Vec::new());
-    let reply = model
-        .complete(&request(shape), &|usage| spent.lock().unwrap().push(usage))
-        .await;
-    (reply, spent.into_inner().unwrap())
-}
+use super::*;
 
 /// The outcome as `class: text`, the number of requests, and the number that were paid for.
 async fn outcome(replies: impl Into<Vec<Canned>>) -> (String, usize, usize) {
     let server = Server::script(replies).await;
     let (reply, spent) = ask(&server.model(), Shape::Text).await;
-    let text = match reply {
-        Ok(text) => format!("ok: {text}"),
-        Err(Failure::Task(why)) => format!("task: {why}"),
-        Err(Failure::Overflow(why)) => format!("overflow: {why}"),
-        Err(Failure::Worker { reason, .. }) => format!("worker: {reason}"),
-    };
+    let text = reply.map_or_else(verdict, |text| format!("ok: {text}"));
     (text, server.seen().len(), spent.len())
 }
 
@@ -361,4 +326,18 @@ async fn dropping_the_call_hangs_up() {
     }
     let hung_up = timeout(Duration::from_secs(60), server.stalled.notified()).await;
     assert!(hung_up.is_ok());
+}
+
+#[tokio::test]
+async fn deepseek_gets_json_object_and_is_asked_again_if_that_comes_back_blank() {
+    let server = Server::script([Canned::says("  \n "), Canned::says("{}")]).await;
+    let shape = Shape::Json(Some(parameters()));
+    let outcome = ask(&preset(&server, "deepseek"), shape).await;
+    assert_eq!(outcome, (Ok("{}".into()), vec![PAID, PAID]));
+    let seen = server.seen();
+    assert_eq!(
+        seen[0].body["response_format"],
+        json!({"type": "json_object"})
+    );
+    assert_eq!(seen[1].body.get("response_format"), None);
 }
