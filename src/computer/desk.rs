@@ -93,6 +93,11 @@ impl Desk {
         &self.home
     }
 
+    /// As [`Computers::can_run`].
+    pub(crate) fn can_run(&self) -> Result<(), Broken> {
+        self.computers.can_run()
+    }
+
     /// Whether programs work on a copy of the folder, on another machine.
     pub(crate) fn is_remote(&self) -> bool {
         false

@@ -7,7 +7,7 @@ use crate::llm::{self, Conversation, Model, Said, Spent};
 use crate::model::usage::{Price, Tokens};
 
 /// English takes about four bytes a token and Chinese about three. A guess should err upwards.
-const BYTES_PER_TOKEN: usize = 3;
+pub(super) const BYTES_PER_TOKEN: usize = 3;
 /// What a reply counts as when it never arrived whole.
 const UNSEEN_REPLY_TOKENS: u64 = 2_000;
 

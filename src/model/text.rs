@@ -1,5 +1,6 @@
 //! Keeps people's and models' text short and inert where it is shown.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 /// The longest prefix of `text` that fits in `max_bytes`.
@@ -33,6 +34,14 @@ pub(crate) fn inert(text: &str) -> String {
 /// [`inert`], on one line.
 pub(crate) fn one_line(text: &str) -> String {
     inert(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark. `None` for what isn't text.
+pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    // A few stray bytes don't make a file binary.
+    let garbled = damaged && text.matches('\u{fffd}').count() * 10 > text.chars().count();
+    (!garbled && !text.contains('\0')).then_some(text)
 }
 
 /// "1 task", "2 tasks".

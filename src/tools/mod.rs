@@ -1,5 +1,17 @@
 //! What a model may call, behind one permission check.
 
+mod computer;
+mod files;
+mod grant;
 mod kit;
 pub(crate) mod mcp;
+mod specs;
+mod tasks;
+mod time;
+mod toolbox;
 pub(crate) mod web;
+
+pub(crate) use files::Files;
+pub(crate) use grant::Grant;
+pub(crate) use kit::ToolError;
+pub(crate) use toolbox::{KitStates, Outcome, Toolbox};

@@ -1,5 +1,16 @@
 //! A model with tools: asks, runs what it calls, and saves each turn, until it answers or meets a limit.
 
+mod asking;
+mod calling;
+mod closing;
+mod history;
+mod notice;
+mod pinned;
+mod shelf;
+mod state;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,28 +18,183 @@ use async_trait::async_trait;
 use super::Failure;
 use super::bench::{Bench, Hands};
 use super::meter::Metered;
+use super::model::check::Check;
 use crate::attempt::Attempt;
 use crate::config::ExecutorConfig;
+use crate::config::agent::LoopLimits;
 use crate::mcp_client::Catalogue;
+use crate::model::checkpoint::Checkpoint;
+use crate::model::transcript::{Entry, Kind};
+use crate::tools::{Grant, Toolbox};
+use notice::Notice;
+use pinned::Pinned;
+use shelf::Shelf;
+use state::{Next, State, Unusable};
 
 pub(crate) struct AgentExecutor {
     pub(crate) model: Arc<Metered>,
+    grant: Grant,
+    limits: LoopLimits,
+}
+
+/// One attempt under way: the I/O around a [`State`].
+struct Run<'a> {
+    agent: &'a AgentExecutor,
+    attempt: &'a Attempt,
+    bench: &'a Bench,
+    pinned: Pinned<'a>,
+    /// The task's `schema`, compiled.
+    fits: Option<Check>,
+    tools: Toolbox<'a>,
+    state: State,
+    checkpoint: Checkpoint,
+    /// What earlier attempts spent of the token limit.
+    earlier_tokens: u64,
 }
 
 impl AgentExecutor {
     /// Checks `config`'s `tools` and the settings that go with them.
     pub(crate) fn new(
         model: Arc<Metered>,
-        _config: &ExecutorConfig,
-        _mcp: Catalogue,
+        config: &ExecutorConfig,
+        mcp: Catalogue,
     ) -> Result<Self, String> {
-        Ok(Self { model })
+        if model.model.is_embedded() {
+            return Err(
+                "the embedded model can't call tools: drop --tools, or choose another --model"
+                    .to_owned(),
+            );
+        }
+        config.limits.check()?;
+        Ok(Self {
+            model,
+            grant: Grant::new(config, mcp)?,
+            limits: config.limits.clone(),
+        })
     }
 }
 
 #[async_trait]
 impl Hands for AgentExecutor {
-    async fn work(&self, _attempt: &Attempt, _bench: &Bench) -> Result<String, Failure> {
-        Err(Failure::not_now("no tools are set up"))
+    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
+        let mut run = unless_stopped(attempt, Run::start(self, attempt, bench)).await??;
+        // The turn limit bounds this: every step but asking uses up part of a reply.
+        loop {
+            match run.state.next() {
+                Next::Ask => run.ask().await?,
+                Next::Call(call) => run.call(&call).await?,
+                Next::Judge(reply) => {
+                    if let Some(result) = run.judge(reply).await? {
+                        return Ok(result);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    async fn start(
+        agent: &'a AgentExecutor,
+        attempt: &'a Attempt,
+        bench: &'a Bench,
+    ) -> Result<Self, Failure> {
+        let mut checkpoint = attempt.saved().await.map_err(Failure::reading)?;
+        let state = match State::load(&checkpoint) {
+            Ok(state) => state,
+            Err(Unusable::Newer) => {
+                return Err(Failure::not_now(format!(
+                    "the checkpoint of {} was saved by a newer gitcrew; upgrade this worker, or `reset` the task",
+                    attempt.task().id
+                )));
+            }
+            Err(Unusable::Damaged(why)) => {
+                let note = format!("starting afresh, because the checkpoint can't be read: {why}");
+                tracing::warn!("{}: {note}", attempt.task().id);
+                attempt.note(Entry::new(Kind::Note, note));
+                Shelf(&mut checkpoint).clear();
+                State::default()
+            }
+        };
+        let pinned = Pinned::read(attempt, bench).await?;
+        // Compiled first, so that a bad schema costs nothing.
+        let fits = pinned.brief.schema.as_ref().map(Check::schema).transpose();
+        let tools = Toolbox::open(&agent.grant, attempt, &bench.desk, &state.kits).await;
+        let mut run = Self {
+            agent,
+            attempt,
+            bench,
+            pinned,
+            fits: fits.map_err(Failure::permanent)?,
+            tools: tools.map_err(Failure::not_now)?,
+            state,
+            checkpoint,
+            earlier_tokens: 0,
+        };
+        run.resume();
+        Ok(run)
+    }
+
+    /// Tells the model what has happened since the checkpoint.
+    fn resume(&mut self) {
+        let told = self.state.catch_up(self.attempt.task());
+        self.earlier_tokens = self.state.spent.tokens;
+        for text in told {
+            self.attempt.note(Entry::new(Kind::Note, text));
+        }
+        self.take_answer();
+        if std::mem::take(&mut self.state.lacks_files) {
+            self.state.closing = state::Closing::default();
+            self.tell(Notice::FilesGone);
+        }
+        // A model that has given its answer has no more use for its programs.
+        if Toolbox::had_programs(&self.state.kits) && self.state.history.last_word().is_none() {
+            self.tell(Notice::ProgramsGone);
+        }
+    }
+
+    fn tell(&mut self, notice: Notice<'_>) {
+        let text = notice.text();
+        self.attempt.note(Entry::new(Kind::Note, text.clone()));
+        self.state.history.tell(text);
+    }
+
+    /// Saves the state with the desk's files as they are now.
+    async fn save_with_files(&mut self) -> Result<(), Failure> {
+        let fetched = self.bench.desk.download().await;
+        fetched.map_err(|broken| Failure::not_now(broken.0))?;
+        self.bench.save(&mut self.checkpoint).await?;
+        self.state.lacks_files = false;
+        self.save()
+    }
+
+    /// Saves the state with the files of the last save. If that is too much, it gives up first the
+    /// whole results and then the files: the turns are what was paid for.
+    fn save(&mut self) -> Result<(), Failure> {
+        let used = self.attempt.used().tokens();
+        self.state.spent.tokens = self.earlier_tokens.saturating_add(used);
+        self.tools.save(&mut self.state.kits);
+        self.state.store(&mut self.checkpoint);
+        if self.attempt.save(self.checkpoint.clone()).is_ok() {
+            return Ok(());
+        }
+        let mut lighter = self.checkpoint.clone();
+        Shelf(&mut lighter).clear();
+        if self.attempt.save(lighter).is_ok() {
+            return Ok(());
+        }
+        let mut lightest = Checkpoint::default();
+        self.state.lacks_files = true;
+        self.state.store(&mut lightest);
+        self.attempt.save(lightest).map_err(Failure::new)
+    }
+}
+
+/// Drops `work` when the attempt is cancelled, and doesn't start it after that.
+async fn unless_stopped<T>(attempt: &Attempt, work: impl Future<Output = T>) -> Result<T, Failure> {
+    tokio::select! {
+        biased;
+        () = attempt.cancelled() => Err(Failure::new("the agent was stopped")),
+        done = work => Ok(done),
     }
 }

@@ -1,8 +1,8 @@
 //! Has a language model do a task: one call for each file, and JSON checked before it is accepted.
 
 mod adapter;
-mod check;
-mod prompt;
+pub(super) mod check;
+pub(super) mod prompt;
 #[cfg(test)]
 mod tests;
 

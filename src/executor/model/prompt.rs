@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::{Brief, Document};
 use crate::llm::{Role, Shape, Turn};
+use crate::model::text::decode;
 
 const ROLE: &str = include_str!("prompts/role.md");
-const TASK: &str = include_str!("prompts/task.md");
+pub(in crate::executor) const TASK: &str = include_str!("prompts/task.md");
 const REPLY: &str = include_str!("prompts/reply.md");
 const CORRECTION: &str = include_str!("prompts/correction.md");
 const TERSE: &str = include_str!("prompts/terse.md");
@@ -145,7 +146,7 @@ pub(super) fn correction(problem: &str) -> String {
 
 /// Replaces each `{name}`, and leaves out every paragraph in which one is blank. `{?name}` only
 /// sets that condition. Values are never scanned, so braces in a task stay as they are.
-fn fill(template: &str, values: &[(&str, &str)]) -> String {
+pub(in crate::executor) fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let paragraph = |text: &str| {
         let mut parts = text.split('{');
         let mut filled = parts.next()?.to_owned();
@@ -174,15 +175,25 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
 
 /// Documents in order of importance, until the room is used up.
 #[derive(Default)]
-struct Background {
+pub(in crate::executor) struct Background {
     terse: bool,
-    room_bytes: usize,
-    text: String,
+    pub(in crate::executor) room_bytes: usize,
+    pub(in crate::executor) text: String,
     skipped: Vec<String>,
 }
 
 impl Background {
     fn add(&mut self, label: &str, text: Option<Cow<'_, str>>) {
+        self.add_with(label, text, |_, more| format!("[cut: {more} more bytes]"));
+    }
+
+    /// `cut` marks where a document was cut, given how many bytes are shown and how many aren't.
+    pub(in crate::executor) fn add_with(
+        &mut self,
+        label: &str,
+        text: Option<Cow<'_, str>>,
+        cut: impl Fn(usize, usize) -> String,
+    ) {
         let text = match text {
             Some(text) if self.terse => plain(&text).map_or(text, Cow::Owned),
             Some(text) => text,
@@ -198,7 +209,7 @@ impl Background {
         self.room_bytes = room - shown.len();
         let cut = match text.len() - shown.len() {
             0 => String::new(),
-            bytes => format!("\n[cut: {bytes} more bytes]"),
+            more => format!("\n{}", cut(shown.len(), more)),
         };
         self.text += &if self.terse {
             format!("{label}:\n{shown}{cut}\n\n")
@@ -208,7 +219,7 @@ impl Background {
         };
     }
 
-    fn left_out(&self) -> String {
+    pub(in crate::executor) fn left_out(&self) -> String {
         let most = if self.terse { 2 } else { MAX_NAMES_LEFT_OUT };
         let names = self.skipped[..self.skipped.len().min(most)].join("; ");
         match self.skipped.len().saturating_sub(most) {
@@ -216,14 +227,6 @@ impl Background {
             more => format!("{names}; and {more} more"),
         }
     }
-}
-
-/// UTF-8, or UTF-16 with a byte-order mark. `None` for what isn't text.
-fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
-    // A few stray bytes don't make a file binary.
-    let garbled = damaged && text.matches('\u{fffd}').count() * 10 > text.chars().count();
-    (!garbled && !text.contains('\0')).then_some(text)
 }
 
 /// A JSON document as lines of `key: value`, which take far fewer tokens.

@@ -1,1 +1,3 @@
 //! Models with tools, their computers, coding agents, tasks on code, checkpoints and budgets.
+
+mod tool_loop;

@@ -1,0 +1,114 @@
+//! Runs the model's calls one at a time, and saves after each, so that none is lost or run again.
+
+use super::notice::Notice;
+use super::shelf::{self, Shelf};
+use super::{Run, unless_stopped};
+use crate::executor::Failure;
+use crate::llm::ToolCall;
+use crate::model::transcript::{Entry, Kind};
+use crate::tools::{Outcome, ToolError};
+
+const CALLS_PER_TURN: usize = 64;
+
+impl Run<'_> {
+    pub(super) async fn call(&mut self, call: &ToolCall) -> Result<(), Failure> {
+        if self.state.history.answered() >= CALLS_PER_TURN {
+            // Saved with the next reply: there may be very many, and refusing again costs nothing.
+            self.answer(call, Err(Notice::MostCalls(CALLS_PER_TURN).text()));
+            return Ok(());
+        }
+        self.attempt
+            .note(Entry::of_tool(Kind::Call, &call.name, &call.arguments));
+        let may_write = self.tools.may_write(&call.name);
+        let mut has_begun = false;
+        let called = unless_stopped(self.attempt, async {
+            has_begun = true;
+            self.tools.call(call).await
+        });
+        let outcome = match called.await {
+            Ok(outcome) => outcome,
+            // Its files are kept as it left them, so it can't simply be run again.
+            Err(stopped) if has_begun && may_write => {
+                self.answer(call, Err(Notice::CutShort.text()));
+                return self.save().and(Err(stopped));
+            }
+            Err(stopped) => return Err(stopped),
+        };
+        let result = match outcome {
+            Ok(Outcome::Done(result)) => Ok(result),
+            Ok(Outcome::Reread { id, offset }) => self.reread(&id, offset).await?,
+            Ok(Outcome::Question(question)) => {
+                self.state.asked = Some(question.clone());
+                self.save_with_files().await?;
+                return Err(Failure::question(question));
+            }
+            Err(ToolError::Model(error)) => Err(error),
+            Err(ToolError::Worker(why)) => return Err(Failure::not_now(why)),
+        };
+        self.answer(call, result);
+        // Nothing is awaited between a change to another task and the save that records it.
+        if may_write {
+            self.save_with_files().await
+        } else {
+            self.save()
+        }
+    }
+
+    /// Answers the call that asked a person, if the task has been waiting for that.
+    pub(super) fn take_answer(&mut self) {
+        let (Some(asked), Some(call)) = (
+            self.state.asked.take(),
+            self.state.history.pending_call().cloned(),
+        ) else {
+            return;
+        };
+        // A worker that dies just after saving a question has put it to nobody. The task then holds
+        // no question, or an earlier one of the same turn, and the call is made again.
+        let resume = self.attempt.task().resume.as_ref();
+        let put = resume.and_then(|resume| resume.question.as_ref());
+        if !put.is_some_and(|put| *put == asked || self.state.history.answered() == 0) {
+            return;
+        }
+        let Some(answer) = self.attempt.answer() else {
+            return self.answer(&call, Ok(Notice::Unanswered.text()));
+        };
+        self.state.history.keep(format!("{asked}\n> {answer}"));
+        self.answer(&call, Ok(answer.to_owned()));
+    }
+
+    fn answer(&mut self, call: &ToolCall, result: Result<String, String>) {
+        let (kind, whole) = match result {
+            // Some APIs refuse an empty result.
+            Ok(text) if text.trim().is_empty() => {
+                (Kind::Result, format!("{text}[nothing to show]"))
+            }
+            Ok(text) => (Kind::Result, text),
+            Err(error) => (Kind::Error, error),
+        };
+        let max_bytes = self.result_bytes();
+        let shelf = &mut Shelf(&mut self.checkpoint);
+        self.state
+            .history
+            .answer(&whole, kind == Kind::Error, max_bytes, shelf);
+        let warning = self.state.count(call, &whole);
+        self.attempt.note(Entry::of_tool(kind, &call.name, whole));
+        if let Some(warning) = warning {
+            self.tell(warning);
+        }
+    }
+
+    async fn reread(&mut self, id: &str, offset: usize) -> Result<Result<String, String>, Failure> {
+        self.state.history.reuse(id);
+        let shown = || self.state.history.result(id).map(str::to_owned);
+        let whole = match Shelf(&mut self.checkpoint).get(id).or_else(shown) {
+            Some(whole) => Some(whole),
+            None => self.pinned.whole(id).await?,
+        };
+        Ok(match whole {
+            Some(whole) => shelf::page(id, &whole, offset, self.result_bytes()),
+            None => Err(
+                "nothing is kept under that id; if it was a call's result, call again".to_owned(),
+            ),
+        })
+    }
+}

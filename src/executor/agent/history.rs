@@ -1,0 +1,285 @@
+//! The turns so far, kept within a size by dropping those that were used least recently.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::notice::Notice;
+use super::shelf::{self, Shelf};
+use crate::llm::{Message, Said, ToolCall, ToolResult};
+use crate::model::text;
+
+const MAX_STUBS: usize = 200;
+const MAX_TOLD: usize = 50;
+const MAX_NOTICES: usize = 8;
+const STUB_BYTES: usize = 240;
+
+/// A stored format, as part of the state.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct History {
+    /// How many replies there have been.
+    turn: u32,
+    steps: Vec<Step>,
+    /// A line for each dropped turn, by its number.
+    stubs: BTreeMap<u32, String>,
+    /// What people said in dropped turns, which the model can't get back by calling a tool.
+    told: Vec<String>,
+}
+
+/// One reply and all that answered it. It stays or goes whole, as the APIs demand.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Step {
+    turn: u32,
+    /// None before the first reply, and where the latest had to be dropped.
+    said: Option<Said>,
+    results: Vec<ToolResult>,
+    /// What gitcrew said after the results.
+    notices: Vec<String>,
+    /// What in this step came from a person.
+    told: Vec<String>,
+    /// The files that its calls named.
+    paths: Vec<String>,
+    /// The last turn that used it.
+    used: u32,
+}
+
+impl History {
+    pub(super) fn turn(&self) -> u32 {
+        self.turn
+    }
+
+    pub(super) fn pending_call(&self) -> Option<&ToolCall> {
+        let step = self.steps.last()?;
+        step.said.as_ref()?.calls.get(step.results.len())
+    }
+
+    /// How many calls of the latest reply have their results.
+    pub(super) fn answered(&self) -> usize {
+        self.steps.last().map_or(0, |step| step.results.len())
+    }
+
+    /// The latest reply, if it calls nothing and nothing was said after it.
+    pub(super) fn last_word(&self) -> Option<&str> {
+        let step = self.steps.last().filter(|step| step.notices.is_empty())?;
+        let said = step.said.as_ref().filter(|said| said.calls.is_empty())?;
+        Some(&said.text)
+    }
+
+    pub(super) fn push(&mut self, said: Said) {
+        self.turn = self.turn.saturating_add(1);
+        let paths: Vec<_> = said.calls.iter().filter_map(path).collect();
+        for step in &mut self.steps {
+            if step.paths.iter().any(|path| paths.contains(path)) {
+                step.used = self.turn;
+            }
+        }
+        self.steps.push(Step {
+            turn: self.turn,
+            said: Some(said),
+            paths,
+            used: self.turn,
+            ..Step::default()
+        });
+    }
+
+    /// Answers the pending call, with no more than `max_bytes` of `whole`.
+    pub(super) fn answer(
+        &mut self,
+        whole: &str,
+        is_error: bool,
+        max_bytes: usize,
+        shelf: &mut Shelf<'_>,
+    ) {
+        let Some(call_id) = self.pending_call().map(|call| call.id.clone()) else {
+            return;
+        };
+        let step = self.last();
+        let id = shelf::id(step.turn, step.results.len());
+        step.results.push(ToolResult {
+            call_id,
+            content: shelf.trim(&id, whole, max_bytes),
+            is_error,
+        });
+    }
+
+    pub(super) fn tell(&mut self, notice: String) {
+        let notices = &mut self.last().notices;
+        notices.push(notice);
+        // Attempts that fail with no reply each add one here, and the latest turn is never dropped.
+        notices.drain(..notices.len().saturating_sub(MAX_NOTICES));
+    }
+
+    /// Has a person's words outlast the latest turn.
+    pub(super) fn keep(&mut self, words: String) {
+        self.last().told.push(words);
+    }
+
+    /// Counts a second look at a result as a use of its turn.
+    pub(super) fn reuse(&mut self, id: &str) {
+        let turn = shelf::place(id).map(|(turn, _)| turn);
+        if let Some(step) = self.steps.iter_mut().find(|step| Some(step.turn) == turn) {
+            step.used = self.turn;
+        }
+    }
+
+    /// A result that is still in the conversation.
+    pub(super) fn result(&self, id: &str) -> Option<&str> {
+        let (turn, index) = shelf::place(id)?;
+        let step = self.steps.iter().find(|step| step.turn == turn)?;
+        Some(&step.results.get(index)?.content)
+    }
+
+    /// Brings the turns within `room` bytes, and returns how many it dropped. The latest goes only
+    /// if `must_fit`: without it a model can't go on, so that is for when it can't go on with it.
+    pub(super) fn fit(&mut self, room: usize, must_fit: bool, shelf: &mut Shelf<'_>) -> usize {
+        let mut size: usize = self.steps.iter().map(Step::size).sum();
+        // The rest is for the stubs and what people said.
+        let room = room - if self.stubs.is_empty() { 0 } else { room / 4 };
+        if size <= room {
+            return 0;
+        }
+        let before = self.steps.len();
+        // Each drop spoils the provider's prompt cache, so one makes room for many turns.
+        while size > room * 3 / 5 && self.steps.len() > 1 {
+            let earlier = self.steps[..self.steps.len() - 1].iter().enumerate();
+            let stalest = earlier.min_by_key(|(_, step)| step.used);
+            let step = self.steps.remove(stalest.map_or(0, |(at, _)| at));
+            size -= step.size();
+            self.leave_stub(step, shelf);
+        }
+        let dropped = before - self.steps.len();
+        if size <= room {
+            return dropped;
+        }
+        let step = self.last();
+        let share = room / 2 / step.results.len().max(1);
+        for (index, result) in step.results.iter_mut().enumerate() {
+            result.content = shelf.retrim(&shelf::id(step.turn, index), &result.content, share);
+        }
+        if !must_fit || step.size() <= room || step.said.is_none() {
+            return dropped;
+        }
+        let gone = Step {
+            turn: step.turn,
+            said: step.said.take(),
+            results: std::mem::take(&mut step.results),
+            ..Step::default()
+        };
+        self.leave_stub(gone, shelf);
+        dropped + 1
+    }
+
+    /// The conversation, which opens with `pinned`. `room` is as for [`Self::fit`].
+    pub(super) fn messages(&self, pinned: String, room: usize) -> Vec<Message> {
+        let mut messages = vec![Message::User(pinned)];
+        let stubs = latest(self.stubs.values(), room / 8);
+        say(&mut messages, &Notice::Dropped(&stubs).text());
+        say(
+            &mut messages,
+            &Notice::Told(&latest(self.told.iter(), room / 8)).text(),
+        );
+        for step in &self.steps {
+            messages.extend(step.said.clone().map(Message::Assistant));
+            if !step.results.is_empty() {
+                messages.push(Message::Results(step.results.clone()));
+            }
+            step.notices
+                .iter()
+                .for_each(|notice| say(&mut messages, notice));
+        }
+        messages
+    }
+
+    fn last(&mut self) -> &mut Step {
+        if self.steps.is_empty() {
+            self.steps.push(Step::default());
+        }
+        let last = self.steps.len() - 1;
+        &mut self.steps[last]
+    }
+
+    fn leave_stub(&mut self, step: Step, shelf: &mut Shelf<'_>) {
+        self.told.extend(step.told);
+        self.told.drain(..self.told.len().saturating_sub(MAX_TOLD));
+        let Some(said) = step.said else { return };
+        let mut parts = Vec::new();
+        for (index, (call, result)) in said.calls.iter().zip(&step.results).enumerate() {
+            let id = shelf::id(step.turn, index);
+            shelf.keep(&id, &result.content);
+            let about = path(call).unwrap_or_else(|| call.arguments.clone());
+            parts.push(format!("{} {} [{id}]", call.name, text::head(&about, 80)));
+        }
+        if parts.is_empty() {
+            parts.push(format!("you said: {}", text::head(&said.text, STUB_BYTES)));
+        }
+        let line = text::one_line(&text::abridge(&parts.join("; "), STUB_BYTES));
+        self.stubs
+            .insert(step.turn, format!("turn {}: {line}", step.turn));
+        if self.stubs.len() > MAX_STUBS {
+            self.stubs.pop_first();
+        }
+    }
+}
+
+impl Step {
+    fn size(&self) -> usize {
+        let results = self.results.iter().map(|result| result.content.len());
+        let notices = self.notices.iter().map(String::len);
+        self.said.as_ref().map_or(0, said_size) + results.chain(notices).sum::<usize>()
+    }
+}
+
+/// Roughly the bytes that a message takes in a request.
+pub(super) fn size(message: &Message) -> usize {
+    match message {
+        Message::User(text) => text.len(),
+        Message::Assistant(said) => said_size(said),
+        Message::Results(results) => results.iter().map(|result| result.content.len()).sum(),
+    }
+}
+
+/// A turn is sent as the provider gave it, or else rebuilt from its text and calls.
+fn said_size(said: &Said) -> usize {
+    let calls = said
+        .calls
+        .iter()
+        .map(|call| call.name.len() + call.arguments.len());
+    (said.text.len() + calls.sum::<usize>()).max(said.verbatim.to_string().len())
+}
+
+/// Some chat templates refuse two user messages in a row.
+fn say(messages: &mut Vec<Message>, text: &str) {
+    match messages.last_mut() {
+        _ if text.is_empty() => {}
+        Some(Message::User(last)) => *last += &format!("\n\n{text}"),
+        _ => messages.push(Message::User(text.to_owned())),
+    }
+}
+
+/// As many of the last lines as fit, and at least the start of one.
+fn latest<'a>(lines: impl DoubleEndedIterator<Item = &'a String>, room: usize) -> String {
+    let mut room = room.max(STUB_BYTES);
+    let mut shown = Vec::new();
+    for line in lines.rev() {
+        if line.len() > room && !shown.is_empty() {
+            break;
+        }
+        shown.push(text::abridge(line, room));
+        room = room.saturating_sub(line.len() + 1);
+    }
+    shown.reverse();
+    shown.join("\n")
+}
+
+fn path(call: &ToolCall) -> Option<String> {
+    let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
+    Some(
+        arguments["path"]
+            .as_str()?
+            .trim_start_matches("./")
+            .to_owned(),
+    )
+}

@@ -1,0 +1,227 @@
+//! Where the loop stands, and what it does next. This is what a checkpoint holds, and it does no I/O.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::history::History;
+use super::notice::Notice;
+use crate::config::agent::LoopLimits;
+use crate::llm::{Said, ToolCall};
+use crate::model::checkpoint::Checkpoint;
+use crate::model::record::Ending;
+use crate::model::task::Task;
+use crate::model::{document, ids, limits, text};
+use crate::tools::KitStates;
+
+const PART: &str = "agent.json";
+const VERSION: u64 = 1;
+
+/// The model is warned when this many turns are left.
+const LAST_TURNS: u32 = 3;
+/// How often the same turns may come round before a warning, and before the attempt fails.
+const ROUNDS_TO_WARN: usize = 3;
+const ROUNDS_TO_FAIL: usize = 5;
+const LONGEST_CYCLE: usize = 4;
+/// A note can be as long as a task file, and would crowd out everything else.
+const NOTE_BYTES: usize = 8 * limits::ERROR_BYTES;
+
+/// A stored format: fields may be added, with defaults. Any other change needs a new version.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct State {
+    version: u64,
+    pub(super) history: History,
+    pub(super) kits: KitStates,
+    /// Since the task began, or a person last retried it.
+    pub(super) spent: Spent,
+    /// How many of the task's `attempts` are accounted for, and a hash of its last `retry_note`.
+    seen_attempts: usize,
+    seen_note: Option<String>,
+    /// A hash of each recent turn's calls and results, and of the turn under way.
+    rounds: Vec<String>,
+    round: String,
+    /// The question of the next call, once it is on its way to a person.
+    pub(super) asked: Option<String>,
+    pub(super) has_called: bool,
+    /// Whether the checkpoint's files are older than its turns.
+    pub(super) lacks_files: bool,
+    pub(super) closing: Closing,
+    /// A model whose context proved smaller than the setting, and how many bytes it is sent.
+    pub(super) shrunk: Option<(String, usize)>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Spent {
+    turns: u32,
+    pub(super) tokens: u64,
+    is_warned: bool,
+}
+
+/// How far the check of a final answer has come.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Closing {
+    pub(super) corrections: u32,
+    /// The answer, held while files are asked for one by one.
+    pub(super) answer: Option<String>,
+    /// The file whose content the next reply is, and those that were written that way.
+    pub(super) dictating: Option<String>,
+    pub(super) dictated: Vec<String>,
+}
+
+pub(super) enum Next {
+    Ask,
+    Call(ToolCall),
+    /// Look at a reply that calls nothing.
+    Judge(String),
+}
+
+pub(super) enum Unusable {
+    Newer,
+    Damaged(String),
+}
+
+/// Why the model may not be asked again.
+pub(super) enum Stop {
+    Limit(String),
+    Repeating(String),
+}
+
+impl State {
+    pub(super) fn load(checkpoint: &Checkpoint) -> Result<Self, Unusable> {
+        let Some(bytes) = checkpoint.get(PART) else {
+            return Ok(Self::default());
+        };
+        let damaged = |error: serde_json::Error| Unusable::Damaged(error.to_string());
+        let stored: Value = serde_json::from_slice(bytes).map_err(damaged)?;
+        match stored["version"].as_u64() {
+            Some(VERSION) => serde_json::from_value(stored).map_err(damaged),
+            Some(version) if version > VERSION => Err(Unusable::Newer),
+            _ => Err(Unusable::Damaged("it has no version".to_owned())),
+        }
+    }
+
+    pub(super) fn store(&mut self, checkpoint: &mut Checkpoint) {
+        self.version = VERSION;
+        checkpoint.turn = self.history.turn();
+        checkpoint.set(PART, document::raw(self).get().as_bytes());
+    }
+
+    pub(super) fn next(&self) -> Next {
+        match (self.history.pending_call(), self.history.last_word()) {
+            (Some(call), _) => Next::Call(call.clone()),
+            (None, Some(text)) => Next::Judge(text.to_owned()),
+            (None, None) => Next::Ask,
+        }
+    }
+
+    /// Takes in what has happened to the task since this was saved. Returns what the model is now told.
+    pub(super) fn catch_up(&mut self, task: &Task) -> Vec<String> {
+        let unseen = task.attempts.get(self.seen_attempts..).unwrap_or_default();
+        let unseen = unseen.iter().rev();
+        let unseen = unseen.take_while(|attempt| attempt.outcome != Ending::Completed);
+        // With no time set for another attempt, only a person can have started this one.
+        if unseen
+            .clone()
+            .any(|attempt| attempt.outcome.is_spent() && attempt.retry_after.is_none())
+        {
+            self.spent = Spent::default();
+        }
+        let failure = unseen
+            .into_iter()
+            .find(|attempt| matches!(attempt.outcome, Ending::Failed | Ending::TimedOut));
+        let mut told = Vec::new();
+        if let Some(failure) = failure {
+            let error = failure.error.as_deref().unwrap_or("no reason was given");
+            told.push(Notice::Failed(text::head(error, NOTE_BYTES)).text());
+        }
+        let note = task.text("retry_note").unwrap_or_default();
+        let hash = Some(ids::digest(&note, 16));
+        if hash != self.seen_note && !note.trim().is_empty() {
+            let note = Notice::Note(&text::abridge(&note, NOTE_BYTES)).text();
+            self.history.keep(note.clone());
+            told.push(note);
+        }
+        (self.seen_attempts, self.seen_note) = (task.attempts.len(), hash);
+        if !told.is_empty() {
+            self.closing = Closing::default();
+            self.rounds.clear();
+        }
+        told.iter().for_each(|text| self.history.tell(text.clone()));
+        told
+    }
+
+    /// Whether the model may be asked again, and with what warning.
+    pub(super) fn may_ask(&mut self, limits: &LoopLimits) -> Result<Option<Notice<'static>>, Stop> {
+        let reached = |key: &str, limit: u64| {
+            Err(Stop::Limit(format!(
+                "it reached the limit of {limit} {key} (`{key}` under [limits] in worker.toml); `retry` goes on with as many again"
+            )))
+        };
+        let turns_left = limits.turns.saturating_sub(self.spent.turns);
+        let tokens_left = limits.tokens.saturating_sub(self.spent.tokens);
+        if turns_left == 0 {
+            return reached("turns", limits.turns.into());
+        }
+        if tokens_left == 0 {
+            return reached("tokens", limits.tokens);
+        }
+        if self.repeats() >= ROUNDS_TO_FAIL {
+            return Err(Stop::Repeating(format!(
+                "the model made the same calls with the same results {ROUNDS_TO_FAIL} times in a row"
+            )));
+        }
+        // Each request carries the ones before, so the last turns cost about twice the average.
+        let per_turn = self.spent.tokens / u64::from(self.spent.turns.max(1));
+        let warning = if turns_left <= LAST_TURNS {
+            Some(Notice::TurnsLeft(turns_left))
+        } else {
+            (tokens_left / u64::from(2 * LAST_TURNS) < per_turn).then_some(Notice::TokensLow)
+        };
+        let warning = warning.filter(|_| !self.spent.is_warned);
+        self.spent.is_warned |= warning.is_some();
+        Ok(warning)
+    }
+
+    pub(super) fn hear(&mut self, said: Said) {
+        self.spent.turns = self.spent.turns.saturating_add(1);
+        if !said.calls.is_empty() {
+            self.has_called = true;
+            (self.closing.answer, self.closing.dictating) = (None, None);
+        }
+        self.history.push(said);
+    }
+
+    /// Notes a call's whole result, once the history has it. Returns a warning if the turn repeats.
+    pub(super) fn count(&mut self, call: &ToolCall, result: &str) -> Option<Notice<'static>> {
+        self.asked = None;
+        let mut arguments =
+            serde_json::from_str(&call.arguments).unwrap_or_else(|_| Value::from(&*call.arguments));
+        arguments.sort_all_objects();
+        self.round = ids::digest(
+            &format!("{} {} {arguments} {result}", self.round, call.name),
+            16,
+        );
+        if self.history.pending_call().is_some() {
+            return None;
+        }
+        self.rounds.push(std::mem::take(&mut self.round));
+        let excess = self
+            .rounds
+            .len()
+            .saturating_sub(LONGEST_CYCLE * ROUNDS_TO_FAIL);
+        self.rounds.drain(..excess);
+        (self.repeats() == ROUNDS_TO_WARN).then_some(Notice::Repeating)
+    }
+
+    /// How many times in a row the latest turn, or cycle of turns, has come.
+    fn repeats(&self) -> usize {
+        let repeats = |length| {
+            let cycles = self.rounds.rchunks_exact(length);
+            let latest = cycles.clone().next();
+            cycles.take_while(|cycle| Some(*cycle) == latest).count()
+        };
+        (1..=LONGEST_CYCLE).map(repeats).max().unwrap_or(0)
+    }
+}

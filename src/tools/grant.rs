@@ -1,0 +1,120 @@
+//! Which tools the operator has granted.
+
+use std::collections::BTreeSet;
+
+use super::kit::Kit;
+use super::specs;
+use super::web::WebKit;
+use crate::config::ExecutorConfig;
+use crate::config::agent::SubtaskConfig;
+use crate::mcp_client::Catalogue;
+use crate::model::text;
+
+/// Everything that is set up.
+const DEFAULT: &str = "default";
+/// In the order in which they are offered. MCP's tools come and go, so they are last, where a
+/// change spoils least of a provider's prompt cache.
+pub(super) const FAMILIES: [&str; 8] = [
+    "files", "shell", "computer", "time", "tasks", "ask", "web", "mcp",
+];
+
+/// A worker's `tools`, checked, with the settings that they need.
+pub(crate) struct Grant {
+    has_default: bool,
+    /// Asked for by name: a family, with one tool of it or else all.
+    named: BTreeSet<(&'static str, Option<String>)>,
+    pub(super) web: WebKit,
+    pub(super) subtasks: SubtaskConfig,
+    pub(super) catalogue: Catalogue,
+    /// The families that aren't set up, each with what it lacks.
+    lacking: Vec<(&'static str, &'static str)>,
+}
+
+impl Grant {
+    pub(crate) fn new(config: &ExecutorConfig, catalogue: Catalogue) -> Result<Self, String> {
+        let needs = [
+            ("web", config.web_hosts.is_empty(), "`web_hosts`"),
+            (
+                "tasks",
+                config.subtasks.types.is_empty(),
+                "`types` under [subtasks]",
+            ),
+            ("mcp", catalogue.is_empty(), "a server under [mcp]"),
+        ];
+        let lacking = needs.into_iter().filter(|(_, is_missing, _)| *is_missing);
+        let mut grant = Self {
+            has_default: false,
+            named: BTreeSet::new(),
+            web: WebKit::new(&config.web_hosts)?,
+            subtasks: config.subtasks.clone(),
+            catalogue,
+            lacking: lacking.map(|(family, _, need)| (family, need)).collect(),
+        };
+        for kind in &mut grant.subtasks.types {
+            *kind = kind.trim().to_lowercase();
+        }
+        for name in &config.tools {
+            grant.add(&name.trim().to_lowercase())?;
+        }
+        Ok(grant)
+    }
+
+    fn add(&mut self, name: &str) -> Result<(), String> {
+        if name == DEFAULT {
+            self.has_default = true;
+            return Ok(());
+        }
+        let mut known = Vec::new();
+        for family in FAMILIES {
+            let tools = match family {
+                "web" => self.web.specs(),
+                _ => specs::of(family),
+            };
+            known.push((family, None));
+            known.extend(tools.into_iter().map(|tool| (family, Some(tool.name))));
+        }
+        let names = known
+            .iter()
+            .map(|(family, tool)| tool.as_deref().unwrap_or(family));
+        let Some(at) = names.clone().position(|known| known == name) else {
+            let hint = match text::closest(name, names.chain([DEFAULT])) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!(
+                    "give `{DEFAULT}`, a tool's name, or one of {}",
+                    FAMILIES.join(", ")
+                ),
+            };
+            return Err(format!(
+                "unknown tool `{}` in `tools`: {hint}",
+                text::one_line(name)
+            ));
+        };
+        let (family, tool) = known.swap_remove(at);
+        if let Some(need) = self.lack(family) {
+            return Err(format!("`{name}` in `tools` needs {need} in worker.toml"));
+        }
+        self.named.insert((family, tool));
+        Ok(())
+    }
+
+    fn lack(&self, family: &str) -> Option<&'static str> {
+        let found = self.lacking.iter().find(|(lacking, _)| *lacking == family);
+        found.map(|(_, need)| *need)
+    }
+
+    /// Whether any of the family was asked for by name, so that doing without it is an error.
+    pub(super) fn names(&self, family: &str) -> bool {
+        self.named.iter().any(|(named, _)| *named == family)
+    }
+
+    pub(super) fn includes(&self, family: &str) -> bool {
+        self.names(family) || self.has_default && self.lack(family).is_none()
+    }
+
+    /// For a family that it [includes](Self::includes).
+    pub(super) fn allows(&self, family: &str, tool: &str) -> bool {
+        let mut named = self.named.iter();
+        self.has_default
+            || named.any(|(of, one)| *of == family && one.as_deref().is_none_or(|one| one == tool))
+    }
+}

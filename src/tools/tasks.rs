@@ -1,0 +1,178 @@
+//! Subtasks, within the operator's limits. What holds for every agent is in `rules::delegate`.
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::kit::{Kit, ToolError, parse};
+use super::specs;
+use crate::attempt::Attempt;
+use crate::config::agent::SubtaskConfig;
+use crate::llm::ToolSpec;
+use crate::model::checkpoint::Act;
+use crate::model::registry::ANY;
+use crate::model::task::Task;
+use crate::model::text;
+use crate::rules::delegate;
+
+const LISTED_TASKS: usize = 200;
+const SUMMARY_BYTES: usize = 200;
+
+pub(super) struct TaskKit<'a> {
+    attempt: &'a Attempt,
+    config: &'a SubtaskConfig,
+    /// Cancelling one doesn't give it back, or a model could create tasks for ever.
+    created: u64,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    id: String,
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+}
+
+impl<'a> TaskKit<'a> {
+    pub(super) fn new(attempt: &'a Attempt, config: &'a SubtaskConfig, saved: &Value) -> Self {
+        Self {
+            attempt,
+            config,
+            created: saved["created"].as_u64().unwrap_or(0),
+        }
+    }
+
+    fn create(&mut self, mut fields: Map<String, Value>) -> Result<String, String> {
+        let (view, task) = (self.attempt.view(), self.attempt.task());
+        let SubtaskConfig { max, depth, .. } = *self.config;
+        if self.created >= u64::from(max) {
+            return Err(format!(
+                "this task has created its limit of {}",
+                text::count(max as usize, "subtask")
+            ));
+        }
+        if delegate::depth(&view, task) >= depth as usize {
+            return Err(format!(
+                "subtasks may go only {} deep, so do this yourself",
+                text::count(depth as usize, "level")
+            ));
+        }
+        self.review("create_task", &mut fields)?;
+        let is_given = |key| fields.get(key).is_some_and(|value: &Value| value != "");
+        if let Some(key) = ["type", "input"].into_iter().find(|key| !is_given(*key)) {
+            return Err(format!("bad arguments: missing field `{key}`"));
+        }
+        let id = delegate::next_id(&view, task);
+        fields.shift_insert(0, "id".to_owned(), id.clone().into());
+        let task = Value::Object(fields).to_string();
+        self.attempt.act(Act::Create { task })?;
+        self.created += 1;
+        Ok(format!("created {id}"))
+    }
+
+    fn edit(&self, Target { id, mut fields }: Target) -> Result<String, String> {
+        self.review("edit_task", &mut fields)?;
+        if fields.is_empty() {
+            return Err("bad arguments: give a field to change".to_owned());
+        }
+        let (done, fields) = (format!("edited {id}"), Value::Object(fields).to_string());
+        self.attempt.act(Act::Edit { id, fields }).map(|()| done)
+    }
+
+    /// Lets through only the fields that `tool` describes, and a type that the operator granted.
+    fn review(&self, tool: &str, fields: &mut Map<String, Value>) -> Result<(), String> {
+        // Models fill in `null` for what they leave out.
+        fields.retain(|_, value| !value.is_null());
+        let spec = specs::of("tasks")
+            .into_iter()
+            .find(|spec| spec.name == tool);
+        let known = spec.map(|spec| spec.parameters).unwrap_or_default();
+        if let Some(key) = fields.keys().find(|key| known["properties"][key].is_null()) {
+            return Err(format!(
+                "bad arguments: you can't set `{}`",
+                text::head(key, 100)
+            ));
+        }
+        let is_granted = |kind: &str| {
+            let kind = kind.trim().to_lowercase();
+            self.config
+                .types
+                .iter()
+                .any(|granted| *granted == kind || granted == ANY)
+        };
+        match fields.get("type") {
+            Some(kind) if !kind.as_str().is_some_and(is_granted) => Err(format!(
+                "a subtask's type must be one of: {}",
+                self.config.types.join(", ")
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn list(&self) -> String {
+        let view = self.attempt.view();
+        let tasks = delegate::descendants(&view, self.attempt.task());
+        let mut lines: Vec<_> = tasks
+            .iter()
+            .take(LISTED_TASKS)
+            .map(|task| line(task))
+            .collect();
+        match tasks.len() {
+            0 => lines.push("[no subtasks]".to_owned()),
+            1..=LISTED_TASKS => {}
+            all => lines.push(format!("[and {} more]", all - LISTED_TASKS)),
+        }
+        lines.join("\n")
+    }
+}
+
+#[async_trait]
+impl Kit for TaskKit<'_> {
+    fn specs(&self) -> Vec<ToolSpec> {
+        let mut specs = specs::of("tasks");
+        if !self.config.types.iter().any(|kind| kind == ANY) {
+            for spec in &mut specs {
+                if let Some(kind) = spec.parameters.pointer_mut("/properties/type") {
+                    kind["enum"] = json!(self.config.types);
+                }
+            }
+        }
+        specs
+    }
+
+    async fn call(&mut self, tool: &str, arguments: Value) -> Result<String, ToolError> {
+        match tool {
+            "create_task" => self.create(parse(arguments)?),
+            "edit_task" => self.edit(parse(arguments)?),
+            "cancel_task" => {
+                let Target { id, .. } = parse(arguments)?;
+                let done = format!("cancelled {id}");
+                self.attempt.act(Act::Cancel { id }).map(|()| done)
+            }
+            _ => Ok(self.list()),
+        }
+        .map_err(ToolError::Model)
+    }
+
+    fn state(&self) -> Value {
+        json!({"created": self.created})
+    }
+}
+
+fn line(task: &Task) -> String {
+    let short = |long: &str| text::one_line(&text::abridge(long, SUMMARY_BYTES));
+    let mut line = format!(
+        "{} ({}, {}): {}",
+        task.id,
+        task.kind.as_deref().unwrap_or_default(),
+        task.state,
+        short(&task.title.clone().unwrap_or_else(|| task.input()))
+    );
+    if !task.depends_on.is_empty() {
+        line += &format!("; after {}", short(&task.depends_on.join(", ")));
+    }
+    match (task.result(), task.last_error()) {
+        (Some(result), _) => line + "; result: " + &short(&result),
+        (None, Some(error)) => line + "; last error: " + &short(error),
+        (None, None) => line,
+    }
+}
