@@ -1,34 +1,239 @@
 //! Coding agents as executors: runs one in the agent's computer, and reads what it reports.
 
+mod aider;
+mod catalogue;
+mod claude;
+mod codex;
+mod gemini;
+mod grant;
+mod login;
+mod opencode;
+mod own;
+mod program;
+mod prompt;
+mod report;
+mod session;
+mod tab;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
+use std::future::pending;
+use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
-use super::Failure;
 use super::bench::{Bench, Hands};
+use super::{Blame, Failure, model};
 use crate::attempt::Attempt;
+use crate::computer::{Broken, Desk, Run};
 use crate::config::ExecutorConfig;
+use crate::model::text;
+use crate::model::usage::Price;
+use crate::process::End;
+use crate::rules::finish;
+use grant::Grant;
+use report::Ending;
+use session::{Request, Session};
+use tab::Tab;
 
-pub(crate) struct PresetExecutor {}
+const SAVE_EVERY: Duration = Duration::from_secs(60);
+/// The worker enforces the task's time-out. This only backs it up.
+const DEADLINE_SLACK: Duration = Duration::from_secs(60);
+const PROBE_TIME: Duration = Duration::from_secs(120);
+/// For asking its version, and for tidying up after it.
+const CHORE_TIME: Duration = Duration::from_secs(30);
+/// A pause spends no attempt, so a task that always ends in one would be billed for ever.
+const FREE_PAUSES: u32 = 3;
+/// The part of the checkpoint that counts them, so that the whole fleet shares the count.
+const PAUSES: &str = "preset-pauses";
+
+pub(crate) struct PresetExecutor {
+    grant: Grant,
+    price: Option<Price>,
+}
 
 impl PresetExecutor {
     /// Checks `config`'s `preset`, `model`, `price` and `cli` against the worker's environment.
     pub(crate) fn new(
-        _config: &ExecutorConfig,
-        _env: &BTreeMap<String, String>,
+        config: &ExecutorConfig,
+        env: &BTreeMap<String, String>,
     ) -> Result<Self, String> {
-        Ok(Self {})
+        Ok(Self {
+            grant: Grant::new(config, env)?,
+            price: config.price,
+        })
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.grant.preset.name
     }
 
     /// The credentials that it is given, to be scrubbed from whatever leaves the process.
     pub(crate) fn secrets(&self) -> Vec<String> {
-        Vec::new()
+        self.grant.secrets()
+    }
+
+    /// Tries it with one tiny prompt, which is paid for. Says its version and how that went, or what to fix.
+    pub(crate) async fn probe(&self, desk: &Desk) -> Result<String, String> {
+        let request = Request {
+            prompt: prompt::PROBE,
+            is_checkout: false,
+            inputs: None,
+            cap: None,
+            deadline: PROBE_TIME,
+        };
+        let tried = async {
+            let mut session = Session::open(&self.grant, desk)?;
+            let asked = Run {
+                deadline: CHORE_TIME,
+                ..session.command(&request, Some("--version"))?
+            };
+            let version = desk.run(asked, pending()).await?;
+            let output = session.run(&request, |_| false, pending()).await?;
+            let ending = session.ending(&output, Timestamp::now());
+            Ok((version, ending, session.report.tokens))
+        };
+        let (version, ending, tokens) = tried.await.map_err(|Broken(why)| why)?;
+        let said = String::from_utf8_lossy(&version.stdout);
+        let is_number = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
+        let number = said.split_whitespace().find(is_number);
+        let number = number.filter(|_| version.end == End::Exited(0));
+        let short = |words: &str| text::one_line(text::head(words, 40));
+        let program = number.map_or(self.name().to_owned(), |number| {
+            format!("{} {}", self.name(), short(number))
+        });
+        let why = match ending {
+            Some(Ending::Answer(answer)) => {
+                let tokens = tokens.input.saturating_add(tokens.output);
+                let answer = short(&answer);
+                return Ok(format!(
+                    "{program} answered \"{answer}\", for {tokens} tokens"
+                ));
+            }
+            Some(Ending::Failed(why) | Ending::Paused(why, _) | Ending::Refused(why)) => why,
+            Some(Ending::OverBudget) => format!("{}: it went over its own cap", self.name()),
+            None => format!("{}: no answer in {}", self.name(), text::span(PROBE_TIME)),
+        };
+        let why = text::one_line(&why.replacen(self.name(), &program, 1));
+        Err(format!("{why} (it was given {})", self.credentials()))
+    }
+
+    /// For the operator, who may have logged in somewhere that a run doesn't see.
+    fn credentials(&self) -> String {
+        let login = self.grant.login.iter();
+        let files = login.filter(|login| !login.secrets().is_empty());
+        let files = files.map(|login| login.original.display().to_string());
+        let given: Vec<_> = files.chain(self.grant.env.keys().cloned()).collect();
+        if given.is_empty() {
+            "no login and no key: log in with it, or set its key".to_owned()
+        } else {
+            given.join(", ")
+        }
+    }
+
+    /// Runs it once. Returns how that ended, and whether it may have cost anything.
+    async fn run(&self, attempt: &Attempt, bench: &Bench) -> Result<(Ending, bool), Failure> {
+        let (task, desk, preset) = (attempt.task(), &bench.desk, self.grant.preset);
+        let broken = |Broken(why)| Failure::not_now(why);
+        let prompt = prompt::build(&model::brief(attempt).await?, &bench.briefing);
+        let model = self.grant.model.as_deref().unwrap_or(preset.name);
+        let price = attempt.uses_model(model, self.price);
+        if attempt.allowance().is_spent() {
+            return Ok((Ending::OverBudget, false));
+        }
+        let mut session = Session::open(&self.grant, desk).map_err(broken)?;
+        let mut tab = Tab::open(attempt, price, preset.caps_itself);
+        let has_inputs = desk.files().is_ok_and(|files| files.is_dir(bench.inputs));
+        let request = Request {
+            prompt: &prompt,
+            is_checkout: task.code.is_some(),
+            inputs: has_inputs.then_some(bench.inputs),
+            cap: tab.cap,
+            deadline: finish::timeout(&attempt.snapshot, task) + DEADLINE_SLACK,
+        };
+        let mut is_spent = false;
+        let watch = |report: &mut _| {
+            is_spent |= tab.take(report);
+            is_spent
+        };
+        let output = tokio::select! {
+            output = session.run(&request, watch, attempt.cancelled()) => output,
+            never = keep_saving(attempt, bench) => match never {},
+        };
+        let now = attempt.queue.clock().calendar();
+        let ending = output.map(|output| session.ending(&output, now));
+        let report = &mut session.report;
+        // A computer that is broken starts nothing.
+        report.is_whole |= ending.is_err() && !report.has_started;
+        let is_paid = report.has_tokens() || !report.is_known();
+        tab.close(report);
+        drop(session);
+
+        if !preset.litter.is_empty() {
+            let argv = ["rm", "-rf", "--"].iter().chain(preset.litter);
+            let tidy = Run {
+                argv: argv.map(ToString::to_string).collect(),
+                deadline: CHORE_TIME,
+                ..Run::default()
+            };
+            // What is paid for counts for more than a stray cache.
+            let _ = desk.run(tidy, pending()).await;
+        }
+        match ending.map_err(broken)? {
+            Some(ending) => Ok((ending, is_paid)),
+            None if is_spent => Ok((Ending::OverBudget, is_paid)),
+            None => Err(Failure::new(format!("{} was stopped", preset.name))),
+        }
     }
 }
 
 #[async_trait]
 impl Hands for PresetExecutor {
-    async fn work(&self, _attempt: &Attempt, _bench: &Bench) -> Result<String, Failure> {
-        Err(Failure::not_now("no preset is set up"))
+    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
+        let (why, until, counts) = match self.run(attempt, bench).await? {
+            (Ending::Answer(answer), _) => return Ok(answer),
+            (Ending::Failed(why), _) => return Err(Failure::new(why)),
+            (Ending::OverBudget, _) => return Err(Failure::over_budget()),
+            (Ending::Paused(why, until), is_paid) => (why, until, is_paid),
+            (Ending::Refused(why), _) => (why, None, true),
+        };
+        if counts && !count_pause(attempt).await? {
+            return Err(Failure::new(format!(
+                "{why} (after {FREE_PAUSES} pauses that spent no attempt)"
+            )));
+        }
+        let now = attempt.queue.clock().calendar();
+        let wait = until.and_then(|until| now.duration_until(until).try_into().ok());
+        Err(Failure {
+            message: why,
+            blame: Blame::Worker(wait),
+        })
     }
+}
+
+/// Saves the files so far, so that a crash loses little. The bench saves them once more at the end.
+async fn keep_saving(attempt: &Attempt, bench: &Bench) -> std::convert::Infallible {
+    loop {
+        tokio::time::sleep(SAVE_EVERY).await;
+        let saved = async {
+            let mut checkpoint = attempt.saved().await?;
+            bench.save(&mut checkpoint).await?;
+            attempt.save(checkpoint).map_err(Failure::new)
+        };
+        if let Err(why) = saved.await {
+            tracing::warn!("{}'s files weren't saved: {why}", attempt.task().id);
+        }
+    }
+}
+
+/// Returns whether the task may pause once more for free. If not, the count starts again.
+async fn count_pause(attempt: &Attempt) -> Result<bool, Failure> {
+    let mut checkpoint = attempt.saved().await.map_err(Failure::reading)?;
+    let saved = checkpoint.get(PAUSES).map(serde_json::from_slice::<u32>);
+    let before = saved.and_then(Result::ok).unwrap_or(0);
+    let after = if before < FREE_PAUSES { before + 1 } else { 0 };
+    checkpoint.set(PAUSES, after.to_string().into_bytes());
+    Ok(attempt.save(checkpoint).is_ok() && after > 0)
 }

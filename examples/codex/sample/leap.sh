@@ -1,0 +1,3 @@
+#!/bin/sh
+# Says whether the year $1 is a leap year.
+if [ $(($1 % 4)) -eq 0 ]; then echo leap; else echo common; fi

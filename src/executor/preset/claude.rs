@@ -1,0 +1,208 @@
+//! Claude Code: its command line, and its `stream-json` events.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
+use super::report::{Ending, Exit, Reader, Report, beside_cache, dollars, each, event, sum, text};
+use crate::model::transcript::Kind;
+use crate::model::usage::Tokens;
+
+pub(super) const PRESET: Preset = Preset {
+    name: "claude",
+    keys: Keys::Named(&[
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_BASE_URL",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+    ]),
+    login: Some(LoginFile {
+        variable: "CLAUDE_CONFIG_DIR",
+        folder: ".claude",
+        file: ".credentials.json",
+        entry: Some("claudeAiOauth"),
+    }),
+    settings: "settings.json",
+    logs: None,
+    litter: &[],
+    caps_itself: true,
+    invoke,
+    reader: || Box::new(Events::default()),
+};
+
+/// The values of an assistant event's `error` that no task is to blame for.
+const WORKERS_TROUBLE: [&str; 5] = [
+    "authentication_failed",
+    "billing_error",
+    "model_not_found",
+    "rate_limit",
+    "server_error",
+];
+
+fn invoke(occasion: &Occasion<'_>) -> Invocation {
+    // Only the partial messages count a reply's output while the run goes on.
+    let mut run = Invocation::new(
+        "--print --output-format=stream-json --verbose --include-partial-messages \
+         --no-session-persistence --permission-mode=acceptEdits",
+        occasion,
+    );
+    run.words(if occasion.is_sandboxed {
+        "--allowedTools=Bash,Read,Edit,Write,WebFetch,WebSearch"
+    } else {
+        // A checkout's settings can name hooks and servers, which are commands.
+        "--setting-sources=user --strict-mcp-config"
+    });
+    if occasion.bare {
+        run.words("--bare");
+    }
+    let cap = occasion.cap.map(f64::from);
+    run.args
+        .extend(cap.map(|dollars| format!("--max-budget-usd={dollars}")));
+    run.set("CLAUDE_CONFIG_DIR", occasion.path(""));
+    run.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    run.settings = "{}".to_owned();
+    run
+}
+
+#[derive(Default)]
+struct Events {
+    /// By message: each block of one repeats its figures.
+    calls: BTreeMap<String, Tokens>,
+    /// The message that is streaming, for the agent and for each of its subagents.
+    streaming: BTreeMap<String, String>,
+    tools: BTreeMap<String, String>,
+    /// The kind of error that the last reply stood for.
+    error: String,
+    resets: Option<Timestamp>,
+    result: Option<Value>,
+}
+
+impl Reader for Events {
+    fn line(&mut self, line: &str, report: &mut Report) {
+        match event(line) {
+            Some(Value::Array(events)) => events.into_iter().for_each(|e| self.read(e, report)),
+            Some(event) => self.read(event, report),
+            None => {}
+        }
+    }
+
+    fn end(&mut self, _exit: &Exit<'_>, _report: &mut Report) -> Option<Ending> {
+        let result = self.result.take()?;
+        let (subtype, said) = (text(&result["subtype"]), text(&result["result"]));
+        // A refused call comes with the subtype `success`.
+        Some(match (subtype, result["is_error"] == true) {
+            ("success", false) => Ending::Answer(said.to_owned()),
+            ("error_max_budget_usd", _) => Ending::OverBudget,
+            _ if WORKERS_TROUBLE.contains(&self.error.as_str()) => {
+                Ending::Paused(said.to_owned(), self.resets)
+            }
+            ("success", true) => match result["api_error_status"].as_u64() {
+                None => Ending::Failed(said.to_owned()),
+                status => Ending::of_status(status, said, self.resets),
+            },
+            _ => {
+                let errors = result["errors"].as_array().into_iter().flatten().map(text);
+                let words: Vec<_> = [subtype].into_iter().chain(errors).collect();
+                Ending::Failed(words.join(": "))
+            }
+        })
+    }
+}
+
+impl Events {
+    fn read(&mut self, event: Value, report: &mut Report) {
+        report.has_started = true;
+        let blocks = event["message"]["content"].as_array().into_iter().flatten();
+        match text(&event["type"]) {
+            // Written by the program, in a model's place.
+            "assistant" if event["error"].is_string() => {
+                self.error = text(&event["error"]).to_owned();
+                blocks.for_each(|block| report.say(Kind::Error, text(&block["text"])));
+            }
+            "assistant" => {
+                self.error.clear();
+                let message = &event["message"];
+                self.count(text(&message["id"]), &message["usage"], report);
+                blocks.for_each(|block| self.block(block, report));
+            }
+            "user" => blocks
+                .filter(|block| block["type"] == "tool_result")
+                .for_each(|block| self.block(block, report)),
+            "stream_event" => {
+                let (agent, event) = (text(&event["parent_tool_use_id"]), &event["event"]);
+                if event["type"] == "message_start" {
+                    let id = text(&event["message"]["id"]);
+                    self.streaming.insert(agent.to_owned(), id.to_owned());
+                    self.count(id, &event["message"]["usage"], report);
+                } else if event["type"] == "message_delta" {
+                    let id = self.streaming.get(agent).cloned().unwrap_or_default();
+                    self.count(&id, &event["usage"], report);
+                }
+            }
+            "rate_limit_event" => {
+                let limit = &event["rate_limit_info"];
+                let resets = limit["resetsAt"].as_i64();
+                self.resets = resets
+                    .filter(|_| limit["status"] == "rejected")
+                    .and_then(|seconds| Timestamp::from_second(seconds).ok());
+            }
+            "result" => {
+                // `usage` leaves out subagents, and the call that went over the cap.
+                let models = event["modelUsage"].as_object().into_iter().flatten();
+                report.reach(sum(models.map(|(_, used)| {
+                    beside_cache([
+                        &used["inputTokens"],
+                        &used["cacheReadInputTokens"],
+                        &used["cacheCreationInputTokens"],
+                        &used["outputTokens"],
+                    ])
+                })));
+                report.reach(tokens(&event["usage"]));
+                report.usd = report.usd.max(dollars(&event["total_cost_usd"]));
+                report.is_whole = true;
+                self.result = Some(event);
+            }
+            _ => {}
+        }
+    }
+
+    fn block(&mut self, block: &Value, report: &mut Report) {
+        match text(&block["type"]) {
+            "text" => report.say(Kind::Said, text(&block["text"])),
+            "thinking" => report.say(Kind::Thought, text(&block["thinking"])),
+            "tool_use" => {
+                let name = text(&block["name"]);
+                self.tools
+                    .insert(text(&block["id"]).to_owned(), name.to_owned());
+                report.call(name, &block["input"]);
+            }
+            "tool_result" => {
+                let tool = self.tools.remove(text(&block["tool_use_id"]));
+                let parts = block["content"].as_array().into_iter().flatten();
+                let parts = parts.map(|part| text(&part["text"]));
+                let said: String = parts.chain([text(&block["content"])]).collect();
+                report.outcome(&tool.unwrap_or_default(), block["is_error"] == true, &said);
+            }
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, message: &str, usage: &Value, report: &mut Report) {
+        let call = self.calls.entry(message.to_owned()).or_default();
+        *call = each(*call, tokens(usage), u64::max);
+        report.reach(sum(self.calls.values().copied()));
+        // It may go on after a result, when something that it left in the background ends.
+        report.is_whole = false;
+    }
+}
+
+fn tokens(usage: &Value) -> Tokens {
+    beside_cache([
+        &usage["input_tokens"],
+        &usage["cache_read_input_tokens"],
+        &usage["cache_creation_input_tokens"],
+        &usage["output_tokens"],
+    ])
+}

@@ -1,0 +1,195 @@
+//! Codex: its command line, its JSON events, and the session files that count tokens as it goes.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
+use super::report::{Ending, Exit, Reader, Report, count, event, sum, text};
+use crate::model::transcript::Kind;
+use crate::model::usage::Tokens;
+
+pub(super) const PRESET: Preset = Preset {
+    name: "codex",
+    keys: Keys::Named(&["CODEX_API_KEY"]),
+    login: Some(LoginFile {
+        variable: "CODEX_HOME",
+        folder: ".codex",
+        file: "auth.json",
+        entry: None,
+    }),
+    settings: "config.toml",
+    logs: Some("sessions"),
+    litter: &[],
+    caps_itself: false,
+    invoke,
+    reader: || Box::new(Events::default()),
+};
+
+/// A failed turn has only a message. These are beginnings that Codex writes itself.
+const WORKERS_TROUBLE: [&str; 14] = [
+    "You've hit your",
+    "You hit your spend cap",
+    "Your workspace is out of credits",
+    "Quota exceeded",
+    "To use Codex with your ChatGPT plan",
+    "Your access token could not be refreshed",
+    "Your authentication session",
+    "Missing environment variable",
+    "exceeded retry limit",
+    "rate limit exceeded",
+    "We're currently experiencing high demand",
+    "Selected model is at capacity",
+    "Connection failed",
+    "stream disconnected before completion: error sending request",
+];
+/// The same, for a call that may have been billed.
+const CUT_OFF: [&str; 3] = [
+    "stream disconnected before completion",
+    "Error while reading the server response",
+    "request timed out",
+];
+const OFFLINE: &str = "Reconnecting... waiting for network";
+/// It never gives up by itself. This many tries take most of a minute.
+const OFFLINE_TRIES: u32 = 4;
+
+fn invoke(occasion: &Occasion<'_>) -> Invocation {
+    let mut run = Invocation::new("exec --json --skip-git-repo-check", occasion);
+    // Its own sandbox needs privileges that ours has dropped.
+    run.words(if occasion.is_sandboxed {
+        "--sandbox=danger-full-access"
+    } else {
+        "--sandbox=workspace-write"
+    });
+    run.set("CODEX_HOME", occasion.path(""));
+    // It gives the time at which a limit ends with no zone.
+    run.set("TZ", "UTC");
+    run.settings = include_str!("codex.toml").to_owned();
+    run
+}
+
+#[derive(Default)]
+struct Events {
+    /// By file: each subagent has a session of its own.
+    sessions: BTreeMap<PathBuf, Tokens>,
+    said: String,
+    is_complete: bool,
+    failure: Option<String>,
+    offline_tries: u32,
+}
+
+impl Reader for Events {
+    fn line(&mut self, line: &str, report: &mut Report) {
+        let Some(event) = event(line) else { return };
+        report.has_started = true;
+        let (item, message) = (&event["item"], text(&event["message"]));
+        let is_offline = message.starts_with(OFFLINE);
+        self.offline_tries = if is_offline {
+            self.offline_tries + 1
+        } else {
+            0
+        };
+        match text(&event["type"]) {
+            "item.started" if item["type"] == "command_execution" => {
+                report.call("shell", &json!({"command": item["command"]}));
+            }
+            "item.completed" => self.item(item, report),
+            "turn.completed" => {
+                report.reach(tokens(&event["usage"]));
+                (self.is_complete, self.failure) = (true, None);
+            }
+            "turn.failed" => self.failure = Some(text(&event["error"]["message"]).to_owned()),
+            // Most are retries. Only `turn.failed` says that it has given up.
+            "error" => report.say(Kind::Error, message),
+            _ => {}
+        }
+        if self.offline_tries >= OFFLINE_TRIES {
+            report.is_stuck = true;
+            self.failure = Some("Connection failed: its service can't be reached".to_owned());
+        }
+    }
+
+    fn log(&mut self, file: &Path, line: &str, report: &mut Report) {
+        let Some(event) = event(line) else { return };
+        let total = &event["payload"]["info"]["total_token_usage"];
+        if event["payload"]["type"] == "token_count" && total.is_object() {
+            self.sessions.insert(file.to_owned(), tokens(total));
+            report.reach(sum(self.sessions.values().copied()));
+        }
+    }
+
+    fn end(&mut self, exit: &Exit<'_>, report: &mut Report) -> Option<Ending> {
+        let Some(message) = self.failure.take() else {
+            report.is_whole = self.is_complete;
+            let answer = Ending::Answer(std::mem::take(&mut self.said));
+            return self.is_complete.then_some(answer);
+        };
+        let message = message.replace('’', "'");
+        let begins = |starts: &[&str]| starts.iter().any(|start| message.starts_with(start));
+        report.is_whole = begins(&WORKERS_TROUBLE) || !begins(&CUT_OFF);
+        // A 400 comes as the provider's own body.
+        let body = event(&message).unwrap_or_default();
+        let is_model = body["error"]["param"] == "model"
+            || body["error"]["code"] == "model_not_found"
+            || text(&body["detail"]).contains("model is not supported when using Codex");
+        Some(
+            if begins(&WORKERS_TROUBLE) || begins(&CUT_OFF) || is_model {
+                let resets = resets(&message, exit.now);
+                Ending::Paused(message, resets)
+            } else {
+                let status = message.strip_prefix("unexpected status ");
+                let status = status.and_then(|rest| rest.get(..3)?.parse().ok());
+                Ending::of_status(status, &message, None)
+            },
+        )
+    }
+}
+
+impl Events {
+    fn item(&mut self, item: &Value, report: &mut Report) {
+        let failed = item["status"] == "failed" || item["status"] == "declined";
+        match text(&item["type"]) {
+            "agent_message" => {
+                self.said = text(&item["text"]).to_owned();
+                report.say(Kind::Said, &self.said);
+            }
+            "reasoning" => report.say(Kind::Thought, text(&item["text"])),
+            "command_execution" => {
+                report.outcome("shell", failed, text(&item["aggregated_output"]));
+            }
+            // A warning, which runs that succeed have too.
+            "error" => report.say(Kind::Error, text(&item["message"])),
+            tool => report.call(tool, item),
+        }
+    }
+}
+
+fn tokens(usage: &Value) -> Tokens {
+    Tokens {
+        input: count(&usage["input_tokens"]),
+        cache_read: count(&usage["cached_input_tokens"]),
+        cache_write: count(&usage["cache_write_input_tokens"]),
+        output: count(&usage["output_tokens"]),
+    }
+}
+
+/// Reads "try again at 3:05 PM." or "Try again at Jan 2nd, 2027 3:05 PM.", rounding up.
+fn resets(message: &str, now: Timestamp) -> Option<Timestamp> {
+    let when = message.rsplit_once("ry again at ")?.1.trim_end_matches('.');
+    let civil = match when.split_once(", ") {
+        Some((day, rest)) => {
+            let day = day.trim_end_matches(char::is_alphabetic);
+            DateTime::strptime("%b %d %Y %I:%M %p", format!("{day} {rest}")).ok()?
+        }
+        None => {
+            let time = Time::strptime("%I:%M %p", when).ok()?;
+            TimeZone::UTC.to_datetime(now).date().to_datetime(time)
+        }
+    };
+    let minute = TimeZone::UTC.to_timestamp(civil).ok()?;
+    minute.checked_add(jiff::SignedDuration::from_mins(1)).ok()
+}

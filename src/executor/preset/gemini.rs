@@ -1,0 +1,171 @@
+//! Gemini CLI: its command line, its `stream-json` events, and the session files that count tokens as it goes.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
+use super::report::{Ending, Exit, Reader, Report, count, event, sum, text};
+use crate::model::transcript::Kind;
+use crate::model::usage::Tokens;
+
+pub(super) const PRESET: Preset = Preset {
+    name: "gemini",
+    keys: Keys::Named(&[
+        "GEMINI_API_KEY",
+        "GOOGLE_API_KEY",
+        "GOOGLE_CLOUD_LOCATION",
+        "GOOGLE_CLOUD_PROJECT",
+        "GOOGLE_GEMINI_BASE_URL",
+        "GOOGLE_GENAI_USE_VERTEXAI",
+    ]),
+    login: Some(LoginFile {
+        variable: "GEMINI_CLI_HOME",
+        folder: "",
+        file: ".gemini/oauth_creds.json",
+        entry: None,
+    }),
+    settings: ".gemini/settings.json",
+    logs: Some(".gemini/tmp"),
+    litter: &[],
+    caps_itself: false,
+    invoke,
+    reader: || Box::new(Events::default()),
+};
+
+const NO_LOGIN: i32 = 41;
+/// Beginnings of errors that come with no status.
+const WORKERS_TROUBLE: [&str; 4] = [
+    "exception TypeError: fetch failed",
+    "fetch failed",
+    "You have exhausted your",
+    "invalid_grant",
+];
+
+fn invoke(occasion: &Occasion<'_>) -> Invocation {
+    let mut run = Invocation::new("--output-format=stream-json --skip-trust", occasion);
+    run.words(if occasion.is_sandboxed {
+        "--approval-mode=yolo"
+    } else {
+        "--approval-mode=auto_edit"
+    });
+    run.set("GEMINI_CLI_HOME", occasion.path(""));
+    run.set("NO_BROWSER", "true");
+    let mut settings = json!({
+        "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+        "privacy": {"usageStatisticsEnabled": false},
+    });
+    // It uses a login only when told to, and mistakes a key with a base URL for something else.
+    let login = if (occasion.has_variable)("GOOGLE_GENAI_USE_VERTEXAI") {
+        None
+    } else if (occasion.has_variable)("GEMINI_API_KEY") {
+        Some("gemini-api-key")
+    } else {
+        occasion.has_login.then_some("oauth-personal")
+    };
+    if let Some(login) = login {
+        settings["security"] = json!({"auth": {"selectedType": login}});
+    }
+    run.settings = settings.to_string();
+    run
+}
+
+#[derive(Default)]
+struct Events {
+    /// By message, which is written again each time that it changes.
+    calls: BTreeMap<String, Tokens>,
+    tools: BTreeMap<String, String>,
+    /// The pieces of the reply so far.
+    said: String,
+    /// An error after which the model said no more. It stops a loop so, and calls that a success.
+    error: Option<String>,
+    result: Option<Value>,
+}
+
+impl Reader for Events {
+    fn line(&mut self, line: &str, report: &mut Report) {
+        let Some(event) = event(line) else { return };
+        report.has_started = true;
+        match text(&event["type"]) {
+            "message" if event["role"] == "assistant" => {
+                self.said += text(&event["content"]);
+                (report.has_replied, self.error) = (true, None);
+            }
+            "tool_use" => {
+                self.error = None;
+                report.say(Kind::Said, &std::mem::take(&mut self.said));
+                let name = text(&event["tool_name"]);
+                self.tools
+                    .insert(text(&event["tool_id"]).to_owned(), name.to_owned());
+                report.call(name, &event["parameters"]);
+            }
+            "tool_result" => {
+                let tool = self.tools.remove(text(&event["tool_id"]));
+                let said = event["error"].get("message").unwrap_or(&event["output"]);
+                let failed = event["status"] == "error";
+                report.outcome(&tool.unwrap_or_default(), failed, text(said));
+            }
+            "error" => {
+                report.say(Kind::Error, text(&event["message"]));
+                self.error = Some(text(&event["message"]).to_owned());
+            }
+            "result" => {
+                let stats = &event["stats"];
+                let models = stats["models"].as_object().into_iter().flatten();
+                let keys = ["input_tokens", "cached", "output_tokens", "total_tokens"];
+                report.reach(sum(models.map(|(_, used)| tokens(used, keys))));
+                report.reach(tokens(stats, keys));
+                report.is_whole = stats.is_object();
+                self.result = Some(event);
+            }
+            _ => {}
+        }
+    }
+
+    fn log(&mut self, _file: &Path, line: &str, report: &mut Report) {
+        if let Some(message) = event(line).filter(|message| message["type"] == "gemini") {
+            let used = tokens(&message["tokens"], ["input", "cached", "output", "total"]);
+            self.calls.insert(text(&message["id"]).to_owned(), used);
+            report.reach(sum(self.calls.values().copied()));
+        }
+    }
+
+    fn end(&mut self, exit: &Exit<'_>, report: &mut Report) -> Option<Ending> {
+        report.say(Kind::Said, &self.said);
+        let Some(result) = self.result.take() else {
+            let why = format!("it isn't logged in: {}", exit.stderr.trim());
+            return (exit.code == Some(NO_LOGIN)).then_some(Ending::Paused(why, None));
+        };
+        let error = result["error"]["message"].as_str();
+        let Some(message) = error.or(self.error.as_deref()) else {
+            let answer = Ending::Answer(std::mem::take(&mut self.said));
+            return (result["status"] == "success").then_some(answer);
+        };
+        let inner = message.strip_prefix("[API Error: ");
+        let message = inner.map_or(message.to_owned(), |rest| rest.replacen(']', "", 1));
+        // It exits with the provider's status, of which a process keeps the lowest byte.
+        let status = exit
+            .code
+            .filter(|code| error.is_some() && *code >= 400 - 256);
+        let is_named = WORKERS_TROUBLE
+            .iter()
+            .any(|start| message.starts_with(start));
+        Some(if exit.code == Some(NO_LOGIN) || is_named {
+            Ending::Paused(message, None)
+        } else {
+            Ending::of_status(status.map(|code| code as u64 + 256), &message, None)
+        })
+    }
+}
+
+/// Its output leaves out thoughts, which are billed as output and are in its total.
+fn tokens(used: &Value, keys: [&str; 4]) -> Tokens {
+    let [input, cache_read, output, total] = keys.map(|key| count(&used[key]));
+    Tokens {
+        input,
+        cache_read,
+        cache_write: 0,
+        output: output.max(total.saturating_sub(input)),
+    }
+}

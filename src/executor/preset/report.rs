@@ -1,0 +1,160 @@
+//! What a coding agent has said so far, in terms that are the same for all of them.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::model::transcript::{Entry, Kind};
+use crate::model::usage::{Money, Tokens};
+
+/// How providers begin the message of a 400 that is about the account. Only the beginning counts,
+/// since the rest may quote the request.
+const ACCOUNT: [&str; 5] = [
+    "Your credit balance is too low",
+    "You have reached your specified",
+    "API key not valid",
+    "API key expired",
+    "User location is not supported",
+];
+
+/// Reads one run's output, with no I/O of its own.
+pub(super) trait Reader: Send {
+    fn line(&mut self, line: &str, report: &mut Report);
+
+    /// A new line of a file in the preset's `logs`.
+    fn log(&mut self, _file: &Path, _line: &str, _report: &mut Report) {}
+
+    /// How the run went, if the program said so.
+    fn end(&mut self, exit: &Exit<'_>, report: &mut Report) -> Option<Ending>;
+}
+
+pub(super) struct Exit<'a> {
+    /// `None` if it was killed.
+    pub(super) code: Option<i32>,
+    pub(super) stderr: &'a str,
+    pub(super) now: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Report {
+    /// For the transcript, until they are taken.
+    pub(super) entries: Vec<Entry>,
+    /// The run's totals, which only grow.
+    pub(super) tokens: Tokens,
+    pub(super) usd: Money,
+    /// It got far enough to have called a model.
+    pub(super) has_started: bool,
+    /// A model has answered.
+    pub(super) has_replied: bool,
+    /// It has accounted for every call that it made.
+    pub(super) is_whole: bool,
+    /// It would wait for ever for a service that isn't there.
+    pub(super) is_stuck: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Ending {
+    Answer(String),
+    Failed(String),
+    /// The trouble is the worker's, until the time if one was given.
+    Paused(String, Option<Timestamp>),
+    /// It gave up before its first call, for a reason that may be the worker's or the task's.
+    Refused(String),
+    OverBudget,
+}
+
+impl Report {
+    pub(super) fn say(&mut self, kind: Kind, text: &str) {
+        if !text.trim().is_empty() {
+            self.has_replied |= matches!(kind, Kind::Said | Kind::Thought);
+            self.entries.push(Entry::new(kind, text));
+        }
+    }
+
+    pub(super) fn call(&mut self, tool: &str, arguments: &Value) {
+        self.has_replied = true;
+        self.entries
+            .push(Entry::of_tool(Kind::Call, tool, arguments.to_string()));
+    }
+
+    pub(super) fn outcome(&mut self, tool: &str, failed: bool, text: &str) {
+        let kind = if failed { Kind::Error } else { Kind::Result };
+        self.entries.push(Entry::of_tool(kind, tool, text));
+    }
+
+    /// Takes a new figure for the run's total. Of two counts of the same calls, the higher stands.
+    pub(super) fn reach(&mut self, total: Tokens) {
+        self.tokens = each(self.tokens, total, u64::max);
+    }
+
+    pub(super) fn add(&mut self, tokens: Tokens, cost: &Value) {
+        self.tokens = sum([self.tokens, tokens]);
+        self.usd.0 = self.usd.0.saturating_add(dollars(cost).0);
+    }
+
+    pub(super) fn has_tokens(&self) -> bool {
+        self.tokens != Tokens::default()
+    }
+
+    /// Whether the totals are all that a run which has ended used. No reply takes no tokens.
+    pub(super) fn is_known(&self) -> bool {
+        self.is_whole && (self.has_tokens() || !self.has_replied)
+    }
+}
+
+impl Ending {
+    /// For a call that the provider refused, from the error fields that the program gives.
+    pub(super) fn of_status(status: Option<u64>, message: &str, until: Option<Timestamp>) -> Self {
+        let is_account = ACCOUNT.iter().any(|start| message.starts_with(start));
+        match status {
+            Some(401..=405 | 407 | 408 | 429 | 500..) => Self::Paused(message.to_owned(), until),
+            _ if is_account => Self::Paused(message.to_owned(), until),
+            _ => Self::Failed(message.to_owned()),
+        }
+    }
+}
+
+/// A line of JSON. Programs print warnings among their events, and those aren't events.
+pub(super) fn event(line: &str) -> Option<Value> {
+    serde_json::from_str(line).ok()
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+pub(super) fn dollars(value: &Value) -> Money {
+    Money::from(value.as_f64().unwrap_or(0.0))
+}
+
+/// From figures whose input leaves out what the cache served or stored.
+pub(super) fn beside_cache([input, read, write, output]: [&Value; 4]) -> Tokens {
+    let (cache_read, cache_write) = (count(read), count(write));
+    Tokens {
+        input: count(input)
+            .saturating_add(cache_read)
+            .saturating_add(cache_write),
+        cache_read,
+        cache_write,
+        output: count(output),
+    }
+}
+
+pub(super) fn sum(all: impl IntoIterator<Item = Tokens>) -> Tokens {
+    let add = |sum, more| each(sum, more, u64::saturating_add);
+    all.into_iter().fold(Tokens::default(), add)
+}
+
+pub(super) fn each(a: Tokens, b: Tokens, combine: fn(u64, u64) -> u64) -> Tokens {
+    Tokens {
+        input: combine(a.input, b.input),
+        cache_read: combine(a.cache_read, b.cache_read),
+        cache_write: combine(a.cache_write, b.cache_write),
+        output: combine(a.output, b.output),
+    }
+}

@@ -1,0 +1,246 @@
+//! One run of a coding agent at a desk: starts it, reads it as it goes, and says how it ended.
+
+use std::io;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::catalogue::Occasion;
+use super::grant::Grant;
+use super::login::Loan;
+use super::own::{Own, PROMPT};
+use super::program::Program;
+use super::report::{Ending, Exit, Reader, Report};
+use crate::computer::{Broken, Desk, Mount, Run};
+use crate::model::secrets::Secrets;
+use crate::model::usage::Money;
+use crate::model::{limits, text};
+use crate::process::{End, Output};
+
+/// Events repeat every file that the agent reads, and some come for each token.
+const STDOUT_BYTES: u64 = 256 << 20;
+/// How often its logs and its login are looked at while it is silent.
+const TICK: Duration = Duration::from_millis(500);
+
+pub(super) struct Request<'a> {
+    pub(super) prompt: &'a str,
+    pub(super) is_checkout: bool,
+    pub(super) inputs: Option<&'a str>,
+    pub(super) cap: Option<Money>,
+    pub(super) deadline: Duration,
+}
+
+/// Dropping it takes back the login, and removes the run's own folder.
+pub(super) struct Session<'a> {
+    grant: &'a Grant,
+    desk: &'a Desk,
+    own: Own,
+    loan: Option<Loan<'a>>,
+    /// With the tokens that it gets by refreshing, which the worker has never seen.
+    secrets: Secrets,
+    reader: Box<dyn Reader>,
+    pub(super) report: Report,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn open(grant: &'a Grant, desk: &'a Desk) -> Result<Self, Broken> {
+        if desk.is_remote() {
+            return Err(Broken(format!(
+                "the {} preset can't lend its login to another machine: run the worker there, or \
+                 choose another `kind` under [computer]",
+                grant.preset.name
+            )));
+        }
+        // Beside the desk: out of what is committed, out of the lasting home, and swept with the desk.
+        let beside = desk.folder().parent().unwrap_or(desk.folder());
+        let mut session = Self {
+            grant,
+            desk,
+            own: Own::new_in(beside).map_err(no_folder)?,
+            loan: grant.login.as_ref().map(|login| login.loan()),
+            secrets: Secrets::default(),
+            reader: (grant.preset.reader)(),
+            report: Report::default(),
+        };
+        (grant.secrets().iter()).for_each(|key| session.secrets.add(key));
+        session.level().map_err(no_folder)?;
+        Ok(session)
+    }
+
+    /// The program with `args` in place of the preset's.
+    pub(super) fn command(&self, request: &Request<'_>, args: Option<&str>) -> Result<Run, Broken> {
+        let (grant, preset) = (self.grant, self.grant.preset);
+        let invocation = (preset.invoke)(&Occasion {
+            model: grant.model.as_deref(),
+            own: self.own.path(),
+            is_sandboxed: self.desk.is_sandboxed(),
+            is_checkout: request.is_checkout,
+            inputs: request.inputs,
+            cap: request.cap,
+            bare: grant.bare,
+            has_login: self.loan.as_ref().is_some_and(Loan::is_lent),
+            has_variable: &|name| grant.env.contains_key(name),
+        });
+        let settings = grant.settings.as_deref();
+        let settings = settings.unwrap_or(invocation.settings.as_bytes());
+        (self.own.write(preset.settings, settings))
+            .and_then(|()| self.own.write(PROMPT, request.prompt.as_bytes()))
+            .and_then(|()| self.own.make_folder(preset.logs.unwrap_or_default()))
+            .map_err(no_folder)?;
+
+        // Looked for each time, since it may be installed or upgraded while the worker runs.
+        let Program { mut argv, needs } = Program::find(&grant.program, &grant.path);
+        match args {
+            Some(args) => argv.push(args.to_owned()),
+            None => argv.extend(invocation.args.into_iter().chain(grant.args.clone())),
+        }
+        let env = invocation.env.into_iter();
+        let env = env.map(|(name, value)| (name.to_owned(), value));
+        let shown = needs.into_iter().chain(grant.mounts.clone());
+        let mounts = shown.map(|path| (path, false));
+        let mounts = mounts.chain([(self.own.path().to_owned(), true)]);
+        Ok(Run {
+            argv,
+            stdin: Some(request.prompt.into()),
+            env: env.chain(grant.env.clone()).collect(),
+            deadline: request.deadline,
+            max_stdout_bytes: STDOUT_BYTES as usize,
+            network: true,
+            mounts: (mounts.map(|(path, writable)| Mount { path, writable })).collect(),
+            lines: None,
+        })
+    }
+
+    /// Runs it to its end. `watch` sees the report whenever that may have changed, and says whether to stop.
+    pub(super) async fn run(
+        &mut self,
+        request: &Request<'_>,
+        mut watch: impl FnMut(&mut Report) -> bool + Send,
+        cancel: impl Future<Output = ()> + Send,
+    ) -> Result<Output, Broken> {
+        let (sender, mut lines) = mpsc::unbounded_channel();
+        let run = Run {
+            lines: Some(sender),
+            ..self.command(request, None)?
+        };
+        let (desk, stop) = (self.desk, CancellationToken::new());
+        let running = desk.run(run, async {
+            stop.run_until_cancelled(cancel).await;
+        });
+        let reading = async {
+            let mut ticks = tokio::time::interval(TICK);
+            loop {
+                tokio::select! {
+                    line = lines.recv() => {
+                        let Some(line) = line else { break };
+                        self.reader.line(&line, &mut self.report);
+                        if !self.report.entries.is_empty() {
+                            self.read_logs();
+                        }
+                    }
+                    _ = ticks.tick() => {
+                        self.read_logs();
+                        // Tried again on the next tick, and reported at the end.
+                        let _ = self.level();
+                    }
+                }
+                self.scrub_entries();
+                if watch(&mut self.report) || self.report.is_stuck {
+                    stop.cancel();
+                }
+            }
+        };
+        tokio::join!(running, reading).0
+    }
+
+    /// `None` if we stopped it before it had come to an end of its own.
+    pub(super) fn ending(&mut self, output: &Output, now: Timestamp) -> Option<Ending> {
+        self.read_logs();
+        let code = match output.end {
+            End::Exited(code) => Some(code),
+            _ => None,
+        };
+        let stderr = &output.stderr;
+        let told = (self.reader).end(&Exit { code, stderr, now }, &mut self.report);
+        let has_started = self.report.has_started;
+        self.report.is_whole |= code.is_some_and(|code| code != 0) && !has_started;
+        self.scrub_entries();
+
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let words = [stderr.trim(), stdout.trim()];
+        let words = words.into_iter().find(|words| !words.is_empty());
+        let words = words.map_or(String::new(), |words| format!(": {words}"));
+        let ending = match (told, output.end) {
+            (Some(ending), _) => ending,
+            (None, End::Exited(126 | 127)) if !has_started => Ending::Paused(
+                format!(
+                    "it can't be started (install it, or set `program` and `mounts` under [cli]){words}"
+                ),
+                None,
+            ),
+            (None, End::Exited(code @ 1..)) if !has_started => {
+                Ending::Refused(format!("it exited with {code} as it started{words}"))
+            }
+            (None, End::Exited(code)) => {
+                Ending::Failed(format!("it exited with {code} and gave no result{words}"))
+            }
+            (None, End::Signalled(signal)) => {
+                Ending::Failed(format!("it was killed by signal {signal}{words}"))
+            }
+            (None, End::Overflowed) => {
+                Ending::Failed(limits::too_large("its stdout", STDOUT_BYTES))
+            }
+            (None, End::TimedOut | End::Cancelled) => return None,
+        };
+        let named = |why: String| {
+            let why = text::abridge(&self.secrets.scrub(&why), limits::ERROR_BYTES / 2);
+            format!("{}: {why}", self.grant.preset.name)
+        };
+        Some(match ending {
+            Ending::Answer(answer) => Ending::Answer(self.secrets.scrub(&answer)),
+            Ending::Failed(why) => Ending::Failed(named(why)),
+            Ending::Paused(why, until) => Ending::Paused(named(why), until),
+            Ending::Refused(why) => Ending::Refused(named(why)),
+            Ending::OverBudget => Ending::OverBudget,
+        })
+    }
+
+    fn read_logs(&mut self) {
+        if let Some(folder) = self.grant.preset.logs {
+            let (reader, report) = (&mut self.reader, &mut self.report);
+            (self.own).follow(folder, |file, line| reader.log(file, line, report));
+        }
+    }
+
+    fn level(&mut self) -> io::Result<()> {
+        let loan = self.loan.as_mut();
+        loan.map_or(Ok(()), |loan| loan.level(&self.own, &mut self.secrets))
+    }
+
+    fn scrub_entries(&mut self) {
+        if !self.report.entries.is_empty() {
+            // It may have refreshed its tokens since the last tick.
+            let _ = self.level();
+        }
+        for entry in &mut self.report.entries {
+            entry.text = self.secrets.scrub(&entry.text);
+        }
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if let (Err(error), Some(login)) = (self.level(), &self.grant.login) {
+            tracing::warn!(
+                "a refreshed login can't be written to {}, so you may have to log in again: {error}",
+                login.original.display()
+            );
+        }
+    }
+}
+
+fn no_folder(error: io::Error) -> Broken {
+    Broken(format!("can't prepare the coding agent's folder: {error}"))
+}
