@@ -196,7 +196,9 @@ fn a_models_words_pause_nothing_and_a_run_with_no_figures_is_not_free() {
     assert!(!logged.contains("paused"), "{logged}");
     let task = world.task("a");
     assert_eq!(outcomes(&task), ["failed"]);
-    assert_eq!(task["usage"]["estimated_tokens"], 1000);
+    // The task's own budget bears half of a charge that nobody accounted for.
+    let used = json!({"unmetered_calls": 1, "estimated_tokens": 500});
+    assert_eq!(task["usage"], used);
 }
 
 #[test]

@@ -62,7 +62,8 @@ fn pauses_and_then_works(
         let is_valid = Arc::new(AtomicBool::new(false));
         let accepts = is_valid.clone();
         let server = Server::start(move |request| {
-            let error = json!({"error": {"code": 401, "type": "authentication_error", "message": "bad key"}});
+            let error = json!({"type": "error",
+                "error": {"code": 401, "type": "authentication_error", "message": "bad key"}});
             if accepts.load(Ordering::SeqCst) {
                 model(&String::from_utf8_lossy(&request.body))
             } else {
