@@ -30,7 +30,7 @@ pub struct Attempt {
     pub(crate) snapshot: Arc<Snapshot>,
     task: Arc<Task>,
     cancel: CancellationToken,
-    secrets: Secrets,
+    pub(crate) secrets: Secrets,
     stage: Stage,
 }
 

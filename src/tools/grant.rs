@@ -1,6 +1,7 @@
 //! Which tools the operator has granted.
 
 use std::collections::BTreeSet;
+use std::sync::Once;
 
 use super::kit::Kit;
 use super::specs;
@@ -26,6 +27,8 @@ pub(crate) struct Grant {
     pub(super) web: WebKit,
     pub(super) subtasks: SubtaskConfig,
     pub(super) catalogue: Catalogue,
+    /// Says once that `default` has to do without commands.
+    pub(super) no_commands: Once,
     /// The families that aren't set up, each with what it lacks.
     lacking: Vec<(&'static str, &'static str)>,
 }
@@ -48,6 +51,7 @@ impl Grant {
             web: WebKit::new(&config.web_hosts)?,
             subtasks: config.subtasks.clone(),
             catalogue,
+            no_commands: Once::new(),
             lacking: lacking.map(|(family, _, need)| (family, need)).collect(),
         };
         for kind in &mut grant.subtasks.types {

@@ -62,6 +62,9 @@ impl<'a> Toolbox<'a> {
                         "the {family} tools need a computer that runs programs: {why}"
                     ));
                 }
+                grant
+                    .no_commands
+                    .call_once(|| tracing::warn!("the model gets no commands, because {why}"));
                 continue;
             }
             let saved = saved.get(family).unwrap_or(&Value::Null);

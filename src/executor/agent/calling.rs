@@ -85,6 +85,8 @@ impl Run<'_> {
             Ok(text) => (Kind::Result, text),
             Err(error) => (Kind::Error, error),
         };
+        // Before it is cut, so that no part of a key is left at the cut.
+        let whole = self.attempt.secrets.scrub(&whole);
         let max_bytes = self.result_bytes();
         let shelf = &mut Shelf(&mut self.checkpoint);
         self.state

@@ -80,11 +80,11 @@ impl Place {
     }
 
     pub(super) fn write(&self, bytes: &[u8]) -> Result<(), String> {
-        if let Some(folder) = self
-            .path
-            .parent()
-            .filter(|folder| !self.root.is_dir(folder))
-        {
+        let is_missing = |folder: &&Path| {
+            let found = self.root.metadata(folder);
+            found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
+        if let Some(folder) = self.path.parent().filter(is_missing) {
             self.root.create_dir_all(folder).map_err(explain)?;
         }
         let mut file = self.open(&self.path, OpenOptions::new().write(true).create(true))?;

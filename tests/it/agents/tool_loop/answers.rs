@@ -75,3 +75,22 @@ fn a_model_that_keeps_forgetting_a_file_is_asked_for_its_content() {
     assert_eq!(drain(&world, &script, "")["result"], "done");
     assert_eq!(world.file("docs/a.md"), "the prose\n");
 }
+
+#[test]
+fn thoughts_calls_and_results_are_in_the_transcript_and_not_in_the_result() {
+    let world = world(json!({}));
+    let script = Script::of([
+        run("expr 6000 + 789").thinking("A sum is needed."),
+        say("done").thinking("That will do."),
+    ]);
+    assert_eq!(drain(&world, &script, "")["result"], "done");
+    assert_has(
+        world.out("show a"),
+        &[
+            "A sum is needed.",
+            "expr 6000 + 789",
+            "6789",
+            "That will do.",
+        ],
+    );
+}

@@ -73,29 +73,34 @@ fn turns_are_dropped_in_batches_least_recently_used_first() {
     let world = world(json!({}));
     let script = Script::new(|asked| match asked.turn() {
         1 => call("write_file", json!({"path": "plan", "content": "x"})),
-        turn @ 2..=24 => bulky(turn)
-            .and("read_result", json!({"id": "r2.1", "offset": 2000}))
-            .and("list_files", json!({"path": "./plan"})),
-        25 => call("read_result", json!({"id": "r3.1"})),
+        turn @ 4..=35 if turn % 3 == 1 => {
+            call("read_result", json!({"id": "r2.1", "offset": 2000}))
+                .and("list_files", json!({"path": "./plan"}))
+        }
+        turn @ 2..=36 => bulky(turn),
+        37 => call("read_result", json!({"id": "r3.1"})),
         _ => say("done"),
     });
-    assert_eq!(drain(&world, &script, SMALL)["result"], "done");
+    assert_eq!(
+        drain(&world, &script, "[limits]\ncontext = 15000")["result"],
+        "done"
+    );
     let asked = script.asked();
-    assert!(asked.iter().all(|asked| bytes(asked) <= 31_000));
-    let before = asked[24].text();
+    assert!(asked.iter().all(|asked| bytes(asked) <= 46_000));
+    let before = asked[36].text();
     assert_has(
         &before,
         &[
             "Do the job.",
             "wrote 1 byte to plan",
             "mark-2-\n",
-            "mark-24-\n",
+            "mark-36-\n",
             "turn 3: run_command",
             "[r3.1]",
         ],
     );
     assert!(!before.contains("mark-3-\n"));
-    assert_has(asked[25].result(), &["mark-3-\n", "1400"]);
+    assert_has(asked[37].result(), &["mark-3-\n", "1400"]);
 
     let messages = |asked: &Asked| asked.0["messages"].as_array().unwrap().clone();
     let spoils_cache = |pair: &&[Asked]| !messages(&pair[1]).starts_with(&messages(&pair[0]));

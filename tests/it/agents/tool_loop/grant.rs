@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{assert_each_has, drain, results, world};
+use crate::support::assert_has;
 use crate::support::script::{Script, call, run, say};
 
 #[test]
@@ -72,6 +73,39 @@ fn a_grant_or_limit_that_makes_no_sense_is_refused_at_the_start() {
     }
     assert_eq!(world.task("a")["state"], "pending");
     assert!(script.asked().is_empty());
+}
+
+#[test]
+fn with_no_sandbox_the_default_has_no_commands_and_asking_for_them_pauses_the_worker() {
+    let (mut world, script) = (world(json!({})), Script::of([say("done")]));
+    let bin = world.path("bin");
+    std::fs::create_dir(&bin).unwrap();
+    let path = std::env::var_os("PATH").unwrap();
+    let folders = std::env::split_paths(&path).flat_map(std::fs::read_dir);
+    for program in folders.flatten().flatten() {
+        if program.file_name() != "bwrap" {
+            // Of two with one name, the first counts.
+            let _ = std::os::unix::fs::symlink(program.path(), bin.join(program.file_name()));
+        }
+    }
+    world.env.push(("PATH".into(), bin.display().to_string()));
+
+    let worker = world.agent("w", &script, "tools = ['run_command']\n[computer]", &[]);
+    worker.until_logged("install bubblewrap");
+    worker.signal(libc::SIGTERM);
+    worker.wait().ok();
+    assert_eq!(world.task("a")["state"], "pending");
+    assert!(script.asked().is_empty());
+
+    let ran = world
+        .agent("w", &script, "[computer]", &["--drain"])
+        .wait()
+        .ok();
+    assert_has(ran.stderr, &["gets no commands"]);
+    assert_eq!(
+        script.last().tools().join(" "),
+        "read_result ask_person read_file write_file edit_file list_files search_files get_time"
+    );
 }
 
 #[test]

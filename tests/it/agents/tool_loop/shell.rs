@@ -84,6 +84,27 @@ fn the_computer_is_described_and_a_reboot_keeps_the_files() {
 }
 
 #[test]
+fn a_key_in_a_result_reaches_neither_the_model_nor_the_queue() {
+    const KEY: &str = "sk-test-0123456789abcdef";
+    let mut world = world(json!({}));
+    world.env.push(("TEST_KEY".into(), KEY.into()));
+    let file = world.write("keys", KEY.repeat(3000));
+    let results = results(
+        &world,
+        "key_env = 'TEST_KEY'",
+        [run(&format!("cat {}", file.display()))],
+    );
+    assert!(results[0].starts_with("exit code 0\nstdout:\n"));
+    let history = world.git("hub.git", &["log", "--patch"]);
+    for text in [&results[0], &history] {
+        assert!(
+            !text.contains("sk-t") && !text.contains("9abcdef"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn the_time_is_the_workers() {
     let before = jiff::Timestamp::now().as_second();
     let results = results(&world(json!({})), "", [call("get_time", json!({}))]);
