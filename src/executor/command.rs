@@ -42,7 +42,7 @@ impl Executor for CommandExecutor {
         let path = scratch.path().join("work");
         let folder = std::fs::create_dir(&path).and_then(|()| Folder::open(&path));
         let folder = folder.map_err(no_folder)?;
-        inputs::lay_out(attempt, &folder, inputs::INPUTS).await?;
+        inputs::lay_out(attempt, attempt.task(), &folder, inputs::INPUTS).await?;
         let place = (path.as_path(), inputs::INPUTS);
         let result = self.run(attempt, scratch.path(), place, "").await?;
         inputs::collect(attempt, &folder)?;
@@ -54,6 +54,10 @@ impl Executor for CommandExecutor {
 
 #[async_trait]
 impl Hands for CommandExecutor {
+    fn is_local(&self) -> bool {
+        true
+    }
+
     async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
         let (scratch, place) = (scratch()?, (bench.desk.folder(), bench.inputs));
         self.run(attempt, scratch.path(), place, &bench.briefing)

@@ -91,6 +91,16 @@ impl Git {
     }
 
     pub(super) async fn run(self, deadline: Duration) -> Result<Reply, Fault> {
+        let output = self.run_raw(deadline).await?;
+        Ok(Reply {
+            end: output.end,
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: output.stderr,
+        })
+    }
+
+    /// For names and contents of files, which needn't be UTF-8.
+    pub(super) async fn run_raw(self, deadline: Duration) -> Result<process::Output, Fault> {
         let job = Job {
             command: self.0,
             stdin: None,
@@ -99,16 +109,11 @@ impl Git {
             leave_nothing: false,
         };
         let output = process::run(job, std::future::pending()).await;
-        let output = output.map_err(|error| {
+        output.map_err(|error| {
             Fault::new(
                 FaultKind::Local,
                 format!("can't run git: {error}; gitcrew needs git 2.31 or later on the PATH"),
             )
-        })?;
-        Ok(Reply {
-            end: output.end,
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: output.stderr,
         })
     }
 

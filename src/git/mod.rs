@@ -12,6 +12,7 @@ pub(crate) mod reply;
 mod ssh;
 pub(crate) mod trees;
 pub(crate) mod upkeep;
+pub(crate) mod worktree;
 
 /// What `git --version` says, as in `2.47.3`.
 pub(crate) async fn version() -> Result<String, Fault> {

@@ -265,6 +265,29 @@ impl Remote {
         }
     }
 
+    /// Makes the branches and tags of `mirror` the same as the remote's, all but the branch `except`.
+    pub(crate) async fn fetch_all(&self, mirror: &Path, except: Option<&str>) -> Result<(), Fault> {
+        // A pack arrives whole or not at all, so a commit that is there has all its files.
+        let git = self
+            .git(Git::bare(mirror))
+            .args(["-c", "fetch.unpackLimit=1", "fetch", "--quiet", "--prune"])
+            .args(["--no-tags", "--no-recurse-submodules", "--no-auto-gc"])
+            .args(["--no-write-fetch-head", "--update-shallow", "--", NAME])
+            .args(["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])
+            .args(except.map(|branch| format!("^refs/heads/{branch}")));
+        let reply = self.run(git).await?;
+        match reply.is_ok() {
+            true => Ok(()),
+            false => Err(reply::fault(&reply.stderr, &self.address())),
+        }
+    }
+
+    /// Deletes `branch`, only if it is at `expected`.
+    pub(crate) async fn delete(&self, clone: &Path, branch: &str, expected: &Revision) -> Push {
+        let nothing = Revision(String::new());
+        self.push(clone, branch, Some(expected), &nothing).await
+    }
+
     /// Moves `branch` to `commit`, only if it is at `expected`.
     pub(crate) async fn push(
         &self,

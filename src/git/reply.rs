@@ -64,7 +64,7 @@ pub(crate) fn push(stdout: &str, stderr: &str, remote: &str) -> Push {
     });
     match status {
         // `=` means that the remote has this very commit, and no other writer builds the same one.
-        Some((" " | "+" | "*" | "=", _)) => Push::Accepted,
+        Some((" " | "+" | "-" | "*" | "=", _)) => Push::Accepted,
         Some((_, summary)) if summary.starts_with("[rejected]") => {
             Push::Conflict(summary.to_owned())
         }

@@ -60,6 +60,21 @@ pub(crate) async fn sweep(dir: &Path) -> Result<(), Fault> {
     git(dir).args(args).output().await.map(drop)
 }
 
+/// Lets git pack a mirror, if it finds that due. Garbage stays for two weeks: the commits that
+/// running attempts started from have no ref.
+pub(crate) async fn tidy(dir: &Path) -> Result<(), Fault> {
+    let settings = [
+        "gc.auto=6700",
+        "gc.autoDetach=false",
+        "gc.pruneExpire=2.weeks.ago",
+    ];
+    let git = Git::bare(dir).args(settings.into_iter().flat_map(|setting| ["-c", setting]));
+    git.args(["gc", "--auto", "--quiet"])
+        .output()
+        .await
+        .map(drop)
+}
+
 fn git(dir: &Path) -> Git {
     let settings = SETTINGS
         .into_iter()

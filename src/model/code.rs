@@ -3,7 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{fields, text};
+use super::document::Document;
+use super::ids::Token;
+use super::record::{Ending, State};
+use super::task::Task;
+use super::{fields, ids, path, text};
 
 /// The name of the repository that holds the queue.
 pub(crate) const THIS_REPO: &str = "this";
@@ -16,6 +20,11 @@ pub(crate) const HOOK_STEP: &str = "gitcrew.hook";
 pub(crate) fn is_step(kind: &str) -> bool {
     kind == MERGE_STEP || kind == HOOK_STEP
 }
+/// Every branch that an attempt pushes starts so.
+pub(crate) const WORK_BRANCHES: &str = "gitcrew-work/";
+
+/// What git's hosts read at the top of a tree, beside the other services' names in `path::CI`.
+const HOSTS_CI: &[&str] = &[".github", ".gitlab", ".gitlab-ci.yml", ".gitea", ".gitee"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Code {
@@ -87,4 +96,144 @@ pub(crate) enum Mode {
     File,
     Executable,
     Link,
+}
+
+impl Task {
+    /// What was last pushed for the task as it is now, however that attempt ended.
+    pub(crate) fn work(&self) -> Option<&Work> {
+        let last = self.attempts.iter().rev().find_map(|it| it.code.as_ref());
+        last.filter(|work| work.spec == self.spec)
+    }
+
+    /// The commit that the task completed with, which has passed its check.
+    pub(crate) fn completed_work(&self) -> Option<&Work> {
+        let last = self.attempts.last()?;
+        let is_done = self.state == State::Completed && last.outcome == Ending::Completed;
+        self.work().filter(|_| is_done && last.code.is_some())
+    }
+
+    /// The commit that a step is meant for.
+    pub(crate) fn step_commit(&self) -> Option<String> {
+        Some(self.field("context")?["commit"].as_str()?.to_owned())
+    }
+}
+
+/// The branch of the attempt that holds `token`. It is valid whatever the id, on any file system.
+pub(crate) fn work_branch(id: &str, token: &Token) -> String {
+    let words = id.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let name = words.join("-").to_lowercase();
+    let name = match text::head(&name, 50).trim_end_matches('-') {
+        "" => "task",
+        name => name,
+    };
+    let unique = ids::digest(&format!("{id}\n{token}"), 10);
+    format!("{WORK_BRANCHES}{name}-{unique}")
+}
+
+/// The step that merges `work`, which `task` completed with, and that step's id.
+pub(crate) fn merge_step(task: &Task, work: &Work, into: &str) -> (String, Document) {
+    let title = format!("Merge {} into {into}", task.id);
+    let (id, mut step) = step(task, work, MERGE_STEP, &title, Some(into));
+    task.check.iter().for_each(|check| step.set("check", check));
+    (id, step)
+}
+
+/// The step that runs the operator's hook for `work`.
+pub(crate) fn hook_step(task: &Task, work: &Work) -> Document {
+    let into = task.code.as_ref().and_then(|code| code.merge.as_deref());
+    let title = format!("Run the hook for {}", task.id);
+    step(task, work, HOOK_STEP, &title, into).1
+}
+
+fn step(
+    task: &Task,
+    work: &Work,
+    kind: &str,
+    title: &str,
+    into: Option<&str>,
+) -> (String, Document) {
+    let unique = ids::digest(&format!("{}\n{}", work.branch, into.unwrap_or("")), 8);
+    let verb = kind.trim_start_matches("gitcrew.");
+    let id = format!("{}-{verb}-{unique}", text::head(&task.id, 150));
+    let base = task.code.as_ref().and_then(|code| code.base.as_deref());
+    let mut code = Document::default();
+    for (key, name) in [("repo", Some(&*work.repo)), ("base", base), ("merge", into)] {
+        name.iter().for_each(|name| code.set(key, name));
+    }
+    let mut step = Document::default();
+    step.set("id", &id);
+    step.set("title", title);
+    step.set("type", kind);
+    step.set("parent", &task.id);
+    step.set("depends_on", &[&task.id]);
+    step.set("code", &code);
+    // So that a commit which nobody has reviewed can't take the place of one that somebody has.
+    step.set("context", &serde_json::json!({"commit": work.commit}));
+    // Ahead of its parent's batch, whose later tasks then start from the merged code.
+    step.set("priority", &(task.priority + 1.0));
+    for key in ["group", "timeout_seconds"] {
+        let copied = task.document.get(key);
+        copied.iter().for_each(|raw| step.set(key, raw));
+    }
+    (id, step)
+}
+
+pub(crate) fn not_for_code(branch: &str) -> String {
+    format!("{branch} is one of gitcrew's own branches, and nothing is ever merged into it")
+}
+
+/// Whether a CI service reads the file at `path` of a repository.
+pub(crate) fn is_ci(path: &str) -> bool {
+    let top = path.split('/').next().unwrap_or_default();
+    let top = top.to_uppercase().to_lowercase();
+    path::CI.iter().chain(HOSTS_CI).any(|name| *name == top)
+}
+
+/// `text` as a commit's message, in which nothing tells a CI service to skip the commit.
+pub(crate) fn commit_message(text: &str) -> String {
+    let mut message = text::inert(text.trim());
+    let lower = message.to_ascii_lowercase();
+    for (marker, joint) in [("skip-checks", 4), ("no_ci", 2)] {
+        for (at, _) in lower.match_indices(marker) {
+            message.replace_range(at + joint..=at + joint, " ");
+        }
+    }
+    // Each service has spellings of its own, and all the rest are in square brackets.
+    let letters: String = message.to_uppercase();
+    let letters: String = letters.chars().filter(|c| c.is_alphabetic()).collect();
+    if letters.contains("SKIP") || letters.contains("NOCI") {
+        message = message.replace('[', "(").replace(']', ")");
+    }
+    message + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_spelling_of_skip_ci_survives_in_a_message() {
+        for (text, message) in [
+            ("Fix [skip ci]", "Fix (skip ci)"),
+            ("[CI SKIP] [no ci]", "(CI SKIP) (no ci)"),
+            ("[No CI]", "(No CI)"),
+            ("[[skip actions]]", "((skip actions))"),
+            ("é\n\n\nSkip-Checks: true", "é\n\n\nSkip Checks: true"),
+            ("***NO_CI***", "***NO CI***"),
+            ("Read a[0]\0", "Read a[0]\\u{0}"),
+        ] {
+            assert_eq!(commit_message(text), format!("{message}\n"));
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_id_gives_a_valid_branch_of_its_own(id in ".{0,80}", token in ".{0,20}") {
+            let branch = work_branch(&id, &Token(token.clone()));
+            assert!(git2::Reference::is_valid_name(&format!("refs/heads/{branch}")));
+            assert_eq!(branch.matches('/').count(), 1);
+            assert_ne!(branch, work_branch(&id, &Token(token + "x")));
+        }
+    }
 }

@@ -27,7 +27,7 @@ const CONTROL: &[&str] = &[
 ];
 
 /// The top-level names from which a CI service runs code. `.git*` covers GitHub, GitLab and Gitea.
-const CI: &[&str] = &[
+pub(super) const CI: &[&str] = &[
     ".ci",
     ".circleci",
     ".forgejo",

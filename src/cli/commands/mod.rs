@@ -4,6 +4,7 @@ mod add;
 mod agents;
 mod archive;
 mod check;
+mod diff;
 mod doctor;
 mod follow;
 mod graph;
@@ -11,6 +12,7 @@ mod init;
 mod list;
 mod log;
 mod manual;
+mod merge;
 mod options;
 mod play;
 mod show;
@@ -65,6 +67,8 @@ pub(super) enum Command {
     Release(steer::Release),
     /// Start another round: make tasks pending again, with no attempts or results
     Reset(steer::Reset),
+    /// Queue the merge of a completed task's changes
+    Merge(merge::Args),
     /// Move finished tasks to done/
     Archive(archive::Args),
     /// Claim a task by hand, and print its token
@@ -105,6 +109,7 @@ impl Command {
             Self::Retry(args) => steer::retry(args, context).await,
             Self::Release(args) => steer::release(args, context).await,
             Self::Reset(args) => steer::reset(args, context).await,
+            Self::Merge(args) => merge::run(args, context).await,
             Self::Archive(args) => archive::run(args, context).await,
             Self::Claim(args) => manual::claim(args, context).await,
             Self::Complete(args) => manual::complete(args, context).await,

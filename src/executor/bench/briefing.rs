@@ -9,6 +9,12 @@ pub(super) const INPUTS: &str = include_str!("prompts/inputs.md");
 pub(super) const RESTORED: &str = include_str!("prompts/restored.md");
 pub(super) const LEFT_OUT: &str = include_str!("prompts/left-out.md");
 pub(super) const CHECK: &str = include_str!("prompts/check.md");
+pub(super) const CHECKOUT: &str = include_str!("prompts/checkout.md");
+pub(super) const NO_CI: &str = include_str!("prompts/no-ci.md");
+pub(super) const EARLIER: &str = include_str!("prompts/earlier.md");
+pub(super) const EARLIER_LOST: &str = include_str!("prompts/earlier-lost.md");
+pub(super) const MARKED: &str = include_str!("prompts/marked.md");
+pub(super) const UNMARKED: &str = include_str!("prompts/unmarked.md");
 
 #[derive(Default)]
 pub(super) struct Briefing(Vec<String>);
@@ -19,6 +25,18 @@ impl Briefing {
         let values = values.iter().copied().chain(std::iter::repeat(""));
         let pieces = template.trim().split("{}").zip(values);
         self.0.push(pieces.flat_map(<[_; 2]>::from).collect());
+    }
+
+    /// Adds a paragraph about `count` files, if there are any.
+    pub(super) fn name(
+        &mut self,
+        template: &str,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+        count: usize,
+    ) {
+        if count > 0 {
+            self.say(template, &[&list(names, count)]);
+        }
     }
 
     pub(super) fn finish(self) -> String {

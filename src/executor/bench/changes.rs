@@ -18,6 +18,8 @@ const HASHED_BYTES: u64 = 2 << 30;
 /// A file that is written twice within one tick of its file system's clock may keep its stamp.
 const TICK: Duration = Duration::from_secs(2);
 
+/// The files that a desk started with.
+pub(crate) type LaidOut = BTreeMap<PathBuf, (Mode, BlobId)>;
 pub(super) type Changes = BTreeMap<PathBuf, Change>;
 
 #[derive(Clone, Debug)]
@@ -42,13 +44,13 @@ type Stamp = (u64, i64, i64);
 /// Remembers what it has read, so that a look at a desk where little changed reads little.
 pub(super) struct Tracker {
     pub(super) folder: Folder,
-    laid_out: BTreeMap<PathBuf, (Mode, BlobId)>,
+    laid_out: LaidOut,
     hashes: HashMap<PathBuf, (Stamp, BlobId)>,
     parts: HashMap<PathBuf, (Stamp, Part)>,
 }
 
 impl Tracker {
-    pub(super) fn new(folder: Folder, laid_out: BTreeMap<PathBuf, (Mode, BlobId)>) -> Self {
+    pub(super) fn new(folder: Folder, laid_out: LaidOut) -> Self {
         Self {
             folder,
             laid_out,

@@ -9,6 +9,7 @@ use crate::computer::{Broken, Desk, Run};
 use crate::config::code::CheckConfig;
 use crate::executor::Failure;
 use crate::model::secrets::Secrets;
+use crate::model::task::Task;
 use crate::model::{limits, text};
 use crate::process::End;
 use crate::rules::finish;
@@ -59,12 +60,12 @@ impl<'a> Check<'a> {
     pub(super) async fn run(
         &self,
         attempt: &Attempt,
+        task: &Task,
         desk: &Desk,
         result: &str,
     ) -> Result<Result<(), String>, Failure> {
-        let task = attempt.task();
         // With no time-out of its own, it is the attempt's that stops it.
-        let longest = finish::timeout(&attempt.snapshot, task) * 2;
+        let longest = finish::timeout(&attempt.snapshot, attempt.task()) * 2;
         let deadline = self.config.timeout.unwrap_or(longest);
         let run = Run {
             stdin: Some(self.secrets.scrub(result).into_bytes()),

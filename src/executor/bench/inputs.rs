@@ -1,16 +1,18 @@
 //! The queue's files on their way into a folder, and the declared outputs on their way out.
 
-use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::changes::LaidOut;
 use super::folder::Folder;
 use crate::attempt::Attempt;
 use crate::executor::Failure;
 use crate::model::code::Mode;
 use crate::model::path::{self, QueuePath};
+use crate::model::task::Task;
 use crate::model::tree::BlobId;
 use crate::model::{limits, text};
+use crate::rules::graph;
 
 pub(crate) const INPUTS: &str = "inputs";
 
@@ -18,13 +20,13 @@ pub(crate) const INPUTS: &str = "inputs";
 /// Returns the files that it wrote.
 pub(crate) async fn lay_out(
     attempt: &Attempt,
+    task: &Task,
     folder: &Folder,
     inputs: &str,
-) -> Result<BTreeMap<PathBuf, (Mode, BlobId)>, Failure> {
-    let (task, mut written) = (attempt.task(), BTreeMap::new());
+) -> Result<LaidOut, Failure> {
+    let mut written = LaidOut::new();
     folder.0.create_dir_all(inputs).map_err(no_folder)?;
-    let upstream = attempt.dependencies();
-    let upstream = upstream.iter().flat_map(|task| &task.outputs);
+    let upstream = graph::upstream(&attempt.snapshot, task).flat_map(|task| &task.outputs);
     let paths: Vec<_> = task.inputs.iter().chain(upstream).collect();
     for path in paths {
         let read = attempt.read(path.as_str()).await;

@@ -1,34 +1,45 @@
 //! Where an attempt works: a desk with its inputs and any checkout, and the check of what it did there.
 
 mod briefing;
+mod capture;
 mod changes;
 mod check;
+mod deliver;
 pub(crate) mod folder;
 pub(crate) mod inputs;
 mod saved;
+mod setup;
+mod start;
+mod steps;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 
 use super::{Blame, Failure};
 use crate::attempt::Attempt;
+use crate::checkout::Oid;
 use crate::computer::{Computers, Desk};
 use crate::config::code::{CheckConfig, RepoConfig};
 use crate::git::remote::Remote;
+use crate::git::{Fault, FaultKind};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::path::QueuePath;
 use crate::model::secrets::Secrets;
-use briefing::Briefing;
+use crate::rules::finish;
 use changes::{Change, Changes, Tracker};
 use check::{Check, broken};
-use folder::Folder;
-use inputs::no_folder;
 use saved::{Manifest, Packed};
+use start::Checkout;
 
+/// On a checkout, a new output in this folder is for the queue, and isn't committed.
+const REPORTS: &str = "results/";
+/// The worker's clock for the time-out starts a moment before ours.
+const HEAD_START: Duration = Duration::from_secs(2);
 /// How long the hands have to stop, once the attempt is cancelled.
 const HANDS_WIND_DOWN: Duration = Duration::from_secs(3);
 /// How long it may take, after that, to save and push what they did.
@@ -39,6 +50,11 @@ const WIND_DOWN: Duration = Duration::from_secs(120);
 pub(crate) trait Hands: Send + Sync {
     /// Returns the result. It leaves the declared outputs in the desk's folder, from where they are collected.
     async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure>;
+
+    /// Whether it works only in this machine's copy of the folder, which a download would undo.
+    fn is_local(&self) -> bool {
+        false
+    }
 }
 
 /// What the operator granted for work at a desk.
@@ -66,6 +82,7 @@ pub(crate) struct Bench {
     outputs: Vec<QueuePath>,
     secrets: Secrets,
     tracker: Arc<Mutex<Tracker>>,
+    checkout: Option<Checkout>,
     /// The result of an earlier attempt that did all the work and couldn't deliver it.
     finished: Option<String>,
 }
@@ -77,109 +94,152 @@ impl Workshop {
         attempt: &Attempt,
         hands: &dyn Hands,
     ) -> Result<String, Failure> {
+        let time_up = Instant::now() + finish::timeout(&attempt.snapshot, attempt.task());
         let check = Check::of(self, attempt)?;
         let laid_out = self.lay_out(attempt, check.as_ref());
         let bench = unless_cancelled(attempt, Duration::ZERO, laid_out).await?;
         attempt.wind_down_for(WIND_DOWN);
-        let worked = match &bench.finished {
-            Some(result) => Ok(result.clone()),
-            None => unless_cancelled(attempt, HANDS_WIND_DOWN, hands.work(attempt, &bench)).await,
+        let worked = bench.put_to_work(attempt, hands).await;
+
+        // All of it is taken before the check, so that nothing which that writes passes for the work.
+        let changes = Arc::new(bench.changes().await?);
+        let mut packed = bench.pack(changes.clone()).await?;
+        let is_saved = keep(attempt, &packed).await && packed.is_whole();
+        let (result, tree) = match (worked, bench.capture(&changes).await) {
+            (Ok(result), Ok(tree)) => (Ok(result), tree),
+            (Err(failure), tree) => (Err(failure), tree.unwrap_or(None)),
+            (_, Err(failure)) => return Err(failure),
         };
-        // Before the check, so that nothing which it writes is taken for the work.
-        let mut packed = bench.pack(bench.changes().await?).await?;
-        let worked = worked.and_then(|result| {
-            let tracker = bench.tracker.lock().unwrap_or_else(PoisonError::into_inner);
-            inputs::collect(attempt, &tracker.folder).map(|()| result)
-        });
-        keep(attempt, &packed).await;
-        let result = worked?;
-        let verdict = match &check {
-            Some(check) => check.run(attempt, &bench.desk, &result).await,
-            None => Ok(Ok(())),
+        let mut outcome = match &result {
+            Ok(result) => bench.judge(attempt, check.as_ref(), tree, result).await,
+            Err(failure) => Err(failure.clone()),
         };
-        let verdict = verdict.and_then(|verdict| verdict.map_err(Failure::new));
-        if matches!(&verdict, Err(failure) if matches!(failure.blame, Blame::Worker(_)))
-            && packed.finish(&self.secrets.scrub(&result))
-        {
+        let mut is_held_up = matches!(&outcome, Err(it) if matches!(it.blame, Blame::Worker(_)));
+
+        if let Some((checkout, tree)) = bench.checkout.as_ref().zip(tree) {
+            // An attempt that is given back leaves no record, so nobody would find its branch.
+            let is_recorded = |failure: &Failure| match is_cancelled(attempt) {
+                true => Instant::now() + HEAD_START >= time_up,
+                false => matches!(failure.blame, Blame::Attempt | Blame::Task),
+            };
+            let message = self.message(attempt.task(), &outcome);
+            let deliver = checkout.deliver(attempt, tree, message, is_saved);
+            match &outcome {
+                Ok(_) => match deliver.await {
+                    Ok(work) => self.add_steps(attempt, &work)?,
+                    Err(failure) => {
+                        is_held_up = matches!(failure.blame, Blame::Worker(_));
+                        outcome = Err(failure);
+                    }
+                },
+                Err(failure) if is_recorded(failure) => {
+                    if !checkout.is_at(checkout.start.head, tree).await?
+                        && let Err(why) = deliver.await
+                    {
+                        tracing::warn!("{}: {why}", attempt.task().id);
+                    }
+                }
+                Err(_) => {}
+            }
+        }
+        if is_held_up && result.is_ok_and(|result| packed.finish(&self.secrets.scrub(&result))) {
             keep(attempt, &packed).await;
         }
-        verdict.map(|()| result)
-    }
-
-    /// Does a task whose type is `code::MERGE_STEP` or `code::HOOK_STEP`.
-    pub(crate) async fn step(&self, _attempt: &Attempt) -> Result<String, Failure> {
-        Err(Failure::not_now("no repository is set up"))
-    }
-
-    async fn lay_out(
-        &self,
-        attempt: &Attempt,
-        check: Option<&Check<'_>>,
-    ) -> Result<Bench, Failure> {
-        let desk = self.computers.desk(attempt.agent()).await.map_err(broken)?;
-        if let Some(check) = check {
-            check.probe(&desk).await?;
-        }
-        let checkpoint = attempt.saved().await.map_err(Failure::reading)?;
-        let mut manifest = Manifest::read(&checkpoint);
-        let mut briefing = Briefing::default();
-        let folder = Folder(desk.files().map_err(no_folder)?);
-        let laid_out = inputs::lay_out(attempt, &folder, inputs::INPUTS).await?;
-        if !laid_out.is_empty() {
-            let names = laid_out.keys().map(|path| path.to_string_lossy());
-            briefing.say(briefing::INPUTS, &[&briefing::list(names, laid_out.len())]);
-        }
-        let (manifest, folder) = blocking(move || {
-            manifest.restore(&checkpoint, &folder);
-            (manifest, folder)
-        })
-        .await?;
-        if !manifest.files.is_empty() {
-            let names = briefing::list(manifest.files.keys(), manifest.files.len());
-            briefing.say(briefing::RESTORED, &[&names]);
-        }
-        if manifest.left_out_count > 0 {
-            let names = briefing::list(&manifest.left_out, manifest.left_out_count);
-            briefing.say(briefing::LEFT_OUT, &[&names]);
-        }
-        if let Some(check) = check {
-            briefing.say(briefing::CHECK, &[check.name, &check.command()]);
-        }
-        desk.upload().await.map_err(broken)?;
-        Ok(Bench {
-            desk,
-            inputs: inputs::INPUTS,
-            briefing: briefing.finish(),
-            outputs: attempt.task().outputs.clone(),
-            secrets: self.secrets.clone(),
-            tracker: Arc::new(Mutex::new(Tracker::new(folder, laid_out))),
-            finished: manifest.result,
-        })
+        outcome
     }
 }
 
 impl Bench {
     /// Puts the files written so far into `checkpoint`, as the parts whose names start with `bench`.
     pub(crate) async fn save(&self, checkpoint: &mut Checkpoint) -> Result<(), Failure> {
-        self.pack(self.changes().await?).await?.put_into(checkpoint);
+        let changes = Arc::new(self.changes().await?);
+        self.pack(changes).await?.put_into(checkpoint);
         Ok(())
     }
 
-    async fn changes(&self) -> Result<Arc<Changes>, Failure> {
-        self.tracking(|tracker| {
-            let (files, unseen) = tracker.folder.walk();
-            let mut changes = tracker.changes(files);
-            let unfit = |folder| (folder, Change::Unfit("wasn't looked into".to_owned()));
-            changes.extend(unseen.into_iter().map(unfit));
-            Arc::new(changes)
+    async fn put_to_work(&self, attempt: &Attempt, hands: &dyn Hands) -> Result<String, Failure> {
+        if let Some(result) = &self.finished {
+            return Ok(result.clone());
+        }
+        let worked = unless_cancelled(attempt, HANDS_WIND_DOWN, hands.work(attempt, self)).await;
+        let fetched = match hands.is_local() {
+            true => Ok(()),
+            false => self.desk.download().await.map_err(broken),
+        };
+        worked.and_then(|result| fetched.map(|()| result))
+    }
+
+    async fn changes(&self) -> Result<Changes, Failure> {
+        let listed = match &self.checkout {
+            Some(checkout) => Some(checkout.list(self.desk.folder()).await?),
+            None => None,
+        };
+        let reports: Vec<_> = self.reports().iter().map(|it| it.as_str().into()).collect();
+        self.tracking(move |tracker| {
+            let (files, unfit) = listed.unwrap_or_else(|| {
+                let (files, unseen) = tracker.folder.walk();
+                let unfit = |folder| (folder, Change::Unfit("wasn't looked into".to_owned()));
+                (
+                    Vec::from_iter(files),
+                    unseen.into_iter().map(unfit).collect(),
+                )
+            });
+            let mut changes = tracker.changes(files.into_iter().chain(reports).collect());
+            changes.extend(unfit);
+            changes
         })
         .await
     }
 
+    fn reports(&self) -> Vec<&QueuePath> {
+        let tracker = self.tracker();
+        let is_report = |output: &&QueuePath| {
+            let name = output.as_str();
+            name.starts_with(REPORTS) && tracker.laid_out(Path::new(name)).is_none()
+        };
+        self.outputs.iter().filter(is_report).collect()
+    }
+
     async fn pack(&self, changes: Arc<Changes>) -> Result<Packed, Failure> {
         let (outputs, secrets) = (self.outputs.clone(), self.secrets.clone());
-        self.tracking(move |tracker| Packed::of(tracker, &changes, &outputs, &secrets))
-            .await
+        let packed =
+            self.tracking(move |tracker| Packed::of(tracker, &changes, &outputs, &secrets));
+        let mut packed = packed.await?;
+        packed.manifest.origin = self.checkout.as_ref().map(|it| it.start.origin.clone());
+        Ok(packed)
+    }
+
+    /// The checkout's tree, if there is a checkout.
+    async fn capture(&self, changes: &Changes) -> Result<Option<Oid>, Failure> {
+        let Some(checkout) = &self.checkout else {
+            return Ok(None);
+        };
+        let (tracker, reports) = (self.tracker.clone(), self.reports());
+        let tree = checkout.capture(tracker, changes, &reports, &self.secrets);
+        tree.await.map(Some)
+    }
+
+    /// Returns `result` if the task may complete with it.
+    async fn judge(
+        &self,
+        attempt: &Attempt,
+        check: Option<&Check<'_>>,
+        tree: Option<Oid>,
+        result: &str,
+    ) -> Result<String, Failure> {
+        inputs::collect(attempt, &self.tracker().folder)?;
+        if let Some((checkout, tree)) = self.checkout.as_ref().zip(tree) {
+            checkout.judge(tree).await?;
+        }
+        if let Some(check) = check {
+            let verdict = check.run(attempt, attempt.task(), &self.desk, result);
+            verdict.await?.map_err(Failure::new)?;
+        }
+        Ok(result.to_owned())
+    }
+
+    fn tracker(&self) -> MutexGuard<'_, Tracker> {
+        self.tracker.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn tracking<T: Send + 'static>(
@@ -218,6 +278,18 @@ async fn unless_cancelled<T>(
         biased;
         done = work => done,
         () = overstayed => Err(Failure::new("the attempt was stopped")),
+    }
+}
+
+fn is_cancelled(attempt: &Attempt) -> bool {
+    futures_util::FutureExt::now_or_never(attempt.cancelled()).is_some()
+}
+
+/// A repository that can't be reached or read is no fault of the task.
+fn fault(fault: Fault) -> Failure {
+    match fault.kind {
+        FaultKind::Refused => Failure::new(fault.message),
+        _ => Failure::not_now(fault.message),
     }
 }
 

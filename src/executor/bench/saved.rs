@@ -113,11 +113,15 @@ impl Packed {
         Self { manifest, parts }
     }
 
+    pub(super) fn is_whole(&self) -> bool {
+        self.manifest.left_out_count == 0
+    }
+
     /// Spares the next attempt the work, if this holds all of it. Returns whether it does.
     pub(super) fn finish(&mut self, result: &str) -> bool {
-        let is_whole = self.manifest.left_out_count == 0;
-        self.manifest.result = (is_whole && result.len() <= RESULT_BYTES).then(|| result.into());
-        self.manifest.result.is_some()
+        let fits = self.is_whole() && result.len() <= RESULT_BYTES;
+        self.manifest.result = fits.then(|| result.into());
+        fits
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -174,6 +178,20 @@ impl Manifest {
             } else {
                 self.leave_out(&name);
                 self.result = None;
+            }
+        }
+    }
+
+    /// For a checkout that the files aren't changes to. They are either in its commit, or `lost`.
+    pub(super) fn keep_only(&mut self, outputs: &[QueuePath], lost: bool) {
+        let is_output = |name: &String| outputs.iter().any(|output| output.as_str() == name);
+        let files = std::mem::take(&mut self.files).into_iter();
+        *self = Self::default();
+        for (name, stored) in files {
+            if is_output(&name) && name.starts_with(super::REPORTS) {
+                self.files.insert(name, stored);
+            } else if lost {
+                self.leave_out(&name);
             }
         }
     }

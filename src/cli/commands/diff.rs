@@ -1,0 +1,48 @@
+//! `gitcrew show --diff`
+
+use anyhow::{Result, anyhow};
+
+use crate::checkout::{Mirror, Repo};
+use crate::cli::context::{self, Context};
+use crate::cli::{logging, output};
+use crate::config::WorkerConfig;
+use crate::model::task::Task;
+use crate::queue::Queue;
+use crate::store::folder::Folder;
+
+/// Prints the task's own changes, as its last attempt to push left them.
+pub(super) async fn print(
+    context: &Context,
+    queue: &Queue,
+    task: &Task,
+    config: &WorkerConfig,
+) -> Result<()> {
+    let work = task.attempts.iter().rev().find_map(|it| it.code.as_ref());
+    let work = work.ok_or_else(|| match task.code {
+        Some(_) => anyhow!("{} is {} and has pushed no changes", task.id, task.state),
+        None => anyhow!("{} has no `code`, and so no diff", task.id),
+    })?;
+    let (address, branch) = queue.whereabouts();
+    let folder = Folder::new(&context::state_dir()?, &address, &branch);
+    let own = (context.location().await?.remote, branch);
+    let mirror = Mirror::named(&work.repo, &config.repos, &own, &folder.0)
+        .map_err(|why| anyhow!("{why}; name one that has with --config"))?;
+    logging::hide(&mirror.remote.secrets());
+
+    let (base, commit) = (work.base.clone(), work.commit.clone());
+    let find = move |repo: &Repo| Ok(repo.commit(&base).zip(repo.commit(&commit)));
+    let mut found = mirror.with(find.clone()).await.unwrap_or(None);
+    if found.is_none() {
+        mirror.refresh(&[]).await?;
+        found = mirror.with(find).await?;
+    }
+    let (base, commit) = found.ok_or_else(|| {
+        anyhow!(
+            "the commit of {} is no longer in the repository; was its branch {} deleted?",
+            task.id,
+            work.branch
+        )
+    })?;
+    output::content(&mirror.diff(base, commit).await?);
+    Ok(())
+}

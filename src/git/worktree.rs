@@ -1,0 +1,134 @@
+//! A mirror's commits as files in a folder, and the questions about them that git answers best.
+//!
+//! Whatever is in such a folder later, `.git` included, may be a trap. So git is run in it only
+//! while it is new, and afterwards looks at it from the mirror.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use git2::Oid;
+
+use super::command::Git;
+use super::objects::Author;
+use super::{Fault, FaultKind, reply};
+use crate::process::End;
+
+const DEADLINE: Duration = Duration::from_secs(600);
+/// A pipe in the place of a `.gitignore` would hold git for ever.
+const LIST_DEADLINE: Duration = Duration::from_secs(60);
+/// How much history a checkout has, for `git log` and `git blame`.
+const DEPTH: &str = "--depth=50";
+/// Files go out and come back byte for byte, so no attribute may change them on the way.
+const VERBATIM: &str = "* -text -filter -ident -working-tree-encoding\n";
+
+/// Makes the empty `folder` a checkout of `head`, with a branch at `base`, in which git overlooks
+/// the top-level name `hidden`. It shares no file with the mirror, and names no remote.
+pub(crate) async fn check_out(
+    mirror: &Path,
+    folder: &Path,
+    (base, head): (Oid, Oid),
+    hidden: &str,
+    author: &Author,
+) -> Result<(), Fault> {
+    let git = || plain(Git::within(folder)).args(["-c", "core.logAllRefUpdates=false"]);
+    let init = ["init", "--quiet", "--template=", "--initial-branch=work"];
+    read(git().args(init), DEADLINE).await?;
+    let info = folder.join(".git/info");
+    std::fs::create_dir_all(&info)
+        .and_then(|()| std::fs::write(info.join("attributes"), VERBATIM))
+        .and_then(|()| std::fs::write(info.join("exclude"), format!("/{hidden}\n")))
+        .map_err(|error| Fault::io(&info, &error))?;
+    for (key, value) in [("user.name", &author.name), ("user.email", &author.email)] {
+        git2::Config::open(&folder.join(".git/config"))?.set_str(key, value)?;
+    }
+    let fetch = git()
+        .args(["-c", "protocol.version=2", "-c", "fetch.unpackLimit=1"])
+        .args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
+        .args(["--no-auto-gc", "--update-shallow", DEPTH, "--"])
+        .args([mirror])
+        .args([format!("{base}:refs/heads/base"), head.to_string()]);
+    read(fetch, DEADLINE).await?;
+    let checkout = git().args(["checkout", "--quiet", "-B", "work", &head.to_string(), "--"]);
+    read(checkout, DEADLINE).await.map(drop)
+}
+
+/// The files in `folder` that no `.gitignore` there covers. A repository inside it is listed as
+/// its folder, with a final slash.
+pub(crate) async fn list(
+    mirror: &Path,
+    folder: &Path,
+    hidden: &str,
+) -> Result<Vec<PathBuf>, Fault> {
+    let mut git = plain(Git::bare(mirror))
+        .args([OsStr::new("--work-tree"), folder.as_os_str()])
+        .args(["ls-files", "-z", "--others"])
+        .args([
+            "--exclude-per-directory=.gitignore",
+            &format!("--exclude=/{hidden}"),
+        ]);
+    // From inside the folder, it would list only what is below.
+    git.0.current_dir("/");
+    let listed = read(git, LIST_DEADLINE).await?;
+    let names = listed.split(|byte| *byte == 0).filter(|it| !it.is_empty());
+    Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
+}
+
+/// The files of `tree` with a line that starts with one of `starts`, which are regular expressions.
+pub(crate) async fn files_with(
+    mirror: &Path,
+    tree: Oid,
+    starts: &[String],
+) -> Result<Vec<String>, Fault> {
+    let git = plain(Git::bare(mirror))
+        .args(["grep", "-z", "--files-with-matches"])
+        .args(starts.iter().map(|start| format!("-e^{start}")))
+        .args([&tree.to_string(), "--"]);
+    let output = git.run_raw(DEADLINE).await?;
+    if !matches!(output.end, End::Exited(0 | 1)) {
+        return Err(failed(output.end, &output.stderr));
+    }
+    let listed = String::from_utf8_lossy(&output.stdout);
+    let names = listed.split('\0').filter_map(|found| found.split_once(':'));
+    Ok(names.map(|(_, name)| name.to_owned()).collect())
+}
+
+/// A patch that `git apply` takes.
+pub(crate) async fn diff(mirror: &Path, from: Oid, to: Oid) -> Result<Vec<u8>, Fault> {
+    let git = plain(Git::bare(mirror))
+        .args(["-c", "core.quotePath=false", "diff-tree", "--patch"])
+        .args(["--binary", "--find-renames"])
+        .args([&from.to_string(), &to.to_string(), "--"]);
+    read(git, DEADLINE).await
+}
+
+/// Without the user's settings, which name filters and change what git prints.
+fn plain(mut git: Git) -> Git {
+    git.0
+        .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        .env("GIT_CONFIG_NOSYSTEM", "1");
+    git
+}
+
+async fn read(git: Git, deadline: Duration) -> Result<Vec<u8>, Fault> {
+    let output = git.run_raw(deadline).await?;
+    match output.end {
+        End::Exited(0) => Ok(output.stdout),
+        end => Err(failed(end, &output.stderr)),
+    }
+}
+
+/// Unless the disk is full, the trouble lies in these files, and no reason to stop the worker.
+fn failed(end: End, stderr: &str) -> Fault {
+    let said = match end {
+        End::TimedOut => "it took too long".to_owned(),
+        End::Overflowed => "what it printed is over the limit of 64 MiB".to_owned(),
+        _ => reply::gist(stderr),
+    };
+    let kind = match reply::fault(stderr, "").kind {
+        FaultKind::Local => FaultKind::Local,
+        _ => FaultKind::Refused,
+    };
+    Fault::new(kind, format!("git failed: {said}"))
+}
