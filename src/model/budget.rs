@@ -189,6 +189,10 @@ impl DayBudgets {
         Ok(budgets)
     }
 
+    pub(super) fn caps(&self) -> impl Iterator<Item = Cap> {
+        [self.queue, self.each_agent].into_iter().chain(self.agents.values().copied())
+    }
+
     pub(crate) fn of_agent(&self, agent: &str) -> Cap {
         let own = self.agents.get(&agent.to_lowercase());
         own.copied().unwrap_or_default().or(self.each_agent)

@@ -85,6 +85,11 @@ impl Settings {
         self.prices.get(&model).or_else(bare).copied()
     }
 
+    /// Whether a budget for all tasks is in dollars.
+    pub(crate) fn limits_money(&self) -> bool {
+        self.days.caps().chain([self.budget]).any(|cap| cap.usd.is_some())
+    }
+
     /// The file that `init` writes.
     pub(crate) fn initial_bytes() -> Vec<u8> {
         let mut document = Document::default();

@@ -10,13 +10,15 @@ use serde_json::json;
 use crate::cli::context::{self, Context};
 use crate::cli::engine::{self, EngineArgs, Grant};
 use crate::cli::{logging, output};
-use crate::doctor::{self, Finding, Status};
+use crate::doctor::{self, Finding, Status, executors};
+use crate::config::WorkerConfig;
+use crate::queue::Queue;
 use crate::model::text;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Pushes one empty commit to the queue, because nothing less shows a branch rule or a hook. Given a
-model, it makes one small call. Exits with 1 if a check fails.
+model or a coding agent, it makes one small paid call. Exits with 1 if a check fails.
 
 Examples:
   gitcrew doctor
@@ -26,7 +28,7 @@ pub(in crate::cli) struct Args {
     /// Leave out the test push
     #[arg(long)]
     no_push: bool,
-    /// A worker's TOML file, for its model
+    /// A worker's TOML file, for its executors, computer and MCP servers
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -75,28 +77,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             .into_iter()
             .for_each(|check| found(Finding::skipped(check, "it needs the remote"))),
     }
-    let has_model = config
-        .types
-        .values()
-        .chain([&config.executor()])
-        .any(|executor| executor.model.is_some());
-    match if has_model {
-        Some(Grant::build(config, None).await)
-    } else {
-        None
-    } {
-        Some(Ok(grant)) => {
-            for metered in grant.engines.all().filter_map(|(_, engine)| engine.model()) {
-                found(doctor::model(&metered.model).await);
-            }
-        }
-        Some(Err(error)) => found(Finding::failed(
-            "model",
-            format!("{error:#}"),
-            doctor::MODEL_FIX,
-        )),
-        None => found(Finding::skipped("model", "give --model to test one")),
-    }
+    try_executors(config, queue.as_ref(), &mut found).await?;
 
     let ok = findings
         .iter()
@@ -107,6 +88,46 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!ok)))
 }
 
+async fn try_executors(config: WorkerConfig, queue: Option<&Queue>, found: &mut impl FnMut(Finding)) -> Result<()> {
+    let usual = config.executor();
+    let chosen = || config.types.values().chain([&usual]);
+    let is_paid = chosen().any(|executor| executor.model.is_some() || executor.preset.is_some());
+    if !is_paid {
+        found(Finding::skipped("model", "give --model to test one"));
+    }
+    let needs_computer = !config.checks.is_empty() || chosen().any(|executor| executor.preset.is_some());
+    let uses_computer = needs_computer || chosen().any(|executor| !executor.tools.is_empty());
+    if !is_paid && !uses_computer {
+        return Ok(());
+    }
+    let grant = match Grant::build(config, None).await {
+        Ok(grant) => grant,
+        Err(error) => {
+            found(Finding::failed("model", format!("{error:#}"), executors::MODEL_FIX));
+            return Ok(());
+        }
+    };
+    let computers = grant.computers(&context::state_dir()?.join("doctor"));
+    if uses_computer {
+        found(executors::computer(&computers, needs_computer).await);
+    }
+    if !grant.mcp.is_empty() {
+        executors::mcp(&grant.mcp, &computers).await.into_iter().for_each(&mut *found);
+    }
+    for (kind, engine) in grant.engines.all() {
+        let priced = engine.model().zip(queue.map(Queue::snapshot));
+        let price = priced.and_then(|(model, snapshot)| executors::price(model, snapshot.settings()));
+        for mut finding in executors::engine(engine, &computers).await.into_iter().chain(price) {
+            if let Some(kind) = kind {
+                finding.detail = format!("for {kind}: {}", finding.detail);
+            }
+            found(finding);
+        }
+    }
+    computers.shut_down().await;
+    Ok(())
+}
+
 fn print(finding: &Finding) {
     let status = match finding.status {
         Status::Ok => style("ok").green(),
@@ -115,10 +136,10 @@ fn print(finding: &Finding) {
         Status::Failed => style("FAILED").red(),
     };
     output::print(&format!(
-        "{status:8} {:7} {}",
+        "{status:8} {:8} {}",
         finding.check, finding.detail
     ));
     if let Some(fix) = &finding.fix {
-        output::print(&format!("{:17}fix: {fix}", ""));
+        output::print(&format!("{:18}fix: {fix}", ""));
     }
 }

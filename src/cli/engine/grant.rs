@@ -138,10 +138,6 @@ impl Grant {
                 };
                 if config.tools.is_empty() {
                     Engine::Model(ModelExecutor(model))
-                } else if model.model.is_embedded() {
-                    return Err(usage(
-                        "the embedded model can't call tools; drop --tools, or choose another model",
-                    ));
                 } else {
                     Engine::Agent(Box::new(
                         AgentExecutor::new(model, config, self.mcp.clone()).map_err(usage)?,

@@ -5,4 +5,7 @@ mod codex;
 mod presets;
 #[cfg(target_os = "linux")]
 mod real_presets;
+mod budgets;
+mod routing;
 mod tool_loop;
+mod watching;

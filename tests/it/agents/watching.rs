@@ -17,30 +17,66 @@ fn a_run_is_shown_live_and_its_transcript_stays_with_the_task() {
     script.until_turn(2);
     let mut follow = world.gitcrew(&["log", "a", "--follow"]);
     let follower = Process::start(follow.env("GITCREW_HOME", world.path("state-w")));
-    until("the command's output is shown", || follower.stdout().contains("one\\u{1b}[31m").then_some(()));
-    assert!(world.task("a")["resume"].is_null(), "a checkpoint made a commit of its own");
+    until("the command's output is shown", || {
+        follower.stdout().contains("one\\u{1b}[31m").then_some(())
+    });
+    assert!(
+        world.task("a")["resume"].is_null(),
+        "a checkpoint made a commit of its own"
+    );
     gate.open();
     worker.wait().ok();
-    assert_has(follower.wait().ok().stdout, &["w claimed a", "thought I should count.", "call    run_command", "said    One.", "w completed a"]);
+    assert_has(
+        follower.wait().ok().stdout,
+        &[
+            "w claimed a",
+            "thought I should count.",
+            "call    run_command",
+            "said    One.",
+            "w completed a",
+        ],
+    );
 
-    assert_has(world.out("show a"), &["Transcript", "call    run_command", "said    One."]);
+    assert_has(
+        world.out("show a"),
+        &["Transcript", "call    run_command", "said    One."],
+    );
     let kinds = column(&world.json(&["show", "a", "--transcript"]), "kind");
     let steps: Vec<_> = kinds.iter().filter(|kind| *kind != "note").collect();
     assert_eq!(steps, ["thought", "call", "result", "said"]);
-    assert!(!world.files().iter().any(|file| file.starts_with("checkpoints/")));
+    assert!(
+        !world
+            .files()
+            .iter()
+            .any(|file| file.starts_with("checkpoints/"))
+    );
 }
 
 #[test]
 fn no_key_reaches_a_checkpoint_a_transcript_or_the_live_log() {
     const KEY: &str = "sk-live-0123456789abcdef";
     let mut world = World::with(json!([{"id": "a", "input": "Ask."}]));
-    world.env.push(("GITCREW_API_KEY".to_owned(), KEY.to_owned()));
-    let asks = write("leak.txt", KEY).thinking(KEY).and("ask_person", json!({"question": format!("Is it {KEY}?")}));
-    world.agent("w", &Script::of([asks]), "", &["--drain"]).wait().ok();
+    world
+        .env
+        .push(("GITCREW_API_KEY".to_owned(), KEY.to_owned()));
+    let asks = write("leak.txt", KEY)
+        .thinking(KEY)
+        .and("ask_person", json!({"question": format!("Is it {KEY}?")}));
+    world
+        .agent("w", &Script::of([asks]), "", &["--drain"])
+        .wait()
+        .ok();
     assert_has(world.out("show a"), &["Is it [redacted]?", "checkpoint"]);
-    assert!(!world.git("hub.git", &["log", "--patch", "--text"]).contains(KEY));
+    assert!(
+        !world
+            .git("hub.git", &["log", "--patch", "--text"])
+            .contains(KEY)
+    );
     let live = "grep -rh redacted state-w/queues/*/*/live";
-    let shown = Process::start(world.program("sh").args(["-c", live])).wait().ok().stdout;
+    let shown = Process::start(world.program("sh").args(["-c", live]))
+        .wait()
+        .ok()
+        .stdout;
     assert!(!shown.contains(KEY));
 }
 
@@ -53,5 +89,8 @@ fn a_host_that_refuses_the_transcript_still_gets_the_result() {
     let script = Script::of([run("echo LOOKS-LIKE-A-SECRET"), say("Seen.")]);
     let ran = world.agent("w", &script, "", &["--drain"]).wait().ok();
     assert_has(ran.stderr, &["refused the checkpoint or transcript of a"]);
-    assert_eq!((world.task("a")["result"].as_str(), script.turns()), (Some("Seen."), vec![1, 2]));
+    assert_eq!(
+        (world.task("a")["result"].as_str(), script.turns()),
+        (Some("Seen."), vec![1, 2])
+    );
 }

@@ -1,5 +1,7 @@
 //! Tests a machine's set-up, and says how to fix what fails.
 
+pub(crate) mod executors;
+
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
@@ -8,9 +10,7 @@ use indicatif::HumanBytes;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::executor::model::{self, Brief, Trouble};
 use crate::git;
-use crate::llm::Model;
 use crate::model::text;
 use crate::queue::{Error, ErrorKind, Location, Queue};
 use crate::rules::Operation;
@@ -296,25 +296,3 @@ pub(crate) fn files(queue: &Queue) -> Finding {
 }
 
 /// Makes one small real call, since only that shows an empty balance.
-pub(crate) async fn model(model: &Model) -> Finding {
-    let brief = Brief {
-        agent: "doctor".to_owned(),
-        input: "Reply with the one word OK.".to_owned(),
-        attempt: 1,
-        ..Brief::default()
-    };
-    match model::answer(model, &brief, None).await {
-        Ok(_) | Err(Trouble::OverBudget) => {
-            Finding::ok("model", format!("{} answered", model.name()))
-        }
-        Err(Trouble::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
-        Err(Trouble::Task(error)) => Finding::warning(
-            "model",
-            error,
-            "the server was reached; raise --max-tokens, or try another model",
-        ),
-    }
-}
-
-pub(crate) const MODEL_FIX: &str =
-    "check the model's name, the key and its balance, and --base-url or --china";

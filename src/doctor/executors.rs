@@ -1,0 +1,113 @@
+//! Tries what would do the work: each model and coding agent, the computer, and the MCP servers.
+
+use serde_json::json;
+
+use super::Finding;
+use crate::computer::{Broken, Computers, Desk};
+use crate::executor::meter::Metered;
+use crate::executor::model::{self, Brief, Trouble};
+use crate::executor::router::Engine;
+use crate::llm::{self, Conversation, Message, Patience, ToolSpec};
+use crate::mcp_client::Catalogue;
+use crate::model::settings::Settings;
+use crate::model::text;
+
+pub(crate) const MODEL_FIX: &str =
+    "check the model's name, the key and its balance, and --base-url or --china";
+const COMPUTER_FIX: &str = "install bubblewrap, or see `kind` under [computer] in worker.toml";
+/// Whose computer is tried.
+const AGENT: &str = "doctor";
+
+/// `is_needed` is whether work would stop without it. A model can do without a shell.
+pub(crate) async fn computer(computers: &Computers, is_needed: bool) -> Finding {
+    match computers.probe(AGENT).await {
+        Ok(what) => Finding::ok("computer", what),
+        Err(Broken(why)) if is_needed || computers.can_run().is_ok() => Finding::failed("computer", why, COMPUTER_FIX),
+        Err(Broken(why)) => Finding::warning("computer", format!("agents get no shell: {why}"), COMPUTER_FIX),
+    }
+}
+
+/// Makes one small paid call. `None` for a command, which only a task can try.
+pub(crate) async fn engine(engine: &Engine, computers: &Computers) -> Option<Finding> {
+    Some(match engine {
+        Engine::Command(_) => return None,
+        Engine::Model(executor) => answers(&executor.0).await,
+        Engine::Agent(executor) => calls_tools(&executor.model).await,
+        Engine::Preset(preset) => {
+            let tried = async { preset.probe(&desk(computers).await?).await };
+            match tried.await {
+                Ok(how) => Finding::ok("preset", how),
+                Err(why) => Finding::failed("preset", why, &format!("check that `{}` runs and is logged in for this user, and see [cli] in worker.toml", preset.name())),
+            }
+        }
+    })
+}
+
+/// A warning if the queue limits dollars and this model's price isn't known.
+pub(crate) fn price(metered: &Metered, settings: &Settings) -> Option<Finding> {
+    let name = metered.model.name();
+    let is_known = metered.price.or(settings.price(name)).is_some() || metered.model.is_embedded();
+    let fix = "add it to `prices` in gitcrew.json, or set `price` in worker.toml";
+    (settings.limits_money() && !is_known).then(|| {
+        Finding::warning("price", format!("{name} has no price, so budgets count it as dearer than any model"), fix)
+    })
+}
+
+pub(crate) async fn mcp(catalogue: &Catalogue, computers: &Computers) -> Vec<Finding> {
+    let fix = "check that server under [mcp.servers] in worker.toml; a program runs inside the agent's computer";
+    let desk = match desk(computers).await {
+        Ok(desk) => desk,
+        Err(why) => return vec![Finding::failed("mcp", why, COMPUTER_FIX)],
+    };
+    let finding = |(server, tools): (String, Result<usize, String>)| match tools {
+        Ok(tools) => Finding::ok("mcp", format!("{server} has {}", text::count(tools, "tool"))),
+        Err(why) => Finding::failed("mcp", format!("{server}: {why}"), fix),
+    };
+    catalogue.probe(&desk).await.into_iter().map(finding).collect()
+}
+
+async fn desk(computers: &Computers) -> Result<Desk, String> {
+    computers.desk(AGENT).await.map_err(|broken| broken.0)
+}
+
+async fn answers(metered: &Metered) -> Finding {
+    let brief = Brief {
+        agent: AGENT.to_owned(),
+        input: "Reply with the one word OK.".to_owned(),
+        attempt: 1,
+        ..Brief::default()
+    };
+    match model::answer(&metered.model, &brief, None).await {
+        Ok(_) | Err(Trouble::OverBudget) => Finding::ok("model", format!("{} answered", metered.model.name())),
+        Err(Trouble::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
+        Err(Trouble::Task(error)) => unusable(error),
+    }
+}
+
+async fn calls_tools(metered: &Metered) -> Finding {
+    let conversation = Conversation {
+        system: "You are testing a connection.".to_owned(),
+        messages: vec![Message::User("Call the tool ping.".to_owned())],
+        tools: vec![ToolSpec {
+            name: "ping".to_owned(),
+            description: "Tests the connection.".to_owned(),
+            parameters: json!({"type": "object", "properties": {}}),
+        }],
+        patience: Patience::Usual,
+    };
+    let name = metered.model.name();
+    match metered.model.converse(&conversation, &|_| {}).await {
+        Ok(said) if said.calls.is_empty() => Finding::warning(
+            "model",
+            format!("{name} answered, but didn't call the tool that it was asked to"),
+            "choose a model that can call tools, and start its server with tool support",
+        ),
+        Ok(_) => Finding::ok("model", format!("{name} called a tool")),
+        Err(llm::Failure::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
+        Err(llm::Failure::Task(error) | llm::Failure::Overflow(error)) => unusable(error),
+    }
+}
+
+fn unusable(error: String) -> Finding {
+    Finding::warning("model", error, "the server was reached; raise --max-tokens, or try another model")
+}
