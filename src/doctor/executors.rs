@@ -22,12 +22,18 @@ const AGENT: &str = "doctor";
 pub(crate) async fn computer(computers: &Computers, is_needed: bool) -> Finding {
     match computers.probe(AGENT).await {
         Ok(what) => Finding::ok("computer", what),
-        Err(Broken(why)) if is_needed || computers.can_run().is_ok() => Finding::failed("computer", why, COMPUTER_FIX),
-        Err(Broken(why)) => Finding::warning("computer", format!("agents get no shell: {why}"), COMPUTER_FIX),
+        Err(Broken(why)) if is_needed || computers.can_run().is_ok() => {
+            Finding::failed("computer", why, COMPUTER_FIX)
+        }
+        Err(Broken(why)) => Finding::warning(
+            "computer",
+            format!("agents get no shell: {why}"),
+            COMPUTER_FIX,
+        ),
     }
 }
 
-/// Makes one small paid call. `None` for a command, which only a task can try.
+/// Makes one small paid call, since only that shows an empty balance. `None` for a command, which only a task can try.
 pub(crate) async fn engine(engine: &Engine, computers: &Computers) -> Option<Finding> {
     Some(match engine {
         Engine::Command(_) => return None,
@@ -37,7 +43,14 @@ pub(crate) async fn engine(engine: &Engine, computers: &Computers) -> Option<Fin
             let tried = async { preset.probe(&desk(computers).await?).await };
             match tried.await {
                 Ok(how) => Finding::ok("preset", how),
-                Err(why) => Finding::failed("preset", why, &format!("check that `{}` runs and is logged in for this user, and see [cli] in worker.toml", preset.name())),
+                Err(why) => Finding::failed(
+                    "preset",
+                    why,
+                    &format!(
+                        "check that `{}` runs and is logged in for this user, and see [cli] in worker.toml",
+                        preset.name()
+                    ),
+                ),
             }
         }
     })
@@ -49,7 +62,11 @@ pub(crate) fn price(metered: &Metered, settings: &Settings) -> Option<Finding> {
     let is_known = metered.price.or(settings.price(name)).is_some() || metered.model.is_embedded();
     let fix = "add it to `prices` in gitcrew.json, or set `price` in worker.toml";
     (settings.limits_money() && !is_known).then(|| {
-        Finding::warning("price", format!("{name} has no price, so budgets count it as dearer than any model"), fix)
+        Finding::warning(
+            "price",
+            format!("{name} has no price, so budgets count it as dearer than any model"),
+            fix,
+        )
     })
 }
 
@@ -60,10 +77,18 @@ pub(crate) async fn mcp(catalogue: &Catalogue, computers: &Computers) -> Vec<Fin
         Err(why) => return vec![Finding::failed("mcp", why, COMPUTER_FIX)],
     };
     let finding = |(server, tools): (String, Result<usize, String>)| match tools {
-        Ok(tools) => Finding::ok("mcp", format!("{server} has {}", text::count(tools, "tool"))),
+        Ok(tools) => Finding::ok(
+            "mcp",
+            format!("{server} has {}", text::count(tools, "tool")),
+        ),
         Err(why) => Finding::failed("mcp", format!("{server}: {why}"), fix),
     };
-    catalogue.probe(&desk).await.into_iter().map(finding).collect()
+    catalogue
+        .probe(&desk)
+        .await
+        .into_iter()
+        .map(finding)
+        .collect()
 }
 
 async fn desk(computers: &Computers) -> Result<Desk, String> {
@@ -78,7 +103,9 @@ async fn answers(metered: &Metered) -> Finding {
         ..Brief::default()
     };
     match model::answer(&metered.model, &brief, None).await {
-        Ok(_) | Err(Trouble::OverBudget) => Finding::ok("model", format!("{} answered", metered.model.name())),
+        Ok(_) | Err(Trouble::OverBudget) => {
+            Finding::ok("model", format!("{} answered", metered.model.name()))
+        }
         Err(Trouble::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
         Err(Trouble::Task(error)) => unusable(error),
     }
@@ -109,5 +136,9 @@ async fn calls_tools(metered: &Metered) -> Finding {
 }
 
 fn unusable(error: String) -> Finding {
-    Finding::warning("model", error, "the server was reached; raise --max-tokens, or try another model")
+    Finding::warning(
+        "model",
+        error,
+        "the server was reached; raise --max-tokens, or try another model",
+    )
 }

@@ -294,5 +294,3 @@ pub(crate) fn files(queue: &Queue) -> Finding {
         ),
     }
 }
-
-/// Makes one small real call, since only that shows an empty balance.

@@ -190,7 +190,9 @@ impl DayBudgets {
     }
 
     pub(super) fn caps(&self) -> impl Iterator<Item = Cap> {
-        [self.queue, self.each_agent].into_iter().chain(self.agents.values().copied())
+        [self.queue, self.each_agent]
+            .into_iter()
+            .chain(self.agents.values().copied())
     }
 
     pub(crate) fn of_agent(&self, agent: &str) -> Cap {

@@ -87,7 +87,10 @@ impl Settings {
 
     /// Whether a budget for all tasks is in dollars.
     pub(crate) fn limits_money(&self) -> bool {
-        self.days.caps().chain([self.budget]).any(|cap| cap.usd.is_some())
+        self.days
+            .caps()
+            .chain([self.budget])
+            .any(|cap| cap.usd.is_some())
     }
 
     /// The file that `init` writes.

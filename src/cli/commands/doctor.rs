@@ -10,10 +10,10 @@ use serde_json::json;
 use crate::cli::context::{self, Context};
 use crate::cli::engine::{self, EngineArgs, Grant};
 use crate::cli::{logging, output};
-use crate::doctor::{self, Finding, Status, executors};
 use crate::config::WorkerConfig;
-use crate::queue::Queue;
+use crate::doctor::{self, Finding, Status, executors};
 use crate::model::text;
+use crate::queue::Queue;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -88,14 +88,19 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!ok)))
 }
 
-async fn try_executors(config: WorkerConfig, queue: Option<&Queue>, found: &mut impl FnMut(Finding)) -> Result<()> {
+async fn try_executors(
+    config: WorkerConfig,
+    queue: Option<&Queue>,
+    found: &mut impl FnMut(Finding),
+) -> Result<()> {
     let usual = config.executor();
     let chosen = || config.types.values().chain([&usual]);
     let is_paid = chosen().any(|executor| executor.model.is_some() || executor.preset.is_some());
     if !is_paid {
         found(Finding::skipped("model", "give --model to test one"));
     }
-    let needs_computer = !config.checks.is_empty() || chosen().any(|executor| executor.preset.is_some());
+    let needs_computer =
+        !config.checks.is_empty() || chosen().any(|executor| executor.preset.is_some());
     let uses_computer = needs_computer || chosen().any(|executor| !executor.tools.is_empty());
     if !is_paid && !uses_computer {
         return Ok(());
@@ -103,7 +108,11 @@ async fn try_executors(config: WorkerConfig, queue: Option<&Queue>, found: &mut 
     let grant = match Grant::build(config, None).await {
         Ok(grant) => grant,
         Err(error) => {
-            found(Finding::failed("model", format!("{error:#}"), executors::MODEL_FIX));
+            found(Finding::failed(
+                "model",
+                format!("{error:#}"),
+                executors::MODEL_FIX,
+            ));
             return Ok(());
         }
     };
@@ -112,12 +121,20 @@ async fn try_executors(config: WorkerConfig, queue: Option<&Queue>, found: &mut 
         found(executors::computer(&computers, needs_computer).await);
     }
     if !grant.mcp.is_empty() {
-        executors::mcp(&grant.mcp, &computers).await.into_iter().for_each(&mut *found);
+        executors::mcp(&grant.mcp, &computers)
+            .await
+            .into_iter()
+            .for_each(&mut *found);
     }
     for (kind, engine) in grant.engines.all() {
         let priced = engine.model().zip(queue.map(Queue::snapshot));
-        let price = priced.and_then(|(model, snapshot)| executors::price(model, snapshot.settings()));
-        for mut finding in executors::engine(engine, &computers).await.into_iter().chain(price) {
+        let price =
+            priced.and_then(|(model, snapshot)| executors::price(model, snapshot.settings()));
+        for mut finding in executors::engine(engine, &computers)
+            .await
+            .into_iter()
+            .chain(price)
+        {
             if let Some(kind) = kind {
                 finding.detail = format!("for {kind}: {}", finding.detail);
             }
