@@ -44,6 +44,11 @@ impl Attempt {
         }
     }
 
+    /// Says that the cost of what was reported, which was to follow, never came.
+    pub(crate) fn report_unpriced(&self) {
+        self.staged().usage.priced_tokens = 0;
+    }
+
     /// Names the model under which the usage is listed, and returns its price: `own`, or else the queue's.
     pub(crate) fn uses_model(&self, model: &str, own: Option<Price>) -> Option<Price> {
         self.staged().model = Some(crate::model::text::abridge(&self.secrets.scrub(model), 200));

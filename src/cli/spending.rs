@@ -102,7 +102,7 @@ pub(super) fn describe(usage: &Usage) -> String {
 
 /// `None` if no price is known.
 pub(super) fn cost(usage: &Usage) -> Option<String> {
-    match (usage.usd, usage.unpriced_tokens) {
+    match (usage.usd, usage.unpriced_tokens()) {
         (Money(0), 0) if usage.input_tokens == 0 => None,
         (usd, 0) => Some(usd.to_string()),
         (Money(0), _) => None,

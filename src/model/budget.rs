@@ -104,6 +104,8 @@ impl Cap {
         Usage {
             estimated_tokens: self.tokens.unwrap_or(0),
             estimated_usd: self.usd.unwrap_or_default(),
+            // Where the cap limits dollars, those stand for its tokens.
+            priced_tokens: self.usd.and(self.tokens).unwrap_or(0),
             ..Usage::default()
         }
     }

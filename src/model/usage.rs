@@ -66,9 +66,9 @@ pub(crate) struct Usage {
     pub(crate) estimated_tokens: u64,
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) estimated_usd: Money,
-    /// The tokens above, estimated ones too, for which no price was known.
+    /// The tokens above, estimated ones too, whose cost is in the dollars above.
     #[serde(skip_serializing_if = "is_zero")]
-    pub(crate) unpriced_tokens: u64,
+    pub(crate) priced_tokens: u64,
 }
 
 impl Usage {
@@ -85,9 +85,13 @@ impl Usage {
             .saturating_add(self.estimated_tokens)
     }
 
+    pub(crate) fn unpriced_tokens(&self) -> u64 {
+        self.tokens().saturating_sub(self.priced_tokens)
+    }
+
     /// The money that counts against a budget.
     pub(crate) fn money(&self) -> Money {
-        let unpriced = self.unpriced_tokens.saturating_mul(UNPRICED_TOKEN.0);
+        let unpriced = self.unpriced_tokens().saturating_mul(UNPRICED_TOKEN.0);
         Money(
             self.usd
                 .0
@@ -128,7 +132,7 @@ impl Usage {
             &mut self.unmetered_calls,
             &mut self.estimated_tokens,
             &mut self.estimated_usd.0,
-            &mut self.unpriced_tokens,
+            &mut self.priced_tokens,
         ]
     }
 }
@@ -181,7 +185,7 @@ impl Tokens {
             output_tokens: self.output,
             cached_tokens: self.cache_read,
             usd: usd.unwrap_or_default(),
-            unpriced_tokens: usd.map_or(self.input.saturating_add(self.output), |_| 0),
+            priced_tokens: usd.map_or(0, |_| self.input.saturating_add(self.output)),
             ..Usage::default()
         }
     }
@@ -210,7 +214,7 @@ impl Tokens {
             unmetered_calls: 1,
             estimated_tokens: usage.tokens(),
             estimated_usd: usage.usd,
-            unpriced_tokens: usage.unpriced_tokens,
+            priced_tokens: usage.priced_tokens,
             ..Usage::default()
         }
     }

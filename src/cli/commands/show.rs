@@ -1,9 +1,11 @@
 //! `gitcrew show`
 
+use std::path::PathBuf;
+
 use anyhow::{Result, anyhow, bail};
 
 use crate::cli::context::Context;
-use crate::cli::{output, spending, transcript, view};
+use crate::cli::{engine, output, spending, transcript, view};
 use crate::model::task::Task;
 use crate::model::transcript::Entry;
 use crate::model::usage::Usage;
@@ -26,6 +28,7 @@ const SHOWN_WIDTH: usize = 160;
 #[command(after_help = "\
 Examples:
   gitcrew show trade_phase2
+  gitcrew show fix-login --diff
   gitcrew show research --transcript
   gitcrew show trade_phase2 --result > answer.txt
   gitcrew show trade_phase2 --output docs/trade_agreement.md")]
@@ -41,6 +44,12 @@ pub(in crate::cli) struct Args {
     /// Print only what its agent said and did, whole
     #[arg(long, conflicts_with_all = ["output", "result"])]
     transcript: bool,
+    /// Print only the changes that it made to its code
+    #[arg(long, conflicts_with_all = ["output", "result", "transcript", "json"])]
+    diff: bool,
+    /// For --diff on another repository than the queue's: a worker's TOML file that names it
+    #[arg(long, value_name = "FILE", requires = "diff")]
+    config: Option<PathBuf>,
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
@@ -63,6 +72,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             .await?
             .ok_or_else(|| anyhow!("{} is {} and has no result", task.id, task.state))?;
         output::content(format!("{result}\n").as_bytes());
+    } else if args.diff {
+        let config = engine::read_config(args.config.as_deref())?;
+        super::diff::print(context, &queue, &task, &config).await?;
     } else if args.transcript {
         let entries = told(&queue, &snapshot, &task).await?;
         if context.json {

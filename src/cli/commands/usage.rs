@@ -212,7 +212,7 @@ impl Sum {
             unmetered_calls: usage.unmetered_calls,
             estimated_tokens: usage.estimated_tokens,
             estimated_usd: usage.estimated_usd,
-            unpriced_tokens: usage.unpriced_tokens,
+            unpriced_tokens: usage.unpriced_tokens(),
         }
     }
 }

@@ -146,7 +146,7 @@ impl Grant {
             }
             _ => {
                 return Err(usage(
-                    "say what does the work: either --exec CMD, --preset CLI or --model PROVIDER/NAME (--model embedded needs no key)",
+                    "say what does the work: --preset CLI, --exec CMD or --model PROVIDER/NAME (--model embedded needs no key)",
                 ));
             }
         };

@@ -74,10 +74,7 @@ impl Drop for Tab<'_> {
         // A run that was cut short keeps its whole charge, which under a cap is the most that it cost.
         let is_covered = !self.is_known && self.cap.is_some();
         if self.cost_comes_last && self.usd == Money(0) && !is_covered {
-            self.attempt.report(Usage {
-                unpriced_tokens: self.tokens.input.saturating_add(self.tokens.output),
-                ..Usage::default()
-            });
+            self.attempt.report_unpriced();
         }
         if !self.is_known {
             self.attempt.report_unknown();

@@ -223,7 +223,10 @@ fn each_kind_of_token_has_its_own_price() {
         output: 100,
     };
     let usage = used.at(table.snapshot.settings().price("anthropic/sonnet"));
-    assert_eq!((f64::from(usage.usd), usage.unpriced_tokens), (0.00405, 0));
+    assert_eq!(
+        (f64::from(usage.usd), usage.unpriced_tokens()),
+        (0.00405, 0)
+    );
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn a_looping_model_is_stopped_mid_run_and_goes_on_from_there_once_its_budget_is_
     );
     assert_eq!(
         world.task("a")["usage"],
-        json!({"input_tokens": 270, "output_tokens": 30, "usd": 0.42})
+        json!({"input_tokens": 270, "output_tokens": 30, "usd": 0.42, "priced_tokens": 300})
     );
 
     world.out("retry a");

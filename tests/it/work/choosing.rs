@@ -83,16 +83,17 @@ fn a_task_waits_for_its_not_before() {
 }
 
 #[test]
-fn a_task_that_uses_a_reserved_field_is_held() {
+fn a_task_with_a_safeguard_that_the_worker_cannot_enforce_is_not_run() {
     let world = World::new();
+    // With whether a worker with other settings could take it.
     let reserved = [
-        ("approval", json!(true)),
-        ("check", json!("tests")),
-        ("budget", json!({"usd": 1})),
-        ("code", json!({"repo": "app"})),
-        ("resume", json!({"checkpoint": "abc"})),
+        ("approval", json!(true), false),
+        ("check", json!("tests"), true),
+        ("budget", json!({"euros": 1}), false),
+        ("code", json!({"repo": "app"}), true),
+        ("resume", json!({"checkpoint": "abc"}), false),
     ];
-    for (field, value) in &reserved {
+    for (field, value, _) in &reserved {
         let task = json!({"type": "job", "input": "x", *field: value}).to_string();
         world.push(&[(&format!("tasks/{field}.json"), Some(task.as_bytes()))]);
     }
@@ -100,13 +101,16 @@ fn a_task_that_uses_a_reserved_field_is_held() {
     world.write("go", "");
     world.drain(GATED);
     assert_eq!(world.lines("started"), ["plain"]);
-    for (field, _) in reserved {
+    for (field, _, is_ready) in reserved {
         let task = world.task(field);
         assert_eq!(
             (&task["state"], &task["ready"]),
-            (&json!("pending"), &json!(false))
+            (&json!("pending"), &json!(is_ready))
         );
-        assert_has(&task["why"], &[field]);
+        assert_has(
+            &task["why"],
+            &[if field == "code" { "repos.app" } else { field }],
+        );
     }
 }
 
