@@ -1,28 +1,117 @@
 //! Reads web pages from the hosts that the operator allows.
 
-use async_trait::async_trait;
-use serde_json::Value;
+mod hosts;
+mod page;
+mod public;
 
-use super::kit::{Kit, ToolError};
-use crate::llm::ToolSpec;
+#[cfg(test)]
+mod tests;
+
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use reqwest::header::{ACCEPT, LOCATION};
+use reqwest::{Response, Url};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::kit::{Kit, ToolError, parse};
+use crate::llm::{ToolSpec, http};
+use crate::model::text;
+use hosts::{Hosts, Reach};
+
+/// For a whole call: its redirects, the download and the reading of it.
+const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_REDIRECTS: usize = 10;
+const MAX_URL_BYTES: usize = 4096;
 
 #[derive(Clone)]
-pub(crate) struct WebKit {}
+pub(crate) struct WebKit {
+    hosts: Hosts,
+    timeout: Duration,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    url: String,
+}
 
 impl WebKit {
     /// Checks the operator's `web_hosts`.
-    pub(crate) fn new(_hosts: &[String]) -> Result<Self, String> {
-        Ok(Self {})
+    pub(crate) fn new(hosts: &[String]) -> Result<Self, String> {
+        Ok(Self {
+            hosts: Hosts::parse(hosts)?,
+            timeout: TIMEOUT,
+        })
+    }
+
+    async fn read(&self, url: &str) -> Result<String, String> {
+        let deadline = Instant::now() + self.timeout;
+        let mut url = Url::parse(url.trim())
+            .map_err(|error| format!("{error}; give a whole URL, such as https://host/page"))?;
+        let mut response = self.get(&url).await?;
+        let mut redirects = 0;
+        while let Some(next) = redirect(&response) {
+            redirects += 1;
+            if redirects > MAX_REDIRECTS {
+                return Err(format!("the page redirects over {MAX_REDIRECTS} times"));
+            }
+            let next = url.join(&next);
+            url = next.map_err(|error| format!("the page redirects to a bad URL: {error}"))?;
+            let followed = self.get(&url).await;
+            response = followed.map_err(|why| format!("the page redirects, but {why}"))?;
+        }
+        page::read(response, deadline).await
+    }
+
+    /// One request, which follows no redirect.
+    async fn get(&self, url: &Url) -> Result<Response, String> {
+        if url.as_str().len() > MAX_URL_BYTES {
+            return Err(format!("a URL may be up to {MAX_URL_BYTES} bytes"));
+        }
+        let client = match self.hosts.reach(url)? {
+            Reach::Anywhere => http::client(url).map_err(|error| error.to_string())?,
+            Reach::Public => public::client(url)?,
+        };
+        let request = client.get(url.clone());
+        let sent = request.header(ACCEPT, "text/*, */*;q=0.5").send().await;
+        sent.map_err(|error| {
+            let why = http::cause(&error);
+            format!("{} can't be read: {why}", http::display(url))
+        })
     }
 }
 
 #[async_trait]
 impl Kit for WebKit {
     fn specs(&self) -> Vec<ToolSpec> {
-        Vec::new()
+        if self.hosts.is_empty() {
+            return Vec::new();
+        }
+        vec![ToolSpec {
+            name: "read_web_page".to_owned(),
+            description: format!(
+                "Fetch a web page and return it as text, with its links. Allowed hosts: {}",
+                self.hosts.summary()
+            ),
+            parameters: json!({
+                "type": "object",
+                "properties": {"url": {"type": "string", "description": "An http or https URL"}},
+                "required": ["url"],
+            }),
+        }]
     }
 
-    async fn call(&mut self, tool: &str, _arguments: Value) -> Result<String, ToolError> {
-        Err(ToolError::Model(format!("there is no tool {tool}")))
+    async fn call(&mut self, _tool: &str, arguments: Value) -> Result<String, ToolError> {
+        let Arguments { url } = parse(arguments)?;
+        let read = tokio::time::timeout(self.timeout, self.read(&url)).await;
+        let late = |_| Err(format!("the page took over {}", text::span(self.timeout)));
+        read.unwrap_or_else(late).map_err(ToolError::Model)
     }
+}
+
+fn redirect(response: &Response) -> Option<String> {
+    let location = response.headers().get(LOCATION)?.as_bytes();
+    let is_redirect = response.status().is_redirection();
+    is_redirect.then(|| String::from_utf8_lossy(location).into_owned())
 }

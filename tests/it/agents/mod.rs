@@ -3,9 +3,11 @@
 mod budgets;
 #[cfg(target_os = "linux")]
 mod codex;
+mod mcp;
 mod presets;
 #[cfg(target_os = "linux")]
 mod real_presets;
 mod routing;
 mod tool_loop;
 mod watching;
+mod web;

@@ -1,0 +1,68 @@
+//! A tool's result as text for a model.
+
+use rmcp::model::{CallToolResponse, ContentBlock, ResourceContents};
+
+use super::server::Server;
+use crate::model::text;
+
+const MAX_RESULT_BYTES: usize = 1024 * 1024;
+const UNKNOWN: &str = "[content of an unknown kind, not shown]";
+
+/// The text of the result, which is an error if the tool says so.
+pub(super) fn read(server: &Server, response: CallToolResponse) -> Result<String, String> {
+    let CallToolResponse::Complete(result) = response else {
+        return Err(
+            "the tool asked for more input or went on in the background; neither is supported"
+                .to_owned(),
+        );
+    };
+    let is_text = |block: &ContentBlock| matches!(block, ContentBlock::Text(_));
+    // Beside text, the structured form only says the same again.
+    let structured = result
+        .structured_content
+        .filter(|_| !result.content.iter().any(is_text));
+    let mut parts: Vec<_> = result.content.into_iter().map(describe).collect();
+    parts.extend(structured.map(|value| value.to_string()));
+    let mut all = server.scrub(&parts.join("\n"));
+    if all.len() > MAX_RESULT_BYTES {
+        let kept = text::head(&all, MAX_RESULT_BYTES);
+        all = format!("{kept}\n[{} more bytes were cut]", all.len() - kept.len());
+    } else if all.trim().is_empty() {
+        all = "[the tool returned nothing]".to_owned();
+    }
+    if result.is_error == Some(true) {
+        Err(all)
+    } else {
+        Ok(all)
+    }
+}
+
+fn describe(block: ContentBlock) -> String {
+    let named = |what: &str, base64: &str| {
+        let bytes = base64.trim_end_matches('=').len() * 3 / 4;
+        format!(
+            "[{}, {}, not shown]",
+            label(what),
+            text::count(bytes, "byte")
+        )
+    };
+    match block {
+        ContentBlock::Text(block) => block.text,
+        ContentBlock::Image(image) => named(&image.mime_type, &image.data),
+        ContentBlock::Audio(audio) => named(&audio.mime_type, &audio.data),
+        ContentBlock::ResourceLink(link) => format!("[link to {}]", label(&link.uri)),
+        ContentBlock::Resource(embedded) => match embedded.resource {
+            ResourceContents::TextResourceContents { uri, text, .. } => {
+                format!("[{}]\n{text}", label(&uri))
+            }
+            ResourceContents::BlobResourceContents { uri, blob, .. } => named(&uri, &blob),
+            _ => UNKNOWN.to_owned(),
+        },
+        _ => UNKNOWN.to_owned(),
+    }
+}
+
+/// Short, since a `data:` address holds the whole content.
+fn label(name: &str) -> String {
+    text::one_line(text::head(name, 500))
+}

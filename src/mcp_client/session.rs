@@ -1,0 +1,100 @@
+//! One server for one attempt: started when it is needed, and again after it has failed.
+
+use std::sync::Arc;
+
+use rmcp::model::JsonObject;
+
+use super::connection::{Connection, Failed};
+use super::content;
+use super::server::Server;
+use super::tool::Tool;
+use crate::computer::{Broken, Desk};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    /// The server's or the tool's own failure.
+    #[error("{0}")]
+    Server(String),
+    #[error(transparent)]
+    Computer(#[from] Broken),
+}
+
+pub(crate) struct Session<'a> {
+    server: Arc<Server>,
+    desk: &'a Desk,
+    connection: Option<Connection>,
+    tools: Option<Vec<Tool>>,
+}
+
+impl<'a> Session<'a> {
+    pub(crate) fn new(server: Arc<Server>, desk: &'a Desk) -> Self {
+        Self {
+            server,
+            desk,
+            connection: None,
+            tools: None,
+        }
+    }
+
+    pub(crate) fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// As last listed, so none before [`Self::list`].
+    pub(crate) fn tools(&self) -> &[Tool] {
+        self.tools.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn is_listed(&self) -> bool {
+        self.tools.is_some()
+    }
+
+    /// The tool that the server calls `name`.
+    pub(crate) fn find(&self, name: &str) -> Result<&Tool, String> {
+        let found = self.tools().iter().find(|tool| tool.name() == name);
+        found.ok_or_else(|| {
+            format!(
+                "the MCP server {} has no tool {}",
+                self.server.name,
+                super::unknown(name, self.tools().iter().map(Tool::name))
+            )
+        })
+    }
+
+    /// Learns the server's tools, unless they are known.
+    pub(crate) async fn list(&mut self) -> Result<(), Fault> {
+        if !self.is_listed() {
+            self.connection = Some(self.connect().await?);
+        }
+        Ok(())
+    }
+
+    /// Ends the server. Its tools stay known, and a call starts it again.
+    pub(crate) fn stop(&mut self) {
+        self.connection = None;
+    }
+
+    pub(crate) async fn call(
+        &mut self,
+        tool: &str,
+        arguments: JsonObject,
+    ) -> Result<String, Fault> {
+        let connection = match self.connection.take().filter(|open| !open.is_closed()) {
+            Some(connection) => connection,
+            None => self.connect().await?,
+        };
+        let answer = connection.call(&self.server, tool, arguments).await;
+        self.connection = (!matches!(answer, Err(Failed::Lost(_)))).then_some(connection);
+        match answer {
+            Ok(response) => content::read(&self.server, response).map_err(Fault::Server),
+            Err(Failed::Refused(why) | Failed::Lost(why)) => Err(Fault::Server(why)),
+        }
+    }
+
+    async fn connect(&mut self) -> Result<Connection, Fault> {
+        let (connection, tools) = Connection::open(&self.server, self.desk).await?;
+        // The first list stands for the whole attempt, since the model's choice was measured by it.
+        self.tools.get_or_insert(tools);
+        Ok(connection)
+    }
+}

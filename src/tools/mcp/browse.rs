@@ -1,0 +1,180 @@
+//! What a model reads of the catalogue: the four tools for it, searches and lists.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::McpKit;
+use crate::llm::ToolSpec;
+use crate::mcp_client::{Catalogue, Pick, Tool};
+use crate::model::text;
+use crate::tools::kit::{ToolError, parse};
+
+const MAX_FOUND: usize = 20;
+const MAX_WORDS: usize = 32;
+const SUMMARY_BYTES: usize = 240;
+
+#[derive(Deserialize)]
+struct Search {
+    query: String,
+    server: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct List {
+    server: Option<String>,
+}
+
+pub(super) fn specs(catalogue: &Catalogue) -> impl Iterator<Item = ToolSpec> {
+    let servers: Vec<_> = catalogue.servers().map(|server| &*server.name).collect();
+    let server =
+        json!({"type": "string", "description": format!("One of: {}", servers.join(", "))});
+    let names = json!({"names": {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "Each is a server/tool, a whole server or a group",
+    }});
+    let spec = |name: &str, description: &str, properties: Value, required: &[&str]| ToolSpec {
+        name: name.to_owned(),
+        description: description.to_owned(),
+        parameters: json!({"type": "object", "properties": properties, "required": required}),
+    };
+    [
+        spec(
+            "mcp_search",
+            "Search a catalogue of further tools by keywords, in every server or in one.",
+            json!({"query": {"type": "string"}, "server": server}),
+            &["query"],
+        ),
+        spec(
+            "mcp_list",
+            "List the catalogue's servers and groups and which tools are yours, or one server's tools.",
+            json!({ "server": server }),
+            &[],
+        ),
+        spec(
+            "mcp_add",
+            "Take tools from the catalogue. You can call them from your next turn, and in later tasks.",
+            names.clone(),
+            &["names"],
+        ),
+        spec(
+            "mcp_remove",
+            "Give back catalogue tools that you no longer need.",
+            names,
+            &["names"],
+        ),
+    ]
+    .into_iter()
+}
+
+impl McpKit<'_> {
+    pub(super) async fn search(&mut self, arguments: Value) -> Result<String, ToolError> {
+        let Search { query, server } = parse(arguments)?;
+        let query = query.to_lowercase();
+        let words = query.split(|c: char| !c.is_alphanumeric());
+        let words: Vec<_> = words.filter(|w| !w.is_empty()).take(MAX_WORDS).collect();
+        if words.is_empty() {
+            let why = "give a word to search for, or use mcp_list";
+            return Err(ToolError::Model(why.to_owned()));
+        }
+        let servers = match self.named(server)? {
+            Some(server) => BTreeSet::from([server]),
+            None => self.sessions.keys().cloned().collect(),
+        };
+        self.list(&servers).await?;
+        let mut found = Vec::new();
+        for session in servers.iter().map(|name| &self.sessions[name]) {
+            let about = &session.server().description;
+            let tools = session.tools().iter();
+            found.extend(tools.map(|tool| (score(&words, tool, about), tool)));
+        }
+        found.retain(|(score, _)| *score > 0);
+        found.sort_by_key(|(score, _)| Reverse(*score));
+        let best = found.iter().take(MAX_FOUND);
+        let mut lines: Vec<_> = best.map(|(_, tool)| self.line(tool)).collect();
+        lines.push(match found.len() {
+            0 => "No tool matches. mcp_list shows what there is.".to_owned(),
+            1..=MAX_FOUND => "Take what you need with mcp_add.".to_owned(),
+            all => format!("These are the best of {all}. Take what you need with mcp_add."),
+        });
+        let faults = servers.iter().filter_map(|name| self.faults.get(name));
+        lines.extend(faults.map(|why| format!("Not searched: {why}")));
+        Ok(lines.join("\n"))
+    }
+
+    pub(super) async fn show(&mut self, arguments: Value) -> Result<String, ToolError> {
+        let Some(server) = self.named(parse::<List>(arguments)?.server)? else {
+            return Ok(self.overview());
+        };
+        self.list(&BTreeSet::from([server.clone()])).await?;
+        if let Some(why) = self.faults.get(&server) {
+            return Err(ToolError::Model(why.clone()));
+        }
+        let tools = self.sessions[&server].tools();
+        let mut lines = vec![format!("{server}: {}", text::count(tools.len(), "tool"))];
+        lines.extend(tools.iter().map(|tool| self.line(tool)));
+        Ok(lines.join("\n"))
+    }
+
+    /// Starts no server.
+    fn overview(&self) -> String {
+        let mut lines = vec!["Servers:".to_owned()];
+        for (name, session) in &self.sessions {
+            let mut line = format!("- {name}");
+            if session.is_listed() {
+                line += &format!(" ({})", text::count(session.tools().len(), "tool"));
+            } else if self.faults.contains_key(name) {
+                line += " (failed when last tried)";
+            }
+            if !session.server().description.is_empty() {
+                line += &format!(": {}", session.server().description);
+            }
+            lines.push(line);
+        }
+        let groups = self.catalogue.groups();
+        lines.extend((!groups.is_empty()).then(|| "Groups:".to_owned()));
+        for (name, members) in groups {
+            let members: Vec<_> = members.iter().map(Pick::to_string).collect();
+            lines.push(format!("- {name}: {}", members.join(", ")));
+        }
+        lines.push(format!(
+            "You have {}.",
+            text::count(self.mine.len(), "tool")
+        ));
+        lines.extend(self.tools().map(|tool| self.line(tool)));
+        lines.join("\n")
+    }
+
+    /// Some models fill in every optional argument, with an empty string.
+    fn named(&self, server: Option<String>) -> Result<Option<String>, ToolError> {
+        let server = server.filter(|name| !name.trim().is_empty());
+        let pick = server.map(|name| self.catalogue.pick(name.trim()));
+        let pick = pick.transpose().map_err(ToolError::Model)?;
+        Ok(pick.map(|pick| pick.server))
+    }
+
+    fn line(&self, tool: &Tool) -> String {
+        let mark = if self.mine.contains(&tool.pick) {
+            format!(" (yours, as {})", tool.spec.name)
+        } else {
+            String::new()
+        };
+        let summary = text::one_line(text::head(&tool.spec.description, SUMMARY_BYTES));
+        format!("- {}{mark}: {summary}", tool.pick)
+    }
+}
+
+/// A word counts most in the tool's name, and least in what the operator says of its server.
+fn score(words: &[&str], tool: &Tool, about: &str) -> usize {
+    let places = [
+        (4, tool.pick.to_string().to_lowercase()),
+        (2, tool.spec.description.to_lowercase()),
+        (1, about.to_lowercase()),
+    ];
+    let hits = |place: &str| words.iter().filter(|word| place.contains(**word)).count();
+    let scores = places.iter().map(|(weight, place)| weight * hits(place));
+    scores.sum()
+}

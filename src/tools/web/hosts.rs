@@ -1,0 +1,147 @@
+//! The operator's `web_hosts`, and which URLs they allow.
+
+use reqwest::Url;
+
+use super::public;
+use crate::model::secrets::public_url;
+use crate::model::text;
+
+#[derive(Clone)]
+pub(super) struct Hosts(Vec<Rule>);
+
+/// Which addresses a URL's host may turn out to have.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// The operator named this very host.
+    Anywhere,
+    Public,
+}
+
+#[derive(Clone)]
+enum Rule {
+    Any,
+    Exact(Place),
+    /// Hosts under this one, but not itself.
+    Under(Place),
+}
+
+#[derive(Clone)]
+struct Place {
+    host: String,
+    /// Without one, 80 for http and 443 for https.
+    port: Option<u16>,
+}
+
+impl Hosts {
+    pub(super) fn parse(entries: &[String]) -> Result<Self, String> {
+        let rules = entries.iter().map(|entry| {
+            Rule::parse(entry.trim()).ok_or_else(|| {
+                format!(
+                    "web_hosts: can't read {:?}. Write one host an entry, with no login, \
+                     as example.com, *.example.com, example.com:8080 or *",
+                    public_url(entry)
+                )
+            })
+        });
+        rules.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// For a model to read.
+    pub(super) fn summary(&self) -> String {
+        let rules: Vec<_> = self.0.iter().map(Rule::describe).collect();
+        text::abridge(&rules.join(", "), 800)
+    }
+
+    pub(super) fn reach(&self, url: &Url) -> Result<Reach, String> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err("only http and https URLs can be read".to_owned());
+        }
+        if has_login(url) {
+            return Err("a URL may not hold a user name or password".to_owned());
+        }
+        let host = host(url);
+        let names =
+            |rule: &Rule| matches!(rule, Rule::Exact(p) if p.host == host && p.has_port(url));
+        let covers = |rule: &Rule| match rule {
+            Rule::Any => true,
+            Rule::Exact(_) => false,
+            Rule::Under(place) => {
+                place.has_port(url) && host.ends_with(&format!(".{}", place.host))
+            }
+        };
+        if self.0.iter().any(names) {
+            Ok(Reach::Anywhere)
+        } else if self.0.iter().any(covers) {
+            // An address is connected to without asking the resolver that guards names.
+            if let Ok(address) = host.trim_matches(['[', ']']).parse() {
+                public::check(host, address)?;
+            }
+            Ok(Reach::Public)
+        } else {
+            Err(format!(
+                "{} is not allowed. The operator allows: {}",
+                url.origin().ascii_serialization(),
+                self.summary()
+            ))
+        }
+    }
+}
+
+impl Rule {
+    fn parse(entry: &str) -> Option<Self> {
+        if entry == "*" {
+            return Some(Self::Any);
+        }
+        let (scheme, rest) = entry.split_once("://").unwrap_or(("https", entry));
+        let under = rest.strip_prefix("*.");
+        let read = |scheme: &str| Url::parse(&format!("{scheme}://{}", under.unwrap_or(rest))).ok();
+        // A URL forgets a port that is its scheme's own.
+        let port = read("http")?.port().or(read("https")?.port());
+        let url = read(scheme).filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        let host = host(&url).to_owned();
+        let is_label = |label: &str| {
+            let is_part = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+            !label.is_empty() && label.chars().all(is_part)
+        };
+        let is_sound = match url.domain() {
+            Some(_) => host.split('.').all(is_label),
+            // `10.0.0.0/8` would read as one address and a path.
+            None => under.is_none() && (entry.contains("://") || url.path() == "/"),
+        };
+        let rule = under.map_or(Self::Exact as fn(Place) -> Self, |_| Self::Under);
+        (is_sound && !has_login(&url)).then(|| rule(Place { host, port }))
+    }
+
+    fn describe(&self) -> String {
+        let (prefix, place) = match self {
+            Self::Any => return "any public host".to_owned(),
+            Self::Exact(place) => ("", place),
+            Self::Under(place) => ("*.", place),
+        };
+        let port = place.port.map(|port| format!(":{port}"));
+        format!("{prefix}{}{}", place.host, port.unwrap_or_default())
+    }
+}
+
+impl Place {
+    fn has_port(&self, url: &Url) -> bool {
+        match self.port {
+            Some(_) => url.port_or_known_default() == self.port,
+            None => url.port().is_none(),
+        }
+    }
+}
+
+/// In lower case and ASCII, as the parser leaves it, and without the root's dot.
+fn host(url: &Url) -> &str {
+    let host = url.host_str().unwrap_or_default();
+    host.strip_suffix('.').unwrap_or(host)
+}
+
+fn has_login(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some()
+}
