@@ -1,6 +1,11 @@
 //! Models with tools, their computers, coding agents, tasks on code, checkpoints and budgets.
 
 mod budgets;
+mod checks;
+mod code;
+mod code_guards;
+mod code_merge;
+mod code_shop;
 #[cfg(target_os = "linux")]
 mod codex;
 mod mcp;

@@ -1,0 +1,156 @@
+//! A task's `check` with no checkout, the files that go from one attempt to the next, and what a
+//! command says it spent.
+
+use serde_json::json;
+
+use super::code_shop::{BRIEFED, Shop, assert_failed, assert_says, endings};
+use crate::support::World;
+
+fn shop(checks: &str) -> Shop {
+    let shop = Shop(World::new());
+    shop.configure(&format!("[checks]\n{checks}"));
+    shop
+}
+
+#[test]
+fn a_check_sees_the_files_and_the_result_but_no_key_and_writes_nothing() {
+    let mut shop = shop(
+        r#"good = '''set -e; test "$(cat)" = answer; test -z "$SOME_API_KEY"
+        grep -q mine results/a.md; echo checked > results/a.md'''"#,
+    );
+    shop.0
+        .env
+        .push(("SOME_API_KEY".into(), "sk-0123456789".into()));
+    shop.add(json!([
+        {"id": "t", "check": "good", "outputs": ["results/a.md"], "input": "echo mine > results/a.md; echo answer"},
+        {"id": "unknown", "check": "touch $WORLD/ran", "input": ":"},
+        {"id": "link", "check": "good", "max_retries": 0, "outputs": ["results/b.md"],
+         "input": r#"ln -s "$WORLD/worker.toml" results/b.md"#},
+    ]));
+    shop.work("w");
+    assert_eq!(endings(&shop.task("t")), ["completed"]);
+    assert_eq!(shop.file("results/a.md"), "mine\n");
+    assert_eq!(shop.task("unknown")["state"], "pending");
+    assert_failed(&shop.task("link"), "links are never followed");
+}
+
+#[test]
+fn the_error_is_the_end_of_the_checks_output_or_its_time_out() {
+    let shop = shop(
+        "loud = 'seq 500000; echo the end >&2; exit 2'\nslow = {command = 'sleep 600', timeout = '200ms'}",
+    );
+    let task = |check| json!({"id": check, "check": check, "max_retries": 0, "input": ":"});
+    shop.add(json!([task("loud"), task("slow")]));
+    shop.work("w");
+    assert_failed(&shop.task("loud"), "the check `loud` exited with 2:\n");
+    assert_failed(&shop.task("loud"), "499999\n500000\nthe end");
+    assert_failed(&shop.task("slow"), "the check `slow` took over 0.2s");
+}
+
+#[test]
+fn a_mistake_in_checks_or_repos_is_named() {
+    let shop = shop("");
+    for (settings, words) in [
+        ("[checks]\nt = ' '", "an empty check"),
+        ("[checks]\nt = 3", "a shell command, or a table"),
+        ("[checks]\nt = {command = 'x', timout = 3}", "timout"),
+        ("[repos.x]\nurl = '../x'", "a URL or a full path"),
+    ] {
+        shop.configure(settings);
+        shop.coder("w", &["--drain"]).wait().fails(1, words);
+    }
+}
+
+#[test]
+fn the_next_attempt_has_the_files_so_far_and_is_told_what_was_left_out() {
+    let shop = shop("done = 'test -e done'");
+    shop.push(&[
+        ("docs/given.md", Some(b"given")),
+        ("docs/spare.md", Some(b"x")),
+    ]);
+    let script = format!(
+        r#"{BRIEFED}; if [ $GITCREW_ATTEMPT = 2 ]; then
+          test "$(./sub/run)" = ran; test "$(readlink sub/link)" = ../inputs/docs/given.md
+          test "$(cat sub/link)" = given; test ! -e inputs/docs/spare.md
+          test ! -e big; test ! -L out; test ! -e .git; test -e many/deep/1 -o -e many/deep/900
+          touch done; exit; fi
+        mkdir -p sub many/deep; echo 'echo ran' > sub/run; chmod +x sub/run
+        ln -s ../inputs/docs/given.md sub/link; ln -s "$WORLD" out; rm inputs/docs/spare.md
+        dd if=/dev/zero of=big bs=1 count=1 seek=30000000; git init -q
+        for n in $(seq 900); do echo $n > many/deep/$n; done"#
+    );
+    shop.add(
+        json!([{"id": "t", "check": "done", "max_retries": 0, "input": script,
+                     "inputs": ["docs/given.md", "docs/spare.md"]}]),
+    );
+    shop.work("here");
+    shop.cli("retry t").ok();
+    shop.work("elsewhere");
+    assert_eq!(endings(&shop.task("t"))[1], "completed");
+    let briefing = shop.briefing("t", 2);
+    assert_says(&briefing, "if they are needed: .git, out, big, many/deep/");
+    assert_says(
+        &briefing,
+        "The last attempt failed: the check `done` exited with 1",
+    );
+}
+
+#[test]
+fn a_forged_checkpoint_writes_nothing_outside_the_desk_or_into_git() {
+    let shop = shop("never = 'false'");
+    let script = r#"touch first; find . -mindepth 1 ! -type d | sort > "$WORLD/found""#;
+    shop.add(json!([{"id": "t", "check": "never", "max_retries": 0, "input": script}]));
+    shop.work("w");
+    let files = shop.files();
+    let manifest = files.iter().find(|it| it.ends_with("/bench.json")).unwrap();
+    let part = |name| manifest.replace("bench.json", name);
+    let (file, outside) = (
+        json!({"mode": "file", "part": "bench-a"}),
+        shop.path("escaped"),
+    );
+    let forged = json!({"files": {
+        "fine": file, "../escaped": file, outside.to_str().unwrap(): file, ".GIT/config": file,
+        "a/.git/hooks/x": file, "absent": {"mode": "file", "part": "bench-z"},
+        "up": {"mode": "link", "part": "bench-up"}, "a/up": {"mode": "link", "part": "bench-up"},
+        "twice": {"mode": "link", "part": "bench-twice"},
+        shop.path("worker.toml").to_str().unwrap(): null,
+    }});
+    shop.push(&[
+        (manifest, Some(forged.to_string().as_bytes())),
+        (&part("bench-a"), Some(b"x")),
+        (&part("bench-up"), Some(b"..")),
+        (&part("bench-twice"), Some(b"a/up/..")),
+    ]);
+    shop.cli("retry t").ok();
+    shop.work("w");
+    assert_eq!(shop.lines("found"), ["./a/up", "./fine", "./first"]);
+    assert!(!outside.exists() && shop.path("worker.toml").exists());
+}
+
+#[test]
+fn a_command_sees_its_budget_and_what_it_reports_counts_however_it_ends() {
+    let report = r#"echo '{"input_tokens": 30, "output_tokens": 4, "usd": 0.25, "model": "m"}' > "$GITCREW_USAGE_FILE""#;
+    let task = |id, input: &str| json!({"id": id, "max_retries": 0, "budget": {"tokens": 1000, "usd": 1.5}, "input": input});
+    let world = World::with(json!([
+        task("told", &format!("{report}; echo $GITCREW_BUDGET_TOKENS $GITCREW_BUDGET_USD")),
+        task("failed", &format!("{report}; exit 1")),
+        task("silent", ":"),
+        task("garbled", r#"echo '{"tokens": 3}' > "$GITCREW_USAGE_FILE""#),
+        {"id": "free", "input": "echo ${GITCREW_BUDGET_TOKENS-none}"},
+    ]));
+    world.drain("sh");
+    assert_eq!(world.task("told")["result"], "1000 1.5");
+    for id in ["told", "failed"] {
+        let usage = &world.task(id)["usage"];
+        let figures = ["input_tokens", "output_tokens", "usd", "estimated_tokens"];
+        assert_eq!(
+            json!(figures.map(|it| &usage[it])),
+            json!([30, 4, 0.25, null])
+        );
+    }
+    for id in ["silent", "garbled"] {
+        assert_eq!(world.task(id)["usage"]["estimated_tokens"], 1000, "{id}");
+    }
+    let free = world.task("free");
+    assert_eq!((&free["result"], free.get("usage")), (&json!("none"), None));
+}
