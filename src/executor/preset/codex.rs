@@ -54,8 +54,8 @@ const CUT_OFF: [&str; 3] = [
     "request timed out",
 ];
 const OFFLINE: &str = "Reconnecting... waiting for network";
-/// It never gives up by itself. This many tries take most of a minute.
-const OFFLINE_TRIES: u32 = 4;
+/// It never gives up by itself. This many tries take half a minute, and later ones far longer.
+const OFFLINE_TRIES: u32 = 3;
 
 fn invoke(occasion: &Occasion<'_>) -> Invocation {
     let mut run = Invocation::new("exec --json --skip-git-repo-check", occasion);

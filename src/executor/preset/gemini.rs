@@ -134,8 +134,9 @@ impl Reader for Events {
     fn end(&mut self, exit: &Exit<'_>, report: &mut Report) -> Option<Ending> {
         report.say(Kind::Said, &self.said);
         let Some(result) = self.result.take() else {
-            let why = format!("it isn't logged in: {}", exit.stderr.trim());
-            return (exit.code == Some(NO_LOGIN)).then_some(Ending::Paused(why, None));
+            // Its own advice names the run's copy of the settings, which is gone by now.
+            let why = "it has no login that works: run `gemini` to log in, or set GEMINI_API_KEY";
+            return (exit.code == Some(NO_LOGIN)).then_some(Ending::Paused(why.into(), None));
         };
         let error = result["error"]["message"].as_str();
         let Some(message) = error.or(self.error.as_deref()) else {

@@ -20,15 +20,18 @@ answer() { item agent_message "$1"; printf '{"type":"turn.completed","usage":%s}
 fail() { printf '{"type":"turn.failed","error":{"message":"%s"}}\n' "$1"; exit 1; }
 "#;
 
-/// A worker whose coding agent is `script`. `cli` is more settings for `[cli]`.
-fn worker(world: &World, preset: &str, script: &str, cli: &str) -> Process {
-    // A script that was open for writing during another test's fork can't be run, but it can be read.
+/// Writes a `worker.toml` whose coding agent is `script`. `cli` is more settings for `[cli]`.
+fn configure(world: &World, script: &str, cli: &str) {
     let program = world.write("stand-in", format!("{PRELUDE}{script}\n"));
     std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o755)).unwrap();
     let config = format!(
         "[cli]\nprogram = {program:?}\npass = 'WORLD'\n{cli}\n[computer]\nkind = 'folder'\n"
     );
     world.write("worker.toml", config);
+}
+
+fn worker(world: &World, preset: &str, script: &str, cli: &str) -> Process {
+    configure(world, script, cli);
     let line = format!(
         "work --agent w --can * --poll 100ms --config worker.toml --drain --preset {preset}"
     );
@@ -241,4 +244,31 @@ echo '{"type":"result","subtype":"success","is_error":false,"result":"Done.","to
         &["--max-budget-usd=0.5", "--bare", "--setting-sources=user"],
     );
     assert!(!args.contains("Bash"), "{args}");
+}
+
+#[test]
+fn doctor_tries_it_and_says_what_it_was_given() {
+    let world = World::new();
+    let doctor = |script: &str| {
+        configure(
+            &world,
+            &format!("[ \"$1\" = --version ] && echo 'cli 1.2.3' && exit\n{script}"),
+            "",
+        );
+        world.cli("doctor --preset codex --config worker.toml")
+    };
+    assert_has(
+        doctor("answer OK").ok().stdout,
+        &["codex 1.2.3 answered \"OK\", for 110 tokens"],
+    );
+    world.write(
+        "home/.codex/auth.json",
+        r#"{"OPENAI_API_KEY": "a-stale-key"}"#,
+    );
+    let refused = doctor("fail 'unexpected status 401 Unauthorized: a-stale-key'");
+    assert_eq!(refused.code, Some(1));
+    assert_has(
+        refused.stdout,
+        &["401 Unauthorized: [redacted]", ".codex/auth.json"],
+    );
 }
