@@ -1,11 +1,14 @@
 //! A computer in words, for a model and for `doctor`.
 
-use crate::config::computer::{ComputerConfig, Kind};
+use crate::config::computer::{ComputerConfig, Kind, SshConfig};
 
 /// The kind, network and limits on one line.
 pub(super) fn summary(config: &ComputerConfig) -> String {
     let kind = match &config.kind {
         Kind::Bubblewrap => "a bubblewrap sandbox".to_owned(),
+        Kind::Podman(podman) => format!("a podman container of {}", podman.image),
+        Kind::Ssh(ssh) if ssh.bubblewrap => "a bubblewrap sandbox on an ssh host".to_owned(),
+        Kind::Ssh(_) => "an account on an ssh host".to_owned(),
         Kind::Folder => "a plain folder with no sandbox".to_owned(),
     };
     let network = if config.network { "on" } else { "off" };
@@ -18,8 +21,12 @@ pub(super) fn summary(config: &ComputerConfig) -> String {
 }
 
 pub(super) fn status(config: &ComputerConfig, home: &str, desk: &str) -> String {
-    let background = match config.kind {
-        Kind::Bubblewrap | Kind::Folder => "end when the command that started them ends",
+    let background = match &config.kind {
+        Kind::Podman(_)
+        | Kind::Ssh(SshConfig {
+            bubblewrap: false, ..
+        }) => "run until the task ends, if their output goes to a file",
+        _ => "end when the command that started them ends",
     };
     let mut lines = vec![
         format!("Computer: {}", summary(config)),

@@ -1,5 +1,6 @@
 //! A fresh folder for one attempt, on its agent's computer.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,7 +8,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use cap_std::fs::Dir;
 use tokio_util::sync::CancellationToken;
 
+use super::container::{self, Container};
 use super::folders::{self, Place, Slot};
+use super::keeper::Keeper;
+use super::mirror::Mirror;
+use super::site::Site;
+use super::ssh::{Account, Layout};
 use super::{Broken, Computers, bubblewrap, describe};
 use crate::config::computer::{ComputerConfig, Kind};
 use crate::model::text;
@@ -24,6 +30,7 @@ pub(crate) struct Desk {
     pub(super) place: Place,
     /// Shared with the programs that are still being ended.
     pub(super) slot: Arc<Slot>,
+    pub(super) way: Way,
     folder: PathBuf,
     path: String,
     home: String,
@@ -31,15 +38,36 @@ pub(crate) struct Desk {
     power: Mutex<CancellationToken>,
 }
 
+/// How programs get to the computer.
+pub(super) enum Way {
+    Bubblewrap,
+    Folder,
+    Podman(Arc<Container>, Keeper),
+    Ssh(Box<Remote>),
+}
+
+pub(super) struct Remote {
+    pub(super) account: Arc<Account>,
+    pub(super) keeper: Keeper,
+    pub(super) layout: Layout,
+    mirror: tokio::sync::Mutex<Mirror>,
+}
+
 impl Desk {
     pub(super) async fn open(computers: Computers, agent: &str) -> Result<Self, Broken> {
-        let (root, name) = (computers.0.host.root.clone(), agent.to_owned());
+        let (shared, name) = (computers.0.clone(), agent.to_owned());
         let made = tokio::task::spawn_blocking(move || {
-            let place = Place::make(&root, &name)?;
-            let slot = Slot::take(&place.desks(), MOST_DESKS)?;
-            let folder = slot.folder.join("desk");
-            folders::private_folder(&folder)?;
-            Ok((place, slot, folder))
+            let place = Place::make(&shared.host.root, &name)?;
+            let (slot, folder);
+            if let Kind::Podman(_) = shared.config.kind {
+                slot = Slot::take(&place.mounted(), container::MOST_DESKS)?;
+                folder = slot.folder.clone();
+            } else {
+                slot = Slot::take(&place.desks(), MOST_DESKS)?;
+                folder = slot.folder.join("desk");
+                folders::private_folder(&folder)?;
+            }
+            Ok((place, Arc::new(slot), folder))
         });
         let made = made
             .await
@@ -48,18 +76,52 @@ impl Desk {
             let root = computers.0.host.root.display();
             Broken(format!("can't make a desk under {root}: {error}"))
         })?;
-        let (path, home) = match &computers.0.config.kind {
-            Kind::Bubblewrap => (bubblewrap::DESK.to_owned(), bubblewrap::HOME.to_owned()),
+        let inside = |path: String| (path, bubblewrap::HOME.to_owned());
+        let (way, (path, home)) = match &computers.0.config.kind {
+            Kind::Bubblewrap => (Way::Bubblewrap, inside(bubblewrap::DESK.to_owned())),
             Kind::Folder => (
-                folder.display().to_string(),
-                place.home().display().to_string(),
+                Way::Folder,
+                (
+                    folder.display().to_string(),
+                    place.home().display().to_string(),
+                ),
             ),
+            Kind::Podman(settings) => {
+                let container = Arc::new(Container::new(
+                    computers.podman(settings),
+                    agent,
+                    place.clone(),
+                ));
+                let keeper = Keeper::new(Site::Container(container.clone()), slot.clone());
+                let number = folder.file_name().unwrap_or_default().display();
+                (
+                    Way::Podman(container, keeper),
+                    inside(format!("{}/{number}", container::DESKS)),
+                )
+            }
+            Kind::Ssh(settings) => {
+                let account = Arc::new(Account::new(computers.clone(), settings, agent)?);
+                let keeper = Keeper::new(Site::Account(account.clone()), slot.clone());
+                let layout = account.layout(&keeper.wake().await?, keeper.desk())?;
+                let paths = account.paths(&layout);
+                let mirror = tokio::sync::Mutex::default();
+                (
+                    Way::Ssh(Box::new(Remote {
+                        account,
+                        keeper,
+                        layout,
+                        mirror,
+                    })),
+                    paths,
+                )
+            }
         };
         Ok(Self {
             computers,
             agent: agent.to_owned(),
             place,
-            slot: Arc::new(slot),
+            slot,
+            way,
             folder,
             path,
             home,
@@ -100,7 +162,7 @@ impl Desk {
 
     /// Whether programs work on a copy of the folder, on another machine.
     pub(crate) fn is_remote(&self) -> bool {
-        false
+        matches!(self.way, Way::Ssh(_))
     }
 
     /// Whether programs are kept from the worker's own files.
@@ -110,12 +172,32 @@ impl Desk {
 
     /// Makes the computer's copy of the folder the same as this machine's. Only a remote computer has a copy.
     pub(crate) async fn upload(&self) -> Result<(), Broken> {
-        Ok(())
+        match &self.way {
+            Way::Ssh(remote) => {
+                remote
+                    .mirror
+                    .lock()
+                    .await
+                    .upload(self, &remote.keeper)
+                    .await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Makes this machine's folder the same as the computer's copy.
     pub(crate) async fn download(&self) -> Result<(), Broken> {
-        Ok(())
+        match &self.way {
+            Way::Ssh(remote) => {
+                remote
+                    .mirror
+                    .lock()
+                    .await
+                    .download(self, &remote.keeper)
+                    .await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// For a model to read: the kind of computer, its folders, network and limits.
@@ -131,22 +213,55 @@ impl Desk {
     /// using it. The home and the desk's folder stay.
     pub(crate) async fn reboot(&self) -> Result<String, Broken> {
         std::mem::take(&mut *self.power.lock().unwrap_or_else(PoisonError::into_inner)).cancel();
-        Ok("Ended this task's programs. Your home and working folder are as they were.".to_owned())
+        let mut more = "";
+        match &self.way {
+            Way::Bubblewrap | Way::Folder => {}
+            Way::Ssh(remote) => remote.keeper.end("").await?,
+            Way::Podman(container, keeper) => {
+                keeper.dismiss().await;
+                if container.remove().await? {
+                    more = " and restarted the computer";
+                    keeper.wake().await?;
+                } else {
+                    more = " but kept the computer running for another task";
+                    keeper.end("").await?;
+                }
+            }
+        }
+        Ok(format!(
+            "Ended this task's programs{more}. Your home and working folder are as they were."
+        ))
     }
 
     /// For a model to read: the other agents' computers, with an address for each that it can reach.
     pub(crate) async fn neighbours(&self) -> Result<String, Broken> {
-        let others = Place::all(&self.computers.0.host.root).into_iter();
-        let lines: Vec<_> = others
-            .filter(|(agent, _)| *agent != self.agent)
+        let all = folders::agents(&self.computers.0.host.root).into_iter();
+        let others: Vec<_> = all
+            .filter(|agent| *agent != self.agent)
             .take(MOST_NEIGHBOURS)
-            .map(|(agent, _)| format!("{}: no address", text::one_line(&agent)))
             .collect();
-        Ok(if lines.is_empty() {
-            "No other agent has a computer here.".to_owned()
-        } else {
-            lines.join("\n")
-        })
+        if others.is_empty() {
+            return Ok("No other agent has a computer here.".to_owned());
+        }
+        let (addresses, otherwise) = match &self.way {
+            Way::Podman(container, _) => {
+                (container.podman.addresses(&others).await?, "not running")
+            }
+            _ => (BTreeMap::new(), "no address"),
+        };
+        let line = |agent: &String| {
+            let address = addresses.get(agent).map_or(otherwise, String::as_str);
+            format!("{}: {address}", text::one_line(agent))
+        };
+        Ok(others.iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
+
+    pub(super) fn keeper(&self) -> Option<&Keeper> {
+        match &self.way {
+            Way::Bubblewrap | Way::Folder => None,
+            Way::Podman(_, keeper) => Some(keeper),
+            Way::Ssh(remote) => Some(&remote.keeper),
+        }
     }
 
     pub(super) fn config(&self) -> &ComputerConfig {
@@ -167,7 +282,9 @@ impl Drop for Desk {
             .unwrap_or_else(PoisonError::into_inner)
             .cancel();
         let _ = self.slot.awaited.set(self.computers.0.tidying.subscribe());
-        // Gone at once, however long it takes to delete.
-        let _ = std::fs::rename(&self.folder, self.slot.folder.join("closed"));
+        // Gone at once, however long it takes to delete. A container's mount has to stay.
+        if self.folder != self.slot.folder {
+            let _ = std::fs::rename(&self.folder, self.slot.folder.join("closed"));
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! Whoever holds `desks/N.lock` owns `desks/N`, so workers can share the state folder, and what is in
 //! a slot that nobody holds was left by a worker that died.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -34,21 +35,12 @@ impl Place {
     pub(super) fn make(root: &Path, agent: &str) -> io::Result<Self> {
         let place = Self(root.join(folder_name(agent)));
         private_folder(&place.home())?;
-        private_folder(&place.desks())?;
+
         let name = place.0.join("agent");
         if !name.exists() {
             fs::write(name, agent)?;
         }
         Ok(place)
-    }
-
-    /// Every agent that has had a desk here, in order.
-    pub(super) fn all(root: &Path) -> Vec<(String, Self)> {
-        let named =
-            |folder: PathBuf| Some((fs::read_to_string(folder.join("agent")).ok()?, Self(folder)));
-        let mut all: Vec<_> = entries(root).filter_map(named).collect();
-        all.sort_by(|a, b| a.0.cmp(&b.0));
-        all
     }
 
     pub(super) fn home(&self) -> PathBuf {
@@ -58,11 +50,17 @@ impl Place {
     pub(super) fn desks(&self) -> PathBuf {
         self.0.join("desks")
     }
+
+    /// The slots that the agent's container has mounted.
+    pub(super) fn mounted(&self) -> PathBuf {
+        self.0.join("mounted")
+    }
 }
 
 impl Slot {
     /// Takes the first of `most` slots under `parent` that is free.
     pub(super) fn take(parent: &Path, most: usize) -> io::Result<Self> {
+        private_folder(parent)?;
         for folder in (0..most).map(|number| parent.join(number.to_string())) {
             let Some(lock) = try_lock(&folder.with_extension("lock"))? else {
                 continue;
@@ -100,7 +98,9 @@ impl Drop for Slot {
 /// Empties, in the background, every slot that a dead worker left.
 pub(super) fn sweep(root: PathBuf, awaited: watch::Receiver<()>) {
     let _ = std::thread::Builder::new().spawn(move || {
-        let parents = entries(&root).map(|folder| Place(folder).desks());
+        let parents = entries(&root)
+            .map(Place)
+            .flat_map(|place| [place.desks(), place.mounted()]);
         for folder in parents.flat_map(|parent| entries(&parent)) {
             if entries(&folder).next().is_some()
                 && let Ok(Some(_held)) = try_lock(&folder.with_extension("lock"))
@@ -110,6 +110,12 @@ pub(super) fn sweep(root: PathBuf, awaited: watch::Receiver<()>) {
         }
         drop(awaited);
     });
+}
+
+/// Every agent that has had a desk here, in order.
+pub(super) fn agents(root: &Path) -> BTreeSet<String> {
+    let named = |folder: PathBuf| fs::read_to_string(folder.join("agent")).ok();
+    entries(root).filter_map(named).collect()
 }
 
 /// Differs for ids that differ only in case, which some disks ignore.

@@ -1,30 +1,39 @@
 //! Each agent's computer: a sandbox with a home that lasts, in which a model's commands run.
 
 mod bubblewrap;
+mod container;
 mod describe;
 mod desk;
 mod folders;
 mod host;
+mod keeper;
 mod limits;
+mod listing;
+mod mirror;
+mod podman;
 mod running;
 mod shell;
+mod signs;
+mod site;
+mod ssh;
 
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, watch};
 
-use crate::config::computer::{ComputerConfig, Kind};
+use crate::config::computer::{ComputerConfig, Kind, PodmanConfig};
 use crate::model::text;
 use crate::process::{End, Output};
 pub(crate) use desk::Desk;
 use host::Host;
+use podman::Podman;
 pub(crate) use running::Guard;
 
 /// How long a computer has for a step of ours, such as starting or answering.
@@ -45,6 +54,8 @@ struct Shared {
     config: ComputerConfig,
     host: Host,
     swept: Once,
+    /// Set once podman was asked for a container.
+    has_containers: OnceLock<()>,
     /// Whatever is still clearing up after a desk holds a receiver.
     tidying: watch::Sender<()>,
 }
@@ -92,6 +103,7 @@ impl Computers {
             config: config.clone(),
             host: Host::new(folder, env),
             swept: Once::new(),
+            has_containers: OnceLock::new(),
             tidying: watch::Sender::new(()),
         }))
     }
@@ -100,8 +112,10 @@ impl Computers {
     /// files work either way.
     pub(crate) fn can_run(&self) -> Result<(), Broken> {
         let Shared { config, host, .. } = &*self.0;
-        match config.kind {
+        match &config.kind {
             Kind::Folder => Ok(()),
+            Kind::Podman(settings) => self.podman(settings).check().map(drop),
+            Kind::Ssh(_) => ssh::check(host).map(drop),
             Kind::Bubblewrap => bubblewrap::check(config, host).map(drop),
         }
     }
@@ -138,6 +152,20 @@ impl Computers {
     /// Stops what is still running, as the worker leaves.
     pub(crate) async fn shut_down(&self) {
         let _ = tokio::time::timeout(TIDYING, self.0.tidying.closed()).await;
+        if let (Kind::Podman(settings), Some(())) =
+            (&self.0.config.kind, self.0.has_containers.get())
+            && let Ok(Err(broken)) =
+                tokio::time::timeout(TIDYING, self.podman(settings).shut_down()).await
+        {
+            tracing::warn!("containers are left to stop when they are idle: {broken}");
+        }
+    }
+
+    fn podman(&self, settings: &PodmanConfig) -> Podman {
+        Podman {
+            computers: self.clone(),
+            settings: settings.clone(),
+        }
     }
 }
 

@@ -17,7 +17,8 @@ become() {
     exec "$@"
 }
 
-printf '%s started\n' "$token" >&2
+# This fails if the worker has already given up on the program.
+printf '%s started\n' "$token" >&2 || exit
 [ "$wait" = true ] || become "$@"
 (become "$@")
 printf '%s ended %s\n' "$token" $? >&2

@@ -3,14 +3,25 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
+use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
+use super::desk::Way;
+use super::host::SYSTEM_PATH;
+use super::keeper::Keeper;
+use super::signs::Signs;
 use super::{Broken, Desk, PATIENCE, Piped, Run, bubblewrap, complaint, limits, shell};
 use crate::config::computer::{Kind, check_variables};
-use crate::process::{self, End, Job, Output, STDERR_BYTES, Tail, Taps};
+use crate::process::{self, End, Job, Output, Tail, Taps};
+
+const UNRUNNABLE: &str = "a command can't be empty, or hold a NUL character";
+/// How long what a finished program left behind may keep its output open.
+const LINGER: Duration = Duration::from_millis(500);
+/// How long a caller waits to hear that a stopped program is gone. It is ended regardless.
+const ENDING: Duration = Duration::from_secs(10);
 
 /// Ends its program when dropped.
 pub(crate) struct Guard {
@@ -19,12 +30,10 @@ pub(crate) struct Guard {
     _stop: DropGuard,
 }
 
-/// What `run.sh` says on stderr about one program, and what we have to add.
-#[derive(Clone)]
-struct Signs {
+/// Has the keeper end a program when this is dropped, unless the keeper was taken out.
+struct Leash {
+    keeper: Option<Keeper>,
     token: String,
-    /// Why we ended it, if it went over a limit.
-    excess: Arc<OnceLock<String>>,
 }
 
 impl Guard {
@@ -43,41 +52,48 @@ impl Desk {
         mut run: Run,
         cancel: impl Future<Output = ()> + Send,
     ) -> Result<Output, Broken> {
-        if run.argv.is_empty() || run.argv.iter().any(|arg| arg.contains('\0')) {
-            return Ok(Output {
-                end: End::Exited(126),
-                stdout: Vec::new(),
-                stderr: "a command can't be empty, or hold a NUL character\n".to_owned(),
-            });
+        let unrun = |end, stderr| Output {
+            end,
+            stdout: Vec::new(),
+            stderr,
+        };
+        if !is_runnable(&run) {
+            return Ok(unrun(End::Exited(126), format!("{UNRUNNABLE}\n")));
         }
-        let signs = Signs::new();
-        let (command, mut stdin) = self.prepare(&run, &signs, run.stdin.is_some())?;
+        tokio::pin!(cancel);
+        let (signs, power) = (Signs::new(), self.power());
+        let (command, mut stdin) = tokio::select! {
+            biased;
+            prepared = self.prepare(&run, &signs, run.stdin.is_some()) => prepared?,
+            () = &mut cancel => return Ok(unrun(End::Cancelled, String::new())),
+        };
         stdin.extend(run.stdin.take().unwrap_or_default());
         let job = Job {
             command,
             stdin: Some(stdin),
             deadline: run.deadline,
             max_stdout_bytes: run.max_stdout_bytes,
-            leave_nothing: true,
+            leave_nothing: self.keeper().is_none(),
         };
         let taps = Taps {
             lines: run.lines.take(),
             ..Taps::default()
         };
-        let (power, excess) = (self.power(), self.excess(&taps, &signs));
+        let (watch, mut leash) = (self.watch(&taps, &signs), self.leash(&signs));
         let stop = async {
             tokio::select! {
                 () = cancel => {}
                 () = power.cancelled() => {}
-                () = excess => {}
+                () = watch => {}
             }
         };
         let output = process::run_tapped(job, taps, stop).await;
         let mut output = output.map_err(|error| self.broken(&error.to_string()))?;
-        if signs.excess.get().is_some() {
-            output.end = End::Signalled(libc::SIGKILL);
-        } else if matches!(output.end, End::Exited(_)) && !signs.has_started(&output.stderr) {
-            return Err(self.broken(&complaint(&output)));
+        output.end = self.verdict(&output, &signs).await?;
+        if signs.exit_code(&output.stderr).is_some() {
+            leash.keeper = None;
+        } else if let Some(ending) = leash.pull() {
+            let _ = tokio::time::timeout(ENDING, ending).await;
         }
         output.stderr = signs.tidy(&output.stderr);
         Ok(output)
@@ -86,32 +102,31 @@ impl Desk {
     /// Starts a program to talk to. Its `stdin`, `lines` and `max_stdout_bytes` are not used, nor is a
     /// `deadline` of zero.
     pub(crate) async fn spawn(&self, run: Run) -> Result<Piped, Broken> {
-        if run.argv.is_empty() || run.argv.iter().any(|arg| arg.contains('\0')) {
-            return Err(Broken(
-                "a command can't be empty, or hold a NUL character".to_owned(),
-            ));
+        if !is_runnable(&run) {
+            return Err(Broken(UNRUNNABLE.to_owned()));
         }
         let (signs, taps, power) = (Signs::new(), Taps::default(), self.power());
-        let (command, line) = self.prepare(&run, &signs, true)?;
+        let (command, line) = self.prepare(&run, &signs, true).await?;
         let guard = Guard {
             stderr: taps.stderr.clone(),
             signs: signs.clone(),
             _stop: power.clone().drop_guard(),
         };
-        let (excess, deadline) = (self.excess(&taps, &signs), run.deadline);
+        let (watch, deadline) = (self.watch(&taps, &signs), run.deadline);
         let stop = async move {
             tokio::select! {
                 () = power.cancelled() => {}
-                () = excess => {}
+                () = watch => {}
                 () = tokio::time::sleep(deadline), if !deadline.is_zero() => {}
             }
         };
-        let (mut stdin, stdout, life) = process::piped(command, true, taps, stop)
-            .map_err(|error| self.broken(&error.to_string()))?;
-        let slot = self.slot.clone();
+        let (mut stdin, stdout, life) =
+            process::piped(command, self.keeper().is_none(), taps, stop)
+                .map_err(|error| self.broken(&error.to_string()))?;
+        let held = (self.leash(&signs), self.slot.clone());
         let life = tokio::spawn(async move {
             let end = life.await;
-            drop(slot);
+            drop(held);
             end
         });
         let started = async {
@@ -140,7 +155,7 @@ impl Desk {
     }
 
     /// The command that starts a shell on the computer, and the line that makes it start `run`.
-    fn prepare(
+    async fn prepare(
         &self,
         run: &Run,
         signs: &Signs,
@@ -148,26 +163,40 @@ impl Desk {
     ) -> Result<(Command, Vec<u8>), Broken> {
         check_variables(&run.env).map_err(Broken)?;
         let (config, host) = (self.config(), &self.computers.0.host);
-        let (mut command, path) = match &config.kind {
-            Kind::Bubblewrap => {
+        // A container and an account have a PATH of their own.
+        let (command, path) = match &self.way {
+            Way::Bubblewrap => {
                 let folders = (&*self.place.home(), &*self.slot.folder);
-                bubblewrap::command(config, host, folders, run)?
+                let (command, path) = bubblewrap::command(config, host, folders, run)?;
+                (command, Some(path))
             }
-            Kind::Folder => {
+            Way::Folder => {
                 let mut command = Command::new(shell::BOOT[0]);
                 command.env_clear().args(&shell::BOOT[1..]);
-                (command, host.path.clone())
+                (command, Some(host.path.clone()))
+            }
+            Way::Podman(container, keeper) => {
+                container.allows(run)?;
+                keeper.wake().await?;
+                (container.shell(&keeper.mark(&signs.token))?, None)
+            }
+            Way::Ssh(remote) => {
+                remote.keeper.wake().await?;
+                let mark = remote.keeper.mark(&signs.token);
+                let is_walled = matches!(&config.kind, Kind::Ssh(ssh) if ssh.bubblewrap);
+                let command = remote.account.shell(&remote.layout, &mark, run)?;
+                (command, is_walled.then(|| SYSTEM_PATH.to_owned()))
             }
         };
-        command.current_dir("/");
-        let mut env = BTreeMap::from([("HOME", self.home()), ("LANG", "C.UTF-8"), ("PATH", &path)]);
+        let mut env = BTreeMap::from([("HOME", self.home()), ("LANG", "C.UTF-8")]);
+        env.extend(path.as_deref().map(|path| ("PATH", path)));
         let given = config.env.iter().chain(&run.env);
         env.extend(given.map(|(name, value)| (name.as_str(), value.as_str())));
         let mut args = vec![
             signs.token.clone(),
             self.path().to_owned(),
             has_input.to_string(),
-            false.to_string(),
+            self.keeper().is_some().to_string(),
         ];
         args.extend(env.iter().map(|(name, value)| format!("{name}={value}")));
         args.push("--".to_owned());
@@ -175,60 +204,100 @@ impl Desk {
         Ok((command, shell::line(include_str!("run.sh"), &args)))
     }
 
-    /// Resolves if the program goes over a limit that is ours to enforce.
-    fn excess(&self, taps: &Taps, signs: &Signs) -> impl Future<Output = ()> + use<> {
-        let (computers, pid, excess) = (
+    /// Resolves if the program must be stopped: it is over a limit that is ours to enforce, or it has
+    /// finished and what it left behind would keep `ssh` waiting.
+    fn watch(&self, taps: &Taps, signs: &Signs) -> impl Future<Output = ()> + use<> {
+        let (computers, keeper, signs) = (
             self.computers.clone(),
-            taps.pid.clone(),
-            signs.excess.clone(),
+            self.keeper().cloned(),
+            signs.clone(),
         );
+        let (pid, stderr) = (taps.pid.clone(), taps.stderr.clone());
         async move {
             let config = &computers.0.config;
-            if config.kind != Kind::Bubblewrap
-                || (config.memory_bytes, config.processes) == (None, None)
-            {
-                return pending().await;
+            let has_limits = config.memory_bytes.is_some() || config.processes.is_some();
+            if config.kind == Kind::Bubblewrap && has_limits {
+                let _ = signs.killed.set(limits::exceeded(pid, config).await);
+            } else if let (Kind::Ssh(_), Some(keeper)) = (&config.kind, keeper) {
+                stderr.shows(&signs.ending()).await;
+                tokio::time::sleep(LINGER).await;
+                let _ = keeper.end(&signs.token).await;
+                // Output may still be on its way.
+                tokio::time::sleep(PATIENCE).await;
+            } else {
+                pending::<()>().await;
             }
-            let _ = excess.set(limits::exceeded(pid, config).await);
+        }
+    }
+
+    /// How the program ended, given how the command that started it did.
+    async fn verdict(&self, output: &Output, signs: &Signs) -> Result<End, Broken> {
+        let killed = End::Signalled(libc::SIGKILL);
+        if signs.killed.get().is_some() {
+            return Ok(killed);
+        } else if !matches!(output.end, End::Exited(_)) {
+            return Ok(output.end);
+        } else if let Some(code) = signs.exit_code(&output.stderr) {
+            return Ok(End::Exited(code));
+        }
+        let has_started = signs.has_started(&output.stderr);
+        let why = match &self.way {
+            Way::Bubblewrap | Way::Folder if has_started => return Ok(output.end),
+            Way::Ssh(remote) if has_started && remote.keeper.answers().await => "it was killed",
+            Way::Podman(_, keeper) if keeper.answers().await => {
+                "it was killed, or the computer is out of memory or processes, which a reboot mends"
+            }
+            // An agent can kill all that is in its container, the keeper included.
+            Way::Podman(_, keeper) if has_started => {
+                keeper.wake().await?;
+                "everything on the computer was killed"
+            }
+            _ if has_started => return Err(self.broken("the connection was lost")),
+            _ => return Err(self.broken(&complaint(output))),
+        };
+        let _ = signs.killed.set(why.to_owned());
+        Ok(killed)
+    }
+
+    fn leash(&self, signs: &Signs) -> Leash {
+        Leash {
+            keeper: self.keeper().cloned(),
+            token: signs.token.clone(),
         }
     }
 
     fn broken(&self, why: &str) -> Broken {
-        Broken(match &self.config().kind {
-            Kind::Bubblewrap => format!(
+        match &self.way {
+            Way::Bubblewrap => Broken(format!(
                 "bubblewrap can't make a sandbox: {why}; {}",
                 bubblewrap::ADVICE
-            ),
-            Kind::Folder => format!("can't start /bin/sh in {}: {why}", self.path()),
-        })
+            )),
+            Way::Folder => Broken(format!("can't start /bin/sh in {}: {why}", self.path())),
+            Way::Podman(container, _) => container.podman.broken(why),
+            Way::Ssh(remote) => remote.account.broken(why),
+        }
     }
 }
 
-impl Signs {
-    fn new() -> Self {
-        Self {
-            token: uuid::Uuid::new_v4().simple().to_string(),
-            excess: Arc::default(),
-        }
+impl Leash {
+    fn pull(&mut self) -> Option<JoinHandle<()>> {
+        let (keeper, token) = (self.keeper.take()?, self.token.clone());
+        // With no runtime the keeper's input closes, and it ends every program.
+        let runtime = tokio::runtime::Handle::try_current().ok()?;
+        Some(runtime.spawn(async move {
+            if let Err(broken) = keeper.end(&token).await {
+                tracing::debug!("can't end a program: {broken}");
+            }
+        }))
     }
+}
 
-    fn start(&self) -> String {
-        format!("{} started\n", self.token)
+impl Drop for Leash {
+    fn drop(&mut self) {
+        self.pull();
     }
+}
 
-    /// Only a program that did start writes so much that the sign is lost.
-    fn has_started(&self, stderr: &str) -> bool {
-        stderr.len() >= STDERR_BYTES || stderr.contains(&self.start())
-    }
-
-    /// The program's own part of stderr, and why we ended it if we did.
-    fn tidy(&self, stderr: &str) -> String {
-        let own = stderr
-            .split_once(&self.start())
-            .map_or(stderr, |(_, own)| own);
-        match self.excess.get() {
-            Some(excess) => format!("{own}\ngitcrew ended this program: {excess}\n"),
-            None => own.to_owned(),
-        }
-    }
+fn is_runnable(run: &Run) -> bool {
+    !run.argv.is_empty() && !run.argv.iter().any(|arg| arg.contains('\0'))
 }

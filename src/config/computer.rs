@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Deserialize;
 
 const DEFAULT_MEMORY_BYTES: u64 = 4 << 30;
 const DEFAULT_PROCESSES: u32 = 1024;
+const DEFAULT_IDLE: Duration = Duration::from_secs(300);
+const DEFAULT_REMOTE_FOLDER: &str = "~/.gitcrew/computers";
 /// Less than these leaves no room for the shell that starts a program.
 const MIN_MEMORY_BYTES: u64 = 16 << 20;
 const MIN_PROCESSES: u32 = 16;
@@ -28,7 +31,31 @@ pub(crate) struct ComputerConfig {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Kind {
     Bubblewrap,
+    Podman(PodmanConfig),
+    Ssh(SshConfig),
     Folder,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PodmanConfig {
+    pub(crate) image: String,
+    pub(crate) idle: Duration,
+    /// Arguments that come before every podman command.
+    pub(crate) options: Vec<String>,
+    pub(crate) run_options: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SshConfig {
+    /// `{agent}` stands for the agent's id.
+    pub(crate) host: String,
+    pub(crate) port: Option<u16>,
+    pub(crate) identity: Option<PathBuf>,
+    pub(crate) options: Vec<String>,
+    /// On the host: holds a folder for each agent.
+    pub(crate) folder: String,
+    /// Whether programs run in a sandbox there.
+    pub(crate) bubblewrap: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -36,6 +63,8 @@ pub(crate) enum Kind {
 enum KindName {
     #[default]
     Bubblewrap,
+    Podman,
+    Ssh,
     Folder,
 }
 
@@ -48,6 +77,16 @@ struct Written {
     processes: Option<Limit>,
     read_only: Vec<PathBuf>,
     env: BTreeMap<String, String>,
+    image: Option<String>,
+    #[serde(deserialize_with = "super::span")]
+    idle: Option<Duration>,
+    options: Option<Vec<String>>,
+    run_options: Option<Vec<String>>,
+    host: Option<String>,
+    port: Option<u16>,
+    identity: Option<PathBuf>,
+    folder: Option<String>,
+    bubblewrap: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -73,10 +112,11 @@ impl Default for ComputerConfig {
 impl TryFrom<Written> for ComputerConfig {
     type Error = String;
 
-    fn try_from(written: Written) -> Result<Self, String> {
+    fn try_from(mut written: Written) -> Result<Self, String> {
         let kind = written.kind()?;
         let (walled, limited) = match &kind {
-            Kind::Bubblewrap => (true, true),
+            Kind::Bubblewrap | Kind::Podman(_) => (true, true),
+            Kind::Ssh(ssh) => (ssh.bubblewrap, false),
             Kind::Folder => (false, false),
         };
         let beyond = [
@@ -110,11 +150,58 @@ impl TryFrom<Written> for ComputerConfig {
 }
 
 impl Written {
-    fn kind(&self) -> Result<Kind, String> {
-        Ok(match self.kind {
+    /// Takes the settings of the chosen kind, and refuses those of any other.
+    fn kind(&mut self) -> Result<Kind, String> {
+        let needed = |value: Option<String>, advice: &str| {
+            value
+                .filter(|value| !value.trim().is_empty())
+                .ok_or(advice.to_owned())
+        };
+        let kind = match self.kind {
             KindName::Bubblewrap => Kind::Bubblewrap,
             KindName::Folder => Kind::Folder,
-        })
+            KindName::Podman => Kind::Podman(PodmanConfig {
+                image: needed(
+                    self.image.take(),
+                    "podman needs an `image` that has /bin/sh",
+                )?,
+                idle: self.idle.take().unwrap_or(DEFAULT_IDLE),
+                options: self.options.take().unwrap_or_default(),
+                run_options: self.run_options.take().unwrap_or_default(),
+            }),
+            KindName::Ssh => Kind::Ssh(SshConfig {
+                host: needed(
+                    self.host.take(),
+                    "ssh needs a `host`, such as \"{agent}@lab\"",
+                )?,
+                port: self.port.take(),
+                identity: self.identity.take(),
+                options: self.options.take().unwrap_or_default(),
+                folder: self
+                    .folder
+                    .take()
+                    .unwrap_or(DEFAULT_REMOTE_FOLDER.to_owned()),
+                bubblewrap: self.bubblewrap.take().unwrap_or(false),
+            }),
+        };
+        let (podman, ssh) = ("\"podman\"", "\"ssh\"");
+        let left = [
+            ("image", self.image.is_some(), podman),
+            ("idle", self.idle.is_some(), podman),
+            ("run_options", self.run_options.is_some(), podman),
+            ("options", self.options.is_some(), "\"podman\" or \"ssh\""),
+            ("host", self.host.is_some(), ssh),
+            ("port", self.port.is_some(), ssh),
+            ("identity", self.identity.is_some(), ssh),
+            ("folder", self.folder.is_some(), ssh),
+            ("bubblewrap", self.bubblewrap.is_some(), ssh),
+        ];
+        match left.iter().find(|(_, is_left, _)| *is_left) {
+            Some((setting, _, owner)) => Err(format!(
+                "`{setting}` is for kind = {owner}: set that kind, or remove the setting"
+            )),
+            None => Ok(kind),
+        }
     }
 }
 
