@@ -68,7 +68,7 @@ async fn a_later_worker_sweeps_dead_desks_and_spares_live_ones() {
     let dead = live.place.desks().join("7/desk");
     std::fs::create_dir_all(&dead).unwrap();
 
-    let later = worker(rig.scratch.path(), FOLDER);
+    let later = worker(rig.scratch.path(), "", FOLDER);
     let beside = later.desk("ann").await.unwrap();
     until("it is swept", || !dead.exists()).await;
     assert!(beside.folder() != live.folder() && live.folder().join("work").exists());
@@ -105,6 +105,21 @@ fn a_setting_that_cannot_hold_is_refused() {
             "kind = 'folder'\nread_only = ['/opt']",
             "can't enforce `read_only`",
         ),
+        (
+            "kind = 'ssh'\nhost = 'lab'\nnetwork = false",
+            "can't enforce `network = false`",
+        ),
+        (
+            "kind = 'ssh'\nhost = 'lab'\nbubblewrap = true\nmemory = '1G'",
+            "can't enforce `memory`",
+        ),
+        ("kind = 'ssh'", "needs a `host`"),
+        ("kind = 'podman'", "needs an `image`"),
+        (
+            "kind = 'podman'\nimage = 'a'\nport = 22",
+            "`port` is for kind = \"ssh\"",
+        ),
+        ("idle = '1m'", "`idle` is for kind = \"podman\""),
         ("kind = 'docker'", "unknown variant"),
         ("memory = 512", "16M or more"),
         ("memory = '-1G'", "16M or more"),

@@ -3,12 +3,16 @@
 mod bubblewrap;
 mod contract;
 mod folder;
+mod lab;
+mod podman;
+mod ssh;
 
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::host::SYSTEM_PATH;
 use super::{Computers, Desk, Run};
 use crate::process::{End, Output};
 
@@ -23,9 +27,13 @@ struct Rig {
 impl Rig {
     /// `SCRATCH` in `settings` stands for the rig's own folder.
     fn new(settings: &str) -> Self {
+        Self::on(SYSTEM_PATH, settings)
+    }
+
+    fn on(path: &str, settings: &str) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         std::fs::create_dir(scratch.path().join("user")).unwrap();
-        let computers = worker(scratch.path(), settings);
+        let computers = worker(scratch.path(), path, settings);
         Self { scratch, computers }
     }
 
@@ -38,12 +46,15 @@ impl Rig {
     }
 }
 
-fn worker(scratch: &std::path::Path, settings: &str) -> Computers {
+fn worker(scratch: &std::path::Path, path: &str, settings: &str) -> Computers {
     let settings = settings.replace("SCRATCH", scratch.to_str().unwrap());
-    let env = BTreeMap::from([(
-        "HOME".to_owned(),
-        scratch.join("user").display().to_string(),
-    )]);
+    let env = BTreeMap::from([
+        ("PATH".to_owned(), path.to_owned()),
+        (
+            "HOME".to_owned(),
+            scratch.join("user").display().to_string(),
+        ),
+    ]);
     Computers::new(
         &toml::from_str(&settings).unwrap(),
         &scratch.join("state"),
