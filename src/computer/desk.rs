@@ -219,13 +219,13 @@ impl Desk {
             Way::Ssh(remote) => remote.keeper.end("").await?,
             Way::Podman(container, keeper) => {
                 keeper.dismiss().await;
-                if container.remove().await? {
-                    more = " and restarted the computer";
-                    keeper.wake().await?;
-                } else {
-                    more = " but kept the computer running for another task";
-                    keeper.end("").await?;
-                }
+                more = match container.remove().await? {
+                    true => " and restarted the computer",
+                    false => " but kept the computer running for another task",
+                };
+                keeper.wake().await?;
+                // The last keeper may have been killed before it could.
+                keeper.end("").await?;
             }
         }
         Ok(format!(

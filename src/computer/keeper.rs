@@ -38,6 +38,8 @@ struct State {
     link: Option<Link>,
     /// What the first keeper said of its host.
     greeting: Option<String>,
+    /// Only [`Keeper::wake`] then starts another.
+    is_dismissed: bool,
 }
 
 /// How to start a keeper.
@@ -87,6 +89,7 @@ impl Keeper {
         let kept = self.0.clone();
         self.whole(async move {
             let mut state = kept.state.lock().await;
+            state.is_dismissed = false;
             kept.link(&mut state).await?;
             Ok(state.greeting.clone().unwrap_or_default())
         })
@@ -111,7 +114,9 @@ impl Keeper {
 
     /// Lets the keeper go, which ends the desk's programs, and waits for that.
     pub(super) async fn dismiss(&self) {
-        if let Some(link) = self.0.state.lock().await.link.take() {
+        let mut state = self.0.state.lock().await;
+        state.is_dismissed = true;
+        if let Some(link) = state.link.take() {
             link.close().await;
         }
     }
@@ -120,7 +125,7 @@ impl Keeper {
         let kept = self.0.clone();
         self.whole(async move {
             let mut state = kept.state.lock().await;
-            if may_start {
+            if may_start && !state.is_dismissed {
                 kept.link(&mut state).await?;
             }
             let mut link = state

@@ -10,11 +10,20 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::describe;
-use crate::config::computer::ComputerConfig;
+use crate::config::computer::{ComputerConfig, Kind};
 
 const INTERVAL: Duration = Duration::from_millis(20);
 /// Bubblewrap's own, outside and inside the sandbox.
 const OVERHEAD: usize = 2;
+
+/// Room for the user's other threads, which count against a ceiling before Linux 5.14.
+const HEADROOM: u32 = 2048;
+
+/// How many processes the kernel lets a sandbox reach between two measurements, unless it is root's.
+pub(super) fn ceiling(config: &ComputerConfig) -> Option<u32> {
+    let most = config.processes.filter(|_| config.kind == Kind::Bubblewrap);
+    most.map(|most| most.saturating_add(HEADROOM))
+}
 
 /// Resolves, with the reason, once `root` and its descendants are over a limit.
 pub(super) async fn exceeded(root: Arc<OnceLock<u32>>, config: &ComputerConfig) -> String {
@@ -22,6 +31,9 @@ pub(super) async fn exceeded(root: Arc<OnceLock<u32>>, config: &ComputerConfig) 
     let (tell, told) = oneshot::channel();
     // A thread of its own, so that a busy runtime can't delay it.
     let watcher = std::thread::Builder::new().spawn(move || {
+        // Root has no ceiling, but may put this thread ahead of a crowd of processes.
+        // SAFETY: `setpriority` touches no memory. On Linux, 0 names the calling thread.
+        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
         while !tell.is_closed() {
             std::thread::sleep(INTERVAL);
             if let Some(excess) = root

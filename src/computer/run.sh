@@ -1,9 +1,11 @@
 #!/bin/sh
-# Starts one program at a desk: TOKEN FOLDER INPUT WAIT [NAME=VALUE]... -- PROGRAM [ARGUMENT]...
+# Starts one program at a desk: TOKEN FOLDER INPUT WAIT CEILING [NAME=VALUE]... -- PROGRAM [ARGUMENT]...
 #
 # What it says on stderr tells a computer that failed from a program that did.
-token=$1 folder=$2 input=$3 wait=$4
-shift 4
+token=$1 folder=$2 input=$3 wait=$4 ceiling=$5
+shift 5
+# shellcheck disable=SC3045 # The limit on processes is -p in dash, and -u in other shells.
+[ -z "$ceiling" ] || ulimit -u "$ceiling" 2>/dev/null || ulimit -p "$ceiling" 2>/dev/null
 # An earlier program may have locked or removed its own folder.
 cd "$folder" 2>/dev/null || { chmod u+rwx "$folder" 2>/dev/null || mkdir "$folder" && cd "$folder"; } || exit
 [ "$input" = true ] || exec </dev/null

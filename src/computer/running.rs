@@ -197,6 +197,9 @@ impl Desk {
             self.path().to_owned(),
             has_input.to_string(),
             self.keeper().is_some().to_string(),
+            limits::ceiling(config)
+                .map(|most| most.to_string())
+                .unwrap_or_default(),
         ];
         args.extend(env.iter().map(|(name, value)| format!("{name}={value}")));
         args.push("--".to_owned());

@@ -122,6 +122,8 @@ async fn a_program_over_a_limit_is_ended_and_told_why() {
     let hogs = |count: u32, then: &str| {
         format!("for n in $(seq {count}); do dd if=/dev/zero bs=24M count=1 | {then} & done; wait")
     };
+    let ceiling = out(&desk, "grep 'Max processes' /proc/self/limits").await;
+    assert!(ceiling.contains(" 2068 "), "{ceiling}");
     out(&desk, &crowd(15, "0.2")).await;
     out(&desk, &hogs(1, "sleep 0.2")).await;
     for (text, expected) in [

@@ -8,6 +8,8 @@ mod code_merge;
 mod code_shop;
 #[cfg(target_os = "linux")]
 mod codex;
+#[cfg(target_os = "linux")]
+mod computers;
 mod mcp;
 mod presets;
 #[cfg(target_os = "linux")]
