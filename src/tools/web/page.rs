@@ -1,7 +1,7 @@
 //! A response's body as text, within limits of size and time.
 
 use std::io::{self, Read};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use encoding_rs::{Encoding, UTF_8};
 use html2text::{Element, RcDom};
@@ -14,6 +14,11 @@ use crate::model::text;
 pub(super) const MAX_PAGE_BYTES: usize = 2 * 1024 * 1024;
 /// Rendering costs more for each level, and browsers stop at about this depth too.
 const MAX_DEPTH: usize = 512;
+const MAX_NODES: usize = 500_000;
+/// Far more than a sound page needs. The parser repeats unclosed tags in every later paragraph, so
+/// this bounds its memory too.
+const PARSE_TIME: Duration = Duration::from_secs(3);
+const PARSE_STEP_BYTES: usize = 256;
 /// Wide, since a line break is of no use to a model.
 const WIDTH: usize = 400;
 /// Longer links stay as they are written: a long base would multiply a page of short ones.
@@ -92,8 +97,10 @@ fn render(html: &str, url: &Url, deadline: Instant) -> Result<String, String> {
         .no_table_borders()
         .no_link_wrapping();
     let why = |error: html2text::Error| error.to_string();
+    let deadline = deadline.min(Instant::now() + PARSE_TIME);
     let dom = config.parse_html(Until(deadline, html.as_bytes()));
-    let dom = dom.map_err(why)?;
+    // Running out of time is the only way in which `Until` fails.
+    let dom = dom.map_err(|_| "parsing it timed out")?;
     complete_links(&dom, url)?;
     let tree = config.dom_to_render_tree(&dom).map_err(why)?;
     config.render_to_string(tree, WIDTH).map_err(why)
@@ -103,7 +110,10 @@ fn render(html: &str, url: &Url, deadline: Instant) -> Result<String, String> {
 fn complete_links(dom: &RcDom, url: &Url) -> Result<(), String> {
     let mut base = url.clone();
     let mut waiting = vec![(dom.document.clone(), 0)];
-    while let Some((node, depth)) = waiting.pop() {
+    for _ in 0..=MAX_NODES {
+        let Some((node, depth)) = waiting.pop() else {
+            return Ok(());
+        };
         if depth > MAX_DEPTH {
             return Err(format!("its tags nest over {MAX_DEPTH} deep"));
         }
@@ -120,7 +130,7 @@ fn complete_links(dom: &RcDom, url: &Url) -> Result<(), String> {
         let children = node.children.borrow();
         waiting.extend(children.iter().rev().map(|node| (node.clone(), depth + 1)));
     }
-    Ok(())
+    Err(format!("it has over {MAX_NODES} tags and texts"))
 }
 
 impl Read for Until<'_> {
@@ -128,6 +138,6 @@ impl Read for Until<'_> {
         if Instant::now() > self.0 {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        self.1.read(buffer)
+        (&mut self.1).take(PARSE_STEP_BYTES as u64).read(buffer)
     }
 }

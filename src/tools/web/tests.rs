@@ -144,6 +144,19 @@ async fn html_becomes_text_with_whole_links() {
     let nested = |depth| typed("text/html", "<div><b>".repeat(depth) + "deep");
     assert!(shown(nested(250)).await.unwrap().contains("deep"));
     assert_fails(shown(nested(300)).await, "nest over 512");
+    let wide = "<table><tr><td colspan=1000000000>wide<td rowspan=1000000000>tall<tr><td>x";
+    assert!(
+        shown(typed("text/html", wide))
+            .await
+            .unwrap()
+            .contains("tall")
+    );
+    let open: String = (0..400).map(|n| format!("<b id={n}>")).collect();
+    let repeated = format!("<p>{open}{}", "<p>x".repeat(1500));
+    assert_fails(
+        shown(typed("text/html", repeated)).await,
+        "can't be turned into text",
+    );
 }
 
 #[tokio::test]

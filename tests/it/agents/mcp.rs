@@ -41,9 +41,27 @@ fn a_tool_added_in_one_task_is_there_in_the_next() {
     assert_eq!(world.task("a")["result"], "took 3 turns");
     assert_eq!(world.task("b")["result"], "took 2 turns");
     let mut events = world.lines("server.log");
-    events.sort();
-    let each = ["call echo", "start", "stdin closed"];
-    assert_eq!(events, each.map(|event| [event; 2]).concat());
+    // The folder may be cleared before the server has noted that.
+    events.retain(|event| event != "stdin closed");
+    assert_eq!(events, ["start", "call echo"].repeat(2));
+}
+
+#[test]
+fn the_manuals_settings_are_accepted() {
+    let mut world = World::new();
+    world.env.push(("TRACKER_TOKEN".into(), KEY.into()));
+    let manual = std::fs::read_to_string(project("docs/mcp.md")).unwrap();
+    let blocks = manual.split("```toml\n").skip(1);
+    let blocks: Vec<_> = blocks.filter_map(|rest| rest.split("```").next()).collect();
+    let [catalogue, hosts] = blocks.try_into().unwrap();
+    let here = world.path("").display().to_string();
+    let toml = format!(
+        "tools = true\n{hosts}{}",
+        catalogue.replace("/opt/mcp", &here)
+    );
+    // With no task, no server is started or called.
+    let script = Script::of([say("done")]);
+    world.agent("w", &script, &toml, &["--drain"]).wait().ok();
 }
 
 #[test]
