@@ -27,7 +27,7 @@ pub(super) struct Program {
 }
 
 impl Program {
-    /// One that isn't on `path` is left for the computer to find, whose image may have it.
+    /// One that isn't on `path` is left for the computer to find, or to report as missing.
     pub(super) fn find(name: &str, path: &str) -> Self {
         let mut program = Self::default();
         let Some(file) = which(name, path).and_then(|file| file.canonicalize().ok()) else {

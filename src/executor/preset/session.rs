@@ -99,8 +99,9 @@ impl<'a> Session<'a> {
         let env = invocation.env.into_iter();
         let env = env.map(|(name, value)| (name.to_owned(), value));
         let shown = needs.into_iter().chain(grant.mounts.clone());
-        let mounts = shown.map(|path| (path, false));
-        let mounts = mounts.chain([(self.own.path().to_owned(), true)]);
+        // First, so that a computer which can't give this says so before it asks for the rest.
+        let own = std::iter::once((self.own.path().to_owned(), true));
+        let mounts = own.chain(shown.map(|path| (path, false)));
         Ok(Run {
             argv,
             stdin: Some(request.prompt.into()),
