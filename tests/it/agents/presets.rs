@@ -236,7 +236,8 @@ echo '{"type":"result","subtype":"success","is_error":false,"result":"Done.","to
         .ok();
     let task = world.task("a");
     assert_eq!(task["result"], "Done.");
-    let used = json!({"input_tokens": 90000, "output_tokens": 10, "usd": 0.125});
+    let used = json!({"input_tokens": 90000, "output_tokens": 10, "usd": 0.125,
+        "priced_tokens": 90010});
     assert_eq!(task["usage"], used);
     let args = world.lines("runs").concat();
     assert_has(
