@@ -20,6 +20,7 @@ use crate::model::text;
 use crate::store::folder::{self, Folder};
 pub(crate) use repo::Repo;
 
+const DAMAGED: &str = "gitcrew-damaged";
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
 /// A bare copy of one repository, shared by every slot and process that has this state folder.
@@ -80,21 +81,30 @@ impl Mirror {
         let except = except.filter(|queue| !wanted.contains(queue));
         let _turn = self.lock("fetch").await?;
         let fetch = async || {
+            if self.dir.join(DAMAGED).exists() {
+                tracing::warn!("rebuilding {}, which is damaged", self.dir.display());
+                std::fs::remove_dir_all(&self.dir).map_err(|error| Fault::io(&self.dir, &error))?;
+            }
             Repo::create(&self.dir)?;
-            self.remote.fetch_all(&self.dir, except).await
+            self.noting_damage(self.remote.fetch_all(&self.dir, except).await)
         };
         match fetch().await {
-            Err(fault) if fault.kind == FaultKind::Damaged => {
-                tracing::warn!("rebuilding {}: {fault}", self.dir.display());
-                std::fs::remove_dir_all(&self.dir).map_err(|error| Fault::io(&self.dir, &error))?;
-                fetch().await?;
-            }
+            Err(fault) if fault.kind == FaultKind::Damaged => fetch().await?,
             fetched => fetched?,
         }
         if let Err(fault) = upkeep::tidy(&self.dir).await {
             tracing::warn!("{} wasn't packed: {fault}", self.dir.display());
         }
         Ok(())
+    }
+
+    /// A fetch reads too little to notice all damage, so whoever does leaves word for the next one.
+    fn noting_damage<T>(&self, done: Result<T, Fault>) -> Result<T, Fault> {
+        done.inspect_err(|fault| {
+            if fault.kind == FaultKind::Damaged {
+                let _ = std::fs::write(self.dir.join(DAMAGED), &fault.message);
+            }
+        })
     }
 
     /// Waits until nobody else on this machine is doing `what` with the repository.
@@ -115,7 +125,8 @@ impl Mirror {
     ) -> Result<T, Fault> {
         let dir = self.dir.clone();
         let done = tokio::task::spawn_blocking(move || act(&Repo::open(&dir)?)).await;
-        done.unwrap_or_else(|crash| Err(Fault::new(FaultKind::Refused, crash.to_string())))
+        let done = done.map_err(|crash| Fault::new(FaultKind::Refused, crash.to_string()))?;
+        self.noting_damage(done)
     }
 
     pub(crate) async fn author(&self, agent: &str) -> Author {
@@ -135,7 +146,7 @@ impl Mirror {
         hidden: &str,
         author: &Author,
     ) -> Result<(), Fault> {
-        worktree::check_out(&self.dir, folder, commits, hidden, author).await
+        self.noting_damage(worktree::check_out(&self.dir, folder, commits, hidden, author).await)
     }
 
     /// See [`worktree::list`].

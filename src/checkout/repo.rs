@@ -11,6 +11,7 @@ use crate::git::objects::Author;
 use crate::git::remote::check_branch_name;
 use crate::git::{Fault, FaultKind};
 use crate::model::code::{self, Mode};
+use crate::model::ids;
 use crate::model::tree::BlobId;
 
 const MODES: [(Mode, u32); 3] = [
@@ -97,8 +98,7 @@ impl Repo {
     }
 
     pub(crate) fn read(&self, blob: BlobId) -> Result<Vec<u8>, Fault> {
-        let id = blob.0.as_slice();
-        let id = crate::model::ids::hex(id).parse()?;
+        let id = ids::hex(&blob.0).parse()?;
         Ok(self.0.find_blob(id)?.content().to_vec())
     }
 

@@ -49,7 +49,13 @@ pub(crate) async fn check_out(
         .args(["--no-auto-gc", "--update-shallow", DEPTH, "--"])
         .args([mirror])
         .args([format!("{base}:refs/heads/base"), head.to_string()]);
-    read(fetch, DEADLINE).await?;
+    // No file has been written yet, so unless the disk is full, it is the mirror that is at fault.
+    read(fetch, DEADLINE)
+        .await
+        .map_err(|fault| match fault.kind {
+            FaultKind::Local => fault,
+            _ => Fault::new(FaultKind::Damaged, fault.message),
+        })?;
     let checkout = git().args(["checkout", "--quiet", "-B", "work", &head.to_string(), "--"]);
     read(checkout, DEADLINE).await.map(drop)
 }

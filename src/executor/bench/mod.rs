@@ -99,24 +99,32 @@ impl Workshop {
         let laid_out = self.lay_out(attempt, check.as_ref());
         let bench = unless_cancelled(attempt, Duration::ZERO, laid_out).await?;
         attempt.wind_down_for(WIND_DOWN);
-        let worked = bench.put_to_work(attempt, hands).await;
+        let worked = match &bench.finished {
+            Some(result) => Ok(result.clone()),
+            None => unless_cancelled(attempt, HANDS_WIND_DOWN, hands.work(attempt, &bench)).await,
+        };
+        if !hands.is_local() {
+            // Half a download must not take the place of the files that were saved last.
+            bench.desk.download().await.map_err(broken)?;
+        }
 
         // All of it is taken before the check, so that nothing which that writes passes for the work.
-        let changes = Arc::new(bench.changes().await?);
-        let mut packed = bench.pack(changes.clone()).await?;
-        let is_saved = keep(attempt, &packed).await && packed.is_whole();
-        let (result, tree) = match (worked, bench.capture(&changes).await) {
-            (Ok(result), Ok(tree)) => (Ok(result), tree),
-            (Err(failure), tree) => (Err(failure), tree.unwrap_or(None)),
-            (_, Err(failure)) => return Err(failure),
+        let (changes, tree) = match bench.changes().await {
+            Ok(changes) => {
+                let tree = bench.capture(&changes).await;
+                (changes, tree)
+            }
+            Err(failure) => (bench.changes_among(None).await?, Err(failure)),
         };
-        let mut outcome = match &result {
-            Ok(result) => bench.judge(attempt, check.as_ref(), tree, result).await,
-            Err(failure) => Err(failure.clone()),
+        let mut packed = bench.pack(changes).await?;
+        let is_saved = keep(attempt, &packed).await && packed.is_whole();
+        let mut outcome = match (&worked, &tree) {
+            (Ok(result), Ok(tree)) => bench.judge(attempt, check.as_ref(), *tree, result).await,
+            (Err(failure), _) | (_, Err(failure)) => Err(failure.clone()),
         };
         let mut is_held_up = matches!(&outcome, Err(it) if matches!(it.blame, Blame::Worker(_)));
 
-        if let Some((checkout, tree)) = bench.checkout.as_ref().zip(tree) {
+        if let (Some(checkout), Ok(Some(tree))) = (&bench.checkout, tree) {
             // An attempt that is given back leaves no record, so nobody would find its branch.
             let is_recorded = |failure: &Failure| match is_cancelled(attempt) {
                 true => Instant::now() + HEAD_START >= time_up,
@@ -142,7 +150,7 @@ impl Workshop {
                 Err(_) => {}
             }
         }
-        if is_held_up && result.is_ok_and(|result| packed.finish(&self.secrets.scrub(&result))) {
+        if is_held_up && worked.is_ok_and(|result| packed.finish(&self.secrets.scrub(&result))) {
             keep(attempt, &packed).await;
         }
         outcome
@@ -152,21 +160,8 @@ impl Workshop {
 impl Bench {
     /// Puts the files written so far into `checkpoint`, as the parts whose names start with `bench`.
     pub(crate) async fn save(&self, checkpoint: &mut Checkpoint) -> Result<(), Failure> {
-        let changes = Arc::new(self.changes().await?);
-        self.pack(changes).await?.put_into(checkpoint);
+        self.pack(self.changes().await?).await?.put_into(checkpoint);
         Ok(())
-    }
-
-    async fn put_to_work(&self, attempt: &Attempt, hands: &dyn Hands) -> Result<String, Failure> {
-        if let Some(result) = &self.finished {
-            return Ok(result.clone());
-        }
-        let worked = unless_cancelled(attempt, HANDS_WIND_DOWN, hands.work(attempt, self)).await;
-        let fetched = match hands.is_local() {
-            true => Ok(()),
-            false => self.desk.download().await.map_err(broken),
-        };
-        worked.and_then(|result| fetched.map(|()| result))
     }
 
     async fn changes(&self) -> Result<Changes, Failure> {
@@ -174,6 +169,14 @@ impl Bench {
             Some(checkout) => Some(checkout.list(self.desk.folder()).await?),
             None => None,
         };
+        self.changes_among(listed).await
+    }
+
+    /// With nothing listed, it looks at every file.
+    async fn changes_among(
+        &self,
+        listed: Option<(Vec<PathBuf>, Changes)>,
+    ) -> Result<Changes, Failure> {
         let reports: Vec<_> = self.reports().iter().map(|it| it.as_str().into()).collect();
         self.tracking(move |tracker| {
             let (files, unfit) = listed.unwrap_or_else(|| {
@@ -200,7 +203,7 @@ impl Bench {
         self.outputs.iter().filter(is_report).collect()
     }
 
-    async fn pack(&self, changes: Arc<Changes>) -> Result<Packed, Failure> {
+    async fn pack(&self, changes: Changes) -> Result<Packed, Failure> {
         let (outputs, secrets) = (self.outputs.clone(), self.secrets.clone());
         let packed =
             self.tracking(move |tracker| Packed::of(tracker, &changes, &outputs, &secrets));
@@ -255,7 +258,7 @@ impl Bench {
 async fn keep(attempt: &Attempt, packed: &Packed) -> bool {
     let kept = async {
         let mut checkpoint = attempt.saved().await.map_err(|error| error.to_string())?;
-        if packed.is_empty() && !Manifest::is_in(&checkpoint) {
+        if packed.manifest.is_empty() && !Manifest::is_in(&checkpoint) {
             return Ok(());
         }
         packed.put_into(&mut checkpoint);

@@ -124,16 +124,10 @@ impl Packed {
         fits
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.manifest.files.is_empty()
-            && self.manifest.left_out_count == 0
-            && self.manifest.result.is_none()
-    }
-
     /// Replaces the bench's parts of `checkpoint`, and no others.
     pub(super) fn put_into(&self, checkpoint: &mut Checkpoint) {
         checkpoint.parts.retain(|name, _| !name.starts_with(PREFIX));
-        if !self.is_empty() || self.manifest.origin.is_some() {
+        if !self.manifest.is_empty() || self.manifest.origin.is_some() {
             checkpoint.parts.extend(self.parts.clone());
             let manifest = serde_json::to_vec(&self.manifest).unwrap_or_default();
             checkpoint.set(MANIFEST, manifest);
@@ -142,6 +136,10 @@ impl Packed {
 }
 
 impl Manifest {
+    pub(super) fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.left_out_count == 0 && self.result.is_none()
+    }
+
     pub(super) fn is_in(checkpoint: &Checkpoint) -> bool {
         checkpoint.get(MANIFEST).is_some()
     }

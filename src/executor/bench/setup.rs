@@ -26,7 +26,7 @@ impl Workshop {
         let checkpoint = attempt.saved().await.map_err(Failure::reading)?;
         let (mut manifest, mut briefing) = (Manifest::read(&checkpoint), Briefing::default());
         // With neither files nor a conversation to keep true, it may as well start from newer code.
-        let is_empty = manifest.files.is_empty() && checkpoint.turn == 0;
+        let is_empty = manifest.is_empty() && checkpoint.turn == 0;
         manifest.origin.take_if(|_| is_empty);
         let (checkout, files) = match &task.code {
             Some(code) => {
@@ -61,12 +61,15 @@ impl Workshop {
             briefing.say(briefing::CHECK, &[check.name, &check.command()]);
         }
         desk.upload().await.map_err(broken)?;
+        let mut secrets = self.secrets.clone();
+        let urls = self.repos.values().filter_map(|repo| repo.url.as_deref());
+        urls.for_each(|url| secrets.add_url(url));
         Ok(Bench {
             desk,
             inputs,
             briefing: briefing.finish(),
             outputs: task.outputs.clone(),
-            secrets: self.secrets.clone(),
+            secrets,
             tracker: Arc::new(Mutex::new(Tracker::new(folder, files.unwrap_or(attached)))),
             checkout,
             finished: manifest.result,
