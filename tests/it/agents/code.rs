@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::code_shop::{BRIEFED, PROTECT_MAIN, Shop, assert_failed, assert_says, endings};
-use crate::support::{World, until};
+use crate::support::script::{Gate, Script, run, say};
+use crate::support::{World, outcomes, until};
 
 const THIS: &str = "[repos.this]\n";
 
@@ -158,12 +159,20 @@ fn after_a_failed_check_the_next_attempt_starts_from_the_edits_with_the_reason()
 #[test]
 fn after_a_time_out_the_next_attempt_starts_from_the_edits() {
     let shop = Shop::new(THIS);
-    let script =
-        format!("{BRIEFED}; test -e half || {{ echo half > half; sleep 600; }}; touch whole");
+    let script = format!(
+        "{BRIEFED}; test -e half || {{ touch half $WORLD/began; sleep 600; }}; touch whole"
+    );
     shop.add(json!([
-        {"id": "t", "code": true, "timeout_seconds": 5, "max_retries": 0, "input": script}
+        {"id": "t", "code": true, "timeout_seconds": 2, "max_retries": 0, "input": script}
     ]));
     shop.work("here");
+    until("the time runs out after the checkout is made", || {
+        if !shop.path("began").exists() {
+            shop.cli("reset t").ok();
+            shop.work("here");
+        }
+        shop.path("began").exists().then_some(())
+    });
     assert_failed(&shop.task("t"), "timed out");
     assert_eq!(shop.changed("t"), "A half\n");
     shop.cli("edit t --set timeout_seconds=600").ok();
@@ -247,4 +256,39 @@ fn work_that_an_outage_kept_from_being_pushed_is_not_paid_for_again() {
     assert_eq!(shop.lines("paid"), ["paid"]);
     let file = format!("{}:a.txt", shop.pushed("t", "branch"));
     assert_eq!(shop.git("api.git", &["show", &file]), "new\n");
+}
+
+#[test]
+fn after_a_crash_a_model_has_its_last_commit_and_its_saved_edits_on_top() {
+    let shop = Shop::new("");
+    let settings = format!("{THIS}[checks]\ntests = 'test -e third'");
+    let (base, gate) = (shop.tip("main"), Gate::default());
+    let script = Script::of([
+        run("touch first"),
+        say("too early"),
+        run("mv first second"),
+        run("test -e second && test ! -e moved && touch third").after(&gate),
+        say("done"),
+    ]);
+    shop.add(json!([{"id": "t", "code": true, "check": "tests", "input": "Go"}]));
+    let worker = shop.agent("here", &script, &settings, &["--lease", "2s"]);
+    until("the second attempt's files are saved", || {
+        let log = ["log", "--patch", "gitcrew", "--", "checkpoints/*bench.json"];
+        let saved = shop.git("hub.git", &log);
+        saved.contains("\"second\"").then_some(())
+    });
+    worker.signal(libc::SIGKILL);
+    worker.wait();
+    gate.open();
+
+    shop.commit("touch moved");
+    let worker = shop.agent("elsewhere", &script, &settings, &["--drain"]);
+    worker.wait().ok();
+    assert_eq!(
+        outcomes(&shop.task("t")),
+        ["failed", "expired", "completed"]
+    );
+    assert_eq!(shop.pushed("t", "base"), base);
+    assert_eq!(shop.changed("t"), "A second\nA third\n");
+    assert_eq!(shop.work_branches().len(), 1);
 }

@@ -3,6 +3,8 @@
 use serde_json::json;
 
 use super::code_shop::{BRIEFED, MAY_MERGE, Shop, assert_failed, assert_says, endings};
+use crate::support::git_backend::serve_git;
+use crate::support::http::{Response, Server};
 
 #[test]
 fn nothing_in_the_checkouts_git_folder_is_run_or_believed() {
@@ -188,4 +190,67 @@ fn a_damaged_mirror_is_rebuilt_and_a_deleted_branch_is_explained() {
         shop.at(&shop.pushed("next", "branch"), "a.txt"),
         "one\nmore\n"
     );
+}
+
+#[test]
+fn damage_that_only_a_checkout_meets_spends_no_attempt() {
+    let shop = Shop::new(MAY_MERGE);
+    shop.add(json!([{"id": "t", "code": true, "input": "echo more >> a.txt"}]));
+    shop.work("w");
+    let blob = shop.tip(&format!("{}:a.txt", shop.pushed("t", "branch")));
+    let (folder, file) = blob.split_at(2);
+    shop.by_hand(&format!(
+        "cd ../state-w/queues/*/*/repos/*.git/objects/{folder}; rm -f {file}; echo x > {file}"
+    ));
+    shop.cli("retry t").ok();
+    assert_says(&shop.work("w").stderr, "which is damaged");
+    assert_eq!(endings(&shop.task("t")), ["completed", "completed"]);
+}
+
+#[test]
+fn a_work_branch_that_the_host_refuses_fails_with_its_reason_and_the_edits_are_kept() {
+    let shop = Shop::new(MAY_MERGE);
+    shop.pre_receive("if grep -q gitcrew-work; then echo no new branches; exit 1; fi");
+    shop.add(json!([{"id": "t", "code": true, "max_retries": 0, "input": "echo more >> a.txt"}]));
+    shop.work("w");
+    assert_failed(&shop.task("t"), "no new branches");
+    shop.pre_receive("");
+    shop.cli("retry t").ok();
+    shop.work("elsewhere");
+    let branch = shop.pushed("t", "branch");
+    assert_eq!(shop.at(&branch, "a.txt"), "one\nmore\nmore\n");
+}
+
+#[test]
+fn the_password_of_a_repository_reaches_the_host_and_nothing_else() {
+    const PASSWORD: &str = "open-sesame-1234";
+    let shop = Shop::new("");
+    shop.start_repository("api.git", "api");
+    let root = shop.path("");
+    let server = Server::start(move |request| match request.header("authorization") {
+        Some("Basic Y3JldzpvcGVuLXNlc2FtZS0xMjM0") => serve_git(&root, request),
+        _ => Response::new(401, "WWW-Authenticate: Basic realm=\"hub\"", ""),
+    });
+    let address = server.url("/api.git");
+    let url = address.replace("://", &format!("://crew:{PASSWORD}@"));
+    let hook = "hook = 'echo $GITCREW_CODE_URL'";
+    shop.configure(&format!(
+        "[repos.api]\nurl = '{url}'\nmerge = 'main'\n{hook}"
+    ));
+    shop.add(json!([
+        {"id": "t", "code": {"repo": "api", "merge": "main"},
+         "input": r#"cp -r .git "$WORLD/seen"; env > "$WORLD/seen/env"; echo new > a.txt"#},
+        {"id": "leak", "code": "api", "max_retries": 0, "input": r#"cp "$WORLD/worker.toml" ."#},
+    ]));
+    assert!(!shop.work("w").stderr.contains(PASSWORD));
+    assert_eq!(shop.git("api.git", &["show", "main:a.txt"]), "new\n");
+    assert_eq!(shop.steps("t", "hook")[0]["result"], address);
+    assert_failed(&shop.task("leak"), "one of the worker's keys");
+    let places = "../seen ../state-w/queues/*/*/repos";
+    assert_eq!(
+        shop.by_hand(&format!("grep -rl {PASSWORD} {places} || test $? = 1")),
+        ""
+    );
+    let queue = shop.git("hub.git", &["log", "--patch", "gitcrew"]);
+    assert!(!queue.contains(PASSWORD));
 }
