@@ -6,6 +6,7 @@ mod changes;
 mod check;
 mod deliver;
 pub(crate) mod folder;
+mod hook;
 pub(crate) mod inputs;
 mod saved;
 mod setup;

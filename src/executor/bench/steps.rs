@@ -1,4 +1,4 @@
-//! The steps that follow a task on code: its merge, and the operator's hook.
+//! The steps that follow a task on code, and the one of them that merges it.
 //!
 //! Anyone who can push to the queue can write such a step, or the record that it reads.
 
@@ -13,14 +13,13 @@ use super::start::INPUTS;
 use super::{Workshop, briefing, fault, unless_cancelled};
 use crate::attempt::Attempt;
 use crate::checkout::{self, Mirror, Oid, Repo};
-use crate::executor::{Failure, command};
+use crate::executor::Failure;
 use crate::git::objects::Author;
 use crate::git::remote::check_branch_name;
 use crate::git::{Fault, FaultKind, Push};
 use crate::model::checkpoint::Act;
 use crate::model::code::{self, Code, Mode, Work};
 use crate::model::task::Task;
-use crate::model::text;
 
 /// How many races one attempt at a merge may lose.
 const RACES: u32 = 30;
@@ -28,13 +27,13 @@ const RACES: u32 = 30;
 const OUTAGES: u32 = 3;
 
 /// A step, with the completed task that it follows.
-struct Step<'a> {
-    attempt: &'a Attempt,
-    code: &'a Code,
-    parent: &'a Task,
-    work: &'a Work,
-    commit: Oid,
-    mirror: Mirror,
+pub(super) struct Step<'a> {
+    pub(super) attempt: &'a Attempt,
+    pub(super) code: &'a Code,
+    pub(super) parent: &'a Task,
+    pub(super) work: &'a Work,
+    pub(super) commit: Oid,
+    pub(super) mirror: Mirror,
 }
 
 /// What merging would come to, as the target stands now.
@@ -66,10 +65,6 @@ impl Workshop {
             Some(code::HOOK_STEP) => self.run_hook(&step).await,
             _ => unless_cancelled(attempt, Duration::ZERO, self.merge(&step)).await,
         }
-    }
-
-    pub(super) fn hook(&self, repo: &str) -> Option<&str> {
-        self.repos.get(repo)?.hook.as_deref()
     }
 
     fn read_step<'a>(&self, attempt: &'a Attempt) -> Result<Step<'a>, Failure> {
@@ -217,49 +212,10 @@ impl Workshop {
         }
         format!("{} {how} {into}", step.commit)
     }
-
-    async fn run_hook(&self, step: &Step<'_>) -> Result<String, Failure> {
-        let (repo, parent, mirror) = (&step.code.repo, step.parent, &step.mirror);
-        let hook = self.hook(repo).ok_or_else(|| {
-            Failure::not_now(format!("worker.toml has no `hook` under [repos.{repo}]"))
-        })?;
-        let branches = mirror.remote.branches().await.map_err(fault)?;
-        let tip = branches.tips.get(&step.work.branch);
-        if tip.is_none_or(|tip| tip.0 != step.work.commit) {
-            return Err(Failure::permanent(not_at(&step.work.branch, step.commit)));
-        }
-        // Only a branch that exists, so that no other text from the queue passes for one.
-        let asked = [&step.code.merge, &step.code.base].into_iter().flatten();
-        let mut asked = asked.filter(|it| branches.tips.contains_key(*it) && !it.starts_with('-'));
-        let base = match asked.next() {
-            Some(base) => Some(base.clone()),
-            None => mirror.default_branch().await.map_err(fault)?,
-        };
-        let scratch = command::scratch()?;
-        let mut shell = command::shell(hook, scratch.path(), &self.variables);
-        let title = parent.title.as_deref().unwrap_or(&parent.id);
-        for (name, file, content) in [
-            ("GITCREW_TITLE_FILE", "title", text::one_line(title)),
-            ("GITCREW_RESULT_FILE", "result", step.result().await?),
-        ] {
-            let file = scratch.path().join(file);
-            std::fs::write(&file, content).map_err(no_folder)?;
-            shell.env(name, file);
-        }
-        shell
-            .env("GITCREW_TASK_ID", parent.id.replace('\0', ""))
-            .env("GITCREW_CODE_REPO", repo)
-            .env("GITCREW_CODE_URL", mirror.remote.address())
-            .env("GITCREW_CODE_BRANCH", &step.work.branch)
-            .env("GITCREW_CODE_COMMIT", &step.work.commit)
-            .env("GITCREW_CODE_BASE", base.unwrap_or_default());
-        let ran = command::run_shell(step.attempt, shell, Vec::new()).await;
-        command::outcome("the hook", ran)
-    }
 }
 
 impl Step<'_> {
-    async fn result(&self) -> Result<String, Failure> {
+    pub(super) async fn result(&self) -> Result<String, Failure> {
         let (queue, snapshot) = (&self.attempt.queue, &self.attempt.snapshot);
         let result = queue.whole_result(snapshot, self.parent).await;
         Ok(result.map_err(Failure::reading)?.unwrap_or_default())
@@ -313,6 +269,6 @@ impl Request {
     }
 }
 
-fn not_at(branch: &str, commit: Oid) -> String {
+pub(super) fn not_at(branch: &str, commit: Oid) -> String {
     format!("the branch {branch} is no longer at {commit}; put it back, or go on by hand")
 }

@@ -148,8 +148,10 @@ fn a_command_sees_its_budget_and_what_it_reports_counts_however_it_ends() {
             json!([30, 4, 0.25, null])
         );
     }
+    // The day bears the whole of an unknown charge, and the task half of it.
+    assert_eq!(world.json(&["usage"])["total"]["estimated_tokens"], 2000);
     for id in ["silent", "garbled"] {
-        assert_eq!(world.task(id)["usage"]["estimated_tokens"], 1000, "{id}");
+        assert_eq!(world.task(id)["usage"]["estimated_tokens"], 500, "{id}");
     }
     let free = world.task("free");
     assert_eq!((&free["result"], free.get("usage")), (&json!("none"), None));
