@@ -57,13 +57,6 @@ impl Checkpoint {
             Ok(())
         }
     }
-
-    pub(crate) fn size_bytes(&self) -> u64 {
-        self.parts
-            .values()
-            .map(|part| part.bytes.len() as u64)
-            .sum()
-    }
 }
 
 /// Where the checkpoint that a claim saved is kept, with the final slash.

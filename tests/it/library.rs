@@ -51,6 +51,21 @@ impl Executor for Puppet {
                     }
                 }
             }
+            "count" => {
+                let mut steps = attempt.resumed().unwrap_or_default();
+                steps.push(b'0' + attempt.number() as u8);
+                attempt.checkpoint(steps.clone())?;
+                attempt.report_cost(10, 0, 0.5);
+                match steps.len() {
+                    1 => Err(Failure::new("again")),
+                    _ => Ok(String::from_utf8(steps)?),
+                }
+            }
+            "overspend" => {
+                attempt.report_cost(10, 0, 2.0);
+                attempt.cancelled().await;
+                Err(Failure::new("stopped"))
+            }
             "overwrite the registry" => {
                 Ok(attempt.write("agents.json", "[]").map(|()| String::new())?)
             }
@@ -60,6 +75,20 @@ impl Executor for Puppet {
             other => Ok(other.to_owned()),
         }
     }
+}
+
+#[tokio::test]
+async fn an_executor_resumes_from_its_checkpoint_and_is_stopped_by_its_budget() {
+    let tasks =
+        ["count", "overspend"].map(|id| json!({"id": id, "input": id, "budget": {"usd": 1.5}}));
+    let (world, queue) = queue_of(tasks).await;
+    drain(&queue).await;
+    assert_eq!(world.task("count")["result"], "12");
+    assert_has(
+        &world.task("overspend")["why"],
+        &["its budget ($1.50) is spent"],
+    );
+    assert_eq!(world.json(&["usage"])["total"]["usd"], 3.0);
 }
 
 #[test]

@@ -33,6 +33,8 @@ pub(in crate::cli) struct Grant {
     pub(in crate::cli) mcp: Catalogue,
     /// Every key that it knows.
     pub(in crate::cli) secrets: Secrets,
+    /// The env file as it was read.
+    pub(super) env_bytes: Vec<u8>,
     /// What the env file adds to the worker's own environment.
     variables: Variables,
     environment: Variables,
@@ -45,11 +47,12 @@ impl Grant {
             name.into_string().ok().zip(value.into_string().ok())
         };
         let mut environment: Variables = std::env::vars_os().filter_map(text).collect();
-        let mut variables = match &config.env_file {
-            Some(file) => config::parse_env_file(&context::read(file, limits::TASK_BYTES)?)
-                .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?,
-            None => Variables::new(),
-        };
+        let (mut variables, mut env_bytes) = (Variables::new(), Vec::new());
+        if let Some(file) = &config.env_file {
+            env_bytes = context::read(file, limits::TASK_BYTES)?;
+            variables = config::parse_env_file(&env_bytes)
+                .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
+        }
         let mut secrets = Secrets::default();
         secrets.add_variables(environment.iter().chain(&variables));
         variables.retain(|name, _| environment.get(name).is_none_or(String::is_empty));
@@ -61,6 +64,7 @@ impl Grant {
             config: config.clone(),
             engines: Engines::default(),
             secrets,
+            env_bytes,
             variables,
             environment,
         };

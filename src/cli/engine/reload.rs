@@ -80,19 +80,18 @@ impl Reloader {
             let env_file = grant.config.env_file.as_ref().filter(|file| file.is_file());
             [Some(&file), env_file].map(|file| std::fs::read(file?).ok())
         };
-        // What was read at the start may be out of date already, so the first look counts as a change.
-        let (mut applied, mut last) = (None, None);
+        let (mut last, mut applied) = (read(&self.grant), None);
         loop {
             tokio::time::sleep(LOOK).await;
-            let now = Some(read(&self.grant));
-            if now != applied && now == last {
-                let was_first = std::mem::replace(&mut applied, now.clone()).is_none();
-                if let Err(error) = self.reload(was_first).await {
-                    tracing::warn!(
-                        "{} has changed, but the old settings stay: {error:#}",
-                        file.display()
-                    );
-                }
+            let now = read(&self.grant);
+            if now == last
+                && applied.replace(now.clone()).as_ref() != Some(&now)
+                && let Err(error) = self.reload(now[1].as_deref()).await
+            {
+                tracing::warn!(
+                    "{} has changed, but the old settings stay: {error:#}",
+                    file.display()
+                );
             }
             last = now;
         }
@@ -104,9 +103,9 @@ impl Reloader {
         }
     }
 
-    async fn reload(&mut self, only_if_changed: bool) -> Result<()> {
+    async fn reload(&mut self, env_bytes: Option<&[u8]>) -> Result<()> {
         let (config, old) = (self.source.read()?, &self.grant.config);
-        if only_if_changed && config == *old {
+        if config == *old && env_bytes.is_none_or(|bytes| bytes == self.grant.env_bytes) {
             return Ok(());
         }
         let fixed = |config: &WorkerConfig| {
