@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::script::{Script, say};
 use crate::support::{World, outcomes};
 
 const ASSIGNED: &str = r#"{
@@ -35,6 +36,51 @@ const SHARED_RECORD: &str = r#"{
 
 const SEALED_FILE: &str = "done/ca/a.completed.2.6ddfd0af.json";
 const SEALED: &str = r#"{"id": "a", "type": "job", "state": "completed", "result": "kept"}"#;
+
+const WAITING: &str = r#"{
+  "title": "Write a script that finds the 1,000th prime, and run it", "type": "dev", "outputs": ["results/prime.sh"],
+  "state": "waiting", "usage": {"input_tokens":3000,"output_tokens":150},
+  "resume": {"token":"aeb7bce692943a83","spec":"c3c953535f41015e","turn":1,"acts":0,"question":"Is 7919 fine?"}
+}"#;
+
+const CHECKPOINT: [(&str, &str); 4] = [
+    (
+        "agent.json",
+        r#"{"version":1,"history":{"turn":1,"steps":[{"turn":1,"said":{"text":"","reasoning":"hm",
+        "calls":[{"id":"c2","name":"ask_person","arguments":"{\"question\": \"Is 7919 fine?\"}"}],
+        "verbatim":{"by":{"api":"chat","provider":null,"model":"scripted"},"calls":["c2"],"turn":[{"reasoning_content":"hm","role":"assistant","content":null,
+        "tool_calls":[{"function":{"name":"ask_person","arguments":"{\"question\": \"Is 7919 fine?\"}"},"id":"c2","type":"function"}]}]}},
+        "results":[],"notices":[],"told":[],"paths":[],"used":1}],"stubs":{},"told":[]},"kits":{},"spent":{"turns":1,"tokens":3150,"is_warned":false},
+        "seen_attempts":0,"seen_note":"e3b0c44298fc1c14","rounds":[],"round":"","asked":"Is 7919 fine?","has_called":true,"lacks_files":false,
+        "closing":{"corrections":0,"answer":null,"dictating":null,"dictated":[]},"shrunk":null}"#,
+    ),
+    (
+        "bench.json",
+        r#"{"files":{"results/prime.sh":{"mode":"file","part":"bench-1b3c8192d0ad2944f40f43810b9000002c6394b2"}},"left_out":[],"left_out_count":0}"#,
+    ),
+    (
+        "bench-1b3c8192d0ad2944f40f43810b9000002c6394b2",
+        "echo 7919\n",
+    ),
+    (
+        "transcript.json",
+        r#"[{"kind":"call","tool":"ask_person","text":"stored"}]"#,
+    ),
+];
+
+const LEDGER: &str = r#"{
+  "spent": [{"agent":"old","model":"m","attempts":1,"input_tokens":3000,"output_tokens":150,"usd":0.5,"priced_tokens":3150}],
+  "charges": [{"token":"00000000000000aa","instance":"00000000000000bb","agent":"old","file":"tasks/a.json","tasks":["a"],"cap":{"usd":2.0},"usage":{}}]
+}"#;
+
+const CHARGED_RECORD: &str = r#"{
+  "format_version": 2,
+  "attempt": {"token": "00000000000000aa", "file": "tasks/a.json", "id": "a", "agent": "old", "spec": "06409855ff962eee",
+              "usage": {"input_tokens": 7, "usd": 0.25, "priced_tokens": 7}, "model": "m", "run_seconds": 1.5,
+              "checkpoint": {"turn": 2, "parts": {"state": "c2F2ZWQ="}},
+              "acts": [{"act": "create", "task": "{\"id\": \"a.1\", \"type\": \"other\", \"input\": \"part\"}"}],
+              "outcome": "waiting", "question": "Go on?"}
+}"#;
 
 /// Gives the paths in the outbox of the world's state folder.
 fn outbox(world: &World) -> impl Fn(&str) -> String {
@@ -108,5 +154,54 @@ fn a_version_1_queue_and_outbox_are_delivered() {
             &world.task("next")["result"]
         ),
         ("prose", &json!("go on"))
+    );
+}
+
+#[test]
+fn a_stored_checkpoint_is_resumed_with_its_turns_files_and_transcript() {
+    let world = World::new();
+    let parts =
+        CHECKPOINT.map(|(name, text)| (format!("checkpoints/ae/aeb7bce692943a83/{name}"), text));
+    let parts = parts
+        .iter()
+        .map(|(path, text)| (path.as_str(), Some(text.as_bytes())));
+    world.push(&Vec::from_iter(
+        parts.chain([("tasks/prime.json", Some(WAITING.as_bytes()))]),
+    ));
+    world.out("answer prime Yes");
+    let script = Script::of([say("Done.")]);
+    world.agent("w", &script, "", &["--drain"]).wait().ok();
+    assert_eq!(
+        (script.turns(), script.last().results()),
+        (vec![2], vec!["Yes".to_owned()])
+    );
+    assert_eq!(script.last().0["messages"][2]["reasoning_content"], "hm");
+    assert_eq!(world.file("results/prime.sh"), "echo 7919\n");
+    assert_eq!(
+        world.json(&["show", "prime", "--transcript"])[0]["text"],
+        "stored"
+    );
+}
+
+#[test]
+fn a_stored_charge_is_settled_by_a_version_2_record() {
+    let world = World::new();
+    world.push(&[
+        ("tasks/a.json", Some(ASSIGNED.as_bytes())),
+        ("usage/2026-12-25.json", Some(LEDGER.as_bytes())),
+    ]);
+    let outbox = outbox(&world);
+    world.write(&outbox("00000000000000bb.lock"), "");
+    world.write(
+        &outbox("00000000000000bb.00000000000000aa.json"),
+        CHARGED_RECORD,
+    );
+    world.out("work --agent new --can job --exec cat --drain");
+    assert_eq!(world.states(), ["a waiting", "a.1 pending"]);
+    assert_eq!(world.file("checkpoints/00/00000000000000aa/state"), "saved");
+    let row = &world.json(&["usage"])["rows"][0];
+    assert_eq!(
+        [&row["day"], &row["attempts"], &row["usd"]],
+        [&json!("2026-12-25"), &json!(2), &json!(0.75)]
     );
 }
