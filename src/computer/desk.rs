@@ -186,7 +186,7 @@ impl Desk {
     }
 
     /// Makes this machine's folder the same as the computer's copy.
-    pub(crate) async fn download(&self) -> Result<(), Broken> {
+    pub(crate) async fn download(&self) -> Result<(), super::Uncopied> {
         match &self.way {
             Way::Ssh(remote) => {
                 remote

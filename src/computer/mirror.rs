@@ -11,7 +11,7 @@ use cap_std::fs::Dir;
 
 use super::keeper::Keeper;
 use super::listing::{self, Listing, MAX_BYTES};
-use super::{Broken, Desk, Run, complaint};
+use super::{Broken, Desk, Run, Uncopied, complaint};
 use crate::process::End;
 
 const TRANSFER: Duration = Duration::from_secs(900);
@@ -53,7 +53,7 @@ impl Mirror {
         Ok(())
     }
 
-    pub(super) async fn download(&mut self, desk: &Desk, keeper: &Keeper) -> Result<(), Broken> {
+    pub(super) async fn download(&mut self, desk: &Desk, keeper: &Keeper) -> Result<(), Uncopied> {
         let (now, changed) = self.survey(desk, keeper).await?;
         if changed.is_empty() {
             return Ok(());
@@ -98,7 +98,7 @@ impl Mirror {
         &self,
         desk: &Desk,
         keeper: &Keeper,
-    ) -> Result<(Self, BTreeSet<PathBuf>), Broken> {
+    ) -> Result<(Self, BTreeSet<PathBuf>), Uncopied> {
         let (here, there) = tokio::join!(locally(desk, Listing::of), remote(keeper));
         let (here, there) = (here?, there?);
         let changed = here
@@ -109,8 +109,8 @@ impl Mirror {
     }
 }
 
-async fn remote(keeper: &Keeper) -> Result<Listing, Broken> {
-    Listing::parse(&keeper.list().await?).map_err(|error| unmirrored(&error))
+async fn remote(keeper: &Keeper) -> Result<Listing, Uncopied> {
+    Listing::parse(&keeper.list().await?).map_err(|error| Uncopied::Overfull(unmirrored(&error).0))
 }
 
 /// As a program at the desk, so that a sandbox on the host confines it too.

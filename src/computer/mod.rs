@@ -46,6 +46,22 @@ const TIDYING: Duration = Duration::from_secs(20);
 #[error("{0}")]
 pub(crate) struct Broken(pub(crate) String);
 
+/// Why a remote desk wasn't brought here.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Uncopied {
+    /// The work has outgrown the limits, as it would on any other worker.
+    #[error("{0}")]
+    Overfull(String),
+    #[error(transparent)]
+    Broken(#[from] Broken),
+}
+
+impl From<Uncopied> for Broken {
+    fn from(uncopied: Uncopied) -> Self {
+        Self(uncopied.to_string())
+    }
+}
+
 /// The computers of one queue's agents on this machine. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Computers(Arc<Shared>);

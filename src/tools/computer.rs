@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
-use crate::computer::{Broken, Desk, Run};
+use crate::computer::{Broken, Desk, Run, Uncopied};
 use crate::llm::ToolSpec;
 use crate::model::text;
 use crate::process::{End, Output};
@@ -31,6 +31,15 @@ pub(super) struct ComputerKit<'a>(pub(super) &'a Desk);
 struct Command {
     command: String,
     timeout_seconds: Option<f64>,
+}
+
+impl From<Uncopied> for ToolError {
+    fn from(uncopied: Uncopied) -> Self {
+        match uncopied {
+            Uncopied::Overfull(why) => Self::Model(why),
+            Uncopied::Broken(broken) => broken.into(),
+        }
+    }
 }
 
 impl From<Broken> for ToolError {

@@ -20,6 +20,7 @@ use super::bench::{Bench, Hands};
 use super::meter::Metered;
 use super::model::check::Check;
 use crate::attempt::Attempt;
+use crate::computer::Uncopied;
 use crate::config::ExecutorConfig;
 use crate::config::agent::LoopLimits;
 use crate::mcp_client::Catalogue;
@@ -161,8 +162,15 @@ impl<'a> Run<'a> {
 
     /// Saves the state with the desk's files as they are now.
     async fn save_with_files(&mut self) -> Result<(), Failure> {
-        let fetched = self.bench.desk.download().await;
-        fetched.map_err(|broken| Failure::not_now(broken.0))?;
+        match self.bench.desk.download().await {
+            Ok(()) => {}
+            // The model can still clear it out, and its turns are kept meanwhile.
+            Err(Uncopied::Overfull(_)) => {
+                self.state.lacks_files = true;
+                return self.save();
+            }
+            Err(Uncopied::Broken(broken)) => return Err(Failure::not_now(broken.0)),
+        }
         self.bench.save(&mut self.checkpoint).await?;
         self.state.lacks_files = false;
         self.save()

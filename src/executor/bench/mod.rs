@@ -24,7 +24,7 @@ use tokio::time::Instant;
 use super::{Blame, Failure};
 use crate::attempt::Attempt;
 use crate::checkout::Oid;
-use crate::computer::{Computers, Desk};
+use crate::computer::{Computers, Desk, Uncopied};
 use crate::config::code::{CheckConfig, RepoConfig};
 use crate::git::remote::Remote;
 use crate::git::{Fault, FaultKind};
@@ -106,7 +106,14 @@ impl Workshop {
         };
         if !hands.is_local() {
             // Half a download must not take the place of the files that were saved last.
-            bench.desk.download().await.map_err(broken)?;
+            bench
+                .desk
+                .download()
+                .await
+                .map_err(|uncopied| match uncopied {
+                    Uncopied::Overfull(why) => Failure::new(why),
+                    Uncopied::Broken(why) => broken(why),
+                })?;
         }
 
         // All of it is taken before the check, so that nothing which that writes passes for the work.

@@ -44,12 +44,11 @@ impl Hands for ModelExecutor {
         };
         write()
             .map_err(|error| Failure::new(format!("can't put the outputs on the desk: {error}")))?;
-        bench
-            .desk
-            .upload()
-            .await
-            .map_err(|broken| Failure::new(broken.0))?;
         Ok(produced.result)
+    }
+
+    fn is_local(&self) -> bool {
+        true
     }
 }
 

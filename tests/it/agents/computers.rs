@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::support::script::{Script, run, say, write};
-use crate::support::{World, until};
+use crate::support::{World, assert_has, until};
 use lab::{Podman, Sshd};
 
 const KEY: &str = "sk-for-the-worker-alone";
@@ -54,6 +54,22 @@ fn an_agent_works_over_ssh() {
     until("the copy is removed", || {
         desks.read_dir().unwrap().next().is_none().then_some(())
     });
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn a_desk_too_large_to_copy_is_the_tasks_trouble_and_pauses_no_worker() {
+    let (sshd, world) = (Sshd::start(), world());
+    let task = |id| json!({"id": id, "input": id, "max_retries": 0});
+    world.add(json!([task("tidies"), task("hoards")]));
+    let script = Script::new(|asked| match asked.turn() {
+        1 => run("truncate -s 600M big"),
+        2 if asked.told()[0].contains("tidies") => run("rm big"),
+        _ => say("done"),
+    });
+    drain(&world, &script, &sshd.settings);
+    assert_eq!(world.states(), ["hoards failed", "tidies completed"]);
+    assert_has(&world.task("hoards")["why"], &["can't be copied over ssh"]);
 }
 
 #[test]
