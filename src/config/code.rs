@@ -6,6 +6,8 @@ use std::time::Duration;
 use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 
+use crate::model::code;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RepoConfig {
@@ -24,11 +26,7 @@ pub(crate) struct RepoConfig {
 
 impl RepoConfig {
     pub(crate) fn grants_merge(&self, branch: &str) -> bool {
-        self.merge.iter().any(|granted| {
-            granted
-                .strip_suffix('*')
-                .map_or(granted == branch, |start| branch.starts_with(start))
-        })
+        code::is_granted(&self.merge, branch)
     }
 }
 

@@ -16,6 +16,15 @@ pub(crate) const MERGE_STEP: &str = "gitcrew.merge";
 /// The type of the follow-up task that runs the operator's hook.
 pub(crate) const HOOK_STEP: &str = "gitcrew.hook";
 
+/// Whether an operator's `merge` list has `branch`. An entry that ends in `*` stands for all that start so.
+pub(crate) fn is_granted(merge: &[String], branch: &str) -> bool {
+    merge.iter().any(|granted| {
+        granted
+            .strip_suffix('*')
+            .map_or(granted == branch, |start| branch.starts_with(start))
+    })
+}
+
 /// Whether `kind` is one of the two types above, which a worker takes by its grants alone.
 pub(crate) fn is_step(kind: &str) -> bool {
     kind == MERGE_STEP || kind == HOOK_STEP

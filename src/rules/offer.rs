@@ -81,14 +81,6 @@ impl Offer {
         let Some(offer) = self.repos.get(repo) else {
             return Some(format!("its worker.toml has no [repos.{repo}]"));
         };
-        let is_granted = |branch: &str| {
-            let fits = |granted: &String| {
-                granted
-                    .strip_suffix('*')
-                    .map_or(granted == branch, |start| branch.starts_with(start))
-            };
-            offer.merge.iter().any(fits)
-        };
         Some(match merge {
             _ if is_hook => {
                 return (!offer.has_hook).then(|| format!("its [repos.{repo}] has no `hook`"));
@@ -97,7 +89,7 @@ impl Offer {
             Some(branch) if repo == code::THIS_REPO && *branch == self.queue_branch => {
                 format!("nothing is ever merged into {branch}, the queue's branch")
             }
-            Some(branch) if !is_granted(branch) => {
+            Some(branch) if !code::is_granted(&offer.merge, branch) => {
                 format!("`merge` in its [repos.{repo}] doesn't grant the branch {branch}")
             }
             _ => return None,

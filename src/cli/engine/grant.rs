@@ -20,6 +20,7 @@ use crate::executor::preset::PresetExecutor;
 use crate::executor::router::{Engine, Engines, Routes};
 use crate::llm::{Model, ModelChoice};
 use crate::mcp_client::Catalogue;
+use crate::model::code::THIS_REPO;
 use crate::model::limits;
 use crate::model::secrets::Secrets;
 use crate::queue::Queue;
@@ -55,6 +56,17 @@ impl Grant {
         }
         let mut secrets = Secrets::default();
         secrets.add_variables(environment.iter().chain(&variables));
+        for (name, repo) in &config.repos {
+            match &repo.url {
+                Some(url) => secrets.add_url(url),
+                None if name == THIS_REPO => {}
+                None => {
+                    return Err(usage(format!(
+                        "[repos.{name}] needs a `url`; only [repos.{THIS_REPO}], the queue's own, has none"
+                    )));
+                }
+            }
+        }
         variables.retain(|name, _| environment.get(name).is_none_or(String::is_empty));
         environment.extend(variables.clone());
         logging::hide(&secrets);

@@ -112,7 +112,7 @@ async fn changes_are_mirrored_both_ways_and_no_link_leads_out() {
         desk.download()
             .await
             .unwrap_err()
-            .0
+            .to_string()
             .contains("over 512 MiB")
     );
 }

@@ -61,15 +61,12 @@ impl Workshop {
             briefing.say(briefing::CHECK, &[check.name, &check.command()]);
         }
         desk.upload().await.map_err(broken)?;
-        let mut secrets = self.secrets.clone();
-        let urls = self.repos.values().filter_map(|repo| repo.url.as_deref());
-        urls.for_each(|url| secrets.add_url(url));
         Ok(Bench {
             desk,
             inputs,
             briefing: briefing.finish(),
             outputs: task.outputs.clone(),
-            secrets,
+            secrets: self.secrets.clone(),
             tracker: Arc::new(Mutex::new(Tracker::new(folder, files.unwrap_or(attached)))),
             checkout,
             finished: manifest.result,

@@ -102,6 +102,10 @@ fn a_setting_that_the_executor_would_ignore_is_refused() {
             "inherits nothing",
         ),
         (
+            "exec = 'cat'\n[repos.api]\nmerge = 'main'",
+            "[repos.api] needs a `url`",
+        ),
+        (
             "[types.a]\nmax_tokens = 3",
             "[types.a]: say what does the work",
         ),

@@ -1,10 +1,12 @@
-//! The trade game through llama.cpp's server.
+//! The trade game, and a tool call, through llama.cpp's server.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
+use serde_json::json;
+
 use super::{GAME_PATIENCE, required};
-use crate::support::{Process, World, assert_outputs, until};
+use crate::support::{Process, World, assert_has, assert_outputs, column, until};
 
 /// Left to itself, so small a model repeats itself until it is cut off. Token 2 ends its turn.
 const SAMPLING: &str = "--temp 0.4 --repeat-penalty 1.1 --dry-multiplier 0.8 --logit-bias 2+9";
@@ -13,24 +15,7 @@ const SAMPLING: &str = "--temp 0.4 --repeat-penalty 1.1 --dry-multiplier 0.8 --l
 #[ignore = "needs llama-server (GITCREW_LLAMA_SERVER) and a model for it (GITCREW_GGUF)"]
 fn a_real_server_wins_the_trade_game() {
     let mut world = World::bare();
-    let address = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
-    let mut server = Process::start(
-        world
-            .program(required("GITCREW_LLAMA_SERVER"))
-            .args(["-m", &required("GITCREW_GGUF"), "-c", "8192", "-np", "1"])
-            .args(["--host", "127.0.0.1", "--port", &address.port().to_string()])
-            .args(["--offline", "--no-ui"])
-            .args(SAMPLING.split(' ')),
-    );
-    until("the model is loaded", || {
-        assert!(server.is_running(), "llama-server stopped");
-        health(address).filter(|reply| reply.starts_with("HTTP/1.1 200"))
-    });
-
-    let url = format!("--base-url=http://{address}/v1");
+    let (_server, url) = serve(&world, SAMPLING.split(' '));
     let game = world.start(&[
         "play",
         "--dir=game",
@@ -44,6 +29,68 @@ fn a_real_server_wins_the_trade_game() {
     for task in world.json(&["list"]).as_array().unwrap() {
         assert!(task["usage"]["output_tokens"].as_u64() > Some(0), "{task}");
     }
+}
+
+#[test]
+#[ignore = "needs llama-server (GITCREW_LLAMA_SERVER) and a model for it (GITCREW_GGUF)"]
+fn a_real_model_calls_a_workers_tool_over_each_api() {
+    let world = World::new();
+    let template = include_str!("../../../src/llm/client/tests/llama.jinja");
+    let (_server, url) = serve(&world, ["--jinja", "--chat-template", template]);
+    // So small a model seldom calls a tool unless it must, and then it never gets to answer.
+    for (api, must) in [
+        ("chat", "'required'"),
+        ("responses", "'required'"),
+        ("messages", "{type = 'any'}"),
+    ] {
+        world.add(json!([{"id": api, "type": api, "input": "Call get_time."}]));
+        let toml = format!(
+            "tools = ['get_time']\nextra_body = {{temperature = 0, tool_choice = {must}}}\n[limits]\nturns = 2"
+        );
+        world.write("worker.toml", toml);
+        let line = format!(
+            "work --agent w --can {api} --api {api} --model smol {url} --max-tokens 300 --config worker.toml --drain"
+        );
+        let args: Vec<_> = line.split(' ').collect();
+        world.start(&args).wait_within(GAME_PATIENCE).ok();
+        let (task, told) = (world.task(api), world.json(&["show", api, "--transcript"]));
+        println!("{api}: {told}");
+        assert_has(&task["why"], &["the limit of 2 turns"]);
+        assert!(
+            column(&told, "kind")
+                .iter()
+                .filter(|kind| *kind == "call")
+                .count()
+                >= 2,
+            "{told:#}"
+        );
+        assert!(
+            task["usage"]["input_tokens"].as_u64() > Some(200)
+                && task["usage"].get("unmetered_calls").is_none(),
+            "{task:#}"
+        );
+    }
+}
+
+/// Returns the server, and the flag that names it.
+fn serve<'a>(world: &World, flags: impl IntoIterator<Item = &'a str>) -> (Process, String) {
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let mut server = Process::start(
+        world
+            .program(required("GITCREW_LLAMA_SERVER"))
+            .args(["-m", &required("GITCREW_GGUF"), "-c", "8192", "-np", "1"])
+            .args(["--host", "127.0.0.1", "--port", &address.port().to_string()])
+            .args(["--offline", "--no-ui"])
+            .args(flags),
+    );
+    until("the model is loaded", || {
+        assert!(server.is_running(), "llama-server stopped");
+        health(address).filter(|reply| reply.starts_with("HTTP/1.1 200"))
+    });
+    (server, format!("--base-url=http://{address}/v1"))
 }
 
 fn health(address: SocketAddr) -> Option<String> {
