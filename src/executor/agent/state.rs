@@ -154,18 +154,19 @@ impl State {
 
     /// Whether the model may be asked again, and with what warning.
     pub(super) fn may_ask(&mut self, limits: &LoopLimits) -> Result<Option<Notice<'static>>, Stop> {
-        let reached = |key: &str, limit: u64| {
+        let reached = |unit: &str, limit: u64| {
             Err(Stop::Limit(format!(
-                "it reached the limit of {limit} {key} (`{key}` under [limits] in worker.toml); `retry` goes on with as many again"
+                "it reached the limit of {} (`{unit}s` under [limits] in worker.toml); `retry` goes on with as many again",
+                text::count(limit as usize, unit)
             )))
         };
         let turns_left = limits.turns.saturating_sub(self.spent.turns);
         let tokens_left = limits.tokens.saturating_sub(self.spent.tokens);
         if turns_left == 0 {
-            return reached("turns", limits.turns.into());
+            return reached("turn", limits.turns.into());
         }
         if tokens_left == 0 {
-            return reached("tokens", limits.tokens);
+            return reached("token", limits.tokens);
         }
         if self.repeats() >= ROUNDS_TO_FAIL {
             return Err(Stop::Repeating(format!(

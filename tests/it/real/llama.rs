@@ -36,33 +36,32 @@ fn a_real_server_wins_the_trade_game() {
 fn a_real_model_calls_a_workers_tool_over_each_api() {
     let world = World::new();
     let template = include_str!("../../../src/llm/client/tests/llama.jinja");
-    let (_server, url) = serve(&world, ["--jinja", "--chat-template", template]);
+    let (_server, url) = serve(&world, ["-t", "1", "--jinja", "--chat-template", template]);
     // So small a model seldom calls a tool unless it must, and then it never gets to answer.
     for (api, must) in [
         ("chat", "'required'"),
         ("responses", "'required'"),
         ("messages", "{type = 'any'}"),
     ] {
-        world.add(json!([{"id": api, "type": api, "input": "Call get_time."}]));
+        world.add(
+            json!([{"id": api, "type": api, "input": "Read the file README.md", "max_retries": 0}]),
+        );
         let toml = format!(
-            "tools = ['get_time']\nextra_body = {{temperature = 0, tool_choice = {must}}}\n[limits]\nturns = 2"
+            "tools = ['read_file']\nextra_body = {{temperature = 0, tool_choice = {must}}}\n[limits]\nturns = 1"
         );
         world.write("worker.toml", toml);
         let line = format!(
-            "work --agent w --can {api} --api {api} --model smol {url} --max-tokens 300 --config worker.toml --drain"
+            "work --agent w --can {api} --api {api} --model smol {url} --max-tokens 120 --config worker.toml --drain"
         );
         let args: Vec<_> = line.split(' ').collect();
         world.start(&args).wait_within(GAME_PATIENCE).ok();
         let (task, told) = (world.task(api), world.json(&["show", api, "--transcript"]));
         println!("{api}: {told}");
-        assert_has(&task["why"], &["the limit of 2 turns"]);
-        assert!(
-            column(&told, "kind")
-                .iter()
-                .filter(|kind| *kind == "call")
-                .count()
-                >= 2,
-            "{told:#}"
+        assert_has(&task["why"], &["the limit of 1 turn"]);
+        assert_eq!(
+            column(&told, "tool").concat(),
+            "read_fileread_file",
+            "no call with its outcome"
         );
         assert!(
             task["usage"]["input_tokens"].as_u64() > Some(200)
