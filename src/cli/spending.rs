@@ -7,8 +7,9 @@ use jiff::civil::Date;
 use serde::Serialize;
 
 use crate::model::budget::Cap;
+use crate::model::registry::same_agent;
 use crate::model::text;
-use crate::model::usage::{Money, Usage};
+use crate::model::usage::{Money, Tokens, Usage};
 use crate::rules::budget;
 use crate::rules::snapshot::Snapshot;
 
@@ -20,6 +21,8 @@ pub(super) struct Budget {
     agent: Option<String>,
     limit: Cap,
     spent: Cap,
+    /// The part of `spent` that nobody reported or priced, and that is counted high.
+    assumed: Cap,
     /// What running attempts may still use.
     held: Cap,
     left: Cap,
@@ -42,13 +45,27 @@ pub(super) fn budgets(snapshot: &Snapshot, now: Timestamp) -> Vec<Budget> {
         .filter(|(_, limit)| !limit.is_unlimited());
     let standing = |(agent, limit): (Option<&str>, Cap)| {
         let running = ledger
-            .charges
-            .iter()
+            .charges()
             .filter(|charge| charge.is_of(agent) && budget::is_running(snapshot, charge));
         let held: Usage = running
             .map(|charge| charge.cap.less(&charge.usage).as_estimate())
             .sum();
         let counted = ledger.counted(agent);
+        let rows = ledger
+            .spent
+            .iter()
+            .filter(|row| agent.is_none_or(|agent| same_agent(agent, &row.agent)));
+        let charges = ledger.charges().filter(|charge| charge.is_of(agent));
+        let reported: Usage = rows
+            .map(|row| row.usage)
+            .chain(charges.map(|charge| charge.usage))
+            .sum();
+        let known = Tokens {
+            input: reported.input_tokens,
+            output: reported.output_tokens,
+            ..Tokens::default()
+        };
+        let known = known.costing(Some(reported.usd));
         let in_units = |usage: &Usage| Cap {
             tokens: limit.tokens.map(|_| usage.tokens()),
             usd: limit.usd.map(|_| usage.money()),
@@ -58,6 +75,7 @@ pub(super) fn budgets(snapshot: &Snapshot, now: Timestamp) -> Vec<Budget> {
             agent: agent.map(str::to_owned),
             limit,
             spent: in_units(&counted).less(&held),
+            assumed: in_units(&counted).less(&held).less(&known),
             held: in_units(&held),
             left: limit.less(&counted),
         }
@@ -70,6 +88,7 @@ impl fmt::Display for Budget {
         let Self {
             limit,
             spent,
+            assumed,
             held,
             left,
             ..
@@ -82,7 +101,14 @@ impl fmt::Display for Budget {
         if held.as_estimate() != Usage::default() {
             write!(f, ", {held} held by running tasks")?;
         }
-        write!(f, ", {left} left")
+        write!(f, ", {left} left")?;
+        if assumed.as_estimate() != Usage::default() {
+            write!(
+                f,
+                "; {assumed} of the spending is assumed, for want of a report or a price"
+            )?;
+        }
+        Ok(())
     }
 }
 

@@ -110,10 +110,22 @@ impl WorkerConfig {
             Flaw::at(
                 &text,
                 error.span().map_or(0, |span| span.start),
-                error.message(),
+                plain(error.message()),
             )
         })
     }
+}
+
+/// One of serde's messages, for someone who doesn't know the Rust types or want every key listed.
+fn plain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    if message.starts_with("unknown field")
+        && let Some(key) = quoted.next()
+        && let Some(near) = text::closest(key, quoted)
+    {
+        return format!("unknown field `{key}`: did you mean `{near}`?");
+    }
+    text::without_type_names(message)
 }
 
 /// The variables in a `.env` file.

@@ -49,12 +49,11 @@ impl Engine {
     }
 
     fn means(&self) -> Means {
-        let is_free = matches!(self, Self::Command(command) if !command.paid);
         Means {
-            metering: if is_free {
-                Metering::Free
-            } else {
-                Metering::Paid
+            metering: match self {
+                Self::Command(command) if !command.paid => Metering::Free,
+                Self::Agent(_) => Metering::Resumable,
+                _ => Metering::Paid,
             },
             edits_code: !matches!(self, Self::Model(_)),
         }

@@ -37,6 +37,9 @@ pub(crate) struct Finished {
     /// Of a completed attempt's, only the transcript is left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checkpoint: Option<Checkpoint>,
+    /// What the task had when it was claimed: how many attempts, and whose checkpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) began_from: Option<(usize, Option<Token>)>,
     /// With those that have landed already.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) acts: Vec<Act>,
@@ -127,6 +130,7 @@ impl Finished {
             model: None,
             run_seconds: None,
             checkpoint: None,
+            began_from: None,
             acts: Vec::new(),
             work: None,
             verdict,
@@ -144,6 +148,28 @@ impl Finished {
             },
             ..self.clone()
         }
+    }
+
+    /// The same attempt, for a host that won't take its checkpoint. Unless it completed, its turns
+    /// will be paid for again, which spends an attempt, and what they did to other tasks is void.
+    pub(crate) fn without_checkpoint(&self) -> Self {
+        let mut bare = Self {
+            checkpoint: None,
+            ..self.clone()
+        };
+        if self.product().is_none() {
+            bare.acts.retain(|act| matches!(act, Act::Reopen { .. }));
+        }
+        if let Verdict::Released { .. } | Verdict::OverBudget | Verdict::Waiting { .. } =
+            self.verdict
+        {
+            bare.verdict = Verdict::Failed {
+                error: "the remote refused its checkpoint; the worker's log has the reason"
+                    .to_owned(),
+                retry: true,
+            };
+        }
+        bare
     }
 
     pub(crate) fn product(&self) -> Option<&Product> {

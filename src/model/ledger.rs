@@ -1,5 +1,8 @@
 //! `usage/DAY.json`: what was spent on one day, and the charges that no report has settled yet.
 
+use std::sync::Arc;
+
+use imbl::OrdMap;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +15,8 @@ use super::usage::Usage;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
     pub(crate) spent: Vec<Row>,
-    pub(crate) charges: Vec<Charge>,
+    /// Shared between copies, since a commit may open or settle a thousand.
+    charges: OrdMap<Token, Arc<Charge>>,
     /// The file as it was read, for the fields that we don't know.
     document: Document,
 }
@@ -68,19 +72,40 @@ impl Ledger {
         let document = source.object()?;
         let list = |key| document.get(key).map_or("[]", |raw| raw.get());
         let flaw = |key, error| source.flaw(key, format!("`{key}`: {error}"));
-        Ok(Self {
+        let charges: Vec<Charge> =
+            serde_json::from_str(list("charges")).map_err(|error| flaw("charges", error))?;
+        let mut ledger = Self {
             spent: serde_json::from_str(list("spent")).map_err(|error| flaw("spent", error))?,
-            charges: serde_json::from_str(list("charges"))
-                .map_err(|error| flaw("charges", error))?,
+            charges: OrdMap::new(),
             document,
-        })
+        };
+        ledger.document.remove("charges");
+        charges.into_iter().for_each(|charge| ledger.put(charge));
+        Ok(ledger)
+    }
+
+    pub(crate) fn charges(&self) -> impl Iterator<Item = &Charge> {
+        self.charges.values().map(AsRef::as_ref)
+    }
+
+    pub(crate) fn charge(&self, token: &Token) -> Option<&Charge> {
+        self.charges.get(token).map(AsRef::as_ref)
+    }
+
+    /// Opens a charge, or replaces the one with its token.
+    pub(crate) fn put(&mut self, charge: Charge) {
+        self.charges.insert(charge.token.clone(), Arc::new(charge));
+    }
+
+    pub(crate) fn remove(&mut self, token: &Token) {
+        self.charges.remove(token);
     }
 
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let mut file = self.document.clone();
         let lists: [(_, Vec<_>); 2] = [
             ("spent", self.spent.iter().map(document::raw).collect()),
-            ("charges", self.charges.iter().map(document::raw).collect()),
+            ("charges", self.charges().map(document::raw).collect()),
         ];
         for (key, lines) in lists {
             if lines.is_empty() {
@@ -112,8 +137,7 @@ impl Ledger {
     pub(crate) fn counted(&self, agent: Option<&str>) -> Usage {
         let rows = self.spent.iter().map(|row| (&row.agent, row.usage));
         let charges = self
-            .charges
-            .iter()
+            .charges()
             .map(|charge| (&charge.agent, charge.counted(1)));
         rows.chain(charges)
             .filter(|(spender, _)| agent.is_none_or(|agent| same_agent(spender, agent)))

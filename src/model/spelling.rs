@@ -65,6 +65,22 @@ const SYNONYMS: &[(&str, &[&str])] = &[
         ],
     ),
     (
+        "budget",
+        &[
+            "budget.usd",
+            "budget.tokens",
+            "budgetusd",
+            "budgettokens",
+            "tokenbudget",
+            "maxbudget",
+            "maxbudgetusd",
+            "maxusd",
+            "maxcost",
+            "maxcostusd",
+        ],
+    ),
+    ("code", &["code.repo", "code.base", "code.merge"]),
+    (
         "not_before",
         &["runat", "runafter", "startat", "startafter", "scheduledat"],
     ),
@@ -95,6 +111,13 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
         return None;
     }
     let key = bare(key);
+    // It may well be meant for a command of the author's, so it holds nothing.
+    if key == "maxtokens" {
+        return Some(Slip {
+            meant: "budget",
+            restrains: false,
+        });
+    }
     let meant = known()
         .find(|field| bare(field) == key)
         .or_else(|| {

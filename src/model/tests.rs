@@ -128,6 +128,10 @@ fn a_slip_in_a_field_that_restrains_holds_the_task() {
     }
     assert_held(r#""inptu": "x""#, "did you mean `input`");
     assert_held(r#""retries": 0"#, "did you mean `max_retries`");
+    for key in ["budget.tokens", "budget_usd", "maxCost"] {
+        assert_held(&format!(r#""{key}": 5"#), "did you mean `budget`");
+    }
+    assert_eq!(with(r#""max_tokens": 5"#).warnings.len(), 1);
     assert_held(r#""aproval": true"#, "did you mean `approval`");
     assert_held(r#""State": "done""#, "did you mean `state`");
     assert_held(

@@ -97,6 +97,15 @@ pub(crate) fn closest<'a>(
         .map(|(_, candidate)| candidate)
 }
 
+/// One of serde's messages, with "a number" in place of Rust's name for it.
+pub(crate) fn without_type_names(message: &str) -> String {
+    match message.rsplit_once("expected ") {
+        Some((start, "usize" | "u16" | "u32" | "u64")) => format!("{start}expected a whole number"),
+        Some((start, "f64")) => format!("{start}expected a number"),
+        _ => message.to_owned(),
+    }
+}
+
 pub(crate) fn without_final_newline(text: &str) -> &str {
     text.strip_suffix('\n')
         .map_or(text, |rest| rest.strip_suffix('\r').unwrap_or(rest))

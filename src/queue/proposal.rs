@@ -126,6 +126,7 @@ impl Proposal {
                 has_effect,
             });
         }
+        self.snapshot.write_ledgers(&mut self.writes);
     }
 
     /// Archives finished tasks in this commit, if there is one and `tasks/` has too many.

@@ -1,7 +1,9 @@
 //! New tasks and new queues.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
+use super::budget::books;
 use super::draft::Draft;
 use super::{Refusal, graph, presence};
 use crate::model::batch::Batch;
@@ -91,6 +93,10 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
         added.push(task);
     }
     graph::refuse_cycles(&draft.snapshot, &added)?;
+    let ids: HashSet<_> = added.iter().map(|task| task.id.as_str()).collect();
+    if !ids.is_empty() {
+        books::forgive(draft, |id| ids.contains(id));
+    }
     draft.outcome.tasks.extend(added);
     Ok(())
 }

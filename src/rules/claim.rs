@@ -11,10 +11,10 @@ use super::draft::Draft;
 use super::readiness::{self, Taker};
 use super::snapshot::{Lane, Rank, Snapshot};
 use super::{Refusal, finish, steer};
+use crate::model::fields;
 use crate::model::ids::{Instance, Token};
 use crate::model::record::{Claim, State};
 use crate::model::task::Task;
-use crate::model::{code, fields};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
@@ -58,7 +58,20 @@ pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refu
             };
             tasks.truncate(count + tasks.iter().skip(*count).take_while(can_wait).count());
             // A task that can't be rewritten must not keep the others from starting.
-            draft.each(&tasks, |draft, task| take(draft, request, task));
+            let (at_once, ahead) = tasks.split_at(tasks.len().min(*count));
+            draft.each(at_once, |draft, task| take(draft, request, task));
+            draft.each(ahead, |draft, task| {
+                take(draft, request, task)?;
+                let is_modest = budget::is_modest(
+                    &draft.snapshot,
+                    &request.instance,
+                    &request.taker.agent,
+                    draft.now,
+                );
+                is_modest
+                    .then_some(())
+                    .ok_or_else(|| Refusal("it would hold too much of the day's budget".to_owned()))
+            });
             Ok(())
         }
         Wanted::Named(name) => {
@@ -94,21 +107,22 @@ fn best(
     if snapshot.settings().hold.is_some() {
         return Vec::new();
     }
-    // Whether the day can afford a task is asked only of the best, so that a spent day costs nothing.
     let is_ready = |task: &&Arc<Task>| {
         let metering = taker.metering(task.kind.as_deref());
+        let is_affordable = || match metering {
+            Metering::Free => taker.charge(snapshot, task, now).is_ok(),
+            _ => budget::task_allows(snapshot, task, &taker.agent, metering).is_ok(),
+        };
         !except.contains(&task.file)
             && readiness::obstacle(snapshot, task, now).is_none()
-            && (task.kind.as_deref().is_some_and(code::is_step)
-                || budget::task_allows(snapshot, task, &taker.agent, metering).is_ok())
+            && is_affordable()
     };
-    let is_day_taken = budget::is_day_taken(snapshot, &taker.agent, now);
-    let lanes = snapshot.lanes().filter(|(lane, _)| {
-        taker.serves(lane)
-            && !(is_day_taken && taker.metering(lane.kind.as_deref()) != Metering::Free)
-    });
+    // A paid lane stops at the first task that the day can't afford. So cheap tasks don't starve a
+    // dear one, and a spent day costs nothing to look at.
+    let is_covered = |task: &&Arc<Task>| taker.charge(snapshot, task, now).is_ok();
+    let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
     let mut tasks: Vec<_> = lanes
-        .flat_map(|(_, tasks)| tasks.filter(is_ready).take(count))
+        .flat_map(|(_, tasks)| tasks.filter(is_ready).take_while(is_covered).take(count))
         .cloned()
         .collect();
     tasks.sort_by_cached_key(|task| Rank::of(task));

@@ -245,6 +245,14 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
             }
         }
     }
+    for typed in names("outputs")? {
+        let path = QueuePath::parse(&typed).map_err(Refusal)?;
+        if !is_free(snapshot, task, &path) {
+            return Err(Refusal(format!(
+                "\"{path}\" is another's file or output; give the subtask a new path"
+            )));
+        }
+    }
     for id in names("depends_on")? {
         let is_kin = snapshot
             .dependency(&id)
@@ -271,6 +279,25 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
         given.set("priority", &task.priority);
     }
     Ok(())
+}
+
+/// Whether a subtask of `task` may write `path`. One that could replace any file could undo a check.
+fn is_free(snapshot: &Snapshot, task: &Task, path: &QueuePath) -> bool {
+    let lower = path.as_str().to_lowercase();
+    let declares = |other: &Task| {
+        other
+            .outputs
+            .iter()
+            .any(|output| output.as_str().to_lowercase() == lower)
+    };
+    let mut owners = snapshot.loaded().filter(|other| declares(other));
+    let is_kin = || {
+        descendants(snapshot, task)
+            .iter()
+            .any(|child| declares(child))
+    };
+    owners.all(|owner| descends(snapshot, owner, task))
+        && (!snapshot.has_namesake(path.as_str()) || is_kin())
 }
 
 fn descendant(draft: &Draft<'_>, task: &Task, id: &str) -> Result<Arc<Task>, Refusal> {

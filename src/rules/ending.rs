@@ -8,6 +8,7 @@ use super::budget::{self, Metering, Shortfall};
 use super::draft::Draft;
 use super::finish::max_retries;
 use super::{Refusal, steer};
+use crate::model::checkpoint::Resume;
 use crate::model::document::{self, Document};
 use crate::model::record::{AttemptRecord, Ending, State};
 use crate::model::task::{self, Task};
@@ -125,6 +126,13 @@ impl<'a> Ended<'a> {
 
     /// Its charge is used up and settled. If that was only a part of its budget, it can go on later.
     pub(super) fn run_out(self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
+        let resume = self
+            .document
+            .get("resume")
+            .and_then(|raw| serde_json::from_str(raw.get()).ok());
+        let turn = resume
+            .filter(|resume: &Resume| resume.spec == self.task.spec)
+            .map_or(0, |resume| resume.turn);
         let reason = "it used up its share of a budget, and goes on when there is more";
         match budget::task_allows(&draft.snapshot, self.task, self.by, Metering::Paid) {
             Err(Shortfall::Spent(why)) => self.fail(
@@ -133,9 +141,14 @@ impl<'a> Ended<'a> {
                 &format!("{why}, and `retry` it"),
                 false,
             ),
-            // With no checkpoint, going on is a new start.
-            _ if self.document.get("resume").is_none() => self.release(draft, reason, true),
-            _ => self.release(draft, reason, false),
+            _ if turn > 0 => self.release(draft, reason, false),
+            // With no turn saved, going on is a new start.
+            _ => self.fail(
+                draft,
+                Ending::Failed,
+                "it used up what a budget had left for it",
+                true,
+            ),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::budget::Shortfall;
+use super::budget::{self, Shortfall};
 use super::readiness::{self, Obstacle};
 use super::snapshot::{Lane, Snapshot};
 use super::{graph, leases, offer, problems, steer};
@@ -188,6 +188,10 @@ impl<'a> Explainer<'a> {
             (Some(obstacle), _) => (Phase::Blocked, obstacle.to_string()),
             (None, _) => match readiness::shortfall(self.snapshot, task, self.now) {
                 Some(Shortfall::Spent(why)) => (Phase::Held, why),
+                Some(shortfall) if !self.seems_paid(task) => (
+                    Phase::Ready,
+                    format!("{}; if it costs money: {shortfall}", self.ready(task)),
+                ),
                 Some(shortfall) => (Phase::Blocked, shortfall.to_string()),
                 None => match offer::needs(&Lane::of(task)) {
                     Some(needs) => (Phase::Ready, format!("{}; {needs}", self.ready(task))),
@@ -196,6 +200,15 @@ impl<'a> Explainer<'a> {
             },
         };
         (phase, Some(why))
+    }
+
+    fn seems_paid(&self, task: &Task) -> bool {
+        let able = readiness::able_agents(self.snapshot, task);
+        budget::seems_paid(
+            self.snapshot,
+            task,
+            &Vec::from_iter(able.map(|agent| agent.id.as_str())),
+        )
     }
 
     fn ready(&self, task: &Task) -> String {

@@ -143,6 +143,7 @@ pub(crate) fn check_product(task: &Task, product: &mut Product) -> Result<(), St
 pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), Refusal> {
     let welcome = welcome(&draft.snapshot, finished);
     let ending = welcome.iter().flatten().next().map(|(task, _)| &**task);
+    let left = progress::left_alone(&draft.snapshot, finished);
     let was_charged = books::settle(draft, finished, ending);
     let (task, is_late) = match welcome {
         Ok(Some(welcome)) => welcome,
@@ -152,6 +153,9 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
             draft.outcome.rejected = unwanted.err().map(|why| why.0);
             let note = format!("what the attempt {} used", finished.token);
             draft.record("reported", task.as_deref(), &finished.agent, Some(&note));
+            if left {
+                progress::bequeath(draft, finished);
+            }
             return Ok(());
         }
         unwanted => return unwanted.map(drop),
@@ -178,9 +182,12 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
         return Ok(());
     }
     let is_current = task.spec == finished.spec;
+    // A retry that knows nothing of the acts would do them again.
+    let mut acts_stand = is_current;
     if let Some(checkpoint) = finished.checkpoint.as_ref().filter(|_| is_current) {
         let (token, acts) = (&finished.token, finished.acts.len());
-        let _ = progress::save(draft, &task, token, checkpoint, acts, &mut ending.document);
+        acts_stand =
+            progress::save(draft, &task, token, checkpoint, acts, &mut ending.document).is_ok();
     }
     match &finished.verdict {
         Verdict::Failed { error, retry } => ending.fail(draft, Ending::Failed, error, *retry),
@@ -193,7 +200,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
         Verdict::OverBudget if is_current => ending.run_out(draft),
         _ => ending.release(draft, "it was edited", false),
     }?;
-    if is_current {
+    if acts_stand {
         delegate::land(draft, &task, acts, &finished.agent);
     }
     Ok(())

@@ -29,6 +29,8 @@ pub(crate) enum Bottleneck {
     Slots,
     /// The rest wait for running tasks or for a time.
     Dependencies,
+    /// Tasks wait until a budget can pay for them.
+    Budget,
     /// The rest wait for a person.
     People,
 }
@@ -68,6 +70,9 @@ impl Forecast {
                 }
                 (Bottleneck::Dependencies, ..) => {
                     "dependencies; the rest wait for other tasks or for a time".to_owned()
+                }
+                (Bottleneck::Budget, ..) => {
+                    "budget; tasks wait until one can pay for them".to_owned()
                 }
                 (Bottleneck::People, ..) => {
                     "people; the rest can't start until someone acts".to_owned()
@@ -124,6 +129,11 @@ pub(crate) fn forecast(
         _ if lacks_workers && !has_backlog => Some(Bottleneck::Workers),
         _ if !running.is_empty() && ran < held / 2.0 => Some(Bottleneck::Pushes),
         _ if has_backlog => Some(Bottleneck::Slots),
+        _ if in_phase(Phase::Blocked)
+            .any(|task| readiness::obstacle(snapshot, task, now).is_none()) =>
+        {
+            Some(Bottleneck::Budget)
+        }
         _ if in_phase(Phase::Blocked).next().is_some() => Some(Bottleneck::Dependencies),
         _ => running.is_empty().then_some(Bottleneck::People),
     };

@@ -6,6 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::budget::Shortfall;
 use super::graph;
 use super::readiness::{self, Obstacle};
 use super::snapshot::Snapshot;
@@ -124,6 +125,8 @@ pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
             continue;
         }
         if let Some(Obstacle::Held(why)) = readiness::obstacle(snapshot, task, now) {
+            found.push(error(&task.file, why));
+        } else if let Some(Shortfall::Spent(why)) = readiness::shortfall(snapshot, task, now) {
             found.push(error(&task.file, why));
         } else if readiness::able_agents(snapshot, task).next().is_none() {
             found.push(Problem {

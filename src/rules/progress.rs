@@ -7,8 +7,10 @@ use super::snapshot::Snapshot;
 use super::{Refusal, delegate, readiness};
 use crate::model::checkpoint::{self, Act, Checkpoint, Resume};
 use crate::model::document::Document;
+use crate::model::finished::Finished;
 use crate::model::ids::Token;
 use crate::model::path::QueuePath;
+use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::tree::Entry;
 use crate::model::usage::Usage;
@@ -62,6 +64,48 @@ pub(super) fn progress(draft: &mut Draft<'_>, progress: &Progress) -> Result<(),
         delegate::land(draft, &task, unlanded(&task, token, &progress.acts), by);
     }
     Ok(())
+}
+
+/// Whether the task of an attempt that lost its claim, as by `release` or `cancel`, is otherwise as
+/// that attempt left it. Its charge, still open, shows that the task wasn't `reset`.
+pub(super) fn left_alone(snapshot: &Snapshot, finished: &Finished) -> bool {
+    let Finished { token, file, .. } = finished;
+    let (Some((attempts, resumed)), Some(task), Some((_, charge))) = (
+        &finished.began_from,
+        snapshot.task(file),
+        snapshot.charge(token, file),
+    ) else {
+        return false;
+    };
+    let is_ours = |other: Option<&Token>| other == Some(token);
+    let saver = task.resume.as_ref().map(|resume| &resume.token);
+    matches!(task.state, State::Pending | State::Cancelled | State::Failed)
+        && finished.product().is_none()
+        && task.spec == finished.spec
+        && charge.tasks.first() == Some(&task.id)
+        && (is_ours(saver) || saver == resumed.as_ref())
+        && task.attempts.get(*attempts..).is_some_and(|since| since.iter().all(|attempt| is_ours(attempt.token.as_ref())))
+        // With no claim it may change no other task, and a checkpoint must not say that it did.
+        && unlanded(task, token, &finished.acts).is_empty()
+}
+
+/// Saves the last checkpoint of an attempt whose task was [left alone](left_alone).
+pub(super) fn bequeath(draft: &mut Draft<'_>, finished: &Finished) {
+    let task = draft.snapshot.task(&finished.file).cloned();
+    if let Some((task, checkpoint)) = task.zip(finished.checkpoint.as_ref()) {
+        let _ = draft.all_or_nothing(|draft| {
+            let mut document = task.document.clone();
+            save(
+                draft,
+                &task,
+                &finished.token,
+                checkpoint,
+                finished.acts.len(),
+                &mut document,
+            )?;
+            draft.put(&task.file, &document).map(drop)
+        });
+    }
 }
 
 /// Those of an attempt's `acts` that no checkpoint of its own has brought yet.

@@ -1,5 +1,6 @@
 //! What people do to tasks: edit, cancel, retry, release and reset.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -73,7 +74,7 @@ impl Selection {
                 .map(|name| find(snapshot, name))
                 .collect::<Result<_, _>>()?
         };
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         tasks.retain(|task| {
             (self.group.is_none() || task.group == self.group) && seen.insert(task.file.clone())
         });
@@ -151,7 +152,9 @@ pub(super) fn steer(
     by: &str,
 ) -> Result<(), Refusal> {
     let by_name = !selection.names.is_empty();
-    for task in selection.resolve(&draft.snapshot, draft.now)? {
+    let tasks = selection.resolve(&draft.snapshot, draft.now)?;
+    let chosen: HashSet<_> = tasks.iter().map(|task| task.id.clone()).collect();
+    for task in tasks {
         // Retrying a whole group must not pay again for the answers that it already has.
         let has_answer = task.state == State::Completed && !task.is_stale();
         if matches!(action, Action::Retry { .. })
@@ -168,6 +171,9 @@ pub(super) fn steer(
             Some(_) => {}
             None => apply(draft, action, &task, by)?,
         }
+    }
+    if matches!(action, Action::Reset) {
+        books::forgive(draft, |id| chosen.contains(id));
     }
     if matches!(action, Action::Edit(_)) {
         graph::refuse_cycles(&draft.snapshot, &draft.outcome.tasks)?;
@@ -240,7 +246,6 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
         }
         Action::Reset => {
             progress::discard(draft, task, &mut document);
-            books::forgive(draft, &task.id);
             WORKER_FIELDS
                 .iter()
                 .for_each(|key| clear(&mut document, key));

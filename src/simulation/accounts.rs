@@ -85,8 +85,7 @@ impl Accounts {
                 .filter(|(token, _)| self.charged.get(token) == Some(&day))
             {
                 all += spent;
-                settled +=
-                    spent * u64::from(ledger.charges.iter().all(|open| open.token != *token));
+                settled += spent * u64::from(ledger.charges().all(|open| open.token != *token));
             }
             let reported: u64 = ledger.spent.iter().map(|row| row.usage.input_tokens).sum();
             let counted = ledger.counted(None).tokens();

@@ -31,6 +31,10 @@ pub(crate) enum ToolError {
 
 /// The arguments as the type that a tool takes, or what is wrong with them.
 pub(super) fn parse<T: serde::de::DeserializeOwned>(arguments: Value) -> Result<T, ToolError> {
-    serde_json::from_value(arguments)
-        .map_err(|error| ToolError::Model(format!("bad arguments: {error}")))
+    serde_json::from_value(arguments).map_err(|error| {
+        ToolError::Model(format!(
+            "bad arguments: {}",
+            crate::model::text::without_type_names(&error.to_string())
+        ))
+    })
 }

@@ -146,7 +146,12 @@ pub(super) async fn run<E: Executor>(
                     error,
                     retry: blame == Blame::Attempt,
                 },
-                Blame::Budget => Verdict::OverBudget,
+                Blame::Budget if attempt.allowance().is_spent() => Verdict::OverBudget,
+                // Giving it back would only meet the same cap again, at a price.
+                Blame::Budget => Verdict::Failed {
+                    error: "it was stopped by a spending cap of the executor's own".to_owned(),
+                    retry: false,
+                },
                 Blame::Person => Verdict::Waiting {
                     question: text::abridge(&said, limits::QUESTION_BYTES),
                 },
@@ -191,6 +196,12 @@ pub(super) async fn run<E: Executor>(
         usage_unknown: staged.usage_unknown,
         model: staged.model.clone(),
         run_seconds: Some(ran.as_millis() as f64 / 1000.0),
+        began_from: checkpoint.as_ref().map(|_| {
+            (
+                task.attempts.len(),
+                task.resume.as_ref().map(|resume| resume.token.clone()),
+            )
+        }),
         checkpoint,
         acts,
         work: staged.work.clone(),

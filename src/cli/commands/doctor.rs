@@ -116,7 +116,17 @@ async fn try_executors(
             return Ok(());
         }
     };
-    let computers = grant.computers(&context::state_dir()?.join("doctor"));
+    let computers = match grant.computers(&context::state_dir()?.join("doctor")) {
+        Ok(computers) => computers,
+        Err(error) => {
+            found(Finding::failed(
+                "computer",
+                format!("{error:#}"),
+                "correct [computer] in worker.toml",
+            ));
+            return Ok(());
+        }
+    };
     if uses_computer {
         found(executors::computer(&computers, needs_computer).await);
     }

@@ -81,7 +81,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             output::json(&entries);
         } else if entries.is_empty() {
             bail!(
-                "{} has no transcript; only a model with tools or a coding agent leaves one",
+                "{} has no transcript in the queue; a model with tools or a coding agent leaves one with its worker's next push, and `log --follow` on that machine shows it sooner",
                 task.id
             );
         } else {

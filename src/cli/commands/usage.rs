@@ -129,7 +129,7 @@ fn gather(snapshot: &Snapshot, args: &Args) -> Result<BTreeMap<Key, Sum>> {
             };
             (&row.agent, &row.model, sum)
         });
-        let open = ledger.charges.iter().map(|charge| {
+        let open = ledger.charges().map(|charge| {
             let is_running = budget::is_running(snapshot, charge);
             let sum = Sum {
                 attempts: 1,
@@ -176,6 +176,12 @@ fn print(sums: &BTreeMap<Key, Sum>, total: &Sum) {
     }
     table.print();
     output::print(&format!("\nIn all: {}", spending::describe(&total.usage)));
+    if total.unreported > 0 {
+        output::print(&format!(
+            "{} never reported, and may have used more than is known; the provider's bill has the figure",
+            crate::model::text::count(total.unreported as usize, "attempt")
+        ));
+    }
 }
 
 impl Sum {

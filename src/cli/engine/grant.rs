@@ -94,16 +94,29 @@ impl Grant {
                 .engine(executor, last)
                 .await
                 .with_context(|| format!("[types.{kind}]"))?;
-            grant
+            if grant
                 .engines
                 .by_type
-                .insert(kind.trim().to_lowercase(), engine);
+                .insert(kind.trim().to_lowercase(), engine)
+                .is_some()
+            {
+                return Err(usage(format!(
+                    "[types.{kind}] is given twice; types ignore case"
+                )));
+            }
         }
         Ok(grant)
     }
 
-    pub(in crate::cli) fn computers(&self, folder: &Path) -> Computers {
-        Computers::new(&self.config.computer, folder, &self.environment)
+    /// Fails if the operator set up a computer that can't be had: agents would go on with no shell.
+    pub(in crate::cli) fn computers(&self, folder: &Path) -> Result<Computers> {
+        let computers = Computers::new(&self.config.computer, folder, &self.environment);
+        let at_desk = |(_, engine)| matches!(engine, &Engine::Agent(_) | &Engine::Preset(_));
+        let is_used = !self.config.checks.is_empty() || self.engines.all().any(at_desk);
+        if is_used && self.config.computer != Default::default() {
+            computers.can_run().context("[computer]")?;
+        }
+        Ok(computers)
     }
 
     pub(in crate::cli) fn routes(&self, queue: &Queue, computers: Computers) -> Result<Routes> {
@@ -159,6 +172,11 @@ impl Grant {
                         AgentExecutor::new(model, config, self.mcp.clone()).map_err(usage)?,
                     ))
                 }
+            }
+            (Some(_), Some(_), _) | (Some(_), _, Some(_)) => {
+                return Err(usage(
+                    "`exec` can't go with `model` or `preset`; give each its own [types.NAME] table",
+                ));
             }
             _ => {
                 return Err(usage(

@@ -54,7 +54,7 @@ impl Source {
 
 impl Reloader {
     pub(in crate::cli) fn new(source: Source, grant: Grant, queue: &Queue) -> Result<Self> {
-        let computers = grant.computers(folder(queue)?);
+        let computers = grant.computers(folder(queue)?)?;
         let routes = grant.routes(queue, computers.clone())?;
         Ok(Self {
             terms: watch::Sender::new(terms(&grant, &routes)),
@@ -126,7 +126,7 @@ impl Reloader {
         // An old key may still turn up in what a running task produces.
         grant.secrets.extend(&self.grant.secrets);
         if is_new_computer {
-            self.computers.push(grant.computers(folder(&self.queue)?));
+            self.computers.push(grant.computers(folder(&self.queue)?)?);
         }
         let computers = self.computers[self.computers.len() - 1].clone();
         let routes = grant.routes(&self.queue, computers)?;

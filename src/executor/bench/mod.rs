@@ -125,29 +125,34 @@ impl Workshop {
             Err(failure) => (bench.changes_among(None).await?, Err(failure)),
         };
         let mut packed = bench.pack(changes).await?;
-        let is_saved = keep(attempt, &packed).await && packed.is_whole();
+        // Until the work has been judged and pushed, whoever comes next needs only to do that.
+        let is_delayed = check.is_some() || bench.checkout.is_some();
+        let done = worked.as_ref().ok().filter(|_| is_delayed && tree.is_ok());
+        let is_finished = done.is_some_and(|result| packed.finish(&self.secrets.scrub(result)))
+            && keep(attempt, &packed).await;
+        if !is_finished {
+            packed.manifest.result = None;
+        }
+        let is_saved = is_finished || (keep(attempt, &packed).await && packed.is_whole());
+        // An attempt that is given back leaves no record.
+        let is_recorded = |failure: &Failure| match is_cancelled(attempt) {
+            true => Instant::now() + HEAD_START >= time_up,
+            false => matches!(failure.blame, Blame::Attempt | Blame::Task),
+        };
         let mut outcome = match (&worked, &tree) {
             (Ok(result), Ok(tree)) => bench.judge(attempt, check.as_ref(), *tree, result).await,
             (Err(failure), _) | (_, Err(failure)) => Err(failure.clone()),
         };
-        let mut is_held_up = matches!(&outcome, Err(it) if matches!(it.blame, Blame::Worker(_)));
 
-        if let (Some(checkout), Ok(Some(tree))) = (&bench.checkout, tree) {
-            // An attempt that is given back leaves no record, so nobody would find its branch.
-            let is_recorded = |failure: &Failure| match is_cancelled(attempt) {
-                true => Instant::now() + HEAD_START >= time_up,
-                false => matches!(failure.blame, Blame::Attempt | Blame::Task),
-            };
+        if let (Some(checkout), Ok(Some(tree))) = (&bench.checkout, tree.clone()) {
             let message = self.message(attempt.task(), &outcome);
             let deliver = checkout.deliver(attempt, tree, message, is_saved);
             match &outcome {
                 Ok(_) => match deliver.await {
                     Ok(work) => self.add_steps(attempt, &work)?,
-                    Err(failure) => {
-                        is_held_up = matches!(failure.blame, Blame::Worker(_));
-                        outcome = Err(failure);
-                    }
+                    Err(failure) => outcome = Err(failure),
                 },
+                // Nobody would find the branch of one that leaves none.
                 Err(failure) if is_recorded(failure) => {
                     if !checkout.is_at(checkout.start.head, tree).await?
                         && let Err(why) = deliver.await
@@ -158,8 +163,14 @@ impl Workshop {
                 Err(_) => {}
             }
         }
-        if is_held_up && worked.is_ok_and(|result| packed.finish(&self.secrets.scrub(&result))) {
-            keep(attempt, &packed).await;
+        match &mut outcome {
+            Err(failure) if !is_recorded(failure) && is_finished => {}
+            // The work would be paid for again after every pause, so it has to spend an attempt.
+            Err(failure) if !is_recorded(failure) && done.is_some() => {
+                failure.blame = Blame::Attempt
+            }
+            _ if packed.manifest.result.take().is_some() => drop(keep(attempt, &packed).await),
+            _ => {}
         }
         outcome
     }

@@ -28,7 +28,7 @@ const ENTRY_BYTES: u64 = 100;
 const ENTRIES: usize = 20_000;
 /// How many of the files that were left out are named.
 const NAMED: usize = 20;
-const RESULT_BYTES: usize = 32 * 1024;
+const RESULT_BYTES: usize = 4 << 20;
 
 /// This is a stored format: fields may be added, with defaults.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -75,19 +75,31 @@ pub(super) async fn read(
     }
 }
 
-/// Any byte ends a silence, a keep-alive's too: the call's total deadline bounds those.
+/// Any byte ends a silence, a keep-alive's too: the call's total deadline bounds those. Each chunk
+/// but the last holds the end of a line, because the event parser reads an unfinished line again
+/// from its start for every chunk.
 fn chunks(response: Response, idle: Duration) -> impl Stream<Item = Result<Vec<u8>, Fault>> {
-    stream::try_unfold((response, 0), move |(mut response, bytes)| async move {
-        let chunk = timeout(idle, response.chunk())
-            .await
-            .map_err(|_| Fault::silent(idle))?
-            .map_err(|error| Fault::new(Kind::Outage, http::cause(&error.without_url())))?;
-        let Some(chunk) = chunk else { return Ok(None) };
-        let bytes = bytes + chunk.len();
-        if bytes > MAX_WIRE_BYTES {
-            return Err(too_long());
+    stream::try_unfold((Some(response), 0), move |(response, before)| async move {
+        let (Some(mut response), mut bytes) = (response, Vec::new()) else {
+            return Ok(None);
+        };
+        loop {
+            let chunk = timeout(idle, response.chunk())
+                .await
+                .map_err(|_| Fault::silent(idle))?
+                .map_err(|error| Fault::new(Kind::Outage, http::cause(&error.without_url())))?;
+            let Some(chunk) = chunk else {
+                return Ok(Some((bytes, (None, 0))));
+            };
+            bytes.extend_from_slice(&chunk);
+            let total = before + bytes.len();
+            if total > MAX_WIRE_BYTES {
+                return Err(too_long());
+            }
+            if memchr::memchr2(b'\n', b'\r', &chunk).is_some() {
+                return Ok(Some((bytes, (Some(response), total))));
+            }
         }
-        Ok(Some((Vec::from(chunk), (response, bytes))))
     })
 }
 

@@ -7,7 +7,7 @@ use crate::model::budget::Cap;
 use crate::model::fields;
 use crate::model::finished::Finished;
 use crate::model::ids::Token;
-use crate::model::ledger::{self, Charge, Ledger};
+use crate::model::ledger::{Charge, Ledger};
 use crate::model::record::Claim;
 use crate::model::task::Task;
 use crate::model::usage::Usage;
@@ -31,7 +31,7 @@ pub(in crate::rules) fn open(
         usage: Usage::default(),
     };
     let is_written = change(draft, today(&draft.snapshot, draft.now), |ledger| {
-        ledger.charges.push(charge)
+        ledger.put(charge)
     });
     if is_written || cap.is_unlimited() {
         Ok(())
@@ -51,18 +51,15 @@ pub(in crate::rules) fn update(
     usage: Usage,
 ) {
     let charge = draft.snapshot.charge(token, file);
-    let Some((day, _)) = charge.filter(|(_, charge)| charge.usage != usage) else {
+    let Some((day, charge)) = charge.filter(|(_, charge)| charge.usage != usage) else {
         return;
     };
-    change(draft, day, |ledger| {
-        for charge in ledger
-            .charges
-            .iter_mut()
-            .filter(|charge| charge.token == *token)
-        {
-            (charge.model, charge.usage) = (model.map(str::to_owned), usage);
-        }
-    });
+    let charge = Charge {
+        model: model.map(str::to_owned),
+        usage,
+        ..charge.clone()
+    };
+    change(draft, day, |ledger| ledger.put(charge));
 }
 
 /// Puts what an attempt used in place of its charge, and adds it to its task and that one's
@@ -99,7 +96,7 @@ pub(in crate::rules) fn settle(
         }
     };
     change(draft, day, |ledger| {
-        ledger.charges.retain(|open| open.token != charge.token);
+        ledger.remove(&charge.token);
         if counted(1) != Usage::default() {
             ledger.add(
                 &charge.agent,
@@ -113,19 +110,23 @@ pub(in crate::rules) fn settle(
     true
 }
 
-/// A task that starts over owes nothing for earlier attempts. Their days still do.
-pub(in crate::rules) fn forgive(draft: &mut Draft<'_>, id: &str) {
-    let charges = draft.snapshot.charges();
-    let owed = charges.filter(|(_, charge)| charge.tasks.first().is_some_and(|own| own == id));
-    let days: std::collections::BTreeSet<_> = owed.map(|(day, _)| day).collect();
-    for day in days {
-        change(draft, day, |ledger| {
-            let own = ledger
-                .charges
-                .iter_mut()
-                .filter_map(|charge| charge.tasks.first_mut());
-            own.filter(|own| *own == id).for_each(String::clear);
-        });
+/// A task that starts over, or is new under an old id, owes nothing for earlier attempts. Their days
+/// still do.
+pub(in crate::rules) fn forgive(draft: &mut Draft<'_>, is_fresh: impl Fn(&str) -> bool) {
+    let owed = draft
+        .snapshot
+        .charges()
+        .filter(|(_, charge)| charge.tasks.iter().any(|id| is_fresh(id)));
+    for (day, mut charge) in owed
+        .map(|(day, charge)| (day, charge.clone()))
+        .collect::<Vec<_>>()
+    {
+        charge
+            .tasks
+            .iter_mut()
+            .filter(|id| is_fresh(id))
+            .for_each(String::clear);
+        change(draft, day, |ledger| ledger.put(charge));
     }
 }
 
@@ -175,6 +176,6 @@ fn change(draft: &mut Draft<'_>, day: Date, edit: impl FnOnce(&mut Ledger)) -> b
         return false;
     };
     edit(&mut ledger);
-    draft.write(&ledger::file(day), Some(ledger.to_bytes().into()));
+    draft.snapshot.change_ledger(day, ledger);
     true
 }

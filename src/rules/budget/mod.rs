@@ -10,13 +10,15 @@ use jiff::civil::Date;
 use super::snapshot::Snapshot;
 use super::{delegate, finish};
 use crate::model::budget::Cap;
-use crate::model::ledger::{self, Charge};
+use crate::model::ids::Instance;
+use crate::model::ledger::{self, Charge, Ledger};
+use crate::model::registry::same_agent;
 use crate::model::task::Task;
 use crate::model::usage::Usage;
 
 /// With no cap set anywhere, a task may spend one of this many shares of the day.
 const TASKS_A_DAY: u64 = 10;
-/// A subtask is charged one of this many shares of an ancestor's cap at a time, so that others can
+/// A subtask that can resume is charged one of this many shares of an ancestor's cap at a time, so that others can
 /// run beside it.
 const SUBTASKS_AT_ONCE: u64 = 4;
 /// An attempt that can't say what it used counts whole against the day. Against its task it counts
@@ -33,6 +35,8 @@ pub(crate) enum Metering {
     Budgeted,
     /// A model or a coding agent. Even with no budget, the ledger shows an attempt that never reports.
     Paid,
+    /// Paid, and able to go on from where a charge ran out: a model with tools.
+    Resumable,
 }
 
 /// Why a task can't be paid for.
@@ -69,7 +73,10 @@ pub(crate) fn charge(
     let day = today(snapshot, now);
     let ledger = snapshot.ledger(day);
     if cap.is_unlimited() {
-        return Ok((metering == Metering::Paid && ledger.is_ok()).then_some(cap));
+        return Ok(
+            (matches!(metering, Metering::Paid | Metering::Resumable) && ledger.is_ok())
+                .then_some(cap),
+        );
     }
     let ledger = ledger.map_err(|flaw| {
         let file = ledger::file(day);
@@ -84,8 +91,7 @@ pub(crate) fn charge(
         }
         let whose = spender.map_or("the queue's".to_owned(), |agent| format!("{agent}'s"));
         if ledger
-            .charges
-            .iter()
+            .charges()
             .any(|charge| charge.is_of(spender) && is_running(snapshot, charge))
         {
             return Err(Shortfall::Reserved(format!(
@@ -102,11 +108,39 @@ pub(crate) fn charge(
     Ok(Some(cap))
 }
 
-/// Whether none of `agent`'s paid claims can be afforded, whatever the task.
-pub(super) fn is_day_taken(snapshot: &Snapshot, agent: &str, now: Timestamp) -> bool {
-    let ledger = snapshot.ledger(today(snapshot, now)).unwrap_or_default();
-    day_budgets(snapshot, agent)
-        .any(|(spender, budget)| budget.less(&ledger.counted(spender)).is_spent())
+/// Whether `instance`'s charges today are few enough for it to have claimed ahead. A crash forfeits
+/// them all, and meanwhile they keep other workers from their share.
+pub(super) fn is_modest(
+    snapshot: &Snapshot,
+    instance: &Instance,
+    agent: &str,
+    now: Timestamp,
+) -> bool {
+    day_budgets(snapshot, agent).all(|(_, budget)| {
+        let ledger = snapshot.ledger(today(snapshot, now)).unwrap_or_default();
+        let own = ledger
+            .charges()
+            .filter(|charge| charge.instance == *instance);
+        let held: Usage = own.map(|charge| charge.counted(1)).sum();
+        held == Usage::default() || !budget.share(TASKS_A_DAY).less(&held).is_spent()
+    })
+}
+
+/// Whether anything says that `task` would cost money: a budget of its family's, or that one of
+/// `agents` has been paid before.
+pub(super) fn seems_paid(snapshot: &Snapshot, task: &Task, agents: &[&str]) -> bool {
+    let has_paid = |ledger: &Ledger| {
+        let spenders = ledger.spent.iter().map(|row| &row.agent);
+        let mut spenders = spenders.chain(ledger.charges().map(|charge| &charge.agent));
+        spenders.any(|spender| agents.iter().any(|agent| same_agent(agent, spender)))
+    };
+    delegate::lineage(snapshot, task)
+        .iter()
+        .any(|task| !task.budget.is_unlimited())
+        || snapshot
+            .ledgers()
+            .rev()
+            .any(|(_, ledger)| ledger.is_ok_and(has_paid))
 }
 
 /// What the budgets of `task` and its ancestors leave for one attempt.
@@ -164,7 +198,7 @@ pub(super) fn task_allows(
             )));
         }
         allowed = allowed.min(left);
-        if index > 0 {
+        if index > 0 && metering == Metering::Resumable {
             allowed = allowed.min(cap.share(SUBTASKS_AT_ONCE));
         }
     }

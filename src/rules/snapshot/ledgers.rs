@@ -7,7 +7,8 @@ use jiff::civil::Date;
 use super::Snapshot;
 use crate::model::document::Flaw;
 use crate::model::ids::Token;
-use crate::model::ledger::{Charge, Ledger};
+use crate::model::ledger::{self, Charge, Ledger};
+use crate::model::tree::{BlobId, Changed, Entry, Writes};
 
 impl Snapshot {
     /// Empty if nothing was spent on that day.
@@ -19,7 +20,9 @@ impl Snapshot {
     }
 
     /// Oldest first.
-    pub(crate) fn ledgers(&self) -> impl Iterator<Item = (Date, Result<&Ledger, &Flaw>)> {
+    pub(crate) fn ledgers(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (Date, Result<&Ledger, &Flaw>)> {
         self.ledgers
             .iter()
             .map(|(day, ledger)| (*day, ledger.as_deref()))
@@ -27,19 +30,46 @@ impl Snapshot {
 
     /// The charges that no report has settled, on any day.
     pub(crate) fn charges(&self) -> impl Iterator<Item = (Date, &Charge)> {
-        self.unsettled.iter().flat_map(|day| {
-            let charges = self.ledgers[day].iter().flat_map(|ledger| &ledger.charges);
-            charges.map(|charge| (*day, charge))
-        })
+        self.unsettled()
+            .flat_map(|(day, ledger)| ledger.charges().map(move |charge| (day, charge)))
     }
 
     pub(crate) fn charge(&self, token: &Token, file: &str) -> Option<(Date, &Charge)> {
-        self.charges()
-            .find(|(_, charge)| charge.token == *token && charge.file == file)
+        let found = self
+            .unsettled()
+            .find_map(|(day, ledger)| Some((day, ledger.charge(token)?)));
+        found.filter(|(_, charge)| charge.file == file)
+    }
+
+    fn unsettled(&self) -> impl Iterator<Item = (Date, &Ledger)> {
+        self.unsettled
+            .iter()
+            .filter_map(|day| Some((*day, self.ledgers[day].as_deref().ok()?)))
+    }
+
+    /// Changes a day in memory only, until [`Self::write_ledgers`].
+    pub(in crate::rules) fn change_ledger(&mut self, day: Date, ledger: Ledger) {
+        self.replace_ledger(day, Some(Ok(ledger)));
+        self.unwritten.insert(day);
+    }
+
+    /// Adds the days that have changed to a commit's `writes`. Doing that for each of its operations
+    /// would cost the square of their number.
+    pub(crate) fn write_ledgers(&mut self, writes: &mut Writes) {
+        for day in std::mem::take(&mut self.unwritten) {
+            let bytes: Arc<[u8]> = self.ledger(day).unwrap_or_default().to_bytes().into();
+            let path = ledger::file(day);
+            self.apply(&Changed {
+                path: path.clone(),
+                entry: Some(Entry::File(BlobId::of(&bytes))),
+                content: Some(bytes.clone()),
+            });
+            writes.insert(path, Some(bytes));
+        }
     }
 
     pub(super) fn replace_ledger(&mut self, day: Date, read: Option<Result<Ledger, Flaw>>) {
-        let has_charges = matches!(&read, Some(Ok(ledger)) if !ledger.charges.is_empty());
+        let has_charges = matches!(&read, Some(Ok(ledger)) if ledger.charges().next().is_some());
         super::set(&mut self.unsettled, day, has_charges);
         match read {
             Some(read) => self.ledgers.insert(day, read.map(Arc::new)),

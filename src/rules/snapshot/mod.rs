@@ -52,6 +52,8 @@ pub(crate) struct Snapshot {
     ledgers: OrdMap<Date, Result<Arc<Ledger>, Flaw>>,
     /// The days that have open charges.
     unsettled: OrdSet<Date>,
+    /// The days that the commit being decided has changed.
+    unwritten: OrdSet<Date>,
     registry: Arc<Registry>,
     registry_flaw: Option<Flaw>,
     settings: Arc<Settings>,

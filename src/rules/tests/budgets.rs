@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::model::budget::Cap;
+use crate::model::checkpoint::Checkpoint;
 use crate::model::usage::{Money, Tokens, Usage};
 use crate::rules::budget::{self, Shortfall};
 use crate::rules::explain::{Explainer, Phase};
@@ -9,7 +10,7 @@ use crate::rules::progress::Progress;
 
 fn paid(settings: Value, tasks: Value) -> Table {
     let mut table = Table::new(tasks);
-    table.taker.offer = Arc::new(Offer::plain(Metering::Paid));
+    table.taker.offer = Arc::new(Offer::plain(Metering::Resumable));
     table.push("gitcrew.json", &settings.to_string());
     table
 }
@@ -40,6 +41,10 @@ impl Table {
     fn report(&mut self, claimed: &Task, used: u64, verdict: Verdict) -> Result<Outcome, Refusal> {
         self.apply(Operation::Finish(Arc::new(Finished {
             usage: tokens(used),
+            checkpoint: Some(Checkpoint {
+                turn: 1,
+                ..Checkpoint::default()
+            }),
             ..ending(claimed, verdict)
         })))
     }
@@ -325,5 +330,107 @@ fn a_budget_that_could_be_misread_holds_its_task() {
         assert_eq!(table.why("a").0, Phase::Held, "{budget}");
         let table = paid(json!({"budgets": {"queue_day": budget}}), json!({"a": {}}));
         assert_eq!(table.why("a").0, Phase::Held, "{budget}");
+    }
+}
+
+#[test]
+fn a_subtask_that_cannot_resume_gets_all_that_is_left_and_running_out_spends_an_attempt() {
+    let root = json!({"state": "completed", "budget": {"tokens": 400}});
+    let mut table = paid(
+        day(300, 100),
+        json!({"root": root, "a": {"parent": "root"}}),
+    );
+    table.taker.offer = Arc::new(Offer::plain(Metering::Paid));
+    let (task, cap) = table.next();
+    assert_eq!(cap, 300);
+    let finished = Finished {
+        usage: tokens(300),
+        ..ending(&task, Verdict::OverBudget)
+    };
+    table.apply(Operation::Finish(Arc::new(finished))).unwrap();
+    assert_eq!(
+        (table.task("a").state, table.task("a").spent_attempts()),
+        (State::Pending, 1)
+    );
+}
+
+#[test]
+fn claims_made_ahead_hold_under_a_tenth_of_the_day() {
+    for (cap, expected) in [(100, 2), (10, 9)] {
+        let tasks = (0..20).map(|number| (format!("t{number}"), json!({})));
+        let mut table = paid(day(1_000, cap), Value::Object(tasks.collect()));
+        let claim = Operation::Claim(Request {
+            taker: table.taker.clone(),
+            instance: Instance("i".to_owned()),
+            lease: Some(LEASE),
+            wanted: Wanted::Next {
+                count: 2,
+                ahead: 18,
+                except: Default::default(),
+            },
+        });
+        assert_eq!(table.apply(claim).unwrap().tasks.len(), expected);
+    }
+}
+
+#[test]
+fn a_task_that_the_day_cannot_afford_holds_up_no_free_one() {
+    let tasks = json!({"dear": {"budget": {"tokens": 5}, "priority": "high"}, "free": {}});
+    let mut table = paid(day(0, 100), tasks);
+    table.taker = taker();
+    assert_eq!(
+        [table.why("dear").0, table.why("free").0],
+        [Phase::Blocked, Phase::Ready]
+    );
+    assert_eq!(table.claim(1)[0].id, "free");
+}
+
+#[test]
+fn a_new_task_owes_nothing_for_a_crash_of_an_earlier_one_with_its_id() {
+    let mut table = paid(json!({}), json!({"a": {"budget": {"tokens": 800}}}));
+    let (task, _) = table.next();
+    table.snapshot.apply(&Changed {
+        path: task.file.clone(),
+        entry: None,
+        content: None,
+    });
+    let again = json!({"id": "a", "type": "job", "budget": {"tokens": 300}});
+    let tasks = vec![serde_json::from_str(&again.to_string()).unwrap()];
+    table
+        .apply(Operation::Add {
+            tasks,
+            by: "person".to_owned(),
+        })
+        .unwrap();
+    assert_eq!(table.next().1, 300);
+}
+
+#[test]
+fn the_last_checkpoint_of_a_lost_attempt_is_kept_only_if_its_task_was_left_alone() {
+    let edit = Action::Edit(vec![(
+        "input".to_owned(),
+        Some(crate::model::document::raw("new")),
+    )]);
+    let cases = [
+        (Action::Release, false, true),
+        (Action::Cancel, false, true),
+        (Action::Release, true, false),
+        (Action::Reset, false, false),
+        (edit, false, false),
+    ];
+    for (action, is_tried_again, is_kept) in cases {
+        let mut table = paid(json!({}), json!({"a": {}}));
+        let task = table.claim(1).remove(0);
+        table.steer(action.clone());
+        for other in table.claim(is_tried_again.into()) {
+            table.fail(&other);
+        }
+        let finished = Finished {
+            checkpoint: Some(Checkpoint::default()),
+            began_from: Some((0, None)),
+            ..ending(&task, failed())
+        };
+        table.apply(Operation::Finish(Arc::new(finished))).unwrap();
+        assert_eq!(table.task("a").resume.is_some(), is_kept, "{action:?}");
     }
 }

@@ -77,6 +77,7 @@ impl Table {
     fn apply(&mut self, operation: Operation) -> Result<Outcome, Refusal> {
         let decision = decide(&self.snapshot, &operation, self.now, &mut self.random)?;
         self.snapshot = decision.snapshot;
+        self.snapshot.write_ledgers(&mut Default::default());
         Ok(decision.outcome)
     }
 

@@ -146,7 +146,10 @@ fn an_act_lands_once_however_many_checkpoints_carry_it() {
 #[test]
 fn an_agent_reaches_only_its_descendants_and_weakens_nothing() {
     let guarded = json!({"parent": "a", "check": "tests", "budget": {"usd": 1}});
-    let table = Table::new(json!({"a": {}, "own": guarded, "other": {}, "a.1": {}}));
+    let mut table = Table::new(
+        json!({"a": {"outputs": "results/checked.txt"}, "own": guarded, "other": {"outputs": "results/coming.txt"}, "a.1": {}}),
+    );
+    table.push("docs/manual.md", "");
     let task = table.task("a");
     let edit = |id: &str, fields: Value| Act::Edit {
         id: id.to_owned(),
@@ -167,6 +170,9 @@ fn an_agent_reaches_only_its_descendants_and_weakens_nothing() {
         child("code", json!(true)),
         child("agent", json!("root")),
         child("outputs", json!("README.md")),
+        child("outputs", json!("results/checked.txt")),
+        child("outputs", json!("results/Coming.txt")),
+        child("outputs", json!("docs/manual.md")),
         child("outputs", json!("docs/../src/main.rs")),
         child("inputs", json!("tasks/other.json")),
         child("depends_on", json!("other")),

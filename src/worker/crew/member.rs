@@ -307,11 +307,10 @@ impl Crew {
                     "the remote refused the checkpoint or transcript of {}: {reason}",
                     finished.id
                 );
-                let bare = Finished {
-                    checkpoint: None,
-                    ..Finished::clone(finished)
-                };
-                books.delivering.insert(bare.token.clone(), Arc::new(bare));
+                books.delivering.insert(
+                    finished.token.clone(),
+                    Arc::new(finished.without_checkpoint()),
+                );
                 Chore::Look
             }
             Settled::Barred(outcome, reason) => {

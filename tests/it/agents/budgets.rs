@@ -58,7 +58,10 @@ fn eight_workers_and_a_model_that_loops_for_ever_stay_within_one_shared_budget()
     assert_eq!(usage["budgets"][0]["left"]["tokens"], 0);
     assert_has(
         world.out("status"),
-        &["the queue's budget for the day (10000 tokens) is spent"],
+        &[
+            "Bottleneck: budget",
+            "the queue's budget for the day (10000 tokens) is spent",
+        ],
     );
     world.out("verify");
 }
@@ -82,7 +85,10 @@ fn a_looping_model_is_stopped_mid_run_and_goes_on_from_there_once_its_budget_is_
         json!({"input_tokens": 270, "output_tokens": 30, "usd": 0.42, "priced_tokens": 300})
     );
 
-    world.out("retry a");
+    assert_has(
+        world.cli("retry a").ok().stderr,
+        &["its budget ($0.40) is spent"],
+    );
     assert_has(
         world.out("status"),
         &["a is held: its budget ($0.40) is spent"],
@@ -163,7 +169,13 @@ fn a_killed_workers_charge_stands_and_its_task_is_still_finished() {
         ),
         (&json!(1), &json!(5_100))
     );
-    assert_has(world.out("usage"), &["1 never reported"]);
+    assert_has(
+        world.out("usage"),
+        &[
+            "1 attempt never reported",
+            "4900 tokens of the spending is assumed",
+        ],
+    );
 }
 
 #[test]
@@ -254,4 +266,25 @@ fn a_paid_command_is_told_its_budget_and_pays_all_of_it_unless_it_reports() {
         [&total["usd"], &total["estimated_usd"], &total["attempts"]],
         [&json!(0.25), &json!(1.0), &json!(2)]
     );
+}
+
+#[test]
+fn a_released_task_goes_on_from_turns_that_had_not_been_pushed() {
+    let world = queue(json!({}), json!([{"id": "a", "input": "Write."}]));
+    let gate = Gate::default();
+    let script = Script::of([
+        script::write("a.txt", "1"),
+        script::write("b.txt", "2"),
+        say("Done.").after(&gate),
+    ]);
+    let worker = world.agent("w", &script, "", &["--drain"]);
+    script.until_turn(3);
+    world.out("release a");
+    until("it is asked again", || {
+        (script.turns().len() > 3).then_some(())
+    });
+    gate.open();
+    worker.wait().ok();
+    assert_eq!(script.turns(), [1, 2, 3, 3]);
+    world.out("verify");
 }

@@ -101,6 +101,11 @@ fn a_setting_that_the_executor_would_ignore_is_refused() {
             "tools = true\n[types.a]\nmodel = 'ollama/m'",
             "inherits nothing",
         ),
+        ("exec = 'cat'\nmodel = 'ollama/m'", "`exec` can't go with"),
+        (
+            "[types.a]\nexec = 'cat'\n[types.A]\nexec = 'cat'",
+            "is given twice",
+        ),
         (
             "exec = 'cat'\n[repos.api]\nmerge = 'main'",
             "[repos.api] needs a `url`",
@@ -130,4 +135,24 @@ fn a_task_whose_check_no_worker_has_is_left_alone_and_both_sides_say_why() {
         .cli("claim a --agent me")
         .fails(1, "only a worker can enforce");
     assert_eq!(world.states(), ["a pending", "b pending"]);
+}
+
+#[test]
+fn a_mistake_in_the_file_is_named_before_anything_is_claimed() {
+    let world = World::with(json!([{"id": "a"}]));
+    for (toml, words) in [
+        ("tool = true", "unknown field `tool`: did you mean `tools`?"),
+        ("slots = 'many'", "expected a whole number"),
+        (
+            "tools = true\n[computer]\nread_only = ['/nope']",
+            "[computer]: ",
+        ),
+    ] {
+        world.write(
+            "worker.toml",
+            format!("can = 'job'\nmodel = 'ollama/m'\n{toml}"),
+        );
+        world.run(&WORK).fails(1, words);
+    }
+    assert_eq!(world.states(), ["a pending"]);
 }

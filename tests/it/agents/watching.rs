@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::support::script::{Gate, Script, run, say, write};
+use crate::support::script::{Gate, Script, call, refuse, run, say, write};
 use crate::support::{Process, World, assert_has, column, until};
 
 #[test]
@@ -93,4 +93,67 @@ fn a_host_that_refuses_the_transcript_still_gets_the_result() {
         (world.task("a")["result"].as_str(), script.turns()),
         (Some("Seen."), vec![1, 2])
     );
+}
+
+#[test]
+fn a_refused_checkpoint_spends_an_attempt_and_takes_its_subtask_with_it() {
+    let world = World::with(json!([{"id": "a", "input": "Split.", "max_retries": 0}]));
+    let hook =
+        "#!/bin/sh\nread old new ref\n! git diff --name-only $old $new | grep -q ^checkpoints/\n";
+    let hook = world.write("hub.git/hooks/pre-receive", hook);
+    std::fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
+    let creates = call("create_task", json!({"type": "part", "input": "One."}));
+    let script = Script::of([creates, refuse(402, "no balance")]);
+    let worker = world.agent("w", &script, "[subtasks]\ntypes = ['part']", &["--drain"]);
+    worker.wait().ok();
+    assert_eq!(
+        (world.states(), script.turns()),
+        (vec!["a failed".to_owned()], vec![1, 2])
+    );
+    assert_has(
+        &world.task("a")["why"],
+        &["the remote refused its checkpoint"],
+    );
+}
+
+#[test]
+fn finished_work_is_not_done_again_after_a_stop_or_a_crash_during_its_check() {
+    for signal in [libc::SIGTERM, libc::SIGKILL] {
+        let world = World::with(json!([{"id": "a", "check": "slow"}]));
+        let (go, started) = (world.path("go"), world.path("checking"));
+        let check = format!(
+            "touch {}; until [ -e {} ]; do sleep 0.05; done",
+            started.display(),
+            go.display()
+        );
+        world.write(
+            "worker.toml",
+            format!("[computer]\nkind = 'folder'\n[checks]\nslow = '{check}'"),
+        );
+        let exec = r#"echo >> "$WORLD/paid"; head -c 40000 /dev/zero | tr '\0' x"#;
+        let flags = [
+            "--config",
+            "worker.toml",
+            "--grace",
+            "0",
+            "--lease",
+            "2s",
+            "--drain",
+        ];
+        let first = world.worker("w", exec, &flags);
+        until("the result is saved", || {
+            (started.exists() && world.task("a")["resume"].is_object()).then_some(())
+        });
+        first.signal(signal);
+        first.wait();
+        world.write("go", "");
+        world.worker("w", exec, &flags).wait().ok();
+        assert_eq!(
+            (
+                world.out("show a --result").len(),
+                world.lines("paid").len()
+            ),
+            (40_001, 1)
+        );
+    }
 }
