@@ -47,7 +47,7 @@ pub(crate) async fn engine(engine: &Engine, computers: &Computers) -> Option<Fin
                     "preset",
                     why,
                     &format!(
-                        "check that `{}` runs and is logged in for this user, and see [cli] in worker.toml",
+                        "check that `{}` runs, is logged in for this user and is within its usage limit, and see [cli] in worker.toml",
                         preset.name()
                     ),
                 ),

@@ -281,6 +281,10 @@ impl Task {
                 );
                 self.reserved.push(source.flaw(key, cause));
                 self.guarded = true;
+            } else if self.code.is_some() && matches!(key, "repo" | "base" | "merge") {
+                let cause =
+                    format!("`{key}` belongs inside `code`, as in {{\"code\": {{\"{key}\": …}}}}");
+                self.holds.push(source.flaw(key, cause));
             } else if let Some(slip) = spelling::slip(key) {
                 let flaw = || {
                     source.flaw(

@@ -1,5 +1,6 @@
 //! Says, in words, why a task isn't running and why a queue is quiet.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -8,8 +9,9 @@ use jiff::Timestamp;
 use super::budget::{self, Shortfall};
 use super::readiness::{self, Obstacle};
 use super::snapshot::{Lane, Snapshot};
-use super::{graph, leases, offer, problems, steer};
+use super::{graph, leases, offer, problems, steer, steps};
 use crate::model::record::{self, State};
+use crate::model::registry::{Agent, same_agent};
 use crate::model::task::Task;
 use crate::model::text;
 
@@ -52,6 +54,7 @@ pub(crate) struct Explainer<'a> {
     now: Timestamp,
     /// The tasks that are in a cycle, and that cycle.
     cycles: HashMap<String, Arc<str>>,
+    steps: OnceCell<HashMap<&'a str, Vec<&'a Arc<Task>>>>,
 }
 
 impl<'a> Explainer<'a> {
@@ -66,6 +69,7 @@ impl<'a> Explainer<'a> {
         Self {
             snapshot,
             now,
+            steps: OnceCell::new(),
             cycles: graph::cycles(snapshot)
                 .into_iter()
                 .flat_map(members)
@@ -83,7 +87,9 @@ impl<'a> Explainer<'a> {
                     Some("edited after it completed; `retry` it".to_owned()),
                 );
             }
-            State::Completed | State::Cancelled => None,
+            State::Completed => self.merged(task),
+            State::Cancelled => steps::is_superseded(self.snapshot, task)
+                .then(|| "superseded, since its task went back for another attempt".to_owned()),
             State::Assigned => self.assigned(task),
             State::Waiting => Some(
                 steer::question(task).map_or("waits for a person".to_owned(), |question| {
@@ -141,6 +147,7 @@ impl<'a> Explainer<'a> {
             };
             match self.task(task) {
                 (Phase::Blocked, _) if only_waits() => {}
+                (Phase::Stored(State::Completed | State::Cancelled), _) => {}
                 (phase, Some(why)) => reasons.entry((phase, why)).or_default().push(&task.id),
                 (_, None) => {}
             }
@@ -202,6 +209,19 @@ impl<'a> Explainer<'a> {
         (phase, Some(why))
     }
 
+    /// Of an archived task nothing can be said without reading the archive.
+    fn merged(&self, task: &Task) -> Option<String> {
+        task.attempts
+            .last()?
+            .code
+            .as_ref()
+            .filter(|_| !task.is_archived())?;
+        let steps = self.steps.get_or_init(|| steps::by_parent(self.snapshot));
+        Some(steps::describe(
+            steps.get(task.id.as_str()).map_or(&[], Vec::as_slice),
+        ))
+    }
+
     fn seems_paid(&self, task: &Task) -> bool {
         let able = readiness::able_agents(self.snapshot, task);
         budget::seems_paid(
@@ -217,7 +237,15 @@ impl<'a> Explainer<'a> {
             able.iter()
                 .find(|agent| agent.status().as_deref() == Some(status))
         };
-        if let Some(busy) = with_status("busy") {
+        // The registry's word outlasts a worker that was killed.
+        let holds_any = |agent: &&&Agent| {
+            self.snapshot.assigned().any(|task| {
+                task.assigned_to
+                    .as_deref()
+                    .is_some_and(|to| same_agent(to, &agent.id))
+            })
+        };
+        if let Some(busy) = with_status("busy").filter(holds_any) {
             return format!("waits for a free slot; {} is busy", busy.id);
         }
         if let Some(paused) = with_status("paused") {

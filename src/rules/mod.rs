@@ -20,6 +20,7 @@ pub(crate) mod progress;
 pub(crate) mod readiness;
 pub(crate) mod snapshot;
 pub(crate) mod steer;
+pub(crate) mod steps;
 
 #[cfg(test)]
 mod tests;

@@ -10,7 +10,7 @@ use super::budget::books;
 use super::draft::Draft;
 use super::explain::{Explainer, Phase};
 use super::snapshot::Snapshot;
-use super::{Refusal, graph, progress};
+use super::{Refusal, graph, progress, steps};
 use crate::model::document::{self, Document};
 use crate::model::record::State;
 use crate::model::task::{self, Task, WORKER_FIELDS};
@@ -157,6 +157,12 @@ pub(super) fn steer(
     for task in tasks {
         // Retrying a whole group must not pay again for the answers that it already has.
         let has_answer = task.state == State::Completed && !task.is_stale();
+        if matches!(action, Action::Retry { .. })
+            && !by_name
+            && steps::is_superseded(&draft.snapshot, &task)
+        {
+            continue;
+        }
         if matches!(action, Action::Retry { .. })
             && has_answer
             && !by_name

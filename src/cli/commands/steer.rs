@@ -11,8 +11,8 @@ use crate::model::document::raw;
 use crate::model::record::State;
 use crate::model::{limits, text};
 use crate::queue::Queue;
-use crate::rules::Operation;
 use crate::rules::steer::{Action, Selection};
+use crate::rules::{Operation, steps};
 
 /// A bare `reset` starts a game's next round. A game's tasks have a group, and are few: any
 /// other queue may hold too much paid work for that.
@@ -236,7 +236,9 @@ async fn submit(
         .collect();
     let snapshot = queue.snapshot();
     let outdated = snapshot.at_hand().filter(|task| {
-        task.state == State::Completed && task.depends_on.iter().any(|id| reopened.contains(id))
+        task.state == State::Completed
+            && !steps::is_step(task)
+            && task.depends_on.iter().any(|id| reopened.contains(id))
     });
     let outdated: Vec<_> = outdated.map(|task| task.id.as_str()).collect();
     if !outdated.is_empty() {

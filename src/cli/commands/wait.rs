@@ -1,5 +1,6 @@
 //! `gitcrew wait`
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,11 +15,13 @@ use crate::model::text;
 use crate::queue::Queue;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
+use crate::rules::steps;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exits with 0 if all completed, and with 1 if any failed, was cancelled, can't start without a
-person, or the time ran out. For one id, it prints that task's result.
+person, or the time ran out. For one id, it prints that task's result. A task on code includes its
+merge and its hook.
 
 Examples:
   gitcrew wait $(gitcrew add \"Name three rivers\" --type chat)
@@ -39,7 +42,7 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let queue = context.open().await?;
     let is_single = args.ids.len() == 1;
-    let awaited = args
+    let mut awaited = args
         .filter
         .select(args.ids)
         .resolve(&queue.snapshot(), queue.clock().calendar())?;
@@ -51,6 +54,12 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let timed_out = waited.ok().transpose()?.is_none();
 
     let snapshot = queue.snapshot();
+    let later = steps_of(&snapshot, &on_code(&awaited));
+    let known: HashSet<_> = later.iter().map(|step| step.id.clone()).collect();
+    awaited.retain(|task| {
+        !known.contains(&task.id) && (is_single || !steps::is_superseded(&snapshot, task))
+    });
+    awaited.extend(later);
     let tasks: Vec<_> = awaited
         .iter()
         .filter_map(|task| current(&snapshot, task))
@@ -82,6 +91,21 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!all_completed)))
 }
 
+fn on_code(tasks: &[Arc<Task>]) -> Vec<String> {
+    let coded = tasks.iter().filter(|task| task.code.is_some());
+    coded.map(|task| task.id.clone()).collect()
+}
+
+/// A task on code isn't over until the merge and the hook that its completion queued are.
+fn steps_of(snapshot: &Snapshot, ids: &[String]) -> Vec<Arc<Task>> {
+    if ids.is_empty() {
+        return Vec::new();
+    }
+    let steps = steps::by_parent(snapshot);
+    let theirs = ids.iter().filter_map(|id| steps.get(id.as_str()));
+    theirs.flatten().map(|step| Arc::clone(step)).collect()
+}
+
 /// The task that `awaited` has become, even if its file has moved.
 fn current<'a>(snapshot: &'a Snapshot, awaited: &Task) -> Option<&'a Arc<Task>> {
     let in_place = snapshot
@@ -101,6 +125,7 @@ fn current<'a>(snapshot: &'a Snapshot, awaited: &Task) -> Option<&'a Arc<Task>> 
 
 async fn until_settled(queue: &Queue, awaited: &[Arc<Task>], poll: Duration) -> Result<()> {
     let (mut snapshot, mut awaited) = (queue.snapshot(), awaited.to_vec());
+    let coded = on_code(&awaited);
     loop {
         // Looking them up again would read the archive at every commit.
         awaited.retain(|task| {
@@ -113,6 +138,7 @@ async fn until_settled(queue: &Queue, awaited: &[Arc<Task>], poll: Duration) -> 
         if !awaited
             .iter()
             .filter_map(|task| current(&snapshot, task))
+            .chain(&steps_of(&snapshot, &coded))
             .any(is_open)
         {
             return Ok(());

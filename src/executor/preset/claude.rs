@@ -32,7 +32,9 @@ pub(super) const PRESET: Preset = Preset {
     reader: || Box::new(Events::default()),
 };
 
-/// The values of an assistant event's `error` that no task is to blame for.
+/// It would go on trying for three minutes. The first tries may yet refresh a token.
+const DENIALS: u32 = 3;
+/// The values of an event's `error` that no task is to blame for. The first two don't pass by themselves.
 const WORKERS_TROUBLE: [&str; 5] = [
     "authentication_failed",
     "billing_error",
@@ -76,6 +78,8 @@ struct Events {
     /// The kind of error that the last reply stood for.
     error: String,
     resets: Option<Timestamp>,
+    /// How often in a row its login or its account was turned down.
+    denials: u32,
     result: Option<Value>,
 }
 
@@ -89,6 +93,12 @@ impl Reader for Events {
     }
 
     fn end(&mut self, _exit: &Exit<'_>, _report: &mut Report) -> Option<Ending> {
+        if self.denials >= DENIALS {
+            return Some(Ending::Paused(
+                format!("its key or login was turned down ({})", self.error),
+                None,
+            ));
+        }
         let result = self.result.take()?;
         let (subtype, said) = (text(&result["subtype"]), text(&result["result"]));
         // A refused call comes with the subtype `success`.
@@ -123,6 +133,7 @@ impl Events {
             }
             "assistant" => {
                 self.error.clear();
+                self.denials = 0;
                 let message = &event["message"];
                 self.count(text(&message["id"]), &message["usage"], report);
                 blocks.for_each(|block| self.block(block, report));
@@ -140,6 +151,15 @@ impl Events {
                     let id = self.streaming.get(agent).cloned().unwrap_or_default();
                     self.count(&id, &event["usage"], report);
                 }
+            }
+            "system"
+                if event["subtype"] == "api_retry"
+                    && WORKERS_TROUBLE[..2].contains(&text(&event["error"])) =>
+            {
+                self.error = text(&event["error"]).to_owned();
+                self.denials += 1;
+                report.is_stuck = self.denials >= DENIALS;
+                report.is_whole |= report.is_stuck && self.calls.is_empty();
             }
             "rate_limit_event" => {
                 let limit = &event["rate_limit_info"];

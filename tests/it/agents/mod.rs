@@ -14,6 +14,7 @@ mod mcp;
 mod presets;
 #[cfg(target_os = "linux")]
 mod real_presets;
+mod review;
 mod routing;
 mod tool_loop;
 mod watching;

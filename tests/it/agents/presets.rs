@@ -248,6 +248,18 @@ echo '{"type":"result","subtype":"success","is_error":false,"result":"Done.","to
 }
 
 #[test]
+fn a_cap_of_the_programs_own_fails_the_task_instead_of_being_met_again_and_again() {
+    let world = one_task(json!({}));
+    let script = r#"echo '{"type":"result","subtype":"error_max_budget_usd","is_error":true,"total_cost_usd":5}'"#;
+    worker(&world, "claude", script, "").wait().ok();
+    assert_has(
+        &world.task("a")["why"],
+        &["a spending cap of the executor's own"],
+    );
+    assert_eq!(world.json(&["usage"])["total"]["usd"], 5.0);
+}
+
+#[test]
 fn doctor_tries_it_and_says_what_it_was_given() {
     let world = World::new();
     let doctor = |script: &str| {

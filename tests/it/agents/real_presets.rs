@@ -15,7 +15,7 @@ const COMMAND: &str = r#"{ echo made; env | grep OTHER_KEY; cat "$OPERATOR/.gitc
 #[test]
 #[ignore = "needs root, bubblewrap, iproute2 and Claude Code"]
 fn claude() {
-    let config = "preset = 'claude'\n[cli]\nenv = {CLAUDE_CODE_MAX_RETRIES = '0'}";
+    let config = "preset = 'claude'\n[cli]";
     let keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"];
     let usage = pauses_and_then_works(config, keys, "", |body| messages(body, "Bash"));
     assert!(usage["usd"].as_f64() > Some(0.0), "{usage}");
