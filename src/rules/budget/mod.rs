@@ -127,12 +127,14 @@ pub(super) fn is_modest(
 }
 
 /// Whether anything says that `task` would cost money: a budget of its family's, or that one of
-/// `agents` has been paid before.
+/// `agents` has been paid before. With none registered, that anyone has.
 pub(super) fn seems_paid(snapshot: &Snapshot, task: &Task, agents: &[&str]) -> bool {
     let has_paid = |ledger: &Ledger| {
         let spenders = ledger.spent.iter().map(|row| &row.agent);
         let mut spenders = spenders.chain(ledger.charges().map(|charge| &charge.agent));
-        spenders.any(|spender| agents.iter().any(|agent| same_agent(agent, spender)))
+        spenders.any(|spender| {
+            agents.is_empty() || agents.iter().any(|agent| same_agent(agent, spender))
+        })
     };
     delegate::lineage(snapshot, task)
         .iter()
