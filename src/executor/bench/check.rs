@@ -28,18 +28,26 @@ pub(super) struct Check<'a> {
 impl<'a> Check<'a> {
     /// The check that the attempt's task names.
     pub(super) fn of(workshop: &'a Workshop, attempt: &Attempt) -> Result<Option<Self>, Failure> {
-        let Some(name) = &attempt.task().check else {
-            return Ok(None);
-        };
+        let name = attempt.task().check.as_deref();
+        name.map(|name| Self::named(workshop, name)).transpose()
+    }
+
+    pub(super) fn named(workshop: &'a Workshop, name: &str) -> Result<Self, Failure> {
         let (name, config) = workshop.checks.get_key_value(name).ok_or_else(|| {
             let name = text::one_line(text::head(name, 80));
             Failure::not_now(format!("worker.toml has no `{name}` under [checks]"))
         })?;
-        Ok(Some(Self {
+        Ok(Self {
             name,
             config,
             secrets: &workshop.secrets,
-        }))
+        })
+    }
+
+    /// Its first word, if that is the name of a program which no task can supply.
+    pub(super) fn program(&self) -> Option<&str> {
+        let first = self.config.command.split_whitespace().next();
+        first.filter(|word| is_installed_name(word))
     }
 
     pub(super) fn command(&self) -> String {
@@ -48,12 +56,24 @@ impl<'a> Check<'a> {
 
     /// Finds out, before any work is paid for, whether this computer could run a check at all.
     pub(super) async fn probe(&self, desk: &Desk) -> Result<(), Failure> {
+        let program = self.program().unwrap_or(":");
         let run = Run {
             deadline: PROBE_DEADLINE,
-            ..shell(":")
+            ..shell(&format!("command -v {program} || exit 127"))
         };
         let ran = desk.run(run, std::future::pending()).await;
-        ran.map(drop).map_err(broken)
+        match ran.map_err(broken)?.end {
+            End::Exited(127) => Err(self.lacks(program)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Another attempt would end the same way, and a pause would hold up tasks with other checks.
+    fn lacks(&self, program: &str) -> Failure {
+        Failure::permanent(format!(
+            "the check `{}` needs `{program}`, which the computer can't run; install it, or add its folder to `read_only` under [computer], and then `retry`",
+            self.name
+        ))
     }
 
     /// The inner error says why the check didn't pass; the outer, why it gave no verdict.
@@ -90,6 +110,13 @@ impl<'a> Check<'a> {
         let colon = if tail.is_empty() { "" } else { ":\n" };
         Ok(Err(format!("the check `{}` {how}{colon}{tail}", self.name)))
     }
+}
+
+/// Whether `word` is a bare name or a full path, and so nothing in the working folder.
+fn is_installed_name(word: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+./".contains(c);
+    let is_bare = word.starts_with(char::is_alphanumeric) && !word.contains('/');
+    word.chars().all(is_plain) && (is_bare || word.starts_with('/'))
 }
 
 fn shell(command: &str) -> Run {

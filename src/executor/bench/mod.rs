@@ -8,6 +8,7 @@ mod deliver;
 pub(crate) mod folder;
 mod hook;
 pub(crate) mod inputs;
+mod probe;
 mod saved;
 mod setup;
 mod start;
