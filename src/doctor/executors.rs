@@ -1,9 +1,10 @@
-//! Tries what would do the work: each model and coding agent, the computer, and the MCP servers.
+//! Tries what would do the work: each model and coding agent, the computer, MCP servers and repositories.
 
 use serde_json::json;
 
 use super::Finding;
 use crate::computer::{Broken, Computers, Desk};
+use crate::executor::bench::Workshop;
 use crate::executor::meter::Metered;
 use crate::executor::model::{self, Brief, Trouble};
 use crate::executor::router::Engine;
@@ -89,6 +90,19 @@ pub(crate) async fn mcp(catalogue: &Catalogue, computers: &Computers) -> Vec<Fin
         .into_iter()
         .map(finding)
         .collect()
+}
+
+/// Each repository and check.
+pub(crate) async fn code(workshop: &Workshop) -> Vec<Finding> {
+    let finding = |(name, found): (String, Result<String, String>)| match found {
+        Ok(what) => Finding::ok("code", format!("{name}: {what}")),
+        Err(why) => Finding::failed(
+            "code",
+            format!("{name}: {why}"),
+            "correct that in worker.toml",
+        ),
+    };
+    workshop.probe().await.into_iter().map(finding).collect()
 }
 
 async fn desk(computers: &Computers) -> Result<Desk, String> {

@@ -28,7 +28,7 @@ pub(in crate::cli) struct Args {
     /// Leave out the test push
     #[arg(long)]
     no_push: bool,
-    /// A worker's TOML file, for its executors, computer and MCP servers
+    /// A worker's TOML file, for its executors, computer, MCP servers, repositories and checks
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -102,7 +102,7 @@ async fn try_executors(
     let needs_computer =
         !config.checks.is_empty() || chosen().any(|executor| executor.preset.is_some());
     let uses_computer = needs_computer || chosen().any(|executor| !executor.tools.is_empty());
-    if !is_paid && !uses_computer {
+    if !is_paid && !uses_computer && config.repos.is_empty() {
         return Ok(());
     }
     let grant = match Grant::build(config, None).await {
@@ -132,6 +132,13 @@ async fn try_executors(
     }
     if !grant.mcp.is_empty() {
         executors::mcp(&grant.mcp, &computers)
+            .await
+            .into_iter()
+            .for_each(&mut *found);
+    }
+    if let Some(queue) = queue {
+        let routes = grant.routes(queue, computers.clone())?;
+        executors::code(&routes.workshop)
             .await
             .into_iter()
             .for_each(&mut *found);

@@ -53,3 +53,21 @@ fn a_part_of_code_that_stands_beside_it_is_refused() {
         .fails(1, "belongs inside `code`");
     shop.out("add t --type job --set repo=api");
 }
+
+#[test]
+fn doctor_finds_a_wrong_repository_branch_or_check_before_the_night() {
+    let shop = Shop::new(&format!("{MAY_MERGE}[checks]\ntests = 'test -e a.txt'"));
+    assert_has(
+        shop.out("doctor --config worker.toml"),
+        &["repos.this: reachable", "checks.tests"],
+    );
+    shop.configure("[repos.this]\nmerge = 'mian'\n[repos.api]\nurl = 'WORLD/none.git'\n[checks]\ntests = 'no-such-program test'");
+    let ran = shop.cli("doctor --config worker.toml").fails(1, "");
+    assert_eq!(
+        ran.stdout.matches("FAILED   code").count(),
+        3,
+        "{}",
+        ran.stdout
+    );
+    assert_has(ran.stdout, &["did you mean \"main\"", "no-such-program"]);
+}
