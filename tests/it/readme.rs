@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::support::script::{Script, say, write};
 use crate::support::{Process, World, assert_has, project};
 
 /// The first block of `language` after `heading`.
@@ -85,4 +86,41 @@ fn the_files_in_the_manual_pass_check() {
     world
         .cli("work --config worker.toml")
         .fails(1, "MOONSHOT_API_KEY");
+}
+
+#[test]
+fn the_readmes_agent_does_its_task_within_its_budget() {
+    let mut world = World::new();
+    let script = Script::of([write("results/prime.sh", "echo 7919"), say("It is 7919.")]);
+    let variables = [
+        ("DEEPSEEK_BASE_URL", script.url()),
+        ("DEEPSEEK_API_KEY", "a-test-key".to_owned()),
+    ];
+    world
+        .env
+        .extend(variables.map(|(name, value)| (name.to_owned(), value)));
+    let printed = shell(
+        &world,
+        &block("README.md", "## Agents that do real work", "sh"),
+    );
+    assert_has(
+        printed,
+        &[
+            "call    write_file",
+            "It is 7919.",
+            "deepseek/deepseek-chat",
+        ],
+    );
+    assert_eq!(world.file("results/prime.sh"), "echo 7919");
+}
+
+#[test]
+fn the_manuals_budgets_are_read_as_it_says() {
+    let world = World::new();
+    world.push(&[(
+        "gitcrew.json",
+        Some(block("docs/budgets.md", "# Budgets", "json").as_bytes()),
+    )]);
+    world.out("check");
+    assert_has(world.out("usage"), &["$0.00 spent of $50.00"]);
 }
