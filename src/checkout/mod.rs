@@ -1,5 +1,6 @@
 //! The repositories that tasks work on: checkouts, work branches and merges. Knows nothing of tasks.
 
+mod footing;
 mod merge;
 mod repo;
 
@@ -18,6 +19,7 @@ use crate::model::code::THIS_REPO;
 use crate::model::ids::{self, Revision};
 use crate::model::text;
 use crate::store::folder::{self, Folder};
+pub(crate) use footing::{JOINT, Missing};
 pub(crate) use repo::Repo;
 
 const DAMAGED: &str = "gitcrew-damaged";

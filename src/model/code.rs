@@ -55,6 +55,12 @@ impl Code {
         };
         let expected = "expected true, a repository's name, or {\"repo\", \"base\", \"merge\"}";
         match (fields::object(raw), fields::name(raw)) {
+            // To run it as a task with no code would throw its edits away.
+            (Some(object), _) if object.entries().next().is_none() => {
+                return Err(
+                    "write true for a checkout of this repository, or false for none".to_owned(),
+                );
+            }
             _ if fields::is_off(raw) => return Ok(None),
             (Some(object), _) => {
                 for (key, raw) in object.entries().filter(|(_, raw)| !fields::is_off(raw)) {
@@ -72,8 +78,36 @@ impl Code {
             (_, Err(_)) if raw.get() != "true" => return Err(expected.to_owned()),
             _ => {}
         }
+        for name in code.base.iter().chain(&code.merge) {
+            check_name(name)?;
+        }
         Ok(Some(code))
     }
+}
+
+/// Refuses what can't be the name of a branch or a tag.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    let full = format!("refs/heads/{}", name.replace('\0', " "));
+    let hint = if name.contains('*') {
+        "; name one branch, as patterns are only for worker.toml"
+    } else if name.starts_with("refs/") {
+        "; leave out refs/heads/ or refs/tags/"
+    } else if name.starts_with('-') || name == "HEAD" || !git2::Reference::is_valid_name(&full) {
+        ""
+    } else {
+        return Ok(());
+    };
+    let name = text::one_line(text::head(name, 100));
+    Err(format!("\"{name}\" isn't a valid branch name{hint}"))
+}
+
+/// Says that `name` is none of `branches`.
+pub(crate) fn no_branch<'a>(name: &str, branches: impl Iterator<Item = &'a str>) -> String {
+    let hint = text::closest(name.strip_prefix("origin/").unwrap_or(name), branches)
+        .map_or("make it first".to_owned(), |near| {
+            format!("did you mean \"{near}\"?")
+        });
+    format!("the repository has no branch {name}; {hint}")
 }
 
 /// What an attempt pushed: `code` in its entry of `attempts`.

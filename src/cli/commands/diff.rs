@@ -10,6 +10,22 @@ use crate::model::task::Task;
 use crate::queue::Queue;
 use crate::store::folder::Folder;
 
+/// This machine's mirror of the repository that tasks call `repo`.
+pub(super) async fn mirror(
+    context: &Context,
+    queue: &Queue,
+    repo: &str,
+    config: &WorkerConfig,
+) -> Result<Mirror> {
+    let (address, branch) = queue.whereabouts();
+    let folder = Folder::new(&context::state_dir()?, &address, &branch);
+    let own = (context.location().await?.remote, branch);
+    let mirror = Mirror::named(repo, &config.repos, &own, &folder.0)
+        .map_err(|why| anyhow!("{why}; name one that has with --config"))?;
+    logging::hide(&mirror.remote.secrets());
+    Ok(mirror)
+}
+
 /// Prints the task's own changes, as its last attempt to push left them.
 pub(super) async fn print(
     context: &Context,
@@ -22,12 +38,7 @@ pub(super) async fn print(
         Some(_) => anyhow!("{} is {} and has pushed no changes", task.id, task.state),
         None => anyhow!("{} has no `code`, and so no diff", task.id),
     })?;
-    let (address, branch) = queue.whereabouts();
-    let folder = Folder::new(&context::state_dir()?, &address, &branch);
-    let own = (context.location().await?.remote, branch);
-    let mirror = Mirror::named(&work.repo, &config.repos, &own, &folder.0)
-        .map_err(|why| anyhow!("{why}; name one that has with --config"))?;
-    logging::hide(&mirror.remote.secrets());
+    let mirror = mirror(context, queue, &work.repo, config).await?;
 
     let (base, commit) = (work.base.clone(), work.commit.clone());
     let find = move |repo: &Repo| Ok(repo.commit(&base).zip(repo.commit(&commit)));

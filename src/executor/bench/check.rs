@@ -77,12 +77,14 @@ impl<'a> Check<'a> {
     }
 
     /// The inner error says why the check didn't pass; the outer, why it gave no verdict.
+    /// `is_in_edits` tells whether the task's own edits may be what calls a program.
     pub(super) async fn run(
         &self,
         attempt: &Attempt,
         task: &Task,
         desk: &Desk,
         result: &str,
+        is_in_edits: &(dyn Fn(&str) -> bool + Sync),
     ) -> Result<Result<(), String>, Failure> {
         // With no time-out of its own, it is the attempt's that stops it.
         let longest = finish::timeout(&attempt.snapshot, attempt.task()) * 2;
@@ -97,6 +99,17 @@ impl<'a> Check<'a> {
         };
         desk.upload().await.map_err(broken)?;
         let output = desk.run(run, attempt.cancelled()).await.map_err(broken)?;
+        if matches!(output.end, End::Exited(126 | 127))
+            && let Some(program) = unrunnable(&output.stderr)
+            && (self
+                .config
+                .command
+                .split_whitespace()
+                .any(|word| word == program)
+                || !is_in_edits(program))
+        {
+            return Err(self.lacks(program));
+        }
         let how = match output.end {
             End::Exited(0) => return Ok(Ok(())),
             End::Exited(code) => format!("exited with {code}"),
@@ -110,6 +123,19 @@ impl<'a> Check<'a> {
         let colon = if tail.is_empty() { "" } else { ":\n" };
         Ok(Err(format!("the check `{}` {how}{colon}{tail}", self.name)))
     }
+}
+
+/// The installed program that a shell's last complaint says it couldn't run.
+fn unrunnable(stderr: &str) -> Option<&str> {
+    let (before, complaint) = stderr.trim_end().lines().last()?.rsplit_once(": ")?;
+    let name = before.rsplit(": ").next()?.trim_matches(['\'', '‘', '’']);
+    let complaints = [
+        "not found",
+        "Permission denied",
+        "No such file or directory",
+    ];
+    let is_complaint = complaints.iter().any(|it| complaint.ends_with(it));
+    Some(name).filter(|name| is_complaint && is_installed_name(name))
 }
 
 /// Whether `word` is a bare name or a full path, and so nothing in the working folder.

@@ -26,6 +26,11 @@ impl Checkout {
                 "the diff is empty: no file of the repository was changed",
             ));
         }
+        if self.was_sent_back && self.is_at(self.start.head, tree).await? {
+            return Err(Failure::new(
+                "no file was changed since the commit that was sent back with a note",
+            ));
+        }
         let marked = match self.had_markers {
             true => self.mirror.marked(tree).await.map_err(fault)?,
             false => Vec::new(),
@@ -65,7 +70,10 @@ impl Checkout {
             let (why, may_pass) = match self.mirror.push(&branch, None, commit).await {
                 Push::Accepted => break,
                 Push::Refused(why) => {
-                    return Err(Failure::new(format!("the host refused {branch}: {why}")));
+                    // It may be the host's rules or the task's files, and only a person can tell.
+                    return Err(Failure::permanent(format!(
+                        "the host refused {branch}: {why}; `retry` once the host takes it, or `retry --note` to have the files changed"
+                    )));
                 }
                 Push::Conflict(why) => (why, true),
                 Push::Unknown(fault) => (fault.message, fault.kind != FaultKind::Denied),

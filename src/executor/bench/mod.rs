@@ -6,6 +6,7 @@ mod changes;
 mod check;
 mod deliver;
 pub(crate) mod folder;
+pub(crate) mod footing;
 mod hook;
 pub(crate) mod inputs;
 mod probe;
@@ -30,8 +31,10 @@ use crate::config::code::{CheckConfig, RepoConfig};
 use crate::git::remote::Remote;
 use crate::git::{Fault, FaultKind};
 use crate::model::checkpoint::Checkpoint;
+use crate::model::ids;
 use crate::model::path::QueuePath;
 use crate::model::secrets::Secrets;
+use crate::model::task::Task;
 use crate::rules::finish;
 use changes::{Change, Changes, Tracker};
 use check::{Check, broken};
@@ -126,6 +129,7 @@ impl Workshop {
             Err(failure) => (bench.changes_among(None).await?, Err(failure)),
         };
         let mut packed = bench.pack(changes).await?;
+        packed.manifest.note = note(attempt.task());
         // Until the work has been judged and pushed, whoever comes next needs only to do that.
         let is_delayed = check.is_some() || bench.checkout.is_some();
         let done = worked.as_ref().ok().filter(|_| is_delayed && tree.is_ok());
@@ -141,9 +145,16 @@ impl Workshop {
             false => matches!(failure.blame, Blame::Attempt | Blame::Task),
         };
         let mut outcome = match (&worked, &tree) {
-            (Ok(result), Ok(tree)) => bench.judge(attempt, check.as_ref(), *tree, result).await,
+            (Ok(result), Ok(tree)) => {
+                bench
+                    .judge(attempt, check.as_ref(), (*tree, &packed), result)
+                    .await
+            }
             (Err(failure), _) | (_, Err(failure)) => Err(failure.clone()),
         };
+
+        // Finished work that the set-up stands in the way of stays as it is, for a `retry` to deliver.
+        let is_stuck = |failure: &Failure| is_finished && failure.blame == Blame::Task;
 
         if let (Some(checkout), Ok(Some(tree))) = (&bench.checkout, tree.clone()) {
             let message = self.message(attempt.task(), &outcome);
@@ -154,7 +165,7 @@ impl Workshop {
                     Err(failure) => outcome = Err(failure),
                 },
                 // Nobody would find the branch of one that leaves none.
-                Err(failure) if is_recorded(failure) => {
+                Err(failure) if is_recorded(failure) && !is_stuck(failure) => {
                     if !checkout.is_at(checkout.start.head, tree).await?
                         && let Err(why) = deliver.await
                     {
@@ -166,6 +177,9 @@ impl Workshop {
         }
         match &mut outcome {
             Err(failure) if !is_recorded(failure) && is_finished => {}
+            Err(failure) if is_stuck(failure) => {
+                failure.message += "; the finished work is saved, so a plain `retry` doesn't run the executor again"
+            }
             // The work would be paid for again after every pause, so it has to spend an attempt.
             Err(failure) if !is_recorded(failure) && done.is_some() => {
                 failure.blame = Blame::Attempt
@@ -247,7 +261,7 @@ impl Bench {
         &self,
         attempt: &Attempt,
         check: Option<&Check<'_>>,
-        tree: Option<Oid>,
+        (tree, packed): (Option<Oid>, &Packed),
         result: &str,
     ) -> Result<String, Failure> {
         inputs::collect(attempt, &self.tracker().folder)?;
@@ -255,7 +269,8 @@ impl Bench {
             checkout.judge(tree).await?;
         }
         if let Some(check) = check {
-            let verdict = check.run(attempt, attempt.task(), &self.desk, result);
+            let is_in_edits = |word: &str| packed.may_mention(word);
+            let verdict = check.run(attempt, attempt.task(), &self.desk, result, &is_in_edits);
             verdict.await?.map_err(Failure::new)?;
         }
         Ok(result.to_owned())
@@ -302,6 +317,10 @@ async fn unless_cancelled<T>(
         done = work => done,
         () = overstayed => Err(Failure::new("the attempt was stopped")),
     }
+}
+
+fn note(task: &Task) -> Option<String> {
+    task.text("retry_note").map(|note| ids::digest(&note, 16))
 }
 
 fn is_cancelled(attempt: &Attempt) -> bool {

@@ -3,7 +3,7 @@
 use super::Workshop;
 use super::check::Check;
 use crate::config::code::RepoConfig;
-use crate::model::text;
+use crate::model::code;
 
 impl Workshop {
     /// For each repository and check: its name, and what was found or what is wrong.
@@ -26,11 +26,8 @@ impl Workshop {
         let names = || branches.tips.keys().map(String::as_str);
         let mut granted = repo.merge.iter().filter(|it| !it.ends_with('*'));
         if let Some(absent) = granted.find(|it| !branches.tips.contains_key(*it)) {
-            let hint = text::closest(absent, names())
-                .map_or("make it".to_owned(), |it| format!("did you mean \"{it}\"?"));
-            return Err(format!(
-                "`merge` grants {absent}, but there is no such branch; {hint}"
-            ));
+            let why = code::no_branch(absent, names());
+            return Err(format!("`merge` grants {absent}, but {why}"));
         }
         let default = mirror.default_branch().await.map_err(|it| it.message)?;
         Ok(match default {

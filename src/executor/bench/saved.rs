@@ -44,6 +44,9 @@ pub(super) struct Manifest {
     /// The work is done, with this result, and only its check or its push is still to come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) result: Option<String>,
+    /// A digest of the `retry` note that the work was done under. Another note asks for more work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) note: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -115,6 +118,12 @@ impl Packed {
 
     pub(super) fn is_whole(&self) -> bool {
         self.manifest.left_out_count == 0
+    }
+
+    /// Whether any changed file may hold `word`.
+    pub(super) fn may_mention(&self, word: &str) -> bool {
+        let holds = |part: &Part| String::from_utf8_lossy(&part.bytes).contains(word);
+        !self.is_whole() || self.parts.values().any(holds)
     }
 
     /// Spares the next attempt the work, if this holds all of it. Returns whether it does.

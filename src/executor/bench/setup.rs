@@ -8,7 +8,7 @@ use super::check::{Check, broken};
 use super::folder::Folder;
 use super::inputs::{self, no_folder};
 use super::saved::Manifest;
-use super::{Bench, Workshop, blocking, start};
+use super::{Bench, Workshop, blocking, note, start};
 use crate::attempt::Attempt;
 use crate::executor::Failure;
 
@@ -69,7 +69,7 @@ impl Workshop {
             secrets: self.secrets.clone(),
             tracker: Arc::new(Mutex::new(Tracker::new(folder, files.unwrap_or(attached)))),
             checkout,
-            finished: manifest.result,
+            finished: (manifest.result).filter(|_| manifest.note == note(task)),
         })
     }
 }

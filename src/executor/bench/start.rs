@@ -9,12 +9,12 @@ use super::changes::LaidOut;
 use super::saved::Manifest;
 use super::{Workshop, fault};
 use crate::attempt::Attempt;
-use crate::checkout::{Mirror, Oid, Repo};
+use crate::checkout::{JOINT, Mirror, Oid, Repo};
 use crate::executor::Failure;
 use crate::git::objects::Author;
 use crate::git::{Fault, FaultKind};
 use crate::model::code::{self, Code, Origin, Work};
-use crate::model::record::State;
+use crate::model::record::{Ending, State};
 use crate::model::task::Task;
 use crate::model::text;
 use crate::rules::graph;
@@ -34,6 +34,8 @@ pub(super) struct Checkout {
     pub(super) start: Start,
     /// Whether any file held the markers of a conflict.
     pub(super) had_markers: bool,
+    /// Whether it starts from a completed commit that a person has sent back with a note.
+    pub(super) was_sent_back: bool,
 }
 
 pub(super) struct Start {
@@ -119,7 +121,11 @@ impl Workshop {
             true => Vec::new(),
             false => mirror.marked(start.head).await.map_err(fault)?,
         };
+        let last = task.attempts.iter().rfind(|it| it.code.is_some());
         let checkout = Checkout {
+            was_sent_back: task.text("retry_note").is_some()
+                && start.origin.earlier.is_some()
+                && last.is_some_and(|it| it.outcome == Ending::Completed),
             allow_ci_changes: (self.repos.get(&code.repo)).is_some_and(|it| it.allow_ci_changes),
             repo: code.repo.clone(),
             had_markers: !marked.is_empty(),
@@ -238,7 +244,7 @@ impl Start {
         let gone = || Fault::new(FaultKind::Damaged, "a commit has gone from the mirror");
         let mut base = upstream.next().ok_or_else(gone)?;
         for commit in upstream {
-            let merged = repo.merge(base, commit, author, "Merge the changes to build on")?;
+            let merged = repo.merge(base, commit, author, JOINT)?;
             conflicts.extend(merged.conflicts);
             base = merged.commit;
         }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::check::{Check, broken};
 use super::deliver::back_off;
 use super::folder::Folder;
+use super::footing::Gap;
 use super::inputs::{self, no_folder};
 use super::start::INPUTS;
 use super::{Workshop, briefing, fault, unless_cancelled};
@@ -63,7 +64,10 @@ impl Workshop {
         let step = self.read_step(attempt)?;
         match attempt.task().kind.as_deref() {
             Some(code::HOOK_STEP) => self.run_hook(&step).await,
-            _ => unless_cancelled(attempt, Duration::ZERO, self.merge(&step)).await,
+            _ => match unless_cancelled(attempt, Duration::ZERO, self.merge(&step)).await? {
+                Ok(result) => Ok(result),
+                Err(gaps) => Err(step.wait_for(gaps).await),
+            },
         }
     }
 
@@ -96,19 +100,32 @@ impl Workshop {
         })
     }
 
-    async fn merge(&self, step: &Step<'_>) -> Result<String, Failure> {
+    /// The inner error is what has to reach the target first.
+    async fn merge(&self, step: &Step<'_>) -> Result<Result<String, Vec<Gap>>, Failure> {
         let (attempt, mirror) = (step.attempt, &step.mirror);
         let request = self.request(step).await?;
         let (into, check) = (&request.into, Check::of(self, attempt)?);
+        step.take_over_waiters().await?;
+        let default = mirror.default_branch().await.map_err(fault)?;
+        let default = default.as_deref();
         // Slots that raced each other would each run the check again for every race that they lost.
         let _turn = mirror.lock(&format!("merge {into}")).await.map_err(fault)?;
         let (mut outages, mut passed) = (0, None);
         for _ in 0..RACES {
-            mirror.refresh(&[]).await.map_err(fault)?;
+            mirror.refresh(default.as_slice()).await.map_err(fault)?;
             let asked = request.clone();
-            let plan = mirror.with(move |repo| asked.plan(repo)).await;
-            let (tip, commit, is_new) = match plan.map_err(fault)? {
-                Plan::Done => return Ok(self.merged(step, "is already in", into).await),
+            let plan = mirror
+                .with(move |repo| asked.plan(repo))
+                .await
+                .map_err(fault)?;
+            if matches!(plan, Plan::Push { .. } | Plan::Conflict(_)) {
+                let gaps = step.gaps(into, default).await?;
+                if !gaps.is_empty() {
+                    return Ok(Err(gaps));
+                }
+            }
+            let (tip, commit, is_new) = match plan {
+                Plan::Done => return Ok(Ok(self.merged(step, "is already in", into).await)),
                 Plan::Push {
                     tip,
                     commit,
@@ -127,7 +144,7 @@ impl Workshop {
                 passed = Some(tip);
             }
             match mirror.push(into, Some(tip), commit).await {
-                Push::Accepted => return Ok(self.merged(step, "was merged into", into).await),
+                Push::Accepted => return Ok(Ok(self.merged(step, "was merged into", into).await)),
                 Push::Conflict(why) => tracing::info!("{into} has moved ({why}); merging again"),
                 Push::Refused(why) => {
                     return Err(Failure::permanent(format!(
@@ -202,7 +219,10 @@ impl Workshop {
             }
         }
         let result = step.result().await?;
-        check.run(attempt, step.parent, &desk, &result).await
+        // It passed on the task's own files, so those aren't why a program is missing.
+        check
+            .run(attempt, step.parent, &desk, &result, &|_| false)
+            .await
     }
 
     /// The step's result. The work branch has served, unless a hook may still want it.

@@ -156,3 +156,25 @@ fn a_command_sees_its_budget_and_what_it_reports_counts_however_it_ends() {
     let free = world.task("free");
     assert_eq!((&free["result"], free.get("usage")), (&json!("none"), None));
 }
+
+#[test]
+fn a_program_that_the_computer_lacks_is_paid_for_once_at_most() {
+    let checks = "first = 'no-such-tool x'\nlater = 'true && no-such-tool'\nown = 'sh own.sh'";
+    let shop = Shop::new(&format!("[repos.this]\n[checks]\n{checks}"));
+    let input = r#"echo >> "$WORLD/paid-$GITCREW_TASK_ID"; echo my-own-slip > own.sh"#;
+    let task = |id| json!({"id": id, "code": true, "check": id, "max_retries": 1, "input": input});
+    shop.add(json!([task("first"), task("later"), task("own")]));
+    shop.work("w");
+    let paid = || ["first", "later", "own"].map(|id| shop.lines(&format!("paid-{id}")).len());
+    assert_eq!(paid(), [0, 1, 2]);
+    for id in ["first", "later"] {
+        assert_failed(&shop.task(id), "needs `no-such-tool`");
+    }
+    assert_failed(&shop.task("own"), "exited with 127");
+
+    shop.configure("[repos.this]\n[checks]\nfirst = 'true'\nlater = 'true'");
+    shop.cli("retry first later").ok();
+    shop.work("elsewhere");
+    assert_eq!(paid(), [1, 1, 2]);
+    assert_eq!(shop.changed("later"), "A own.sh\n");
+}

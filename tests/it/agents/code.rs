@@ -203,6 +203,17 @@ fn a_retry_with_a_note_goes_on_and_an_edit_or_a_reset_starts_afresh() {
 }
 
 #[test]
+fn a_retry_with_a_note_that_changes_nothing_is_a_failure() {
+    let shop = Shop::new(THIS);
+    shop.add(json!([{"id": "t", "code": true, "max_retries": 1, "input": "touch new"}]));
+    shop.work("w");
+    shop.run(&["retry", "t", "--note", "Not so"]).ok();
+    shop.work("w");
+    assert_failed(&shop.task("t"), "no file was changed since");
+    assert_eq!(endings(&shop.task("t")).len(), 3);
+}
+
+#[test]
 fn an_empty_diff_is_a_failure() {
     let shop = Shop::new(THIS);
     shop.add(json!([{"id": "t", "code": true, "max_retries": 0, "outputs": ["results/r.md"],

@@ -211,9 +211,13 @@ fn damage_that_only_a_checkout_meets_spends_no_attempt() {
 fn a_work_branch_that_the_host_refuses_fails_with_its_reason_and_the_edits_are_kept() {
     let shop = Shop::new(MAY_MERGE);
     shop.pre_receive("if grep -q gitcrew-work; then echo no new branches; exit 1; fi");
-    shop.add(json!([{"id": "t", "code": true, "max_retries": 0, "input": "echo more >> a.txt"}]));
+    shop.add(json!([{"id": "t", "code": true, "input": "echo more >> a.txt"}]));
     shop.work("w");
     assert_failed(&shop.task("t"), "no new branches");
+    assert_eq!(endings(&shop.task("t")).len(), 1);
+    // Only a note has the executor run again.
+    shop.run(&["retry", "t", "--note", "Once more"]).ok();
+    shop.work("w");
     shop.pre_receive("");
     shop.cli("retry t").ok();
     shop.work("elsewhere");

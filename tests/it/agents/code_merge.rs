@@ -78,8 +78,10 @@ fn a_person_queues_the_merge_of_the_commit_that_they_reviewed() {
     assert_failed(&shop.task(reviewed.trim()), "with another commit");
     assert_eq!(shop.at("main", "a.txt"), "one\n");
 
+    shop.by_hand("git push -q origin main:release main:night/1");
     let ungranted = shop.out("merge t --into release");
     let absent = shop.out("merge t --into night/1");
+    shop.by_hand("git push -q origin :night/1");
     shop.work("w");
     assert_eq!(shop.task(ungranted.trim())["state"], "pending");
     assert_failed(&shop.task(absent.trim()), "has no branch night/1");

@@ -3,6 +3,7 @@
 mod budgets;
 mod checks;
 mod code;
+mod code_footing;
 mod code_guards;
 mod code_merge;
 mod code_shop;
