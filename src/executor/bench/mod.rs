@@ -269,7 +269,10 @@ impl Bench {
             checkout.judge(tree).await?;
         }
         if let Some(check) = check {
-            let is_in_edits = |word: &str| packed.may_mention(word);
+            // What an earlier attempt committed isn't among the saved files.
+            let start = self.checkout.as_ref().map(|it| &it.start);
+            let has_earlier = start.is_some_and(|it| it.head != it.base);
+            let is_in_edits = |word: &str| has_earlier || packed.may_mention(word);
             let verdict = check.run(attempt, attempt.task(), &self.desk, result, &is_in_edits);
             verdict.await?.map_err(Failure::new)?;
         }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::code_shop::{MAY_MERGE, Shop, assert_failed, assert_says, endings};
+use super::code_shop::{MAY_MERGE, PROTECT_MAIN, Shop, assert_failed, assert_says, endings};
 use crate::support::until;
 
 fn files(shop: &Shop, branch: &str) -> String {
@@ -85,7 +85,12 @@ fn a_chain_merges_by_itself_though_its_first_merge_is_delayed_and_then_conflicts
         task("b", &["a"]), task("c", &["a"]), task("d", &["b", "c"]),
     ]));
     // Only a worker that has the check can do the first step, and this one is gone by then.
-    shop.coder("w", &["--max-tasks", "1"]).wait().ok();
+    shop.pre_receive(PROTECT_MAIN);
+    shop.coder("w", &["--drain", "--group", "first"])
+        .wait()
+        .ok();
+    shop.pre_receive("");
+    shop.cli("merge a").ok();
     shop.configure(MAY_MERGE);
     let worker = shop.coder("other", &["--slots", "2"]);
     until("the other steps wait", || {

@@ -73,12 +73,25 @@ fn any_id_gets_a_branch_and_no_base_is_an_option_or_an_expression() {
     assert!(!messages.contains(['\u{1b}', '[']), "{messages}");
     shop.git("hub.git", &["fsck", "--strict"]);
 
-    // A worker each, or that many failures in a row would pause it.
-    for (n, task) in based.enumerate() {
-        shop.add(json!([task]));
-        shop.work("w");
-        assert_failed(&shop.task(&format!("b{n}")), "has no branch, tag or commit");
+    // Pushed as files, since `add` would refuse most of them.
+    for (n, mut task) in based.enumerate() {
+        task["type"] = "code".into();
+        task["agent"] = "w".into();
+        shop.by_hand(&format!(
+            "git fetch -q; git checkout -q --detach origin/gitcrew; mkdir -p tasks
+            cp {} tasks/b{n}.json; git add .; git commit -qm Add; git push -q origin HEAD:gitcrew",
+            shop.write("task.json", task.to_string()).display()
+        ));
     }
+    shop.coder("w", &["--drain", "--can", "code"]).wait().ok();
+    for n in 0..4 {
+        assert_says(
+            &shop.out(&format!("show b{n}")),
+            "isn't a valid branch name",
+        );
+        assert_eq!(endings(&shop.task(&format!("b{n}"))), [""; 0]);
+    }
+    assert_failed(&shop.task("b4"), "has no branch, tag or commit");
     assert!(!shop.path("ran").exists());
 }
 
