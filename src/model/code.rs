@@ -144,7 +144,7 @@ pub(crate) enum Mode {
 impl Task {
     /// What was last pushed for the task as it is now, however that attempt ended.
     pub(crate) fn work(&self) -> Option<&Work> {
-        let last = self.attempts.iter().rev().find_map(|it| it.code.as_ref());
+        let last = self.attempts.iter().rev().find_map(|it| it.code.as_deref());
         last.filter(|work| work.spec == self.spec)
     }
 

@@ -170,7 +170,7 @@ pub(crate) struct AttemptRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) run_seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) code: Option<Work>,
+    pub(crate) code: Option<Box<Work>>,
     /// The file that holds a completed attempt's transcript.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) transcript: Option<String>,

@@ -52,7 +52,7 @@ pub struct Task {
     pub(crate) budget: Cap,
     pub(crate) check: Option<String>,
     pub(crate) code: Option<Code>,
-    pub(crate) resume: Option<Resume>,
+    pub(crate) resume: Option<Box<Resume>>,
     pub(crate) priority: f64,
     pub(crate) max_retries: Option<u32>,
     pub(crate) timeout: Option<Duration>,
@@ -364,7 +364,7 @@ fn check(raw: &RawValue) -> Result<Option<String>, String> {
         .map_err(|_| "expected the name of a check in the workers' worker.toml".to_owned())
 }
 
-fn resume(raw: &RawValue) -> Result<Option<Resume>, String> {
+fn resume(raw: &RawValue) -> Result<Option<Box<Resume>>, String> {
     let resume = (!fields::is_off(raw)).then(|| serde_json::from_str(raw.get()));
     resume.transpose().map_err(|_| {
         "not a checkpoint that this version of gitcrew can resume; remove it or upgrade".to_owned()

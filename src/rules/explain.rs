@@ -88,8 +88,10 @@ impl<'a> Explainer<'a> {
                 );
             }
             State::Completed => self.merged(task),
-            State::Cancelled => steps::is_superseded(self.snapshot, task)
-                .then(|| "superseded, since its task went back for another attempt".to_owned()),
+            State::Cancelled => steps::is_superseded(self.snapshot, task).then(|| {
+                "superseded, since its task went back for another attempt or was rejected"
+                    .to_owned()
+            }),
             State::Assigned => self.assigned(task),
             State::Waiting => Some(
                 steer::question(task).map_or("waits for a person".to_owned(), |question| {
@@ -214,7 +216,7 @@ impl<'a> Explainer<'a> {
         task.attempts
             .last()?
             .code
-            .as_ref()
+            .as_deref()
             .filter(|_| !task.is_archived())?;
         let steps = self.steps.get_or_init(|| steps::by_parent(self.snapshot));
         Some(steps::describe(

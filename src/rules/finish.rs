@@ -167,7 +167,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
         ending.replace_takeover();
     }
     ending.record.run_seconds = finished.run_seconds;
-    ending.record.code.clone_from(&finished.work);
+    ending.record.code = finished.work.clone().map(Box::new);
     let acts = progress::unlanded(&task, &finished.token, &finished.acts);
     if let Verdict::Completed(product) = &finished.verdict {
         let completed = draft.all_or_nothing(|draft| {

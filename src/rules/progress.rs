@@ -78,7 +78,7 @@ pub(super) fn left_alone(snapshot: &Snapshot, finished: &Finished) -> bool {
         return false;
     };
     let is_ours = |other: Option<&Token>| other == Some(token);
-    let saver = task.resume.as_ref().map(|resume| &resume.token);
+    let saver = task.resume.as_deref().map(|resume| &resume.token);
     matches!(task.state, State::Pending | State::Cancelled | State::Failed)
         && finished.product().is_none()
         && task.spec == finished.spec
@@ -110,7 +110,10 @@ pub(super) fn bequeath(draft: &mut Draft<'_>, finished: &Finished) {
 
 /// Those of an attempt's `acts` that no checkpoint of its own has brought yet.
 pub(crate) fn unlanded<'a>(task: &Task, token: &Token, acts: &'a [Act]) -> &'a [Act] {
-    let own = task.resume.as_ref().filter(|resume| resume.token == *token);
+    let own = task
+        .resume
+        .as_deref()
+        .filter(|resume| resume.token == *token);
     acts.get(own.map_or(0, |resume| resume.acts)..)
         .unwrap_or_default()
 }
@@ -157,7 +160,7 @@ pub(super) fn save(
         answer: asked.and_then(|resume| resume.answer.clone()),
     };
     document.set("resume", &resume);
-    Ok(has_changed || task.resume.as_ref() != Some(&resume))
+    Ok(has_changed || task.resume.as_deref() != Some(&resume))
 }
 
 /// Removes the task's checkpoint.
@@ -171,7 +174,7 @@ pub(super) fn discard(draft: &mut Draft<'_>, task: &Task, document: &mut Documen
 /// The task's `resume`, unless it was saved for another question than the file now asks.
 pub(crate) fn usable(task: &Task) -> Option<&Resume> {
     task.resume
-        .as_ref()
+        .as_deref()
         .filter(|resume| resume.spec == task.spec)
 }
 

@@ -170,7 +170,13 @@ pub(super) fn steer(
         {
             continue;
         }
-        match objection(action, &task) {
+        // A commit that awaits review is rejected so, but never in passing with its group.
+        let is_rejection = matches!(action, Action::Cancel)
+            && by_name
+            && task.state == State::Completed
+            && task.code.is_some()
+            && !steps::is_step(&task);
+        match objection(action, &task).filter(|_| !is_rejection) {
             Some(why) if by_name => {
                 return Err(Refusal(format!("{} is {}{why}", task.id, task.state)));
             }
@@ -191,7 +197,7 @@ pub(super) fn steer(
 pub(crate) fn question(task: &Task) -> Option<&str> {
     let resume = task
         .resume
-        .as_ref()
+        .as_deref()
         .filter(|_| task.state == State::Waiting)?;
     resume.question.as_deref()
 }

@@ -18,7 +18,7 @@ pub(crate) fn is_superseded(snapshot: &Snapshot, task: &Task) -> bool {
     parent
         .and_then(|id| snapshot.dependency(id))
         .is_some_and(|parent| {
-            let work = parent.attempts.last().and_then(|last| last.code.as_ref());
+            let work = parent.attempts.last().and_then(|last| last.code.as_deref());
             parent.state != State::Completed
                 || work.map(|work| work.commit.clone()) != task.step_commit()
         })

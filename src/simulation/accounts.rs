@@ -44,7 +44,7 @@ impl Accounts {
     pub(super) fn claimed(&mut self, tip: &Snapshot, task: &Task, token: &Token) {
         let resume = task
             .resume
-            .as_ref()
+            .as_deref()
             .filter(|resume| resume.spec == task.spec);
         let state = resume
             .and_then(|resume| tip.entry(&format!("{}state", checkpoint::folder(&resume.token))));

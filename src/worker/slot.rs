@@ -199,7 +199,7 @@ pub(super) async fn run<E: Executor>(
         began_from: checkpoint.as_ref().map(|_| {
             (
                 task.attempts.len(),
-                task.resume.as_ref().map(|resume| resume.token.clone()),
+                task.resume.as_deref().map(|resume| resume.token.clone()),
             )
         }),
         checkpoint,

@@ -33,7 +33,7 @@ pub(super) async fn print(
     task: &Task,
     config: &WorkerConfig,
 ) -> Result<()> {
-    let work = task.attempts.iter().rev().find_map(|it| it.code.as_ref());
+    let work = task.attempts.iter().rev().find_map(|it| it.code.as_deref());
     let work = work.ok_or_else(|| match task.code {
         Some(_) => anyhow!("{} is {} and has pushed no changes", task.id, task.state),
         None => anyhow!("{} has no `code`, and so no diff", task.id),

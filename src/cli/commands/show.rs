@@ -161,7 +161,7 @@ fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<Strin
         .attempts
         .iter()
         .rev()
-        .find_map(|attempt| attempt.code.as_ref())
+        .find_map(|attempt| attempt.code.as_deref())
     {
         facts.extend([
             ("branch", work.branch.clone()),

@@ -64,7 +64,7 @@ impl Run<'_> {
         };
         // A worker that dies just after saving a question has put it to nobody. The task then holds
         // no question, or an earlier one of the same turn, and the call is made again.
-        let resume = self.attempt.task().resume.as_ref();
+        let resume = self.attempt.task().resume.as_deref();
         let put = resume.and_then(|resume| resume.question.as_ref());
         if !put.is_some_and(|put| *put == asked || self.state.history.answered() == 0) {
             return;

@@ -112,7 +112,7 @@ fn a_question_holds_no_claim_and_its_answer_lasts_until_the_conversation_moves_o
     for (turn, answer) in [(1, Some("That one")), (2, None)] {
         table.save(&task, checkpoint(turn, &["state"]), &[]);
         assert_eq!(
-            table.task("a").resume.as_ref().unwrap().answer.as_deref(),
+            table.task("a").resume.as_deref().unwrap().answer.as_deref(),
             answer
         );
     }

@@ -71,3 +71,20 @@ fn doctor_finds_a_wrong_repository_branch_or_check_before_the_night() {
     );
     assert_has(ran.stdout, &["did you mean \"main\"", "no-such-program"]);
 }
+
+#[test]
+fn a_reviewer_rejects_a_completed_task_by_name_and_it_is_never_merged() {
+    let shop = Shop::new(MAY_MERGE);
+    shop.add(json!([{"id": "t", "group": "night", "code": true, "input": "touch wrong"}]));
+    shop.work("w");
+    assert_eq!(shop.json(&["cancel", "--group", "night"]), json!([]));
+    let main = shop.tip("main");
+    shop.out("merge t --into main");
+    shop.out("cancel t");
+    shop.work("w");
+    assert_eq!(
+        (shop.tip("main"), &shop.task("t")["state"]),
+        (main, &json!("cancelled"))
+    );
+    shop.out("verify");
+}
