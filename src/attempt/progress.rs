@@ -126,11 +126,16 @@ impl Attempt {
 
     /// Stages a change to another task, if the rules allow it on [`Self::view`].
     pub(crate) fn act(&self, mut act: Act) -> Result<(), String> {
-        let (Act::Create { task: said }
-        | Act::Edit { fields: said, .. }
-        | Act::Cancel { id: said }
-        | Act::Reopen { reason: said }) = &mut act;
-        *said = self.secrets.scrub(said);
+        let texts = match &mut act {
+            Act::Create { task: said }
+            | Act::Edit { fields: said, .. }
+            | Act::Cancel { id: said }
+            | Act::Reopen { reason: said } => vec![said],
+            Act::Prefer(said) => vec![&mut said.category, &mut said.value, &mut said.evidence],
+        };
+        for said in texts {
+            *said = self.secrets.scrub(said);
+        }
         // A merge is refused for its own reason, whether or not its task can be reopened.
         if !matches!(act, Act::Reopen { .. }) {
             self.rehearse(Some(act.clone())).1?;

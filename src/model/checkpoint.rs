@@ -122,4 +122,6 @@ pub(crate) enum Act {
     Cancel { id: String },
     /// Turns down the result of the attempt's parent, which goes back for another attempt if it has one left.
     Reopen { reason: String },
+    /// Feeds an agent's preferences.
+    Prefer(super::memory::Feedback),
 }

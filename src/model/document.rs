@@ -193,22 +193,20 @@ impl fmt::Display for Flaw {
     }
 }
 
+pub(super) const CONFLICT: &str = "unresolved merge-conflict markers; keep one side";
+
+pub(super) fn conflict_marker(text: &str) -> Option<usize> {
+    let first = text.starts_with("<<<<<<<").then_some(0);
+    first.or_else(|| text.find("\n<<<<<<<").map(|at| at + 1))
+}
+
 /// Says what the parser tripped over in the words of someone who typed the file.
 pub(crate) fn syntax_flaw(text: &str, error: &serde_json::Error) -> Flaw {
     if text.trim().is_empty() {
         return Flaw::at(text, 0, "the file is empty");
     }
-    let marker = if text.starts_with("<<<<<<<") {
-        Some(0)
-    } else {
-        text.find("\n<<<<<<<").map(|at| at + 1)
-    };
-    if let Some(offset) = marker {
-        return Flaw::at(
-            text,
-            offset,
-            "unresolved merge-conflict markers; keep one side",
-        );
+    if let Some(offset) = conflict_marker(text) {
+        return Flaw::at(text, offset, CONFLICT);
     }
     let line_start: usize = text
         .split_inclusive('\n')

@@ -7,6 +7,8 @@ pub(crate) const TASK_BYTES: u64 = 4 * MIB;
 /// The largest JSON file that is read at all. It leaves room for what workers add to a task, so
 /// that no write of ours makes a file unreadable.
 pub(crate) const DOCUMENT_BYTES: u64 = 2 * TASK_BYTES;
+/// A role or a flow.
+pub(crate) const YAML_BYTES: u64 = MIB;
 pub(crate) const NESTING: usize = 128;
 /// One output file, attachment or result.
 pub(crate) const FILE_BYTES: u64 = 50 * MIB;

@@ -9,12 +9,15 @@ pub(crate) mod commit;
 pub(crate) mod document;
 pub(crate) mod fields;
 pub(crate) mod finished;
+pub(crate) mod flow;
 pub(crate) mod ids;
 pub(crate) mod ledger;
 pub(crate) mod limits;
+pub(crate) mod memory;
 pub(crate) mod path;
 pub(crate) mod record;
 pub(crate) mod registry;
+pub(crate) mod role;
 pub(crate) mod sabotage;
 pub(crate) mod schema;
 pub(crate) mod secrets;
@@ -27,6 +30,7 @@ pub(crate) mod text;
 pub(crate) mod transcript;
 pub(crate) mod tree;
 pub(crate) mod usage;
+pub(crate) mod yaml;
 
 #[cfg(test)]
 pub(crate) mod tests;

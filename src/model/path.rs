@@ -198,6 +198,9 @@ pub(crate) fn is_control_file(path: &str) -> bool {
         || path == SETTINGS
         || is_task_file(path)
         || super::ledger::day_of(path).is_some()
+        || super::role::is_file(path)
+        || super::flow::is_file(path)
+        || super::memory::is_file(path)
 }
 
 pub(crate) fn has_extension(path: &str, extension: &str) -> bool {

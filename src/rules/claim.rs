@@ -10,7 +10,7 @@ use super::budget::{self, Metering, books};
 use super::draft::Draft;
 use super::readiness::{self, Taker};
 use super::snapshot::{Lane, Rank, Snapshot};
-use super::{Refusal, finish, steer};
+use super::{Refusal, finish, flows, steer};
 use crate::model::fields;
 use crate::model::ids::{Instance, Token};
 use crate::model::record::{Claim, State};
@@ -122,7 +122,10 @@ fn best(
     let is_covered = |task: &&Arc<Task>| taker.charge(snapshot, task, now).is_ok();
     let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
     let mut tasks: Vec<_> = lanes
-        .flat_map(|(_, tasks)| tasks.filter(is_ready).take_while(is_covered).take(count))
+        .flat_map(|(lane, tasks)| {
+            let most = count.min(flows::room(snapshot, lane));
+            tasks.filter(is_ready).take_while(is_covered).take(most)
+        })
         .cloned()
         .collect();
     tasks.sort_by_cached_key(|task| Rank::of(task));
@@ -132,6 +135,12 @@ fn best(
 
 fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Refusal> {
     let agent = &request.taker.agent;
+    if flows::room(&draft.snapshot, &Lane::of(task)) == 0 {
+        return Err(Refusal(format!(
+            "{} can't be claimed: its run is at its `max_parallelism`",
+            task.id
+        )));
+    }
     let charge = request.taker.charge(&draft.snapshot, task, draft.now);
     let charge = charge.map_err(|shortfall| Refusal(shortfall.to_string()))?;
     let mut claim = Claim {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::draft::Draft;
+use super::memory::preferences;
 use super::snapshot::Snapshot;
 use super::steer::{self, Action, Selection};
 use super::{Refusal, add, ending};
@@ -133,6 +134,7 @@ fn perform(draft: &mut Draft<'_>, task: &Task, act: &Act) -> Result<(), Refusal>
     let by = task.assigned_to.clone().unwrap_or_default();
     let (action, target) = match act {
         Act::Create { task: text } => return create(draft, task, object(text)?, &by),
+        Act::Prefer(feedback) => return preferences::by_agent(draft, task, feedback),
         Act::Reopen { reason } => {
             let is_merge = task.kind.as_deref() == Some(code::MERGE_STEP);
             let parent = task

@@ -9,15 +9,18 @@ mod draft;
 mod ending;
 pub(crate) mod explain;
 pub(crate) mod finish;
+pub(crate) mod flows;
 pub(crate) mod forecast;
 pub(crate) mod graph;
 pub(crate) mod leases;
+pub(crate) mod memory;
 pub(crate) mod offer;
 pub(crate) mod outlook;
 pub(crate) mod presence;
 pub(crate) mod problems;
 pub(crate) mod progress;
 pub(crate) mod readiness;
+pub(crate) mod roles;
 pub(crate) mod snapshot;
 pub(crate) mod steer;
 pub(crate) mod steps;
@@ -70,6 +73,18 @@ pub(crate) enum Operation {
     Register {
         agent: String,
         capabilities: Vec<String>,
+    },
+    Flow {
+        request: flows::Request,
+        by: String,
+    },
+    Memory {
+        request: memory::Request,
+        by: String,
+    },
+    /// Moves on whatever has been waiting for other tasks to end: suspended tasks, and runs.
+    Advance {
+        by: String,
     },
     Claim(claim::Request),
     Finish(Arc<Finished>),
@@ -135,6 +150,9 @@ pub(crate) fn decide(
             agent,
             capabilities,
         } => presence::register(&mut draft, agent, capabilities),
+        Operation::Flow { request, by } => flows::decide(&mut draft, request, by)?,
+        Operation::Memory { request, by } => memory::decide(&mut draft, request, by)?,
+        Operation::Advance { by } => flows::settle(&mut draft, by),
         Operation::Claim(request) => claim::claim(&mut draft, request)?,
         Operation::Finish(finished) => finish::finish(&mut draft, finished)?,
         Operation::TakeOver(takeover) => leases::take_over(&mut draft, takeover)?,
@@ -142,5 +160,6 @@ pub(crate) fn decide(
         Operation::Progress(progress) => progress::progress(&mut draft, progress)?,
         Operation::Presence(presence) => presence::refresh(&mut draft, presence),
     }
+    flows::follow(&mut draft);
     Ok(draft.into_decision())
 }

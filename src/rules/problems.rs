@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::budget::Shortfall;
-use super::graph;
 use super::readiness::{self, Obstacle};
 use super::snapshot::Snapshot;
+use super::{flows, graph, memory, roles};
 use crate::model::batch::Batch;
 use crate::model::document::Flaw;
 use crate::model::record::State;
@@ -113,6 +113,10 @@ pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
             ledger.err()?,
         ))
     }));
+
+    found.extend(roles::problems(snapshot));
+    found.extend(flows::problems(snapshot));
+    found.extend(memory::problems(snapshot));
 
     let mut by_id = BTreeMap::<&str, Vec<&str>>::new();
     for task in snapshot.loaded().filter(|task| !task.is_archived()) {
@@ -255,8 +259,18 @@ pub(crate) fn of_local_file(file: &str, bytes: &[u8], is_task: bool) -> (usize, 
             |task| (1, of_file(file, &task)),
         )
     };
+    if let Some(found) = (!is_task)
+        .then(|| flows::of_local_file(file, bytes))
+        .flatten()
+    {
+        return (0, found);
+    }
+    let is_role = path::has_extension(file, "yaml")
+        || path::has_extension(file, "yml")
+        || file.rsplit('/').nth(1) == Some("agents");
     match file.rsplit('/').next() {
         _ if is_task => single(),
+        _ if is_role => (0, roles::of_local_file(file, bytes)),
         Some(path::REGISTRY) => (
             0,
             Registry::parse(bytes)

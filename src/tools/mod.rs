@@ -1,10 +1,12 @@
 //! What a model may call, behind one permission check.
 
 mod computer;
+mod episodes;
 mod files;
 mod grant;
 mod kit;
 pub(crate) mod mcp;
+mod skills;
 mod specs;
 mod tasks;
 mod time;

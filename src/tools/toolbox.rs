@@ -10,9 +10,9 @@ use super::files::Files;
 use super::grant::{FAMILIES, Grant};
 use super::kit::{Kit, ToolError, parse};
 use super::mcp::McpKit;
-use super::specs;
 use super::tasks::TaskKit;
 use super::time::TimeKit;
+use super::{skills, specs};
 use crate::attempt::Attempt;
 use crate::computer::Desk;
 use crate::llm::{ToolCall, ToolSpec};
@@ -23,6 +23,7 @@ pub(crate) type KitStates = BTreeMap<String, Value>;
 
 pub(crate) struct Toolbox<'a> {
     grant: &'a Grant,
+    attempt: &'a Attempt,
     kits: Vec<(&'static str, Box<dyn Kit + 'a>)>,
 }
 
@@ -84,7 +85,11 @@ impl<'a> Toolbox<'a> {
             };
             kits.push((family, kit));
         }
-        Ok(Self { grant, kits })
+        Ok(Self {
+            grant,
+            attempt,
+            kits,
+        })
     }
 
     /// Whether the attempt that saved these states may have left programs running.
@@ -135,7 +140,8 @@ impl<'a> Toolbox<'a> {
             .into_iter()
             .chain(kits)
             .flat_map(|(family, specs)| specs.into_iter().map(move |spec| (family, spec)))
-            .filter(|(family, spec)| self.grant.allows(family, &spec.name));
+            .filter(|(family, spec)| self.grant.allows(family, &spec.name))
+            .filter(|(family, spec)| skills::asks_for(self.attempt, family, &spec.name));
         // Reading what was cut from its own context gives a model no new power.
         let always = specs::of("context").into_iter();
         always

@@ -12,5 +12,6 @@ mod race;
 mod readme;
 mod real;
 mod stored;
+mod teams;
 mod verify;
 mod work;

@@ -6,12 +6,14 @@ mod archive;
 mod check;
 mod diff;
 mod doctor;
+mod flow;
 mod follow;
 mod graph;
 mod init;
 mod list;
 mod log;
 mod manual;
+mod memory;
 mod merge;
 mod options;
 mod play;
@@ -39,6 +41,8 @@ pub(super) enum Command {
     Add(add::Args),
     /// Claim tasks and run them
     Work(work::Args),
+    /// Run workflows, and steer their runs
+    Flow(flow::Args),
     /// List tasks, and why each isn't running
     List(list::Args),
     /// Show one task, its result or one of its files
@@ -55,6 +59,8 @@ pub(super) enum Command {
     Wait(wait::Args),
     /// Show what was spent, by day, agent and model, and what is left of today's budgets
     Usage(usage::Args),
+    /// Search the history, and see or correct what the agents have learnt
+    Memory(memory::Args),
     /// Answer the question of a task that waits for a person
     Answer(steer::Answer),
     /// Change fields of tasks
@@ -90,6 +96,7 @@ impl Command {
         let done = match self {
             Self::Play(args) => return play::run(args, context).await,
             Self::Wait(args) => return wait::run(args, context).await,
+            Self::Flow(args) => return flow::run(args, context).await,
             Self::Check(args) => return check::run(args, context).await,
             Self::Verify(_) => return verify::run(context).await,
             Self::Doctor(args) => return doctor::run(args, context).await,
@@ -102,6 +109,7 @@ impl Command {
             Self::Graph(args) => graph::run(args, context).await,
             Self::Agents(_) => agents::run(context).await,
             Self::Log(args) => log::run(args, context).await,
+            Self::Memory(args) => memory::run(args, context).await,
             Self::Usage(args) => usage::run(args, context).await,
             Self::Answer(args) => steer::answer(args, context).await,
             Self::Edit(args) => steer::edit(args, context).await,

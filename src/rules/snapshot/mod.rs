@@ -1,7 +1,10 @@
 //! The queue at one commit, with indexes that are kept current file by file.
 
 mod archived;
+mod flows;
 mod ledgers;
+mod memory;
+mod team;
 
 use std::cmp::Reverse;
 use std::ops::Bound;
@@ -21,7 +24,7 @@ use crate::model::settings::Settings;
 use crate::model::shard::Shard;
 use crate::model::task::Task;
 use crate::model::tree::{Changed, Entry};
-use crate::model::{archive, limits, path};
+use crate::model::{self, archive, limits, path};
 
 type Name = Arc<str>;
 
@@ -46,6 +49,7 @@ pub(crate) struct Snapshot {
     /// Pending tasks that neither their own file nor a dependency holds back.
     unblocked: OrdMap<Lane, OrdSet<Rank>>,
     assigned: OrdSet<Name>,
+    suspended: OrdSet<Name>,
     unfinished: OrdSet<Name>,
     /// Finished tasks under `tasks/`, other than stale ones.
     finished: OrdSet<Name>,
@@ -57,6 +61,9 @@ pub(crate) struct Snapshot {
     registry: Arc<Registry>,
     registry_flaw: Option<Flaw>,
     settings: Arc<Settings>,
+    pub(crate) team: team::Team,
+    pub(crate) flows: flows::Flows,
+    pub(crate) memory: memory::Memory,
 }
 
 /// Who may take a task.
@@ -151,6 +158,10 @@ impl Snapshot {
 
     pub(crate) fn assigned(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.assigned.iter().map(|file| &self.tasks[file])
+    }
+
+    pub(crate) fn suspended(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.suspended.iter().map(|file| &self.tasks[file])
     }
 
     pub(crate) fn unfinished(&self) -> impl Iterator<Item = &Arc<Task>> {
@@ -294,6 +305,9 @@ impl Snapshot {
                     .map(|content| content.map_or_else(Settings::unreadable, Settings::parse));
                 self.settings = Arc::new(read.unwrap_or_default());
             }
+            _ if model::role::is_file(path) => self.team.apply(path, content),
+            _ if model::flow::is_file(path) => self.flows.apply(path, content),
+            _ if model::memory::is_file(path) => self.memory.apply(path, content),
             _ => self.replace_task(
                 path.as_str().into(),
                 content.map(|content| content.and_then(|bytes| Task::parse(path, bytes))),
@@ -348,6 +362,7 @@ impl Snapshot {
             }
         };
         update(&mut self.assigned, |task| task.state == State::Assigned);
+        update(&mut self.suspended, |task| task.state == State::Suspended);
         update(&mut self.unfinished, |task| !task.state.is_finished());
         update(&mut self.finished, |task| {
             task.state.is_finished() && !task.is_archived() && !task.is_stale()

@@ -75,6 +75,7 @@ impl Member for Crew {
                     by: agent.clone(),
                 })
             }));
+            operations.push(Operation::Advance { by: agent.clone() });
             if books.registered != Some(taker.types()) {
                 operations.push(Operation::Register {
                     agent: agent.clone(),

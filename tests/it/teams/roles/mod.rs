@@ -1,0 +1,1 @@
+//! Roles, and workers that host several agents.
