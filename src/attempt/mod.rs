@@ -48,6 +48,7 @@ pub(crate) struct Staged {
     /// Whether the attempt was cancelled for what it reported.
     pub(crate) is_over_budget: bool,
     pub(crate) acts: Vec<Act>,
+    pub(crate) awaited: Vec<String>,
     pub(crate) work: Option<Work>,
     pub(crate) wind_down: Duration,
     /// Without its transcript.

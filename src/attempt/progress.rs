@@ -144,6 +144,11 @@ impl Attempt {
         Ok(())
     }
 
+    /// Names the subtasks that the task is to be suspended for.
+    pub(crate) fn await_subtasks(&self, ids: Vec<String>) {
+        self.staged().awaited = ids;
+    }
+
     /// The queue as last seen, with this attempt's acts done.
     pub(crate) fn view(&self) -> Snapshot {
         self.rehearse(None).0

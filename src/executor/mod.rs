@@ -38,6 +38,8 @@ pub(crate) enum Blame {
     Budget,
     /// The message is a question, and the task waits for its answer.
     Person,
+    /// The task is suspended until the subtasks that the attempt awaits have ended.
+    Subtasks,
 }
 
 impl Failure {
@@ -79,6 +81,15 @@ impl Failure {
         Self {
             message: question.into(),
             blame: Blame::Person,
+        }
+    }
+
+    /// The task waits for `subtasks`, with no attempt spent, and goes on from its checkpoint.
+    pub(crate) fn suspension(attempt: &Attempt, subtasks: Vec<String>) -> Self {
+        attempt.await_subtasks(subtasks);
+        Self {
+            message: "it waits for its subtasks".to_owned(),
+            blame: Blame::Subtasks,
         }
     }
 

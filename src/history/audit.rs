@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde::Serialize;
 
 use crate::model::commit::{self, Transition};
+use crate::model::gate::Approval;
 use crate::model::ids::{Revision, Token};
 use crate::model::path;
 use crate::model::record::{Ending, State};
@@ -12,7 +13,8 @@ use crate::model::task::Task;
 use crate::model::tree::Changed;
 use crate::rules::snapshot::Snapshot;
 
-/// What a person's command, or a merge that can't be made, does to end a claim or reopen a task.
+/// What ends a claim or reopens a task: a person's command, a merge that can't be made, or the end
+/// of the subtasks that it was suspended for.
 const STEERING: &[&str] = &[
     "edited",
     "cancelled",
@@ -20,6 +22,9 @@ const STEERING: &[&str] = &[
     "retried",
     "reset",
     "answered",
+    "approved",
+    "rejected",
+    "resumed",
     "reopened",
 ];
 
@@ -227,6 +232,29 @@ impl Auditor {
             };
             findings.extend(early.or_else(held).map(|why| (Kind::EarlyStart, why)));
         }
+        let is_running = |snapshot: &Snapshot, id: &str| {
+            let is_under_way =
+                |task: &Task| task.state != State::Pending && !task.state.is_finished();
+            snapshot
+                .dependency(id)
+                .is_some_and(|task| is_under_way(task))
+        };
+        let awaited = change.new.resume.iter().flat_map(|resume| &resume.subtasks);
+        let mut awaited = awaited.filter(|_| change.actions.contains(&"resumed"));
+        if let Some(id) =
+            awaited.find(|id| is_running(before, id) && is_running(&point.snapshot, id))
+        {
+            findings.push((
+                Kind::EarlyStart,
+                format!("it was resumed before {id} had ended"),
+            ));
+        }
+        if change.skips_approval() {
+            findings.push((
+                Kind::EarlyStart,
+                "it counts as completed, and nobody approved it".to_owned(),
+            ));
+        }
         self.results += usize::from(completes);
         findings.extend(
             change
@@ -279,7 +307,8 @@ impl Change<'_> {
     /// `add` and `edit` write whatever state their user gives.
     fn is_dictated(&self) -> bool {
         let has = |action| self.actions.contains(&action);
-        (has("added") || has("edited")) && !has("claimed") && !has("completed")
+        (has("added") || has("edited"))
+            && !["claimed", "completed", "submitted"].into_iter().any(has)
     }
 
     fn starts(&self) -> bool {
@@ -295,10 +324,26 @@ impl Change<'_> {
             && !self.is_dictated()
     }
 
+    /// Whether the commit brings a result, even one that waits for approval.
     fn completes(&self) -> bool {
-        let answer = |task: &Task| (task.state, task.result(), task.attempts.len());
+        let answer = |task: &Task| {
+            let is_submitted =
+                task.state == State::Waiting && task.document.get("result").is_some();
+            (task.state == State::Completed || is_submitted)
+                .then(|| (task.result(), task.attempts.len()))
+        };
+        answer(self.new).is_some()
+            && self.old.and_then(answer) != answer(self.new)
+            && !self.is_dictated()
+    }
+
+    fn skips_approval(&self) -> bool {
+        let was = self.old.map(|old| old.state);
+        let is_gated = self.new.approval == Some(Approval::After) || was == Some(State::Waiting);
         self.new.state == State::Completed
-            && self.old.map(answer) != Some(answer(self.new))
+            && was != Some(State::Completed)
+            && is_gated
+            && !self.actions.contains(&"approved")
             && !self.is_dictated()
     }
 

@@ -108,6 +108,9 @@ pub(crate) struct Resume {
     pub(crate) question: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) answer: Option<String>,
+    /// The ids of the subtasks that it was suspended for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) subtasks: Vec<String>,
 }
 
 /// Something that an attempt does to another task. It lands with a checkpoint or the attempt's end.

@@ -70,8 +70,11 @@ pub(crate) fn transitions(message: &str) -> Option<Vec<Transition>> {
 /// Whether a commit is a worker's. People's commands don't count towards a push rate, or a busy
 /// producer could keep every worker from its turn.
 pub(crate) fn is_by_worker(message: &str) -> bool {
-    const ACTIONS: [&str; 9] = [
+    const ACTIONS: [&str; 12] = [
         "asked",
+        "submitted",
+        "suspended",
+        "resumed",
         "reported",
         "claimed",
         "completed",

@@ -74,6 +74,20 @@ pub(crate) enum Verdict {
     Waiting {
         question: String,
     },
+    /// Given up until these subtasks have ended, with no attempt spent.
+    Suspended {
+        subtasks: Vec<String>,
+    },
+}
+
+impl Verdict {
+    /// Whether the task is given up with no attempt spent, to go on from its checkpoint.
+    pub(crate) fn is_pause(&self) -> bool {
+        !matches!(
+            self,
+            Self::Completed(_) | Self::Failed { .. } | Self::TimedOut { .. }
+        )
+    }
 }
 
 /// Everything that lands with a completion.
@@ -160,9 +174,7 @@ impl Finished {
         if self.product().is_none() {
             bare.acts.retain(|act| matches!(act, Act::Reopen { .. }));
         }
-        if let Verdict::Released { .. } | Verdict::OverBudget | Verdict::Waiting { .. } =
-            self.verdict
-        {
+        if self.verdict.is_pause() {
             bare.verdict = Verdict::Failed {
                 error: "the remote refused its checkpoint; the worker's log has the reason"
                     .to_owned(),

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::code::Work;
+use super::gate::Gate;
 use super::ids::{Instance, Token};
 
 /// Where a task is in its life. "Ready" and "blocked" are derived from `Pending`, never stored.
@@ -174,6 +175,8 @@ pub(crate) struct AttemptRecord {
     /// The file that holds a completed attempt's transcript.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) transcript: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) gate: Option<Box<Gate>>,
 }
 
 impl AttemptRecord {

@@ -9,13 +9,14 @@ use super::budget::Cap;
 use super::checkpoint::Resume;
 use super::code::Code;
 use super::document::{Document, Flaw, Source};
+use super::gate::Approval;
 use super::path::{self, QueuePath};
 use super::record::{AttemptRecord, Claim, Ending, State};
 use super::usage::Usage;
 use super::{fields, limits, spec, spelling, text};
 
 /// Fields that only workers write. They don't count towards the size limit, and `reset` clears them.
-pub(crate) const WORKER_FIELDS: [&str; 9] = [
+pub(crate) const WORKER_FIELDS: [&str; 11] = [
     "assigned_to",
     "claim",
     "result",
@@ -25,10 +26,9 @@ pub(crate) const WORKER_FIELDS: [&str; 9] = [
     "spec",
     "resume",
     "retry_note",
+    "rejected_result",
+    "approved_spec",
 ];
-
-/// Safeguards that the format reserves and this version doesn't enforce.
-const RESERVED: [&str; 1] = ["approval"];
 
 const NORMAL_PRIORITY: f64 = 3.0;
 const MAX_FLAWS: usize = 20;
@@ -51,6 +51,7 @@ pub struct Task {
     pub(crate) parent: Option<String>,
     pub(crate) budget: Cap,
     pub(crate) check: Option<String>,
+    pub(crate) approval: Option<Approval>,
     pub(crate) code: Option<Code>,
     pub(crate) resume: Option<Box<Resume>>,
     pub(crate) priority: f64,
@@ -68,9 +69,9 @@ pub struct Task {
     pub(crate) edited: bool,
     /// Why it must not start until its file is changed.
     pub(crate) holds: Vec<Flaw>,
-    /// The safeguards that it uses and this version doesn't enforce. They hold it too.
-    pub(crate) reserved: Vec<Flaw>,
-    /// Whether a safeguard holds it, misspelled or reserved, so that no result may be accepted either.
+    /// Set while a person has yet to approve its start. That holds it too, and is no mistake.
+    pub(crate) unapproved: Option<Flaw>,
+    /// Whether a safeguard holds it, even a misspelled one, so that no result may be accepted either.
     pub(crate) guarded: bool,
     pub(crate) warnings: Vec<Flaw>,
     pub(crate) input_key: Option<&'static str>,
@@ -127,7 +128,7 @@ impl Task {
 
     /// The first reason in its own file why the task must not start.
     pub(crate) fn hold(&self) -> Option<&Flaw> {
-        self.holds.first().or(self.reserved.first())
+        self.holds.first().or(self.unapproved.as_ref())
     }
 
     /// Completed, but for another question than the file now asks.
@@ -227,6 +228,7 @@ impl Task {
                 .find_map(|key| fields::name(document.get(key)?).ok()),
             budget: reader.read("budget", Cap::parse).unwrap_or_default(),
             check: reader.read("check", check).flatten(),
+            approval: reader.read("approval", Approval::parse).flatten(),
             code: reader.read("code", Code::parse).flatten(),
             resume: reader.read("resume", resume).flatten(),
             priority: reader
@@ -241,7 +243,7 @@ impl Task {
             attempts: attempts(&document),
             spec: String::new(),
             edited: false,
-            reserved: Vec::new(),
+            unapproved: None,
             guarded: false,
             warnings: Vec::new(),
             input_key: ["input", "prompt", "description", "title"]
@@ -260,7 +262,12 @@ impl Task {
         task.spec = spec::hash(&task);
         task.edited = task.text("spec").is_some_and(|taken| taken != task.spec);
         task.review_keys(&source);
-        task.guarded |= task.has_unreadable_safeguard();
+        if task.approval == Some(Approval::Before)
+            && task.text("approved_spec").as_ref() != Some(&task.spec)
+        {
+            task.unapproved = Some(Flaw::new("a person must `approve` it before it starts"));
+        }
+        task.guarded |= task.has_unreadable_safeguard() || task.unapproved.is_some();
         Ok(task)
     }
 
@@ -270,18 +277,15 @@ impl Task {
                 .get(key)
                 .is_some_and(|raw| !fields::is_off(raw))
         };
-        (is_set("check") && self.check.is_none()) || (is_set("code") && self.code.is_none())
+        let approval = self.document.get("approval");
+        (is_set("check") && self.check.is_none())
+            || (is_set("code") && self.code.is_none())
+            || approval.is_some_and(|raw| Approval::parse(raw).is_err())
     }
 
     fn review_keys(&mut self, source: &Source<'_>) {
         for (key, raw) in self.document.entries() {
-            if RESERVED.contains(&key) && !fields::is_off(raw) {
-                let cause = format!(
-                    "`{key}` is a safeguard that this version of gitcrew doesn't enforce; remove it or upgrade"
-                );
-                self.reserved.push(source.flaw(key, cause));
-                self.guarded = true;
-            } else if self.code.is_some() && matches!(key, "repo" | "base" | "merge") {
+            if self.code.is_some() && matches!(key, "repo" | "base" | "merge") {
                 let cause =
                     format!("`{key}` belongs inside `code`, as in {{\"code\": {{\"{key}\": …}}}}");
                 self.holds.push(source.flaw(key, cause));

@@ -10,7 +10,7 @@ use super::budget::{self, Metering, books};
 use super::draft::Draft;
 use super::readiness::{self, Taker};
 use super::snapshot::{Lane, Rank, Snapshot};
-use super::{Refusal, finish, flows, steer};
+use super::{Refusal, finish, flows, gate, steer};
 use crate::model::fields;
 use crate::model::ids::{Instance, Token};
 use crate::model::record::{Claim, State};
@@ -155,6 +155,7 @@ fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Ref
         .into_iter()
         .for_each(|lease| claim.set_lease(lease));
     let mut document = task.document.clone();
+    gate::notice_rejection(draft, task, &mut document, agent);
     steer::clear_result(&mut document);
     document.set("assigned_to", agent);
     document.set("claim", &claim);

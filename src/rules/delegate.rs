@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde_json::value::RawValue;
 
 use super::draft::Draft;
 use super::memory::preferences;
@@ -16,7 +17,7 @@ use crate::model::ids::Random;
 use crate::model::path::QueuePath;
 use crate::model::record::State;
 use crate::model::task::Task;
-use crate::model::{code, fields, text};
+use crate::model::{code, fields, plan, text};
 
 /// The fields that an agent may set.
 const OPEN: [&str; 8] = [
@@ -200,10 +201,31 @@ fn create(
             "only a task on code can have a subtask on code".to_owned(),
         ));
     }
-    child.remove("id");
-    child.remove("code");
+    let agent = child
+        .get("agent")
+        .map(|raw| colleague(&draft.snapshot, task, raw))
+        .transpose()?;
+    let wants_approval = child
+        .get("approval")
+        .is_some_and(|raw| !fields::is_off(raw));
+    for key in ["id", "code", "agent", "approval"] {
+        child.remove(key);
+    }
     vet(&draft.snapshot, task, &mut child)?;
+    agent
+        .iter()
+        .for_each(|agent| child.set_first("agent", agent));
     child.set_first("id", &id);
+    // Work that is handed on mustn't escape the gate that it was under.
+    match task
+        .document
+        .get("approval")
+        .filter(|_| task.approval.is_some())
+    {
+        Some(inherited) => child.set("approval", inherited),
+        None if wants_approval => child.set("approval", &true),
+        None => {}
+    }
     child.set("parent", &task.id);
     // Code never comes without the check that guards it.
     let on_code = ["code", "check"].into_iter().filter(|_| wants_code);
@@ -213,6 +235,35 @@ fn create(
         }
     }
     add::add(draft, &[child], by)
+}
+
+/// The name of the role that the holder of `task` hands work to.
+fn colleague(snapshot: &Snapshot, task: &Task, named: &RawValue) -> Result<String, Refusal> {
+    let own = task
+        .assigned_to
+        .as_deref()
+        .and_then(|agent| snapshot.team.role(agent));
+    if !own.is_some_and(|role| role.can_delegate) {
+        return Err(Refusal(
+            "only a role with `can_delegate` can choose a subtask's `agent`".to_owned(),
+        ));
+    }
+    let named = fields::name(named).map_err(|why| Refusal(format!("`agent`: {why}")))?;
+    let role = snapshot.team.role(&named).map(|role| role.name.clone());
+    role.ok_or_else(|| {
+        let names: Vec<_> = snapshot
+            .team
+            .roles()
+            .map(|role| role.name.as_str())
+            .collect();
+        let (named, names) = (
+            text::head(&named, 80),
+            text::abridge(&names.join(", "), 1_000),
+        );
+        Refusal(format!(
+            "there is no agent \"{named}\"; the team is {names}"
+        ))
+    })
 }
 
 /// Refuses fields that reach beyond `task`, and lowers a priority above its own.
@@ -269,7 +320,8 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
     if given
         .get("type")
         .and_then(|raw| fields::name(raw).ok())
-        .is_some_and(|kind| code::is_step(&kind.to_lowercase()))
+        .map(|kind| kind.to_lowercase())
+        .is_some_and(|kind| code::is_step(&kind) || kind == plan::ASK)
     {
         return Err(Refusal("that type is gitcrew's own".to_owned()));
     }

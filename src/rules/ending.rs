@@ -45,6 +45,7 @@ impl<'a> Ended<'a> {
             run_seconds: None,
             code: None,
             transcript: None,
+            gate: None,
         };
         Self {
             task,
@@ -121,6 +122,26 @@ impl<'a> Ended<'a> {
         steer::clear_claim(&mut self.document);
         let task = draft.rewrite(self.task, self.document, State::Waiting)?;
         draft.record("asked", Some(&task), self.by, Some(question));
+        Ok(())
+    }
+
+    /// Leaves the task suspended until `subtasks` have ended, with no claim and no attempt spent.
+    pub(super) fn suspend(
+        mut self,
+        draft: &mut Draft<'_>,
+        subtasks: &[String],
+    ) -> Result<(), Refusal> {
+        let Some(mut resume) = self.document.get("resume").and_then(fields::object) else {
+            let error =
+                "it had subtasks to wait for, but no checkpoint could be saved to go on from";
+            return self.fail(draft, Ending::Failed, error, false);
+        };
+        resume.set("subtasks", subtasks);
+        self.document.set("resume", &resume);
+        steer::clear_claim(&mut self.document);
+        let task = draft.rewrite(self.task, self.document, State::Suspended)?;
+        let note = format!("waits for {}", subtasks.join(", "));
+        draft.record("suspended", Some(&task), self.by, Some(&note));
         Ok(())
     }
 

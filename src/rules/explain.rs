@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::budget::{self, Shortfall};
 use super::readiness::{self, Obstacle};
 use super::snapshot::{Lane, Snapshot};
-use super::{graph, leases, offer, problems, steer, steps};
+use super::{gate, graph, leases, offer, problems, steps, suspension};
 use crate::model::record::{self, State};
 use crate::model::registry::{Agent, same_agent};
 use crate::model::task::Task;
@@ -80,6 +80,9 @@ impl<'a> Explainer<'a> {
     /// Where `task` stands and, unless it is running or done, why.
     pub(crate) fn task(&self, task: &Task) -> (Phase, Option<String>) {
         let why = match task.state {
+            State::Pending if gate::wait(task).is_some() => {
+                return (Phase::Stored(State::Waiting), Some(gate::describe(task)));
+            }
             State::Pending => return self.pending(task),
             State::Completed if task.edited => {
                 return (
@@ -93,12 +96,8 @@ impl<'a> Explainer<'a> {
                     .to_owned()
             }),
             State::Assigned => self.assigned(task),
-            State::Waiting => Some(
-                steer::question(task).map_or("waits for a person".to_owned(), |question| {
-                    format!("waits for `gitcrew answer {} TEXT` to: {question}", task.id)
-                }),
-            ),
-            State::Suspended => Some("waits for subtasks or a time".to_owned()),
+            State::Waiting => Some(gate::describe(task)),
+            State::Suspended => Some(suspension::describe(self.snapshot, task)),
             State::Failed => Some(
                 task.last_error()
                     .unwrap_or("set to failed by hand")
@@ -118,13 +117,23 @@ impl<'a> Explainer<'a> {
         }
         let mut stuck = HashMap::new();
         while let Some((task, why)) = next.pop() {
-            if stuck.insert(task.file.as_str(), why.clone()).is_none() {
-                next.extend(
-                    self.snapshot
-                        .dependents(&task.id)
-                        .map(|dependent| (dependent, why.clone())),
-                );
+            if stuck.insert(task.file.as_str(), why.clone()).is_some() {
+                continue;
             }
+            next.extend(
+                self.snapshot
+                    .dependents(&task.id)
+                    .map(|dependent| (dependent, why.clone())),
+            );
+            let is_stuck = |id| {
+                let subtask = self.snapshot.dependency(id);
+                subtask.is_some_and(|subtask| stuck.contains_key(subtask.file.as_str()))
+            };
+            let parent = suspension::waiter(self.snapshot, task).filter(|parent| {
+                !suspension::is_ripe(self.snapshot, parent)
+                    && suspension::open(self.snapshot, suspension::awaited(parent)).all(is_stuck)
+            });
+            next.extend(parent.map(|parent| (parent, why)));
         }
         stuck
     }

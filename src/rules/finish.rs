@@ -7,7 +7,7 @@ use super::budget::books;
 use super::draft::Draft;
 use super::ending::Ended;
 use super::snapshot::Snapshot;
-use super::{Refusal, add, delegate, progress, readiness, steer};
+use super::{Refusal, add, delegate, gate, plans, progress, readiness, steer};
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::Token;
 use crate::model::record::{AttemptRecord, Ending, State};
@@ -197,6 +197,13 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
             interrupted,
         } => ending.release(draft, reason, *interrupted),
         Verdict::Waiting { question } if is_current => ending.ask(draft, question),
+        Verdict::Suspended { subtasks } if is_current && acts_stand => {
+            ending.suspend(draft, subtasks)
+        }
+        Verdict::Suspended { .. } if is_current => {
+            let error = "its checkpoint can't be saved, so its subtasks were not added";
+            ending.fail(draft, Ending::Failed, error, false)
+        }
         Verdict::OverBudget if is_current => ending.run_out(draft),
         _ => ending.release(draft, "it was edited", false),
     }?;
@@ -216,9 +223,7 @@ fn welcome(snapshot: &Snapshot, finished: &Finished) -> Result<Option<(Arc<Task>
         ..
     } = finished;
     // Giving a task back needs only the token, so that the claim on an edited task can end.
-    if let Verdict::Released { .. } | Verdict::OverBudget | Verdict::Waiting { .. } =
-        finished.verdict
-    {
+    if finished.verdict.is_pause() {
         let task = snapshot.task(file).filter(|task| holds(task, token));
         let task = task.ok_or_else(|| Refusal("the claim is void".to_owned()))?;
         return Ok(Some((task.clone(), false)));
@@ -295,6 +300,7 @@ fn complete(
     }
     ending.document.set("assigned_to", &finished.agent);
     ending.document.remove("retry_note");
+    ending.document.remove("rejected_result");
     progress::discard(draft, ending.task, &mut ending.document);
     let told = finished
         .checkpoint
@@ -310,10 +316,19 @@ fn complete(
         )
         .ok()
     });
-    ending.close(draft, Ending::Completed, State::Completed, "completed")?;
-    let follow_ups = product
+    let task = ending.task;
+    let mut follow_ups = product
         .follow_up_documents()
         .map_err(|error| Refusal(error.to_string()))?;
+    gate::retire_follow_ups(draft, task, &follow_ups, &finished.agent)?;
+    if gate::is_due(task, product) {
+        gate::hold_back(&mut follow_ups, task, &finished.token);
+        ending.record.gate = Some(Box::default());
+        ending.close(draft, Ending::Completed, State::Waiting, "submitted")?;
+    } else {
+        ending.close(draft, Ending::Completed, State::Completed, "completed")?;
+    }
+    plans::learn(draft, task, &finished.agent);
     add::add(draft, &follow_ups, &finished.agent)
         .map_err(|why| Refusal(format!("a follow-up task was refused: {why}")))
 }

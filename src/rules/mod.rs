@@ -11,11 +11,13 @@ pub(crate) mod explain;
 pub(crate) mod finish;
 pub(crate) mod flows;
 pub(crate) mod forecast;
+pub(crate) mod gate;
 pub(crate) mod graph;
 pub(crate) mod leases;
 pub(crate) mod memory;
 pub(crate) mod offer;
 pub(crate) mod outlook;
+mod plans;
 pub(crate) mod presence;
 pub(crate) mod problems;
 pub(crate) mod progress;
@@ -24,6 +26,7 @@ pub(crate) mod roles;
 pub(crate) mod snapshot;
 pub(crate) mod steer;
 pub(crate) mod steps;
+pub(crate) mod suspension;
 
 #[cfg(test)]
 mod tests;
@@ -152,7 +155,10 @@ pub(crate) fn decide(
         } => presence::register(&mut draft, agent, capabilities),
         Operation::Flow { request, by } => flows::decide(&mut draft, request, by)?,
         Operation::Memory { request, by } => memory::decide(&mut draft, request, by)?,
-        Operation::Advance { by } => flows::settle(&mut draft, by),
+        Operation::Advance { by } => {
+            suspension::wake(&mut draft, by);
+            flows::settle(&mut draft, by);
+        }
         Operation::Claim(request) => claim::claim(&mut draft, request)?,
         Operation::Finish(finished) => finish::finish(&mut draft, finished)?,
         Operation::TakeOver(takeover) => leases::take_over(&mut draft, takeover)?,

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::budget::Shortfall;
-use super::leases;
 use super::readiness::{self, Obstacle, Taker};
 use super::snapshot::{Lane, Snapshot};
+use super::{leases, suspension};
 use crate::model::code;
 use crate::model::record::State;
 use crate::model::registry::{self, same_agent};
@@ -71,11 +71,14 @@ fn has_prospect(snapshot: &Snapshot, taker: &Taker, now: Timestamp, trust_strang
         .assigned()
         .filter(|task| trust_strangers || leases::lease(snapshot, task).is_some());
     let mut unblocked = snapshot.lanes().flat_map(|(_, tasks)| tasks).chain(running);
-    let mut freed: Vec<&Arc<Task>> = Vec::new();
+    let ripe = snapshot
+        .suspended()
+        .filter(|task| suspension::is_ripe(snapshot, task));
+    let mut freed: Vec<&Arc<Task>> = ripe.collect();
     let mut open_dependencies = HashMap::new();
     let mut seen = HashSet::new();
     while let Some(task) = unblocked.next().or_else(|| freed.pop()) {
-        let is_pending = task.state == State::Pending;
+        let is_pending = task.state != State::Assigned;
         if is_pending && is_held(task) {
             continue;
         }
@@ -105,6 +108,7 @@ fn has_prospect(snapshot: &Snapshot, taker: &Taker, now: Timestamp, trust_strang
         if !will_run || !seen.insert(&task.id) {
             continue;
         }
+        freed.extend(suspension::waiter(snapshot, task));
         for dependent in snapshot.dependents(&task.id) {
             let count = || {
                 dependent

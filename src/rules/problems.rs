@@ -73,7 +73,6 @@ pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
         found.extend(
             task.holds
                 .iter()
-                .chain(&task.reserved)
                 .map(|flaw| Problem::new(Severity::Error, file, flaw)),
         );
         found.extend(

@@ -158,6 +158,9 @@ pub(super) fn save(
         acts,
         question: asked.and_then(|resume| resume.question.clone()),
         answer: asked.and_then(|resume| resume.answer.clone()),
+        subtasks: asked
+            .map(|resume| resume.subtasks.clone())
+            .unwrap_or_default(),
     };
     document.set("resume", &resume);
     Ok(has_changed || task.resume.as_deref() != Some(&resume))

@@ -9,12 +9,13 @@ use serde_json::value::RawValue;
 use super::budget::books;
 use super::draft::Draft;
 use super::explain::{Explainer, Phase};
+use super::gate::{self, Wait, Word};
 use super::snapshot::Snapshot;
-use super::{Refusal, graph, progress, steps};
+use super::{Refusal, graph, progress, steps, suspension};
 use crate::model::document::{self, Document};
 use crate::model::record::State;
 use crate::model::task::{self, Task, WORKER_FIELDS};
-use crate::model::{fields, text};
+use crate::model::text;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
@@ -27,7 +28,7 @@ pub(crate) enum Action {
     Release,
     Reset,
     /// Lets a task that waits for a person go on.
-    Answer(String),
+    Gate(Word),
 }
 
 impl Action {
@@ -39,7 +40,7 @@ impl Action {
             Self::Retry { .. } => "retried",
             Self::Release => "released",
             Self::Reset => "reset",
-            Self::Answer(_) => "answered",
+            Self::Gate(word) => word.verb(),
         }
     }
 }
@@ -154,6 +155,7 @@ pub(super) fn steer(
     let by_name = !selection.names.is_empty();
     let tasks = selection.resolve(&draft.snapshot, draft.now)?;
     let chosen: HashSet<_> = tasks.iter().map(|task| task.id.clone()).collect();
+    let mut abandoned = Vec::new();
     for task in tasks {
         // Retrying a whole group must not pay again for the answers that it already has.
         let has_answer = task.state == State::Completed && !task.is_stale();
@@ -181,8 +183,15 @@ pub(super) fn steer(
                 return Err(Refusal(format!("{} is {}{why}", task.id, task.state)));
             }
             Some(_) => {}
-            None => apply(draft, action, &task, by)?,
+            None => {
+                apply(draft, action, &task, by)?;
+                let gives_up = matches!(action, Action::Cancel | Action::Reset);
+                abandoned.extend((gives_up && task.state == State::Suspended).then_some(task));
+            }
         }
+    }
+    for task in abandoned {
+        suspension::call_off(draft, &task, by)?;
     }
     if matches!(action, Action::Reset) {
         books::forgive(draft, |id| chosen.contains(id));
@@ -193,15 +202,6 @@ pub(super) fn steer(
     Ok(())
 }
 
-/// What a waiting task's agent wants to know.
-pub(crate) fn question(task: &Task) -> Option<&str> {
-    let resume = task
-        .resume
-        .as_deref()
-        .filter(|_| task.state == State::Waiting)?;
-    resume.question.as_deref()
-}
-
 fn objection(action: &Action, task: &Task) -> Option<&'static str> {
     match (action, task.state) {
         (Action::Cancel, State::Completed | State::Failed) => {
@@ -210,12 +210,13 @@ fn objection(action: &Action, task: &Task) -> Option<&'static str> {
         (Action::Retry { .. }, State::Assigned) => {
             Some("; `release` stops that attempt and lets it start again")
         }
-        (Action::Retry { .. }, State::Waiting) if question(task).is_some() => {
+        (Action::Retry { .. }, State::Waiting) if gate::question(task).is_some() => {
             Some("; `answer` lets it go on, and `reset` starts it over")
         }
-        (Action::Answer(_), _) if question(task).is_none() => {
-            Some(", and has no question to answer")
+        (Action::Retry { .. }, State::Waiting) if gate::wait(task) == Some(Wait::Review) => {
+            Some("; `reject` runs it again with your note")
         }
+        (Action::Gate(word), _) => gate::objection(word, task),
         (Action::Retry { .. }, State::Waiting | State::Suspended) => {
             Some("; `reset` starts it over")
         }
@@ -247,15 +248,10 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             }
             (State::Pending, note.as_deref())
         }
-        Action::Answer(answer) => {
-            let mut resume = document
-                .get("resume")
-                .and_then(fields::object)
-                .unwrap_or_default();
-            resume.set("answer", answer);
-            document.set("resume", &resume);
-            (State::Pending, Some(answer.as_str()))
-        }
+        Action::Gate(word) => (
+            gate::apply(draft, word, task, &mut document, by),
+            word.note(),
+        ),
         Action::Reset => {
             progress::discard(draft, task, &mut document);
             WORKER_FIELDS

@@ -19,7 +19,7 @@ pub(crate) fn is_superseded(snapshot: &Snapshot, task: &Task) -> bool {
         .and_then(|id| snapshot.dependency(id))
         .is_some_and(|parent| {
             let work = parent.attempts.last().and_then(|last| last.code.as_deref());
-            parent.state != State::Completed
+            !matches!(parent.state, State::Completed | State::Waiting)
                 || work.map(|work| work.commit.clone()) != task.step_commit()
         })
 }

@@ -14,7 +14,7 @@ use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::secrets::Secrets;
 use crate::model::{checkpoint, limits, text};
 use crate::queue::Queue;
-use crate::rules::finish;
+use crate::rules::{finish, gate};
 
 /// How long an executor has to wind down once it is told to stop.
 const WIND_DOWN: Duration = Duration::from_secs(2);
@@ -152,6 +152,9 @@ pub(super) async fn run<E: Executor>(
                     error: "it was stopped by a spending cap of the executor's own".to_owned(),
                     retry: false,
                 },
+                Blame::Subtasks => Verdict::Suspended {
+                    subtasks: take(&mut stage.lock().awaited),
+                },
                 Blame::Person => Verdict::Waiting {
                     question: text::abridge(&said, limits::QUESTION_BYTES),
                 },
@@ -161,6 +164,19 @@ pub(super) async fn run<E: Executor>(
     let ran = queue.clock().monotonic().saturating_sub(began);
     let took = text::span(ran);
     match &verdict {
+        Verdict::Completed(product) if gate::is_due(&task, product) => {
+            tracing::info!(
+                "finished {} in {took}; its result waits for a person",
+                task.id
+            )
+        }
+        Verdict::Suspended { subtasks } => {
+            tracing::info!(
+                "{} waits for {}",
+                task.id,
+                text::count(subtasks.len(), "subtask")
+            )
+        }
         Verdict::Completed(_) => tracing::info!("finished {} in {took}", task.id),
         Verdict::Failed { error, .. } | Verdict::TimedOut { error } => tracing::warn!(
             "{} failed after {took}: {}",

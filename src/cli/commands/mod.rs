@@ -8,6 +8,7 @@ mod diff;
 mod doctor;
 mod flow;
 mod follow;
+mod gate;
 mod graph;
 mod init;
 mod list;
@@ -62,7 +63,11 @@ pub(super) enum Command {
     /// Search the history, and see or correct what the agents have learnt
     Memory(memory::Args),
     /// Answer the question of a task that waits for a person
-    Answer(steer::Answer),
+    Answer(gate::Answer),
+    /// Accept a result that waits for a person, or let a task start
+    Approve(gate::Approve),
+    /// Send a waiting result back, with a note
+    Reject(gate::Reject),
     /// Change fields of tasks
     Edit(steer::Edit),
     /// Stop tasks, running or not
@@ -111,7 +116,9 @@ impl Command {
             Self::Log(args) => log::run(args, context).await,
             Self::Memory(args) => memory::run(args, context).await,
             Self::Usage(args) => usage::run(args, context).await,
-            Self::Answer(args) => steer::answer(args, context).await,
+            Self::Answer(args) => gate::answer(args, context).await,
+            Self::Approve(args) => gate::approve(args, context).await,
+            Self::Reject(args) => gate::reject(args, context).await,
             Self::Edit(args) => steer::edit(args, context).await,
             Self::Cancel(args) => steer::cancel(args, context).await,
             Self::Retry(args) => steer::retry(args, context).await,

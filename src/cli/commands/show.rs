@@ -13,11 +13,21 @@ use crate::model::{fields, text};
 use crate::queue::Queue;
 use crate::rules::explain::Explainer;
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{progress, steer};
+use crate::rules::{gate, progress, steer};
 
 /// The fields that are shown in a place of their own, or are only the protocol's business.
 const SET_APART: &[&str] = &[
-    "id", "state", "input", "result", "attempts", "usage", "claim", "spec", "resume",
+    "id",
+    "state",
+    "input",
+    "result",
+    "attempts",
+    "usage",
+    "claim",
+    "spec",
+    "resume",
+    "rejected_result",
+    "approved_spec",
 ];
 
 const SHOWN_ENTRIES: usize = 40;
@@ -193,15 +203,28 @@ fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<Strin
         }
     };
     section("Input", &task.input());
-    section("Question", steer::question(task).unwrap_or_default());
+    section("Question", gate::question(task).unwrap_or_default());
     let attempts = task.attempts.iter().enumerate().map(|(index, attempt)| {
         let error = attempt
             .error
             .as_deref()
             .map(|error| format!(": {}", error.trim().replace('\n', "\n     ")))
             .unwrap_or_default();
+        let gate = attempt.gate.as_deref().and_then(|gate| {
+            let by = gate.by.as_deref().unwrap_or("hand");
+            let note = gate
+                .note
+                .as_ref()
+                .map(|note| format!(": {}", text::one_line(note)));
+            Some(format!(
+                ", and was {} by {by}{}",
+                gate.verdict.as_ref()?,
+                note.unwrap_or_default()
+            ))
+        });
+        let gate = gate.unwrap_or_default();
         format!(
-            "{}. {} {}{error}",
+            "{}. {} {}{error}{gate}",
             index + 1,
             attempt.agent.as_deref().unwrap_or("someone"),
             attempt.outcome

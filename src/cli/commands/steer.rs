@@ -1,15 +1,15 @@
-//! `gitcrew edit`, `cancel`, `retry`, `release`, `reset` and `answer`: one action on chosen tasks, in one commit.
+//! `gitcrew edit`, `cancel`, `retry`, `release` and `reset`: one action on chosen tasks, in one commit.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 
 use super::options::{self, Fields, Filter};
-use crate::cli::context::{self, Context};
+use crate::cli::context::Context;
 use crate::cli::{output, usage, view};
 use crate::model::document::raw;
 use crate::model::record::State;
-use crate::model::{limits, text};
+use crate::model::text;
 use crate::queue::Queue;
 use crate::rules::steer::{Action, Selection};
 use crate::rules::{Operation, steps};
@@ -101,42 +101,6 @@ pub(in crate::cli) struct Reset {
     targets: Targets,
 }
 
-#[derive(clap::Args)]
-#[command(after_help = "\
-Any worker that can take the task goes on from where its agent asked.
-
-Examples:
-  gitcrew list --state waiting
-  gitcrew answer routes \"Only the inner planets\"")]
-pub(in crate::cli) struct Answer {
-    /// The task's id or file
-    id: String,
-    /// The answer, or - to read it from stdin
-    #[arg(allow_hyphen_values = true)]
-    text: String,
-}
-
-pub(super) async fn answer(args: Answer, context: &Context) -> Result<()> {
-    let answer = context::text_or_stdin(&args.text, limits::TASK_BYTES)?;
-    if answer.trim().is_empty() || answer.len() > limits::QUESTION_BYTES {
-        return Err(usage(format!(
-            "an answer has from 1 byte to {} KiB of text",
-            limits::QUESTION_BYTES / 1024
-        )));
-    }
-    let selection = Selection {
-        names: vec![args.id],
-        ..Selection::default()
-    };
-    submit(
-        &context.open().await?,
-        Action::Answer(answer),
-        selection,
-        context,
-    )
-    .await
-}
-
 pub(super) async fn edit(args: Edit, context: &Context) -> Result<()> {
     let mut changes: Vec<_> = args
         .title
@@ -204,7 +168,7 @@ async fn steer(action: Action, targets: Targets, context: &Context) -> Result<()
     submit(&context.open().await?, action, selection, context).await
 }
 
-async fn submit(
+pub(super) async fn submit(
     queue: &Queue,
     action: Action,
     selection: Selection,

@@ -100,7 +100,7 @@ fn a_question_holds_no_claim_and_its_answer_lasts_until_the_conversation_moves_o
     };
     table.apply(Operation::Finish(Arc::new(finished))).unwrap();
     let waiting = table.task("a");
-    assert_eq!(steer::question(&waiting), Some("Which?"));
+    assert_eq!(crate::rules::gate::question(&waiting), Some("Which?"));
     assert!(
         waiting.attempts.is_empty()
             && waiting.document.get("claim").is_none()

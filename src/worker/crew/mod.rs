@@ -126,7 +126,7 @@ impl Crew {
             (Verdict::Failed { error, .. } | Verdict::TimedOut { error }, _) => {
                 books.brake.failed(&finished.file, error, now)
             }
-            (Verdict::Released { .. } | Verdict::OverBudget | Verdict::Waiting { .. }, _) => {}
+            _ => {}
         }
         if let Some(running) = books
             .running

@@ -1,0 +1,103 @@
+//! `gitcrew answer`, `approve` and `reject`: a person's word to a task that waits for one.
+
+use anyhow::Result;
+
+use super::steer::submit;
+use crate::cli::context::{self, Context};
+use crate::cli::usage;
+use crate::model::limits;
+use crate::rules::gate::Word;
+use crate::rules::steer::{Action, Selection};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Any worker that can take the task goes on from where its agent asked. If a result is waiting, the
+task runs again, with that result and your answer in its prompt.
+
+Examples:
+  gitcrew list --state waiting
+  gitcrew answer routes \"Only the inner planets\"")]
+pub(in crate::cli) struct Answer {
+    /// The task's id or file
+    id: String,
+    /// The answer, or - to read it from stdin
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A waiting result now counts, so the tasks that depend on it can start. To an agent's question this
+says yes.
+
+Examples:
+  gitcrew show draft && gitcrew approve draft
+  gitcrew approve --group launch")]
+pub(in crate::cli) struct Approve {
+    /// Tasks, by id or file
+    #[arg(required_unless_present = "group")]
+    ids: Vec<String>,
+    /// Every task of this group that waits for a person
+    #[arg(long)]
+    group: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+The task runs again, with its result and your note in its prompt, and its agent keeps the note as a
+preference. `cancel` ends a task for good, and `answer` sends it back with nothing remembered.
+
+Examples:
+  gitcrew reject draft \"Shorter, and no exclamation marks\"")]
+pub(in crate::cli) struct Reject {
+    /// The task's id or file
+    id: String,
+    /// What to do differently, or - to read it from stdin
+    #[arg(allow_hyphen_values = true)]
+    note: String,
+}
+
+pub(super) async fn answer(args: Answer, context: &Context) -> Result<()> {
+    let word = Word::Answer(read("an answer", &args.text)?);
+    say(word, vec![args.id], None, context).await
+}
+
+pub(super) async fn approve(args: Approve, context: &Context) -> Result<()> {
+    say(Word::Approve, args.ids, args.group, context).await
+}
+
+pub(super) async fn reject(args: Reject, context: &Context) -> Result<()> {
+    let word = Word::Reject(read("a note", &args.note)?);
+    say(word, vec![args.id], None, context).await
+}
+
+fn read(what: &str, given: &str) -> Result<String> {
+    let text = context::text_or_stdin(given, limits::TASK_BYTES)?;
+    if text.trim().is_empty() || text.len() > limits::QUESTION_BYTES {
+        let most = limits::QUESTION_BYTES / 1024;
+        return Err(usage(format!(
+            "{what} has from 1 byte to {most} KiB of text"
+        )));
+    }
+    Ok(text)
+}
+
+async fn say(
+    word: Word,
+    names: Vec<String>,
+    group: Option<String>,
+    context: &Context,
+) -> Result<()> {
+    let selection = Selection {
+        names,
+        group,
+        ..Selection::default()
+    };
+    submit(
+        &context.open().await?,
+        Action::Gate(word),
+        selection,
+        context,
+    )
+    .await
+}
