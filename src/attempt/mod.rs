@@ -143,6 +143,18 @@ impl Attempt {
         }
     }
 
+    /// The same attempt, with its budget, checkpoint and stage, at a task that is put differently.
+    pub(crate) fn put_as(&self, task: Task) -> Self {
+        Self {
+            queue: self.queue.clone(),
+            snapshot: self.snapshot.clone(),
+            task: Arc::new(task),
+            cancel: self.cancel.clone(),
+            secrets: self.secrets.clone(),
+            stage: self.stage.clone(),
+        }
+    }
+
     fn staged(&self) -> MutexGuard<'_, Staged> {
         self.stage.lock()
     }

@@ -5,6 +5,7 @@ pub(crate) mod bench;
 pub(crate) mod command;
 pub(crate) mod meter;
 pub(crate) mod model;
+mod planner;
 pub(crate) mod preset;
 pub(crate) mod router;
 

@@ -11,9 +11,9 @@ use super::command::CommandExecutor;
 use super::meter::Metered;
 use super::model::ModelExecutor;
 use super::preset::PresetExecutor;
-use super::{Executor, Failure};
+use super::{Executor, Failure, planner};
 use crate::attempt::Attempt;
-use crate::model::code;
+use crate::model::{code, plan};
 use crate::rules::budget::Metering;
 use crate::rules::offer::{Means, Offer, RepoOffer};
 
@@ -100,8 +100,17 @@ impl Routes {
 
 impl Executor for Router {
     async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
-        let (routes, task) = (self.0.borrow().clone(), attempt.task());
-        let Routes { engines, workshop } = &*routes;
+        let routes = self.0.borrow().clone();
+        match attempt.task().kind.as_deref() {
+            Some(plan::ASK) => planner::run(&routes, attempt).await,
+            _ => routes.perform(attempt).await,
+        }
+    }
+}
+
+impl Routes {
+    pub(super) async fn perform(&self, attempt: &Attempt) -> Result<String, Failure> {
+        let (Self { engines, workshop }, task) = (self, attempt.task());
         let own = match task.kind.as_deref() {
             Some(kind) if code::is_step(kind) => return workshop.step(attempt).await,
             kind => kind.and_then(|kind| engines.by_type.get(kind)),

@@ -138,7 +138,7 @@ fn a_slip_in_a_field_that_restrains_holds_the_task() {
         r#""notBefore": "2030-01-01T00:00:00Z""#,
         "did you mean `not_before`",
     );
-    assert_held(r#""approval": "x""#, "doesn't enforce");
+    assert_held(r#""approval": "x""#, "expected true");
     for key in ["approval", "check", "budget", "code", "resume"] {
         assert_held(&format!(r#""{key}": ["x"]"#), &format!("`{key}` is"));
         assert_eq!(with(&format!(r#""{key}": false"#)).hold(), None);

@@ -17,7 +17,7 @@ pub(crate) mod leases;
 pub(crate) mod memory;
 pub(crate) mod offer;
 pub(crate) mod outlook;
-mod plans;
+pub(crate) mod plans;
 pub(crate) mod presence;
 pub(crate) mod problems;
 pub(crate) mod progress;

@@ -1,12 +1,74 @@
-//! What is kept of a plan that worked.
+//! Who may plan, for whom, and what is kept of a plan that worked.
 
 use serde_json::{Value, json};
 
 use super::draft::Draft;
 use super::memory::patterns::{self, Success};
-use super::suspension;
+use super::snapshot::Snapshot;
+use super::{Refusal, suspension};
+use crate::model::role::Role;
 use crate::model::task::Task;
 use crate::model::{plan, text};
+
+/// The role that takes a request for which nobody is named.
+const ASSISTANT: &str = "assistant";
+
+/// The role that a request goes to: the one `named`, or the assistant, or the only one that delegates.
+pub(crate) fn assistant<'a>(
+    snapshot: &'a Snapshot,
+    named: Option<&str>,
+) -> Result<&'a Role, Refusal> {
+    let delegating: Vec<_> = snapshot
+        .team
+        .roles()
+        .filter(|role| role.can_delegate)
+        .collect();
+    let usual = delegating.iter().any(|role| role.name == ASSISTANT);
+    let name = match (named, delegating.as_slice()) {
+        (Some(name), _) => name,
+        (None, _) if usual => ASSISTANT,
+        (None, [only]) => &only.name,
+        (None, []) => {
+            let why = "no role under agents/ has `can_delegate: true`; `gitcrew init --team studio` adds a team, and `gitcrew check` names a role that can't be read";
+            return Err(Refusal(why.to_owned()));
+        }
+        (None, several) => {
+            let names: Vec<_> = several.iter().map(|role| role.name.as_str()).collect();
+            let names = text::abridge(&names.join(", "), 500);
+            return Err(Refusal(format!(
+                "several roles can delegate, so choose one with --agent: {names}"
+            )));
+        }
+    };
+    team(snapshot, name).map(|(own, _)| own)
+}
+
+/// The role of an agent that is to plan, and those that it can hand work to.
+pub(crate) fn team<'a>(
+    snapshot: &'a Snapshot,
+    agent: &str,
+) -> Result<(&'a Role, Vec<&'a Role>), Refusal> {
+    let refuse = |why: &str| {
+        Refusal(format!(
+            "\"{}\" can't plan, because {why}",
+            text::head(agent, 80)
+        ))
+    };
+    let own = snapshot.team.role(agent);
+    let own = own.ok_or_else(|| refuse("it has no role under agents/ that can be read"))?;
+    let others: Vec<_> = snapshot
+        .team
+        .roles()
+        .filter(|role| role.name != own.name)
+        .collect();
+    match (own.can_delegate, others.is_empty()) {
+        (false, _) => Err(refuse("its role doesn't have `can_delegate: true`")),
+        (_, true) => Err(refuse(
+            "there is no other role under agents/ to hand work to",
+        )),
+        _ => Ok((own, others)),
+    }
+}
 
 /// Yields a pattern if `task`, which is giving its report, is a plan whose every step completed.
 pub(super) fn learn(draft: &mut Draft<'_>, task: &Task, by: &str) {

@@ -158,7 +158,7 @@ pub(super) fn save(
         acts,
         question: asked.and_then(|resume| resume.question.clone()),
         answer: asked.and_then(|resume| resume.answer.clone()),
-        subtasks: asked
+        subtasks: usable(task)
             .map(|resume| resume.subtasks.clone())
             .unwrap_or_default(),
     };

@@ -9,12 +9,12 @@ use super::budget::{self, Metering, Shortfall};
 use super::offer::Offer;
 use super::snapshot::{Lane, Snapshot};
 use crate::model::budget::Cap;
-use crate::model::code;
 use crate::model::path::{self, QueuePath};
 use crate::model::record::State;
 use crate::model::registry::{self, same_agent};
 use crate::model::task::Task;
 use crate::model::tree::Entry;
+use crate::model::{code, plan};
 
 /// An agent that takes tasks, and which ones.
 #[derive(Clone, Debug)]
@@ -101,6 +101,7 @@ pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opt
 fn serves(agent: &str, capabilities: &[String], lane: &Lane) -> bool {
     let capable = |kind: &String| {
         code::is_step(kind)
+            || (kind == plan::ASK && lane.agent.is_some())
             || capabilities
                 .iter()
                 .any(|can| can == kind || can == registry::ANY)

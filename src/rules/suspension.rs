@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::draft::Draft;
 use super::snapshot::Snapshot;
-use super::{Refusal, progress, steer};
+use super::{Refusal, delegate, graph, progress, steer};
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::text;
@@ -15,6 +15,16 @@ pub(crate) fn awaited(task: &Task) -> &[String] {
     task.resume
         .as_deref()
         .map_or(&[], |resume| &resume.subtasks)
+}
+
+/// The subtasks that `task` can wait for: its own, less those that wait for it.
+pub(crate) fn awaitable(snapshot: &Snapshot, task: &Task) -> Vec<Arc<Task>> {
+    let mut subtasks = delegate::descendants(snapshot, task);
+    subtasks.retain(|subtask| {
+        subtask.parent.as_ref() == Some(&task.id)
+            && graph::ancestors(snapshot, subtask).all(|earlier| earlier.id != task.id)
+    });
+    subtasks
 }
 
 /// The suspended task that waits for `subtask`.

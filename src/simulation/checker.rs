@@ -57,6 +57,9 @@ pub(super) struct Tally {
     pub(super) fetches: usize,
     pub(super) resumed: usize,
     pub(super) subtasks: usize,
+    pub(super) suspensions_ended: usize,
+    pub(super) approvals: usize,
+    pub(super) rejections: usize,
     pub(super) charges_used_up: usize,
     pub(super) reports_after_a_loss: usize,
 }
@@ -72,6 +75,16 @@ impl Checker {
             .filter(|file| path::is_task_file(file))
             .map(str::to_owned)
             .collect()
+    }
+
+    pub(super) fn waiting(&self) -> Option<String> {
+        let mut tasks = self.tip.unfinished();
+        Some(
+            tasks
+                .find(|task| task.state == State::Waiting)?
+                .file
+                .clone(),
+        )
     }
 
     pub(super) fn audit(&mut self, history: &History, now: Duration) {
@@ -134,6 +147,9 @@ impl Checker {
                     self.hold_to(is_once);
                 }
                 self.tally.reports_after_a_loss += count("reported");
+                self.tally.suspensions_ended += count("resumed");
+                self.tally.approvals += count("approved");
+                self.tally.rejections += count("rejected");
                 self.tally.archived += count("archived");
                 if commit::is_by_worker(&commit.message) {
                     self.pushes.push((now, count("renewed") > 0));

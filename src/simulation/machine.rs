@@ -19,6 +19,7 @@ use crate::model::checkpoint::Act;
 use crate::model::finished::Finished;
 use crate::model::ids::{Instance, Random, Token};
 use crate::queue::Queue;
+use crate::rules::suspension;
 use crate::store::memory::LastSeen;
 use crate::store::{Fault, FaultKind, Store, Update};
 use crate::worker::outbox::{Adopted, Outbox};
@@ -270,6 +271,17 @@ impl Executor for Arc<Process> {
             }
             if turn < turns {
                 attempt.checkpoint(serde_json::to_vec(&(&line, turn))?)?;
+                if turn == 2
+                    && task
+                        .field("delegates")
+                        .is_some_and(|how| how == "and waits")
+                {
+                    let subtasks = suspension::awaitable(&attempt.view(), task);
+                    let ids: Vec<_> = subtasks.iter().map(|task| task.id.clone()).collect();
+                    if !ids.is_empty() {
+                        return Err(Failure::suspension(attempt, ids));
+                    }
+                }
             }
         }
         if world.chance(|weather| weather.failures) {

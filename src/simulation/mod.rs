@@ -187,6 +187,9 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
     while world.now() < quiet_since.0 + link::LATEST_PUSH + LEASE {
         sleep(POLL).await;
         machines.iter().for_each(|machine| machine.accept_rewind());
+        if world.state().checker.waiting().is_some() {
+            people::approve_results(&world);
+        }
         world.state().checker.verdict()?;
         let commits = world.hub.history().accepted.len();
         if !is_done() || commits != quiet_since.1 {

@@ -11,6 +11,7 @@ use super::link::Link;
 use crate::model::ids::Random;
 use crate::queue;
 use crate::rules::Operation;
+use crate::rules::gate::Word;
 use crate::rules::steer::{Action, Selection};
 
 /// What a line merge leaves in a file when both sides added the same key.
@@ -32,7 +33,10 @@ pub(super) fn fill_queue(world: &World) {
         }
         task["turns"] = json!(1 + world.below(5));
         if world.below(4) == 0 {
-            task["delegates"] = json!(true);
+            task["delegates"] = json!(["and goes on", "and waits"][world.below(2)]);
+        }
+        if world.below(5) == 0 {
+            task["approval"] = json!(true);
         }
         (format!("tasks/t{number}.json"), Some(task.to_string()))
     };
@@ -110,6 +114,21 @@ pub(super) fn repair_files(world: &World) {
     }
 }
 
+/// With an editor, so that whatever depends on them can run.
+pub(super) fn approve_results(world: &World) {
+    let files = world.state().checker.files();
+    let approved = |file: String| {
+        let mut task: Value = serde_json::from_str(&read(world, &file)?).ok()?;
+        let state = task.get_mut("state").filter(|state| *state == "waiting")?;
+        *state = json!("completed");
+        Some((file, Some(task.to_string())))
+    };
+    let approvals: Vec<_> = files.into_iter().filter_map(approved).collect();
+    if !approvals.is_empty() {
+        push(world, approvals);
+    }
+}
+
 /// So that everything can finish.
 pub(super) fn raise_budgets(world: &World) {
     let mut settings: Value = serde_json::from_str(&read(world, "gitcrew.json").unwrap()).unwrap();
@@ -125,7 +144,11 @@ pub(super) fn raise_budgets(world: &World) {
 
 /// One command, through a real writer on a link as bad as any other.
 pub(super) async fn run_command(world: Arc<World>) {
-    let Some((file, _)) = some_file(&world) else {
+    // People go to what waits for them.
+    let waiting = world.state().checker.waiting();
+    let is_gate = waiting.is_some() && world.below(2) == 0;
+    let chosen = waiting.filter(|_| is_gate);
+    let Some(file) = chosen.or_else(|| Some(some_file(&world)?.0)) else {
         return;
     };
     let mut random = Random::seeded(world.state().random.u64(..));
@@ -140,6 +163,8 @@ pub(super) async fn run_command(world: Arc<World>) {
         by: by.clone(),
     };
     let operation = match world.below(9) {
+        0..=3 if is_gate => steer(Action::Gate(Word::Approve)),
+        _ if is_gate => steer(Action::Gate(Word::Reject(random.id()))),
         0..=3 => steer(Action::Retry {
             note: Some(random.id()),
         }),

@@ -24,7 +24,7 @@ fn run_all(seeds: Range<u64>) -> Vec<Tally> {
 }
 
 /// How often each hard case came up in all the runs together.
-fn totals(tallies: &[Tally]) -> [(&'static str, usize); 13] {
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 16] {
     let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
     [
         ("commits", total(|tally| tally.commits)),
@@ -38,6 +38,9 @@ fn totals(tallies: &[Tally]) -> [(&'static str, usize); 13] {
         ("tasks archived", total(|tally| tally.archived)),
         ("resumed checkpoints", total(|tally| tally.resumed)),
         ("subtasks", total(|tally| tally.subtasks)),
+        ("suspensions ended", total(|tally| tally.suspensions_ended)),
+        ("approvals", total(|tally| tally.approvals)),
+        ("rejections", total(|tally| tally.rejections)),
         ("charges used up", total(|tally| tally.charges_used_up)),
         (
             "reports after a lost claim",

@@ -15,6 +15,11 @@ pub(crate) trait Kit: Send + Sync {
     /// caller, and the future is dropped when the attempt is cancelled.
     async fn call(&mut self, tool: &str, arguments: Value) -> Result<String, ToolError>;
 
+    /// The subtasks that must end before `tool` can be called. The task is suspended meanwhile.
+    fn awaits(&self, _tool: &str) -> Option<Vec<String>> {
+        None
+    }
+
     /// What a checkpoint must hold for the kit to be made again as it is now.
     fn state(&self) -> Value {
         Value::Null

@@ -12,9 +12,10 @@ use crate::llm::ToolSpec;
 use crate::model::checkpoint::Act;
 use crate::model::registry::ANY;
 use crate::model::task::Task;
-use crate::model::text;
-use crate::rules::delegate;
+use crate::model::{gate, plan, text};
+use crate::rules::{delegate, plans, suspension};
 
+const WAIT: &str = "wait_for_subtasks";
 const LISTED_TASKS: usize = 200;
 const SUMMARY_BYTES: usize = 200;
 
@@ -58,7 +59,8 @@ impl<'a> TaskKit<'a> {
         }
         self.review("create_task", &mut fields)?;
         let is_given = |key| fields.get(key).is_some_and(|value: &Value| value != "");
-        if let Some(key) = ["type", "input"].into_iter().find(|key| !is_given(*key)) {
+        let taker = if is_given("agent") { "agent" } else { "type" };
+        if let Some(key) = [taker, "input"].into_iter().find(|key| !is_given(*key)) {
             return Err(format!("bad arguments: missing field `{key}`"));
         }
         let id = delegate::next_id(&view, task);
@@ -108,6 +110,25 @@ impl<'a> TaskKit<'a> {
         }
     }
 
+    async fn results(&self) -> Result<String, ToolError> {
+        let (view, queue) = (self.attempt.view(), &self.attempt.queue);
+        let subtasks = suspension::awaitable(&view, self.attempt.task());
+        let mut parts = Vec::new();
+        for task in &subtasks {
+            let result = queue.whole_result(&view, task).await;
+            let result = result.map_err(|error| ToolError::Worker(error.to_string()))?;
+            parts.push(match result.filter(|_| view.is_satisfied(&task.id)) {
+                Some(result) => format!("{} completed:\n{}", task.id, gate::unmarked(&result)),
+                None => line(task),
+            });
+        }
+        if parts.is_empty() {
+            let why = "you have no subtask that can run before your own task has completed";
+            return Err(ToolError::Model(why.to_owned()));
+        }
+        Ok(parts.join("\n\n"))
+    }
+
     fn list(&self) -> String {
         let view = self.attempt.view();
         let tasks = delegate::descendants(&view, self.attempt.task());
@@ -129,6 +150,21 @@ impl<'a> TaskKit<'a> {
 impl Kit for TaskKit<'_> {
     fn specs(&self) -> Vec<ToolSpec> {
         let mut specs = specs::of("tasks");
+        // An assistant's plan is what makes its subtasks. Others beside it would be waited for by nobody.
+        if self.attempt.task().kind.as_deref() == Some(plan::ASK) {
+            specs.retain(|spec| spec.name == "list_tasks");
+        }
+        let team = plans::team(&self.attempt.snapshot, self.attempt.agent());
+        if let Some(create) = specs.iter_mut().find(|spec| spec.name == "create_task") {
+            let parameters = &mut create.parameters;
+            if let Ok((_, others)) = team {
+                let names = others.iter().map(|role| role.name.as_str());
+                parameters["properties"]["agent"]["enum"] = names.collect();
+                parameters["required"] = json!(["input"]);
+            } else if let Some(properties) = parameters["properties"].as_object_mut() {
+                properties.shift_remove("agent");
+            }
+        }
         if !self.config.types.iter().any(|kind| kind == ANY) {
             for spec in &mut specs {
                 if let Some(kind) = spec.parameters.pointer_mut("/properties/type") {
@@ -143,6 +179,7 @@ impl Kit for TaskKit<'_> {
         match tool {
             "create_task" => self.create(parse(arguments)?),
             "edit_task" => self.edit(parse(arguments)?),
+            WAIT => return self.results().await,
             "cancel_task" => {
                 let Target { id, .. } = parse(arguments)?;
                 let done = format!("cancelled {id}");
@@ -151,6 +188,14 @@ impl Kit for TaskKit<'_> {
             _ => Ok(self.list()),
         }
         .map_err(ToolError::Model)
+    }
+
+    fn awaits(&self, tool: &str) -> Option<Vec<String>> {
+        let view = (tool == WAIT).then(|| self.attempt.view())?;
+        let subtasks = suspension::awaitable(&view, self.attempt.task());
+        let ids: Vec<_> = subtasks.iter().map(|task| task.id.clone()).collect();
+        let is_open = suspension::open(&view, &ids).next().is_some();
+        is_open.then_some(ids)
     }
 
     fn state(&self) -> Value {
@@ -163,7 +208,10 @@ fn line(task: &Task) -> String {
     let mut line = format!(
         "{} ({}, {}): {}",
         task.id,
-        task.kind.as_deref().unwrap_or_default(),
+        task.kind
+            .as_ref()
+            .or(task.agent.as_ref())
+            .map_or("", String::as_str),
         task.state,
         short(&task.title.clone().unwrap_or_else(|| task.input()))
     );

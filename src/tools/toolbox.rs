@@ -27,11 +27,16 @@ pub(crate) struct Toolbox<'a> {
     kits: Vec<(&'static str, Box<dyn Kit + 'a>)>,
 }
 
-/// What came of a call. The last two need the conversation, so they are the caller's to answer.
+/// What came of a call. All but the first need the conversation, so they are the caller's to answer.
 pub(crate) enum Outcome {
     Done(String),
+    /// The call is to be made again when these subtasks have ended.
+    Later(Vec<String>),
     Question(String),
-    Reread { id: String, offset: usize },
+    Reread {
+        id: String,
+        offset: usize,
+    },
 }
 
 #[derive(Deserialize)]
@@ -121,7 +126,10 @@ impl<'a> Toolbox<'a> {
         let family = self.family_of(&call.name)?;
         let arguments = arguments(&call.arguments)?;
         match self.kits.iter_mut().find(|(of, _)| *of == family) {
-            Some((_, kit)) => kit.call(&call.name, arguments).await.map(Outcome::Done),
+            Some((_, kit)) => match kit.awaits(&call.name) {
+                Some(subtasks) => Ok(Outcome::Later(subtasks)),
+                None => kit.call(&call.name, arguments).await.map(Outcome::Done),
+            },
             None if family == "ask" => question(parse(arguments)?),
             None => parse(arguments).map(|Reread { id, offset }| Outcome::Reread {
                 id,

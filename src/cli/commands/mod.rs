@@ -3,6 +3,7 @@
 mod add;
 mod agents;
 mod archive;
+mod ask;
 mod check;
 mod diff;
 mod doctor;
@@ -42,6 +43,8 @@ pub(super) enum Command {
     Add(add::Args),
     /// Claim tasks and run them
     Work(work::Args),
+    /// Have the team's assistant plan a request, see it done, and report
+    Ask(ask::Args),
     /// Run workflows, and steer their runs
     Flow(flow::Args),
     /// List tasks, and why each isn't running
@@ -101,6 +104,7 @@ impl Command {
         let done = match self {
             Self::Play(args) => return play::run(args, context).await,
             Self::Wait(args) => return wait::run(args, context).await,
+            Self::Ask(args) => return ask::run(args, context).await,
             Self::Flow(args) => return flow::run(args, context).await,
             Self::Check(args) => return check::run(args, context).await,
             Self::Verify(_) => return verify::run(context).await,

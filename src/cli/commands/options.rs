@@ -89,7 +89,7 @@ impl Fields {
     }
 }
 
-fn assignment(text: &str) -> Result<(String, String), String> {
+pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
     let (key, value) = text
         .split_once('=')
         .filter(|(key, _)| !key.trim().is_empty())
@@ -97,7 +97,7 @@ fn assignment(text: &str) -> Result<(String, String), String> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
-fn json_or_text(value: &str) -> Box<RawValue> {
+pub(super) fn json_or_text(value: &str) -> Box<RawValue> {
     RawValue::from_string(value.to_owned()).unwrap_or_else(|_| raw(value))
 }
 

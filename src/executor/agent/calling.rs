@@ -42,6 +42,10 @@ impl Run<'_> {
                 self.save_with_files().await?;
                 return Err(Failure::question(question));
             }
+            Ok(Outcome::Later(subtasks)) => {
+                self.save_with_files().await?;
+                return Err(Failure::suspension(self.attempt, subtasks));
+            }
             Err(ToolError::Model(error)) => Err(error),
             Err(ToolError::Worker(why)) => return Err(Failure::not_now(why)),
         };

@@ -81,6 +81,10 @@ impl<'a> Pinned<'a> {
             ("title", text::head(title.unwrap_or_default(), 1_000)),
             ("input", &input),
             ("context", &context),
+            (
+                "rejected",
+                &text::abridge(brief.rejected.as_deref().unwrap_or_default(), room / 4),
+            ),
             ("briefing", &self.bench.briefing),
             ("outputs", &brief.outputs.join(", ")),
             (

@@ -10,13 +10,14 @@ use crate::executor::bench::{Bench, Hands};
 use crate::executor::meter::Metered;
 use crate::executor::{Blame, Executor, Failure};
 use crate::model::path::{self, QueuePath};
-use crate::model::{limits, registry};
+use crate::model::{gate, limits, registry, text};
 use crate::rules::graph;
 
 /// Ancestors are read until this much has been, which is far more than a prompt takes. Direct
 /// dependencies are always named.
 const ANCESTOR_BYTES: usize = 4 << 20;
 const DISTANT_ANCESTORS: usize = 100;
+const REJECTED_BYTES: usize = 16 << 10;
 
 pub(crate) struct ModelExecutor(pub(crate) Arc<Metered>);
 
@@ -94,7 +95,7 @@ pub(crate) async fn brief(attempt: &Attempt) -> Result<Brief, Failure> {
         } else {
             (ancestor.result(), Vec::new())
         };
-        let result = result.unwrap_or_default();
+        let result = gate::unmarked(&result.unwrap_or_default()).into_owned();
         bytes += result.len()
             + outputs
                 .iter()
@@ -129,6 +130,9 @@ pub(crate) async fn brief(attempt: &Attempt) -> Result<Brief, Failure> {
         input: task.input(),
         context: task.text("context"),
         note: task.text("retry_note"),
+        rejected: task
+            .text("rejected_result")
+            .map(|result| text::abridge(&gate::unmarked(&result), REJECTED_BYTES)),
         last_error: task.last_error().map(str::to_owned),
         attempt: attempt.number(),
         attachments: read(attempt, &task.inputs).await?,

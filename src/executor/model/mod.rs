@@ -36,6 +36,8 @@ pub(crate) struct Brief {
     pub(crate) context: Option<String>,
     /// A person's note for this retry.
     pub(crate) note: Option<String>,
+    /// The last result, which a person sent back.
+    pub(crate) rejected: Option<String>,
     pub(crate) last_error: Option<String>,
     /// Counted from 1.
     pub(crate) attempt: u32,

@@ -102,6 +102,7 @@ pub(super) fn build(
         ),
         ("input", &brief.input),
         ("context", brief.context.as_deref().unwrap_or_default()),
+        ("rejected", brief.rejected.as_deref().unwrap_or_default()),
         ("note", brief.note.as_deref().unwrap_or_default()),
         ("attempt", &brief.attempt.to_string()),
         (

@@ -37,6 +37,7 @@ pub(super) fn build(brief: &Brief, briefing: &str) -> String {
             "last_error",
             brief.last_error.as_deref().unwrap_or_default(),
         ),
+        ("rejected", brief.rejected.as_deref().unwrap_or_default()),
         ("note", brief.note.as_deref().unwrap_or_default()),
         ("outputs", &brief.outputs.join(", ")),
         ("prose", if schema.is_none() { "yes" } else { "" }),

@@ -1,6 +1,7 @@
 //! The rules, as operations decided against small queues.
 
 mod budgets;
+mod gates;
 mod progress;
 
 use std::sync::Arc;
@@ -269,7 +270,8 @@ fn only_an_edit_of_what_is_asked_voids_a_claim() {
         ("title", json!("t"), true),
         ("mine", json!(1), true),
         ("input", json!("new"), false),
-        ("approval", json!(true), false),
+        ("approval", json!("before"), false),
+        ("approval", json!(true), true),
         ("state", json!("pending"), false),
         ("assigned_to", json!("other"), false),
     ] {
@@ -391,7 +393,8 @@ fn draining_waits_only_for_what_needs_no_person() {
         (json!({"type": "unstaffed"}), Outlook::Perhaps),
         (json!({"state": "assigned"}), Outlook::Perhaps),
         (json!({"state": "failed"}), Outlook::Drained),
-        (json!({"approval": true}), Outlook::Drained),
+        (json!({"approval": "before"}), Outlook::Drained),
+        (json!({"state": "waiting"}), Outlook::Drained),
         (json!({"depends_on": "mine"}), Outlook::Drained),
     ] {
         let mut table = Table::new(

@@ -144,7 +144,7 @@ fn assert_aligned(table: &str, heading: &str, cell: &str) {
 #[test]
 fn the_state_filter_takes_the_words_that_list_shows() {
     let world = World::with(
-        json!([{"id": "a"}, {"id": "b", "depends_on": "a"}, {"id": "c", "approval": true}]),
+        json!([{"id": "a"}, {"id": "b", "depends_on": "a"}, {"id": "c", "inputs": "docs/absent.md"}]),
     );
     for (state, ids) in [
         ("ready", &["a"][..]),

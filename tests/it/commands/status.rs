@@ -31,7 +31,8 @@ fn each_reason_for_a_quiet_queue_is_named() {
             r#""not_before": "2999-01-01T00:00:00Z""#,
             "not before 2999-01-01",
         ),
-        (r#""approval": true"#, "approval"),
+        (r#""approval": "twice""#, "approval"),
+        (r#""approval": "before""#, "starts after `gitcrew approve"),
         (
             r#""state": "assigned", "assigned_to": "ann""#,
             "`release` takes it back",

@@ -87,7 +87,7 @@ fn a_task_with_a_safeguard_that_the_worker_cannot_enforce_is_not_run() {
     let world = World::new();
     // With whether a worker with other settings could take it.
     let reserved = [
-        ("approval", json!(true), false),
+        ("approval", json!({"quorum": 2}), false),
         ("check", json!("tests"), true),
         ("budget", json!({"euros": 1}), false),
         ("code", json!({"repo": "app"}), true),

@@ -1,0 +1,222 @@
+//! `gitcrew ask`
+
+use std::collections::HashMap;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::options;
+use crate::cli::context::{self, Context};
+use crate::cli::{output, usage, view};
+use crate::model::document::Document;
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::{limits, plan, text};
+use crate::queue::Queue;
+use crate::rules::explain::{Explainer, Phase};
+use crate::rules::gate::{self, Wait};
+use crate::rules::{Operation, delegate, plans, steer};
+
+/// A task that is ready for this long is told why nobody has taken it.
+const UNCLAIMED: Duration = Duration::from_secs(10);
+const LINE_WIDTH: usize = 600;
+const PREVIEW_BYTES: usize = 2_000;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+The assistant plans tasks for the team, waits until they have ended, and reports. Progress goes to
+stderr and the report to stdout. Workers do all of it, so it goes on if you leave. Exits with 0 if
+there is a report, also one that tells of a failed step.
+
+Examples:
+  gitcrew ask \"Three ideas for a video on tea, and a script for the best\"
+  gitcrew ask --no-wait --set 'budget={\"usd\": 2}' - < brief.txt")]
+pub(in crate::cli) struct Args {
+    /// What you want, or - to read it from stdin
+    text: String,
+    /// The role that plans [default: assistant, or the only one with can_delegate]
+    #[arg(long)]
+    agent: Option<String>,
+    /// The request's id, which is also the group of its tasks [default: ask- and a random ending]
+    #[arg(long)]
+    id: Option<String>,
+    /// Any field of the request's task. VALUE is JSON if it parses as JSON, and else text
+    #[arg(long, value_name = "KEY=VALUE", value_parser = options::assignment)]
+    set: Vec<(String, String)>,
+    /// Print the id and return; `gitcrew wait ID` prints the report
+    #[arg(long, conflicts_with = "timeout")]
+    no_wait: bool,
+    /// Stop watching after this long
+    #[arg(long, value_name = "TIME", value_parser = text::parse_span)]
+    timeout: Option<Duration>,
+    /// How often to ask the remote
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = text::parse_span)]
+    poll: Duration,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let request = context::text_or_stdin(&args.text, limits::TASK_BYTES)?;
+    if request.trim().is_empty() {
+        return Err(usage("the request is empty"));
+    }
+    let queue = context.open().await?;
+    let task = publish(&queue, &request, &args).await?;
+    if args.no_wait {
+        match context.json {
+            true => output::json(&view::tasks(&queue, &[task]).first()),
+            false => output::print(&text::inert(&task.id)),
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let later = format!(
+        "`gitcrew wait {}` prints the report",
+        output::shell_word(&task.id)
+    );
+    output::note(&format!(
+        "Asked. If you leave, the work goes on, and {later}."
+    ));
+    let limit = args.timeout.unwrap_or(Duration::MAX);
+    match tokio::time::timeout(limit, watch(&queue, &task.id, args.poll)).await {
+        Ok(watched) => watched?,
+        Err(_) => output::note(&format!("The time ran out; {later}.")),
+    }
+
+    let snapshot = queue.snapshot();
+    let task = steer::find(&snapshot, &task.id)?;
+    let is_reported = task.state == State::Completed;
+    if context.json {
+        output::json(&view::tasks(&queue, &[task]).first());
+    } else if is_reported {
+        let report = queue
+            .whole_result(&snapshot, &task)
+            .await?
+            .unwrap_or_default();
+        output::content(format!("{report}\n").as_bytes());
+    }
+    Ok(ExitCode::from(u8::from(!is_reported)))
+}
+
+async fn publish(queue: &Queue, request: &str, args: &Args) -> Result<Arc<Task>> {
+    let snapshot = queue.snapshot();
+    let assistant = plans::assistant(&snapshot, args.agent.as_deref())?;
+    let id = args.id.clone();
+    let id = id.unwrap_or_else(|| format!("ask-{}", text::head(&queue.random_id(), 6)));
+    let mut task = Document::default();
+    for (key, value) in [
+        ("id", id.as_str()),
+        ("type", plan::ASK),
+        ("agent", &assistant.name),
+        ("group", &id),
+        ("input", request),
+    ] {
+        task.set(key, value);
+    }
+    for (key, value) in &args.set {
+        task.set_raw(key, options::json_or_text(value));
+    }
+    let (tasks, by) = (vec![task], queue.user().await);
+    let added = queue.submit(Operation::Add { tasks, by }).await?.tasks;
+    let added = added.into_iter().next();
+    added.ok_or_else(|| anyhow::anyhow!("no task was added"))
+}
+
+/// Tells of each change to the request and its subtasks, until it has ended or never will by itself.
+async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()> {
+    let mut snapshot = queue.snapshot();
+    // Each task's stage, since when it has been at it, and whether a reason was given.
+    let mut told = HashMap::<String, ((Phase, usize), Duration, bool)>::new();
+    loop {
+        let request = steer::find(&snapshot, id)?;
+        let explainer = Explainer::new(&snapshot, queue.clock().calendar());
+        let now = queue.clock().monotonic();
+        let mut tasks = delegate::descendants(&snapshot, &request);
+        tasks.sort_by_cached_key(|task| (task.id.len(), task.id.clone()));
+        // The request is suspended before its subtasks start, and goes on after they end.
+        let place = if request.state == State::Suspended {
+            0
+        } else {
+            tasks.len()
+        };
+        tasks.insert(place, request.clone());
+        for task in &tasks {
+            let (phase, why) = explainer.task(task);
+            let stage = (phase, task.attempts.len());
+            let last = told.get(&task.file).filter(|(known, ..)| *known == stage);
+            let since = last.map_or(now, |(_, since, _)| *since);
+            let why = why.filter(|_| match phase {
+                Phase::Ready => now.saturating_sub(since) >= UNCLAIMED,
+                _ => phase != Phase::Stored(State::Suspended),
+            });
+            // A reason's wording changes as time passes, which is no news.
+            if last.is_none_or(|(.., had_reason)| why.is_some() && !had_reason) {
+                output::note(&progress(task, phase, why.as_deref()));
+                preview(task);
+                told.insert(task.file.clone(), (stage, since, why.is_some()));
+            }
+        }
+        if request.state.is_finished() {
+            return Ok(());
+        }
+        if let Some(why) = explainer.stuck().get(request.file.as_str()) {
+            let line = format!("It can't go on without you: {why}");
+            output::note(&output::fit(&line, LINE_WIDTH));
+            return Ok(());
+        }
+        // Looking at a large queue is costly, so it never follows every commit.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        snapshot = queue.next(&snapshot, poll).await?;
+    }
+}
+
+fn progress(task: &Task, phase: Phase, why: Option<&str>) -> String {
+    let is_request = task.kind.as_deref() == Some(plan::ASK);
+    let has_planned = task
+        .resume
+        .as_ref()
+        .is_some_and(|resume| !resume.subtasks.is_empty());
+    let word = match phase {
+        Phase::Stored(State::Assigned) if is_request && has_planned => "reporting",
+        Phase::Stored(State::Assigned) if is_request => "planning",
+        Phase::Stored(State::Assigned) => "running",
+        Phase::Stored(State::Suspended) if is_request => "planned",
+        _ => phase.as_str(),
+    };
+    let agent = task
+        .agent
+        .as_ref()
+        .or(task.assigned_to.as_ref())
+        .or(task.kind.as_ref());
+    let title = task
+        .title
+        .iter()
+        .map(|title| format!(" ({})", output::fit(title, 60)));
+    let why = why.iter().map(|why| format!(": {why}"));
+    let rest: String = title.chain(why).collect();
+    let line = format!(
+        "{} {} {word}{rest}",
+        task.id,
+        agent.map_or("", String::as_str)
+    );
+    output::fit(&line, LINE_WIDTH)
+}
+
+/// Shows a result that a person is to judge.
+fn preview(task: &Task) {
+    let Some(result) = task
+        .result()
+        .filter(|_| gate::wait(task) == Some(Wait::Review))
+    else {
+        return;
+    };
+    for line in text::inert(text::head(&result, PREVIEW_BYTES)).lines() {
+        output::note(&format!("  | {line}"));
+    }
+    if result.len() > PREVIEW_BYTES {
+        output::note(&format!(
+            "  `gitcrew show {}` has the rest",
+            output::shell_word(&task.id)
+        ));
+    }
+}

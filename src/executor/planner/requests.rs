@@ -1,0 +1,117 @@
+//! The two things that an assistant is asked for, each put as an ordinary task.
+
+use serde_json::Value;
+
+use crate::attempt::Attempt;
+use crate::executor::model::prompt::fill;
+use crate::model::record::State;
+use crate::model::role::Role;
+use crate::model::task::Task;
+use crate::model::{limits, plan, text};
+use crate::rules::delegate;
+use crate::rules::memory::patterns;
+use crate::rules::snapshot::Snapshot;
+
+const PLAN: &str = include_str!("prompts/plan.md");
+const REPORT: &str = include_str!("prompts/report.md");
+const LINE_BYTES: usize = 500;
+const REFUSED_BYTES: usize = 4 * limits::ERROR_BYTES;
+
+/// `refused` is what was wrong with the last plan, and that plan. Both are empty at first.
+pub(super) fn plan(
+    attempt: &Attempt,
+    team: &[&Role],
+    schema: &Value,
+    refused: &(String, String),
+) -> Attempt {
+    let (request, snapshot) = (attempt.task().input(), &attempt.snapshot);
+    let team: Vec<_> = team.iter().map(|role| member(role)).collect();
+    let values = [
+        ("request", request.as_str()),
+        ("team", &team.join("\n")),
+        ("patterns", &patterns::for_prompt(snapshot, &request)),
+        ("most", &plan::MOST_STEPS.to_string()),
+        ("problem", &refused.0),
+        ("refused", &text::abridge(&refused.1, REFUSED_BYTES)),
+    ];
+    // After a report that was sent back, the next plan starts from what the last one brought.
+    let earlier = match attempt.task().document.get("rejected_result") {
+        Some(_) => delegate::descendants(snapshot, attempt.task()),
+        None => Vec::new(),
+    };
+    let earlier: Vec<_> = earlier.iter().map(|task| task.id.clone()).collect();
+    let mut task = asking(attempt, &fill(PLAN, &values), &earlier);
+    task.document.set("schema", schema);
+    for key in ["outputs", "output_shape", "check", "code"] {
+        task.document.remove(key);
+    }
+    (task.outputs, task.check, task.code) = (Vec::new(), None, None);
+    attempt.put_as(task)
+}
+
+pub(super) fn report(attempt: &Attempt, subtasks: &[String], reply: &str) -> Attempt {
+    let lines: Vec<_> = subtasks
+        .iter()
+        .map(|id| outcome(&attempt.snapshot, id))
+        .collect();
+    let values = [
+        ("request", &*attempt.task().input()),
+        ("tasks", &lines.join("\n")),
+        ("reply", reply),
+    ];
+    attempt.put_as(asking(attempt, &fill(REPORT, &values), subtasks))
+}
+
+/// The attempt's task with another input, which builds on those of `subtasks` that completed.
+fn asking(attempt: &Attempt, input: &str, subtasks: &[String]) -> Task {
+    let mut task = attempt.task().clone();
+    task.document.set("input", input);
+    (task.input_key, task.title) = (Some("input"), None);
+    // The last steps are nearest to what was asked for, so they get the prompt's room first.
+    let completed = subtasks
+        .iter()
+        .rev()
+        .filter(|id| attempt.snapshot.is_satisfied(id));
+    task.depends_on.splice(..0, completed.cloned());
+    task
+}
+
+fn member(role: &Role) -> String {
+    let alias = role.alias.iter().map(|alias| format!(" ({})", line(alias)));
+    let purpose = role
+        .role
+        .iter()
+        .map(|purpose| format!(": {}", line(purpose)));
+    format!("- {}{}", role.name, String::from_iter(alias.chain(purpose)))
+}
+
+fn outcome(snapshot: &Snapshot, id: &str) -> String {
+    let Some(task) = snapshot.dependency(id) else {
+        return format!("- {id}: deleted");
+    };
+    let title = line(task.title.as_deref().unwrap_or_default());
+    let mut outcome = format!(
+        "- {id}, for {} ({title}): {}",
+        task.agent.as_deref().unwrap_or("anyone"),
+        task.state
+    );
+    let open = task.depends_on.iter().find(|id| !snapshot.is_satisfied(id));
+    match (task.state, task.last_error(), open) {
+        (State::Failed, Some(error), _) => outcome += &format!(": {}", line(error)),
+        (State::Cancelled, _, Some(open)) => outcome += &format!(", since {open} didn't complete"),
+        _ if task.is_stale() => outcome += ", but edited since, so its result is left out",
+        _ => {}
+    }
+    let notes = task
+        .attempts
+        .iter()
+        .filter_map(|attempt| attempt.gate.as_ref()?.note.as_deref());
+    for note in notes {
+        outcome += &format!("; the person sent it back, saying: {}", line(note));
+    }
+    outcome
+}
+
+fn line(long: &str) -> String {
+    text::one_line(&text::abridge(long, LINE_BYTES))
+}
