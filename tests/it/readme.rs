@@ -124,3 +124,29 @@ fn the_manuals_budgets_are_read_as_it_says() {
     world.out("check");
     assert_has(world.out("usage"), &["$0.00 spent of $50.00"]);
 }
+
+#[test]
+fn the_manuals_gate_is_rejected_and_then_approved() {
+    let world = World::new();
+    let printed = shell(&world, &block("docs/gates.md", "# Human gates", "sh"));
+    assert_has(printed, &["was rejected by tester: Shorter"]);
+    assert_eq!(world.states(), ["post completed"]);
+}
+
+#[test]
+fn the_readmes_team_answers_a_request() {
+    let mut world = World::new();
+    let plan =
+        r#"{"tasks": [{"id": "a", "agent": "ideas", "title": "Ideas", "input": "On tea."}]}"#;
+    let script = Script::new(|asked| match asked.text() {
+        text if text.contains("Plan how your team") => say(plan),
+        _ => say("Oolong at dawn."),
+    });
+    world.env.extend([
+        ("DEEPSEEK_BASE_URL".to_owned(), script.url()),
+        ("DEEPSEEK_API_KEY".to_owned(), "a-test-key".to_owned()),
+    ]);
+    let commands = block("README.md", "## A team", "sh");
+    let printed = shell(&world, &format!("trap 'kill $!' EXIT\n{commands}"));
+    assert_has(printed, &["Oolong at dawn.\n", "On tea."]);
+}
