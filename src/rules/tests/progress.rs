@@ -2,8 +2,9 @@
 
 use super::*;
 use crate::model::checkpoint::{Act, Checkpoint, TRANSCRIPT};
+use crate::rules::delegate;
+use crate::rules::gate::Word;
 use crate::rules::progress::{self, Progress};
-use crate::rules::{delegate, steer};
 
 fn checkpoint(turn: u32, parts: &[&str]) -> Checkpoint {
     let mut checkpoint = Checkpoint {
@@ -107,7 +108,7 @@ fn a_question_holds_no_claim_and_its_answer_lasts_until_the_conversation_moves_o
             && table.claim(9).is_empty()
     );
 
-    table.steer(Action::Answer("That one".to_owned()));
+    table.steer(Action::Gate(Word::Answer("That one".to_owned())));
     let task = table.claim_again();
     for (turn, answer) in [(1, Some("That one")), (2, None)] {
         table.save(&task, checkpoint(turn, &["state"]), &[]);
