@@ -1,6 +1,13 @@
 //! Preferences and patterns, as files under `memory/`.
 
+pub(crate) mod pattern;
+pub(crate) mod preference;
+mod shape;
+pub(crate) mod words;
+
 use serde::{Deserialize, Serialize};
+
+use super::path;
 
 /// One piece of evidence for or against a preference. It is stored in outboxes, as part of an act.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,7 +19,28 @@ pub(crate) struct Feedback {
     pub(crate) is_against: bool,
 }
 
+/// What a file under `memory/` holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind<'a> {
+    /// Of the agent with this folder.
+    Preferences(&'a str),
+    /// With this name.
+    Pattern(&'a str),
+}
+
+impl<'a> Kind<'a> {
+    pub(crate) fn of(file: &'a str) -> Option<Self> {
+        let (folder, name) = file.strip_prefix("memory/")?.split_once('/')?;
+        if name.eq_ignore_ascii_case(preference::FILE) {
+            return Some(Self::Preferences(folder));
+        }
+        let is_plain = !name.contains('/') && !name.starts_with('.');
+        (folder == pattern::FOLDER && is_plain && path::has_extension(name, "json"))
+            .then(|| Self::Pattern(path::stem(name)))
+    }
+}
+
 /// Whether a snapshot needs the file's content.
 pub(crate) fn is_file(path: &str) -> bool {
-    path.starts_with("memory/") && super::path::has_extension(path, "json")
+    Kind::of(path).is_some()
 }

@@ -1,12 +1,96 @@
 //! Preferences and patterns, as a snapshot holds them.
 
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
 use crate::model::document::Flaw;
+use crate::model::memory::Kind;
+use crate::model::memory::pattern::Pattern;
+use crate::model::memory::preference::Preferences;
 
 /// Cheap to clone.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Memory {}
+pub(crate) struct Memory {
+    /// By the agent's folder.
+    pub(crate) preferences: Files<Preferences>,
+    pub(crate) patterns: Files<Pattern>,
+}
+
+/// By (name in lower case, path). Of files whose names differ only in case, the first counts.
+#[derive(Clone, Debug)]
+pub(crate) struct Files<T>(OrdMap<(String, String), Result<Arc<T>, Flaw>>);
+
+pub(crate) struct File<'a, T> {
+    /// In lower case.
+    pub(crate) name: &'a str,
+    pub(crate) path: &'a str,
+    pub(crate) read: Result<&'a T, &'a Flaw>,
+}
 
 impl Memory {
     /// `content` is `None` if the file is gone.
-    pub(super) fn apply(&mut self, _path: &str, _content: Option<Result<&[u8], Flaw>>) {}
+    pub(super) fn apply(&mut self, path: &str, content: Option<Result<&[u8], Flaw>>) {
+        match Kind::of(path) {
+            Some(Kind::Preferences(agent)) => {
+                let read = content.map(|content| content.and_then(Preferences::parse));
+                self.preferences.replace(agent, path, read);
+            }
+            Some(Kind::Pattern(name)) => {
+                let read = content.map(|content| content.and_then(Pattern::parse));
+                self.patterns.replace(name, path, read);
+            }
+            None => {}
+        }
+    }
+}
+
+impl<T> Files<T> {
+    pub(crate) fn get(&self, name: &str) -> Option<File<'_, T>> {
+        let name = name.trim().to_lowercase();
+        self.all().find(|file| file.name == name)
+    }
+
+    /// The files that count, by name.
+    pub(crate) fn each(&self) -> impl Iterator<Item = File<'_, T>> {
+        let mut last = None;
+        self.all()
+            .filter(move |file| last.replace(file.name) != Some(file.name))
+    }
+
+    /// Each file that isn't used, and why.
+    pub(crate) fn flaws(&self) -> impl Iterator<Item = (&str, Flaw)> {
+        self.all().filter_map(|file| {
+            let first = self.get(file.name)?.path;
+            let twin = || {
+                Flaw::new(format!(
+                    "its name differs only in case from {first}; keep one"
+                ))
+            };
+            let flaw = (first != file.path).then(twin);
+            Some((file.path, flaw.or(file.read.err().cloned())?))
+        })
+    }
+
+    fn all(&self) -> impl Iterator<Item = File<'_, T>> {
+        self.0.iter().map(|((name, path), read)| File {
+            name,
+            path,
+            read: read.as_deref(),
+        })
+    }
+
+    fn replace(&mut self, name: &str, path: &str, read: Option<Result<T, Flaw>>) {
+        let key = (name.to_lowercase(), path.to_owned());
+        match read {
+            Some(read) => self.0.insert(key, read.map(Arc::new)),
+            None => self.0.remove(&key),
+        };
+    }
+}
+
+impl<T> Default for Files<T> {
+    fn default() -> Self {
+        Self(OrdMap::new())
+    }
 }

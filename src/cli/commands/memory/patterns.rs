@@ -1,0 +1,98 @@
+//! `gitcrew memory patterns` and `pattern`
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::cli::context::Context;
+use crate::cli::output::{self, Table};
+use crate::model::memory::pattern::{Pattern, Step};
+use crate::model::{fields, text};
+use crate::rules::memory::{Request, patterns};
+
+#[derive(clap::Args)]
+pub(super) struct List {
+    /// A request. Only the patterns that match it are listed, the best first
+    text: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gitcrew memory pattern plan-3fa2c1 > flows/launch.yaml
+  gitcrew memory pattern plan-3fa2c1 --forget")]
+pub(super) struct One {
+    /// A name that `memory patterns` shows
+    name: String,
+    /// Remove it
+    #[arg(long)]
+    forget: bool,
+}
+
+pub(super) async fn list(args: List, context: &Context) -> Result<()> {
+    let snapshot = context.open().await?.snapshot();
+    super::warn_of(snapshot.memory.patterns.flaws());
+    let (found, none) = if args.text.is_empty() {
+        let none = "no patterns yet; a run or a plan yields one when it completes";
+        (patterns::all(&snapshot), none)
+    } else {
+        let found = patterns::matching(&snapshot, &args.text.join(" "));
+        (found, "no pattern matches")
+    };
+    if context.json {
+        output::json(&Vec::from_iter(
+            found.iter().map(|(name, it)| as_json(name, it)),
+        ));
+        return Ok(());
+    }
+    if found.is_empty() {
+        output::note(none);
+        return Ok(());
+    }
+    let mut table = Table::new(&["name", "successes", "steps", "last used for"]);
+    for (name, pattern) in found {
+        let steps: Vec<_> = pattern.steps.iter().map(label).collect();
+        table.row([
+            name.to_owned(),
+            pattern.successes.to_string(),
+            output::fit(&steps.join(", "), 60),
+            output::fit(pattern.about.last().map_or("", String::as_str), 60),
+        ]);
+    }
+    table.print();
+    Ok(())
+}
+
+pub(super) async fn one(One { name, forget }: One, context: &Context) -> Result<()> {
+    let queue = context.open().await?;
+    if forget {
+        super::submit(&queue, Request::ForgetPattern { name: name.clone() }).await?;
+        if context.json {
+            output::json(&json!({"name": name}));
+        } else {
+            output::print(&format!("forgot {}", text::one_line(&name)));
+        }
+        return Ok(());
+    }
+    let flow = patterns::named(&queue.snapshot(), &name)?.flow();
+    if context.json {
+        output::json(&flow);
+    } else {
+        output::content(serde_saphyr::to_string(&flow)?.as_bytes());
+    }
+    Ok(())
+}
+
+/// Its agent says most about a plan's step, whose id is only a number.
+fn label(step: &Step) -> &str {
+    step.doer[0].as_deref().unwrap_or(&step.id)
+}
+
+fn as_json(name: &str, pattern: &Pattern) -> Value {
+    json!({
+        "name": name,
+        "successes": pattern.successes,
+        "about": pattern.about,
+        "updated_at": pattern.updated_at.map(fields::stamp),
+        "flow": pattern.flow(),
+    })
+}

@@ -1,0 +1,1 @@
+//! Preferences and patterns, decided against small queues.
