@@ -20,21 +20,21 @@ pub(super) struct PrivateClone {
 impl PrivateClone {
     /// Takes the first clone of this kind that nobody is using.
     pub(super) fn acquire(folder: &Folder, kind: &str) -> io::Result<Self> {
-        let clones = folder.make("clones")?;
         let mut number = 0;
         loop {
-            if let Some(lock) =
-                folder::try_lock(&clones.join(format!("{kind}-{number}.lock")), true)?
-            {
-                let clone = Self {
-                    dir: clones.join(format!("{kind}-{number}.git")),
-                    lock,
-                };
-                clone.tidy();
+            if let Some(clone) = Self::try_acquire(folder, &format!("{kind}-{number}"))? {
                 return Ok(clone);
             }
             number += 1;
         }
+    }
+
+    /// Takes the clone with this name, unless somebody is using it.
+    pub(super) fn try_acquire(folder: &Folder, name: &str) -> io::Result<Option<Self>> {
+        let clones = folder.make("clones")?;
+        let lock = folder::try_lock(&clones.join(format!("{name}.lock")), true)?;
+        let dir = clones.join(format!("{name}.git"));
+        Ok(lock.map(|lock| Self { dir, lock }).inspect(Self::tidy))
     }
 
     /// The last tip seen, and the folder's epoch at that time.

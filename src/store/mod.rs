@@ -6,6 +6,7 @@ mod damage;
 pub(crate) mod folder;
 pub(crate) mod git;
 mod local;
+pub(crate) mod mirror;
 mod shards;
 mod upkeep;
 
