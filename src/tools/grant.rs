@@ -15,9 +15,11 @@ use crate::model::text;
 const DEFAULT: &str = "default";
 /// In the order in which they are offered. MCP's tools come and go, so they are last, where a
 /// change spoils least of a provider's prompt cache.
-pub(super) const FAMILIES: [&str; 8] = [
-    "files", "shell", "computer", "time", "tasks", "ask", "web", "mcp",
+pub(super) const FAMILIES: [&str; 9] = [
+    "files", "shell", "computer", "time", "tasks", "ask", "memory", "web", "mcp",
 ];
+/// It reads every task's history and outlasts its own task, so the operator must name it.
+const NOT_BY_DEFAULT: &str = "memory";
 
 /// A worker's `tools`, checked, with the settings that they need.
 pub(crate) struct Grant {
@@ -112,13 +114,17 @@ impl Grant {
     }
 
     pub(super) fn includes(&self, family: &str) -> bool {
-        self.names(family) || self.has_default && self.lack(family).is_none()
+        self.names(family) || self.is_by_default(family) && self.lack(family).is_none()
+    }
+
+    fn is_by_default(&self, family: &str) -> bool {
+        self.has_default && family != NOT_BY_DEFAULT
     }
 
     /// For a family that it [includes](Self::includes).
     pub(super) fn allows(&self, family: &str, tool: &str) -> bool {
         let mut named = self.named.iter();
-        self.has_default
+        self.is_by_default(family)
             || named.any(|(of, one)| *of == family && one.as_deref().is_none_or(|one| one == tool))
     }
 }

@@ -6,6 +6,7 @@ mod files;
 mod grant;
 mod kit;
 pub(crate) mod mcp;
+mod memory;
 mod skills;
 mod specs;
 mod tasks;

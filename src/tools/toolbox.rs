@@ -10,6 +10,7 @@ use super::files::Files;
 use super::grant::{FAMILIES, Grant};
 use super::kit::{Kit, ToolError, parse};
 use super::mcp::McpKit;
+use super::memory::MemoryKit;
 use super::tasks::TaskKit;
 use super::time::TimeKit;
 use super::{skills, specs};
@@ -80,6 +81,7 @@ impl<'a> Toolbox<'a> {
                 "computer" => Box::new(ComputerKit(desk)),
                 "time" => Box::new(TimeKit(attempt)),
                 "tasks" => Box::new(TaskKit::new(attempt, &grant.subtasks, saved)),
+                "memory" => Box::new(MemoryKit::new(attempt, saved)),
                 "web" => Box::new(grant.web.clone()),
                 "mcp" => Box::new(
                     McpKit::open(&grant.catalogue, desk, saved)

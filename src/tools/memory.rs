@@ -1,0 +1,137 @@
+//! Preferences, the history and patterns. Whose preferences an agent reaches is in `rules::memory`.
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::kit::{Kit, ToolError, parse};
+use super::{episodes, specs};
+use crate::attempt::Attempt;
+use crate::llm::ToolSpec;
+use crate::model::checkpoint::Act;
+use crate::model::memory::Feedback;
+use crate::model::memory::preference::{self, Taste};
+use crate::model::text;
+use crate::rules::memory::{patterns, preferences};
+
+/// So that a model in a loop can't crowd out what people have said.
+const MOST_RECORDS: u64 = 10;
+const RECALLED: usize = 20;
+
+pub(super) struct MemoryKit<'a> {
+    attempt: &'a Attempt,
+    recorded: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Recall {
+    agent: Option<String>,
+    category: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Record {
+    agent: Option<String>,
+    category: String,
+    value: String,
+    evidence: Option<String>,
+    weaken: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Find {
+    request: String,
+}
+
+impl<'a> MemoryKit<'a> {
+    pub(super) fn new(attempt: &'a Attempt, saved: &Value) -> Self {
+        Self {
+            attempt,
+            recorded: saved["recorded"].as_u64().unwrap_or(0),
+        }
+    }
+
+    fn recall(&self, Recall { agent, category }: Recall) -> Result<String, String> {
+        let category = text::one_line(&category.unwrap_or_default()).to_lowercase();
+        let is_wanted = |taste: &Taste| taste.category.to_lowercase().contains(&category);
+        let mut lines = self.lines(&agent.unwrap_or_default(), is_wanted)?;
+        match lines.len() {
+            0 => lines.push("[no preferences]".to_owned()),
+            1..=RECALLED => {}
+            all => {
+                lines.truncate(RECALLED);
+                lines.push(format!("[and {} weaker ones]", all - RECALLED));
+            }
+        }
+        Ok(lines.join("\n"))
+    }
+
+    fn record(&mut self, record: Record) -> Result<String, String> {
+        if self.recorded >= MOST_RECORDS {
+            return Err(format!(
+                "this task has recorded its limit of {MOST_RECORDS} preferences"
+            ));
+        }
+        let (agent, id) = (
+            record.agent.unwrap_or_default(),
+            Taste::new(&record.category, &record.value)?.id(),
+        );
+        // Scrubbed first, since a cut could leave half of a key.
+        let evidence = (self.attempt.secrets).scrub(&record.evidence.unwrap_or_default());
+        self.attempt.act(Act::Prefer(Feedback {
+            agent: agent.clone(),
+            category: record.category,
+            value: record.value,
+            evidence: text::abridge(&evidence, preference::EVIDENCE_BYTES),
+            is_against: record.weaken.unwrap_or(false),
+        }))?;
+        self.recorded += 1;
+        let now = self.lines(&agent, |taste| taste.id() == id)?;
+        Ok(format!("recorded\n{}", now.concat()).trim_end().to_owned())
+    }
+
+    /// As they stand with this attempt's own feedback, the strongest first.
+    fn lines(
+        &self,
+        agent: &str,
+        is_wanted: impl Fn(&Taste) -> bool,
+    ) -> Result<Vec<String>, String> {
+        let (view, now) = (self.attempt.view(), self.attempt.queue.clock().calendar());
+        let all = preferences::reach(&view, self.attempt.agent(), agent)
+            .and_then(|agent| preferences::of(&view, &agent, now))
+            .map_err(|refusal| refusal.0)?;
+        let wanted = all.iter().filter(|it| is_wanted(&it.preference.taste));
+        Ok(wanted.map(preferences::line).collect())
+    }
+
+    fn find(&self, Find { request }: Find) -> String {
+        match patterns::for_prompt(&self.attempt.queue.snapshot(), &request) {
+            found if found.is_empty() => "[no pattern matches]".to_owned(),
+            found => found,
+        }
+    }
+}
+
+#[async_trait]
+impl Kit for MemoryKit<'_> {
+    fn specs(&self) -> Vec<ToolSpec> {
+        specs::of("memory")
+    }
+
+    async fn call(&mut self, tool: &str, arguments: Value) -> Result<String, ToolError> {
+        match tool {
+            "search_memory" => return episodes::search(self.attempt, arguments).await,
+            "record_preference" => self.record(parse(arguments)?),
+            "find_patterns" => Ok(self.find(parse(arguments)?)),
+            _ => self.recall(parse(arguments)?),
+        }
+        .map_err(ToolError::Model)
+    }
+
+    fn state(&self) -> Value {
+        json!({"recorded": self.recorded})
+    }
+}
