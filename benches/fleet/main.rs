@@ -14,6 +14,7 @@ mod plot;
 mod process;
 mod queue;
 mod references;
+mod search;
 mod ssh;
 mod stats;
 mod table;
@@ -41,6 +42,7 @@ const ROWS: &[(&str, Row)] = &[
     ("history", large::history),
     ("join", large::join),
     ("status", large::status),
+    ("search", search::row),
     ("scale", throughput::scale),
     ("fair", contention::fair),
     ("add", contention::add),
