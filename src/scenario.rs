@@ -1,4 +1,4 @@
-//! Games: files of tasks for a few agents, and playing one out with real worker processes.
+//! Ready-made teams and games, and playing a game out with real worker processes.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -9,16 +9,41 @@ use tokio_util::sync::CancellationToken;
 
 use crate::model::batch::Batch;
 use crate::model::document::Flaw;
-use crate::model::fields;
 use crate::model::registry::{self, Agent};
+use crate::model::{fields, text};
 use crate::process::{self, End, Job};
+use crate::rules::roles::Template;
 
 pub(crate) const BUILT_IN: [(&str, &str); 2] = [
     ("trade", include_str!("../examples/games/trade.json")),
     ("city", include_str!("../examples/games/city.json")),
 ];
 
+const STUDIO: Template = &[
+    ("base", include_str!("scenario/studio/base.yaml")),
+    ("assistant", include_str!("scenario/studio/assistant.yaml")),
+    ("ideas", include_str!("scenario/studio/ideas.yaml")),
+    ("copy", include_str!("scenario/studio/copy.yaml")),
+    ("material", include_str!("scenario/studio/material.yaml")),
+    ("editing", include_str!("scenario/studio/editing.yaml")),
+    ("marketing", include_str!("scenario/studio/marketing.yaml")),
+    (
+        "publishing",
+        include_str!("scenario/studio/publishing.yaml"),
+    ),
+];
+
 const LONGEST_GAME: Duration = Duration::from_secs(24 * 3600);
+
+pub(crate) fn team(name: &str) -> Result<Template, String> {
+    match name.trim().to_lowercase().as_str() {
+        "studio" => Ok(STUDIO),
+        _ => Err(format!(
+            "there is no team \"{}\": give studio, or write your own roles as agents/NAME.yaml",
+            text::one_line(name)
+        )),
+    }
+}
 
 /// Reads a game, and gives each task an id and a group, so that it is the same game in every queue.
 pub(crate) fn read_game(bytes: &[u8], file_stem: &str) -> Result<Batch, Flaw> {

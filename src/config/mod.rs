@@ -5,6 +5,7 @@ pub(crate) mod code;
 pub(crate) mod computer;
 mod executor;
 pub(crate) mod mcp;
+pub(crate) mod models;
 pub(crate) mod preset;
 
 use std::collections::BTreeMap;
@@ -80,7 +81,10 @@ settings! {
         cli: preset::CliConfig,
     }
     worker {
-        agent: Option<String>,
+        #[serde(deserialize_with = "names")]
+        agent: Vec<String>,
+        /// Whether it works as every role.
+        team: bool,
         #[serde(deserialize_with = "names")]
         can: Vec<String>,
         group: Option<String>,
@@ -93,6 +97,8 @@ settings! {
         grace: Option<Duration>,
         env_file: Option<PathBuf>,
         types: BTreeMap<String, ExecutorConfig>,
+        models: BTreeMap<String, models::GrantedModel>,
+        disciplines: models::Disciplines,
         computer: computer::ComputerConfig,
         mcp: mcp::McpConfig,
         repos: BTreeMap<String, code::RepoConfig>,

@@ -135,6 +135,7 @@ async fn calls_tools(metered: &Metered) -> Finding {
             parameters: json!({"type": "object", "properties": {}}),
         }],
         patience: Patience::Usual,
+        temperature: None,
     };
     let name = metered.model.name();
     match metered.model.converse(&conversation, &|_| {}).await {

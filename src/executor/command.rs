@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use super::bench::folder::Folder;
 use super::bench::inputs::{self, no_folder};
 use super::bench::{Bench, Hands};
-use super::{Executor, Failure};
+use super::{Executor, Failure, persona};
 use crate::attempt::Attempt;
 use crate::model::document::{self, Document};
 use crate::model::task::Task;
@@ -82,6 +82,13 @@ impl CommandExecutor {
             ["task.json", "briefing.md", "usage.json"].map(|name| scratch.join(name));
         std::fs::write(&task_file, describe(attempt).await?).map_err(no_folder)?;
         std::fs::write(&briefing_file, brief(task, briefing)).map_err(no_folder)?;
+        // Most commands have no role, and one more file would be a good part of a short task's cost.
+        let mut role_file = PathBuf::from("/dev/null");
+        let persona = persona::of(attempt);
+        if !persona.is_empty() {
+            role_file = scratch.join("role.md");
+            std::fs::write(&role_file, persona + "\n").map_err(no_folder)?;
+        }
 
         let mut command = shell(&self.command, folder, &self.variables);
         command
@@ -91,6 +98,7 @@ impl CommandExecutor {
             .env("GITCREW_TASK_FILE", &task_file)
             .env("GITCREW_INPUTS", inputs)
             .env("GITCREW_BRIEFING_FILE", &briefing_file)
+            .env("GITCREW_ROLE_FILE", &role_file)
             .env("GITCREW_USAGE_FILE", &usage_file);
         let tokens = allowance.tokens.map(|tokens| tokens.to_string());
         let usd = allowance.usd.map(|usd| f64::from(usd).to_string());

@@ -2,9 +2,11 @@
 
 pub(crate) mod agent;
 pub(crate) mod bench;
+pub(crate) mod choice;
 pub(crate) mod command;
 pub(crate) mod meter;
 pub(crate) mod model;
+mod persona;
 mod planner;
 pub(crate) mod preset;
 pub(crate) mod router;

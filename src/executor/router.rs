@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::agent::AgentExecutor;
 use super::bench::{Hands, Workshop};
+use super::choice::{Choice, Said};
 use super::command::CommandExecutor;
 use super::meter::Metered;
 use super::model::ModelExecutor;
@@ -25,10 +26,11 @@ pub(crate) enum Engine {
 }
 
 /// The executors of one version of `worker.toml`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Engines {
-    pub(crate) usual: Option<Arc<Engine>>,
-    pub(crate) by_type: BTreeMap<String, Arc<Engine>>,
+    pub(crate) usual: Option<Choice>,
+    pub(crate) by_type: BTreeMap<String, Choice>,
+    pub(super) said: Said,
 }
 
 pub(crate) struct Routes {
@@ -66,10 +68,10 @@ impl Engines {
         let by_type = self
             .by_type
             .iter()
-            .map(|(kind, engine)| (Some(kind.as_str()), &**engine));
+            .map(|(kind, choice)| (Some(kind.as_str()), &*choice.own));
         self.usual
             .iter()
-            .map(|engine| (None, &**engine))
+            .map(|choice| (None, &*choice.own))
             .chain(by_type)
     }
 }
@@ -85,11 +87,11 @@ impl Routes {
             (name.clone(), offer)
         });
         Offer {
-            usual: engines.usual.as_deref().map(Engine::means),
+            usual: engines.usual.as_ref().map(|choice| choice.own.means()),
             by_type: engines
                 .by_type
                 .iter()
-                .map(|(kind, engine)| (kind.clone(), engine.means()))
+                .map(|(kind, choice)| (kind.clone(), choice.own.means()))
                 .collect(),
             checks: workshop.checks.keys().cloned().collect(),
             repos: repos.collect(),
@@ -111,15 +113,14 @@ impl Executor for Router {
 impl Routes {
     pub(super) async fn perform(&self, attempt: &Attempt) -> Result<String, Failure> {
         let (Self { engines, workshop }, task) = (self, attempt.task());
-        let own = match task.kind.as_deref() {
-            Some(kind) if code::is_step(kind) => return workshop.step(attempt).await,
-            kind => kind.and_then(|kind| engines.by_type.get(kind)),
-        };
+        if task.kind.as_deref().is_some_and(code::is_step) {
+            return workshop.step(attempt).await;
+        }
         let gone = || {
             Failure::not_now("worker.toml no longer has an executor for the task that was claimed")
         };
         let needs_bench = task.check.is_some() || task.code.is_some();
-        let hands: &dyn Hands = match &**own.or(engines.usual.as_ref()).ok_or_else(gone)? {
+        let hands: &dyn Hands = match engines.for_attempt(attempt).ok_or_else(gone)? {
             Engine::Command(command) if !needs_bench => return command.execute(attempt).await,
             Engine::Model(model) if !needs_bench => return model.execute(attempt).await,
             Engine::Command(command) => command,

@@ -12,6 +12,8 @@ pub(crate) struct Conversation {
     pub(crate) messages: Vec<Message>,
     pub(crate) tools: Vec<ToolSpec>,
     pub(crate) patience: Patience,
+    /// Sent unless the server turns it down.
+    pub(crate) temperature: Option<f64>,
 }
 
 /// A stored format: fields may be added, with defaults.

@@ -190,6 +190,12 @@ impl Model {
     }
 }
 
+/// Who serves a model, if its name says so.
+pub(crate) fn provider_of(name: &str) -> Option<&'static str> {
+    let name = name.trim();
+    embedded_source(name).map_or(provider::of(name), |_| Some("embedded"))
+}
+
 /// What follows `embedded` in a name that asks for it: empty for the default model.
 fn embedded_source(name: &str) -> Option<&str> {
     let rest = name.strip_prefix("embedded")?;

@@ -81,13 +81,7 @@ impl Api {
 
 pub(super) fn resolve(choice: &ModelChoice, env: &Env) -> Result<Endpoint, SetupError> {
     let name = choice.model.trim();
-    let named = name.split_once('/').and_then(|(provider, model)| {
-        let provider = provider.to_ascii_lowercase();
-        let preset = PRESETS
-            .iter()
-            .find(|preset| preset.names.contains(&provider.as_str()))?;
-        Some((preset, model))
-    });
+    let named = split(name);
     let (base, preset, model) = match (&choice.base_url, named) {
         // `openai/gpt-oss-20b` is a name that other servers use. So the URL, not the prefix, decides
         // whose server this is, and a provider's key never goes to a stranger.
@@ -139,6 +133,20 @@ pub(super) fn resolve(choice: &ModelChoice, env: &Env) -> Result<Endpoint, Setup
         tools_api,
         api_is_chosen: chosen.is_some(),
     })
+}
+
+/// The known provider that a model's name starts with.
+pub(super) fn of(name: &str) -> Option<&'static str> {
+    split(name).map(|(preset, _)| preset.names[0])
+}
+
+fn split(name: &str) -> Option<(&'static Preset, &str)> {
+    let (provider, model) = name.split_once('/')?;
+    let provider = provider.to_ascii_lowercase();
+    let preset = PRESETS
+        .iter()
+        .find(|preset| preset.names.contains(&provider.as_str()))?;
+    Some((preset, model))
 }
 
 /// The key, if there is one, and advice for when the server refuses.

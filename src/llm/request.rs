@@ -13,6 +13,8 @@ pub(crate) struct Request {
     pub(crate) turns: Vec<Turn>,
     pub(crate) shape: Shape,
     pub(crate) patience: Patience,
+    /// Sent to a server, unless it turns that down.
+    pub(crate) temperature: Option<f64>,
 }
 
 #[derive(Debug, Clone)]

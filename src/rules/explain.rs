@@ -270,7 +270,13 @@ impl<'a> Explainer<'a> {
             .iter()
             .max_by_key(|agent| (agent.last_seen(), std::cmp::Reverse(&agent.id)))
         else {
-            return problems::nobody_can(self.snapshot, task);
+            return match readiness::able_role(self.snapshot, task) {
+                Some(role) => format!(
+                    "no worker has claimed it; {id} can; start `gitcrew work --team` or `gitcrew work --agent {id}`",
+                    id = role.name
+                ),
+                None => problems::nobody_can(self.snapshot, task),
+            };
         };
         let seen = agent
             .last_seen()

@@ -54,6 +54,11 @@ pub(crate) enum Operation {
         game: Batch,
         by: String,
     },
+    /// Creates those of a ready-made team's roles that are missing.
+    AddRoles {
+        template: roles::Template,
+        by: String,
+    },
     Add {
         tasks: Vec<Document>,
         by: String,
@@ -90,6 +95,8 @@ pub(crate) enum Operation {
         by: String,
     },
     Claim(claim::Request),
+    /// Claims for several agents at once.
+    Share(roles::sharing::Shared),
     Finish(Arc<Finished>),
     TakeOver(leases::TakeOver),
     /// Changes nothing, but makes a commit, which renews the claims of whoever writes it.
@@ -137,6 +144,7 @@ pub(crate) fn decide(
     let mut draft = Draft::new(snapshot, now, random);
     match operation {
         Operation::Init { game, by } => add::init(&mut draft, game, by)?,
+        Operation::AddRoles { template, by } => roles::add(&mut draft, template, by)?,
         Operation::Add { tasks, by } => add::add(&mut draft, tasks, by)?,
         Operation::Steer {
             action,
@@ -160,6 +168,7 @@ pub(crate) fn decide(
             flows::settle(&mut draft, by);
         }
         Operation::Claim(request) => claim::claim(&mut draft, request)?,
+        Operation::Share(shared) => roles::sharing::claim(&mut draft, shared)?,
         Operation::Finish(finished) => finish::finish(&mut draft, finished)?,
         Operation::TakeOver(takeover) => leases::take_over(&mut draft, takeover)?,
         Operation::Renew { agent } => draft.record("renewed", None, agent, None),

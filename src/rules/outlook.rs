@@ -24,10 +24,11 @@ pub(crate) enum Outlook {
     Drained,
 }
 
-pub(crate) fn outlook(snapshot: &Snapshot, taker: &Taker, now: Timestamp) -> Outlook {
-    if has_prospect(snapshot, taker, now, false) {
+/// `takers` are the worker's agents.
+pub(crate) fn outlook(snapshot: &Snapshot, takers: &[Taker], now: Timestamp) -> Outlook {
+    if has_prospect(snapshot, takers, now, false) {
         Outlook::Work
-    } else if has_prospect(snapshot, taker, now, true) {
+    } else if has_prospect(snapshot, takers, now, true) {
         Outlook::Perhaps
     } else {
         Outlook::Drained
@@ -60,7 +61,12 @@ pub(crate) fn passed_over(
 }
 
 /// Starts from the tasks that can move now, and follows what their completion would free.
-fn has_prospect(snapshot: &Snapshot, taker: &Taker, now: Timestamp, trust_strangers: bool) -> bool {
+fn has_prospect(
+    snapshot: &Snapshot,
+    takers: &[Taker],
+    now: Timestamp,
+    trust_strangers: bool,
+) -> bool {
     let is_held = |task: &Task| {
         matches!(
             readiness::obstacle(snapshot, task, now),
@@ -83,23 +89,27 @@ fn has_prospect(snapshot: &Snapshot, taker: &Taker, now: Timestamp, trust_strang
             continue;
         }
         let lane = Lane::of(task);
-        let is_ours = taker.serves(&lane);
         // A spent day ends by itself, but waiting for that would spend the next one unasked.
         let is_stopped = |shortfall: Option<Shortfall>| {
             matches!(shortfall, Some(Shortfall::Spent(_) | Shortfall::DayOver(_)))
         };
-        let is_affordable = || !is_stopped(taker.charge(snapshot, task, now).err());
-        if is_ours
-            && if is_pending {
-                is_affordable()
+        let may_get = |taker: &Taker| {
+            if is_pending {
+                !is_stopped(taker.charge(snapshot, task, now).err())
             } else {
                 leases::lease(snapshot, task).is_some()
             }
+        };
+        if takers
+            .iter()
+            .any(|taker| taker.serves(&lane) && may_get(taker))
         {
             return true;
         }
         let is_another = |agent: &registry::Agent| {
-            !(taker.is_meant(&lane) && same_agent(&agent.id, &taker.agent))
+            let is_it =
+                |taker: &Taker| same_agent(&agent.id, &taker.agent) && taker.is_meant(&lane);
+            !takers.iter().any(is_it)
         };
         let will_run = !is_pending
             || trust_strangers

@@ -7,11 +7,13 @@ use jiff::Timestamp;
 
 use super::budget::{self, Metering, Shortfall};
 use super::offer::Offer;
+use super::roles;
 use super::snapshot::{Lane, Snapshot};
 use crate::model::budget::Cap;
 use crate::model::path::{self, QueuePath};
 use crate::model::record::State;
 use crate::model::registry::{self, same_agent};
+use crate::model::role::Role;
 use crate::model::task::Task;
 use crate::model::tree::Entry;
 use crate::model::{code, plan};
@@ -20,6 +22,8 @@ use crate::model::{code, plan};
 #[derive(Clone, Debug)]
 pub(crate) struct Taker {
     pub(crate) agent: String,
+    /// What else a task's `agent` may call it.
+    pub(crate) aliases: Vec<String>,
     pub(crate) capabilities: Vec<String>,
     /// Takes only this group's tasks, if set.
     pub(crate) group: Option<String>,
@@ -37,8 +41,12 @@ impl Taker {
             .kind
             .as_ref()
             .filter(|kind| self.offer.by_type.contains_key(*kind));
+        let is_called = |named: &str| {
+            let mut names = self.aliases.iter().chain([&self.agent]);
+            names.any(|name| same_agent(named, name))
+        };
         serves(
-            &self.agent,
+            is_called,
             own.map_or(&self.capabilities, std::slice::from_ref),
             lane,
         ) && (self.group.is_none() || self.group == lane.group)
@@ -98,7 +106,7 @@ pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opt
         .max_by_key(|shortfall| matches!(shortfall, Shortfall::Reserved(_)))
 }
 
-fn serves(agent: &str, capabilities: &[String], lane: &Lane) -> bool {
+fn serves(is_called: impl Fn(&str) -> bool, capabilities: &[String], lane: &Lane) -> bool {
     let capable = |kind: &String| {
         code::is_step(kind)
             || (kind == plan::ASK && lane.agent.is_some())
@@ -106,11 +114,7 @@ fn serves(agent: &str, capabilities: &[String], lane: &Lane) -> bool {
                 .iter()
                 .any(|can| can == kind || can == registry::ANY)
     };
-    lane.kind.as_ref().is_none_or(capable)
-        && lane
-            .agent
-            .as_ref()
-            .is_none_or(|named| same_agent(named, agent))
+    lane.kind.as_ref().is_none_or(capable) && lane.agent.as_deref().is_none_or(is_called)
 }
 
 /// The registered agents that could take `task`.
@@ -118,12 +122,33 @@ pub(crate) fn able_agents<'a>(
     snapshot: &'a Snapshot,
     task: &Task,
 ) -> impl Iterator<Item = &'a registry::Agent> {
-    let lane = Lane::of(task);
-    snapshot
-        .registry()
-        .agents
-        .iter()
-        .filter(move |agent| serves(&agent.id, &agent.capabilities, &lane))
+    meant_agents(snapshot, task).filter(|agent| snapshot.team.broken(&agent.id).is_none())
+}
+
+/// [`able_agents`], and those that would be if their roles could be read.
+pub(super) fn meant_agents<'a>(
+    snapshot: &'a Snapshot,
+    task: &Task,
+) -> impl Iterator<Item = &'a registry::Agent> {
+    let (lane, agents) = (Lane::of(task), snapshot.registry().agents.iter());
+    agents.filter(move |agent| is_for(snapshot, &agent.id, &agent.capabilities, &lane))
+}
+
+/// A role that could take `task`, whether or not its agent has ever run.
+pub(super) fn able_role<'a>(snapshot: &'a Snapshot, task: &Task) -> Option<&'a Role> {
+    let (lane, mut roles) = (Lane::of(task), snapshot.team.roles());
+    roles.find(|role| is_for(snapshot, &role.name, &role.capabilities, &lane))
+}
+
+fn is_for(snapshot: &Snapshot, agent: &str, capabilities: &[String], lane: &Lane) -> bool {
+    let team = &snapshot.team;
+    let is_called = |named: &str| {
+        same_agent(
+            team.name(named).unwrap_or(named),
+            team.name(agent).unwrap_or(agent),
+        )
+    };
+    serves(is_called, capabilities, lane)
 }
 
 /// What keeps a pending task from starting.
@@ -154,6 +179,9 @@ pub(crate) fn obstacle(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opti
     }
     if let Some(flaw) = &snapshot.settings().hold {
         return Some(Obstacle::Held(format!("{}, {flaw}", path::SETTINGS)));
+    }
+    if let Some(why) = roles::hold(snapshot, task) {
+        return Some(Obstacle::Held(why));
     }
     let open = || {
         task.depends_on

@@ -3,6 +3,7 @@
 mod brake;
 mod crew;
 pub(crate) mod outbox;
+mod roster;
 mod shift;
 mod slot;
 
@@ -19,9 +20,9 @@ use crate::queue::member::Timing;
 use crate::queue::{Error, ErrorKind, Queue};
 use crate::rules::budget::Metering;
 use crate::rules::offer::Offer;
-use crate::rules::readiness::Taker;
-use crate::rules::snapshot::Snapshot;
 use outbox::{DiskOutbox, Outbox};
+use roster::Roster;
+pub(crate) use roster::{TEAM, taker};
 
 /// A draining worker that is turned down this often before any push has landed is set up wrongly.
 pub(crate) const DENIALS: u32 = 3;
@@ -36,7 +37,8 @@ const MAX_WAIT: Duration = Duration::from_secs(366 * 86_400);
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
     queue: Queue,
-    agent: String,
+    /// Ids or aliases, which share the slots. None at all stands for every role.
+    pub(crate) agents: Vec<String>,
     capabilities: Vec<String>,
     pub(crate) group: Option<String>,
     slots: usize,
@@ -86,7 +88,7 @@ impl Worker {
     pub fn new(queue: &Queue, agent: impl Into<String>) -> Self {
         Self {
             queue: queue.clone(),
-            agent: agent.into(),
+            agents: vec![agent.into()],
             capabilities: Vec::new(),
             group: None,
             slots: 1,
@@ -110,7 +112,8 @@ impl Worker {
         }
     }
 
-    /// The task types to take; `*` is all of them. By default, the agent's in `agents.json`.
+    /// The task types to take; `*` is all of them. By default, those in the agent's role, or else
+    /// in `agents.json`.
     pub fn can(mut self, capabilities: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.capabilities = registry::capabilities(capabilities);
         self
@@ -184,22 +187,22 @@ impl Worker {
         outbox: Arc<dyn Outbox>,
     ) -> Result<(), Error> {
         let offer = self.terms.borrow().offer.clone();
-        let mut taker = match self.check().and_then(|()| {
-            taker(
+        let roster = match self.check().and_then(|()| {
+            Roster::new(
                 &self.queue.snapshot(),
-                &self.agent,
+                &self.agents,
                 &self.capabilities,
-                offer,
+                self.group.clone(),
+                &offer,
             )
         }) {
-            Ok(taker) => taker,
+            Ok(roster) => roster,
             Err(why) => {
                 outbox.retire().await;
                 return Err(Error::invalid(why));
             }
         };
-        taker.group.clone_from(&self.group);
-        shift::Shift::begin(self, taker, instance, outbox)
+        shift::Shift::begin(self, roster, instance, outbox)
             .await
             .work(Arc::new(executor))
             .await
@@ -222,50 +225,4 @@ impl Worker {
         }
         Ok(())
     }
-}
-
-/// Who `agent` is in this queue. With no `capabilities`, it has those in the registry.
-pub(crate) fn taker(
-    snapshot: &Snapshot,
-    agent: &str,
-    capabilities: &[String],
-    offer: Arc<Offer>,
-) -> Result<Taker, String> {
-    let known = snapshot.registry().get(agent.trim());
-    if known.is_none() {
-        registry::check_agent_id(agent)?;
-    }
-    let capabilities = match (capabilities, known, snapshot.registry_flaw()) {
-        ([_, ..], _, _) => capabilities.to_vec(),
-        ([], Some(known), _) => known.capabilities.clone(),
-        ([], None, _) if !offer.by_type.is_empty() || offer.usual.is_none() => Vec::new(),
-        ([], None, Some(flaw)) => {
-            return Err(format!(
-                "agents.json can't be read ({flaw}); fix it, or say what {agent} can do with --can"
-            ));
-        }
-        ([], None, None) => {
-            let ids: Vec<_> = snapshot
-                .registry()
-                .agents
-                .iter()
-                .take(12)
-                .map(|agent| agent.id.as_str())
-                .collect();
-            let listed = if ids.is_empty() {
-                String::new()
-            } else {
-                format!(", which lists {}", ids.join(", "))
-            };
-            return Err(format!(
-                "{agent} isn't in agents.json{listed}; say which task types it takes, as in --can search,summarize or --can '*'"
-            ));
-        }
-    };
-    Ok(Taker {
-        agent: known.map_or(agent, |known| &known.id).to_owned(),
-        capabilities,
-        group: None,
-        offer,
-    })
 }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::crew::{Chore, Crew, Started};
 use super::outbox::{Adopted, Outbox};
+use super::roster::Roster;
 use super::slot::{self, Halt};
 use super::{Stop, Worker};
 use crate::executor::Executor;
@@ -19,9 +20,8 @@ use crate::model::text;
 use crate::queue::member::Member;
 use crate::queue::{Error, ErrorKind, Queue};
 use crate::rules::outlook::{self, Outlook};
-use crate::rules::problems;
-use crate::rules::readiness::Taker;
 use crate::rules::snapshot::Snapshot;
+use crate::rules::{problems, roles};
 
 /// How often the loop looks around unprompted.
 const TICK: Duration = Duration::from_secs(1);
@@ -52,13 +52,15 @@ pub(super) struct Shift {
     /// The tip at which problems were last looked for, and the earliest time to look again.
     reviewed: (Option<Revision>, Instant),
     logged: BTreeSet<(String, String)>,
+    /// What the log last said of its agents.
+    announced: String,
     is_idle: bool,
 }
 
 impl Shift {
     pub(super) async fn begin(
         worker: Worker,
-        taker: Taker,
+        roster: Roster,
         instance: Instance,
         outbox: Arc<dyn Outbox>,
     ) -> Self {
@@ -73,20 +75,11 @@ impl Shift {
             stop,
             ..
         } = worker;
-        tracing::info!(
-            "takes {} in {}",
-            if taker.types().is_empty() {
-                "only tasks that name it".to_owned()
-            } else {
-                taker.types().join(", ")
-            },
-            text::count(slots, "slot")
-        );
         let (sender, chores) = mpsc::unbounded_channel();
         let clock = queue.clock().clone();
         let crew = Arc::new(Crew {
             instance,
-            first_taker: taker,
+            roster,
             terms,
             slots,
             timing,
@@ -100,7 +93,7 @@ impl Shift {
         let mut signals = stop.0.subscribe();
         signals.mark_changed();
         let now = Instant::now();
-        let shift = Self {
+        let mut shift = Self {
             queue,
             crew,
             outbox,
@@ -114,8 +107,10 @@ impl Shift {
             seen: (None, now),
             reviewed: (None, now),
             logged: BTreeSet::new(),
+            announced: String::new(),
             is_idle: false,
         };
+        shift.announce(&shift.queue.snapshot());
         let adopted = shift.adopt().await;
         shift.crew.recover(adopted.dead, adopted.in_hand);
         shift
@@ -284,16 +279,42 @@ impl Shift {
         if snapshot.revision == self.reviewed.0 || began < self.reviewed.1 {
             return;
         }
+        self.announce(&snapshot);
         self.log_problems(&snapshot);
         // It reads the whole queue, so a large one is reviewed less often.
         self.reviewed = (snapshot.revision.clone(), began + began.elapsed() * 100);
     }
 
+    /// Says what it takes, or who its agents are, whenever that has changed.
+    fn announce(&mut self, snapshot: &Snapshot) {
+        let takers = self.crew.takers(snapshot);
+        let what = match takers.as_slice() {
+            [] => "takes nothing, for want of a role that can be read,".to_owned(),
+            [taker] if self.crew.roster.is_alone() => match taker.types().join(", ") {
+                types if types.is_empty() => "takes only tasks that name it".to_owned(),
+                types => format!("takes {types}"),
+            },
+            _ => {
+                let agents: Vec<_> = takers.iter().map(|taker| taker.agent.as_str()).collect();
+                format!("works as {}", agents.join(", "))
+            }
+        };
+        if what != self.announced {
+            tracing::info!("{what} in {}", text::count(self.crew.slots, "slot"));
+            self.announced = what;
+        }
+    }
+
     fn log_problems(&mut self, snapshot: &Snapshot) {
         let problems = problems::of_queue(snapshot, self.queue.clock().calendar());
+        // A broken role is named once, not again for each task that it holds.
+        let is_echo = |problem: &problems::Problem| {
+            let task = snapshot.task(&problem.file);
+            task.and_then(|task| roles::hold(snapshot, task)).as_ref() == Some(&problem.message)
+        };
         for problem in problems
             .into_iter()
-            .filter(|problem| !problem.is_unstaffed || self.is_idle)
+            .filter(|problem| (!problem.is_unstaffed || self.is_idle) && !is_echo(problem))
         {
             if self.logged.len() < LOGGED_PROBLEMS
                 && self
@@ -303,8 +324,9 @@ impl Shift {
                 tracing::warn!("{problem}");
             }
         }
-        let (taker, now) = (self.crew.taker(), self.queue.clock().calendar());
-        for (id, why) in outlook::passed_over(snapshot, &taker, now) {
+        let (takers, now) = (self.crew.takers(snapshot), self.queue.clock().calendar());
+        let passed_over = |taker| outlook::passed_over(snapshot, taker, now);
+        for (id, why) in takers.iter().flat_map(passed_over) {
             if self.logged.len() < LOGGED_PROBLEMS
                 && self.logged.insert((String::new(), why.clone()))
             {
@@ -330,7 +352,8 @@ impl Shift {
             }
             return false;
         }
-        match outlook::outlook(&snapshot, &self.crew.taker(), self.queue.clock().calendar()) {
+        let takers = self.crew.takers(&snapshot);
+        match outlook::outlook(&snapshot, &takers, self.queue.clock().calendar()) {
             Outlook::Work => false,
             Outlook::Perhaps => self.seen.1.elapsed() >= LINGER,
             Outlook::Drained => true,
@@ -374,6 +397,18 @@ async fn attempt<E: Executor>(
     outbox: Arc<dyn Outbox>,
     started: Started,
 ) {
+    let (task, mut said) = (&started.task, String::new());
+    if let Some(agent) = task
+        .assigned_to
+        .as_ref()
+        .filter(|_| !crew.roster.is_alone())
+    {
+        said += &format!(" as {agent}");
+    }
+    if !task.attempts.is_empty() {
+        said += &format!(" (attempt {})", task.attempts.len() + 1);
+    }
+    tracing::info!("started {}{said}", task.id);
     let (finished, blame) = slot::run(executor, queue.clone(), started, &crew.secrets()).await;
     let finished = Arc::new(finished);
     let saved = outbox.save(&finished).await;

@@ -12,8 +12,10 @@ use crate::attempt::{Attempt, Stage};
 use crate::executor::{Blame, Executor, Failure};
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::secrets::Secrets;
+use crate::model::task::Task;
 use crate::model::{checkpoint, limits, text};
 use crate::queue::Queue;
+use crate::rules::snapshot::Snapshot;
 use crate::rules::{finish, gate};
 
 /// How long an executor has to wind down once it is told to stop.
@@ -64,21 +66,12 @@ pub(super) async fn run<E: Executor>(
     let (timeout, began) = (finish::timeout(&snapshot, &task), queue.clock().monotonic());
     let attempt = Arc::new(Attempt::new(
         queue.clone(),
-        snapshot,
+        with_latest_roles(snapshot, &queue.snapshot(), &task),
         task.clone(),
         stopper.cancel.clone(),
         secrets.clone(),
         stage.clone(),
     ));
-    tracing::info!(
-        "started {}{}",
-        task.id,
-        if attempt.number() > 1 {
-            format!(" (attempt {})", attempt.number())
-        } else {
-            String::new()
-        }
-    );
 
     let returned = execute(executor, attempt.clone(), &stopper, &stage, timeout).await;
     let (outputs, follow_ups, is_over_budget) = {
@@ -224,6 +217,17 @@ pub(super) async fn run<E: Executor>(
         ..Finished::new(token, &task, attempt.agent(), verdict)
     };
     (finished, blame)
+}
+
+/// A claim may have waited for its slot, and a role that was edited meanwhile applies to it. One
+/// that was broken or removed doesn't: the task runs with the role under which it was claimed.
+fn with_latest_roles(mut claimed: Arc<Snapshot>, latest: &Snapshot, task: &Task) -> Arc<Snapshot> {
+    let agent = task.assigned_to.as_deref().unwrap_or_default();
+    let role = latest.team.role(agent);
+    if role.is_some() && role != claimed.team.role(agent) {
+        Arc::make_mut(&mut claimed).team = latest.team.clone();
+    }
+    claimed
 }
 
 async fn execute<E: Executor>(

@@ -5,7 +5,10 @@ use anyhow::{Result, bail};
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::cli::view;
+use crate::model::document::Document;
+use crate::model::registry::{self, Agent};
 use crate::rules::explain::Explainer;
+use crate::rules::snapshot::Snapshot;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -22,12 +25,12 @@ pub(super) async fn run(context: &Context) -> Result<()> {
     if let Some(flaw) = snapshot.registry_flaw() {
         bail!("agents.json can't be read: {flaw}");
     }
-    let agents = &snapshot.registry().agents;
+    let agents = &with_roles(&snapshot);
     if context.json {
         output::json(
             &agents
                 .iter()
-                .map(|agent| view::agent(agent, &snapshot))
+                .map(|agent| as_json(agent, &snapshot))
                 .collect::<Vec<_>>(),
         );
     } else if agents.is_empty() {
@@ -39,6 +42,8 @@ pub(super) async fn run(context: &Context) -> Result<()> {
         let mut table = Table::new(&[
             "id",
             "name",
+            "alias",
+            "role",
             "capabilities",
             "status",
             "last seen",
@@ -46,6 +51,8 @@ pub(super) async fn run(context: &Context) -> Result<()> {
             "paused because",
         ]);
         for agent in agents {
+            let role = snapshot.team.role(&agent.id);
+            let line = role.and_then(|role| role.role.as_deref());
             table.row([
                 agent.id.clone(),
                 output::fit(
@@ -55,6 +62,8 @@ pub(super) async fn run(context: &Context) -> Result<()> {
                         .unwrap_or_default(),
                     30,
                 ),
+                role.and_then(|role| role.alias.clone()).unwrap_or_default(),
+                output::fit(line.unwrap_or_default(), 50),
                 output::fit(&agent.capabilities.join(", "), 60),
                 view::status(agent, &snapshot),
                 agent
@@ -67,4 +76,37 @@ pub(super) async fn run(context: &Context) -> Result<()> {
         table.print();
     }
     Ok(())
+}
+
+/// The registry's agents and those that so far only have a role, each with what its role adds.
+fn with_roles(snapshot: &Snapshot) -> Vec<Agent> {
+    let (registry, team) = (snapshot.registry(), &snapshot.team);
+    let unregistered = team.names().filter(|name| registry.get(name).is_none());
+    let mut agents = registry.agents.clone();
+    agents.extend(unregistered.map(|name| Agent::new(name, &[])));
+    for agent in &mut agents {
+        if let Some(role) = team.role(&agent.id) {
+            let all = role.capabilities.iter().chain(&agent.capabilities);
+            agent.capabilities = registry::capabilities(all);
+        } else if let Some(broken) = team.broken(&agent.id) {
+            agent.document.set("status", "paused");
+            agent.document.set("pause_reason", &broken.to_string());
+        }
+    }
+    agents
+}
+
+/// With its role's keys as they stand over the base.
+fn as_json(agent: &Agent, snapshot: &Snapshot) -> Document {
+    let mut view = view::agent(agent, snapshot);
+    if let Some(role) = snapshot.team.role(&agent.id) {
+        view.set("alias", &role.alias);
+        view.set("role", &role.role);
+        view.set("system_prompt", &role.system_prompt);
+        view.set("model", &role.model);
+        view.set("temperature", &role.temperature);
+        view.set("skills", &role.skills);
+        view.set("can_delegate", &role.can_delegate);
+    }
+    view
 }

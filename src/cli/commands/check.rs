@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::cli::context::{self, Context};
 use crate::cli::output;
 use crate::model::tree::{BlobId, Changed, Entry};
-use crate::model::{limits, path, text};
+use crate::model::{limits, path, role, text};
 use crate::rules::problems::{self, Problem, Severity};
 use crate::rules::snapshot::Snapshot;
 
@@ -21,30 +21,50 @@ Exits with 1 if anything can't run. Warnings alone exit with 0.
 Examples:
   gitcrew check                     The queue as the remote has it
   gitcrew check .                   This checkout, before you push it
-  gitcrew check tasks/new.json      One task, a file of tasks, agents.json or gitcrew.json")]
+  gitcrew check tasks/new.json      One task, a file of tasks, agents.json or gitcrew.json
+  gitcrew check agents/copy.yaml    A role, or a flow")]
 pub(in crate::cli) struct Args {
     /// Local files, or folders that hold a queue or its tasks [default: the remote's queue]
     paths: Vec<PathBuf>,
 }
 
+#[derive(Default)]
+struct Checked {
+    tasks: usize,
+    roles: usize,
+    found: Vec<Problem>,
+}
+
+impl Checked {
+    fn of(snapshot: &Snapshot) -> Self {
+        Self {
+            tasks: snapshot.count(),
+            roles: snapshot.team.names().count(),
+            found: problems::of_queue(snapshot, Timestamp::now()),
+        }
+    }
+}
+
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let (mut tasks, mut found) = (0, Vec::new());
+    let mut all = Checked::default();
     if args.paths.is_empty() {
-        let snapshot = context.open().await?.snapshot();
-        (tasks, found) = (
-            snapshot.count(),
-            problems::of_queue(&snapshot, Timestamp::now()),
-        );
+        all = Checked::of(&context.open().await?.snapshot());
     }
     for path in &args.paths {
-        let (count, problems) = if path.is_dir() {
+        let checked = if path.is_dir() {
             folder(path)?
         } else {
             file(path)?
         };
-        tasks += count;
-        found.extend(problems);
+        all.tasks += checked.tasks;
+        all.roles += checked.roles;
+        all.found.extend(checked.found);
     }
+    let Checked {
+        tasks,
+        roles,
+        found,
+    } = all;
     let errors = found
         .iter()
         .filter(|problem| problem.severity == Severity::Error)
@@ -55,9 +75,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         found
             .iter()
             .for_each(|problem| output::print(&line(problem)));
+        let read = match (tasks, roles) {
+            (_, 0) => text::count(tasks, "task"),
+            (0, _) => text::count(roles, "role"),
+            _ => [text::count(tasks, "task"), text::count(roles, "role")].join(" and "),
+        };
         output::print(&format!(
-            "{} read: {}, {}",
-            text::count(tasks, "task"),
+            "{read} read: {}, {}",
             text::count(errors, "error"),
             text::count(found.len() - errors, "warning")
         ));
@@ -73,7 +97,7 @@ pub(super) fn line(problem: &Problem) -> String {
     format!("{severity}: {}", text::one_line(&problem.to_string()))
 }
 
-fn file(path: &Path) -> Result<(usize, Vec<Problem>)> {
+fn file(path: &Path) -> Result<Checked> {
     let in_queue = std::path::absolute(path)?
         .ancestors()
         .skip(1)
@@ -87,16 +111,19 @@ fn file(path: &Path) -> Result<(usize, Vec<Problem>)> {
             limits::BATCH_BYTES
         },
     )?;
-    Ok(problems::of_local_file(
-        &path.to_string_lossy(),
-        &bytes,
-        in_queue,
-    ))
+    let (tasks, found) = problems::of_local_file(&path.to_string_lossy(), &bytes, in_queue);
+    let is_role = !in_queue && path.parent().is_some_and(|dir| dir.ends_with(role::FOLDER));
+    Ok(Checked {
+        tasks,
+        roles: usize::from(is_role),
+        found,
+    })
 }
 
-/// A checkout of a queue is checked as a whole. Any other folder is taken as a queue's `tasks/`.
-fn folder(root: &Path) -> Result<(usize, Vec<Problem>)> {
-    let is_queue = ["tasks", path::REGISTRY, path::SETTINGS]
+/// A checkout of a queue is checked as a whole. `agents` and `flows` are taken as a queue's, and any
+/// other folder as its `tasks/`.
+fn folder(root: &Path) -> Result<Checked> {
+    let is_queue = ["tasks", role::FOLDER, path::REGISTRY, path::SETTINGS]
         .iter()
         .any(|name| root.join(name).exists());
     if !is_queue && root.canonicalize()?.ends_with("tasks") {
@@ -106,7 +133,15 @@ fn folder(root: &Path) -> Result<(usize, Vec<Problem>)> {
                 .unwrap_or(&root.join("..")),
         );
     }
-    let prefix = if is_queue { "" } else { "tasks/" };
+    let whole = root.canonicalize()?;
+    let own = ["agents/", "flows/"]
+        .into_iter()
+        .find(|name| whole.ends_with(name));
+    let prefix = if is_queue {
+        ""
+    } else {
+        own.unwrap_or("tasks/")
+    };
     let mut snapshot = Snapshot::default();
     let mut folders = vec![(root.to_owned(), prefix.to_owned())];
     while let Some((dir, above)) = folders.pop() {
@@ -141,7 +176,8 @@ fn folder(root: &Path) -> Result<(usize, Vec<Problem>)> {
             });
         }
     }
-    let mut found = problems::of_queue(&snapshot, Timestamp::now());
+    let mut checked = Checked::of(&snapshot);
+    let found = &mut checked.found;
     found.retain(|problem| is_queue || !problem.is_unstaffed);
     for problem in found.iter_mut().filter(|_| root != ".") {
         problem.file = root
@@ -149,5 +185,5 @@ fn folder(root: &Path) -> Result<(usize, Vec<Problem>)> {
             .to_string_lossy()
             .into_owned();
     }
-    Ok((snapshot.count(), found))
+    Ok(checked)
 }

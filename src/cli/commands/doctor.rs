@@ -143,7 +143,9 @@ async fn try_executors(
             .into_iter()
             .for_each(&mut *found);
     }
-    for (kind, engine) in grant.engines.all() {
+    let granted = grant.granted.iter();
+    let granted = granted.map(|(place, engine)| (Some(place.as_str()), &**engine));
+    for (kind, engine) in grant.engines.all().chain(granted) {
         let priced = engine.model().zip(queue.map(Queue::snapshot));
         let price =
             priced.and_then(|(model, snapshot)| executors::price(model, snapshot.settings()));

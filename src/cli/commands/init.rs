@@ -8,9 +8,12 @@ use serde_json::json;
 use super::options;
 use crate::cli::context::Context;
 use crate::cli::output::{self, shell_word};
+use crate::cli::usage;
 use crate::model::text;
 use crate::queue::init::{self, Desk};
 use crate::queue::open;
+use crate::rules::Operation;
+use crate::scenario;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -20,6 +23,7 @@ gets a branch of its own, gitcrew, and your checkout stays as it is.
 Examples:
   gitcrew init crew                     A new checkout, with a bare remote inside its .git
   gitcrew init                          A queue on this checkout's remote
+  gitcrew init crew --team studio       With seven roles that make and publish content
   gitcrew init --repo ~/crew.git        A bare remote that other machines can reach over ssh
   gitcrew init --repo git@example.com:team/crew.git --game trade")]
 pub(in crate::cli) struct Args {
@@ -28,6 +32,9 @@ pub(in crate::cli) struct Args {
     /// Add a game's agents and tasks: trade, city, or a file of tasks
     #[arg(long, value_name = "NAME|FILE")]
     game: Option<String>,
+    /// Add a ready-made team's roles: studio
+    #[arg(long, value_name = "NAME")]
+    team: Option<String>,
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
@@ -38,6 +45,8 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         .transpose()?
         .unwrap_or_default();
     init::rehearse(&game)?;
+    let team = args.team.as_deref().map(scenario::team).transpose();
+    let team = team.map_err(usage)?;
     let named = match context.repo() {
         Some(repo) => open::find_remote(Some(repo), Path::new(".")).await?,
         None => None,
@@ -61,6 +70,17 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         game.agents.agents.first().map(|agent| agent.id.clone()),
     );
     let (queue, outcome) = init::init(&location, game).await?;
+    let mut roles = Vec::new();
+    if let Some(template) = team {
+        let (before, by) = (queue.snapshot(), queue.user().await);
+        queue.submit(Operation::AddRoles { template, by }).await?;
+        let after = queue.snapshot();
+        let new = after
+            .team
+            .names()
+            .filter(|name| before.team.name(name).is_none());
+        roles.extend(new.map(str::to_owned));
+    }
     let checkout = match &desk {
         Some(desk) => desk.fill(&queue).await.unwrap_or_else(|error| {
             tracing::warn!("the queue is ready, but it couldn't be checked out here: {error}");
@@ -72,9 +92,12 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let (remote, branch) = queue.whereabouts();
     if context.json {
         let added: Vec<_> = outcome.tasks.iter().map(|task| &task.id).collect();
-        output::json(
-            &json!({"remote": remote, "branch": branch, "checkout": checkout, "added": added}),
-        );
+        let mut report =
+            json!({"remote": remote, "branch": branch, "checkout": checkout, "added": added});
+        if team.is_some() {
+            report["roles"] = json!(roles);
+        }
+        output::json(&report);
         return Ok(());
     }
     output::print(&text::inert(&format!(
@@ -91,6 +114,15 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             text::count(outcome.tasks.len(), "task")
         ));
     }
+    match roles.len() {
+        0 if team.is_some() => output::print("Its roles were there already, and stay as they are"),
+        0 => {}
+        count => output::print(&text::inert(&format!(
+            "Added {} in agents/: {}",
+            text::count(count, "role"),
+            roles.join(", ")
+        ))),
+    }
     let mut next = vec![String::new(), "Next:".to_owned()];
     match (&args.dir, &desk) {
         (Some(dir), _) => next.push(format!("  cd {}", shell_word(&dir.to_string_lossy()))),
@@ -101,6 +133,10 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         next.push(format!("  export GITCREW_BRANCH={}", shell_word(&branch)));
     }
     match player {
+        _ if team.is_some() => next.extend([
+            "  gitcrew work --team --model PROVIDER/NAME    # leave it running".to_owned(),
+            "  gitcrew ask \"Plan and write a one-minute video about night markets\"".to_owned(),
+        ]),
         Some(agent) => next.push(format!(
             "  gitcrew work --agent {} --model embedded    # one for each agent",
             shell_word(&agent)

@@ -84,7 +84,7 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
         .engines
         .usual
         .as_ref()
-        .and_then(|engine| Some(&engine.model()?.model));
+        .and_then(|engine| Some(&engine.own.model()?.model));
     let is_tiny = model.is_some_and(|model| model.is_embedded());
     let doer = match (model, &args.engine.preset) {
         (Some(model), _) => format!("the model {}", model.name()),

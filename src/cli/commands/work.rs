@@ -14,9 +14,11 @@ use crate::model::text;
 use crate::queue::{ErrorKind, Location, Queue};
 use crate::rules::steer;
 use crate::store::git::OnRewind;
-use crate::worker::{DENIALS, StopHandle, Worker};
+use crate::worker::{DENIALS, StopHandle, TEAM, Worker};
 
 const LONGEST_RECONNECT: Duration = Duration::from_secs(30);
+/// Enough for the steps of one plan to overlap, and few enough for a small provider's rate limit.
+const TEAM_SLOTS: usize = 4;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -29,18 +31,22 @@ Examples:
   gitcrew work --agent dev --can research --model deepseek/deepseek-chat --tools
   gitcrew work --agent coder --can code --preset codex --config worker.toml
   gitcrew work --agent counter --can count --exec 'wc -w' --slots 8 --drain
+  gitcrew work --team --model deepseek/deepseek-chat
   gitcrew work --config worker.toml")]
 pub(in crate::cli) struct Args {
-    /// Who this worker is; several workers may share an agent
+    /// Who this worker is: an id or a role's alias, or several, as in copy,editing
     #[arg(long, value_name = "ID")]
-    agent: Option<String>,
-    /// The task types to take, as in search,analyze or '*' [default: the agent's in agents.json]
+    agent: Vec<String>,
+    /// Work as every role in agents/, also one that is pushed later
+    #[arg(long, conflicts_with = "agent")]
+    team: bool,
+    /// The task types to take, as in search,analyze or '*' [default: the role's, or the agent's in agents.json]
     #[arg(long, value_name = "TYPES")]
     can: Vec<String>,
     /// Take only the tasks of this group
     #[arg(long)]
     group: Option<String>,
-    /// How many tasks to run at once [default: 1]
+    /// How many tasks to run at once [default: 1 for each agent, or 4 with --team]
     #[arg(long, value_name = "N")]
     slots: Option<usize>,
     /// Exit once nothing that it could take is ready, running, or able to become ready
@@ -69,10 +75,15 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         can: args.can,
     };
     let config = source.read()?;
-    let agent = args
-        .agent
-        .or(config.agent.clone())
-        .ok_or_else(|| usage("say who this worker is, with --agent ID"))?;
+    let agents = if args.team || !args.agent.is_empty() {
+        agents(&args.agent, args.team)?
+    } else {
+        agents(&config.agent, config.team)?
+    };
+    let (agent, slots) = match agents.len() {
+        0 => (TEAM.to_owned(), TEAM_SLOTS),
+        count => (agents.join(","), count),
+    };
     let grant = Grant::build(config.clone(), None).await?;
     logging::as_agent(&agent);
     let location = Location {
@@ -85,7 +96,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let (router, terms) = reloader.subscribe();
     let mut worker = Worker::new(&queue, &agent)
         .can(config.can)
+        .slots(args.slots.or(config.slots).unwrap_or(slots))
         .drain(args.drain);
+    worker.agents = agents;
     worker.terms = terms;
     worker.group = args.group.or(config.group);
     let snapshot = queue.snapshot();
@@ -95,11 +108,6 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         tracing::warn!("{}", steer::unknown_group(&snapshot, group));
     }
     drop(snapshot);
-    worker = args
-        .slots
-        .or(config.slots)
-        .into_iter()
-        .fold(worker, Worker::slots);
     worker = args
         .lease
         .or(config.lease)
@@ -131,6 +139,20 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Each name in lists with commas. The whole team is none at all.
+fn agents(lists: &[String], is_team: bool) -> Result<Vec<String>> {
+    let names = lists.iter().flat_map(|list| list.split([',', '，']));
+    let names = names.map(str::trim).filter(|name| !name.is_empty());
+    let names: indexmap::IndexSet<_> = names.map(str::to_owned).collect();
+    match (names.is_empty(), is_team) {
+        (true, false) => Err(usage(
+            "say who this worker is, with --agent ID, or --team for every role",
+        )),
+        (false, true) => Err(usage("`agent` can't go with `team`, which is every role")),
+        _ => Ok(names.into_iter().collect()),
+    }
 }
 
 /// Waits for a remote that this machine has used before. A new address that fails is likelier a typo.

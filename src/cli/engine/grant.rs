@@ -31,6 +31,10 @@ type Variables = BTreeMap<String, String>;
 pub(in crate::cli) struct Grant {
     pub(in crate::cli) config: WorkerConfig,
     pub(in crate::cli) engines: Engines,
+    /// An executor on each model that roles and tasks may ask for, with where the file grants that.
+    pub(in crate::cli) granted: Vec<(String, Arc<Engine>)>,
+    /// The embedded models, with the settings that they were built from.
+    embedded: Vec<(ExecutorConfig, Arc<Metered>)>,
     pub(in crate::cli) mcp: Catalogue,
     /// Every key that it knows.
     pub(in crate::cli) secrets: Secrets,
@@ -75,6 +79,8 @@ impl Grant {
             mcp: Catalogue::new(&config.mcp, &environment).map_err(|why| anyhow!(why))?,
             config: config.clone(),
             engines: Engines::default(),
+            granted: Vec::new(),
+            embedded: Vec::new(),
             secrets,
             env_bytes,
             variables,
@@ -83,7 +89,7 @@ impl Grant {
         grant.hide(grant.mcp.secrets());
         let usual = config.executor();
         if usual.is_chosen() || (config.types.is_empty() && config.repos.is_empty()) {
-            grant.engines.usual = Some(grant.engine(&usual, last).await?);
+            grant.engines.usual = Some(grant.choice(&usual, last).await?);
         } else if usual != ExecutorConfig::default() {
             return Err(usage(
                 "an executor's settings are given with no executor; a [types.NAME] table inherits nothing, so move them there",
@@ -91,7 +97,7 @@ impl Grant {
         }
         for (kind, executor) in &config.types {
             let engine = grant
-                .engine(executor, last)
+                .choice(executor, last)
                 .await
                 .with_context(|| format!("[types.{kind}]"))?;
             if grant
@@ -105,6 +111,7 @@ impl Grant {
                 )));
             }
         }
+        grant.warn_of_idle_models();
         Ok(grant)
     }
 
@@ -124,10 +131,7 @@ impl Grant {
         let mut secrets = store.remote.secrets();
         secrets.extend(&self.secrets);
         Ok(Routes {
-            engines: Engines {
-                usual: self.engines.usual.clone(),
-                by_type: self.engines.by_type.clone(),
-            },
+            engines: self.engines.clone(),
             workshop: Workshop {
                 computers,
                 repos: self.config.repos.clone(),
@@ -140,7 +144,7 @@ impl Grant {
         })
     }
 
-    async fn engine(
+    pub(super) async fn engine(
         &mut self,
         config: &ExecutorConfig,
         last: Option<&Self>,
@@ -161,10 +165,13 @@ impl Grant {
                 Engine::Preset(Box::new(preset))
             }
             (None, None, Some(name)) => {
-                let model = match last.and_then(|last| last.loaded(config)) {
+                let model = match self.loaded(config).or_else(|| last?.loaded(config)) {
                     Some(model) => model,
                     None => self.model(name, config).await?,
                 };
+                if model.model.is_embedded() {
+                    self.embedded.push((config.clone(), model.clone()));
+                }
                 if config.tools.is_empty() {
                     Engine::Model(ModelExecutor(model))
                 } else {
@@ -210,19 +217,8 @@ impl Grant {
 
     /// The embedded model that was built from these very settings.
     fn loaded(&self, wanted: &ExecutorConfig) -> Option<Arc<Metered>> {
-        let mut types = self.config.types.iter();
-        let engine = match types.find(|(_, config)| *config == wanted) {
-            Some((kind, _)) => self.engines.by_type.get(&kind.trim().to_lowercase()),
-            None => self
-                .engines
-                .usual
-                .as_ref()
-                .filter(|_| self.config.executor() == *wanted),
-        };
-        engine?
-            .model()
-            .filter(|metered| metered.model.is_embedded())
-            .cloned()
+        let found = self.embedded.iter().find(|(config, _)| config == wanted);
+        found.map(|(_, model)| model.clone())
     }
 
     fn hide(&mut self, secrets: Vec<String>) {

@@ -2,6 +2,7 @@
 
 mod download;
 mod grant;
+mod models;
 mod reload;
 
 use std::ffi::OsString;

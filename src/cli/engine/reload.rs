@@ -110,7 +110,7 @@ impl Reloader {
         }
         let fixed = |config: &WorkerConfig| {
             (
-                config.agent.clone(),
+                (config.agent.clone(), config.team),
                 config.group.clone(),
                 config.slots,
                 [config.lease, config.poll, config.grace],
@@ -118,7 +118,7 @@ impl Reloader {
         };
         if fixed(&config) != fixed(old) {
             tracing::warn!(
-                "`agent`, `group`, `slots`, `lease`, `poll` and `grace` change only with a restart"
+                "`agent`, `team`, `group`, `slots`, `lease`, `poll` and `grace` change only with a restart"
             );
         }
         let is_new_computer = config.computer != old.computer;

@@ -101,6 +101,7 @@ impl Run<'_> {
             messages: Vec::new(),
             tools,
             patience: Patience::Usual,
+            temperature: self.pinned.brief.temperature,
         };
         // However many tools there are, the turns need some room.
         let room = room

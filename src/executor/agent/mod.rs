@@ -34,7 +34,7 @@ use state::{Next, State, Unusable};
 
 pub(crate) struct AgentExecutor {
     pub(crate) model: Arc<Metered>,
-    grant: Grant,
+    pub(super) grant: Grant,
     limits: LoopLimits,
 }
 

@@ -47,6 +47,7 @@ impl<'a> Pinned<'a> {
         let values = [
             ("agent", self.brief.agent.as_str()),
             ("capabilities", &self.brief.capabilities.join(", ")),
+            ("persona", &self.brief.persona),
             ("files", if has_files { "yes" } else { "" }),
         ];
         fill(ROLE, &values)

@@ -8,7 +8,7 @@ use super::{Ancestor, Brief, Document, Produced, Trouble, answer};
 use crate::attempt::Attempt;
 use crate::executor::bench::{Bench, Hands};
 use crate::executor::meter::Metered;
-use crate::executor::{Blame, Executor, Failure};
+use crate::executor::{Blame, Executor, Failure, persona};
 use crate::model::path::{self, QueuePath};
 use crate::model::{gate, limits, registry, text};
 use crate::rules::graph;
@@ -109,10 +109,16 @@ pub(crate) async fn brief(attempt: &Attempt) -> Result<Brief, Failure> {
         });
     }
     let agent = snapshot.registry().get(attempt.agent());
+    let role = snapshot.team.role(attempt.agent());
+    let name = agent.and_then(|agent| agent.text("name"));
+    let name = name.unwrap_or_else(|| attempt.agent().to_owned());
     Ok(Brief {
-        agent: agent
-            .and_then(|agent| agent.text("name"))
-            .unwrap_or_else(|| attempt.agent().to_owned()),
+        agent: match role.and_then(|role| role.alias.as_ref()) {
+            Some(alias) if *alias != name => format!("{name} ({alias})"),
+            _ => name,
+        },
+        persona: persona::of(attempt),
+        temperature: role.and_then(|role| role.temperature),
         capabilities: agent
             .map(|agent| {
                 agent

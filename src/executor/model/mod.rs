@@ -31,6 +31,9 @@ pub(crate) struct Brief {
     /// The agent's display name.
     pub(crate) agent: String,
     pub(crate) capabilities: Vec<String>,
+    /// Its role and preferences, as paragraphs. Empty if it has neither.
+    pub(crate) persona: String,
+    pub(crate) temperature: Option<f64>,
     pub(crate) title: Option<String>,
     pub(crate) input: String,
     pub(crate) context: Option<String>,
@@ -208,6 +211,7 @@ impl Work<'_> {
                 } else {
                     Patience::Usual
                 },
+                temperature: self.brief.temperature,
             };
             if self
                 .payer

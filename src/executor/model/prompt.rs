@@ -12,6 +12,7 @@ const ROLE: &str = include_str!("prompts/role.md");
 pub(in crate::executor) const TASK: &str = include_str!("prompts/task.md");
 const REPLY: &str = include_str!("prompts/reply.md");
 const CORRECTION: &str = include_str!("prompts/correction.md");
+const TERSE_ROLE: &str = include_str!("prompts/terse-role.md");
 const TERSE: &str = include_str!("prompts/terse.md");
 
 /// A shorter excerpt tells the model nothing.
@@ -90,6 +91,7 @@ pub(super) fn build(
     let values = [
         ("agent", brief.agent.as_str()),
         ("capabilities", &brief.capabilities.join(", ")),
+        ("persona", &brief.persona),
         ("background", background.text.trim_end()),
         ("left_out", &background.left_out()),
         (
@@ -116,10 +118,7 @@ pub(super) fn build(
         ("schema", &schema),
     ];
     let (role, user) = if goal.terse {
-        (
-            fill(ROLE.split("\n\n").next().unwrap_or(ROLE), &values),
-            fill(TERSE, &values),
-        )
+        (fill(TERSE_ROLE, &values), fill(TERSE, &values))
     } else {
         (
             fill(ROLE, &values),

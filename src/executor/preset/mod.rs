@@ -70,6 +70,11 @@ impl PresetExecutor {
         self.grant.preset.name
     }
 
+    /// `None` if the program chooses.
+    pub(crate) fn model(&self) -> Option<&str> {
+        self.grant.model.as_deref()
+    }
+
     /// The credentials that it is given, to be scrubbed from whatever leaves the process.
     pub(crate) fn secrets(&self) -> Vec<String> {
         self.grant.secrets()

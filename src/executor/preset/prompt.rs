@@ -27,6 +27,7 @@ pub(super) fn build(brief: &Brief, briefing: &str) -> String {
     let title = brief.title.as_deref().filter(|title| *title != brief.input);
     let values = [
         ("agent", brief.agent.as_str()),
+        ("persona", &brief.persona),
         ("briefing", briefing),
         ("ancestors", &ancestors.join("\n\n")),
         ("title", title.unwrap_or_default()),

@@ -33,7 +33,6 @@ impl Api {
         url
     }
 
-    /// No body has a `temperature`: reasoning models reject any but their own.
     pub(super) fn body(self, ask: &Ask<'_>) -> Value {
         match self {
             Api::Chat => chat::body(ask),

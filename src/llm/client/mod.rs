@@ -16,6 +16,7 @@ mod wire;
 mod wording;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use reqwest::header::CONTENT_TYPE;
@@ -50,6 +51,8 @@ pub(super) struct Client {
     extra: Extra,
     /// The server has shown that it takes this model's tools only over Responses.
     tools_moved: AtomicBool,
+    /// The temperatures that it has turned down. Reasoning models take none but their own.
+    refused: Mutex<Vec<f64>>,
     /// The first wait between tries; it doubles.
     pub(super) backoff: Duration,
     /// The longest silence, which any byte ends.
@@ -78,6 +81,7 @@ impl Client {
             max_tokens: choice.max_tokens,
             extra: Extra::new(&choice.extra_body)?,
             tools_moved: AtomicBool::new(false),
+            refused: Mutex::default(),
             backoff: Duration::from_millis(500),
             idle: deadline(choice.idle_timeout, IDLE, "idle_timeout")?,
             total: deadline(choice.call_timeout, TOTAL, "call_timeout")?,
@@ -115,6 +119,7 @@ impl Client {
             messages,
             tools: Vec::new(),
             patience: request.patience,
+            temperature: request.temperature,
         };
         let job = Job {
             conversation: &conversation,
@@ -182,6 +187,9 @@ impl Client {
                 Err(fault) => fault,
             };
             fault.scrub(&self.secrets());
+            if !worked && self.gives_up_temperature(&body, &fault) {
+                continue;
+            }
             if (!worked || fault.kind == Kind::Blank) && wording.concede(&fault) {
                 tracing::debug!(cause = fault.detail, "asking again in simpler terms");
                 continue;
@@ -194,6 +202,27 @@ impl Client {
             tracing::warn!("{detail}; asking the model again in {wait:.1?}");
             sleep(wait).await;
         }
+    }
+
+    /// Whether `fault` is about a role's temperature in `body`, which is then never sent again.
+    fn gives_up_temperature(&self, body: &Value, fault: &Fault) -> bool {
+        let is_about_it = fault.kind == Kind::BadRequest
+            && fault.detail.to_lowercase().contains("temperature")
+            && !self.extra.is_named_in("temperature");
+        let Some(sent) = body["temperature"].as_f64().filter(|_| is_about_it) else {
+            return false;
+        };
+        let mut refused = self.refused();
+        if !refused.contains(&sent) {
+            refused.push(sent);
+            let (model, why) = (&self.endpoint.model, &fault.detail);
+            tracing::warn!("{model} takes no temperature of {sent}, so it uses its own: {why}");
+        }
+        true
+    }
+
+    fn refused(&self) -> MutexGuard<'_, Vec<f64>> {
+        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn body(
@@ -214,6 +243,9 @@ impl Client {
             tools: &talk.tools,
             wording,
         });
+        if let Some(temperature) = talk.temperature.filter(|it| !self.refused().contains(it)) {
+            body["temperature"] = temperature.into();
+        }
         self.extra.apply(author.api, wording, &mut body);
         body
     }

@@ -100,6 +100,7 @@ fn request(text: &str, shape: Shape) -> Request {
         turns,
         shape,
         patience: Patience::Usual,
+        temperature: None,
     }
 }
 

@@ -108,7 +108,11 @@ fn the_last_of_a_day_is_used_and_the_task_goes_on_the_next_day_with_no_attempt_s
             .contains("budget for the day (60 tokens) is spent")
     );
     assert_eq!(
-        outlook(&table.snapshot, &table.taker, table.now),
+        outlook(
+            &table.snapshot,
+            std::slice::from_ref(&table.taker),
+            table.now
+        ),
         Outlook::Drained
     );
 

@@ -153,6 +153,7 @@ fn ending(claimed: &Task, verdict: Verdict) -> Finished {
 fn taker() -> Taker {
     Taker {
         agent: "me".to_owned(),
+        aliases: Vec::new(),
         capabilities: vec!["job".to_owned()],
         group: None,
         offer: Arc::new(Offer::plain(Metering::Free)),
@@ -402,7 +403,7 @@ fn draining_waits_only_for_what_needs_no_person() {
         );
         table.push("agents.json", registry);
         assert_eq!(
-            outlook(&table.snapshot, &taker(), table.now),
+            outlook(&table.snapshot, &[taker()], table.now),
             expected,
             "{up}"
         );

@@ -14,10 +14,10 @@ use crate::model::task::Task;
 use crate::model::{settings, text};
 use crate::queue::Error;
 use crate::queue::member::{Member, Settled, Timing};
-use crate::rules::claim::{Request, Wanted};
 use crate::rules::finish::{self, Standing};
 use crate::rules::leases::{self, Lengthen, TakeOver, Watch};
 use crate::rules::presence::Presence;
+use crate::rules::roles::sharing::Shared;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 use crate::store::{Fault, FaultKind};
@@ -37,8 +37,8 @@ impl Member for Crew {
     }
 
     fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation> {
-        let (mut books, now, taker) = (self.books(), self.clock.monotonic(), self.taker());
-        let agent = &taker.agent;
+        let (mut books, now) = (self.books(), self.clock.monotonic());
+        let (takers, agent) = (self.takers(snapshot), &self.roster.speaker().to_owned());
         books.shunned.retain(|_, until| *until > now);
         let (fleet, interval) = self.rate(snapshot);
         let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval), round);
@@ -51,8 +51,7 @@ impl Member for Crew {
             .map(Operation::Finish)
             .collect();
         let orphans = self.orphans(&books, snapshot);
-        operations
-            .extend(orphans.map(|(task, token)| Operation::Finish(unstarted(task, token, agent))));
+        operations.extend(orphans.map(|(task, token)| Operation::Finish(unstarted(task, token))));
         if !books.is_stopping {
             let owner = |task: &Task| task.claim.as_ref().map(|claim| claim.instance.clone());
             let is_recoverable = |claim: &Claim| {
@@ -76,11 +75,14 @@ impl Member for Crew {
                 })
             }));
             operations.push(Operation::Advance { by: agent.clone() });
-            if books.registered != Some(taker.types()) {
-                operations.push(Operation::Register {
-                    agent: agent.clone(),
-                    capabilities: taker.types(),
-                });
+            for taker in &takers {
+                let capabilities = taker.types();
+                if books.registered.get(&taker.agent) != Some(&capabilities) {
+                    operations.push(Operation::Register {
+                        agent: taker.agent.clone(),
+                        capabilities,
+                    });
+                }
             }
         }
         let count = self.room(&books);
@@ -92,17 +94,15 @@ impl Member for Crew {
                 .chain(books.shunned.keys())
                 .cloned()
                 .collect();
-            let (taker, instance) = (taker.clone(), self.instance.clone());
-            operations.push(Operation::Claim(Request {
-                taker,
-                instance,
-                lease: Some(lease),
-                wanted: Wanted::Next {
-                    count,
-                    ahead,
-                    except,
-                },
-            }));
+            let shared = Shared {
+                takers: takers.clone(),
+                instance: self.instance.clone(),
+                lease,
+                count,
+                ahead,
+                except,
+            };
+            operations.push(shared.into_operation());
         }
         if self.until_renewal(&books, snapshot) == Some(Duration::ZERO) {
             operations.push(Operation::Renew {
@@ -121,9 +121,11 @@ impl Member for Crew {
                 lease,
             }));
         }
-        operations.push(Operation::Presence(Presence {
-            agent: agent.clone(),
-            paused: books.brake.reason(now).map(str::to_owned),
+        operations.extend(takers.into_iter().map(|taker| {
+            Operation::Presence(Presence {
+                agent: taker.agent,
+                paused: books.brake.reason(now).map(str::to_owned),
+            })
         }));
         operations
     }
@@ -132,11 +134,17 @@ impl Member for Crew {
         let mut books = self.books();
         match (operation, &settled) {
             (Operation::Finish(finished), _) => self.settle_finish(&mut books, finished, &settled),
-            (Operation::Register { capabilities, .. }, _) => {
-                books.registered = Some(capabilities.clone());
+            (
+                Operation::Register {
+                    agent,
+                    capabilities,
+                },
+                _,
+            ) => {
+                books.registered.insert(agent.clone(), capabilities.clone());
                 let _ = self.chores.send(Chore::Look);
             }
-            (Operation::Claim(_), Settled::Done(outcome, snapshot)) => {
+            (Operation::Claim(_) | Operation::Share(_), Settled::Done(outcome, snapshot)) => {
                 books.claim_limit = books
                     .claim_limit
                     .map(|limit| limit * 2)
@@ -164,9 +172,10 @@ impl Member for Crew {
                     );
                 }
             }
-            (Operation::Claim(_) | Operation::TakeOver(_), Settled::Barred(outcome, reason)) => {
-                self.shun(&mut books, outcome, reason)
-            }
+            (
+                Operation::Claim(_) | Operation::Share(_) | Operation::TakeOver(_),
+                Settled::Barred(outcome, reason),
+            ) => self.shun(&mut books, outcome, reason),
             _ => {}
         }
     }
@@ -200,10 +209,7 @@ impl Member for Crew {
             let stands = matches!(standing(task, token), Standing::Holds(_));
             // Only we know that it never started, and so that its charge can be refunded.
             if !stands && snapshot.charge(token, &task.file).is_some() {
-                delivering.insert(
-                    token.clone(),
-                    unstarted(task, token, &self.first_taker.agent),
-                );
+                delivering.insert(token.clone(), unstarted(task, token));
             }
             stands
         });
@@ -244,13 +250,10 @@ impl Member for Crew {
     }
 
     fn next_due(&self, snapshot: &Snapshot, now: Timestamp) -> Option<Duration> {
-        let (books, taker) = (self.books(), self.taker());
+        let books = self.books();
         let timed = (self.room(&books) > 0).then(|| {
-            let tasks = snapshot
-                .lanes()
-                .filter(|(lane, _)| taker.serves(lane))
-                .flat_map(|(_, tasks)| tasks);
-            let next = tasks
+            let next = self
+                .unblocked(snapshot)
                 .filter_map(|task| task.not_before.max(task.retry_time()))
                 .filter(|time| *time > now)
                 .min()?;
@@ -363,7 +366,8 @@ impl Crew {
 }
 
 /// Gives back a claim that no slot is running.
-fn unstarted(task: &Task, token: &Token, agent: &str) -> Arc<Finished> {
+fn unstarted(task: &Task, token: &Token) -> Arc<Finished> {
+    let agent = task.assigned_to.as_deref().unwrap_or_default();
     let verdict = Verdict::Released {
         reason: "its worker isn't running it".to_owned(),
         interrupted: false,

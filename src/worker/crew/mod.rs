@@ -14,6 +14,7 @@ use reserve::Reserve;
 
 use super::Terms;
 use super::brake::Brake;
+use super::roster::Roster;
 use super::slot::{Halt, Stopper};
 use crate::attempt::Stage;
 use crate::clock::Clock;
@@ -51,8 +52,7 @@ pub(super) struct Started {
 
 pub(super) struct Crew {
     pub(super) instance: Instance,
-    /// As it began. [`Self::taker`] has the operator's latest terms.
-    pub(super) first_taker: Taker,
+    pub(super) roster: Roster,
     pub(super) terms: watch::Receiver<Terms>,
     pub(super) slots: usize,
     pub(super) timing: Timing,
@@ -84,8 +84,8 @@ pub(super) struct Books {
     /// After the host refused a claim of several tasks: how many to claim at once.
     claim_limit: Option<usize>,
     brake: Brake,
-    /// The types that the registry is known to list.
-    registered: Option<Vec<String>>,
+    /// The types that the registry is known to list for each agent.
+    registered: BTreeMap<String, Vec<String>>,
     is_stopping: bool,
     renewed: Option<Duration>,
     denials: u32,
@@ -100,13 +100,18 @@ struct Running {
 }
 
 impl Crew {
-    pub(super) fn taker(&self) -> Taker {
-        let (terms, mut taker) = (self.terms.borrow(), self.first_taker.clone());
-        taker.offer = terms.offer.clone();
-        if !terms.capabilities.is_empty() {
-            taker.capabilities.clone_from(&terms.capabilities);
-        }
-        taker
+    /// Its agents on this tip, under the operator's latest terms.
+    pub(super) fn takers(&self, snapshot: &Snapshot) -> Vec<Taker> {
+        self.roster.takers(snapshot, &self.terms.borrow())
+    }
+
+    /// The unblocked tasks that one of its agents could take.
+    fn unblocked<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Task>> {
+        let takers = self.takers(snapshot);
+        let lanes = snapshot.lanes();
+        lanes
+            .filter(move |(lane, _)| takers.iter().any(|taker| taker.serves(lane)))
+            .flat_map(|(_, tasks)| tasks)
     }
 
     pub(super) fn secrets(&self) -> Secrets {
@@ -208,8 +213,9 @@ impl Crew {
             && books.reserve.claims.is_empty()
             && books.running.is_empty()
             && books.replacing.is_empty());
+        let is_registered = |taker: &Taker| books.registered.contains_key(&taker.agent);
         !is_busy
-            && (books.registered.is_some() || books.is_stopping)
+            && (books.is_stopping || self.takers(snapshot).iter().all(is_registered))
             && books.deliverable(snapshot).next().is_none()
             && self.orphans(&books, snapshot).next().is_none()
     }
@@ -306,11 +312,7 @@ impl Crew {
             return 0;
         }
         // The last tasks of a queue are shared out, not left in one worker's reserve.
-        let taker = self.taker();
-        let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
-        let ready = lanes
-            .flat_map(|(_, tasks)| tasks)
-            .take((wanted + self.slots) * fleet);
+        let ready = self.unblocked(snapshot).take((wanted + self.slots) * fleet);
         let share = (ready.count() + snapshot.assigned().count()).div_ceil(fleet);
         wanted
             .min(share.saturating_sub(self.slots))

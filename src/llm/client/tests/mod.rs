@@ -80,6 +80,7 @@ fn opening() -> Conversation {
             parameters: parameters(),
         }],
         patience: Patience::Usual,
+        temperature: None,
     }
 }
 
@@ -133,6 +134,7 @@ async fn complete(
         turns,
         shape,
         patience: Patience::Usual,
+        temperature: None,
     };
     let spent = Mutex::new(Vec::new());
     let reply = model

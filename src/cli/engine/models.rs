@@ -1,0 +1,126 @@
+//! Builds the models under `[models]` and `[disciplines]`, and each executor anew on each of them.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+
+use super::Grant;
+use crate::cli::usage;
+use crate::config::ExecutorConfig;
+use crate::config::models::GrantedModel;
+use crate::executor::choice::Choice;
+use crate::executor::router::Engine;
+use crate::llm::provider_of;
+
+impl Grant {
+    /// `executor`, on its own model and on each granted one that it can use.
+    pub(super) async fn choice(
+        &mut self,
+        executor: &ExecutorConfig,
+        last: Option<&Self>,
+    ) -> Result<Choice> {
+        let mut choice = Choice {
+            own: self.engine(executor, last).await?,
+            models: Default::default(),
+            disciplines: Default::default(),
+        };
+        let (models, disciplines) = (self.config.models.clone(), self.config.disciplines.clone());
+        for (name, model) in &models {
+            let place = format!("\"{name}\" under [models]");
+            let engine = self.on_model(executor, model, place, last).await?;
+            let key = name.trim().to_lowercase();
+            if engine.is_some_and(|engine| choice.models.insert(key, engine).is_some()) {
+                return Err(usage(format!(
+                    "\"{name}\" is under [models] twice; names ignore case"
+                )));
+            }
+        }
+        for (discipline, model) in disciplines.all() {
+            let key = model.name().to_lowercase();
+            let is_listed = models.keys().any(|name| name.trim().to_lowercase() == key);
+            let engine = if is_listed && model.is_only_a_name() {
+                choice.models.get(&key).cloned()
+            } else {
+                let place = format!("`{discipline}` under [disciplines]");
+                self.on_model(executor, model, place, last).await?
+            };
+            choice
+                .disciplines
+                .extend(engine.map(|engine| (discipline.to_owned(), engine)));
+        }
+        Ok(choice)
+    }
+
+    /// Names each granted model that no executor can use. A flag may have replaced the one that could.
+    pub(super) fn warn_of_idle_models(&self) {
+        let choices = || {
+            self.engines
+                .usual
+                .iter()
+                .chain(self.engines.by_type.values())
+        };
+        let models = self
+            .config
+            .models
+            .keys()
+            .map(String::as_str)
+            .filter(|name| {
+                choices().all(|choice| !choice.models.contains_key(&name.trim().to_lowercase()))
+            });
+        let disciplines = self.config.disciplines.all().map(|(name, _)| name);
+        let disciplines = disciplines
+            .filter(|name| choices().all(|choice| !choice.disciplines.contains_key(*name)));
+        for name in models.chain(disciplines) {
+            tracing::warn!(
+                "no executor here can use the model \"{name}\": a command has none, and a coding agent takes only one whose `preset` names it"
+            );
+        }
+    }
+
+    /// `None` if that model isn't for this kind of executor.
+    async fn on_model(
+        &mut self,
+        executor: &ExecutorConfig,
+        model: &GrantedModel,
+        place: String,
+        last: Option<&Self>,
+    ) -> Result<Option<Arc<Engine>>> {
+        let preset = |config: &ExecutorConfig| Some(config.preset.as_ref()?.trim().to_lowercase());
+        if executor.exec.is_some() || preset(executor) != preset(&model.0) {
+            return Ok(None);
+        }
+        let usual = self.config.executor();
+        let own = if shares_server(&model.0, &usual) {
+            model.beside(&usual)
+        } else {
+            model.0.clone()
+        };
+        let executor = executor.clone();
+        let config = ExecutorConfig {
+            tools: executor.tools,
+            web_hosts: executor.web_hosts,
+            limits: executor.limits,
+            subtasks: executor.subtasks,
+            cli: executor.cli,
+            ..own
+        };
+        let engine = self.engine(&config, last).await;
+        let engine = engine.with_context(|| place.clone())?;
+        if self.granted.iter().all(|(known, _)| *known != place) {
+            self.granted.push((place, engine.clone()));
+        }
+        Ok(Some(engine))
+    }
+}
+
+/// Only then may it have the worker's key, so that one provider's never goes to another's address.
+fn shares_server(model: &ExecutorConfig, usual: &ExecutorConfig) -> bool {
+    let provider = |config: &ExecutorConfig| provider_of(config.model.as_deref()?);
+    model.preset.is_none()
+        && usual.preset.is_none()
+        && match (&model.base_url, &usual.base_url) {
+            (Some(own), other) => Some(own) == other.as_ref(),
+            (None, Some(_)) => provider(model).is_none(),
+            (None, None) => provider(model) == provider(usual),
+        }
+}

@@ -1,0 +1,121 @@
+//! `[models]` and `[disciplines]` in `worker.toml`: the models that roles and tasks may ask for.
+
+use std::fmt;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::ExecutorConfig;
+
+/// A model's name, or a table of `model` and the keys that go with one.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GrantedModel(pub(crate) ExecutorConfig);
+
+/// Each is a name under `[models]`, or a model of its own.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Disciplines {
+    quick: Option<GrantedModel>,
+    deep: Option<GrantedModel>,
+    visual: Option<GrantedModel>,
+    ultrabrain: Option<GrantedModel>,
+}
+
+impl Disciplines {
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&'static str, &GrantedModel)> {
+        let all = [
+            ("quick", &self.quick),
+            ("deep", &self.deep),
+            ("visual", &self.visual),
+            ("ultrabrain", &self.ultrabrain),
+        ];
+        all.into_iter()
+            .filter_map(|(name, model)| Some((name, model.as_ref()?)))
+    }
+}
+
+impl GrantedModel {
+    fn named(name: &str) -> Self {
+        Self(ExecutorConfig {
+            model: Some(name.trim().to_owned()),
+            ..ExecutorConfig::default()
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.0.model.as_deref().unwrap_or_default().trim()
+    }
+
+    /// Whether it says nothing but a name, which may then be one under `[models]`.
+    pub(crate) fn is_only_a_name(&self) -> bool {
+        *self == Self::named(self.name())
+    }
+
+    /// Its settings, with those that it leaves out taken from `host`, a model on the same server.
+    /// A price is never taken: it would have budgets count another model's.
+    pub(crate) fn beside(&self, host: &ExecutorConfig) -> ExecutorConfig {
+        let (own, host) = (self.0.clone(), host.clone());
+        let mut extra_body = host.extra_body;
+        extra_body.extend(own.extra_body);
+        ExecutorConfig {
+            base_url: own.base_url.or(host.base_url),
+            key_env: own.key_env.or(host.key_env),
+            china: own.china || host.china,
+            max_tokens: own.max_tokens.or(host.max_tokens),
+            api: own.api.or(host.api),
+            idle_timeout: own.idle_timeout.or(host.idle_timeout),
+            call_timeout: own.call_timeout.or(host.call_timeout),
+            extra_body,
+            ..own
+        }
+    }
+
+    /// A role chooses a model and nothing else: tools and limits stay the executor's.
+    fn check(self) -> Result<Self, String> {
+        let (own, unset) = (&self.0, ExecutorConfig::default());
+        let others = [
+            ("exec", own.exec.is_some()),
+            ("tools", !own.tools.is_empty()),
+            ("web_hosts", !own.web_hosts.is_empty()),
+            ("limits", own.limits != unset.limits),
+            ("subtasks", own.subtasks != unset.subtasks),
+            ("cli", own.cli != unset.cli),
+        ];
+        if let Some((key, _)) = others.into_iter().find(|(_, is_set)| *is_set) {
+            return Err(format!(
+                "`{key}` is a setting of the executor, the same for all its models"
+            ));
+        }
+        if self.name().is_empty() {
+            return Err("expected `model`, as in model = \"PROVIDER/NAME\"".to_owned());
+        }
+        own.check().map(|()| self)
+    }
+}
+
+/// By hand, since an untagged enum would lose the name and the place of a misspelt key.
+impl<'de> Deserialize<'de> for GrantedModel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NameOrTable)
+    }
+}
+
+struct NameOrTable;
+
+impl<'de> Visitor<'de> for NameOrTable {
+    type Value = GrantedModel;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a model's name, or a table with `model`")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<GrantedModel, E> {
+        GrantedModel::named(name).check().map_err(E::custom)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<GrantedModel, A::Error> {
+        let config = ExecutorConfig::deserialize(MapAccessDeserializer::new(map))?;
+        GrantedModel(config).check().map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,168 @@
+//! Who a worker's agents are, on each tip: a pushed role changes that with no restart.
+
+use std::sync::Arc;
+
+use super::Terms;
+use crate::model::registry;
+use crate::rules::offer::Offer;
+use crate::rules::readiness::Taker;
+use crate::rules::snapshot::Snapshot;
+
+/// What stands for the whole team where one name is needed.
+pub(crate) const TEAM: &str = "team";
+const LISTED: usize = 12;
+
+pub(super) struct Roster {
+    /// Each id, with what the registry said of it at the start. With none, it is every role.
+    named: Vec<(String, Vec<String>)>,
+    /// The operator's, which outrank a role's.
+    capabilities: Vec<String>,
+    group: Option<String>,
+}
+
+impl Roster {
+    /// `agents` are ids or aliases. None at all stands for every role.
+    pub(super) fn new(
+        snapshot: &Snapshot,
+        agents: &[String],
+        capabilities: &[String],
+        group: Option<String>,
+        offer: &Offer,
+    ) -> Result<Self, String> {
+        if agents.is_empty() && snapshot.team.names().next().is_none() {
+            return Err(
+                "this queue has no roles; push one as agents/NAME.yaml, or run `gitcrew init --team studio`"
+                    .to_owned(),
+            );
+        }
+        let mut named: Vec<(String, Vec<String>)> = Vec::new();
+        for agent in agents {
+            let id = identify(snapshot, agent, capabilities, offer)?;
+            if named
+                .iter()
+                .all(|(other, _)| !registry::same_agent(other, &id))
+            {
+                let registered = registered(snapshot, &id).to_vec();
+                named.push((id, registered));
+            }
+        }
+        Ok(Self {
+            named,
+            capabilities: capabilities.to_vec(),
+            group,
+        })
+    }
+
+    /// Those that may work on this tip: an agent whose role is broken may not.
+    pub(super) fn takers(&self, snapshot: &Snapshot, terms: &Terms) -> Vec<Taker> {
+        let given = match terms.capabilities.as_slice() {
+            [] => &self.capabilities,
+            reloaded => reloaded,
+        };
+        let taker = |id: &str, registered: &[String]| Taker {
+            group: self.group.clone(),
+            ..cast(snapshot, id, given, registered, terms.offer.clone())
+        };
+        if self.named.is_empty() {
+            let ids = snapshot
+                .team
+                .roles()
+                .map(|role| spelled(snapshot, &role.name));
+            return ids.map(|id| taker(id, registered(snapshot, id))).collect();
+        }
+        let named = self.named.iter();
+        named
+            .filter(|(id, _)| snapshot.team.broken(id).is_none())
+            .map(|(id, registered)| taker(id, registered))
+            .collect()
+    }
+
+    /// Who the history credits with what the worker does for no agent in particular.
+    pub(super) fn speaker(&self) -> &str {
+        self.named.first().map_or(TEAM, |(id, _)| id)
+    }
+
+    pub(super) fn is_alone(&self) -> bool {
+        self.named.len() == 1
+    }
+}
+
+/// Who `agent` is in this queue. With no `capabilities`, it has its role's or the registry's.
+pub(crate) fn taker(
+    snapshot: &Snapshot,
+    agent: &str,
+    capabilities: &[String],
+    offer: Arc<Offer>,
+) -> Result<Taker, String> {
+    let id = identify(snapshot, agent, capabilities, &offer)?;
+    let registered = registered(snapshot, &id);
+    Ok(cast(snapshot, &id, capabilities, registered, offer))
+}
+
+fn cast(
+    snapshot: &Snapshot,
+    id: &str,
+    given: &[String],
+    registered: &[String],
+    offer: Arc<Offer>,
+) -> Taker {
+    let role = snapshot.team.role(id);
+    let capabilities = match (given, role) {
+        ([], Some(role)) if role.lists_capabilities => &role.capabilities,
+        ([], _) => registered,
+        _ => given,
+    };
+    let names = role.into_iter();
+    let names = names.flat_map(|role| role.alias.iter().chain([&role.name]));
+    Taker {
+        agent: id.to_owned(),
+        aliases: names.cloned().collect(),
+        capabilities: capabilities.to_vec(),
+        group: None,
+        offer,
+    }
+}
+
+fn registered<'a>(snapshot: &'a Snapshot, id: &str) -> &'a [String] {
+    let known = snapshot.registry().get(id);
+    known.map_or(&[], |known| &known.capabilities)
+}
+
+/// The registry's spelling names an agent's home and its spending, so it outlasts a role's.
+fn spelled<'a>(snapshot: &'a Snapshot, id: &'a str) -> &'a str {
+    snapshot.registry().get(id).map_or(id, |known| &known.id)
+}
+
+/// The id of the agent that the operator means, if something says which tasks it takes.
+fn identify(
+    snapshot: &Snapshot,
+    agent: &str,
+    capabilities: &[String],
+    offer: &Offer,
+) -> Result<String, String> {
+    if let Some(name) = snapshot.team.name(agent) {
+        return Ok(spelled(snapshot, name).to_owned());
+    }
+    if let Some(known) = snapshot.registry().get(agent.trim()) {
+        return Ok(known.id.clone());
+    }
+    registry::check_agent_id(agent)?;
+    if !capabilities.is_empty() || !offer.by_type.is_empty() || offer.usual.is_none() {
+        return Ok(agent.to_owned());
+    }
+    if let Some(flaw) = snapshot.registry_flaw() {
+        return Err(format!(
+            "agents.json can't be read ({flaw}); fix it, or say what {agent} can do with --can"
+        ));
+    }
+    let list = |lead: &str, names: Vec<&str>| match names.as_slice() {
+        [] => String::new(),
+        names => format!("{lead} {}", names[..names.len().min(LISTED)].join(", ")),
+    };
+    let ids = snapshot.registry().agents.iter().map(|agent| &*agent.id);
+    Err(format!(
+        "{agent} isn't in agents.json{}{}; say which task types it takes, as in --can search,summarize or --can '*'",
+        list(", which lists", ids.collect()),
+        list(", nor among the roles", snapshot.team.names().collect()),
+    ))
+}
