@@ -7,6 +7,8 @@
 //! ```no_run
 #![doc = include_str!("../examples/own_executor.rs")]
 //! ```
+//!
+//! For workflows, whose steps are such tasks, begin at [`NewRun`].
 
 mod attempt;
 mod checkout;
@@ -33,9 +35,10 @@ mod worker;
 
 pub use attempt::Attempt;
 pub use executor::{Executor, Failure};
+pub use model::flow::run::RunState;
 pub use model::record::State;
 pub use model::task::Task;
-pub use queue::{Error, ErrorKind, Location, Queue};
+pub use queue::{Error, ErrorKind, Location, NewRun, Queue, Run};
 pub use worker::{StopHandle, Worker};
 
 /// The `gitcrew` binary's entry point. It is not part of the library's API.

@@ -216,6 +216,10 @@ impl Auditor {
                     "it was claimed with a token that had been used before".to_owned(),
                 ));
             }
+            findings
+                .extend(crowding(&point.snapshot, change.new).map(|why| (Kind::EarlyStart, why)));
+        }
+        if starts || change.is_advanced() {
             let is_open =
                 |id: &&String| !point.snapshot.is_satisfied(id) && !before.is_satisfied(id);
             let early = change
@@ -285,6 +289,17 @@ impl Auditor {
     }
 }
 
+/// Says so if the run of `task` has more tasks under way than it allows.
+fn crowding(snapshot: &Snapshot, task: &Task) -> Option<String> {
+    let most = snapshot
+        .flows
+        .run(task.group.as_deref()?)?
+        .max_parallelism?;
+    let members = snapshot.assigned().filter(|it| it.group == task.group);
+    (members.count() > most)
+        .then(|| format!("it started beyond its run's `max_parallelism` of {most}"))
+}
+
 /// Of the vanished tasks with its id, the one that `new` was moved from.
 fn take_origin<'a>(gone: &mut Vec<&'a Task>, new: &Task) -> Option<&'a Task> {
     let story = |task: &Task| (task.state, task.result(), task.text("attempts"));
@@ -302,6 +317,12 @@ struct Change<'a> {
 impl Change<'_> {
     fn is_steered(&self) -> bool {
         self.actions.iter().any(|action| STEERING.contains(action))
+    }
+
+    /// `flow advance` claims and ends a step that nobody holds, in one commit.
+    fn is_advanced(&self) -> bool {
+        self.actions.contains(&"advanced")
+            && (self.is_steered() || self.old.is_none_or(|old| old.state != State::Assigned))
     }
 
     /// `add` and `edit` write whatever state their user gives.
@@ -383,6 +404,7 @@ impl Change<'_> {
         });
         let is_reopened = self.actions.contains(&"reopened") && !completes;
         if self.is_dictated()
+            || self.is_advanced()
             || is_reopened
             || !(completes || ending.is_some_and(|attempt| attempt.outcome.is_spent()))
         {

@@ -8,6 +8,8 @@ use super::ids::Instance;
 use super::text;
 
 const ID_TRAILER: &str = "Gitcrew-Id: ";
+/// Starts the action of a transition whose `task` is the id of a run: `run_completed`.
+pub(crate) const RUN: &str = "run_";
 const INSTANCE_TRAILER: &str = "Gitcrew-Instance: ";
 
 /// One thing that happened in a commit.
@@ -114,6 +116,7 @@ fn subject(transitions: &[Transition]) -> String {
         .map(|(action, tasks)| match tasks.as_slice() {
             [] => (*action).to_owned(),
             [task] => format!("{action} {}", quoted(text::head(task, 60))),
+            runs if action.starts_with(RUN) => format!("{action} {} runs", runs.len()),
             tasks => format!("{action} {} tasks", tasks.len()),
         })
         .collect();

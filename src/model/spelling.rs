@@ -1,4 +1,4 @@
-//! Recognises unknown keys of a task that are probably slips for known ones.
+//! Recognises unknown keys of a task or a flow that are probably slips for known ones.
 
 use super::task::WORKER_FIELDS;
 
@@ -137,6 +137,19 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
         meant,
         restrains: RESTRAINING.contains(&meant),
     })
+}
+
+/// The one of `known` that `key` is, or is probably a slip for.
+pub(super) fn meant(key: &str, known: &[&'static str]) -> Option<&'static str> {
+    let key = bare(super::text::head(key, 60));
+    let fields = || known.iter().copied();
+    let is_synonym = |field: &&str| {
+        let mut synonyms = SYNONYMS.iter();
+        synonyms.any(|(meant, words)| meant == field && words.contains(&key.as_str()))
+    };
+    (fields().find(|field| bare(field) == key))
+        .or_else(|| fields().find(is_synonym))
+        .or_else(|| fields().find(|field| resembles(&key, &bare(field))))
 }
 
 fn bare(key: &str) -> String {

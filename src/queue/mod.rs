@@ -1,6 +1,7 @@
 //! The one API that every front end uses: a writer to change the queue, and snapshots to read it.
 
 mod error;
+mod flows;
 pub(crate) mod init;
 mod isolation;
 pub(crate) mod member;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub use error::{Error, ErrorKind};
+pub use flows::{NewRun, Run};
 use member::Member;
 pub use open::Location;
 use writer::{Command, Writer};

@@ -53,8 +53,10 @@ pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refu
                 except,
             );
             // A crash costs each claim an attempt, and no task should fail before it has started.
+            // Nor should one that only waits keep a place in its run from another worker.
             let can_wait = |task: &&Arc<Task>| {
                 task.spent_attempts() < finish::max_retries(&draft.snapshot, task)
+                    && flows::room(&draft.snapshot, task.group.as_deref()).is_none()
             };
             tasks.truncate(count + tasks.iter().skip(*count).take_while(can_wait).count());
             // A task that can't be rewritten must not keep the others from starting.
@@ -123,44 +125,51 @@ fn best(
     let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
     let mut tasks: Vec<_> = lanes
         .flat_map(|(lane, tasks)| {
-            let most = count.min(flows::room(snapshot, lane));
+            let room = flows::room(snapshot, lane.group.as_deref());
+            let most = count.min(room.unwrap_or(count));
             tasks.filter(is_ready).take_while(is_covered).take(most)
         })
         .cloned()
         .collect();
     tasks.sort_by_cached_key(|task| Rank::of(task));
+    flows::share_out(snapshot, &mut tasks);
     tasks.truncate(count);
     tasks
 }
 
 fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Refusal> {
     let agent = &request.taker.agent;
-    if flows::room(&draft.snapshot, &Lane::of(task)) == 0 {
-        return Err(Refusal(format!(
-            "{} can't be claimed: its run is at its `max_parallelism`",
-            task.id
-        )));
+    if let Some(why) = flows::held_back(&draft.snapshot, task) {
+        return Err(Refusal(format!("{} can't be claimed: {why}", task.id)));
     }
     let charge = request.taker.charge(&draft.snapshot, task, draft.now);
     let charge = charge.map_err(|shortfall| Refusal(shortfall.to_string()))?;
+    let (task, claim) = assign(draft, task, agent, &request.instance, request.lease)?;
+    draft.record("claimed", Some(&task), agent, None);
+    charge.map_or(Ok(()), |cap| books::open(draft, &task, &claim, cap))
+}
+
+/// Writes a new claim into the task's file.
+pub(super) fn assign(
+    draft: &mut Draft<'_>,
+    task: &Task,
+    agent: &str,
+    instance: &Instance,
+    lease: Option<Duration>,
+) -> Result<(Arc<Task>, Claim), Refusal> {
     let mut claim = Claim {
         token: Token(draft.random.id()),
-        instance: request.instance.clone(),
+        instance: instance.clone(),
         lease_seconds: None,
-        agent: Some(agent.clone()),
+        agent: Some(agent.to_owned()),
         started_at: Some(fields::stamp(draft.now)),
     };
-    request
-        .lease
-        .into_iter()
-        .for_each(|lease| claim.set_lease(lease));
+    lease.into_iter().for_each(|lease| claim.set_lease(lease));
     let mut document = task.document.clone();
     gate::notice_rejection(draft, task, &mut document, agent);
     steer::clear_result(&mut document);
     document.set("assigned_to", agent);
     document.set("claim", &claim);
     document.set("spec", &task.spec);
-    let task = draft.rewrite(task, document, State::Assigned)?;
-    draft.record("claimed", Some(&task), agent, None);
-    charge.map_or(Ok(()), |cap| books::open(draft, &task, &claim, cap))
+    Ok((draft.rewrite(task, document, State::Assigned)?, claim))
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::snapshot::Snapshot;
 use super::{Decision, Outcome, Refusal};
-use crate::model::commit::Transition;
+use crate::model::commit::{self, Transition};
 use crate::model::document::Document;
 use crate::model::ids::Random;
 use crate::model::record::State;
@@ -175,6 +175,22 @@ impl<'a> Draft<'a> {
         path::folders(folder)
             .chain([folder])
             .all(|folder| self.snapshot.namesake(folder).is_none())
+    }
+
+    /// Who made the first of its changes.
+    pub(super) fn author(&self) -> &str {
+        let first = self.transitions.first();
+        first.and_then(|it| it.by.as_deref()).unwrap_or("gitcrew")
+    }
+
+    pub(super) fn record_run(&mut self, action: &str, run: &str, by: &str, note: Option<&str>) {
+        self.transitions.push(Transition {
+            action: format!("{}{action}", commit::RUN),
+            task: Some(run.to_owned()),
+            by: Some(by.to_owned()),
+            file: None,
+            note: note.map(str::to_owned),
+        });
     }
 
     pub(super) fn record(

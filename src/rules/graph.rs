@@ -104,6 +104,36 @@ pub(crate) fn ancestors<'a>(
     })
 }
 
+/// `tasks`, and all that depend on them however indirectly. This reads the whole archive.
+pub(super) fn with_downstream(snapshot: &Snapshot, mut tasks: Vec<Arc<Task>>) -> Vec<Arc<Task>> {
+    let mut dependents = HashMap::<&str, Vec<_>>::new();
+    for task in snapshot.tasks() {
+        for id in &task.depends_on {
+            dependents.entry(id).or_default().push(task);
+        }
+    }
+    let mut seen: HashSet<_> = tasks.iter().map(|task| task.file.clone()).collect();
+    let (mut next, mut found) = (VecDeque::from(tasks.clone()), Vec::new());
+    while let Some(task) = next.pop_front() {
+        for dependent in dependents.remove(task.id.as_str()).unwrap_or_default() {
+            if seen.insert(dependent.file.clone()) {
+                next.push_back(dependent.clone());
+                found.push(dependent.clone());
+            }
+        }
+    }
+    // A task that runs again makes its own subtasks and merges, so the old ones would be paid twice.
+    let ids: HashSet<_> = tasks.iter().chain(&found).map(|it| it.id.clone()).collect();
+    let is_offspring = |task: &Task| {
+        let parent = task.parent.as_ref().filter(|parent| ids.contains(*parent));
+        parent.is_some_and(|parent| {
+            super::steps::is_step(task) || task.id.starts_with(&format!("{parent}."))
+        })
+    };
+    tasks.extend(found.into_iter().filter(|task| !is_offspring(task)));
+    tasks
+}
+
 /// `tasks` with their phases: 1 for a task that depends on none of the others, and so on. They are
 /// sorted by group, phase, age and path. Tasks in or behind a cycle come last.
 pub(crate) fn phases(snapshot: &Snapshot, tasks: &[Arc<Task>]) -> Vec<(usize, Arc<Task>)> {

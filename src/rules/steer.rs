@@ -27,6 +27,8 @@ pub(crate) enum Action {
     },
     Release,
     Reset,
+    /// Resets whatever depends on the tasks, too.
+    ResetDownstream,
     /// Lets a task that waits for a person go on.
     Gate(Word),
 }
@@ -39,7 +41,7 @@ impl Action {
             Self::Cancel => "cancelled",
             Self::Retry { .. } => "retried",
             Self::Release => "released",
-            Self::Reset => "reset",
+            Self::Reset | Self::ResetDownstream => "reset",
             Self::Gate(word) => word.verb(),
         }
     }
@@ -153,7 +155,11 @@ pub(super) fn steer(
     by: &str,
 ) -> Result<(), Refusal> {
     let by_name = !selection.names.is_empty();
-    let tasks = selection.resolve(&draft.snapshot, draft.now)?;
+    let mut tasks = selection.resolve(&draft.snapshot, draft.now)?;
+    if matches!(action, Action::ResetDownstream) {
+        tasks = graph::with_downstream(&draft.snapshot, tasks);
+    }
+    let resets = matches!(action, Action::Reset | Action::ResetDownstream);
     let chosen: HashSet<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let mut abandoned = Vec::new();
     for task in tasks {
@@ -185,7 +191,7 @@ pub(super) fn steer(
             Some(_) => {}
             None => {
                 apply(draft, action, &task, by)?;
-                let gives_up = matches!(action, Action::Cancel | Action::Reset);
+                let gives_up = resets || matches!(action, Action::Cancel);
                 abandoned.extend((gives_up && task.state == State::Suspended).then_some(task));
             }
         }
@@ -193,7 +199,7 @@ pub(super) fn steer(
     for task in abandoned {
         suspension::call_off(draft, &task, by)?;
     }
-    if matches!(action, Action::Reset) {
+    if resets {
         books::forgive(draft, |id| chosen.contains(id));
     }
     if matches!(action, Action::Edit(_)) {
@@ -252,7 +258,7 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             gate::apply(draft, word, task, &mut document, by),
             word.note(),
         ),
-        Action::Reset => {
+        Action::Reset | Action::ResetDownstream => {
             progress::discard(draft, task, &mut document);
             WORKER_FIELDS
                 .iter()

@@ -95,10 +95,14 @@ Old results stay in the history, and output files stay until the new round repla
 Examples:
   gitcrew reset                  A game's next round: a queue of up to 20 tasks, all in groups
   gitcrew reset --all            Any queue
-  gitcrew reset --group trade")]
+  gitcrew reset --group trade
+  gitcrew reset --downstream routes      That task, and all that was built on it")]
 pub(in crate::cli) struct Reset {
     #[command(flatten)]
     targets: Targets,
+    /// Also reset every task that depends on the chosen ones, however indirectly
+    #[arg(long)]
+    downstream: bool,
 }
 
 pub(super) async fn edit(args: Edit, context: &Context) -> Result<()> {
@@ -136,6 +140,18 @@ pub(super) async fn release(args: Release, context: &Context) -> Result<()> {
 
 pub(super) async fn reset(args: Reset, context: &Context) -> Result<()> {
     let (selection, is_explicit) = args.targets.selection();
+    if args.downstream {
+        if !is_explicit {
+            return Err(usage("say from which task, as in `reset --downstream ID`"));
+        }
+        return submit(
+            &context.open().await?,
+            Action::ResetDownstream,
+            selection,
+            context,
+        )
+        .await;
+    }
     let queue = context.open().await?;
     let snapshot = queue.snapshot();
     let size = snapshot.count();

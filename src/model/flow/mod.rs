@@ -1,6 +1,154 @@
 //! Flows and their runs, as files.
 
+mod edges;
+mod keys;
+mod parameters;
+mod read;
+pub(crate) mod run;
+mod tasks;
+mod template;
+
+#[cfg(test)]
+mod tests;
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Value, json};
+
+use super::document::{Flaw, Place};
+use super::yaml::{self, Entry, Node, Shape};
+use super::{path, text};
+pub(crate) use parameters::{Parameter, Values};
+
+const MOST_STEPS: usize = 1_000;
+const MOST_EDGES: usize = 10_000;
+/// A step's id or a run's. The two together, with room for subtasks, must fit a task's id.
+const ID_BYTES: usize = 64;
+
+/// A flow that is fit to run.
+#[derive(Clone, Debug)]
+pub(crate) struct Flow {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) steps: IndexMap<String, Step>,
+    pub(crate) max_parallelism: Option<usize>,
+    pub(crate) warnings: Vec<Flaw>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    place: Option<Place>,
+    depends_on: IndexSet<String>,
+    /// Its other fields, with the flow's `defaults` filled in.
+    fields: IndexMap<&'static str, Field>,
+}
+
+#[derive(Clone, Debug)]
+struct Field {
+    place: Option<Place>,
+    value: Value,
+}
+
+impl Flow {
+    /// `name` serves if the file gives none.
+    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self, Flaw> {
+        read::flow(name, &yaml::parse(bytes)?)
+    }
+
+    pub(crate) fn from_json(name: &str, json: &Value) -> Result<Self, Flaw> {
+        read::flow(name, &node(json))
+    }
+
+    /// The plainest file that means the same, with every edge in `depends_on`.
+    pub(crate) fn to_json(&self) -> Value {
+        let step = |(id, step): (&String, &Step)| {
+            let mut json = json!({"id": id});
+            for (key, field) in &step.fields {
+                json[key] = field.value.clone();
+            }
+            json["depends_on"] = json!(step.depends_on);
+            json
+        };
+        let parameters = self.parameters.iter();
+        let mut json = json!({
+            "name": self.name,
+            "description": self.description,
+            "parameters": Value::from_iter(parameters.map(|each| (&each.name, each.to_json()))),
+            "steps": Value::from_iter(self.steps.iter().map(step)),
+        });
+        if let Some(most) = self.max_parallelism {
+            json["max_parallelism"] = most.into();
+        }
+        json
+    }
+}
+
 /// Whether a snapshot needs the content of this flow or run.
-pub(crate) fn is_file(path: &str) -> bool {
-    (path.starts_with("flows/") || path.starts_with("runs/")) && super::yaml::is_file(path)
+pub(crate) fn is_file(file: &str) -> bool {
+    name_of(file).is_some() || run::is_file(file)
+}
+
+/// What a flow is called after its place in the queue: `flows/daily/news.yaml` is `daily/news`.
+pub(crate) fn name_of(file: &str) -> Option<&str> {
+    let inside = file.strip_prefix("flows/")?;
+    let (name, _) = inside.rsplit_once('.')?;
+    (yaml::is_file(file) && !file.contains("/.")).then_some(name)
+}
+
+/// Whether a file outside any queue is meant as a flow, and not as a role or as tasks.
+pub(crate) fn is_meant(file: &str, bytes: &[u8]) -> bool {
+    let folder = file.rsplit('/').nth(1);
+    if folder == Some("flows") || folder == Some("agents") || !yaml::is_file(file) {
+        return folder == Some("flows");
+    }
+    let Ok(Shape::Map(entries)) = yaml::parse(bytes).map(|node| node.shape) else {
+        return false;
+    };
+    let has = |keys: &[&'static str]| {
+        let mut meant = entries
+            .iter()
+            .map(|it| super::spelling::meant(&it.key, keys));
+        meant.any(|key| key.is_some())
+    };
+    // A task may hold anything, steps too.
+    let is_task = path::has_extension(file, "json") && has(&["type", "agent", "input", "tasks"]);
+    has(&["steps", "edges"]) && !is_task
+}
+
+/// Refuses what can't be half of a task's id, or a file's name.
+pub(crate) fn check_id(what: &str, id: &str) -> Result<(), String> {
+    let is_plain = id.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    if is_plain && (1..=ID_BYTES).contains(&id.len()) {
+        return Ok(());
+    }
+    Err(format!(
+        "\"{}\" can't be the id of a {what}: use letters, digits, - and _, up to {ID_BYTES} bytes",
+        text::head(id, 80)
+    ))
+}
+
+/// The end of a message about a `word` that is none of the `known`.
+pub(crate) fn hint<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known = Vec::from_iter(known);
+    match text::closest(word, known.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None => format!("there are: {}", text::abridge(&known.join(", "), 300)),
+    }
+}
+
+fn node(json: &Value) -> Node {
+    let entry = |(key, value): (&String, &Value)| Entry {
+        key: key.clone(),
+        place: None,
+        value: node(value),
+    };
+    let shape = match json {
+        Value::Null => Shape::Null,
+        Value::String(string) => Shape::Scalar(string.clone(), json.clone()),
+        Value::Array(items) => Shape::List(items.iter().map(node).collect()),
+        Value::Object(map) => Shape::Map(map.iter().map(entry).collect()),
+        _ => Shape::Scalar(json.to_string(), json.clone()),
+    };
+    Node { place: None, shape }
 }

@@ -1,12 +1,193 @@
-//! The flows and their runs, as a snapshot holds them.
+//! The flows and their runs, as a snapshot holds them. The indexes keep finished runs free of cost.
 
+use std::ops::Bound;
+use std::sync::{Arc, OnceLock};
+
+use imbl::{OrdMap, OrdSet};
+
+use super::{Lane, Name, Snapshot, set, under};
 use crate::model::document::Flaw;
+use crate::model::flow::run::{self, RunFile, RunState};
+use crate::model::flow::{self, Flow};
+use crate::model::path;
+use crate::model::record::State;
+use crate::model::task::Task;
 
 /// Cheap to clone.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Flows {}
+pub(crate) struct Flows {
+    flows: OrdMap<Name, Arc<FlowFile>>,
+    /// By (id in lower case, file).
+    runs: OrdMap<(Name, Name), Result<Arc<RunFile>, Flaw>>,
+    unreadable: OrdMap<Name, Flaw>,
+    /// The ids of the runs that are neither drafts nor closed.
+    open: OrdSet<Name>,
+    /// (group, file) of every assigned task.
+    assigned: OrdSet<(Name, Name)>,
+    /// (run, file) of every unfinished task that is named like a step.
+    unfinished: OrdSet<(Name, Name)>,
+    /// (run, file) of every step that isn't as its run's file has it.
+    astray: OrdSet<(Name, Name)>,
+}
+
+/// Read when it is first wanted, which for a worker is seldom.
+#[derive(Debug)]
+struct FlowFile {
+    bytes: Result<Vec<u8>, Flaw>,
+    read: OnceLock<Result<Arc<Flow>, Flaw>>,
+}
 
 impl Flows {
+    /// The files under `flows/`.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &str> {
+        self.flows.keys().map(|file| &**file)
+    }
+
+    pub(crate) fn flow(&self, file: &str) -> Option<&Result<Arc<Flow>, Flaw>> {
+        let (held, name) = (self.flows.get(file)?, flow::name_of(file)?);
+        let read = || Flow::parse(name, held.bytes.as_ref().map_err(Flaw::clone)?).map(Arc::new);
+        Some(held.read.get_or_init(read))
+    }
+
+    /// The file of the run with this id in any letter case, and what it holds.
+    pub(crate) fn named(&self, id: &str) -> Option<(&str, &Result<Arc<RunFile>, Flaw>)> {
+        if self.runs.is_empty() {
+            return None;
+        }
+        let id = Name::from(id.to_lowercase());
+        let from = (
+            Bound::Included((id.clone(), Name::from(""))),
+            Bound::Unbounded,
+        );
+        let (key, read) = self.runs.range(from).next()?;
+        (key.0 == id).then_some((&*key.1, read))
+    }
+
+    pub(crate) fn run(&self, id: &str) -> Option<&Arc<RunFile>> {
+        self.named(id)?.1.as_ref().ok().filter(|run| run.id == id)
+    }
+
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &Arc<RunFile>> {
+        self.runs.values().flatten()
+    }
+
+    pub(crate) fn unreadable_runs(&self) -> impl Iterator<Item = (&str, &Flaw)> {
+        self.unreadable.iter().map(|(file, flaw)| (&**file, flaw))
+    }
+
+    /// The ids of the only runs whose state may be due to change. One may come up more than once.
+    pub(crate) fn unsettled(&self) -> impl Iterator<Item = &str> {
+        let astray = self.astray.iter().map(|(run, _)| run);
+        self.open.iter().chain(astray).map(|id| &**id)
+    }
+
+    pub(crate) fn has_astray(&self, run: &RunFile) -> bool {
+        under(&self.astray, &run.id).next().is_some()
+    }
+
+    /// How many of the group's tasks may be assigned at once. A limit that can't be read allows none.
+    pub(crate) fn places(&self, group: &str) -> Option<usize> {
+        match self.named(group)? {
+            (file, _) if path::stem(file) != group => None,
+            (_, Ok(run)) => run.max_parallelism,
+            (_, Err(_)) => Some(0),
+        }
+    }
+
+    /// Takes note of a task that appears or, if not `present`, goes.
+    pub(super) fn index(&mut self, file: &Name, task: &Task, present: bool) {
+        let Some(group) = task.group.as_deref() else {
+            return;
+        };
+        let key = || (Name::from(group), file.clone());
+        if task.state == State::Assigned {
+            set(&mut self.assigned, key(), present);
+        }
+        if task.id.split_once('.').is_some_and(|(run, _)| run == group) {
+            if !task.state.is_finished() {
+                set(&mut self.unfinished, key(), present);
+            }
+            if self.run(group).is_some_and(|run| is_astray(run, task)) {
+                set(&mut self.astray, key(), present);
+            }
+        }
+    }
+}
+
+impl Snapshot {
+    /// The tasks of this group that are assigned.
+    pub(crate) fn assigned_in(&self, group: &str) -> impl Iterator<Item = &Arc<Task>> + use<'_> {
+        under(&self.flows.assigned, group).map(|file| &self.tasks[file])
+    }
+
+    pub(crate) fn unfinished_steps<'a>(
+        &'a self,
+        run: &'a RunFile,
+    ) -> impl Iterator<Item = &'a Arc<Task>> {
+        let tasks = under(&self.flows.unfinished, &run.id).map(|file| &self.tasks[file]);
+        tasks.filter(|task| run.step_of(&task.id).is_some())
+    }
+
+    /// Whether the lane's run has no place to give until a person acts.
+    pub(super) fn is_stalled(&self, lane: &Lane) -> bool {
+        let never_expires = |task: &&Arc<Task>| {
+            let claim = task.claim.as_ref();
+            claim.and_then(|claim| claim.lease()).is_none()
+        };
+        lane.group.as_deref().is_some_and(|group| {
+            let taken = || self.assigned_in(group).filter(never_expires).count();
+            self.flows.places(group).is_some_and(|most| taken() >= most)
+        })
+    }
+
     /// `content` is `None` if the file is gone.
-    pub(super) fn apply(&mut self, _path: &str, _content: Option<Result<&[u8], Flaw>>) {}
+    pub(super) fn replace_flow(&mut self, file: &str, content: Option<Result<&[u8], Flaw>>) {
+        if run::is_file(file) {
+            let read = content.map(|content| RunFile::parse(file, content?).map(Arc::new));
+            return self.replace_run(file, read);
+        }
+        match content {
+            Some(content) => {
+                let (bytes, read) = (content.map(<[u8]>::to_vec), OnceLock::new());
+                (self.flows.flows).insert(file.into(), Arc::new(FlowFile { bytes, read }))
+            }
+            None => self.flows.flows.remove(file),
+        };
+    }
+
+    fn replace_run(&mut self, file: &str, read: Option<Result<Arc<RunFile>, Flaw>>) {
+        let (flows, id) = (&mut self.flows, Name::from(path::stem(file)));
+        let key = (Name::from(id.to_lowercase()), Name::from(file));
+        match &read {
+            Some(Err(flaw)) => flows.unreadable.insert(key.1.clone(), flaw.clone()),
+            _ => flows.unreadable.remove(file),
+        };
+        match read {
+            Some(read) => flows.runs.insert(key, read),
+            None => flows.runs.remove(&key),
+        };
+        let run = flows.run(&id).cloned();
+        let is_draft = |run: &RunFile| run.state == RunState::Draft && !run.is_started;
+        let is_open = (run.as_ref()).is_some_and(|run| !run.is_closed && !is_draft(run));
+        set(&mut flows.open, id.clone(), is_open);
+
+        let prefix = run::task_id(&id, "");
+        let from = (Name::from(prefix.as_str()), Name::from(""));
+        let tasks = self.ids.range((Bound::Included(from), Bound::Unbounded));
+        for (_, file) in tasks.take_while(|(task, _)| task.starts_with(&prefix)) {
+            let task = &self.tasks[file];
+            let is_astray = task.group.as_deref() == Some(&*id)
+                && run.as_ref().is_some_and(|run| is_astray(run, task));
+            set(&mut flows.astray, (id.clone(), file.clone()), is_astray);
+        }
+    }
+}
+
+/// An active run's steps are untouched, and a closed run's are as they ended.
+fn is_astray(run: &RunFile, task: &Task) -> bool {
+    run.step_of(&task.id).is_some_and(|step| match run.state {
+        RunState::Active => task.state != State::Pending || !task.attempts.is_empty(),
+        RunState::Completed if task.is_stale() => true,
+        _ => run.is_closed && run.is_started && run.outcomes.get(step) != Some(&task.state),
+    })
 }

@@ -209,10 +209,12 @@ impl Snapshot {
         under(&self.dependents, id).map(|file| &self.tasks[file])
     }
 
-    /// Each lane's unblocked tasks, in the order in which they are taken.
+    /// Each lane's unblocked tasks, in the order in which they are taken. The lanes of a run in
+    /// which only a person can make room are left out, so that no worker waits for them.
     pub(crate) fn lanes(&self) -> impl Iterator<Item = (&Lane, impl Iterator<Item = &Arc<Task>>)> {
         self.unblocked
             .iter()
+            .filter(|(lane, _)| !self.is_stalled(lane))
             .map(|(lane, ranks)| (lane, ranks.iter().map(|rank| &self.tasks[&rank.2])))
     }
 
@@ -306,7 +308,7 @@ impl Snapshot {
                 self.settings = Arc::new(read.unwrap_or_default());
             }
             _ if model::role::is_file(path) => self.team.apply(path, content),
-            _ if model::flow::is_file(path) => self.flows.apply(path, content),
+            _ if model::flow::is_file(path) => self.replace_flow(path, content),
             _ if model::memory::is_file(path) => self.memory.apply(path, content),
             _ => self.replace_task(
                 path.as_str().into(),
@@ -368,6 +370,7 @@ impl Snapshot {
             task.state.is_finished() && !task.is_archived() && !task.is_stale()
         });
         for (task, present) in old.zip(Some(false)).into_iter().chain(new.zip(Some(true))) {
+            self.flows.index(file, task, present);
             if task.state != State::Pending {
                 continue;
             }

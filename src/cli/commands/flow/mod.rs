@@ -1,14 +1,247 @@
 //! `gitcrew flow`
 
+mod look;
+mod watch;
+
+use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
-use crate::cli::context::Context;
+use super::options;
+use crate::cli::context::{self, Context};
+use crate::cli::output;
+use crate::model::flow::Flow;
+use crate::model::{limits, path, text, yaml};
+use crate::queue::{NewRun, Queue, Run};
+use crate::rules::flows::{Report, Verb, catalog, life};
 
 #[derive(clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "\
+A flow is a file of steps, flows/NAME.yaml. In a run of it each step is a task with the id RUN.STEP
+and the group RUN, so the commands for tasks work on them too.
 
-pub(super) async fn run(_args: Args, _context: &Context) -> Result<ExitCode> {
+Examples:
+  gitcrew flow run research --set subject=tides --wait
+  gitcrew flow list --state failed
+  gitcrew flow retry research-3f9a2c1e")]
+pub(in crate::cli) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Create a run and start it, and print its id
+    #[command(after_help = "\
+Examples:
+  gitcrew flow run research --set subject=tides
+  gitcrew flow run ./flow.yaml --id tides --wait")]
+    Run {
+        #[command(flatten)]
+        new: New,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Create a run as a draft, and print its id
+    Create(New),
+    /// Publish the steps of a draft as tasks
+    Start {
+        /// The run's id
+        run: String,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// List the runs, newest first
+    List(look::List),
+    /// List the queue's flows and their parameters
+    Templates,
+    /// Show a run's progress, and why each step isn't running
+    Show {
+        /// The run's id
+        run: String,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// List the steps that can be worked on now
+    Ready {
+        /// The run's id
+        run: String,
+    },
+    /// Give a ready step its result or an error, with no worker
+    Advance(Advance),
+    /// Cancel a run, or one step of it
+    Cancel {
+        /// The run's id
+        run: String,
+        /// Only this step. What doesn't depend on it goes on
+        step: Option<String>,
+    },
+    /// Give failed and cancelled steps one more attempt. Completed steps don't run again
+    Retry {
+        /// The run's id
+        run: String,
+        /// Only this step
+        step: Option<String>,
+        /// Advice for the next attempt; a model finds it in its prompt
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        note: Option<String>,
+        #[command(flatten)]
+        wait: Wait,
+    },
+}
+
+#[derive(clap::Args)]
+struct New {
+    /// A flow in the queue, a learnt pattern, or a local file
+    #[arg(value_name = "NAME|FILE")]
+    flow: String,
+    /// A parameter's value; repeat for more
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+    /// The run's id [default: the flow's name and a random tail]
+    #[arg(long)]
+    id: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Wait {
+    /// Follow the run to its end, and print the results of its last steps. Exits with 1 unless it completes
+    #[arg(long)]
+    wait: bool,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A failed step can be given a result too. A step with `approval` still waits for that.
+
+Examples:
+  gitcrew flow advance tides topic --result \"Why do spring tides lag the moon?\"
+  gitcrew flow advance tides review --result done --output results/tides/report.md=report.md
+  gitcrew flow advance tides draft --error \"No sources\"")]
+struct Advance {
+    /// The run's id
+    run: String,
+    /// The step's id
+    step: String,
+    /// The answer, or - to read it from stdin
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(required_unless_present_any = ["error", "output"])]
+    result: Option<String>,
+    /// Publish the local FILE, or the local PATH, as PATH; needed for each declared output
+    #[arg(long, value_name = "PATH[=FILE]")]
+    output: Vec<String>,
+    /// Fail the step, whatever attempts it has left
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["result", "output"])]
+    error: Option<String>,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let queue = context.open().await?;
+    let looked = |done: Result<()>| done.map(|()| ExitCode::SUCCESS);
+    let (id, verb, wait) = match args.command {
+        Command::Run { new, wait } => {
+            let run = queue.run_flow(new.read(&queue)?).await?;
+            return created(&queue, &run, wait.wait, context).await;
+        }
+        Command::Create(new) => {
+            let run = queue.create_run(new.read(&queue)?).await?;
+            return created(&queue, &run, false, context).await;
+        }
+        Command::List(args) => return looked(look::list(&queue, &args, context)),
+        Command::Templates => return looked(look::templates(&queue, context)),
+        Command::Ready { run } => return looked(look::ready(&queue, &run, context)),
+        Command::Show { run, wait } if wait.wait => {
+            return watch::watch(&queue, &run, context).await;
+        }
+        Command::Show { run, .. } => return looked(look::show(&queue, &run, context)),
+        Command::Start { run, wait } => (run, Verb::Start, wait.wait),
+        Command::Advance(args) => {
+            let (report, step) = (args.report()?, args.step);
+            (args.run, Verb::Advance { step, report }, false)
+        }
+        Command::Cancel { run, step } => (run, Verb::Cancel { step }, false),
+        Command::Retry {
+            run,
+            step,
+            note,
+            wait,
+        } => (run, Verb::Retry { step, note }, wait.wait),
+    };
+    let publishes = matches!(verb, Verb::Start | Verb::Retry { .. });
+    let run = queue.steer_run(&id, verb).await?;
+    if publishes {
+        warn_about_steps(&queue, &run);
+    }
+    if wait {
+        return watch::watch(&queue, run.id(), context).await;
+    }
+    looked(look::show(&queue, run.id(), context))
+}
+
+async fn created(queue: &Queue, run: &Run, wait: bool, context: &Context) -> Result<ExitCode> {
+    warn_about_steps(queue, run);
+    if wait {
+        output::note(&format!("Started {}.", run.id()));
+        return watch::watch(queue, run.id(), context).await;
+    }
+    if context.json {
+        look::show(queue, run.id(), context)?;
+    } else {
+        output::print(run.id());
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+fn warn_about_steps(queue: &Queue, run: &Run) {
+    let snapshot = queue.snapshot();
+    let tasks = life::steps(&snapshot, &run.file).filter_map(|(_, task)| task.cloned());
+    options::warn_about(queue, &Vec::from_iter(tasks));
+}
+
+impl New {
+    fn read(self, queue: &Queue) -> Result<NewRun> {
+        let (name, file) = (self.flow.as_str(), Path::new(&self.flow));
+        // A bare word is a name, whatever files lie in this folder.
+        let is_path = yaml::is_file(name) || name.contains('/');
+        let flow = if name == "-" || name.starts_with(['.', '/']) || (is_path && file.is_file()) {
+            let bytes = context::read(file, limits::YAML_BYTES)?;
+            let flow = Flow::parse(path::stem(name), &bytes);
+            Arc::new(flow.map_err(|flaw| anyhow!("{name}, {flaw}"))?)
+        } else {
+            catalog::find(&queue.snapshot(), name)?
+        };
+        for warning in &flow.warnings {
+            tracing::warn!("{}", text::one_line(&format!("{name}, {warning}")));
+        }
+        let new = self.set.into_iter();
+        let new = new.fold(NewRun::read(flow), |new, (name, value)| {
+            new.set(name, value)
+        });
+        Ok(self.id.into_iter().fold(new, NewRun::id))
+    }
+}
+
+impl Advance {
+    fn report(&self) -> Result<Report> {
+        if let Some(error) = &self.error {
+            return Ok(Report::Error(error.clone()));
+        }
+        let mut outputs = Vec::new();
+        for output in &self.output {
+            let (path, file) = output.split_once('=').unwrap_or((output, output));
+            let content = context::read(Path::new(file), limits::FILE_BYTES)?;
+            outputs.push((path.to_owned(), content.into()));
+        }
+        let result = self.result.as_deref().unwrap_or_default();
+        let text = context::text_or_stdin(result, limits::FILE_BYTES)?;
+        Ok(Report::Result { text, outputs })
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = (text.split_once('=')).ok_or("expected NAME=VALUE, as in subject=tides")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
 }

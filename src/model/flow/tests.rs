@@ -1,0 +1,1 @@
+//! Flows as people write them.

@@ -1,0 +1,277 @@
+//! Flows and their runs, for programs and for the command line.
+
+use std::sync::Arc;
+
+use super::{Error, Queue, WAIT_POLL};
+use crate::model::flow::Flow;
+use crate::model::flow::run::{self, RunFile, RunState};
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::text;
+use crate::rules::flows::{self, Report, Request, Verb, catalog, life};
+use crate::rules::snapshot::Snapshot;
+use crate::rules::steer::{Action, Selection};
+use crate::rules::{Operation, readiness};
+
+/// A flow, and the values to run it with.
+///
+/// ```no_run
+/// # async fn example(queue: gitcrew::Queue) -> Result<(), gitcrew::Error> {
+/// use gitcrew::NewRun;
+///
+/// let run = queue.run_flow(NewRun::named("research").set("subject", "tides")).await?;
+/// let run = queue.wait_run(run.id()).await?;
+/// let report = queue.task(&run.task_id("review")).await?.result();
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct NewRun {
+    origin: Origin,
+    given: Vec<(String, String)>,
+    id: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Origin {
+    Named(String),
+    Read(Arc<Flow>),
+}
+
+impl NewRun {
+    /// Of the queue's flow `flows/NAME.yaml`, or of the learnt pattern with that name.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self::of(Origin::Named(name.into()))
+    }
+
+    /// Of the flow whose file would hold this YAML or JSON. It needn't be in the queue.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let flow = Flow::parse("flow", text.as_bytes());
+        let flow = flow.map_err(|flaw| Error::invalid(format!("not a flow: {flaw}")))?;
+        Ok(Self::read(Arc::new(flow)))
+    }
+
+    /// Gives a parameter its value, as `--set` does.
+    #[must_use]
+    pub fn set(mut self, parameter: impl Into<String>, value: impl Into<String>) -> Self {
+        self.given.push((parameter.into(), value.into()));
+        self
+    }
+
+    /// Chooses the run's id. One that is taken is refused, so a repeated call pays nothing twice.
+    #[must_use]
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.id = Some(id.into());
+        self
+    }
+
+    pub(crate) fn read(flow: Arc<Flow>) -> Self {
+        Self::of(Origin::Read(flow))
+    }
+
+    fn of(origin: Origin) -> Self {
+        Self {
+            origin,
+            given: Vec::new(),
+            id: None,
+        }
+    }
+}
+
+/// One run of a flow, as it stood at some commit of the queue.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub(crate) file: Arc<RunFile>,
+    state: RunState,
+    completed: usize,
+}
+
+impl Run {
+    /// Its id, which is also the `group` of its steps.
+    pub fn id(&self) -> &str {
+        &self.file.id
+    }
+
+    /// The name of its flow.
+    pub fn flow(&self) -> &str {
+        &self.file.flow
+    }
+
+    /// Where the run is in its life.
+    pub fn state(&self) -> RunState {
+        self.state
+    }
+
+    /// How many of its steps have completed, and how many it has.
+    pub fn progress(&self) -> (usize, usize) {
+        (self.completed, self.file.steps.len())
+    }
+
+    /// The ids of its steps, in the flow's order.
+    pub fn steps(&self) -> impl Iterator<Item = &str> {
+        self.file.steps.iter().map(String::as_str)
+    }
+
+    /// The id of a step's task, for [`Queue::task`].
+    pub fn task_id(&self, step: &str) -> String {
+        run::task_id(self.id(), step)
+    }
+
+    pub(crate) fn at(snapshot: &Snapshot, file: Arc<RunFile>) -> Self {
+        Self {
+            state: life::state(snapshot, &file),
+            completed: life::completed(snapshot, &file),
+            file,
+        }
+    }
+
+    pub(crate) fn find(snapshot: &Snapshot, id: &str) -> Result<Self, Error> {
+        Ok(Self::at(snapshot, flows::find(snapshot, id)?))
+    }
+
+    /// Newest first.
+    pub(crate) fn all(snapshot: &Snapshot) -> Vec<Self> {
+        let mut files = Vec::from_iter(snapshot.flows.runs().cloned());
+        files.sort_by_cached_key(|file| std::cmp::Reverse(file.created_at()));
+        files.into_iter().map(|it| Self::at(snapshot, it)).collect()
+    }
+}
+
+/// A step is named by its own id or by its task's. What a run's state doesn't allow is refused
+/// as [`Invalid`](super::ErrorKind::Invalid). Each change returns the run as it then stands.
+impl Queue {
+    /// Creates a run and starts it, in one commit.
+    pub async fn run_flow(&self, new: NewRun) -> Result<Run, Error> {
+        self.create(new, true).await
+    }
+
+    /// Creates a run as a draft. No later edit of its flow reaches it.
+    pub async fn create_run(&self, new: NewRun) -> Result<Run, Error> {
+        self.create(new, false).await
+    }
+
+    /// Publishes the steps of a draft as tasks.
+    pub async fn start_run(&self, run: &str) -> Result<Run, Error> {
+        self.steer_run(run, Verb::Start).await
+    }
+
+    /// Every run that can be read, newest first, as the remote has it now.
+    pub async fn runs(&self) -> Result<Vec<Run>, Error> {
+        let runs = Run::all(&*self.refresh().await?);
+        self.check_archive().map(|()| runs)
+    }
+
+    /// The run with this id, as the remote has it now.
+    pub async fn run(&self, run: &str) -> Result<Run, Error> {
+        let run = Run::find(&*self.refresh().await?, run);
+        self.check_archive().and(run)
+    }
+
+    /// Waits until the run has completed, failed or been cancelled.
+    pub async fn wait_run(&self, run: &str) -> Result<Run, Error> {
+        let mut snapshot = self.refresh().await?;
+        loop {
+            let run = Run::find(&snapshot, run)?;
+            if run.state.is_finished() {
+                return self.check_archive().map(|()| run);
+            }
+            snapshot = self.next(&snapshot, WAIT_POLL).await?;
+        }
+    }
+
+    /// The steps that nobody holds and that wait for nothing but a worker, or a place in the run.
+    pub async fn ready_steps(&self, run: &str) -> Result<Vec<Task>, Error> {
+        let ready = self.ready_at(&*self.refresh().await?, run)?;
+        self.check_archive()?;
+        Ok(ready.into_iter().map(Arc::unwrap_or_clone).collect())
+    }
+
+    /// Gives a ready or failed step its result, with no worker. `outputs` has the path and content
+    /// of each file that the step declares. A step with `approval` then waits for that.
+    pub async fn complete_step(
+        &self,
+        run: &str,
+        step: &str,
+        result: &str,
+        outputs: &[(&str, &[u8])],
+    ) -> Result<Run, Error> {
+        let outputs = outputs.iter();
+        let report = Report::Result {
+            text: result.to_owned(),
+            outputs: outputs.map(|it| (it.0.to_owned(), it.1.into())).collect(),
+        };
+        let step = step.to_owned();
+        self.steer_run(run, Verb::Advance { step, report }).await
+    }
+
+    /// Fails a ready step, whatever attempts it has left.
+    pub async fn fail_step(&self, run: &str, step: &str, error: &str) -> Result<Run, Error> {
+        let (step, report) = (step.to_owned(), Report::Error(error.to_owned()));
+        self.steer_run(run, Verb::Advance { step, report }).await
+    }
+
+    /// Cancels one step, or else the run and all that is unfinished in it.
+    pub async fn cancel_run(&self, run: &str, step: Option<&str>) -> Result<Run, Error> {
+        let step = step.map(str::to_owned);
+        self.steer_run(run, Verb::Cancel { step }).await
+    }
+
+    /// Gives one step another attempt, or else each that failed or was cancelled. Completed steps
+    /// don't run again.
+    pub async fn retry_run(&self, run: &str, step: Option<&str>) -> Result<Run, Error> {
+        let step = step.map(str::to_owned);
+        self.steer_run(run, Verb::Retry { step, note: None }).await
+    }
+
+    /// Makes any task pending again, with all that depends on it, and returns those that changed.
+    /// A run that they are steps of is reopened.
+    pub async fn reset_downstream(&self, task: &str) -> Result<Vec<Task>, Error> {
+        let reset = Operation::Steer {
+            action: Action::ResetDownstream,
+            selection: Selection {
+                names: vec![task.to_owned()],
+                ..Selection::default()
+            },
+            by: self.user().await,
+        };
+        let changed = self.submit(reset).await?.tasks;
+        Ok(changed.into_iter().map(Arc::unwrap_or_clone).collect())
+    }
+
+    pub(crate) fn ready_at(&self, snapshot: &Snapshot, run: &str) -> Result<Vec<Arc<Task>>, Error> {
+        let (run, now) = (flows::find(snapshot, run)?, self.clock().calendar());
+        let tasks = life::steps(snapshot, &run).filter_map(|(_, task)| task);
+        let ready = tasks.filter(|task| {
+            task.state == State::Pending && readiness::obstacle(snapshot, task, now).is_none()
+        });
+        Ok(ready.cloned().collect())
+    }
+
+    pub(crate) async fn steer_run(&self, run: &str, verb: Verb) -> Result<Run, Error> {
+        let request = Request {
+            run: run.to_owned(),
+            verb,
+        };
+        let by = self.user().await;
+        self.submit(Operation::Flow { request, by }).await?;
+        Run::find(&self.snapshot(), run)
+    }
+
+    async fn create(&self, new: NewRun, start: bool) -> Result<Run, Error> {
+        let NewRun { origin, given, id } = new;
+        let flow = match origin {
+            Origin::Named(name) => catalog::find(&*self.refresh().await?, &name)?,
+            Origin::Read(flow) => flow,
+        };
+        let id = id.unwrap_or_else(|| format!("{}-{}", slug(&flow.name), &self.random_id()[..8]));
+        (self.steer_run(&id, Verb::Create { flow, given, start })).await
+    }
+}
+
+fn slug(name: &str) -> String {
+    let lower = name.to_lowercase();
+    let words = lower.split(|c: char| !c.is_alphanumeric());
+    match Vec::from_iter(words.filter(|word| !word.is_empty())).join("-") {
+        slug if slug.is_empty() => "run".to_owned(),
+        slug => text::head(&slug, 30).trim_end_matches('-').to_owned(),
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs, as operations decided against small queues.
