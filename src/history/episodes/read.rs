@@ -1,6 +1,6 @@
 //! The episodes in one commit: what its task files newly say, and its events.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use git2::Repository;
 use serde_json::Value;
@@ -30,7 +30,7 @@ pub(super) fn episodes(
     let holds_no_tasks = |folder: &str| !matches!(folder.split('/').next(), Some("tasks" | "done"));
     let (from, to) = (commit.parents.first(), &commit.revision);
     let (differences, _) = trees::diff_around(repository, from, to, holds_no_tasks)?;
-    let (mut count, mut told) = (0, HashSet::new());
+    let (mut count, mut told) = (0, HashMap::<_, Vec<_>>::new());
     for difference in differences {
         let file = &difference.path;
         let (Some(Entry::File(blob)), true) = (difference.after, path::is_task_file(file)) else {
@@ -49,7 +49,8 @@ pub(super) fn episodes(
         };
         for episode in found.into_iter().filter(|it| !it.text.trim().is_empty()) {
             if matches!(episode.kind, Kind::Error | Kind::Note) {
-                told.insert((episode.task.clone(), start(&episode.text)));
+                let start = text::head(&episode.text, NOTE_START_BYTES).to_owned();
+                told.entry(episode.task.clone()).or_default().push(start);
             }
             count += 1;
             add(episode)?;
@@ -58,14 +59,12 @@ pub(super) fn episodes(
     for (number, event) in events(repository, commit)?.into_iter().enumerate() {
         let mut said = event.action.replace('_', " ");
         // The task's file has such a note in full, and one hit for it is enough.
-        let is_new = |note: &String| !told.contains(&(event.task.clone(), start(note)));
-        said.extend(
-            event
-                .note
-                .clone()
-                .filter(is_new)
-                .map(|it| format!(": {it}")),
-        );
+        let is_new = |note: &&String| {
+            let mut known = told.get(&event.task).into_iter().flatten();
+            !known.any(|known| known.starts_with(text::head(note, NOTE_START_BYTES)))
+        };
+        let note = event.note.iter().filter(is_new);
+        said.extend(note.map(|note| format!(": {note}")));
         let (task, by) = (event.task.as_deref(), event.by.as_deref());
         count += 1;
         add(new(Kind::Event, task, by, &said, &format!("{to} {number}")))?;
@@ -106,7 +105,12 @@ fn of_task(repository: &Repository, commit: &Commit, task: &Task) -> Result<Vec<
             completion = token;
         }
         let (by, error) = (attempt.agent.as_deref(), attempt.error.iter());
-        found.extend(error.map(|error| new(Kind::Error, id, by, error, token)));
+        // Its error says "timed out", which isn't what people type.
+        let tag = match attempt.outcome {
+            Ending::TimedOut => " (timeout)",
+            _ => "",
+        };
+        found.extend(error.map(|error| new(Kind::Error, id, by, &format!("{error}{tag}"), token)));
         let note = attempt.gate.iter().flat_map(|gate| &gate.note);
         found.extend(note.map(|note| new(Kind::Note, id, None, note, "")));
     }
@@ -151,10 +155,6 @@ fn new(kind: Kind, task: Option<&str>, by: Option<&str>, said: &str, occasion: &
         text: said.to_owned(),
         key: i64::from_be_bytes([a, b, c, d, e, f, g, h]),
     }
-}
-
-fn start(note: &str) -> String {
-    text::head(note, NOTE_START_BYTES).to_owned()
 }
 
 /// JSON without its escapes, which would hide `选题` and the first word of each line.

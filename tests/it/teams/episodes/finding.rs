@@ -157,3 +157,12 @@ fn a_result_that_overflowed_is_found_within_its_first_mebibyte() {
     assert_has(&snippets[0], &["…", "blah a needle here blah"]);
     assert!(found(&world, "beyond").is_empty());
 }
+
+#[test]
+fn each_attempt_that_ran_out_of_time_is_found_as_a_timeout() {
+    let task = json!({"id": "slow", "input": "Wait", "timeout_seconds": 0.2, "max_retries": 1});
+    let world = World::with(json!([task]));
+    world.drain("sleep 60");
+    assert_eq!(found(&world, "timeout"), ["error slow", "error slow"]);
+    assert_eq!(found(&world, "timed out"), ["error slow", "error slow"]);
+}

@@ -129,3 +129,39 @@ fn feedback_counts_once_when_the_task_is_resumed_after_a_crash() {
     assert_eq!(world.task("a")["result"], "done");
     assert_eq!(listed(&world), ["copy plain 0.6"]);
 }
+
+#[test]
+fn a_role_that_delegates_feeds_a_colleague_whose_next_prompt_shows_it() {
+    let world = world();
+    world.push(&[
+        (
+            "agents/boss.yaml",
+            Some(b"role: Plans\ncan_delegate: true\n"),
+        ),
+        (
+            "agents/copy.yaml",
+            Some("role: Writes\nalias: 小文\n".as_bytes()),
+        ),
+    ]);
+    let taste = |agent| json!({"category": "tone", "value": "{{ plain }}", "agent": agent});
+    let calls = call("record_preference", taste("小文"))
+        .and("record_preference", taste("nobody"))
+        .and("recall_preference", json!({"agent": "COPY"}));
+    let results = results(&world, "boss", calls);
+    assert_has(&results[1], &["no role \"nobody\"", "boss, copy"]);
+    assert_eq!(results[2], "- tone: {{ plain }} (confidence 0.6)");
+    world
+        .run(&["memory", "prefer", "小文", "tone", "{{ plain }}"])
+        .ok();
+    world.out("memory set copy length faded --confidence 0.3");
+
+    world.add(json!([{"id": "b", "input": "Write."}]));
+    let script = Script::of([say("done")]);
+    world
+        .agent("copy", &script, "tools = false", &["--drain"])
+        .wait()
+        .ok();
+    let prompt = script.last().text();
+    assert_has(&prompt, &["- tone: {{ plain }} (confidence 0.7)"]);
+    assert!(!prompt.contains("faded"), "{prompt}");
+}
