@@ -1,13 +1,15 @@
 //! From a file's tree to a flow.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::keys::{self, Keyed};
 use super::{Field, Flow, MOST_STEPS, Step, check_id, edges, parameters, run};
 use crate::model::document::{Flaw, Place};
-use crate::model::text;
 use crate::model::yaml::{Node, Shape};
+use crate::model::{limits, text};
 
 const FLOW: &[&str] = &[
     "name",
@@ -61,16 +63,24 @@ pub(super) fn flow(name: &str, root: &Node) -> Result<Flow, Flaw> {
     };
 
     let listed = listed_steps(root, top.get("steps").copied())?;
-    let mut links = Vec::new();
+    let (mut links, mut ids, mut bytes) = (Vec::new(), HashSet::new(), 0);
     for (key, node) in listed {
         let own = keys::read(node, "a step", STEP)?;
         let id = step_id(key, node, &own)?;
-        let lower = id.to_lowercase();
-        if flow.steps.keys().any(|other| other.to_lowercase() == lower) {
+        if !ids.insert(id.to_lowercase()) {
             return Err(node.flaw(format!("two steps have the id `{id}`")));
         }
         links.extend(own.get("depends_on").map(|node| (id, *node)));
         let step = step(id, node.place, own, &defaults)?;
+        bytes += step
+            .fields
+            .values()
+            .map(|it| it.value.to_string().len() as u64)
+            .sum::<u64>();
+        if bytes > limits::TASK_BYTES {
+            let what = "the text of all steps, with `defaults` filled in,";
+            return Err(node.flaw(limits::too_large(what, limits::TASK_BYTES)));
+        }
         flow.warnings.extend(review_discipline(&step)?);
         flow.steps.insert(id.to_owned(), step);
     }
@@ -131,6 +141,12 @@ fn step(id: &str, at: Option<Place>, own: Keyed<'_>, defaults: &Keyed<'_>) -> Re
             "outputs" | "inputs" => paths(node, key)?,
             _ => node.json(),
         };
+        let is_name = matches!(*key, "type" | "agent" | "discipline" | "check" | "code");
+        if is_name && value.to_string().contains("{{") {
+            return Err(node.flaw(format!(
+                "`{key}` isn't a template; only name, description, prompt, inputs and outputs are"
+            )));
+        }
         if value.as_str().is_none_or(|text| !text.trim().is_empty()) {
             let place = node.place;
             fields.insert(*key, Field { place, value });

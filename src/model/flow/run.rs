@@ -155,6 +155,11 @@ impl RunFile {
         document
     }
 
+    /// Whether a person has written `cancelled` into its file, and its steps are yet to be stopped.
+    pub(crate) fn is_cancelled_by_hand(&self) -> bool {
+        self.state == RunState::Cancelled && !self.is_closed
+    }
+
     pub(crate) fn json(&self, key: &str) -> Option<serde_json::Value> {
         serde_json::from_str(self.document.get(key)?.get()).ok()
     }

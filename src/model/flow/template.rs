@@ -11,6 +11,8 @@ use crate::model::{limits, text};
 /// For all templates of one run together. A unit buys an instruction or 64 bytes, so this bounds
 /// both time and memory.
 const FUEL: u64 = 500_000;
+/// A render that fails doesn't say what it burnt, so only so many are forgiven before guessing stops.
+const WRONG_GUESSES: usize = 8;
 const RUN_ID: &str = "run_id";
 const STEP_ID: &str = "step_id";
 const KEYWORDS: [&str; 13] = [
@@ -21,6 +23,7 @@ pub(super) struct Renderer {
     environment: Environment<'static>,
     values: Vec<(String, Value)>,
     fuel: u64,
+    wrong_guesses: usize,
     /// The names whose values are only stand-ins, so that a template may well fail on them.
     pub(super) guessed: HashSet<String>,
     /// The names that the templates have mentioned so far.
@@ -38,6 +41,7 @@ impl Renderer {
             environment,
             values: values.collect(),
             fuel: FUEL,
+            wrong_guesses: 0,
             guessed: HashSet::new(),
             used: HashSet::new(),
         }
@@ -72,12 +76,18 @@ impl Renderer {
         }
         let is_guess = names.iter().any(|name| self.guessed.contains(name));
         self.used.extend(names);
+        if is_guess && self.wrong_guesses == WRONG_GUESSES {
+            return Ok(None);
+        }
 
         let step = (STEP_ID.to_owned(), Value::from(step));
         let context = Value::from_pairs(self.values.iter().cloned().chain([step]));
         let rendered = match template.render_captured(context) {
             Ok(rendered) => rendered,
-            Err(error) if is_guess && depends_on_values(&error) => return Ok(None),
+            Err(error) if is_guess && depends_on_values(&error) => {
+                self.wrong_guesses += 1;
+                return Ok(None);
+            }
             Err(error) => return Err(describe(&error)),
         };
         self.fuel = rendered.state().fuel_levels().map_or(0, |(_, left)| left);

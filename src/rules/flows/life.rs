@@ -39,7 +39,7 @@ pub(crate) fn completed(snapshot: &Snapshot, run: &RunFile) -> usize {
 /// Where the run stands, whether or not its file says so yet.
 pub(crate) fn state(snapshot: &Snapshot, run: &RunFile) -> RunState {
     let has_astray = snapshot.flows.has_astray(run);
-    if !run.is_started || is_cancelled_by_hand(run) || (run.is_closed && !has_astray) {
+    if !run.is_started || run.is_cancelled_by_hand() || (run.is_closed && !has_astray) {
         return run.state;
     }
     let going = match run.state {
@@ -94,10 +94,6 @@ fn can_move(snapshot: &Snapshot, run: &RunFile, task: &Task) -> bool {
     }
 }
 
-fn is_cancelled_by_hand(run: &RunFile) -> bool {
-    run.state == RunState::Cancelled && !run.is_closed
-}
-
 /// Brings the runs of the tasks that `draft` has written up to date. It follows every operation.
 pub(in crate::rules) fn follow(draft: &mut Draft<'_>) {
     let groups = (draft.outcome.tasks.iter()).filter_map(|task| task.group.as_deref());
@@ -105,8 +101,8 @@ pub(in crate::rules) fn follow(draft: &mut Draft<'_>) {
     let runs = runs.filter_map(|group| draft.snapshot.flows.run(group).cloned());
     for run in Vec::from_iter(runs) {
         let by = draft.author().to_owned();
-        // Whoever claims a task takes all that the operation wrote for claims, so it cancels nothing.
-        if !is_cancelled_by_hand(&run) {
+        // Callers read the outcome as their own tasks, so stopping other steps is left to `settle`.
+        if !run.is_cancelled_by_hand() {
             reconcile(draft, &run.id, &by);
         }
     }
@@ -125,7 +121,7 @@ pub(super) fn reconcile(draft: &mut Draft<'_>, id: &str, by: &str) {
     let Some(run) = draft.snapshot.flows.run(id).cloned() else {
         return;
     };
-    if is_cancelled_by_hand(&run) {
+    if run.is_cancelled_by_hand() {
         let _ = draft.all_or_nothing(|draft| cancel(draft, &run, by));
     } else if run.is_started {
         let due = state(&draft.snapshot, &run);

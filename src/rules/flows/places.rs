@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::model::flow::run::RunState;
 use crate::model::task::Task;
 use crate::model::text;
 use crate::rules::snapshot::Snapshot;
@@ -29,13 +28,10 @@ pub(in crate::rules) fn share_out(snapshot: &Snapshot, tasks: &mut Vec<Arc<Task>
 /// Why its run keeps a task from being claimed.
 pub(crate) fn held_back(snapshot: &Snapshot, task: &Task) -> Option<String> {
     let group = task.group.as_deref()?;
-    let run = snapshot.flows.run(group);
-    if run.is_some_and(|run| run.state == RunState::Cancelled && !run.is_closed) {
-        return Some(format!("its run {group} was cancelled"));
-    }
     room(snapshot, Some(group)).filter(|room| *room == 0)?;
     Some(match snapshot.flows.named(group)? {
         (file, Err(flaw)) => format!("the file of its run can't be read: {file}, {flaw}"),
+        (_, Ok(run)) if run.is_cancelled_by_hand() => format!("its run {group} was cancelled"),
         (_, Ok(run)) => {
             let holders = snapshot.assigned_in(group).take(20);
             let holders =

@@ -89,6 +89,7 @@ impl Flows {
     pub(crate) fn places(&self, group: &str) -> Option<usize> {
         match self.named(group)? {
             (file, _) if path::stem(file) != group => None,
+            (_, Ok(run)) if run.is_cancelled_by_hand() => Some(0),
             (_, Ok(run)) => run.max_parallelism,
             (_, Err(_)) => Some(0),
         }

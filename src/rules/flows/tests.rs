@@ -1,1 +1,0 @@
-//! Runs, as operations decided against small queues.
