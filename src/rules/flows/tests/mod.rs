@@ -177,6 +177,7 @@ impl Table {
 
 fn taker() -> Taker {
     Taker {
+        aliases: Vec::new(),
         agent: "me".to_owned(),
         capabilities: vec!["*".to_owned()],
         group: None,
@@ -283,8 +284,9 @@ fn no_worker_waits_for_a_place_that_only_a_person_can_free() {
         "max_parallelism: 1\nsteps: {a: {prompt: x}, b: {prompt: x}}",
         true,
     );
-    let drains =
-        |table: &Table| outlook(&table.snapshot, &taker(), Timestamp::UNIX_EPOCH) != Outlook::Work;
+    let drains = |table: &Table| {
+        outlook(&table.snapshot, &[taker()], Timestamp::UNIX_EPOCH) != Outlook::Work
+    };
     let fresh = table.snapshot.clone();
     table.claim(1, 0);
     assert!(!drains(&table));
