@@ -141,7 +141,7 @@ fn a_mistake_is_refused_with_its_line_and_cause() {
         (step("\n- {id: b}"), "the step `b` has no `prompt`"),
         (step("\nconcurrency: 2"), "did you mean `max_parallelism`?"),
         (step("\nmax_parallelism: 0"), "from 1 up"),
-        (step("\nparameters: {topic: tides}"), "its default or its description"),
+        (step("\nparameters: {topic: tides}"), "parameter's default or its description"),
         (step("\nparameters: [word-count]"), "can't be a parameter's name"),
         (edges("[a -> b -> c -> a]"), "cycle: a -> b -> c -> a"),
         (edges("[a -> b -> c -> b]"), "cycle: b -> c -> b"),

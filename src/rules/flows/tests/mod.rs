@@ -336,7 +336,13 @@ fn a_broken_step_keeps_its_run_open_and_a_tidied_one_leaves_it_completed() {
     table.advance("a", true).unwrap();
     assert_eq!(
         table.actions,
-        ["advanced", "completed", "run_running", "run_completed"]
+        [
+            "advanced",
+            "completed",
+            "run_running",
+            "run_completed",
+            "remembered"
+        ]
     );
     table.push(&task.file, None);
     table.settle();

@@ -18,7 +18,9 @@ fn the_default_is_everything_that_is_set_up() {
     assert_eq!(offered(""), bare);
     assert_eq!(
         offered("web_hosts = ['docs.example.invalid']\n[subtasks]\ntypes = ['job']"),
-        format!("{bare} create_task list_tasks edit_task cancel_task read_web_page")
+        format!(
+            "{bare} create_task list_tasks wait_for_subtasks edit_task cancel_task read_web_page"
+        )
     );
 }
 

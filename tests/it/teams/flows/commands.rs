@@ -61,7 +61,7 @@ fn a_run_can_be_taken_from_draft_to_completion_by_hand() {
     );
     assert_has(
         world.out(&format!("log {id}")),
-        &["run_created", "run_failed", "run_completed"],
+        &["run created", "run failed", "run completed"],
     );
     world.out("verify");
 }
