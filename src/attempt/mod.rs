@@ -51,6 +51,7 @@ pub(crate) struct Staged {
     pub(crate) awaited: Vec<String>,
     pub(crate) work: Option<Work>,
     pub(crate) wind_down: Duration,
+    summary: Option<(jiff::civil::Date, String)>,
     /// Without its transcript.
     saved: Checkpoint,
     /// How many of the acts that checkpoint knows of.

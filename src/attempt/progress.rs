@@ -4,13 +4,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::civil::Date;
+
 use super::{Attempt, Staged, live};
 use crate::model::checkpoint::{self, Act, Checkpoint, Part};
 use crate::model::code::Work;
 use crate::model::task::Task;
 use crate::model::transcript::{self, Entry};
 use crate::model::{limits, text};
-use crate::queue::Error;
+use crate::queue::{Error, ErrorKind};
+use crate::rules::agenda::shifts;
 use crate::rules::delegate;
 use crate::rules::progress::{self, Progress};
 use crate::rules::snapshot::Snapshot;
@@ -63,6 +66,28 @@ impl Attempt {
             .unwrap_or_default();
         staged.saved = checkpoint;
         Ok(())
+    }
+
+    /// Reads its agent's latest summary from before today. The worker does so before the executor starts.
+    pub(crate) async fn recall(&self) -> Result<(), Error> {
+        let now = self.queue.clock().calendar();
+        let Some((day, file)) = shifts::last_summary(&self.snapshot, self.agent(), now) else {
+            return Ok(());
+        };
+        let bytes = match self.queue.read_at(&self.snapshot, file).await {
+            // A file that is too large to be a summary must not fail every task of its agent.
+            Err(error) if error.kind() == ErrorKind::Invalid => None,
+            read => read?,
+        };
+        let summary = bytes.as_deref().and_then(text::decode);
+        self.staged().summary =
+            summary.map(|it| (day, text::abridge(it.trim(), shifts::SUMMARY_BYTES)));
+        Ok(())
+    }
+
+    /// What was [recalled](Self::recall), and its day.
+    pub(crate) fn summary(&self) -> Option<(Date, String)> {
+        self.staged().summary.clone()
     }
 
     /// The latest checkpoint: this attempt's, or else the one that an earlier attempt left for the
@@ -132,6 +157,7 @@ impl Attempt {
             | Act::Cancel { id: said }
             | Act::Reopen { reason: said } => vec![said],
             Act::Prefer(said) => vec![&mut said.category, &mut said.value, &mut said.evidence],
+            Act::Do(deed) => deed.texts(),
         };
         for said in texts {
             *said = self.secrets.scrub(said);

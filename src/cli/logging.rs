@@ -1,6 +1,7 @@
 //! Writes the library's log to stderr, with keys removed and nothing that a terminal would act on.
 
 use std::fmt::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use tracing::field::Field;
@@ -13,6 +14,7 @@ use crate::model::text;
 
 static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
 static AGENT: OnceLock<String> = OnceLock::new();
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn start() {
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Stderr));
@@ -21,6 +23,11 @@ pub(super) fn start() {
 /// From now on each line has the time and the agent, as suits a log that is read the next day.
 pub(super) fn as_agent(agent: &str) {
     let _ = AGENT.set(text::one_line(agent));
+}
+
+/// For a command that tells of its worker's progress in its own way.
+pub(super) fn only_warnings() {
+    IS_QUIET.store(true, Ordering::Relaxed);
 }
 
 pub(super) fn hide(secrets: &Secrets) {
@@ -47,6 +54,9 @@ impl<S: Subscriber> Layer<S> for Stderr {
     }
 
     fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
+        if *event.metadata().level() == Level::INFO && IS_QUIET.load(Ordering::Relaxed) {
+            return;
+        }
         let mut message = String::new();
         event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| {
             let _ = if field.name() == "message" {

@@ -165,6 +165,30 @@ impl Computers {
         Desk::open(self.clone(), agent).await
     }
 
+    /// Starts or stops the agent's container, and returns when to ask again. A container stops by
+    /// itself when it is idle, and not while a desk uses it. No other computer runs between tasks.
+    pub(crate) async fn switch(&self, agent: &str, is_on: bool) -> Result<Duration, Broken> {
+        let Kind::Podman(settings) = &self.0.config.kind else {
+            return Ok(Duration::MAX);
+        };
+        let root = &self.0.host.root;
+        let place = folders::Place::make(root, agent).map_err(|error| {
+            Broken(format!(
+                "can't make a home under {}: {error}",
+                root.display()
+            ))
+        })?;
+        let container = container::Container::new(self.podman(settings), agent, place);
+        if is_on {
+            return container.launch().await.map(|_| settings.idle / 2);
+        }
+        Ok(if container.remove().await? {
+            Duration::MAX
+        } else {
+            Duration::ZERO
+        })
+    }
+
     /// Stops what is still running, as the worker leaves.
     pub(crate) async fn shut_down(&self) {
         let _ = tokio::time::timeout(TIDYING, self.0.tidying.closed()).await;

@@ -97,6 +97,19 @@ impl Engine {
 }
 
 fn review_skills(engine: &Engine, role: &Role, said: &Said) {
+    if let Engine::Agent(agent) = engine {
+        for unknown in role
+            .without
+            .iter()
+            .filter(|it| !agent.grant.knows(role, it))
+        {
+            let unknown = text::head(unknown, 80);
+            said.once(format!(
+                "`without` in {}'s role takes nothing away with `{unknown}`: there is no such tool",
+                role.name
+            ));
+        }
+    }
     let (name, Some(skills)) = (&role.name, &role.skills) else {
         return;
     };

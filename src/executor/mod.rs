@@ -4,15 +4,19 @@ pub(crate) mod agent;
 pub(crate) mod bench;
 pub(crate) mod choice;
 pub(crate) mod command;
+mod hiring;
 pub(crate) mod meter;
 pub(crate) mod model;
 mod persona;
 mod planner;
+pub(crate) mod power;
 pub(crate) mod preset;
 pub(crate) mod router;
 
 use std::fmt;
 use std::time::Duration;
+
+use jiff::Timestamp;
 
 use crate::attempt::Attempt;
 
@@ -43,6 +47,8 @@ pub(crate) enum Blame {
     Person,
     /// The task is suspended until the subtasks that the attempt awaits have ended.
     Subtasks,
+    /// The task goes on from its checkpoint, and not before this time.
+    Rest(Option<Timestamp>),
 }
 
 impl Failure {
@@ -93,6 +99,14 @@ impl Failure {
         Self {
             message: "it waits for its subtasks".to_owned(),
             blame: Blame::Subtasks,
+        }
+    }
+
+    /// The task is given back with no attempt spent, and the worker goes on.
+    pub(crate) fn rest(reason: impl Into<String>, until: Option<Timestamp>) -> Self {
+        Self {
+            message: reason.into(),
+            blame: Blame::Rest(until),
         }
     }
 

@@ -12,9 +12,9 @@ use super::command::CommandExecutor;
 use super::meter::Metered;
 use super::model::ModelExecutor;
 use super::preset::PresetExecutor;
-use super::{Executor, Failure, planner};
+use super::{Executor, Failure, hiring, planner};
 use crate::attempt::Attempt;
-use crate::model::{code, plan};
+use crate::model::{code, hire, plan};
 use crate::rules::budget::Metering;
 use crate::rules::offer::{Means, Offer, RepoOffer};
 
@@ -105,6 +105,7 @@ impl Executor for Router {
         let routes = self.0.borrow().clone();
         match attempt.task().kind.as_deref() {
             Some(plan::ASK) => planner::run(&routes, attempt).await,
+            Some(hire::HIRE) => hiring::run(&routes, attempt).await,
             _ => routes.perform(attempt).await,
         }
     }

@@ -201,3 +201,35 @@ pub(crate) fn write_commit(
         &parent.iter().collect::<Vec<_>>(),
     )?))
 }
+
+/// Starts `branch` in the bare repository `to` with the files of `revision`, and none of its history.
+pub(crate) fn copy_tree(
+    from: &Repository,
+    revision: &Revision,
+    to: &std::path::Path,
+    branch: &str,
+    time: Timestamp,
+) -> Result<(), Fault> {
+    let (tree, to) = (
+        from.find_commit(oid(revision)?)?.tree_id(),
+        Repository::open_bare(to)?,
+    );
+    let mut pack = from.packbuilder()?;
+    pack.insert_tree(tree)?;
+    pack.write(&to.path().join("objects/pack"), 0)?;
+    let time = git2::Time::new(time.as_second(), 0);
+    let signature = git2::Signature::new("gitcrew", "gitcrew@localhost", &time)?;
+    let (name, message) = (
+        format!("refs/heads/{branch}"),
+        format!("A copy of {}", revision.short()),
+    );
+    to.commit(
+        Some(&name),
+        &signature,
+        &signature,
+        &message,
+        &to.find_tree(tree)?,
+        &[],
+    )?;
+    Ok(())
+}

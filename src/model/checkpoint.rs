@@ -127,4 +127,6 @@ pub(crate) enum Act {
     Reopen { reason: String },
     /// Feeds an agent's preferences.
     Prefer(super::memory::Feedback),
+    /// Sends a message, keeps a reminder or a note, or hires.
+    Do(super::agenda::Deed),
 }

@@ -72,7 +72,12 @@ pub(crate) fn transitions(message: &str) -> Option<Vec<Transition>> {
 /// Whether a commit is a worker's. People's commands don't count towards a push rate, or a busy
 /// producer could keep every worker from its turn.
 pub(crate) fn is_by_worker(message: &str) -> bool {
-    const ACTIONS: [&str; 12] = [
+    const ACTIONS: [&str; 17] = [
+        "scheduled",
+        "fired",
+        "skipped",
+        "received",
+        "clocked_out",
         "asked",
         "submitted",
         "suspended",

@@ -78,6 +78,11 @@ pub(crate) enum Verdict {
     Suspended {
         subtasks: Vec<String>,
     },
+    /// Given up with no attempt spent: for a rest, or because its agent's shift is over.
+    Resting {
+        reason: String,
+        until: Option<jiff::Timestamp>,
+    },
 }
 
 impl Verdict {

@@ -1,5 +1,6 @@
 //! Plain data, and how it is read from and written to the queue's files.
 
+pub(crate) mod agenda;
 pub(crate) mod archive;
 pub(crate) mod batch;
 pub(crate) mod budget;
@@ -11,7 +12,9 @@ pub(crate) mod fields;
 pub(crate) mod finished;
 pub(crate) mod flow;
 pub(crate) mod gate;
+pub(crate) mod hire;
 pub(crate) mod ids;
+mod keys;
 pub(crate) mod ledger;
 pub(crate) mod limits;
 pub(crate) mod memory;

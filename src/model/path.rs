@@ -132,7 +132,7 @@ fn refusal(path: &str, why: &str) -> String {
 }
 
 /// Whether `name` means the same file on Windows, macOS and Linux.
-fn is_portable(name: &str) -> bool {
+pub(crate) fn is_portable(name: &str) -> bool {
     let base = name
         .split('.')
         .next()
@@ -201,6 +201,7 @@ pub(crate) fn is_control_file(path: &str) -> bool {
         || super::role::is_file(path)
         || super::flow::is_file(path)
         || super::memory::is_file(path)
+        || super::agenda::Kind::of(path).is_some()
 }
 
 pub(crate) fn has_extension(path: &str, extension: &str) -> bool {

@@ -13,8 +13,9 @@ use super::{fields, text};
 /// The newest format that this version reads, and the one that it writes.
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
-const KEYS: [&str; 7] = [
+const KEYS: [&str; 8] = [
     "format_version",
+    "max_agents",
     "budgets",
     "prices",
     "defaults",
@@ -41,6 +42,8 @@ pub(crate) struct Settings {
     pub(crate) archive_after: usize,
     /// The time between the workers' pushes; zero for no limit. Unless set, it depends on the host.
     pub(crate) push_interval: Option<Duration>,
+    /// How many active roles hiring may bring the team to.
+    pub(crate) max_agents: usize,
     /// Why no task may start. A setting that we can't read could be a budget.
     pub(crate) hold: Option<Flaw>,
     /// The queue's format version, if it is newer than ours.
@@ -58,6 +61,7 @@ impl Default for Settings {
             release_unclaimed_after: None,
             archive_after: 1_000,
             push_interval: None,
+            max_agents: 20,
             hold: None,
             too_new: None,
         }
@@ -129,6 +133,9 @@ impl Settings {
                 }
                 "pushes_per_minute" => {
                     self.push_interval = Some(push_interval(raw).map_err(|why| bad(key, why))?)
+                }
+                "max_agents" => {
+                    self.max_agents = fields::retries(raw).map_err(|why| bad(key, why))? as usize
                 }
                 "budgets" => self.days = DayBudgets::parse(raw).map_err(|why| bad(key, why))?,
                 "prices" => self.prices = prices(raw).map_err(|why| bad(key, why))?,

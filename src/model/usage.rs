@@ -78,6 +78,13 @@ impl Usage {
         }
     }
 
+    pub(crate) fn less(mut self, earlier: &Self) -> Self {
+        for (own, earlier) in self.figures().into_iter().zip({ *earlier }.figures()) {
+            *own = own.saturating_sub(*earlier);
+        }
+        self
+    }
+
     /// The tokens that count against a budget.
     pub(crate) fn tokens(&self) -> u64 {
         self.input_tokens

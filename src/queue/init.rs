@@ -1,10 +1,13 @@
 //! Starts a queue. It only ever creates: a repository, a branch, a remote, files that are missing.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::open::{self, Location, OWN_BRANCH};
 use super::{Error, Queue};
+use crate::clock::Clock;
 use crate::git::checkout::{self, Checkout};
+use crate::git::objects;
 use crate::git::remote::{Branches, Remote};
 use crate::model::batch::Batch;
 use crate::model::path;
@@ -62,6 +65,30 @@ pub(crate) async fn init(location: &Location, game: Batch) -> Result<(Queue, Out
         })
         .await?;
     Ok((queue, outcome))
+}
+
+/// A scratch queue on `clock`, whose one commit holds the files of `queue`. `hub` becomes its remote.
+pub(crate) async fn copy(
+    queue: &Queue,
+    hub: &Path,
+    state_dir: PathBuf,
+    clock: Arc<dyn Clock>,
+) -> Result<Queue, Error> {
+    let (Some(store), Some(tip)) = (queue.git(), queue.snapshot().revision.clone()) else {
+        return Err(Error::invalid("the queue has no commit"));
+    };
+    checkout::create_bare(hub, &store.branch).await?;
+    let (to, branch, time) = (hub.to_owned(), store.branch.clone(), clock.calendar());
+    let copied =
+        (store.objects).with(move |from| objects::copy_tree(from, &tip, &to, &branch, time));
+    copied.await?;
+    let remote = Remote::new(&hub.to_string_lossy(), Path::new(".")).canonical();
+    let location = Location {
+        accept_rewind: true,
+        ..Location::of(remote, state_dir)
+    };
+    let branches = location.remote.branches().await?;
+    open::connect_on(&location, &store.branch, &branches, clock).await
 }
 
 /// The branch gitcrew wins over the default branch, so making it redirects every command.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Error, ErrorKind, Queue};
-use crate::clock::SystemClock;
+use crate::clock::{Clock, SystemClock};
 use crate::git::checkout::Checkout;
 use crate::git::remote::{self, Branches, Remote};
 use crate::model::ids::Random;
@@ -162,6 +162,15 @@ pub(super) async fn connect(
     branch: &str,
     branches: &Branches,
 ) -> Result<Queue, Error> {
+    connect_on(location, branch, branches, Arc::new(SystemClock::new())).await
+}
+
+pub(super) async fn connect_on(
+    location: &Location,
+    branch: &str,
+    branches: &Branches,
+    clock: Arc<dyn Clock>,
+) -> Result<Queue, Error> {
     remote::check_branch_name(branch).map_err(Error::invalid)?;
     let state_dir =
         std::path::absolute(&location.state_dir).unwrap_or_else(|_| location.state_dir.clone());
@@ -182,7 +191,7 @@ pub(super) async fn connect(
         store.clone(),
         Some(store),
         first,
-        Arc::new(SystemClock::new()),
+        clock,
         Random::from_entropy(),
     );
     match queue.snapshot().settings().too_new {

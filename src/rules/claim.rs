@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::agenda::shifts;
 use super::budget::{self, Metering, books};
 use super::draft::Draft;
 use super::readiness::{self, Taker};
@@ -78,10 +79,14 @@ pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refu
         }
         Wanted::Named(name) => {
             let task = steer::find(&draft.snapshot, name)?;
+            let agent = &request.taker.agent;
+            let duty = shifts::duty(&draft.snapshot, agent, draft.now);
             let why = if task.state != State::Pending {
                 format!("it is {}", task.state)
             } else if let Some(obstacle) = readiness::obstacle(&draft.snapshot, &task, draft.now) {
                 obstacle.to_string()
+            } else if !duty.allows(&task) {
+                format!("{agent} is {}", duty.describe(&draft.snapshot, agent))
             } else if task.check.is_some() || task.code.is_some() {
                 "only a worker can enforce its `check` or `code`".to_owned()
             } else if let Err(shortfall) = request.taker.charge(&draft.snapshot, &task, draft.now) {
@@ -123,10 +128,13 @@ fn best(
     // dear one, and a spent day costs nothing to look at.
     let is_covered = |task: &&Arc<Task>| taker.charge(snapshot, task, now).is_ok();
     let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
+    // A lane is in order of priority, so a night costs nothing to look at either.
+    let duty = shifts::duty(snapshot, &taker.agent, now);
     let mut tasks: Vec<_> = lanes
         .flat_map(|(lane, tasks)| {
             let room = flows::room(snapshot, lane.group.as_deref());
             let most = count.min(room.unwrap_or(count));
+            let tasks = tasks.take_while(|task| duty.allows(task));
             tasks.filter(is_ready).take_while(is_covered).take(most)
         })
         .cloned()
@@ -144,7 +152,8 @@ fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Ref
     }
     let charge = request.taker.charge(&draft.snapshot, task, draft.now);
     let charge = charge.map_err(|shortfall| Refusal(shortfall.to_string()))?;
-    let (task, claim) = assign(draft, task, agent, &request.instance, request.lease)?;
+    let task = shifts::begin(draft, task, agent);
+    let (task, claim) = assign(draft, &task, agent, &request.instance, request.lease)?;
     draft.record("claimed", Some(&task), agent, None);
     charge.map_or(Ok(()), |cap| books::open(draft, &task, &claim, cap))
 }

@@ -10,14 +10,14 @@ use super::draft::Draft;
 use super::memory::preferences;
 use super::snapshot::Snapshot;
 use super::steer::{self, Action, Selection};
-use super::{Refusal, add, ending};
+use super::{Refusal, add, agenda, ending};
 use crate::model::checkpoint::Act;
 use crate::model::document::{Document, Source};
 use crate::model::ids::Random;
 use crate::model::path::QueuePath;
 use crate::model::record::State;
 use crate::model::task::Task;
-use crate::model::{code, fields, plan, text};
+use crate::model::{code, fields, text};
 
 /// The fields that an agent may set.
 const OPEN: [&str; 8] = [
@@ -131,11 +131,12 @@ pub(super) fn land(draft: &mut Draft<'_>, task: &Task, acts: &[Act], by: &str) {
     }
 }
 
-fn perform(draft: &mut Draft<'_>, task: &Task, act: &Act) -> Result<(), Refusal> {
+pub(super) fn perform(draft: &mut Draft<'_>, task: &Task, act: &Act) -> Result<(), Refusal> {
     let by = task.assigned_to.clone().unwrap_or_default();
     let (action, target) = match act {
         Act::Create { task: text } => return create(draft, task, object(text)?, &by),
         Act::Prefer(feedback) => return preferences::by_agent(draft, task, feedback),
+        Act::Do(deed) => return agenda::perform(draft, task, deed),
         Act::Reopen { reason } => {
             let is_merge = task.kind.as_deref() == Some(code::MERGE_STEP);
             let parent = task
@@ -249,7 +250,8 @@ fn colleague(snapshot: &Snapshot, task: &Task, named: &RawValue) -> Result<Strin
         ));
     }
     let named = fields::name(named).map_err(|why| Refusal(format!("`agent`: {why}")))?;
-    let role = snapshot.team.role(&named).map(|role| role.name.clone());
+    let role = snapshot.team.role(&named).filter(|role| !role.is_inactive);
+    let role = role.map(|role| role.name.clone());
     role.ok_or_else(|| {
         let names: Vec<_> = snapshot
             .team
@@ -321,7 +323,7 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
         .get("type")
         .and_then(|raw| fields::name(raw).ok())
         .map(|kind| kind.to_lowercase())
-        .is_some_and(|kind| code::is_step(&kind) || kind == plan::ASK)
+        .is_some_and(|kind| kind.starts_with("gitcrew."))
     {
         return Err(Refusal("that type is gitcrew's own".to_owned()));
     }

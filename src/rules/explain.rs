@@ -204,6 +204,15 @@ impl<'a> Explainer<'a> {
                 ),
             ),
             (Some(obstacle), _) => (Phase::Blocked, obstacle.to_string()),
+            (None, _)
+                if let Some((agent, duty)) =
+                    readiness::first_back(self.snapshot, task, self.now) =>
+            {
+                (
+                    Phase::Blocked,
+                    format!("{agent} is {}", duty.describe(self.snapshot, agent)),
+                )
+            }
             (None, _) => match readiness::shortfall(self.snapshot, task, self.now) {
                 Some(Shortfall::Spent(why)) => (Phase::Held, why),
                 Some(shortfall) if !self.seems_paid(task) => (

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::agenda::shifts;
 use super::budget::books;
 use super::draft::Draft;
 use super::ending::Ended;
 use super::snapshot::Snapshot;
 use super::{Refusal, add, delegate, gate, plans, progress, readiness, steer};
 use crate::model::finished::{Finished, Product, Verdict};
+use crate::model::hire::HIRE;
 use crate::model::ids::Token;
 use crate::model::record::{AttemptRecord, Ending, State};
 use crate::model::sabotage::Safeguard;
@@ -172,6 +174,12 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
     if let Verdict::Completed(product) = &finished.verdict {
         let completed = draft.all_or_nothing(|draft| {
             complete(draft, ending.clone(), finished, product)?;
+            // Such a task says that it has hired, which must not be so without the hire.
+            if task.kind.as_deref() == Some(HIRE) {
+                return acts
+                    .iter()
+                    .try_for_each(|act| delegate::perform(draft, &task, act));
+            }
             delegate::land(draft, &task, acts, &finished.agent);
             Ok(())
         });
@@ -203,6 +211,10 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
         Verdict::Suspended { .. } if is_current => {
             let error = "its checkpoint can't be saved, so its subtasks were not added";
             ending.fail(draft, Ending::Failed, error, false)
+        }
+        Verdict::Resting { reason, until } if is_current => {
+            (until.iter()).for_each(|until| ending.document.set("not_before", until));
+            ending.release(draft, reason, false)
         }
         Verdict::OverBudget if is_current => ending.run_out(draft),
         _ => ending.release(draft, "it was edited", false),
@@ -329,6 +341,7 @@ fn complete(
         ending.close(draft, Ending::Completed, State::Completed, "completed")?;
     }
     plans::learn(draft, task, &finished.agent);
+    shifts::keep_summary(draft, task, &finished.agent, &product.result);
     add::add(draft, &follow_ups, &finished.agent)
         .map_err(|why| Refusal(format!("a follow-up task was refused: {why}")))
 }

@@ -5,9 +5,11 @@ use std::collections::HashSet;
 use super::draft::Draft;
 use super::memory::preferences;
 use super::{Refusal, steer, steps};
+use crate::model::agenda::SUMMARY;
 use crate::model::document::{self, Document};
 use crate::model::finished::Product;
 use crate::model::gate::{self, Approval, Gate};
+use crate::model::hire::HIRE;
 use crate::model::ids::Token;
 use crate::model::record::State;
 use crate::model::task::{self, Task};
@@ -214,8 +216,10 @@ fn decide(
 
 /// Whether `product` must be put to a person before `task` counts as completed.
 pub(crate) fn is_due(task: &Task, product: &Product) -> bool {
+    // These only tell of other work, and may quote its marker.
+    let is_report = steps::is_step(task) || matches!(task.kind.as_deref(), Some(SUMMARY | HIRE));
     task.approval == Some(Approval::After)
-        || (!steps::is_step(task) && gate::is_marked(&product.result, product.is_json))
+        || (!is_report && gate::is_marked(&product.result, product.is_json))
 }
 
 /// Makes the follow-ups of a result that awaits approval wait for it too.

@@ -1,6 +1,7 @@
 //! Every decision about the queue, as pure functions: no I/O, no clock, no randomness of their own.
 
 mod add;
+pub(crate) mod agenda;
 pub(crate) mod archive;
 pub(crate) mod budget;
 pub(crate) mod claim;
@@ -13,6 +14,7 @@ pub(crate) mod flows;
 pub(crate) mod forecast;
 pub(crate) mod gate;
 pub(crate) mod graph;
+pub(crate) mod hiring;
 pub(crate) mod leases;
 pub(crate) mod memory;
 pub(crate) mod offer;
@@ -90,7 +92,12 @@ pub(crate) enum Operation {
         request: memory::Request,
         by: String,
     },
-    /// Moves on whatever has been waiting for other tasks to end: suspended tasks, and runs.
+    Agenda {
+        request: agenda::Request,
+        by: String,
+    },
+    /// Moves on whatever has been waiting: suspended tasks and runs for other tasks to end, and
+    /// schedules and signals for their time.
     Advance {
         by: String,
     },
@@ -125,6 +132,10 @@ pub(crate) struct Outcome {
     pub(crate) tasks: Vec<Arc<Task>>,
     /// Why a result was turned into a failure.
     pub(crate) rejected: Option<String>,
+    /// What became of each event that was emitted.
+    pub(crate) events: Vec<agenda::events::Fate>,
+    /// The files of the messages that were sent.
+    pub(crate) files: Vec<String>,
 }
 
 /// Why an operation can't be done on this tip, in words for whoever asked.
@@ -166,7 +177,9 @@ pub(crate) fn decide(
         Operation::Advance { by } => {
             suspension::wake(&mut draft, by);
             flows::settle(&mut draft, by);
+            agenda::advance(&mut draft, by);
         }
+        Operation::Agenda { request, by } => agenda::decide(&mut draft, request, by)?,
         Operation::Claim(request) => claim::claim(&mut draft, request)?,
         Operation::Share(shared) => roles::sharing::claim(&mut draft, shared)?,
         Operation::Finish(finished) => finish::finish(&mut draft, finished)?,

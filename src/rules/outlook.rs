@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::agenda::{self, shifts};
 use super::budget::Shortfall;
 use super::readiness::{self, Obstacle, Taker};
 use super::snapshot::{Lane, Snapshot};
@@ -26,7 +27,7 @@ pub(crate) enum Outlook {
 
 /// `takers` are the worker's agents.
 pub(crate) fn outlook(snapshot: &Snapshot, takers: &[Taker], now: Timestamp) -> Outlook {
-    if has_prospect(snapshot, takers, now, false) {
+    if has_prospect(snapshot, takers, now, false) || agenda::is_due(snapshot, now) {
         Outlook::Work
     } else if has_prospect(snapshot, takers, now, true) {
         Outlook::Perhaps
@@ -89,13 +90,14 @@ fn has_prospect(
             continue;
         }
         let lane = Lane::of(task);
-        // A spent day ends by itself, but waiting for that would spend the next one unasked.
+        // A spent day and a night end by themselves, but waiting would spend the next day unasked.
         let is_stopped = |shortfall: Option<Shortfall>| {
             matches!(shortfall, Some(Shortfall::Spent(_) | Shortfall::DayOver(_)))
         };
         let may_get = |taker: &Taker| {
             if is_pending {
-                !is_stopped(taker.charge(snapshot, task, now).err())
+                shifts::duty(snapshot, &taker.agent, now).allows(task)
+                    && !is_stopped(taker.charge(snapshot, task, now).err())
             } else {
                 leases::lease(snapshot, task).is_some()
             }
@@ -114,6 +116,7 @@ fn has_prospect(
         let will_run = !is_pending
             || trust_strangers
             || (readiness::able_agents(snapshot, task).any(is_another)
+                && readiness::first_back(snapshot, task, now).is_none()
                 && !is_stopped(readiness::shortfall(snapshot, task, now)));
         if !will_run || !seen.insert(&task.id) {
             continue;

@@ -10,8 +10,8 @@ use crate::model::role::Role;
 use crate::model::task::Task;
 use crate::model::{plan, text};
 
-/// The role that takes a request for which nobody is named.
-const ASSISTANT: &str = "assistant";
+/// The roles that take a request for which nobody is named.
+const ASSISTANTS: [&str; 2] = ["assistant", "ceo"];
 
 /// The role that a request goes to: the one `named`, or the assistant, or the only one that delegates.
 pub(crate) fn assistant<'a>(
@@ -23,10 +23,12 @@ pub(crate) fn assistant<'a>(
         .roles()
         .filter(|role| role.can_delegate)
         .collect();
-    let usual = delegating.iter().any(|role| role.name == ASSISTANT);
-    let name = match (named, delegating.as_slice()) {
+    let is_there = |name: &&str| delegating.iter().any(|role| role.name == *name);
+    let name = match (
+        named.or(ASSISTANTS.into_iter().find(is_there)),
+        delegating.as_slice(),
+    ) {
         (Some(name), _) => name,
-        (None, _) if usual => ASSISTANT,
         (None, [only]) => &only.name,
         (None, []) => {
             let why = "no role under agents/ has `can_delegate: true`; `gitcrew init --team studio` adds a team, and `gitcrew check` names a role that can't be read";
@@ -62,6 +64,7 @@ pub(crate) fn team<'a>(
         .filter(|role| role.name != own.name)
         .collect();
     match (own.can_delegate, others.is_empty()) {
+        _ if own.is_inactive => Err(refuse("it isn't active")),
         (false, _) => Err(refuse("its role doesn't have `can_delegate: true`")),
         (_, true) => Err(refuse(
             "there is no other role under agents/ to hand work to",

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::budget::Shortfall;
 use super::readiness::{self, Obstacle};
 use super::snapshot::Snapshot;
-use super::{flows, graph, memory, roles};
+use super::{agenda, flows, graph, memory, roles};
 use crate::model::batch::Batch;
 use crate::model::document::Flaw;
 use crate::model::record::State;
@@ -116,6 +116,7 @@ pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
     found.extend(roles::problems(snapshot));
     found.extend(flows::problems(snapshot));
     found.extend(memory::problems(snapshot));
+    found.extend(agenda::problems(snapshot, now));
 
     let mut by_id = BTreeMap::<&str, Vec<&str>>::new();
     for task in snapshot.loaded().filter(|task| !task.is_archived()) {
@@ -259,7 +260,14 @@ pub(crate) fn of_local_file(file: &str, bytes: &[u8], is_task: bool) -> (usize, 
         )
     };
     if let Some(found) = (!is_task)
-        .then(|| flows::of_local_file(file, bytes))
+        .then(|| {
+            let kinds = [
+                agenda::of_local_file,
+                flows::of_local_file,
+                memory::of_local_file,
+            ];
+            kinds.iter().find_map(|read| read(file, bytes))
+        })
         .flatten()
     {
         return (0, found);

@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::agenda::shifts::{self, Duty};
 use super::budget::{self, Metering, Shortfall};
 use super::offer::Offer;
 use super::roles;
 use super::snapshot::{Lane, Snapshot};
+use crate::model::agenda::SUMMARY;
 use crate::model::budget::Cap;
+use crate::model::hire::HIRE;
 use crate::model::path::{self, QueuePath};
 use crate::model::record::State;
 use crate::model::registry::{self, same_agent};
@@ -109,7 +112,7 @@ pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opt
 fn serves(is_called: impl Fn(&str) -> bool, capabilities: &[String], lane: &Lane) -> bool {
     let capable = |kind: &String| {
         code::is_step(kind)
-            || (kind == plan::ASK && lane.agent.is_some())
+            || ([plan::ASK, SUMMARY, HIRE].contains(&kind.as_str()) && lane.agent.is_some())
             || capabilities
                 .iter()
                 .any(|can| can == kind || can == registry::ANY)
@@ -122,16 +125,41 @@ pub(crate) fn able_agents<'a>(
     snapshot: &'a Snapshot,
     task: &Task,
 ) -> impl Iterator<Item = &'a registry::Agent> {
-    meant_agents(snapshot, task).filter(|agent| snapshot.team.broken(&agent.id).is_none())
+    meant_agents(snapshot, task).filter(|agent| !snapshot.team.is_away(&agent.id))
 }
 
-/// [`able_agents`], and those that would be if their roles could be read.
+/// [`able_agents`], and those that would be if their roles were active and could be read.
 pub(super) fn meant_agents<'a>(
     snapshot: &'a Snapshot,
     task: &Task,
 ) -> impl Iterator<Item = &'a registry::Agent> {
     let (lane, agents) = (Lane::of(task), snapshot.registry().agents.iter());
     agents.filter(move |agent| is_for(snapshot, &agent.id, &agent.capabilities, &lane))
+}
+
+/// If all who could take `task` are off duty: the one who is back first, and its state.
+pub(crate) fn first_back<'a>(
+    snapshot: &'a Snapshot,
+    task: &Task,
+    now: Timestamp,
+) -> Option<(&'a str, Duty)> {
+    let lane = Lane::of(task);
+    let roles = snapshot
+        .team
+        .roles()
+        .filter(|role| is_for(snapshot, &role.name, &role.capabilities, &lane));
+    let registered = able_agents(snapshot, task).map(|agent| agent.id.as_str());
+    let off = |agent| match shifts::duty(snapshot, agent, now) {
+        duty @ Duty::Off(until) if !duty.allows(task) => Some((until, agent)),
+        _ => None,
+    };
+    let all: Option<Vec<_>> = registered
+        .chain(roles.map(|role| role.name.as_str()))
+        .map(off)
+        .collect();
+    all?.into_iter()
+        .min()
+        .map(|(until, agent)| (agent, Duty::Off(until)))
 }
 
 /// A role that could take `task`, whether or not its agent has ever run.

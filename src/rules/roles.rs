@@ -53,8 +53,14 @@ fn of_file(file: &str, read: &RoleFile) -> Vec<Problem> {
 /// Why `task` waits for a role's file: it names that agent, or no other could take it.
 pub(crate) fn hold(snapshot: &Snapshot, task: &Task) -> Option<String> {
     let team = &snapshot.team;
-    if !team.has_broken() {
+    if !team.has_away() {
         return None;
+    }
+    if let Some(role) = task.agent.as_ref().and_then(|agent| team.role(agent)) {
+        let (name, id) = (&role.name, &task.id);
+        return role.is_inactive.then(|| {
+            format!("{name} isn't active; `gitcrew hire {name}`, or `gitcrew edit {id} --set agent=NAME`")
+        });
     }
     let broken = match &task.agent {
         Some(agent) => team.broken(agent),

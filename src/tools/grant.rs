@@ -15,9 +15,24 @@ use crate::model::text;
 const DEFAULT: &str = "default";
 /// In the order in which they are offered. MCP's tools come and go, so they are last, where a
 /// change spoils least of a provider's prompt cache.
-pub(super) const FAMILIES: [&str; 9] = [
-    "files", "shell", "computer", "time", "tasks", "ask", "memory", "web", "mcp",
+pub(super) const FAMILIES: [&str; 14] = [
+    "files",
+    "shell",
+    "computer",
+    "time",
+    "tasks",
+    "ask",
+    "memory",
+    "notes",
+    "reminders",
+    "talk",
+    "hiring",
+    "rest",
+    "web",
+    "mcp",
 ];
+/// An agent with no role gets these only if the operator names them.
+pub(super) const FOR_ROLES: [&str; 5] = ["notes", "reminders", "talk", "hiring", "rest"];
 /// It reads every task's history and outlasts its own task, so the operator must name it.
 const NOT_BY_DEFAULT: &str = "memory";
 

@@ -43,3 +43,11 @@ pub(super) fn parse<T: serde::de::DeserializeOwned>(arguments: Value) -> Result<
         ))
     })
 }
+
+/// One item a line, or a word that there are no `things`.
+pub(super) fn lines(items: impl Iterator<Item = String>, things: &str) -> String {
+    match Vec::from_iter(items) {
+        all if all.is_empty() => format!("[no {things}]"),
+        all => all.join("\n"),
+    }
+}

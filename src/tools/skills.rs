@@ -1,19 +1,37 @@
 //! A role's `skills`, which narrow the tools that the operator granted.
 
-use super::grant::{FAMILIES, Grant};
+use super::grant::{FAMILIES, FOR_ROLES, Grant};
 use super::kit::Kit;
 use super::specs;
 use crate::attempt::Attempt;
+use crate::model::agenda::SUMMARY;
+use crate::model::hire::HIRE;
 use crate::model::role::Role;
-use crate::model::text;
+use crate::model::{plan, text};
 
 /// What roles that were written for other tools call ours.
-const SYNONYMS: [(&str, &str); 2] = [
+const SYNONYMS: [(&str, &str); 6] = [
+    ("list_roles", "list_colleagues"),
+    ("talk_to_client", "ask_person"),
+    ("post_job_posting", "hire"),
+    ("list_candidates", "list_hires"),
     ("get_task_status", "list_tasks"),
     ("recall_preferences", "recall_preference"),
 ];
+const UNKNOWN: &str = "there is no such tool";
 /// The one tool of its family that hands out no work.
 const LOOKS_ONLY: &str = "list_tasks";
+
+/// Whether the family has a place in this attempt. gitcrew's own tasks want an answer, and no side effects.
+pub(super) fn suits(grant: &Grant, attempt: &Attempt, family: &str) -> bool {
+    let role = attempt.snapshot.team.role(attempt.agent());
+    match attempt.task().kind.as_deref() {
+        Some(SUMMARY | HIRE) if !matches!(family, "time" | "notes") => false,
+        _ if !FOR_ROLES.contains(&family) => true,
+        Some(plan::ASK) if family != "notes" => false,
+        _ => role.is_some() || (grant.names(family) && family != "hiring"),
+    }
+}
 
 /// Whether the attempt's role asks for this tool.
 pub(super) fn asks_for(attempt: &Attempt, family: &str, tool: &str) -> bool {
@@ -24,6 +42,7 @@ pub(super) fn asks_for(attempt: &Attempt, family: &str, tool: &str) -> bool {
         .is_none_or(|role| {
             let is_it = |skill: &String| names(skill, family, tool);
             may_have(role, family, tool)
+                && !role.without.iter().any(is_it)
                 && role
                     .skills
                     .as_ref()
@@ -36,10 +55,20 @@ fn names(skill: &str, family: &str, tool: &str) -> bool {
 }
 
 fn may_have(role: &Role, family: &str, tool: &str) -> bool {
-    role.can_delegate || family != "tasks" || tool == LOOKS_ONLY
+    match family {
+        "tasks" => role.can_delegate || tool == LOOKS_ONLY,
+        "hiring" => role.can_hire,
+        _ => true,
+    }
 }
 
 impl Grant {
+    /// Whether `name` is a tool or a family at all. A slip in `without` would leave a tool in reach.
+    pub(crate) fn knows(&self, role: &Role, name: &str) -> bool {
+        self.withholds(role, name)
+            .is_none_or(|why| !why.starts_with(UNKNOWN))
+    }
+
     /// Why `role` gets nothing for `skill`, if it doesn't.
     pub(crate) fn withholds(&self, role: &Role, skill: &str) -> Option<String> {
         const UNGRANTED: &str = "this worker's `tools` don't grant it";
@@ -65,11 +94,19 @@ impl Grant {
         if named().next().is_none() {
             let known = tools.iter().map(|(_, tool)| tool.as_str()).chain(FAMILIES);
             let near = text::closest(skill, known).map(|near| format!(" (did you mean `{near}`?)"));
-            Some(format!("there is no such tool{}", near.unwrap_or_default()))
+            Some(format!("{UNKNOWN}{}", near.unwrap_or_default()))
         } else if granted().next().is_none() {
             Some(UNGRANTED.to_owned())
         } else if !granted().any(|(family, tool)| may_have(role, family, tool)) {
-            Some("that takes `can_delegate`".to_owned())
+            let is_hiring = granted().any(|(family, _)| *family == "hiring");
+            Some(format!(
+                "that takes `{}`",
+                if is_hiring {
+                    "can_hire"
+                } else {
+                    "can_delegate"
+                }
+            ))
         } else {
             None
         }

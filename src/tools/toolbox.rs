@@ -8,11 +8,15 @@ use serde_json::Value;
 use super::computer::{ComputerKit, ShellKit};
 use super::files::Files;
 use super::grant::{FAMILIES, Grant};
+use super::hiring::HiringKit;
 use super::kit::{Kit, ToolError, parse};
 use super::mcp::McpKit;
 use super::memory::MemoryKit;
+use super::notes::NoteKit;
+use super::reminders::ReminderKit;
+use super::talk::TalkKit;
 use super::tasks::TaskKit;
-use super::time::TimeKit;
+use super::time::{self, TimeKit};
 use super::{skills, specs};
 use crate::attempt::Attempt;
 use crate::computer::Desk;
@@ -34,6 +38,8 @@ pub(crate) enum Outcome {
     /// The call is to be made again when these subtasks have ended.
     Later(Vec<String>),
     Question(String),
+    /// The task is given up until then.
+    Rest(jiff::Timestamp),
     Reread {
         id: String,
         offset: usize,
@@ -62,7 +68,10 @@ impl<'a> Toolbox<'a> {
         saved: &KitStates,
     ) -> Result<Self, String> {
         let mut kits = Vec::new();
-        for family in FAMILIES.into_iter().filter(|family| grant.includes(family)) {
+        for family in FAMILIES
+            .into_iter()
+            .filter(|family| grant.includes(family) && skills::suits(grant, attempt, family))
+        {
             if let ("shell" | "computer", Err(why)) = (family, desk.can_run()) {
                 if grant.names(family) {
                     return Err(format!(
@@ -82,6 +91,10 @@ impl<'a> Toolbox<'a> {
                 "time" => Box::new(TimeKit(attempt)),
                 "tasks" => Box::new(TaskKit::new(attempt, &grant.subtasks, saved)),
                 "memory" => Box::new(MemoryKit::new(attempt, saved)),
+                "notes" => Box::new(NoteKit(attempt)),
+                "reminders" => Box::new(ReminderKit(attempt)),
+                "talk" => Box::new(TalkKit::new(attempt, saved)),
+                "hiring" => Box::new(HiringKit::new(attempt, saved)),
                 "web" => Box::new(grant.web.clone()),
                 "mcp" => Box::new(
                     McpKit::open(&grant.catalogue, desk, saved)
@@ -133,6 +146,7 @@ impl<'a> Toolbox<'a> {
                 None => kit.call(&call.name, arguments).await.map(Outcome::Done),
             },
             None if family == "ask" => question(parse(arguments)?),
+            None if family == "rest" => time::rest(self.attempt, arguments).map(Outcome::Rest),
             None => parse(arguments).map(|Reread { id, offset }| Outcome::Reread {
                 id,
                 offset: offset.unwrap_or(0),
@@ -141,13 +155,12 @@ impl<'a> Toolbox<'a> {
     }
 
     fn offered(&self) -> Vec<(&'static str, ToolSpec)> {
-        let ask = self
-            .grant
-            .includes("ask")
-            .then(|| ("ask", specs::of("ask")));
+        let kitless = ["ask", "rest"].into_iter().filter(|family| {
+            self.grant.includes(family) && skills::suits(self.grant, self.attempt, family)
+        });
         let kits = self.kits.iter().map(|(family, kit)| (*family, kit.specs()));
-        let granted = ask
-            .into_iter()
+        let granted = kitless
+            .map(|family| (family, specs::of(family)))
             .chain(kits)
             .flat_map(|(family, specs)| specs.into_iter().map(move |spec| (family, spec)))
             .filter(|(family, spec)| self.grant.allows(family, &spec.name))

@@ -22,7 +22,7 @@ use crate::rules::budget::Metering;
 use crate::rules::offer::Offer;
 use outbox::{DiskOutbox, Outbox};
 use roster::Roster;
-pub(crate) use roster::{TEAM, taker};
+pub(crate) use roster::{TEAM, taker, team};
 
 /// A draining worker that is turned down this often before any push has landed is set up wrongly.
 pub(crate) const DENIALS: u32 = 3;

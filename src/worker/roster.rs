@@ -12,6 +12,7 @@ use crate::rules::snapshot::Snapshot;
 pub(crate) const TEAM: &str = "team";
 const LISTED: usize = 12;
 
+#[derive(Default)]
 pub(super) struct Roster {
     /// Each id, with what the registry said of it at the start. With none, it is every role.
     named: Vec<(String, Vec<String>)>,
@@ -53,7 +54,7 @@ impl Roster {
         })
     }
 
-    /// Those that may work on this tip: an agent whose role is broken may not.
+    /// Those that may work on this tip: an agent whose role is broken or inactive may not.
     pub(super) fn takers(&self, snapshot: &Snapshot, terms: &Terms) -> Vec<Taker> {
         let given = match terms.capabilities.as_slice() {
             [] => &self.capabilities,
@@ -72,7 +73,7 @@ impl Roster {
         }
         let named = self.named.iter();
         named
-            .filter(|(id, _)| snapshot.team.broken(id).is_none())
+            .filter(|(id, _)| !snapshot.team.is_away(id))
             .map(|(id, registered)| taker(id, registered))
             .collect()
     }
@@ -85,6 +86,11 @@ impl Roster {
     pub(super) fn is_alone(&self) -> bool {
         self.named.len() == 1
     }
+}
+
+/// The agents of a worker that works as every role.
+pub(crate) fn team(snapshot: &Snapshot, terms: &Terms) -> Vec<Taker> {
+    Roster::default().takers(snapshot, terms)
 }
 
 /// Who `agent` is in this queue. With no `capabilities`, it has its role's or the registry's.

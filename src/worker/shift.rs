@@ -289,7 +289,7 @@ impl Shift {
     fn announce(&mut self, snapshot: &Snapshot) {
         let takers = self.crew.takers(snapshot);
         let what = match takers.as_slice() {
-            [] => "takes nothing, for want of a role that can be read,".to_owned(),
+            [] => "takes nothing, for want of a role that is active and can be read,".to_owned(),
             [taker] if self.crew.roster.is_alone() => match taker.types().join(", ") {
                 types if types.is_empty() => "takes only tasks that name it".to_owned(),
                 types => format!("takes {types}"),

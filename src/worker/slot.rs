@@ -148,6 +148,10 @@ pub(super) async fn run<E: Executor>(
                 Blame::Subtasks => Verdict::Suspended {
                     subtasks: take(&mut stage.lock().awaited),
                 },
+                Blame::Rest(until) => Verdict::Resting {
+                    reason: error,
+                    until,
+                },
                 Blame::Person => Verdict::Waiting {
                     question: text::abridge(&said, limits::QUESTION_BYTES),
                 },
@@ -179,7 +183,9 @@ pub(super) async fn run<E: Executor>(
         Verdict::Released { .. } if blame.is_some() => {
             tracing::info!("gave {} back, with no attempt spent", task.id)
         }
-        Verdict::Released { reason, .. } => tracing::info!("stopped {}: {reason}", task.id),
+        Verdict::Released { reason, .. } | Verdict::Resting { reason, .. } => {
+            tracing::info!("stopped {}: {reason}", task.id)
+        }
         Verdict::OverBudget => tracing::warn!(
             "stopped {}: it has used the {} that it was charged",
             task.id,
@@ -247,6 +253,7 @@ async fn execute<E: Executor>(
         ));
     }
     attempt.load().await.map_err(Failure::reading)?;
+    attempt.recall().await.map_err(Failure::reading)?;
     // A task of its own, so that a panic fails only the attempt. Dropping the set aborts it.
     let (mut execution, executed) = (JoinSet::new(), attempt.clone());
     execution.spawn(async move { executor.execute(&executed).await });

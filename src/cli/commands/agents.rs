@@ -1,12 +1,14 @@
 //! `gitcrew agents`
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::cli::view;
 use crate::model::document::Document;
 use crate::model::registry::{self, Agent};
+use crate::rules::agenda::shifts::{self, Duty};
 use crate::rules::explain::Explainer;
 use crate::rules::snapshot::Snapshot;
 
@@ -25,12 +27,12 @@ pub(super) async fn run(context: &Context) -> Result<()> {
     if let Some(flaw) = snapshot.registry_flaw() {
         bail!("agents.json can't be read: {flaw}");
     }
-    let agents = &with_roles(&snapshot);
+    let (agents, now) = (&with_roles(&snapshot), queue.clock().calendar());
     if context.json {
         output::json(
             &agents
                 .iter()
-                .map(|agent| as_json(agent, &snapshot))
+                .map(|agent| as_json(agent, &snapshot, now))
                 .collect::<Vec<_>>(),
         );
     } else if agents.is_empty() {
@@ -38,7 +40,7 @@ pub(super) async fn run(context: &Context) -> Result<()> {
             "No agent is registered. A worker registers itself: gitcrew work --agent NAME --can TYPE --model MODEL",
         );
     } else {
-        let explainer = Explainer::new(&snapshot, queue.clock().calendar());
+        let explainer = Explainer::new(&snapshot, now);
         let mut table = Table::new(&[
             "id",
             "name",
@@ -46,6 +48,7 @@ pub(super) async fn run(context: &Context) -> Result<()> {
             "role",
             "capabilities",
             "status",
+            "duty",
             "last seen",
             "tasks",
             "paused because",
@@ -66,6 +69,7 @@ pub(super) async fn run(context: &Context) -> Result<()> {
                 output::fit(line.unwrap_or_default(), 50),
                 output::fit(&agent.capabilities.join(", "), 60),
                 view::status(agent, &snapshot),
+                duty(agent, &snapshot, now).unwrap_or_default(),
                 agent
                     .last_seen()
                     .map_or("never".to_owned(), |time| explainer.ago(time)),
@@ -96,8 +100,19 @@ fn with_roles(snapshot: &Snapshot) -> Vec<Agent> {
     agents
 }
 
+/// `None` for one that is always on duty.
+fn duty(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Option<String> {
+    let role = snapshot.team.role(&agent.id)?;
+    let duty = shifts::duty(snapshot, &agent.id, now);
+    match (duty, &role.dismissed_by) {
+        (Duty::Away, Some(by)) => Some(format!("dismissed by {by}")),
+        (Duty::On, _) if !role.hours.are_kept() => None,
+        _ => Some(duty.describe(snapshot, &agent.id)),
+    }
+}
+
 /// With its role's keys as they stand over the base.
-fn as_json(agent: &Agent, snapshot: &Snapshot) -> Document {
+fn as_json(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Document {
     let mut view = view::agent(agent, snapshot);
     if let Some(role) = snapshot.team.role(&agent.id) {
         view.set("alias", &role.alias);
@@ -107,6 +122,21 @@ fn as_json(agent: &Agent, snapshot: &Snapshot) -> Document {
         view.set("temperature", &role.temperature);
         view.set("skills", &role.skills);
         view.set("can_delegate", &role.can_delegate);
+        view.set("without", &role.without);
+        view.set("can_hire", &role.can_hire);
+        view.set("active", &!role.is_inactive);
+        view.set("hired_by", &role.hired_by);
+        view.set("keywords", &role.interests.keywords);
+        view.set("threshold", &role.interests.threshold());
+        view.set(
+            "on_duty",
+            &(shifts::duty(snapshot, &agent.id, now) == Duty::On),
+        );
+        let shift = role.hours.shift(now).filter(|_| role.hours.are_kept());
+        view.set(
+            "shift",
+            &shift.map(|it| serde_json::json!({"start": it.start, "end": it.end})),
+        );
     }
     view
 }

@@ -123,7 +123,7 @@ async fn publish(queue: &Queue, request: &str, args: &Args) -> Result<Arc<Task>>
 }
 
 /// Tells of each change to the request and its subtasks, until it has ended or never will by itself.
-async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()> {
+pub(super) async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()> {
     let mut snapshot = queue.snapshot();
     // Each task's stage, since when it has been at it, and whether a reason was given.
     let mut told = HashMap::<String, ((Phase, usize), Duration, bool)>::new();

@@ -22,7 +22,7 @@ Examples:
   gitcrew check                     The queue as the remote has it
   gitcrew check .                   This checkout, before you push it
   gitcrew check tasks/new.json      One task, a file of tasks, agents.json or gitcrew.json
-  gitcrew check agents/copy.yaml    A role, or a flow")]
+  gitcrew check agents/copy.yaml    A role, a flow, a schedule or a message")]
 pub(in crate::cli) struct Args {
     /// Local files, or folders that hold a queue or its tasks [default: the remote's queue]
     paths: Vec<PathBuf>,
@@ -120,8 +120,8 @@ fn file(path: &Path) -> Result<Checked> {
     })
 }
 
-/// A checkout of a queue is checked as a whole. `agents` and `flows` are taken as a queue's, and any
-/// other folder as its `tasks/`.
+/// A checkout of a queue is checked as a whole. `agents`, `flows`, `schedules` and `inbox` are taken as
+/// a queue's, and any other folder as its `tasks/`.
 fn folder(root: &Path) -> Result<Checked> {
     let is_queue = ["tasks", role::FOLDER, path::REGISTRY, path::SETTINGS]
         .iter()
@@ -134,7 +134,7 @@ fn folder(root: &Path) -> Result<Checked> {
         );
     }
     let whole = root.canonicalize()?;
-    let own = ["agents/", "flows/"]
+    let own = ["agents/", "flows/", "schedules/", "inbox/"]
         .into_iter()
         .find(|name| whole.ends_with(name));
     let prefix = if is_queue {

@@ -68,7 +68,7 @@ pub(super) async fn run(
         };
         show_lines()?;
         if snapshot.revision != seen.revision {
-            let events = news(queue, name, last.as_ref()).await?;
+            let events = news(queue, name, last.as_ref(), EVENTS_AT_ONCE).await?;
             events
                 .iter()
                 .rev()
@@ -79,16 +79,17 @@ pub(super) async fn run(
 }
 
 /// The events after the commit `last`, newest first. It asks for few, so that old history isn't fetched.
-async fn news(
+pub(super) async fn news(
     queue: &Queue,
     name: Option<&str>,
     last: Option<&crate::model::ids::Revision>,
+    most: usize,
 ) -> Result<Vec<Event>> {
     let mut limit = 4;
     loop {
         let mut events = queue.log(name, limit).await?;
         let known = events.iter().position(|event| Some(&event.commit) == last);
-        if known.is_some() || events.len() < limit || limit >= EVENTS_AT_ONCE {
+        if known.is_some() || events.len() < limit || limit >= most {
             events.truncate(known.unwrap_or(usize::MAX));
             return Ok(events);
         }

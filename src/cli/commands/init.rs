@@ -24,6 +24,7 @@ Examples:
   gitcrew init crew                     A new checkout, with a bare remote inside its .git
   gitcrew init                          A queue on this checkout's remote
   gitcrew init crew --team studio       With seven roles that make and publish content
+  gitcrew init crew --team company      With twelve roles that keep hours, talk and hire
   gitcrew init --repo ~/crew.git        A bare remote that other machines can reach over ssh
   gitcrew init --repo git@example.com:team/crew.git --game trade")]
 pub(in crate::cli) struct Args {
@@ -32,7 +33,7 @@ pub(in crate::cli) struct Args {
     /// Add a game's agents and tasks: trade, city, or a file of tasks
     #[arg(long, value_name = "NAME|FILE")]
     game: Option<String>,
-    /// Add a ready-made team's roles: studio
+    /// Add a ready-made team's roles: studio or company
     #[arg(long, value_name = "NAME")]
     team: Option<String>,
 }
@@ -133,6 +134,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         next.push(format!("  export GITCREW_BRANCH={}", shell_word(&branch)));
     }
     match player {
+        _ if team == Some(scenario::COMPANY) => next.extend([
+            "  # Set your hours and time zone in agents/base.yaml, and push it. They are 09:00-18:00 UTC on weekdays.".to_owned(),
+            "  gitcrew work --team --model PROVIDER/NAME --tools    # leave it running".to_owned(),
+            "  gitcrew send ceo \"We need a landing page for our tea\"".to_owned(),
+        ]),
         _ if team.is_some() => next.extend([
             "  gitcrew work --team --model PROVIDER/NAME    # leave it running".to_owned(),
             "  gitcrew ask \"Plan and write a one-minute video about night markets\"".to_owned(),

@@ -7,6 +7,7 @@ mod ask;
 mod check;
 mod diff;
 mod doctor;
+mod emit;
 mod flow;
 mod follow;
 mod gate;
@@ -17,9 +18,13 @@ mod log;
 mod manual;
 mod memory;
 mod merge;
+mod messages;
 mod options;
 mod play;
+mod schedule;
 mod show;
+mod simulate;
+mod staff;
 mod status;
 mod steer;
 mod usage;
@@ -47,6 +52,20 @@ pub(super) enum Command {
     Ask(ask::Args),
     /// Run workflows, and steer their runs
     Flow(flow::Args),
+    /// Send an agent a message
+    Send(messages::Send),
+    /// Show an agent's messages, and what it has been spared
+    Inbox(messages::Inbox),
+    /// Put an event to every role, and wake those that it concerns
+    Emit(emit::Args),
+    /// List the next due times of schedules, reminders and timed events
+    Schedule(schedule::Args),
+    /// Have a model write a new role, or put an inactive one to work
+    Hire(staff::Hire),
+    /// Take an agent off the team
+    Dismiss(staff::Dismiss),
+    /// Run the team for some days on a scratch copy, skipping the idle time
+    Simulate(simulate::Args),
     /// List tasks, and why each isn't running
     List(list::Args),
     /// Show one task, its result or one of its files
@@ -109,6 +128,13 @@ impl Command {
             Self::Check(args) => return check::run(args, context).await,
             Self::Verify(_) => return verify::run(context).await,
             Self::Doctor(args) => return doctor::run(args, context).await,
+            Self::Hire(args) => return staff::hire(args, context).await,
+            Self::Simulate(args) => return simulate::run(args, context).await,
+            Self::Send(args) => messages::send(args, context).await,
+            Self::Inbox(args) => messages::inbox(args, context).await,
+            Self::Emit(args) => emit::run(args, context).await,
+            Self::Schedule(args) => schedule::run(args, context).await,
+            Self::Dismiss(args) => staff::dismiss(args, context).await,
             Self::Init(args) => init::run(args, context).await,
             Self::Add(args) => add::run(args, context).await,
             Self::Work(args) => work::run(args, context).await,

@@ -18,7 +18,7 @@ use crate::worker::{DENIALS, StopHandle, TEAM, Worker};
 
 const LONGEST_RECONNECT: Duration = Duration::from_secs(30);
 /// Enough for the steps of one plan to overlap, and few enough for a small provider's rate limit.
-const TEAM_SLOTS: usize = 4;
+pub(super) const TEAM_SLOTS: usize = 4;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -98,7 +98,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         .can(config.can)
         .slots(args.slots.or(config.slots).unwrap_or(slots))
         .drain(args.drain);
-    worker.agents = agents;
+    worker.agents.clone_from(&agents);
     worker.terms = terms;
     worker.group = args.group.or(config.group);
     let snapshot = queue.snapshot();
@@ -125,7 +125,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         .fold(worker, Worker::grace);
     worker.check().map_err(usage)?;
     let signals = tokio::spawn(forward_signals(worker.stop_handle())?);
+    let tending = reloader.tend_computers(&agents);
     let worked = tokio::select! {
+        () = tending => Ok(()),
         worked = worker.run(router) => worked,
         () = reloader.watch() => Ok(()),
     };

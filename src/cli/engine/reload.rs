@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::{EngineArgs, Grant, read_config};
 use crate::computer::Computers;
 use crate::config::WorkerConfig;
+use crate::executor::power;
 use crate::executor::router::{Router, Routes};
 use crate::model::registry;
 use crate::queue::Queue;
@@ -95,6 +96,15 @@ impl Reloader {
             }
             last = now;
         }
+    }
+
+    /// Never returns. `agents` are the worker's, and none at all stands for every role.
+    pub(in crate::cli) fn tend_computers<'a>(
+        &self,
+        agents: &'a [String],
+    ) -> impl Future<Output = ()> + use<'a> {
+        let (queue, routes) = (self.queue.clone(), self.routes.subscribe());
+        async move { power::tend(&queue, routes, agents).await }
     }
 
     pub(in crate::cli) async fn shut_down(&self) {

@@ -46,6 +46,14 @@ impl Run<'_> {
                 self.save_with_files().await?;
                 return Err(Failure::suspension(self.attempt, subtasks));
             }
+            Ok(Outcome::Rest(until)) => {
+                self.answer(call, Ok(format!("You rested until {until}.")));
+                self.save_with_files().await?;
+                return Err(Failure::rest(
+                    format!("it rests until {until}"),
+                    Some(until),
+                ));
+            }
             Err(ToolError::Model(error)) => Err(error),
             Err(ToolError::Worker(why)) => return Err(Failure::not_now(why)),
         };

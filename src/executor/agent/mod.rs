@@ -26,6 +26,7 @@ use crate::config::agent::LoopLimits;
 use crate::mcp_client::Catalogue;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::transcript::{Entry, Kind};
+use crate::rules::agenda::shifts::{self, Duty};
 use crate::tools::{Grant, Toolbox};
 use notice::Notice;
 use pinned::Pinned;
@@ -82,7 +83,10 @@ impl Hands for AgentExecutor {
         // The turn limit bounds this: every step but asking uses up part of a reply.
         loop {
             match run.state.next() {
-                Next::Ask => run.ask().await?,
+                Next::Ask => {
+                    check_duty(attempt)?;
+                    run.ask().await?
+                }
                 Next::Call(call) => run.call(&call).await?,
                 Next::Judge(reply) => {
                     if let Some(result) = run.judge(reply).await? {
@@ -195,6 +199,18 @@ impl<'a> Run<'a> {
         self.state.lacks_files = true;
         self.state.store(&mut lightest);
         self.attempt.save(lightest).map_err(Failure::new)
+    }
+}
+
+/// The end of a shift comes between two turns, where all that was paid for is saved.
+fn check_duty(attempt: &Attempt) -> Result<(), Failure> {
+    let (snapshot, agent) = (attempt.queue.snapshot(), attempt.agent());
+    match shifts::duty(&snapshot, agent, attempt.queue.clock().calendar()) {
+        duty @ Duty::Off(_) if !duty.allows(attempt.task()) => Err(Failure::rest(
+            format!("{agent} is {}", duty.describe(&snapshot, agent)),
+            None,
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! What gitcrew itself says to a model in the course of a task.
 
-use crate::executor::model::prompt::fill;
 use crate::model::text;
+use crate::model::text::fill;
 
 const NOTICES: &str = include_str!("prompts/notices.md");
 

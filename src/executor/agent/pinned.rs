@@ -6,9 +6,10 @@ use super::shelf;
 use crate::attempt::Attempt;
 use crate::executor::Failure;
 use crate::executor::bench::Bench;
-use crate::executor::model::prompt::{Background, TASK, fill};
+use crate::executor::model::prompt::{Background, TASK};
 use crate::executor::model::{self, Brief, Document};
 use crate::model::text;
+use crate::model::text::fill;
 
 const ROLE: &str = include_str!("prompts/role.md");
 const GOAL: &str = include_str!("prompts/goal.md");

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Brief, Document};
 use crate::llm::{Role, Shape, Turn};
-use crate::model::text::decode;
+use crate::model::text::{decode, fill};
 
 const ROLE: &str = include_str!("prompts/role.md");
 pub(in crate::executor) const TASK: &str = include_str!("prompts/task.md");
@@ -142,35 +142,6 @@ pub(super) fn build(
 
 pub(super) fn correction(problem: &str) -> String {
     fill(CORRECTION, &[("problem", problem)])
-}
-
-/// Replaces each `{name}`, and leaves out every paragraph in which one is blank. `{?name}` only
-/// sets that condition. Values are never scanned, so braces in a task stay as they are.
-pub(in crate::executor) fn fill(template: &str, values: &[(&str, &str)]) -> String {
-    let paragraph = |text: &str| {
-        let mut parts = text.split('{');
-        let mut filled = parts.next()?.to_owned();
-        for part in parts {
-            let (name, after) = part.split_once('}')?;
-            let (_, value) = values
-                .iter()
-                .find(|(key, _)| *key == name.trim_start_matches('?'))?;
-            if value.trim().is_empty() {
-                return None;
-            }
-            if !name.starts_with('?') {
-                filled.push_str(value);
-            }
-            filled.push_str(after);
-        }
-        Some(filled)
-    };
-    template
-        .trim_end()
-        .split("\n\n")
-        .filter_map(paragraph)
-        .collect::<Vec<_>>()
-        .join("\n\n")
 }
 
 /// Documents in order of importance, until the room is used up.

@@ -2,6 +2,7 @@
 
 mod requests;
 
+pub(super) use requests::asking_for;
 use serde_json::json;
 
 use super::Failure;
@@ -134,7 +135,7 @@ fn hand_out(attempt: &Attempt, plan: &Plan) -> Result<Vec<String>, Failure> {
 }
 
 /// Drops whatever the executor saved, so that it takes the next request for a new one.
-async fn restart(attempt: &Attempt, subtasks: Option<&[String]>) -> Result<(), Failure> {
+pub(super) async fn restart(attempt: &Attempt, subtasks: Option<&[String]>) -> Result<(), Failure> {
     let mut checkpoint = Checkpoint {
         turn: attempt.saved().await.map_err(Failure::reading)?.turn + 1,
         ..Checkpoint::default()

@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use crate::attempt::Attempt;
-use crate::executor::model::prompt::fill;
 use crate::model::record::State;
 use crate::model::role::Role;
 use crate::model::task::Task;
+use crate::model::text::fill;
 use crate::model::{limits, plan, text};
 use crate::rules::delegate;
 use crate::rules::memory::patterns;
@@ -25,7 +25,10 @@ pub(super) fn plan(
     refused: &(String, String),
 ) -> Attempt {
     let (request, snapshot) = (attempt.task().input(), &attempt.snapshot);
-    let team: Vec<_> = team.iter().map(|role| member(role)).collect();
+    let team: Vec<_> = team
+        .iter()
+        .map(|role| format!("- {}", role.introduction()))
+        .collect();
     let values = [
         ("request", request.as_str()),
         ("team", &team.join("\n")),
@@ -40,13 +43,23 @@ pub(super) fn plan(
         None => Vec::new(),
     };
     let earlier: Vec<_> = earlier.iter().map(|task| task.id.clone()).collect();
-    let mut task = asking(attempt, &fill(PLAN, &values), &earlier);
+    attempt.put_as(asking_for(attempt, &fill(PLAN, &values), schema, &earlier))
+}
+
+/// [`asking`], for nothing but a reply that fits `schema`.
+pub(in crate::executor) fn asking_for(
+    attempt: &Attempt,
+    input: &str,
+    schema: &Value,
+    subtasks: &[String],
+) -> Task {
+    let mut task = asking(attempt, input, subtasks);
     task.document.set("schema", schema);
     for key in ["outputs", "output_shape", "check", "code"] {
         task.document.remove(key);
     }
     (task.outputs, task.check, task.code) = (Vec::new(), None, None);
-    attempt.put_as(task)
+    task
 }
 
 pub(super) fn report(attempt: &Attempt, subtasks: &[String], reply: &str) -> Attempt {
@@ -74,15 +87,6 @@ fn asking(attempt: &Attempt, input: &str, subtasks: &[String]) -> Task {
         .filter(|id| attempt.snapshot.is_satisfied(id));
     task.depends_on.splice(..0, completed.cloned());
     task
-}
-
-fn member(role: &Role) -> String {
-    let alias = role.alias.iter().map(|alias| format!(" ({})", line(alias)));
-    let purpose = role
-        .role
-        .iter()
-        .map(|purpose| format!(": {}", line(purpose)));
-    format!("- {}{}", role.name, String::from_iter(alias.chain(purpose)))
 }
 
 fn outcome(snapshot: &Snapshot, id: &str) -> String {

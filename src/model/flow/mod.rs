@@ -1,7 +1,6 @@
 //! Flows and their runs, as files.
 
 mod edges;
-mod keys;
 mod parameters;
 mod read;
 pub(crate) mod run;
@@ -16,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::document::{Flaw, Place};
 use super::yaml::{self, Entry, Node, Shape};
-use super::{path, text};
+use super::{keys, path, text};
 pub(crate) use parameters::{Parameter, Values};
 
 const MOST_STEPS: usize = 1_000;

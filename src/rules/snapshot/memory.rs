@@ -45,10 +45,33 @@ impl Memory {
     }
 }
 
+impl<'a, T> File<'a, T> {
+    fn of(((name, path), read): (&'a (String, String), &'a Result<Arc<T>, Flaw>)) -> Self {
+        Self {
+            name,
+            path,
+            read: read.as_deref(),
+        }
+    }
+}
+
 impl<T> Files<T> {
     pub(crate) fn get(&self, name: &str) -> Option<File<'_, T>> {
-        let name = name.trim().to_lowercase();
-        self.all().find(|file| file.name == name)
+        self.named(name).next()
+    }
+
+    pub(crate) fn has_twin(&self, name: &str) -> bool {
+        self.named(name).nth(1).is_some()
+    }
+
+    fn named(&self, name: &str) -> impl Iterator<Item = File<'_, T>> + use<'_, T> {
+        let name = if self.0.is_empty() {
+            String::new()
+        } else {
+            name.trim().to_lowercase()
+        };
+        let from = self.0.range((name.clone(), String::new())..);
+        from.map(File::of).take_while(move |file| file.name == name)
     }
 
     /// The files that count, by name.
@@ -64,7 +87,7 @@ impl<T> Files<T> {
             let first = self.get(file.name)?.path;
             let twin = || {
                 Flaw::new(format!(
-                    "its name differs only in case from {first}; keep one"
+                    "its name differs only in case or ending from {first}; keep one"
                 ))
             };
             let flaw = (first != file.path).then(twin);
@@ -73,14 +96,10 @@ impl<T> Files<T> {
     }
 
     fn all(&self) -> impl Iterator<Item = File<'_, T>> {
-        self.0.iter().map(|((name, path), read)| File {
-            name,
-            path,
-            read: read.as_deref(),
-        })
+        self.0.iter().map(File::of)
     }
 
-    fn replace(&mut self, name: &str, path: &str, read: Option<Result<T, Flaw>>) {
+    pub(super) fn replace(&mut self, name: &str, path: &str, read: Option<Result<T, Flaw>>) {
         let key = (name.to_lowercase(), path.to_owned());
         match read {
             Some(read) => self.0.insert(key, read.map(Arc::new)),

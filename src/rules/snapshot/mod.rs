@@ -1,9 +1,10 @@
 //! The queue at one commit, with indexes that are kept current file by file.
 
+mod agenda;
 mod archived;
 mod flows;
 mod ledgers;
-mod memory;
+pub(crate) mod memory;
 mod team;
 
 use std::cmp::Reverse;
@@ -64,6 +65,7 @@ pub(crate) struct Snapshot {
     pub(crate) team: team::Team,
     pub(crate) flows: flows::Flows,
     pub(crate) memory: memory::Memory,
+    pub(crate) agenda: agenda::Agenda,
 }
 
 /// Who may take a task.
@@ -293,6 +295,9 @@ impl Snapshot {
         if let Some(day) = ledger::day_of(path) {
             return self
                 .replace_ledger(day, content.map(|content| content.and_then(Ledger::parse)));
+        }
+        if let Some(kind) = model::agenda::Kind::of(path) {
+            return self.agenda.apply(kind, path, content);
         }
         match path.as_str() {
             path::REGISTRY => {

@@ -35,7 +35,7 @@ struct Cast {
     aliases: BTreeMap<String, String>,
     /// What is wrong between files, each with the file that it is reported under.
     clashes: Vec<(String, Flaw)>,
-    has_broken: bool,
+    has_away: bool,
 }
 
 impl Team {
@@ -54,9 +54,18 @@ impl Team {
         self.member(agent)?.as_ref().ok()
     }
 
-    /// Those that can be read, by name.
+    /// Those that are active and can be read, by name.
     pub(crate) fn roles(&self) -> impl Iterator<Item = &Role> {
+        self.all_roles().filter(|role| !role.is_inactive)
+    }
+
+    pub(crate) fn all_roles(&self) -> impl Iterator<Item = &Role> {
         self.cast().members.values().flatten()
+    }
+
+    /// Whether the agent has a role that can't be read or isn't active.
+    pub(crate) fn is_away(&self, agent: &str) -> bool {
+        (self.member(agent)).is_some_and(|member| member.as_ref().map_or(true, |it| it.is_inactive))
     }
 
     /// Why the agent with this name or alias must not run.
@@ -64,8 +73,8 @@ impl Team {
         self.member(agent)?.as_ref().err()
     }
 
-    pub(crate) fn has_broken(&self) -> bool {
-        self.cast().has_broken
+    pub(crate) fn has_away(&self) -> bool {
+        self.cast().has_away
     }
 
     /// The id of the agent with this name or alias, whether or not its role can be read.
@@ -122,7 +131,7 @@ impl Cast {
             let member = cast
                 .usable(files)
                 .and_then(|own| Ok(own.over(base.clone().transpose()?, stem)));
-            cast.has_broken |= member.is_err();
+            cast.has_away |= member.as_ref().map_or(true, |role| role.is_inactive);
             let broken = |(file, flaw): (&str, Flaw)| Broken {
                 name: stem.to_owned(),
                 file: file.to_owned(),

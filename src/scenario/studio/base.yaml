@@ -6,6 +6,8 @@
 
 temperature: 0.7
 can_delegate: false
+# The assistant's plans pass the work on, so nobody needs to wake anyone.
+without: [talk, reminders, rest]
 
 # For a role that you add with no prompt of its own.
 system_prompt: |

@@ -19,7 +19,7 @@ use crate::rules::leases::{self, Lengthen, TakeOver, Watch};
 use crate::rules::presence::Presence;
 use crate::rules::roles::sharing::Shared;
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{Operation, Outcome};
+use crate::rules::{Operation, Outcome, agenda};
 use crate::store::{Fault, FaultKind};
 use crate::worker::DENIALS;
 use crate::worker::slot::{Halt, Stopper};
@@ -259,7 +259,9 @@ impl Member for Crew {
                 .min()?;
             Some(now.duration_until(next).unsigned_abs())
         });
+        let due = agenda::next(snapshot, now).filter(|_| !books.is_stopping);
         [
+            due.map(|due| now.duration_until(due).unsigned_abs()),
             self.until_renewal(&books, snapshot),
             books.brake.remaining(self.clock.monotonic()),
             timed.flatten(),

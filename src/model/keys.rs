@@ -6,8 +6,12 @@ use crate::model::document::Flaw;
 use crate::model::yaml::{Node, Shape};
 use crate::model::{spelling, text};
 
-/// What other tools call the keys of a flow.
+/// What other tools call the keys of a flow or a schedule.
 const SYNONYMS: &[(&str, &[&str])] = &[
+    ("cron", &["schedule", "when", "every"]),
+    ("timezone", &["tz", "zone"]),
+    ("enabled", &["active"]),
+    ("missed", &["catchup", "catch_up", "misfire"]),
     ("steps", &["tasks", "jobs", "nodes", "stages"]),
     ("edges", &["dependencies", "links", "graph"]),
     ("parameters", &["params", "inputs", "variables", "vars"]),
@@ -21,10 +25,10 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("discipline", &["model"]),
 ];
 
-pub(super) type Keyed<'a> = IndexMap<&'static str, &'a Node>;
+pub(crate) type Keyed<'a> = IndexMap<&'static str, &'a Node>;
 
 /// The values of `node` that aren't null. `what` is, for instance, "a step".
-pub(super) fn read<'a>(
+pub(crate) fn read<'a>(
     node: &'a Node,
     what: &str,
     known: &[&'static str],
@@ -63,7 +67,7 @@ fn unknown(typed: &str, what: &str, known: &[&'static str]) -> String {
     format!("unknown key `{}` in {what}: {hint}", text::head(typed, 60))
 }
 
-pub(super) fn text<'a>(node: &'a Node, key: &str) -> Result<&'a str, Flaw> {
+pub(crate) fn text<'a>(node: &'a Node, key: &str) -> Result<&'a str, Flaw> {
     node.text().ok_or_else(|| {
         node.flaw(format!(
             "`{key}` must be text; put it in quotes if it starts with a bracket or holds a colon"
@@ -72,13 +76,13 @@ pub(super) fn text<'a>(node: &'a Node, key: &str) -> Result<&'a str, Flaw> {
 }
 
 /// Without the spaces around it, and empty if the key is absent.
-pub(super) fn trimmed<'a>(keyed: &Keyed<'a>, key: &str) -> Result<&'a str, Flaw> {
+pub(crate) fn trimmed<'a>(keyed: &Keyed<'a>, key: &str) -> Result<&'a str, Flaw> {
     let node = keyed.get(key).copied();
     node.map_or(Ok(""), |node| text(node, key).map(str::trim))
 }
 
 /// The items of a list, or the one value that stands for a list of one.
-pub(super) fn items(node: &Node) -> &[Node] {
+pub(crate) fn items(node: &Node) -> &[Node] {
     match &node.shape {
         Shape::List(items) => items,
         Shape::Null => &[],

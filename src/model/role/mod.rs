@@ -1,8 +1,17 @@
 //! `agents/NAME.yaml`: who an agent is.
 
+pub(crate) mod edit;
 #[cfg(test)]
 mod tests;
+mod values;
 
+use std::sync::Arc;
+
+use values::{LINE_BYTES, alias, line, names, number, parsed, prose, skills, switch};
+
+use super::agenda::hours::{self, Hours};
+use super::agenda::interests::Interests;
+use super::agenda::zone;
 use super::document::Flaw;
 use super::yaml::{self, Entry, Node, Shape};
 use super::{path, registry, text};
@@ -11,14 +20,12 @@ pub(crate) const FOLDER: &str = "agents";
 /// The stem of the file whose keys every role starts from.
 const BASE: &str = "base";
 
-const ALIAS_BYTES: usize = 64;
-const LINE_BYTES: usize = 2_000;
 const PROMPT_BYTES: usize = 64 * 1024;
-const MOST_NAMES: usize = 200;
+const INTRODUCTION_BYTES: usize = 500;
 const MOST_WARNINGS: usize = 20;
 
 /// Each key, with what other tools call it, without case or separators.
-const KEYS: [(&str, &[&str]); 9] = [
+const KEYS: [(&str, &[&str]); 21] = [
     ("name", &[]),
     ("alias", &["nickname", "displayname", "aliases"]),
     ("role", &[]),
@@ -31,6 +38,18 @@ const KEYS: [(&str, &[&str]); 9] = [
     ("skills", &["tools", "allowedtools"]),
     ("can_delegate", &["delegate", "allowdelegation"]),
     ("capabilities", &["can", "capability", "types"]),
+    ("without", &["disallowedtools", "deniedtools", "except"]),
+    ("active", &["enabled", "disabled", "inactive"]),
+    ("can_hire", &[]),
+    ("hours", &["workinghours", "workhours", "shift", "schedule"]),
+    ("days", &["workingdays", "workdays", "weekdays"]),
+    ("timezone", &["tz", "zone"]),
+    ("daily_summary", &[]),
+    ("keywords", &["interests", "interestkeywords", "triggers"]),
+    ("threshold", &["saliencethreshold"]),
+    ("hired_by", &[]),
+    ("hired_at", &[]),
+    ("dismissed_by", &[]),
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,6 +70,18 @@ pub(crate) struct Role {
     pub(crate) capabilities: Vec<String>,
     /// Whether it has that key, even if empty. If not, the registry says what the agent takes.
     pub(crate) lists_capabilities: bool,
+    /// The tools and families that it does without, whatever `skills` says.
+    pub(crate) without: Vec<String>,
+    /// If so it takes no task, and nothing wakes it.
+    pub(crate) is_inactive: bool,
+    pub(crate) can_hire: bool,
+    pub(crate) hours: Hours,
+    pub(crate) skips_summary: bool,
+    pub(crate) interests: Interests,
+    pub(crate) hired_by: Option<String>,
+    pub(crate) hired_at: Option<String>,
+    /// Only a person can bring it back.
+    pub(crate) dismissed_by: Option<String>,
 }
 
 /// One file, before it is laid over the base.
@@ -58,6 +89,7 @@ pub(crate) struct Role {
 pub(crate) struct RoleFile {
     /// The keys that it sets, with values that [`Role::set`] has taken.
     entries: Vec<Entry>,
+    pub(crate) bytes: Arc<[u8]>,
     /// Known even of a file with errors, so that an agent can't escape its role by that name.
     pub(crate) alias: Option<String>,
     /// Why no agent may run with it.
@@ -91,6 +123,7 @@ impl RoleFile {
                 ..Self::unreadable(flaw)
             },
         };
+        read.bytes = bytes.into();
         read.warnings.truncate(MOST_WARNINGS);
         read.errors.truncate(MOST_WARNINGS);
         read
@@ -167,6 +200,14 @@ impl RoleFile {
 }
 
 impl Role {
+    /// Its name, alias and purpose, in a line for its colleagues.
+    pub(crate) fn introduction(&self) -> String {
+        let alias = self.alias.iter().map(|alias| format!(" ({alias})"));
+        let purpose =
+            (self.role.iter()).map(|it| format!(": {}", text::abridge(it, INTRODUCTION_BYTES)));
+        format!("{}{}", self.name, String::from_iter(alias.chain(purpose)))
+    }
+
     fn set(&mut self, entry: &Entry) -> Result<(), Flaw> {
         let value = &entry.value;
         let set = match entry.key.as_str() {
@@ -177,12 +218,24 @@ impl Role {
             "role" => line(value, LINE_BYTES).map(|role| self.role = role),
             "system_prompt" => prose(value, PROMPT_BYTES).map(|text| self.system_prompt = text),
             "model" => line(value, LINE_BYTES).map(|model| self.model = model),
-            "temperature" => temperature(value).map(|degree| self.temperature = degree),
+            "temperature" => number(value, 2.0).map(|degree| self.temperature = degree),
             "skills" => skills(value).map(|skills| self.skills = skills),
             "can_delegate" => switch(value).map(|is_on| self.can_delegate = is_on),
             "capabilities" => names(value).map(|names| {
                 (self.capabilities, self.lists_capabilities) = (names, true);
             }),
+            "without" => names(value).map(|names| self.without = names),
+            "active" => unless(value).map(|is_off| self.is_inactive = is_off),
+            "can_hire" => switch(value).map(|is_on| self.can_hire = is_on),
+            "hours" => parsed(value, hours::span).map(|span| self.hours.span = span),
+            "days" => values::days(value).map(|days| self.hours.days = days),
+            "timezone" => parsed(value, zone::parse).map(|zone| self.hours.zone = zone),
+            "daily_summary" => unless(value).map(|is_off| self.skips_summary = is_off),
+            "keywords" => values::keywords(value).map(|all| self.interests.keywords = all),
+            "threshold" => number(value, 1.0).map(|least| self.interests.threshold = least),
+            "hired_by" => line(value, LINE_BYTES).map(|by| self.hired_by = by),
+            "hired_at" => line(value, LINE_BYTES).map(|at| self.hired_at = at),
+            "dismissed_by" => line(value, LINE_BYTES).map(|by| self.dismissed_by = by),
             _ => Ok(()),
         };
         set.map_err(|flaw| Flaw {
@@ -190,6 +243,11 @@ impl Role {
             cause: format!("`{}`: {}", entry.key, flaw.cause),
         })
     }
+}
+
+/// Whether a switch that is on by default is turned off.
+fn unless(node: &Node) -> Result<bool, Flaw> {
+    Ok(!switch(node)? && !matches!(node.shape, Shape::Null))
 }
 
 fn entries(file: &str, node: Node) -> Result<Vec<Entry>, Flaw> {
@@ -224,101 +282,4 @@ fn meant(key: &str) -> Option<&'static str> {
     known
         .map(|(key, _)| *key)
         .or_else(|| text::closest(key, KEYS.iter().map(|(key, _)| *key)))
-}
-
-/// `None` if it is blank, which takes back what the base says.
-fn prose(node: &Node, most_bytes: usize) -> Result<Option<String>, Flaw> {
-    let typed = match &node.shape {
-        Shape::Null => "",
-        Shape::Scalar(typed, _) => typed.trim(),
-        Shape::List(_) | Shape::Map(_) => {
-            return Err(node.flaw(
-                "expected text; put it in quotes, or write `|` after the key and indent the lines",
-            ));
-        }
-    };
-    if typed.len() > most_bytes {
-        return Err(node.flaw(format!("longer than the limit of {most_bytes} bytes")));
-    }
-    Ok((!typed.is_empty()).then(|| typed.to_owned()))
-}
-
-fn line(node: &Node, most_bytes: usize) -> Result<Option<String>, Flaw> {
-    Ok(prose(node, most_bytes)?.map(|text| text::one_line(&text)))
-}
-
-fn alias(node: &Node) -> Result<Option<String>, Flaw> {
-    match line(node, ALIAS_BYTES)? {
-        Some(alias) if alias.contains([',', '，']) => {
-            Err(node.flaw("expected one name, with no comma"))
-        }
-        alias => Ok(alias),
-    }
-}
-
-fn temperature(node: &Node) -> Result<Option<f64>, Flaw> {
-    let refuse = || node.flaw("expected a number from 0 to 2, as in 0.7");
-    let typed = prose(node, LINE_BYTES).map_err(|_| refuse())?;
-    let number = |typed: String| typed.parse().ok().filter(|n| (0.0..=2.0).contains(n));
-    typed
-        .map(|typed| number(typed).ok_or_else(refuse))
-        .transpose()
-}
-
-fn switch(node: &Node) -> Result<bool, Flaw> {
-    let typed = prose(node, LINE_BYTES).map(|typed| typed.unwrap_or_default().to_lowercase());
-    match typed.as_deref() {
-        Ok("true" | "yes" | "on" | "1") => Ok(true),
-        Ok("false" | "no" | "off" | "0" | "") => Ok(false),
-        _ => Err(node.flaw("expected true or false")),
-    }
-}
-
-/// An empty list asks for no tools, and so does a key with nothing after it.
-fn skills(node: &Node) -> Result<Option<Vec<String>>, Flaw> {
-    let mut skills = names(node)?;
-    skills.retain(|skill| skill != "none");
-    let is_all = |skill: &String| matches!(skill.as_str(), "all" | "default" | registry::ANY);
-    Ok((!skills.iter().any(is_all)).then_some(skills))
-}
-
-/// A list of names or of `{name, description}`, or names with commas between them.
-fn names(node: &Node) -> Result<Vec<String>, Flaw> {
-    let items = match &node.shape {
-        Shape::List(items) => items.as_slice(),
-        _ => std::slice::from_ref(node),
-    };
-    let mut typed = Vec::new();
-    for item in items {
-        let refuse = || item.flaw("expected a list of names, or of `name` and `description`");
-        let named = match &item.shape {
-            Shape::Map(entries) => {
-                let is_other = |entry: &&Entry| !matches!(&*entry.key, "name" | "description");
-                if let Some(other) = entries.iter().find(is_other) {
-                    let key = text::one_line(text::head(&other.key, 80));
-                    return Err(other.flaw(format!(
-                        "unknown key `{key}`: an item has only `name` and `description`"
-                    )));
-                }
-                let name = entries.iter().find(|entry| entry.key == "name");
-                &name.ok_or_else(refuse)?.value
-            }
-            _ => item,
-        };
-        let name = line(named, LINE_BYTES).map_err(|_| refuse())?;
-        // A colon with no space, or a list that lost its indent, makes one long name.
-        let is_mangled = |name: &String| {
-            name.contains('：') || name.starts_with("name:") || name.contains(" - ")
-        };
-        if name.as_ref().is_some_and(is_mangled) {
-            return Err(refuse());
-        }
-        typed.extend(name.map(|name| name.replace('、', ",")));
-    }
-    match registry::capabilities(typed) {
-        names if names.len() > MOST_NAMES => {
-            Err(node.flaw(format!("more than the limit of {MOST_NAMES} names")))
-        }
-        names => Ok(names),
-    }
 }

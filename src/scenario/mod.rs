@@ -1,5 +1,7 @@
 //! Ready-made teams and games, and playing a game out with real worker processes.
 
+pub(crate) mod fast_forward;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,22 +17,38 @@ use crate::process::{self, End, Job};
 use crate::rules::roles::Template;
 
 pub(crate) const BUILT_IN: [(&str, &str); 2] = [
-    ("trade", include_str!("../examples/games/trade.json")),
-    ("city", include_str!("../examples/games/city.json")),
+    ("trade", include_str!("../../examples/games/trade.json")),
+    ("city", include_str!("../../examples/games/city.json")),
 ];
 
 const STUDIO: Template = &[
-    ("base", include_str!("scenario/studio/base.yaml")),
-    ("assistant", include_str!("scenario/studio/assistant.yaml")),
-    ("ideas", include_str!("scenario/studio/ideas.yaml")),
-    ("copy", include_str!("scenario/studio/copy.yaml")),
-    ("material", include_str!("scenario/studio/material.yaml")),
-    ("editing", include_str!("scenario/studio/editing.yaml")),
-    ("marketing", include_str!("scenario/studio/marketing.yaml")),
+    ("base", include_str!("studio/base.yaml")),
+    ("assistant", include_str!("studio/assistant.yaml")),
+    ("ideas", include_str!("studio/ideas.yaml")),
+    ("copy", include_str!("studio/copy.yaml")),
+    ("material", include_str!("studio/material.yaml")),
+    ("editing", include_str!("studio/editing.yaml")),
+    ("marketing", include_str!("studio/marketing.yaml")),
+    ("publishing", include_str!("studio/publishing.yaml")),
+];
+
+pub(crate) const COMPANY: Template = &[
+    ("base", include_str!("company/base.yaml")),
+    ("ceo", include_str!("company/ceo.yaml")),
+    ("coo", include_str!("company/coo.yaml")),
+    ("hr", include_str!("company/hr.yaml")),
+    ("cfo", include_str!("company/cfo.yaml")),
+    ("architect", include_str!("company/architect.yaml")),
+    ("fullstack_dev", include_str!("company/fullstack_dev.yaml")),
+    ("reviewer", include_str!("company/reviewer.yaml")),
+    ("qa_engineer", include_str!("company/qa_engineer.yaml")),
+    ("ops_engineer", include_str!("company/ops_engineer.yaml")),
     (
-        "publishing",
-        include_str!("scenario/studio/publishing.yaml"),
+        "content_marketer",
+        include_str!("company/content_marketer.yaml"),
     ),
+    ("data_analyst", include_str!("company/data_analyst.yaml")),
+    ("support_agent", include_str!("company/support_agent.yaml")),
 ];
 
 const LONGEST_GAME: Duration = Duration::from_secs(24 * 3600);
@@ -38,8 +56,9 @@ const LONGEST_GAME: Duration = Duration::from_secs(24 * 3600);
 pub(crate) fn team(name: &str) -> Result<Template, String> {
     match name.trim().to_lowercase().as_str() {
         "studio" => Ok(STUDIO),
+        "company" => Ok(COMPANY),
         _ => Err(format!(
-            "there is no team \"{}\": give studio, or write your own roles as agents/NAME.yaml",
+            "there is no team \"{}\": give studio or company, or write your own roles as agents/NAME.yaml",
             text::one_line(name)
         )),
     }

@@ -1,0 +1,195 @@
+//! `gitcrew emit`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use super::options;
+use crate::cli::context::{self, Context};
+use crate::cli::output::{self, Table};
+use crate::cli::usage;
+use crate::model::agenda::signal::{self, Signal};
+use crate::model::agenda::zone;
+use crate::model::document::{self, Document};
+use crate::model::{limits, text};
+use crate::rules::agenda::events::{self, Fate};
+use crate::rules::agenda::waking::Ruling;
+use crate::rules::{Operation, agenda};
+
+const MOST_EVENTS: usize = 10_000;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Each active role filters the event with no model call: by its state, then by its keywords weighted
+with the priority. A role that wakes gets a task. The others see the event when they next work.
+
+Examples:
+  gitcrew emit github new_pr --payload '{\"title\": \"Fix the login\"}' --id pr-188
+  gitcrew emit monitor outage --priority critical --dry-run
+  gitcrew emit calendar standup --at 2027-01-04T09:30+08:00
+  gitcrew emit --file events.jsonl")]
+pub(in crate::cli) struct Args {
+    /// Where it comes from, such as github
+    #[arg(required_unless_present = "file")]
+    source: Option<String>,
+    /// What happened, such as new_pr
+    #[arg(required_unless_present = "file")]
+    kind: Option<String>,
+    /// low, normal, high, critical (or emergency) or a number [default: normal]
+    #[arg(long, value_name = "P")]
+    priority: Option<String>,
+    /// Text or JSON, or - to read it from stdin
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    payload: Option<String>,
+    /// When it takes effect: 2h, "tomorrow 09:00" on this machine's clock, or a date and a time [default: now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
+    /// A later event with the same source and id is ignored
+    #[arg(long)]
+    id: Option<String>,
+    /// JSON Lines, or - for stdin, with source, kind, priority, payload, at and id. All land in one commit
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["source", "kind", "priority", "payload", "at", "id"])]
+    file: Option<PathBuf>,
+    /// Show each role's score and decision, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let all = match &args.file {
+        Some(file) => read(file)?,
+        None => vec![one(&args)?],
+    };
+    let queue = context.open().await?;
+    let fates = if args.dry_run {
+        let (snapshot, now) = (queue.snapshot(), queue.clock().calendar());
+        let fate = |event: &Signal| match events::is_repeat(&snapshot, event) {
+            true => Fate::Repeat,
+            false => Fate::Spread(events::rulings(&snapshot, event, event.at.unwrap_or(now))),
+        };
+        all.iter().map(fate).collect()
+    } else {
+        let (request, by) = (agenda::Request::Emit(all.clone()), queue.user().await);
+        queue
+            .submit(Operation::Agenda { request, by })
+            .await?
+            .events
+    };
+    if queue.snapshot().team.roles().next().is_none() {
+        tracing::warn!(
+            "events wake roles, and this queue has none that is active; see `gitcrew init --team`"
+        );
+    }
+    match (fates.as_slice(), args.file.is_some(), context.json) {
+        ([fate], false, true) => output::json(&as_json(fate)),
+        ([fate], false, false) => print(fate, all[0].at),
+        (_, _, true) => output::json(&Vec::from_iter(fates.iter().map(as_json))),
+        (_, _, false) => output::print(&tally(&fates)),
+    }
+    Ok(())
+}
+
+fn one(args: &Args) -> Result<Signal> {
+    let mut fields = Document::default();
+    let payload = args.payload.as_deref();
+    let payload = payload
+        .map(|it| context::text_or_stdin(it, limits::YAML_BYTES))
+        .transpose()?;
+    fields.set("source", &args.source);
+    fields.set("kind", &args.kind);
+    fields.set("id", &args.id);
+    fields.set("payload", &payload);
+    (args.priority.iter()).for_each(|it| fields.set_raw("priority", options::json_or_text(it)));
+    let at = args
+        .at
+        .as_deref()
+        .map(|at| zone::when(at, &TimeZone::system(), Timestamp::now()));
+    fields.set(
+        "at",
+        &at.transpose()
+            .map_err(|why| usage(format!("--at: {why}")))?,
+    );
+    Signal::event(&fields).map_err(usage)
+}
+
+fn read(file: &Path) -> Result<Vec<Signal>> {
+    let bytes = context::read(file, (MOST_EVENTS * signal::TEXT_BYTES / 10) as u64)?;
+    let text = document::decode(&bytes).map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
+    let lines = text
+        .lines()
+        .enumerate()
+        .filter(|(_, line)| !line.trim().is_empty());
+    if lines.clone().count() > MOST_EVENTS {
+        bail!(
+            "{} has more than the limit of {MOST_EVENTS} events",
+            file.display()
+        );
+    }
+    let event = |(index, line): (usize, &str)| {
+        Signal::parse_event(line.as_bytes())
+            .map_err(|flaw| anyhow!("{}, line {}: {}", file.display(), index + 1, flaw.cause))
+    };
+    lines.map(event).collect()
+}
+
+fn as_json(fate: &Fate) -> Value {
+    match fate {
+        Fate::Repeat => json!({"outcome": "repeat", "id": null, "roles": []}),
+        Fate::Waits(id) => json!({"outcome": "waits", "id": id, "roles": []}),
+        Fate::Spread(roles) => json!({"outcome": "filtered", "id": null, "roles": roles}),
+    }
+}
+
+fn print(fate: &Fate, at: Option<Timestamp>) {
+    let rulings = match fate {
+        Fate::Repeat => {
+            return output::print("Ignored: an event with that source and id has been seen");
+        }
+        Fate::Waits(id) => {
+            let at = zone::show(at.unwrap_or_default(), &TimeZone::system());
+            return output::print(&format!(
+                "It waits until {at}; `gitcrew schedule --cancel {id}` withdraws it"
+            ));
+        }
+        Fate::Spread(rulings) => rulings,
+    };
+    let mut table = Table::new(&[
+        "role",
+        "decision",
+        "score",
+        "threshold",
+        "keywords",
+        "why",
+        "task",
+    ]);
+    for ruling in rulings {
+        table.row([
+            ruling.agent.clone(),
+            (if ruling.wakes { "wakes" } else { "ambient" }).to_owned(),
+            ruling.score.to_string(),
+            ruling.threshold.to_string(),
+            output::fit(&ruling.keywords.join(", "), 40),
+            ruling.why.clone(),
+            ruling.task.clone().unwrap_or_default(),
+        ]);
+    }
+    table.print();
+}
+
+fn tally(fates: &[Fate]) -> String {
+    let count = |is: fn(&Fate) -> bool| fates.iter().filter(|fate| is(fate)).count();
+    let woken = |fate: &Fate| match fate {
+        Fate::Spread(rulings) => rulings.iter().filter(|it: &&Ruling| it.wakes).count(),
+        _ => 0,
+    };
+    format!(
+        "{}: {}, {} waiting for their time, {} ignored",
+        text::count(fates.len(), "event"),
+        text::count(fates.iter().map(woken).sum(), "waking"),
+        count(|fate| matches!(fate, Fate::Waits(_))),
+        text::count(count(|fate| matches!(fate, Fate::Repeat)), "repeat"),
+    )
+}

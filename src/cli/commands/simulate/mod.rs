@@ -1,0 +1,246 @@
+//! `gitcrew simulate`
+
+mod timeline;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use super::{messages, options};
+use crate::cli::context::Context;
+use crate::cli::engine::{EngineArgs, Grant, Reloader, Source};
+use crate::cli::{logging, output, usage};
+use crate::clock::Clock;
+use crate::model::agenda::{signal::NORMAL, zone};
+use crate::model::text;
+use crate::queue::{Queue, init};
+use crate::rules::Operation;
+use crate::rules::gate::{self, Wait, Word};
+use crate::rules::snapshot::Snapshot;
+use crate::rules::steer::{Action, Selection};
+use crate::scenario::fast_forward::{self, FastClock};
+use crate::worker::{self, TEAM, Terms, Worker};
+use timeline::Timeline;
+
+const LOOK: Duration = Duration::from_millis(10);
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+The whole team works on a scratch copy, and the queue itself is only read. The calendar jumps whenever
+everyone is idle. The model, the tools and the money are real: each simulated day has the day's budget,
+and the queue's own ledger records none of it. Tasks on code are left out.
+
+Examples:
+  gitcrew simulate --days 3 --model deepseek/deepseek-chat --tools --send ceo=\"A landing page for our tea\"
+  gitcrew simulate --days 7 --start \"2027-01-04 08:00\" --exec cat --dir week")]
+pub(in crate::cli) struct Args {
+    /// How many days of 24 hours to run
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=366))]
+    days: u16,
+    /// When it begins, in the team's time zone unless it names one [default: now]
+    #[arg(long, value_name = "TIME")]
+    start: Option<String>,
+    /// A message for an agent at the start; repeat for more
+    #[arg(long, value_name = "AGENT=TEXT", value_parser = options::assignment)]
+    send: Vec<(String, String)>,
+    /// Stand in for you: answer every question with this, and approve every result [default: they wait]
+    #[arg(long, value_name = "TEXT")]
+    answer: Option<String>,
+    /// Where to keep the copy, as hub.git [default: a new temporary folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// How many tasks to run at once [default: 4]
+    #[arg(long, value_name = "N")]
+    slots: Option<usize>,
+    /// A worker.toml, of which the executors, tools and computer count
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+/// Moves the calendar on.
+struct Driver<'a> {
+    queue: &'a Queue,
+    clock: &'a FastClock,
+    terms: watch::Receiver<Terms>,
+    end: Timestamp,
+    answer: Option<String>,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let source = Source {
+        file: args.config,
+        flags: args.engine,
+        can: Vec::new(),
+    };
+    let mut config = source.read()?;
+    // Those are real repositories, and no copy.
+    config.repos.clear();
+    let slots = args
+        .slots
+        .or(config.slots)
+        .unwrap_or(super::work::TEAM_SLOTS);
+    let grant = Grant::build(config, None).await?;
+    let real = context.open().await?;
+    let snapshot = real.snapshot();
+    if snapshot.team.roles().next().is_none() {
+        bail!(
+            "it runs a team, and this queue has no active role; `gitcrew init --team company` adds some"
+        );
+    }
+    let own = snapshot
+        .team
+        .roles()
+        .find_map(|role| role.hours.zone.clone());
+    let (zone, now) = (own.unwrap_or(TimeZone::UTC), real.clock().calendar());
+    let start = args
+        .start
+        .as_deref()
+        .map(|start| zone::when(start, &zone, now));
+    let start = start
+        .transpose()
+        .map_err(|why| usage(format!("--start: {why}")))?
+        .unwrap_or(now);
+    let end = start.checked_add(SignedDuration::from_hours(24 * i64::from(args.days)))?;
+
+    let clock = Arc::new(FastClock::starting(start));
+    let queue = copy(&real, args.dir.as_deref(), clock.clone()).await?;
+    let mut timeline = Timeline::new(&queue, zone, start, context.json);
+    for (agent, said) in &args.send {
+        messages::post(&queue, agent, said, NORMAL).await?;
+    }
+    logging::only_warnings();
+    let reloader = Reloader::new(source, grant, &queue)?;
+    let (router, terms) = reloader.subscribe();
+    let mut worker = Worker::new(&queue, TEAM).slots(slots);
+    (worker.agents, worker.terms) = (Vec::new(), terms.clone());
+    worker.check().map_err(usage)?;
+    let driver = Driver {
+        queue: &queue,
+        clock: &clock,
+        terms,
+        end,
+        answer: args.answer,
+    };
+    let (stop, mut interrupts) = (worker.stop_handle(), signal(SignalKind::interrupt())?);
+    let working = worker.run(router);
+    tokio::pin!(working);
+    let driven = tokio::select! {
+        worked = &mut working => return Err(worked.err().map_or(anyhow!("the worker stopped"), Into::into)),
+        driven = driver.drive(&mut timeline) => driven,
+        _ = interrupts.recv() => Err(anyhow!("interrupted")),
+        () = reloader.tend_computers(&[]) => Ok(()),
+    };
+    match driven {
+        Ok(()) => stop.finish(),
+        Err(_) => stop.release(),
+    }
+    let worked = working.await;
+    reloader.shut_down().await;
+    // What was spent is told however it ended.
+    let trouble = driven.and(worked.map_err(Into::into)).err();
+    timeline.catch_up().await?;
+    timeline.conclude(clock.calendar().min(end), trouble.as_ref());
+    trouble.map_or(Ok(ExitCode::SUCCESS), Err)
+}
+
+/// A queue with the files of `real` and no history, in which nobody holds a task.
+async fn copy(real: &Queue, dir: Option<&Path>, clock: Arc<FastClock>) -> Result<Queue> {
+    let dir = match dir {
+        Some(dir) => std::path::absolute(dir)?,
+        None => tempfile::Builder::new()
+            .prefix("gitcrew-simulate-")
+            .tempdir()?
+            .keep(),
+    };
+    let hub = dir.join("hub.git");
+    if !init::is_vacant(&hub) {
+        bail!(
+            "{} already holds a copy; give another --dir, or remove that folder",
+            dir.display()
+        );
+    }
+    let queue = init::copy(real, &hub, dir.join("state"), clock).await;
+    let queue = queue.with_context(|| dir.display().to_string())?;
+    let held = Vec::from_iter(queue.snapshot().assigned().map(|task| task.file.clone()));
+    if !held.is_empty() {
+        output::note(&format!(
+            "In the copy, the claims on {} are released.",
+            text::count(held.len(), "task")
+        ));
+        steer(&queue, Action::Release, held).await?;
+    }
+    Ok(queue)
+}
+
+impl Driver<'_> {
+    async fn drive(&self, timeline: &mut Timeline<'_>) -> Result<()> {
+        loop {
+            timeline.catch_up().await?;
+            let (snapshot, now) = (self.queue.snapshot(), self.clock.calendar());
+            if now >= self.end {
+                return Ok(());
+            }
+            // A worker would wait out a bad key for ever, but someone is watching this one.
+            if let Some(why) = timeline.new_pause(&snapshot) {
+                bail!("the worker is paused: {why}");
+            }
+            self.stand_in(&snapshot).await?;
+            let takers = worker::team(&snapshot, &self.terms.borrow());
+            if fast_forward::is_idle(&snapshot, takers, now)
+                && snapshot.revision == self.queue.snapshot().revision
+            {
+                let next = fast_forward::next(&snapshot, now).filter(|next| *next < self.end);
+                let Some(next) = next else {
+                    // The worker is stopped first, or it would start what is due just then.
+                    timeline.ran_until(self.end);
+                    return Ok(());
+                };
+                self.clock.jump(next);
+                self.queue.wake();
+            } else {
+                tokio::time::sleep(LOOK).await;
+            }
+        }
+    }
+
+    async fn stand_in(&self, snapshot: &Snapshot) -> Result<()> {
+        let Some(answer) = &self.answer else {
+            return Ok(());
+        };
+        for task in snapshot.unfinished() {
+            let word = match gate::wait(task) {
+                Some(Wait::Question(_)) => Word::Answer(answer.clone()),
+                // One that was edited while it waited can't be approved.
+                Some(_) if !task.edited => Word::Approve,
+                _ => continue,
+            };
+            steer(self.queue, Action::Gate(word), vec![task.file.clone()]).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn steer(queue: &Queue, action: Action, names: Vec<String>) -> Result<()> {
+    let selection = Selection {
+        names,
+        ..Selection::default()
+    };
+    let by = queue.user().await;
+    queue
+        .submit(Operation::Steer {
+            action,
+            selection,
+            by,
+        })
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Runs days in minutes: the calendar jumps to whatever is next whenever nobody has anything to do.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::clock::{Clock, SystemClock};
+use crate::model::ids::{Instance, Random};
+use crate::rules::readiness::Taker;
+use crate::rules::roles::sharing::Shared;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{self, Operation, agenda, budget};
+
+/// Only its calendar jumps. Leases and time-outs follow the monotonic clock, and stay real.
+pub(crate) struct FastClock {
+    real: SystemClock,
+    /// What the calendar read at some monotonic time.
+    set: Mutex<(Timestamp, Duration)>,
+}
+
+impl FastClock {
+    pub(crate) fn starting(at: Timestamp) -> Self {
+        let real = SystemClock::new();
+        let set = Mutex::new((at, real.monotonic()));
+        Self { real, set }
+    }
+
+    pub(crate) fn jump(&self, to: Timestamp) {
+        let to = to.max(self.calendar());
+        *self.set.lock().unwrap_or_else(PoisonError::into_inner) = (to, self.monotonic());
+    }
+}
+
+impl Clock for FastClock {
+    fn monotonic(&self) -> Duration {
+        self.real.monotonic()
+    }
+
+    fn calendar(&self) -> Timestamp {
+        let (at, then) = *self.set.lock().unwrap_or_else(PoisonError::into_inner);
+        at + self.monotonic().saturating_sub(then)
+    }
+}
+
+/// Whether nothing runs, and the worker with these agents would have nothing to push.
+pub(crate) fn is_idle(snapshot: &Snapshot, takers: Vec<Taker>, now: Timestamp) -> bool {
+    let claim = Shared {
+        takers,
+        instance: Instance(String::new()),
+        lease: Duration::from_secs(1),
+        count: 1,
+        ahead: 0,
+        except: BTreeSet::new(),
+    };
+    let is_moot = |operation: &Operation| {
+        let decided = rules::decide(snapshot, operation, now, &mut Random::seeded(0));
+        decided.map_or(true, |decision| decision.transitions.is_empty())
+    };
+    let operations = [
+        Operation::Advance { by: String::new() },
+        claim.into_operation(),
+    ];
+    snapshot.assigned().next().is_none() && operations.iter().all(is_moot)
+}
+
+/// The next time at which an idle queue may have something to do.
+pub(crate) fn next(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
+    let ready = || snapshot.lanes().flat_map(|(_, tasks)| tasks);
+    let timed = ready().filter_map(|task| task.not_before.max(task.retry_time()));
+    let midnight = budget::today(snapshot, now).to_datetime(jiff::civil::Time::midnight());
+    let midnight = snapshot.settings().days.offset.to_timestamp(midnight).ok();
+    let new_budget = ready()
+        .next()
+        .and(midnight)
+        .map(|it| it + SignedDuration::from_hours(24));
+    let times = timed.chain(new_budget).chain(agenda::next(snapshot, now));
+    times.filter(|time| *time > now).min()
+}
