@@ -14,7 +14,7 @@ static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)[\[【](WAIT\\?_HUMAN|需要确认)[\]】]").expect("the pattern is valid")
 });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Approval {
     /// It doesn't start until a person says so.
     Before,

@@ -165,8 +165,17 @@ fn syntax_flaw(text: &str, error: &serde_saphyr::Error) -> Flaw {
     let line = line.unwrap_or_default();
     let hint = if line.starts_with('\t') {
         "; indent with spaces, not tabs"
+    } else if text.lines().any(|line| line.starts_with("```")) {
+        "; remove the ``` lines of the Markdown fence around it"
+    } else if text
+        .lines()
+        .any(|line| line.trim_start_matches(' ').starts_with('\u{a0}') || line.contains(":\u{a0}"))
+    {
+        "; it holds no-break spaces, as text from a web page does; replace them with plain ones"
     } else if line.contains(": {{") || line.contains("- {{") {
         "; put a value that starts with {{ in quotes"
+    } else if line.contains(": *") || line.contains(": @") {
+        "; put a value that starts with * or @ in quotes"
     } else if line.contains(": *") || line.contains(": @") {
         "; put a value that starts with * or @ in quotes"
     } else if line.contains('：') && !line.contains(':') {
@@ -281,6 +290,8 @@ mod tests {
             ("a: {{ topic }}", "starts with {{"),
             ("a: one: two", "holds a colon"),
             ("a:\n\t- b\n", "not tabs"),
+            ("```yaml\na: 1\n```\n", "Markdown fence"),
+            ("a: 1\nb:\u{a0}2\nc: 3\n", "no-break spaces"),
             ("a: 1\n<<<<<<< HEAD\n", "merge-conflict"),
             ("a: 1\n---\nb: 2\n", "not valid YAML"),
         ] {

@@ -81,7 +81,12 @@ impl<'a> Explainer<'a> {
     pub(crate) fn task(&self, task: &Task) -> (Phase, Option<String>) {
         let why = match task.state {
             State::Pending if gate::wait(task).is_some() => {
-                return (Phase::Stored(State::Waiting), Some(gate::describe(task)));
+                let gate = gate::describe(task);
+                return match readiness::upstream(self.snapshot, task) {
+                    Some(Obstacle::Held(why)) => (Phase::Held, Some(why)),
+                    Some(other) => (Phase::Blocked, Some(format!("{other}, and then {gate}"))),
+                    None => (Phase::Stored(State::Waiting), Some(gate)),
+                };
             }
             State::Pending => return self.pending(task),
             State::Completed if task.edited => {

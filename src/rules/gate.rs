@@ -84,6 +84,10 @@ pub(super) fn describe(task: &Task) -> String {
         Some(Wait::Review) if task.edited => {
             format!("was edited after it gave its result; `gitcrew answer {id} TEXT` runs it again")
         }
+        // Its agent chose to wait, often with a question.
+        Some(Wait::Review) if task.approval != Some(Approval::After) => format!(
+            "its result waits for `gitcrew approve {id}`, `gitcrew answer {id} TEXT` or `gitcrew reject {id} NOTE`"
+        ),
         Some(Wait::Review) => {
             format!("its result waits for `gitcrew approve {id}` or `gitcrew reject {id} NOTE`")
         }

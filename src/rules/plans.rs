@@ -31,7 +31,11 @@ pub(crate) fn assistant<'a>(
         (Some(name), _) => name,
         (None, [only]) => &only.name,
         (None, []) => {
-            let why = "no role under agents/ has `can_delegate: true`; `gitcrew init --team studio` adds a team, and `gitcrew check` names a role that can't be read";
+            let team = &snapshot.team;
+            if let Some(broken) = team.names().find_map(|name| team.broken(name)) {
+                return Err(Refusal(broken.to_string()));
+            }
+            let why = "no role under agents/ has `can_delegate: true`; `gitcrew init --team studio` adds a team";
             return Err(Refusal(why.to_owned()));
         }
         (None, several) => {

@@ -211,16 +211,8 @@ pub(crate) fn obstacle(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opti
     if let Some(why) = roles::hold(snapshot, task) {
         return Some(Obstacle::Held(why));
     }
-    let open = || {
-        task.depends_on
-            .iter()
-            .filter(|id| !snapshot.is_satisfied(id))
-    };
-    if let Some(why) = open().find_map(|id| dead_end(snapshot, id)) {
-        return Some(Obstacle::Held(why));
-    }
-    if let Some(upstream) = open().find_map(|id| snapshot.dependency(id)) {
-        return Some(Obstacle::Upstream(upstream.id.clone(), upstream.state));
+    if let Some(obstacle) = upstream(snapshot, task) {
+        return Some(obstacle);
     }
     let missing = task
         .inputs
@@ -246,6 +238,20 @@ pub(crate) fn obstacle(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opti
         .retry_time()
         .filter(|time| *time > now)
         .map(Obstacle::BackOff))
+}
+
+/// What `task` depends on and doesn't have yet.
+pub(super) fn upstream(snapshot: &Snapshot, task: &Task) -> Option<Obstacle> {
+    let open = || {
+        task.depends_on
+            .iter()
+            .filter(|id| !snapshot.is_satisfied(id))
+    };
+    if let Some(why) = open().find_map(|id| dead_end(snapshot, id)) {
+        return Some(Obstacle::Held(why));
+    }
+    let upstream = open().find_map(|id| snapshot.dependency(id))?;
+    Some(Obstacle::Upstream(upstream.id.clone(), upstream.state))
 }
 
 /// Why an open dependency will never complete by itself.

@@ -11,7 +11,7 @@ use super::draft::Draft;
 use super::explain::{Explainer, Phase};
 use super::gate::{self, Wait, Word};
 use super::snapshot::Snapshot;
-use super::{Refusal, graph, progress, steps, suspension};
+use super::{Refusal, graph, progress, readiness, steps, suspension};
 use crate::model::document::{self, Document};
 use crate::model::record::State;
 use crate::model::task::{self, Task, WORKER_FIELDS};
@@ -113,6 +113,9 @@ pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Task>, Refusal
             .or_else(|| snapshot.unreadable_as(name))
         {
             Some((file, flaw)) => format!("{file} can't be read: {flaw}"),
+            None if snapshot.flows.named(name).is_some() => format!(
+                "{name} is a run of a flow, not a task; `gitcrew flow --help` lists what can be done with it"
+            ),
             None => format!(
                 "no task has the id \"{name}\"{}",
                 did_you_mean(name, snapshot.at_hand().map(|task| task.id.as_str()))
@@ -159,6 +162,15 @@ pub(super) fn steer(
     if matches!(action, Action::ResetDownstream) {
         tasks = graph::with_downstream(&draft.snapshot, tasks);
     }
+    if matches!(action, Action::Retry { .. }) {
+        tasks = suspension::with_called_off(&draft.snapshot, tasks);
+    }
+    if matches!(action, Action::Gate(_)) && !by_name {
+        // Whoever approves a group hasn't come to the gates that lie further on in it.
+        tasks.retain(|task| {
+            task.state != State::Pending || readiness::upstream(&draft.snapshot, task).is_none()
+        });
+    }
     let resets = matches!(action, Action::Reset | Action::ResetDownstream);
     let chosen: HashSet<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let mut abandoned = Vec::new();
@@ -191,6 +203,9 @@ pub(super) fn steer(
             Some(_) => {}
             None => {
                 apply(draft, action, &task, by)?;
+                if matches!(action, Action::Cancel) && task.state == State::Waiting {
+                    cancel_steps(draft, &task, by)?;
+                }
                 let gives_up = resets || matches!(action, Action::Cancel);
                 abandoned.extend((gives_up && task.state == State::Suspended).then_some(task));
             }
@@ -206,6 +221,14 @@ pub(super) fn steer(
         graph::refuse_cycles(&draft.snapshot, &draft.outcome.tasks)?;
     }
     Ok(())
+}
+
+/// The merge or hook that waited with a result has nothing left to wait for.
+fn cancel_steps(draft: &mut Draft<'_>, task: &Task, by: &str) -> Result<(), Refusal> {
+    let before = draft.snapshot.clone();
+    let own = |other: &&Arc<Task>| steps::is_superseded(&before, other);
+    (before.dependents(&task.id).filter(own))
+        .try_for_each(|step| apply(draft, &Action::Cancel, step, by))
 }
 
 fn objection(action: &Action, task: &Task) -> Option<&'static str> {
@@ -249,6 +272,10 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             clear_claim(&mut document);
             clear_result(&mut document);
             end_back_off(&mut document);
+            // What was approved has happened, and doing it again is another decision.
+            if task.state == State::Completed {
+                document.remove("approved_spec");
+            }
             if let Some(note) = note {
                 document.set("retry_note", note);
             }

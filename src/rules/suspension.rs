@@ -136,6 +136,24 @@ pub(super) fn call_off(draft: &mut Draft<'_>, task: &Task, by: &str) -> Result<(
     Ok(())
 }
 
+/// `tasks`, and the subtasks that were cancelled with one of them. It would report on nothing otherwise.
+pub(super) fn with_called_off(snapshot: &Snapshot, mut tasks: Vec<Arc<Task>>) -> Vec<Arc<Task>> {
+    let is_cancelled = |task: &&Arc<Task>| task.state == State::Cancelled;
+    let mut seen: HashSet<_> = tasks.iter().map(|task| task.file.clone()).collect();
+    let mut next: Vec<_> = tasks.iter().filter(is_cancelled).cloned().collect();
+    while let Some(task) = next.pop() {
+        let ids = progress::usable(&task).map_or(&[][..], |resume| &resume.subtasks);
+        let subtasks = ids.iter().filter_map(|id| snapshot.dependency(id));
+        for subtask in subtasks.filter(is_cancelled) {
+            if seen.insert(subtask.file.clone()) {
+                next.push(subtask.clone());
+                tasks.push(subtask.clone());
+            }
+        }
+    }
+    tasks
+}
+
 fn unfinished<'a>(snapshot: &'a Snapshot, task: &'a Task) -> impl Iterator<Item = &'a Arc<Task>> {
     let subtasks = awaited(task).iter().flat_map(|id| snapshot.named(id));
     subtasks.filter(|subtask| !subtask.state.is_finished())

@@ -75,7 +75,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         found
             .iter()
             .for_each(|problem| output::print(&line(problem)));
+        let files = args.paths.iter().filter(|path| !path.is_dir()).count();
         let read = match (tasks, roles) {
+            (0, 0) if files > 0 => text::count(files, "file"),
             (_, 0) => text::count(tasks, "task"),
             (0, _) => text::count(roles, "role"),
             _ => [text::count(tasks, "task"), text::count(roles, "role")].join(" and "),

@@ -45,6 +45,9 @@ pub(super) struct Fields {
     /// The capability that a worker needs
     #[arg(long = "type", value_name = "TYPE")]
     kind: Option<String>,
+    /// The one agent that may take it, by id or alias
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
     /// What to do, or - to read it from stdin. A task with none has its title as input
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     input: Option<String>,
@@ -71,6 +74,7 @@ impl Fields {
             .transpose()?;
         let flags = [
             ("type", self.kind.as_ref().map(raw)),
+            ("agent", self.agent.as_ref().map(raw)),
             ("input", input.as_ref().map(raw)),
             ("depends_on", list(&self.after)),
             ("outputs", list(&self.output)),

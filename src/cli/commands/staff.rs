@@ -161,7 +161,7 @@ pub(super) async fn dismiss(args: Dismiss, context: &Context) -> Result<()> {
     if !held.is_empty() {
         let ids = Vec::from_iter(held.iter().take(20).map(|id| shell_word(id))).join(" ");
         output::note(&format!(
-            "Held, for naming it: {}. Cancel them, or hand them on:\n  gitcrew edit {ids} --set agent=NAME",
+            "Held, for naming it: {}. Cancel them, or hand them on:\n  gitcrew edit {ids} --agent NAME",
             text::count(held.len(), "task")
         ));
     }

@@ -73,7 +73,9 @@ pub(super) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Fa
 async fn plan(routes: &Routes, attempt: &Attempt) -> Result<Plan, Failure> {
     let (own, others) =
         plans::team(&attempt.snapshot, attempt.agent()).map_err(|why| Failure::permanent(why.0))?;
-    let names: Vec<_> = others.iter().map(|role| role.name.as_str()).collect();
+    let aliases = others.iter().filter_map(|role| role.alias.as_deref());
+    let names = others.iter().map(|role| role.name.as_str());
+    let names: Vec<_> = names.chain(aliases).collect();
     let schema = Plan::schema(&own.name, &names);
     let fits = Check::schema(&schema).map_err(Failure::permanent)?;
     let mut refused = (String::new(), String::new());

@@ -124,6 +124,7 @@ impl Index {
                 commit: Revision(row.get(3)?),
                 time: Timestamp::from_second(row.get(4)?).unwrap_or_default(),
                 snippet: snippet(&row.get::<_, String>(5)?),
+                is_loose: false,
             })
         })?;
         hits.collect()

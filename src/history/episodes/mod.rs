@@ -45,6 +45,9 @@ pub(crate) struct Hit {
     pub(crate) time: Timestamp,
     /// The text around a match, on one line.
     pub(crate) snippet: String,
+    /// Whether it was found only once the query's punctuation was left out.
+    #[serde(skip)]
+    pub(crate) is_loose: bool,
 }
 
 struct Episode {

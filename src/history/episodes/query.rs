@@ -47,7 +47,9 @@ impl Query {
         let loose: Vec<_> = loose.filter(|phrase| !phrase.is_empty()).collect();
         let hits = self.find(index, &exact)?;
         if hits.is_empty() && !loose.is_empty() && loose != exact {
-            return self.find(index, &loose);
+            let mut hits = self.find(index, &loose)?;
+            hits.iter_mut().for_each(|hit| hit.is_loose = true);
+            return Ok(hits);
         }
         Ok(hits)
     }

@@ -39,7 +39,9 @@ impl Parameter {
             Some(Value::Bool(_)) => {
                 (flag(typed).map(Value::from)).ok_or_else(|| expected("true or false"))
             }
-            Some(Value::Number(_)) => Ok(number_or_text(typed)),
+            Some(Value::Number(_)) => (typed.trim().parse().is_ok_and(f64::is_finite))
+                .then(|| number_or_text(typed.trim()))
+                .ok_or_else(|| expected("a number")),
             Some(Value::Array(_)) => (json().filter(Value::is_array))
                 .ok_or_else(|| expected("a JSON list, such as [\"a\", \"b\"]")),
             Some(Value::Object(_)) => {

@@ -186,3 +186,12 @@ fn a_local_file_is_told_from_a_role_and_from_a_task() {
     assert!(!is_meant("x.json", br#"{"type": "job", "steps": []}"#));
     assert!(!is_meant("x.yaml", b"name: copy\nsystem_prompt: Write."));
 }
+
+#[test]
+fn a_parameter_whose_default_is_a_number_takes_only_numbers() {
+    let given = |typed| prompt("{words: 300}", "{{ words }}", &[("words", typed)]);
+    assert_eq!(given(" 1.10").unwrap(), "1.10");
+    for typed in ["many", "", "inf", "1,000"] {
+        assert!(given(typed).unwrap_err().contains("takes a number"));
+    }
+}

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::{shape, words};
 use crate::model::document::{self, Document, Flaw, Source};
+use crate::model::gate::Approval;
 use crate::model::{fields, ids, limits, text};
 
 pub(crate) const FOLDER: &str = "patterns";
@@ -35,6 +36,7 @@ pub(crate) struct Step {
     pub(crate) name: Option<String>,
     /// Its `agent`, `type` and `discipline`, in lower case.
     pub(crate) doer: [Option<String>; 3],
+    pub(crate) approval: Option<Approval>,
     pub(crate) depends_on: Vec<String>,
 }
 
@@ -144,10 +146,12 @@ fn steps(flow: Option<&RawValue>) -> Result<Vec<Step>, String> {
                 .filter(|it| !it.is_empty())
         };
         let needs = step.get("depends_on").map_or(Ok(Vec::new()), fields::names);
+        let approval = step.get("approval").map_or(Ok(None), Approval::parse);
         Ok(Step {
             id: name("id").ok_or("a step has no `id`")?,
             name: name("name"),
             doer: ["agent", "type", "discipline"].map(|key| Some(name(key)?.to_lowercase())),
+            approval: approval.map_err(|why| format!("`approval`: {why}"))?,
             depends_on: needs.map_err(|why| format!("`depends_on`: {why}"))?,
         })
     };

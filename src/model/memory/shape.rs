@@ -1,4 +1,4 @@
-//! Tells whether two flows are the same graph of agents, types and disciplines.
+//! Tells whether two flows are the same graph of agents, types, disciplines and gates.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -26,7 +26,10 @@ impl Graph {
     fn of(steps: &[Step]) -> Self {
         let numbers: HashMap<_, _> = steps.iter().map(|step| &step.id).zip(0..).collect();
         let mut graph = Self {
-            labels: steps.iter().map(|step| hash(&step.doer)).collect(),
+            labels: steps
+                .iter()
+                .map(|step| hash(&(&step.doer, step.approval)))
+                .collect(),
             before: vec![Vec::new(); steps.len()],
             after: vec![Vec::new(); steps.len()],
         };
@@ -89,6 +92,7 @@ mod tests {
                 id: id.to_owned(),
                 name: None,
                 doer: [Some(agent.to_owned()), None, None],
+                approval: None,
                 depends_on: needs.chars().map(String::from).collect(),
             }
         };
@@ -103,6 +107,9 @@ mod tests {
         assert!(!same("a b<a c<b", "a b<a c<a"));
         assert!(!same("a b", "a b<a"));
         assert!(!same("a b<a", "a b<a c<b"));
+        let mut gated = steps("a b<a");
+        gated[1].approval = Some(crate::model::gate::Approval::After);
+        assert!(!is_same(&gated, &steps("a b<a")));
         // One ring of eight, and two of four.
         let ring = "a b c d e<ab f<bc g<cd h<da";
         assert!(!same(ring, "a b c d e<ab f<ab g<cd h<cd"));

@@ -141,6 +141,7 @@ fn describe(name: &str, pattern: &Pattern) -> String {
         for (key, value) in keys.zip(&step.doer) {
             line.extend(value.iter().map(|value| format!(", {key} {value}")));
         }
+        line.extend(step.approval.map(|_| ", with approval"));
         if !step.depends_on.is_empty() {
             line += &format!(", after {}", step.depends_on.join(" and "));
         }

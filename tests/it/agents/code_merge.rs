@@ -61,6 +61,17 @@ fn a_refused_merge_keeps_the_branch_and_can_be_repeated() {
 }
 
 #[test]
+fn cancelling_a_result_that_waits_cancels_its_merge() {
+    let shop = Shop::new(MAY_MERGE);
+    let code = json!({"merge": "main"});
+    shop.add(json!([{"id": "t", "code": code, "approval": true, "input": "echo more >> a.txt"}]));
+    shop.work("w");
+    shop.out("cancel t");
+    assert_eq!(shop.steps("t", "merge")[0]["state"], "cancelled");
+    assert_eq!(shop.at("main", "a.txt"), "one\n");
+}
+
+#[test]
 fn a_person_queues_the_merge_of_the_commit_that_they_reviewed() {
     let shop = Shop::new(MAY_MERGE);
     shop.add(json!([{"id": "t", "code": true, "input": "echo more >> a.txt"}]));

@@ -167,7 +167,7 @@ fn a_plan_with_no_such_agent_or_with_a_cycle_goes_back_to_the_model() {
         let plans = vec![
             plan(&[step("a", "wizard", &[])]),
             plan(&[step("a", "copy", &["b"]), step("b", "ideas", &["a"])]),
-            plan(&[step("a", "copy", &[])]),
+            plan(&[step("a", "小文", &[])]),
         ];
         let script = script(plans, |_| None);
         assert_eq!(world.out("ask tea --id q --no-wait"), "q\n");
@@ -245,7 +245,7 @@ fn the_report_comes_however_the_subtasks_end() {
 }
 
 #[test]
-fn cancelling_a_request_calls_off_its_subtasks() {
+fn cancelling_a_request_calls_off_its_subtasks_and_retrying_it_takes_them_up() {
     let world = studio();
     let steps = [step("a", "ideas", &[]), step("b", "copy", &["a"])];
     let never = Gate::default();
@@ -266,6 +266,9 @@ fn cancelling_a_request_calls_off_its_subtasks() {
         ["q cancelled", "q.1 cancelled", "q.2 cancelled"]
     );
     never.open();
+    world.out("retry q");
+    assert_has(world.out("wait q"), &["late", "done b"]);
+    assert_eq!(prompts(&script, PLANNING).len(), 1);
 }
 
 #[test]

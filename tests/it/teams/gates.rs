@@ -114,6 +114,9 @@ fn approval_before_the_start_covers_only_the_task_as_it_was() {
     world.out("approve a");
     world.drain(COUNT);
     assert_eq!(world.lines("started"), ["a", "b"]);
+    world.out("retry a");
+    world.drain(COUNT);
+    assert_eq!(world.lines("started"), ["a", "b"]);
     world.out("verify");
 
     let world = gated(json!("before"));
@@ -138,6 +141,7 @@ fn either_marker_makes_an_answer_wait_and_is_not_passed_on() {
         };
         drain("one");
         assert_eq!(world.states(), ["a waiting", "b pending"]);
+        assert_has(world.out("status"), &["gitcrew answer a TEXT"]);
         world.out("answer a Tuesday");
         drain("two");
         assert_has(script.last().text(), &["Which day?", "Tuesday"]);
@@ -165,4 +169,21 @@ fn a_result_that_is_handed_in_by_hand_waits_too() {
         .run(&["complete", "a", "--token", token, "--result", "mine"])
         .ok();
     assert_eq!(world.states(), ["a waiting", "b pending"]);
+}
+
+#[test]
+fn approving_a_group_leaves_the_gates_that_it_has_not_reached() {
+    let world = World::with(json!([
+        {"id": "a", "input": "Draft it.", "approval": true, "group": "g"},
+        {"id": "b", "input": "Post it.", "approval": "before", "depends_on": "a", "group": "g"},
+        {"id": "c", "input": "Mail it.", "approval": "before", "depends_on": "b", "group": "g"},
+    ]));
+    world.drain(COUNT);
+    let waiting = || column(&world.json(&["list", "--state", "waiting"]), "id");
+    assert_eq!(waiting(), ["a"]);
+    assert_eq!(world.out("approve --group g"), "approved a\n");
+    assert_eq!(waiting(), ["b"]);
+    assert_eq!(world.out("approve --group g"), "approved b\n");
+    world.drain(COUNT);
+    assert_eq!(world.lines("started"), ["a", "b"]);
 }

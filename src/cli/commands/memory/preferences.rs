@@ -120,6 +120,11 @@ async fn change(
         );
     };
     warn_of_stranger(&before, agent);
+    if old.is_none() && matches!(change, Change::Feed { is_against: true }) {
+        super::warn(&format!(
+            "{owner} had no such preference, so it starts at 0.4 and can enter prompts; for a dislike, `forget` it and `prefer` its opposite"
+        ));
+    }
     let request = Request::Preference {
         agent: agent.to_owned(),
         taste: taste.clone(),

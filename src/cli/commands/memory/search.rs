@@ -48,6 +48,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         output::note("nothing in the history holds all of those words");
         return Ok(());
     }
+    if hits.iter().any(|hit| hit.is_loose) {
+        output::note("nothing holds that with its punctuation; these hold it without");
+    }
     let zone = jiff::tz::TimeZone::system();
     let mut table = Table::new(&["commit", "time", "kind", "task", "by", "text"]);
     for hit in hits {

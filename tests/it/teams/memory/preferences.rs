@@ -34,7 +34,8 @@ fn a_person_adds_reinforces_weakens_sets_and_forgets() {
     let id = added["id"].as_str().unwrap();
     world.out("memory prefer copy 语气 简洁");
     world.out(&format!("memory prefer copy {id}"));
-    world.out("memory weaken copy emoji many");
+    let weakened = world.cli("memory weaken copy emoji many").ok();
+    assert_has(weakened.stderr, &["had no such preference"]);
     world.out("memory set ideas topic tea --confidence 30%");
     assert_eq!(
         listed(&world),
