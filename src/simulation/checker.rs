@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::accounts::Accounts;
+use super::diary::Diary;
 use crate::history::audit::{Auditor, Point};
 use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::{Instance, Revision, Token};
@@ -24,6 +25,7 @@ pub(super) struct Checker {
     pub(super) pushes: Vec<(Duration, bool)>,
     auditor: Auditor,
     accounts: Accounts,
+    pub(super) diary: Diary,
     points: BTreeMap<Revision, Point>,
     tip: Snapshot,
     audited: usize,
@@ -62,6 +64,8 @@ pub(super) struct Tally {
     pub(super) rejections: usize,
     pub(super) charges_used_up: usize,
     pub(super) reports_after_a_loss: usize,
+    pub(super) scheduled_runs: usize,
+    pub(super) messages: usize,
 }
 
 impl Checker {
@@ -111,7 +115,10 @@ impl Checker {
                 ));
             }
             let before = std::mem::replace(&mut self.tip, point.snapshot.clone());
-            if let Some(transitions) = commit::transitions(&commit.message) {
+            let transitions = commit::transitions(&commit.message);
+            let kept = (self.diary).audit(&before, &self.tip, transitions.as_deref());
+            self.hold_to(kept);
+            if let Some(transitions) = transitions {
                 for task in changed
                     .iter()
                     .filter_map(|changed| point.snapshot.task(&changed.path))
@@ -150,6 +157,8 @@ impl Checker {
                 self.tally.suspensions_ended += count("resumed");
                 self.tally.approvals += count("approved");
                 self.tally.rejections += count("rejected");
+                self.tally.scheduled_runs += count("fired");
+                self.tally.messages += count("received");
                 self.tally.archived += count("archived");
                 if commit::is_by_worker(&commit.message) {
                     self.pushes.push((now, count("renewed") > 0));
@@ -279,7 +288,7 @@ impl Checker {
 
     pub(super) fn answered(&mut self, person: String, answer: &Result<Outcome, Error>) {
         match answer {
-            Ok(outcome) if !outcome.tasks.is_empty() => {
+            Ok(outcome) if !outcome.tasks.is_empty() || !outcome.files.is_empty() => {
                 if !self.effects.contains_key(&person) && !self.was_rewound {
                     self.fail(format!(
                         "{person}'s command was acknowledged but never landed"
@@ -291,12 +300,13 @@ impl Checker {
         }
     }
 
-    /// Whether every task has ended, or waits for one that never will complete.
+    /// Whether all mail is delivered, and every task has ended or waits for one that never will complete.
     pub(super) fn is_settled(&self) -> bool {
-        self.tip.unfinished().all(|task| {
-            task.state == State::Pending
-                && task.depends_on.iter().any(|id| !self.tip.is_satisfied(id))
-        })
+        self.tip.paths_from("inbox/").next().is_none()
+            && self.tip.unfinished().all(|task| {
+                task.state == State::Pending
+                    && task.depends_on.iter().any(|id| !self.tip.is_satisfied(id))
+            })
     }
 
     pub(super) fn describe_unfinished(&self) -> String {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use super::{LEASE, Mutation, POISON, POLL, World};
 use crate::attempt::Attempt;
 use crate::clock::Clock;
 use crate::executor::{Executor, Failure};
+use crate::model::agenda::Deed;
 use crate::model::checkpoint::Act;
 use crate::model::finished::Finished;
 use crate::model::ids::{Instance, Random, Token};
@@ -25,9 +27,12 @@ use crate::store::{Fault, FaultKind, Store, Update};
 use crate::worker::outbox::{Adopted, Outbox};
 use crate::worker::{StopHandle, Worker};
 
+/// What a true calendar reads when a run begins: 2027-01-15, at 08:00 UTC.
+pub(super) const EPOCH: i64 = 1_800_000_000;
+
 pub(super) struct Machine {
     world: Arc<World>,
-    agent: String,
+    pub(super) agent: String,
     slots: usize,
     clock: Arc<SkewedClock>,
     last_seen: LastSeen,
@@ -71,7 +76,8 @@ impl Clock for SkewedClock {
         } else {
             self.world.now()
         };
-        Timestamp::from_second(1_800_000_000).unwrap() + self.skew + since
+        let leap = self.world.leap.load(Ordering::Relaxed);
+        Timestamp::from_second(EPOCH + leap).unwrap() + self.skew + since
     }
 }
 
@@ -82,6 +88,16 @@ impl Machine {
         } else {
             world.below(12 * 3600) as i64 - 6 * 3600
         };
+        Self::boot_skewed(world, number, skew, twins)
+    }
+
+    /// Its calendar is `skew` seconds ahead.
+    pub(super) fn boot_skewed(
+        world: &Arc<World>,
+        number: usize,
+        skew: i64,
+        twins: bool,
+    ) -> Arc<Self> {
         let machine = Arc::new(Self {
             world: world.clone(),
             agent: if twins {
@@ -268,6 +284,10 @@ impl Executor for Arc<Process> {
                 let task =
                     serde_json::json!({"type": "job", "input": format!("part-{line}")}).to_string();
                 let _ = attempt.act(Act::Create { task });
+            }
+            if let Some(to) = task.text("talks_to").filter(|_| turn == 2) {
+                let (text, priority) = (format!("word-{line}"), "normal".to_owned());
+                let _ = attempt.act(Act::Do(Deed::Send { to, text, priority }));
             }
             if turn < turns {
                 attempt.checkpoint(serde_json::to_vec(&(&line, turn))?)?;

@@ -5,13 +5,16 @@
 
 mod accounts;
 mod checker;
+mod diary;
 mod fleet;
 mod link;
 mod machine;
 mod people;
 mod tests;
+mod year;
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -45,6 +48,8 @@ enum Mutation {
 struct World {
     hub: Hub,
     began: Instant,
+    /// Seconds by which every calendar has been put forward.
+    leap: AtomicI64,
     mutation: Mutation,
     state: Mutex<State>,
 }
@@ -86,6 +91,7 @@ impl World {
         Arc::new(Self {
             hub: Hub::default(),
             began: Instant::now(),
+            leap: AtomicI64::new(0),
             mutation,
             state: Mutex::new(state),
         })
@@ -179,6 +185,7 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
     machines.iter().for_each(|machine| machine.heal());
     people::repair_files(&world);
     people::raise_budgets(&world);
+    people::end_schedule(&world);
     let is_done = || {
         world.state().checker.is_settled() && machines.iter().all(|machine| machine.has_delivered())
     };
@@ -212,7 +219,7 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
 fn strike(world: &Arc<World>, machines: &[Arc<Machine>]) {
     let machine = &machines[world.below(machines.len())];
     let until = world.now() + world.span(LEASE * 4);
-    match world.below(32) {
+    match world.below(36) {
         0..=2 => machine.crash(),
         3..=5 => machine.stall(until),
         6..=8 => machine.cut_off(until),
@@ -221,6 +228,11 @@ fn strike(world: &Arc<World>, machines: &[Arc<Machine>]) {
         12..=13 => machine.signal(world.below(2) == 0),
         14 => rewind(world),
         15..=23 => people::edit_by_hand(world),
+        24..=25 => people::push_message(world, &machine.agent),
+        26..=27 => drop(tokio::spawn(people::send(
+            world.clone(),
+            machine.agent.clone(),
+        ))),
         _ => drop(tokio::spawn(people::run_command(world.clone()))),
     }
 }

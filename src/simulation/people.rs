@@ -8,14 +8,16 @@ use serde_json::{Value, json};
 use super::World;
 use super::link::Link;
 
+use crate::model::agenda::signal::{Form, NORMAL, Signal};
 use crate::model::ids::Random;
 use crate::queue;
-use crate::rules::Operation;
 use crate::rules::gate::Word;
 use crate::rules::steer::{Action, Selection};
+use crate::rules::{Operation, agenda};
 
 /// What a line merge leaves in a file when both sides added the same key.
 const DOUBLED: &str = r#"{"doubled": 1, "doubled": 2,"#;
+pub(super) const SCHEDULE: &str = "schedules/tick.yaml";
 
 pub(super) fn fill_queue(world: &World) {
     let task = |number: usize| {
@@ -38,6 +40,9 @@ pub(super) fn fill_queue(world: &World) {
         if world.below(5) == 0 {
             task["approval"] = json!(true);
         }
+        if world.below(4) == 0 {
+            task["talks_to"] = json!(format!("agent{}", world.below(2)));
+        }
         (format!("tasks/t{number}.json"), Some(task.to_string()))
     };
     let mut settings = json!({});
@@ -54,7 +59,13 @@ pub(super) fn fill_queue(world: &World) {
             json!({"queue_day": {"tokens": 5 + world.below(30)}, "utc_offset": offset});
         settings["defaults"] = json!({"budget": {"tokens": 3 + world.below(10)}});
     }
-    let tasks = (0..3 + world.below(5)).map(task);
+    // The machines' calendars are hours apart, so each finds other times due.
+    let timing = ["cron: '* * * * *'", "cron: '0 */2 * * *'\nmissed: all"].get(world.below(4));
+    let schedule = timing.map(|timing| {
+        let rest = "timezone: UTC\nstart: 2027-01-15T04:00Z\ntask: {type: job, input: '{{ id }}'}";
+        (SCHEDULE.to_owned(), Some(format!("{timing}\n{rest}")))
+    });
+    let tasks = (0..3 + world.below(5)).map(task).chain(schedule);
     push(
         world,
         tasks
@@ -142,6 +153,30 @@ pub(super) fn raise_budgets(world: &World) {
     }
 }
 
+/// So that the queue can come to rest.
+pub(super) fn end_schedule(world: &World) {
+    if read(world, SCHEDULE).is_some() {
+        push(world, vec![(SCHEDULE.to_owned(), None)]);
+    }
+}
+
+/// With plain git.
+pub(super) fn push_message(world: &World, to: &str) {
+    let word = format!("word-{}", Random::seeded(world.state().random.u64(..)).id());
+    push(world, vec![(format!("inbox/{to}/{word}.md"), Some(word))]);
+}
+
+pub(super) async fn send(world: Arc<World>, to: String) {
+    let mut random = Random::seeded(world.state().random.u64(..));
+    let by = format!("person-{}", random.id());
+    let message = Signal::letter(Form::Message, &by, &format!("word-{by}"), NORMAL).unwrap();
+    let operation = Operation::Agenda {
+        request: agenda::Request::Send { to, message },
+        by: by.clone(),
+    };
+    submit(&world, operation, by, random).await;
+}
+
 /// One command, through a real writer on a link as bad as any other.
 pub(super) async fn run_command(world: Arc<World>) {
     // People go to what waits for them.
@@ -180,7 +215,11 @@ pub(super) async fn run_command(world: Arc<World>) {
             by: by.clone(),
         },
     };
-    let Some(queue) = Link::open(&world, SignedDuration::ZERO, random).await else {
+    submit(&world, operation, by, random).await;
+}
+
+async fn submit(world: &Arc<World>, operation: Operation, by: String, random: Random) {
+    let Some(queue) = Link::open(world, SignedDuration::ZERO, random).await else {
         return;
     };
     let answer = queue.submit(operation).await;

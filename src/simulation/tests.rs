@@ -24,7 +24,7 @@ fn run_all(seeds: Range<u64>) -> Vec<Tally> {
 }
 
 /// How often each hard case came up in all the runs together.
-fn totals(tallies: &[Tally]) -> [(&'static str, usize); 16] {
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 18] {
     let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
     [
         ("commits", total(|tally| tally.commits)),
@@ -41,6 +41,8 @@ fn totals(tallies: &[Tally]) -> [(&'static str, usize); 16] {
         ("suspensions ended", total(|tally| tally.suspensions_ended)),
         ("approvals", total(|tally| tally.approvals)),
         ("rejections", total(|tally| tally.rejections)),
+        ("scheduled runs", total(|tally| tally.scheduled_runs)),
+        ("messages delivered", total(|tally| tally.messages)),
         ("charges used up", total(|tally| tally.charges_used_up)),
         (
             "reports after a lost claim",

@@ -4,6 +4,7 @@ mod support;
 
 mod agents;
 mod commands;
+mod company;
 mod doctor;
 mod faults;
 mod library;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::script::{Script, say};
-use crate::support::{World, outcomes};
+use crate::support::{World, assert_has, outcomes};
 
 const ASSIGNED: &str = r#"{
   "type": "job", "input": "question", "outputs": ["docs/a.md"], "state": "assigned", "assigned_to": "old",
@@ -81,6 +81,42 @@ const CHARGED_RECORD: &str = r#"{
               "acts": [{"act": "create", "task": "{\"id\": \"a.1\", \"type\": \"other\", \"input\": \"part\"}"}],
               "outcome": "waiting", "question": "Go on?"}
 }"#;
+
+const AGENDA: [(&str, &str); 9] = [
+    (
+        "agents/w.yaml",
+        "hours: 00:00-24:00\ntimezone: UTC\nkeywords: [build]\nhired_by: hr\nhired_at: 2026-12-01T09:00:00Z",
+    ),
+    (
+        "schedules/s.yaml",
+        "cron: 0 0 1 1 *\ntimezone: UTC\nmissed: all\nstart: 2020-01-01T00:00Z\ntask: {type: job, input: yearly}",
+    ),
+    (
+        "schedules/fired/s.json",
+        r#"{"through": "2025-01-01T00:00:00Z", "timing": "0 0 1 1 * UTC", "last": "s-20250101T0000Z"}"#,
+    ),
+    ("schedules/seen/ff/25e2d1707bb949045ca8f8", ""),
+    (
+        "schedules/events/event-0123456789.json",
+        r#"{"source": "ci", "kind": "build", "id": "7", "priority": "high", "payload": "stored event", "at": "2026-12-01T09:00:00Z"}"#,
+    ),
+    (
+        "schedules/reminders/w/reminder-012345.json",
+        r#"{"from": "w", "priority": "normal", "text": "stored reminder", "at": "2026-12-01T09:00:00Z", "cause": {"task": "a", "hops": 1}}"#,
+    ),
+    (
+        "inbox/w/20261201T090000000-000012345.json",
+        r#"{"from": "hr", "priority": 4.5, "text": "stored message", "cause": {"task": "a", "hops": 2, "shares_budget": true, "approval": true}}"#,
+    ),
+    (
+        "memory/w/ambient.json",
+        r#"{"items": [{"at": "2026-12-01T09:00:00Z", "what": "ping from ci", "text": "stored trifle", "score": 0.0, "addressed": false}], "dropped": 3}"#,
+    ),
+    (
+        "memory/w/journal.json",
+        r#"{"first_day": "2026-11-30", "closed": "2026-11-30", "open": {"day": "2026-12-01", "ends": "2026-12-02T00:00:00Z", "tasks": ["a"], "earlier": 0}, "woken": ["2026-12-01", 2]}"#,
+    ),
+];
 
 /// Gives the paths in the outbox of the world's state folder.
 fn outbox(world: &World) -> impl Fn(&str) -> String {
@@ -203,5 +239,28 @@ fn a_stored_charge_is_settled_by_a_version_2_record() {
     assert_eq!(
         [&row["day"], &row["attempts"], &row["usd"]],
         [&json!("2026-12-25"), &json!(2), &json!(0.75)]
+    );
+}
+
+#[test]
+fn stored_schedules_mail_and_journals_go_on_from_where_they_were() {
+    let world = World::with(json!([{"id": "a", "input": "a", "state": "completed"}]));
+    world.push(&AGENDA.map(|(file, text)| (file, Some(text.as_bytes()))));
+    world.out("check");
+    assert_has(world.out("emit ci build --id 7"), &["Ignored"]);
+    world.drain("cat");
+    let tasks = world.json(&["list"]).to_string();
+    let stored = [
+        "stored event",
+        "stored reminder",
+        "stored message",
+        "stored trifle",
+    ];
+    assert_has(&tasks, &stored);
+    assert_has(&tasks, &["s-20260101T0000Z", "Summary of 2026-12-01"]);
+    assert!(!tasks.contains("s-2025"));
+    assert_eq!(
+        world.json(&["list", "--state", "waiting"])[0]["parent"],
+        "a"
     );
 }

@@ -8,9 +8,6 @@ pub(crate) mod schedules;
 pub(crate) mod shifts;
 pub(crate) mod waking;
 
-#[cfg(test)]
-mod tests;
-
 use jiff::Timestamp;
 use serde::Serialize;
 

@@ -1,5 +1,6 @@
 //! The rules, as operations decided against small queues.
 
+mod agenda;
 mod budgets;
 mod gates;
 mod progress;

@@ -44,6 +44,33 @@ fn an_agent_works_in_a_podman_container() {
 }
 
 #[test]
+#[ignore = "needs root, podman and busybox-static"]
+fn a_container_starts_with_the_shift_and_stops_after_it_or_on_dismissal() {
+    let (podman, mut world) = (Podman::start(), World::new());
+    world.env.push(("PATH".to_owned(), podman.path.clone()));
+    let shift = |from, until| {
+        let role = crate::company::hours(from, until);
+        world.push(&[("agents/w.yaml", Some(role.as_bytes()))]);
+    };
+    let until_running = |count| {
+        until(&format!("{count} containers run"), || {
+            (podman.running().len() == count).then_some(())
+        });
+    };
+    let script = Script::of([say("never asked")]);
+    shift(-60, 60);
+    let _worker = world.agent("w", &script, &podman.settings, &[]);
+    until_running(1);
+    shift(120, 180);
+    until_running(0);
+    shift(-60, 60);
+    until_running(1);
+    world.out("dismiss w");
+    until_running(0);
+    assert!(script.asked().is_empty());
+}
+
+#[test]
 #[ignore = "needs root and sshd"]
 fn an_agent_works_over_ssh() {
     let (sshd, world) = (Sshd::start(), world());

@@ -25,7 +25,7 @@ fn release_together(world: &World, commands: Vec<Command>) {
 }
 
 /// Makes `command` and its children see the calendar as libfaketime's `time` says.
-pub(super) fn with_clock<'a>(world: &World, command: &'a mut Command, time: &str) -> &'a Command {
+pub(crate) fn with_clock<'a>(world: &World, command: &'a mut Command, time: &str) -> &'a Command {
     // Preloaded directly, since the `faketime` program would stand between us and the worker.
     let ask = ["-m", "-f", "+0", "sh", "-c", "printf %s \"$LD_PRELOAD\""];
     let library = output(world.program("faketime").args(ask));

@@ -24,3 +24,5 @@ mod soak;
 mod state_folder;
 mod transports;
 mod trust;
+
+pub(crate) use claims::with_clock;
