@@ -176,8 +176,6 @@ fn syntax_flaw(text: &str, error: &serde_saphyr::Error) -> Flaw {
         "; put a value that starts with {{ in quotes"
     } else if line.contains(": *") || line.contains(": @") {
         "; put a value that starts with * or @ in quotes"
-    } else if line.contains(": *") || line.contains(": @") {
-        "; put a value that starts with * or @ in quotes"
     } else if line.contains('：') && !line.contains(':') {
         "; YAML needs an ASCII colon and a space after a key, not a full-width colon"
     } else if line.matches(": ").count() > 1 {

@@ -170,6 +170,7 @@ pub(super) async fn send(world: Arc<World>, to: String) {
     let mut random = Random::seeded(world.state().random.u64(..));
     let by = format!("person-{}", random.id());
     let message = Signal::letter(Form::Message, &by, &format!("word-{by}"), NORMAL).unwrap();
+    let message = Box::new(message);
     let operation = Operation::Agenda {
         request: agenda::Request::Send { to, message },
         by: by.clone(),

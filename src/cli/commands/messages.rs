@@ -77,7 +77,7 @@ pub(super) async fn post(
     let message = Signal::letter(Form::Message, &by, said, priority).map_err(usage)?;
     let request = agenda::Request::Send {
         to: to.to_owned(),
-        message: message.clone(),
+        message: Box::new(message.clone()),
     };
     let sent = queue.submit(Operation::Agenda { request, by }).await?;
     Ok((sent.files.concat(), message))
@@ -107,12 +107,13 @@ pub(super) async fn inbox(args: Inbox, context: &Context) -> Result<()> {
     let snapshot = queue.snapshot();
     let agent = letters::addressee(&snapshot, &args.agent)?;
     let waiting = letters::waiting(&snapshot, agent, &Form::Message);
-    let mut delivered = Vec::from_iter(snapshot.loaded().cloned().filter(|task| {
+    let delivered = snapshot.loaded().filter(|task| {
         task.agent
             .as_deref()
             .is_some_and(|to| same_agent(to, agent))
             && waking::woken_by(task).is_some_and(|wake| wake["by"] == "message")
-    }));
+    });
+    let mut delivered = Vec::from_iter(delivered.cloned());
     delivered.sort_by_key(|task| task.created_at);
     delivered.drain(..delivered.len().saturating_sub(RECENT));
     let ambient = snapshot

@@ -32,7 +32,7 @@ pub(crate) enum Request {
     Emit(Vec<Signal>),
     Send {
         to: String,
-        message: Signal,
+        message: Box<Signal>,
     },
     /// Removes the reminder or the timed event with this id.
     Withdraw(String),

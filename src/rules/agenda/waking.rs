@@ -226,7 +226,8 @@ pub(super) fn hand_over(draft: &mut Draft<'_>, task: &mut Document, agent: &str)
         all.extend(lines);
         all.drain(..all.len().saturating_sub(2 * ambient::MOST_ITEMS));
         task.set_lines(AMBIENT, &Vec::from_iter(all.iter().map(document::raw)));
-        draft.write(&file.path.to_owned(), None);
+        let taken = file.path.to_owned();
+        draft.write(&taken, None);
     }
 }
 
