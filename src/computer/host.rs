@@ -8,6 +8,7 @@ use super::Broken;
 
 pub(super) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+#[derive(Clone)]
 pub(super) struct Host {
     /// Holds a folder for each agent.
     pub(super) root: PathBuf,

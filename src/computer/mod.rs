@@ -124,6 +124,26 @@ impl Computers {
         }))
     }
 
+    /// The same, for code that nobody has read. Bubblewrap then has no network, none of the operator's
+    /// variables but `PATH`, and at most these limits. The other kinds are as the operator set them up.
+    pub(crate) fn confined(&self, memory_bytes: u64, processes: u32) -> Self {
+        let mut config = self.0.config.clone();
+        if config.kind != Kind::Bubblewrap {
+            return self.clone();
+        }
+        config.network = false;
+        config.env.retain(|name, _| name == "PATH");
+        config.memory_bytes = config.memory_bytes.into_iter().chain([memory_bytes]).min();
+        config.processes = config.processes.into_iter().chain([processes]).min();
+        Self(Arc::new(Shared {
+            config,
+            host: self.0.host.clone(),
+            swept: Once::new(),
+            has_containers: OnceLock::new(),
+            tidying: self.0.tidying.clone(),
+        }))
+    }
+
     /// Whether this machine has what it takes to run a program. Starts nothing. Desks and their
     /// files work either way.
     pub(crate) fn can_run(&self) -> Result<(), Broken> {

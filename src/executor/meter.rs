@@ -55,6 +55,18 @@ impl Metered {
         said
     }
 
+    /// Asks for one reply with no tools. The caller looks at [`Attempt::allowance`] first.
+    pub(super) async fn complete(
+        &self,
+        attempt: &Attempt,
+        request: &llm::Request,
+    ) -> Result<String, llm::Failure> {
+        let call = self.call(attempt, request.turns.iter().map(|it| it.text.len()).sum());
+        let reply = self.model.complete(request, &|it| call.spent(it)).await;
+        call.end(reply.as_ref().ok().map(String::len));
+        reply
+    }
+
     pub(super) fn call<'a>(&self, attempt: &'a Attempt, prompt_bytes: usize) -> Call<'a> {
         let own = self.price.or(self.model.is_embedded().then(Price::default));
         Call {

@@ -1,6 +1,7 @@
 //! One attempt in, one outcome out. An executor never finishes its own task: the worker does.
 
 pub(crate) mod agent;
+mod architect;
 pub(crate) mod bench;
 pub(crate) mod choice;
 pub(crate) mod command;

@@ -12,8 +12,9 @@ use super::command::CommandExecutor;
 use super::meter::Metered;
 use super::model::ModelExecutor;
 use super::preset::PresetExecutor;
-use super::{Executor, Failure, hiring, planner};
+use super::{Executor, Failure, architect, hiring, planner};
 use crate::attempt::Attempt;
+use crate::model::architect::ARCHITECT;
 use crate::model::{code, hire, plan};
 use crate::rules::budget::Metering;
 use crate::rules::offer::{Means, Offer, RepoOffer};
@@ -106,6 +107,7 @@ impl Executor for Router {
         match attempt.task().kind.as_deref() {
             Some(plan::ASK) => planner::run(&routes, attempt).await,
             Some(hire::HIRE) => hiring::run(&routes, attempt).await,
+            Some(ARCHITECT) => architect::run(&routes, attempt).await,
             _ => routes.perform(attempt).await,
         }
     }

@@ -20,6 +20,22 @@ pub(crate) async fn version() -> Result<String, Fault> {
     Ok(said.trim_start_matches("git version ").to_owned())
 }
 
+/// The hunks of a unified diff of two texts, with no heading. Empty if they are the same.
+pub(crate) fn hunks(old: &str, new: &str) -> String {
+    let mut options = git2::DiffOptions::new();
+    options.context_lines(2).force_text(true);
+    let (old, new) = (old.as_bytes(), new.as_bytes());
+    let patch = git2::Patch::from_buffers(old, None, new, None, Some(&mut options));
+    let whole = patch.and_then(|mut patch| patch.to_buf());
+    let whole = whole.map_or(String::new(), |it| {
+        String::from_utf8_lossy(&it).into_owned()
+    });
+    whole
+        .find("\n@@")
+        .map_or("", |at| whole[at..].trim())
+        .to_owned()
+}
+
 /// Why the remote or the private clone couldn't be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

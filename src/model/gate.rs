@@ -14,6 +14,11 @@ static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)[\[【](WAIT\\?_HUMAN|需要确认)[\]】]").expect("the pattern is valid")
 });
 
+/// What `approve` answers to a question.
+pub(crate) const YES: &str = "Yes, approved.";
+/// What `reject` answers, before its note.
+pub(crate) const NO: &str = "No, rejected: ";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Approval {
     /// It doesn't start until a person says so.

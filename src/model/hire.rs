@@ -21,9 +21,9 @@ pub(crate) struct Candidate {
     pub(crate) alias: Option<String>,
     pub(crate) role: String,
     #[serde(default)]
-    capabilities: Vec<String>,
+    pub(crate) capabilities: Vec<String>,
     #[serde(default)]
-    keywords: Vec<String>,
+    pub(crate) keywords: Vec<String>,
     pub(crate) system_prompt: String,
 }
 

@@ -1,6 +1,7 @@
 //! Plain data, and how it is read from and written to the queue's files.
 
 pub(crate) mod agenda;
+pub(crate) mod architect;
 pub(crate) mod archive;
 pub(crate) mod batch;
 pub(crate) mod budget;

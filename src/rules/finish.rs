@@ -9,6 +9,7 @@ use super::draft::Draft;
 use super::ending::Ended;
 use super::snapshot::Snapshot;
 use super::{Refusal, add, delegate, gate, plans, progress, readiness, steer};
+use crate::model::architect::ARCHITECT;
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::hire::HIRE;
 use crate::model::ids::Token;
@@ -175,7 +176,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
         let completed = draft.all_or_nothing(|draft| {
             complete(draft, ending.clone(), finished, product)?;
             // Such a task says that it has hired, which must not be so without the hire.
-            if task.kind.as_deref() == Some(HIRE) {
+            if matches!(task.kind.as_deref(), Some(HIRE | ARCHITECT)) {
                 return acts
                     .iter()
                     .try_for_each(|act| delegate::perform(draft, &task, act));

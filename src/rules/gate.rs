@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::draft::Draft;
 use super::memory::preferences;
-use super::{Refusal, steer, steps};
+use super::{Refusal, architect, steer, steps};
 use crate::model::agenda::SUMMARY;
 use crate::model::document::{self, Document};
 use crate::model::finished::Product;
@@ -78,6 +78,9 @@ pub(super) fn describe(task: &Task) -> String {
     match wait(task) {
         None => "waits for a person; `approve` or `answer` lets it run".to_owned(),
         Some(Wait::Start) => format!("starts after `gitcrew approve {id}`"),
+        Some(Wait::Question(question)) if architect::seeks_verdict(task, question) => format!(
+            "waits for `gitcrew approve {id}` or `gitcrew reject {id} NOTE`, on what `gitcrew show {id}` shows: {question}"
+        ),
         Some(Wait::Question(question)) => {
             format!("waits for `gitcrew answer {id} TEXT` to: {question}")
         }
@@ -129,8 +132,8 @@ pub(super) fn apply(
         (Some(Wait::Start), _) => return State::Cancelled,
         (Some(Wait::Question(_)), _) => {
             let answer = match word {
-                Word::Approve => "Yes, approved.".to_owned(),
-                Word::Reject(note) => format!("No, rejected: {note}"),
+                Word::Approve => gate::YES.to_owned(),
+                Word::Reject(note) => format!("{}{note}", gate::NO),
                 Word::Answer(answer) => answer.clone(),
             };
             let mut resume = document

@@ -8,6 +8,7 @@ use super::snapshot::Snapshot;
 use super::steer::{self, Action, Selection};
 use super::{Refusal, plans};
 use crate::model::agenda::signal::Form;
+use crate::model::architect::ARCHITECT;
 use crate::model::hire::{Candidate, HIRE};
 use crate::model::registry::same_agent;
 use crate::model::role::{self, Role};
@@ -156,7 +157,9 @@ fn check_right(snapshot: &Snapshot, task: &Task) -> Result<(), Refusal> {
         .assigned_to
         .as_deref()
         .and_then(|agent| snapshot.team.role(agent));
-    if task.kind.as_deref() == Some(HIRE) || role.is_some_and(|role| role.can_hire) {
+    if matches!(task.kind.as_deref(), Some(HIRE | ARCHITECT))
+        || role.is_some_and(|role| role.can_hire)
+    {
         return Ok(());
     }
     Err(Refusal("only a role with `can_hire` can hire".to_owned()))

@@ -2,6 +2,7 @@
 
 mod add;
 pub(crate) mod agenda;
+pub(crate) mod architect;
 pub(crate) mod archive;
 pub(crate) mod budget;
 pub(crate) mod claim;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::budget::Metering;
 use super::snapshot::Lane;
+use crate::model::architect::ARCHITECT;
 use crate::model::code::{self, Code};
 
 #[derive(Clone, Debug)]
@@ -53,6 +54,8 @@ impl Offer {
                 metering: Metering::Free,
                 edits_code: true,
             }),
+            // It runs code that a model wrote, so the operator must have named it.
+            Some(ARCHITECT) => self.by_type.get(ARCHITECT).copied(),
             _ => kind
                 .and_then(|kind| self.by_type.get(kind).copied())
                 .or(self.usual),
@@ -99,6 +102,11 @@ impl Offer {
 
 /// What a worker's `worker.toml` must have for it to take the lane's tasks, if anything.
 pub(super) fn needs(lane: &Lane) -> Option<String> {
+    if lane.kind.as_deref() == Some(ARCHITECT) {
+        return Some(format!(
+            "it needs `gitcrew architect --resume ID --model M`, or a worker with `--can {ARCHITECT}`"
+        ));
+    }
     let repo = lane
         .code
         .as_ref()

@@ -2,6 +2,7 @@
 
 mod add;
 mod agents;
+mod architect;
 mod archive;
 mod ask;
 mod check;
@@ -66,6 +67,8 @@ pub(super) enum Command {
     Dismiss(staff::Dismiss),
     /// Run the team for some days on a scratch copy, skipping the idle time
     Simulate(simulate::Args),
+    /// Build a Python agent from an idea, test it, and add it to the team
+    Architect(architect::Args),
     /// List tasks, and why each isn't running
     List(list::Args),
     /// Show one task, its result or one of its files
@@ -130,6 +133,7 @@ impl Command {
             Self::Doctor(args) => return doctor::run(args, context).await,
             Self::Hire(args) => return staff::hire(args, context).await,
             Self::Simulate(args) => return simulate::run(args, context).await,
+            Self::Architect(args) => return architect::run(args, context).await,
             Self::Send(args) => messages::send(args, context).await,
             Self::Inbox(args) => messages::inbox(args, context).await,
             Self::Emit(args) => emit::run(args, context).await,

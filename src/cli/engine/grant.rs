@@ -20,9 +20,10 @@ use crate::executor::preset::PresetExecutor;
 use crate::executor::router::{Engine, Engines, Routes};
 use crate::llm::{Model, ModelChoice};
 use crate::mcp_client::Catalogue;
+use crate::model::architect::ARCHITECT;
 use crate::model::code::THIS_REPO;
-use crate::model::limits;
 use crate::model::secrets::Secrets;
+use crate::model::{limits, registry};
 use crate::queue::Queue;
 
 type Variables = BTreeMap<String, String>;
@@ -111,8 +112,27 @@ impl Grant {
                 )));
             }
         }
+        grant.admit_architect()?;
         grant.warn_of_idle_models();
         Ok(grant)
+    }
+
+    /// Neither `*` nor a role's capabilities grant that type: only `can` or a table that names it.
+    fn admit_architect(&mut self) -> Result<()> {
+        let Engines { usual, by_type, .. } = &mut self.engines;
+        let can = registry::capabilities(&self.config.can);
+        if let Some(usual) = usual
+            .as_ref()
+            .filter(|_| can.iter().any(|it| it == ARCHITECT))
+        {
+            (by_type.entry(ARCHITECT.to_owned())).or_insert_with(|| usual.clone());
+        }
+        match by_type.get(ARCHITECT) {
+            Some(choice) if choice.own.model().is_none() => Err(usage(
+                "the architect needs a --model, and can't work through a command or a coding agent",
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Fails if the operator set up a computer that can't be had: agents would go on with no shell.

@@ -104,6 +104,11 @@ impl EngineArgs {
         }
     }
 
+    /// Whether any flag says what does the work.
+    pub(super) fn are_given(&self) -> bool {
+        !self.to_flags().is_empty()
+    }
+
     /// The same choices, for another process.
     pub(super) fn to_flags(&self) -> Vec<OsString> {
         let max_tokens = self.max_tokens.map(|tokens| tokens.to_string());

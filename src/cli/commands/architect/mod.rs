@@ -1,0 +1,243 @@
+//! `gitcrew architect`
+
+mod conversation;
+mod handover;
+mod keyboard;
+mod story;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::options;
+use crate::cli::context::{self, Context};
+use crate::cli::engine::{EngineArgs, Grant, Reloader, Source};
+use crate::cli::{logging, output, usage, view};
+use crate::model::architect::{ARCHITECT, LIMITS, Limits};
+use crate::model::document::{Document, raw};
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::{limits, text};
+use crate::queue::Queue;
+use crate::rules::Operation;
+use crate::rules::steer::{self, Action, Selection};
+use crate::worker::Worker;
+use conversation::Conversation;
+
+/// The id under which this command's own worker is registered, and its spending listed.
+const AGENT: &str = "agent-builder";
+/// A crash costs one step at most, so it can afford more of them than a task that starts over.
+const RETRIES: u32 = 10;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+It asks what you mean, drafts and tries a prompt, writes a Python agent, runs that in the sandbox, and
+delivers it once you approve. At a terminal that is a conversation. Elsewhere it waits for `answer`,
+`approve` and `reject`. With no --model or --config, a worker with `--can gitcrew.architect` does the work.
+Exits with 0 only if an agent was delivered.
+
+Examples:
+  gitcrew architect \"Turn meeting notes into action items\" --model deepseek/deepseek-chat --out .
+  gitcrew architect --resume architect-3fa2c1 --model deepseek/deepseek-chat --builds 6")]
+pub(in crate::cli) struct Args {
+    /// What the agent should do, or - to read it from stdin
+    #[arg(required_unless_present = "resume", conflicts_with = "resume")]
+    idea: Option<String>,
+    /// Go on with this run, on any machine, also after it has stopped at a limit
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+    /// The run's id, which is its task's [default: architect- and a random ending]
+    #[arg(long, conflicts_with = "resume")]
+    id: Option<String>,
+    /// Where to put a copy of the files [default: under the state folder]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Stand in for you: leave every question to the model, and approve whatever passes
+    #[arg(long, short)]
+    yes: bool,
+    /// The most questions that it asks [default: 6]
+    #[arg(long, value_name = "N")]
+    questions: Option<usize>,
+    /// The most drafts of the design [default: 5]
+    #[arg(long, value_name = "N")]
+    drafts: Option<usize>,
+    /// The most builds of the code [default: 4]
+    #[arg(long, value_name = "N")]
+    builds: Option<usize>,
+    /// How long the code may run on one test, not counting the model's time [default: 30]
+    #[arg(long, value_name = "N")]
+    seconds: Option<usize>,
+    /// Any field of its task, such as 'budget={"usd": 1}'
+    #[arg(long, value_name = "KEY=VALUE", value_parser = options::assignment)]
+    set: Vec<(String, String)>,
+    /// Print the id and return, leaving the work to a worker
+    #[arg(long, conflicts_with_all = ["timeout", "yes", "out", "model", "config"])]
+    no_wait: bool,
+    /// Leave after this long
+    #[arg(long, value_name = "TIME", value_parser = text::parse_span)]
+    timeout: Option<Duration>,
+    /// How often to ask the remote
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = text::parse_span)]
+    poll: Duration,
+    /// A worker.toml, of which the model and the computer count
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let source = Source {
+        file: args.config.clone(),
+        flags: args.engine.clone(),
+        can: vec![ARCHITECT.to_owned()],
+    };
+    let queue = context.open().await?;
+    let mut reloader = None;
+    if source.file.is_some() || source.flags.are_given() {
+        let grant = Grant::build(source.read()?, None).await?;
+        reloader = Some(Reloader::new(source, grant, &queue)?);
+    }
+    let task = match (&args.resume, &args.idea) {
+        (Some(id), _) => resume(&queue, id, &args).await?,
+        (_, idea) => publish(&queue, idea.as_deref().unwrap_or_default(), &args).await?,
+    };
+    if args.no_wait {
+        match context.json {
+            true => output::json(&view::tasks(&queue, &[task]).first()),
+            false => output::print(&text::inert(&task.id)),
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let id = output::shell_word(&task.id);
+    output::note(&format!(
+        "You can leave at any time, and go on with `gitcrew architect --resume {id}` and the same model."
+    ));
+    let talked = match &reloader {
+        Some(reloader) => work(&queue, &task, reloader, &args).await,
+        None => converse(&queue, &task, &args, None).await,
+    };
+    // The exit status and the files say how it ended, also if that was just as the person left.
+    let task = steer::find(&queue.snapshot(), &task.id)?;
+    let is_delivered = handover::conclude(&queue, &task, args.out.as_deref(), context.json).await?;
+    match talked {
+        Err(why) if !is_delivered => Err(why.context(format!("{id} is left as it is"))),
+        _ => Ok(ExitCode::from(u8::from(!is_delivered))),
+    }
+}
+
+/// Converses, while a worker of its own does the steps.
+async fn work(queue: &Queue, task: &Task, reloader: &Reloader, args: &Args) -> Result<()> {
+    logging::only_warnings();
+    let (router, terms) = reloader.subscribe();
+    let agent = task.agent.as_deref().unwrap_or(AGENT);
+    let mut worker = Worker::new(queue, agent).can([ARCHITECT]).poll(args.poll);
+    (worker.terms, worker.group) = (terms, task.group.clone());
+    worker.check().map_err(usage)?;
+    let stop = worker.stop_handle();
+    let working = worker.run(router);
+    tokio::pin!(working);
+    let talked = tokio::select! {
+        worked = &mut working => return Err(worked.err().map_or(anyhow!("the worker stopped"), Into::into)),
+        talked = converse(queue, task, args, Some(agent)) => talked,
+    };
+    stop.release();
+    let worked = working.await;
+    reloader.shut_down().await;
+    talked.and(worked.map_err(Into::into))
+}
+
+async fn converse(queue: &Queue, task: &Task, args: &Args, agent: Option<&str>) -> Result<()> {
+    let mut conversation = Conversation::new(queue, &task.id, agent, args.yes, args.poll);
+    let (mut interrupts, mut terminations) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    tokio::select! {
+        talked = conversation.hold() => talked,
+        _ = interrupts.recv() => bail!("interrupted"),
+        _ = terminations.recv() => bail!("terminated"),
+        () = tokio::time::sleep(args.timeout.unwrap_or(Duration::MAX)) => bail!("the time ran out"),
+    }
+}
+
+async fn publish(queue: &Queue, idea: &str, args: &Args) -> Result<Arc<Task>> {
+    let idea = context::text_or_stdin(idea, limits::QUESTION_BYTES as u64)?;
+    if idea.trim().is_empty() {
+        return Err(usage("the idea is empty"));
+    }
+    let id = args.id.clone();
+    let id = id.unwrap_or_else(|| format!("architect-{}", text::head(&queue.random_id(), 6)));
+    let mut task = Document::default();
+    for (key, value) in [
+        ("id", &*id),
+        ("type", ARCHITECT),
+        ("group", &id),
+        ("input", &idea),
+    ] {
+        task.set(key, value);
+    }
+    task.set(LIMITS, &args.over(Limits::default())?);
+    task.set("max_retries", &RETRIES);
+    for (key, value) in &args.set {
+        task.set_raw(key, options::json_or_text(value));
+    }
+    let (tasks, by) = (vec![task], queue.user().await);
+    let added = queue.submit(Operation::Add { tasks, by }).await?.tasks;
+    (added.into_iter().next()).ok_or_else(|| anyhow!("no task was added"))
+}
+
+/// Applies the flags to a run that is there, and takes it up again if it has stopped.
+async fn resume(queue: &Queue, id: &str, args: &Args) -> Result<Arc<Task>> {
+    let task = steer::find(&queue.snapshot(), id)?;
+    if task.kind.as_deref() != Some(ARCHITECT) {
+        bail!("{} isn't a run of the architect", task.id);
+    }
+    let old = Limits::parse(task.field(LIMITS)).unwrap_or_default();
+    let new = Some(args.over(old)?).filter(|new| *new != old);
+    let set = args.set.iter();
+    let mut changes =
+        Vec::from_iter(set.map(|(key, it)| (key.clone(), Some(options::json_or_text(it)))));
+    changes.extend(new.map(|new| (LIMITS.to_owned(), Some(raw(&new)))));
+    let has_stopped = matches!(task.state, State::Failed | State::Cancelled);
+    let edit = (!changes.is_empty()).then_some(Action::Edit(changes));
+    for action in edit
+        .into_iter()
+        .chain(has_stopped.then_some(Action::Retry { note: None }))
+    {
+        act(queue, &task, action).await?;
+    }
+    Ok(steer::find(&queue.snapshot(), &task.id)?)
+}
+
+async fn act(queue: &Queue, task: &Task, action: Action) -> Result<()> {
+    let selection = Selection {
+        names: vec![task.id.clone()],
+        ..Selection::default()
+    };
+    let by = queue.user().await;
+    queue
+        .submit(Operation::Steer {
+            action,
+            selection,
+            by,
+        })
+        .await?;
+    Ok(())
+}
+
+impl Args {
+    fn over(&self, old: Limits) -> Result<Limits> {
+        let new = Limits {
+            questions: self.questions.unwrap_or(old.questions),
+            drafts: self.drafts.unwrap_or(old.drafts),
+            builds: self.builds.unwrap_or(old.builds),
+            seconds: self.seconds.unwrap_or(old.seconds),
+        };
+        new.checked().map_err(usage)
+    }
+}

@@ -1,0 +1,134 @@
+//! A run's record, as it is told to the person who watches.
+
+use anyhow::{Result, anyhow};
+use console::style;
+
+use crate::git;
+use crate::model::architect::describe::indented;
+use crate::model::architect::{Delivery, Limits, RECORD, Record};
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::{checkpoint, text};
+use crate::queue::Queue;
+use crate::rules::architect::{self as rules, Step};
+use crate::rules::progress;
+use crate::rules::snapshot::Snapshot;
+
+const EXCERPT_BYTES: usize = 600;
+
+pub(super) fn delivery(task: &Task) -> Option<Delivery> {
+    let result = task.result().filter(|_| task.state == State::Completed)?;
+    serde_json::from_str(&result).ok()
+}
+
+pub(super) async fn read(queue: &Queue, snapshot: &Snapshot, task: &Task) -> Result<Record> {
+    let saved = || {
+        Some(format!(
+            "{}{RECORD}",
+            checkpoint::folder(&progress::usable(task)?.token)
+        ))
+    };
+    let Some(file) = delivery(task).map(|it| it.record).or_else(saved) else {
+        return Ok(Record::default());
+    };
+    let bytes = queue.read_at(snapshot, &file).await?;
+    let record = bytes.map_or(Ok(Record::default()), |bytes| Record::parse(&bytes));
+    record.map_err(|why| anyhow!(why))
+}
+
+/// What has happened, in parts. A later record only adds parts at the end.
+pub(super) fn of(record: &Record) -> Vec<String> {
+    let part = |heading: String, body: &str| {
+        let heading = style(text::one_line(&heading)).bold().for_stderr();
+        format!("{heading}\n{body}").trim_end().to_owned()
+    };
+    let plain = |said: &str| indented(&text::inert(said));
+    let excerpt = |said: &str| plain(&text::abridge(said, EXCERPT_BYTES));
+    let idea = record.idea.iter();
+    let mut parts =
+        Vec::from_iter(idea.map(|it| part("The idea".to_owned(), &plain(&it.to_string()))));
+    let mut last = None;
+    for (number, draft) in (1..).zip(&record.drafts) {
+        let design = draft.design.to_string();
+        let body = last.map_or_else(|| plain(&design), |last: String| diff(&last, &design));
+        parts.push(part(format!("Draft {number}"), &body));
+        parts.extend(
+            draft
+                .result
+                .iter()
+                .map(|it| part(format!("Draft {number}, on its sample"), &excerpt(it))),
+        );
+        last = Some(design);
+    }
+    let mut last = None;
+    for (number, build) in (1..).zip(&record.builds) {
+        let lines = text::count(build.code.lines().count(), "line");
+        let body = last
+            .replace(&build.code)
+            .map(|last| diff(last, &build.code));
+        parts.push(part(
+            format!("Build {number}, {lines}: {}", build.notes),
+            &body.unwrap_or_default(),
+        ));
+        parts.extend((1..).zip(&build.runs).map(|(test, run)| match &run.fault {
+            Some(fault) => part(
+                format!("Test {test} failed: it {fault}"),
+                &excerpt(tail(&run.stderr)),
+            ),
+            None => part(format!("Test {test} ran"), &excerpt(&run.stdout)),
+        }));
+        let outcome = if rules::passes(build) {
+            "passes"
+        } else {
+            "doesn't pass"
+        };
+        parts.extend(build.rating.iter().map(|it| {
+            part(
+                format!("Build {number} {outcome}"),
+                &excerpt(&it.to_string()),
+            )
+        }));
+    }
+    parts
+}
+
+/// The step that is under way.
+pub(super) fn doing(record: &Record, limits: Limits) -> Option<String> {
+    let (drafts, builds) = (record.drafts.len(), record.builds.len());
+    Some(match rules::next(record, limits) {
+        Step::Clarify { may_ask: true } => "Thinking the idea over…".to_owned(),
+        Step::Clarify { .. } => {
+            "The limit on questions is reached, so it assumes the rest…".to_owned()
+        }
+        Step::Draft => format!("Writing draft {} of at most {}…", drafts + 1, limits.drafts),
+        Step::Try => format!("Trying draft {drafts} on the model…"),
+        Step::Generate => format!("Writing build {} of at most {}…", builds + 1, limits.builds),
+        Step::Run => format!("Running build {builds} in the sandbox…"),
+        Step::Rate => format!("Rating build {builds}…"),
+        Step::Deliver | Step::Ask(_) | Step::Stop(_) => return None,
+    })
+}
+
+/// A traceback ends with what went wrong.
+fn tail(stderr: &str) -> &str {
+    let third_last = stderr.trim_end().rmatch_indices('\n').nth(2);
+    third_last.map_or(stderr, |(at, _)| &stderr[at + 1..])
+}
+
+fn diff(old: &str, new: &str) -> String {
+    let ended = |text: &str| format!("{}\n", text.trim_end());
+    let hunks = text::inert(&git::hunks(&ended(old), &ended(new)));
+    let coloured = |line: &str| {
+        let shown = style(format!("    {line}")).for_stderr();
+        match line.chars().next() {
+            Some('+') => shown.green(),
+            Some('-') => shown.red(),
+            _ => shown.dim(),
+        }
+        .to_string()
+    };
+    match hunks.is_empty() {
+        true => "    Nothing has changed.".to_owned(),
+        false => Vec::from_iter(hunks.lines().map(coloured)).join("\n"),
+    }
+}

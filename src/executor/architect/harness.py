@@ -1,0 +1,134 @@
+"""Runs agent.py inside the sandbox, and stands in for its model's server.
+
+It decides nothing. It tells the worker what happens, as lines of JSON on stdout, and reads the
+input and then each of the model's replies from stdin. So the sandbox needs no network and no key.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import http.server
+import json
+import mimetypes
+import os
+import resource
+import runpy
+import secrets
+import site
+import socketserver
+import subprocess
+import sys
+import tempfile
+import threading
+from typing import Any
+
+MEMORY_BYTES = 512 << 20
+FILE_BYTES = 16 << 20
+KEY = secrets.token_hex(16)
+TELLING = threading.Lock()
+ASKING = threading.Lock()
+
+
+def tell(kind: str, value: object) -> None:
+    with TELLING:
+        print(json.dumps({kind: value}), flush=True)
+
+
+def forward(kind: str, descriptor: int) -> None:
+    while chunk := os.read(descriptor, 16384):
+        tell(kind, base64.b64encode(chunk).decode())
+
+
+class Relay(http.server.BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", "0")))
+        if self.headers.get("Authorization") != f"Bearer {KEY}":
+            status, reply = 401, {"error": {"message": "send OPENAI_API_KEY"}}
+        elif self.path != "/v1/chat/completions":
+            status, reply = 404, {"error": {"message": "use /chat/completions"}}
+        else:
+            with ASKING:
+                tell("request", base64.b64encode(body).decode())
+                status, reply = json.loads(sys.stdin.buffer.readline())
+        sent = json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(sent)))
+        self.end_headers()
+        self.wfile.write(sent)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The worker counts the requests itself."""
+
+
+def supervise() -> None:
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay)
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    env = {
+        **os.environ,
+        "HOME": os.getcwd(),
+        "TMPDIR": os.getcwd(),
+        "no_proxy": "127.0.0.1",
+        "OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_address[1]}/v1",
+        "OPENAI_MODEL": "model",
+        "OPENAI_API_KEY": KEY,
+    }
+    pipes = {kind: os.pipe() for kind in ("stdout", "stderr", "trespass")}
+    alarm = pipes["trespass"][1]
+    with tempfile.TemporaryFile(dir=".") as stdin:
+        stdin.write(json.loads(sys.stdin.buffer.readline()).encode())
+        stdin.seek(0)
+        child = subprocess.Popen(
+            # With -S, nothing but the standard library can be imported.
+            [sys.executable, "-I", "-S", "-B", "-u", __file__, str(alarm)],
+            stdin=stdin,
+            stdout=pipes["stdout"][1],
+            stderr=pipes["stderr"][1],
+            pass_fds=[alarm],
+            env=env,
+        )
+    readers = []
+    for kind, (ours, theirs) in pipes.items():
+        os.close(theirs)
+        readers.append(threading.Thread(target=forward, args=(kind, ours)))
+        readers[-1].start()
+    for reader in readers:
+        reader.join()
+    tell("exit", child.wait())
+
+
+def become_agent(alarm: int) -> None:
+    """The sandbox is what keeps files from it. This only gets an attempt on them reported."""
+    system = [sys.base_prefix, "/usr", "/dev", "/etc/localtime", "/etc/os-release"]
+    roots = [os.getcwd(), *sys.path, *system, *mimetypes.knownfiles]
+    allowed = tuple(os.path.realpath(root) + "/" for root in roots)
+
+    def watch(event: str, args: tuple[Any, ...]) -> None:
+        is_reading = event in ("open", "os.listdir", "os.scandir")
+        if is_reading and isinstance(args[0], (str, bytes, os.PathLike)):
+            path = os.path.realpath(os.fsdecode(args[0]))
+            if not (path + "/").startswith(allowed):
+                os.write(alarm, os.fsencode(path))
+                raise PermissionError(f"{path} is outside the working folder")
+
+    for limit, most in (
+        (resource.RLIMIT_DATA, MEMORY_BYTES),
+        (resource.RLIMIT_FSIZE, FILE_BYTES),
+        (resource.RLIMIT_CORE, 0),
+    ):
+        # It fails only where a lower limit is in force, or the system has none.
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(limit, (most, most))
+    site.setquit()
+    sys.addaudithook(watch)
+    sys.argv = ["agent.py"]
+    runpy.run_path("agent.py", run_name="__main__")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        become_agent(int(sys.argv[1]))
+    else:
+        supervise()
