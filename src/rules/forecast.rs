@@ -129,8 +129,10 @@ pub(crate) fn forecast(
         _ if lacks_workers && !has_backlog => Some(Bottleneck::Workers),
         _ if !running.is_empty() && ran < held / 2.0 => Some(Bottleneck::Pushes),
         _ if has_backlog => Some(Bottleneck::Slots),
-        _ if in_phase(Phase::Blocked)
-            .any(|task| readiness::obstacle(snapshot, task, now).is_none()) =>
+        _ if in_phase(Phase::Blocked).any(|task| {
+            readiness::obstacle(snapshot, task, now).is_none()
+                && readiness::first_back(snapshot, task, now).is_none()
+        }) =>
         {
             Some(Bottleneck::Budget)
         }

@@ -132,7 +132,9 @@ pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
             found.push(error(&task.file, why));
         } else if let Some(Shortfall::Spent(why)) = readiness::shortfall(snapshot, task, now) {
             found.push(error(&task.file, why));
-        } else if readiness::able_agents(snapshot, task).next().is_none() {
+        } else if readiness::able_agents(snapshot, task).next().is_none()
+            && readiness::able_role(snapshot, task).is_none()
+        {
             found.push(Problem {
                 is_unstaffed: true,
                 ..warning(&task.file, nobody_can(snapshot, task))

@@ -11,6 +11,7 @@ use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::output::{self, Table};
 use crate::cli::usage;
+use crate::model::agenda::ambient::MOST_ITEMS;
 use crate::model::agenda::signal::{self, Signal};
 use crate::model::agenda::zone;
 use crate::model::document::{self, Document};
@@ -78,7 +79,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             .await?
             .events
     };
-    if queue.snapshot().team.roles().next().is_none() {
+    let snapshot = queue.snapshot();
+    let mut names = snapshot.team.names();
+    if let Some(broken) = names.find_map(|name| snapshot.team.broken(name)) {
+        tracing::warn!(
+            "no event wakes a role with a mistake, which sees it only with its next task: {broken}"
+        );
+    } else if snapshot.team.roles().next().is_none() {
         tracing::warn!(
             "events wake roles, and this queue has none that is active; see `gitcrew init --team`"
         );
@@ -107,11 +114,14 @@ fn one(args: &Args) -> Result<Signal> {
         .at
         .as_deref()
         .map(|at| zone::when(at, &TimeZone::system(), Timestamp::now()));
-    fields.set(
-        "at",
-        &at.transpose()
-            .map_err(|why| usage(format!("--at: {why}")))?,
-    );
+    let at = at
+        .transpose()
+        .map_err(|why| usage(format!("--at: {why}")))?;
+    if let Some(at) = at.filter(|at| *at < Timestamp::now()) {
+        let at = zone::show(at, &TimeZone::system());
+        tracing::warn!("{at} is past, so the event takes effect now");
+    }
+    fields.set("at", &at);
     Signal::event(&fields).map_err(usage)
 }
 
@@ -185,10 +195,13 @@ fn tally(fates: &[Fate]) -> String {
         Fate::Spread(rulings) => rulings.iter().filter(|it: &&Ruling| it.wakes).count(),
         _ => 0,
     };
+    let is_unheard =
+        |fate: &Fate| matches!(fate, Fate::Spread(all) if all.iter().all(|it| !it.wakes));
     format!(
-        "{}: {}, {} waiting for their time, {} ignored",
+        "{}: {}, {} that woke nobody (a role keeps {MOST_ITEMS} of those), {} waiting for their time, {} ignored",
         text::count(fates.len(), "event"),
         text::count(fates.iter().map(woken).sum(), "waking"),
+        count(is_unheard),
         count(|fate| matches!(fate, Fate::Waits(_))),
         text::count(count(|fate| matches!(fate, Fate::Repeat)), "repeat"),
     )

@@ -136,6 +136,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     match player {
         _ if team == Some(scenario::COMPANY) => next.extend([
             "  # Set your hours and time zone in agents/base.yaml, and push it. They are 09:00-18:00 UTC on weekdays.".to_owned(),
+            r#"  # Cap its spending in gitcrew.json, as with "budgets": {"queue_day": {"tokens": 1000000}}."#.to_owned(),
             "  gitcrew work --team --model PROVIDER/NAME --tools    # leave it running".to_owned(),
             "  gitcrew send ceo \"We need a landing page for our tea\"".to_owned(),
         ]),

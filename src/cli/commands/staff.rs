@@ -70,6 +70,12 @@ pub(super) async fn hire(args: Hire, context: &Context) -> Result<ExitCode> {
         announce(&queue, name, None, context.json);
         return Ok(ExitCode::SUCCESS);
     }
+    let is_word = need.trim().is_ascii() && !need.trim().contains(' ');
+    if let Some(near) = text::closest(need.trim(), snapshot.team.names()).filter(|_| is_word) {
+        return Err(usage(format!(
+            "did you mean the role {near}? To have a new one written, describe it in several words"
+        )));
+    }
     hiring::check_room(&snapshot)?;
     let id = format!("hire-{}", text::head(&queue.random_id(), 6));
     let mut task = Document::default();

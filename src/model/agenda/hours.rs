@@ -113,7 +113,7 @@ pub(crate) fn span(typed: &str) -> Result<(i64, i64), String> {
 }
 
 /// With whether it says `am` or `pm`.
-fn minutes(typed: &str) -> Option<(i64, bool)> {
+pub(super) fn minutes(typed: &str) -> Option<(i64, bool)> {
     let parts = TIME.captures(typed)?;
     let number = |at| {
         parts

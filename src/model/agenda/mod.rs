@@ -43,8 +43,7 @@ impl<'a> Kind<'a> {
         }
         let is_json = path::has_extension(file, "json");
         match (top, Vec::from_iter(rest.split('/')).as_slice()) {
-            // An editor's backup would be delivered as a second message.
-            ("inbox", [agent, name]) if !name.ends_with(['~', '#']) => Some(Self::Message(agent)),
+            ("inbox", [agent, name]) if !is_litter(name) => Some(Self::Message(agent)),
             ("schedules", [_]) if yaml::is_file(file) => Some(Self::Schedule),
             ("schedules", ["fired", _]) if is_json => Some(Self::Fired(path::stem(file))),
             ("schedules", ["events", _]) if is_json => Some(Self::Event),
@@ -55,6 +54,12 @@ impl<'a> Kind<'a> {
             _ => None,
         }
     }
+}
+
+/// An editor's backup would be delivered as a second message, and the others are none at all.
+fn is_litter(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    name.ends_with(['~', '#']) || path::stem(&lower) == "readme" || ["thumbs.db", "desktop.ini"].contains(&lower.as_str())
 }
 
 /// What an agent does for itself or to a colleague. It is stored in outboxes, as part of an act.

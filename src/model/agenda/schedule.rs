@@ -36,6 +36,11 @@ const KEYS: &[&str] = &[
     "event",
 ];
 
+/// Those that would be lost in a task, which keeps whatever field it is given.
+const OWN_KEYS: [&str; 5] = ["timezone", "missed", "overlap", "start", "enabled"];
+
+static UNFILLED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{\{[^{}]{1,60}\}\}").expect("it is tested"));
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{\s*(date|time|id)\s*\}\}").expect("it is tested"));
 
@@ -128,6 +133,15 @@ impl Schedule {
         let first = schedule.after(Timestamp::UNIX_EPOCH);
         let first = first.ok_or_else(|| keyed["cron"].flaw("`cron`: no date fits it"))?;
         schedule.rehearse(&keyed, first)?;
+        let texts = ["task", "parameters", "event"].map(|key| keyed.get(key));
+        for node in texts.into_iter().flatten() {
+            if let Some(left) = UNFILLED.find(&schedule.fill(&node.json().to_string(), first)) {
+                let why = "stays as it is: a schedule fills in only date, time and id";
+                schedule
+                    .warnings
+                    .push(node.flaw(format!("{} {why}", left.as_str())));
+            }
+        }
         Ok(schedule)
     }
 
@@ -194,6 +208,11 @@ impl Schedule {
                 if template.get("id").is_some() {
                     return Err(about("each run gets an id of its own; remove `id`"));
                 }
+                if let Some(key) = OWN_KEYS.iter().find(|key| template.get(key).is_some()) {
+                    return Err(about(&format!(
+                        "`{key}` is the schedule's own; remove its indent"
+                    )));
+                }
                 let task = Task::parse("tasks/x.json", &self.task(template, due).to_bytes());
                 let task = task.map_err(|flaw| about(&flaw.cause))?;
                 (task.holds.first()).map_or(Ok(()), |flaw| Err(about(&flaw.cause)))?;
@@ -230,6 +249,22 @@ fn cron(typed: &str) -> Result<(String, Cron), String> {
             return Err("expected five fields (minute, hour, day, month, weekday), as in \"0 9 * * mon-fri\"".to_owned());
         }
     };
+    for (field, (name, size)) in parts.iter().zip([
+        ("minute", 60),
+        ("hour", 24),
+        ("day", 31),
+        ("month", 12),
+        ("weekday", 7),
+    ]) {
+        let mut steps = field
+            .split(',')
+            .filter_map(|it| it.split_once('/')?.1.parse::<u32>().ok());
+        if let Some(step) = steps.find(|step| *step > size) {
+            return Err(format!(
+                "a step starts over when its field does, so the {name} can't take one of {step}; list the times instead"
+            ));
+        }
+    }
     let line = parts.join(" ");
     let parser = CronParser::builder()
         .fixed_time_rule(rule)
@@ -237,7 +272,12 @@ fn cron(typed: &str) -> Result<(String, Cron), String> {
     let cron = parser.build().parse(&line);
     Ok((
         line,
-        cron.map_err(|error| text::one_line(&error.to_string()))?,
+        cron.map_err(|error| {
+            format!(
+                "{}; the fields are minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday sun-sat, and a range can't wrap around",
+                text::one_line(&error.to_string()).trim_end_matches('.')
+            )
+        })?,
     ))
 }
 

@@ -115,7 +115,20 @@ impl Signal {
             let node = yaml::parse(bytes)?;
             let expected =
                 || node.flaw("expected keys, as in `text: Hello`; plain text goes in a .md file");
-            fields::object(&node.raw()).ok_or_else(expected)?
+            let mut fields = fields::object(&node.raw()).ok_or_else(expected)?;
+            // `1.10` is a version, and no number.
+            if let yaml::Shape::Map(entries) = &node.shape {
+                let texts = entries
+                    .iter()
+                    .filter(|it| matches!(&*it.key, "text" | "subject"));
+                texts.for_each(|it| {
+                    it.value
+                        .text()
+                        .iter()
+                        .for_each(|typed| fields.set(&it.key, typed))
+                });
+            }
+            fields
         } else {
             return plain(form, &document::decode(bytes)?).map_err(Flaw::new);
         };
@@ -218,6 +231,9 @@ pub(crate) fn priority_json(priority: f64) -> Value {
 /// Someone who writes a header means it, and an emergency that was read as text would wait for the morning.
 fn plain(form: Form, said: &str) -> Result<Signal, String> {
     let is_header = |line: &str| line.to_lowercase().starts_with("priority:");
+    if said.contains('\0') {
+        return Err("it isn't text".to_owned());
+    }
     if said.lines().take(6).any(is_header) {
         return Err("a plain message has no headers; for a `priority`, write a .yaml or .json file with `priority` and `text`".to_owned());
     }

@@ -55,6 +55,15 @@ fn a_mistake_in_a_schedule_is_named() {
     for (text, cause) in [
         (format!("cron: 0 0 9 * * *\n{TASK}"), "five fields"),
         (format!("cron: 0 25 * * *\n{TASK}"), "`cron`"),
+        (
+            format!("cron: '*/90 * * * *'\n{TASK}"),
+            "minute can't take one of 90",
+        ),
+        (format!("cron: 0 9 * * fri-mon\n{TASK}"), "wrap around"),
+        (
+            "cron: '@daily'\ntask: {type: a, input: b, enabled: no}".to_owned(),
+            "remove its indent",
+        ),
         (format!("cron: 0 9 30 2 *\n{TASK}"), "no date fits"),
         (format!("cron: */5 * * * *\n{TASK}"), "in quotes"),
         (
@@ -84,6 +93,13 @@ fn a_mistake_in_a_schedule_is_named() {
         let why = schedule(&text).unwrap_err();
         assert!(why.contains(cause), "{text}: {why}");
     }
+    let unknown =
+        schedule("cron: '@daily'\ntimezone: UTC\ntask: {type: a, input: '{{date}} {{ today }}'}");
+    assert!(
+        unknown.unwrap().warnings[0]
+            .cause
+            .starts_with("{{ today }} stays")
+    );
 }
 
 #[test]
@@ -95,11 +111,12 @@ fn a_time_is_read_in_the_given_zone_unless_it_names_its_own() {
         ("2027-02-01 09:00", "2027-02-01T01:00Z"),
         ("2027-02-01T09:00", "2027-02-01T01:00Z"),
         ("2027-02-01T09:00Z", "2027-02-01T09:00Z"),
+        ("tomorrow 9AM", "2027-01-05T01:00Z"),
         ("in 90m", "2027-01-04T02:30Z"),
     ] {
         assert_eq!(zone::when(typed, &zone, now), Ok(at(meant)), "{typed}");
     }
-    for vague in ["9", "2027-02-01", "soon", "25:00"] {
+    for vague in ["9", "2027-02-01", "soon", "25:00", "1M"] {
         assert!(zone::when(vague, &zone, now).is_err(), "{vague}");
     }
 }
@@ -168,6 +185,7 @@ fn a_message_is_json_yaml_or_plain_text() {
     };
     let said = |priority| Ok(("你好\nthere".to_owned(), priority));
     assert_eq!(read("a.md", "\u{feff}你好\r\nthere\r\n"), said(NORMAL));
+    assert_eq!(read("a.yml", "text: 1.10").unwrap().0, "1.10");
     let yaml = "priority: Emergency\ntext: |\n  你好\n  there";
     assert_eq!(read("a.yaml", yaml), said(CRITICAL));
     assert_eq!(
@@ -183,6 +201,7 @@ fn a_message_is_json_yaml_or_plain_text() {
         ),
         ("a.json", r#"{"text": "a", "to": "coo"}"#, "make them agree"),
         ("a.txt", " \n", "no text"),
+        ("a.db", "a\0b", "text"),
     ] {
         let why = read(file, text).unwrap_err();
         assert!(why.contains(cause), "{text}: {why}");

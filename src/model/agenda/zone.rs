@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::{TimeZone, TimeZoneDatabase};
+use jiff::{SignedDuration, Timestamp};
 
 use crate::model::text;
 
@@ -73,7 +73,14 @@ pub(crate) fn when(typed: &str, zone: &TimeZone, now: Timestamp) -> Result<Times
         Some((date, clock)) if date.len() == 10 => (date.parse().ok(), clock),
         _ => (Some(today), lower.as_str()),
     };
-    let clock = Time::strptime("%H:%M", clock.trim().trim_start_matches("at ")).ok();
+    let clock = clock.trim().trim_start_matches("at ");
+    let half = || super::hours::minutes(clock).filter(|(_, says_half)| *says_half);
+    let half = || {
+        Time::midnight()
+            .checked_add(SignedDuration::from_mins(half()?.0))
+            .ok()
+    };
+    let clock = Time::strptime("%H:%M", clock).ok().or_else(half);
     let whole = || {
         typed
             .contains(':')
@@ -82,10 +89,9 @@ pub(crate) fn when(typed: &str, zone: &TimeZone, now: Timestamp) -> Result<Times
     let local = day.zip(clock).map(|(day, clock)| day.to_datetime(clock));
     // A bare number could be an hour of the day, or any unit.
     let span = lower.trim_start_matches("in ").trim_start_matches('+');
-    let span = (span
-        .ends_with(char::is_alphabetic)
-        .then(|| text::parse_span(span).ok()))
-    .flatten();
+    // And `1M` is a month to many.
+    let has_unit = span.ends_with(char::is_alphabetic) && !typed.ends_with('M');
+    let span = text::parse_span(span).ok().filter(|_| has_unit);
     (typed.parse().ok())
         .or_else(|| zone.to_timestamp(local.or_else(whole)?).ok())
         .or_else(|| Timestamp::from_second(now.checked_add(span?).ok()?.as_second()).ok())

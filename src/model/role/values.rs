@@ -120,6 +120,9 @@ pub(super) fn parsed<T>(
 
 pub(super) fn days(node: &Node) -> Result<Option<[bool; 7]>, Flaw> {
     let typed = names(node)?;
+    if matches!(&node.shape, Shape::List(items) if items.is_empty()) {
+        return Err(node.flaw("no days, or all? Write `active: false`, or `days: daily`"));
+    }
     let days = (!typed.is_empty()).then(|| hours::days(&typed));
     days.transpose().map_err(|why| node.flaw(why))
 }
@@ -149,6 +152,9 @@ pub(super) fn keywords(node: &Node) -> Result<Vec<Keyword>, Flaw> {
                 return Err(
                     item.flaw("a weight needs a space after its colon, as in `deploy: 0.5`")
                 );
+            }
+            if typed.contains([';', '；', '|']) {
+                return Err(item.flaw("keywords are parted by commas, as in [outage, deploy]"));
             }
             all.push(Keyword::new(&typed, 1.0).map_err(|why| item.flaw(why))?);
         }

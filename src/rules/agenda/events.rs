@@ -28,13 +28,21 @@ pub(crate) fn is_repeat(snapshot: &Snapshot, event: &Signal) -> bool {
     mark(event).is_some_and(|mark| snapshot.entry(&mark).is_some())
 }
 
-/// What each active role makes of the event at `time`.
+/// What each active role makes of the event at `time`. One that can't be read keeps it for later.
 pub(crate) fn rulings(snapshot: &Snapshot, event: &Signal, time: Timestamp) -> Vec<Ruling> {
     let words = Haystack::new(&event.words());
-    let roles = snapshot.team.roles();
-    roles
-        .map(|role| waking::judge(snapshot, &role.name, event, Some(&words), time))
-        .collect()
+    let judge = |name| match snapshot.team.role(name) {
+        Some(role) if role.is_inactive => None,
+        // With its keywords unknown, anything may concern it.
+        role => Some(waking::judge(
+            snapshot,
+            name,
+            event,
+            role.map(|_| &words),
+            time,
+        )),
+    };
+    snapshot.team.names().filter_map(judge).collect()
 }
 
 pub(super) fn emit(draft: &mut Draft<'_>, event: &Signal, by: &str) -> Result<(), Refusal> {
@@ -98,9 +106,7 @@ pub(super) fn release_due(draft: &mut Draft<'_>, by: &str) {
     }
     draft.each(&due, |draft, (file, event)| {
         draft.write(file, None);
-        // One that was pushed with plain git hasn't been looked up yet.
-        let is_ours = file.starts_with(&format!("{FOLDER}/events/event-"));
-        if !is_ours && is_repeat(&draft.snapshot, event) {
+        if !is_ours(file) && is_repeat(&draft.snapshot, event) {
             draft.record("skipped", None, by, Some(&format!("{file}, a repeat")));
             return Ok(());
         }
@@ -116,8 +122,13 @@ pub(super) fn next(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
     times.into_iter().find(|at| *at > now)
 }
 
+/// Whether `emit` wrote the file. One that was pushed with plain git hasn't had its id looked up yet.
+pub(super) fn is_ours(file: &str) -> bool {
+    file.starts_with(&format!("{FOLDER}/events/event-"))
+}
+
 /// The empty file that says that an event with this source and id has been seen.
-fn mark(event: &Signal) -> Option<String> {
+pub(super) fn mark(event: &Signal) -> Option<String> {
     let Form::Event { id: Some(id), .. } = &event.form else {
         return None;
     };

@@ -50,6 +50,24 @@ pub(crate) fn waiting<'a>(
         .collect()
 }
 
+/// A line for each agent for whom messages wait.
+pub(crate) fn backlog(snapshot: &Snapshot, now: Timestamp) -> Vec<String> {
+    let folders = snapshot.agenda.letters.keys();
+    let agents = indexmap::IndexSet::<_>::from_iter(folders.filter_map(|it| reader(snapshot, it)));
+    let line = |agent| {
+        let count = Some(waiting(snapshot, agent, &Form::Message).len()).filter(|n| *n > 0)?;
+        let why = match shifts::duty(snapshot, agent, now) {
+            Duty::On => "a running worker delivers mail".to_owned(),
+            duty => format!("it is {}", duty.describe(snapshot, agent)),
+        };
+        Some(format!(
+            "{agent} has {} waiting: {why}",
+            text::count(count, "message")
+        ))
+    };
+    agents.into_iter().filter_map(line).collect()
+}
+
 pub(in crate::rules) fn send(
     draft: &mut Draft<'_>,
     to: &str,

@@ -36,6 +36,8 @@ pub(crate) enum Request {
     },
     /// Removes the reminder or the timed event with this id.
     Withdraw(String),
+    /// For a copy whose calendar is set to this time: no schedule owes a run from before.
+    Restart(Timestamp),
     Activate(String),
     Dismiss(String),
 }
@@ -47,6 +49,7 @@ pub(super) fn decide(draft: &mut Draft<'_>, request: &Request, by: &str) -> Resu
             .try_for_each(|event| events::emit(draft, event, by)),
         Request::Send { to, message } => letters::send(draft, to, message, by),
         Request::Withdraw(id) => withdraw(draft, id.trim(), by),
+        Request::Restart(time) => schedules::restart(draft, *time, by),
         Request::Activate(name) => hiring::activate(draft, name, None, by),
         Request::Dismiss(name) => hiring::dismiss(draft, name, by),
     }
@@ -130,6 +133,10 @@ fn withdraw(draft: &mut Draft<'_>, id: &str, by: &str) -> Result<(), Refusal> {
         }));
     };
     draft.write(file, None);
+    // It never happened, so its id is free for another time.
+    if let Some(mark) = events::mark(signal).filter(|_| events::is_ours(file)) {
+        draft.write(&mark, None);
+    }
     draft.record(
         "withdrew",
         None,

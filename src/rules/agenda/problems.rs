@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::shifts::{self, Duty};
 use super::{letters, schedules};
-use crate::model::agenda::schedule::{FOLDER, Schedule};
+use crate::model::agenda::schedule::{FOLDER, Schedule, Starts};
 use crate::model::agenda::signal::{Form, Signal};
 use crate::model::agenda::{Kind, zone};
 use crate::model::document::Flaw;
@@ -39,6 +39,16 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot, now: Timestamp) -> Vec<Pro
                 &format!("it can't start its run: {why}"),
             );
         }
+        if let Starts::Task(task) = &schedule.starts
+            && let Some(agent) = task["agent"].as_str().filter(|_| schedule.is_enabled)
+            && let Some(why) = absence(snapshot, agent, now)
+        {
+            say(
+                Severity::Warning,
+                file,
+                &format!("nobody takes its tasks, because {why}"),
+            );
+        }
         let is_ahead =
             |through: &Timestamp| now.duration_until(*through) > SignedDuration::from_hours(24);
         if let Some(through) = schedules::record(snapshot, schedule)
@@ -56,12 +66,8 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot, now: Timestamp) -> Vec<Pro
         }
     }
     for (folder, waiting) in &agenda.letters {
-        let why = match letters::addressee(snapshot, folder) {
-            Err(unknown) => unknown.0,
-            Ok(agent) if shifts::duty(snapshot, agent, now) == Duty::Away => {
-                format!("{agent} is {}", Duty::Away.describe(snapshot, agent))
-            }
-            Ok(_) => continue,
+        let Some(why) = absence(snapshot, folder, now) else {
+            continue;
         };
         let first = waiting.keys().next().map_or("", String::as_str);
         say(
@@ -81,13 +87,15 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot, now: Timestamp) -> Vec<Pro
         say(
             Severity::Warning,
             file,
-            "not read: a message is a file right in inbox/AGENT/",
+            "not read: a message is a file right in inbox/AGENT/, and no README or backup",
         );
     }
     let seems_meant = |file: &&str| {
+        let name = file.to_lowercase();
         [".yaml", ".yml", ".json"]
             .iter()
-            .any(|it| file.to_lowercase().contains(it))
+            .any(|it| name.contains(it))
+            || (file.matches('/').count() == 1 && !name.contains("readme"))
     };
     for file in snapshot
         .paths_from("schedules/")
@@ -105,6 +113,14 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot, now: Timestamp) -> Vec<Pro
         found.extend(warnings.map(|flaw| Problem::new(Severity::Warning, file.path, flaw)));
     }
     found
+}
+
+fn absence(snapshot: &Snapshot, name: &str, now: Timestamp) -> Option<String> {
+    match letters::addressee(snapshot, name) {
+        Err(unknown) => Some(unknown.0),
+        Ok(agent) => (shifts::duty(snapshot, agent, now) == Duty::Away)
+            .then(|| format!("{agent} is {}", Duty::Away.describe(snapshot, agent))),
+    }
 }
 
 /// What the file of a schedule or a message shows by itself. `None` if it is meant as neither.

@@ -1,11 +1,16 @@
 //! Firing schedules: once for each due time, whoever gets there first.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::events;
 use crate::model::agenda::schedule::{self, Fired, Missed, Schedule, Starts};
 use crate::model::document;
+use crate::model::flow::run::RunState;
 use crate::model::ids::Random;
+use crate::model::record::State;
+use crate::model::task::Task;
 use crate::rules::draft::Draft;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Refusal, add, flows};
@@ -134,6 +139,11 @@ fn fire(draft: &mut Draft<'_>, schedule: &Schedule, by: &str) -> Result<(), Refu
     }
     let owed = overdue(&before, schedule, now);
     for due in passed(schedule, since, now) {
+        if let Some(last) = (fired.last.as_ref()).filter(|_| {
+            owed.contains(&due) && schedule.missed != Missed::All && schedule.may_overlap
+        }) {
+            supersede(draft, last, &schedule.id(due), by)?;
+        }
         let busy = (fired.last.as_ref())
             .filter(|id| !schedule.may_overlap && is_open(&draft.snapshot, id));
         let (action, why) = match busy {
@@ -148,8 +158,49 @@ fn fire(draft: &mut Draft<'_>, schedule: &Schedule, by: &str) -> Result<(), Refu
         }
         fired.through = due;
     }
-    let file = format!("{}/fired/{name}.json", schedule::FOLDER);
-    super::write(draft, &file, document::file_bytes(&fired)).map(drop)
+    save(draft, schedule, &fired)
+}
+
+/// A run that nobody began before the next came due was missed as surely as if no worker had been
+/// up. Otherwise a weekend off duty would end in a pile of them, all to be paid for.
+fn supersede(draft: &mut Draft<'_>, id: &str, next: &str, by: &str) -> Result<(), Refusal> {
+    let is_untouched = |task: &&Arc<Task>| {
+        task.state == State::Pending && task.attempts.is_empty() && task.resume.is_none()
+    };
+    if let Some(task) = draft.snapshot.live(id).filter(is_untouched).cloned() {
+        let task = draft.rewrite(&task, task.document.clone(), State::Cancelled)?;
+        let note = format!("nobody began it before {next} came due");
+        draft.record("cancelled", Some(&task), by, Some(&note));
+    } else if (draft.snapshot.flows.run(id)).is_some_and(|run| run.state == RunState::Active) {
+        let (run, verb) = (id.to_owned(), flows::Verb::Cancel { step: None });
+        flows::decide(draft, &flows::Request { run, verb }, by)?;
+    }
+    Ok(())
+}
+
+/// Has every schedule count from `time`, as if all before had run.
+pub(super) fn restart(draft: &mut Draft<'_>, time: Timestamp, by: &str) -> Result<(), Refusal> {
+    let before = draft.snapshot.clone();
+    for schedule in all(&before) {
+        let fired = Fired {
+            through: time - SignedDuration::from_secs(1),
+            timing: schedule.timing(),
+            last: None,
+        };
+        save(draft, schedule, &fired)?;
+        draft.record(
+            "scheduled",
+            None,
+            by,
+            Some(&format!("{} from {time}", schedule.name)),
+        );
+    }
+    Ok(())
+}
+
+fn save(draft: &mut Draft<'_>, schedule: &Schedule, fired: &Fired) -> Result<(), Refusal> {
+    let file = format!("{}/fired/{}.json", schedule::FOLDER, schedule.name);
+    super::write(draft, &file, document::file_bytes(fired)).map(drop)
 }
 
 fn is_open(snapshot: &Snapshot, id: &str) -> bool {

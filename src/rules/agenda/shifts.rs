@@ -53,7 +53,7 @@ impl Duty {
                 )
             }
             Self::Away if snapshot.team.broken(agent).is_some() => {
-                "stopped, since its role can't be read".to_owned()
+                "stopped by a mistake in its role's file".to_owned()
             }
             Self::Away => "not active".to_owned(),
         }

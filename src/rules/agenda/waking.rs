@@ -76,7 +76,8 @@ pub(crate) fn judge(
     let (wakes, layer, why) = match shifts::duty(snapshot, agent, now) {
         duty @ Duty::Away => (false, Layer::State, duty.describe(snapshot, agent)),
         duty @ Duty::Off(_) if signal.priority < CRITICAL => {
-            (false, Layer::State, duty.describe(snapshot, agent))
+            let then = words.map_or("", |_| ", and won't wake for it then");
+            (false, Layer::State, duty.describe(snapshot, agent) + then)
         }
         _ if score < threshold && found.as_ref().is_some_and(Vec::is_empty) => (
             false,
@@ -143,13 +144,11 @@ pub(super) fn carry_out(
         journal.woken = Some((day, count + 1));
         super::save(draft, agent, journal::FILE, &journal)?;
     }
+    // The tasks of one commit are taken by name, and mail must be read in the order in which it came.
+    let place = draft.snapshot.count() % 0x1_0000;
     let id = loop {
-        let id = format!(
-            "{}-{}-{}",
-            signal.form.as_str(),
-            text::head(agent, 64),
-            &draft.random.id()[..6]
-        );
+        let (form, agent) = (signal.form.as_str(), text::head(agent, 64));
+        let id = format!("{form}-{agent}-{place:04x}{}", &draft.random.id()[..3]);
         if draft.snapshot.named(&id).is_empty() {
             break id;
         }

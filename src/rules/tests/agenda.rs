@@ -298,3 +298,69 @@ fn a_dismissal_releases_its_tasks_alone_and_only_a_person_undoes_it() {
     let (_, file) = table.snapshot.team.files().next().unwrap();
     assert!(String::from_utf8_lossy(&file.bytes).contains("# Keep me"));
 }
+
+#[test]
+fn runs_that_nobody_begins_do_not_pile_up_unless_every_run_counts() {
+    let flow = "steps: [{id: a, type: job, prompt: p}]";
+    for (starts, left) in [
+        ("task: {type: job, input: a}", 2),
+        ("flow: f", 2),
+        ("task: {type: job, input: a}\nmissed: all", 4),
+    ] {
+        let mut table = Table::team(&[]);
+        table.push("flows/f.yaml", flow);
+        table.push("schedules/s.yaml", &format!("cron: '@hourly'\n{starts}"));
+        table.advance();
+        table.pass("2027-01-04T11:00");
+        table.take("me").unwrap();
+        for hour in 12..15 {
+            table.pass(&format!("{MONDAY}T{hour}:00"));
+        }
+        assert_eq!(table.snapshot.count(), 4, "{starts}");
+        assert_eq!(table.snapshot.unfinished().count(), left, "{starts}");
+    }
+}
+
+#[test]
+fn a_nights_mail_is_read_in_the_order_in_which_it_came() {
+    let mut table = Table::team(&[("ann", OFFICE)]);
+    table.pass("2027-01-04T23:00");
+    (10..40).for_each(|n| table.push(&format!("inbox/ann/{n}.md"), &format!("step {n}")));
+    table.pass("2027-01-05T09:00");
+    for n in 10..40 {
+        assert!(
+            table
+                .work("ann", &[])
+                .unwrap()
+                .input()
+                .contains(&format!("step {n}"))
+        );
+    }
+}
+
+#[test]
+fn an_event_outlasts_a_mistake_in_a_role_and_a_withdrawn_one_can_come_again() {
+    let mut table = Table::team(&[("ops", "keywords: [outage]\nhuors: 9-17")]);
+    table.emit(json!({"source": "m", "kind": "outage", "priority": "critical"}));
+    table.push("agents/ops.yaml", "keywords: [outage]");
+    let later = json!({"source": "m", "kind": "outage", "id": 1, "at": "2027-01-04T12:00Z"});
+    table.emit(later.clone());
+    let file = agenda::upcoming(&table.snapshot)[0].0.to_owned();
+    table.request(agenda::Request::Withdraw(file)).unwrap();
+    table.emit(later);
+    table.pass("2027-01-04T12:00");
+    let seen = waking::ambient(&table.work("ops", &[]).unwrap());
+    assert_eq!(seen, "- 2027-01-04 10:00 UTC, outage from m");
+}
+
+#[test]
+fn a_role_that_could_be_meant_in_two_ways_is_refused() {
+    for role in [
+        "days: []",
+        "keywords: outage; deploy",
+        "keywords: ['outage|deploy']",
+    ] {
+        let table = Table::team(&[("a", role)]);
+        assert!(table.snapshot.team.broken("a").is_some(), "{role}");
+    }
+}

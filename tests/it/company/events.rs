@@ -27,6 +27,7 @@ fn a_thousand_trifles_and_a_night_cost_nothing_and_an_emergency_wakes_whom_it_co
     drain(&world, &script);
     assert!(script.asked().is_empty());
     assert_has(&world.task("day-work")["why"], &["off duty until"]);
+    assert_eq!(world.json(&["status"])["bottleneck"], "dependencies");
     let inbox = world.json(&["inbox", "ops_engineer"]);
     assert_eq!(inbox["ambient"].as_array().unwrap().len(), 20);
     assert_eq!(inbox["dropped"], 1_980);

@@ -56,6 +56,9 @@ fn hr_lists_who_is_hired_and_can_put_a_ready_role_to_work() {
         call("list_hires", json!({})).and("list_colleagues", json!({})),
         say("done"),
     ]);
+    world
+        .cli("hire architekt")
+        .fails(2, "did you mean the role architect");
     world.out("send hr architect");
     drain(&world, &script);
     let results = script.last().results();

@@ -10,7 +10,12 @@ use crate::support::{World, assert_has, column};
 fn each_message_is_delivered_once_however_it_came_and_however_many_workers_run() {
     let (world, script) = (company(false), Script::of([say("read")]));
     assert_has(world.out("send coo by-command"), &["off duty until"]);
+    assert_has(
+        world.out("status"),
+        &["coo has 1 message waiting: it is off duty"],
+    );
     world.push(&[
+        ("inbox/hr/README.md", Some(b"Put mail here.")),
         ("inbox/COO/plain.md", Some("\u{feff}by-text\r\n".as_bytes())),
         ("inbox/hr/a.yaml", Some(b"from: Ann\ntext: by-yaml")),
         (
@@ -38,7 +43,14 @@ fn each_message_is_delivered_once_however_it_came_and_however_many_workers_run()
     }
     let mut left = world.files();
     left.retain(|file| file.starts_with("inbox/") && !file.contains("/."));
-    assert_eq!(left, ["inbox/cooo/lost.md", "inbox/hr/bad.json"]);
+    assert_eq!(
+        left,
+        [
+            "inbox/cooo/lost.md",
+            "inbox/hr/README.md",
+            "inbox/hr/bad.json"
+        ]
+    );
     world.cli("send architect hello").fails(1, "isn't active");
     world.out("verify");
 }

@@ -98,7 +98,7 @@ fn in_three_days_a_request_is_passed_on_a_hire_does_it_and_the_next_day_remember
 fn a_quiet_week_costs_nothing_and_a_bad_key_ends_the_run() {
     let world = World::bare();
     world.out("init --team company");
-    let event = "cron: '@hourly'\ntimezone: UTC\nevent: {kind: heartbeat, priority: low}";
+    let event = "cron: '@hourly'\ntimezone: UTC\nmissed: all\nstart: 2026-01-01T00:00Z\nevent: {kind: heartbeat, priority: low}";
     put(&world, "schedules/beat.yaml", event);
     let (script, commits) = (Script::of([refuse(401, "bad key")]), world.commits());
     let flags = format!(

@@ -21,10 +21,10 @@ use crate::clock::Clock;
 use crate::model::agenda::{signal::NORMAL, zone};
 use crate::model::text;
 use crate::queue::{Queue, init};
-use crate::rules::Operation;
 use crate::rules::gate::{self, Wait, Word};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::steer::{Action, Selection};
+use crate::rules::{Operation, agenda};
 use crate::scenario::fast_forward::{self, FastClock};
 use crate::worker::{self, TEAM, Terms, Worker};
 use timeline::Timeline;
@@ -101,10 +101,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         .roles()
         .find_map(|role| role.hours.zone.clone());
     let (zone, now) = (own.unwrap_or(TimeZone::UTC), real.clock().calendar());
-    let start = args
-        .start
-        .as_deref()
-        .map(|start| zone::when(start, &zone, now));
+    let start = args.start.as_deref().map(|start| {
+        zone::when(&format!("{start} 00:00"), &zone, now).or_else(|_| zone::when(start, &zone, now))
+    });
     let start = start
         .transpose()
         .map_err(|why| usage(format!("--start: {why}")))?
@@ -113,6 +112,10 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 
     let clock = Arc::new(FastClock::starting(start));
     let queue = copy(&real, args.dir.as_deref(), clock.clone()).await?;
+    if args.start.is_some() {
+        let (request, by) = (agenda::Request::Restart(start), queue.user().await);
+        queue.submit(Operation::Agenda { request, by }).await?;
+    }
     let mut timeline = Timeline::new(&queue, zone, start, context.json);
     for (agent, said) in &args.send {
         messages::post(&queue, agent, said, NORMAL).await?;

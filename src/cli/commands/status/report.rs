@@ -14,6 +14,7 @@ use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::text;
 use crate::queue::Queue;
+use crate::rules::agenda::letters;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::forecast::forecast;
 use crate::rules::problems::{self, Problem};
@@ -29,6 +30,8 @@ pub(super) struct Status<'a> {
     pub(super) tasks: Vec<Arc<Task>>,
     /// The tasks of a large archive, which are counted but not read.
     unread: BTreeMap<State, usize>,
+    /// The messages that will become tasks, as reasons.
+    mail: Vec<String>,
     now: Timestamp,
 }
 
@@ -46,7 +49,10 @@ impl<'a> Status<'a> {
                 snapshot.out_of_reach(),
             ),
         };
+        let mut mail = letters::backlog(snapshot, now);
+        mail.retain(|_| selection.group.is_none());
         Ok(Self {
+            mail,
             queue,
             snapshot,
             tasks,
@@ -60,7 +66,8 @@ impl<'a> Status<'a> {
     }
 
     pub(super) fn is_won(&self) -> bool {
-        self.unread.keys().all(|state| *state == State::Completed)
+        self.mail.is_empty()
+            && self.unread.keys().all(|state| *state == State::Completed)
             && (board::is_won(&self.tasks) || (self.tasks.is_empty() && self.total() > 0))
     }
 
@@ -112,6 +119,8 @@ impl<'a> Status<'a> {
             .map(|why| format!("this machine's workers paused when they saw that {why}"));
         let live = if self.tasks.is_empty() && self.total() > 0 {
             vec!["every task has finished".to_owned()]
+        } else if self.tasks.is_empty() && !self.mail.is_empty() {
+            Vec::new()
         } else {
             explainer.queue(&self.tasks)
         };
@@ -121,7 +130,12 @@ impl<'a> Status<'a> {
                 text::count(*count, "archived task")
             )
         });
-        rewind.into_iter().chain(live).chain(failed).collect()
+        rewind
+            .into_iter()
+            .chain(self.mail.clone())
+            .chain(live)
+            .chain(failed)
+            .collect()
     }
 
     fn problems(&self) -> Vec<Problem> {
