@@ -3,6 +3,7 @@
 mod support;
 
 mod agents;
+mod architect;
 mod commands;
 mod company;
 mod doctor;

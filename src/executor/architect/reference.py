@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Summarizes the text on stdin. Needs only Python's standard library.
 
 OPENAI_BASE_URL  a Chat Completions server, such as http://localhost:8080/v1

@@ -140,7 +140,7 @@ pub(super) fn build(
     }
 }
 
-pub(super) fn correction(problem: &str) -> String {
+pub(in crate::executor) fn correction(problem: &str) -> String {
     fill(CORRECTION, &[("problem", problem)])
 }
 

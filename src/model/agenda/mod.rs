@@ -59,7 +59,9 @@ impl<'a> Kind<'a> {
 /// An editor's backup would be delivered as a second message, and the others are none at all.
 fn is_litter(name: &str) -> bool {
     let lower = name.to_lowercase();
-    name.ends_with(['~', '#']) || path::stem(&lower) == "readme" || ["thumbs.db", "desktop.ini"].contains(&lower.as_str())
+    name.ends_with(['~', '#'])
+        || path::stem(&lower) == "readme"
+        || ["thumbs.db", "desktop.ini"].contains(&lower.as_str())
 }
 
 /// What an agent does for itself or to a colleague. It is stored in outboxes, as part of an act.

@@ -1,4 +1,6 @@
-//! `play` as a newcomer runs it: the release binary, no key, no server.
+//! `play` and `architect` as a newcomer runs them: the release binary, no key, no server.
+
+use std::process::Command;
 
 use super::{GAME_PATIENCE, required};
 use crate::support::{Process, World, assert_has, assert_outputs};
@@ -15,9 +17,20 @@ fn the_embedded_model_wins_the_city_game() {
     assert_eq!(play(&["city"], "city"), 6);
 }
 
-/// Returns how many outputs the game left.
-fn play(args: &[&str], game: &str) -> usize {
-    let world = World::bare();
+#[test]
+#[ignore = "needs bubblewrap, python3 and a release build (GITCREW_RELEASE), and downloads a model"]
+fn the_embedded_model_builds_no_agent_and_says_so() {
+    let (world, idea) = (World::new(), "Turn meeting notes into action items");
+    let mut command = release(&world);
+    command.args(["architect", idea, "--model=embedded", "--yes"]);
+    command.args(["--questions=1", "--drafts=2", "--builds=1"]);
+    let ran = Process::start(&mut command).wait_within(GAME_PATIENCE);
+    println!("{}", ran.stderr);
+    ran.fails(1, "no agent was delivered, because");
+    assert!(world.files().iter().all(|file| !file.ends_with(".py")));
+}
+
+fn release(world: &World) -> Command {
     let mut command = world.program(required("GITCREW_RELEASE"));
     // The user's own cache and network settings, so that the model is downloaded only once.
     command.env(
@@ -30,7 +43,13 @@ fn play(args: &[&str], game: &str) -> usize {
             .any(|start| name.starts_with(start))
             || name.to_uppercase().ends_with("_PROXY")
     }));
-    let game_on = Process::start(command.args(["play", "--dir=game"]).args(args));
+    command
+}
+
+/// Returns how many outputs the game left.
+fn play(args: &[&str], game: &str) -> usize {
+    let world = World::bare();
+    let game_on = Process::start(release(&world).args(["play", "--dir=game"]).args(args));
     let shown = game_on.wait_within(GAME_PATIENCE).ok().stdout;
     println!("{shown}");
     assert_has(

@@ -9,7 +9,8 @@ use super::{GAME_PATIENCE, required};
 use crate::support::{Process, World, assert_has, assert_outputs, column, until};
 
 /// Left to itself, so small a model repeats itself until it is cut off. Token 2 ends its turn.
-const SAMPLING: &str = "--temp 0.4 --repeat-penalty 1.1 --dry-multiplier 0.8 --logit-bias 2+9";
+pub(crate) const SAMPLING: &str =
+    "--temp 0.4 --repeat-penalty 1.1 --dry-multiplier 0.8 --logit-bias 2+9";
 
 #[test]
 #[ignore = "needs llama-server (GITCREW_LLAMA_SERVER) and a model for it (GITCREW_GGUF)"]
@@ -72,7 +73,10 @@ fn a_real_model_calls_a_workers_tool_over_each_api() {
 }
 
 /// Returns the server, and the flag that names it.
-fn serve<'a>(world: &World, flags: impl IntoIterator<Item = &'a str>) -> (Process, String) {
+pub(crate) fn serve<'a>(
+    world: &World,
+    flags: impl IntoIterator<Item = &'a str>,
+) -> (Process, String) {
     let address = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()

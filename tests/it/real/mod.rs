@@ -1,7 +1,7 @@
 //! The games on a real model. `.ci/run` installs what these need and sets their variables.
 
 mod embedded;
-mod llama;
+pub(crate) mod llama;
 
 use std::time::Duration;
 

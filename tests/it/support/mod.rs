@@ -7,6 +7,7 @@ pub(crate) mod http;
 mod look;
 mod process;
 pub(crate) mod script;
+mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

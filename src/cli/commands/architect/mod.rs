@@ -103,7 +103,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         reloader = Some(Reloader::new(source, grant, &queue)?);
     }
     let task = match (&args.resume, &args.idea) {
-        (Some(id), _) => resume(&queue, id, &args).await?,
+        (Some(id), _) => resume(&queue, id, &args, reloader.is_some()).await?,
         (_, idea) => publish(&queue, idea.as_deref().unwrap_or_default(), &args).await?,
     };
     if args.no_wait {
@@ -192,7 +192,7 @@ async fn publish(queue: &Queue, idea: &str, args: &Args) -> Result<Arc<Task>> {
 }
 
 /// Applies the flags to a run that is there, and takes it up again if it has stopped.
-async fn resume(queue: &Queue, id: &str, args: &Args) -> Result<Arc<Task>> {
+async fn resume(queue: &Queue, id: &str, args: &Args, works: bool) -> Result<Arc<Task>> {
     let task = steer::find(&queue.snapshot(), id)?;
     if task.kind.as_deref() != Some(ARCHITECT) {
         bail!("{} isn't a run of the architect", task.id);
@@ -203,12 +203,16 @@ async fn resume(queue: &Queue, id: &str, args: &Args) -> Result<Arc<Task>> {
     let mut changes =
         Vec::from_iter(set.map(|(key, it)| (key.clone(), Some(options::json_or_text(it)))));
     changes.extend(new.map(|new| (LIMITS.to_owned(), Some(raw(&new)))));
-    let has_stopped = matches!(task.state, State::Failed | State::Cancelled);
     let edit = (!changes.is_empty()).then_some(Action::Edit(changes));
-    for action in edit
-        .into_iter()
-        .chain(has_stopped.then_some(Action::Retry { note: None }))
-    {
+    let start = match task.state {
+        State::Failed | State::Cancelled => Some(Action::Retry { note: None }),
+        // This command held it, and was killed or is being left for this one. Nobody need wait for its lease.
+        State::Assigned if works && task.assigned_to.as_deref() == Some(AGENT) => {
+            Some(Action::Release)
+        }
+        _ => None,
+    };
+    for action in edit.into_iter().chain(start) {
         act(queue, &task, action).await?;
     }
     Ok(steer::find(&queue.snapshot(), &task.id)?)
