@@ -59,7 +59,12 @@ fn a_container_starts_with_the_shift_and_stops_after_it_or_on_dismissal() {
     };
     let script = Script::of([say("never asked")]);
     shift(-60, 60);
-    let _worker = world.agent("w", &script, &podman.settings, &[]);
+    let _worker = world.agent(
+        "w",
+        &script,
+        &format!("[computer]\n{}", podman.settings),
+        &[],
+    );
     until_running(1);
     shift(120, 180);
     until_running(0);

@@ -71,7 +71,7 @@ fn with_no_terminal_the_gates_are_commands_and_a_limit_leaves_the_best_draft() {
     running.wait().fails(1, "interrupted");
     assert_has(
         world.out("log t"),
-        &["draft 1 is written", "draft 2 has been tried"],
+        &["draft 1 is written", "draft 1 has been tried"],
     );
     world.out("verify");
 }
@@ -103,7 +103,10 @@ fn the_limit_on_questions_makes_the_model_assume_and_a_budget_stops_it() {
     let (world, script) = (world(0), model(&[]));
     let line = format!(r#"teas --yes --questions 1 --set budget={{"tokens":50}} {FOLDER}"#);
     let ran = architect(&world, &script, &line).wait();
-    assert_has(ran.fails(1, "budget").stderr, &["limit on questions"]);
+    assert_has(
+        ran.fails(1, "budget").stderr,
+        &["limit on questions", "Tea_namer.draft-1.txt"],
+    );
     assert_eq!(script.asked().len(), 3);
 }
 
@@ -118,7 +121,8 @@ fn nothing_is_paid_for_with_no_python_and_a_bad_key_leaves_the_run_as_it_is() {
     let world = world(0);
     architect(&world, &script, &line).wait().fails(1, "bad key");
     assert_eq!(world.states(), ["t pending"]);
-    let running = architect(&world, &model(&[]), &format!("--resume t {FOLDER}"));
+    let script = model(&[]);
+    let running = architect(&world, &script, &format!("--resume t {FOLDER}"));
     running.until_logged("Which teas?");
 }
 

@@ -34,6 +34,8 @@ pub(super) struct Conversation<'a> {
     keyboard: Option<Keyboard>,
     poll: Duration,
     began: Timestamp,
+    /// When that agent was last seen before this command. A pause from then is another's.
+    seen_before: Option<Timestamp>,
     /// How much of the story has been told. What came before this command isn't told again.
     told: Option<usize>,
     /// The last line of progress.
@@ -48,7 +50,9 @@ impl<'a> Conversation<'a> {
         stands_in: bool,
         poll: Duration,
     ) -> Self {
+        let snapshot = queue.snapshot();
         Self {
+            seen_before: agent.and_then(|agent| snapshot.registry().get(agent)?.last_seen()),
             keyboard: if stands_in { None } else { Keyboard::open() },
             began: queue.clock().calendar(),
             told: None,
@@ -67,18 +71,20 @@ impl<'a> Conversation<'a> {
         loop {
             let task = steer::find(&snapshot, self.id)?;
             let record = story::read(self.queue, &snapshot, &task).await?;
-            let all = story::of(&record);
+            let limits = Limits::parse(task.field(LIMITS)).unwrap_or_default();
+            let all = story::of(&record, limits);
             let news = all
                 .iter()
                 .skip(self.told.replace(all.len()).unwrap_or(usize::MAX));
             news.for_each(|part| output::note(part));
-            if task.state.is_finished() {
+            if task.state == State::Completed
+                || story::stoppage(self.queue, &snapshot, &task).is_some()
+            {
                 return Ok(());
             } else if let Some(question) = gate::question(&task) {
                 snapshot = self.put(&task, question, snapshot.clone()).await?;
                 continue;
             }
-            let limits = Limits::parse(task.field(LIMITS)).unwrap_or_default();
             let doing = self.hindrance(&snapshot, &task)?;
             let doing = doing.or_else(|| story::doing(&record, limits));
             if let Some(doing) = doing.filter(|doing| *doing != self.doing) {
@@ -89,18 +95,16 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// What keeps it from moving just now. An error if only a person can mend that.
+    /// What keeps it from moving just now. An error if its own worker is paused.
     fn hindrance(&self, snapshot: &Snapshot, task: &Task) -> Result<Option<String>> {
         let own = self.agent.and_then(|agent| snapshot.registry().get(agent));
-        let own =
-            own.filter(|it| it.last_seen() >= self.began.checked_sub(Duration::from_secs(1)).ok());
+        let own = own.filter(|it| it.last_seen() != self.seen_before);
         if let Some(why) = own.and_then(|it| it.text("pause_reason")) {
             bail!("{why}");
         }
         let now = self.queue.clock().calendar();
         let is_left = task.updated_at().max(Some(self.began)) < now.checked_sub(UNCLAIMED).ok();
         Ok(match Explainer::new(snapshot, now).task(task) {
-            (Phase::Held, Some(why)) => bail!("{why}"),
             (Phase::Ready, _) if !is_left => None,
             (Phase::Stored(State::Assigned), None)
                 if is_left && task.updated_at() < Some(self.began) =>
@@ -124,9 +128,10 @@ impl<'a> Conversation<'a> {
         let (is_verdict, id) = (rules::seeks_verdict(task, question), shell_word(self.id));
         let question = text::inert(question);
         let (line, details) = question.split_once('\n').unwrap_or((&question, ""));
-        output::note(
-            &format!("\n{details}\n{}", style(line).bold().for_stderr()).replace("\n\n\n", "\n"),
-        );
+        if !details.is_empty() {
+            output::note(&format!("\n{details}"));
+        }
+        output::note(&format!("\n{}", style(line).bold().for_stderr()));
         self.doing.clear();
         let elsewhere = answered(self.queue, task, seen, self.poll);
         let word = match (&mut self.keyboard, self.stands_in, is_verdict) {

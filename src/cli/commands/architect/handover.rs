@@ -9,7 +9,6 @@ use super::story;
 use crate::cli::output::{self, shell_word};
 use crate::cli::spending;
 use crate::model::architect::{Delivery, Record};
-use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{path, text};
 use crate::queue::Queue;
@@ -36,7 +35,8 @@ pub(super) async fn conclude(
             .context("the result names no file")?;
         files.push(keep(&folder.join(name), &bytes, task)?);
     }
-    if task.state == State::Failed
+    let error = story::stoppage(queue, &snapshot, task);
+    if error.is_some()
         && let Some((name, text)) = best(&story::read(queue, &snapshot, task).await?)
     {
         files.push(keep(&folder.join(name), text.as_bytes(), task)?);
@@ -49,7 +49,6 @@ pub(super) async fn conclude(
             shell_word(&exec)
         )
     });
-    let error = task.last_error().filter(|_| task.state == State::Failed);
     if as_json {
         output::json(&json!({
             "id": task.id, "state": task.state.as_str(), "delivery": delivery, "files": files,
@@ -57,7 +56,7 @@ pub(super) async fn conclude(
         }));
     } else if let Some((delivery, command)) = delivery.as_ref().zip(command) {
         output::print(&text::inert(&delivered(task, delivery, &files, &command)));
-    } else if task.state.is_finished() {
+    } else if let Some(error) = &error {
         output::note(&text::inert(&stopped(task, error, files.first())));
     }
     Ok(delivery.is_some())
@@ -113,18 +112,12 @@ A model wrote that code, and outside the sandbox it has all your rights, so read
     )
 }
 
-fn stopped(task: &Task, error: Option<&str>, file: Option<&PathBuf>) -> String {
-    let mut lines = vec![match error {
-        Some(error) => format!("\nStopped: {}.", error.trim_end_matches('.')),
-        None => format!(
-            "\nStopped: it is {}, and no agent was delivered.",
-            task.state
-        ),
-    }];
+fn stopped(task: &Task, error: &str, file: Option<&PathBuf>) -> String {
+    let mut lines = vec![format!("\nStopped: {}.", error.trim_end_matches('.'))];
     lines.extend(file.map(|file| format!("  Best attempt: {}", file.display())));
     lines.push(format!("  Cost: {}", spending::describe(&task.used())));
     lines.push(format!(
-        "`gitcrew architect --resume {}` goes on from there: give it a stronger --model, or more --drafts or --builds.",
+        "`gitcrew architect --resume {}` goes on from there: give it a stronger --model, more --drafts or --builds, or --set a budget.",
         shell_word(&task.id)
     ));
     lines.join("\n")

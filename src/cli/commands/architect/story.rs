@@ -11,6 +11,7 @@ use crate::model::task::Task;
 use crate::model::{checkpoint, text};
 use crate::queue::Queue;
 use crate::rules::architect::{self as rules, Step};
+use crate::rules::explain::{Explainer, Phase};
 use crate::rules::progress;
 use crate::rules::snapshot::Snapshot;
 
@@ -19,6 +20,15 @@ const EXCERPT_BYTES: usize = 600;
 pub(super) fn delivery(task: &Task) -> Option<Delivery> {
     let result = task.result().filter(|_| task.state == State::Completed)?;
     serde_json::from_str(&result).ok()
+}
+
+/// Why the run can't go on until a person changes something.
+pub(super) fn stoppage(queue: &Queue, snapshot: &Snapshot, task: &Task) -> Option<String> {
+    match Explainer::new(snapshot, queue.clock().calendar()).task(task) {
+        (Phase::Stored(State::Cancelled), _) => Some("it was cancelled".to_owned()),
+        (Phase::Held | Phase::Stored(State::Failed), why) => why,
+        _ => None,
+    }
 }
 
 pub(super) async fn read(queue: &Queue, snapshot: &Snapshot, task: &Task) -> Result<Record> {
@@ -37,7 +47,7 @@ pub(super) async fn read(queue: &Queue, snapshot: &Snapshot, task: &Task) -> Res
 }
 
 /// What has happened, in parts. A later record only adds parts at the end.
-pub(super) fn of(record: &Record) -> Vec<String> {
+pub(super) fn of(record: &Record, limits: Limits) -> Vec<String> {
     let part = |heading: String, body: &str| {
         let heading = style(text::one_line(&heading)).bold().for_stderr();
         format!("{heading}\n{body}").trim_end().to_owned()
@@ -45,8 +55,12 @@ pub(super) fn of(record: &Record) -> Vec<String> {
     let plain = |said: &str| indented(&text::inert(said));
     let excerpt = |said: &str| plain(&text::abridge(said, EXCERPT_BYTES));
     let idea = record.idea.iter();
+    let heading = match record.interview.len() < limits.questions {
+        true => "The idea",
+        false => "The idea, with whatever the limit on questions left it to assume",
+    };
     let mut parts =
-        Vec::from_iter(idea.map(|it| part("The idea".to_owned(), &plain(&it.to_string()))));
+        Vec::from_iter(idea.map(|it| part(heading.to_owned(), &plain(&it.to_string()))));
     let mut last = None;
     for (number, draft) in (1..).zip(&record.drafts) {
         let design = draft.design.to_string();
@@ -96,10 +110,7 @@ pub(super) fn of(record: &Record) -> Vec<String> {
 pub(super) fn doing(record: &Record, limits: Limits) -> Option<String> {
     let (drafts, builds) = (record.drafts.len(), record.builds.len());
     Some(match rules::next(record, limits) {
-        Step::Clarify { may_ask: true } => "Thinking the idea over…".to_owned(),
-        Step::Clarify { .. } => {
-            "The limit on questions is reached, so it assumes the rest…".to_owned()
-        }
+        Step::Clarify { .. } => "Thinking the idea over…".to_owned(),
         Step::Draft => format!("Writing draft {} of at most {}…", drafts + 1, limits.drafts),
         Step::Try => format!("Trying draft {drafts} on the model…"),
         Step::Generate => format!("Writing build {} of at most {}…", builds + 1, limits.builds),
