@@ -1,5 +1,7 @@
 //! The filter between a signal and an agent: state, salience, waking. No model is asked.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
@@ -144,16 +146,18 @@ pub(super) fn carry_out(
         journal.woken = Some((day, count + 1));
         super::save(draft, agent, journal::FILE, &journal)?;
     }
-    // The tasks of one commit are taken by name, and mail must be read in the order in which it came.
-    let place = draft.snapshot.count() % 0x1_0000;
     let id = loop {
         let (form, agent) = (signal.form.as_str(), text::head(agent, 64));
-        let id = format!("{form}-{agent}-{place:04x}{}", &draft.random.id()[..3]);
+        let id = format!("{form}-{agent}-{}", &draft.random.id()[..6]);
         if draft.snapshot.named(&id).is_empty() {
             break id;
         }
     };
-    add::add(draft, &[task(&id, agent, signal)], agent)?;
+    let mut task = task(&id, agent, signal);
+    // A microsecond apart, so that a night's mail is read in the order in which it came.
+    let place = Duration::from_micros(draft.outcome.tasks.len() as u64);
+    task.set("created_at", &format!("{:.6}", draft.now + place));
+    add::add(draft, &[task], agent)?;
     ruling.task = Some(id);
     Ok(())
 }
