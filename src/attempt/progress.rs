@@ -158,6 +158,7 @@ impl Attempt {
             | Act::Reopen { reason: said } => vec![said],
             Act::Prefer(said) => vec![&mut said.category, &mut said.value, &mut said.evidence],
             Act::Do(deed) => deed.texts(),
+            Act::Spread { tasks } => tasks.iter_mut().collect(),
         };
         for said in texts {
             *said = self.secrets.scrub(said);

@@ -6,6 +6,7 @@ mod context;
 mod engine;
 mod logging;
 mod output;
+mod progress;
 mod spending;
 mod transcript;
 mod view;

@@ -5,6 +5,7 @@ mod architect;
 pub(crate) mod bench;
 pub(crate) mod choice;
 pub(crate) mod command;
+pub(crate) mod fan;
 mod hiring;
 pub(crate) mod meter;
 pub(crate) mod model;

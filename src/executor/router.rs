@@ -97,6 +97,7 @@ impl Routes {
             checks: workshop.checks.keys().cloned().collect(),
             repos: repos.collect(),
             queue_branch: workshop.queue.1.clone(),
+            is_by_hand: false,
         }
     }
 }

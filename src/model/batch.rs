@@ -76,7 +76,7 @@ fn list_of(list: &RawValue) -> Result<Vec<&RawValue>, Flaw> {
 }
 
 /// Reads `item`, a slice of `text`, and places any flaw in the whole of `text`.
-fn object(text: &str, item: &RawValue, max_nesting: usize) -> Result<Document, Flaw> {
+pub(super) fn object(text: &str, item: &RawValue, max_nesting: usize) -> Result<Document, Flaw> {
     Source::from_text(item.get().into(), max_nesting)
         .and_then(|source| source.object())
         .map_err(|mut flaw| {

@@ -125,6 +125,8 @@ pub(crate) enum Act {
     Cancel { id: String },
     /// Turns down the result of the attempt's parent, which goes back for another attempt if it has one left.
     Reopen { reason: String },
+    /// Publishes the items of a step that fans out, each given as the text of its file.
+    Spread { tasks: Vec<String> },
     /// Feeds an agent's preferences.
     Prefer(super::memory::Feedback),
     /// Sends a message, keeps a reminder or a note, or hires.

@@ -17,6 +17,12 @@ pub(crate) const ALL_OUTPUTS_BYTES: u64 = 512 * MIB;
 pub(crate) const OUTPUTS: usize = 1_000;
 /// A file of many tasks, for `add --file` or a game.
 pub(crate) const BATCH_BYTES: u64 = 256 * MIB;
+/// A table's file, the text of its cells, or all documents of one `add --each`.
+pub(crate) const TABLE_BYTES: u64 = 128 * MIB;
+pub(crate) const ROWS: usize = 100_000;
+pub(crate) const COLUMNS: usize = 1_000;
+/// The list over which a step fans out. Each commit looks at the items of a step that waits.
+pub(crate) const ITEMS: usize = 1_000;
 /// A longer result goes to a file of its own.
 pub(crate) const INLINE_RESULT_BYTES: usize = 64 * 1024;
 /// How much of such a result stays in the task.

@@ -1,5 +1,7 @@
 //! Checks an answer against a task's `schema`.
 
+use std::cell::RefCell;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -10,14 +12,22 @@ use super::{limits, text};
 const STACK_BYTES: usize = 256 << 20;
 
 /// Whether `schema` is a JSON Schema that needs nothing from outside.
-pub(super) fn check_usable(schema: &RawValue) -> Result<(), String> {
-    let check = || compile(schema).map(drop);
-    // Every pending task's schema is checked whenever a queue is opened, and most are small.
-    if schema.get().len() < 2048 {
-        check()
-    } else {
-        with_room(check)
+pub(crate) fn check_usable(schema: &RawValue) -> Result<(), String> {
+    thread_local! {
+        /// Every pending task's schema is checked whenever a queue is opened, and a batch has but one.
+        static LAST_USABLE: RefCell<String> = const { RefCell::new(String::new()) };
     }
+    if LAST_USABLE.with_borrow(|last| last == schema.get()) {
+        return Ok(());
+    }
+    let check = || compile(schema).map(drop);
+    if schema.get().len() < 2048 {
+        check()?;
+    } else {
+        with_room(check)?;
+    }
+    LAST_USABLE.set(schema.get().to_owned());
+    Ok(())
 }
 
 /// `answer` as JSON, if it is JSON that fits `schema`. A code fence around it is no error.
@@ -79,7 +89,7 @@ fn compile(schema: &RawValue) -> Result<jsonschema::Validator, String> {
     jsonschema::validator_for(&schema).map_err(|error| unusable(&error))
 }
 
-fn unfenced(answer: &str) -> &str {
+pub(super) fn unfenced(answer: &str) -> &str {
     let inner = answer
         .trim()
         .strip_prefix("```")

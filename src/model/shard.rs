@@ -141,6 +141,17 @@ impl Shard {
         self.load(self.slots().iter().filter(is_wanted).collect())
     }
 
+    /// Every sealed task, read afresh and not kept, with whether its stem has other generations.
+    pub(crate) fn scan(&self) -> impl Iterator<Item = (Task, bool)> {
+        let slots = self.slots();
+        let contents = self.shelf.read(slots.iter().map(|slot| slot.blob).collect());
+        let read = slots.iter().zip(contents.into_iter().flatten());
+        read.filter_map(|(slot, bytes)| {
+            let has_others = self.with_stem(slot.stem()).nth(1).is_some();
+            Some((Task::parse(&slot.file, &bytes).ok()?, has_others))
+        })
+    }
+
     fn slot(&self, file: &str) -> Option<&Slot> {
         self.with_stem(Label::of(file)?.stem)
             .find(|slot| slot.file == file)

@@ -101,7 +101,7 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
     Ok(())
 }
 
-fn id_of(task: &Document) -> Option<String> {
+pub(super) fn id_of(task: &Document) -> Option<String> {
     fields::name(task.get("id")?)
         .ok()
         .filter(|id| !id.is_empty())

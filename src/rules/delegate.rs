@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::memory::preferences;
 use super::snapshot::Snapshot;
 use super::steer::{self, Action, Selection};
-use super::{Refusal, add, agenda, ending};
+use super::{Refusal, add, agenda, batches, ending};
 use crate::model::checkpoint::Act;
 use crate::model::document::{Document, Source};
 use crate::model::ids::Random;
@@ -137,6 +137,10 @@ pub(super) fn perform(draft: &mut Draft<'_>, task: &Task, act: &Act) -> Result<(
         Act::Create { task: text } => return create(draft, task, object(text)?, &by),
         Act::Prefer(feedback) => return preferences::by_agent(draft, task, feedback),
         Act::Do(deed) => return agenda::perform(draft, task, deed),
+        Act::Spread { tasks } => {
+            let items: Result<Vec<_>, _> = tasks.iter().map(|text| object(text)).collect();
+            return batches::spread(draft, task, &items?, &by);
+        }
         Act::Reopen { reason } => {
             let is_merge = task.kind.as_deref() == Some(code::MERGE_STEP);
             let parent = task

@@ -4,6 +4,7 @@ mod add;
 pub(crate) mod agenda;
 pub(crate) mod architect;
 pub(crate) mod archive;
+pub(crate) mod batches;
 pub(crate) mod budget;
 pub(crate) mod claim;
 pub(crate) mod delegate;
@@ -64,6 +65,11 @@ pub(crate) enum Operation {
     },
     Add {
         tasks: Vec<Document>,
+        by: String,
+    },
+    /// Adds those of a batch's rows that are missing.
+    Rows {
+        rows: batches::Rows,
         by: String,
     },
     Steer {
@@ -158,6 +164,7 @@ pub(crate) fn decide(
         Operation::Init { game, by } => add::init(&mut draft, game, by)?,
         Operation::AddRoles { template, by } => roles::add(&mut draft, template, by)?,
         Operation::Add { tasks, by } => add::add(&mut draft, tasks, by)?,
+        Operation::Rows { rows, by } => batches::add_rows(&mut draft, rows, by)?,
         Operation::Steer {
             action,
             selection,

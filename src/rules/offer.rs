@@ -6,6 +6,7 @@ use super::budget::Metering;
 use super::snapshot::Lane;
 use crate::model::architect::ARCHITECT;
 use crate::model::code::{self, Code};
+use crate::model::each::fan::EACH;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Offer {
@@ -16,6 +17,8 @@ pub(crate) struct Offer {
     pub(crate) checks: BTreeSet<String>,
     pub(crate) repos: BTreeMap<String, RepoOffer>,
     pub(crate) queue_branch: String,
+    /// Whether a person or an outside agent claims, with no worker to do gitcrew's own tasks.
+    pub(crate) is_by_hand: bool,
 }
 
 /// What an executor is like.
@@ -45,6 +48,7 @@ impl Offer {
             checks: BTreeSet::new(),
             repos: BTreeMap::new(),
             queue_branch: String::new(),
+            is_by_hand: false,
         }
     }
 
@@ -53,6 +57,10 @@ impl Offer {
             Some(kind) if code::is_step(kind) => Some(Means {
                 metering: Metering::Free,
                 edits_code: true,
+            }),
+            Some(EACH) => (!self.is_by_hand).then_some(Means {
+                metering: Metering::Free,
+                edits_code: false,
             }),
             // It runs code that a model wrote, so the operator must have named it.
             Some(ARCHITECT) => self.by_type.get(ARCHITECT).copied(),

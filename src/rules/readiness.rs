@@ -12,6 +12,7 @@ use super::roles;
 use super::snapshot::{Lane, Snapshot};
 use crate::model::agenda::SUMMARY;
 use crate::model::budget::Cap;
+use crate::model::each::fan::EACH;
 use crate::model::hire::HIRE;
 use crate::model::path::{self, QueuePath};
 use crate::model::record::State;
@@ -75,8 +76,8 @@ impl Taker {
         task: &Task,
         now: Timestamp,
     ) -> Result<Option<Cap>, Shortfall> {
-        // Paid work is merged and announced whatever is left of its budget.
-        if task.kind.as_deref().is_some_and(code::is_step) {
+        // Paid work is gathered, merged and announced whatever is left of its budget.
+        if task.kind.as_deref().is_some_and(is_chore) {
             return Ok(None);
         }
         budget::charge(
@@ -91,7 +92,7 @@ impl Taker {
 
 /// Why no registered agent could pay for `task`, if it takes a paid executor.
 pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<Shortfall> {
-    if task.kind.as_deref().is_some_and(code::is_step) {
+    if task.kind.as_deref().is_some_and(is_chore) {
         return None;
     }
     let mut agents: Vec<_> = able_agents(snapshot, task)
@@ -109,9 +110,14 @@ pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opt
         .max_by_key(|shortfall| matches!(shortfall, Shortfall::Reserved(_)))
 }
 
+/// Whether tasks of this type are gitcrew's own, which any worker does with no model.
+pub(super) fn is_chore(kind: &str) -> bool {
+    kind == EACH || code::is_step(kind)
+}
+
 fn serves(is_called: impl Fn(&str) -> bool, capabilities: &[String], lane: &Lane) -> bool {
     let capable = |kind: &String| {
-        code::is_step(kind)
+        is_chore(kind)
             || ([plan::ASK, SUMMARY, HIRE].contains(&kind.as_str()) && lane.agent.is_some())
             || capabilities
                 .iter()

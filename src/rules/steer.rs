@@ -11,7 +11,7 @@ use super::draft::Draft;
 use super::explain::{Explainer, Phase};
 use super::gate::{self, Wait, Word};
 use super::snapshot::Snapshot;
-use super::{Refusal, graph, progress, readiness, steps, suspension};
+use super::{Refusal, batches, graph, progress, readiness, steps, suspension};
 use crate::model::document::{self, Document};
 use crate::model::record::State;
 use crate::model::task::{self, Task, WORKER_FIELDS};
@@ -164,6 +164,7 @@ pub(super) fn steer(
     }
     if matches!(action, Action::Retry { .. }) {
         tasks = suspension::with_called_off(&draft.snapshot, tasks);
+        tasks = batches::with_failed_items(&draft.snapshot, tasks);
     }
     if matches!(action, Action::Gate(_)) && !by_name {
         // Whoever approves a group hasn't come to the gates that lie further on in it.
@@ -172,6 +173,9 @@ pub(super) fn steer(
         });
     }
     let resets = matches!(action, Action::Reset | Action::ResetDownstream);
+    if resets {
+        tasks = batches::without_items(tasks);
+    }
     let chosen: HashSet<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let mut abandoned = Vec::new();
     for task in tasks {

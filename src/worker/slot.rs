@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::crew::Started;
 use crate::attempt::{Attempt, Stage};
-use crate::executor::{Blame, Executor, Failure};
+use crate::executor::{Blame, Executor, Failure, fan};
+use crate::model::each::fan::is_fan;
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::secrets::Secrets;
 use crate::model::task::Task;
@@ -256,7 +257,13 @@ async fn execute<E: Executor>(
     attempt.recall().await.map_err(Failure::reading)?;
     // A task of its own, so that a panic fails only the attempt. Dropping the set aborts it.
     let (mut execution, executed) = (JoinSet::new(), attempt.clone());
-    execution.spawn(async move { executor.execute(&executed).await });
+    execution.spawn(async move {
+        // Here, so that a program's own executor needn't know of it.
+        if is_fan(executed.task()) {
+            return fan::run(&executed).await;
+        }
+        executor.execute(&executed).await
+    });
     let overstayed = async {
         if tokio::time::timeout(timeout, stopper.cancel.cancelled())
             .await

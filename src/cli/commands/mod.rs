@@ -9,6 +9,7 @@ mod check;
 mod diff;
 mod doctor;
 mod emit;
+mod export;
 mod flow;
 mod follow;
 mod gate;
@@ -45,7 +46,7 @@ pub(super) enum Command {
     Play(play::Args),
     /// Start a queue
     Init(init::Args),
-    /// Publish a task, or a file of tasks in one commit
+    /// Publish a task, a file of tasks, or a task for each row of a table
     Add(add::Args),
     /// Claim tasks and run them
     Work(work::Args),
@@ -83,6 +84,8 @@ pub(super) enum Command {
     Log(log::Args),
     /// Wait until tasks have finished
     Wait(wait::Args),
+    /// Write the results of a group as one table: CSV, xlsx or JSON Lines
+    Export(export::Args),
     /// Show what was spent, by day, agent and model, and what is left of today's budgets
     Usage(usage::Args),
     /// Search the history, and see or correct what the agents have learnt
@@ -143,6 +146,7 @@ impl Command {
             Self::Add(args) => add::run(args, context).await,
             Self::Work(args) => work::run(args, context).await,
             Self::List(args) => list::run(args, context).await,
+            Self::Export(args) => export::run(args, context).await,
             Self::Show(args) => show::run(args, context).await,
             Self::Status(args) => status::run(args, context).await,
             Self::Graph(args) => graph::run(args, context).await,

@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::options::Filter;
 use crate::cli::context::Context;
+use crate::cli::progress::{Progress, Tally};
 use crate::cli::{board, output, view};
 use crate::model::task::Task;
 use crate::model::text;
@@ -21,7 +22,7 @@ use crate::rules::steps;
 #[command(after_help = "\
 Exits with 0 if all completed, and with 1 if any failed, was cancelled, can't start without a
 person, or the time ran out. For one id, it prints that task's result. A task on code includes its
-merge and its hook.
+merge and its hook. For several tasks it shows the rate, the time left, failures and the spend.
 
 Examples:
   gitcrew wait $(gitcrew add \"Name three rivers\" --type chat)
@@ -126,12 +127,24 @@ fn current<'a>(snapshot: &'a Snapshot, awaited: &Task) -> Option<&'a Arc<Task>> 
 async fn until_settled(queue: &Queue, awaited: &[Arc<Task>], poll: Duration) -> Result<()> {
     let (mut snapshot, mut awaited) = (queue.snapshot(), awaited.to_vec());
     let coded = on_code(&awaited);
+    let ids: HashSet<_> = awaited.iter().map(|task| task.id.clone()).collect();
+    let count = |tally: &mut Tally, task: &Task| {
+        tally.count(task, task.parent.as_ref().is_some_and(|id| ids.contains(id)));
+    };
+    let mut progress = (awaited.len() > 1).then(|| Progress::new(awaited.len()));
+    let mut archived = Tally::default();
     loop {
         // Looking them up again would read the archive at every commit.
         awaited.retain(|task| {
-            current(&snapshot, task)
-                .is_none_or(|task| !(task.is_archived() && task.state.is_finished()))
+            let done = current(&snapshot, task).filter(|task| task.is_archived() && task.state.is_finished());
+            done.inspect(|task| count(&mut archived, task)).is_none()
         });
+        if let Some(progress) = &mut progress {
+            let mut tally = archived;
+            let live = awaited.iter().filter_map(|task| current(&snapshot, task));
+            live.for_each(|task| count(&mut tally, task));
+            progress.show(tally);
+        }
         let stuck = Explainer::new(&snapshot, queue.clock().calendar()).stuck();
         let is_open =
             |task: &Arc<Task>| !task.state.is_finished() && !stuck.contains_key(task.file.as_str());

@@ -33,10 +33,8 @@ pub(super) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Fa
         let request = requests::report(attempt, awaited, "");
         return routes.perform(&request).await;
     }
-    let saved = attempt.saved().await.map_err(Failure::reading)?;
-    if let Some(ids) = saved.get(PART) {
-        // The last worker died after its subtasks had landed, and before its suspension did.
-        return Err(Failure::suspension(attempt, serde_json::from_slice(ids)?));
+    if let Some(ids) = handed_out(attempt).await? {
+        return Err(Failure::suspension(attempt, ids));
     }
 
     let plan = plan(routes, attempt).await?;
@@ -134,6 +132,12 @@ fn hand_out(attempt: &Attempt, plan: &Plan) -> Result<Vec<String>, Failure> {
         ids.push(id);
     }
     Ok(ids)
+}
+
+/// The subtasks of a worker that died after they had landed, and before its suspension did.
+pub(super) async fn handed_out(attempt: &Attempt) -> Result<Option<Vec<String>>, Failure> {
+    let saved = attempt.saved().await.map_err(Failure::reading)?;
+    Ok(saved.get(PART).map(serde_json::from_slice).transpose()?)
 }
 
 /// Drops whatever the executor saved, so that it takes the next request for a new one.

@@ -13,7 +13,7 @@ const EXPECTED: &str = "expected an edge: [first, then], {from: first, to: then}
 
 type Steps = IndexMap<String, Step>;
 
-/// Fills in each step's `depends_on`, from its own (in `links`) and from the flow's `edges`.
+/// Fills in each step's `depends_on`, from its own (in `links`), from its `each` and from the flow's `edges`.
 pub(super) fn connect(
     steps: &mut Steps,
     links: &[(&str, &Node)],
@@ -22,6 +22,19 @@ pub(super) fn connect(
     let mut graph = Graph { steps, edges: 0 };
     for (id, node) in links {
         graph.join(&names(node)?, &[*id], node)?;
+    }
+    for at in 0..graph.steps.len() {
+        let Some((list, _)) = graph.steps[at].list() else {
+            continue;
+        };
+        if !graph.steps.contains_key(&list) {
+            let hint = hint(&list, graph.steps.keys().map(String::as_str));
+            return Err(Flaw {
+                place: graph.steps[at].fields["each"].place,
+                cause: format!("`each` names the step that produces a list, and no step has the id `{}`: {hint}", text::head(&list, 80)),
+            });
+        }
+        graph.steps[at].depends_on.insert(list);
     }
     for edge in edges.map(keys::items).unwrap_or_default() {
         graph.read(edge)?;

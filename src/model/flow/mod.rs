@@ -17,6 +17,8 @@ use super::document::{Flaw, Place};
 use super::yaml::{self, Entry, Node, Shape};
 use super::{keys, path, text};
 pub(crate) use parameters::{Parameter, Values};
+pub(crate) use tasks::USUAL_TYPE;
+pub(crate) use template::describe;
 
 const MOST_STEPS: usize = 1_000;
 const MOST_EDGES: usize = 10_000;
@@ -79,6 +81,14 @@ impl Flow {
             json["max_parallelism"] = most.into();
         }
         json
+    }
+}
+
+impl Step {
+    /// If it fans out: the step that produces the list, and the keys that lead to it in that result.
+    fn list(&self) -> Option<(String, Vec<String>)> {
+        let mut parts = self.fields.get("each")?.value.as_str()?.split('.').map(|part| part.trim().to_owned());
+        Some((parts.next()?, parts.collect()))
     }
 }
 

@@ -27,6 +27,7 @@ const STEP: &[&str] = &[
     "description",
     "prompt",
     "depends_on",
+    "each",
     "outputs",
     "inputs",
     "type",
@@ -41,7 +42,7 @@ const STEP: &[&str] = &[
     "check",
     "code",
 ];
-const SHARED: usize = 6;
+const SHARED: usize = 7;
 const DISCIPLINES: [&str; 4] = ["quick", "deep", "visual", "ultrabrain"];
 
 pub(super) fn flow(name: &str, root: &Node) -> Result<Flow, Flaw> {
@@ -136,12 +137,12 @@ fn step(id: &str, at: Option<Place>, own: Keyed<'_>, defaults: &Keyed<'_>) -> Re
         let value: Value = match *key {
             "id" | "depends_on" => continue,
             "name" | "description" | "prompt" => keys::text(node, key)?.into(),
-            "type" | "agent" => keys::text(node, key)?.trim().into(),
+            "type" | "agent" | "each" => keys::text(node, key)?.trim().into(),
             "discipline" => keys::text(node, key)?.trim().to_lowercase().into(),
             "outputs" | "inputs" => paths(node, key)?,
             _ => node.json(),
         };
-        let is_name = matches!(*key, "type" | "agent" | "discipline" | "check" | "code");
+        let is_name = matches!(*key, "type" | "agent" | "each" | "discipline" | "check" | "code");
         if is_name && value.to_string().contains("{{") {
             return Err(node.flaw(format!(
                 "`{key}` isn't a template; only name, description, prompt, inputs and outputs are"

@@ -6,11 +6,12 @@ use super::run::task_id;
 use super::template::Renderer;
 use super::{Flow, Step, Values};
 use crate::model::document::{Document, Flaw};
+use crate::model::each::fan::{self, Fan};
 use crate::model::task::Task;
 
 /// The type of a step that has neither `type` nor `agent`. Giving it to any worker at all would
 /// pipe prompts into commands that were meant for something else.
-const USUAL_TYPE: &str = "general";
+pub(crate) const USUAL_TYPE: &str = "general";
 
 impl Flow {
     /// In the order of the steps.
@@ -56,7 +57,10 @@ impl Flow {
     fn render(&self, run: &str, renderer: &mut Renderer) -> Result<Vec<Document>, Flaw> {
         let steps = self.steps.iter();
         steps
-            .map(|(id, step)| step.task(run, id, renderer))
+            .map(|(id, step)| match step.list() {
+                Some(list) => step.fan(run, id, list, renderer),
+                None => step.task(run, id, renderer),
+            })
             .collect()
     }
 }
@@ -98,6 +102,58 @@ impl Step {
         let upstream = self.depends_on.iter().map(|step| task_id(run, step));
         task.set("depends_on", &Vec::from_iter(upstream));
         self.review(id, &task).map(|()| task)
+    }
+
+    /// Its templates are kept as they are, since the items aren't known yet.
+    fn fan(&self, run: &str, id: &str, (list, keys): (String, Vec<String>), renderer: &mut Renderer) -> Result<Document, Flaw> {
+        let (mut item, mut values, mut varies) = (Document::default(), Values::new(), false);
+        if !self.fields.contains_key("type") && !self.fields.contains_key("agent") {
+            item.set("type", USUAL_TYPE);
+        }
+        for (key, field) in &self.fields {
+            let (own, sources) = match (*key, &field.value) {
+                ("each", _) => continue,
+                ("prompt", source) => ("input", std::slice::from_ref(source)),
+                ("name", source) => ("title", std::slice::from_ref(source)),
+                ("description", source) => (*key, std::slice::from_ref(source)),
+                ("outputs" | "inputs", Value::Array(sources)) => (*key, &sources[..]),
+                _ => (*key, &[][..]),
+            };
+            item.set(own, &field.value);
+            for source in sources.iter().filter_map(Value::as_str) {
+                let names = fan::variables(source).map_err(|why| Flaw {
+                    place: field.place,
+                    cause: format!("the `{key}` of step `{id}`: {why}"),
+                })?;
+                for name in names {
+                    match renderer.constant(&name, id) {
+                        Some(value) => drop(values.insert(name, value)),
+                        None => varies |= *key != "outputs",
+                    }
+                }
+            }
+        }
+        if !varies {
+            let cause = format!("the step `{id}` has `each`, so its `prompt` must say which item is meant, as with {{{{ item }}}}");
+            return Err(Flaw { place: self.fields["prompt"].place, cause });
+        }
+        // Showing each item the whole list would make the cost grow with its square.
+        let others = self.depends_on.iter().filter(|step| **step != list);
+        item.set("depends_on", &Vec::from_iter(others.map(|step| task_id(run, step))));
+        let mut sample = item.clone();
+        ["inputs", "outputs"].iter().for_each(|key| sample.remove(key));
+        self.review(id, &sample)?;
+
+        let mut task = Document::default();
+        task.set("id", &task_id(run, id));
+        task.set("group", run);
+        task.set("type", fan::EACH);
+        task.set("title", &format!("{id}, for each item of {list}"));
+        item.get("priority").iter().for_each(|it| task.set("priority", it));
+        task.set("input", &Fan { list: task_id(run, &list), keys, values, task: item });
+        let upstream = self.depends_on.iter().map(|step| task_id(run, step));
+        task.set("depends_on", &Vec::from_iter(upstream));
+        Ok(task)
     }
 
     /// The reader of tasks judges the values, and its complaint is moved to the flow's own line.

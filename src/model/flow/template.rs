@@ -47,6 +47,16 @@ impl Renderer {
         }
     }
 
+    /// The value of a parameter or an id, for a template that is filled in later.
+    pub(super) fn constant(&mut self, name: &str, step: &str) -> Option<serde_json::Value> {
+        self.used.insert(name.to_owned());
+        let known = self.values.iter().find(|(known, _)| known == name);
+        match known {
+            Some((_, value)) => serde_json::to_value(value).ok(),
+            None => (name == STEP_ID).then(|| step.into()),
+        }
+    }
+
     /// `None` if it failed, and may have only because a value was guessed.
     pub(super) fn render(&mut self, source: &str, step: &str) -> Result<Option<String>, String> {
         self.environment.set_fuel(Some(self.fuel));
@@ -120,7 +130,7 @@ fn depends_on_values(error: &Error) -> bool {
     )
 }
 
-fn describe(error: &Error) -> String {
+pub(crate) fn describe(error: &Error) -> String {
     let hint = match error.kind() {
         ErrorKind::OutOfFuel => {
             return format!("the flow's templates take more than the limit of {FUEL} operations");

@@ -35,6 +35,18 @@ impl Snapshot {
             .filter(|task| !self.unsealed.contains(task.file.as_str()) && !self.is_shadowed(task))
     }
 
+    /// The tasks of a group, with no more than one shard of the archive in memory at a time.
+    pub(crate) fn members<'a>(&'a self, group: &'a str) -> impl Iterator<Item = Arc<Task>> {
+        let is_member = move |task: &Task| task.group.as_deref() == Some(group);
+        let sealed = self.shards.values().flat_map(|shard| shard.scan());
+        let shown = sealed.filter(move |(task, has_others)| {
+            let has_rival = || *has_others || under(&self.ids, &task.id).next().is_some();
+            is_member(task) && !self.unsealed.contains(task.file.as_str()) && !(has_rival() && self.is_shadowed(task))
+        });
+        let loaded = self.loaded().filter(move |task| is_member(task));
+        loaded.cloned().chain(shown.map(|(task, _)| Arc::new(task)))
+    }
+
     /// The tasks that are quick to get at: all of them, unless the archive is large.
     pub(crate) fn at_hand(&self) -> impl Iterator<Item = &Arc<Task>> {
         let states = if self.has_large_archive() {

@@ -1,15 +1,19 @@
 //! `gitcrew add`
 
-use std::path::PathBuf;
+mod each;
+mod source;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use serde_json::value::RawValue;
 
 use super::options::{self, Fields};
 use crate::cli::context::{self, Context};
 use crate::cli::{output, usage, view};
 use crate::model::batch::Batch;
-use crate::model::document::Document;
-use crate::model::{limits, text};
+use crate::model::document::{Document, Source};
+use crate::model::{limits, schema, text};
 use crate::rules::Operation;
 
 #[derive(clap::Args)]
@@ -18,26 +22,43 @@ Examples:
   gitcrew add \"Find three trade routes\" --type search --id routes --output results/routes.json
   gitcrew add \"Draft an agreement\" --type summarize --after routes --priority high
   gitcrew add \"Charge the card\" --type pay --set max_retries=0
-  gitcrew add --file tasks.jsonl --group night")]
+  gitcrew add --file tasks.jsonl --group night
+  gitcrew add --each reviews.csv --group reviews --type chat --schema mood.json \\
+    --input \"What is the mood of this review? {{ review }}\" --limit 5
+  gitcrew add --each 'contracts/**/*.md' --group terms --type chat --input \"When does it end?\"")]
 pub(in crate::cli) struct Args {
     /// What the task is called, and what to do unless --input says more
-    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    #[arg(required_unless_present_any = ["file", "each"], conflicts_with = "file")]
     title: Option<String>,
     /// The task's id [default: the title's first words and a random ending]
-    #[arg(long, conflicts_with = "file")]
+    #[arg(long, conflicts_with_all = ["file", "each"])]
     id: Option<String>,
     /// A JSON object, an array or JSON Lines, or - for stdin. Other flags apply to each task
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "each")]
     file: Option<PathBuf>,
     /// A name for a batch, to look at or steer as one
     #[arg(long)]
     group: Option<String>,
+    /// A JSON Schema that the result must fit
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
     #[command(flatten)]
     fields: Fields,
+    #[command(flatten)]
+    rows: each::Args,
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
-    let entries = args.fields.into_entries()?;
+    let mut entries = args.fields.into_entries()?;
+    if let Some(file) = &args.schema {
+        entries.push(("schema".to_owned(), read_schema(file)?));
+    }
+    if args.rows.is_given() {
+        let mut fields = Document::default();
+        args.title.iter().for_each(|title| fields.set("title", title));
+        entries.into_iter().for_each(|(key, value)| fields.set_raw(&key, value));
+        return each::run(args.rows, fields, args.group, context).await;
+    }
     let mut tasks = match &args.file {
         Some(file) => {
             let mut batch = Batch::parse(&context::read(file, limits::BATCH_BYTES)?)
@@ -122,4 +143,20 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
     options::warn_about(&queue, &added);
     Ok(())
+}
+
+/// On one line, since every task holds a copy.
+fn read_schema(file: &Path) -> Result<Box<RawValue>> {
+    let refuse = |why: &dyn std::fmt::Display| anyhow!("{}, {why}", file.display());
+    let bytes = context::read(file, limits::TASK_BYTES)?;
+    let source = Source::from_bytes(&bytes).map_err(|flaw| refuse(&flaw))?;
+    let object = source.object().map_err(|flaw| refuse(&flaw))?;
+    // An example of an answer is a valid schema too, and one that anything fits.
+    const KEYWORDS: [&str; 8] = ["type", "properties", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"];
+    if !KEYWORDS.iter().any(|key| object.has_key(key)) {
+        return Err(refuse(&r#"expected a JSON Schema, as in {"type": "object", "properties": {"mood": {"type": "string"}}, "required": ["mood"]}"#));
+    }
+    let compact = serde_json::value::to_raw_value(&serde_json::from_str::<serde_json::Value>(source.text())?)?;
+    schema::check_usable(&compact).map_err(|why| refuse(&why))?;
+    Ok(compact)
 }

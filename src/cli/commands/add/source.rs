@@ -1,0 +1,134 @@
+//! What `--each` names: one table, or documents.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+
+use crate::cli::{context, usage};
+use crate::model::table::{self, Clues, Format, Row, Table};
+use crate::model::{document, ids, limits, path, text};
+
+/// Formats that hold no plain text, and what to do with such a file.
+const UNREADABLE: [(&[&str], &str); 4] = [
+    (&["xls", "xlsb", "ods", "numbers", "et"], "save it as .xlsx or .csv"),
+    (&["parquet", "feather", "arrow", "avro", "db", "sqlite", "sav", "dta"], "export it as .csv or .jsonl"),
+    (&["pdf", "doc", "docx", "odt", "rtf", "pages", "ppt", "pptx", "epub"], "convert it to text or Markdown"),
+    (&["zip", "gz", "bz2", "xz", "zst", "7z", "rar", "tar"], "unpack it"),
+];
+
+pub(super) struct Source {
+    /// The table's file or the documents' folder, without the folders above it.
+    pub(super) name: String,
+    pub(super) table: Table,
+    pub(super) is_documents: bool,
+}
+
+pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<Source> {
+    let format = match typed {
+        [file] if !file.is_dir() && (file.exists() || !is_pattern(file)) => match extension(file).as_str() {
+            "json" => Some(Format::JsonLines),
+            other => Format::named(other),
+        },
+        _ => None,
+    };
+    if clues.sheet.is_some() && format != Some(Format::Xlsx) {
+        return Err(usage("--sheet is for an .xlsx workbook"));
+    }
+    let Some(format) = format else {
+        return documents(&files(typed)?);
+    };
+    let table = Table::read(format, &context::read(&typed[0], limits::TABLE_BYTES)?, clues);
+    Ok(Source {
+        name: file_name(&typed[0]),
+        table: table.map_err(|why| anyhow!("{}: {why}", typed[0].display()))?,
+        is_documents: false,
+    })
+}
+
+/// Each file that is named, lies in a named folder or fits a pattern. Hidden ones must be named.
+fn files(typed: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    let mut files = BTreeSet::new();
+    for name in typed {
+        let pattern = match name.to_str() {
+            _ if name == "-" => return Err(usage("--each can't read stdin, since a file's name says its format")),
+            Some(folder) if name.is_dir() => format!("{}/**/*", glob::Pattern::escape(folder.trim_end_matches('/'))),
+            Some(pattern) if !name.exists() && is_pattern(name) => pattern.to_owned(),
+            _ => {
+                files.insert(name.clone());
+                continue;
+            }
+        };
+        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let mut has_matched = false;
+        for found in glob::glob_with(&pattern, options).with_context(|| name.display().to_string())? {
+            let found = found?;
+            if found.is_file() {
+                has_matched = true;
+                files.insert(found);
+                table::check_length(files.len()).map_err(|why| anyhow!("{}: {why}", name.display()))?;
+            }
+        }
+        if !has_matched {
+            bail!("no file matches {}", name.display());
+        }
+    }
+    Ok(files)
+}
+
+/// A table whose one column is `file`.
+fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
+    let (mut table, mut total, mut empty) = (Table::default(), 0, Vec::new());
+    table.columns.push("file".to_owned());
+    for file in files {
+        let (shown, extension) = (file.display().to_string(), extension(file));
+        if let Some((_, advice)) = UNREADABLE.iter().find(|(known, _)| known.contains(&extension.as_str())) {
+            bail!("{shown}: gitcrew can't read .{extension} files; {advice}");
+        } else if Format::named(&extension) == Some(Format::Xlsx) {
+            bail!("{shown}: a workbook isn't a text document; give --each that file alone");
+        }
+        let bytes = context::read(file, limits::FILE_BYTES)?;
+        total += bytes.len() as u64;
+        if total > limits::TABLE_BYTES {
+            bail!(limits::too_large("the sum of the documents", limits::TABLE_BYTES));
+        }
+        let text = match document::decode(&bytes) {
+            Ok(text) if !text.contains('\0') => text.replace("\r\n", "\n"),
+            Err(flaw) if !bytes.contains(&0) => bail!("{shown}, {flaw}"),
+            _ => bail!("{shown} isn't text; choose the documents with a pattern, as in 'notes/**/*.md'"),
+        };
+        if text.trim().is_empty() {
+            empty.push(shown);
+            continue;
+        }
+        // By its name and its text, so that it is the same row from whichever folder it is added.
+        let (name, hash) = (path::file_stem_for(&file_name(file)), ids::digest(&text, 16));
+        let stored = format!("documents/{}/{}/{}", &hash[..2], &hash[2..], name.to_lowercase());
+        table.rows.push(Row {
+            number: table.rows.len() + 1,
+            cells: vec![shown.into()],
+            attachment: Some((stored, text.into_bytes().into())),
+        });
+    }
+    let names = text::abridge(&empty.join(", "), 300);
+    if table.rows.is_empty() {
+        bail!("every document is empty: {names}");
+    }
+    table.warnings.extend((!empty.is_empty()).then(|| format!("empty files were left out: {names}")));
+    let folders = files.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+    let mut above = folders[0].ancestors().skip(1);
+    let common = above.find(|folder| folders.iter().all(|file| file.starts_with(folder)));
+    Ok(Source { name: common.map(file_name).unwrap_or_default(), table, is_documents: true })
+}
+
+fn is_pattern(name: &Path) -> bool {
+    name.to_string_lossy().contains(['*', '?', '['])
+}
+
+fn extension(file: &Path) -> String {
+    file.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn file_name(file: &Path) -> String {
+    file.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

@@ -1,0 +1,134 @@
+//! `gitcrew export`
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::json;
+
+use crate::cli::context::Context;
+use crate::cli::{output, usage};
+use crate::model::each::results::Results;
+use crate::model::table::write::{self, BYTE_ORDER_MARK};
+use crate::model::table::{Format, Table};
+use crate::model::text;
+use crate::rules::steer;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+The rows keep their order and their own columns. After those come a column for each field of the
+schema, or the whole result, and then the state and the error. Unfinished rows are there too.
+
+Examples:
+  gitcrew export --group reviews --output results.xlsx
+  gitcrew export --group reviews > results.csv
+  gitcrew export --group reviews --format jsonl | jq -r .mood")]
+pub(in crate::cli) struct Args {
+    /// The batch, or any other group
+    #[arg(long)]
+    group: String,
+    /// The file to write, whose name says the format [default: stdout]
+    #[arg(long, short, alias = "out", value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// csv, tsv, xlsx or jsonl [default: by the file's name, or csv]
+    #[arg(long, value_parser = |name: &str| Format::named(name).ok_or("expected csv, tsv, xlsx or jsonl"))]
+    format: Option<Format>,
+}
+
+pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let file = args.output.filter(|file| file != "-");
+    let format = match (args.format, &file) {
+        (Some(_), None) if context.json => return Err(usage("--json and --format both choose what is printed; give one")),
+        (Some(Format::Xlsx), None) if io::stdout().is_terminal() => {
+            return Err(usage("a workbook can't be shown here; give --output FILE.xlsx"));
+        }
+        (Some(format), _) => format,
+        (None, None) => Format::Csv,
+        (None, Some(file)) => {
+            let extension = file.extension().unwrap_or_default().to_string_lossy();
+            let format = Format::named(&extension).filter(|_| !extension.eq_ignore_ascii_case("xlsm"));
+            format.ok_or_else(|| usage(format!(
+                "gitcrew can't write {}; end its name in .csv, .tsv, .xlsx or .jsonl, or give --format",
+                file.display()
+            )))?
+        }
+    };
+    let (queue, group) = (context.open().await?, args.group.trim());
+    let (snapshot, mut results) = (queue.snapshot(), Results::default());
+    for task in snapshot.members(group) {
+        let whole = match task.document.get("result_file") {
+            Some(_) => queue.whole_result(&snapshot, &task).await?,
+            None => None,
+        };
+        results.push(&task, whole);
+    }
+    // A table with rows missing must not replace a whole one.
+    context.check_answer()?;
+    let is_source = |file: &&PathBuf| {
+        file.is_file() && results.sources.contains(&*file.file_name().unwrap_or_default().to_string_lossy())
+    };
+    if let Some(file) = file.as_ref().filter(is_source) {
+        bail!("the rows came from {}, which may hold more than the group does; choose another name", file.display());
+    }
+    let (table, completed) = results.into_table();
+    if table.rows.is_empty() {
+        return Err(steer::unknown_group(&snapshot, group).into());
+    }
+
+    let rows = table.rows.len();
+    match &file {
+        Some(file) => {
+            save(&table, format, file).with_context(|| format!("can't write {}", file.display()))?;
+            if context.json {
+                output::json(&json!({"file": file, "rows": rows, "completed": completed, "columns": table.columns}));
+            } else {
+                output::note(&text::inert(&format!("Wrote {} to {}.", text::count(rows, "row"), file.display())));
+            }
+        }
+        None if context.json => {
+            let objects = Vec::from_iter(write::objects(&table));
+            output::print(&format!("[\n{}\n]", objects.join(",\n")));
+        }
+        None => {
+            let mut bytes = Vec::new();
+            let stdout = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
+            emit(&table, format, stdout.metadata()?.is_file(), &mut bytes)?;
+            output::content(&bytes);
+        }
+    }
+    if completed < rows {
+        tracing::warn!("{completed} of {} completed; the others show their state", text::count(rows, "row"));
+    }
+    if let unreadable @ 1.. = snapshot.unreadable().count() {
+        tracing::warn!("{} can't be read, and may be missing here; `gitcrew check` says why", text::count(unreadable, "task file"));
+    }
+    Ok(())
+}
+
+/// Replaces `file` only once the new one is whole.
+fn save(table: &Table, format: Format, file: &Path) -> Result<()> {
+    let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
+    let existing = file.metadata().ok();
+    if existing.as_ref().is_some_and(|found| !found.is_file()) {
+        return Ok(emit(table, format, false, BufWriter::new(std::fs::File::create(file)?))?);
+    }
+    let permissions = existing.map_or(PermissionsExt::from_mode(0o666), |found| found.permissions());
+    let folder = file.parent().unwrap_or(&file);
+    if !folder.is_dir() {
+        bail!("there is no folder {}", folder.display());
+    }
+    let new = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    emit(table, format, true, BufWriter::new(new.as_file()))?;
+    new.persist(&file)?;
+    Ok(())
+}
+
+/// A file may be opened by Excel, while a program that reads a pipe would trip over the mark.
+fn emit(table: &Table, format: Format, is_file: bool, mut to: impl Write) -> io::Result<()> {
+    if is_file && matches!(format, Format::Csv | Format::Tsv) {
+        to.write_all(BYTE_ORDER_MARK)?;
+    }
+    write::write(table, format, to)
+}
