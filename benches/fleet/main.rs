@@ -1,5 +1,6 @@
 //! Measures gitcrew beside plain git, a shell loop and Temporal, and prints one Markdown table.
 
+mod batch;
 mod chain;
 mod contention;
 mod fixture;
@@ -44,6 +45,7 @@ const ROWS: &[(&str, Row)] = &[
     ("status", large::status),
     ("search", search::row),
     ("scale", throughput::scale),
+    ("batch", batch::row),
     ("fair", contention::fair),
     ("add", contention::add),
     ("growth", throughput::growth),
@@ -83,12 +85,18 @@ struct Options {
     /// The slots of the library's worker, when this program runs itself as one.
     #[arg(long, hide = true)]
     library_worker: Option<usize>,
+    /// The command whose memory to report, when this program runs itself as its small parent.
+    #[arg(long, hide = true, num_args = 1.., allow_hyphen_values = true)]
+    peak_of: Vec<String>,
 }
 
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
     if let Some(slots) = options.library_worker {
         return library::work(slots).map(|()| ExitCode::SUCCESS);
+    }
+    if let [program, arguments @ ..] = &options.peak_of[..] {
+        return batch::report_peak(program, arguments).map(|()| ExitCode::SUCCESS);
     }
     // `cargo test --all-targets` runs this program too.
     if cfg!(debug_assertions) && !options.bench {

@@ -19,7 +19,7 @@ pub(crate) struct Queue<'a> {
     pub(crate) url: String,
     pub(crate) env: Vec<(&'static str, OsString)>,
     /// The state folder of every command but `work`.
-    desk: PathBuf,
+    pub(crate) desk: PathBuf,
 }
 
 /// Workers that are all alike, but for their agent and their state folder.

@@ -47,7 +47,9 @@ impl Progress {
     pub(super) fn new(total: usize) -> Self {
         let style = ProgressStyle::with_template("{bar:20} {msg}").expect("a valid template");
         Self {
-            bar: ProgressBar::new(total as u64).with_style(style).with_finish(ProgressFinish::Abandon),
+            bar: ProgressBar::new(total as u64)
+                .with_style(style)
+                .with_finish(ProgressFinish::Abandon),
             total,
             samples: VecDeque::new(),
             latest: Tally::default(),
@@ -59,7 +61,11 @@ impl Progress {
         let now = Instant::now();
         // After a `retry` the count falls, and the old rate says nothing.
         self.samples.retain(|(_, ended)| *ended <= tally.ended);
-        if self.samples.back().is_none_or(|(_, ended)| *ended != tally.ended) {
+        if self
+            .samples
+            .back()
+            .is_none_or(|(_, ended)| *ended != tally.ended)
+        {
             self.samples.push_back((now, tally.ended));
         }
         while self.samples.len() > 2 && now - self.samples[1].0 > WINDOW {
@@ -81,7 +87,9 @@ impl Progress {
     }
 
     fn line(&self) -> String {
-        let rate = self.samples.front().map(|(since, ended)| (self.latest.ended - ended) as f64 / since.elapsed().as_secs_f64());
+        let rate = self.samples.front().map(|(since, ended)| {
+            (self.latest.ended - ended) as f64 / since.elapsed().as_secs_f64()
+        });
         line(&self.latest, self.total, rate.filter(|rate| *rate > 0.0))
     }
 }
@@ -93,12 +101,18 @@ impl Drop for Progress {
 }
 
 fn line(tally: &Tally, total: usize, per_second: Option<f64>) -> String {
-    let mut parts = vec![format!("{}/{total} ended", tally.ended), format!("{} failed", tally.failed)];
+    let mut parts = vec![
+        format!("{}/{total} ended", tally.ended),
+        format!("{} failed", tally.failed),
+    ];
     if let Some(rate) = per_second {
         let digits = if rate * 60.0 < 10.0 { 1 } else { 0 };
         parts.push(format!("{:.digits$} a minute", rate * 60.0));
         let left = Duration::try_from_secs_f64((total - tally.ended) as f64 / rate).ok();
-        parts.extend(left.filter(|left| !left.is_zero()).map(|left| format!("{} left", text::span(left))));
+        parts.extend(
+            left.filter(|left| !left.is_zero())
+                .map(|left| format!("{} left", text::span(left))),
+        );
     }
     if tally.usage != Usage::default() {
         parts.push(format!("{} tokens", tally.usage.tokens()));
@@ -114,9 +128,20 @@ mod tests {
 
     #[test]
     fn the_time_left_follows_from_the_rate() {
-        let tokens = Tokens { input: 900, output: 100, ..Tokens::default() };
-        let tally = Tally { ended: 200, failed: 3, usage: tokens.costing(Some(1.5.into())) };
-        assert_eq!(line(&tally, 500, Some(2.0)), "200/500 ended, 3 failed, 120 a minute, 2m 30s left, 1000 tokens, $1.50");
+        let tokens = Tokens {
+            input: 900,
+            output: 100,
+            ..Tokens::default()
+        };
+        let tally = Tally {
+            ended: 200,
+            failed: 3,
+            usage: tokens.costing(Some(1.5.into())),
+        };
+        assert_eq!(
+            line(&tally, 500, Some(2.0)),
+            "200/500 ended, 3 failed, 120 a minute, 2m 30s left, 1000 tokens, $1.50"
+        );
         assert_eq!(line(&Tally::default(), 500, None), "0/500 ended, 0 failed");
     }
 }

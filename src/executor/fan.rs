@@ -36,7 +36,11 @@ pub(crate) async fn run(attempt: &Attempt) -> Result<String, Failure> {
     let failed = Vec::from_iter(awaited.iter().filter(|id| !snapshot.is_satisfied(id)));
     if let Some(first) = failed.first() {
         let why = match snapshot.dependency(first) {
-            Some(item) => format!("is {}: {}", item.state, item.last_error().unwrap_or("it has no result")),
+            Some(item) => format!(
+                "is {}: {}",
+                item.state,
+                item.last_error().unwrap_or("it has no result")
+            ),
             None => "was deleted, so only `reset` can help".to_owned(),
         };
         return Err(Failure::permanent(format!(
@@ -48,10 +52,15 @@ pub(crate) async fn run(attempt: &Attempt) -> Result<String, Failure> {
     }
     let (mut lines, mut bytes) = (Vec::new(), 0);
     for item in awaited.iter().filter_map(|id| snapshot.dependency(id)) {
-        let line = document::raw(&gather(attempt, item).await?).get().to_owned();
+        let line = document::raw(&gather(attempt, item).await?)
+            .get()
+            .to_owned();
         bytes += line.len() as u64;
         if bytes > limits::FILE_BYTES {
-            return Err(Failure::permanent(limits::too_large("the sum of the items' results", limits::FILE_BYTES)));
+            return Err(Failure::permanent(limits::too_large(
+                "the sum of the items' results",
+                limits::FILE_BYTES,
+            )));
         }
         lines.push(line);
     }
@@ -64,12 +73,27 @@ async fn spread(attempt: &Attempt) -> Result<String, Failure> {
     }
     let task = attempt.task();
     let fan = Fan::of(task).map_err(Failure::permanent)?;
-    let list = attempt.dependencies().into_iter().find(|it| it.id == fan.list);
-    let list = list.ok_or_else(|| Failure::permanent(format!("it doesn't depend on {}, which has its list", fan.list)))?;
-    let items = fan.tasks(task, &whole_result(attempt, list).await?).map_err(Failure::permanent)?;
+    let list = attempt
+        .dependencies()
+        .into_iter()
+        .find(|it| it.id == fan.list);
+    let list = list.ok_or_else(|| {
+        Failure::permanent(format!(
+            "it doesn't depend on {}, which has its list",
+            fan.list
+        ))
+    })?;
+    let items = fan
+        .tasks(task, &whole_result(attempt, list).await?)
+        .map_err(Failure::permanent)?;
     let ids = Vec::from_iter((1..=items.len()).map(|number| fan::item_id(task, number)));
-    let tasks = items.iter().map(|item| document::raw(item).get().to_owned()).collect();
-    attempt.act(Act::Spread { tasks }).map_err(Failure::permanent)?;
+    let tasks = items
+        .iter()
+        .map(|item| document::raw(item).get().to_owned())
+        .collect();
+    attempt
+        .act(Act::Spread { tasks })
+        .map_err(Failure::permanent)?;
     if ids.is_empty() {
         return Ok("[]".to_owned());
     }
@@ -78,14 +102,26 @@ async fn spread(attempt: &Attempt) -> Result<String, Failure> {
 }
 
 async fn gather(attempt: &Attempt, item: &Task) -> Result<Gathered, Failure> {
-    let mut cells = Origin::of(item).map(|origin| origin.cells).unwrap_or_default();
-    let only = (cells.len() == 1).then(|| cells.swap_remove("item")).flatten();
+    let mut cells = Origin::of(item)
+        .map(|origin| origin.cells)
+        .unwrap_or_default();
+    let only = (cells.len() == 1)
+        .then(|| cells.swap_remove("item"))
+        .flatten();
     let result = whole_result(attempt, item).await?;
-    let json = item.schema().and_then(|_| serde_json::from_str(&result).ok());
+    let json = item
+        .schema()
+        .and_then(|_| serde_json::from_str(&result).ok());
     let mut outputs = IndexMap::new();
     for path in &item.outputs {
-        let bytes = attempt.read(path.as_str()).await.map_err(Failure::reading)?;
-        outputs.insert(path.to_string(), bytes.as_deref().and_then(text::decode).map(String::from));
+        let bytes = attempt
+            .read(path.as_str())
+            .await
+            .map_err(Failure::reading)?;
+        outputs.insert(
+            path.to_string(),
+            bytes.as_deref().and_then(text::decode).map(String::from),
+        );
     }
     Ok(Gathered {
         item: only.unwrap_or_else(|| Cell::Json(document::raw(&cells))),

@@ -144,7 +144,9 @@ impl Shard {
     /// Every sealed task, read afresh and not kept, with whether its stem has other generations.
     pub(crate) fn scan(&self) -> impl Iterator<Item = (Task, bool)> {
         let slots = self.slots();
-        let contents = self.shelf.read(slots.iter().map(|slot| slot.blob).collect());
+        let contents = self
+            .shelf
+            .read(slots.iter().map(|slot| slot.blob).collect());
         let read = slots.iter().zip(contents.into_iter().flatten());
         read.filter_map(|(slot, bytes)| {
             let has_others = self.with_stem(slot.stem()).nth(1).is_some();

@@ -4,6 +4,7 @@ mod support;
 
 mod agents;
 mod architect;
+mod batches;
 mod commands;
 mod company;
 mod doctor;

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
+use crate::support::http::Server;
 use crate::support::script::{Script, say, write};
-use crate::support::{Process, World, assert_has, project};
+use crate::support::{Process, World, assert_has, chat, project};
+
+pub(crate) const BATCH: &str = "## One prompt over a spreadsheet";
 
 /// The first block of `language` after `heading`.
-fn block(page: &str, heading: &str, language: &str) -> String {
+pub(crate) fn block(page: &str, heading: &str, language: &str) -> String {
     let text = std::fs::read_to_string(project(page)).unwrap();
     let section = text.split_once(heading).unwrap().1;
     section
@@ -149,4 +152,65 @@ fn the_readmes_team_answers_a_request() {
     let commands = block("README.md", "## A team", "sh");
     let printed = shell(&world, &format!("trap 'kill $!' EXIT\n{commands}"));
     assert_has(printed, &["Oolong at dawn.\n", "On tea."]);
+}
+
+#[test]
+fn the_readmes_batch_comes_back_as_one_table() {
+    let world = World::new();
+    std::os::unix::fs::symlink(project("examples"), world.path("examples")).unwrap();
+    let server = Server::start(chat::oblige);
+    let model = format!("--model m --base-url {}", server.url("/v1"));
+    shell(
+        &world,
+        &block("README.md", BATCH, "sh").replace("--model embedded", &model),
+    );
+    let rows = world.lines("topics.csv");
+    assert_eq!(
+        (rows.len(), rows[0].as_str()),
+        (21, "\u{feff}ticket,message,topic,state,error")
+    );
+    assert!(
+        rows[1..]
+            .iter()
+            .all(|row| row.ends_with(",billing,completed,")),
+        "{rows:#?}"
+    );
+}
+
+#[test]
+fn the_manuals_step_fans_out() {
+    let world = World::new();
+    world.write(
+        "towns.yaml",
+        block("docs/flows.md", "### A step for each item", "yaml"),
+    );
+    world.out("flow run towns.yaml --id r");
+    world
+        .run(&[
+            "flow",
+            "advance",
+            "r",
+            "towns",
+            "--result",
+            r#"{"towns": ["Oslo", "Bern"]}"#,
+        ])
+        .ok();
+    let script = Script::new(|asked| {
+        say(if asked.text().contains("Bern") {
+            "Bears."
+        } else {
+            "Fjords."
+        })
+    });
+    world.out(&format!(
+        "work --agent w --can general --model m --base-url {} --drain",
+        script.url()
+    ));
+    assert_has(
+        script.last().text(),
+        &[
+            r#"{"item":"Oslo","result":"Fjords."}"#,
+            r#"{"item":"Bern","result":"Bears."}"#,
+        ],
+    );
 }

@@ -82,6 +82,12 @@ const CHARGED_RECORD: &str = r#"{
               "outcome": "waiting", "question": "Go on?"}
 }"#;
 
+const ROW: &str = r#"{"id": "t-f90be640cf6e", "type": "general", "group": "t", "input": "a", "state": "completed", "result": "kept",
+  "row": {"position": 1.5, "source": "t.csv", "cells": {"Word": "a", "n": "007"}}}"#;
+
+const FAN: &str = r#"{"type": "gitcrew.each", "group": "r", "depends_on": ["list"],
+  "input": {"list": "list", "keys": ["towns"], "values": {"tone": "dry"}, "task": {"type": "job", "input": "{{ tone }} {{ item }}"}}}"#;
+
 const AGENDA: [(&str, &str); 9] = [
     (
         "agents/w.yaml",
@@ -263,4 +269,26 @@ fn stored_schedules_mail_and_journals_go_on_from_where_they_were() {
         world.json(&["list", "--state", "waiting"])[0]["parent"],
         "a"
     );
+}
+
+#[test]
+fn a_stored_row_is_known_by_its_id_and_a_stored_step_fans_out() {
+    let world = World::with(
+        json!([{"id": "list", "input": "x", "state": "completed", "result": {"towns": ["Oslo"]}}]),
+    );
+    world.push(&[
+        ("tasks/row.json", Some(ROW.as_bytes())),
+        ("tasks/fan.json", Some(FAN.as_bytes())),
+    ]);
+    world.write("t.csv", "Word,n\nb,1\na,007\n");
+    assert_has(
+        world.out("add --each t.csv --input {{word}}"),
+        &["Added 1 row", "1 already there"],
+    );
+    world.drain("cat");
+    assert_has(
+        world.out("export --group t"),
+        &["Word,n,result,state,error\nb,1,b,completed,\na,007,kept,completed,\n"],
+    );
+    assert_eq!(world.task("fan.1")["result"], "dry Oslo");
 }

@@ -40,15 +40,22 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let file = args.output.filter(|file| file != "-");
     let format = match (args.format, &file) {
-        (Some(_), None) if context.json => return Err(usage("--json and --format both choose what is printed; give one")),
+        (Some(_), None) if context.json => {
+            return Err(usage(
+                "--json and --format both choose what is printed; give one",
+            ));
+        }
         (Some(Format::Xlsx), None) if io::stdout().is_terminal() => {
-            return Err(usage("a workbook can't be shown here; give --output FILE.xlsx"));
+            return Err(usage(
+                "a workbook can't be shown here; give --output FILE.xlsx",
+            ));
         }
         (Some(format), _) => format,
         (None, None) => Format::Csv,
         (None, Some(file)) => {
             let extension = file.extension().unwrap_or_default().to_string_lossy();
-            let format = Format::named(&extension).filter(|_| !extension.eq_ignore_ascii_case("xlsm"));
+            let format =
+                Format::named(&extension).filter(|_| !extension.eq_ignore_ascii_case("xlsm"));
             format.ok_or_else(|| usage(format!(
                 "gitcrew can't write {}; end its name in .csv, .tsv, .xlsx or .jsonl, or give --format",
                 file.display()
@@ -67,10 +74,16 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     // A table with rows missing must not replace a whole one.
     context.check_answer()?;
     let is_source = |file: &&PathBuf| {
-        file.is_file() && results.sources.contains(&*file.file_name().unwrap_or_default().to_string_lossy())
+        file.is_file()
+            && results
+                .sources
+                .contains(&*file.file_name().unwrap_or_default().to_string_lossy())
     };
     if let Some(file) = file.as_ref().filter(is_source) {
-        bail!("the rows came from {}, which may hold more than the group does; choose another name", file.display());
+        bail!(
+            "the rows came from {}, which may hold more than the group does; choose another name",
+            file.display()
+        );
     }
     let (table, completed) = results.into_table();
     if table.rows.is_empty() {
@@ -80,11 +93,18 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let rows = table.rows.len();
     match &file {
         Some(file) => {
-            save(&table, format, file).with_context(|| format!("can't write {}", file.display()))?;
+            save(&table, format, file)
+                .with_context(|| format!("can't write {}", file.display()))?;
             if context.json {
-                output::json(&json!({"file": file, "rows": rows, "completed": completed, "columns": table.columns}));
+                output::json(
+                    &json!({"file": file, "rows": rows, "completed": completed, "columns": table.columns}),
+                );
             } else {
-                output::note(&text::inert(&format!("Wrote {} to {}.", text::count(rows, "row"), file.display())));
+                output::note(&text::inert(&format!(
+                    "Wrote {} to {}.",
+                    text::count(rows, "row"),
+                    file.display()
+                )));
             }
         }
         None if context.json => {
@@ -99,10 +119,16 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         }
     }
     if completed < rows {
-        tracing::warn!("{completed} of {} completed; the others show their state", text::count(rows, "row"));
+        tracing::warn!(
+            "{completed} of {} completed; the others show their state",
+            text::count(rows, "row")
+        );
     }
     if let unreadable @ 1.. = snapshot.unreadable().count() {
-        tracing::warn!("{} can't be read, and may be missing here; `gitcrew check` says why", text::count(unreadable, "task file"));
+        tracing::warn!(
+            "{} can't be read, and may be missing here; `gitcrew check` says why",
+            text::count(unreadable, "task file")
+        );
     }
     Ok(())
 }
@@ -112,14 +138,23 @@ fn save(table: &Table, format: Format, file: &Path) -> Result<()> {
     let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
     let existing = file.metadata().ok();
     if existing.as_ref().is_some_and(|found| !found.is_file()) {
-        return Ok(emit(table, format, false, BufWriter::new(std::fs::File::create(file)?))?);
+        return Ok(emit(
+            table,
+            format,
+            false,
+            BufWriter::new(std::fs::File::create(file)?),
+        )?);
     }
-    let permissions = existing.map_or(PermissionsExt::from_mode(0o666), |found| found.permissions());
+    let permissions = existing.map_or(PermissionsExt::from_mode(0o666), |found| {
+        found.permissions()
+    });
     let folder = file.parent().unwrap_or(&file);
     if !folder.is_dir() {
         bail!("there is no folder {}", folder.display());
     }
-    let new = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    let new = tempfile::Builder::new()
+        .permissions(permissions)
+        .tempfile_in(folder)?;
     emit(table, format, true, BufWriter::new(new.as_file()))?;
     new.persist(&file)?;
     Ok(())

@@ -113,7 +113,10 @@ pub(super) async fn claim(args: Claim, context: &Context) -> Result<()> {
     } else {
         registry::capabilities(&args.can)
     };
-    let offer = Arc::new(Offer { is_by_hand: true, ..Offer::plain(Metering::Free) });
+    let offer = Arc::new(Offer {
+        is_by_hand: true,
+        ..Offer::plain(Metering::Free)
+    });
     let mut taker =
         worker::taker(&snapshot, &args.agent, &can, offer).map_err(|why| anyhow!(why))?;
     taker.group = args.group;

@@ -129,14 +129,18 @@ async fn until_settled(queue: &Queue, awaited: &[Arc<Task>], poll: Duration) -> 
     let coded = on_code(&awaited);
     let ids: HashSet<_> = awaited.iter().map(|task| task.id.clone()).collect();
     let count = |tally: &mut Tally, task: &Task| {
-        tally.count(task, task.parent.as_ref().is_some_and(|id| ids.contains(id)));
+        tally.count(
+            task,
+            task.parent.as_ref().is_some_and(|id| ids.contains(id)),
+        );
     };
     let mut progress = (awaited.len() > 1).then(|| Progress::new(awaited.len()));
     let mut archived = Tally::default();
     loop {
         // Looking them up again would read the archive at every commit.
         awaited.retain(|task| {
-            let done = current(&snapshot, task).filter(|task| task.is_archived() && task.state.is_finished());
+            let done = current(&snapshot, task)
+                .filter(|task| task.is_archived() && task.state.is_finished());
             done.inspect(|task| count(&mut archived, task)).is_none()
         });
         if let Some(progress) = &mut progress {

@@ -45,7 +45,8 @@ pub(crate) fn variables(source: &str) -> Result<BTreeSet<String>, String> {
 
 impl Fan {
     pub(crate) fn of(task: &Task) -> Result<Self, String> {
-        serde_json::from_str(&task.input()).map_err(|error| format!("its `input` isn't one that a flow wrote: {error}"))
+        serde_json::from_str(&task.input())
+            .map_err(|error| format!("its `input` isn't one that a flow wrote: {error}"))
     }
 
     /// A task for each item in `result`, under `parent`.
@@ -53,7 +54,10 @@ impl Fan {
         let about = |why: String| format!("the result of {} {why}", self.list);
         let items = self.items(result).map_err(about)?;
         if items.len() > limits::ITEMS {
-            return Err(about(format!("lists more than the limit of {} items", limits::ITEMS)));
+            return Err(about(format!(
+                "lists more than the limit of {} items",
+                limits::ITEMS
+            )));
         }
         if items.is_empty() {
             return Ok(Vec::new());
@@ -65,10 +69,16 @@ impl Fan {
             let task = mould.task(number - 1, &item_id(parent, number), number as f64);
             let mut task = task.map_err(|why| format!("item {number}: {why}"))?;
             task.set("parent", &parent.id);
-            parent.group.iter().for_each(|group| task.set("group", group));
+            parent
+                .group
+                .iter()
+                .for_each(|group| task.set("group", group));
             bytes += task.size_bytes();
             if bytes > limits::CHECKPOINT_BYTES {
-                return Err(limits::too_large("the sum of the items' tasks", limits::CHECKPOINT_BYTES));
+                return Err(limits::too_large(
+                    "the sum of the items' tasks",
+                    limits::CHECKPOINT_BYTES,
+                ));
             }
             tasks.push(task);
         }
@@ -80,21 +90,31 @@ impl Fan {
         let mut value: Box<RawValue> = match serde_json::from_str(result) {
             Ok(value) if result.starts_with(['[', '{']) => value,
             _ if self.keys.is_empty() && !result.starts_with(['[', '{']) => return lines(result),
-            _ => return Err("isn't a list or an object in JSON; give that step a `schema`".to_owned()),
+            _ => {
+                return Err(
+                    "isn't a list or an object in JSON; give that step a `schema`".to_owned(),
+                );
+            }
         };
         for key in &self.keys {
             let inner = fields::object(&value).and_then(|it| it.get(key).map(ToOwned::to_owned));
-            value = inner.ok_or_else(|| format!("has no `{key}`: {}", text::abridge(value.get(), 200)))?;
+            value = inner
+                .ok_or_else(|| format!("has no `{key}`: {}", text::abridge(value.get(), 200)))?;
         }
         // Many providers let a schema describe only an object, which then wraps the list.
         if let Some(object) = fields::object(&value) {
-            let lists = Vec::from_iter(object.entries().filter(|(_, it)| it.get().starts_with('[')));
+            let lists =
+                Vec::from_iter(object.entries().filter(|(_, it)| it.get().starts_with('[')));
             let [(_, list)] = lists[..] else {
-                return Err(format!("holds {}; name one, as in `each: STEP.KEY`", text::count(lists.len(), "list")));
+                return Err(format!(
+                    "holds {}; name one, as in `each: STEP.KEY`",
+                    text::count(lists.len(), "list")
+                ));
             };
             value = list.to_owned();
         }
-        serde_json::from_str(value.get()).map_err(|_| format!("isn't a list: {}", text::abridge(value.get(), 200)))
+        serde_json::from_str(value.get())
+            .map_err(|_| format!("isn't a list: {}", text::abridge(value.get(), 200)))
     }
 }
 
@@ -102,7 +122,9 @@ impl Fan {
 fn lines(text: &str) -> Result<Vec<Box<RawValue>>, String> {
     fn unmarked(line: &str) -> Option<&str> {
         let (mark, rest) = line.split_once(' ')?;
-        let is_number = mark.strip_suffix(['.', ')']).is_some_and(|it| it.parse::<u32>().is_ok());
+        let is_number = mark
+            .strip_suffix(['.', ')'])
+            .is_some_and(|it| it.parse::<u32>().is_ok());
         (is_number || matches!(mark, "-" | "*" | "•")).then_some(rest.trim())
     }
     let lines = || text.lines().map(str::trim).filter(|line| !line.is_empty());
@@ -110,7 +132,10 @@ fn lines(text: &str) -> Result<Vec<Box<RawValue>>, String> {
     let item = |line| match (is_marked, unmarked(line)) {
         (_, Some(item)) => Ok(document::raw(item)),
         (false, None) if !line.ends_with([':', '：']) => Ok(document::raw(line)),
-        _ => Err(format!("mixes a list with other text, such as \"{}\"; give that step a `schema`", text::head(line, 80))),
+        _ => Err(format!(
+            "mixes a list with other text, such as \"{}\"; give that step a `schema`",
+            text::head(line, 80)
+        )),
     };
     lines().take(limits::ITEMS + 1).map(item).collect()
 }

@@ -56,14 +56,25 @@ impl Origin {
 
 impl<'a> Mould<'a> {
     /// Every task has `fields`, with their templates filled in from its row and from `constants`.
-    pub(crate) fn new(table: &'a Table, source: &'a str, fields: &'a Document, constants: &Values) -> Result<Self, String> {
+    pub(crate) fn new(
+        table: &'a Table,
+        source: &'a str,
+        fields: &'a Document,
+        constants: &Values,
+    ) -> Result<Self, String> {
         let mut templates = Vec::new();
         for (key, kind, sources) in sources(fields) {
             let compile = |source: &String| Template::new(source, kind, &table.columns, constants);
             let compiled: Result<Vec<_>, _> = sources.iter().map(compile).collect();
-            templates.push((key, kind, compiled.map_err(|why| format!("the template for `{key}`: {why}"))?));
+            templates.push((
+                key,
+                kind,
+                compiled.map_err(|why| format!("the template for `{key}`: {why}"))?,
+            ));
         }
-        let mut asked = templates.iter().filter(|(_, kind, _)| *kind != Kind::Outputs);
+        let mut asked = templates
+            .iter()
+            .filter(|(_, kind, _)| *kind != Kind::Outputs);
         let varies = asked.any(|(_, _, all)| all.iter().any(Template::varies));
         if !varies && table.rows.iter().any(|row| row.attachment.is_none()) {
             return Err(format!(
@@ -71,7 +82,12 @@ impl<'a> Mould<'a> {
                 template::listing(&table.columns)
             ));
         }
-        Ok(Self { table, source, fields, templates })
+        Ok(Self {
+            table,
+            source,
+            fields,
+            templates,
+        })
     }
 
     /// The task of the row at `index`, which isn't yet known to be valid.
@@ -80,7 +96,8 @@ impl<'a> Mould<'a> {
         task.set_first("id", id);
         for (key, kind, templates) in &self.templates {
             let texts = templates.iter().map(|it| it.render(self.table, index));
-            let mut texts = (texts.collect::<Result<Vec<_>, _>>()).map_err(|why| format!("the template for `{key}`: {why}"))?;
+            let mut texts = (texts.collect::<Result<Vec<_>, _>>())
+                .map_err(|why| format!("the template for `{key}`: {why}"))?;
             if *kind == Kind::Text {
                 task.set(key, &texts.concat());
             } else {
@@ -93,8 +110,15 @@ impl<'a> Mould<'a> {
             inputs.insert(0, path.clone());
             task.set("inputs", &inputs);
         }
-        let cells = self.table.cells(row).map(|(name, cell)| (name.to_owned(), cell.clone()));
-        let origin = Origin { position, source: self.source.to_owned(), cells: cells.collect() };
+        let cells = self
+            .table
+            .cells(row)
+            .map(|(name, cell)| (name.to_owned(), cell.clone()));
+        let origin = Origin {
+            position,
+            source: self.source.to_owned(),
+            cells: cells.collect(),
+        };
         task.set("row", &origin);
         Ok(task)
     }
@@ -120,7 +144,11 @@ pub(crate) fn ids(group: &str, table: &Table) -> Vec<String> {
             Some((path, _)) => ids::digest(path, 12),
             None => fingerprint(table.cells(row)),
         };
-        match *seen.entry(hash.clone()).and_modify(|count| *count += 1).or_insert(1) {
+        match *seen
+            .entry(hash.clone())
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+        {
             1 => format!("{group}-{hash}"),
             count => format!("{group}-{hash}-{count}"),
         }

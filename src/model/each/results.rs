@@ -44,13 +44,28 @@ impl Results {
     /// `whole` is the task's result, if that overflowed into a file.
     pub(crate) fn push(&mut self, task: &Task, whole: Option<String>) {
         let (part, step, position, own) = match Origin::of(task) {
-            Some(Origin { position, source, cells }) => {
+            Some(Origin {
+                position,
+                source,
+                cells,
+            }) => {
                 self.sources.insert(source);
-                (&mut self.rows, task.parent.clone(), position, Vec::from_iter(cells))
+                (
+                    &mut self.rows,
+                    task.parent.clone(),
+                    position,
+                    Vec::from_iter(cells),
+                )
             }
             None => {
                 let own = [("id", task.id.clone()), ("input", task.input())];
-                (&mut self.others, None, 0.0, own.map(|(name, text)| (name.to_owned(), text.into())).into())
+                (
+                    &mut self.others,
+                    None,
+                    0.0,
+                    own.map(|(name, text)| (name.to_owned(), text.into()))
+                        .into(),
+                )
             }
         };
         let hold = task.hold().filter(|_| task.state == State::Pending);
@@ -59,16 +74,31 @@ impl Results {
             order: (step, position, task.created_at, task.id.clone()),
             own: part.shape(own),
             answer: part.shape(answer(task, whole)),
-            state: if task.is_stale() { "stale" } else { task.state.as_str() },
-            error: hold.map(|flaw| flaw.cause.as_str()).or(error).map(str::to_owned),
+            state: if task.is_stale() {
+                "stale"
+            } else {
+                task.state.as_str()
+            },
+            error: hold
+                .map(|flaw| flaw.cause.as_str())
+                .or(error)
+                .map(str::to_owned),
         };
         part.lines.push(line);
     }
 
     /// Also says how many of the rows are completed.
     pub(crate) fn into_table(self) -> (Table, usize) {
-        let Part { mut lines, shapes } = if self.rows.lines.is_empty() { self.others } else { self.rows };
-        lines.sort_unstable_by(|a, b| a.order.partial_cmp(&b.order).unwrap_or(std::cmp::Ordering::Equal));
+        let Part { mut lines, shapes } = if self.rows.lines.is_empty() {
+            self.others
+        } else {
+            self.rows
+        };
+        lines.sort_unstable_by(|a, b| {
+            a.order
+                .partial_cmp(&b.order)
+                .unwrap_or(std::cmp::Ordering::Equal)
+        });
         let names = |part: fn(&Line) -> usize| -> IndexSet<&String> {
             let used = IndexSet::<_>::from_iter(lines.iter().map(part));
             used.into_iter().flat_map(|shape| &shapes[shape]).collect()
@@ -85,23 +115,43 @@ impl Results {
             name
         };
         let last = ["state", "error"].map(|name| free(name, "task"));
-        columns.extend(answers.iter().map(|name| free(name, if *name == RESULT { "task" } else { RESULT })));
+        columns.extend(
+            answers
+                .iter()
+                .map(|name| free(name, if *name == RESULT { "task" } else { RESULT })),
+        );
         columns.extend(last);
 
-        let completed = lines.iter().filter(|line| line.state == State::Completed.as_str()).count();
+        let completed = lines
+            .iter()
+            .filter(|line| line.state == State::Completed.as_str())
+            .count();
         let row = |(number, line): (usize, Line)| {
             let mut cells = vec![Cell::Null; columns.len()];
-            for ((shape, values), names, first) in [(line.own, &own, 0), (line.answer, &answers, own.len())] {
+            for ((shape, values), names, first) in
+                [(line.own, &own, 0), (line.answer, &answers, own.len())]
+            {
                 for (name, value) in shapes[shape].iter().zip(values) {
                     cells[first + names.get_index_of(name).unwrap_or(0)] = value;
                 }
             }
             cells[columns.len() - 2] = line.state.into();
             cells[columns.len() - 1] = line.error.map(Cell::from).unwrap_or_default();
-            Row { number, cells, attachment: None }
+            Row {
+                number,
+                cells,
+                attachment: None,
+            }
         };
         let rows = (1..).zip(lines).map(row).collect();
-        (Table { columns: columns.into_iter().collect(), rows, warnings: Vec::new() }, completed)
+        (
+            Table {
+                columns: columns.into_iter().collect(),
+                rows,
+                warnings: Vec::new(),
+            },
+            completed,
+        )
     }
 }
 
@@ -115,7 +165,9 @@ impl Part {
 /// A cell for each field of the schema and each other field of the result, or else the whole result.
 fn answer(task: &Task, whole: Option<String>) -> Vec<(String, Cell)> {
     let result = match whole {
-        Some(json) if task.schema().is_some() => serde_json::from_str(&json).unwrap_or_else(|_| json.into()),
+        Some(json) if task.schema().is_some() => {
+            serde_json::from_str(&json).unwrap_or_else(|_| json.into())
+        }
         Some(text) => text.into(),
         None => task.document.get(RESULT).map(Cell::of).unwrap_or_default(),
     };
@@ -130,8 +182,14 @@ fn answer(task: &Task, whole: Option<String>) -> Vec<(String, Cell)> {
         _ => None,
     };
     match object {
-        Some(object) => cells.extend(object.entries().map(|(name, raw)| (name.to_owned(), Cell::of(raw)))),
-        None if cells.is_empty() || !matches!(result, Cell::Null) => drop(cells.insert(RESULT.to_owned(), result)),
+        Some(object) => cells.extend(
+            object
+                .entries()
+                .map(|(name, raw)| (name.to_owned(), Cell::of(raw))),
+        ),
+        None if cells.is_empty() || !matches!(result, Cell::Null) => {
+            drop(cells.insert(RESULT.to_owned(), result))
+        }
         None => {}
     }
     cells.into_iter().collect()

@@ -19,7 +19,9 @@ const NAME: &str = "template";
 /// A raw block, a comment or a statement; or an expression, as its start, what it prints, and its filters.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let raw = r"\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw\s*[-+]?%\}|\{#.*?#\}";
-    let tag = format!(r"(?s){raw}|\{{%(?<code>.*?)%\}}|(?<open>\{{\{{-?)(?<head>[^|]*?)(?<rest>(?:\|.*?)?-?\}}\}})");
+    let tag = format!(
+        r"(?s){raw}|\{{%(?<code>.*?)%\}}|(?<open>\{{\{{-?)(?<head>[^|]*?)(?<rest>(?:\|.*?)?-?\}}\}})"
+    );
     Regex::new(&tag).expect("a valid pattern")
 });
 /// A subscript in quotes, any other string, or a word.
@@ -49,7 +51,12 @@ enum Variable {
 }
 
 impl Template {
-    pub(super) fn new(source: &str, kind: Kind, columns: &[String], constants: &Values) -> Result<Self, String> {
+    pub(super) fn new(
+        source: &str,
+        kind: Kind,
+        columns: &[String],
+        constants: &Values,
+    ) -> Result<Self, String> {
         let mut variables = Vec::new();
         let environment = environment(source, kind, |head| {
             let is_special = constants.contains_key(head) || head.parse::<f64>().is_ok();
@@ -71,7 +78,11 @@ impl Template {
             Ok(Some(format!("column__{at}")))
         })?;
         for name in undeclared(&environment) {
-            let variable = match (constants.get(&name), column(columns, &name, fold), name.as_str()) {
+            let variable = match (
+                constants.get(&name),
+                column(columns, &name, fold),
+                name.as_str(),
+            ) {
                 _ if variables.iter().any(|(known, _)| *known == name) => continue,
                 (Some(value), ..) => Variable::Constant(Value::from(Serde(value))),
                 (_, Ok(Some(at)), _) => Variable::Column(at),
@@ -85,10 +96,18 @@ impl Template {
         }
         // As in Python, it would reach the model with no value in it.
         let outside = TAG.replace_all(source, "");
-        if let Some(name) = columns.iter().find(|name| !name.is_empty() && outside.contains(&format!("{{{name}}}"))) {
-            return Err(format!("write {{{{ {name} }}}} for a column, not {{{name}}}"));
+        if let Some(name) = columns
+            .iter()
+            .find(|name| !name.is_empty() && outside.contains(&format!("{{{name}}}")))
+        {
+            return Err(format!(
+                "write {{{{ {name} }}}} for a column, not {{{name}}}"
+            ));
         }
-        Ok(Self { environment, variables })
+        Ok(Self {
+            environment,
+            variables,
+        })
     }
 
     /// Whether it says anything of its row.
@@ -102,7 +121,11 @@ impl Template {
         let values = self.variables.iter().map(|(name, variable)| {
             let value = match variable {
                 Variable::Column(at) => value(row.cell(*at)),
-                Variable::Row => Value::from_pairs(table.cells(row).map(|(name, cell)| (name.to_owned(), value(cell)))),
+                Variable::Row => Value::from_pairs(
+                    table
+                        .cells(row)
+                        .map(|(name, cell)| (name.to_owned(), value(cell))),
+                ),
                 Variable::RowNumber => Value::from(index + 1),
                 Variable::Constant(value) => value.clone(),
             };
@@ -110,11 +133,14 @@ impl Template {
         });
         let template = self.environment.get_template(NAME);
         match template.and_then(|it| it.render(Value::from_pairs(values))) {
-            Ok(text) if text.len() as u64 > limits::TASK_BYTES => Err(limits::too_large("the filled-in text", limits::TASK_BYTES)),
-            Ok(text) => Ok(text),
-            Err(error) if error.kind() == ErrorKind::UndefinedError => {
-                Err(format!("it names something that the row doesn't have. {}", listing(&table.columns)))
+            Ok(text) if text.len() as u64 > limits::TASK_BYTES => {
+                Err(limits::too_large("the filled-in text", limits::TASK_BYTES))
             }
+            Ok(text) => Ok(text),
+            Err(error) if error.kind() == ErrorKind::UndefinedError => Err(format!(
+                "it names something that the row doesn't have. {}",
+                listing(&table.columns)
+            )),
             Err(error) => Err(describe(&error)),
         }
     }
@@ -132,9 +158,16 @@ pub(crate) fn names_in(fields: &Document) -> HashSet<String> {
     for source in super::sources(fields).flat_map(|(.., sources)| sources) {
         for tag in TAG.captures_iter(&source) {
             names.extend(tag.name("head").map(|head| fold(head.as_str())));
-            let code = ["code", "head", "rest"].into_iter().filter_map(|part| tag.name(part));
+            let code = ["code", "head", "rest"]
+                .into_iter()
+                .filter_map(|part| tag.name(part));
             for word in code.flat_map(|code| WORD.captures_iter(code.as_str())) {
-                names.extend(word.iter().skip(1).flatten().map(|word| fold(word.as_str())));
+                names.extend(
+                    word.iter()
+                        .skip(1)
+                        .flatten()
+                        .map(|word| fold(word.as_str())),
+                );
             }
         }
     }
@@ -164,7 +197,9 @@ fn environment(
     environment.set_formatter(move |out, state, value| {
         let mut text = match value.kind() {
             ValueKind::None => String::new(),
-            ValueKind::Map | ValueKind::Seq | ValueKind::Bool => document::raw(value).get().to_owned(),
+            ValueKind::Map | ValueKind::Seq | ValueKind::Bool => {
+                document::raw(value).get().to_owned()
+            }
             _ => value.to_string(),
         };
         if kind == Kind::Outputs {
@@ -173,28 +208,39 @@ fn environment(
         minijinja::escape_formatter(out, state, &Value::from(text))
     });
     let added = environment.add_template_owned(NAME, source.into_owned());
-    added.map(|()| environment).map_err(|error| describe(&error))
+    added
+        .map(|()| environment)
+        .map_err(|error| describe(&error))
 }
 
 fn undeclared(environment: &Environment<'_>) -> BTreeSet<String> {
     let template = environment.get_template(NAME).into_iter();
-    template.flat_map(|it| it.undeclared_variables(false)).collect()
+    template
+        .flat_map(|it| it.undeclared_variables(false))
+        .collect()
 }
 
 fn is_word(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_alphabetic() || c == '_') && text.chars().all(|c| c.is_alphanumeric() || c == '_')
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
 /// Whether `text` is several words that Jinja can make nothing of.
 fn is_phrase(text: &str) -> bool {
     const OPERATORS: [&str; 6] = ["if", "and", "or", "not", "in", "is"];
     let words = || text.split_whitespace();
-    let is_plain = |word: &str| word.chars().all(|c| c.is_alphanumeric() || c == '_') && !OPERATORS.contains(&word);
+    let is_plain = |word: &str| {
+        word.chars().all(|c| c.is_alphanumeric() || c == '_') && !OPERATORS.contains(&word)
+    };
     words().count() > 1 && words().all(is_plain)
 }
 
 /// The column called `name`, or else the one whose name is `alike`.
-fn column(columns: &[String], name: &str, alike: fn(&str) -> String) -> Result<Option<usize>, String> {
+fn column(
+    columns: &[String],
+    name: &str,
+    alike: fn(&str) -> String,
+) -> Result<Option<usize>, String> {
     if let Some(at) = columns.iter().position(|column| column == name) {
         return Ok(Some(at));
     }
@@ -213,7 +259,9 @@ fn value(cell: &Cell) -> Value {
     match cell {
         Cell::Json(raw) => match serde_json::from_str::<serde_json::Value>(raw.get()) {
             // A number that would be printed otherwise than it is written stays text.
-            Ok(json) if !json.is_number() || document::raw(&json).get() == raw.get() => Value::from(Serde(json)),
+            Ok(json) if !json.is_number() || document::raw(&json).get() == raw.get() => {
+                Value::from(Serde(json))
+            }
             _ => Value::from(raw.get()),
         },
         cell => Value::from(cell.text()),
@@ -223,11 +271,18 @@ fn value(cell: &Cell) -> Value {
 fn missing(name: &str, columns: &[String]) -> String {
     let near = text::closest(name, columns.iter().map(String::as_str));
     let near = near.map_or(".".to_owned(), |near| format!("; did you mean `{near}`?"));
-    format!("there is no column `{}`{near} {}", text::head(name, 80), listing(columns))
+    format!(
+        "there is no column `{}`{near} {}",
+        text::head(name, 80),
+        listing(columns)
+    )
 }
 
 pub(super) fn listing(columns: &[String]) -> String {
-    format!("The columns are: {}", text::abridge(&columns.join(", "), 2_000))
+    format!(
+        "The columns are: {}",
+        text::abridge(&columns.join(", "), 2_000)
+    )
 }
 
 fn describe(error: &Error) -> String {

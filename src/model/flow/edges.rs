@@ -31,7 +31,10 @@ pub(super) fn connect(
             let hint = hint(&list, graph.steps.keys().map(String::as_str));
             return Err(Flaw {
                 place: graph.steps[at].fields["each"].place,
-                cause: format!("`each` names the step that produces a list, and no step has the id `{}`: {hint}", text::head(&list, 80)),
+                cause: format!(
+                    "`each` names the step that produces a list, and no step has the id `{}`: {hint}",
+                    text::head(&list, 80)
+                ),
             });
         }
         graph.steps[at].depends_on.insert(list);

@@ -87,7 +87,13 @@ impl Flow {
 impl Step {
     /// If it fans out: the step that produces the list, and the keys that lead to it in that result.
     fn list(&self) -> Option<(String, Vec<String>)> {
-        let mut parts = self.fields.get("each")?.value.as_str()?.split('.').map(|part| part.trim().to_owned());
+        let mut parts = self
+            .fields
+            .get("each")?
+            .value
+            .as_str()?
+            .split('.')
+            .map(|part| part.trim().to_owned());
         Some((parts.next()?, parts.collect()))
     }
 }

@@ -142,7 +142,10 @@ fn step(id: &str, at: Option<Place>, own: Keyed<'_>, defaults: &Keyed<'_>) -> Re
             "outputs" | "inputs" => paths(node, key)?,
             _ => node.json(),
         };
-        let is_name = matches!(*key, "type" | "agent" | "each" | "discipline" | "check" | "code");
+        let is_name = matches!(
+            *key,
+            "type" | "agent" | "each" | "discipline" | "check" | "code"
+        );
         if is_name && value.to_string().contains("{{") {
             return Err(node.flaw(format!(
                 "`{key}` isn't a template; only name, description, prompt, inputs and outputs are"

@@ -105,7 +105,13 @@ impl Step {
     }
 
     /// Its templates are kept as they are, since the items aren't known yet.
-    fn fan(&self, run: &str, id: &str, (list, keys): (String, Vec<String>), renderer: &mut Renderer) -> Result<Document, Flaw> {
+    fn fan(
+        &self,
+        run: &str,
+        id: &str,
+        (list, keys): (String, Vec<String>),
+        renderer: &mut Renderer,
+    ) -> Result<Document, Flaw> {
         let (mut item, mut values, mut varies) = (Document::default(), Values::new(), false);
         if !self.fields.contains_key("type") && !self.fields.contains_key("agent") {
             item.set("type", USUAL_TYPE);
@@ -134,14 +140,24 @@ impl Step {
             }
         }
         if !varies {
-            let cause = format!("the step `{id}` has `each`, so its `prompt` must say which item is meant, as with {{{{ item }}}}");
-            return Err(Flaw { place: self.fields["prompt"].place, cause });
+            let cause = format!(
+                "the step `{id}` has `each`, so its `prompt` must say which item is meant, as with {{{{ item }}}}"
+            );
+            return Err(Flaw {
+                place: self.fields["prompt"].place,
+                cause,
+            });
         }
         // Showing each item the whole list would make the cost grow with its square.
         let others = self.depends_on.iter().filter(|step| **step != list);
-        item.set("depends_on", &Vec::from_iter(others.map(|step| task_id(run, step))));
+        item.set(
+            "depends_on",
+            &Vec::from_iter(others.map(|step| task_id(run, step))),
+        );
         let mut sample = item.clone();
-        ["inputs", "outputs"].iter().for_each(|key| sample.remove(key));
+        ["inputs", "outputs"]
+            .iter()
+            .for_each(|key| sample.remove(key));
         self.review(id, &sample)?;
 
         let mut task = Document::default();
@@ -149,8 +165,18 @@ impl Step {
         task.set("group", run);
         task.set("type", fan::EACH);
         task.set("title", &format!("{id}, for each item of {list}"));
-        item.get("priority").iter().for_each(|it| task.set("priority", it));
-        task.set("input", &Fan { list: task_id(run, &list), keys, values, task: item });
+        item.get("priority")
+            .iter()
+            .for_each(|it| task.set("priority", it));
+        task.set(
+            "input",
+            &Fan {
+                list: task_id(run, &list),
+                keys,
+                values,
+                task: item,
+            },
+        );
         let upstream = self.depends_on.iter().map(|step| task_id(run, step));
         task.set("depends_on", &Vec::from_iter(upstream));
         Ok(task)

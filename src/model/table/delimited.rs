@@ -11,7 +11,9 @@ use crate::model::document::Flaw;
 /// `separators` are the candidates, the likeliest first.
 pub(super) fn read(text: &str, separators: &[u8], clues: &Clues) -> Result<Table, String> {
     if text.trim_start().starts_with("```") {
-        return Err("it starts with a Markdown code fence; remove that, and the one at its end".to_owned());
+        return Err(
+            "it starts with a Markdown code fence; remove that, and the one at its end".to_owned(),
+        );
     }
     // Excel's own way to name the separator.
     let (text, separators) = match text.as_bytes() {
@@ -41,7 +43,8 @@ pub(super) fn read(text: &str, separators: &[u8], clues: &Clues) -> Result<Table
 /// Refuses what would shift cells into other columns, or swallow rows.
 fn strictly(text: &str, separator: u8, clues: &Clues) -> Result<Grid, String> {
     let grid = grid(&tidy_quotes(text, separator.into())?, separator, usize::MAX)?;
-    if let Some((header, rows)) = (grid.header(clues)).and_then(|(at, _)| grid.rows[at..].split_first())
+    if let Some((header, rows)) =
+        (grid.header(clues)).and_then(|(at, _)| grid.rows[at..].split_first())
         && let Some(row) = rows.iter().find(|row| row.cells.len() > header.cells.len())
     {
         return Err(format!(
@@ -58,12 +61,21 @@ fn strictly(text: &str, separator: u8, clues: &Clues) -> Result<Grid, String> {
 
 fn grid(text: &str, separator: u8, most_rows: usize) -> Result<Grid, String> {
     let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true);
+    builder
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true);
     let mut reader = builder.from_reader(text.as_bytes());
     let (mut grid, mut record, mut number) = (Grid::default(), csv::StringRecord::new(), 0);
-    while grid.rows.len() < most_rows && reader.read_record(&mut record).map_err(|error| error.to_string())? {
+    while grid.rows.len() < most_rows
+        && reader
+            .read_record(&mut record)
+            .map_err(|error| error.to_string())?
+    {
         // The parser skips blank lines, which a spreadsheet shows as rows.
-        let start = record.position().map_or(0, |position| position.byte() as usize);
+        let start = record
+            .position()
+            .map_or(0, |position| position.byte() as usize);
         let rest = &text[start..];
         let breaks = &rest[..rest.len() - rest.trim_start_matches(['\r', '\n']).len()];
         let is_split = breaks.starts_with('\n') && text[..start].ends_with('\r');
@@ -80,12 +92,17 @@ fn tidy_quotes(text: &str, separator: char) -> Result<String, String> {
     let edge = regex::escape(&separator.to_string());
     let quoted = Regex::new(&format!(r#"(?:^|[{edge}\r\n])( *)("(?:[^"]|"")*("?)) *"#));
     let (mut tidy, mut copied) = (String::with_capacity(text.len()), 0);
-    for found in quoted.map_err(|error| error.to_string())?.captures_iter(text) {
+    for found in quoted
+        .map_err(|error| error.to_string())?
+        .captures_iter(text)
+    {
         let (Some(spaces), Some(cell)) = (found.get(1), found.get(2)) else {
             continue;
         };
         let end = found.get_match().end();
-        if found[3].is_empty() || !(end == text.len() || text[end..].starts_with([separator, '\r', '\n'])) {
+        if found[3].is_empty()
+            || !(end == text.len() || text[end..].starts_with([separator, '\r', '\n']))
+        {
             let cause = r#"this cell starts with a quote and doesn't end with one; write a cell that holds quotes as in "say ""yes"" twice""#;
             return Err(Flaw::at(text, cell.start(), cause).to_string());
         }

@@ -7,7 +7,15 @@ use super::{Cell, Clues, Meter, Row, Table, check_length, fold};
 /// The header is among this many rows that hold anything.
 pub(super) const HEAD: usize = 30;
 const TOTALS: [&str; 9] = [
-    "total", "totals", "grand_total", "sum", "summe", "gesamt", "合计", "总计", "合計",
+    "total",
+    "totals",
+    "grand_total",
+    "sum",
+    "summe",
+    "gesamt",
+    "合计",
+    "总计",
+    "合計",
 ];
 
 /// The rows that hold anything, each without the empty cells at its end.
@@ -32,7 +40,11 @@ impl Grid {
         if !cells.is_empty() {
             self.meter.count(&cells, HEAD)?;
             cells.shrink_to_fit();
-            self.rows.push(Row { number, cells, attachment: None });
+            self.rows.push(Row {
+                number,
+                cells,
+                attachment: None,
+            });
         }
         Ok(())
     }
@@ -60,19 +72,30 @@ impl Grid {
         let mut rows = self.rows.split_off(at + 1);
         let (header, mut warnings) = (self.rows.swap_remove(at), Vec::new());
         if at > 0 {
-            warnings.push(format!("row {} is the header, and what is above it was left out", header.number));
+            warnings.push(format!(
+                "row {} is the header, and what is above it was left out",
+                header.number
+            ));
         }
         // Files that were joined end to end repeat it.
         let is_header = |row: &mut Row| {
-            row.cells.len() > 1 && (row.cells.iter().map(Cell::text)).eq(header.cells.iter().map(Cell::text))
+            row.cells.len() > 1
+                && (row.cells.iter().map(Cell::text)).eq(header.cells.iter().map(Cell::text))
         };
         if let Some(first) = Vec::from_iter(rows.extract_if(.., is_header)).first() {
-            warnings.push(format!("row {} repeats the header, and each that does was left out", first.number));
+            warnings.push(format!(
+                "row {} repeats the header, and each that does was left out",
+                first.number
+            ));
         }
         check_length(rows.len())?;
         warnings.extend(oddities(&rows));
         let columns = name_columns(&header, &mut rows, clues)?;
-        Ok(Table { columns, rows, warnings })
+        Ok(Table {
+            columns,
+            rows,
+            warnings,
+        })
     }
 }
 
@@ -89,7 +112,9 @@ fn name_columns(header: &Row, rows: &mut [Row], clues: &Clues) -> Result<Vec<Str
     for at in (0..is_used.len()).filter(|at| is_used[*at]) {
         let (own, letter) = (header.cell(at).text(), letter(at));
         if names.contains(own) && clues.names.contains(&fold(own)) {
-            return Err(format!("two columns are called \"{own}\", the second being column {letter}; rename one"));
+            return Err(format!(
+                "two columns are called \"{own}\", the second being column {letter}; rename one"
+            ));
         }
         let mut name = match own {
             "" => format!("column {letter}"),
@@ -124,7 +149,10 @@ fn oddities(rows: &[Row]) -> impl Iterator<Item = String> {
     });
     let odd = [(units.map(|(first, _)| first), "units"), (totals, "totals")];
     odd.into_iter().filter_map(|(row, what)| {
-        Some(format!("row {} looks like a row of {what}, and counts as data; delete it if it is none", row?.number))
+        Some(format!(
+            "row {} looks like a row of {what}, and counts as data; delete it if it is none",
+            row?.number
+        ))
     })
 }
 

@@ -164,7 +164,10 @@ impl Meter {
         let size = |cell: &Cell| cell.text().len() as u64 + 16;
         self.bytes += cells.iter().map(size).sum::<u64>();
         if self.bytes > limits::TABLE_BYTES {
-            return Err(limits::too_large("the text of its cells", limits::TABLE_BYTES));
+            return Err(limits::too_large(
+                "the text of its cells",
+                limits::TABLE_BYTES,
+            ));
         }
         check_width(cells.len())?;
         check_length(self.rows.saturating_sub(spare))
@@ -174,7 +177,10 @@ impl Meter {
 fn check_width(columns: usize) -> Result<(), String> {
     match columns {
         0..=limits::COLUMNS => Ok(()),
-        _ => Err(format!("it has more than the limit of {} columns", limits::COLUMNS)),
+        _ => Err(format!(
+            "it has more than the limit of {} columns",
+            limits::COLUMNS
+        )),
     }
 }
 

@@ -10,8 +10,13 @@ use crate::model::{batch, fields, limits};
 pub(super) fn read(text: &str) -> Result<Table, String> {
     let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let flaw = |error| document::syntax_flaw(text, &error).to_string();
-    let mut values: Vec<_> = values.take(limits::ROWS + 1).collect::<Result<_, _>>().map_err(flaw)?;
-    if let [list] = values[..] && list.get().starts_with('[') {
+    let mut values: Vec<_> = values
+        .take(limits::ROWS + 1)
+        .collect::<Result<_, _>>()
+        .map_err(flaw)?;
+    if let [list] = values[..]
+        && list.get().starts_with('[')
+    {
         values = serde_json::from_str(list.get()).map_err(flaw)?;
     }
     let (mut line, mut counted) = (1, 0);
@@ -37,7 +42,9 @@ pub(crate) fn of_items(items: &[Box<RawValue>]) -> Result<Table, String> {
     table((1..).zip(objects).map(Ok))
 }
 
-fn table(objects: impl Iterator<Item = Result<(usize, Document), String>>) -> Result<Table, String> {
+fn table(
+    objects: impl Iterator<Item = Result<(usize, Document), String>>,
+) -> Result<Table, String> {
     let (mut columns, mut rows, mut meter) = (IndexSet::new(), Vec::new(), Meter::default());
     for object in objects {
         let (number, object) = object?;
@@ -49,7 +56,15 @@ fn table(objects: impl Iterator<Item = Result<(usize, Document), String>>) -> Re
             cells[at] = Cell::of(value);
         }
         meter.count(&cells, 0)?;
-        rows.push(Row { number, cells, attachment: None });
+        rows.push(Row {
+            number,
+            cells,
+            attachment: None,
+        });
     }
-    Ok(Table { columns: columns.into_iter().collect(), rows, warnings: Vec::new() })
+    Ok(Table {
+        columns: columns.into_iter().collect(),
+        rows,
+        warnings: Vec::new(),
+    })
 }

@@ -47,11 +47,17 @@ fn choose(book: &mut Book<'_>, clues: &Clues) -> Result<String, String> {
         let names = || sheets.iter().map(|sheet| sheet.name.as_str());
         let found = names().find(|name| name.trim().to_lowercase() == wanted.trim().to_lowercase());
         return found.map(str::to_owned).ok_or_else(|| {
-            format!("it has no sheet \"{wanted}\"; there are: {}", list(names().collect()))
+            format!(
+                "it has no sheet \"{wanted}\"; there are: {}",
+                list(names().collect())
+            )
         });
     }
     let mut fits = Vec::new();
-    for sheet in sheets.iter().filter(|it| it.visible == SheetVisible::Visible) {
+    for sheet in sheets
+        .iter()
+        .filter(|it| it.visible == SheetVisible::Visible)
+    {
         let header = cells(book, &sheet.name, HEAD)?.grid.header(clues);
         fits.extend(header.map(|(_, fit)| (fit.named, sheet.name.as_str())));
     }
@@ -105,7 +111,9 @@ fn cells(book: &mut Book<'_>, name: &str, most_rows: usize) -> Result<Sheet, Str
             DataRef::Int(value) => show(*value as f64),
             DataRef::DateTime(date) => show(date.as_f64()),
             DataRef::SharedString(text) => (*text).to_owned(),
-            DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
+            DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
+                text.clone()
+            }
             DataRef::Bool(value) => value.to_string().to_uppercase(),
             DataRef::Error(error) => error.to_string(),
         };
@@ -123,7 +131,9 @@ fn number_format(style: &Style) -> Option<NumberFormat> {
     let format = style.number_format.as_ref()?;
     // These ids look different in each country, and the file doesn't say how its author saw them.
     let code = match (format.format_id, format.format_code.as_str()) {
-        (Some(14), "mm-dd-yy") | (Some(27..=31 | 36 | 50..=54 | 57 | 58), "General") => "yyyy-mm-dd",
+        (Some(14), "mm-dd-yy") | (Some(27..=31 | 36 | 50..=54 | 57 | 58), "General") => {
+            "yyyy-mm-dd"
+        }
         (Some(22), "m/d/yy h:mm") => "yyyy-mm-dd hh:mm",
         (Some(32..=35 | 55 | 56), "General") => "hh:mm:ss",
         (_, code) if code == "@" || code.eq_ignore_ascii_case("General") => return None,
@@ -153,7 +163,12 @@ fn refuse_uncalculated(book: &mut Book<'_>, name: &str) -> Result<(), String> {
 }
 
 /// A cell that is merged over several rows is seen in each, and stored in the first.
-fn fill_merged(book: &mut Book<'_>, name: &str, grid: &mut Grid, clues: &Clues) -> Result<(), String> {
+fn fill_merged(
+    book: &mut Book<'_>,
+    name: &str,
+    grid: &mut Grid,
+    clues: &Clues,
+) -> Result<(), String> {
     let regions = book.merge_cells_by_sheet_name(name).map_err(unreadable)?;
     let (mut meter, header) = (Meter::default(), grid.header(clues));
     for region in regions {
@@ -179,12 +194,18 @@ fn fill_merged(book: &mut Book<'_>, name: &str, grid: &mut Grid, clues: &Clues) 
 }
 
 fn address((row, column): (u32, u32)) -> String {
-    format!("the cell {}{}", grid::letter(column as usize), u64::from(row) + 1)
+    format!(
+        "the cell {}{}",
+        grid::letter(column as usize),
+        u64::from(row) + 1
+    )
 }
 
 fn unreadable(error: XlsxError) -> String {
     match error {
         XlsxError::Password => "the workbook has a password; save a copy with none".to_owned(),
-        error => format!("it can't be read as an .xlsx workbook ({error}); open it in a spreadsheet, and save it as one"),
+        error => format!(
+            "it can't be read as an .xlsx workbook ({error}); open it in a spreadsheet, and save it as one"
+        ),
     }
 }

@@ -34,7 +34,9 @@ pub(crate) fn objects(table: &Table) -> impl Iterator<Item = String> {
 }
 
 fn delimited(table: &Table, separator: u8, to: impl Write) -> io::Result<()> {
-    let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(to);
+    let mut writer = csv::WriterBuilder::new()
+        .delimiter(separator)
+        .from_writer(to);
     let mut write = |texts: &mut dyn Iterator<Item = &str>| {
         let written = writer.write_record(texts.map(|text| defused(text).into_owned()));
         written.map_err(|error| match error.into_kind() {
@@ -52,7 +54,10 @@ fn delimited(table: &Table, separator: u8, to: impl Write) -> io::Result<()> {
 /// With an apostrophe before whatever a spreadsheet would take for a formula.
 fn defused(text: &str) -> Cow<'_, str> {
     let is_number = |rest: &str| {
-        rest.parse::<f64>().is_ok_and(f64::is_finite) || rest.chars().all(|c| c.is_ascii_digit() || ".,%".contains(c))
+        rest.parse::<f64>().is_ok_and(f64::is_finite)
+            || rest
+                .chars()
+                .all(|c| c.is_ascii_digit() || ".,%".contains(c))
     };
     match text.trim_start().split_at_checked(1) {
         Some(("+" | "-", rest)) if is_number(rest) => text.into(),
@@ -63,17 +68,31 @@ fn defused(text: &str) -> Cow<'_, str> {
 
 fn workbook(table: &Table) -> Result<Vec<u8>, XlsxError> {
     let mut book = Workbook::new();
-    let (bold, sheet) = (rust_xlsxwriter::Format::new().set_bold(), book.add_worksheet_with_constant_memory()?);
+    let (bold, sheet) = (
+        rust_xlsxwriter::Format::new().set_bold(),
+        book.add_worksheet_with_constant_memory()?,
+    );
     sheet.set_freeze_panes(1, 0)?;
     // For each column: where it starts on the sheet, and whether it holds numbers.
     let (mut places, mut next) = (Vec::new(), 0u16);
     for (at, name) in table.columns.iter().enumerate() {
         let cells = || table.rows.iter().map(|row| row.cell(at));
-        places.push((next, cells().all(|cell| cell.text().is_empty() || number(cell).is_some())));
-        let widest = cells().map(|cell| cell.text().len()).fold(name.len(), usize::max);
-        let most = cells().map(|cell| pieces(cell.text()).count()).fold(1, usize::max);
+        places.push((
+            next,
+            cells().all(|cell| cell.text().is_empty() || number(cell).is_some()),
+        ));
+        let widest = cells()
+            .map(|cell| cell.text().len())
+            .fold(name.len(), usize::max);
+        let most = cells()
+            .map(|cell| pieces(cell.text()).count())
+            .fold(1, usize::max);
         for piece in 1..=most {
-            let name = if piece == 1 { name.clone() } else { format!("{name} ({piece})") };
+            let name = if piece == 1 {
+                name.clone()
+            } else {
+                format!("{name} ({piece})")
+            };
             sheet.set_column_width(next, widest.clamp(8, 58) as f64 + 2.0)?;
             sheet.write_string_with_format(0, next, name, &bold)?;
             next += 1;

@@ -40,26 +40,47 @@ pub(super) fn add_rows(draft: &mut Draft<'_>, rows: &Rows, by: &str) -> Result<(
 }
 
 /// A step that runs again replaces its earlier items, and cancels those that it no longer has.
-pub(super) fn spread(draft: &mut Draft<'_>, parent: &Task, items: &[Document], by: &str) -> Result<(), Refusal> {
+pub(super) fn spread(
+    draft: &mut Draft<'_>,
+    parent: &Task,
+    items: &[Document],
+    by: &str,
+) -> Result<(), Refusal> {
     if !fan::is_fan(parent) {
         return Err(Refusal("only a step with `each` can fan out".to_owned()));
     }
     put(draft, items, by, |_, _| true)?;
-    let written = (1..=items.len()).filter_map(|number| draft.snapshot.dependency(&fan::item_id(parent, number)));
+    let written = (1..=items.len())
+        .filter_map(|number| draft.snapshot.dependency(&fan::item_id(parent, number)));
     plan::refuse_shared_outputs(written.flat_map(|task| &task.outputs))?;
-    let surplus = (items.len() + 1..).map_while(|number| draft.snapshot.dependency(&fan::item_id(parent, number)));
-    for task in Vec::from_iter(surplus.filter(|task| task.state != State::Cancelled).cloned()) {
+    let surplus = (items.len() + 1..)
+        .map_while(|number| draft.snapshot.dependency(&fan::item_id(parent, number)));
+    for task in Vec::from_iter(
+        surplus
+            .filter(|task| task.state != State::Cancelled)
+            .cloned(),
+    ) {
         let mut document = task.document.clone();
         steer::clear_claim(&mut document);
         steer::clear_result(&mut document);
         let task = draft.rewrite(&task, document, State::Cancelled)?;
-        draft.record("cancelled", Some(&task), by, Some("it is no longer in the list"));
+        draft.record(
+            "cancelled",
+            Some(&task),
+            by,
+            Some("it is no longer in the list"),
+        );
     }
     Ok(())
 }
 
 /// Adds the tasks whose ids are free, and starts over each other one that `replaces` its namesake.
-fn put(draft: &mut Draft<'_>, tasks: &[Document], by: &str, replaces: impl Fn(&Task, &Document) -> bool) -> Result<(), Refusal> {
+fn put(
+    draft: &mut Draft<'_>,
+    tasks: &[Document],
+    by: &str,
+    replaces: impl Fn(&Task, &Document) -> bool,
+) -> Result<(), Refusal> {
     let (mut absent, mut replaced) = (Vec::new(), HashSet::new());
     for document in tasks {
         let id = add::id_of(document).unwrap_or_default();
@@ -90,8 +111,12 @@ fn put(draft: &mut Draft<'_>, tasks: &[Document], by: &str, replaces: impl Fn(&T
 /// `tasks`, and the items with no result of each step among them. It would only fail again otherwise.
 pub(super) fn with_failed_items(snapshot: &Snapshot, mut tasks: Vec<Arc<Task>>) -> Vec<Arc<Task>> {
     let chosen: HashSet<_> = tasks.iter().map(|task| task.file.clone()).collect();
-    let fans = tasks.iter().filter(|task| fan::is_fan(task) && task.state.is_finished());
-    let ids = fans.filter_map(|task| progress::usable(task)).flat_map(|resume| &resume.subtasks);
+    let fans = tasks
+        .iter()
+        .filter(|task| fan::is_fan(task) && task.state.is_finished());
+    let ids = fans
+        .filter_map(|task| progress::usable(task))
+        .flat_map(|resume| &resume.subtasks);
     let items = ids.filter_map(|id| snapshot.dependency(id));
     let failed = items.filter(|item| item.state.is_finished() && !snapshot.is_satisfied(&item.id));
     let failed = Vec::from_iter(failed.filter(|item| !chosen.contains(&item.file)).cloned());
@@ -103,6 +128,10 @@ pub(super) fn with_failed_items(snapshot: &Snapshot, mut tasks: Vec<Arc<Task>>) 
 pub(super) fn without_items(mut tasks: Vec<Arc<Task>>) -> Vec<Arc<Task>> {
     let fans = tasks.iter().filter(|task| fan::is_fan(task));
     let fans: HashSet<_> = fans.map(|task| task.id.clone()).collect();
-    tasks.retain(|task| task.parent.as_ref().is_none_or(|parent| !fans.contains(parent)));
+    tasks.retain(|task| {
+        task.parent
+            .as_ref()
+            .is_none_or(|parent| !fans.contains(parent))
+    });
     tasks
 }

@@ -51,18 +51,31 @@ struct Members {
 }
 
 /// Makes and checks the task of every row, also past `limit`, so that a trial vouches for the rest.
-pub(crate) fn plan(snapshot: &Snapshot, group: &str, mould: &Mould<'_>, limit: usize) -> Result<Plan, Refusal> {
+pub(crate) fn plan(
+    snapshot: &Snapshot,
+    group: &str,
+    mould: &Mould<'_>,
+    limit: usize,
+) -> Result<Plan, Refusal> {
     if group.is_empty() || group.len() > GROUP_BYTES {
-        return Err(Refusal(format!("a group's name takes 1 to {GROUP_BYTES} bytes")));
+        return Err(Refusal(format!(
+            "a group's name takes 1 to {GROUP_BYTES} bytes"
+        )));
     }
     if snapshot.flows.named(group).is_some() {
-        return Err(Refusal(format!("{group} is a run of a flow; choose another --group")));
+        return Err(Refusal(format!(
+            "{group} is a run of a flow; choose another --group"
+        )));
     }
     let (table, ids) = (mould.table, each::ids(group, mould.table));
     let members = Members::of(snapshot, group, &ids);
     members.refuse_other_columns(table)?;
     let (mut rows, mut outputs, mut bytes) = (Vec::new(), Vec::new(), 0);
-    for (index, (id, position)) in ids.into_iter().zip(members.positions_for(table.rows.len())).enumerate() {
+    for (index, (id, position)) in ids
+        .into_iter()
+        .zip(members.positions_for(table.rows.len()))
+        .enumerate()
+    {
         let row = &table.rows[index];
         let refuse = |why: &str| {
             Refusal(match row.attachment {
@@ -70,19 +83,27 @@ pub(crate) fn plan(snapshot: &Snapshot, group: &str, mould: &Mould<'_>, limit: u
                 None => format!("row {}: {why}", row.number),
             })
         };
-        let document = mould.task(index, &id, position).map_err(|why| refuse(&why))?;
+        let document = mould
+            .task(index, &id, position)
+            .map_err(|why| refuse(&why))?;
         bytes += document.size_bytes();
         if document.size_bytes() > limits::TASK_BYTES {
             return Err(refuse(&limits::too_large("its task", limits::TASK_BYTES)));
         } else if bytes > ALL_TASKS_BYTES {
-            return Err(Refusal(limits::too_large("the sum of the rows' tasks", ALL_TASKS_BYTES)));
+            return Err(Refusal(limits::too_large(
+                "the sum of the rows' tasks",
+                ALL_TASKS_BYTES,
+            )));
         }
-        let task = Task::parse("tasks/row.json", &document.to_bytes()).map_err(|flaw| refuse(&flaw.cause))?;
+        let task = Task::parse("tasks/row.json", &document.to_bytes())
+            .map_err(|flaw| refuse(&flaw.cause))?;
         if let Some(mistake) = task.holds.first() {
             return Err(refuse(&mistake.cause));
         }
         if task.input_key.is_none() {
-            return Err(refuse("its prompt comes out empty; fill the cell in, or put some words in the template"));
+            return Err(refuse(
+                "its prompt comes out empty; fill the cell in, or put some words in the template",
+            ));
         }
         let standing = match members.known.get(&index) {
             None => Standing::New,
@@ -90,9 +111,16 @@ pub(crate) fn plan(snapshot: &Snapshot, group: &str, mould: &Mould<'_>, limit: u
             Some(_) => Standing::Changed,
         };
         let attached = row.attachment.iter().map(|(_, bytes)| rough_tokens(bytes));
-        let schema = task.schema().map_or(0, |schema| rough_tokens(schema.get().as_bytes()));
+        let schema = task
+            .schema()
+            .map_or(0, |schema| rough_tokens(schema.get().as_bytes()));
         let tokens = rough_tokens(task.input().as_bytes()) + schema + attached.sum::<u64>();
-        rows.push(Planned { id, position, standing, tokens });
+        rows.push(Planned {
+            id,
+            position,
+            standing,
+            tokens,
+        });
         outputs.extend(task.outputs);
     }
     refuse_shared_outputs(outputs.iter())?;
@@ -100,14 +128,21 @@ pub(crate) fn plan(snapshot: &Snapshot, group: &str, mould: &Mould<'_>, limit: u
     let mut gone = members.others;
     gone.retain(|(_, origin)| origin.source == mould.source);
     gone.sort_by(|a, b| a.1.position.total_cmp(&b.1.position));
-    Ok(Plan { rows, gone: gone.into_iter().map(|(id, _)| id).collect() })
+    Ok(Plan {
+        rows,
+        gone: gone.into_iter().map(|(id, _)| id).collect(),
+    })
 }
 
 /// Tasks that write one file would replace each other's paid work.
-pub(super) fn refuse_shared_outputs<'a>(outputs: impl Iterator<Item = &'a QueuePath> + Clone) -> Result<(), Refusal> {
+pub(super) fn refuse_shared_outputs<'a>(
+    outputs: impl Iterator<Item = &'a QueuePath> + Clone,
+) -> Result<(), Refusal> {
     let mut seen = HashSet::new();
     match outputs.clone().find(|output| !seen.insert(output.as_str())) {
-        Some(output) => Err(Refusal(format!("several rows would write {output}; put {{{{ row_number }}}} in the path"))),
+        Some(output) => Err(Refusal(format!(
+            "several rows would write {output}; put {{{{ row_number }}}} in the path"
+        ))),
         None => path::check_distinct(outputs).map_err(Refusal),
     }
 }
@@ -132,7 +167,11 @@ impl Members {
             };
             members.positions.push(origin.position);
             match indexes.get(&task.id) {
-                Some(index) => drop(members.known.insert(*index, (origin.position, task.spec.clone()))),
+                Some(index) => drop(
+                    members
+                        .known
+                        .insert(*index, (origin.position, task.spec.clone())),
+                ),
                 None => members.others.push((task.id.clone(), origin)),
             }
         }
@@ -149,12 +188,20 @@ impl Members {
                 placed.push(*position);
                 continue;
             }
-            let count = (placed.len()..rows).take_while(|index| !self.known.contains_key(index)).count();
+            let count = (placed.len()..rows)
+                .take_while(|index| !self.known.contains_key(index))
+                .count();
             let (low, high) = match (placed.last(), self.known.get(&count)) {
-                (Some(&above), _) => (above, all.get(all.partition_point(|it| *it <= above)).copied()),
+                (Some(&above), _) => (
+                    above,
+                    all.get(all.partition_point(|it| *it <= above)).copied(),
+                ),
                 (None, Some(&(below, _))) => {
                     let before = all[..all.partition_point(|it| *it < below)].last();
-                    (before.copied().unwrap_or(below - count as f64 - 1.0), Some(below))
+                    (
+                        before.copied().unwrap_or(below - count as f64 - 1.0),
+                        Some(below),
+                    )
                 }
                 (None, None) => (all.last().copied().unwrap_or(0.0), None),
             };
@@ -167,7 +214,10 @@ impl Members {
     /// Adding, dropping or renaming a column changes every id, and every row would be paid for again.
     fn refuse_other_columns(&self, table: &Table) -> Result<(), Refusal> {
         let lower = |name: &String| name.to_lowercase();
-        let theirs = self.others.iter().flat_map(|(_, origin)| origin.cells.keys());
+        let theirs = self
+            .others
+            .iter()
+            .flat_map(|(_, origin)| origin.cells.keys());
         let theirs: indexmap::IndexSet<_> = theirs.map(lower).collect();
         let ours: indexmap::IndexSet<_> = table.columns.iter().map(lower).collect();
         if theirs.is_empty() || theirs == ours {
@@ -178,12 +228,18 @@ impl Members {
             theirs.contains(&name) && ours.contains(&name)
         };
         let earlier = self.others.iter().map(|(_, origin)| {
-            let cells = origin.cells.iter().map(|(name, cell)| (name.as_str(), cell));
+            let cells = origin
+                .cells
+                .iter()
+                .map(|(name, cell)| (name.as_str(), cell));
             each::fingerprint(cells.filter(is_shared))
         });
         let earlier: HashSet<_> = earlier.collect();
-        let mut new = (table.rows.iter().enumerate()).filter(|(index, _)| !self.known.contains_key(index));
-        match new.find(|(_, row)| earlier.contains(&each::fingerprint(table.cells(row).filter(is_shared)))) {
+        let mut new =
+            (table.rows.iter().enumerate()).filter(|(index, _)| !self.known.contains_key(index));
+        match new.find(|(_, row)| {
+            earlier.contains(&each::fingerprint(table.cells(row).filter(is_shared)))
+        }) {
             Some((_, row)) => Err(Refusal(format!(
                 "the group's rows have other columns ({}), so row {} would be paid for a second time; give the file those columns, or choose another --group",
                 text::abridge(&Vec::from_iter(theirs.iter().cloned()).join(", "), 500),

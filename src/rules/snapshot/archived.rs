@@ -41,7 +41,9 @@ impl Snapshot {
         let sealed = self.shards.values().flat_map(|shard| shard.scan());
         let shown = sealed.filter(move |(task, has_others)| {
             let has_rival = || *has_others || under(&self.ids, &task.id).next().is_some();
-            is_member(task) && !self.unsealed.contains(task.file.as_str()) && !(has_rival() && self.is_shadowed(task))
+            is_member(task)
+                && !self.unsealed.contains(task.file.as_str())
+                && !(has_rival() && self.is_shadowed(task))
         });
         let loaded = self.loaded().filter(move |task| is_member(task));
         loaded.cloned().chain(shown.map(|(task, _)| Arc::new(task)))

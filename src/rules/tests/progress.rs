@@ -224,6 +224,7 @@ fn a_task_with_a_check_or_code_is_left_to_a_worker_that_was_granted_them() {
         by_type: Default::default(),
         checks: ["tests".to_owned()].into(),
         repos: [("this".to_owned(), repo)].into(),
+        is_by_hand: false,
         queue_branch: "night/queue".to_owned(),
     });
     assert_eq!(

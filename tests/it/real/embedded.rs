@@ -1,9 +1,10 @@
-//! `play` and `architect` as a newcomer runs them: the release binary, no key, no server.
+//! `play`, a batch and `architect` as a newcomer runs them: the release binary, no key, no server.
 
 use std::process::Command;
 
 use super::{GAME_PATIENCE, required};
-use crate::support::{Process, World, assert_has, assert_outputs};
+use crate::readme;
+use crate::support::{Process, World, assert_has, assert_outputs, column, project};
 
 #[test]
 #[ignore = "needs a release build (GITCREW_RELEASE) and downloads a model"]
@@ -30,8 +31,37 @@ fn the_embedded_model_builds_no_agent_and_says_so() {
     assert!(world.files().iter().all(|file| !file.ends_with(".py")));
 }
 
+#[test]
+#[ignore = "needs a release build (GITCREW_RELEASE) and downloads a model"]
+fn the_embedded_model_classifies_the_readmes_twenty_rows() {
+    let world = World::new();
+    std::os::unix::fs::symlink(project("examples"), world.path("examples")).unwrap();
+    let commands = readme::block("README.md", readme::BATCH, "sh");
+    let script = format!("gitcrew() {{ \"$0\" \"$@\"; }}\n{commands}");
+    let mut shell = online(&world, "/bin/sh");
+    Process::start(shell.args(["-ec", &script, &required("GITCREW_RELEASE")]))
+        .wait_within(GAME_PATIENCE)
+        .ok();
+    println!("{}", world.lines("topics.csv").join("\n"));
+    let rows = world.json(&["export", "--group=tickets"]);
+    assert_eq!(
+        column(&rows, "ticket"),
+        Vec::from_iter((1..=20).map(|n| format!("{n:04}")))
+    );
+    for topic in column(&rows, "topic") {
+        assert!(
+            ["billing", "delivery", "login"].contains(&topic.as_str()),
+            "{rows:#}"
+        );
+    }
+}
+
 fn release(world: &World) -> Command {
-    let mut command = world.program(required("GITCREW_RELEASE"));
+    online(world, &required("GITCREW_RELEASE"))
+}
+
+fn online(world: &World, program: &str) -> Command {
+    let mut command = world.program(program);
     // The user's own cache and network settings, so that the model is downloaded only once.
     command.env(
         "XDG_CACHE_HOME",

@@ -52,17 +52,35 @@ impl Args {
     }
 }
 
-pub(super) async fn run(args: Args, mut fields: Document, group: Option<String>, context: &Context) -> Result<()> {
+pub(super) async fn run(
+    args: Args,
+    mut fields: Document,
+    group: Option<String>,
+    context: &Context,
+) -> Result<()> {
     if fields.get("input").or(fields.get("title")).is_none() {
-        return Err(usage("say what to ask of each, as in --input \"Summarize: {{ text }}\""));
+        return Err(usage(
+            "say what to ask of each, as in --input \"Summarize: {{ text }}\"",
+        ));
     }
-    if let Some(key) = ["id", "group", "row"].into_iter().find(|key| fields.has_key(key)) {
+    if let Some(key) = ["id", "group", "row"]
+        .into_iter()
+        .find(|key| fields.has_key(key))
+    {
         return Err(usage(format!("--set can't change `{key}` with --each")));
     }
-    let source = source::read(&args.each, &Clues { names: each::names_in(&fields), sheet: args.sheet })?;
+    let source = source::read(
+        &args.each,
+        &Clues {
+            names: each::names_in(&fields),
+            sheet: args.sheet,
+        },
+    )?;
     let group = match group {
         Some(group) => group.trim().to_owned(),
-        None if source.is_documents => return Err(usage("name the batch, as in --group contracts")),
+        None if source.is_documents => {
+            return Err(usage("name the batch, as in --group contracts"));
+        }
         None => path::stem(&source.name).trim().to_owned(),
     };
     fields.set("group", &group);
@@ -73,18 +91,27 @@ pub(super) async fn run(args: Args, mut fields: Document, group: Option<String>,
         true => anyhow!("{why}"),
         false => anyhow!("{}: {why}", source.name),
     };
-    let mould = Mould::new(&source.table, &source.name, &fields, &Values::new()).map_err(|why| in_source(&why))?;
+    let mould = Mould::new(&source.table, &source.name, &fields, &Values::new())
+        .map_err(|why| in_source(&why))?;
     let queue = context.open().await?;
     let limit = args.limit.map_or(usize::MAX, |limit| limit as usize);
-    let plan = plan::plan(&queue.snapshot(), &group, &mould, limit).map_err(|why| in_source(&why))?;
+    let plan =
+        plan::plan(&queue.snapshot(), &group, &mould, limit).map_err(|why| in_source(&why))?;
     queue.check_archive()?;
     for warning in &source.table.warnings {
         tracing::warn!("{}: {warning}", source.name);
     }
 
-    let count = |standing| plan.rows.iter().filter(|row| row.standing == standing).count();
+    let count = |standing| {
+        plan.rows
+            .iter()
+            .filter(|row| row.standing == standing)
+            .count()
+    };
     let (new, changed) = (count(Standing::New), count(Standing::Changed));
-    let is_due = |(_, row): &(usize, &Planned)| row.standing == Standing::New || (args.redo && row.standing == Standing::Changed);
+    let is_due = |(_, row): &(usize, &Planned)| {
+        row.standing == Standing::New || (args.redo && row.standing == Standing::Changed)
+    };
     let due = Vec::from_iter(plan.rows.iter().enumerate().filter(is_due));
     let tokens: u64 = due.iter().map(|(_, row)| row.tokens).sum();
     let mut summary = json!({
@@ -97,8 +124,13 @@ pub(super) async fn run(args: Args, mut fields: Document, group: Option<String>,
         "input_tokens": tokens,
     });
     if args.dry_run {
-        let previews = due.iter().take(PREVIEWS).map(|(index, row)| mould.task(*index, &row.id, row.position));
-        let previews = previews.collect::<Result<Vec<_>, _>>().map_err(|why| anyhow!(why))?;
+        let previews = due
+            .iter()
+            .take(PREVIEWS)
+            .map(|(index, row)| mould.task(*index, &row.id, row.position));
+        let previews = previews
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|why| anyhow!(why))?;
         if context.json {
             summary["tasks"] = serde_json::to_value(&previews)?;
         } else {
@@ -111,7 +143,11 @@ pub(super) async fn run(args: Args, mut fields: Document, group: Option<String>,
         done.context("not every row was added; the same command adds the rest")?;
     }
 
-    let noun = if source.is_documents { "document" } else { "row" };
+    let noun = if source.is_documents {
+        "document"
+    } else {
+        "row"
+    };
     if context.json {
         output::json(&summary);
     } else {
@@ -127,7 +163,9 @@ pub(super) async fn run(args: Args, mut fields: Document, group: Option<String>,
         }
         output::print(&text::one_line(&format!("{line}.")));
         if args.dry_run {
-            output::print(&format!("That is roughly {tokens} tokens of input, before answers, retries and each worker's own instructions."));
+            output::print(&format!(
+                "That is roughly {tokens} tokens of input, before answers, retries and each worker's own instructions."
+            ));
         }
     }
     if changed > 0 && !args.redo {
@@ -149,27 +187,56 @@ pub(super) async fn run(args: Args, mut fields: Document, group: Option<String>,
 fn preview(mould: &Mould<'_>, index: usize, task: &Document) {
     let row = &mould.table.rows[index];
     let heading = match &row.attachment {
-        Some((_, bytes)) => format!("--- {} ({} bytes, attached)", row.cell(0).text(), bytes.len()),
+        Some((_, bytes)) => format!(
+            "--- {} ({} bytes, attached)",
+            row.cell(0).text(),
+            bytes.len()
+        ),
         None => format!("--- row {}", row.number),
     };
-    let texts = ["title", "input"].into_iter().filter_map(|key| task.get(key));
+    let texts = ["title", "input"]
+        .into_iter()
+        .filter_map(|key| task.get(key));
     let prompt = Vec::from_iter(texts.map(fields::text_or_json)).join("\n\n");
-    output::print(&text::inert(&format!("{heading}\n{}\n", text::abridge(&prompt, 4_000))));
+    output::print(&text::inert(&format!(
+        "{heading}\n{}\n",
+        text::abridge(&prompt, 4_000)
+    )));
 }
 
 /// In several commits if need be. Workers can start on the first while the others are made.
-async fn publish(queue: &Queue, mould: &Mould<'_>, due: &[(usize, &Planned)], redo: bool) -> Result<()> {
+async fn publish(
+    queue: &Queue,
+    mould: &Mould<'_>,
+    due: &[(usize, &Planned)],
+    redo: bool,
+) -> Result<()> {
     let (mut due, by, mut first) = (due.iter().peekable(), queue.user().await, None);
     while due.peek().is_some() {
-        let (mut rows, mut bytes) = (Rows { redo, ..Rows::default() }, 0);
-        while let Some((index, row)) = due.next_if(|_| rows.tasks.len() < COMMIT_ROWS && bytes < COMMIT_BYTES) {
-            let task = mould.task(*index, &row.id, row.position).map_err(|why| anyhow!(why))?;
+        let (mut rows, mut bytes) = (
+            Rows {
+                redo,
+                ..Rows::default()
+            },
+            0,
+        );
+        while let Some((index, row)) =
+            due.next_if(|_| rows.tasks.len() < COMMIT_ROWS && bytes < COMMIT_BYTES)
+        {
+            let task = mould
+                .task(*index, &row.id, row.position)
+                .map_err(|why| anyhow!(why))?;
             let file = mould.table.rows[*index].attachment.clone();
             bytes += task.size_bytes() + file.as_ref().map_or(0, |(_, text)| text.len() as u64);
             rows.tasks.push(task);
             rows.files.extend(file);
         }
-        let written = queue.submit(Operation::Rows { rows, by: by.clone() }).await?;
+        let written = queue
+            .submit(Operation::Rows {
+                rows,
+                by: by.clone(),
+            })
+            .await?;
         first = first.or(written.tasks.into_iter().next());
     }
     options::warn_about(queue, first.as_slice());

@@ -55,8 +55,12 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
     if args.rows.is_given() {
         let mut fields = Document::default();
-        args.title.iter().for_each(|title| fields.set("title", title));
-        entries.into_iter().for_each(|(key, value)| fields.set_raw(&key, value));
+        args.title
+            .iter()
+            .for_each(|title| fields.set("title", title));
+        entries
+            .into_iter()
+            .for_each(|(key, value)| fields.set_raw(&key, value));
         return each::run(args.rows, fields, args.group, context).await;
     }
     let mut tasks = match &args.file {
@@ -152,11 +156,24 @@ fn read_schema(file: &Path) -> Result<Box<RawValue>> {
     let source = Source::from_bytes(&bytes).map_err(|flaw| refuse(&flaw))?;
     let object = source.object().map_err(|flaw| refuse(&flaw))?;
     // An example of an answer is a valid schema too, and one that anything fits.
-    const KEYWORDS: [&str; 8] = ["type", "properties", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"];
+    const KEYWORDS: [&str; 8] = [
+        "type",
+        "properties",
+        "enum",
+        "const",
+        "$ref",
+        "anyOf",
+        "oneOf",
+        "allOf",
+    ];
     if !KEYWORDS.iter().any(|key| object.has_key(key)) {
-        return Err(refuse(&r#"expected a JSON Schema, as in {"type": "object", "properties": {"mood": {"type": "string"}}, "required": ["mood"]}"#));
+        return Err(refuse(
+            &r#"expected a JSON Schema, as in {"type": "object", "properties": {"mood": {"type": "string"}}, "required": ["mood"]}"#,
+        ));
     }
-    let compact = serde_json::value::to_raw_value(&serde_json::from_str::<serde_json::Value>(source.text())?)?;
+    let compact = serde_json::value::to_raw_value(&serde_json::from_str::<serde_json::Value>(
+        source.text(),
+    )?)?;
     schema::check_usable(&compact).map_err(|why| refuse(&why))?;
     Ok(compact)
 }

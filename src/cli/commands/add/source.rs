@@ -11,10 +11,26 @@ use crate::model::{document, ids, limits, path, text};
 
 /// Formats that hold no plain text, and what to do with such a file.
 const UNREADABLE: [(&[&str], &str); 4] = [
-    (&["xls", "xlsb", "ods", "numbers", "et"], "save it as .xlsx or .csv"),
-    (&["parquet", "feather", "arrow", "avro", "db", "sqlite", "sav", "dta"], "export it as .csv or .jsonl"),
-    (&["pdf", "doc", "docx", "odt", "rtf", "pages", "ppt", "pptx", "epub"], "convert it to text or Markdown"),
-    (&["zip", "gz", "bz2", "xz", "zst", "7z", "rar", "tar"], "unpack it"),
+    (
+        &["xls", "xlsb", "ods", "numbers", "et"],
+        "save it as .xlsx or .csv",
+    ),
+    (
+        &[
+            "parquet", "feather", "arrow", "avro", "db", "sqlite", "sav", "dta",
+        ],
+        "export it as .csv or .jsonl",
+    ),
+    (
+        &[
+            "pdf", "doc", "docx", "odt", "rtf", "pages", "ppt", "pptx", "epub",
+        ],
+        "convert it to text or Markdown",
+    ),
+    (
+        &["zip", "gz", "bz2", "xz", "zst", "7z", "rar", "tar"],
+        "unpack it",
+    ),
 ];
 
 pub(super) struct Source {
@@ -26,10 +42,12 @@ pub(super) struct Source {
 
 pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<Source> {
     let format = match typed {
-        [file] if !file.is_dir() && (file.exists() || !is_pattern(file)) => match extension(file).as_str() {
-            "json" => Some(Format::JsonLines),
-            other => Format::named(other),
-        },
+        [file] if !file.is_dir() && (file.exists() || !is_pattern(file)) => {
+            match extension(file).as_str() {
+                "json" => Some(Format::JsonLines),
+                other => Format::named(other),
+            }
+        }
         _ => None,
     };
     if clues.sheet.is_some() && format != Some(Format::Xlsx) {
@@ -38,7 +56,11 @@ pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<Source> {
     let Some(format) = format else {
         return documents(&files(typed)?);
     };
-    let table = Table::read(format, &context::read(&typed[0], limits::TABLE_BYTES)?, clues);
+    let table = Table::read(
+        format,
+        &context::read(&typed[0], limits::TABLE_BYTES)?,
+        clues,
+    );
     Ok(Source {
         name: file_name(&typed[0]),
         table: table.map_err(|why| anyhow!("{}: {why}", typed[0].display()))?,
@@ -51,22 +73,35 @@ fn files(typed: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     let mut files = BTreeSet::new();
     for name in typed {
         let pattern = match name.to_str() {
-            _ if name == "-" => return Err(usage("--each can't read stdin, since a file's name says its format")),
-            Some(folder) if name.is_dir() => format!("{}/**/*", glob::Pattern::escape(folder.trim_end_matches('/'))),
+            _ if name == "-" => {
+                return Err(usage(
+                    "--each can't read stdin, since a file's name says its format",
+                ));
+            }
+            Some(folder) if name.is_dir() => format!(
+                "{}/**/*",
+                glob::Pattern::escape(folder.trim_end_matches('/'))
+            ),
             Some(pattern) if !name.exists() && is_pattern(name) => pattern.to_owned(),
             _ => {
                 files.insert(name.clone());
                 continue;
             }
         };
-        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let options = glob::MatchOptions {
+            require_literal_leading_dot: true,
+            ..glob::MatchOptions::new()
+        };
         let mut has_matched = false;
-        for found in glob::glob_with(&pattern, options).with_context(|| name.display().to_string())? {
+        for found in
+            glob::glob_with(&pattern, options).with_context(|| name.display().to_string())?
+        {
             let found = found?;
             if found.is_file() {
                 has_matched = true;
                 files.insert(found);
-                table::check_length(files.len()).map_err(|why| anyhow!("{}: {why}", name.display()))?;
+                table::check_length(files.len())
+                    .map_err(|why| anyhow!("{}: {why}", name.display()))?;
             }
         }
         if !has_matched {
@@ -82,7 +117,10 @@ fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
     table.columns.push("file".to_owned());
     for file in files {
         let (shown, extension) = (file.display().to_string(), extension(file));
-        if let Some((_, advice)) = UNREADABLE.iter().find(|(known, _)| known.contains(&extension.as_str())) {
+        if let Some((_, advice)) = UNREADABLE
+            .iter()
+            .find(|(known, _)| known.contains(&extension.as_str()))
+        {
             bail!("{shown}: gitcrew can't read .{extension} files; {advice}");
         } else if Format::named(&extension) == Some(Format::Xlsx) {
             bail!("{shown}: a workbook isn't a text document; give --each that file alone");
@@ -90,20 +128,33 @@ fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
         let bytes = context::read(file, limits::FILE_BYTES)?;
         total += bytes.len() as u64;
         if total > limits::TABLE_BYTES {
-            bail!(limits::too_large("the sum of the documents", limits::TABLE_BYTES));
+            bail!(limits::too_large(
+                "the sum of the documents",
+                limits::TABLE_BYTES
+            ));
         }
         let text = match document::decode(&bytes) {
             Ok(text) if !text.contains('\0') => text.replace("\r\n", "\n"),
             Err(flaw) if !bytes.contains(&0) => bail!("{shown}, {flaw}"),
-            _ => bail!("{shown} isn't text; choose the documents with a pattern, as in 'notes/**/*.md'"),
+            _ => bail!(
+                "{shown} isn't text; choose the documents with a pattern, as in 'notes/**/*.md'"
+            ),
         };
         if text.trim().is_empty() {
             empty.push(shown);
             continue;
         }
         // By its name and its text, so that it is the same row from whichever folder it is added.
-        let (name, hash) = (path::file_stem_for(&file_name(file)), ids::digest(&text, 16));
-        let stored = format!("documents/{}/{}/{}", &hash[..2], &hash[2..], name.to_lowercase());
+        let (name, hash) = (
+            path::file_stem_for(&file_name(file)),
+            ids::digest(&text, 16),
+        );
+        let stored = format!(
+            "documents/{}/{}/{}",
+            &hash[..2],
+            &hash[2..],
+            name.to_lowercase()
+        );
         table.rows.push(Row {
             number: table.rows.len() + 1,
             cells: vec![shown.into()],
@@ -114,11 +165,20 @@ fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
     if table.rows.is_empty() {
         bail!("every document is empty: {names}");
     }
-    table.warnings.extend((!empty.is_empty()).then(|| format!("empty files were left out: {names}")));
-    let folders = files.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+    table
+        .warnings
+        .extend((!empty.is_empty()).then(|| format!("empty files were left out: {names}")));
+    let folders = files
+        .iter()
+        .map(std::path::absolute)
+        .collect::<Result<Vec<_>, _>>()?;
     let mut above = folders[0].ancestors().skip(1);
     let common = above.find(|folder| folders.iter().all(|file| file.starts_with(folder)));
-    Ok(Source { name: common.map(file_name).unwrap_or_default(), table, is_documents: true })
+    Ok(Source {
+        name: common.map(file_name).unwrap_or_default(),
+        table,
+        is_documents: true,
+    })
 }
 
 fn is_pattern(name: &Path) -> bool {
@@ -126,9 +186,15 @@ fn is_pattern(name: &Path) -> bool {
 }
 
 fn extension(file: &Path) -> String {
-    file.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    file.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
 }
 
 fn file_name(file: &Path) -> String {
-    file.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    file.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }

@@ -1,0 +1,127 @@
+//! `add --each` and `export`, on 5,000 rows and on 50,000.
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::lab::{self, Lab};
+use crate::process::Run;
+use crate::queue::{Crew, Queue};
+use crate::stats::{median, percentile};
+use crate::table::Target::{AtMost, Under};
+use crate::table::{Figure, Line, count};
+
+const SCHEMA: &str = r#"{"type": "object", "properties": {"mood": {"enum": ["good", "bad"]}, "why": {"type": "string"}}, "required": ["mood", "why"]}"#;
+const CREW: Crew = Crew {
+    exec: r#"echo '{"mood": "good", "why": "The review praises the taste, and has no complaint."}'"#,
+    ..Crew::of(1, 256)
+};
+const WORKS: [&str; 4] = [
+    "`add --each`, ROWS rows",
+    "`export`, ROWS pending rows",
+    "`export`, ROWS completed rows",
+    "`export` to xlsx, ROWS completed rows",
+];
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    megabytes: f64,
+}
+
+pub(crate) fn row(lab: &Lab) -> Result<Vec<Line>> {
+    let (few, many) = (lab.size(5_000, 20), lab.size(50_000, 200));
+    let (small, large) = (measure(lab, few)?, measure(lab, many)?);
+    let mut lines = Vec::new();
+    for ((work, small), large) in WORKS.iter().zip(small).zip(large) {
+        let seconds = |runs: &[Cost]| {
+            Figure::Seconds(median(&Vec::from_iter(runs.iter().map(|run| run.seconds))))
+        };
+        let peak = percentile(&Vec::from_iter(large.iter().map(|run| run.megabytes)), 100);
+        let work = work.replace("ROWS", &count(many));
+        lines.extend([
+            Line::new(&work, seconds(&large))
+                .against(format!("{} rows", count(few)), Ok(seconds(&small)))
+                .target(AtMost(12.0)),
+            Line::new(format!("Peak memory of {work}"), Figure::Of(peak, "MB"))
+                .note("worst run")
+                .target(Under(300.0)),
+        ]);
+    }
+    Ok(lines)
+}
+
+/// The runs of each of [`WORKS`].
+fn measure(lab: &Lab, rows: usize) -> Result<[Vec<Cost>; 4]> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut csv = "id,Customer name,date,review\n".to_owned();
+    for number in 0..rows {
+        let words = Vec::from_iter((0..30).map(|_| format!("w{}", random.u32(..50_000))));
+        csv += &format!("{number:06},客户 {number},2026-03-04,{}\n", words.join(" "));
+    }
+    std::fs::write(lab.home().join("rows.csv"), csv)?;
+    std::fs::write(lab.home().join("schema.json"), SCHEMA)?;
+
+    let mut queues = Vec::new();
+    let adds = lab.repeat(3, || {
+        queues.push(Queue::new(lab)?);
+        cost(
+            &queues[queues.len() - 1],
+            "add --each rows.csv --type job --schema schema.json --input Mood:{{review}}",
+        )
+    })?;
+    let queue = &queues[0];
+    let export = |file: &str| {
+        lab.repeat(3, || {
+            cost(queue, &format!("export --group rows --output {file}"))
+        })
+    };
+    let pending = export("out.csv")?;
+    queue.drain(CREW)?;
+    // So that no timed run pays for the fetch.
+    queue.gitcrew("status").text()?;
+    let costs = [adds, pending, export("out.csv")?, export("out.xlsx")?];
+    let exported = std::fs::read_to_string(lab.home().join("out.csv"))?;
+    let completed = exported.matches(",completed,").count();
+    ensure!(
+        completed == rows,
+        "{completed} of {rows} rows are completed"
+    );
+    Ok(costs)
+}
+
+fn cost(queue: &Queue, words: &str) -> Result<Cost> {
+    let mut parent = queue.client(std::env::current_exe()?, &queue.desk);
+    parent
+        .args(["--peak-of", env!("CARGO_BIN_EXE_gitcrew")])
+        .args(words.split(' '));
+    lab::settle();
+    let (seconds, bytes): (f64, f64) = serde_json::from_str(&parent.text()?)?;
+    Ok(Cost {
+        seconds,
+        megabytes: bytes / 1e6,
+    })
+}
+
+/// The child's side. A process inherits the peak of the one that starts it, so that must be small.
+pub(crate) fn report_peak(program: &str, arguments: &[String]) -> Result<()> {
+    let began = Instant::now();
+    let status = Command::new(program)
+        .args(arguments)
+        .stdout(Stdio::null())
+        .status()?;
+    let seconds = began.elapsed().as_secs_f64();
+    ensure!(status.success(), "{program}: {status}");
+    // SAFETY: a `rusage` is plain numbers, which the call fills in.
+    let peak = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage.ru_maxrss
+    };
+    println!(
+        "[{seconds}, {}]",
+        peak * if cfg!(target_os = "macos") { 1 } else { 1024 }
+    );
+    Ok(())
+}

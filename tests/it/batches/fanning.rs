@@ -1,0 +1,162 @@
+//! A flow's step with `each`.
+
+use gitcrew::{Attempt, Executor, Failure, Location, Queue, Worker};
+use serde_json::{Value, json};
+
+use crate::support::{World, assert_has, column};
+
+const FLOW: &str = "parameters: {list: {}, tone: {default: dry}}
+steps:
+  - {id: find, prompt: '{{ list }}'}
+  - {id: visit, each: find, prompt: '{{ tone }} {{ item }}', max_retries: 0}
+  - {id: sum, prompt: Gather, depends_on: visit}
+";
+/// Notes each input and repeats it. It fails on Bern until the file `go` exists.
+const ECHO: &str = r#"w=$(cat); echo "$w" >> "$WORLD/asked"
+[ "$w" != "dry Bern" ] || [ -e "$WORLD/go" ] || { echo closed >&2; exit 1; }; echo "$w""#;
+
+fn run(flow: &str, list: &str) -> World {
+    let world = World::new();
+    world.write("f.yaml", flow);
+    world
+        .run(&[
+            "flow",
+            "run",
+            "f.yaml",
+            "--id=r",
+            "--set",
+            &format!("list={list}"),
+        ])
+        .ok();
+    world
+}
+
+fn gathered(world: &World) -> Value {
+    serde_json::from_str(&world.out("show r.visit --result")).unwrap()
+}
+
+#[test]
+fn a_step_fans_out_and_only_its_failed_items_are_retried() {
+    let world = run(FLOW, r#"["Oslo", "Bern", "{{ 7*7 }}"]"#);
+    world.worker("w", ECHO, &["--drain"]).wait();
+    assert_eq!(world.json(&["flow", "show", "r"])["state"], "failed");
+    assert_has(
+        world.task("r.visit"),
+        &["1 of 3 items didn't complete", "closed"],
+    );
+
+    world.write("go", "");
+    world.out("flow retry r");
+    world.drain(ECHO);
+    assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
+    assert_eq!(
+        column(&gathered(&world), "item"),
+        ["Oslo", "Bern", "{{ 7*7 }}"]
+    );
+    assert_eq!(
+        column(&gathered(&world), "result"),
+        ["dry Oslo", "dry Bern", "dry {{ 7*7 }}"]
+    );
+    assert_eq!(world.lines("asked")[4..], ["dry Bern", "Gather"]);
+    assert_eq!(
+        column(&world.json(&["export", "--group=r"]), "item"),
+        ["Oslo", "Bern", "{{ 7*7 }}"]
+    );
+    world.out("verify");
+}
+
+#[test]
+fn a_step_that_runs_again_has_the_items_of_the_new_list() {
+    let world = run(FLOW, "a\nb\nc");
+    world.drain(ECHO);
+    world.out("archive");
+    world.out("reset --downstream r.find");
+    world.out("flow advance r find --result z");
+    world.drain(ECHO);
+    assert_eq!(gathered(&world), json!([{"item": "z", "result": "dry z"}]));
+    assert_eq!(world.lines("asked")[5..], ["dry z", "Gather"]);
+    assert_eq!(world.task("r.visit.3")["state"], "cancelled");
+    assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
+    world.out("verify");
+}
+
+#[test]
+fn an_empty_list_gathers_nothing_and_prose_fails_the_step() {
+    let world = run(FLOW, "[]");
+    world.drain(ECHO);
+    assert_eq!(
+        (gathered(&world), world.task("r.sum")["state"].clone()),
+        (json!([]), json!("completed"))
+    );
+
+    let world = run(FLOW, "Sure:\n- a");
+    world.worker("w", ECHO, &["--drain"]).wait();
+    assert_has(world.task("r.visit"), &["mixes a list with other text"]);
+    assert_eq!(
+        world.states(),
+        ["r.find completed", "r.sum pending", "r.visit failed"]
+    );
+}
+
+#[test]
+fn cancelling_the_run_cancels_its_items() {
+    let world = run(&FLOW.replace("max_retries: 0", "type: far"), "a\nb");
+    let _worker = world.start(&["work", "--agent=w", "--can=general", "--exec=cat"]);
+    world.until_state("r.visit", "suspended");
+    world.out("flow cancel r");
+    assert_has(
+        world.states().join(", "),
+        &["r.visit cancelled, r.visit.1 cancelled, r.visit.2 cancelled"],
+    );
+}
+
+#[test]
+fn a_wrong_each_is_refused_with_its_line() {
+    let world = World::bare();
+    for (from, to, cause) in [
+        ("each: find", "each: fnid", "no step has the id `fnid`"),
+        (" {{ item }}", "", "must say which item"),
+        ("each: find", "each: sum", "cycle"),
+    ] {
+        world.write("f.yaml", FLOW.replace(from, to));
+        let ran = world.cli("check f.yaml");
+        assert_eq!(ran.code, Some(1));
+        assert_has(ran.stdout, &[cause]);
+    }
+}
+
+struct Gathering;
+
+impl Executor for Gathering {
+    async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
+        let earlier = attempt
+            .dependencies()
+            .into_iter()
+            .filter_map(|task| task.result());
+        Ok(attempt.task().input() + &earlier.collect::<String>())
+    }
+}
+
+#[tokio::test]
+async fn the_next_step_of_a_programs_own_worker_is_given_the_results() {
+    let flow = FLOW
+        .replace("each: find", "each: find.towns")
+        .replace("{{ item }}", "{{ name }}");
+    let world = run(
+        &flow,
+        r#"{"towns": [{"name": "Oslo", "n": 1}], "lakes": []}"#,
+    );
+    let queue = Queue::open(Location::new(&world.repo, world.path("state-library")))
+        .await
+        .unwrap();
+    Worker::new(&queue, "w")
+        .can(["general"])
+        .drain(true)
+        .run(Gathering)
+        .await
+        .unwrap();
+    assert_eq!(
+        world.task("r.sum")["result"],
+        "Gather[\n{\"item\":{\"name\":\"Oslo\",\"n\":1},\"result\":\"dry Oslo\"}\n]"
+    );
+}

@@ -1,0 +1,21 @@
+//! `add --each`, `export`, and steps that fan out.
+
+mod adding;
+mod exporting;
+mod fanning;
+mod fleet;
+
+use crate::support::{Ran, World};
+
+/// Saves `csv` as `t.csv`, and adds it as the group `t`.
+fn add(world: &World, csv: &str, template: &str, flags: &[&str]) -> Ran {
+    world.write("t.csv", csv);
+    world.run(&[&["add", "--each", "t.csv", "--input", template], flags].concat())
+}
+
+/// The group `t` as CSV, after its byte order mark.
+#[track_caller]
+fn export(world: &World) -> String {
+    let text = world.out("export --group t");
+    text.strip_prefix('\u{feff}').unwrap().to_owned()
+}
