@@ -17,7 +17,9 @@ pub(super) fn read(text: &str, separators: &[u8], clues: &Clues) -> Result<Table
     }
     // Excel's own way to name the separator.
     let (text, separators) = match text.as_bytes() {
-        [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] => (&text[5..], std::slice::from_ref(named)),
+        [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] => {
+            (&text[5..], std::slice::from_ref(named))
+        }
         _ => (text, separators),
     };
     let mut trials = Vec::new();
