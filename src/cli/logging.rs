@@ -11,10 +11,12 @@ use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 use super::output;
 use crate::model::secrets::Secrets;
 use crate::model::text;
+use crate::worker::TASK_LOG;
 
 static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
 static AGENT: OnceLock<String> = OnceLock::new();
 static IS_QUIET: AtomicBool = AtomicBool::new(false);
+static HIDES_TASKS: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn start() {
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Stderr));
@@ -28,6 +30,11 @@ pub(super) fn as_agent(agent: &str) {
 /// For a command that tells of its worker's progress in its own way.
 pub(super) fn only_warnings() {
     IS_QUIET.store(true, Ordering::Relaxed);
+}
+
+/// For a command that also tells, itself, why a task has stopped.
+pub(super) fn without_tasks() {
+    HIDES_TASKS.store(true, Ordering::Relaxed);
 }
 
 pub(super) fn hide(secrets: &Secrets) {
@@ -54,7 +61,9 @@ impl<S: Subscriber> Layer<S> for Stderr {
     }
 
     fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
-        if *event.metadata().level() == Level::INFO && IS_QUIET.load(Ordering::Relaxed) {
+        if (*event.metadata().level() == Level::INFO && IS_QUIET.load(Ordering::Relaxed))
+            || (event.metadata().target() == TASK_LOG && HIDES_TASKS.load(Ordering::Relaxed))
+        {
             return;
         }
         let mut message = String::new();

@@ -10,6 +10,7 @@ const PASS_MARK: f64 = 6.0;
 const MOST_TESTS: usize = 5;
 /// How a question begins that wants a verdict.
 const SEEKING: &str = "Do you approve ";
+const LAST: &str = " It is the last within the limit, so a no stops the run.";
 const AGREEMENT: [&str; 12] = [
     "y", "yes", "ok", "okay", "approve", "approved", "lgtm", "是", "好", "好的", "可以", "同意",
 ];
@@ -105,13 +106,14 @@ pub(crate) fn tests(record: &Record, design: &Design, proposed: Vec<Case>) -> Ve
 }
 
 /// Notes that the gate is open, and returns what the person is asked: one line, and all that they need to judge.
-pub(crate) fn open(record: &mut Record, gate: Gate) -> String {
+pub(crate) fn open(record: &mut Record, gate: Gate, limits: Limits) -> String {
     let name = record.design().map(Design::stem).unwrap_or_default();
     let (drafts, builds) = (record.drafts.len(), record.builds.len());
     match (gate, record.drafts.last_mut(), record.builds.last_mut()) {
         (Gate::Design, Some(draft), _) => {
             draft.verdict = Some(Verdict::Awaited);
             let doubt = match draft.design.finished {
+                true if drafts >= limits.drafts => LAST,
                 true => "",
                 false => " The model would go on, but has reached the limit on drafts.",
             };
@@ -120,7 +122,8 @@ pub(crate) fn open(record: &mut Record, gate: Gate) -> String {
         (Gate::Build, _, Some(build)) => {
             build.verdict = Some(Verdict::Awaited);
             let code = indented(&build.code);
-            format!("{SEEKING}build {builds} of {name}.py?\nCode:\n{code}\n{build}")
+            let last = if builds >= limits.builds { LAST } else { "" };
+            format!("{SEEKING}build {builds} of {name}.py?{last}\nCode:\n{code}\n{build}")
         }
         _ => (record.interview.last()).map_or(String::new(), |it| it.question.clone()),
     }
@@ -287,7 +290,7 @@ mod tests {
             ("No, rejected: ok", rejected("ok")),
         ] {
             let mut record = built(&[build(None, 9, false)]);
-            open(&mut record, Gate::Build);
+            open(&mut record, Gate::Build, LIMITS);
             hear(&mut record, said);
             assert_eq!(record.builds[0].verdict, Some(verdict), "{said}");
         }

@@ -10,6 +10,7 @@ use super::budget::{self, Shortfall};
 use super::readiness::{self, Obstacle};
 use super::snapshot::{Lane, Snapshot};
 use super::{gate, graph, leases, offer, problems, steps, suspension};
+use crate::model::architect::ARCHITECT;
 use crate::model::record::{self, State};
 use crate::model::registry::{Agent, same_agent};
 use crate::model::task::Task;
@@ -278,6 +279,12 @@ impl<'a> Explainer<'a> {
                 "{} is paused: {}",
                 paused.id,
                 paused.text("pause_reason").unwrap_or_default()
+            );
+        }
+        if task.kind.as_deref() == Some(ARCHITECT) {
+            return format!(
+                "needs `gitcrew architect --resume {} --model M`, or a worker with `--can {ARCHITECT}`",
+                task.id
             );
         }
         let Some(agent) = able

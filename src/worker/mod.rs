@@ -24,6 +24,9 @@ use outbox::{DiskOutbox, Outbox};
 use roster::Roster;
 pub(crate) use roster::{TEAM, taker, team};
 
+/// The log's target for warnings that only repeat what the queue says of a task.
+pub(crate) const TASK_LOG: &str = "gitcrew::worker::task";
+
 /// A draining worker that is turned down this often before any push has landed is set up wrongly.
 pub(crate) const DENIALS: u32 = 3;
 

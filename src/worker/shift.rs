@@ -330,7 +330,7 @@ impl Shift {
             if self.logged.len() < LOGGED_PROBLEMS
                 && self.logged.insert((String::new(), why.clone()))
             {
-                tracing::warn!("leaves {id}, and any like it: {why}");
+                tracing::warn!(target: super::TASK_LOG, "leaves {id}, and any like it: {why}");
             }
         }
     }

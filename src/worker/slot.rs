@@ -177,6 +177,7 @@ pub(super) async fn run<E: Executor>(
         }
         Verdict::Completed(_) => tracing::info!("finished {} in {took}", task.id),
         Verdict::Failed { error, .. } | Verdict::TimedOut { error } => tracing::warn!(
+            target: super::TASK_LOG,
             "{} failed after {took}: {}",
             task.id,
             text::abridge(error, 500)
@@ -188,6 +189,7 @@ pub(super) async fn run<E: Executor>(
             tracing::info!("stopped {}: {reason}", task.id)
         }
         Verdict::OverBudget => tracing::warn!(
+            target: super::TASK_LOG,
             "stopped {}: it has used the {} that it was charged",
             task.id,
             attempt.charge().unwrap_or_default()

@@ -184,6 +184,22 @@ async fn steer(action: Action, targets: Targets, context: &Context) -> Result<()
     submit(&context.open().await?, action, selection, context).await
 }
 
+/// For a command that steers its own tasks, and says nothing of it.
+pub(super) async fn by_name(queue: &Queue, action: Action, names: Vec<String>) -> Result<()> {
+    let selection = Selection {
+        names,
+        ..Selection::default()
+    };
+    let by = queue.user().await;
+    let operation = Operation::Steer {
+        action,
+        selection,
+        by,
+    };
+    queue.submit(operation).await?;
+    Ok(())
+}
+
 pub(super) async fn submit(
     queue: &Queue,
     action: Action,

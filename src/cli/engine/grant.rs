@@ -26,6 +26,9 @@ use crate::model::secrets::Secrets;
 use crate::model::{limits, registry};
 use crate::queue::Queue;
 
+pub(in crate::cli) const NEEDS_A_MODEL: &str =
+    "the architect needs a --model, and can't work through a command or a coding agent";
+
 type Variables = BTreeMap<String, String>;
 
 /// One version of the settings, checked and ready to work.
@@ -128,9 +131,7 @@ impl Grant {
             (by_type.entry(ARCHITECT.to_owned())).or_insert_with(|| usual.clone());
         }
         match by_type.get(ARCHITECT) {
-            Some(choice) if choice.own.model().is_none() => Err(usage(
-                "the architect needs a --model, and can't work through a command or a coding agent",
-            )),
+            Some(choice) if choice.own.model().is_none() => Err(usage(NEEDS_A_MODEL)),
             _ => Ok(()),
         }
     }

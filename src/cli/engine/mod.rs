@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow};
 use super::context;
 use crate::config::{self, ExecutorConfig, WorkerConfig};
 use crate::model::limits;
-pub(super) use grant::Grant;
+pub(super) use grant::{Grant, NEEDS_A_MODEL};
 pub(super) use reload::{Reloader, Source};
 
 #[derive(Clone, clap::Args)]
@@ -28,7 +28,7 @@ pub(super) struct EngineArgs {
     pub(super) model: Option<String>,
     /// Give the model tools: all that are set up, or those named, as in files,shell
     #[arg(long, value_name = "NAMES", num_args = 0..=1, default_missing_value = config::DEFAULT_TOOLS, action = clap::ArgAction::Append)]
-    tools: Vec<String>,
+    pub(super) tools: Vec<String>,
     /// A coding agent: claude, codex, gemini, opencode or aider. --model then names its model
     #[arg(long, value_name = "CLI", conflicts_with_all = ["base_url", "key_env", "china", "max_tokens", "api", "tools"])]
     pub(super) preset: Option<String>,

@@ -68,7 +68,7 @@ impl Work<'_> {
             match (&step, done) {
                 (Step::Deliver, _) => return deliver::deliver(attempt, &self.record),
                 (Step::Ask(gate), _) => {
-                    let question = rules::open(&mut self.record, *gate);
+                    let question = rules::open(&mut self.record, *gate, self.limits);
                     self.save()?;
                     return Err(Failure::question(question));
                 }

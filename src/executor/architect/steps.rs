@@ -173,7 +173,6 @@ impl Work<'_> {
         let approved = String::from_iter(record.drafts.last().map(ToString::to_string));
         let values = [
             ("design", &*approved),
-            ("class", &design.stem()),
             ("reference", REFERENCE),
             ("seconds", &seconds),
             ("builds", &numbered("Build", &record.builds)),

@@ -169,6 +169,10 @@ impl Seen {
         match code {
             0 if self.stdout.trim_ascii().is_empty() => Some("printed nothing".to_owned()),
             0 => None,
+            1.. if self.stderr.trim_ascii_end().ends_with(b"\nMemoryError") => Some(format!(
+                "ran out of its {} MB of memory",
+                MEMORY_BYTES >> 20
+            )),
             1.. => Some(format!("exited with {code}")),
             _ => Some(format!("was killed by signal {}", code.unsigned_abs())),
         }

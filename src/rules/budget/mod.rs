@@ -25,6 +25,9 @@ const SUBTASKS_AT_ONCE: u64 = 4;
 /// as one of this many shares of what it had left, or a single crash would end the task.
 const UNKNOWN_SHARES: u64 = 2;
 
+/// What follows the news that a task's budget is spent.
+pub(crate) const ADVICE: &str = "; set a higher `budget`";
+
 /// Whether an executor spends money.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Metering {
@@ -186,7 +189,7 @@ pub(super) fn task_allows(
                 ", by default a tenth of the day's,"
             };
             return Err(Shortfall::Spent(format!(
-                "{}{source} is spent; set a higher `budget` with `gitcrew edit {}`",
+                "{}{source} is spent{ADVICE} with `gitcrew edit {}`",
                 whose(),
                 owner.id
             )));

@@ -31,7 +31,7 @@ fn code_that_loops_forks_floods_or_pries_is_contained_and_fails() {
             &format!("import os\nexit(os.system('cat {secret}') > 0)"),
             "No such file",
         ),
-        ("print(len(bytearray(900 << 20)))", "MemoryError"),
+        ("print(len(bytearray(900 << 20)))", "ran out of its 512 MB"),
         (
             "with open('big', 'w') as file:\n  while True: file.write('x' * 99999)",
             "File too large",

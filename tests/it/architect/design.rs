@@ -48,7 +48,12 @@ fn with_no_terminal_the_gates_are_commands_and_a_limit_leaves_the_best_draft() {
     let stopped = running.wait().fails(1, "reached the limit on drafts");
     assert_has(
         stopped.stderr,
-        &["best attempt is draft 2", "-    This is take 1."],
+        &[
+            "best attempt is draft 2",
+            "-    This is take 1.",
+            "It is the last within the limit",
+            "--config worker.toml --out out --drafts N",
+        ],
     );
     assert_has(
         world.lines("out/Tea_namer.draft-2.txt").concat(),
@@ -102,11 +107,19 @@ fn a_wrong_reply_is_asked_for_again_and_three_of_them_stop_the_run() {
 fn the_limit_on_questions_makes_the_model_assume_and_a_budget_stops_it() {
     let (world, script) = (world(0), model(&[]));
     let line = format!(r#"teas --yes --questions 1 --set budget={{"tokens":50}} {FOLDER}"#);
-    let ran = architect(&world, &script, &line).wait();
+    let said = architect(&world, &script, &line)
+        .wait()
+        .fails(1, "budget")
+        .stderr;
     assert_has(
-        ran.fails(1, "budget").stderr,
-        &["limit on questions", "Tea_namer.draft-1.txt"],
+        &said,
+        &[
+            "limit on questions",
+            "Tea_namer.draft-1.txt",
+            "--yes --set 'budget=",
+        ],
     );
+    assert_eq!(said.matches("is spent").count(), 1, "{said}");
     assert_eq!(script.asked().len(), 3);
 }
 
@@ -145,9 +158,19 @@ fn only_a_worker_whose_operator_names_the_type_builds_agents() {
     work(" --can gitcrew.architect");
     assert_eq!(question(&world.task("t")), "Which teas?");
 
-    world
-        .cli("architect teas --exec cat")
-        .fails(2, "needs a --model");
+    for (flags, code, why) in [
+        ("--exec cat", 2, "needs a --model"),
+        ("--base-url http://localhost:1", 2, "needs a --model"),
+        ("--model embedded --tools", 2, "no --tools"),
+        ("--set limits={}", 2, "use --questions"),
+        ("--set type=chat", 2, "can't change `type`"),
+        ("--out worker.toml", 1, "no folder to write in"),
+    ] {
+        world
+            .cli(&format!("architect teas {flags}"))
+            .fails(code, why);
+    }
+    assert_eq!(world.states(), ["t waiting"]);
     world
         .cli("architect teas --drafts 1")
         .fails(2, "from 2 to 20");

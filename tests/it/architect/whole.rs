@@ -156,7 +156,10 @@ fn a_rejected_build_is_remade_and_a_second_agent_takes_no_name_or_file_of_the_fi
     world.out("reject b Comment");
     running.until_logged("approve build 2");
     world.out("approve b");
-    running.wait().fails(1, "is another file");
+    assert_has(
+        running.wait().ok().stdout,
+        &["out/Tea_namer_2.py", "out/Tea_namer_2.tests.json"],
+    );
     assert_has(
         prompts(&script, Phase::Generate).pop().unwrap(),
         &["rejected it", "Comment"],

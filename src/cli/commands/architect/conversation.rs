@@ -86,7 +86,8 @@ impl<'a> Conversation<'a> {
                 continue;
             }
             let doing = self.hindrance(&snapshot, &task)?;
-            let doing = doing.or_else(|| story::doing(&record, limits));
+            let is_taken = self.agent.is_some() || task.state == State::Assigned;
+            let doing = doing.or_else(|| story::doing(&record, limits).filter(|_| is_taken));
             if let Some(doing) = doing.filter(|doing| *doing != self.doing) {
                 output::note(&style(&doing).dim().for_stderr().to_string());
                 self.doing = doing;
@@ -135,8 +136,14 @@ impl<'a> Conversation<'a> {
         self.doing.clear();
         let elsewhere = answered(self.queue, task, seen, self.poll);
         let word = match (&mut self.keyboard, self.stands_in, is_verdict) {
-            (_, true, true) => Word::Approve,
-            (_, true, false) => Word::Answer(NO_OPINION.to_owned()),
+            (_, true, true) => {
+                output::note("Approved, by --yes.");
+                Word::Approve
+            }
+            (_, true, false) => {
+                output::note("Left to the model, by --yes.");
+                Word::Answer(NO_OPINION.to_owned())
+            }
             (Some(keyboard), ..) => tokio::select! {
                 word = typed(keyboard, is_verdict) => word?,
                 moved = elsewhere => {
@@ -158,7 +165,7 @@ impl<'a> Conversation<'a> {
         // A yes is for what was shown, and not for a later gate that the run has reached meanwhile.
         let latest = self.queue.refresh().await?;
         if is_at_gate(&latest, task) {
-            super::act(self.queue, task, Action::Gate(word)).await?;
+            super::by_name(self.queue, Action::Gate(word), vec![task.id.clone()]).await?;
         }
         Ok(self.queue.snapshot())
     }

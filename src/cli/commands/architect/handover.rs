@@ -2,30 +2,35 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use super::story;
 use crate::cli::output::{self, shell_word};
 use crate::cli::spending;
-use crate::model::architect::{Delivery, Record};
+use crate::model::architect::{Delivery, LIMITS, Limits, Record};
+use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{path, text};
 use crate::queue::Queue;
-use crate::rules::architect as rules;
+use crate::rules::architect::{self as rules, Step};
+use crate::rules::budget;
+
+const MOST_NAMESAKES: u32 = 1_000;
 
 /// Returns whether an agent was delivered.
 pub(super) async fn conclude(
     queue: &Queue,
     task: &Task,
     out: Option<&Path>,
+    again: &str,
     as_json: bool,
 ) -> Result<bool> {
     let (snapshot, delivery) = (queue.snapshot(), story::delivery(task));
     let state = &queue.git().context("the queue has no state folder")?.folder;
     let usual = state.0.join("built").join(path::file_stem_for(&task.id));
     let folder = std::path::absolute(out.unwrap_or(&usual))?;
-    let mut files = Vec::new();
+    let mut copies = Vec::new();
     for file in delivery.iter().flat_map(|it| [&it.file, &it.tests]) {
         let bytes = queue.read_at(&snapshot, file).await?;
         let bytes = bytes.with_context(|| format!("{file} is no longer in the queue"))?;
@@ -33,14 +38,15 @@ pub(super) async fn conclude(
         let name = Path::new(file)
             .file_name()
             .context("the result names no file")?;
-        files.push(keep(&folder.join(name), &bytes, task)?);
+        copies.push((name.to_string_lossy().into_owned(), bytes.to_vec()));
     }
     let error = story::stoppage(queue, &snapshot, task);
-    if error.is_some()
-        && let Some((name, text)) = best(&story::read(queue, &snapshot, task).await?)
-    {
-        files.push(keep(&folder.join(name), text.as_bytes(), task)?);
+    let mut record = Record::default();
+    if error.is_some() {
+        record = story::read(queue, &snapshot, task).await?;
+        copies.extend(best(&record).map(|(name, text)| (name, text.into_bytes())));
     }
+    let files = keep(&folder, &copies)?;
     let command = delivery.as_ref().map(|it| {
         let exec = format!("python3 {}", shell_word(&files[0].to_string_lossy()));
         format!(
@@ -57,7 +63,8 @@ pub(super) async fn conclude(
     } else if let Some((delivery, command)) = delivery.as_ref().zip(command) {
         output::print(&text::inert(&delivered(task, delivery, &files, &command)));
     } else if let Some(error) = &error {
-        output::note(&text::inert(&stopped(task, error, files.first())));
+        let said = stopped(task, &record, error, files.first(), again);
+        output::note(&text::inert(&said));
     }
     Ok(delivery.is_some())
 }
@@ -74,19 +81,26 @@ fn best(record: &Record) -> Option<(String, String)> {
     })
 }
 
-fn keep(file: &Path, bytes: &[u8], task: &Task) -> Result<PathBuf> {
-    match std::fs::read(file) {
-        Ok(there) if there == bytes => {}
-        Ok(_) => bail!(
-            "{} is another file, and is left as it is; the queue has this one, and `gitcrew architect --resume {} --out DIR` puts it elsewhere",
-            file.display(),
-            shell_word(&task.id)
-        ),
-        Err(_) => std::fs::create_dir_all(file.with_file_name(""))
+/// Writes the files, by name. If another file has one of those names, they all get a number.
+fn keep(folder: &Path, copies: &[(String, Vec<u8>)]) -> Result<Vec<PathBuf>> {
+    let places = |number: u32| {
+        Vec::from_iter(copies.iter().map(|(name, _)| match number {
+            1 => folder.join(name),
+            _ => folder.join(name.replacen('.', &format!("_{number}."), 1)),
+        }))
+    };
+    let is_free = |(file, (_, bytes)): (&PathBuf, &(String, Vec<u8>))| {
+        file.symlink_metadata().is_err() || std::fs::read(file).is_ok_and(|it| it == *bytes)
+    };
+    let mut choices = (1..=MOST_NAMESAKES).map(places);
+    let files = choices.find(|files| files.iter().zip(copies).all(is_free));
+    let files = files.with_context(|| format!("{} has no name left", folder.display()))?;
+    for (file, (_, bytes)) in files.iter().zip(copies) {
+        std::fs::create_dir_all(folder)
             .and_then(|()| std::fs::write(file, bytes))
-            .with_context(|| file.display().to_string())?,
+            .with_context(|| file.display().to_string())?;
     }
-    Ok(file.to_owned())
+    Ok(files)
 }
 
 fn delivered(task: &Task, delivery: &Delivery, files: &[PathBuf], command: &str) -> String {
@@ -112,13 +126,37 @@ A model wrote that code, and outside the sandbox it has all your rights, so read
     )
 }
 
-fn stopped(task: &Task, error: &str, file: Option<&PathBuf>) -> String {
+fn stopped(
+    task: &Task,
+    record: &Record,
+    error: &str,
+    file: Option<&PathBuf>,
+    again: &str,
+) -> String {
+    let limits = Limits::parse(task.field(LIMITS)).unwrap_or_default();
+    let (error, advice) = match (
+        error.split_once(budget::ADVICE),
+        rules::next(record, limits),
+    ) {
+        (Some((error, _)), _) => (
+            error,
+            format!(
+                "To go on, with a higher budget in place of N:\n  {again} --set 'budget={{\"usd\": N}}'"
+            ),
+        ),
+        (_, Step::Stop(what)) => (
+            error,
+            format!("To go on, with a higher limit in place of N:\n  {again} --{what} N"),
+        ),
+        _ if task.state == State::Failed => (
+            error,
+            format!("To try that step again, perhaps with a stronger --model:\n  {again}"),
+        ),
+        _ => (error, format!("To go on:\n  {again}")),
+    };
     let mut lines = vec![format!("\nStopped: {}.", error.trim_end_matches('.'))];
     lines.extend(file.map(|file| format!("  Best attempt: {}", file.display())));
     lines.push(format!("  Cost: {}", spending::describe(&task.used())));
-    lines.push(format!(
-        "`gitcrew architect --resume {}` goes on from there: give it a stronger --model, more --drafts or --builds, or --set a budget.",
-        shell_word(&task.id)
-    ));
+    lines.push(advice);
     lines.join("\n")
 }

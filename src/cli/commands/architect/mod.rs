@@ -5,17 +5,19 @@ mod handover;
 mod keyboard;
 mod story;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::options;
+use super::steer::by_name;
 use crate::cli::context::{self, Context};
-use crate::cli::engine::{EngineArgs, Grant, Reloader, Source};
+use crate::cli::engine::{EngineArgs, Grant, NEEDS_A_MODEL, Reloader, Source};
 use crate::cli::{logging, output, usage, view};
 use crate::model::architect::{ARCHITECT, LIMITS, Limits};
 use crate::model::document::{Document, raw};
@@ -24,7 +26,7 @@ use crate::model::task::Task;
 use crate::model::{limits, text};
 use crate::queue::Queue;
 use crate::rules::Operation;
-use crate::rules::steer::{self, Action, Selection};
+use crate::rules::steer::{self, Action};
 use crate::worker::Worker;
 use conversation::Conversation;
 
@@ -34,10 +36,11 @@ const AGENT: &str = "agent-builder";
 const RETRIES: u32 = 10;
 
 #[derive(clap::Args)]
+#[command(mut_arg("exec", |it| it.hide(true)), mut_arg("preset", |it| it.hide(true)), mut_arg("tools", |it| it.hide(true)))]
 #[command(after_help = "\
-It asks what you mean, drafts and tries a prompt, writes a Python agent, runs that in the sandbox, and
-delivers it once you approve. At a terminal that is a conversation. Elsewhere it waits for `answer`,
-`approve` and `reject`. With no --model or --config, a worker with `--can gitcrew.architect` does the work.
+It asks what you mean, drafts and tries a prompt, writes a Python agent, runs that in the sandbox, and \
+delivers it once you approve. At a terminal that is a conversation. Elsewhere it waits for `answer`, \
+`approve` and `reject`. With no --model or --config, a worker with `--can gitcrew.architect` does the work. \
 Exits with 0 only if an agent was delivered.
 
 Examples:
@@ -91,6 +94,7 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    args.check()?;
     let source = Source {
         file: args.config.clone(),
         flags: args.engine.clone(),
@@ -113,19 +117,28 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let id = output::shell_word(&task.id);
+    let (id, again) = (output::shell_word(&task.id), args.again(&task));
     output::note(&format!(
-        "You can leave at any time, and go on with `gitcrew architect --resume {id}` and the same model."
+        "You can leave at any time, and go on with:\n  {again}"
     ));
+    if reloader.is_none() && task.state == State::Pending {
+        output::note(
+            "With no --model, the steps wait for a worker that has `--can gitcrew.architect`.",
+        );
+    }
     let talked = match &reloader {
         Some(reloader) => work(&queue, &task, reloader, &args).await,
         None => converse(&queue, &task, &args, None).await,
     };
     // The exit status and the files say how it ended, also if that was just as the person left.
     let task = steer::find(&queue.snapshot(), &task.id)?;
-    let is_delivered = handover::conclude(&queue, &task, args.out.as_deref(), context.json).await?;
+    let out = args.out.as_deref();
+    let is_delivered = handover::conclude(&queue, &task, out, &again, context.json).await?;
     match talked {
-        Err(why) if !is_delivered => Err(why.context(format!("{id} is left as it is"))),
+        Err(why) if !is_delivered => {
+            output::note(&format!("\nTo go on:\n  {again}"));
+            Err(why.context(format!("{id} is left as it is")))
+        }
         _ => Ok(ExitCode::from(u8::from(!is_delivered))),
     }
 }
@@ -133,6 +146,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 /// Converses, while a worker of its own does the steps.
 async fn work(queue: &Queue, task: &Task, reloader: &Reloader, args: &Args) -> Result<()> {
     logging::only_warnings();
+    logging::without_tasks();
     let (router, terms) = reloader.subscribe();
     let agent = task.agent.as_deref().unwrap_or(AGENT);
     let mut worker = Worker::new(queue, agent).can([ARCHITECT]).poll(args.poll);
@@ -213,28 +227,55 @@ async fn resume(queue: &Queue, id: &str, args: &Args, works: bool) -> Result<Arc
         _ => None,
     };
     for action in edit.into_iter().chain(start) {
-        act(queue, &task, action).await?;
+        by_name(queue, action, vec![task.id.clone()]).await?;
     }
     Ok(steer::find(&queue.snapshot(), &task.id)?)
 }
 
-async fn act(queue: &Queue, task: &Task, action: Action) -> Result<()> {
-    let selection = Selection {
-        names: vec![task.id.clone()],
-        ..Selection::default()
-    };
-    let by = queue.user().await;
-    queue
-        .submit(Operation::Steer {
-            action,
-            selection,
-            by,
-        })
-        .await?;
-    Ok(())
-}
-
 impl Args {
+    /// Refuses now what would otherwise come out after the model has been paid.
+    fn check(&self) -> Result<()> {
+        if self.config.is_none() && self.engine.are_given() && self.engine.model.is_none() {
+            return Err(usage(NEEDS_A_MODEL));
+        } else if !self.engine.tools.is_empty() {
+            return Err(usage("the architect takes no --tools"));
+        }
+        for (key, _) in &self.set {
+            let instead = match key.as_str() {
+                LIMITS => "use --questions, --drafts, --builds and --seconds",
+                "id" => "use --id",
+                "type" => "it is what makes the task a run of the architect",
+                _ => continue,
+            };
+            return Err(usage(format!("--set can't change `{key}`: {instead}")));
+        }
+        if let Some(out) = &self.out {
+            std::fs::create_dir_all(out)
+                .and_then(|()| tempfile::tempfile_in(out))
+                .with_context(|| format!("--out {} is no folder to write in", out.display()))?;
+        }
+        Ok(())
+    }
+
+    /// The command that takes this run up again, with the choices that its task doesn't keep.
+    fn again(&self, task: &Task) -> String {
+        let mut flags = self.engine.to_flags();
+        for (flag, path) in [("--config", &self.config), ("--out", &self.out)] {
+            flags.extend(path.iter().flat_map(|path| [flag.into(), path.into()]));
+        }
+        flags.extend(self.yes.then(|| "--yes".into()));
+        let word = |flag: &OsString| {
+            let flag = flag.to_string_lossy();
+            match flag.split_once('=').filter(|_| flag.starts_with("--")) {
+                Some((name, value)) => format!(" {name} {}", output::shell_word(value)),
+                None => format!(" {}", output::shell_word(&flag)),
+            }
+        };
+        let flags = String::from_iter(flags.iter().map(word));
+        let id = output::shell_word(&task.id);
+        logging::clean(&format!("gitcrew architect --resume {id}{flags}"))
+    }
+
     fn over(&self, old: Limits) -> Result<Limits> {
         let new = Limits {
             questions: self.questions.unwrap_or(old.questions),

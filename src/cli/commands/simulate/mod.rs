@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::{messages, options};
+use super::{messages, options, steer};
 use crate::cli::context::Context;
 use crate::cli::engine::{EngineArgs, Grant, Reloader, Source};
 use crate::cli::{logging, output, usage};
@@ -23,7 +23,7 @@ use crate::model::text;
 use crate::queue::{Queue, init};
 use crate::rules::gate::{self, Wait, Word};
 use crate::rules::snapshot::Snapshot;
-use crate::rules::steer::{Action, Selection};
+use crate::rules::steer::Action;
 use crate::rules::{Operation, agenda};
 use crate::scenario::fast_forward::{self, FastClock};
 use crate::worker::{self, TEAM, Terms, Worker};
@@ -179,7 +179,7 @@ async fn copy(real: &Queue, dir: Option<&Path>, clock: Arc<FastClock>) -> Result
             "In the copy, the claims on {} are released.",
             text::count(held.len(), "task")
         ));
-        steer(&queue, Action::Release, held).await?;
+        steer::by_name(&queue, Action::Release, held).await?;
     }
     Ok(queue)
 }
@@ -226,24 +226,8 @@ impl Driver<'_> {
                 Some(_) if !task.edited => Word::Approve,
                 _ => continue,
             };
-            steer(self.queue, Action::Gate(word), vec![task.file.clone()]).await?;
+            steer::by_name(self.queue, Action::Gate(word), vec![task.file.clone()]).await?;
         }
         Ok(())
     }
-}
-
-async fn steer(queue: &Queue, action: Action, names: Vec<String>) -> Result<()> {
-    let selection = Selection {
-        names,
-        ..Selection::default()
-    };
-    let by = queue.user().await;
-    queue
-        .submit(Operation::Steer {
-            action,
-            selection,
-            by,
-        })
-        .await?;
-    Ok(())
 }
