@@ -321,7 +321,7 @@ impl Shift {
                     .logged
                     .insert((problem.file.clone(), problem.message.clone()))
             {
-                tracing::warn!("{problem}");
+                tracing::warn!(target: super::TASK_LOG, "{problem}");
             }
         }
         let (takers, now) = (self.crew.takers(snapshot), self.queue.clock().calendar());

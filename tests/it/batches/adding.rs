@@ -166,7 +166,7 @@ fn each_document_is_attached_to_a_task_of_its_own() {
         add("./notes/").stdout,
         &["Added 0 documents", "2 already there"],
     );
-    world.drain("cat documents/*/*/*");
+    world.drain("cat inputs/documents/*/*/*");
     let rows = world.json(&["export", "--group=t"]);
     assert_eq!(column(&rows, "file"), ["notes/a/合同 1.md", "notes/b.md"]);
     assert_eq!(column(&rows, "result"), ["First {{ x }}", "Second"]);

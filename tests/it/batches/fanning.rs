@@ -74,7 +74,7 @@ fn a_step_that_runs_again_has_the_items_of_the_new_list() {
     world.out("flow advance r find --result z");
     world.drain(ECHO);
     assert_eq!(gathered(&world), json!([{"item": "z", "result": "dry z"}]));
-    assert_eq!(world.lines("asked")[5..], ["dry z", "Gather"]);
+    assert_eq!(world.lines("asked")[7..], ["dry z", "Gather"]);
     assert_eq!(world.task("r.visit.3")["state"], "cancelled");
     assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
     world.out("verify");
