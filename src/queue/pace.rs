@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::ids::{Instance, Random};
+use crate::rules::leases::Late;
 
 const MOST_RIVALS: usize = 16;
+/// After this many lost races in a row, chance no longer explains them.
+const STARVED: u32 = 4;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
@@ -24,6 +27,8 @@ pub(super) struct Pace {
     failures: u32,
     /// Since when we have pushed with no gap in which another writer could get in.
     busy_since: Option<Duration>,
+    /// When we next make room for a late owner.
+    room_from: Duration,
 }
 
 impl Pace {
@@ -37,6 +42,7 @@ impl Pace {
             losses: 0,
             failures: 0,
             busy_since: None,
+            room_from: Duration::ZERO,
         }
     }
 
@@ -93,6 +99,20 @@ impl Pace {
         };
         self.busy_since = None;
         gap
+    }
+
+    /// What to add to the gap after a push. The usual one fits a rival that is as quick as we are.
+    /// This grows until it fits a far slower one, and a dead one costs only three of them.
+    pub(super) fn room_for(&mut self, late: Option<Late>, now: Duration) -> Duration {
+        let Some(Late { stage, sixth }) = late.filter(|_| now >= self.room_from) else {
+            return Duration::ZERO;
+        };
+        self.room_from = now + sixth;
+        (self.cycle() * 4u32.pow(stage + 1)).min(sixth)
+    }
+
+    pub(super) fn is_starved(&self) -> bool {
+        self.losses >= STARVED
     }
 
     /// After a fetch or push that failed. An owner must be back well within its lease once the

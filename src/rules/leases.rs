@@ -41,6 +41,14 @@ pub(crate) struct Watch {
     as_of: Duration,
 }
 
+/// An owner that should have renewed by now. It is dead, or it loses every race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Late {
+    /// Which of its lease's last three sixths it is in, from 0.
+    pub(crate) stage: u32,
+    pub(crate) sixth: Duration,
+}
+
 impl Watch {
     /// Notes a look at the remote that began at `asked` and was answered at `answered`. `heard`
     /// are the instances named in the commits that it brought.
@@ -84,6 +92,19 @@ impl Watch {
             self.deadline(snapshot, task)
                 .is_some_and(|deadline| deadline <= self.as_of)
         })
+    }
+
+    /// The owner of a claim who is furthest into the second half of its lease.
+    pub(crate) fn latest(&self, snapshot: &Snapshot) -> Option<Late> {
+        let late = |task: &Arc<Task>| {
+            let claim = task.claim.as_ref()?;
+            let silence = (self.as_of).checked_sub(*self.silent_since.get(&claim.instance)?)?;
+            let sixth = claim.lease()? / 6;
+            let stage = (0..3)
+                .find(|stage| (sixth * (3 + stage)..sixth * (4 + stage)).contains(&silence))?;
+            Some(Late { stage, sixth })
+        };
+        snapshot.assigned().filter_map(late).max()
     }
 
     /// When to look again, to see the next lease run out.

@@ -1,4 +1,4 @@
-//! Fleets under a push rate of six a minute, with clocks hours apart and no faults.
+//! Fleets that compete for the branch, most at six pushes a minute, with clocks hours apart and no faults.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -71,13 +71,14 @@ impl Fleet {
                 .can(["*"])
                 .slots(slots);
             handles.push(worker.stop_handle());
-            tokio::spawn(worker.run_with(
-                self.clone(),
-                Instance(queue.random_id()),
-                Arc::new(self.clone()),
-            ));
+            self.start(worker, &queue);
         }
         handles
+    }
+
+    fn start(&self, worker: Worker, queue: &Queue) {
+        let instance = Instance(queue.random_id());
+        tokio::spawn(worker.run_with(self.clone(), instance, Arc::new(self.clone())));
     }
 
     async fn drain(&self) {
@@ -287,4 +288,33 @@ async fn an_idle_worker_polls_less_and_less_often_and_still_finds_a_task() {
     );
     sleep(Duration::from_secs(33)).await;
     assert_eq!(fleet.tasks(State::Assigned).await.len(), 1);
+}
+
+/// With no push rate, beside a worker that always has something to push.
+async fn a_slow_worker_keeps_its_lease(slots: usize, build_time: fn(u32) -> Duration) {
+    for seed in 0..3 {
+        let long = (0..slots).map(|_| json!({"type": "long", "input": 10}));
+        let fleet = Fleet::new(seed, long.chain((0..300).map(|_| taking(0))));
+        people::push(&fleet.world, vec![("gitcrew.json".to_owned(), None)]);
+        let random = Random::seeded(seed);
+        let slow = Link::open_on(build_time, &fleet.world, SignedDuration::ZERO, random);
+        let slow = slow.await.unwrap();
+        let worker = Worker::new(&slow, "slow").can(["long"]).slots(slots);
+        fleet.start(worker.lease(MINUTE), &slow);
+        while fleet.tasks(State::Assigned).await.is_empty() {}
+        let quick = fleet.open().await;
+        fleet.start(Worker::new(&quick, "quick").can(["job"]), &quick);
+        fleet.drain().await;
+        assert_eq!(fleet.runs.lock().unwrap()["slow"], slots);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_whose_commits_are_too_large_to_win_renews_alone() {
+    a_slow_worker_keeps_its_lease(32, |files| Duration::from_millis(500) * files).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_is_too_slow_to_win_even_a_renewal_is_given_room() {
+    a_slow_worker_keeps_its_lease(1, |_| Duration::from_secs(4)).await;
 }

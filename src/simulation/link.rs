@@ -26,6 +26,8 @@ pub(super) struct Link {
     pub(super) store: MemoryStore,
     /// `None` for a person's command, which neither crashes nor stalls.
     pub(super) process: Option<Arc<Process>>,
+    /// How long this machine takes to build a commit of so many files.
+    pub(super) build_time: fn(u32) -> Duration,
 }
 
 impl Link {
@@ -35,10 +37,20 @@ impl Link {
         skew: SignedDuration,
         random: Random,
     ) -> Option<Queue> {
+        Self::open_on(|_| Duration::ZERO, world, skew, random).await
+    }
+
+    pub(super) async fn open_on(
+        build_time: fn(u32) -> Duration,
+        world: &Arc<World>,
+        skew: SignedDuration,
+        random: Random,
+    ) -> Option<Queue> {
         let link = Arc::new(Self {
             world: world.clone(),
             store: world.hub.store(None),
             process: None,
+            build_time,
         });
         let first = link.fetch(None).await.ok()?;
         let clock = Arc::new(SkewedClock {
@@ -112,6 +124,10 @@ impl Store for Link {
         message: String,
         time: Timestamp,
     ) -> Result<Revision, Fault> {
+        let took = (self.build_time)(writes.len() as u32);
+        if !took.is_zero() {
+            sleep(took).await;
+        }
         self.store.commit(parent, writes, message, time).await
     }
 

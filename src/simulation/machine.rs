@@ -230,6 +230,7 @@ impl Process {
             world: world.clone(),
             store: world.hub.store(Some(last_seen.clone())),
             process: Some(self.clone()),
+            build_time: |_| Duration::ZERO,
         });
         let Ok(first) = link.fetch(None).await else {
             return;

@@ -191,7 +191,10 @@ impl Writer {
             self.must_fetch = true;
             return Next::Again;
         }
-        if self.isolation.limit().is_none() && self.clock.monotonic() >= self.archive_from {
+        if self.isolation.limit().is_none()
+            && !self.pace.is_starved()
+            && self.clock.monotonic() >= self.archive_from
+        {
             proposal.add_overflow(self.clock.calendar(), &mut self.random);
         }
         let mut instances: Vec<_> = self
@@ -354,6 +357,11 @@ impl Writer {
                     (Origin::Member(Arc::downgrade(&member)), Arc::new(operation))
                 }),
             );
+        }
+        // A large commit can take longer to build than a rival leaves, and a bare renewal far less.
+        let renews = |(_, it): &(Origin, Arc<Operation>)| matches!(**it, Operation::Renew { .. });
+        if self.pace.is_starved() && operations.iter().any(renews) {
+            operations.retain(renews);
         }
         proposal.decide(
             operations,

@@ -62,8 +62,8 @@ impl Writer {
                     return Next::Again;
                 }
                 self.publish(&ours, started);
-                let gap = self.pace.won(started, self.clock.monotonic());
-
+                let (late, now) = (self.watch.latest(&self.snapshot), self.clock.monotonic());
+                let gap = self.pace.won(started, now) + self.pace.room_for(late, now);
                 Next::GiveWay(self.within_lease(gap))
             }
             Push::Conflict(obstacle) => {
