@@ -24,6 +24,8 @@ pub(super) struct Pace {
     /// How many there were before our last push.
     last_rivals: usize,
     losses: u32,
+    /// Whether one of those commits took longer to build than a rival needs for a whole turn.
+    is_outrun: bool,
     failures: u32,
     /// Since when we have pushed with no gap in which another writer could get in.
     busy_since: Option<Duration>,
@@ -40,6 +42,7 @@ impl Pace {
             rivals: BTreeMap::new(),
             last_rivals: 0,
             losses: 0,
+            is_outrun: false,
             failures: 0,
             busy_since: None,
             room_from: Duration::ZERO,
@@ -69,8 +72,9 @@ impl Pace {
 
     /// After a lost race. The wait shrinks with each loss, which favours whoever has waited longest.
     /// A person's command hardly waits at all.
-    pub(super) fn lost(&mut self, is_command: bool) -> Duration {
+    pub(super) fn lost(&mut self, is_command: bool, build_time: Duration) -> Duration {
         self.losses += 1;
+        self.is_outrun = (self.is_outrun && self.losses > 1) || build_time > self.cycle();
         self.failures = 0;
         self.busy_since = None;
         let rivals = if is_command {
@@ -112,7 +116,7 @@ impl Pace {
     }
 
     pub(super) fn is_starved(&self) -> bool {
-        self.losses >= STARVED
+        self.losses >= if self.is_outrun { 1 } else { STARVED }
     }
 
     /// After a fetch or push that failed. An owner must be back well within its lease once the
@@ -167,6 +171,6 @@ mod tests {
             &(0..16).map(|n| Instance(n.to_string())).collect::<Vec<_>>(),
             hung,
         );
-        assert!(pace.lost(false) < Duration::from_secs(1));
+        assert!(pace.lost(false, Duration::ZERO) < Duration::from_secs(1));
     }
 }

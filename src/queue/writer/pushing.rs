@@ -67,13 +67,14 @@ impl Writer {
                 Next::GiveWay(self.within_lease(gap))
             }
             Push::Conflict(obstacle) => {
+                let build_time = started.saturating_sub(built.proposal.built);
                 // It is looked for after the fetch all the same, in case git misread the reply.
                 self.unconfirmed.retain(|earlier| earlier.in_doubt);
                 self.unconfirmed.push(built);
                 let pushes = self.blocked.take().map_or(0, |(_, pushes)| pushes);
                 self.blocked = Some((obstacle, pushes + 1));
                 self.must_fetch = true;
-                let wait = self.pace.lost(self.members.is_empty());
+                let wait = self.pace.lost(self.members.is_empty(), build_time);
                 match pushes {
                     0 => Next::GiveWay(self.within_lease(wait)),
                     _ => Next::Rest(self.within_lease(wait) + Duration::from_millis(100) * pushes),
