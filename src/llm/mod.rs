@@ -19,7 +19,7 @@ pub(crate) use request::{Failure, Patience, Request, Role, Shape, Spent, Turn};
 type Env = BTreeMap<String, String>;
 
 /// Bytes of background that a server is offered: about 25,000 tokens of English.
-const SERVER_ROOM_BYTES: usize = 96 * 1024;
+pub(crate) const SERVER_ROOM_BYTES: usize = 96 * 1024;
 
 /// What the operator asked for, before it is checked.
 #[derive(Debug, Default, Clone)]

@@ -11,6 +11,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::document::Document;
 use super::flow::Values;
@@ -88,6 +89,18 @@ impl<'a> Mould<'a> {
             fields,
             templates,
         })
+    }
+
+    /// The fields that are the same for every row, and that `task` has otherwise.
+    pub(crate) fn unlike(&self, task: &Task) -> Vec<String> {
+        let json = |raw: &RawValue| serde_json::from_str::<serde_json::Value>(raw.get()).ok();
+        let differs = |(key, raw): &(&str, &RawValue)| {
+            TEMPLATED.iter().all(|(templated, _)| templated != key)
+                && (task.document.get(key))
+                    .is_none_or(|own| own.get() != raw.get() && json(own) != json(raw))
+        };
+        let unlike = self.fields.entries().filter(differs);
+        unlike.map(|(key, _)| key.to_owned()).collect()
     }
 
     /// The task of the row at `index`, which isn't yet known to be valid.

@@ -120,6 +120,10 @@ impl Results {
                 .iter()
                 .map(|name| free(name, if *name == RESULT { "task" } else { RESULT })),
         );
+        // Sorted by step, so the first and the last differ if any do.
+        let steps = [lines.first(), lines.last()].map(|line| line.map(|line| &line.order.0));
+        let has_steps = steps[0] != steps[1];
+        columns.extend(has_steps.then(|| free("step", "task")));
         columns.extend(last);
 
         let completed = lines
@@ -134,6 +138,9 @@ impl Results {
                 for (name, value) in shapes[shape].iter().zip(values) {
                     cells[first + names.get_index_of(name).unwrap_or(0)] = value;
                 }
+            }
+            if has_steps {
+                cells[columns.len() - 3] = line.order.0.map(Cell::from).unwrap_or_default();
             }
             cells[columns.len() - 2] = line.state.into();
             cells[columns.len() - 1] = line.error.map(Cell::from).unwrap_or_default();

@@ -29,6 +29,13 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
     let word = r#"\[\s*(?:"([^"]*)"|'([^']*)')\s*\]|"[^"]*"|'[^']*'|([\pL_]\w*)"#;
     Regex::new(word).expect("a valid pattern")
 });
+/// What is compared with a number, on either side. Jinja would order the two by their types.
+static COMPARED: LazyLock<Regex> = LazyLock::new(|| {
+    let operand = r#"[\pL_](?:\w|\s*[.|]\s*|\["[^"]*"\]|\['[^']*'\])*"#;
+    let (sign, number) = (r"\s*(?:[<>]=?|[=!]=)\s*", r"-?\d[\d.]*");
+    let compared = format!(r"({operand}){sign}{number}|\b{number}{sign}({operand})");
+    Regex::new(&compared).expect("a valid pattern")
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -41,6 +48,8 @@ pub(super) enum Kind {
 pub(super) struct Template {
     environment: Environment<'static>,
     variables: Vec<(String, Variable)>,
+    /// The columns that it compares with a number.
+    compared: Vec<usize>,
 }
 
 enum Variable {
@@ -107,6 +116,7 @@ impl Template {
         Ok(Self {
             environment,
             variables,
+            compared: compared(source, columns),
         })
     }
 
@@ -118,6 +128,13 @@ impl Template {
 
     pub(super) fn render(&self, table: &Table, index: usize) -> Result<String, String> {
         let row = &table.rows[index];
+        if let Some(&at) = (self.compared.iter()).find(|at| !value(row.cell(**at)).is_number()) {
+            return Err(format!(
+                "it compares a number with the text in `{}`; write `{}|float`, or put the number in quotes",
+                table.columns[at],
+                fold(&table.columns[at])
+            ));
+        }
         let values = self.variables.iter().map(|(name, variable)| {
             let value = match variable {
                 Variable::Column(at) => value(row.cell(*at)),
@@ -141,9 +158,34 @@ impl Template {
                 "it names something that the row doesn't have. {}",
                 listing(&table.columns)
             )),
-            Err(error) => Err(describe(&error)),
+            Err(error) => {
+                let cells = self.variables.iter().filter_map(|(_, it)| match it {
+                    Variable::Column(at) => Some(format!(
+                        "; `{}` is {:?}",
+                        table.columns[*at],
+                        text::abridge(row.cell(*at).text(), 40)
+                    )),
+                    _ => None,
+                });
+                Err(describe(&error) + &String::from_iter(cells.take(5)))
+            }
         }
     }
+}
+
+fn compared(source: &str, columns: &[String]) -> Vec<usize> {
+    let tags = TAG.captures_iter(source);
+    let tags = tags.filter(|tag| tag.name("code").or(tag.name("head")).is_some());
+    let operands = tags.flat_map(|tag| COMPARED.captures_iter(tag.get_match().as_str()));
+    let column = |found: Captures<'_>| {
+        let operand = found.get(1).or(found.get(2))?.as_str();
+        let inner = ["row.", "item.", "row[", "item["].map(|it| operand.strip_prefix(it));
+        let name = inner.into_iter().flatten().next().unwrap_or(operand);
+        // After a filter or an attribute, it is no longer the cell.
+        let name = Some(name).filter(|name| !name.contains(['|', '.', '[']))?;
+        column(columns, name, fold).ok()?
+    };
+    operands.filter_map(column).collect()
 }
 
 /// The variables of a template whose columns aren't known yet. Refuses one that no columns could save.
@@ -256,12 +298,17 @@ fn column(
 }
 
 fn value(cell: &Cell) -> Value {
+    /// A float holds no more.
+    const DIGITS: usize = 17;
+    let loses_digits = |number: &str| {
+        let digits = number.split(['e', 'E']).next().unwrap_or(number);
+        let is_whole = !number.contains(['.', 'e', 'E']);
+        is_whole || digits.replace(['-', '.'], "").trim_matches('0').len() > DIGITS
+    };
     match cell {
         Cell::Json(raw) => match serde_json::from_str::<serde_json::Value>(raw.get()) {
-            // A number that would be printed otherwise than it is written stays text.
-            Ok(json) if !json.is_number() || document::raw(&json).get() == raw.get() => {
-                Value::from(Serde(json))
-            }
+            Ok(json) if !json.is_f64() => Value::from(Serde(json)),
+            Ok(_) if !loses_digits(raw.get()) => Value::from(raw.get().parse::<f64>().ok()),
             _ => Value::from(raw.get()),
         },
         cell => Value::from(cell.text()),

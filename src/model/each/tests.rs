@@ -38,6 +38,10 @@ fn a_column_is_a_variable_whatever_its_name() {
             "{{ 评论 }} {{ Price (USD) }} {{ price_usd|float * 2 }} {{ e-mail }}",
             "好 3.50 7.0 a@b",
         ),
+        (
+            "{{ price_usd|float > 3 }} {{ 9 < row['Price (USD)'] | float }} {{ note|length > 1 }} note > 1",
+            "true false true note > 1",
+        ),
         ("{{ row_number }}: {{ NOTE }}", "1: {{ 7*7 }} <b>"),
         (
             "{% if empty %}x{% else %}{{ empty or 'none' }}{% endif %}",
@@ -69,6 +73,10 @@ fn a_template_that_cannot_work_names_the_columns() {
         ("{{ row['other'] }}", "The columns are: Full name"),
         ("Rate {note}", "write {{ note }} for a column"),
         ("Rate it", "names no column"),
+        ("{% if price_usd > 100 %}{% endif %}", "`price_usd|float`"),
+        ("{{ 1 if 2.5<=row['Price (USD)'] }}", "`price_usd|float`"),
+        ("{{ row.note == 0 }}", "the text in `note`"),
+        ("{{ e_mail|float }}", "`e-mail` is \"a@b\""),
         (
             "{{ note }}{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
             "limit",
@@ -76,6 +84,24 @@ fn a_template_that_cannot_work_names_the_columns() {
     ] {
         let why = prompt(template).unwrap_err();
         assert!(why.contains(cause), "{template}: {why}");
+    }
+}
+
+#[test]
+fn a_number_in_json_is_a_number_unless_it_would_lose_digits() {
+    let render = |number: &str, template: &str| {
+        let line = format!("{{\"p\": {number}}}");
+        let table = Table::read(Format::JsonLines, line.as_bytes(), &Clues::default()).unwrap();
+        let fields = asking(template);
+        let mould = Mould::new(&table, "t.jsonl", &fields, &Values::new()).unwrap();
+        input(&mould.task(0, "id", 1.0).unwrap())
+    };
+    for (number, doubled) in [("2.50", "5.0"), ("25e-1", "5.0"), ("3", "6")] {
+        let expected = format!("{doubled} false");
+        assert_eq!(render(number, "{{ p * 2 }} {{ p > 10 }}"), expected);
+    }
+    for long in ["123456789012345678901234", "0.12345678901234567890123"] {
+        assert_eq!(render(long, "{{ p }}"), long);
     }
 }
 

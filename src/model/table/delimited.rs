@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use regex::Regex;
 
 use super::grid::{Grid, HEAD};
-use super::{Cell, Clues, Table};
+use super::{Cell, Clues, Row, Table};
 use crate::model::document::Flaw;
 
 /// `separators` are the candidates, the likeliest first.
@@ -27,7 +27,11 @@ pub(super) fn read(text: &str, separators: &[u8], clues: &Clues) -> Result<Table
         let head = grid(text, separator, HEAD)?;
         let header = head.header(clues);
         let width = header.map_or(0, |(at, _)| head.rows[at].cells.len());
-        trials.push(((header.map(|(_, fit)| fit.named), width), separator));
+        let named = header.map_or(0, |(_, fit)| fit.named);
+        // With no name to go by, the right separator is the one that the most rows have.
+        let is_split = |row: &&Row| named == 0 && row.cells.len() > 1;
+        let split = head.rows.iter().filter(is_split).count();
+        trials.push(((named, split, width), separator));
     }
     trials.sort_by_key(|(score, _)| Reverse(*score));
     // A file of one column fits several alike. The right one splits none of its rows.
@@ -45,10 +49,18 @@ pub(super) fn read(text: &str, separators: &[u8], clues: &Clues) -> Result<Table
 /// Refuses what would shift cells into other columns, or swallow rows.
 fn strictly(text: &str, separator: u8, clues: &Clues) -> Result<Grid, String> {
     let grid = grid(&tidy_quotes(text, separator.into())?, separator, usize::MAX)?;
-    if let Some((header, rows)) =
-        (grid.header(clues)).and_then(|(at, _)| grid.rows[at..].split_first())
-        && let Some(row) = rows.iter().find(|row| row.cells.len() > header.cells.len())
-    {
+    let Some((at, fit)) = grid.header(clues) else {
+        return Ok(grid);
+    };
+    let (header, rows) = (&grid.rows[at], &grid.rows[at + 1..]);
+    if at > 0 && fit.named == 0 && clues.names.contains("row") {
+        return Err(format!(
+            "row {} may be the header, or a cell that holds {:?}; name a column in the template, or delete what is above the header",
+            header.number,
+            char::from(separator),
+        ));
+    }
+    if let Some(row) = rows.iter().find(|row| row.cells.len() > header.cells.len()) {
         return Err(format!(
             "row {} has {} cells, and the header in row {} has {}; put a cell that holds {:?} in double quotes, or name the other columns",
             row.number,

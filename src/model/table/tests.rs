@@ -91,6 +91,23 @@ fn a_single_column_keeps_its_commas() {
 }
 
 #[test]
+fn a_template_of_the_whole_row_finds_the_separator_or_says_why_not() {
+    let whole = |text: &str| Table::read(Format::Csv, text.as_bytes(), &clues(&["row"]));
+    for (text, expected) in [
+        ("a;b\nx;1,50\ny;2,00\n", "a|b / x|1,50 / y|2,00"),
+        ("a;b\nx;1,2,3\n", "a|b / x|1,2,3"),
+        ("a,b\nx;y;z,1\n", "a|b / x;y;z|1"),
+        ("a\nx\ny\n", "a / x / y"),
+    ] {
+        assert_eq!(shown(&whole(text).unwrap()), expected);
+    }
+    for text in ["a\nx, y\nz\n", "Title, long\na;b;c;d\n1;2;3;4\n"] {
+        let why = whole(text).unwrap_err();
+        assert!(why.contains("row 2 may be the header"), "{why}");
+    }
+}
+
+#[test]
 fn what_would_shift_or_swallow_cells_is_refused() {
     for (text, cause) in [
         (&b"name,n\na, b,1\n"[..], "row 2 has 3 cells"),

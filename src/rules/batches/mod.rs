@@ -40,6 +40,7 @@ pub(super) fn add_rows(draft: &mut Draft<'_>, rows: &Rows, by: &str) -> Result<(
 }
 
 /// A step that runs again replaces its earlier items, and cancels those that it no longer has.
+/// They leave the group, so that its export, `wait` and `retry` pass over them.
 pub(super) fn spread(
     draft: &mut Draft<'_>,
     parent: &Task,
@@ -57,12 +58,13 @@ pub(super) fn spread(
         .map_while(|number| draft.snapshot.dependency(&fan::item_id(parent, number)));
     for task in Vec::from_iter(
         surplus
-            .filter(|task| task.state != State::Cancelled)
+            .filter(|task| task.state != State::Cancelled || task.group.is_some())
             .cloned(),
     ) {
         let mut document = task.document.clone();
         steer::clear_claim(&mut document);
         steer::clear_result(&mut document);
+        document.remove("group");
         let task = draft.rewrite(&task, document, State::Cancelled)?;
         draft.record(
             "cancelled",

@@ -1,6 +1,6 @@
 //! What adding a table to a group comes to: which rows are new, and where each belongs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::model::each::{self, Mould, Origin};
 use crate::model::path::{self, QueuePath};
@@ -21,6 +21,8 @@ pub(crate) struct Plan {
     pub(crate) rows: Vec<Planned>,
     /// The ids of the group's rows that came from a file of this name, and are no longer in it.
     pub(crate) gone: Vec<String>,
+    /// The fields, such as `budget`, that rows which are [present](Standing::Present) have otherwise.
+    pub(crate) unlike: BTreeSet<String>,
 }
 
 #[derive(Debug)]
@@ -43,8 +45,8 @@ pub(crate) enum Standing {
 /// What the queue has of a group.
 #[derive(Default)]
 struct Members {
-    /// The position and the `spec` of each row of the table that is there.
-    known: HashMap<usize, (f64, String)>,
+    /// The position and the `spec` of each row of the table that is there, and its [unlike](Mould::unlike) fields.
+    known: HashMap<usize, (f64, String, Vec<String>)>,
     /// The rows that aren't the table's, by id.
     others: Vec<(String, Origin)>,
     positions: Vec<f64>,
@@ -68,7 +70,8 @@ pub(crate) fn plan(
         )));
     }
     let (table, ids) = (mould.table, each::ids(group, mould.table));
-    let members = Members::of(snapshot, group, &ids);
+    let members = Members::of(snapshot, group, &ids, mould);
+    let mut unlike = BTreeSet::new();
     members.refuse_other_columns(table)?;
     let (mut rows, mut outputs, mut bytes) = (Vec::new(), Vec::new(), 0);
     for (index, (id, position)) in ids
@@ -107,7 +110,10 @@ pub(crate) fn plan(
         }
         let standing = match members.known.get(&index) {
             None => Standing::New,
-            Some((_, spec)) if *spec == task.spec => Standing::Present,
+            Some((_, spec, fields)) if *spec == task.spec => {
+                unlike.extend(fields.iter().cloned());
+                Standing::Present
+            }
             Some(_) => Standing::Changed,
         };
         let attached = row.attachment.iter().map(|(_, bytes)| rough_tokens(bytes));
@@ -131,6 +137,7 @@ pub(crate) fn plan(
     Ok(Plan {
         rows,
         gone: gone.into_iter().map(|(id, _)| id).collect(),
+        unlike,
     })
 }
 
@@ -158,7 +165,7 @@ fn rough_tokens(text: &[u8]) -> u64 {
 }
 
 impl Members {
-    fn of(snapshot: &Snapshot, group: &str, ids: &[String]) -> Self {
+    fn of(snapshot: &Snapshot, group: &str, ids: &[String], mould: &Mould<'_>) -> Self {
         let indexes: HashMap<_, _> = ids.iter().zip(0..).collect();
         let mut members = Self::default();
         for task in snapshot.members(group) {
@@ -167,11 +174,10 @@ impl Members {
             };
             members.positions.push(origin.position);
             match indexes.get(&task.id) {
-                Some(index) => drop(
-                    members
-                        .known
-                        .insert(*index, (origin.position, task.spec.clone())),
-                ),
+                Some(index) => drop(members.known.insert(
+                    *index,
+                    (origin.position, task.spec.clone(), mould.unlike(&task)),
+                )),
                 None => members.others.push((task.id.clone(), origin)),
             }
         }
@@ -184,7 +190,7 @@ impl Members {
     fn positions_for(&self, rows: usize) -> Vec<f64> {
         let (all, mut placed) = (&self.positions, Vec::<f64>::new());
         while placed.len() < rows {
-            if let Some((position, _)) = self.known.get(&placed.len()) {
+            if let Some((position, ..)) = self.known.get(&placed.len()) {
                 placed.push(*position);
                 continue;
             }
@@ -196,7 +202,7 @@ impl Members {
                     above,
                     all.get(all.partition_point(|it| *it <= above)).copied(),
                 ),
-                (None, Some(&(below, _))) => {
+                (None, Some(&(below, ..))) => {
                     let before = all[..all.partition_point(|it| *it < below)].last();
                     (
                         before.copied().unwrap_or(below - count as f64 - 1.0),

@@ -166,8 +166,35 @@ fn each_document_is_attached_to_a_task_of_its_own() {
         add("./notes/").stdout,
         &["Added 0 documents", "2 already there"],
     );
-    world.drain("cat inputs/documents/*/*/*");
+    world.drain("cat inputs/documents/*/*/*.md");
     let rows = world.json(&["export", "--group=t"]);
     assert_eq!(column(&rows, "file"), ["notes/a/合同 1.md", "notes/b.md"]);
     assert_eq!(column(&rows, "result"), ["First {{ x }}", "Second"]);
+}
+
+#[test]
+fn a_document_that_a_model_would_see_in_part_is_named() {
+    let world = World::new();
+    world.write("notes/long.md", "word ".repeat(20_000));
+    world.write("notes/short.md", "word");
+    let add = |input| world.run(&["add", "--each", "notes", "--group=t", "--input", input]);
+    add("Sum up {{ text }}").fails(1, "its text is attached already");
+    assert_has(
+        add("Sum up").ok().stderr,
+        &["first 96 KiB of 1 document, such as notes/long.md"],
+    );
+}
+
+#[test]
+fn a_budget_that_would_reach_only_new_rows_is_warned_of() {
+    let world = World::new();
+    let warnings = |flags: &[&str]| add(&world, "w\na\n", "{{ w }}", flags).ok().stderr;
+    let budget = r#"--set=budget={"tokens": 100}"#;
+    warnings(&[]);
+    assert_has(
+        warnings(&[budget, "--redo"]),
+        &["keeps its own `budget`;", "edit --group t"],
+    );
+    world.run(&["edit", "--group=t", budget]).ok();
+    assert_eq!(warnings(&[budget]), "");
 }

@@ -76,8 +76,26 @@ fn a_step_that_runs_again_has_the_items_of_the_new_list() {
     assert_eq!(gathered(&world), json!([{"item": "z", "result": "dry z"}]));
     assert_eq!(world.lines("asked")[7..], ["dry z", "Gather"]);
     assert_eq!(world.task("r.visit.3")["state"], "cancelled");
+    assert_eq!(column(&world.json(&["export", "--group=r"]), "item"), ["z"]);
+    world.out("wait --group r");
     assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
     world.out("verify");
+}
+
+#[test]
+fn the_export_of_two_steps_with_each_names_the_step() {
+    let flow = FLOW.to_owned() + "  - {id: eat, each: find, prompt: 'eat {{ item }}'}\n";
+    let world = run(&flow, "a\nb");
+    world.drain(ECHO);
+    let rows = world.json(&["export", "--group=r"]);
+    assert_eq!(
+        column(&rows, "step"),
+        ["r.eat", "r.eat", "r.visit", "r.visit"]
+    );
+    assert_eq!(
+        column(&rows, "result"),
+        ["eat a", "eat b", "dry a", "dry b"]
+    );
 }
 
 #[test]

@@ -60,7 +60,7 @@ pub(super) async fn run(
 ) -> Result<()> {
     if fields.get("input").or(fields.get("title")).is_none() {
         return Err(usage(
-            "say what to ask of each, as in --input \"Summarize: {{ text }}\"",
+            "say what to ask of each with --input, in which {{ NAME }} is a table's column; a TITLE goes before --each",
         ));
     }
     if let Some(key) = ["id", "group", "row"]
@@ -92,7 +92,10 @@ pub(super) async fn run(
         false => anyhow!("{}: {why}", source.name),
     };
     let mould = Mould::new(&source.table, &source.name, &fields, &Values::new())
-        .map_err(|why| in_source(&why))?;
+        .map_err(|why| match source.is_documents {
+            true => anyhow!("{why}\nEach file is a document here, and its text is attached already. For rows, give --each one .csv, .tsv, .xlsx or .jsonl file."),
+            false => in_source(&why),
+        })?;
     let queue = context.open().await?;
     let limit = args.limit.map_or(usize::MAX, |limit| limit as usize);
     let plan =
@@ -174,9 +177,15 @@ pub(super) async fn run(
             text::count(changed, noun)
         );
     }
+    if !plan.unlike.is_empty() {
+        tracing::warn!(
+            "what was already there keeps its own `{}`; `gitcrew edit --group {group}` changes that",
+            Vec::from_iter(plan.unlike).join("`, `")
+        );
+    }
     if let Some(first) = plan.gone.first() {
         tracing::warn!(
-            "the group has {} that {} has changed or no longer has, such as {first}; they stay in it and in its export",
+            "the group has {} that {} has changed or no longer has, such as {first}; they stay in it and in its export until you delete their task files",
             text::count(plan.gone.len(), noun),
             source.name
         );

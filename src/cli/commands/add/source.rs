@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, anyhow, bail};
 
 use crate::cli::{context, usage};
+use crate::llm::SERVER_ROOM_BYTES;
 use crate::model::table::{self, Clues, Format, Row, Table};
 use crate::model::{document, ids, limits, path, text};
 
@@ -145,10 +146,7 @@ fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
             continue;
         }
         // By its name and its text, so that it is the same row from whichever folder it is added.
-        let (name, hash) = (
-            path::file_stem_for(&file_name(file)),
-            ids::digest(&text, 16),
-        );
+        let (name, hash) = (stored_name(&file_name(file)), ids::digest(&text, 16));
         let stored = format!(
             "documents/{}/{}/{}",
             &hash[..2],
@@ -168,6 +166,17 @@ fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
     table
         .warnings
         .extend((!empty.is_empty()).then(|| format!("empty files were left out: {names}")));
+    let is_long = |row: &&Row| {
+        (row.attachment.as_ref()).is_some_and(|(_, text)| text.len() > SERVER_ROOM_BYTES)
+    };
+    if let long @ [first, ..] = &Vec::from_iter(table.rows.iter().filter(is_long))[..] {
+        table.warnings.push(format!(
+            "a model without --tools sees only the first {} KiB of {}, such as {}",
+            SERVER_ROOM_BYTES / 1024,
+            text::count(long.len(), "document"),
+            first.cell(0).text()
+        ));
+    }
     let folders = files
         .iter()
         .map(std::path::absolute)
@@ -179,6 +188,15 @@ fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
         table,
         is_documents: true,
     })
+}
+
+/// Valid on every system, and still with its extension.
+fn stored_name(name: &str) -> String {
+    let is_plain = |it: &str| (1..=10).contains(&it.len()) && it.chars().all(char::is_alphanumeric);
+    match name.rsplit_once('.').filter(|(_, it)| is_plain(it)) {
+        Some((stem, extension)) => format!("{}.{extension}", path::file_stem_for(stem)),
+        None => path::file_stem_for(name),
+    }
 }
 
 fn is_pattern(name: &Path) -> bool {
