@@ -7,7 +7,7 @@ use std::fs;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 
 use super::describe;
 use crate::config::computer::{ComputerConfig, Kind};
@@ -25,36 +25,69 @@ pub(super) fn ceiling(config: &ComputerConfig) -> Option<u32> {
     most.map(|most| most.saturating_add(HEADROOM))
 }
 
-/// Resolves, with the reason, once `root` and its descendants are over a limit.
-pub(super) async fn exceeded(root: Arc<OnceLock<u32>>, config: &ComputerConfig) -> String {
-    let (memory_bytes, processes) = (config.memory_bytes, config.processes);
-    let (tell, told) = oneshot::channel();
-    // A thread of its own, so that a busy runtime can't delay it.
-    let watcher = std::thread::Builder::new().spawn(move || {
-        // Root has no ceiling, but may put this thread ahead of a crowd of processes.
-        // SAFETY: `setpriority` touches no memory. On Linux, 0 names the calling thread.
-        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
-        while !tell.is_closed() {
-            std::thread::sleep(INTERVAL);
-            if let Some(excess) = root
-                .get()
-                .and_then(|root| measure(*root, memory_bytes, processes))
-            {
-                let _ = tell.send(excess);
-                return;
-            }
+/// Resolves, with the reason in `why`, once `root` and its descendants are over a limit.
+pub(super) async fn exceeded(
+    root: Arc<OnceLock<u32>>,
+    config: &ComputerConfig,
+    why: Arc<OnceLock<String>>,
+) {
+    let (tell, mut told) = mpsc::channel(1);
+    // Each has a thread of its own, which a busy runtime can't delay. Reading a process's memory
+    // waits while it forks, and a crowd must be counted meanwhile.
+    for limits in [(config.memory_bytes, None), (None, config.processes)] {
+        let (root, found, tell) = (root.clone(), why.clone(), tell.clone());
+        let watch = move || watch(&root, limits, &found, &tell);
+        if limits != (None, None)
+            && let Err(error) = std::thread::Builder::new().spawn(watch)
+        {
+            return drop(why.set(format!("its limits could not be watched: {error}")));
         }
-    });
-    match watcher {
-        Ok(_) => told
-            .await
-            .unwrap_or_else(|_| "its limits could not be watched".to_owned()),
-        Err(error) => format!("its limits could not be watched: {error}"),
+    }
+    drop(tell);
+    told.recv().await;
+    why.get_or_init(|| "its limits could not be watched".to_owned());
+}
+
+fn watch(
+    root: &OnceLock<u32>,
+    (memory_bytes, processes): (Option<u64>, Option<u32>),
+    why: &OnceLock<String>,
+    tell: &mpsc::Sender<()>,
+) {
+    // Root has no ceiling, but may put this thread ahead of a crowd of processes.
+    // SAFETY: `setpriority` touches no memory. On Linux, 0 names the calling thread.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
+    while !tell.is_closed() {
+        std::thread::sleep(INTERVAL);
+        let mut family = Vec::from_iter(root.get().copied());
+        if let Some(excess) = measure(&mut family, memory_bytes, processes) {
+            let _ = why.set(excess);
+            kill_groups(&family);
+            let _ = tell.try_send(());
+            return;
+        }
     }
 }
 
-fn measure(root: u32, memory_bytes: Option<u64>, processes: Option<u32>) -> Option<String> {
-    let (mut family, mut next, mut more_threads) = (vec![root], 0, 0);
+/// At one stroke. The sandbox's own end has to wait for its turn among the crowd, which grows meanwhile.
+fn kill_groups(family: &[u32]) {
+    for pid in family.iter().rev().map(|pid| pid.cast_signed()) {
+        // SAFETY: neither call touches memory. Only a group that one of the family leads is signalled.
+        unsafe {
+            if libc::getpgid(pid) == pid {
+                libc::killpg(pid, libc::SIGKILL);
+            }
+        }
+    }
+}
+
+/// Adds to `family` the descendants that it finds.
+fn measure(
+    family: &mut Vec<u32>,
+    memory_bytes: Option<u64>,
+    processes: Option<u32>,
+) -> Option<String> {
+    let (mut next, mut more_threads) = (0, 0);
     while let Some(pid) = family.get(next).copied() {
         next += 1;
         let threads = fs::read_dir(format!("/proc/{pid}/task"));

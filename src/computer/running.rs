@@ -220,7 +220,7 @@ impl Desk {
             let config = &computers.0.config;
             let has_limits = config.memory_bytes.is_some() || config.processes.is_some();
             if config.kind == Kind::Bubblewrap && has_limits {
-                let _ = signs.killed.set(limits::exceeded(pid, config).await);
+                limits::exceeded(pid, config, signs.killed).await;
             } else if let (Kind::Ssh(_), Some(keeper)) = (&config.kind, keeper) {
                 stderr.shows(&signs.ending()).await;
                 tokio::time::sleep(LINGER).await;
