@@ -29,8 +29,9 @@ use machine::Machine;
 
 const LEASE: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_secs(2);
-/// Long enough for a paused worker's longest waits.
-const TIME_TO_FINISH: Duration = Duration::from_secs(4 * 3600);
+/// Long enough for a paused worker's longest waits, and for the slowest calendar to reach the end of
+/// a back-off that the fastest set: a message's task waits for its one reader.
+const TIME_TO_FINISH: Duration = Duration::from_secs((4 + 12) * 3600);
 /// A result with this in it is one that the host won't take.
 const POISON: &str = "POISON";
 

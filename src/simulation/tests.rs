@@ -69,7 +69,7 @@ fn the_promises_hold_and_every_hard_case_comes_up() {
 
 /// `GITCREW_SEEDS=7..8` replays one seed.
 #[test]
-#[ignore = "takes about a minute"]
+#[ignore = "takes several minutes"]
 fn the_promises_hold_for_many_seeds() {
     let seeds = std::env::var("GITCREW_SEEDS").unwrap_or_else(|_| "100..1100".to_owned());
     let (from, to) = seeds.split_once("..").expect("GITCREW_SEEDS is FROM..TO");

@@ -241,6 +241,10 @@ impl Member for Crew {
         if fault.kind != FaultKind::Throttled {
             books.sure_until = Duration::ZERO;
         }
+        // The registration may be among the lost commits, and an unknown agent gets no mail.
+        if fault.kind == FaultKind::Rewound {
+            books.registered.clear();
+        }
         if self.drain && books.renewed.is_none() && fault.kind.is_denial() {
             books.denials += 1;
             if books.denials == DENIALS {

@@ -76,6 +76,7 @@ fn accepting_the_rewind_lets_a_running_worker_go_on() {
     accept_rewind(&world);
     world.until_state("a", "completed");
     assert_eq!(world.lines("runs"), ["a", "a"]);
+    assert_has(world.file("agents.json"), &["\"w\""]);
     world.audit();
 }
 
