@@ -4,16 +4,18 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::limits;
 
-/// An ordered map of values, each kept as the text that it was written in.
+/// An ordered map of values, each kept as the text that it was written in. Every live task
+/// keeps one in memory, so a short key is stored inline.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Document(IndexMap<String, Box<RawValue>>);
+pub(crate) struct Document(IndexMap<CompactString, Box<RawValue>>);
 
 /// What is wrong with a file, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,11 +63,11 @@ impl Document {
     }
 
     pub(crate) fn set_raw(&mut self, key: &str, value: Box<RawValue>) {
-        self.0.insert(key.to_owned(), value);
+        self.0.insert(key.into(), value);
     }
 
     pub(crate) fn set_first(&mut self, key: &str, value: &(impl Serialize + ?Sized)) {
-        self.0.shift_insert(0, key.to_owned(), raw(value));
+        self.0.shift_insert(0, key.into(), raw(value));
     }
 
     /// Sets `key` to a list with an item on each line, which diffs and merges well.
@@ -147,7 +149,10 @@ impl<'a> Source<'a> {
                 cause,
             ));
         }
-        serde_json::from_str(&self.text).map_err(|error| syntax_flaw(&self.text, &error))
+        let mut document: Document =
+            serde_json::from_str(&self.text).map_err(|error| syntax_flaw(&self.text, &error))?;
+        document.0.shrink_to_fit();
+        Ok(document)
     }
 
     /// A flaw at one of the outermost object's keys.

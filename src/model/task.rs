@@ -61,7 +61,7 @@ pub struct Task {
     pub(crate) created_at: Option<Timestamp>,
     pub(crate) assigned_to: Option<String>,
     /// Only a claim that is in force: a void one in the file reads as none.
-    pub(crate) claim: Option<Claim>,
+    pub(crate) claim: Option<Box<Claim>>,
     pub(crate) attempts: Vec<AttemptRecord>,
     /// The hash of what the file asks for now.
     pub(crate) spec: String,
@@ -392,8 +392,8 @@ fn outputs(raw: &RawValue) -> Result<Vec<QueuePath>, String> {
     Ok(outputs)
 }
 
-fn claim(document: &Document, assigned_to: Option<&str>) -> Option<Claim> {
-    let claim: Claim = serde_json::from_str(document.get("claim")?.get()).ok()?;
+fn claim(document: &Document, assigned_to: Option<&str>) -> Option<Box<Claim>> {
+    let claim: Box<Claim> = serde_json::from_str(document.get("claim")?.get()).ok()?;
     (claim.agent.is_none() || claim.agent.as_deref() == assigned_to).then_some(claim)
 }
 

@@ -26,6 +26,8 @@ use crate::model::tree::{BlobId, Writes};
 /// GitHub advises at most six pushes a minute to a repository. Gitee states no figure.
 const RATED_HOSTS: [&str; 2] = ["github.com", "gitee.com"];
 const RATED_INTERVAL: Duration = Duration::from_secs(10);
+/// Beside reading this many files, opening the clone again costs nothing.
+const MANY_FILES: usize = 5_000;
 
 /// What to do when the branch has lost a commit that it was seen to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -255,6 +257,10 @@ impl GitStore {
                     .map_err(|lost| self.rewound(&lost, &epoch))?
             }
         };
+        if update.changed.len() > MANY_FILES {
+            // The packs that they were read from stay mapped into memory until then.
+            self.objects.reopen();
+        }
         let has_missed = self.damage.missed().is_some();
         if let Some(tip) = update.tip.as_ref().filter(|_| has_missed) {
             update.shelved.retain(|shelved| shelved.shard.is_none());

@@ -59,7 +59,7 @@ impl Member for Crew {
             };
             let of_dead = snapshot
                 .assigned()
-                .filter(|task| task.claim.as_ref().is_some_and(is_recoverable));
+                .filter(|task| task.claim.as_deref().is_some_and(is_recoverable));
             let overdue = watch
                 .overdue(snapshot)
                 .filter(|task| owner(task).as_ref() != Some(&self.instance));

@@ -20,7 +20,7 @@ use crate::rules::batches::Rows;
 use crate::rules::batches::plan::{self, Planned, Standing};
 
 /// A commit is built in memory, several times over.
-const COMMIT_ROWS: usize = 5_000;
+const COMMIT_ROWS: usize = 2_500;
 const COMMIT_BYTES: u64 = 16 << 20;
 const PREVIEWS: usize = 3;
 
