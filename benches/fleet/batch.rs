@@ -13,6 +13,9 @@ use crate::table::Target::{AtMost, Under};
 use crate::table::{Figure, Line, count};
 
 const SCHEMA: &str = r#"{"type": "object", "properties": {"mood": {"enum": ["good", "bad"]}, "why": {"type": "string"}}, "required": ["mood", "why"]}"#;
+const ADD: &str =
+    "add --each ROWS.csv --group rows --type job --schema schema.json --input Mood:{{review}}";
+const RUNS: usize = 5;
 const CREW: Crew = Crew {
     exec: r#"echo '{"mood": "good", "why": "The review praises the taste, and has no complaint."}'"#,
     ..Crew::of(1, 256)
@@ -32,9 +35,9 @@ struct Cost {
 
 pub(crate) fn row(lab: &Lab) -> Result<Vec<Line>> {
     let (few, many) = (lab.size(5_000, 20), lab.size(50_000, 200));
-    let (small, large) = (measure(lab, few)?, measure(lab, many)?);
     let mut lines = Vec::new();
-    for ((work, small), large) in WORKS.iter().zip(small).zip(large) {
+    for (work, runs) in WORKS.iter().zip(measure(lab, [few, many])?) {
+        let [small, large] = [0, 1].map(|size| Vec::from_iter(runs.iter().map(|run| run[size])));
         let seconds = |runs: &[Cost]| {
             Figure::Seconds(median(&Vec::from_iter(runs.iter().map(|run| run.seconds))))
         };
@@ -52,43 +55,58 @@ pub(crate) fn row(lab: &Lab) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-/// The runs of each of [`WORKS`].
-fn measure(lab: &Lab, rows: usize) -> Result<[Vec<Cost>; 4]> {
+/// The runs of each of [`WORKS`], at each size. The sizes take turns, so that a machine whose speed
+/// drifts doesn't change their ratio.
+fn measure(lab: &Lab, sizes: [usize; 2]) -> Result<[Vec<[Cost; 2]>; 4]> {
+    for rows in sizes {
+        std::fs::write(lab.home().join(format!("{rows}.csv")), reviews(rows))?;
+    }
+    std::fs::write(lab.home().join("schema.json"), SCHEMA)?;
+    let both = |queues: &[Queue; 2], command: &str| -> Result<[Cost; 2]> {
+        let run = |at: usize| {
+            cost(
+                &queues[at],
+                &command.replace("ROWS", &sizes[at].to_string()),
+            )
+        };
+        Ok([run(0)?, run(1)?])
+    };
+
+    let mut queues = Vec::new();
+    let adds = lab.repeat(RUNS, || {
+        queues.push([Queue::new(lab)?, Queue::new(lab)?]);
+        both(&queues[queues.len() - 1], ADD)
+    })?;
+    let export = |format: &str| {
+        let command = format!("export --group rows --output out-ROWS.{format}");
+        lab.repeat(RUNS, || both(&queues[0], &command))
+    };
+    let pending = export("csv")?;
+    for queue in &queues[0] {
+        queue.drain(CREW)?;
+        // So that no timed run pays for the fetch.
+        queue.gitcrew("status").text()?;
+    }
+    let costs = [adds, pending, export("csv")?, export("xlsx")?];
+    for rows in sizes {
+        let exported = std::fs::read_to_string(lab.home().join(format!("out-{rows}.csv")))?;
+        let completed = exported.matches(",completed,").count();
+        ensure!(
+            completed == rows,
+            "{completed} of {rows} rows are completed"
+        );
+    }
+    Ok(costs)
+}
+
+fn reviews(rows: usize) -> String {
     let mut random = fastrand::Rng::with_seed(1);
     let mut csv = "id,Customer name,date,review\n".to_owned();
     for number in 0..rows {
         let words = Vec::from_iter((0..30).map(|_| format!("w{}", random.u32(..50_000))));
         csv += &format!("{number:06},客户 {number},2026-03-04,{}\n", words.join(" "));
     }
-    std::fs::write(lab.home().join("rows.csv"), csv)?;
-    std::fs::write(lab.home().join("schema.json"), SCHEMA)?;
-
-    let mut queues = Vec::new();
-    let adds = lab.repeat(3, || {
-        queues.push(Queue::new(lab)?);
-        cost(
-            &queues[queues.len() - 1],
-            "add --each rows.csv --type job --schema schema.json --input Mood:{{review}}",
-        )
-    })?;
-    let queue = &queues[0];
-    let export = |file: &str| {
-        lab.repeat(3, || {
-            cost(queue, &format!("export --group rows --output {file}"))
-        })
-    };
-    let pending = export("out.csv")?;
-    queue.drain(CREW)?;
-    // So that no timed run pays for the fetch.
-    queue.gitcrew("status").text()?;
-    let costs = [adds, pending, export("out.csv")?, export("out.xlsx")?];
-    let exported = std::fs::read_to_string(lab.home().join("out.csv"))?;
-    let completed = exported.matches(",completed,").count();
-    ensure!(
-        completed == rows,
-        "{completed} of {rows} rows are completed"
-    );
-    Ok(costs)
+    csv
 }
 
 fn cost(queue: &Queue, words: &str) -> Result<Cost> {

@@ -107,7 +107,8 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
             .chain(&WORKER_FIELDS)
             .copied()
     };
-    if key.len() > 40 || known().any(|field| field == key) {
+    // Every task of a batch has `row`. Nobody types it, so nothing is a slip for it.
+    if key.len() > 40 || key == "row" || known().any(|field| field == key) {
         return None;
     }
     let key = bare(key);
