@@ -88,7 +88,8 @@ impl Pace {
 
     /// After a push that landed. It leaves each rival the time to fetch and push once, and with
     /// little jitter, so that a busy fleet falls into an order in which nobody collides.
-    pub(super) fn won(&mut self, started: Duration, now: Duration) -> Duration {
+    /// The branch is expected to lie still for `lull` before our next push in any case.
+    pub(super) fn won(&mut self, started: Duration, now: Duration, lull: Duration) -> Duration {
         self.push_time = averaged(self.push_time, now.saturating_sub(started));
         (self.failures, self.losses) = (0, 0);
         self.last_rivals = std::mem::take(&mut self.rivals).len();
@@ -97,7 +98,7 @@ impl Pace {
             self.round().mul_f64(1.0 + self.random.fraction() / 8.0)
         } else if busy_for > (self.push_time * 12).max(Duration::from_secs(1)) {
             // A writer that never paused would win every race against one that it hasn't heard of.
-            self.push_time * 3
+            (self.push_time * 3).saturating_sub(lull)
         } else {
             return Duration::ZERO;
         };
@@ -166,11 +167,24 @@ mod tests {
     #[test]
     fn one_push_that_hung_does_not_stretch_the_waits() {
         let (mut pace, hung) = (Pace::new(Random::seeded(1)), Duration::from_secs(150));
-        pace.won(Duration::ZERO, hung);
+        pace.won(Duration::ZERO, hung, Duration::ZERO);
         pace.heard(
             &(0..16).map(|n| Instance(n.to_string())).collect::<Vec<_>>(),
             hung,
         );
         assert!(pace.lost(false, Duration::ZERO) < Duration::from_secs(1));
+    }
+
+    #[test]
+    fn a_lull_between_pushes_counts_towards_a_lone_writers_gap() {
+        let first_gap = |lull| {
+            let (mut pace, push) = (Pace::new(Random::seeded(1)), Duration::from_millis(30));
+            (0..100)
+                .map(|n| pace.won(push * n, push * (n + 1), Duration::from_millis(lull)))
+                .find(|gap| !gap.is_zero())
+        };
+        assert_eq!(first_gap(0), Some(Duration::from_millis(90)));
+        assert_eq!(first_gap(50), Some(Duration::from_millis(40)));
+        assert_eq!(first_gap(200), None);
     }
 }

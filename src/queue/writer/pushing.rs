@@ -22,6 +22,7 @@ const ARCHIVE_RETRY: Duration = Duration::from_secs(600);
 impl Writer {
     pub(super) async fn push(&mut self, mut built: Built) -> Next {
         let started = self.clock.monotonic();
+        let build_time = started.saturating_sub(built.proposal.built);
         let pushed = self
             .store
             .push(self.snapshot.revision.as_ref(), &built.revision)
@@ -63,11 +64,15 @@ impl Writer {
                 }
                 self.publish(&ours, started);
                 let (late, now) = (self.watch.latest(&self.snapshot), self.clock.monotonic());
-                let gap = self.pace.won(started, now) + self.pace.room_for(late, now);
+                // A command's commits are alike in size. A worker's last says little of its next.
+                let lull = match self.members.is_empty() {
+                    true => build_time,
+                    false => Duration::ZERO,
+                };
+                let gap = self.pace.won(started, now, lull) + self.pace.room_for(late, now);
                 Next::GiveWay(self.within_lease(gap))
             }
             Push::Conflict(obstacle) => {
-                let build_time = started.saturating_sub(built.proposal.built);
                 // It is looked for after the fetch all the same, in case git misread the reply.
                 self.unconfirmed.retain(|earlier| earlier.in_doubt);
                 self.unconfirmed.push(built);

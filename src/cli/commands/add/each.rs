@@ -1,6 +1,7 @@
 //! `gitcrew add --each`
 
 use std::path::PathBuf;
+use std::slice;
 
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::json;
@@ -220,34 +221,44 @@ async fn publish(
     due: &[(usize, &Planned)],
     redo: bool,
 ) -> Result<()> {
-    let (mut due, by, mut first) = (due.iter().peekable(), queue.user().await, None);
-    while due.peek().is_some() {
-        let (mut rows, mut bytes) = (
-            Rows {
-                redo,
-                ..Rows::default()
-            },
-            0,
+    let (mut due, by, mut first) = (due.iter(), queue.user().await, None);
+    let mut rows = next_commit(mould, &mut due, redo)?;
+    while !rows.tasks.is_empty() {
+        let by = by.clone();
+        // The next rows are rendered while the writer pushes these.
+        let (written, next) = tokio::join!(
+            biased;
+            queue.submit(Operation::Rows { rows, by }),
+            async { next_commit(mould, &mut due, redo) }
         );
-        while let Some((index, row)) =
-            due.next_if(|_| rows.tasks.len() < COMMIT_ROWS && bytes < COMMIT_BYTES)
-        {
-            let task = mould
-                .task(*index, &row.id, row.position)
-                .map_err(|why| anyhow!(why))?;
-            let file = mould.table.rows[*index].attachment.clone();
-            bytes += task.size_bytes() + file.as_ref().map_or(0, |(_, text)| text.len() as u64);
-            rows.tasks.push(task);
-            rows.files.extend(file);
-        }
-        let written = queue
-            .submit(Operation::Rows {
-                rows,
-                by: by.clone(),
-            })
-            .await?;
-        first = first.or(written.tasks.into_iter().next());
+        first = first.or(written?.tasks.into_iter().next());
+        rows = next?;
     }
     options::warn_about(queue, first.as_slice());
     Ok(())
+}
+
+fn next_commit(
+    mould: &Mould<'_>,
+    due: &mut slice::Iter<'_, (usize, &Planned)>,
+    redo: bool,
+) -> Result<Rows> {
+    let mut rows = Rows {
+        redo,
+        ..Rows::default()
+    };
+    let mut bytes = 0;
+    for (index, row) in due.take(COMMIT_ROWS) {
+        let task = mould
+            .task(*index, &row.id, row.position)
+            .map_err(|why| anyhow!(why))?;
+        let file = mould.table.rows[*index].attachment.clone();
+        bytes += task.size_bytes() + file.as_ref().map_or(0, |(_, text)| text.len() as u64);
+        rows.tasks.push(task);
+        rows.files.extend(file);
+        if bytes >= COMMIT_BYTES {
+            break;
+        }
+    }
+    Ok(rows)
 }
