@@ -154,13 +154,26 @@ fn write_folder(
     writes: &[(&str, Option<&Arc<[u8]>>)],
     new: &mut NewObjects,
 ) -> Result<Option<Oid>, Fault> {
-    let mut items = listing(repository, base)?;
+    let mut written: HashMap<&[u8], Option<(i32, Oid)>> = writes
+        .iter()
+        .map(|(path, _)| (first_name(path).as_bytes(), None))
+        .collect();
+    // The untouched items stay in git's order, so that sorting a large folder is one merge.
+    let mut items = Vec::new();
+    let base = base.map(|tree| repository.find_tree(tree)).transpose()?;
+    for item in base.iter().flat_map(|tree| tree.iter()) {
+        match written.get_mut(item.name_bytes()) {
+            Some(old) => *old = Some((item.filemode(), item.id())),
+            None => items.push(sortable(item.name_bytes(), (item.filemode(), item.id()))),
+        }
+    }
+    drop(base);
     let folder_of = |path: &'_ str| path.find('/').map(|at| path[..at].to_owned());
     for run in writes.chunk_by(|a, b| folder_of(a.0).is_some() && folder_of(a.0) == folder_of(b.0))
     {
         let (path, content) = run[0];
-        let name = path.split('/').next().unwrap_or(path);
-        let old = items.remove(name.as_bytes());
+        let name = first_name(path);
+        let old = written.remove(name.as_bytes()).flatten();
         let item = if name == path {
             let mode = old
                 .map(|(mode, _)| mode)
@@ -176,21 +189,30 @@ fn write_folder(
             let base = old.filter(|(mode, _)| *mode == FOLDER).map(|(_, oid)| oid);
             write_folder(repository, base, &inner, new)?.map(|tree| (FOLDER, tree))
         };
-        items.extend(item.map(|item| (name.as_bytes().to_vec(), item)));
+        written.insert(name.as_bytes(), item);
     }
+    items.extend(
+        written
+            .into_iter()
+            .filter_map(|(name, item)| Some(sortable(name, item?))),
+    );
     let tree = (!items.is_empty()).then(|| new.add(ObjectType::Tree, encode(items).into()));
     tree.transpose()
 }
 
+fn first_name(path: &str) -> &str {
+    path.split('/').next().unwrap_or(path)
+}
+
+/// Git sorts a folder as if its name ended in a slash.
+fn sortable(name: &[u8], (mode, oid): (i32, Oid)) -> (Vec<u8>, i32, Oid) {
+    let end: &[u8] = if mode == FOLDER { b"/" } else { b"" };
+    ([name, end].concat(), mode, oid)
+}
+
 /// libgit2's builder would want every item on disk first, as a file of its own.
-fn encode(items: HashMap<Vec<u8>, (i32, Oid)>) -> Vec<u8> {
-    // Git sorts a folder as if its name ended in a slash.
-    let keyed = |(mut name, (mode, oid)): (Vec<u8>, (i32, Oid))| {
-        name.extend((mode == FOLDER).then_some(b'/'));
-        (name, mode, oid)
-    };
-    let mut items: Vec<_> = items.into_iter().map(keyed).collect();
-    items.sort_unstable();
+fn encode(mut items: Vec<(Vec<u8>, i32, Oid)>) -> Vec<u8> {
+    items.sort_by(|a, b| a.0.cmp(&b.0));
     let mut tree = Vec::new();
     for (name, mode, oid) in items {
         let _ = write!(tree, "{mode:o} ");
