@@ -1,7 +1,6 @@
 //! `gitcrew add --each`
 
 use std::path::PathBuf;
-use std::slice;
 
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::json;
@@ -21,7 +20,9 @@ use crate::rules::batches::Rows;
 use crate::rules::batches::plan::{self, Planned, Standing};
 
 /// A commit is built in memory, several times over.
-const COMMIT_ROWS: usize = 2_500;
+/// Every commit rewrites the whole tasks folder, so later commits take more rows. Memory sets the most.
+const FIRST_COMMIT_ROWS: usize = 2_500;
+const MOST_COMMIT_ROWS: usize = 5_000;
 const COMMIT_BYTES: u64 = 16 << 20;
 const PREVIEWS: usize = 3;
 
@@ -221,17 +222,18 @@ async fn publish(
     due: &[(usize, &Planned)],
     redo: bool,
 ) -> Result<()> {
-    let (mut due, by, mut first) = (due.iter(), queue.user().await, None);
-    let mut rows = next_commit(mould, &mut due, redo)?;
+    let (by, mut written, mut first) = (queue.user().await, 0, None);
+    let mut rows = next_commit(mould, due, written, redo)?;
     while !rows.tasks.is_empty() {
         let by = by.clone();
+        written += rows.tasks.len();
         // The next rows are rendered while the writer pushes these.
-        let (written, next) = tokio::join!(
+        let (receipt, next) = tokio::join!(
             biased;
             queue.submit(Operation::Rows { rows, by }),
-            async { next_commit(mould, &mut due, redo) }
+            async { next_commit(mould, due, written, redo) }
         );
-        first = first.or(written?.tasks.into_iter().next());
+        first = first.or(receipt?.tasks.into_iter().next());
         rows = next?;
     }
     options::warn_about(queue, first.as_slice());
@@ -240,7 +242,8 @@ async fn publish(
 
 fn next_commit(
     mould: &Mould<'_>,
-    due: &mut slice::Iter<'_, (usize, &Planned)>,
+    due: &[(usize, &Planned)],
+    written: usize,
     redo: bool,
 ) -> Result<Rows> {
     let mut rows = Rows {
@@ -248,7 +251,8 @@ fn next_commit(
         ..Rows::default()
     };
     let mut bytes = 0;
-    for (index, row) in due.take(COMMIT_ROWS) {
+    let most = written.clamp(FIRST_COMMIT_ROWS, MOST_COMMIT_ROWS);
+    for (index, row) in due[written..].iter().take(most) {
         let task = mould
             .task(*index, &row.id, row.position)
             .map_err(|why| anyhow!(why))?;
