@@ -138,7 +138,7 @@ impl Entry {
     }
 }
 
-/// YAML drops the rest of `prompt: Fix issue #12`. A comment that is meant has a space after its `#`.
+/// YAML drops the rest of `prompt: Pick seat #12`. A comment that is meant has a space after its `#`.
 fn refuse_cut(text: &str, end: usize) -> Result<(), Flaw> {
     let rest = text.get(end..).filter(|rest| rest.starts_with(' '));
     let rest = rest.filter(|_| !text[..end].ends_with('\n'));
@@ -284,7 +284,7 @@ mod tests {
     fn what_yaml_would_misread_is_refused_with_its_place() {
         for (yaml, cause) in [
             ("a: 1\na: 2", "line 2"),
-            ("x: 1\na: Fix issue #12", "line 2, column 14: YAML drops"),
+            ("x: 1\na: Pick seat #12", "line 2, column 14: YAML drops"),
             ("a: {{ topic }}", "starts with {{"),
             ("a: one: two", "holds a colon"),
             ("a:\n\t- b\n", "not tabs"),

@@ -19,9 +19,9 @@ use crate::rules::Operation;
 use crate::rules::batches::Rows;
 use crate::rules::batches::plan::{self, Planned, Standing};
 
-/// A commit is built in memory, several times over.
-/// Every commit rewrites the whole tasks folder, so later commits take more rows. Memory sets the most.
+/// Every commit rewrites the whole tasks folder, so later commits take more rows.
 const FIRST_COMMIT_ROWS: usize = 2_500;
+/// A commit is built in memory, several times over.
 const MOST_COMMIT_ROWS: usize = 5_000;
 const COMMIT_BYTES: u64 = 16 << 20;
 const PREVIEWS: usize = 3;
