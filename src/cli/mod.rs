@@ -9,7 +9,6 @@ mod output;
 mod progress;
 mod spending;
 mod transcript;
-mod view;
 
 use std::process::ExitCode;
 

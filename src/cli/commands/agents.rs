@@ -5,12 +5,12 @@ use jiff::Timestamp;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::cli::view;
 use crate::model::document::Document;
 use crate::model::registry::{self, Agent};
 use crate::rules::agenda::shifts::{self, Duty};
 use crate::rules::explain::Explainer;
 use crate::rules::snapshot::Snapshot;
+use crate::view;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -4,10 +4,11 @@ use anyhow::Result;
 
 use super::options::Filter;
 use crate::cli::context::Context;
-use crate::cli::{output, view};
+use crate::cli::output;
 use crate::model::text;
 use crate::rules::Operation;
 use crate::rules::archive::BATCH;
+use crate::view;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::options;
 use crate::cli::context::{self, Context};
-use crate::cli::{output, usage, view};
+use crate::cli::{output, usage};
 use crate::model::document::Document;
 use crate::model::record::State;
 use crate::model::task::Task;
@@ -18,6 +18,7 @@ use crate::queue::Queue;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::gate::{self, Wait};
 use crate::rules::{Operation, delegate, plans, steer};
+use crate::view;
 
 /// A task that is ready for this long is told why nobody has taken it.
 const UNCLAIMED: Duration = Duration::from_secs(10);

@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::options::Filter;
+use crate::cli::board;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::cli::{board, view};
 use crate::model::text;
 use crate::rules::explain::Explainer;
 use crate::rules::graph;
+use crate::view;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

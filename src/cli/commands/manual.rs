@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::attempt;
 use crate::cli::context::{self, Context};
-use crate::cli::{output, view};
+use crate::cli::output;
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::{Instance, Token};
 use crate::model::path::QueuePath;
@@ -21,6 +21,7 @@ use crate::rules::budget::Metering;
 use crate::rules::claim::{Request, Wanted};
 use crate::rules::offer::Offer;
 use crate::rules::{Operation, finish};
+use crate::view;
 use crate::worker;
 
 #[derive(clap::Args)]

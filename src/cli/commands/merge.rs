@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail};
 use super::diff;
 use crate::checkout::Mirror;
 use crate::cli::context::Context;
-use crate::cli::{engine, output, usage, view};
+use crate::cli::{engine, output, usage};
 use crate::executor::bench::footing;
 use crate::model::code::{self, Work};
 use crate::model::record::State;
@@ -18,6 +18,7 @@ use crate::model::text;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::steer::{self, Action, Selection};
 use crate::rules::{Operation, graph};
+use crate::view;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

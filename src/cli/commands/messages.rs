@@ -6,7 +6,7 @@ use serde_json::json;
 use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::output::{self, Table};
-use crate::cli::{usage, view};
+use crate::cli::usage;
 use crate::model::agenda::signal::{self, Form, Signal};
 use crate::model::registry::same_agent;
 use crate::model::{limits, text};
@@ -15,6 +15,7 @@ use crate::rules::Operation;
 use crate::rules::agenda::waking::{self, Layer};
 use crate::rules::agenda::{self, letters};
 use crate::rules::snapshot::Snapshot;
+use crate::view;
 
 /// How many delivered messages `inbox` shows.
 const RECENT: usize = 20;

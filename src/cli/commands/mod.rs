@@ -6,6 +6,7 @@ mod architect;
 mod archive;
 mod ask;
 mod check;
+mod completions;
 mod diff;
 mod doctor;
 mod emit;
@@ -18,12 +19,15 @@ mod init;
 mod list;
 mod log;
 mod manual;
+mod mcp;
 mod memory;
 mod merge;
 mod messages;
 mod options;
 mod play;
 mod schedule;
+mod schema;
+mod serve;
 mod show;
 mod simulate;
 mod staff;
@@ -50,6 +54,10 @@ pub(super) enum Command {
     Add(add::Args),
     /// Claim tasks and run them
     Work(work::Args),
+    /// Open the web board, with its JSON API and webhooks
+    Serve(serve::Args),
+    /// Offer the queue to an agent host, as an MCP server over stdio
+    Mcp(mcp::Args),
     /// Have the team's assistant plan a request, see it done, and report
     Ask(ask::Args),
     /// Run workflows, and steer their runs
@@ -122,6 +130,10 @@ pub(super) enum Command {
     Verify(verify::Args),
     /// Test this machine's set-up, and say how to fix what fails
     Doctor(doctor::Args),
+    /// Print the JSON Schema of a file that people write
+    Schema(schema::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -145,6 +157,10 @@ impl Command {
             Self::Init(args) => init::run(args, context).await,
             Self::Add(args) => add::run(args, context).await,
             Self::Work(args) => work::run(args, context).await,
+            Self::Serve(args) => serve::run(args, context).await,
+            Self::Mcp(args) => mcp::run(args, context).await,
+            Self::Schema(args) => schema::run(args, context),
+            Self::Completions(args) => completions::run(args),
             Self::List(args) => list::run(args, context).await,
             Self::Export(args) => export::run(args, context).await,
             Self::Show(args) => show::run(args, context).await,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, bail};
 
 use crate::cli::context::Context;
-use crate::cli::{engine, output, spending, transcript, view};
+use crate::cli::{engine, output, spending, transcript};
 use crate::model::task::Task;
 use crate::model::transcript::Entry;
 use crate::model::usage::Usage;
@@ -14,6 +14,7 @@ use crate::queue::Queue;
 use crate::rules::explain::Explainer;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{gate, progress, steer};
+use crate::view;
 
 /// The fields that are shown in a place of their own, or are only the protocol's business.
 const SET_APART: &[&str] = &[

@@ -6,13 +6,14 @@ use anyhow::Result;
 
 use super::options::{self, Fields, Filter};
 use crate::cli::context::Context;
-use crate::cli::{output, usage, view};
+use crate::cli::{output, usage};
 use crate::model::document::raw;
 use crate::model::record::State;
 use crate::model::text;
 use crate::queue::Queue;
 use crate::rules::steer::{Action, Selection};
 use crate::rules::{Operation, steps};
+use crate::view;
 
 /// A bare `reset` starts a game's next round. A game's tasks have a group, and are few: any
 /// other queue may hold too much paid work for that.

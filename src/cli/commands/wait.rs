@@ -10,13 +10,14 @@ use anyhow::Result;
 use super::options::Filter;
 use crate::cli::context::Context;
 use crate::cli::progress::{Progress, Tally};
-use crate::cli::{board, output, view};
+use crate::cli::{board, output};
 use crate::model::task::Task;
 use crate::model::text;
 use crate::queue::Queue;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::steps;
+use crate::view;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

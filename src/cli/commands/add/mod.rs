@@ -10,11 +10,12 @@ use serde_json::value::RawValue;
 
 use super::options::{self, Fields};
 use crate::cli::context::{self, Context};
-use crate::cli::{output, usage, view};
+use crate::cli::{output, usage};
 use crate::model::batch::Batch;
 use crate::model::document::{Document, Source};
 use crate::model::{limits, schema, text};
 use crate::rules::Operation;
+use crate::view;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

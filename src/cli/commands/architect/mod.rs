@@ -18,7 +18,7 @@ use super::options;
 use super::steer::by_name;
 use crate::cli::context::{self, Context};
 use crate::cli::engine::{EngineArgs, Grant, NEEDS_A_MODEL, Reloader, Source};
-use crate::cli::{logging, output, usage, view};
+use crate::cli::{logging, output, usage};
 use crate::model::architect::{ARCHITECT, LIMITS, Limits};
 use crate::model::document::{Document, raw};
 use crate::model::record::State;
@@ -27,6 +27,7 @@ use crate::model::{limits, text};
 use crate::queue::Queue;
 use crate::rules::Operation;
 use crate::rules::steer::{self, Action};
+use crate::view;
 use crate::worker::Worker;
 use conversation::Conversation;
 

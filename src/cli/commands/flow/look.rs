@@ -3,9 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::cli::board;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::cli::{board, view};
 use crate::model::document::Document;
 use crate::model::flow::run::RunState;
 use crate::model::flow::{self, Parameter};
@@ -15,6 +15,7 @@ use crate::queue::{Queue, Run};
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::flows::{self, catalog, life};
 use crate::rules::snapshot::Snapshot;
+use crate::view;
 
 #[derive(clap::Args)]
 pub(super) struct List {

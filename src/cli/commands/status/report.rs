@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::commands::check;
-use crate::cli::{board, output, spending, view};
+use crate::cli::{board, output, spending};
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::text;
@@ -20,6 +20,7 @@ use crate::rules::forecast::forecast;
 use crate::rules::problems::{self, Problem};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::steer::Selection;
+use crate::view;
 
 /// How many reasons and how many problems are shown. `list` and `check` have them all.
 const SHOWN: usize = 8;

@@ -11,7 +11,7 @@ use crate::rules::snapshot::Snapshot;
 
 /// The task's file, with the fields that have several spellings in their plain one, and with
 /// `file`, `ready`, `stale` and `why` added.
-pub(super) fn task(task: &Task, explainer: &Explainer<'_>) -> Document {
+pub(crate) fn task(task: &Task, explainer: &Explainer<'_>) -> Document {
     let (phase, why) = explainer.task(task);
     let mut view = task.document.clone();
     view.set_first("id", &task.id);
@@ -41,14 +41,14 @@ pub(super) fn task(task: &Task, explainer: &Explainer<'_>) -> Document {
 }
 
 /// `tasks`, against the last snapshot seen.
-pub(super) fn tasks(queue: &Queue, tasks: &[Arc<Task>]) -> Vec<Document> {
+pub(crate) fn tasks(queue: &Queue, tasks: &[Arc<Task>]) -> Vec<Document> {
     let snapshot = queue.snapshot();
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     tasks.iter().map(|each| task(each, &explainer)).collect()
 }
 
 /// The agent's entry, with the ids of the tasks that it holds.
-pub(super) fn agent(agent: &Agent, snapshot: &Snapshot) -> Document {
+pub(crate) fn agent(agent: &Agent, snapshot: &Snapshot) -> Document {
     let mut view = agent.document.clone();
     view.set("id", &agent.id);
     view.set("capabilities", &agent.capabilities);
@@ -59,7 +59,7 @@ pub(super) fn agent(agent: &Agent, snapshot: &Snapshot) -> Document {
 }
 
 /// The registry's word, unless the tasks show that it is out of date.
-pub(super) fn status(agent: &Agent, snapshot: &Snapshot) -> String {
+pub(crate) fn status(agent: &Agent, snapshot: &Snapshot) -> String {
     match agent.status() {
         Some(status) if status != "busy" && status != "idle" => status,
         _ if holdings(agent, snapshot).is_empty() => "idle".to_owned(),
@@ -67,7 +67,7 @@ pub(super) fn status(agent: &Agent, snapshot: &Snapshot) -> String {
     }
 }
 
-pub(super) fn holdings<'a>(agent: &Agent, snapshot: &'a Snapshot) -> Vec<&'a str> {
+pub(crate) fn holdings<'a>(agent: &Agent, snapshot: &'a Snapshot) -> Vec<&'a str> {
     let is_holder = |task: &&Arc<Task>| {
         task.assigned_to
             .as_deref()
