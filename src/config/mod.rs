@@ -6,6 +6,7 @@ pub(crate) mod computer;
 mod executor;
 pub(crate) mod mcp;
 pub(crate) mod models;
+pub(crate) mod notify;
 pub(crate) mod preset;
 
 use std::collections::BTreeMap;
@@ -103,6 +104,7 @@ settings! {
         mcp: mcp::McpConfig,
         repos: BTreeMap<String, code::RepoConfig>,
         checks: BTreeMap<String, code::CheckConfig>,
+        notify: BTreeMap<String, notify::TargetConfig>,
     }
 }
 
@@ -131,7 +133,16 @@ fn plain(message: &str) -> String {
     {
         return format!("unknown field `{key}`: did you mean `{near}`?");
     }
-    text::without_type_names(message)
+    // A URL in the wrong place is still a secret.
+    let words = message.split(' ');
+    let words = words.map(|word| {
+        if word.contains("://") {
+            "(a URL),"
+        } else {
+            word
+        }
+    });
+    text::without_type_names(&Vec::from_iter(words).join(" "))
 }
 
 /// The variables in a `.env` file.

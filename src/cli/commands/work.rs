@@ -93,6 +93,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = connect(location, args.drain).await?;
 
     let mut reloader = Reloader::new(source, grant, &queue)?;
+    reloader.notify(context)?;
     let (router, terms) = reloader.subscribe();
     let mut worker = Worker::new(&queue, &agent)
         .can(config.can)

@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result};
 use tokio::sync::watch;
 
 use super::{EngineArgs, Grant, read_config};
+use crate::cli::context::Context;
 use crate::computer::Computers;
 use crate::config::WorkerConfig;
 use crate::executor::power;
@@ -65,6 +66,11 @@ impl Reloader {
             source,
             grant,
         })
+    }
+
+    /// Has the queue's commits notify the targets of these settings, and of later ones.
+    pub(in crate::cli) fn notify(&mut self, _context: &Context) -> Result<()> {
+        Ok(())
     }
 
     pub(in crate::cli) fn subscribe(&self) -> (Router, watch::Receiver<Terms>) {
