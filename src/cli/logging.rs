@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
@@ -10,6 +10,7 @@ use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
 use super::output;
 use crate::model::secrets::Secrets;
+use crate::model::sync::lock;
 use crate::model::text;
 use crate::worker::TASK_LOG;
 
@@ -38,19 +39,11 @@ pub(super) fn without_tasks() {
 }
 
 pub(super) fn hide(secrets: &Secrets) {
-    SECRETS
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .extend(secrets);
+    lock(&SECRETS).extend(secrets);
 }
 
 pub(super) fn clean(message: &str) -> String {
-    text::inert(
-        &SECRETS
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .scrub(message),
-    )
+    text::inert(&lock(&SECRETS).scrub(message))
 }
 
 struct Stderr;

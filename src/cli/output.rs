@@ -63,7 +63,7 @@ pub(super) fn shell_word(word: &str) -> String {
     text::inert(&if is_plain {
         word.to_owned()
     } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+        text::shell_quoted(word)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use cap_std::fs::Dir;
 use tokio_util::sync::CancellationToken;
@@ -16,6 +16,7 @@ use super::site::Site;
 use super::ssh::{Account, Layout};
 use super::{Broken, Computers, bubblewrap, describe};
 use crate::config::computer::{ComputerConfig, Kind};
+use crate::model::sync::lock;
 use crate::model::text;
 
 /// More than a worker has slots.
@@ -172,32 +173,20 @@ impl Desk {
 
     /// Makes the computer's copy of the folder the same as this machine's. Only a remote computer has a copy.
     pub(crate) async fn upload(&self) -> Result<(), Broken> {
-        match &self.way {
-            Way::Ssh(remote) => {
-                remote
-                    .mirror
-                    .lock()
-                    .await
-                    .upload(self, &remote.keeper)
-                    .await
-            }
-            _ => Ok(()),
-        }
+        let Way::Ssh(remote) = &self.way else {
+            return Ok(());
+        };
+        let mut mirror = remote.mirror.lock().await;
+        mirror.upload(self, &remote.keeper).await
     }
 
     /// Makes this machine's folder the same as the computer's copy.
     pub(crate) async fn download(&self) -> Result<(), super::Uncopied> {
-        match &self.way {
-            Way::Ssh(remote) => {
-                remote
-                    .mirror
-                    .lock()
-                    .await
-                    .download(self, &remote.keeper)
-                    .await
-            }
-            _ => Ok(()),
-        }
+        let Way::Ssh(remote) = &self.way else {
+            return Ok(());
+        };
+        let mut mirror = remote.mirror.lock().await;
+        mirror.download(self, &remote.keeper).await
     }
 
     /// For a model to read: the kind of computer, its folders, network and limits.
@@ -212,7 +201,7 @@ impl Desk {
     /// Ends every program that this desk left running, and restarts the computer if no other desk is
     /// using it. The home and the desk's folder stay.
     pub(crate) async fn reboot(&self) -> Result<String, Broken> {
-        std::mem::take(&mut *self.power.lock().unwrap_or_else(PoisonError::into_inner)).cancel();
+        std::mem::take(&mut *lock(&self.power)).cancel();
         let mut more = "";
         match &self.way {
             Way::Bubblewrap | Way::Folder => {}
@@ -270,17 +259,14 @@ impl Desk {
 
     /// Cancelled by the next reboot, or when the desk is dropped.
     pub(super) fn power(&self) -> CancellationToken {
-        let power = self.power.lock().unwrap_or_else(PoisonError::into_inner);
+        let power = lock(&self.power);
         power.child_token()
     }
 }
 
 impl Drop for Desk {
     fn drop(&mut self) {
-        self.power
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner)
-            .cancel();
+        lock(&self.power).cancel();
         let _ = self.slot.awaited.set(self.computers.0.tidying.subscribe());
         // Gone at once, however long it takes to delete. A container's mount has to stay.
         if self.folder != self.slot.folder {

@@ -4,7 +4,7 @@
 //! a slot that nobody holds was left by a worker that died.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use cap_std::fs::{Dir, Permissions};
 use tokio::sync::watch;
 
 use crate::model::{ids, path};
+use crate::store::folder::try_lock;
 
 /// Only something that keeps refilling a folder makes emptying it take this long.
 const EMPTYING: Duration = Duration::from_secs(600);
@@ -62,7 +63,7 @@ impl Slot {
     pub(super) fn take(parent: &Path, most: usize) -> io::Result<Self> {
         private_folder(parent)?;
         for folder in (0..most).map(|number| parent.join(number.to_string())) {
-            let Some(lock) = try_lock(&folder.with_extension("lock"))? else {
+            let Some(lock) = try_lock(&folder.with_extension("lock"), true)? else {
                 continue;
             };
             private_folder(&folder)?;
@@ -103,7 +104,7 @@ pub(super) fn sweep(root: PathBuf, awaited: watch::Receiver<()>) {
             .flat_map(|place| [place.desks(), place.mounted()]);
         for folder in parents.flat_map(|parent| entries(&parent)) {
             if entries(&folder).next().is_some()
-                && let Ok(Some(_held)) = try_lock(&folder.with_extension("lock"))
+                && let Ok(Some(_held)) = try_lock(&folder.with_extension("lock"), true)
             {
                 let _ = empty(&folder);
             }
@@ -134,16 +135,6 @@ pub(super) fn private_folder(folder: &Path) -> io::Result<()> {
 
 pub(super) fn open(folder: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(folder, cap_std::ambient_authority())
-}
-
-/// `None` if someone else holds it.
-pub(super) fn try_lock(file: &Path) -> io::Result<Option<File>> {
-    let file = File::options().create(true).append(true).open(file)?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
 }
 
 /// Removes all that is in `folder`, read-only folders included, and follows no link.

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Broken, Computers, PATIENCE, complaint, folders};
+use super::{Broken, Computers, PATIENCE, complaint};
 use crate::config::computer::PodmanConfig;
 use crate::model::ids;
 use crate::process::{self, End, Job, Output};
+use crate::store::folder::try_lock;
 
 /// Starting a container may mean pulling its image.
 pub(super) const STARTING: Duration = Duration::from_secs(900);
@@ -101,7 +102,7 @@ impl Podman {
     pub(super) async fn turn(&self) -> Result<File, Broken> {
         let (file, began) = (self.root().join(".podman.lock"), std::time::Instant::now());
         while began.elapsed() < STARTING {
-            match folders::try_lock(&file).map_err(|error| unlockable(&file, &error))? {
+            match try_lock(&file, true).map_err(|error| unlockable(&file, &error))? {
                 Some(lock) => return Ok(lock),
                 None => tokio::time::sleep(Duration::from_millis(50)).await,
             }
@@ -117,7 +118,7 @@ impl Podman {
     /// Whether it was unused. The caller has the turn.
     pub(super) async fn remove_unused(&self, name: &str) -> Result<bool, Broken> {
         let users = self.users(name);
-        let Some(_held) = folders::try_lock(&users).map_err(|error| unlockable(&users, &error))?
+        let Some(_held) = try_lock(&users, true).map_err(|error| unlockable(&users, &error))?
         else {
             return Ok(false);
         };

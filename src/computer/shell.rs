@@ -2,12 +2,14 @@
 //!
 //! So nothing secret, and nothing that a model wrote, is on a command line or meets a login shell.
 
+use crate::model::text::shell_quoted;
+
 /// Runs the first line of its input, and leaves the rest unread.
 pub(super) const BOOT: [&str; 4] = ["/bin/sh", "-c", "read -r line && eval \"$line\"", "sh"];
 
 /// The line that makes [`BOOT`] run `script` with `args`, which hold no NUL.
 pub(super) fn line(script: &str, args: &[impl AsRef<str>]) -> Vec<u8> {
-    let word = |text: &str| quote(text).replace('\n', "'\"$newline\"'");
+    let word = |text: &str| shell_quoted(text).replace('\n', "'\"$newline\"'");
     // The shell reads a byte at a time, so comments are left out.
     let is_code = |line: &&str| !line.starts_with('#');
     let code: Vec<_> = script.lines().map(str::trim).filter(is_code).collect();
@@ -15,8 +17,4 @@ pub(super) fn line(script: &str, args: &[impl AsRef<str>]) -> Vec<u8> {
     let (args, code) = (args.join(" "), word(&code.join("\n")));
     // A new shell's IFS is a space, a tab and a newline.
     format!("newline=${{IFS#??}}; set -- {args}; eval {code}\n").into_bytes()
-}
-
-pub(super) fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "'\\''"))
 }

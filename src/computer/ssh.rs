@@ -8,6 +8,7 @@ use super::host::Host;
 use super::keeper::Launch;
 use super::{Broken, Computers, Mount, Run, folders, shell};
 use crate::config::computer::SshConfig;
+use crate::model::text;
 
 /// These come first, where they win over the operator's own settings.
 const FIRM: &str = "-o BatchMode=yes -o ForwardAgent=no -o ClearAllForwardings=yes \
@@ -165,7 +166,7 @@ impl Account {
                 .args(["-o", "IdentitiesOnly=yes", "-i"])
                 .arg(host.expand(identity));
         }
-        let quoted: Vec<_> = words.iter().map(|word| shell::quote(word)).collect();
+        let quoted: Vec<_> = words.iter().map(|word| text::shell_quoted(word)).collect();
         command
             .args(DEFAULTS.split(' '))
             .args(["--", &self.destination]);

@@ -1,11 +1,12 @@
 //! The model for one attempt: its task's discipline's, else its role's, else the executor's own.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::router::{Engine, Engines};
 use crate::attempt::Attempt;
 use crate::model::role::Role;
+use crate::model::sync::lock;
 use crate::model::{fields, text};
 
 /// Anyone who can push chooses the words, so only so many are remembered, and said.
@@ -135,7 +136,7 @@ fn review_skills(engine: &Engine, role: &Role, said: &Said) {
 
 impl Said {
     fn once(&self, warning: String) {
-        let mut said = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut said = lock(&self.0);
         if said.len() < MOST_SAID && !said.contains(&warning) {
             tracing::warn!("{warning}");
             said.insert(warning);

@@ -4,6 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::attempt::Attempt;
 use crate::llm::{self, Conversation, Model, Said, Spent};
+use crate::model::sync::lock;
 use crate::model::usage::{Price, Tokens};
 
 /// English takes about four bytes a token and Chinese about three. A guess should err upwards.
@@ -93,11 +94,7 @@ impl Call<'_> {
                 };
                 self.attempt.report(tokens.at(self.price));
             }
-            _ => self
-                .unmetered
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(spent),
+            _ => lock(&self.unmetered).push(spent),
         }
     }
 

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::Value;
+
+use crate::model::sync::lock;
 
 /// A conversation that ends with the user's turn.
 #[derive(Debug, Clone)]
@@ -101,7 +103,7 @@ impl Waste {
     const MAX_TASKS: usize = 10_000;
 
     pub(super) fn note(&self, task: impl Hash) -> u32 {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = lock(&self.0);
         if counts.len() >= Self::MAX_TASKS {
             counts.clear();
         }

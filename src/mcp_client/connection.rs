@@ -186,7 +186,7 @@ async fn report(server: &Server, what: &str, guard: Option<&Guard>) -> String {
     if let Some(guard) = guard {
         tokio::time::sleep(LAST_WORDS).await;
         let stderr = server.scrub(guard.stderr().trim());
-        let tail = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..];
+        let tail = text::tail(&stderr, STDERR_BYTES);
         if !tail.is_empty() {
             report += &format!("\nThe end of its stderr:\n{}", text::inert(tail));
         }

@@ -1,12 +1,11 @@
 //! A server's tool, in a form that every model API takes.
 
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 
 use super::Pick;
 use super::server::Server;
 use crate::llm::ToolSpec;
-use crate::model::text;
+use crate::model::{ids, text};
 
 const MAX_NAME: usize = 64;
 /// The protocol's own limit.
@@ -59,9 +58,8 @@ pub(super) fn model_name(server: &str, tool: &str) -> String {
     if safe == full && full.len() <= MAX_NAME {
         return full;
     }
-    let hash = Sha256::digest(tool);
-    let hash = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]);
-    format!("{}_{hash:08x}", text::head(&safe, MAX_NAME - 9))
+    let hash = ids::digest(tool, 8);
+    format!("{}_{hash}", text::head(&safe, MAX_NAME - 9))
 }
 
 /// Model APIs refuse the whole request over one schema that isn't a plain object at its top. What

@@ -18,12 +18,7 @@ pub(crate) struct Batch {
 
 impl Batch {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
-        if bytes.len() as u64 > limits::BATCH_BYTES {
-            return Err(Flaw::new(limits::too_large(
-                "the file",
-                limits::BATCH_BYTES,
-            )));
-        }
+        limits::check_size("the file", bytes.len(), limits::BATCH_BYTES).map_err(Flaw::new)?;
         let text = document::decode(bytes)?;
         let values = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
         let values: Vec<_> = values

@@ -50,3 +50,11 @@ pub(crate) const SHARD_ENTRIES: usize = 2_000;
 pub(crate) fn too_large(what: &str, limit_bytes: u64) -> String {
     format!("{what} is over the limit of {} MiB", limit_bytes / MIB)
 }
+
+/// Refuses `what` if its `size_bytes` are over the limit.
+pub(crate) fn check_size(what: &str, size_bytes: usize, limit_bytes: u64) -> Result<(), String> {
+    if size_bytes as u64 > limit_bytes {
+        return Err(too_large(what, limit_bytes));
+    }
+    Ok(())
+}

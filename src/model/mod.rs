@@ -32,6 +32,7 @@ pub(crate) mod settings;
 pub(crate) mod shard;
 mod spec;
 mod spelling;
+pub(crate) mod sync;
 pub(crate) mod table;
 pub(crate) mod task;
 pub(crate) mod text;

@@ -8,13 +8,18 @@ pub(crate) fn head(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
+/// The longest suffix of `text` that fits in `max_bytes`.
+pub(crate) fn tail(text: &str, max_bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+}
+
 /// `text`, with its middle cut if it is over `max_bytes`: errors say most at their two ends.
 pub(crate) fn abridge(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }
-    let tail = text.ceil_char_boundary(text.len() - max_bytes * 2 / 3);
-    format!("{} … {}", head(text, max_bytes / 4), &text[tail..])
+    let (head, tail) = (head(text, max_bytes / 4), tail(text, max_bytes * 2 / 3));
+    format!("{head} … {tail}")
 }
 
 /// `text` with nothing that a terminal would act on. Line breaks and tabs stay.
@@ -34,6 +39,11 @@ pub(crate) fn inert(text: &str) -> String {
 /// [`inert`], on one line.
 pub(crate) fn one_line(text: &str) -> String {
     inert(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// `text` as one word of a POSIX shell.
+pub(crate) fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// UTF-8, or UTF-16 with a byte-order mark. `None` for what isn't text.

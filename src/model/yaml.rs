@@ -42,9 +42,7 @@ pub(crate) fn is_file(file: &str) -> bool {
 }
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Node, Flaw> {
-    if bytes.len() as u64 > limits::YAML_BYTES {
-        return Err(Flaw::new(limits::too_large("the file", limits::YAML_BYTES)));
-    }
+    limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(Flaw::new)?;
     let text = document::decode(bytes)?;
     if let Some(offset) = document::conflict_marker(&text) {
         return Err(Flaw::at(&text, offset, document::CONFLICT));

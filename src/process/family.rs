@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
 use super::{TERM_GRACE, detach};
+use crate::model::sync::lock;
 
 /// A child's process group and, on Linux, every process that inherited its mark.
 pub(super) struct Family {
@@ -129,9 +130,7 @@ fn tell_reaper(sign: char, group: i32) -> io::Result<()> {
 }
 
 fn with_reaper<T>(act: impl FnOnce(&mut Reaper) -> io::Result<T>) -> io::Result<T> {
-    let mut slot = REAPER
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner);
+    let mut slot = lock(&REAPER);
     let reaper = match slot.take() {
         Some(mut reaper) => {
             if reaper.shell.try_wait().is_ok_and(|status| status.is_some()) {

@@ -133,9 +133,7 @@ pub(crate) fn check_product(task: &Task, product: &mut Product) -> Result<(), St
     {
         return Err(format!("the declared output {missing} was not produced"));
     }
-    if product.result.len() as u64 > limits::FILE_BYTES {
-        return Err(limits::too_large("the result", limits::FILE_BYTES));
-    }
+    limits::check_size("the result", product.result.len(), limits::FILE_BYTES)?;
     if let Some(schema) = task.schema() {
         product.result = schema::validate(schema, &product.result)?.get().to_owned();
         product.is_json = true;

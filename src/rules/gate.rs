@@ -52,6 +52,15 @@ impl Word {
     }
 }
 
+/// Whether a person may say `text` at a gate. `what` names it, as in "an answer".
+pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
+    if text.trim().is_empty() || text.len() > limits::QUESTION_BYTES {
+        let most = limits::QUESTION_BYTES / 1024;
+        return Err(format!("{what} has from 1 byte to {most} KiB of text"));
+    }
+    Ok(())
+}
+
 pub(crate) fn wait(task: &Task) -> Option<Wait<'_>> {
     let question = task.resume.as_ref().and_then(|it| it.question.as_deref());
     match task.state {

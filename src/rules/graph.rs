@@ -7,6 +7,7 @@ use petgraph::graphmap::DiGraphMap;
 
 use super::Refusal;
 use super::snapshot::Snapshot;
+use crate::model::record::State;
 use crate::model::task::Task;
 
 /// One cycle from each knot of unfinished tasks that wait for each other.
@@ -102,6 +103,18 @@ pub(crate) fn ancestors<'a>(
             }
         }
     })
+}
+
+/// The ids of the completed tasks that were built on one of `changed` that is now to run again.
+pub(crate) fn outdated<'a>(snapshot: &'a Snapshot, changed: &[Arc<Task>]) -> Vec<&'a str> {
+    let reopened = changed.iter().filter(|task| task.state == State::Pending);
+    let reopened: HashSet<_> = reopened.map(|task| &task.id).collect();
+    let outdated = snapshot.at_hand().filter(|task| {
+        task.state == State::Completed
+            && !super::steps::is_step(task)
+            && task.depends_on.iter().any(|id| reopened.contains(id))
+    });
+    outdated.map(|task| task.id.as_str()).collect()
 }
 
 /// `tasks`, and all that depend on them however indirectly. This reads the whole archive.

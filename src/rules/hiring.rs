@@ -140,10 +140,7 @@ pub(super) fn dismiss(draft: &mut Draft<'_>, name: &str, by: &str) -> Result<(),
         holder.is_some_and(|holder| same_agent(holder, &name))
     };
     let held = before.assigned().filter(|task| is_its(task));
-    let selection = Selection {
-        names: held.map(|task| task.file.clone()).collect(),
-        ..Selection::default()
-    };
+    let selection = Selection::named(held.map(|task| task.file.clone()).collect());
     // A selection with no names means every task in the queue.
     if selection.names.is_empty() {
         return Ok(());

@@ -1,5 +1,7 @@
 //! Everything in a queue that needs a person's attention.
 
+mod local;
+
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
@@ -10,14 +12,11 @@ use super::budget::Shortfall;
 use super::readiness::{self, Obstacle};
 use super::snapshot::Snapshot;
 use super::{agenda, flows, graph, memory, roles};
-use crate::model::batch::Batch;
 use crate::model::document::Flaw;
 use crate::model::record::State;
-use crate::model::registry::Registry;
-use crate::model::settings::Settings;
 use crate::model::task::Task;
-use crate::model::tree::{BlobId, Changed, Entry};
 use crate::model::{path, text};
+pub(crate) use local::of_local_file;
 
 /// How many pairs of tasks that share an output are traced through the graph.
 const TRACED_OUTPUTS: usize = 200;
@@ -249,99 +248,4 @@ fn shared_outputs(snapshot: &Snapshot) -> Vec<(&str, String)> {
             )
         })
         .collect()
-}
-
-/// The tasks in a file outside any queue, and what that file shows by itself. `is_task` says that
-/// it stands where only a single task may.
-pub(crate) fn of_local_file(file: &str, bytes: &[u8], is_task: bool) -> (usize, Vec<Problem>) {
-    let error = |flaw: Flaw| Problem::new(Severity::Error, file, &flaw);
-    let single = || {
-        Task::parse(file, bytes).map_or_else(
-            |flaw| (0, vec![error(flaw)]),
-            |task| (1, of_file(file, &task)),
-        )
-    };
-    if let Some(found) = (!is_task)
-        .then(|| {
-            let kinds = [
-                agenda::of_local_file,
-                flows::of_local_file,
-                memory::of_local_file,
-            ];
-            kinds.iter().find_map(|read| read(file, bytes))
-        })
-        .flatten()
-    {
-        return (0, found);
-    }
-    let is_role = path::has_extension(file, "yaml")
-        || path::has_extension(file, "yml")
-        || file.rsplit('/').nth(1) == Some("agents");
-    match file.rsplit('/').next() {
-        _ if is_task => single(),
-        _ if is_role => (0, roles::of_local_file(file, bytes)),
-        Some(path::REGISTRY) => (
-            0,
-            Registry::parse(bytes)
-                .err()
-                .map(error)
-                .into_iter()
-                .collect(),
-        ),
-        Some(path::SETTINGS) => (
-            0,
-            Settings::parse(bytes).hold.map(error).into_iter().collect(),
-        ),
-        _ => match Batch::parse(bytes) {
-            Err(flaw) => (0, vec![error(flaw)]),
-            Ok(batch) if batch.is_single => single(),
-            Ok(batch) => (batch.tasks.len(), of_batch(file, &batch)),
-        },
-    }
-}
-
-/// A batch may depend on tasks that are already in the queue, so only its own faults count.
-fn of_batch(file: &str, batch: &Batch) -> Vec<Problem> {
-    let mut snapshot = Snapshot::default();
-    let mut found = Vec::new();
-    for (index, task) in batch.tasks.iter().enumerate() {
-        let path = format!("tasks/{}.json", index + 1);
-        let content = task.to_bytes();
-        snapshot.apply(&Changed {
-            path: path.clone(),
-            entry: Some(Entry::File(BlobId::of(&content))),
-            content: Some(content.into()),
-        });
-        let mut own = snapshot
-            .task(&path)
-            .map(|task| of_file(file, task))
-            .unwrap_or_default();
-        own.extend(
-            snapshot
-                .flaw(&path)
-                .map(|flaw| Problem::new(Severity::Error, file, flaw)),
-        );
-        let repeated = snapshot
-            .task(&path)
-            .filter(|read| task.get("id").is_some() && snapshot.dependency(&read.id).is_none());
-        own.extend(repeated.map(|task| {
-            Problem::new(
-                Severity::Error,
-                file,
-                &Flaw::new(format!("the id \"{}\" is used twice", task.id)),
-            )
-        }));
-        found.extend(own.into_iter().map(|problem| Problem {
-            line: None,
-            column: None,
-            message: format!("task {}: {}", index + 1, problem.message),
-            ..problem
-        }));
-    }
-    found.extend(
-        graph::cycles(&snapshot)
-            .into_iter()
-            .map(|cycle| Problem::new(Severity::Error, file, &Flaw::new(cycle.description))),
-    );
-    found
 }

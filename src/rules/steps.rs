@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Refusal;
 use super::snapshot::Snapshot;
 use crate::model::code;
 use crate::model::record::State;
@@ -36,6 +37,51 @@ pub(crate) fn by_parent(snapshot: &Snapshot) -> HashMap<&str, Vec<&Arc<Task>>> {
         }
     }
     steps
+}
+
+/// The ids of those of `tasks` that can have steps.
+pub(crate) fn on_code(tasks: &[Arc<Task>]) -> Vec<String> {
+    let coded = tasks.iter().filter(|task| task.code.is_some());
+    coded.map(|task| task.id.clone()).collect()
+}
+
+/// A task on code isn't over until the merge and the hook that its completion queued are.
+pub(crate) fn of(snapshot: &Snapshot, ids: &[String]) -> Vec<Arc<Task>> {
+    if ids.is_empty() {
+        return Vec::new();
+    }
+    let steps = by_parent(snapshot);
+    let theirs = ids.iter().filter_map(|id| steps.get(id.as_str()));
+    theirs.flatten().map(|step| Arc::clone(step)).collect()
+}
+
+/// Of a group's `tasks`, those with a commit to merge, and why each other one on code has none.
+pub(crate) fn mergeable(mut tasks: Vec<Arc<Task>>) -> (Vec<Arc<Task>>, Vec<String>) {
+    tasks.retain(|task| task.code.is_some() && !is_step(task));
+    let (done, rest): (Vec<_>, Vec<_>) =
+        (tasks.into_iter()).partition(|task| task.completed_work().is_some());
+    (
+        done,
+        rest.iter().map(|task| nothing_to_merge(task)).collect(),
+    )
+}
+
+/// Nothing is merged into the queue's own branch, or into a task's.
+pub(crate) fn check_target(into: &str, is_queue: bool) -> Result<(), Refusal> {
+    if is_queue || into.starts_with(code::WORK_BRANCHES) {
+        return Err(Refusal(code::not_for_code(into)));
+    }
+    Ok(())
+}
+
+pub(crate) fn nothing_to_merge(task: &Task) -> String {
+    let why = match task.state {
+        _ if task.code.is_none() => "has no `code`".to_owned(),
+        _ if task.is_stale() => "was edited after it completed".to_owned(),
+        State::Completed => "completed with no commit".to_owned(),
+        state => format!("is {state}"),
+    };
+    format!("{} {why}, so there is nothing to merge", task.id)
 }
 
 /// Where a completed task's commit stands, given its `steps`.

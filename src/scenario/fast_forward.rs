@@ -1,13 +1,14 @@
 //! Runs days in minutes: the calendar jumps to whatever is next whenever nobody has anything to do.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::clock::{Clock, SystemClock};
 use crate::model::ids::{Instance, Random};
+use crate::model::sync::lock;
 use crate::rules::readiness::Taker;
 use crate::rules::roles::sharing::Shared;
 use crate::rules::snapshot::Snapshot;
@@ -29,7 +30,7 @@ impl FastClock {
 
     pub(crate) fn jump(&self, to: Timestamp) {
         let to = to.max(self.calendar());
-        *self.set.lock().unwrap_or_else(PoisonError::into_inner) = (to, self.monotonic());
+        *lock(&self.set) = (to, self.monotonic());
     }
 }
 
@@ -39,7 +40,7 @@ impl Clock for FastClock {
     }
 
     fn calendar(&self) -> Timestamp {
-        let (at, then) = *self.set.lock().unwrap_or_else(PoisonError::into_inner);
+        let (at, then) = *lock(&self.set);
         at + self.monotonic().saturating_sub(then)
     }
 }

@@ -192,10 +192,7 @@ pub(super) async fn run_command(world: Arc<World>) {
     let by = format!("person-{}", random.id());
     let steer = |action| Operation::Steer {
         action,
-        selection: Selection {
-            names: vec![file],
-            ..Selection::default()
-        },
+        selection: Selection::named(vec![file]),
         by: by.clone(),
     };
     let operation = match world.below(9) {

@@ -1,9 +1,10 @@
 //! Remembers that a private clone must be rebuilt, for this process and for the next.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::{Fault, FaultKind};
+use crate::model::sync::lock;
 
 pub(super) struct Damage {
     mark: PathBuf,
@@ -37,8 +38,4 @@ impl Damage {
     pub(super) fn missed(&self) -> MutexGuard<'_, Option<Fault>> {
         lock(&self.missed)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use git2::{Oid, Repository};
 
@@ -11,6 +11,7 @@ use super::{Fault, changes};
 use crate::git::objects::{self, Objects};
 use crate::git::trees::{self, Closed, Difference};
 use crate::model::shard::{Census, Shard, Shelf, Shelved};
+use crate::model::sync::lock;
 use crate::model::tree::{BlobId, Entry};
 use crate::model::{archive, limits};
 
@@ -52,7 +53,7 @@ impl Shards {
         let index = self
             .index
             .get_or_init(|| Mutex::new(cached().unwrap_or_default()));
-        let mut index = index.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut index = lock(index);
         let (mut shelved, mut is_new) = (Vec::new(), false);
         for (folder, oid) in folders {
             let Some(oid) = oid else {

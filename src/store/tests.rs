@@ -1,8 +1,9 @@
 //! One contract, held against both stores.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use tempfile::TempDir;
 
 use super::folder::Folder;
 use super::git::{GitStore, OnRewind};
@@ -140,22 +141,25 @@ async fn the_memory_store_keeps_the_contract() {
     .await;
 }
 
-#[tokio::test]
-async fn the_git_store_keeps_the_contract() {
+/// A scratch folder, and an empty remote in it.
+async fn new_hub() -> (TempDir, PathBuf) {
     let dir = tempfile::tempdir().unwrap();
     let hub = dir.path().join("hub.git");
     checkout::create_bare(&hub, "main").await.unwrap();
+    (dir, hub)
+}
+
+/// A worker's store, with its state folder in `dir`.
+fn open(dir: &Path, hub: &Path) -> GitStore {
     let remote = Remote::new(hub.to_str().unwrap(), Path::new("/"));
-    let store = || {
-        GitStore::open(
-            remote.clone(),
-            "main".to_owned(),
-            Folder(dir.path().join("state")),
-            OnRewind::Pause,
-            None,
-        )
-        .unwrap()
-    };
+    let folder = Folder(dir.join("state"));
+    GitStore::open(remote, "main".to_owned(), folder, OnRewind::Pause, None).unwrap()
+}
+
+#[tokio::test]
+async fn the_git_store_keeps_the_contract() {
+    let (dir, hub) = new_hub().await;
+    let store = || open(dir.path(), &hub);
     contract(&store(), &store(), |to| {
         std::fs::write(hub.join("refs/heads/main"), format!("{to}\n")).unwrap()
     })
@@ -164,18 +168,8 @@ async fn the_git_store_keeps_the_contract() {
 
 #[tokio::test]
 async fn a_cluttered_clone_is_compacted_and_loses_nothing() {
-    let dir = tempfile::tempdir().unwrap();
-    let hub = dir.path().join("hub.git");
-    checkout::create_bare(&hub, "main").await.unwrap();
-    let remote = Remote::new(hub.to_str().unwrap(), Path::new("/"));
-    let store = GitStore::open(
-        remote,
-        "main".to_owned(),
-        Folder(dir.path().join("state")),
-        OnRewind::Pause,
-        None,
-    )
-    .unwrap();
+    let (dir, hub) = new_hub().await;
+    let store = open(dir.path(), &hub);
     let texts = cluttering_texts();
     let unpushed = commit(
         &store,
@@ -204,14 +198,8 @@ async fn a_cluttered_clone_is_compacted_and_loses_nothing() {
 
 #[tokio::test]
 async fn a_remote_that_we_made_is_packed_beside_the_writer_and_loses_nothing() {
-    let dir = tempfile::tempdir().unwrap();
-    let hub = dir.path().join("hub.git");
-    checkout::create_bare(&hub, "main").await.unwrap();
-    let open = || {
-        let remote = Remote::new(hub.to_str().unwrap(), Path::new("/"));
-        let folder = Folder(dir.path().join("state"));
-        GitStore::open(remote, "main".to_owned(), folder, OnRewind::Pause, None).unwrap()
-    };
+    let (dir, hub) = new_hub().await;
+    let open = || open(dir.path(), &hub);
     let (store, mut tip) = (open(), None);
     for round in 0..80 {
         // Enough objects to be sent, and kept, as a pack. `0` and `0.1` test the order in a tree.
@@ -259,12 +247,8 @@ async fn a_remote_that_we_made_is_packed_beside_the_writer_and_loses_nothing() {
 
 #[tokio::test]
 async fn the_old_garbage_of_a_lost_race_is_dropped_from_a_clone_that_has_grown() {
-    let dir = tempfile::tempdir().unwrap();
-    let hub = dir.path().join("hub.git");
-    checkout::create_bare(&hub, "main").await.unwrap();
-    let remote = Remote::new(hub.to_str().unwrap(), Path::new("/"));
-    let folder = Folder(dir.path().join("state"));
-    let store = GitStore::open(remote, "main".to_owned(), folder, OnRewind::Pause, None).unwrap();
+    let (dir, hub) = new_hub().await;
+    let store = open(dir.path(), &hub);
     let kept = commit(&store, None, &[("kept", Some("kept"))]).await;
     assert_eq!(store.push(None, &kept).await, Push::Accepted);
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use crate::model::document;
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::ids::{Instance, Token};
+use crate::model::sync::lock;
 use crate::store::folder::{self, Folder};
 
 /// Version 1 knows no checkpoints or charges, and would deliver a record without them.
@@ -104,7 +105,7 @@ impl DiskOutbox {
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared)
     }
 
     /// Notes that `tokens` are in the record named by the first.

@@ -1,5 +1,7 @@
 //! One run of a worker: the loop that starts attempts, tends the outbox, and decides when to leave.
 
+mod review;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,8 +22,6 @@ use crate::model::text;
 use crate::queue::member::Member;
 use crate::queue::{Error, ErrorKind, Queue};
 use crate::rules::outlook::{self, Outlook};
-use crate::rules::snapshot::Snapshot;
-use crate::rules::{problems, roles};
 
 /// How often the loop looks around unprompted.
 const TICK: Duration = Duration::from_secs(1);
@@ -31,8 +31,6 @@ const LINGER: Duration = Duration::from_secs(10);
 /// How long a stopping worker keeps trying to deliver. After that the outbox holds the results.
 const LAST_DELIVERY: Duration = Duration::from_secs(20);
 const HURRIED_DELIVERY: Duration = Duration::from_secs(8);
-/// The most problems of the queue's files that a worker logs. `check` lists them all.
-const LOGGED_PROBLEMS: usize = 50;
 
 pub(super) struct Shift {
     queue: Queue,
@@ -271,68 +269,6 @@ impl Shift {
             self.queue.wake();
         }
         adopted
-    }
-
-    /// Names each problem in the queue's files once, and says when there is nothing to do.
-    fn review(&mut self) {
-        let (snapshot, began) = (self.queue.snapshot(), Instant::now());
-        if snapshot.revision == self.reviewed.0 || began < self.reviewed.1 {
-            return;
-        }
-        self.announce(&snapshot);
-        self.log_problems(&snapshot);
-        // It reads the whole queue, so a large one is reviewed less often.
-        self.reviewed = (snapshot.revision.clone(), began + began.elapsed() * 100);
-    }
-
-    /// Says what it takes, or who its agents are, whenever that has changed.
-    fn announce(&mut self, snapshot: &Snapshot) {
-        let takers = self.crew.takers(snapshot);
-        let what = match takers.as_slice() {
-            [] => "takes nothing, for want of a role that is active and can be read,".to_owned(),
-            [taker] if self.crew.roster.is_alone() => match taker.types().join(", ") {
-                types if types.is_empty() => "takes only tasks that name it".to_owned(),
-                types => format!("takes {types}"),
-            },
-            _ => {
-                let agents: Vec<_> = takers.iter().map(|taker| taker.agent.as_str()).collect();
-                format!("works as {}", agents.join(", "))
-            }
-        };
-        if what != self.announced {
-            tracing::info!("{what} in {}", text::count(self.crew.slots, "slot"));
-            self.announced = what;
-        }
-    }
-
-    fn log_problems(&mut self, snapshot: &Snapshot) {
-        let problems = problems::of_queue(snapshot, self.queue.clock().calendar());
-        // A broken role is named once, not again for each task that it holds.
-        let is_echo = |problem: &problems::Problem| {
-            let task = snapshot.task(&problem.file);
-            task.and_then(|task| roles::hold(snapshot, task)).as_ref() == Some(&problem.message)
-        };
-        for problem in problems
-            .into_iter()
-            .filter(|problem| (!problem.is_unstaffed || self.is_idle) && !is_echo(problem))
-        {
-            if self.logged.len() < LOGGED_PROBLEMS
-                && self
-                    .logged
-                    .insert((problem.file.clone(), problem.message.clone()))
-            {
-                tracing::warn!(target: super::TASK_LOG, "{problem}");
-            }
-        }
-        let (takers, now) = (self.crew.takers(snapshot), self.queue.clock().calendar());
-        let passed_over = |taker| outlook::passed_over(snapshot, taker, now);
-        for (id, why) in takers.iter().flat_map(passed_over) {
-            if self.logged.len() < LOGGED_PROBLEMS
-                && self.logged.insert((String::new(), why.clone()))
-            {
-                tracing::warn!(target: super::TASK_LOG, "leaves {id}, and any like it: {why}");
-            }
-        }
     }
 
     fn may_leave(&mut self) -> bool {

@@ -6,7 +6,7 @@ use super::steer::submit;
 use crate::cli::context::{self, Context};
 use crate::cli::usage;
 use crate::model::limits;
-use crate::rules::gate::Word;
+use crate::rules::gate::{self, Word};
 use crate::rules::steer::{Action, Selection};
 
 #[derive(clap::Args)]
@@ -73,12 +73,7 @@ pub(super) async fn reject(args: Reject, context: &Context) -> Result<()> {
 
 fn read(what: &str, given: &str) -> Result<String> {
     let text = context::text_or_stdin(given, limits::TASK_BYTES)?;
-    if text.trim().is_empty() || text.len() > limits::QUESTION_BYTES {
-        let most = limits::QUESTION_BYTES / 1024;
-        return Err(usage(format!(
-            "{what} has from 1 byte to {most} KiB of text"
-        )));
-    }
+    gate::check_text(what, &text).map_err(usage)?;
     Ok(text)
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 
 use super::diff;
+use super::steer::by_name;
 use crate::checkout::Mirror;
 use crate::cli::context::Context;
 use crate::cli::{engine, output, usage};
@@ -17,7 +18,7 @@ use crate::model::task::Task;
 use crate::model::text;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::steer::{self, Action, Selection};
-use crate::rules::{Operation, graph};
+use crate::rules::{Operation, graph, steps};
 use crate::view;
 
 #[derive(clap::Args)]
@@ -91,19 +92,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
 
     // Those that failed before go first, so that a new step finds them on their way.
-    let by = queue.user().await;
     if !again.is_empty() {
-        let retry = Operation::Steer {
-            action: Action::Retry { note: None },
-            selection: Selection {
-                names: again,
-                ..Selection::default()
-            },
-            by: by.clone(),
-        };
-        queue.submit(retry).await?;
+        by_name(&queue, Action::Retry { note: None }, again).await?;
     }
     if !new.is_empty() {
+        let by = queue.user().await;
         queue.submit(Operation::Add { tasks: new, by }).await?;
     }
     if context.json {
@@ -130,12 +123,11 @@ fn choose(args: &Args, snapshot: &Snapshot) -> Result<Vec<Arc<Task>>> {
     // Only a selection by state looks at the time.
     let mut tasks = selection.resolve(snapshot, jiff::Timestamp::UNIX_EPOCH)?;
     if let Some(group) = &args.group {
-        tasks
-            .retain(|task| task.code.is_some() && !task.kind.as_deref().is_some_and(code::is_step));
-        for task in tasks.iter().filter(|it| it.completed_work().is_none()) {
-            tracing::info!("{}", nothing_to_merge(task));
+        let (done, passed_over) = steps::mergeable(tasks);
+        for why in passed_over {
+            tracing::info!("{why}");
         }
-        tasks.retain(|task| task.completed_work().is_some());
+        tasks = done;
         if tasks.is_empty() {
             bail!("no task in the group \"{group}\" has completed with a commit");
         }
@@ -144,29 +136,17 @@ fn choose(args: &Args, snapshot: &Snapshot) -> Result<Vec<Arc<Task>>> {
     Ok(tasks)
 }
 
-fn nothing_to_merge(task: &Task) -> String {
-    let why = match task.state {
-        _ if task.code.is_none() => "has no `code`".to_owned(),
-        _ if task.is_stale() => "was edited after it completed".to_owned(),
-        State::Completed => "completed with no commit".to_owned(),
-        state => format!("is {state}"),
-    };
-    format!("{} {why}, so there is nothing to merge", task.id)
-}
-
 impl<'a> Wish<'a> {
     fn of(task: &'a Task, into: Option<&'a str>, queue_branch: &str) -> Result<Self> {
         let done = task.code.as_ref().zip(task.completed_work());
-        let (code, work) = done.ok_or_else(|| anyhow!(nothing_to_merge(task)))?;
+        let (code, work) = done.ok_or_else(|| anyhow!(steps::nothing_to_merge(task)))?;
         let into = into.or(code.merge.as_deref()).or(code.base.as_deref());
         let into =
             into.ok_or_else(|| usage("say which branch to merge into, as in --into main"))?;
         let into = into.trim();
         code::check_name(into).map_err(usage)?;
         let is_queue = code.repo == code::THIS_REPO && into.eq_ignore_ascii_case(queue_branch);
-        if is_queue || into.starts_with(code::WORK_BRANCHES) {
-            bail!(code::not_for_code(into));
-        }
+        steps::check_target(into, is_queue)?;
         Ok(Self { task, work, into })
     }
 

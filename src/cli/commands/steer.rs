@@ -1,18 +1,15 @@
 //! `gitcrew edit`, `cancel`, `retry`, `release` and `reset`: one action on chosen tasks, in one commit.
 
-use std::collections::HashSet;
-
 use anyhow::Result;
 
 use super::options::{self, Fields, Filter};
 use crate::cli::context::Context;
 use crate::cli::{output, usage};
 use crate::model::document::raw;
-use crate::model::record::State;
 use crate::model::text;
 use crate::queue::Queue;
 use crate::rules::steer::{Action, Selection};
-use crate::rules::{Operation, steps};
+use crate::rules::{Operation, graph};
 use crate::view;
 
 /// A bare `reset` starts a game's next round. A game's tasks have a group, and are few: any
@@ -187,10 +184,7 @@ async fn steer(action: Action, targets: Targets, context: &Context) -> Result<()
 
 /// For a command that steers its own tasks, and says nothing of it.
 pub(super) async fn by_name(queue: &Queue, action: Action, names: Vec<String>) -> Result<()> {
-    let selection = Selection {
-        names,
-        ..Selection::default()
-    };
+    let selection = Selection::named(names);
     let by = queue.user().await;
     let operation = Operation::Steer {
         action,
@@ -226,18 +220,8 @@ pub(super) async fn submit(
             .for_each(|task| output::print(&text::inert(&format!("{verb} {}", task.id))));
     }
     options::warn_about(queue, &changed);
-    let reopened: HashSet<_> = changed
-        .iter()
-        .filter(|task| task.state == State::Pending)
-        .map(|task| &task.id)
-        .collect();
     let snapshot = queue.snapshot();
-    let outdated = snapshot.at_hand().filter(|task| {
-        task.state == State::Completed
-            && !steps::is_step(task)
-            && task.depends_on.iter().any(|id| reopened.contains(id))
-    });
-    let outdated: Vec<_> = outdated.map(|task| task.id.as_str()).collect();
+    let outdated = graph::outdated(&snapshot, &changed);
     if !outdated.is_empty() {
         tracing::warn!(
             "these were built on an earlier result, and stay completed unless you retry them too: {}",

@@ -9,13 +9,14 @@ use anyhow::Result;
 
 use super::options::Filter;
 use crate::cli::context::Context;
+use crate::cli::output;
 use crate::cli::progress::{Progress, Tally};
-use crate::cli::{board, output};
 use crate::model::task::Task;
 use crate::model::text;
 use crate::queue::Queue;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
+use crate::rules::steer::current;
 use crate::rules::steps;
 use crate::view;
 
@@ -56,7 +57,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let timed_out = waited.ok().transpose()?.is_none();
 
     let snapshot = queue.snapshot();
-    let later = steps_of(&snapshot, &on_code(&awaited));
+    let later = steps::of(&snapshot, &steps::on_code(&awaited));
     let known: HashSet<_> = later.iter().map(|step| step.id.clone()).collect();
     awaited.retain(|task| {
         !known.contains(&task.id) && (is_single || !steps::is_superseded(&snapshot, task))
@@ -67,7 +68,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         .filter_map(|task| current(&snapshot, task))
         .cloned()
         .collect();
-    let all_completed = tasks.len() == awaited.len() && (tasks.is_empty() || board::is_won(&tasks));
+    let all_completed = tasks.len() == awaited.len() && tasks.iter().all(|task| task.has_answer());
     match (context.json, tasks.first().filter(|_| is_single)) {
         (true, Some(_)) => output::json(&view::tasks(&queue, &tasks).first()),
         (true, None) => output::json(&view::tasks(&queue, &tasks)),
@@ -93,41 +94,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!all_completed)))
 }
 
-fn on_code(tasks: &[Arc<Task>]) -> Vec<String> {
-    let coded = tasks.iter().filter(|task| task.code.is_some());
-    coded.map(|task| task.id.clone()).collect()
-}
-
-/// A task on code isn't over until the merge and the hook that its completion queued are.
-fn steps_of(snapshot: &Snapshot, ids: &[String]) -> Vec<Arc<Task>> {
-    if ids.is_empty() {
-        return Vec::new();
-    }
-    let steps = steps::by_parent(snapshot);
-    let theirs = ids.iter().filter_map(|id| steps.get(id.as_str()));
-    theirs.flatten().map(|step| Arc::clone(step)).collect()
-}
-
-/// The task that `awaited` has become, even if its file has moved.
-fn current<'a>(snapshot: &'a Snapshot, awaited: &Task) -> Option<&'a Arc<Task>> {
-    let in_place = snapshot
-        .task(&awaited.file)
-        .filter(|task| task.id == awaited.id);
-    let moved = || {
-        snapshot
-            .named(&awaited.id)
-            .into_iter()
-            .find(|task| task.spec == awaited.spec)
-    };
-    in_place
-        .or_else(moved)
-        .or_else(|| snapshot.dependency(&awaited.id))
-        .or(snapshot.task(&awaited.file))
-}
-
 async fn until_settled(queue: &Queue, awaited: &[Arc<Task>], poll: Duration) -> Result<()> {
     let (mut snapshot, mut awaited) = (queue.snapshot(), awaited.to_vec());
-    let coded = on_code(&awaited);
+    let coded = steps::on_code(&awaited);
     let ids: HashSet<_> = awaited.iter().map(|task| task.id.clone()).collect();
     let count = |tally: &mut Tally, task: &Task| {
         tally.count(
@@ -156,7 +125,7 @@ async fn until_settled(queue: &Queue, awaited: &[Arc<Task>], poll: Duration) -> 
         if !awaited
             .iter()
             .filter_map(|task| current(&snapshot, task))
-            .chain(&steps_of(&snapshot, &coded))
+            .chain(&steps::of(&snapshot, &coded))
             .any(is_open)
         {
             return Ok(());
@@ -190,8 +159,7 @@ fn report(queue: &Queue, snapshot: &Snapshot, awaited: &[Arc<Task>]) {
             .or(why)
             .map(|why| format!(": {why}"))
             .unwrap_or_default();
-        (!board::is_won(std::slice::from_ref(task)))
-            .then(|| format!("{} is {}{why}", task.id, phase.as_str()))
+        (!task.has_answer()).then(|| format!("{} is {}{why}", task.id, phase.as_str()))
     });
     lines
         .take(20)

@@ -78,7 +78,7 @@ impl Shelf<'_> {
         let room = max_bytes.saturating_sub(cut(id, whole.len(), whole.len()).len() + 2);
         // A command's errors come last.
         let head = text::head(whole, room * 2 / 3);
-        let tail = &whole[whole.ceil_char_boundary(whole.len() - room / 3)..];
+        let tail = text::tail(whole, room / 3);
         let note = cut(id, head.len(), whole.len() - head.len() - tail.len());
         format!("{head}\n{note}\n{tail}")
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::changes::{Change, Changes, Tracker};
 use super::saved::holds_secret;
@@ -14,6 +14,7 @@ use crate::executor::Failure;
 use crate::git::{Fault, FaultKind};
 use crate::model::path::QueuePath;
 use crate::model::secrets::Secrets;
+use crate::model::sync::lock;
 use crate::model::{code, limits};
 
 /// The most files that one attempt may add or change.
@@ -56,7 +57,7 @@ impl Checkout {
         self.admit(&changes).map_err(nothing_pushed)?;
         let (head, secrets) = (self.start.head, secrets.clone());
         let tree = self.mirror.with(move |repo| {
-            let tracker = tracker.lock().unwrap_or_else(PoisonError::into_inner);
+            let tracker = lock(&tracker);
             let mut edits = Vec::new();
             for (path, change) in changes {
                 let content = match change {

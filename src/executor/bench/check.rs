@@ -119,7 +119,7 @@ impl<'a> Check<'a> {
             End::Cancelled => return Err(Failure::new("the check was stopped")),
         };
         let said = self.secrets.scrub(output.stderr.trim_end());
-        let tail = &said[said.ceil_char_boundary(said.len().saturating_sub(TAIL_BYTES))..];
+        let tail = text::tail(&said, TAIL_BYTES);
         let colon = if tail.is_empty() { "" } else { ":\n" };
         Ok(Err(format!("the check `{}` {how}{colon}{tail}", self.name)))
     }

@@ -17,7 +17,7 @@ mod steps;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -34,6 +34,7 @@ use crate::model::checkpoint::Checkpoint;
 use crate::model::ids;
 use crate::model::path::QueuePath;
 use crate::model::secrets::Secrets;
+use crate::model::sync::lock;
 use crate::model::task::Task;
 use crate::rules::finish;
 use changes::{Change, Changes, Tracker};
@@ -280,7 +281,7 @@ impl Bench {
     }
 
     fn tracker(&self) -> MutexGuard<'_, Tracker> {
-        self.tracker.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.tracker)
     }
 
     async fn tracking<T: Send + 'static>(
@@ -288,7 +289,7 @@ impl Bench {
         act: impl FnOnce(&mut Tracker) -> T + Send + 'static,
     ) -> Result<T, Failure> {
         let tracker = self.tracker.clone();
-        blocking(move || act(&mut tracker.lock().unwrap_or_else(PoisonError::into_inner))).await
+        blocking(move || act(&mut lock(&tracker))).await
     }
 }
 

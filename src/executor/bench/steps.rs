@@ -21,6 +21,7 @@ use crate::git::{Fault, FaultKind, Push};
 use crate::model::checkpoint::Act;
 use crate::model::code::{self, Code, Mode, Work};
 use crate::model::task::Task;
+use crate::rules::steps;
 
 /// How many races one attempt at a merge may lose.
 const RACES: u32 = 30;
@@ -170,9 +171,8 @@ impl Workshop {
         let into = step.code.merge.as_deref();
         let into = into.ok_or_else(|| Failure::permanent("`code` names no branch as `merge`"))?;
         check_branch_name(into).map_err(Failure::permanent)?;
-        if step.mirror.is_queue_branch(into) || into.starts_with(code::WORK_BRANCHES) {
-            return Err(Failure::permanent(code::not_for_code(into)));
-        }
+        steps::check_target(into, step.mirror.is_queue_branch(into))
+            .map_err(|why| Failure::permanent(why.0))?;
         let repo = self.repos.get(&step.code.repo);
         let repo = repo.filter(|repo| repo.grants_merge(into)).ok_or_else(|| {
             let repo = &step.code.repo;

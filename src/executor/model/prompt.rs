@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Brief, Document};
 use crate::llm::{Role, Shape, Turn};
-use crate::model::text::{decode, fill};
+use crate::model::text::{decode, fill, head};
 
 const ROLE: &str = include_str!("prompts/role.md");
 pub(in crate::executor) const TASK: &str = include_str!("prompts/task.md");
@@ -107,10 +107,7 @@ pub(super) fn build(
         ("rejected", brief.rejected.as_deref().unwrap_or_default()),
         ("note", brief.note.as_deref().unwrap_or_default()),
         ("attempt", &brief.attempt.to_string()),
-        (
-            "last_error",
-            &error[..error.floor_char_boundary(MAX_ERROR_BYTES)],
-        ),
+        ("last_error", head(error, MAX_ERROR_BYTES)),
         ("path", goal.path.unwrap_or_default()),
         ("other_files", &others.collect::<Vec<_>>().join(", ")),
         ("json", flag(matches!(goal.shape, Shape::Json(_)))),
@@ -176,7 +173,7 @@ impl Background {
             self.skipped.push(label.to_owned());
             return;
         }
-        let shown = &text[..text.floor_char_boundary(room)];
+        let shown = head(text, room);
         self.room_bytes = room - shown.len();
         let cut = match text.len() - shown.len() {
             0 => String::new(),

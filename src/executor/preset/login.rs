@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
 use super::own::Own;
 use crate::model::secrets::Secrets;
+use crate::model::sync::lock;
 
 /// What a refresh changes, in any of the programs' files.
 const REFRESHED: [&str; 11] = [
@@ -83,10 +84,7 @@ impl Loan<'_> {
 
     /// Carries a change on either side to the other, and adds every token that it meets to `secrets`.
     pub(super) fn level(&mut self, own: &Own, secrets: &mut Secrets) -> io::Result<()> {
-        let (login, _turn) = (
-            self.login,
-            TURN.lock().unwrap_or_else(PoisonError::into_inner),
-        );
+        let (login, _turn) = (self.login, lock(&TURN));
         let Some(mut whole) = login.read() else {
             return Ok(());
         };

@@ -16,7 +16,7 @@ mod wire;
 mod wording;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use reqwest::header::CONTENT_TYPE;
@@ -28,6 +28,7 @@ use super::{
     Conversation, Failure, Message, ModelChoice, Request, Role, Said, SetupError, Shape, Spent,
     http,
 };
+use crate::model::sync::lock;
 use api::Ask;
 use extra::Extra;
 use fault::{Fault, Kind};
@@ -222,7 +223,7 @@ impl Client {
     }
 
     fn refused(&self) -> MutexGuard<'_, Vec<f64>> {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.refused)
     }
 
     fn body(

@@ -101,9 +101,11 @@ impl Renderer {
             Err(error) => return Err(describe(&error)),
         };
         self.fuel = rendered.state().fuel_levels().map_or(0, |(_, left)| left);
-        if rendered.output().len() as u64 > limits::YAML_BYTES {
-            return Err(limits::too_large("the filled-in text", limits::YAML_BYTES));
-        }
+        limits::check_size(
+            "the filled-in text",
+            rendered.output().len(),
+            limits::YAML_BYTES,
+        )?;
         Ok(Some(rendered.into_output()))
     }
 }

@@ -53,9 +53,7 @@ impl Pattern {
     }
 
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
-        if bytes.len() as u64 > limits::YAML_BYTES {
-            return Err(Flaw::new(limits::too_large("the file", limits::YAML_BYTES)));
-        }
+        limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(Flaw::new)?;
         let source = Source::from_bytes(bytes)?;
         let document = source.object()?;
         let wrong = |key: &str, why: &str| source.flaw(key, format!("`{key}`: {why}"));

@@ -194,9 +194,7 @@ impl Preference {
 
 impl Preferences {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
-        if bytes.len() as u64 > limits::YAML_BYTES {
-            return Err(Flaw::new(limits::too_large("the file", limits::YAML_BYTES)));
-        }
+        limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(Flaw::new)?;
         let whole = document::decode(bytes)?;
         let source = Source::from_text((&*whole).into(), limits::NESTING)?;
         let flaw = |part: &str, cause: String| {

@@ -89,9 +89,7 @@ fn product(
         if !task.outputs.contains(&path) {
             return Err(format!("{path} isn't one of its `outputs`"));
         }
-        if bytes.len() as u64 > limits::FILE_BYTES {
-            return Err(limits::too_large(path.as_str(), limits::FILE_BYTES));
-        }
+        limits::check_size(path.as_str(), bytes.len(), limits::FILE_BYTES)?;
         let replaces = match snapshot.entry(path.as_str()) {
             Some(Entry::File(blob)) => Some(blob),
             _ => None,

@@ -16,7 +16,6 @@ use super::snapshot::Snapshot;
 use super::steer::{self, Action, Selection};
 use crate::model::flow::run::{self, RunFile, RunState};
 use crate::model::flow::{self, Flow};
-use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{ids, limits, path, text};
 pub(crate) use by_hand::Report;
@@ -168,10 +167,9 @@ fn to_retry(
     run: &RunFile,
     step: Option<&str>,
 ) -> Result<Vec<Arc<Task>>, Refusal> {
-    let has_result = |task: &Task| task.state == State::Completed && !task.is_stale();
     if let Some(step) = step {
         let task = find_step(snapshot, run, step)?;
-        if has_result(&task) {
+        if task.has_answer() {
             return Err(Refusal(format!(
                 "{id} is completed; `gitcrew reset --downstream {id}` runs it again, with what depends on it",
                 id = task.id
@@ -180,7 +178,7 @@ fn to_retry(
         return Ok(vec![task]);
     }
     let tasks = life::steps(snapshot, run).filter_map(|(_, task)| task);
-    let tasks = tasks.filter(|task| task.state.is_finished() && !has_result(task));
+    let tasks = tasks.filter(|task| task.state.is_finished() && !task.has_answer());
     match Vec::from_iter(tasks.cloned()) {
         tasks if tasks.is_empty() => {
             Err(illegal(run, "it has no failed or cancelled step to retry"))
@@ -229,9 +227,6 @@ fn steer_all(
     if tasks.is_empty() {
         return Ok(());
     }
-    let selection = Selection {
-        names: tasks.iter().map(|task| task.file.clone()).collect(),
-        ..Selection::default()
-    };
+    let selection = Selection::named(tasks.iter().map(|task| task.file.clone()).collect());
     steer::steer(draft, action, &selection, by)
 }

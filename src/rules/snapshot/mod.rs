@@ -1,6 +1,7 @@
-//! The queue at one commit, with indexes that are kept current file by file.
+//! The queue at one commit, and what can be asked of it.
 
 mod agenda;
+mod apply;
 mod archived;
 mod flows;
 mod ledgers;
@@ -18,14 +19,14 @@ use jiff::civil::Date;
 use crate::model::code::Code;
 use crate::model::document::Flaw;
 use crate::model::ids::Revision;
-use crate::model::ledger::{self, Ledger};
+use crate::model::ledger::Ledger;
 use crate::model::record::State;
 use crate::model::registry::Registry;
 use crate::model::settings::Settings;
 use crate::model::shard::Shard;
 use crate::model::task::Task;
-use crate::model::tree::{Changed, Entry};
-use crate::model::{self, archive, limits, path};
+use crate::model::tree::Entry;
+use crate::model::{archive, path};
 
 type Name = Arc<str>;
 
@@ -202,8 +203,7 @@ impl Snapshot {
 
     /// Whether tasks that depend on `id` may start.
     pub(crate) fn is_satisfied(&self, id: &str) -> bool {
-        self.dependency(id)
-            .is_some_and(|task| task.state == State::Completed && !task.edited)
+        self.dependency(id).is_some_and(|task| task.has_answer())
     }
 
     /// The pending tasks that depend on `id`.
@@ -258,164 +258,6 @@ impl Snapshot {
                 .shards
                 .get(folder)
                 .map_or(0, |shard| shard.census.files)
-    }
-
-    pub(crate) fn apply(&mut self, changed: &Changed) {
-        let Changed {
-            path,
-            entry,
-            content,
-        } = changed;
-        let before = match entry {
-            Some(entry) => self.files.insert(file_key(path), *entry),
-            None => self.files.remove(&file_key(path)),
-        };
-        if let Some((folder, _)) = path
-            .rsplit_once('/')
-            .filter(|_| entry.is_some() != before.is_some())
-        {
-            let files = self.folders.entry(folder.into()).or_default();
-            *files = if entry.is_some() {
-                *files + 1
-            } else {
-                *files - 1
-            };
-        }
-        if !path::is_control_file(path) {
-            return;
-        }
-        let content = entry.map(|entry| match (entry, content) {
-            (Entry::Link, _) => Err(Flaw::new(
-                "it is a link or a submodule, and neither is followed",
-            )),
-            (Entry::Misnamed, _) => Err(Flaw::new("its name isn't UTF-8; rename it")),
-            (_, None) => Err(Flaw::new(limits::too_large("the file", limits::TASK_BYTES))),
-            (_, Some(bytes)) => Ok(&**bytes),
-        });
-        if let Some(day) = ledger::day_of(path) {
-            return self
-                .replace_ledger(day, content.map(|content| content.and_then(Ledger::parse)));
-        }
-        if let Some(kind) = model::agenda::Kind::of(path) {
-            return self.agenda.apply(kind, path, content);
-        }
-        match path.as_str() {
-            path::REGISTRY => {
-                let read = content.map_or(Ok(Registry::default()), |content| {
-                    content.and_then(Registry::parse)
-                });
-                self.registry_flaw = read.as_ref().err().cloned();
-                self.registry = Arc::new(read.unwrap_or_default());
-            }
-            path::SETTINGS => {
-                let read = content
-                    .map(|content| content.map_or_else(Settings::unreadable, Settings::parse));
-                self.settings = Arc::new(read.unwrap_or_default());
-            }
-            _ if model::role::is_file(path) => self.team.apply(path, content),
-            _ if model::flow::is_file(path) => self.replace_flow(path, content),
-            _ if model::memory::is_file(path) => self.memory.apply(path, content),
-            _ => self.replace_task(
-                path.as_str().into(),
-                content.map(|content| content.and_then(|bytes| Task::parse(path, bytes))),
-            ),
-        }
-    }
-
-    fn replace_task(&mut self, file: Name, read: Option<Result<Task, Flaw>>) {
-        self.unreadable.remove(&file);
-        let new = match read {
-            Some(Err(flaw)) => {
-                self.unreadable.insert(file.clone(), flaw);
-                None
-            }
-            Some(Ok(task)) => Some(Arc::new(task)),
-            None => None,
-        };
-        let old = self.task(&file).cloned();
-        let mut ids: Vec<_> = (old.iter().chain(&new))
-            .filter(|task| self.dependents(&task.id).next().is_some())
-            .map(|task| (task.id.clone(), self.is_satisfied(&task.id)))
-            .collect();
-        ids.dedup();
-        let loaded = match &new {
-            Some(new) => self.tasks.insert(file.clone(), new.clone()),
-            None => self.tasks.remove(&file),
-        };
-        if old.is_some() && loaded.is_none() {
-            self.unsealed.insert(file.clone());
-        }
-        self.index(&file, loaded.as_deref(), new.as_deref());
-        for (id, was_satisfied) in ids {
-            if self.is_satisfied(&id) != was_satisfied {
-                self.reconsider_dependents(&id);
-            }
-        }
-    }
-
-    fn index(&mut self, file: &Name, old: Option<&Task>, new: Option<&Task>) {
-        if old.map(|task| &task.id) != new.map(|task| &task.id) {
-            for (task, present) in old.zip(Some(false)).into_iter().chain(new.zip(Some(true))) {
-                set(
-                    &mut self.ids,
-                    (task.id.as_str().into(), file.clone()),
-                    present,
-                );
-            }
-        }
-        let update = |files: &mut OrdSet<Name>, belongs: fn(&Task) -> bool| {
-            if old.is_some_and(belongs) != new.is_some_and(belongs) {
-                set(files, file.clone(), new.is_some_and(belongs));
-            }
-        };
-        update(&mut self.assigned, |task| task.state == State::Assigned);
-        update(&mut self.suspended, |task| task.state == State::Suspended);
-        update(&mut self.unfinished, |task| !task.state.is_finished());
-        update(&mut self.finished, |task| {
-            task.state.is_finished() && !task.is_archived() && !task.is_stale()
-        });
-        for (task, present) in old.zip(Some(false)).into_iter().chain(new.zip(Some(true))) {
-            self.flows.index(file, task, present);
-            if task.state != State::Pending {
-                continue;
-            }
-            for id in &task.depends_on {
-                set(
-                    &mut self.dependents,
-                    (id.as_str().into(), file.clone()),
-                    present,
-                );
-            }
-            if present {
-                self.reconsider(task);
-            } else {
-                self.set_unblocked(task, false);
-            }
-        }
-    }
-
-    fn reconsider_dependents(&mut self, id: &str) {
-        for task in self.dependents(id).cloned().collect::<Vec<_>>() {
-            self.reconsider(&task);
-        }
-    }
-
-    fn reconsider(&mut self, task: &Task) {
-        if task.state == State::Pending {
-            // Dependencies tend to finish in order, so the last is the likeliest to be open.
-            let unblocked = task.hold().is_none()
-                && task.depends_on.iter().rev().all(|id| self.is_satisfied(id));
-            self.set_unblocked(task, unblocked);
-        }
-    }
-
-    fn set_unblocked(&mut self, task: &Task, unblocked: bool) {
-        let lane = Lane::of(task);
-        let ranks = self.unblocked.entry(lane.clone()).or_default();
-        set(ranks, Rank::of(task), unblocked);
-        if ranks.is_empty() {
-            self.unblocked.remove(&lane);
-        }
     }
 }
 

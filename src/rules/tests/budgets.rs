@@ -6,6 +6,7 @@ use crate::model::checkpoint::Checkpoint;
 use crate::model::usage::{Money, Tokens, Usage};
 use crate::rules::budget::{self, Shortfall};
 use crate::rules::explain::{Explainer, Phase};
+use crate::rules::outlook::{Outlook, outlook};
 use crate::rules::progress::Progress;
 
 fn paid(settings: Value, tasks: Value) -> Table {

@@ -10,10 +10,7 @@ use crate::rules::gate::Word;
 use crate::rules::steer::{Action, Selection};
 
 fn say(table: &mut Table, word: Word) {
-    let selection = Selection {
-        names: vec!["a".to_owned()],
-        ..Selection::default()
-    };
+    let selection = Selection::named(vec!["a".to_owned()]);
     let (action, by) = (Action::Gate(word), "ann".to_owned());
     table
         .apply(Operation::Steer {

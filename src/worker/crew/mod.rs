@@ -4,7 +4,7 @@ mod member;
 mod reserve;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -22,6 +22,7 @@ use crate::executor::Blame;
 use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::{Instance, Token};
 use crate::model::secrets::Secrets;
+use crate::model::sync::lock;
 use crate::model::task::Task;
 use crate::queue::Error;
 use crate::queue::member::Timing;
@@ -338,7 +339,7 @@ impl Crew {
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.books)
     }
 }
 

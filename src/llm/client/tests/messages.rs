@@ -215,13 +215,6 @@ async fn what_the_server_will_not_take_back_is_left_out() {
             choice(&server, "messages"),
             json!({"thinking": {"type": "adaptive"}}),
         );
-        let talk = answered(opening(), &said(&model, &opening()).await, "text");
-        assert_eq!(said(&model, &talk).await.text, "done");
-        let has = server
-            .seen()
-            .into_iter()
-            .skip(1)
-            .map(|seen| seen.body.to_string().contains(gone));
-        assert_eq!(has.collect::<Vec<_>>(), [true, false], "{complaint}");
+        assert_sent_again_without(gone, &model, &server, complaint).await;
     }
 }

@@ -153,6 +153,15 @@ async fn replay(api: &str, first: Canned) -> (Said, Value) {
     (turn, server.seen().remove(1).body)
 }
 
+/// The server's `complaint` at the second turn has that turn sent again with no `gone` in it.
+async fn assert_sent_again_without(gone: &str, model: &Model, server: &Server, complaint: &str) {
+    let talk = answered(opening(), &said(model, &opening()).await, "text");
+    assert_eq!(said(model, &talk).await.text, "done");
+    let later = server.seen().into_iter().skip(1);
+    let has = later.map(|seen| seen.body.to_string().contains(gone));
+    assert_eq!(has.collect::<Vec<_>>(), [true, false], "{complaint}");
+}
+
 /// A failure as `class: text`.
 fn verdict(failure: Failure) -> String {
     match failure {

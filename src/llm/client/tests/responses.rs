@@ -91,14 +91,7 @@ async fn reasoning_that_the_server_will_not_take_is_left_out() {
         ];
         let server = Server::script(script).await;
         let model = model(&server, "responses");
-        let talk = answered(opening(), &said(&model, &opening()).await, "text");
-        assert_eq!(said(&model, &talk).await.text, "done");
-        let has = server
-            .seen()
-            .into_iter()
-            .skip(1)
-            .map(|seen| seen.body.to_string().contains(gone));
-        assert_eq!(has.collect::<Vec<_>>(), [true, false], "{complaint}");
+        assert_sent_again_without(gone, &model, &server, complaint).await;
     }
 }
 

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::{Progress, is_plain_name};
 use crate::llm::{Download, SetupError, http};
+use crate::model::ids;
 
 const MAX_REDIRECTS: usize = 10;
 /// A mirror may fetch a large file itself before it sends the first byte.
@@ -181,13 +182,7 @@ async fn sha256(path: PathBuf) -> io::Result<String> {
         let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 20]);
         loop {
             match file.read(&mut buffer)? {
-                0 => {
-                    return Ok(hasher
-                        .finalize()
-                        .iter()
-                        .map(|byte| format!("{byte:02x}"))
-                        .collect());
-                }
+                0 => return Ok(ids::hex(&hasher.finalize())),
                 count => hasher.update(&buffer[..count]),
             }
         }

@@ -92,10 +92,7 @@ impl Table {
     }
 
     fn steer(&mut self, action: Action, id: &str) -> Result<Vec<Arc<Task>>, Refusal> {
-        let selection = Selection {
-            names: vec![id.to_owned()],
-            ..Selection::default()
-        };
+        let selection = Selection::named(vec![id.to_owned()]);
         let by = "person".to_owned();
         self.apply(Operation::Steer {
             action,
