@@ -4,9 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gitcrew::{Attempt, ErrorKind, Executor, Failure, Location, Queue, State, Task, Worker};
+use gitcrew::{
+    Attempt, Error, ErrorKind, Executor, Failure, Location, Queue, State, StopHandle, Task, Worker,
+};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use crate::support::git_backend::serve_git;
 use crate::support::http::Server;
@@ -163,11 +166,7 @@ async fn a_failure_an_error_or_a_panic_fails_only_its_own_task() {
 #[tokio::test(flavor = "multi_thread")]
 async fn not_now_pauses_the_worker_and_spends_nothing() {
     let (world, queue) = queue_of([json!({"id": "a", "input": "not now", "max_retries": 0})]).await;
-    let worker = worker(&queue);
-    let (stop, running) = (
-        worker.stop_handle(),
-        tokio::spawn(worker.run(Puppet::default())),
-    );
+    let (_, stop, running) = start(&queue);
     assert_eq!(
         world.until_agent("w", "paused")["pause_reason"],
         "the kettle is cold"
@@ -184,11 +183,7 @@ async fn not_now_pauses_the_worker_and_spends_nothing() {
 #[tokio::test]
 async fn finish_lets_the_running_task_end() {
     let (_world, queue) = queue_of([json!({"id": "a", "input": "gate"})]).await;
-    let (worker, puppet) = (worker(&queue), Puppet::default());
-    let (stop, running) = (
-        worker.stop_handle(),
-        tokio::spawn(worker.run(puppet.clone())),
-    );
+    let (puppet, stop, running) = start(&queue);
     soon(puppet.started.notified()).await;
     stop.finish();
     puppet.go.notify_one();
@@ -199,11 +194,7 @@ async fn finish_lets_the_running_task_end() {
 #[tokio::test]
 async fn release_tells_the_executor_and_gives_the_task_back() {
     let (_world, queue) = queue_of([json!({"id": "a", "input": "gate"})]).await;
-    let (worker, puppet) = (worker(&queue), Puppet::default());
-    let (stop, running) = (
-        worker.stop_handle(),
-        tokio::spawn(worker.run(puppet.clone())),
-    );
+    let (puppet, stop, running) = start(&queue);
     soon(puppet.started.notified()).await;
     stop.release();
     soon(puppet.saw_cancellation.notified()).await;
@@ -312,6 +303,13 @@ fn worker(queue: &Queue) -> Worker {
     Worker::new(queue, "w")
         .can(["*"])
         .poll(Duration::from_millis(100))
+}
+
+/// A worker that runs until it is stopped.
+fn start(queue: &Queue) -> (Puppet, StopHandle, JoinHandle<Result<(), Error>>) {
+    let (worker, puppet) = (worker(queue), Puppet::default());
+    let stop = worker.stop_handle();
+    (puppet.clone(), stop, tokio::spawn(worker.run(puppet)))
 }
 
 async fn drain(queue: &Queue) {

@@ -10,6 +10,7 @@ mod company;
 mod doctor;
 mod faults;
 mod install;
+mod layers;
 mod library;
 mod mcp;
 mod notifications;

@@ -169,13 +169,8 @@ fn a_version_1_queue_and_outbox_are_delivered() {
         ("gitcrew.json", Some(br#"{"format_version": 1}"#)),
         ("tasks/a.json", Some(ASSIGNED.as_bytes())),
     ]);
-    let outbox = outbox(&world);
-    world.write(&outbox("00000000000000bb.lock"), "");
-    world.write(
-        &outbox("00000000000000bb.00000000000000aa.json"),
-        OUTBOX_RECORD,
-    );
-    world.write(&outbox("00000000000000aa/docs/a.md"), "prose");
+    leave_record(&world, OUTBOX_RECORD);
+    world.write(&outbox(&world)("00000000000000aa/docs/a.md"), "prose");
 
     world
         .cli("work --agent new --can job --exec cat --drain")
@@ -232,12 +227,7 @@ fn a_stored_charge_is_settled_by_a_version_2_record() {
         ("tasks/a.json", Some(ASSIGNED.as_bytes())),
         ("usage/2026-12-25.json", Some(LEDGER.as_bytes())),
     ]);
-    let outbox = outbox(&world);
-    world.write(&outbox("00000000000000bb.lock"), "");
-    world.write(
-        &outbox("00000000000000bb.00000000000000aa.json"),
-        CHARGED_RECORD,
-    );
+    leave_record(&world, CHARGED_RECORD);
     world.out("work --agent new --can job --exec cat --drain");
     assert_eq!(world.states(), ["a waiting", "a.1 pending"]);
     assert_eq!(world.file("checkpoints/00/00000000000000aa/state"), "saved");
@@ -291,4 +281,11 @@ fn a_stored_row_is_known_by_its_id_and_a_stored_step_fans_out() {
         &["Word,n,result,state,error\nb,1,b,completed,\na,007,kept,completed,\n"],
     );
     assert_eq!(world.task("fan.1")["result"], "dry Oslo");
+}
+
+/// Leaves `record` in the outbox, as a worker that died would.
+fn leave_record(world: &World, record: &str) {
+    let outbox = outbox(world);
+    world.write(&outbox("00000000000000bb.lock"), "");
+    world.write(&outbox("00000000000000bb.00000000000000aa.json"), record);
 }

@@ -43,13 +43,7 @@ fn put(world: &World, file: &str, text: &str) {
 fn team(world: &World, machine: &str, script: &Script, flags: &[&str]) -> Process {
     let config = world.write(&format!("{machine}.toml"), "[computer]\nkind = 'folder'");
     let mut command = world.gitcrew(&["work", "--team", "--tools", "--poll", "100ms"]);
-    command.args([
-        "--model",
-        "scripted",
-        "--base-url",
-        &script.url(),
-        "--config",
-    ]);
+    command.args(script.flags()).arg("--config");
     command.env("GITCREW_HOME", world.path(&format!("state-{machine}")));
     Process::start(command.arg(config).args(flags))
 }

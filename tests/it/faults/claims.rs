@@ -24,6 +24,15 @@ fn release_together(world: &World, commands: Vec<Command>) {
     }
 }
 
+/// A draining worker that has built its claim, and is about to push it.
+fn held_at_push(world: &World) -> Process {
+    let path = world.path_with_git("w", BARRIER);
+    let mut command = world.work_command("w", QUICK, &["--drain"]);
+    let worker = Process::start(command.env("PATH", path));
+    world.until_raised("at-push");
+    worker
+}
+
 /// Makes `command` and its children see the calendar as libfaketime's `time` says.
 pub(crate) fn with_clock<'a>(world: &World, command: &'a mut Command, time: &str) -> &'a Command {
     // Preloaded directly, since the `faketime` program would stand between us and the worker.
@@ -70,13 +79,7 @@ fn twins_with_one_name_and_a_frozen_clock_have_one_winner() {
 #[test]
 fn nothing_starts_while_the_claim_cannot_be_pushed() {
     let world = World::with(json!([job("a")]));
-    let path = world.path_with_git("w", BARRIER);
-    let worker = Process::start(
-        world
-            .work_command("w", QUICK, &["--drain"])
-            .env("PATH", path),
-    );
-    world.until_raised("at-push");
+    let worker = held_at_push(&world);
     world.take_remote_down();
     world.raise("release");
     worker.until_logged("no task starts until that is over");
@@ -90,13 +93,7 @@ fn nothing_starts_while_the_claim_cannot_be_pushed() {
 #[test]
 fn a_rival_that_lands_between_our_fetch_and_push_makes_us_decide_afresh() {
     let world = World::with(json!([job("a"), job("b")]));
-    let path = world.path_with_git("w", BARRIER);
-    let worker = Process::start(
-        world
-            .work_command("w", QUICK, &["--drain"])
-            .env("PATH", path),
-    );
-    world.until_raised("at-push");
+    let worker = held_at_push(&world);
     world
         .run(&["claim", "a", "--agent", "rival", "--can", "job"])
         .ok();

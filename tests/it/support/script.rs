@@ -51,6 +51,11 @@ impl Script {
         self.server.url("/v1")
     }
 
+    /// What makes a worker ask this server.
+    pub(crate) fn flags(&self) -> [String; 4] {
+        ["--model", "scripted", "--base-url", &self.url()].map(str::to_owned)
+    }
+
     /// Every request so far, also one whose reply is being held.
     pub(crate) fn asked(&self) -> Vec<Asked> {
         let requests = self.server.requests();
@@ -261,13 +266,7 @@ impl World {
         );
         let mut command =
             self.gitcrew(&["work", "--agent", agent, "--can", "*", "--poll", "100ms"]);
-        command.args([
-            "--model",
-            "scripted",
-            "--base-url",
-            &script.url(),
-            "--config",
-        ]);
+        command.args(script.flags()).arg("--config");
         command.arg(config).args(flags);
         Process::start(command.env("GITCREW_HOME", self.path(&format!("state-{agent}"))))
     }

@@ -17,7 +17,7 @@ fn studio() -> World {
 /// The whole team on a machine of its own.
 fn team(world: &World, machine: &str, script: &Script, flags: &[&str]) -> Process {
     let mut command = world.gitcrew(&["work", "--team", "--slots", "4", "--poll", "100ms"]);
-    command.args(["--model", "scripted", "--base-url", &script.url()]);
+    command.args(script.flags());
     command.env("GITCREW_HOME", world.path(&format!("state-{machine}")));
     Process::start(command.args(flags))
 }
@@ -276,16 +276,8 @@ fn subtasks_that_landed_before_a_crash_are_not_made_again() {
     let world = studio();
     let script = script(vec![plan(&[step("a", "copy", &[])])], |_| None);
     world.out("ask tea --id q --no-wait");
-    let mut assistant = world.gitcrew(&[
-        "work",
-        "--agent",
-        "assistant",
-        "--model",
-        "scripted",
-        "--base-url",
-        &script.url(),
-    ]);
-    let assistant = Process::start(&mut assistant);
+    let mut assistant = world.gitcrew(&["work", "--agent", "assistant"]);
+    let assistant = Process::start(assistant.args(script.flags()));
     world.until_state("q", "suspended");
     drop(assistant);
     // As a takeover leaves it, if the checkpoint had landed and the suspension had not.
