@@ -2,6 +2,7 @@
 
 mod contained;
 mod design;
+mod manual;
 mod whole;
 
 use serde_json::{Value, json};

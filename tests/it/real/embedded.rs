@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::{GAME_PATIENCE, required};
-use crate::readme;
+use crate::manual;
 use crate::support::{Process, World, assert_has, assert_outputs, column, project};
 
 #[test]
@@ -33,10 +33,10 @@ fn the_embedded_model_builds_no_agent_and_says_so() {
 
 #[test]
 #[ignore = "needs a release build (GITCREW_RELEASE) and downloads a model"]
-fn the_embedded_model_classifies_the_readmes_twenty_rows() {
+fn the_embedded_model_classifies_the_manuals_twenty_rows() {
     let world = World::new();
     std::os::unix::fs::symlink(project("examples"), world.path("examples")).unwrap();
-    let commands = readme::block("README.md", readme::BATCH, "sh");
+    let commands = manual::sh("docs/batches.md#batches");
     let script = format!("gitcrew() {{ \"$0\" \"$@\"; }}\n{commands}");
     let mut shell = online(&world, "/bin/sh");
     Process::start(shell.args(["-ec", &script, &required("GITCREW_RELEASE")]))
