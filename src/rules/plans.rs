@@ -6,12 +6,37 @@ use super::draft::Draft;
 use super::memory::patterns::{self, Success};
 use super::snapshot::Snapshot;
 use super::{Refusal, suspension};
+use crate::model::document::Document;
 use crate::model::role::Role;
 use crate::model::task::Task;
 use crate::model::{plan, text};
 
 /// The roles that take a request for which nobody is named.
 const ASSISTANTS: [&str; 2] = ["assistant", "ceo"];
+
+/// The task that puts `text` to the team. Its id is also the group of its subtasks.
+pub(crate) fn request(
+    snapshot: &Snapshot,
+    agent: Option<&str>,
+    id: &str,
+    text: &str,
+) -> Result<Document, Refusal> {
+    let mut task = Document::default();
+    for (key, value) in [
+        ("id", id),
+        ("type", plan::ASK),
+        ("agent", &assistant(snapshot, agent)?.name),
+        ("group", id),
+        ("input", text),
+    ] {
+        task.set(key, value);
+    }
+    Ok(task)
+}
+
+pub(crate) fn request_id(random: &str) -> String {
+    format!("ask-{}", text::head(random, 6))
+}
 
 /// The role that a request goes to: the one `named`, or the assistant, or the only one that delegates.
 pub(crate) fn assistant<'a>(

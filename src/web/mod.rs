@@ -1,1 +1,117 @@
-//! The web board.
+//! The web board: a JSON API, the page that is built on it, and incoming webhooks.
+
+mod api;
+mod assets;
+mod catalogue;
+mod guard;
+mod markdown;
+mod pages;
+mod reply;
+mod webhook;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use crate::model::ids::Revision;
+use crate::model::limits;
+use crate::queue::Queue;
+pub(crate) use guard::Access;
+
+/// One queue, served.
+#[derive(Clone)]
+pub(crate) struct Site(Arc<Parts>);
+
+struct Parts {
+    queue: Queue,
+    access: Access,
+    news: watch::Sender<News>,
+    catalogue: catalogue::Cache,
+    deliveries: webhook::Deliveries,
+}
+
+/// What the page waits on.
+#[derive(Clone, Default, PartialEq)]
+struct News {
+    revision: Option<Revision>,
+    /// Why the last look at the remote failed.
+    trouble: Option<String>,
+}
+
+type State = axum::extract::State<Arc<Parts>>;
+
+impl Site {
+    pub(crate) fn new(queue: &Queue, access: Access) -> Self {
+        Self(Arc::new(Parts {
+            queue: queue.clone(),
+            access,
+            news: watch::Sender::new(News {
+                revision: queue.snapshot().revision.clone(),
+                trouble: None,
+            }),
+            catalogue: Default::default(),
+            deliveries: Default::default(),
+        }))
+    }
+
+    /// Answers requests, and asks the remote for news every `poll`. It returns only to say what failed.
+    pub(crate) async fn run(&self, listener: TcpListener, poll: Duration) -> String {
+        let site = || self.0.clone();
+        let behind_token = api::routes()
+            .nest("/ui", pages::routes())
+            .route_layer(middleware::from_fn_with_state(site(), guard::check_token))
+            .layer(DefaultBodyLimit::max(limits::TASK_BYTES as usize));
+        // A webhook's signature is its key, and a tunnel or a probe comes under any name.
+        let router = Router::new()
+            .merge(behind_token)
+            .merge(assets::routes())
+            .layer(middleware::from_fn_with_state(site(), guard::check_place))
+            .route("/webhook", post(webhook::receive))
+            .route("/healthz", get(async || "ok\n"))
+            .layer(middleware::map_response(reply::finish))
+            .with_state(site());
+        tokio::select! {
+            served = axum::serve(listener, router).into_future() => format!("{served:?}"),
+            stopped = self.0.follow(poll) => stopped.to_string(),
+        }
+    }
+
+    /// Gives the deliveries that were acknowledged a last chance to land.
+    pub(crate) async fn close(&self) {
+        self.0.deliveries.settle().await;
+    }
+}
+
+impl Parts {
+    /// Returns if the queue's writer has stopped.
+    async fn follow(&self, poll: Duration) -> crate::queue::Error {
+        let mut seen = self.queue.snapshot();
+        loop {
+            if let Err(stopped) = self.queue.check_alive() {
+                return stopped;
+            }
+            // `next` keeps an outage to itself, and the page must say that it is out of date.
+            let looked =
+                match tokio::time::timeout(poll, self.queue.next(&seen, Duration::MAX)).await {
+                    Ok(Ok(moved)) if moved.revision != seen.revision => Ok(()),
+                    _ => self.queue.refresh().await.map(drop),
+                };
+            seen = self.queue.snapshot();
+            let news = News {
+                revision: seen.revision.clone(),
+                trouble: looked.err().map(|error| error.to_string()),
+            };
+            self.news.send_if_modified(|old| {
+                if let Some(trouble) = news.trouble.as_ref().filter(|_| old.trouble.is_none()) {
+                    tracing::warn!("{trouble}; the board shows what it last saw");
+                }
+                std::mem::replace(old, news.clone()) != news
+            });
+        }
+    }
+}

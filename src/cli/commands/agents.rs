@@ -1,16 +1,12 @@
 //! `gitcrew agents`
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::model::document::Document;
-use crate::model::registry::{self, Agent};
-use crate::rules::agenda::shifts::{self, Duty};
 use crate::rules::explain::Explainer;
-use crate::rules::snapshot::Snapshot;
 use crate::view;
+use crate::view::team::{as_json, duty, with_roles};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -80,63 +76,4 @@ pub(super) async fn run(context: &Context) -> Result<()> {
         table.print();
     }
     Ok(())
-}
-
-/// The registry's agents and those that so far only have a role, each with what its role adds.
-fn with_roles(snapshot: &Snapshot) -> Vec<Agent> {
-    let (registry, team) = (snapshot.registry(), &snapshot.team);
-    let unregistered = team.names().filter(|name| registry.get(name).is_none());
-    let mut agents = registry.agents.clone();
-    agents.extend(unregistered.map(|name| Agent::new(name, &[])));
-    for agent in &mut agents {
-        if let Some(role) = team.role(&agent.id) {
-            let all = role.capabilities.iter().chain(&agent.capabilities);
-            agent.capabilities = registry::capabilities(all);
-        } else if let Some(broken) = team.broken(&agent.id) {
-            agent.document.set("status", "paused");
-            agent.document.set("pause_reason", &broken.to_string());
-        }
-    }
-    agents
-}
-
-/// `None` for one that is always on duty.
-fn duty(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Option<String> {
-    let role = snapshot.team.role(&agent.id)?;
-    let duty = shifts::duty(snapshot, &agent.id, now);
-    match (duty, &role.dismissed_by) {
-        (Duty::Away, Some(by)) => Some(format!("dismissed by {by}")),
-        (Duty::On, _) if !role.hours.are_kept() => None,
-        _ => Some(duty.describe(snapshot, &agent.id)),
-    }
-}
-
-/// With its role's keys as they stand over the base.
-fn as_json(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Document {
-    let mut view = view::agent(agent, snapshot);
-    if let Some(role) = snapshot.team.role(&agent.id) {
-        view.set("alias", &role.alias);
-        view.set("role", &role.role);
-        view.set("system_prompt", &role.system_prompt);
-        view.set("model", &role.model);
-        view.set("temperature", &role.temperature);
-        view.set("skills", &role.skills);
-        view.set("can_delegate", &role.can_delegate);
-        view.set("without", &role.without);
-        view.set("can_hire", &role.can_hire);
-        view.set("active", &!role.is_inactive);
-        view.set("hired_by", &role.hired_by);
-        view.set("keywords", &role.interests.keywords);
-        view.set("threshold", &role.interests.threshold());
-        view.set(
-            "on_duty",
-            &(shifts::duty(snapshot, &agent.id, now) == Duty::On),
-        );
-        let shift = role.hours.shift(now).filter(|_| role.hours.are_kept());
-        view.set(
-            "shift",
-            &shift.map(|it| serde_json::json!({"start": it.start, "end": it.end})),
-        );
-    }
-    view
 }

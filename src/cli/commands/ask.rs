@@ -10,7 +10,6 @@ use anyhow::Result;
 use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::{output, usage};
-use crate::model::document::Document;
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{limits, plan, text};
@@ -100,20 +99,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 }
 
 async fn publish(queue: &Queue, request: &str, args: &Args) -> Result<Arc<Task>> {
-    let snapshot = queue.snapshot();
-    let assistant = plans::assistant(&snapshot, args.agent.as_deref())?;
     let id = args.id.clone();
-    let id = id.unwrap_or_else(|| format!("ask-{}", text::head(&queue.random_id(), 6)));
-    let mut task = Document::default();
-    for (key, value) in [
-        ("id", id.as_str()),
-        ("type", plan::ASK),
-        ("agent", &assistant.name),
-        ("group", &id),
-        ("input", request),
-    ] {
-        task.set(key, value);
-    }
+    let id = id.unwrap_or_else(|| plans::request_id(&queue.random_id()));
+    let mut task = plans::request(&queue.snapshot(), args.agent.as_deref(), &id, request)?;
     for (key, value) in &args.set {
         task.set_raw(key, options::json_or_text(value));
     }

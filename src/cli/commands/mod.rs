@@ -55,6 +55,7 @@ pub(super) enum Command {
     /// Claim tasks and run them
     Work(work::Args),
     /// Open the web board, with its JSON API and webhooks
+    #[command(after_help = serve::HELP)]
     Serve(serve::Args),
     /// Offer the queue to an agent host, as an MCP server over stdio
     Mcp(mcp::Args),

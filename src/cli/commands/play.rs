@@ -12,8 +12,9 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::options;
+use super::serve::{self, Door};
 use crate::cli::board::{self, Live};
-use crate::cli::context::Context;
+use crate::cli::context::{self, Context};
 use crate::cli::engine::{EngineArgs, Grant};
 use crate::cli::output::{self, shell_word};
 use crate::git::remote::Remote;
@@ -27,6 +28,7 @@ use crate::scenario::{self, Launch};
 
 const FRAME: Duration = Duration::from_millis(250);
 const MAX_PLAYERS: usize = 32;
+const INTERRUPTED: &str = "interrupted";
 
 const TINY: &str = "\
 The embedded model is tiny. It shows the machinery with no key and no server, but it writes poorly.
@@ -39,6 +41,7 @@ For a better game, name a better model:
 Examples:
   gitcrew play                          The trade game, on the embedded model
   gitcrew play city --dir city
+  gitcrew play city --serve             Watch it on the web board
   gitcrew play --model kimi/kimi-k2.5 --env-file .env
   gitcrew play my-game.json --model local --base-url http://localhost:8080/v1")]
 pub(in crate::cli) struct Args {
@@ -48,6 +51,12 @@ pub(in crate::cli) struct Args {
     /// Where to put the remote, hub.git, and a checkout of it [default: a new temporary folder]
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Show the game on the web board, which stays open after it
+    #[arg(long)]
+    serve: bool,
+    /// The board's port; 0 takes any that is free [default: 7700]
+    #[arg(long, value_name = "N", requires = "serve")]
+    port: Option<u16>,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -79,6 +88,11 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
     if args.engine.exec.is_none() && args.engine.model.is_none() && args.engine.preset.is_none() {
         args.engine.model = Some("embedded".to_owned());
     }
+    let address = (serve::LOOPBACK, args.port.unwrap_or(serve::PORT)).into();
+    let door = match args.serve {
+        true => Some(Door::open(address, Vec::new(), &context::state_dir()?).await?),
+        false => None,
+    };
     let grant = Grant::build(args.engine.clone().over(Default::default()), None).await?;
     let model = grant
         .engines
@@ -134,8 +148,36 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
         args: flags,
         state_dir,
     };
-    let trouble = referee(&queue, &launch, &players, &dir, Live::on(term)).await?;
+    if let Some(door) = &door {
+        term.write_line(&format!("Watch it at {}\n", door.link))?;
+    }
+    let game = async {
+        let trouble = referee(&queue, &launch, &players, &dir, Live::on(term)).await?;
+        let stopped = args.serve.then(serve::until_stopped).transpose()?;
+        let was_interrupted = trouble.as_deref() == Some(INTERRUPTED);
+        let won = report(&queue, &desk, &dir, trouble, is_tiny, context).await?;
+        if let Some(stopped) = stopped.filter(|_| !was_interrupted) {
+            output::note("\nThe board stays open. Ctrl-C closes it.");
+            stopped.await;
+        }
+        Ok(ExitCode::from(u8::from(!won)))
+    };
+    match door {
+        Some(door) => door.serve(&queue, FRAME, game).await,
+        None => game.await,
+    }
+}
 
+/// Says how the game ended, and returns whether it was won.
+async fn report(
+    queue: &Queue,
+    desk: &Desk,
+    dir: &Path,
+    trouble: Option<String>,
+    is_tiny: bool,
+    context: &Context,
+) -> Result<bool> {
+    let (hub, checkout) = (dir.join("hub.git"), dir.join("checkout"));
     let snapshot = queue.refresh().await?;
     let tasks = all_tasks(&snapshot);
     let (won, log) = (board::is_won(&tasks), desk.catch_up().await?);
@@ -176,7 +218,7 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
         };
         print(&format!("\n{TINY}"));
     }
-    Ok(ExitCode::from(u8::from(!won)))
+    Ok(won)
 }
 
 /// Runs the players and shows the board until they have left. Returns what cut the game short.
@@ -219,7 +261,7 @@ async fn referee(
         }
         tokio::select! {
             biased;
-            _ = interrupts.recv() => trouble = Some("interrupted".to_owned()),
+            _ = interrupts.recv() => trouble = Some(INTERRUPTED.to_owned()),
             Some(left) = workers.join_next() => {
                 trouble = trouble.or(left?.err());
                 snapshot = queue.refresh().await?;

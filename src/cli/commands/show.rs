@@ -10,9 +10,7 @@ use crate::model::task::Task;
 use crate::model::transcript::Entry;
 use crate::model::usage::Usage;
 use crate::model::{fields, text};
-use crate::queue::Queue;
 use crate::rules::explain::Explainer;
-use crate::rules::snapshot::Snapshot;
 use crate::rules::{gate, progress, steer};
 use crate::view;
 
@@ -87,7 +85,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         let config = engine::read_config(args.config.as_deref())?;
         super::diff::print(context, &queue, &task, &config).await?;
     } else if args.transcript {
-        let entries = told(&queue, &snapshot, &task).await?;
+        let entries = view::transcript(&queue, &snapshot, &task).await?;
         if context.json {
             output::json(&entries);
         } else if entries.is_empty() {
@@ -104,20 +102,14 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     } else if context.json {
         output::json(&view::task(&task, &explainer));
     } else {
-        let entries = told(&queue, &snapshot, &task).await.unwrap_or_default();
+        let entries = view::transcript(&queue, &snapshot, &task)
+            .await
+            .unwrap_or_default();
         output::print(&text::inert(
             &describe(&task, &explainer, &entries).join("\n"),
         ));
     }
     Ok(())
-}
-
-async fn told(queue: &Queue, snapshot: &Snapshot, task: &Task) -> Result<Vec<Entry>> {
-    let Some(file) = progress::transcript(task) else {
-        return Ok(Vec::new());
-    };
-    let bytes = queue.read_at(snapshot, &file).await?;
-    Ok(crate::model::transcript::parse(&bytes.unwrap_or_default()))
 }
 
 fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<String> {

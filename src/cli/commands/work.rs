@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 
 use crate::cli::context::Context;
-use crate::cli::engine::{EngineArgs, Grant, Reloader, Source};
+use crate::cli::engine::{self, EngineArgs, Grant, Reloader, Source};
 use crate::cli::{logging, output, usage};
 use crate::model::text;
 use crate::queue::{ErrorKind, Location, Queue};
@@ -16,11 +17,14 @@ use crate::rules::steer;
 use crate::store::git::OnRewind;
 use crate::worker::{DENIALS, StopHandle, TEAM, Worker};
 
+const USUAL_POLL: Duration = Duration::from_secs(3);
+const SHORTEST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_RECONNECT: Duration = Duration::from_secs(30);
 /// Enough for the steps of one plan to overlap, and few enough for a small provider's rate limit.
 pub(super) const TEAM_SLOTS: usize = 4;
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(after_help = "\
 The first Ctrl-C or SIGTERM stops claiming and lets running tasks finish for the grace period. The
 second gives them back at once, with no attempt spent.
@@ -68,7 +72,43 @@ pub(in crate::cli) struct Args {
     engine: EngineArgs,
 }
 
+impl Args {
+    /// Whether anything but `--poll` was given.
+    pub(super) fn asks_for_worker(&self) -> bool {
+        let lists = [&self.agent, &self.can];
+        (self.team || self.drain || self.config.is_some() || self.group.is_some())
+            || (self.slots.is_some() || self.lease.or(self.grace).is_some())
+            || lists.iter().any(|list| !list.is_empty())
+            || !self.engine.to_flags().is_empty()
+    }
+
+    pub(super) fn poll(&self) -> Result<Duration> {
+        let poll = self
+            .poll
+            .or(engine::read_config(self.config.as_deref())?.poll);
+        Ok(poll.unwrap_or(USUAL_POLL).max(SHORTEST_POLL))
+    }
+}
+
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+    let (opened, queue) = oneshot::channel();
+    let agent = run_on(args, context, opened).await?;
+    if context.json {
+        let queue = queue.await?;
+        let (remote, branch) = queue.whereabouts();
+        output::json(
+            &json!({"agent": agent, "remote": remote, "branch": branch, "commit": queue.snapshot().revision}),
+        );
+    }
+    Ok(())
+}
+
+/// Also hands out the queue, once the worker is about to start. Returns who it worked as.
+pub(super) async fn run_on(
+    args: Args,
+    context: &Context,
+    opened: oneshot::Sender<Queue>,
+) -> Result<String> {
     let source = Source {
         file: args.config,
         flags: args.engine,
@@ -126,6 +166,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         .fold(worker, Worker::grace);
     worker.check().map_err(usage)?;
     let signals = tokio::spawn(forward_signals(worker.stop_handle())?);
+    let _ = opened.send(queue.clone());
     let tending = reloader.tend_computers(&agents);
     let worked = tokio::select! {
         () = tending => Ok(()),
@@ -135,13 +176,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     reloader.shut_down().await;
     signals.abort();
     worked?;
-    if context.json {
-        let (remote, branch) = queue.whereabouts();
-        output::json(
-            &json!({"agent": agent, "remote": remote, "branch": branch, "commit": queue.snapshot().revision}),
-        );
-    }
-    Ok(())
+    Ok(agent)
 }
 
 /// Each name in lists with commas. The whole team is none at all.

@@ -2,16 +2,17 @@
 
 use anyhow::{Result, anyhow, bail};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::cli::usage;
 use crate::model::memory::preference::{Confidence, Standing, Taste};
-use crate::model::{fields, registry, text};
+use crate::model::{registry, text};
 use crate::rules::memory::Request;
 use crate::rules::memory::preferences::{self, Change};
 use crate::rules::snapshot::Snapshot;
+use crate::view::team::preference;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -69,7 +70,7 @@ pub(super) async fn list(args: List, context: &Context) -> Result<()> {
     }
     if context.json {
         output::json(&Vec::from_iter(
-            rows.iter().map(|(agent, it)| as_json(agent, it)),
+            rows.iter().map(|(agent, it)| preference(agent, it)),
         ));
     } else if rows.is_empty() {
         output::note("no preferences yet; `gitcrew memory prefer AGENT CATEGORY VALUE` adds one");
@@ -147,7 +148,7 @@ async fn change(
     let new = (all.find(|it| is(&id, it)))
         .ok_or_else(|| anyhow!("it was saved, but someone has removed it since"))?;
     if context.json {
-        output::json(&as_json(&owner, &new));
+        output::json(&preference(&owner, &new));
     } else {
         print(&[(owner, new)]);
     }
@@ -173,20 +174,6 @@ fn warn_of_stranger(snapshot: &Snapshot, agent: &str) {
     super::warn(&format!(
         "no role or registered agent is named {agent}{hint}"
     ));
-}
-
-fn as_json(agent: &str, standing: &Standing<'_>) -> Value {
-    let preference = standing.preference;
-    json!({
-        "agent": agent,
-        "id": preference.taste.id(),
-        "category": preference.taste.category,
-        "value": preference.taste.value,
-        "confidence": standing.confidence,
-        "in_prompt": standing.is_in_prompt,
-        "evidence": preference.evidence,
-        "updated_at": preference.updated_at.map(fields::stamp),
-    })
 }
 
 fn print(rows: &[(String, Standing<'_>)]) {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::commands::check;
-use crate::cli::{board, output, spending};
+use crate::cli::{board, output};
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::text;
@@ -180,7 +180,7 @@ impl<'a> Status<'a> {
             "seconds_left": forecast.left.map(|left| left.as_secs_f64().ceil() as u64),
             "pushes_per_minute": (interval > 0.0).then(|| (6000.0 / interval).round() / 100.0),
             "agents": agents.collect::<Vec<_>>(),
-            "budgets": spending::budgets(self.snapshot, self.now),
+            "budgets": view::budgets::today(self.snapshot, self.now),
             "why": self.why(&explainer),
             "problems": self.problems(),
         })
@@ -213,7 +213,7 @@ impl<'a> Status<'a> {
             ),
         ];
         lines.extend(self.forecast());
-        let budgets = spending::budgets(self.snapshot, self.now);
+        let budgets = view::budgets::today(self.snapshot, self.now);
         lines.extend(budgets.iter().take(SHOWN).map(ToString::to_string));
         let mut section = |heading: Option<&str>, body: Vec<String>, more: &str| {
             if body.is_empty() {

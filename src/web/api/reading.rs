@@ -1,0 +1,179 @@
+//! The routes that change nothing.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use axum::http::header;
+use axum::response::IntoResponse;
+use jiff::civil::Date;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{find, version};
+use crate::history::episodes;
+use crate::model::path::QueuePath;
+use crate::queue::Error;
+use crate::rules::explain::{Explainer, Phase};
+use crate::rules::memory::preferences;
+use crate::view::usage::{Cut, Report};
+use crate::view::{self, team};
+use crate::web::State;
+use crate::web::catalogue::Filter;
+use crate::web::reply::{self, Refused, Reply};
+
+/// Under the minute after which proxies tend to hang up.
+const LONGEST_WAIT: Duration = Duration::from_secs(25);
+const MOST_COMMITS: usize = 200;
+const MOST_HITS: u32 = 50;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    state: Option<String>,
+    group: Option<String>,
+    agent: Option<String>,
+    #[serde(default)]
+    q: String,
+    #[serde(default)]
+    offset: usize,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Since<T> {
+    since: Option<T>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Search {
+    q: String,
+}
+
+pub(super) async fn tasks(site: State, Query(asked): Query<Listing>) -> Reply {
+    let states = match asked.state.as_deref().unwrap_or("pending") {
+        all if all.trim().eq_ignore_ascii_case("all") => Ok(Vec::new()),
+        list => list.split(',').map(Phase::parse).collect(),
+    };
+    let states = states.map_err(|why| Refused::bad(format!("`state`: {why}, or all")))?;
+    let catalogue = site.catalogue().await?;
+    let cards = catalogue.select(&Filter {
+        states: &states,
+        group: asked.group.as_deref(),
+        agent: asked.agent.as_deref(),
+        words: &asked.q,
+    })?;
+    let counts = [
+        ("x-total-count", cards.len()),
+        ("x-unread-count", catalogue.unread.values().sum()),
+    ];
+    let page = cards
+        .into_iter()
+        .skip(asked.offset)
+        .take(asked.limit.unwrap_or(usize::MAX));
+    Ok((counts, Json(Vec::from_iter(page))).into_response())
+}
+
+pub(super) async fn task(site: State, Path(id): Path<String>) -> Reply {
+    let snapshot = site.queue.snapshot();
+    let task = find(&snapshot, &id)?;
+    let explainer = Explainer::new(&snapshot, site.queue.clock().calendar());
+    let tag = [(header::ETAG, format!("\"{}\"", version(&task)))];
+    Ok((tag, Json(view::task(&task, &explainer))).into_response())
+}
+
+pub(super) async fn result(site: State, Path(id): Path<String>) -> Reply<String> {
+    let snapshot = site.queue.snapshot();
+    let task = find(&snapshot, &id)?;
+    let result = site.queue.whole_result(&snapshot, &task).await?;
+    result
+        .ok_or_else(|| Refused::missing(format!("{} is {} and has no result", task.id, task.state)))
+}
+
+pub(super) async fn transcript(site: State, Path(id): Path<String>) -> Reply {
+    let snapshot = site.queue.snapshot();
+    let task = find(&snapshot, &id)?;
+    reply::json(&view::transcript(&site.queue, &snapshot, &task).await?)
+}
+
+pub(super) async fn commits(site: State, Path(id): Path<String>) -> Reply {
+    let task = find(&site.queue.snapshot(), &id)?;
+    reply::json(&site.queue.log(Some(&task.id), MOST_COMMITS).await?)
+}
+
+/// Always as a download: a model may have written a page with a script in it.
+pub(super) async fn file(site: State, Path(path): Path<String>) -> Reply {
+    QueuePath::parse(&path).map_err(Refused::bad)?;
+    let content = site.queue.read_at(&site.queue.snapshot(), &path).await?;
+    let content =
+        content.ok_or_else(|| Refused::missing(format!("the queue has no file {path}")))?;
+    Ok((
+        [(header::CONTENT_DISPOSITION, "attachment")],
+        content.to_vec(),
+    )
+        .into_response())
+}
+
+pub(super) async fn agents(site: State) -> Reply {
+    let (snapshot, now) = (site.queue.snapshot(), site.queue.clock().calendar());
+    if let Some(flaw) = snapshot.registry_flaw() {
+        return Err(Refused::conflict(format!(
+            "agents.json can't be read: {flaw}"
+        )));
+    }
+    let agents = team::with_roles(&snapshot).into_iter();
+    reply::json(&Vec::from_iter(
+        agents.map(|agent| team::as_json(&agent, &snapshot, now)),
+    ))
+}
+
+pub(super) async fn preferences(site: State, Path(agent): Path<String>) -> Reply {
+    let (snapshot, now) = (site.queue.snapshot(), site.queue.clock().calendar());
+    let (owner, all) = (
+        preferences::owner(&snapshot, &agent),
+        preferences::of(&snapshot, &agent, now)?,
+    );
+    let used = all.iter().filter(|standing| standing.is_in_prompt);
+    reply::json(&Vec::from_iter(
+        used.map(|standing| team::preference(&owner, standing)),
+    ))
+}
+
+pub(super) async fn usage(site: State, Query(asked): Query<Since<Date>>) -> Reply {
+    let cut = Cut {
+        by_day: true,
+        by_agent: true,
+        by_model: true,
+        since: asked.since,
+        agent: None,
+    };
+    let report = Report::of(&site.queue.snapshot(), &cut, site.queue.clock().calendar());
+    reply::json(&report.map_err(Refused::conflict)?.to_json())
+}
+
+pub(super) async fn search(site: State, Query(asked): Query<Search>) -> Reply {
+    let query = episodes::Query::new(&asked.q, None, MOST_HITS).map_err(Refused::bad)?;
+    let store = site
+        .queue
+        .git()
+        .ok_or_else(|| Refused::missing("this queue keeps no history"))?;
+    let hits = episodes::search(store, site.queue.snapshot().revision.as_ref(), query).await;
+    reply::json(&hits.map_err(Error::from)?)
+}
+
+/// Answers once the queue is at another commit than `since`, or the remote goes or comes back.
+pub(super) async fn changes(site: State, Query(asked): Query<Since<String>>) -> Reply {
+    let mut news = site.news.subscribe();
+    let commit = news
+        .borrow_and_update()
+        .revision
+        .as_ref()
+        .map(ToString::to_string);
+    if asked.since.is_some() && asked.since == commit {
+        let _ = tokio::time::timeout(LONGEST_WAIT, news.changed()).await;
+    }
+    let news = news.borrow().clone();
+    reply::json(&json!({"commit": news.revision, "trouble": news.trouble}))
+}

@@ -1,0 +1,111 @@
+//! Adding a task, and what a person does to one.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::Path;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use serde::Deserialize;
+
+use super::{body, find, version};
+use crate::model::document::{Document, Source};
+use crate::model::limits;
+use crate::model::task::Task;
+use crate::queue::Queue;
+use crate::rules::Operation;
+use crate::rules::gate::Word;
+use crate::rules::steer::{Action, Selection};
+use crate::view;
+use crate::web::reply::{self, Refused, Reply};
+use crate::web::{State, guard};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Said {
+    #[serde(default)]
+    text: String,
+}
+
+pub(super) async fn add(site: State, bytes: Bytes) -> Reply {
+    let task = Source::from_bytes(&bytes).and_then(|source| source.object());
+    let task = task.map_err(|flaw| Refused::bad(format!("not a task: {flaw}")))?;
+    if !["type", "agent"].iter().any(|key| task.get(key).is_some()) {
+        return Err(Refused::bad(
+            "the task needs a `type` or an `agent`, to say who can take it",
+        ));
+    }
+    let added = [publish(&site.queue, task).await?];
+    Ok((
+        StatusCode::CREATED,
+        Json(view::tasks(&site.queue, &added).first()),
+    )
+        .into_response())
+}
+
+pub(super) async fn publish(queue: &Queue, task: Document) -> Reply<Arc<Task>> {
+    Ok(Arc::new(queue.add(task).await?))
+}
+
+pub(super) async fn steer(
+    site: State,
+    Path((id, verb)): Path<(String, String)>,
+    headers: HeaderMap,
+    bytes: Bytes,
+) -> Reply {
+    let Said { text } = body(&bytes)?;
+    if text.len() > limits::QUESTION_BYTES {
+        return Err(Refused::bad(format!(
+            "`text` is over the limit of {} KiB",
+            limits::QUESTION_BYTES / 1024
+        )));
+    }
+    let action = match (
+        verb.as_str(),
+        Some(text).filter(|text| !text.trim().is_empty()),
+    ) {
+        ("approve", None) => Action::Gate(Word::Approve),
+        ("cancel", None) => Action::Cancel,
+        ("retry", note) => Action::Retry { note },
+        ("reject", Some(note)) => Action::Gate(Word::Reject(note)),
+        ("answer", Some(answer)) => Action::Gate(Word::Answer(answer)),
+        ("reject" | "answer", None) => {
+            return Err(Refused::bad(format!("`{verb}` needs a `text`")));
+        }
+        ("approve" | "cancel", Some(_)) => {
+            return Err(Refused::bad(format!("`{verb}` takes no `text`")));
+        }
+        _ => {
+            return Err(Refused::missing(
+                "a task takes approve, reject, answer, cancel or retry",
+            ));
+        }
+    };
+    let queue = &site.queue;
+    let task = find(&*queue.refresh().await?, &id)?;
+    // Nobody should approve a result that has replaced the one they read, or pay for a second click.
+    let seen = guard::header(&headers, "if-match").filter(|seen| *seen != "*");
+    if seen.is_some_and(|seen| seen.trim_start_matches("W/").trim_matches('"') != version(&task)) {
+        let why = format!(
+            "{} has changed since you saw it, so nothing was done; look again",
+            task.id
+        );
+        return Err(Refused(StatusCode::PRECONDITION_FAILED, why));
+    }
+    let selection = Selection {
+        names: vec![id],
+        ..Selection::default()
+    };
+    let by = queue.user().await;
+    let changed = queue
+        .submit(Operation::Steer {
+            action,
+            selection,
+            by,
+        })
+        .await?
+        .tasks;
+    let changed = changed.into_iter().find(|changed| changed.id == task.id);
+    reply::json(&view::tasks(queue, &[changed.unwrap_or(task)]).first())
+}

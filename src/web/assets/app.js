@@ -1,0 +1,229 @@
+// The frame around the views: where you are, signing in, the keys, and keeping up with the queue.
+
+import { address, get, keepToken, Refusal, token } from "./api.js";
+import { compose } from "./compose.js";
+import { byId, field, h, patch } from "./dom.js";
+import { whole } from "./format.js";
+import { icon } from "./icons.js";
+import { empty, words } from "./parts.js";
+import { applyTheme, toggleTheme } from "./theme.js";
+import { agents } from "./views/agents.js";
+import { board } from "./views/board.js";
+import { chat } from "./views/chat.js";
+import { graph } from "./views/graph.js";
+import { needs } from "./views/needs.js";
+import { search } from "./views/search.js";
+import { spending } from "./views/spending.js";
+import { task } from "./views/task.js";
+
+/** @type {[name: import("./icons.js").IconName, text: string][]} */
+const TABS = [
+  ["board", "Board"],
+  ["graph", "Graph"],
+  ["needs", "Needs you"],
+  ["agents", "Agents"],
+  ["spending", "Spending"],
+  ["ask", "Ask"],
+];
+const VIEWS = new Map(Object.entries({ board, graph, needs, agents, spending, ask: chat, search, task }));
+/** A busy queue commits many times a second. */
+const PAUSE_MILLISECONDS = 400;
+const RECONNECT_MILLISECONDS = 2000;
+const SHOWN_WARNINGS = 3;
+
+/** @type {Frame} */
+let frame = { remote: "", branch: "", today: "", needs: 0, warnings: [], types: [], agents: [], groups: [] };
+/** @type {string | null} Why what is shown may be out of date. */
+let trouble = null;
+/** @type {string | null} */
+let shownAddress = null;
+let draws = 0;
+
+/** @returns {Route} */
+function currentRoute() {
+  const [path, ...query] = location.hash.replace(/^#\/?/, "").split("?");
+  const [name, ...rest] = path.split("/");
+  // Unlike `decodeURIComponent`, this never throws.
+  const decoded = new URLSearchParams(`rest=${rest.join("/").replace(/[+&]/g, encodeURIComponent)}`).get("rest");
+  return { name: VIEWS.has(name) ? name : "board", rest: decoded ?? "", query: new URLSearchParams(query.join("?")) };
+}
+
+/** @returns {Promise<void>} */
+async function draw() {
+  if (location.hash.startsWith("#token=")) {
+    keepToken(location.hash);
+    history.replaceState(null, "", "#/board");
+  }
+  const [route, turn, place] = [currentRoute(), ++draws, location.hash];
+  const view = VIEWS.get(route.name) ?? board;
+  const [framed, loaded] = await Promise.allSettled([get("ui/frame"), view(route)]);
+  if (turn !== draws) return;
+  if (framed.status === "fulfilled") frame = framed.value;
+  else if (framed.reason.status === 401) return signIn();
+  const isNew = shownAddress !== place;
+  const isOffline = loaded.status === "rejected" && loaded.reason.status === 0;
+  if (isOffline && !isNew) return patch(byId("notices"), notices());
+  const page = loaded.status === "fulfilled" ? loaded.value(frame) : failure(loaded.reason);
+  const before = document.querySelector("main");
+  document.title = `${frame.needs ? `(${frame.needs}) ` : ""}${page.title} · gitcrew`;
+  patch(byId("app"), [
+    sidebar(route),
+    topBar(),
+    h(
+      `main.${route.name}-view`,
+      { tabindex: -1, "data-key": `${route.name}/${route.rest}` },
+      h("div.notices", { id: "notices" }, notices()),
+      h("header.heading", null, h("h1", null, page.title), h("div.tools", null, page.tools)),
+      page.body,
+    ),
+  ]);
+  for (const list of document.querySelectorAll("select")) list.value = list.dataset.value ?? list.value;
+  shownAddress = place;
+  const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+  if (isNew) scrollTo(0, 0);
+  if (before && main !== before && !isTyping(document.activeElement)) main.focus({ preventScroll: true });
+  window.dispatchEvent(new CustomEvent("drawn", { detail: { isNew } }));
+}
+
+/**
+ * @param {Error} error
+ * @returns {ReturnType<Awaited<ReturnType<View>>>}
+ */
+function failure(error) {
+  const isMissing = error instanceof Refusal && error.status === 404;
+  const back = h("a.button", { href: "#/board" }, "Back to the board");
+  const body = empty("warning", isMissing ? "It isn't in this queue" : "It can't be shown", error.message, back);
+  return { title: isMissing ? "Not found" : "Something went wrong", body };
+}
+
+/** @returns {Child} */
+function notices() {
+  const notice = (/** @type {string} */ text) => h("p.notice", null, icon("warning"), h("span", null, words(text)));
+  const more = frame.warnings.length > SHOWN_WARNINGS && "There are more; `gitcrew check` lists them all";
+  const stale = trouble && `This is out of date: ${trouble}`;
+  return [stale, ...frame.warnings.slice(0, SHOWN_WARNINGS), more].map((text) => text && notice(text));
+}
+
+/**
+ * @param {Route} route
+ * @returns {HTMLElement}
+ */
+function sidebar(route) {
+  const tabs = TABS.map(([name, text], index) =>
+    h(
+      "a",
+      { href: `#/${name}`, "aria-current": name === route.name && "page", title: `${text} (${index + 1})` },
+      icon(name),
+      h("span.name", null, text),
+      name === "needs" && frame.needs > 0 && h("span.tally", null, whole(frame.needs)),
+    ),
+  );
+  const name = frame.remote.replace(/(\.git)?\/*$/, "").replace(/^.*[/:]/, "");
+  return h(
+    "aside.sidebar",
+    null,
+    h("a.brand", { href: "#/board" }, h("img", { src: "assets/icon.svg", alt: true }), "gitcrew"),
+    h("nav", { "aria-label": "Views" }, tabs),
+    h("p.whereabouts", { title: frame.remote }, h("strong", null, name), h("span", null, frame.branch)),
+  );
+}
+
+/** @returns {HTMLElement} */
+function topBar() {
+  const onsubmit = (/** @type {SubmitEvent} */ event) => {
+    event.preventDefault();
+    location.hash = address("#/search", { q: field(/** @type {HTMLFormElement} */ (event.target), "q") });
+  };
+  const box = h("input", { id: "find", name: "q", type: "search", placeholder: "Search", "aria-label": "Search" });
+  return h(
+    "header.top",
+    null,
+    h("form.find", { role: "search", onsubmit }, icon("search"), box, h("kbd", null, "/")),
+    h("button.plain", { "aria-label": "Light or dark", title: "Light or dark", onclick: toggleTheme }, icon("theme")),
+    h("button.primary", { title: "New task (n)", onclick: compose }, icon("add"), "New task"),
+  );
+}
+
+function signIn() {
+  const onsubmit = (/** @type {SubmitEvent} */ event) => {
+    event.preventDefault();
+    keepToken(field(/** @type {HTMLFormElement} */ (event.target), "token"));
+    draw();
+  };
+  shownAddress = null;
+  document.title = "Sign in · gitcrew";
+  const box = h("input", {
+    name: "token",
+    type: "password",
+    required: true,
+    "aria-label": "Token",
+    placeholder: "Token",
+  });
+  const form = h(
+    "form.panel",
+    { onsubmit },
+    h("img", { src: "assets/icon.svg", alt: true }),
+    h("h1", null, "Sign in to the board"),
+    h(
+      "p",
+      null,
+      words(
+        "Open the link that `gitcrew serve` printed, or paste its token. If `GITCREW_TOKEN` is set, that is the token.",
+      ),
+    ),
+    box,
+    token() && h("p.error", { role: "alert" }, "That isn't this board's token."),
+    h("button.primary", null, "Sign in"),
+  );
+  patch(byId("app"), h("main.sign-in", null, form));
+}
+
+/**
+ * Draws again at each commit, and when the server's wait runs out, since time moves tasks too.
+ * @returns {Promise<never>}
+ */
+async function follow() {
+  /** @type {string | null} */
+  let commit = null;
+  for (;;) {
+    // A browser opens only six connections to a server, so a tab in the background holds none.
+    /** @type {Error | { commit: string, trouble: string | null }} */
+    const news = await get("changes", { since: document.hidden ? null : commit }).catch((error) => error);
+    const isLost = news instanceof Error;
+    trouble = isLost ? news.message : news.trouble;
+    commit = isLost ? null : news.commit;
+    await draw();
+    const pause = document.hidden ? 10 * RECONNECT_MILLISECONDS : isLost ? RECONNECT_MILLISECONDS : PAUSE_MILLISECONDS;
+    await new Promise((resume) => {
+      setTimeout(resume, pause);
+      document.onvisibilitychange = resume;
+    });
+  }
+}
+
+/**
+ * @param {EventTarget | null} target
+ * @returns {boolean}
+ */
+function isTyping(target) {
+  return target instanceof Element && target.closest("input, textarea, select, dialog[open]") !== null;
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  const { key, target } = event;
+  if (key === "Escape" && target instanceof HTMLElement && !target.closest("dialog")) target.blur();
+  if (event.ctrlKey || event.metaKey || event.altKey || isTyping(target) || shownAddress === null) return;
+  const tab = TABS[Number(key) - 1];
+  if (tab) location.hash = `#/${tab[0]}`;
+  else if (key === "/") byId("find").focus();
+  else if (key === "n") compose();
+  else return;
+  event.preventDefault();
+}
+
+applyTheme();
+addEventListener("hashchange", draw);
+addEventListener("redraw", draw);
+addEventListener("keydown", onKey);
+draw().then(follow);

@@ -1,0 +1,186 @@
+// The pieces that several views are made of.
+
+import { address } from "./api.js";
+import { byId, h } from "./dom.js";
+import { ago, sentence } from "./format.js";
+import { icon } from "./icons.js";
+
+/** @type {Record<string, string>} */
+const LABELS = { assigned: "running", waiting: "needs you" };
+const TOAST_MILLISECONDS = { good: 3000, bad: 12000 };
+
+/**
+ * @param {string} name A task's id or file
+ * @returns {string}
+ */
+export function taskLink(name) {
+  return `#/task/${encodeURIComponent(name)}`;
+}
+
+/**
+ * An id stays the same when its task is archived, and a file tells two with one id apart.
+ * @param {Card} card
+ * @returns {string}
+ */
+export function cardLink(card) {
+  return address(taskLink(card.id), { file: card.file.endsWith(`/${card.id}.json`) ? null : card.file });
+}
+
+/**
+ * @param {string} phase
+ * @returns {string}
+ */
+export function label(phase) {
+  return LABELS[phase] ?? phase;
+}
+
+/**
+ * @param {string} phase
+ * @returns {HTMLElement}
+ */
+export function badge(phase) {
+  return h("span.badge", { "data-phase": phase }, label(phase));
+}
+
+/**
+ * @param {string | null | undefined} moment
+ * @returns {Child}
+ */
+export function time(moment) {
+  return moment && h("time", { datetime: moment, title: new Date(moment).toLocaleString() }, ago(moment));
+}
+
+/**
+ * One of the queue's messages, which put commands between backticks.
+ * @param {string} message
+ * @returns {Child}
+ */
+export function words(message) {
+  return message.split("`").map((part, index) => (index % 2 ? h("code", null, part) : part));
+}
+
+/**
+ * A task on one line.
+ * @param {Card} card
+ * @returns {HTMLElement}
+ */
+export function row(card) {
+  return h(
+    "a.row",
+    { href: cardLink(card), "data-key": card.file },
+    badge(card.phase),
+    h("span.title", null, card.title),
+    h("span.aside", null, card.agent ?? card.type),
+  );
+}
+
+/**
+ * @param {import("./icons.js").IconName} picture
+ * @param {string} heading
+ * @param {string} advice
+ * @param {Child} [more]
+ * @returns {HTMLElement}
+ */
+export function empty(picture, heading, advice, more) {
+  return h("div.empty", null, icon(picture), h("h2", null, heading), h("p", null, words(advice)), more);
+}
+
+/**
+ * @param {string} heading
+ * @param {Child} body
+ * @param {Child} [tools]
+ * @returns {HTMLElement}
+ */
+export function panel(heading, body, tools) {
+  return h("section.panel", { "data-key": heading }, h("header", null, h("h2", null, heading), tools), body);
+}
+
+/**
+ * A list to choose from, which sets one parameter of the address.
+ * @param {Route} route
+ * @param {string} parameter
+ * @param {[value: string, text: string][]} options
+ * @returns {HTMLElement}
+ */
+export function chooser(route, parameter, options) {
+  const chosen = route.query.get(parameter) ?? options[0][0];
+  const all = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+  const onchange = (/** @type {{ target: HTMLSelectElement }} */ event) => {
+    const query = { ...Object.fromEntries(route.query), offset: null, [parameter]: event.target.value };
+    location.hash = address(`#/${route.name}`, query);
+  };
+  return h(
+    "select",
+    { "aria-label": sentence(parameter), "data-key": parameter, "data-value": chosen, onchange },
+    all.map(([value, text]) => h("option", { value: value || true, "data-key": value }, text)),
+  );
+}
+
+/**
+ * @param {Route} route
+ * @param {Frame} frame
+ * @returns {Child}
+ */
+export function groupChooser(route, frame) {
+  /** @type {[string, string][]} */
+  const groups = frame.groups.map((group) => [group, group]);
+  return (groups.length > 0 || route.query.has("group")) && chooser(route, "group", [["", "All groups"], ...groups]);
+}
+
+/**
+ * Someone's text, rendered. The server names the elements, from a fixed list.
+ * @param {Prose} content
+ * @param {boolean} [isRaw]
+ * @returns {Child}
+ */
+export function prose(content, isRaw) {
+  const cut = content.is_cut && h("p.hint", null, "This is only its beginning.");
+  if (isRaw || !content.steps) return [h("pre.raw", null, content.text), cut];
+  const open = [h("div.prose")];
+  for (const step of content.steps) {
+    const parent = open[open.length - 1];
+    if ("close" in step) open.pop();
+    else if ("text" in step) parent.append(step.text);
+    else open.push(parent.appendChild(opened(step)));
+  }
+  return [open[0], cut];
+}
+
+/**
+ * @param {{ open: string } | { link: string } | { list: number }} step
+ * @returns {HTMLElement}
+ */
+function opened(step) {
+  if ("open" in step) return h(step.open);
+  if ("list" in step) return h("ol", { start: step.list });
+  return h("a", { href: step.link, title: step.link, target: "_blank", rel: "noopener noreferrer" });
+}
+
+/**
+ * @param {"good" | "bad"} mood
+ * @param {Child} message
+ */
+export function toast(mood, message) {
+  const note = h(`div.toast.${mood}`, null, icon(mood === "good" ? "check" : "warning"), h("span", null, message));
+  byId("toasts").replaceChildren(note);
+  setTimeout(() => note.remove(), TOAST_MILLISECONDS[mood]);
+}
+
+/**
+ * Runs a request for `element`, never twice at once, and tells of its failure.
+ * @param {Element} element
+ * @param {() => Promise<unknown>} work
+ * @param {(why: Child) => void} [complain]
+ * @returns {Promise<void>}
+ */
+export async function attempt(element, work, complain = (why) => toast("bad", why)) {
+  if (element.hasAttribute("aria-busy")) return;
+  element.setAttribute("aria-busy", "true");
+  try {
+    await work();
+  } catch (error) {
+    complain(words(/** @type {Error} */ (error).message));
+  } finally {
+    element.removeAttribute("aria-busy");
+  }
+}

@@ -1,0 +1,127 @@
+//! Someone's text as elements for the page to build. No markup ever leaves the server.
+
+use pulldown_cmark::{Event, LinkType, Options, Parser, Tag};
+use serde::Serialize;
+
+use crate::model::text;
+
+/// What is shown of one text. The rest can be downloaded.
+const SHOWN_BYTES: usize = 256 * 1024;
+const DEEPEST: usize = 32;
+
+#[derive(Serialize)]
+pub(super) struct Prose {
+    text: String,
+    is_cut: bool,
+    /// None for JSON, which is shown as it is.
+    steps: Option<Vec<Step>>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Step {
+    Open(&'static str),
+    /// Opens a link.
+    Link(String),
+    /// Opens a list that counts from there.
+    List(u64),
+    Text(String),
+    Close(()),
+}
+
+impl Prose {
+    pub(super) fn of(whole: &str) -> Self {
+        Self::within(whole, SHOWN_BYTES)
+    }
+
+    pub(super) fn within(whole: &str, bytes: usize) -> Self {
+        let shown = text::head(whole, bytes);
+        let json = indented(shown);
+        Self {
+            is_cut: shown.len() < whole.len(),
+            steps: json.is_none().then(|| steps(shown)),
+            text: json.unwrap_or_else(|| shown.to_owned()),
+        }
+    }
+}
+
+/// `None` unless it is a JSON object or array. One that indenting would respell stays as it is.
+fn indented(text: &str) -> Option<String> {
+    let value: serde_json::Value = serde_json::from_str(text).ok()?;
+    let indented = format!("{value:#}");
+    let squeezed = |text: &str| String::from_iter(text.split_whitespace());
+    let is_same = squeezed(&indented) == squeezed(text);
+    (value.is_object() || value.is_array())
+        .then(|| if is_same { indented } else { text.to_owned() })
+}
+
+fn steps(text: &str) -> Vec<Step> {
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let (mut steps, mut depth) = (Vec::new(), 0);
+    let leaf = |name, text: &str| {
+        [
+            Step::Open(name),
+            Step::Text(text.to_owned()),
+            Step::Close(()),
+        ]
+    };
+    for event in Parser::new_ext(text, options) {
+        match event {
+            Event::Start(tag) => {
+                depth += 1;
+                steps.extend((depth <= DEEPEST).then(|| open(&tag)));
+            }
+            Event::End(_) => {
+                steps.extend((depth <= DEEPEST).then_some(Step::Close(())));
+                depth -= 1;
+            }
+            Event::Code(code) => steps.extend(leaf("code", &code)),
+            Event::SoftBreak | Event::HardBreak => steps.extend(leaf("br", "")),
+            Event::Rule => steps.extend(leaf("hr", "")),
+            Event::TaskListMarker(is_done) => {
+                steps.push(Step::Text(if is_done { "☑ " } else { "☐ " }.to_owned()))
+            }
+            Event::Text(text)
+            | Event::Html(text)
+            | Event::InlineHtml(text)
+            | Event::InlineMath(text)
+            | Event::DisplayMath(text)
+            | Event::FootnoteReference(text) => steps.push(Step::Text(text.into_string())),
+        }
+    }
+    steps
+}
+
+fn open(tag: &Tag<'_>) -> Step {
+    Step::Open(match tag {
+        Tag::Link {
+            link_type: LinkType::Email,
+            ..
+        } => "span",
+        // An image becomes a link: loading it would tell its host what a model chose to put in the URL.
+        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+            match reqwest::Url::parse(dest_url) {
+                Ok(url) if matches!(url.scheme(), "http" | "https") => {
+                    return Step::Link(url.into());
+                }
+                _ => "span",
+            }
+        }
+        Tag::List(Some(first)) => return Step::List(*first),
+        Tag::List(None) => "ul",
+        Tag::Item => "li",
+        Tag::Paragraph => "p",
+        // The page's own headings come first.
+        Tag::Heading { level, .. } => ["h3", "h4", "h5", "h6"][(*level as usize - 1).min(3)],
+        Tag::BlockQuote(_) => "blockquote",
+        Tag::CodeBlock(_) | Tag::HtmlBlock => "pre",
+        Tag::Table(_) => "table",
+        Tag::TableHead | Tag::TableRow => "tr",
+        Tag::TableCell => "td",
+        Tag::Emphasis => "em",
+        Tag::Strong => "strong",
+        Tag::Strikethrough => "del",
+        _ => "span",
+    })
+}

@@ -1,0 +1,87 @@
+//! Which tasks the dependency graph shows. The page lays them out.
+
+use std::collections::HashMap;
+
+use axum::extract::Query;
+use indexmap::IndexSet;
+use serde_json::json;
+
+use super::Scope;
+use crate::model::record::State as TaskState;
+use crate::rules::graph;
+use crate::web::State;
+use crate::web::catalogue::Filter;
+use crate::web::reply::{self, Reply};
+
+/// More can't be read on a screen.
+const MOST_NODES: usize = 150;
+/// In a larger queue, tasks with no link to another would crowd the rest out.
+const FEW: usize = 20;
+
+pub(super) async fn drawn(site: State, Query(scope): Query<Scope>) -> Reply {
+    let catalogue = site.catalogue().await?;
+    let snapshot = &catalogue.snapshot;
+    let cards = catalogue.select(&Filter {
+        group: scope.group.as_deref(),
+        ..Filter::default()
+    })?;
+    let places: HashMap<_, _> = (cards.iter().enumerate())
+        .map(|(at, card)| (card.task.file.as_str(), at))
+        .collect();
+    let (mut edges, mut neighbours) = (Vec::new(), vec![Vec::new(); cards.len()]);
+    for (to, card) in cards.iter().enumerate() {
+        let upstream = graph::upstream(snapshot, &card.task).map(|task| (task, false));
+        let parent =
+            (card.task.parent.iter()).filter_map(|id| Some((snapshot.dependency(id)?, true)));
+        for (task, is_parent) in upstream.chain(parent) {
+            if let Some(&from) = places.get(task.file.as_str()) {
+                edges.push((from, to, is_parent));
+                neighbours[from].push(to);
+                neighbours[to].push(from);
+            }
+        }
+    }
+
+    // Outwards from what is happening now.
+    let mut seeds = Vec::from_iter(
+        (0..cards.len()).filter(|at| cards.len() <= FEW || !neighbours[*at].is_empty()),
+    );
+    seeds.sort_by_key(|at| {
+        (
+            neighbours[*at].is_empty(),
+            !matches!(
+                cards[*at].task.state,
+                TaskState::Assigned | TaskState::Waiting
+            ),
+        )
+    });
+    let mut shown = IndexSet::new();
+    for &seed in &seeds {
+        let mut next = shown.len();
+        if next == MOST_NODES {
+            break;
+        }
+        shown.insert(seed);
+        while let Some(&at) = shown.get_index(next) {
+            shown.extend(&neighbours[at]);
+            shown.truncate(MOST_NODES);
+            next += 1;
+        }
+    }
+    // An order that doesn't follow the states, so that the picture stands still while they change.
+    shown.sort_by_key(|at: &usize| (cards[*at].task.created_at, cards[*at].task.id.clone()));
+    let mut edges = Vec::from_iter(edges.into_iter().filter_map(|(from, to, is_parent)| {
+        Some((
+            shown.get_index_of(&from)?,
+            shown.get_index_of(&to)?,
+            is_parent,
+        ))
+    }));
+    edges.sort_unstable();
+    reply::json(&json!({
+        "nodes": Vec::from_iter(shown.iter().map(|at| cards[*at])),
+        "edges": edges,
+        "linked": seeds.len(),
+        "total": cards.len(),
+    }))
+}

@@ -1,0 +1,186 @@
+//! What each view of the page needs, in one request. None of it is promised: it ships with the page.
+
+mod graph;
+mod task;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Query;
+use axum::routing::get;
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::catalogue::{Card, Filter};
+use super::markdown::Prose;
+use super::reply::{self, Reply};
+use super::{Parts, State};
+use crate::model::record::State::{Assigned, Cancelled, Completed, Failed, Suspended, Waiting};
+use crate::model::{plan, registry};
+use crate::rules::explain::{Explainer, Phase};
+use crate::rules::{budget, delegate, plans};
+use crate::view::team;
+
+const NEEDY: &[Phase] = &[Phase::Stored(Waiting), Phase::Held, Phase::Stale];
+const COLUMNS: [(&str, &[Phase]); 6] = [
+    ("blocked", &[Phase::Blocked, Phase::Stored(Suspended)]),
+    ("ready", &[Phase::Ready]),
+    ("running", &[Phase::Stored(Assigned)]),
+    ("needs", NEEDY),
+    ("done", &[Phase::Stored(Completed)]),
+    ("failed", &[Phase::Stored(Failed), Phase::Stored(Cancelled)]),
+];
+/// How many of anything one view lists. The search pages through the rest.
+const SHOWN: usize = 30;
+const MOST_GROUPS: usize = 200;
+const PREVIEW_BYTES: usize = 16 * 1024;
+
+#[derive(Deserialize)]
+struct Scope {
+    group: Option<String>,
+}
+
+pub(super) fn routes() -> Router<Arc<Parts>> {
+    Router::new()
+        .route("/frame", get(frame))
+        .route("/board", get(board))
+        .route("/graph", get(graph::drawn))
+        .route("/needs", get(needs))
+        .route("/agents", get(agents))
+        .route("/chat", get(chat))
+        .route("/task", get(task::page))
+}
+
+/// What stands around every view, and what the form for a new task offers.
+async fn frame(site: State) -> Reply {
+    let (catalogue, now) = (site.catalogue().await?, site.queue.clock().calendar());
+    let (snapshot, cards) = (&catalogue.snapshot, &catalogue.cards);
+    let agents = team::with_roles(snapshot);
+    let mut types = BTreeSet::from_iter(agents.iter().flat_map(|agent| &agent.capabilities));
+    types.retain(|kind| *kind != registry::ANY && !kind.starts_with("gitcrew."));
+    let groups = cards.iter().filter_map(|card| card.task.group.as_deref());
+    let mut groups = indexmap::IndexSet::<_>::from_iter(groups);
+    groups.truncate(MOST_GROUPS);
+    groups.sort_unstable();
+
+    let unreadable = (snapshot.unreadable())
+        .chain(snapshot.registry_flaw().map(|flaw| ("agents.json", flaw)))
+        .map(|(file, flaw)| format!("{file} can't be read: {flaw}"));
+    let paused = (agents.iter()).filter_map(|agent| {
+        Some(format!(
+            "{} is paused: {}",
+            agent.id,
+            agent.text("pause_reason")?
+        ))
+    });
+    let warnings = site
+        .queue
+        .rewind()
+        .into_iter()
+        .chain(paused)
+        .chain(unreadable);
+    let (remote, branch) = site.queue.whereabouts();
+    reply::json(&json!({
+        "remote": remote,
+        "branch": branch,
+        "today": budget::today(snapshot, now),
+        "needs": cards.iter().filter(|card| NEEDY.contains(&card.standing)).count(),
+        "warnings": Vec::from_iter(warnings.take(SHOWN)),
+        "types": types,
+        "agents": Vec::from_iter(agents.iter().map(|agent| &agent.id)),
+        "groups": groups,
+    }))
+}
+
+async fn board(site: State, Query(scope): Query<Scope>) -> Reply {
+    let catalogue = site.catalogue().await?;
+    let cards = catalogue.select(&Filter {
+        group: scope.group.as_deref(),
+        ..Filter::default()
+    })?;
+    let column = |(name, phases): (&'static str, &[Phase])| {
+        let own = Vec::from_iter(cards.iter().filter(|card| phases.contains(&card.standing)));
+        let unread = (catalogue.unread.iter())
+            .filter(|(state, _)| scope.group.is_none() && phases.contains(&Phase::Stored(**state)));
+        let column = json!({
+            "count": own.len() + unread.map(|(_, count)| count).sum::<usize>(),
+            "states": Vec::from_iter(phases.iter().map(|phase| phase.as_str())).join(","),
+            "cards": own[..own.len().min(SHOWN)],
+        });
+        (name, column)
+    };
+    reply::json(&IndexMap::<_, _>::from_iter(COLUMNS.map(column)))
+}
+
+async fn needs(site: State) -> Reply {
+    let catalogue = site.catalogue().await?;
+    let mut cards = catalogue.select(&Filter {
+        states: NEEDY,
+        ..Filter::default()
+    })?;
+    cards.sort_by_key(|card| card.standing != Phase::Stored(Waiting));
+    let item = |card: &&Card| {
+        let preview = |text: String| Prose::within(&text, PREVIEW_BYTES);
+        json!({
+            "card": card,
+            "choices": task::choices(&catalogue.snapshot, card, site.queue.clock().calendar()),
+            "input": preview(card.task.input()),
+            "result": card.task.result().map(preview),
+            "is_partial": card.task.document.get("result_file").is_some(),
+            "outputs": card.task.outputs,
+        })
+    };
+    reply::json(
+        &json!({"count": cards.len(), "items": Vec::from_iter(cards.iter().take(SHOWN).map(item))}),
+    )
+}
+
+async fn agents(site: State) -> Reply {
+    let (catalogue, now) = (site.catalogue().await?, site.queue.clock().calendar());
+    let snapshot = &catalogue.snapshot;
+    let describe = |agent: &registry::Agent| {
+        let held = catalogue.select(&Filter {
+            states: &[Phase::Stored(Assigned)],
+            agent: Some(&agent.id),
+            ..Filter::default()
+        })?;
+        let mut view = team::as_json(agent, snapshot, now);
+        view.remove("system_prompt");
+        view.set("duty", &team::duty(agent, snapshot, now));
+        view.set("cards", &held[..held.len().min(SHOWN)]);
+        Ok(view)
+    };
+    let agents = team::with_roles(snapshot);
+    reply::json(&agents.iter().map(describe).collect::<Reply<Vec<_>>>()?)
+}
+
+/// The latest requests to the team, oldest first.
+async fn chat(site: State) -> Reply {
+    let catalogue = site.catalogue().await?;
+    let snapshot = &catalogue.snapshot;
+    let is_request =
+        |card: &&Card| card.task.kind.as_deref() == Some(plan::ASK) && card.task.parent.is_none();
+    let mut requests = Vec::from_iter(catalogue.cards.iter().filter(is_request));
+    requests.sort_by_key(|card| Reverse(card.task.created_at));
+    let explainer = Explainer::new(snapshot, site.queue.clock().calendar());
+    let exchange = |card: &&Card| -> Value {
+        let mut steps = delegate::descendants(snapshot, &card.task);
+        steps.sort_by_key(|step| step.created_at);
+        json!({
+            "card": card,
+            "message": crate::model::text::abridge(&card.task.input(), PREVIEW_BYTES),
+            "steps": Vec::from_iter(steps.iter().take(SHOWN).map(|step| Card::of(step, &explainer))),
+            "report": card.task.result().map(|report| Prose::of(&report)),
+            "is_partial": card.task.document.get("result_file").is_some(),
+        })
+    };
+    let assistant = plans::assistant(snapshot, None);
+    reply::json(&json!({
+        "assistant": assistant.as_ref().ok().map(|role| &role.name),
+        "obstacle": assistant.as_ref().err().map(ToString::to_string),
+        "exchanges": Vec::from_iter(requests.iter().take(SHOWN).rev().map(exchange)),
+    }))
+}

@@ -1,0 +1,100 @@
+//! What every answer has in common: errors as JSON, and headers that keep content from running.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use crate::model::limits;
+use crate::queue::{Error, ErrorKind};
+use crate::rules::Refusal;
+
+/// With Trusted Types and no policy, the browser refuses to make markup of any string.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
+connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+require-trusted-types-for 'script'; trusted-types 'none'";
+
+pub(super) type Reply<T = Response> = Result<T, Refused>;
+
+#[derive(Debug)]
+pub(super) struct Refused(pub(super) StatusCode, pub(super) String);
+
+impl Refused {
+    pub(super) fn bad(why: impl ToString) -> Self {
+        Self(StatusCode::BAD_REQUEST, why.to_string())
+    }
+
+    pub(super) fn missing(why: impl ToString) -> Self {
+        Self(StatusCode::NOT_FOUND, why.to_string())
+    }
+
+    pub(super) fn forbidden(why: impl ToString) -> Self {
+        Self(StatusCode::FORBIDDEN, why.to_string())
+    }
+
+    pub(super) fn conflict(why: impl ToString) -> Self {
+        Self(StatusCode::CONFLICT, why.to_string())
+    }
+}
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Invalid => StatusCode::CONFLICT,
+            ErrorKind::NoQueue | ErrorKind::Remote => StatusCode::BAD_GATEWAY,
+            ErrorKind::Unconfirmed => StatusCode::GATEWAY_TIMEOUT,
+            ErrorKind::Local => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self::conflict(refusal)
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({"error": self.1}))).into_response()
+    }
+}
+
+pub(super) fn json(value: &impl serde::Serialize) -> Reply {
+    Ok(Json(value).into_response())
+}
+
+pub(super) async fn finish(mut response: Response) -> Response {
+    let (status, kind) = (
+        response.status(),
+        response.headers().get(header::CONTENT_TYPE),
+    );
+    // The router's own refusals are plain text, or empty.
+    if status.is_client_error() && kind.is_none_or(|kind| kind != "application/json") {
+        let (head, body) = response.into_parts();
+        let said = axum::body::to_bytes(body, limits::ERROR_BYTES).await;
+        let why = match (status, said.unwrap_or_default()) {
+            (StatusCode::PAYLOAD_TOO_LARGE, _) => {
+                limits::too_large("the request", limits::TASK_BYTES)
+            }
+            (_, said) if said.is_empty() => status.to_string(),
+            (_, said) => String::from_utf8_lossy(&said).into_owned(),
+        };
+        response = Refused(status, why).into_response();
+        let allowed = head.headers.get(header::ALLOW).cloned();
+        response
+            .headers_mut()
+            .extend(allowed.map(|methods| (header::ALLOW, methods)));
+    }
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // `no-referrer` would turn the page's own Origin into `null`.
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
+    response.headers_mut().extend(headers);
+    response
+}

@@ -1,0 +1,212 @@
+//! Deliveries from GitHub and Gitea. A push is a hint to fetch, and anything else is an event.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::Request;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+
+use super::State;
+use super::guard::header;
+use super::reply::{self, Refused, Reply};
+use crate::model::agenda::signal::{self, Signal};
+use crate::model::document::Document;
+use crate::model::{ids, limits, text};
+use crate::queue::{Error, ErrorKind, Queue};
+use crate::rules::agenda::events::Fate;
+use crate::rules::{Operation, agenda};
+
+/// GitHub sends nothing larger.
+const BODY_BYTES: u64 = 25 << 20;
+/// GitHub hangs up after 10 seconds and Gitea after 5, and neither tries again by itself.
+const PATIENCE: Duration = Duration::from_secs(4);
+const RETRY: Duration = Duration::from_secs(5);
+const LAST_CHANCE: Duration = Duration::from_secs(15);
+const MOST_WAITING: u32 = 1_000;
+const TEXT_BYTES: usize = 8 * 1024;
+/// What is kept of each object in a payload. The rest is URLs and settings, which would cost tokens
+/// and set keywords off.
+const KEPT: &[&str] = &[
+    "number",
+    "title",
+    "name",
+    "tag_name",
+    "state",
+    "status",
+    "conclusion",
+    "merged",
+    "draft",
+    "ref",
+    "head_branch",
+    "html_url",
+    "body",
+    "content",
+];
+
+/// A place for each delivery that has yet to land.
+pub(super) struct Deliveries(Arc<Semaphore>);
+
+impl Default for Deliveries {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(MOST_WAITING as usize)))
+    }
+}
+
+impl Deliveries {
+    pub(super) async fn settle(&self) {
+        if tokio::time::timeout(LAST_CHANCE, self.0.acquire_many(MOST_WAITING))
+            .await
+            .is_err()
+        {
+            tracing::warn!(
+                "some webhook deliveries never reached the remote; redeliver those that were answered with 202"
+            );
+        }
+    }
+}
+
+pub(super) async fn receive(site: State, request: Request) -> Reply {
+    let secret = (site.access.webhook_secret.as_deref()).ok_or_else(|| {
+        Refused::forbidden("webhooks are off; set GITCREW_WEBHOOK_SECRET to the hook's secret")
+    })?;
+    let (head, body) = request.into_parts();
+    let headers = &head.headers;
+    let unsigned = |why: &str| Refused(StatusCode::UNAUTHORIZED, why.to_owned());
+    let signature = header(headers, "x-hub-signature-256")
+        .map(|signature| signature.trim_start_matches("sha256="))
+        .or_else(|| header(headers, "x-gitea-signature"))
+        .filter(|signature| !signature.is_empty())
+        .ok_or_else(|| unsigned("the delivery has no signature; give the hook a secret"))?;
+    if header(headers, "content-type").is_some_and(|kind| kind.contains("form-urlencoded")) {
+        let why = "set the hook's content type to application/json";
+        return Err(Refused(StatusCode::UNSUPPORTED_MEDIA_TYPE, why.to_owned()));
+    }
+    let too_large = || limits::too_large("the delivery", BODY_BYTES);
+    let body = (axum::body::to_bytes(body, BODY_BYTES as usize).await)
+        .map_err(|_| Refused(StatusCode::PAYLOAD_TOO_LARGE, too_large()))?;
+    if !is_signed(secret, &body, signature) {
+        return Err(unsigned(
+            "the signature is wrong; the hook's secret isn't GITCREW_WEBHOOK_SECRET",
+        ));
+    }
+
+    // Gitea sends GitHub's headers too.
+    let sender = ["gitea", "github"]
+        .into_iter()
+        .find_map(|source| Some((source, header(headers, &format!("x-{source}-event"))?)));
+    let (source, kind) = sender
+        .ok_or_else(|| Refused::bad("the delivery has no X-GitHub-Event or X-Gitea-Event"))?;
+    let queue = site.queue.clone();
+    let event = match kind {
+        "ping" => return outcome("ignored"),
+        // Never an event: recording one is a push, which would be delivered in its turn.
+        "push" => {
+            tokio::spawn(async move { queue.refresh().await });
+            return outcome("fetching");
+        }
+        _ => event(source, kind, headers, &body)?,
+    };
+    let place = site.deliveries.0.clone().try_acquire_owned().map_err(|_| {
+        let why =
+            format!("{MOST_WAITING} deliveries are waiting for the remote, which is the limit");
+        Refused(StatusCode::SERVICE_UNAVAILABLE, why)
+    })?;
+    let landing = tokio::spawn(async move {
+        let _place = place;
+        let heading = event.heading();
+        (emit(&queue, event).await)
+            .inspect_err(|error| tracing::warn!("{heading} was refused: {error}"))
+    });
+    match tokio::time::timeout(PATIENCE, landing).await {
+        Ok(Ok(landed)) => outcome(landed?),
+        _ => Ok((StatusCode::ACCEPTED, Json(json!({"outcome": "pending"}))).into_response()),
+    }
+}
+
+fn outcome(word: &str) -> Reply {
+    reply::json(&json!({"outcome": word}))
+}
+
+fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
+    let mac =
+        Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("a key of any length will do");
+    let expected = ids::hex(&mac.chain_update(body).finalize().into_bytes());
+    // How long it takes to compare two digests says nothing of the signature.
+    Sha256::digest(expected) == Sha256::digest(signature.to_lowercase())
+}
+
+/// Goes on through an outage. The event's id makes it safe to try again.
+async fn emit(queue: &Queue, event: Signal) -> Result<&'static str, Error> {
+    loop {
+        let (request, by) = (
+            agenda::Request::Emit(vec![event.clone()]),
+            event.source.clone(),
+        );
+        match queue.submit(Operation::Agenda { request, by }).await {
+            Ok(landed) if matches!(landed.events[..], [Fate::Repeat]) => return Ok("repeat"),
+            Ok(_) => return Ok("emitted"),
+            Err(error) if error.kind() == ErrorKind::Invalid => return Err(error),
+            Err(_) => tokio::time::sleep(RETRY).await,
+        }
+    }
+}
+
+fn event(source: &str, kind: &str, headers: &HeaderMap, body: &[u8]) -> Reply<Signal> {
+    let payload: Map<String, Value> = serde_json::from_slice(body)
+        .map_err(|error| Refused::bad(format!("the delivery isn't a JSON object: {error}")))?;
+    let action = payload.get("action").and_then(Value::as_str);
+    let id = header(headers, &format!("x-{source}-delivery"));
+    let mut fields = Document::default();
+    fields.set("source", source);
+    fields.set(
+        "kind",
+        &action.map_or(kind.to_owned(), |action| format!("{kind}_{action}")),
+    );
+    fields.set(
+        "id",
+        &id.map_or_else(|| ids::hex(&Sha256::digest(body)), str::to_owned),
+    );
+    let gist = Value::Object(payload.iter().filter_map(gist).collect()).to_string();
+    fields.set("payload", text::head(&gist, signal::TEXT_BYTES));
+    Signal::event(&fields).map_err(Refused::bad)
+}
+
+/// What an agent needs of one of a payload's keys.
+fn gist((key, value): (&String, &Value)) -> Option<(String, Value)> {
+    let kept = match (key.as_str(), value) {
+        ("repository", _) => plain(&value["full_name"])?,
+        ("sender", _) => plain(&value["login"])?,
+        // The sender's own data, in a dispatch.
+        ("client_payload" | "inputs", Value::Object(_)) => value.clone(),
+        (_, Value::Object(object)) => {
+            let kept = KEPT
+                .iter()
+                .filter_map(|key| Some((key.to_string(), plain(object.get(*key)?)?)));
+            let mut kept: Map<_, _> = kept.collect();
+            let labels = value["labels"]
+                .as_array()
+                .filter(|labels| !labels.is_empty());
+            let names = |labels: &Vec<Value>| {
+                Value::from_iter(labels.iter().map(|label| label["name"].clone()))
+            };
+            kept.extend(labels.map(|labels| ("labels".to_owned(), names(labels))));
+            Value::Object(Some(kept).filter(|kept| !kept.is_empty())?)
+        }
+        _ => plain(value)?,
+    };
+    Some((key.clone(), kept))
+}
+
+fn plain(value: &Value) -> Option<Value> {
+    match value {
+        Value::String(said) if !said.is_empty() => Some(text::abridge(said, TEXT_BYTES).into()),
+        Value::Bool(_) | Value::Number(_) => Some(value.clone()),
+        _ => None,
+    }
+}
