@@ -33,6 +33,7 @@ const LEDGER: &[(&str, Account)] = &[
     ("docs/code.md#tasks-on-code 2", Test("the_nights_work_is_merged_in_the_morning")),
     ("docs/code.md#if-main-is-protected", Test("the_nights_work_is_merged_in_the_morning")),
     ("docs/commands.md#watching-and-steering", Prints(&["cancelled", "retried", "In Africa"])),
+    ("docs/commands.md#watching", Stays("branch main")),
     ("docs/commands.md#working-by-hand", Test("the_readme_starts_a_queue_that_a_person_can_work_on")),
     ("docs/company.md#shifts-and-hiring", Prints(&["ceo completed message-ceo", "Ran until"])),
     ("docs/company.md#the-company", Test("the_company_takes_a_message_and_hires")),

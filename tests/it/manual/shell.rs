@@ -14,14 +14,10 @@ pub(crate) fn use_model(world: &mut World, url: &str) {
     world.env.extend(variables);
 }
 
-/// What the script prints. Each of its commands must succeed, and a background job ends with it.
+/// What the script prints. Each of its commands must succeed.
 #[track_caller]
 pub(crate) fn run(world: &World, script: &str) -> String {
-    let end = match script.contains(" &\n") {
-        true => "trap 'kill $!; wait' EXIT\n",
-        false => "",
-    };
-    start(world, &format!("{end}{script}")).wait().ok().stdout
+    start(world, script).wait().ok().stdout
 }
 
 /// For a script that goes on until it is stopped, which dropping the process does.
@@ -32,7 +28,12 @@ pub(super) fn start(world: &World, script: &str) -> Process {
     command.env("PATH", path).env("TMPDIR", world.path(""));
     // A block that still names the embedded model must not download it.
     command.env("HF_HUB_OFFLINE", "1");
-    Process::start(command.args(["-ec", script]))
+    // A background job ends with the script.
+    let end = match script.contains(" &\n") {
+        true => "trap 'kill $!; wait' EXIT\n",
+        false => "",
+    };
+    Process::start(command.args(["-ec", &format!("{end}{script}")]))
 }
 
 /// Waits until the script has printed `words`, on either stream. It must not end first.

@@ -1,11 +1,17 @@
 //! Every `gitcrew` line in the manual, run or not, is one that the real parser takes.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::pages::manual;
 use crate::support::World;
+
+/// Up to the first argument: at the start of a command, or after another program's `--`.
+static CALL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)(^|[|&;(]| -- ) *(\w+=\S* +)*(gitcrew|cargo run( --release)? --) ").unwrap()
+});
 
 #[test]
 fn every_command_in_a_block_parses() {
@@ -77,9 +83,7 @@ fn refusals(lines: &BTreeMap<Vec<String>, String>) -> Vec<String> {
 /// The arguments of each call of gitcrew in a shell script.
 fn calls(script: &str) -> Vec<Vec<String>> {
     let script = script.replace("\\\n", " ");
-    let call = r"(?m)(^|[|&;(]| -- ) *(\w+=\S* +)*(gitcrew|cargo run( --release)? --) ";
-    let starts = Regex::new(call).unwrap();
-    let found = starts.find_iter(&script);
+    let found = CALL.find_iter(&script);
     found.map(|start| words(&script[start.end()..])).collect()
 }
 
