@@ -31,10 +31,7 @@ fn the_readme_starts_a_queue_that_a_person_can_work_on() {
 #[test]
 fn a_first_queue_takes_a_task_from_plain_git() {
     let mut world = World::bare();
-    let first = format!(
-        "unset GITCREW_REPO\n{}",
-        sh("docs/start.md#getting-started")
-    );
+    let first = sh("docs/start.md#getting-started");
     assert_has(
         run(&world, &first),
         &["\nHELLO, CREW", r#""result": "HELLO, CREW""#],
