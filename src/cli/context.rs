@@ -6,9 +6,11 @@ use std::sync::OnceLock;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 
+use super::engine::targets;
 use super::logging;
 use crate::git::remote::Remote;
 use crate::model::limits;
+use crate::notifier::Notifier;
 use crate::queue::{Location, Queue, open};
 use crate::store::git::OnRewind;
 
@@ -32,6 +34,8 @@ pub(super) struct Context {
     pub(super) json: bool,
     #[arg(skip)]
     opened: OnceLock<Queue>,
+    #[arg(skip)]
+    notifier: OnceLock<Notifier>,
 }
 
 impl Context {
@@ -57,7 +61,20 @@ impl Context {
     pub(super) async fn open_at(&self, location: Location) -> Result<Queue> {
         let queue = Queue::open(location).await?;
         let _ = self.opened.set(queue.clone());
+        self.notifier.get_or_init(usual_notifier).follow(&queue);
         Ok(queue)
+    }
+
+    /// The process's one notifier, for a worker to give its own targets.
+    pub(super) fn notifier(&self) -> &Notifier {
+        self.notifier.get_or_init(Notifier::default)
+    }
+
+    /// Waits a bounded time for the notifications that are yet to be sent.
+    pub(super) async fn flush(&self) {
+        if let Some(notifier) = self.notifier.get() {
+            notifier.flush().await;
+        }
     }
 
     /// Fails if what the command said of the queue may have been incomplete.
@@ -81,6 +98,16 @@ impl Context {
             ..Location::of(remote, state_dir()?)
         })
     }
+}
+
+/// With the environment's targets. A mistake in them keeps nobody from the queue.
+fn usual_notifier() -> Notifier {
+    let notifier = Notifier::default();
+    match targets::of_command(&Default::default()) {
+        Ok(targets) => notifier.set_targets(targets),
+        Err(error) => tracing::warn!("nobody is notified: {error:#}"),
+    }
+    notifier
 }
 
 pub(super) fn state_dir() -> Result<PathBuf> {

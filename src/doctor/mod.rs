@@ -1,6 +1,7 @@
 //! Tests a machine's set-up, and says how to fix what fails.
 
 pub(crate) mod executors;
+pub(crate) mod targets;
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -4,6 +4,7 @@ mod error;
 mod flows;
 pub(crate) mod init;
 mod isolation;
+pub(crate) mod listener;
 pub(crate) mod member;
 pub(crate) mod open;
 mod pace;
@@ -19,6 +20,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 pub use error::{Error, ErrorKind};
 pub use flows::{NewRun, Run};
+use listener::Listener;
 use member::Member;
 pub use open::Location;
 use writer::{Command, Writer};
@@ -47,6 +49,7 @@ struct Shared {
     commands: mpsc::UnboundedSender<Command>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     hints: tokio::sync::Mutex<Option<watch::Receiver<()>>>,
+    listener: listener::Slot,
     store: Arc<dyn Store>,
     git: Option<Arc<GitStore>>,
     clock: Arc<dyn Clock>,
@@ -131,11 +134,13 @@ impl Queue {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (writer, snapshots) =
             Writer::new(store.clone(), first, clock.clone(), random.fork(), inbox);
+        let listener = writer.listener.clone();
         tokio::spawn(writer.run());
         Self(Arc::new(Shared {
             commands,
             snapshots,
             hints: Default::default(),
+            listener,
             store,
             git,
             clock,
@@ -202,6 +207,15 @@ impl Queue {
     /// The writer consults `member` for every commit, until it is dropped.
     pub(crate) fn attach(&self, member: Weak<dyn Member>) {
         let _ = self.0.commands.send(Command::Attach(member));
+    }
+
+    /// `listener` hears of each commit of this writer's that lands. Only the first one counts.
+    pub(crate) fn listen(&self, listener: Box<dyn Listener>) {
+        let _ = self.0.listener.set(listener);
+    }
+
+    pub(crate) fn listener(&self) -> Option<&dyn Listener> {
+        self.0.listener.get().map(AsRef::as_ref)
     }
 
     /// Fails if the writer has stopped, as after a panic: nothing would ever be pushed again.

@@ -19,6 +19,7 @@ pub(crate) mod graph;
 pub(crate) mod hiring;
 pub(crate) mod leases;
 pub(crate) mod memory;
+pub(crate) mod notices;
 pub(crate) mod offer;
 pub(crate) mod outlook;
 pub(crate) mod plans;

@@ -15,7 +15,7 @@ use crate::model::text;
 const DEFAULT: &str = "default";
 /// In the order in which they are offered. MCP's tools come and go, so they are last, where a
 /// change spoils least of a provider's prompt cache.
-pub(super) const FAMILIES: [&str; 14] = [
+pub(super) const FAMILIES: [&str; 15] = [
     "files",
     "shell",
     "computer",
@@ -28,6 +28,7 @@ pub(super) const FAMILIES: [&str; 14] = [
     "talk",
     "hiring",
     "rest",
+    "notify",
     "web",
     "mcp",
 ];

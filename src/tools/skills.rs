@@ -2,6 +2,7 @@
 
 use super::grant::{FAMILIES, FOR_ROLES, Grant};
 use super::kit::Kit;
+use super::notify::{self, NOTIFY};
 use super::specs;
 use crate::attempt::Attempt;
 use crate::model::agenda::SUMMARY;
@@ -27,6 +28,9 @@ pub(super) fn suits(grant: &Grant, attempt: &Attempt, family: &str) -> bool {
     let role = attempt.snapshot.team.role(attempt.agent());
     match attempt.task().kind.as_deref() {
         Some(SUMMARY | HIRE) if !matches!(family, "time" | "notes") => false,
+        _ if family == NOTIFY => {
+            notify::is_heard(attempt) && (grant.names(NOTIFY) || notify::is_called_for(attempt))
+        }
         _ if !FOR_ROLES.contains(&family) => true,
         Some(plan::ASK) if family != "notes" => false,
         _ => role.is_some() || (grant.names(family) && family != "hiring"),

@@ -13,6 +13,7 @@ use super::kit::{Kit, ToolError, parse};
 use super::mcp::McpKit;
 use super::memory::MemoryKit;
 use super::notes::NoteKit;
+use super::notify::NotifyKit;
 use super::reminders::ReminderKit;
 use super::talk::TalkKit;
 use super::tasks::TaskKit;
@@ -95,6 +96,7 @@ impl<'a> Toolbox<'a> {
                 "reminders" => Box::new(ReminderKit(attempt)),
                 "talk" => Box::new(TalkKit::new(attempt, saved)),
                 "hiring" => Box::new(HiringKit::new(attempt, saved)),
+                "notify" => Box::new(NotifyKit::new(attempt, saved)),
                 "web" => Box::new(grant.web.clone()),
                 "mcp" => Box::new(
                     McpKit::open(&grant.catalogue, desk, saved)

@@ -23,12 +23,16 @@ model or a coding agent, it makes one small paid call. Exits with 1 if a check f
 Examples:
   gitcrew doctor
   gitcrew doctor --model deepseek/deepseek-chat --env-file .env
-  gitcrew doctor --config worker.toml --no-push")]
+  gitcrew doctor --config worker.toml --no-push
+  gitcrew doctor --config worker.toml --notify")]
 pub(in crate::cli) struct Args {
     /// Leave out the test push
     #[arg(long)]
     no_push: bool,
-    /// A worker's TOML file, for its executors, computer, MCP servers, repositories and checks
+    /// Send a test message to each notification target
+    #[arg(long)]
+    notify: bool,
+    /// A worker's TOML file, for its executors, computer, MCP servers, repositories, checks and targets
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -77,7 +81,14 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             .into_iter()
             .for_each(|check| found(Finding::skipped(check, "it needs the remote"))),
     }
-    try_executors(config, queue.as_ref(), &mut found).await?;
+    // An env file may be a pipe, which can be read only once.
+    let targets = match try_executors(&config, queue.as_ref(), &mut found).await? {
+        Some(grant) => grant.targets(),
+        None => engine::targets::of_command(&config),
+    };
+    let targets = targets.map_err(|error| format!("{error:#}"));
+    let checked = doctor::targets::check(targets, queue.as_ref(), args.notify).await;
+    checked.into_iter().for_each(&mut found);
 
     let ok = findings
         .iter()
@@ -88,11 +99,12 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!ok)))
 }
 
+/// Returns the settings as a worker would have them, if it came to that.
 async fn try_executors(
-    config: WorkerConfig,
+    config: &WorkerConfig,
     queue: Option<&Queue>,
     found: &mut impl FnMut(Finding),
-) -> Result<()> {
+) -> Result<Option<Grant>> {
     let usual = config.executor();
     let chosen = || config.types.values().chain([&usual]);
     let is_paid = chosen().any(|executor| executor.model.is_some() || executor.preset.is_some());
@@ -103,9 +115,9 @@ async fn try_executors(
         !config.checks.is_empty() || chosen().any(|executor| executor.preset.is_some());
     let uses_computer = needs_computer || chosen().any(|executor| !executor.tools.is_empty());
     if !is_paid && !uses_computer && config.repos.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
-    let grant = match Grant::build(config, None).await {
+    let grant = match Grant::build(config.clone(), None).await {
         Ok(grant) => grant,
         Err(error) => {
             found(Finding::failed(
@@ -113,7 +125,7 @@ async fn try_executors(
                 format!("{error:#}"),
                 executors::MODEL_FIX,
             ));
-            return Ok(());
+            return Ok(None);
         }
     };
     let computers = match grant.computers(&context::state_dir()?.join("doctor")) {
@@ -124,7 +136,7 @@ async fn try_executors(
                 format!("{error:#}"),
                 "correct [computer] in worker.toml",
             ));
-            return Ok(());
+            return Ok(Some(grant));
         }
     };
     if uses_computer {
@@ -161,7 +173,7 @@ async fn try_executors(
         }
     }
     computers.shut_down().await;
-    Ok(())
+    Ok(Some(grant))
 }
 
 fn print(finding: &Finding) {

@@ -1,16 +1,17 @@
 //! Turns the operator's settings into executors, and into the workshop in which they work.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow};
 
 use super::download::download;
-use crate::cli::{context, logging, usage};
+use super::environment::{Environment, Variables};
+use super::targets;
+use crate::cli::{logging, usage};
 use crate::computer::Computers;
-use crate::config::{self, ExecutorConfig, WorkerConfig};
+use crate::config::notify::Kind;
+use crate::config::{ExecutorConfig, WorkerConfig};
 use crate::executor::agent::AgentExecutor;
 use crate::executor::bench::Workshop;
 use crate::executor::command::CommandExecutor;
@@ -22,14 +23,14 @@ use crate::llm::{Model, ModelChoice};
 use crate::mcp_client::Catalogue;
 use crate::model::architect::ARCHITECT;
 use crate::model::code::THIS_REPO;
+use crate::model::registry;
 use crate::model::secrets::Secrets;
-use crate::model::{limits, registry};
+use crate::notifier::Target;
 use crate::queue::Queue;
+use crate::tools::NOTIFY;
 
 pub(in crate::cli) const NEEDS_A_MODEL: &str =
     "the architect needs a --model, and can't work through a command or a coding agent";
-
-type Variables = BTreeMap<String, String>;
 
 /// One version of the settings, checked and ready to work.
 pub(in crate::cli) struct Grant {
@@ -40,6 +41,8 @@ pub(in crate::cli) struct Grant {
     /// The embedded models, with the settings that they were built from.
     embedded: Vec<(ExecutorConfig, Arc<Metered>)>,
     pub(in crate::cli) mcp: Catalogue,
+    /// A mistake in them matters only to a command that notifies.
+    targets: Result<Vec<Target>, String>,
     /// Every key that it knows.
     pub(in crate::cli) secrets: Secrets,
     /// The env file as it was read.
@@ -52,18 +55,14 @@ pub(in crate::cli) struct Grant {
 impl Grant {
     /// Downloads a model if need be. An embedded model that `last` has loaded is used again.
     pub(in crate::cli) async fn build(config: WorkerConfig, last: Option<&Self>) -> Result<Self> {
-        let text = |(name, value): (OsString, OsString)| {
-            name.into_string().ok().zip(value.into_string().ok())
-        };
-        let mut environment: Variables = std::env::vars_os().filter_map(text).collect();
-        let (mut variables, mut env_bytes) = (Variables::new(), Vec::new());
-        if let Some(file) = &config.env_file {
-            env_bytes = context::read(file, limits::TASK_BYTES)?;
-            variables = config::parse_env_file(&env_bytes)
-                .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
-        }
-        let mut secrets = Secrets::default();
-        secrets.add_variables(environment.iter().chain(&variables));
+        let Environment {
+            all: environment,
+            added: variables,
+            bytes: env_bytes,
+            mut secrets,
+        } = Environment::read(config.env_file.as_deref())?;
+        let targets = targets::read(&config, &environment).map_err(|why| format!("{why:#}"));
+        (targets.iter().flatten()).for_each(|target| secrets.extend(target.secrets()));
         for (name, repo) in &config.repos {
             match &repo.url {
                 Some(url) => secrets.add_url(url),
@@ -75,8 +74,6 @@ impl Grant {
                 }
             }
         }
-        variables.retain(|name, _| environment.get(name).is_none_or(String::is_empty));
-        environment.extend(variables.clone());
         logging::hide(&secrets);
 
         let mut grant = Self {
@@ -85,6 +82,7 @@ impl Grant {
             engines: Engines::default(),
             granted: Vec::new(),
             embedded: Vec::new(),
+            targets,
             secrets,
             env_bytes,
             variables,
@@ -134,6 +132,23 @@ impl Grant {
             Some(choice) if choice.own.model().is_none() => Err(usage(NEEDS_A_MODEL)),
             _ => Ok(()),
         }
+    }
+
+    /// Where notifications go.
+    pub(in crate::cli) fn targets(&self) -> Result<Vec<Target>> {
+        if targets::is_off(&self.environment) {
+            return Ok(Vec::new());
+        }
+        let targets = self.targets.clone().map_err(usage)?;
+        let by_type = self.config.types.values().flat_map(|it| &it.tools);
+        let has_tool = by_type.chain(&self.config.tools).any(|tool| tool == NOTIFY);
+        if has_tool && !targets.iter().any(|target| target.wants(Kind::Message)) {
+            return Err(usage(format!(
+                "`{NOTIFY}` in `tools` needs a target that takes `message`: a [notify.NAME] table in worker.toml, or {}",
+                targets::VARIABLE
+            )));
+        }
+        Ok(targets)
     }
 
     /// Fails if the operator set up a computer that can't be had: agents would go on with no shell.

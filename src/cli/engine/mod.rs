@@ -1,9 +1,11 @@
 //! The flags that say what does the work, and how they combine with `worker.toml`.
 
 mod download;
+mod environment;
 mod grant;
 mod models;
 mod reload;
+pub(super) mod targets;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -14,6 +14,7 @@ use crate::config::WorkerConfig;
 use crate::executor::power;
 use crate::executor::router::{Router, Routes};
 use crate::model::registry;
+use crate::notifier::Notifier;
 use crate::queue::Queue;
 use crate::worker::Terms;
 
@@ -36,6 +37,7 @@ pub(in crate::cli) struct Reloader {
     terms: watch::Sender<Terms>,
     /// The latest last. Attempts may still be using the earlier ones.
     computers: Vec<Computers>,
+    notifier: Option<Notifier>,
 }
 
 impl Source {
@@ -62,6 +64,7 @@ impl Reloader {
             terms: watch::Sender::new(terms(&grant, &routes)),
             routes: watch::Sender::new(Arc::new(routes)),
             computers: vec![computers],
+            notifier: None,
             queue: queue.clone(),
             source,
             grant,
@@ -69,7 +72,11 @@ impl Reloader {
     }
 
     /// Has the queue's commits notify the targets of these settings, and of later ones.
-    pub(in crate::cli) fn notify(&mut self, _context: &Context) -> Result<()> {
+    pub(in crate::cli) fn notify(&mut self, context: &Context) -> Result<()> {
+        let targets = self.grant.targets()?;
+        let notifier = self.notifier.insert(context.notifier().clone());
+        notifier.set_targets(targets);
+        notifier.follow(&self.queue);
         Ok(())
     }
 
@@ -139,6 +146,7 @@ impl Reloader {
         }
         let is_new_computer = config.computer != old.computer;
         let mut grant = Grant::build(config, Some(&self.grant)).await?;
+        let targets = grant.targets()?;
         // An old key may still turn up in what a running task produces.
         grant.secrets.extend(&self.grant.secrets);
         if is_new_computer {
@@ -152,6 +160,9 @@ impl Reloader {
             .send_modify(|old| old.secrets.clone_from(&terms.secrets));
         self.routes.send_replace(Arc::new(routes));
         self.terms.send_replace(terms);
+        if let Some(notifier) = &self.notifier {
+            notifier.set_targets(targets);
+        }
         self.grant = grant;
         tracing::info!("reloaded its settings; they apply to the tasks that start from now on");
         Ok(())

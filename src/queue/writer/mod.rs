@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Error;
 use super::isolation::Isolation;
+use super::listener;
 use super::member::Member;
 use super::pace::Pace;
 use super::proposal::{Item, Key, Origin, Proposal};
@@ -70,6 +71,7 @@ pub(super) struct Writer {
     callers_seen: u64,
     refreshes: Vec<Reply<Arc<Snapshot>>>,
     members: Vec<Weak<dyn Member>>,
+    pub(super) listener: listener::Slot,
     hints: Option<watch::Receiver<()>>,
     snapshot: Arc<Snapshot>,
     published: watch::Sender<Arc<Snapshot>>,
@@ -120,6 +122,7 @@ impl Writer {
             callers_seen: 0,
             refreshes: Vec::new(),
             members: Vec::new(),
+            listener: Default::default(),
             hints: None,
             snapshot,
             published,

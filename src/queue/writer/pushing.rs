@@ -4,12 +4,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::{Built, Next, Writer};
+use crate::config::notify::Kind;
+use crate::model::commit::Transition;
 use crate::queue::isolation::Finding;
 use crate::queue::member::{Member, Settled};
 use crate::queue::proposal::{Item, Key, Origin, Proposal};
 use crate::queue::{Error, ErrorKind};
-use crate::rules::Outcome;
 use crate::rules::snapshot::Snapshot;
+use crate::rules::{Outcome, notices};
 use crate::store::{Fault, FaultKind, Push};
 
 /// How many failed fetches and pushes a caller sits through. Members never give up.
@@ -107,10 +109,13 @@ impl Writer {
             mut snapshot,
             built: at,
             is_partial,
+            transitions,
             ..
         } = built.proposal;
         snapshot.revision = Some(built.revision);
         let snapshot = Arc::new(snapshot);
+        // Before any caller is answered, whose process may then exit.
+        self.announce(&snapshot, &transitions);
         self.isolation.accepted(is_partial);
         self.recovered();
         self.members().for_each(|member| member.renewed(at));
@@ -123,6 +128,21 @@ impl Writer {
         }
         items.iter().for_each(|item| self.settle(item, &snapshot));
         snapshot
+    }
+
+    /// The writer's own snapshot is still the commit's parent.
+    fn announce(&self, landed: &Snapshot, transitions: &[Transition]) {
+        if let Some(listener) = self.listener.get()
+            && Kind::ALL.into_iter().any(|kind| listener.wants(kind))
+        {
+            let now = self.clock.calendar();
+            listener.hear(&notices::of_commit(
+                &self.snapshot,
+                landed,
+                transitions,
+                now,
+            ));
+        }
     }
 
     pub(super) fn settle(&mut self, item: &Item, snapshot: &Arc<Snapshot>) {

@@ -1,0 +1,49 @@
+//! The process's variables, with those of an env file.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+
+use crate::cli::context;
+use crate::config;
+use crate::model::limits;
+use crate::model::secrets::Secrets;
+
+pub(super) type Variables = BTreeMap<String, String>;
+
+pub(super) struct Environment {
+    pub(super) all: Variables,
+    /// What the file adds to the process's own.
+    pub(super) added: Variables,
+    /// The file as it was read.
+    pub(super) bytes: Vec<u8>,
+    /// The keys in either, also one that the other overrides.
+    pub(super) secrets: Secrets,
+}
+
+impl Environment {
+    pub(super) fn read(file: Option<&Path>) -> Result<Self> {
+        let text = |(name, value): (OsString, OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        let mut all: Variables = std::env::vars_os().filter_map(text).collect();
+        let (mut added, mut bytes) = (Variables::new(), Vec::new());
+        if let Some(file) = file {
+            bytes = context::read(file, limits::TASK_BYTES)?;
+            added = config::parse_env_file(&bytes)
+                .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
+        }
+        let mut secrets = Secrets::default();
+        secrets.add_variables(all.iter().chain(&added));
+        added.retain(|name, _| all.get(name).is_none_or(String::is_empty));
+        all.extend(added.clone());
+        Ok(Self {
+            all,
+            added,
+            bytes,
+            secrets,
+        })
+    }
+}
