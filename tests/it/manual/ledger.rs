@@ -66,7 +66,7 @@ fn every_block_has_a_line_and_every_line_a_block() {
     let blocks = manual().into_iter().flat_map(|page| page.blocks);
     let places = Vec::from_iter(blocks.filter(|it| it.language == "sh").map(|it| it.place));
     let covers = |(key, account): &(&str, Account), place: &String| match account {
-        Unrun(reason) if reason.is_empty() => false,
+        Unrun("") => false,
         Unrun(_) if !key.contains('#') => place.starts_with(&format!("{key}#")),
         _ => place == key,
     };
