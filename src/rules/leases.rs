@@ -196,3 +196,22 @@ pub(crate) fn fleet(snapshot: &Snapshot) -> BTreeSet<&Instance> {
 pub(crate) fn shortest_for(fleet: usize, interval: Duration) -> Duration {
     interval * 6 * fleet as u32
 }
+
+/// What `instance` needs so that its leases are `chosen`, or as long as the push rate asks.
+pub(crate) fn fitting(
+    snapshot: &Snapshot,
+    instance: &Instance,
+    chosen: Duration,
+    usual_interval: Duration,
+) -> Lengthen {
+    let interval = snapshot.settings().push_interval.unwrap_or(usual_interval);
+    let mut fleet = fleet(snapshot);
+    fleet.insert(instance);
+    let least = shortest_for(fleet.len(), interval);
+    Lengthen {
+        instance: instance.clone(),
+        least,
+        // With a margin, so that claims aren't rewritten for each worker that joins.
+        lease: chosen.max(least + least / 4),
+    }
+}

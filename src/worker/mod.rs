@@ -1,7 +1,9 @@
 //! The worker: slots, leases, the outbox and a clean stop.
 
 mod brake;
+pub(crate) mod by_hand;
 mod crew;
+pub(crate) mod holder;
 pub(crate) mod outbox;
 mod roster;
 mod shift;

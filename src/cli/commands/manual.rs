@@ -5,24 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use serde_json::value::RawValue;
 
 use crate::attempt;
 use crate::cli::context::{self, Context};
 use crate::cli::output;
-use crate::model::finished::{Finished, Product, Verdict};
+use crate::model::finished::{Product, Verdict};
 use crate::model::ids::{Instance, Token};
 use crate::model::path::QueuePath;
-use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{limits, registry, text};
 use crate::queue::Queue;
-use crate::rules::budget::Metering;
-use crate::rules::claim::{Request, Wanted};
-use crate::rules::offer::Offer;
 use crate::rules::{Operation, finish};
 use crate::view;
-use crate::worker;
+use crate::worker::by_hand;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -114,42 +109,19 @@ pub(super) async fn claim(args: Claim, context: &Context) -> Result<()> {
     } else {
         registry::capabilities(&args.can)
     };
-    let offer = Arc::new(Offer {
-        is_by_hand: true,
-        ..Offer::plain(Metering::Free)
-    });
-    let mut taker =
-        worker::taker(&snapshot, &args.agent, &can, offer).map_err(|why| anyhow!(why))?;
+    let mut taker = by_hand::taker(&snapshot, &args.agent, &can)?;
     taker.group = args.group;
-    let wanted = args.id.map_or(
-        Wanted::Next {
-            ahead: 0,
-            count: 1,
-            except: Default::default(),
-        },
-        Wanted::Named,
-    );
-    let claimed = queue
-        .submit(Operation::Claim(Request {
-            taker,
-            instance: Instance(queue.random_id()),
-            lease: args.lease,
-            wanted,
-        }))
-        .await?
-        .tasks;
-    let Some((task, claim)) = claimed
-        .first()
-        .and_then(|task| Some((task, task.claim.as_ref()?)))
-    else {
+    let instance = Instance(queue.random_id());
+    let claimed = by_hand::claim(&queue, taker, instance, args.lease, args.id).await?;
+    let Some((task, token)) = claimed else {
         bail!(
             "no task is ready for {}; `gitcrew status` says why",
             args.agent
         );
     };
     if context.json {
-        let mut shown = view::tasks(&queue, &claimed).remove(0);
-        shown.set("token", &claim.token);
+        let mut shown = view::tasks(&queue, &[task]).remove(0);
+        shown.set("token", &token);
         output::json(&shown);
     } else {
         output::note(&text::inert(&format!(
@@ -157,7 +129,7 @@ pub(super) async fn claim(args: Claim, context: &Context) -> Result<()> {
             task.id,
             output::fit(&task.input(), 200)
         )));
-        output::print(&claim.token.0);
+        output::print(&token.0);
     }
     Ok(())
 }
@@ -173,12 +145,7 @@ pub(super) async fn complete(args: Complete, context: &Context) -> Result<()> {
         Token(args.claimed.token.trim().to_owned()),
     );
     let task = finish::claimed_task(&snapshot, args.claimed.id.as_deref(), &token)?;
-    if task.check.is_some() || task.code.is_some() {
-        bail!(
-            "{} has a `check` or `code`, which only a worker can enforce",
-            task.id
-        );
-    }
+    by_hand::check_completable(&task)?;
     for output in &args.output {
         let (path, file) = output.split_once('=').unwrap_or((output, output));
         let (path, content) = (
@@ -220,55 +187,12 @@ async fn end(
     verdict: Verdict,
     context: &Context,
 ) -> Result<()> {
-    let agent = task
-        .assigned_to
-        .clone()
-        .or_else(|| task.attempts.last()?.agent.clone())
-        .unwrap_or_default();
-    // Repeating a command whose reply was lost is fine. Another answer must not vanish silently.
-    if let Verdict::Completed(product) = &verdict
-        && task.state == State::Completed
-        && task
-            .attempts
-            .last()
-            .is_some_and(|attempt| attempt.token.as_ref() == Some(&token))
-        && queue
-            .whole_result(&queue.snapshot(), task)
-            .await?
-            .is_some_and(|result| {
-                result != product.result
-                    && task.document.get("result").map(RawValue::get) != Some(&product.result)
-            })
-    {
-        bail!(
-            "{} is already completed with another result; `gitcrew retry` opens it again",
-            task.id
-        );
-    }
-    let spec = task.text("spec").unwrap_or_else(|| task.spec.clone());
-    let finished = Finished {
-        spec,
-        // Nobody can tell what was spent by hand, so a charge stands.
-        usage_unknown: true,
-        ..Finished::new(token, task, &agent, verdict)
-    };
+    let finished = by_hand::finished(queue, task, token, verdict).await?;
     let outcome = queue
         .submit(Operation::Finish(Arc::new(finished)))
         .await
         .map_err(|error| anyhow!("{} was not finished: {error}", task.id))?;
-    if let Some(why) = outcome.rejected {
-        let what = if outcome.tasks.is_empty() {
-            "was not finished"
-        } else {
-            "failed"
-        };
-        bail!("{} {what}: {why}", task.id);
-    }
-    let task = outcome
-        .tasks
-        .first()
-        .cloned()
-        .unwrap_or_else(|| Arc::new(task.clone()));
+    let task = by_hand::ended(&task.id, outcome)?.unwrap_or_else(|| Arc::new(task.clone()));
     if context.json {
         output::json(&view::tasks(queue, &[task]).first());
     } else {

@@ -12,7 +12,7 @@ const LEASE: [&str; 2] = ["--lease", "1s"];
 
 /// Until `free` exists, each fetch waits for a new commit. So a loaded machine can't make a live
 /// owner look silent, while an owner that didn't renew, or a rival that didn't listen, still fails.
-const IN_STEP: &str = r#"if [ "$verb" = fetch ]; then
+pub(crate) const IN_STEP: &str = r#"if [ "$verb" = fetch ]; then
     tip() { git --git-dir "$WORLD/hub.git" rev-parse main; }
     before=$(tip)
     while [ "$(tip)" = "$before" ] && [ ! -e "$WORLD/free" ]; do sleep 0.1; done

@@ -26,3 +26,5 @@ mod transports;
 mod trust;
 
 pub(crate) use claims::with_clock;
+pub(crate) use leases::IN_STEP;
+pub(crate) use rig::Rig;

@@ -72,7 +72,7 @@ pub(super) fn output(command: &mut Command) -> String {
     Process::start(command).wait().ok().stdout
 }
 
-pub(super) trait Rig {
+pub(crate) trait Rig {
     /// What [`World::worker`] runs, for a test that changes it first.
     fn work_command(&self, agent: &str, exec: &str, flags: &[&str]) -> Command;
     /// Runs a worker until the queue is drained, and returns its log.

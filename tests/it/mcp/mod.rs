@@ -1,1 +1,8 @@
-//! The MCP server.
+//! `gitcrew mcp`, as a real process that is spoken to in lines of JSON-RPC.
+
+mod claims;
+mod flows;
+mod host;
+mod leases;
+mod protocol;
+mod tasks;

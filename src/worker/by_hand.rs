@@ -1,0 +1,116 @@
+//! Claiming and finishing for a person or an outside agent, whose work no executor of ours does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+
+use crate::model::finished::{Finished, Verdict};
+use crate::model::ids::{Instance, Token};
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::queue::{Error, Queue};
+use crate::rules::budget::Metering;
+use crate::rules::claim::{Request, Wanted};
+use crate::rules::offer::Offer;
+use crate::rules::readiness::Taker;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{Operation, Outcome};
+
+/// With no `capabilities`, `agent` has its role's or the registry's.
+pub(crate) fn taker(
+    snapshot: &Snapshot,
+    agent: &str,
+    capabilities: &[String],
+) -> Result<Taker, Error> {
+    let offer = Arc::new(Offer {
+        is_by_hand: true,
+        ..Offer::plain(Metering::Free)
+    });
+    super::taker(snapshot, agent, capabilities, offer).map_err(Error::invalid)
+}
+
+/// Claims the task that `name` means, or else the best ready one, if there is one.
+pub(crate) async fn claim(
+    queue: &Queue,
+    taker: Taker,
+    instance: Instance,
+    lease: Option<Duration>,
+    name: Option<String>,
+) -> Result<Option<(Arc<Task>, Token)>, Error> {
+    let next = Wanted::Next {
+        ahead: 0,
+        count: 1,
+        except: Default::default(),
+    };
+    let request = Request {
+        taker,
+        instance,
+        lease,
+        wanted: name.map_or(next, Wanted::Named),
+    };
+    let claimed = queue.submit(Operation::Claim(request)).await?.tasks;
+    Ok(claimed.into_iter().find_map(|task| {
+        let token = task.claim.as_ref()?.token.clone();
+        Some((task, token))
+    }))
+}
+
+pub(crate) fn check_completable(task: &Task) -> Result<(), Error> {
+    if task.check.is_none() && task.code.is_none() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{} has a `check` or `code`, which only a worker can enforce",
+        task.id
+    )))
+}
+
+/// The record that ends the attempt which claimed `task` with `token`.
+pub(crate) async fn finished(
+    queue: &Queue,
+    task: &Task,
+    token: Token,
+    verdict: Verdict,
+) -> Result<Finished, Error> {
+    let agent = task
+        .assigned_to
+        .clone()
+        .or_else(|| task.attempts.last()?.agent.clone())
+        .unwrap_or_default();
+    let last = task.attempts.last();
+    let is_last = last.is_some_and(|attempt| attempt.token.as_ref() == Some(&token));
+    // Repeating a command whose reply was lost is fine. Another answer must not vanish silently.
+    if let Verdict::Completed(product) = &verdict
+        && matches!(task.state, State::Completed | State::Waiting)
+        && is_last
+        && let Some(result) = queue.whole_result(&queue.snapshot(), task).await?
+        && result != product.result
+        && task.document.get("result").map(RawValue::get) != Some(&product.result)
+    {
+        let (state, remedy) = match task.state {
+            State::Waiting => ("waiting for approval", "reject"),
+            _ => ("completed", "retry"),
+        };
+        return Err(Error::invalid(format!(
+            "{} is already {state} with another result; `gitcrew {remedy}` opens it again",
+            task.id
+        )));
+    }
+    Ok(Finished {
+        spec: task.text("spec").unwrap_or_else(|| task.spec.clone()),
+        // Nobody can tell what was spent by hand, so a charge stands.
+        usage_unknown: true,
+        ..Finished::new(token, task, &agent, verdict)
+    })
+}
+
+/// The task `id` as the end of its attempt left it. `None` if that was on record already.
+pub(crate) fn ended(id: &str, outcome: Outcome) -> Result<Option<Arc<Task>>, Error> {
+    let task = outcome.tasks.into_iter().next();
+    let Some(why) = outcome.rejected else {
+        return Ok(task);
+    };
+    let what = task.map_or("was not finished", |_| "failed");
+    Err(Error::invalid(format!("{id} {what}: {why}")))
+}

@@ -1,0 +1,116 @@
+//! What a holder asks of each commit, and what it makes of the answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::delivery::Word;
+use super::{Books, Holder};
+use crate::model::ids::Instance;
+use crate::queue::member::{Member, Settled, Timing};
+use crate::rules::Operation;
+use crate::rules::leases::Watch;
+use crate::rules::snapshot::Snapshot;
+use crate::store::Fault;
+use crate::worker::MAX_WAIT;
+
+/// It starts nothing unasked, and each request fetches for itself, so it has little need to look.
+const POLL: Duration = Duration::from_secs(60);
+
+impl Member for Holder {
+    fn instance(&self) -> &Instance {
+        &self.instance
+    }
+
+    fn timing(&self) -> Timing {
+        Timing {
+            poll: POLL,
+            lease: self.lease,
+        }
+    }
+
+    fn propose(&self, snapshot: &Snapshot, _: &Watch, _: Duration) -> Vec<Operation> {
+        let books = self.books();
+        // A result whose file is unreadable waits for the person who broke it.
+        let reports = books.delivering.values().filter(|delivery| {
+            delivery.awaits.is_some()
+                && snapshot.flaw(&delivery.finished.file).is_none()
+                && snapshot.settings().too_new.is_none()
+        });
+        let given_back = self.given_back(&books, snapshot).into_iter();
+        let ends = (reports.map(|it| it.finished.clone())).chain(given_back.map(Arc::new));
+        let mut operations = Vec::from_iter(ends.map(Operation::Finish));
+        if self.until_renewal(&books, snapshot) == Some(Duration::ZERO) {
+            let agent = self.agent.clone();
+            operations.push(Operation::Renew { agent });
+        }
+        let fitting = self.fitting(snapshot);
+        operations.extend((fitting.least > self.lease).then_some(Operation::Lengthen(fitting)));
+        operations
+    }
+
+    fn settle(&self, operation: &Operation, settled: Settled<'_>) {
+        let Operation::Finish(finished) = operation else {
+            return;
+        };
+        let word = match settled {
+            Settled::Done(outcome, _) => Word::Done(outcome.clone()),
+            Settled::Refused(refusal) => Word::Refused(refusal.0.clone()),
+            Settled::Barred(_, reason) => Word::Barred(reason.to_owned()),
+        };
+        let mut books = self.books();
+        let delivery = books.delivering.get_mut(&finished.token);
+        let delivery = delivery.filter(|it| Arc::ptr_eq(&it.finished, finished));
+        match (delivery.and_then(|it| it.awaits.take()), word) {
+            (Some(awaits), word) => drop(awaits.send(word)),
+            (None, Word::Done(_)) => {}
+            (None, Word::Refused(why) | Word::Barred(why)) => {
+                tracing::warn!("{} can't be given back: {why}", finished.id);
+                books.shunned.insert(finished.token.clone());
+            }
+        }
+    }
+
+    fn renewed(&self, built: Duration) {
+        self.books().renewed = Some(built);
+    }
+
+    fn observe(&self, _: &Arc<Snapshot>) {}
+
+    fn troubled(&self, _: &Fault) {
+        self.troubles.notify_waiters();
+    }
+
+    fn next_due(&self, snapshot: &Snapshot, _: Timestamp) -> Option<Duration> {
+        self.renewal_due(snapshot)
+    }
+
+    fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
+        self.until_renewal(&self.books(), snapshot)
+    }
+
+    fn in_hand(&self) -> usize {
+        0
+    }
+
+    /// An agent waits for the reply to its report, as a person does for a command's.
+    fn is_leaving(&self) -> bool {
+        let books = self.books();
+        books.is_closing || books.delivering.values().any(|it| it.awaits.is_some())
+    }
+
+    fn has_room(&self) -> bool {
+        false
+    }
+}
+
+impl Holder {
+    /// How long until we have been silent for a third of our shortest lease, if we hold a task.
+    fn until_renewal(&self, books: &Books, snapshot: &Snapshot) -> Option<Duration> {
+        let leases = self.ours(books, snapshot).map(|(_, claim)| claim.lease());
+        let lease = leases.min()?.unwrap_or_default();
+        let due = books.renewed? + lease.clamp(self.lease, MAX_WAIT) / 3;
+        Some(due.saturating_sub(self.queue.clock().monotonic()))
+    }
+}
