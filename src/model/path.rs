@@ -9,6 +9,8 @@ use super::{ids, text};
 
 pub(crate) const REGISTRY: &str = "agents.json";
 pub(crate) const SETTINGS: &str = "gitcrew.json";
+/// Tells an agent that has only git how to take part. A task's author may name it as an output.
+pub(crate) const GUIDE: &str = "AGENTS.md";
 
 /// The top-level names that steer the queue, now or in a later format.
 const CONTROL: &[&str] = &[

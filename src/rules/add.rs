@@ -12,6 +12,8 @@ use crate::model::registry::Registry;
 use crate::model::settings::Settings;
 use crate::model::{fields, limits, path, text};
 
+const GUIDE: &str = include_str!("templates/guide.md");
+
 pub(super) fn init(draft: &mut Draft<'_>, game: &Batch, by: &str) -> Result<(), Refusal> {
     let is_new = draft.snapshot.entry(path::SETTINGS).is_none();
     if is_new {
@@ -22,6 +24,9 @@ pub(super) fn init(draft: &mut Draft<'_>, game: &Batch, by: &str) -> Result<(), 
         if !draft.snapshot.has_namesake("tasks") {
             // So that a plain clone has the folder to put a task in.
             draft.write("tasks/.gitkeep", Some([].into()));
+        }
+        if !draft.snapshot.has_namesake(path::GUIDE) {
+            draft.write(path::GUIDE, Some(GUIDE.as_bytes().into()));
         }
         draft.record("initialized", None, by, None);
     }

@@ -2,6 +2,7 @@
 
 mod claims;
 mod flows;
+mod guide;
 mod host;
 mod leases;
 mod protocol;
