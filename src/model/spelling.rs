@@ -107,8 +107,8 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
             .chain(&WORKER_FIELDS)
             .copied()
     };
-    // Every task of a batch has `row`. Nobody types it, so nothing is a slip for it.
-    if key.len() > 40 || key == "row" || known().any(|field| field == key) {
+    // Every task of a batch has `row`, and `$schema` is an editor's. Nothing is a slip for either.
+    if key.len() > 40 || matches!(key, "row" | "$schema") || known().any(|field| field == key) {
         return None;
     }
     let key = bare(key);

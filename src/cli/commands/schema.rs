@@ -1,8 +1,103 @@
 //! `gitcrew schema`
 
-#[derive(clap::Args)]
-pub(in crate::cli) struct Args {}
+use anyhow::{Context as _, Result};
+use clap::builder::PossibleValuesParser;
+use serde_json::{Map, Value, json};
 
-pub(super) fn run(_: Args, _: &crate::cli::context::Context) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not built yet")
+use crate::cli::context::Context;
+use crate::cli::output::{self, Table};
+
+/// Each kind with its schema, whose `title` says which files it is for.
+const KINDS: [(&str, &str); 11] = [
+    ("task", include_str!("../schemas/task.json")),
+    ("agents", include_str!("../schemas/agents.json")),
+    ("settings", include_str!("../schemas/settings.json")),
+    ("role", include_str!("../schemas/role.json")),
+    ("flow", include_str!("../schemas/flow.json")),
+    ("schedule", include_str!("../schemas/schedule.json")),
+    ("message", include_str!("../schemas/message.json")),
+    ("event", include_str!("../schemas/event.json")),
+    ("preferences", include_str!("../schemas/preferences.json")),
+    ("game", include_str!("../schemas/game.json")),
+    ("worker", include_str!("../schemas/worker.json")),
+];
+/// The shapes that several kinds share.
+const VALUES: (&str, &str) = ("values", include_str!("../schemas/values.json"));
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A schema lets an editor complete keys and mark mistakes. `gitcrew check` has the last word.
+
+Examples:
+  gitcrew schema                            List the kinds, and the files that each is for
+  gitcrew schema task > task.schema.json")]
+pub(in crate::cli) struct Args {
+    /// The kind of file [default: list the kinds]
+    #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(KINDS.map(|kind| kind.0)))]
+    kind: Option<String>,
+}
+
+pub(super) fn run(args: Args, context: &Context) -> Result<()> {
+    let Some(kind) = args.kind else {
+        return list(context);
+    };
+    let (mut schema, mut definitions) = (part(&kind.to_lowercase(), "")?, Map::new());
+    gather(&mut schema, &mut definitions)?;
+    schema.shift_insert(
+        0,
+        "$schema".to_owned(),
+        "http://json-schema.org/draft-07/schema#".into(),
+    );
+    schema.insert("definitions".to_owned(), definitions.into());
+    output::json(&schema);
+    Ok(())
+}
+
+fn list(context: &Context) -> Result<()> {
+    let (mut table, mut rows) = (Table::new(&["kind", "files"]), Vec::new());
+    for (kind, _) in KINDS {
+        let schema = part(kind, "")?;
+        let files = schema["title"].as_str().unwrap_or_default();
+        table.row([kind, files].map(str::to_owned));
+        rows.push(json!({"kind": kind, "files": files}));
+    }
+    if context.json {
+        output::json(&rows);
+    } else {
+        table.print();
+    }
+    Ok(())
+}
+
+/// What stands at `pointer` in the file `name`, without the keys that only a whole file has.
+fn part(name: &str, pointer: &str) -> Result<Map<String, Value>> {
+    let missing = || format!("there is no schema at {name}.json#{pointer}");
+    let file = KINDS.into_iter().chain([VALUES]).find(|it| it.0 == name);
+    let file: Value = serde_json::from_str(file.with_context(missing)?.1)?;
+    let part = file.pointer(pointer).and_then(Value::as_object);
+    let mut part = part.with_context(missing)?.clone();
+    part.retain(|key, _| key != "$schema" && key != "definitions");
+    Ok(part)
+}
+
+/// Copies whatever `schema` refers to into `definitions`, so that one file is all an editor needs.
+fn gather(schema: &mut Map<String, Value>, definitions: &mut Map<String, Value>) -> Result<()> {
+    if let Some(Value::String(target)) = schema.get_mut("$ref") {
+        let (file, pointer) = target.split_once('#').unwrap_or((target, ""));
+        let file = file.trim_end_matches(".json");
+        let name = format!("{file}{}", pointer.replace("/definitions", "")).replace('/', ".");
+        if !definitions.contains_key(&name) {
+            let mut part = part(file, pointer)?;
+            gather(&mut part, definitions)?;
+            definitions.insert(name.clone(), part.into());
+        }
+        *target = format!("#/definitions/{name}");
+    }
+    let inner = schema.values_mut().flat_map(|value| match value {
+        Value::Array(items) => items.as_mut_slice(),
+        other => std::slice::from_mut(other),
+    });
+    inner
+        .filter_map(Value::as_object_mut)
+        .try_for_each(|inner| gather(inner, definitions))
 }

@@ -272,7 +272,8 @@ fn name(fields: &Document, key: &str) -> Result<Option<String>, String> {
 
 fn refuse_unknown(fields: &Document, known: &[&'static str]) -> Result<(), String> {
     let mut keys = fields.entries().map(|(key, _)| key);
-    let Some(key) = keys.find(|key| !known.contains(key) && !key.starts_with("x-")) else {
+    let is_free = |key: &str| key.starts_with("x-") || key == "$schema";
+    let Some(key) = keys.find(|key| !known.contains(key) && !is_free(key)) else {
         return Ok(());
     };
     let hint = match spelling::meant(key, known) {

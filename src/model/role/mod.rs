@@ -147,7 +147,7 @@ impl RoleFile {
 
     fn of(file: &str, entries: &[Entry]) -> Self {
         let (mut read, mut role) = (Self::default(), Role::default());
-        for entry in entries {
+        for entry in entries.iter().filter(|entry| entry.key != "$schema") {
             let key = entry.key.as_str();
             if KEYS.iter().all(|(known, _)| *known != key) {
                 read.note_unknown(entry, entries);
