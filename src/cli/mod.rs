@@ -7,6 +7,8 @@ mod engine;
 mod logging;
 mod output;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod spending;
 mod transcript;
 
