@@ -51,7 +51,8 @@ impl Backlog {
         };
         if self.events.is_empty() || (self.is_messages_turn && !self.messages.is_empty()) {
             digest.notices = mem::take(&mut self.messages).into();
-            let shown = listed(&digest);
+            // One that can never be shown must not stand in the way of the rest.
+            let shown = listed(&digest).max(1).min(digest.notices.len());
             self.messages = digest.notices.split_off(shown).into();
             self.is_messages_turn = false;
         } else {

@@ -98,7 +98,7 @@ impl Channel {
         if timeout(LAST_CALL, self.courier).await.is_err() {
             let name = self.state.borrow().target.name.clone();
             let waited = text::span(LAST_CALL);
-            tracing::warn!("{name} may not be notified: it wasn't done in {waited}");
+            tracing::warn!("{name} took over {waited}, so its last notices may be lost");
         }
     }
 }

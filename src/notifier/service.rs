@@ -210,3 +210,29 @@ fn hmac(key: &str, message: &str) -> Vec<u8> {
     mac.update(message.as_bytes());
     mac.finalize().into_bytes().to_vec()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_is_known_by_its_whole_host() {
+        for (host, service) in [
+            ("hooks.slack.com", Service::Slack),
+            ("open.feishu.cn", Service::Feishu),
+            ("open.larksuite.com", Service::Feishu),
+            ("qyapi.weixin.qq.com", Service::WeCom),
+            ("hooks.slack.com.example.invalid", Service::Json),
+        ] {
+            assert_eq!(Service::at(host), service, "{host}");
+        }
+    }
+
+    #[test]
+    fn a_cut_splits_neither_a_character_nor_an_escape() {
+        assert_eq!(Service::WeCom.escape("汉字汉字", 12), "汉字汉字");
+        assert_eq!(Service::WeCom.escape("汉字汉字", 11), "汉字…");
+        assert_eq!(Service::Slack.escape("a&&", 10), "a&amp;…");
+        assert_eq!(Service::Slack.escape("a&&", 8), "a…");
+    }
+}

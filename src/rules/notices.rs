@@ -6,10 +6,10 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 
 use super::budget::{self, Metering, Shortfall};
+use super::delegate;
 use super::flows::life;
 use super::gate::{self, Wait};
 use super::snapshot::Snapshot;
-use super::{delegate, readiness};
 use crate::config::notify::Kind;
 use crate::model::budget::Cap;
 use crate::model::commit::{self, Transition};
@@ -214,7 +214,7 @@ impl<'a> Change<'a> {
 /// A start can be approved at any time, but holds nothing up until its dependencies are done.
 fn needs_person(snapshot: &Snapshot, task: &Task) -> bool {
     match gate::wait(task) {
-        Some(Wait::Start) => readiness::upstream(snapshot, task).is_none(),
+        Some(Wait::Start) => (task.depends_on.iter().rev()).all(|id| snapshot.is_satisfied(id)),
         _ => task.state == State::Waiting,
     }
 }

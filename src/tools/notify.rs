@@ -14,7 +14,7 @@ use crate::rules::notices::Notice;
 /// The family, its one tool, and the capability that brings it.
 pub(crate) const NOTIFY: &str = "notify";
 const MOST_MESSAGES: u64 = 5;
-/// With its heading and link, it fits in any service's message.
+/// Half of WeCom's limit, which leaves room for a heading and a link.
 const MESSAGE_BYTES: usize = 1_000;
 
 pub(super) struct NotifyKit<'a> {

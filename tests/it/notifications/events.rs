@@ -150,6 +150,21 @@ fn a_task_that_its_own_budget_stops_is_one_notice_for_either_kind() {
 }
 
 #[test]
+fn a_familys_budget_is_told_of_once_as_its_owners() {
+    let hook = Hook::new();
+    let world = notifying(&hook.url());
+    let child = |id| json!({"id": id, "input": "true", "parent": "root"});
+    let root =
+        json!({"id": "root", "input": "true", "budget": {"tokens": 100}, "depends_on": ["c"]});
+    world.add(json!([root, child("a"), child("b"), child("c")]));
+    drain_paid(&world, "ann");
+    assert_eq!(world.task("b")["state"], "completed");
+    world.out("cancel c");
+    assert_eq!(hook.heard(), ["budget root"]);
+    assert_has(&hook.texts()[0], &["100 tokens", "gitcrew edit root"]);
+}
+
+#[test]
 fn a_failure_by_hand_notifies_before_the_command_exits() {
     let hook = Hook::new();
     let world = notifying(&hook.url());

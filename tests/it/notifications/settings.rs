@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Hook, TOKEN, add_gated, notifying, reply, with_tables};
+use crate::manual::block;
 use crate::support::script::{Script, say};
 use crate::support::{World, assert_has, until};
 
@@ -122,6 +123,23 @@ fn doctor_lists_the_targets_and_sends_a_test_only_when_asked() {
         World::new().cli("doctor --no-push --notify").stdout,
         &["there is no target"],
     );
+}
+
+#[test]
+fn the_manuals_targets_each_get_their_kinds() {
+    let (team, oncall) = (Hook::new(), Hook::new());
+    let mut world = with_tables(&block("docs/notifications.md#targets", "toml"));
+    world.env.extend([
+        ("SLACK_WEBHOOK".into(), team.url()),
+        ("FEISHU_WEBHOOK".into(), oncall.url()),
+        ("FEISHU_SECRET".into(), "wax".into()),
+    ]);
+    add_gated(&world, "a", "A");
+    world.add(json!([{"id": "b", "input": "x", "max_retries": 0}]));
+    world.drain("false");
+    assert_eq!(team.heard(), ["failed b", "waiting a"]);
+    let [body] = <[_; 1]>::try_from(oncall.bodies()).unwrap();
+    assert_has(&body["content"]["text"], &["Failed: b"]);
 }
 
 #[test]
