@@ -6,12 +6,11 @@ use super::{Answer, Server};
 use crate::history::episodes::{self, Kind, Query};
 use crate::model::agenda::signal::{self, Form, Signal};
 use crate::model::document::raw;
-use crate::model::registry::Agent;
 use crate::model::{fields, text};
 use crate::queue::Error;
 use crate::rules::Operation;
 use crate::rules::agenda::{self, letters, waking};
-use crate::view;
+use crate::view::team;
 
 const FIELD_BYTES: usize = 1_000;
 const AGENT: &[&str] = &[
@@ -27,17 +26,9 @@ const AGENT: &[&str] = &[
 impl Server {
     pub(super) async fn list_agents(&self, args: &Arguments) -> Answer {
         let snapshot = self.queue.refresh().await?;
-        let registry = snapshot.registry();
-        // A role takes tasks and messages before its worker has ever run.
-        let roles = snapshot.team.roles();
-        let roles = roles.filter(|role| registry.get(&role.name).is_none());
-        let mut agents = registry.agents.clone();
-        agents.extend(roles.map(|role| Agent::new(&role.name, &role.capabilities)));
+        let (agents, now) = (team::with_roles(&snapshot), self.queue.clock().calendar());
         Ok(reply::page("agents", &agents, args, |agent| {
-            let mut view = view::agent(agent, &snapshot);
-            if let Some(role) = snapshot.team.role(&agent.id) {
-                view.set("role", &role.role);
-            }
+            let view = team::as_json(agent, &snapshot, now);
             reply::pick(&view, AGENT, FIELD_BYTES)
         }))
     }

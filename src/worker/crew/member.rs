@@ -15,7 +15,7 @@ use crate::model::{settings, text};
 use crate::queue::Error;
 use crate::queue::member::{Member, Settled, Timing};
 use crate::rules::finish::{self, Standing};
-use crate::rules::leases::{self, Lengthen, TakeOver, Watch};
+use crate::rules::leases::{self, TakeOver, Watch};
 use crate::rules::presence::Presence;
 use crate::rules::roles::sharing::Shared;
 use crate::rules::snapshot::Snapshot;
@@ -42,9 +42,7 @@ impl Member for Crew {
         books.shunned.retain(|_, until| *until > now);
         let (fleet, interval) = self.rate(snapshot);
         let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval), round);
-        let least = leases::shortest_for(fleet, interval);
-        // With a margin, so that claims aren't rewritten for each worker that joins.
-        let lease = self.timing.lease.max(least + least / 4);
+        let fitting = leases::fitting(snapshot, &self.instance, self.timing.lease, interval);
         let mut operations: Vec<_> = books
             .deliverable(snapshot)
             .cloned()
@@ -97,7 +95,7 @@ impl Member for Crew {
             let shared = Shared {
                 takers: takers.clone(),
                 instance: self.instance.clone(),
-                lease,
+                lease: fitting.lease,
                 count,
                 ahead,
                 except,
@@ -114,12 +112,8 @@ impl Member for Crew {
             .values()
             .filter_map(|running| running.stage.lock().progress(&running.task));
         operations.extend(progress.map(Operation::Progress));
-        if least > self.timing.lease {
-            operations.push(Operation::Lengthen(Lengthen {
-                instance: self.instance.clone(),
-                least,
-                lease,
-            }));
+        if fitting.least > self.timing.lease {
+            operations.push(Operation::Lengthen(fitting));
         }
         operations.extend(takers.into_iter().map(|taker| {
             Operation::Presence(Presence {
