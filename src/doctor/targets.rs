@@ -37,5 +37,5 @@ pub(crate) async fn check(
             ),
         }
     };
-    join_all(targets.iter().map(|target| check(target))).await
+    join_all(targets.iter().map(check)).await
 }
