@@ -1,6 +1,7 @@
 //! Measures gitcrew beside plain git, a shell loop and Temporal, and prints one Markdown table.
 
 mod batch;
+mod board;
 mod chain;
 mod contention;
 mod fixture;
@@ -44,6 +45,7 @@ const ROWS: &[(&str, Row)] = &[
     ("join", large::join),
     ("status", large::status),
     ("search", search::row),
+    ("board", board::row),
     ("scale", throughput::scale),
     ("batch", batch::row),
     ("fair", contention::fair),

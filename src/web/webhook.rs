@@ -1,6 +1,6 @@
 //! Deliveries from GitHub and Gitea. A push is a hint to fetch, and anything else is an event.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use axum::Json;
@@ -49,18 +49,24 @@ const KEPT: &[&str] = &[
     "content",
 ];
 
-/// A place for each delivery that has yet to land.
-pub(super) struct Deliveries(Arc<Semaphore>);
+pub(super) struct Deliveries {
+    /// One for each delivery that has yet to land.
+    places: Arc<Semaphore>,
+    warned: Once,
+}
 
 impl Default for Deliveries {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MOST_WAITING as usize)))
+        Self {
+            places: Arc::new(Semaphore::new(MOST_WAITING as usize)),
+            warned: Once::new(),
+        }
     }
 }
 
 impl Deliveries {
     pub(super) async fn settle(&self) {
-        if tokio::time::timeout(LAST_CHANCE, self.0.acquire_many(MOST_WAITING))
+        if tokio::time::timeout(LAST_CHANCE, self.places.acquire_many(MOST_WAITING))
             .await
             .is_err()
         {
@@ -91,6 +97,10 @@ pub(super) async fn receive(site: State, request: Request) -> Reply {
     let body = (axum::body::to_bytes(body, BODY_BYTES as usize).await)
         .map_err(|_| Refused(StatusCode::PAYLOAD_TOO_LARGE, too_large()))?;
     if !is_signed(secret, &body, signature) {
+        // Once, since anyone can send these.
+        let warn =
+            || tracing::warn!("a webhook's delivery was refused, because the signature is wrong");
+        site.deliveries.warned.call_once(warn);
         return Err(unsigned(
             "the signature is wrong; the hook's secret isn't GITCREW_WEBHOOK_SECRET",
         ));
@@ -112,11 +122,16 @@ pub(super) async fn receive(site: State, request: Request) -> Reply {
         }
         _ => event(source, kind, headers, &body)?,
     };
-    let place = site.deliveries.0.clone().try_acquire_owned().map_err(|_| {
-        let why =
-            format!("{MOST_WAITING} deliveries are waiting for the remote, which is the limit");
-        Refused(StatusCode::SERVICE_UNAVAILABLE, why)
-    })?;
+    let place = site
+        .deliveries
+        .places
+        .clone()
+        .try_acquire_owned()
+        .map_err(|_| {
+            let why =
+                format!("{MOST_WAITING} deliveries are waiting for the remote, which is the limit");
+            Refused(StatusCode::SERVICE_UNAVAILABLE, why)
+        })?;
     let landing = tokio::spawn(async move {
         let _place = place;
         let heading = event.heading();

@@ -16,7 +16,7 @@ use crate::model::{limits, plan, text};
 use crate::queue::Queue;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::gate::{self, Wait};
-use crate::rules::{Operation, delegate, plans, steer};
+use crate::rules::{delegate, plans, steer};
 use crate::view;
 
 /// A task that is ready for this long is told why nobody has taken it.
@@ -105,10 +105,7 @@ async fn publish(queue: &Queue, request: &str, args: &Args) -> Result<Arc<Task>>
     for (key, value) in &args.set {
         task.set_raw(key, options::json_or_text(value));
     }
-    let (tasks, by) = (vec![task], queue.user().await);
-    let added = queue.submit(Operation::Add { tasks, by }).await?.tasks;
-    let added = added.into_iter().next();
-    added.ok_or_else(|| anyhow::anyhow!("no task was added"))
+    Ok(Arc::new(queue.add(task).await?))
 }
 
 /// Tells of each change to the request and its subtasks, until it has ended or never will by itself.

@@ -10,12 +10,9 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 
 use super::{body, find, version};
-use crate::model::document::{Document, Source};
-use crate::model::limits;
-use crate::model::task::Task;
-use crate::queue::Queue;
+use crate::model::document::Source;
 use crate::rules::Operation;
-use crate::rules::gate::Word;
+use crate::rules::gate::{self, Word};
 use crate::rules::steer::{Action, Selection};
 use crate::view;
 use crate::web::reply::{self, Refused, Reply};
@@ -36,16 +33,12 @@ pub(super) async fn add(site: State, bytes: Bytes) -> Reply {
             "the task needs a `type` or an `agent`, to say who can take it",
         ));
     }
-    let added = [publish(&site.queue, task).await?];
+    let added = [Arc::new(site.queue.add(task).await?)];
     Ok((
         StatusCode::CREATED,
         Json(view::tasks(&site.queue, &added).first()),
     )
         .into_response())
-}
-
-pub(super) async fn publish(queue: &Queue, task: Document) -> Reply<Arc<Task>> {
-    Ok(Arc::new(queue.add(task).await?))
 }
 
 pub(super) async fn steer(
@@ -55,16 +48,10 @@ pub(super) async fn steer(
     bytes: Bytes,
 ) -> Reply {
     let Said { text } = body(&bytes)?;
-    if text.len() > limits::QUESTION_BYTES {
-        return Err(Refused::bad(format!(
-            "`text` is over the limit of {} KiB",
-            limits::QUESTION_BYTES / 1024
-        )));
-    }
-    let action = match (
-        verb.as_str(),
-        Some(text).filter(|text| !text.trim().is_empty()),
-    ) {
+    let text = Some(text).filter(|text| !text.trim().is_empty());
+    let check = |text: &String| gate::check_text("`text`", text).map_err(Refused::bad);
+    text.iter().try_for_each(check)?;
+    let action = match (verb.as_str(), text) {
         ("approve", None) => Action::Gate(Word::Approve),
         ("cancel", None) => Action::Cancel,
         ("retry", note) => Action::Retry { note },

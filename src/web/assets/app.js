@@ -30,6 +30,8 @@ const VIEWS = new Map(Object.entries({ board, graph, needs, agents, spending, as
 const PAUSE_MILLISECONDS = 400;
 const RECONNECT_MILLISECONDS = 2000;
 const SHOWN_WARNINGS = 3;
+/** The views that tell of paused agents and of files that can't be read. */
+const WARNED = ["board", "needs"];
 
 /** @type {Frame} */
 let frame = { remote: "", branch: "", today: "", needs: 0, warnings: [], types: [], agents: [], groups: [] };
@@ -98,10 +100,11 @@ function failure(error) {
 
 /** @returns {Child} */
 function notices() {
+  const warnings = WARNED.includes(currentRoute().name) ? frame.warnings : [];
   const notice = (/** @type {string} */ text) => h("p.notice", null, icon("warning"), h("span", null, words(text)));
-  const more = frame.warnings.length > SHOWN_WARNINGS && "There are more; `gitcrew check` lists them all";
+  const more = warnings.length > SHOWN_WARNINGS && "There are more; `gitcrew check` lists them all";
   const stale = trouble && `This is out of date: ${trouble}`;
-  return [stale, ...frame.warnings.slice(0, SHOWN_WARNINGS), more].map((text) => text && notice(text));
+  return [stale, ...warnings.slice(0, SHOWN_WARNINGS), more].map((text) => text && notice(text));
 }
 
 /**
@@ -191,7 +194,7 @@ async function follow() {
     const news = await get("changes", { since: document.hidden ? null : commit }).catch((error) => error);
     const isLost = news instanceof Error;
     trouble = isLost ? news.message : news.trouble;
-    commit = isLost ? null : news.commit;
+    commit = news instanceof Error ? null : news.commit;
     await draw();
     const pause = document.hidden ? 10 * RECONNECT_MILLISECONDS : isLost ? RECONNECT_MILLISECONDS : PAUSE_MILLISECONDS;
     await new Promise((resume) => {

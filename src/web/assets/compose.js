@@ -60,8 +60,8 @@ function form(dialog, frame) {
     h(
       "div.pair",
       null,
-      labelled("Type", suggested("type", frame.types, "The capability it needs")),
-      labelled("Agent", suggested("agent", frame.agents, "Anyone who can")),
+      labelled("Type", suggested("type", frame.types, "A capability")),
+      labelled("Agent", suggested("agent", frame.agents, "Anyone")),
       labelled("Priority", h("select", { name: "priority" }, priorities)),
       labelled("Approval", h("select", { name: "approval" }, approvals)),
     ),

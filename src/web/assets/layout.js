@@ -35,7 +35,8 @@ export function layOut(size, edges) {
   const nodes = new Set(points);
   const placed = new Set();
   let start = 0;
-  for (const first of points) {
+  const isAlone = (/** @type {Point} */ each) => Number(each.before.length + each.after.length === 0);
+  for (const first of points.toSorted((a, b) => isAlone(a) - isAlone(b))) {
     if (placed.has(first)) continue;
     const part = new Set([first]);
     for (const each of part) for (const other of [...each.after, ...each.before]) part.add(other);

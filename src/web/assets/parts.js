@@ -23,7 +23,7 @@ export function taskLink(name) {
  * @returns {string}
  */
 export function cardLink(card) {
-  return address(taskLink(card.id), { file: card.file.endsWith(`/${card.id}.json`) ? null : card.file });
+  return address(taskLink(card.id), { file: card.file === `tasks/${card.id}.json` ? null : card.file });
 }
 
 /**

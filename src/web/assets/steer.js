@@ -46,9 +46,15 @@ export function verdictForm(card, choices) {
       return toast("bad", "Approving sends no note. Clear it, or choose Answer or Reject.");
     return attempt(form, () => steer(card, choices, verb, text).then(() => form.reset()));
   };
+  // By the second click of a double one, the next task's button may have moved under the pointer.
+  const onclick = (/** @type {MouseEvent} */ event) => event.detail < 2;
   const prompt = PROMPTS[choices.wants ?? "review"];
   const button = (/** @type {string} */ verb, /** @type {number} */ index) =>
-    h(index ? "button" : "button.primary", { value: verb, formnovalidate: verb === "approve" }, sentence(verb));
+    h(
+      index ? "button" : "button.primary",
+      { value: verb, formnovalidate: verb === "approve", onclick },
+      sentence(verb),
+    );
   return (
     verbs.length > 0 &&
     h(

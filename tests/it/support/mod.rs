@@ -3,6 +3,7 @@
 pub(crate) mod chat;
 mod games;
 pub(crate) mod git_backend;
+pub(crate) mod gitea;
 pub(crate) mod http;
 mod look;
 mod process;

@@ -1,1 +1,8 @@
-//! The web board.
+//! `gitcrew serve`: its guards, its API, its webhooks, and its page in a real browser.
+
+mod api;
+mod browser;
+mod client;
+mod guards;
+mod pages;
+mod webhooks;

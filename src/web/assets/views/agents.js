@@ -17,7 +17,9 @@ export async function agents() {
   return () => ({
     title: "Agents",
     tools: all.length > 0 && h("span.hint", null, `${busy} of ${all.length} busy`),
-    body: all.length ? h("div.grid", null, all.map(tile)) : empty("agents", "No agent yet", advice),
+    body: all.length
+      ? h("div.grid", null, all.toSorted((a, b) => Number(b.status in COLOURS) - Number(a.status in COLOURS)).map(tile))
+      : empty("agents", "No agent yet", advice),
   });
 }
 

@@ -9,9 +9,19 @@ import { badge, cardLink, empty, groupChooser } from "../parts.js";
 /** @typedef {{ nodes: Card[], edges: [number, number, boolean][], linked: number, total: number }} Graph */
 
 const HEIGHT = 74;
+const [NARROWEST, WIDEST] = [150, 220];
+const GAP = 44;
 const MARGIN = 20;
+/** The sidebar, the padding and a scroll bar. */
+const AROUND = 262;
 const narrow = matchMedia("(max-width: 760px)");
 narrow.onchange = redraw;
+
+addEventListener("drawn", (event) => {
+  const busy =
+    document.querySelector('.node[data-phase="assigned"]') ?? document.querySelector('.node[data-phase="waiting"]');
+  if (/** @type {CustomEvent} */ (event).detail.isNew) busy?.scrollIntoView({ block: "nearest", inline: "center" });
+});
 
 /** @type {View} */
 export async function graph(route) {
@@ -39,9 +49,11 @@ export async function graph(route) {
  */
 function picture({ nodes, edges }) {
   const isDown = narrow.matches;
-  const width = isDown ? 150 : 196;
-  const [length, gap, step] = isDown ? [HEIGHT, 40, width + 10] : [width, 56, HEIGHT + 18];
   const { points, paths } = layOut(nodes.length, edges);
+  const layers = Math.max(...points.map((point) => point.layer)) + 1;
+  const room = (innerWidth - AROUND - 2 * MARGIN + GAP) / layers - GAP;
+  const width = isDown ? NARROWEST : Math.floor(Math.max(NARROWEST, Math.min(WIDEST, room)));
+  const [length, gap, step] = isDown ? [HEIGHT, GAP, width + 10] : [width, GAP, HEIGHT + 18];
   /** @type {(point: import("../layout.js").Point, along: number) => number[]} */
   const at = (point, along) => {
     const place = [MARGIN + point.layer * (length + gap) + along, MARGIN / 2 + point.slot * step];

@@ -73,6 +73,6 @@ function hit(found) {
     { href: found.task && taskLink(found.task) },
     h("span.chip", null, found.kind),
     h("span.title", null, found.snippet),
-    h("span.aside", null, time(found.time)),
+    h("span.aside", null, found.task && `${found.task} · `, time(found.time)),
   );
 }

@@ -38,7 +38,7 @@ export async function spending(route) {
       "p.hint",
       null,
       words(
-        "None is set, so nothing caps the bill. Set `budget` in `gitcrew.json` before you leave a fleet overnight.",
+        "None is set, so nothing caps the bill. Set `budgets` in `gitcrew.json` before you leave a fleet overnight.",
       ),
     );
     return {
@@ -152,7 +152,7 @@ function chart(rows, days, unit) {
   );
   const highest = Math.max(...stacks.map((stack) => stack.reduce((a, b) => a + b))) || 1;
   const power = 10 ** Math.floor(Math.log10(highest));
-  const ceiling = power * ([1, 2, 4, 6, 8].find((times) => times * power >= highest) ?? 10);
+  const ceiling = power * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((times) => times * power >= highest) ?? 10);
   const y = (/** @type {number} */ amount) => BOTTOM - ((BOTTOM - TOP) * amount) / ceiling;
   const x = (/** @type {number} */ index) => `${(100 * index) / days.length}%`;
   const rules = [0, ceiling / 2, ceiling];

@@ -16,12 +16,11 @@ let isRaw = false;
 
 /** @type {View} */
 export async function task(route) {
-  const file = route.query.get("file");
+  const file = route.query.get("file") ?? `tasks/${route.rest}.json`;
   /** @type {TaskPage} */
-  const page = await get("ui/task", { id: route.rest || "?" }).catch((error) => {
-    if (file) return get("ui/task", { id: file });
-    throw error;
-  });
+  const page = await get("ui/task", { id: route.rest || "?" }).catch((error) =>
+    get("ui/task", { id: file }).catch(() => Promise.reject(error)),
+  );
   const { card, choices, input, result } = page;
   const found = recall(page);
   const toggle = () => {

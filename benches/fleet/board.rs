@@ -1,0 +1,81 @@
+//! The web board's answers with 1,000 tasks and with 10,000, half of them done.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::lab::Lab;
+use crate::listener::free_port;
+use crate::process::Run;
+use crate::queue::Queue;
+use crate::stats::median;
+use crate::table::{Figure, Line, count};
+
+const TOKEN: &str = "a-token-for-the-benchmark";
+/// The first follows a commit, and so works out where every task stands.
+const VIEWS: [(&str, &str); 3] = [
+    ("The board after a commit", "/ui/board"),
+    ("The graph", "/ui/graph"),
+    ("A search", "/tasks?state=all&q=review+17&limit=50"),
+];
+
+pub(crate) fn row(lab: &Lab) -> Result<Vec<Line>> {
+    let sizes = [lab.size(1_000, 20), lab.size(10_000, 200)];
+    let (small, large) = (measure(lab, sizes[0])?, measure(lab, sizes[1])?);
+    let line = |view: usize| {
+        let work = format!("{}, {} tasks", VIEWS[view].0, count(sizes[1]));
+        let smaller = format!("{} tasks", count(sizes[0]));
+        Line::new(work, Figure::Seconds(large[view]))
+            .against(smaller, Ok(Figure::Seconds(small[view])))
+    };
+    Ok((0..VIEWS.len()).map(line).collect())
+}
+
+fn measure(lab: &Lab, size: usize) -> Result<Vec<f64>> {
+    let (queue, port) = (Queue::new(lab)?, free_port()?);
+    queue.add_all((0..size).map(|number| {
+        let state = if number < size / 2 { "completed" } else { "pending" };
+        let before = Vec::from_iter((number % 5 > 0).then(|| format!("t{}", number - 1)));
+        let input = format!("Sum up review {number}. {}", "It was good tea. ".repeat(20));
+        json!({"id": format!("t{number}"), "type": "job", "input": input, "state": state, "depends_on": before})
+    }))?;
+    queue.gitcrew("archive").text()?;
+    let mut serve = queue.gitcrew(&format!("serve --port {port}"));
+    let mut server = serve.env("GITCREW_TOKEN", TOKEN).start()?;
+    server.until(|| Ok(get(port, "/healthz").ok()))?;
+    let runs = lab.repeat(9, || {
+        let seen: Value = serde_json::from_str(&get(port, "/changes")?)?;
+        queue.gitcrew("add more --type job").text()?;
+        get(
+            port,
+            &format!(
+                "/changes?since={}",
+                seen["commit"].as_str().unwrap_or_default()
+            ),
+        )?;
+        let time = |(_, path): &(_, &str)| {
+            let began = Instant::now();
+            get(port, path).map(|_| began.elapsed().as_secs_f64())
+        };
+        VIEWS.iter().map(time).collect::<Result<Vec<_>>>()
+    })?;
+    let of_view = |view: usize| median(&Vec::from_iter(runs.iter().map(|run| run[view])));
+    Ok((0..VIEWS.len()).map(of_view).collect())
+}
+
+fn get(port: u16, path: &str) -> Result<String> {
+    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port))?, String::new());
+    let request =
+        format!("GET {path} HTTP/1.0\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n\r\n");
+    stream.write_all(request.as_bytes())?;
+    stream.read_to_string(&mut answer)?;
+    ensure!(answer.starts_with("HTTP/1.0 200"), "{path}: {answer}");
+    Ok(answer
+        .split_once("\r\n\r\n")
+        .unwrap_or_default()
+        .1
+        .to_owned())
+}

@@ -1,0 +1,78 @@
+//! The page in real Chromium. `browser.mjs` is the person.
+
+use serde_json::json;
+
+use super::client::Board;
+use crate::support::script::{Script, say};
+use crate::support::{Process, World, outcomes, project};
+
+/// Runs the scene of that name, which fails on any error in the page or any request to another site.
+fn act(world: &World, board: &Board, scene: &str) {
+    let tools =
+        std::env::var("GITCREW_WEB_TOOLS").expect("GITCREW_WEB_TOOLS holds playwright-core");
+    let mut node = world.program("node");
+    node.arg(project("tests/it/web/browser.mjs"))
+        .args([scene, &board.link]);
+    Process::start(node.env("NODE_PATH", format!("{tools}/node_modules")))
+        .wait()
+        .ok();
+}
+
+#[test]
+#[ignore = "needs Chromium and playwright-core"]
+fn a_task_from_the_form_is_run_live_stops_at_its_gate_and_is_approved_by_a_click() {
+    let world = World::new();
+    let board = Board::start(&world, &[]);
+    let exec =
+        r#"until [ -e "$WORLD/go" ]; do sleep 0.05; done; echo "**Draft** $GITCREW_ATTEMPT""#;
+    let _worker = world.worker("w", exec, &[]);
+    act(&world, &board, "gate");
+    let task = &world.json(&["list"])[0];
+    assert_eq!(
+        (&task["state"], &task["result"]),
+        (&json!("completed"), &json!("**Draft** 2"))
+    );
+    assert_eq!(outcomes(task), ["completed", "completed"]);
+    world.out("verify");
+}
+
+#[test]
+#[ignore = "needs Chromium and playwright-core"]
+fn markup_and_script_are_shown_as_text_in_every_view() {
+    let bad = "<img src=x onerror=window.ran=1><script>window.ran=1</script>";
+    let input = format!(
+        "{bad}\n\n[link](javascript:window.ran=1) ![picture](http://127.0.0.1:1/p.png)\n\n<svg onload=window.ran=1>"
+    );
+    let world = World::with(json!([
+        {"id": "bad", "title": bad, "group": bad, "input": input, "approval": true, "outputs": "docs/p.svg"},
+        {"id": bad, "title": bad, "input": "x", "depends_on": "bad"},
+    ]));
+    world.drain("mkdir -p docs; tee docs/p.svg");
+    act(&world, &Board::start(&world, &[]), "markup");
+}
+
+#[test]
+#[ignore = "needs Chromium and playwright-core"]
+fn a_phone_and_a_keyboard_reach_every_view_and_the_team_answers() {
+    let world =
+        World::with(json!([{"id": "stuck", "title": "A title".repeat(40), "type": "nobody"}]));
+    world.out("init --team studio");
+    let plan =
+        r#"{"tasks": [{"id": "a", "agent": "ideas", "title": "Find ideas", "input": "On tea."}]}"#;
+    let script = Script::new(|asked| {
+        say(if asked.text().contains("Plan how your team") {
+            plan
+        } else {
+            "Oolong at dawn."
+        })
+    });
+    act(
+        &world,
+        &Board::start(
+            &world,
+            &["--team", "--model", "m", "--base-url", &script.url()],
+        ),
+        "phone",
+    );
+    assert_eq!(world.task("stuck")["state"], "pending");
+}
