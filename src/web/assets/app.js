@@ -193,9 +193,10 @@ async function follow() {
     /** @type {Error | { commit: string, trouble: string | null }} */
     const news = await get("changes", { since: document.hidden ? null : commit }).catch((error) => error);
     const isLost = news instanceof Error;
-    trouble = isLost ? news.message : news.trouble;
+    const isSignedOut = news instanceof Refusal && news.status === 401;
+    trouble = isSignedOut ? null : isLost ? news.message : news.trouble;
     commit = news instanceof Error ? null : news.commit;
-    await draw();
+    await draw().catch(reportError);
     const pause = document.hidden ? 10 * RECONNECT_MILLISECONDS : isLost ? RECONNECT_MILLISECONDS : PAUSE_MILLISECONDS;
     await new Promise((resume) => {
       setTimeout(resume, pause);
@@ -229,4 +230,4 @@ applyTheme();
 addEventListener("hashchange", draw);
 addEventListener("redraw", draw);
 addEventListener("keydown", onKey);
-draw().then(follow);
+draw().finally(follow);

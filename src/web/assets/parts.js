@@ -82,7 +82,7 @@ export function row(card) {
  * @returns {HTMLElement}
  */
 export function empty(picture, heading, advice, more) {
-  return h("div.empty", null, icon(picture), h("h2", null, heading), h("p", null, words(advice)), more);
+  return h("div.empty", null, icon(picture), h("h2", null, heading), h("p", null, words(sentence(advice))), more);
 }
 
 /**

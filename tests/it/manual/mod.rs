@@ -9,4 +9,4 @@ mod shell;
 mod syntax;
 
 pub(crate) use pages::{block, sh};
-pub(crate) use shell::{run, swap, use_model};
+pub(crate) use shell::{run, start, swap, use_model};

@@ -21,7 +21,7 @@ pub(crate) fn run(world: &World, script: &str) -> String {
 }
 
 /// For a script that goes on until it is stopped, which dropping the process does.
-pub(super) fn start(world: &World, script: &str) -> Process {
+pub(crate) fn start(world: &World, script: &str) -> Process {
     let bin = Path::new(env!("CARGO_BIN_EXE_gitcrew")).parent().unwrap();
     let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
     let mut command = world.program("/bin/sh");

@@ -25,7 +25,6 @@ use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{limits, text};
 use crate::queue::Queue;
-use crate::rules::Operation;
 use crate::rules::steer::{self, Action};
 use crate::view;
 use crate::worker::Worker;
@@ -201,9 +200,7 @@ async fn publish(queue: &Queue, idea: &str, args: &Args) -> Result<Arc<Task>> {
     for (key, value) in &args.set {
         task.set_raw(key, options::json_or_text(value));
     }
-    let (tasks, by) = (vec![task], queue.user().await);
-    let added = queue.submit(Operation::Add { tasks, by }).await?.tasks;
-    (added.into_iter().next()).ok_or_else(|| anyhow!("no task was added"))
+    Ok(Arc::new(queue.add(task).await?))
 }
 
 /// Applies the flags to a run that is there, and takes it up again if it has stopped.

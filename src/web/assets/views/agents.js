@@ -12,7 +12,7 @@ const COLOURS = { busy: "assigned", paused: "failed" };
 export async function agents() {
   /** @type {Agent[]} */
   const all = await get("ui/agents");
-  const advice = "A worker registers itself. Start one with `gitcrew work --agent me --can chat --model embedded`.";
+  const advice = "A worker registers itself. To start one: `gitcrew work --agent me --can chat --model embedded`";
   const busy = all.filter((agent) => agent.status === "busy").length;
   return () => ({
     title: "Agents",
