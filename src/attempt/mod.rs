@@ -5,7 +5,7 @@ mod progress;
 mod spending;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -15,6 +15,7 @@ use crate::model::code::Work;
 use crate::model::finished::Output;
 use crate::model::path::QueuePath;
 use crate::model::secrets::Secrets;
+use crate::model::sync;
 use crate::model::task::Task;
 use crate::model::tree::Entry;
 use crate::model::usage::Usage;
@@ -63,7 +64,7 @@ pub(crate) struct Staged {
 
 impl Stage {
     pub(crate) fn lock(&self) -> MutexGuard<'_, Staged> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.0)
     }
 }
 

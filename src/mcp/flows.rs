@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::specs::Arguments;
-use super::{Answer, Server, reply, tasks};
+use super::{Answer, Server, reply};
 use crate::model::document::Document;
 use crate::model::flow::run::RunState;
 use crate::model::flow::{self, Flow};
@@ -14,6 +14,7 @@ use crate::model::{limits, text};
 use crate::queue::{Error, NewRun, Run};
 use crate::rules::flows::{Verb, catalog, life};
 use crate::rules::memory::patterns;
+use crate::rules::reach;
 use crate::rules::snapshot::Snapshot;
 
 const FIELD_BYTES: usize = 2_000;
@@ -136,7 +137,7 @@ fn defined(args: &Arguments, given: &[(String, String)]) -> Result<Arc<Flow>, St
     let flow = Flow::parse("flow", text.as_bytes()).map_err(flawed)?;
     let (id, values) = (args.word("id").unwrap_or("run"), flow.values(given)?);
     for task in flow.tasks(id, &values).map_err(flawed)? {
-        tasks::check_outputs(&task)?;
+        reach::check_outputs(&task)?;
     }
     Ok(Arc::new(flow))
 }

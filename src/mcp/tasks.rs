@@ -1,6 +1,5 @@
 //! The tools that look at tasks and files, and that add a task.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
@@ -9,7 +8,6 @@ use super::reply::{self, ROOM_BYTES};
 use super::specs::Arguments;
 use super::{Answer, Server};
 use crate::model::document::Document;
-use crate::model::each::fan::{EACH, Fan};
 use crate::model::path::QueuePath;
 use crate::model::record::State;
 use crate::model::task::{Task, WORKER_FIELDS};
@@ -18,7 +16,7 @@ use crate::queue::{self, Error};
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::steer::{self, Selection};
-use crate::rules::{Operation, graph, problems};
+use crate::rules::{Operation, graph, problems, reach};
 
 const WARNINGS: usize = 10;
 
@@ -65,7 +63,7 @@ impl Server {
             let why = "the task asks for nothing; give it an `input`";
             return Err(Error::invalid(why));
         }
-        check_outputs(&task).map_err(Error::invalid)?;
+        reach::check_outputs(&task).map_err(Error::invalid)?;
         let (tasks, by) = (vec![task], self.agent.clone());
         let added = self.queue.submit(Operation::Add { tasks, by }).await?.tasks;
         let (snapshot, task) = (self.queue.snapshot(), added.first());
@@ -93,10 +91,7 @@ impl Server {
         snapshot: &Snapshot,
         written: impl Iterator<Item = &'a Arc<Task>>,
     ) -> Vec<String> {
-        let files: HashSet<_> = written.map(|task| &task.file).collect();
-        let mut found = problems::of_queue(snapshot, self.queue.clock().calendar());
-        let mut seen = HashSet::new();
-        found.retain(|it| files.contains(&it.file) && seen.insert(it.message.clone()));
+        let found = problems::of_written(snapshot, written, self.queue.clock().calendar());
         let shown = found.iter().take(WARNINGS);
         (shown.map(|problem| text::abridge(&problem.to_string(), 400))).collect()
     }
@@ -104,26 +99,4 @@ impl Server {
     pub(super) fn explainer<'a>(&self, snapshot: &'a Snapshot) -> Explainer<'a> {
         Explainer::new(snapshot, self.queue.clock().calendar())
     }
-}
-
-/// A task that a model writes has the reach of a subtask. So it can't replace `AGENTS.md`, or code.
-pub(super) fn check_outputs(task: &Document) -> Result<(), String> {
-    let kind = task.get("type").and_then(|kind| fields::name(kind).ok());
-    if kind.is_some_and(|kind| kind.eq_ignore_ascii_case(EACH)) {
-        let input = task.get("input").map(fields::text_or_json);
-        let fan: Fan = serde_json::from_str(&input.unwrap_or_default())
-            .map_err(|_| format!("only a flow's `each` makes a task of the type {EACH}"))?;
-        check_outputs(&fan.task)?;
-    }
-    let outputs = task.get("outputs").filter(|it| !fields::is_blank(it));
-    let outputs = outputs.map(fields::names).transpose();
-    for output in (outputs.map_err(|why| format!("`outputs`: {why}"))?).unwrap_or_default() {
-        let path = QueuePath::parse(&output)?;
-        if !(["results/", "docs/"].iter()).any(|open| path.as_str().starts_with(open)) {
-            return Err(format!(
-                "`outputs` must be under results/ or docs/, and \"{path}\" isn't"
-            ));
-        }
-    }
-    Ok(())
 }

@@ -7,12 +7,13 @@ mod pace;
 mod service;
 mod target;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
 use crate::config::notify::Kind;
+use crate::model::sync;
 use crate::queue::Queue;
 use crate::queue::listener::Listener;
 use crate::rules::notices::Notice;
@@ -61,7 +62,7 @@ impl Notifier {
     }
 
     fn channels(&self) -> MutexGuard<'_, Vec<Channel>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.0)
     }
 }
 

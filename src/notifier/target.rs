@@ -1,15 +1,15 @@
 //! One place that notifications go to: its settings, checked, and one request to it.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{Client, Response, Url};
+use reqwest::{Response, Url};
 
 use super::digest::{Digest, Origin};
 use super::service::{Fault, Service};
 use crate::config::notify::{Kind, TargetConfig};
+use crate::llm::http;
 use crate::model::secrets::Secrets;
 use crate::model::text;
 use crate::rules::notices::Notice;
@@ -21,9 +21,6 @@ const BOARD_BYTES: usize = 200;
 /// A part of a URL that is this long is taken for its token.
 const TOKEN_BYTES: usize = 20;
 const SIGNATURE: &str = "X-Gitcrew-Signature-256";
-
-/// Makes the HTTP client for a URL.
-type Connect = fn(&Url) -> Result<Client, String>;
 
 /// It has no `Debug`, because its URL is a secret.
 #[derive(Clone)]
@@ -37,7 +34,6 @@ pub(crate) struct Target {
     /// With no final slash.
     board: Option<String>,
     secrets: Secrets,
-    connect: Connect,
 }
 
 impl Target {
@@ -46,7 +42,6 @@ impl Target {
         name: &str,
         config: &TargetConfig,
         environment: &BTreeMap<String, String>,
-        connect: Connect,
     ) -> Result<Self, String> {
         let (written, source) = match (&config.url, &config.url_env) {
             (Some(url), None) => (url.as_str(), "`url`"),
@@ -89,7 +84,6 @@ impl Target {
             kinds: config.on.clone().unwrap_or(Kind::ALL.to_vec()),
             board: config.board.as_deref().map(board).transpose()?,
             secrets,
-            connect,
             url,
         })
     }
@@ -150,7 +144,7 @@ impl Target {
         let (body, signature) = self
             .service
             .request(&text, data, self.secret.as_deref(), now);
-        let client = (self.connect)(&self.url).map_err(|why| Fault::new(why, false))?;
+        let client = http::client(&self.url).map_err(|why| Fault::new(why.to_string(), false))?;
         let mut request = client.post(self.url.clone()).timeout(TIMEOUT).body(body);
         request = request.header(CONTENT_TYPE, "application/json; charset=utf-8");
         if let Some(signature) = signature {
@@ -192,8 +186,7 @@ fn variable<'a>(
 fn web_url(text: &str) -> Option<Url> {
     let text = text.trim();
     let is_one = !text.contains(char::is_whitespace) && !text.contains(",http");
-    let url = Url::parse(text).ok().filter(|_| is_one)?;
-    (matches!(url.scheme(), "http" | "https") && url.has_host()).then_some(url)
+    http::parse_url(text, "it").ok().filter(|_| is_one)
 }
 
 /// A whole chat reads its links, so it may hold nothing that could be the board's token.
@@ -215,9 +208,7 @@ fn unreachable(error: reqwest::Error) -> Fault {
     if error.is_timeout() {
         return Fault::new(format!("it didn't answer in {}", text::span(TIMEOUT)), true);
     }
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let cause = http::cause(&error.without_url());
     Fault::new(format!("it can't be reached: {cause}"), true)
 }
 

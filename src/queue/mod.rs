@@ -29,10 +29,10 @@ use crate::clock::Clock;
 use crate::history::{self, Event};
 use crate::model::document::{Document, Source};
 use crate::model::ids::Random;
-use crate::model::limits;
 use crate::model::path::QueuePath;
 use crate::model::task::Task;
 use crate::model::tree::Entry;
+use crate::model::{limits, sync};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome, steer};
 use crate::store::git::GitStore;
@@ -320,11 +320,7 @@ impl Queue {
     }
 
     pub(crate) fn random_id(&self) -> String {
-        self.0
-            .random
-            .lock()
-            .unwrap_or_else(std::sync::PoisonError::into_inner)
-            .id()
+        sync::lock(&self.0.random).id()
     }
 
     async fn ask<T>(

@@ -221,11 +221,7 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
                     .iter()
                     .chain(&task.outputs)
                     .any(|own| *own == path);
-            if !is_own
-                && !["results/", "docs/"]
-                    .iter()
-                    .any(|open| path.as_str().starts_with(open))
-            {
+            if !is_own && !super::reach::is_open(&path) {
                 return Err(Refusal(format!(
                     "a subtask's {key} must be under results/ or docs/, and \"{path}\" isn't"
                 )));

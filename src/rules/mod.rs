@@ -26,6 +26,7 @@ pub(crate) mod plans;
 pub(crate) mod presence;
 pub(crate) mod problems;
 pub(crate) mod progress;
+pub(crate) mod reach;
 pub(crate) mod readiness;
 pub(crate) mod roles;
 pub(crate) mod snapshot;

@@ -4,6 +4,7 @@ mod local;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -84,6 +85,18 @@ pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
         let cause = "stale: it was edited after it completed, so its result answers another question; `retry` it";
         found.push(Problem::new(Severity::Error, file, &Flaw::new(cause)));
     }
+    found
+}
+
+/// The queue's problems that concern freshly written tasks, each message once.
+pub(crate) fn of_written<'a>(
+    snapshot: &Snapshot,
+    written: impl IntoIterator<Item = &'a Arc<Task>>,
+    now: Timestamp,
+) -> Vec<Problem> {
+    let files: HashSet<_> = written.into_iter().map(|task| &task.file).collect();
+    let (mut found, mut seen) = (of_queue(snapshot, now), HashSet::new());
+    found.retain(|problem| files.contains(&problem.file) && seen.insert(problem.message.clone()));
     found
 }
 

@@ -126,10 +126,7 @@ pub(super) fn game(name: &str) -> Result<Batch> {
 /// Warns of what will keep freshly written tasks from running as their author expects.
 pub(super) fn warn_about(queue: &Queue, written: &[Arc<Task>]) {
     const SHOWN: usize = 10;
-    let files: std::collections::HashSet<_> = written.iter().map(|task| &task.file).collect();
-    let mut found = problems::of_queue(&queue.snapshot(), queue.clock().calendar());
-    let mut seen = std::collections::HashSet::new();
-    found.retain(|problem| files.contains(&problem.file) && seen.insert(problem.message.clone()));
+    let found = problems::of_written(&queue.snapshot(), written, queue.clock().calendar());
     for problem in found.iter().take(SHOWN) {
         tracing::warn!("{problem}");
     }

@@ -1,12 +1,13 @@
 //! Shows the download of an embedded model's files.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::output;
 use crate::llm::{Download, Model};
+use crate::model::sync;
 
 /// A bar for each file on a terminal, and a line for each anywhere else.
 pub(super) async fn download(model: &Model) -> Result<()> {
@@ -14,7 +15,7 @@ pub(super) async fn download(model: &Model) -> Result<()> {
         ProgressStyle::with_template("Downloading {msg} {bar:30} {bytes}/{total_bytes} {eta}")?;
     let current = Mutex::new(None::<ProgressBar>);
     let progress = |Download { file, done, total }| {
-        let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = sync::lock(&current);
         current.take_if(|bar| bar.message() != file);
         let bar = current.get_or_insert_with(|| {
             let bar = ProgressBar::new(total.unwrap_or(0))

@@ -9,7 +9,6 @@ use super::read_config;
 use crate::cli::logging;
 use crate::config::WorkerConfig;
 use crate::config::notify::TargetConfig;
-use crate::llm::http;
 use crate::notifier::Target;
 
 /// A URL, the path of a `worker.toml`, or [`OFF`].
@@ -89,6 +88,5 @@ fn in_variable(environment: &Variables) -> Result<Vec<Target>> {
 }
 
 fn target(name: &str, table: &TargetConfig, environment: &Variables) -> Result<Target> {
-    let connect = |url: &_| http::client(url).map_err(|error| error.to_string());
-    Target::new(name, table, environment, connect).map_err(|why| anyhow!(why))
+    Target::new(name, table, environment).map_err(|why| anyhow!(why))
 }

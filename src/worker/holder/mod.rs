@@ -5,7 +5,7 @@ mod delivery;
 mod member;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use tokio::sync::{Notify, RwLock};
@@ -16,6 +16,7 @@ use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::{Instance, Token};
 use crate::model::record::Claim;
 use crate::model::secrets::Secrets;
+use crate::model::sync;
 use crate::model::task::Task;
 use crate::model::text;
 use crate::queue::member::Member;
@@ -257,6 +258,6 @@ impl Holder {
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.books)
     }
 }

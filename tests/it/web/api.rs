@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::client::Board;
 use crate::manual;
+use crate::support::http::{Response, Server};
 use crate::support::script::{Script, call, say};
 use crate::support::{World, assert_has, column, until};
 
@@ -293,4 +294,22 @@ fn the_manuals_requests_work() {
         manual::run(&world, &script),
         &[r#""title":"Name three rivers","status":"pending""#],
     );
+}
+
+#[test]
+fn the_boards_own_commits_send_notifications() {
+    let (mut world, chat) = (
+        World::new(),
+        Server::start(|_| Response::new(200, "Content-Type: text/plain", "ok")),
+    );
+    world.env.push(("GITCREW_NOTIFY".into(), chat.url("/hook")));
+    let board = Board::start(&world, &[]);
+    board
+        .post(
+            "/tasks",
+            json!({"id": "a", "type": "t", "input": "x", "approval": "before"}),
+        )
+        .json(201);
+    let sent = until("a notice is sent", || chat.requests().pop());
+    assert_has(String::from_utf8_lossy(&sent.body), &["Needs you: a"]);
 }
