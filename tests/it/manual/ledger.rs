@@ -23,11 +23,13 @@ const LEDGER: &[(&str, Account)] = &[
     ("README.md#gitcrew", Unrun("builds the project and runs these tests; `real::embedded` runs `play`")),
     ("README.md#your-own-queue", Test("the_readme_starts_a_queue_that_a_person_can_work_on")),
     ("docs/agents.md#agents-with-tools", Test("the_agent_does_its_task_within_its_budget")),
+    ("docs/api.md#the-http-api", Test("the_manuals_requests_work")),
     ("docs/architect.md#building-an-agent-from-an-idea", Test("the_manuals_agent_is_built_and_put_to_work")),
     ("docs/architect.md#what-is-delivered", Test("the_manuals_agent_is_built_and_put_to_work")),
     ("docs/batches.md#batches", Test("the_batch_comes_back_as_one_table")),
     ("docs/batches.md#documents", Test("each_document_becomes_a_task")),
     ("docs/benchmark.md#benchmark", Unrun("needs a release build and a quarter of an hour")),
+    ("docs/board.md#the-board", Stays("http://127.0.0.1")),
     ("docs/budgets.md#reports", Test("the_agent_does_its_task_within_its_budget")),
     ("docs/code.md#tasks-on-code", Test("the_nights_work_is_merged_in_the_morning")),
     ("docs/code.md#tasks-on-code 2", Test("the_nights_work_is_merged_in_the_morning")),
@@ -58,6 +60,7 @@ const LEDGER: &[(&str, Account)] = &[
     ("docs/tasks.md#tasks", Prints(&["routes", "ready", "blocked"])),
     ("docs/teams.md#teams-and-roles", Test("the_team_answers_a_request_and_its_plan_becomes_a_pattern")),
     ("docs/testing.md", Unrun("runs other tests, on a release build")),
+    ("docs/webhooks.md#webhooks", Test("the_manuals_board_takes_deliveries")),
     ("docs/workers.md#workers", Prints(&["words\n5"])),
 ];
 
