@@ -67,9 +67,15 @@ impl Server {
         let held = self.claimed(args).await?;
         by_hand::check_completable(&held.task)?;
         let product = self.product(&held, args).map_err(|why| {
-            Error::invalid(format!(
-                "{why}; the claim still stands, so mend that and call complete_task again"
-            ))
+            Error::invalid(match finish::holds(&held.task, &held.token) {
+                true => format!(
+                    "{why}; the claim still stands, so mend that and call complete_task again"
+                ),
+                false => format!(
+                    "{why}; that attempt has ended, and {} is {}",
+                    held.task.id, held.task.state
+                ),
+            })
         })?;
         self.end(held, Verdict::Completed(product)).await
     }

@@ -30,6 +30,12 @@ const INSTRUCTIONS: &str = include_str!("instructions.md");
 /// How often a call that waits asks the remote.
 const WAIT_POLL: Duration = Duration::from_secs(3);
 
+/// The queue's refusals advise someone at a command line, and a host has other means.
+const ADVICE: [(&str, &str); 2] = [
+    ("with --set NAME=VALUE", "in `parameters`"),
+    ("the path of a local file", "a `definition`"),
+];
+
 /// What the operator chose, which no tool's arguments can widen.
 pub(crate) struct Settings {
     pub(crate) agent: String,
@@ -108,6 +114,7 @@ impl ServerHandler for Server {
             Ok(reply) => CallToolResult::success(vec![ContentBlock::text(raw(&reply).get())]),
             Err(error) => {
                 let why = self.holder.secrets.scrub(&error.to_string());
+                let why = (ADVICE.iter()).fold(why, |why, (usual, ours)| why.replace(usual, ours));
                 let why = text::abridge(&why, limits::ERROR_BYTES);
                 CallToolResult::error(vec![ContentBlock::text(why)])
             }

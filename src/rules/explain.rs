@@ -14,7 +14,7 @@ use crate::model::architect::ARCHITECT;
 use crate::model::record::{self, State};
 use crate::model::registry::{Agent, same_agent};
 use crate::model::task::Task;
-use crate::model::text;
+use crate::model::{limits, text};
 
 /// A task's state, with `pending` and `completed` told apart further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,11 +104,15 @@ impl<'a> Explainer<'a> {
             State::Assigned => self.assigned(task),
             State::Waiting => Some(gate::describe(task)),
             State::Suspended => Some(suspension::describe(self.snapshot, task)),
-            State::Failed => Some(
-                task.last_error()
-                    .unwrap_or("set to failed by hand")
-                    .to_owned(),
-            ),
+            State::Failed => Some(match (task.last_error(), task.result()) {
+                (Some(error), _) => error.to_owned(),
+                // Someone with only git has no other place for the reason.
+                (None, Some(said)) if task.attempts.is_empty() => format!(
+                    "set to failed by hand: {}",
+                    text::abridge(&said, limits::ERROR_BYTES)
+                ),
+                (None, _) => "set to failed by hand".to_owned(),
+            }),
         };
         (Phase::Stored(task.state), why)
     }

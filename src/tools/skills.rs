@@ -22,6 +22,7 @@ const SYNONYMS: [(&str, &str); 6] = [
 const UNKNOWN: &str = "there is no such tool";
 /// The one tool of its family that hands out no work.
 const LOOKS_ONLY: &str = "list_tasks";
+static UNHEARD: std::sync::Once = std::sync::Once::new();
 
 /// Whether the family has a place in this attempt. gitcrew's own tasks want an answer, and no side effects.
 pub(super) fn suits(grant: &Grant, attempt: &Attempt, family: &str) -> bool {
@@ -29,7 +30,12 @@ pub(super) fn suits(grant: &Grant, attempt: &Attempt, family: &str) -> bool {
     match attempt.task().kind.as_deref() {
         Some(SUMMARY | HIRE) if !matches!(family, "time" | "notes") => false,
         _ if family == NOTIFY => {
-            notify::is_heard(attempt) && (grant.names(NOTIFY) || notify::is_called_for(attempt))
+            let is_wanted = grant.names(NOTIFY) || notify::is_called_for(attempt);
+            let is_heard = notify::is_heard(attempt);
+            if is_wanted && !is_heard {
+                UNHEARD.call_once(|| tracing::warn!("the `notify` tool is withheld, since no target takes messages; set GITCREW_NOTIFY, or [notify.NAME] in worker.toml"));
+            }
+            is_wanted && is_heard
         }
         _ if !FOR_ROLES.contains(&family) => true,
         Some(plan::ASK) if family != "notes" => false,

@@ -1,9 +1,14 @@
 //! `gitcrew completions`
 
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use crate::cli::{Cli, output};
+use crate::executor::preset::catalogue;
+use crate::history::episodes::Kind;
+use crate::model::flow::run::RunState;
+use crate::model::record::State;
+use crate::scenario;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -22,7 +27,36 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     // The generator panics on a closed pipe, so it doesn't get stdout itself.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "gitcrew", &mut script);
+    clap_complete::generate(
+        args.shell,
+        &mut with_values(Cli::command(), ""),
+        "gitcrew",
+        &mut script,
+    );
     output::bytes(&script);
     Ok(())
+}
+
+/// The parsers take more spellings than are worth offering, so the usual ones are listed only here.
+fn with_values(command: Command, parent: &str) -> Command {
+    let name = command.get_name().to_owned();
+    let command = command.mut_args(|arg| {
+        let values = match (parent, name.as_str(), arg.get_id().as_str()) {
+            ("flow", _, "state") => RunState::ALL.map(RunState::as_str).to_vec(),
+            (_, _, "state") => [
+                &State::ALL.map(State::as_str)[..],
+                &["ready", "blocked", "held", "stale"],
+            ]
+            .concat(),
+            (_, _, "priority") => vec!["low", "normal", "high", "critical"],
+            (_, _, "preset") => catalogue::names().to_vec(),
+            (_, _, "api") => vec!["chat", "responses", "messages"],
+            (_, "search", "kind") => Kind::ALL.map(Kind::as_str).to_vec(),
+            (_, "init" | "play", "game") => scenario::BUILT_IN.map(|(name, _)| name).to_vec(),
+            (_, "init", "team") => vec!["studio", "company"],
+            _ => return arg,
+        };
+        arg.value_parser(values)
+    });
+    command.mut_subcommands(|inner| with_values(inner, &name))
 }

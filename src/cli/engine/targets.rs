@@ -71,7 +71,7 @@ fn in_variable(environment: &Variables) -> Result<Vec<Target>> {
     // Not quoted, since it may be a URL that lacks its scheme.
     if !Path::new(value).is_file() {
         bail!(
-            "{VARIABLE} must be a URL that starts with https://, the path of a worker.toml, or {OFF}"
+            "{VARIABLE} must be a URL that starts with https:// or http://, the path of a worker.toml, or {OFF}"
         );
     }
     let in_file = || {

@@ -15,6 +15,10 @@ const PRESETS: [&Preset; 5] = [
     &aider::PRESET,
 ];
 
+pub(crate) fn names() -> [&'static str; 5] {
+    PRESETS.map(|preset| preset.name)
+}
+
 pub(super) struct Preset {
     /// Its program's name too.
     pub(super) name: &'static str,
@@ -86,7 +90,7 @@ impl Preset {
             format!(
                 "there is no preset `{}`: choose one of {}",
                 text::one_line(text::head(name, 40)),
-                PRESETS.map(|preset| preset.name).join(", ")
+                names().join(", ")
             )
         })
     }

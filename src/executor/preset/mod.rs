@@ -1,7 +1,7 @@
 //! Coding agents as executors: runs one in the agent's computer, and reads what it reports.
 
 mod aider;
-mod catalogue;
+pub(crate) mod catalogue;
 mod claude;
 mod codex;
 mod gemini;

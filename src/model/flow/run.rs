@@ -33,7 +33,7 @@ pub enum RunState {
 }
 
 impl RunState {
-    const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Draft,
         Self::Active,
         Self::Running,

@@ -24,6 +24,12 @@ fn bash_completes_commands_flags_and_values() {
         ("gitcrew appr", "approve"),
         ("gitcrew work --dr", "--drain"),
         ("gitcrew flow ru", "run"),
+        ("gitcrew list --state bl", "blocked"),
+        ("gitcrew flow list --state dr", "draft"),
+        ("gitcrew work --preset co", "codex"),
+        ("gitcrew send --priority cr", "critical"),
+        ("gitcrew memory search --kind er", "error"),
+        ("gitcrew init --game ci", "city"),
         ("gitcrew schema pre", "preferences"),
     ] {
         let mut bash = world.program("bash");

@@ -65,6 +65,8 @@ fn a_claim_hands_over_what_is_needed_and_its_result_obeys_schema_and_approval() 
     assert_eq!(host.call("complete_task", right)["pushed"], true);
     let other = answer(claim["token"].clone(), json!({"score": 2}), both.clone());
     host.refused("complete_task", other, &["with another result"]);
+    let bare = answer(claim["token"].clone(), json!({"score": 1}), json!([]));
+    host.refused("complete_task", bare, &["has ended, and a is waiting"]);
 
     world.run(&["reject", "a", "Too harsh"]).ok();
     let again = host.call("claim_task", json!({"type": "Review"}));

@@ -93,3 +93,21 @@ fn a_definition_is_checked_and_writes_only_results_and_docs() {
     let fan = flow("prompt: '{{ item }}', each: a, outputs: 'results/{{ item }}.md'");
     assert_eq!(ready(&host.call("run_flow", fan)), ["a"]);
 }
+
+#[test]
+fn a_refusal_names_the_tools_arguments_and_not_the_command_lines() {
+    let world = World::new();
+    let mut host = Host::greet(&world, &[]);
+    host.refused(
+        "run_flow",
+        json!({"name": "nope"}),
+        &["or give a `definition`"],
+    );
+    let definition =
+        "parameters: {s: {description: A subject}}\nsteps: [{id: a, prompt: '{{ s }}'}]";
+    host.refused(
+        "run_flow",
+        json!({"definition": definition}),
+        &["give each in `parameters`"],
+    );
+}

@@ -65,9 +65,13 @@ fn an_agent_with_only_git_works_beside_a_worker() {
     // The worker wins the race for this one, so the claim is rejected.
     world.push(&[(
         "tasks/raced.json",
-        Some(br#"{"type": "think", "input": "x", "state": "pending"}"#),
+        Some(br#"{"type": "think", "input": "x"}"#),
     )]);
-    reader.run("1.", "").ok();
+    let found = reader.run("1.", "").ok().stdout;
+    assert_eq!(
+        found,
+        "tasks/a.json\ntasks/after.json\ntasks/b.json\ntasks/raced.json\n"
+    );
     world.out("edit raced --type job");
     world.until_state("raced", "completed");
     reader.edit("2.", "tasks/raced.json");
@@ -88,6 +92,12 @@ fn an_agent_with_only_git_works_beside_a_worker() {
     reader.edit("3.", "tasks/b.json");
     assert_eq!(reader.run("4.", "tasks/b.json").code, Some(1));
     assert_eq!(world.task("b")["result"], json!(null));
+
+    world.edit_by_hand("b", |task| {
+        task["state"] = "failed".into();
+        task["result"] = "No data".into();
+    });
+    assert_eq!(world.task("b")["why"], "set to failed by hand: No data");
 
     let new = reader.block("To add", "json").as_bytes();
     world.push(&[("tasks/summary.json", Some(new))]);
