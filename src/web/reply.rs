@@ -78,8 +78,16 @@ pub(super) async fn finish(mut response: Response) -> Response {
             (StatusCode::PAYLOAD_TOO_LARGE, _) => {
                 limits::too_large("the request", limits::TASK_BYTES)
             }
-            (_, said) if said.is_empty() => status.to_string(),
-            (_, said) => String::from_utf8_lossy(&said).into_owned(),
+            (StatusCode::NOT_FOUND, _) => {
+                "there is no such route; the manual's page on the HTTP API lists them".to_owned()
+            }
+            (StatusCode::METHOD_NOT_ALLOWED, _) => {
+                "the route takes another method, which the header Allow names".to_owned()
+            }
+            (_, said) => String::from_utf8_lossy(&said).replace(
+                "Failed to deserialize query string",
+                "the query can't be read",
+            ),
         };
         response = Refused(status, why).into_response();
         let allowed = head.headers.get(header::ALLOW).cloned();

@@ -64,6 +64,7 @@ interface Need {
   result: Prose | null;
   is_partial: boolean;
   outputs: string[];
+  upstream: Card[];
 }
 
 interface Agent {

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{body, find};
+use super::{body, find, steering};
 use crate::model::record::State as TaskState;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
@@ -38,8 +38,9 @@ pub(super) async fn ask(site: State, bytes: Bytes) -> Reply {
     let id = asked.id.filter(|id| !id.trim().is_empty());
     let id = id.unwrap_or_else(|| plans::request_id(&queue.random_id()));
     let snapshot = queue.refresh().await?;
-    let task = plans::request(&snapshot, asked.agent.as_deref(), &id, &asked.message)?;
-    let id = queue.add(task).await?.id;
+    let task = plans::request(&snapshot, asked.agent.as_deref(), &id, &asked.message);
+    let task = task.map_err(Refused::bad)?;
+    let id = steering::publish(queue, &task).await?.id;
 
     let mut news = site.news.subscribe();
     let halt = || halt(&queue.snapshot(), &id, queue.clock().calendar());

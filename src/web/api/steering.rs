@@ -10,7 +10,10 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 
 use super::{body, find, version};
-use crate::model::document::Source;
+use crate::model::document::{Document, Source};
+use crate::model::fields;
+use crate::model::task::Task;
+use crate::queue::{ErrorKind, Queue};
 use crate::rules::Operation;
 use crate::rules::gate::{self, Word};
 use crate::rules::steer::{Action, Selection};
@@ -28,17 +31,37 @@ struct Said {
 pub(super) async fn add(site: State, bytes: Bytes) -> Reply {
     let task = Source::from_bytes(&bytes).and_then(|source| source.object());
     let task = task.map_err(|flaw| Refused::bad(format!("not a task: {flaw}")))?;
-    if !["type", "agent"].iter().any(|key| task.get(key).is_some()) {
+    let has_any = |keys: &[&str]| {
+        (keys.iter().filter_map(|key| task.get(key))).any(|it| !fields::is_blank(it))
+    };
+    if !has_any(&["type", "agent"]) {
         return Err(Refused::bad(
             "the task needs a `type` or an `agent`, to say who can take it",
         ));
     }
-    let added = [Arc::new(site.queue.add(task).await?)];
+    if !has_any(&["input", "inputs", "prompt", "description", "title"]) {
+        return Err(Refused::bad(
+            "the task asks for nothing: give it a `title` or an `input`",
+        ));
+    }
+    let added = [Arc::new(publish(&site.queue, &task).await?)];
     Ok((
         StatusCode::CREATED,
         Json(view::tasks(&site.queue, &added).first()),
     )
         .into_response())
+}
+
+/// A conflict only ever means that the id is taken, so a client that sends again can take it for success.
+pub(super) async fn publish(queue: &Queue, task: &Document) -> Reply<Task> {
+    queue.add(task).await.map_err(|error| {
+        let id = task.get("id").and_then(|id| fields::name(id).ok());
+        let is_taken = id.is_some_and(|id| !queue.snapshot().named(&id).is_empty());
+        match error.kind() {
+            ErrorKind::Invalid if !is_taken => Refused::bad(error),
+            _ => error.into(),
+        }
+    })
 }
 
 pub(super) async fn steer(

@@ -2,7 +2,7 @@
 
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
 
-const EVENTS = /** @type {const} */ (["onclick", "onsubmit", "onchange", "onkeydown", "ontoggle"]);
+const EVENTS = /** @type {const} */ (["onclick", "onsubmit", "onchange", "oninput", "onkeydown", "ontoggle"]);
 
 /**
  * `h("a.card.done", { href }, "text")`

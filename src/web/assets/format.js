@@ -63,3 +63,15 @@ export function ago(time) {
 export function sentence(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
+
+/**
+ * On the reader's clock, and with its day unless that is today.
+ * @param {string} time
+ * @returns {string}
+ */
+export function moment(time) {
+  const date = new Date(time);
+  if (Number.isNaN(date.getTime())) return time;
+  const isToday = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle: "short" });
+}

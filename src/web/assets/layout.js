@@ -10,12 +10,13 @@ const MOST_PASSAGES = 3000;
 
 /**
  * Each node's layer and its place across it, and for each edge the points that it runs through.
- * Parts that aren't linked stand side by side.
+ * Parts that aren't linked stand side by side or, where there is no room across, one after another.
  * @param {number} size
  * @param {[from: number, to: number, ...unknown[]][]} edges
+ * @param {boolean} isNarrow
  * @returns {{ points: Point[], paths: Point[][] }}
  */
-export function layOut(size, edges) {
+export function layOut(size, edges, isNarrow) {
   /** @type {(layer: number) => Point} */
   const point = (layer) => ({ layer, slot: 0, before: [], after: [] });
   const points = layers(size, edges).map(point);
@@ -34,14 +35,20 @@ export function layOut(size, edges) {
   });
   const nodes = new Set(points);
   const placed = new Set();
-  let start = 0;
+  let [start, depth] = [0, 0];
   const isAlone = (/** @type {Point} */ each) => Number(each.before.length + each.after.length === 0);
   for (const first of points.toSorted((a, b) => isAlone(a) - isAlone(b))) {
     if (placed.has(first)) continue;
     const part = new Set([first]);
     for (const each of part) for (const other of [...each.after, ...each.before]) part.add(other);
     for (const each of part) placed.add(each);
-    start += arrange([...part], start, (each) => (nodes.has(each) ? 1 : PASSAGE));
+    const breadth = arrange([...part], start, (each) => (nodes.has(each) ? 1 : PASSAGE));
+    for (const each of part) {
+      each.layer += depth;
+      if (isNarrow && breadth < 2) each.slot += (2 - breadth) / 2;
+    }
+    if (isNarrow) depth = Math.max(...[...part].map((each) => each.layer)) + 1;
+    else start += breadth;
   }
   return { points, paths };
 }

@@ -2,11 +2,12 @@
 
 import { address } from "./api.js";
 import { byId, h } from "./dom.js";
-import { ago, sentence } from "./format.js";
+import { ago, moment, sentence } from "./format.js";
 import { icon } from "./icons.js";
 
 /** @type {Record<string, string>} */
 const LABELS = { assigned: "running", waiting: "needs you" };
+const CUT = "This is only its beginning.";
 const TOAST_MILLISECONDS = { good: 3000, bad: 12000 };
 
 /**
@@ -43,20 +44,21 @@ export function badge(phase) {
 }
 
 /**
- * @param {string | null | undefined} moment
+ * @param {string | null | undefined} when
  * @returns {Child}
  */
-export function time(moment) {
-  return moment && h("time", { datetime: moment, title: new Date(moment).toLocaleString() }, ago(moment));
+export function time(when) {
+  return when && h("time", { datetime: when, title: new Date(when).toLocaleString() }, ago(when));
 }
 
 /**
- * One of the queue's messages, which put commands between backticks.
+ * One of the queue's messages, which have commands between backticks, and times in UTC.
  * @param {string} message
  * @returns {Child}
  */
 export function words(message) {
-  return message.split("`").map((part, index) => (index % 2 ? h("code", null, part) : part));
+  const local = message.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, moment).replace("(assigned)", "(running)");
+  return local.split("`").map((part, index) => (index % 2 ? h("code", null, part) : part));
 }
 
 /**
@@ -134,7 +136,7 @@ export function groupChooser(route, frame) {
  * @returns {Child}
  */
 export function prose(content, isRaw) {
-  const cut = content.is_cut && h("p.hint", null, "This is only its beginning.");
+  const cut = content.is_cut && h("p.hint", null, CUT);
   if (isRaw || !content.steps) return [h("pre.raw", null, content.text), cut];
   const open = [h("div.prose")];
   for (const step of content.steps) {
@@ -144,6 +146,15 @@ export function prose(content, isRaw) {
     else open.push(parent.appendChild(opened(step)));
   }
   return [open[0], cut];
+}
+
+/**
+ * An input, letter for letter as its agent gets it.
+ * @param {Prose} content
+ * @returns {Child}
+ */
+export function typed(content) {
+  return content.steps ? [h("p.typed", null, content.text), content.is_cut && h("p.hint", null, CUT)] : prose(content);
 }
 
 /**

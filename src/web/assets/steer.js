@@ -8,11 +8,22 @@ import { attempt, toast } from "./parts.js";
 /** @type {Record<string, string>} */
 const DONE = { approve: "Approved", reject: "Rejected", answer: "Answered", retry: "Retrying", cancel: "Cancelled" };
 
+/** What the box is for, and what the buttons do. */
 const PROMPTS = {
-  start: "To reject it, say why",
-  review: "To send it back, say what to change",
-  answer: "Your answer",
+  start: ["To reject it, say why", "Reject cancels the task."],
+  review: [
+    "To send it back, say what to change",
+    "Reject and Answer both run it again. Its agent remembers a rejection.",
+  ],
+  answer: ["Your answer", "Approve says yes, and Reject says no with your note."],
 };
+/** Long enough for a second click, or for a hand that was already on its way. */
+const SETTLING_MILLISECONDS = 900;
+
+/** @type {Map<string, string>} What is typed for each task's file, on any view. */
+const drafts = new Map();
+/** @type {Map<number, { occupant: string, until: number }>} */
+const places = new Map();
 
 /**
  * @param {Card} card
@@ -29,41 +40,59 @@ async function steer(card, choices, verb, text) {
 }
 
 /**
+ * Whether another task, or another result, stood in this place a moment ago. A click was meant for that one.
+ * @param {number} place
+ * @param {string} occupant
+ * @returns {boolean}
+ */
+function isSettling(place, occupant) {
+  const known = places.get(place);
+  if (known?.occupant !== occupant) {
+    places.set(place, { occupant, until: known ? performance.now() + SETTLING_MILLISECONDS : 0 });
+    if (known) setTimeout(redraw, SETTLING_MILLISECONDS + 20);
+  }
+  return performance.now() < (places.get(place)?.until ?? 0);
+}
+
+/**
  * The form for a task that waits for a person.
  * @param {Card} card
  * @param {Choices} choices
+ * @param {number} place Where it stands in a list, or -1
  * @returns {Child}
  */
-export function verdictForm(card, choices) {
+export function verdictForm(card, choices, place) {
   const order = choices.wants === "answer" ? ["answer", "approve", "reject"] : ["approve", "reject", "answer"];
   const verbs = order.filter((verb) => choices.verbs.includes(verb));
+  const isEarly = isSettling(place, `${card.file} ${choices.version}`);
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
     const form = /** @type {HTMLFormElement} */ (event.target);
-    const verb = /** @type {HTMLButtonElement} */ (event.submitter).value;
+    const verb = /** @type {HTMLButtonElement | null} */ (event.submitter)?.value ?? "answer";
     const text = field(form, "text");
+    if (isEarly) return;
     if (verb === "approve" && text)
-      return toast("bad", "Approving sends no note. Clear it, or choose Answer or Reject.");
-    return attempt(form, () => steer(card, choices, verb, text).then(() => form.reset()));
+      return toast("bad", "Approving sends no note. Clear it, or send it with another button.");
+    return attempt(form, async () => {
+      await steer(card, choices, verb, text);
+      drafts.delete(card.file);
+      form.querySelector("textarea")?.replaceChildren();
+      form.reset();
+    });
   };
-  // By the second click of a double one, the next task's button may have moved under the pointer.
-  const onclick = (/** @type {MouseEvent} */ event) => event.detail < 2;
-  const prompt = PROMPTS[choices.wants ?? "review"];
-  const button = (/** @type {string} */ verb, /** @type {number} */ index) =>
-    h(
-      index ? "button" : "button.primary",
-      { value: verb, formnovalidate: verb === "approve", onclick },
-      sentence(verb),
-    );
-  return (
-    verbs.length > 0 &&
-    h(
-      "form.verdict",
-      { onsubmit },
-      h("textarea", { name: "text", rows: 2, required: true, placeholder: prompt, "aria-label": prompt }),
-      h("div.buttons", null, verbs.map(button)),
-    )
-  );
+  const oninput = (/** @type {{ target: HTMLTextAreaElement }} */ event) => drafts.set(card.file, event.target.value);
+  const onkeydown = (/** @type {KeyboardEvent & { target: HTMLTextAreaElement }} */ event) => {
+    const isSending = event.key === "Enter" && (event.ctrlKey || event.metaKey);
+    if (isSending && choices.wants === "answer") event.target.form?.requestSubmit();
+  };
+  const [prompt, effects] = PROMPTS[choices.wants ?? "review"];
+  const box = { name: "text", rows: 2, required: true, placeholder: prompt, "aria-label": prompt, oninput, onkeydown };
+  const button = (/** @type {string} */ verb, /** @type {number} */ index) => {
+    const attributes = { value: verb, formnovalidate: verb === "approve", "aria-disabled": isEarly && "true" };
+    return h(index ? "button" : "button.primary", attributes, sentence(verb));
+  };
+  const buttons = h("div.buttons", null, verbs.map(button), h("span.hint", null, effects));
+  return verbs.length > 0 && h("form.verdict", { onsubmit }, h("textarea", box, drafts.get(card.file)), buttons);
 }
 
 /**

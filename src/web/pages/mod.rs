@@ -122,7 +122,10 @@ async fn needs(site: State) -> Reply {
         ..Filter::default()
     })?;
     cards.sort_by_key(|card| card.standing != Phase::Stored(Waiting));
+    let explainer = Explainer::new(&catalogue.snapshot, site.queue.clock().calendar());
     let item = |card: &&Card| {
+        let upstream = crate::rules::graph::upstream(&catalogue.snapshot, &card.task);
+        let unmet = upstream.filter(|task| !catalogue.snapshot.is_satisfied(&task.id));
         let preview = |text: String| Prose::within(&text, PREVIEW_BYTES);
         json!({
             "card": card,
@@ -131,6 +134,7 @@ async fn needs(site: State) -> Reply {
             "result": card.task.result().map(preview),
             "is_partial": card.task.document.get("result_file").is_some(),
             "outputs": card.task.outputs,
+            "upstream": Vec::from_iter(unmet.take(SHOWN).map(|task| Card::of(task, &explainer))),
         })
     };
     reply::json(

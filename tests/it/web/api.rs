@@ -64,8 +64,8 @@ fn a_bad_request_is_told_why_as_json_and_changes_nothing() {
         ("GET /tasks/b", "", 404, "no task has the id"),
         ("GET /tasks/a/result", "", 404, "has no result"),
         ("GET /files/../config", "", 400, "leaves the queue's tree"),
-        ("GET /nothing", "", 404, "Not Found"),
-        ("DELETE /tasks/a", "", 405, "Method Not Allowed"),
+        ("GET /nothing", "", 404, "no such route"),
+        ("DELETE /tasks/a", "", 405, "another method"),
         ("POST /tasks", "{\"type\": ", 400, "line 1"),
         ("POST /tasks", &deep, 400, "128"),
         ("POST /tasks", &large, 413, "4 MiB"),
@@ -84,7 +84,7 @@ fn a_bad_request_is_told_why_as_json_and_changes_nothing() {
         (
             "POST /tasks",
             r#"{"type": "t", "input": "x", "aproval": true}"#,
-            409,
+            400,
             "did you mean",
         ),
         (
@@ -102,7 +102,7 @@ fn a_bad_request_is_told_why_as_json_and_changes_nothing() {
         ),
         ("POST /tasks/a/delete", "", 404, "cancel or retry"),
         ("POST /chat", r#"{"message": " "}"#, 400, "empty"),
-        ("POST /chat", r#"{"message": "Hello"}"#, 409, "init --team"),
+        ("POST /chat", r#"{"message": "Hello"}"#, 400, "init --team"),
     ] {
         board.ask(line, &[], body).refuses(status, words);
     }

@@ -37,6 +37,11 @@ const scenes = {
         }),
     );
     assert.equal(await page.evaluate(() => document.activeElement.value), "Shorter");
+    await page.getByRole("heading", { name: "Write the post" }).getByRole("link").click();
+    await page.locator(".commits").waitFor();
+    assert.equal(await note.inputValue(), "Shorter");
+    await page.goBack();
+    await page.locator(".matter").waitFor();
     await page.getByRole("button", { name: "Reject" }).click();
     await page.getByText("Draft 2").waitFor();
     assert.equal(await page.locator(".prose strong").innerText(), "Draft");
@@ -47,6 +52,25 @@ const scenes = {
     await card("Done").click();
     await page.getByText("Rejected by tester: Shorter").waitFor();
     await page.locator(".commits").getByText("approved by tester").waitFor();
+  },
+
+  async twice(page) {
+    await page.clock.install();
+    await page.keyboard.press("3");
+    await page.getByText("2*3*4").first().waitFor();
+    await page.clock.pauseAt(Date.now() + 600_000);
+    const { x, y } = await page.getByRole("button", { name: "Approve" }).first().boundingBox();
+    await page.mouse.click(x + 5, y + 5);
+    await page.getByRole("heading", { name: "First" }).waitFor({ state: "detached" });
+    const posts = [];
+    page.on("request", (request) => request.method() === "POST" && posts.push(request.url()));
+    await page.mouse.click(x + 5, y + 5);
+    assert.equal(await page.evaluate(() => document.activeElement.value), "approve");
+    await page.clock.resume();
+    await page.getByRole("textbox").fill("Not yet");
+    await page.getByRole("button", { name: "Reject" }).click();
+    await page.getByText("Nothing needs you").waitFor();
+    assert.deepEqual(posts, [`${origin}/tasks/tasks%2Fsecond.json/reject`]);
   },
 
   async markup(page) {

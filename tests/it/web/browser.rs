@@ -38,6 +38,16 @@ fn a_task_from_the_form_is_run_live_stops_at_its_gate_and_is_approved_by_a_click
 
 #[test]
 #[ignore = "needs Chromium and playwright-core"]
+fn a_second_click_does_not_approve_the_task_that_moved_under_the_pointer() {
+    let gated =
+        |id, title| json!({"id": id, "title": title, "input": "2*3*4", "approval": "before"});
+    let world = World::with(json!([gated("first", "First"), gated("second", "Second")]));
+    act(&world, &Board::start(&world, &[]), "twice");
+    assert_eq!(world.states(), ["first pending", "second cancelled"]);
+}
+
+#[test]
+#[ignore = "needs Chromium and playwright-core"]
 fn markup_and_script_are_shown_as_text_in_every_view() {
     let bad = "<img src=x onerror=window.ran=1><script>window.ran=1</script>";
     let input = format!(

@@ -16,7 +16,8 @@ export async function agents() {
   const busy = all.filter((agent) => agent.status === "busy").length;
   return () => ({
     title: "Agents",
-    tools: all.length > 0 && h("span.hint", null, `${busy} of ${all.length} busy`),
+    tools:
+      all.length > 0 && h("span.hint", null, `${busy} of ${all.length} busy. An idle worker sends no sign of life.`),
     body: all.length
       ? h("div.grid", null, all.toSorted((a, b) => Number(b.status in COLOURS) - Number(a.status in COLOURS)).map(tile))
       : empty("agents", "No agent yet", advice),
@@ -30,6 +31,7 @@ export async function agents() {
 function tile(agent) {
   const name = typeof agent.name === "string" && agent.name ? agent.name : agent.id;
   const line = [name !== agent.id && agent.id, agent.role, agent.model, agent.duty].filter(Boolean).join(" · ");
+  const status = agent.status === "idle" && !agent.last_seen ? "not started" : agent.status;
   const more = agent.tasks.length - agent.cards.length;
   return h(
     "article.panel.agent",
@@ -39,7 +41,7 @@ function tile(agent) {
       null,
       h("span.avatar", { "aria-hidden": "true" }, [...name][0]),
       h("h2", null, name),
-      h("span.badge", { "data-phase": COLOURS[agent.status] ?? "blocked" }, agent.status),
+      h("span.badge", { "data-phase": COLOURS[agent.status] ?? "blocked" }, status),
     ),
     line && h("p.hint", null, line),
     agent.pause_reason && h("p.error", null, agent.pause_reason),
@@ -53,7 +55,7 @@ function tile(agent) {
     h(
       "footer",
       null,
-      h("span.hint", null, agent.last_seen ? ["Last worked ", time(agent.last_seen)] : "Has not worked yet"),
+      h("span.hint", null, agent.last_seen ? ["Last worked ", time(agent.last_seen)] : "It needs a running worker"),
       h("a", { href: address("#/search", { agent: agent.id }) }, "Its tasks"),
     ),
   );

@@ -49,7 +49,7 @@ export async function graph(route) {
  */
 function picture({ nodes, edges }) {
   const isDown = narrow.matches;
-  const { points, paths } = layOut(nodes.length, edges);
+  const { points, paths } = layOut(nodes.length, edges, isDown);
   const layers = Math.max(...points.map((point) => point.layer)) + 1;
   const room = (innerWidth - AROUND - 2 * MARGIN + GAP) / layers - GAP;
   const width = isDown ? NARROWEST : Math.floor(Math.max(NARROWEST, Math.min(WIDEST, room)));

@@ -3,7 +3,7 @@
 import { address, get } from "../api.js";
 import { h } from "../dom.js";
 import { count, whole } from "../format.js";
-import { badge, cardLink, empty, prose, time, words } from "../parts.js";
+import { badge, cardLink, empty, prose, row, time, typed, words } from "../parts.js";
 import { steerButtons, verdictForm } from "../steer.js";
 
 export const WANTS = { start: "May it start?", answer: "Its agent has a question", review: "Its result waits for you" };
@@ -25,9 +25,10 @@ export async function needs() {
 
 /**
  * @param {Need} need
+ * @param {number} place
  * @returns {HTMLElement}
  */
-function item({ card, choices, input, result, is_partial, outputs }) {
+function item({ card, choices, input, result, is_partial, outputs, upstream }, place) {
   const matter = choices.question ?? (choices.wants === "start" ? input : choices.wants && result);
   const rest =
     is_partial || matter?.is_cut ? "the whole result" : outputs.length > 0 && count(outputs.length, "output file");
@@ -43,10 +44,11 @@ function item({ card, choices, input, result, is_partial, outputs }) {
       card.updated_at && " · ",
       time(card.updated_at),
     ),
-    matter && h("div.matter", { tabindex: 0 }, prose(matter)),
+    matter && h("div.matter", { tabindex: 0 }, matter === input ? typed(input) : prose(matter)),
+    upstream.length > 0 && h("div.rows", null, upstream.map(row)),
     choices.wants === "review" &&
       rest &&
       h("p.hint", null, h("a", { href: cardLink(card) }, `See ${rest}`), " before you decide."),
-    verdictForm(card, choices) || h("div.buttons", null, steerButtons(card, choices)),
+    verdictForm(card, choices, place) || h("div.buttons", null, steerButtons(card, choices)),
   );
 }

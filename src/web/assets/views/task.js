@@ -3,7 +3,7 @@
 import { address, get, taskPath } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, dollars, sentence, span } from "../format.js";
-import { badge, panel, prose, row, time, words } from "../parts.js";
+import { badge, panel, prose, row, time, typed, words } from "../parts.js";
 import { steerButtons, verdictForm } from "../steer.js";
 import { downloadButton, files } from "./files.js";
 import { WANTS } from "./needs.js";
@@ -31,12 +31,12 @@ export async function task(route) {
     result?.steps && h("button.small", { onclick: toggle }, isRaw ? "Show rendered" : "Show raw"),
     downloadButton(taskPath(card, "result"), `${card.id.replaceAll("/", "-")}.txt`),
   ];
-  const form = verdictForm(card, choices);
+  const form = verdictForm(card, choices, -1);
   /** @type {(heading: string, cards: Card[]) => Child} */
   const related = (heading, cards) => cards.length > 0 && panel(heading, h("div.rows", null, cards.map(row)));
   const main = [
     !form && card.why && h("p.why", { "data-phase": card.phase }, words(card.why)),
-    panel("Input", [prose(input, isRaw), files(page.inputs, choices.version)]),
+    panel("Input", [typed(input), files(page.inputs, choices.version)]),
     result && panel("Result", result.text ? prose(result, isRaw) : h("p.hint", null, "It is empty."), resultTools),
     page.outputs.length > 0 && panel("Output files", files(page.outputs, choices.version)),
     form &&
