@@ -7,7 +7,6 @@ use tokio_util::sync::CancellationToken;
 use super::reply::{self, ROOM_BYTES};
 use super::specs::Arguments;
 use super::{Answer, Server};
-use crate::model::document::Document;
 use crate::model::path::QueuePath;
 use crate::model::record::State;
 use crate::model::task::{Task, WORKER_FIELDS};
