@@ -42,7 +42,9 @@ impl LocalRef {
                     hints.send_replace(());
                 }
             };
-            let mut watcher = notify::recommended_watcher(on_event).ok()?;
+            // With reads too, each look at the tip would wake every watcher on the machine.
+            let config = notify::Config::default().with_event_kinds(notify::EventKindMask::CORE);
+            let mut watcher = notify::RecommendedWatcher::new(on_event, config).ok()?;
             watcher
                 .watch(self.file.parent()?, RecursiveMode::NonRecursive)
                 .ok()?;

@@ -11,14 +11,7 @@ use crate::support::{World, outcomes};
 #[ignore = "needs root, curl and Gitea"]
 fn the_race_a_protected_branch_and_a_bad_token_on_gitea() {
     let mut world = World::bare();
-    let gitea = Gitea::start(&world);
-    gitea.api(
-        "POST",
-        "user/repos",
-        json!({"name": "queue", "private": true}),
-    );
-    world.repo = gitea.url(&gitea.token);
-    world.run(&["init", "--branch", "main"]).ok();
+    let gitea = Gitea::hosting(&mut world);
     race(&world, &web(16), 4, &["--slots", "4"]);
 
     let wrong = gitea.url(&"0".repeat(40));

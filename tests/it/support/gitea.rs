@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Process, World, until};
 
@@ -19,7 +19,20 @@ pub(crate) struct Gitea {
 }
 
 impl Gitea {
-    pub(crate) fn start(world: &World) -> Self {
+    /// Gives `world` an empty queue on it.
+    pub(crate) fn hosting(world: &mut World) -> Self {
+        let gitea = Self::start(world);
+        gitea.api(
+            "POST",
+            "user/repos",
+            json!({"name": "queue", "private": true}),
+        );
+        world.repo = gitea.url(&gitea.token);
+        world.out("init --branch main");
+        gitea
+    }
+
+    fn start(world: &World) -> Self {
         let binary = std::env::var("GITCREW_GITEA").expect("GITCREW_GITEA names the gitea binary");
         let home = tempfile::tempdir().unwrap();
         let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -204,10 +204,13 @@ pub(crate) fn until<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
 fn until_within<T>(patience: Duration, what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
+        let looked = Instant::now();
         if let Some(found) = look() {
             return found;
         }
         assert!(began.elapsed() < patience, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        // A look that starts processes must leave the cores to what it waits for.
+        let pause = 2 * looked.elapsed();
+        std::thread::sleep(pause.clamp(Duration::from_millis(20), Duration::from_millis(200)));
     }
 }

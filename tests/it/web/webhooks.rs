@@ -187,14 +187,7 @@ fn the_manuals_board_takes_deliveries() {
 #[ignore = "needs root, curl and Gitea"]
 fn a_real_giteas_delivery_becomes_an_event_and_a_wrong_signature_is_refused() {
     let mut world = World::bare();
-    let gitea = Gitea::start(&world);
-    gitea.api(
-        "POST",
-        "user/repos",
-        json!({"name": "queue", "private": true}),
-    );
-    world.repo = gitea.url(&gitea.token);
-    world.out("init --branch main");
+    let gitea = Gitea::hosting(&mut world);
     let world = listening(world);
     let board = Board::start(
         &world,
