@@ -218,14 +218,19 @@ pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), Fault> {
         ("core.fsyncMethod", "fsync"),
         ("receive.denyNonFastForwards", "true"),
     ];
-    for (key, value) in durable
+    let settings = durable
         .into_iter()
         .chain(upkeep::SETTINGS)
-        .chain(upkeep::REMOTE_SETTINGS)
-    {
-        Git::bare(dir).args(["config", key, value]).output().await?;
-    }
-    Ok(())
+        .chain(upkeep::REMOTE_SETTINGS);
+    let file = dir.join("config");
+    let configure = || {
+        let mut config = git2::Config::open(&file)?;
+        for (key, value) in settings {
+            config.set_str(key, value)?;
+        }
+        Ok::<_, git2::Error>(())
+    };
+    configure().map_err(|error| Fault::io(&file, &std::io::Error::other(error)))
 }
 
 /// The branch that a bare repository's `HEAD` names, even if it doesn't exist yet.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -191,6 +192,7 @@ async fn the_renewals_of_forty_workers_on_long_tasks_use_at_most_half_of_the_rat
 }
 
 #[tokio::test(start_paused = true)]
+#[ignore = "full size, since a short run is mostly its start and its end"]
 async fn three_workers_of_four_slots_on_five_second_tasks_stay_busy() {
     let fleet = Fleet::new(3, (0..2_000).map(|_| taking(5)));
     fleet.hire(3, 4).await;
@@ -290,9 +292,17 @@ async fn an_idle_worker_polls_less_and_less_often_and_still_finds_a_task() {
     assert_eq!(fleet.tasks(State::Assigned).await.len(), 1);
 }
 
+/// How long a commit of so many files takes to build.
+const SLOW_BY_SIZE: fn(u32) -> Duration = |files| Duration::from_millis(500) * files;
+const ALWAYS_SLOW: fn(u32) -> Duration = |_| Duration::from_secs(4);
+
 /// With no push rate, beside a worker that always has something to push.
-async fn a_slow_worker_keeps_its_lease(slots: usize, build_time: fn(u32) -> Duration) {
-    for seed in 0..3 {
+async fn a_slow_worker_keeps_its_lease(
+    seeds: Range<u64>,
+    slots: usize,
+    build_time: fn(u32) -> Duration,
+) {
+    for seed in seeds {
         let long = (0..slots).map(|_| json!({"type": "long", "input": 10}));
         let fleet = Fleet::new(seed, long.chain((0..300).map(|_| taking(0))));
         people::push(&fleet.world, vec![("gitcrew.json".to_owned(), None)]);
@@ -311,10 +321,17 @@ async fn a_slow_worker_keeps_its_lease(slots: usize, build_time: fn(u32) -> Dura
 
 #[tokio::test(start_paused = true)]
 async fn a_worker_whose_commits_are_too_large_to_win_renews_alone() {
-    a_slow_worker_keeps_its_lease(32, |files| Duration::from_millis(500) * files).await;
+    a_slow_worker_keeps_its_lease(0..1, 32, SLOW_BY_SIZE).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_worker_that_is_too_slow_to_win_even_a_renewal_is_given_room() {
-    a_slow_worker_keeps_its_lease(1, |_| Duration::from_secs(4)).await;
+    a_slow_worker_keeps_its_lease(0..1, 1, ALWAYS_SLOW).await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "full size"]
+async fn slow_workers_keep_their_leases_under_more_seeds() {
+    a_slow_worker_keeps_its_lease(1..3, 32, SLOW_BY_SIZE).await;
+    a_slow_worker_keeps_its_lease(1..3, 1, ALWAYS_SLOW).await;
 }

@@ -33,8 +33,19 @@ async fn at(world: &Arc<World>, time: Timestamp) {
     sleep(Duration::from_secs(45)).await;
 }
 
+/// The fourth is the day on which the clocks go forward.
 #[tokio::test(start_paused = true)]
+async fn five_workers_with_clocks_minutes_apart_fire_each_of_6_due_times_once() {
+    fire_each_once(&due_times()[..6]).await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "full size"]
 async fn five_workers_with_clocks_minutes_apart_fire_each_of_100_due_times_once() {
+    fire_each_once(&due_times()).await;
+}
+
+async fn fire_each_once(due: &[Timestamp]) {
     let weather = Weather {
         lost_replies: 0.2,
         late_pushes: 0.1,
@@ -48,8 +59,7 @@ async fn five_workers_with_clocks_minutes_apart_fire_each_of_100_due_times_once(
     for (number, minutes) in [-7, -2, 0, 4, 4].into_iter().enumerate() {
         Machine::boot_skewed(&world, number, minutes * 60, false);
     }
-    let due = due_times();
-    for time in &due {
+    for time in due {
         // The fast ones reach it, then all do, and then its hour may come again.
         for minutes in [-4, 8, 68] {
             at(&world, *time + SignedDuration::from_mins(minutes)).await;
@@ -58,5 +68,8 @@ async fn five_workers_with_clocks_minutes_apart_fire_each_of_100_due_times_once(
     let state = world.state();
     let tally = state.checker.conclude().unwrap();
     assert_eq!(state.checker.diary.runs, due);
-    assert_eq!((tally.scheduled_runs, tally.results), (100, 100));
+    assert_eq!(
+        (tally.scheduled_runs, tally.results),
+        (due.len(), due.len())
+    );
 }

@@ -57,9 +57,18 @@ pub(crate) fn race(world: &World, tasks: &[Value], workers: usize, flags: &[&str
 }
 
 #[test]
+fn four_workers_drain_30_tasks_with_dependencies() {
+    race_with_several_winners(&World::new(), 30, 4);
+}
+
+#[test]
+#[ignore = "full size; needs a release build (GITCREW_RELEASE)"]
 fn eight_workers_drain_500_tasks_with_dependencies() {
-    let world = World::new();
-    race(&world, &web(500), 8, &["--slots", "2"]);
+    race_with_several_winners(&World::new().on_release_build(), 500, 8);
+}
+
+fn race_with_several_winners(world: &World, tasks: usize, workers: usize) {
+    race(world, &web(tasks), workers, &["--slots", "2"]);
     let mut agents: Vec<_> = world
         .json(&["list"])
         .as_array()

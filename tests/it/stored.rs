@@ -126,6 +126,8 @@ const AGENDA: [(&str, &str); 9] = [
 
 /// Gives the paths in the outbox of the world's state folder.
 fn outbox(world: &World) -> impl Fn(&str) -> String {
+    // The first command makes the queue's folder.
+    world.out("list");
     let mut remotes = world.path("state/queues").read_dir().unwrap();
     let dir = remotes
         .next()

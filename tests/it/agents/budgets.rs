@@ -31,24 +31,32 @@ fn error(world: &World, id: &str) -> String {
 }
 
 #[test]
+fn three_workers_and_a_model_that_loops_for_ever_stay_within_one_shared_budget() {
+    loop_on_one_budget(3, 3_000, 12);
+}
+
+#[test]
+#[ignore = "full size"]
 fn eight_workers_and_a_model_that_loops_for_ever_stay_within_one_shared_budget() {
-    const DAY: u64 = 10_000;
+    loop_on_one_budget(8, 10_000, 40);
+}
+
+fn loop_on_one_budget(workers: u64, day: u64, tasks: usize) {
     let settings =
-        json!({"budgets": {"queue_day": {"tokens": DAY}}, "defaults": {"budget": {"tokens": 450}}});
+        json!({"budgets": {"queue_day": {"tokens": day}}, "defaults": {"budget": {"tokens": 450}}});
     let world = queue(
         settings,
-        (0..40).map(|_| json!({"input": "Go on."})).collect(),
+        (0..tasks).map(|_| json!({"input": "Go on."})).collect(),
     );
     let script = looping(Some((CALL - 10, 10)));
     let start = |number| world.agent(&format!("w{number}"), &script, "", &["--drain"]);
-    let workers: Vec<_> = (0..8).map(start).collect();
-    workers
-        .into_iter()
-        .for_each(|worker| drop(worker.wait().ok()));
+    for worker in Vec::from_iter((0..workers).map(start)) {
+        worker.wait().ok();
+    }
 
     let spent = script.asked().len() as u64 * CALL;
-    println!("{spent} tokens of {DAY}");
-    assert!((DAY..DAY + 8 * CALL).contains(&spent), "{spent}");
+    println!("{spent} tokens of {day}");
+    assert!((day..day + workers * CALL).contains(&spent), "{spent}");
     let usage = world.json(&["usage", "--by", "agent"]);
     let tokens = |row: &Value| {
         row["input_tokens"].as_u64().unwrap() + row["output_tokens"].as_u64().unwrap()
@@ -60,7 +68,7 @@ fn eight_workers_and_a_model_that_loops_for_ever_stay_within_one_shared_budget()
         world.out("status"),
         &[
             "Bottleneck: budget",
-            "the queue's budget for the day (10000 tokens) is spent",
+            &format!("the queue's budget for the day ({day} tokens) is spent"),
         ],
     );
     world.out("verify");
@@ -149,7 +157,7 @@ fn a_killed_workers_charge_stands_and_its_task_is_still_finished() {
         say("Late.").using(Some((90, 10))).after(&gate),
     ]);
     let first = world.agent("first", &script, "", &["--lease", "2s"]);
-    until("the first turn is on record", || {
+    world.until_pushed("the first turn is on record", || {
         (world.json(&["usage"])["total"]["input_tokens"] == 90).then_some(())
     });
     assert_has(

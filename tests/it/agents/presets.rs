@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::{Process, World, assert_has, outcomes, read_json, until};
+use crate::support::{Process, World, assert_has, outcomes, read_json};
 
 /// Counts its runs in `runs`, keeps the last prompt, and has words for Codex's events.
 const PRELUDE: &str = r#"#!/bin/sh
@@ -209,7 +209,7 @@ fn a_run_is_stopped_once_its_budget_is_spent() {
     let world = one_task(json!({"budget": {"tokens": 1000}}));
     let script = "logged 5000; item command_execution x; sleep 600; answer Done.";
     worker(&world, "codex", script, "").wait();
-    let task = until("it has failed", || {
+    let task = world.until_pushed("it has failed", || {
         Some(world.task("a")).filter(|task| task["state"] == "failed")
     });
     assert_has(&task["attempts"][0]["error"], &["budget"]);

@@ -9,7 +9,7 @@ use super::{KEY, Phase, REFERENCE, architect, model, phase, play, prompts, quest
 use crate::real::llama::{SAMPLING, serve};
 use crate::support::http::{Response, Server};
 use crate::support::script::{Gate, Script, say};
-use crate::support::{Process, World, assert_has, chat, column, until};
+use crate::support::{Process, World, assert_has, chat, column};
 
 #[test]
 #[ignore = "needs bubblewrap, python3, llama-server (GITCREW_LLAMA_SERVER) and a model (GITCREW_GGUF)"]
@@ -111,7 +111,7 @@ fn killed_in_each_phase_and_at_each_gate_it_goes_on_elsewhere_and_asks_nothing_t
         world.env.push(("GITCREW_HOME".to_owned(), home));
         let before = held.lock().unwrap().len();
         let running = architect(&world, &script, "--resume t");
-        let task = until("it is held, asks or ends", || {
+        let task = world.until_pushed("it is held, asks or ends", || {
             let task = world.task("t");
             let has_stopped = task["state"] == "waiting" || task["state"] == "completed";
             (has_stopped || held.lock().unwrap().len() > before).then_some(task)

@@ -1,8 +1,8 @@
 //! A batch on several workers and a scripted model.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::support::http::Server;
 use crate::support::{Process, World, assert_has, chat, until};
 
 fn worker(world: &World, server: &Server, agent: &str, flags: &str) -> Process {
-    let url = server.url("/v1");
+    let url = server.url(&format!("/{agent}/v1"));
     let line = format!(
         "work --agent {agent} --can general --group t --model m --base-url {url} --poll 100ms {flags}"
     );
@@ -21,13 +21,22 @@ fn worker(world: &World, server: &Server, agent: &str, flags: &str) -> Process {
 }
 
 #[test]
+fn rows_come_back_in_order_though_a_worker_is_killed() {
+    run_rows_and_kill_a_worker(&World::new(), 100, 4);
+}
+
+#[test]
+#[ignore = "full size; needs a release build (GITCREW_RELEASE)"]
 fn five_thousand_rows_come_back_in_order_though_a_worker_is_killed() {
-    const ROWS: usize = 5_000;
-    const SLOTS: usize = 64;
-    let world = World::new();
-    let rows: String = (0..ROWS).map(|n| format!("{n:05},行{}\n", n % 7)).collect();
+    run_rows_and_kill_a_worker(&World::new().on_release_build(), 5_000, 64);
+}
+
+fn run_rows_and_kill_a_worker(world: &World, count: usize, slots: usize) {
+    let rows: String = (0..count)
+        .map(|n| format!("{n:05},行{}\n", n % 7))
+        .collect();
     add(
-        &world,
+        world,
         &format!("n,Some text\n{rows}"),
         "<<{{ n }} {{ Some text }}>>",
         &[],
@@ -35,8 +44,20 @@ fn five_thousand_rows_come_back_in_order_though_a_worker_is_killed() {
     .ok();
     let calls = Arc::new(AtomicUsize::new(0));
     let counted = calls.clone();
+    let callers = Mutex::new(HashSet::new());
+    let is_doomed_stuck = Arc::new(AtomicBool::new(false));
+    let stuck = is_doomed_stuck.clone();
     let server = Server::start(move |request| {
-        counted.fetch_add(1, Ordering::SeqCst);
+        // Nobody is answered until all three have asked, so each gets a share however late it starts.
+        callers.lock().unwrap().insert(request.target.clone());
+        until("every worker has asked", || {
+            (callers.lock().unwrap().len() == 3).then_some(())
+        });
+        let is_late = counted.fetch_add(1, Ordering::SeqCst) > count / 3;
+        if is_late && request.target.starts_with("/a/") {
+            stuck.store(true, Ordering::SeqCst);
+            std::thread::park();
+        }
         let prompt = chat::prompt(request);
         let asked = prompt
             .split_once("<<")
@@ -47,21 +68,29 @@ fn five_thousand_rows_come_back_in_order_though_a_worker_is_killed() {
             .0;
         chat::say(&format!("re {asked}"))
     });
-    let flags = format!("--slots {SLOTS} --lease 20s --drain");
+    let flags = format!("--slots {slots} --lease 20s --drain");
     let [doomed, second, third] =
-        ["a", "b", "c"].map(|agent| worker(&world, &server, agent, &flags));
-    until("it is half done", || {
-        (calls.load(Ordering::SeqCst) > ROWS / 2).then_some(())
-    });
+        ["a", "b", "c"].map(|agent| worker(world, &server, agent, &flags));
+    until(
+        "the first worker has delivered, and waits for an answer",
+        || {
+            let log = world.git("hub.git", &["log", "--format=%b"]);
+            let is_its_result =
+                |line: &str| line.starts_with("completed ") && line.contains(" by=a ");
+            let is_waiting =
+                is_doomed_stuck.load(Ordering::SeqCst) || calls.load(Ordering::SeqCst) >= count;
+            (is_waiting && log.lines().any(is_its_result)).then_some(())
+        },
+    );
     doomed.signal(libc::SIGKILL);
     for worker in [second, third] {
         worker.wait_within(Duration::from_secs(600)).ok();
     }
 
-    let expected: String = (0..ROWS)
+    let expected: String = (0..count)
         .map(|n| format!("{n:05},行{0},re {n:05} 行{0},completed,\n", n % 7))
         .collect();
-    assert!(export(&world) == format!("n,Some text,result,state,error\n{expected}"));
+    assert!(export(world) == format!("n,Some text,result,state,error\n{expected}"));
     let tasks = world.json(&["list", "--group=t"]);
     let attempts = tasks
         .as_array()
@@ -70,13 +99,13 @@ fn five_thousand_rows_come_back_in_order_though_a_worker_is_killed() {
         .flat_map(|task| task["attempts"].as_array().unwrap());
     let (completed, lost): (Vec<_>, Vec<_>) =
         attempts.partition(|attempt| attempt["outcome"] == "completed");
-    assert_eq!(completed.len(), ROWS);
+    assert_eq!(completed.len(), count);
     // Only what the killed worker held was asked twice.
     assert!(
         lost.iter().all(|attempt| attempt["agent"] == "a"),
         "{lost:?}"
     );
-    assert!(calls.load(Ordering::SeqCst) <= ROWS + lost.len());
+    assert!(calls.load(Ordering::SeqCst) <= count + lost.len());
     assert_eq!(
         HashSet::<_>::from_iter(completed.iter().map(|attempt| attempt["agent"].as_str())).len(),
         3

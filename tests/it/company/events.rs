@@ -4,22 +4,32 @@ use serde_json::json;
 
 use super::{company, drain, set_hours, team, who};
 use crate::support::script::{Script, say};
-use crate::support::{assert_has, assert_row, column, until};
+use crate::support::{World, assert_has, assert_row, column};
 
 #[test]
+fn trifles_and_a_night_cost_nothing_and_an_emergency_wakes_whom_it_concerns() {
+    send_trifles_and_an_emergency(company(true), 30);
+}
+
+#[test]
+#[ignore = "full size; needs a release build (GITCREW_RELEASE)"]
 fn a_thousand_trifles_and_a_night_cost_nothing_and_an_emergency_wakes_whom_it_concerns() {
-    let (world, script) = (company(true), Script::of([say("handled")]));
+    send_trifles_and_an_emergency(company(true).on_release_build(), 1_000);
+}
+
+fn send_trifles_and_an_emergency(world: World, trifles: usize) {
+    let script = Script::of([say("handled")]);
     for role in ["ops_engineer", "cfo", "support_agent"] {
         world.out(&format!("hire {role}"));
     }
     let flood = |priority: &str| {
         let event = |id| json!({"source": priority, "kind": "outage", "priority": priority, "id": id, "payload": "a client's invoice"});
-        let lines = String::from_iter((0..1_000).map(|id| format!("{}\n", event(id))));
+        let lines = String::from_iter((0..trifles).map(|id| format!("{}\n", event(id))));
         world.pipe(&lines, &["emit", "--file", "-"]).ok().stdout
     };
     let _worker = team(&world, "night", &script, &[]);
-    assert_has(flood("low"), &["1000 events: 0 wakings"]);
-    assert_has(flood("low"), &["1000 repeats ignored"]);
+    assert_has(flood("low"), &[&format!("{trifles} events: 0 wakings")]);
+    assert_has(flood("low"), &[&format!("{trifles} repeats ignored")]);
     set_hours(&world, false);
     assert_has(flood("high"), &["0 wakings"]);
     world.out("send ceo hello --priority high");
@@ -30,7 +40,8 @@ fn a_thousand_trifles_and_a_night_cost_nothing_and_an_emergency_wakes_whom_it_co
     assert_eq!(world.json(&["status"])["bottleneck"], "dependencies");
     let inbox = world.json(&["inbox", "ops_engineer"]);
     assert_eq!(inbox["ambient"].as_array().unwrap().len(), 20);
-    assert_eq!(inbox["dropped"], 1_980);
+    let dropped = 2 * trifles - 20;
+    assert_eq!(inbox["dropped"], dropped);
 
     let (line, commits) = (
         "emit monitor outage --priority critical --payload contract",
@@ -41,7 +52,7 @@ fn a_thousand_trifles_and_a_night_cost_nothing_and_an_emergency_wakes_whom_it_co
     assert_row(&tried, &["cfo", "ambient", "0", "0.3"]);
     assert_eq!(world.commits(), commits);
     world.out(line);
-    until("both have dealt with it", || {
+    world.until_pushed("both have dealt with it", || {
         let done = world.json(&["list", "--state", "completed"]);
         (column(&done, "id").len() == 2).then_some(())
     });
@@ -51,7 +62,7 @@ fn a_thousand_trifles_and_a_night_cost_nothing_and_an_emergency_wakes_whom_it_co
     assert_eq!(woken, ["ceo", "ops_engineer"]);
     assert_has(
         script.last().text(),
-        &["outage from monitor", "and 1980 more"],
+        &["outage from monitor", &format!("and {dropped} more")],
     );
     world.out("verify");
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{company, drain, set_hours, team};
 use crate::support::script::{Gate, Script, call, say};
-use crate::support::{assert_has, column, outcomes, until};
+use crate::support::{assert_has, column, outcomes};
 
 #[test]
 fn notes_and_reminders_are_set_edited_listed_and_deleted_and_last_across_machines() {
@@ -70,7 +70,7 @@ fn a_rest_holds_no_claim_and_the_agent_goes_on_from_where_it_was() {
     let script = Script::of([call("take_rest", json!({"minutes": 30})), say("rested")]);
     world.add(json!([{"id": "a", "agent": "coo", "input": "Pace yourself."}]));
     let _worker = team(&world, "one", &script, &[]);
-    let resting = until("it rests", || {
+    let resting = world.until_pushed("it rests", || {
         Some(world.task("a")).filter(|task| task.get("not_before").is_some())
     });
     assert_eq!(resting["state"], "pending");

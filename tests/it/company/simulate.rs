@@ -95,8 +95,17 @@ fn in_three_days_a_request_is_passed_on_a_hire_does_it_and_the_next_day_remember
 }
 
 #[test]
+fn a_quiet_day_costs_nothing_and_a_bad_key_ends_the_run() {
+    simulate_quiet_days(World::bare(), 1);
+}
+
+#[test]
+#[ignore = "full size; needs a release build (GITCREW_RELEASE)"]
 fn a_quiet_week_costs_nothing_and_a_bad_key_ends_the_run() {
-    let world = World::bare();
+    simulate_quiet_days(World::bare().on_release_build(), 7);
+}
+
+fn simulate_quiet_days(world: World, days: usize) {
     world.out("init --team company");
     let event = "cron: '@hourly'\ntimezone: UTC\nmissed: all\nstart: 2026-01-01T00:00Z\nevent: {kind: heartbeat, priority: low}";
     put(&world, "schedules/beat.yaml", event);
@@ -105,10 +114,13 @@ fn a_quiet_week_costs_nothing_and_a_bad_key_ends_the_run() {
         "--start 2027-01-04T08:30 --model m --base-url {}",
         script.url()
     );
-    let line = format!("simulate --days 7 --dir quiet {flags}");
+    let line = format!("simulate --days {days} --dir quiet {flags}");
     let quiet = world.json(&Vec::from_iter(line.split(' ')));
     let actions = column(&quiet["events"], "action");
-    assert_eq!(actions.iter().filter(|it| *it == "emitted").count(), 7 * 24);
+    assert_eq!(
+        actions.iter().filter(|it| *it == "emitted").count(),
+        days * 24
+    );
     assert!(script.asked().is_empty());
 
     world.cli(&line).fails(1, "already holds a copy");

@@ -47,10 +47,20 @@ pub(crate) fn with_clock<'a>(world: &World, command: &'a mut Command, time: &str
 }
 
 #[test]
+fn six_workers_released_together_run_each_task_once() {
+    race_for_three_tasks(&World::new(), 6);
+}
+
+#[test]
+#[ignore = "full size; needs a release build (GITCREW_RELEASE)"]
 fn thirty_two_workers_released_together_run_each_task_once() {
-    let world = World::with(json!([job("a"), job("b"), job("c")]));
+    race_for_three_tasks(&World::new().on_release_build(), 32);
+}
+
+fn race_for_three_tasks(world: &World, workers: usize) {
+    world.add(json!([job("a"), job("b"), job("c")]));
     let worker = |n| world.work_command(&format!("w{n}"), QUICK, &["--drain"]);
-    release_together(&world, (0..32).map(worker).collect());
+    release_together(world, (0..workers).map(worker).collect());
 
     let mut runs = world.lines("runs");
     runs.sort();

@@ -34,7 +34,7 @@ fn leaves_nothing(launch: &str, fields: Value, last: &str, end: impl FnOnce(&Wor
 
 fn every_ending_leaves_nothing(launch: &str) {
     leaves_nothing(launch, json!({"timeout_seconds": 2}), "wait", |world, _| {
-        until("it has timed out", || {
+        world.until_pushed("it has timed out", || {
             world.task("a")["attempts"].get(0).map(drop)
         });
         // A retry would start another brood.

@@ -23,19 +23,32 @@ fn the_race_on_a_local_repository_whose_refs_get_packed() {
 
 #[test]
 fn the_race_over_git_daemon() {
-    let mut world = World::new();
-    let (_server, url) = servers::daemon(&world);
-    world.repo = url;
-    race_and_audit(&world, 30);
+    race_over_git_daemon(World::new(), 12);
 }
 
 #[test]
 fn the_race_over_http_with_a_token() {
-    let mut world = World::new();
+    race_over_http_with_a_token(World::new(), 12);
+}
+
+#[test]
+#[ignore = "full size; needs a release build (GITCREW_RELEASE)"]
+fn a_longer_race_over_git_daemon_and_over_http() {
+    race_over_git_daemon(World::new().on_release_build(), 30);
+    race_over_http_with_a_token(World::new().on_release_build(), 30);
+}
+
+fn race_over_git_daemon(mut world: World, tasks: usize) {
+    let (_server, url) = servers::daemon(&world);
+    world.repo = url;
+    race_and_audit(&world, tasks);
+}
+
+fn race_over_http_with_a_token(mut world: World, tasks: usize) {
     let server = Host::start(&world);
     server.mood().demands_token = true;
     world.repo = server.url_with(PASSWORD);
-    race_and_audit(&world, 30);
+    race_and_audit(&world, tasks);
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn a_claim_whose_call_was_cancelled_is_given_back() {
     host.line(json!({"jsonrpc": "2.0", "method": method, "params": {"requestId": id}}));
     host.request("ping", json!({}));
     world.raise("go");
-    until("it is given back", || {
+    world.until_pushed("it is given back", || {
         let log = world.on_hub(&["log", "-1"]);
         log.contains("never received it").then_some(())
     });

@@ -50,7 +50,7 @@ impl World {
     }
 
     pub(crate) fn until_agent(&self, id: &str, status: &str) -> Value {
-        until(&format!("{id} is {status}"), || {
+        self.until_pushed(&format!("{id} is {status}"), || {
             let agents = self.json(&["agents"]);
             let is_it = |agent: &&Value| agent["id"] == id && agent["status"] == status;
             agents.as_array()?.iter().find(is_it).cloned()

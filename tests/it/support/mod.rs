@@ -12,6 +12,7 @@ mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -29,6 +30,8 @@ pub(crate) struct World {
     pub(crate) repo: String,
     /// Set for every command, `git` included.
     pub(crate) env: Vec<(String, String)>,
+    /// The `gitcrew` that is run. By default the one that `cargo test` built.
+    binary: PathBuf,
 }
 
 impl World {
@@ -49,6 +52,7 @@ impl World {
             dir,
             repo,
             env: Vec::new(),
+            binary: env!("CARGO_BIN_EXE_gitcrew").into(),
         };
         world.write(
             "home/.gitconfig",
@@ -57,11 +61,39 @@ impl World {
         world
     }
 
-    /// An empty queue.
+    /// An empty queue. It is a copy of the one that `gitcrew init` made for the first test that asked.
     pub(crate) fn new() -> Self {
+        /// Each path in the remote, with its content unless it is a folder.
+        static HUB: OnceLock<Vec<(PathBuf, Option<Vec<u8>>)>> = OnceLock::new();
+        let hub = HUB.get_or_init(|| {
+            let first = Self::bare();
+            first.run(&["init"]).ok();
+            let root = first.path("");
+            let pattern = format!("{}/**/*", glob::Pattern::escape(&first.repo));
+            let paths = glob::glob(&pattern).unwrap().map(Result::unwrap);
+            let entry = |path: PathBuf| {
+                let content = path.is_file().then(|| std::fs::read(&path).unwrap());
+                (path.strip_prefix(&root).unwrap().to_owned(), content)
+            };
+            paths.map(entry).collect()
+        });
         let world = Self::bare();
-        world.run(&["init"]).ok();
+        for (path, content) in hub {
+            let path = path.to_str().unwrap();
+            match content {
+                Some(content) => drop(world.write(path, content)),
+                None => std::fs::create_dir_all(world.path(path)).unwrap(),
+            }
+        }
         world
+    }
+
+    /// Runs the release build from now on, for a test at full size.
+    pub(crate) fn on_release_build(mut self) -> Self {
+        let binary =
+            std::env::var("GITCREW_RELEASE").expect("GITCREW_RELEASE names a release build");
+        self.binary = std::path::absolute(binary).unwrap();
+        self
     }
 
     /// A queue with these tasks, given as a JSON array.
@@ -102,6 +134,10 @@ impl World {
             .env("HOME", self.path("home"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("WORLD", self.path(""));
+        // No test cuts the power or needs git's sample hooks, and both cost much of a test's time.
+        command
+            .env("GIT_TEST_FSYNC", "0")
+            .env("GIT_TEMPLATE_DIR", "");
         command
             .env("GITCREW_HOME", self.path("state"))
             .env("GITCREW_REPO", &self.repo)
@@ -110,7 +146,7 @@ impl World {
     }
 
     pub(crate) fn gitcrew(&self, args: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_gitcrew"));
+        let mut command = self.program(&self.binary);
         command.args(args);
         command
     }
@@ -152,8 +188,27 @@ impl World {
     }
 
     pub(crate) fn until_state(&self, id: &str, state: &str) -> Value {
-        until(&format!("{id} is {state}"), || {
+        self.until_pushed(&format!("{id} is {state}"), || {
             Some(self.task(id)).filter(|task| task["state"] == state)
+        })
+    }
+
+    /// Like [`until`], for a `look` that starts processes to read the queue. It looks again when a
+    /// branch of `hub.git` has moved, and otherwise only once a second.
+    pub(crate) fn until_pushed<T>(&self, what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+        let mut last_look: Option<(Instant, Vec<_>)> = None;
+        until(what, || {
+            let branches = self.path("hub.git/refs/heads").read_dir();
+            let branches = branches.into_iter().flatten().flatten();
+            let tips = Vec::from_iter(branches.map(|branch| std::fs::read(branch.path()).ok()));
+            if let Some((time, seen)) = &last_look
+                && *seen == tips
+                && time.elapsed() < Duration::from_secs(1)
+            {
+                return None;
+            }
+            last_look = Some((Instant::now(), tips));
+            look()
         })
     }
 

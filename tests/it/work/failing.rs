@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{GATED, World, assert_has, outcomes, time, until};
+use crate::support::{GATED, World, assert_has, outcomes, time};
 
 #[test]
 fn the_wait_before_a_retry_starts_at_two_seconds_and_doubles() {
@@ -63,7 +63,7 @@ fn five_different_failures_in_a_row_pause_the_worker() {
     let tasks = (0..20).map(|n| json!({"id": format!("t{n}"), "input": "x", "max_retries": 0}));
     let world = World::with(tasks.collect());
     let worker = world.worker("w", "echo no disk >&2; false", &[]);
-    let why = until("status names the pause", || {
+    let why = world.until_pushed("status names the pause", || {
         Some(world.json(&["status"])["why"].to_string()).filter(|why| why.contains("paused"))
     });
     assert_has(why, &["different tasks failed in a row", "no disk"]);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::chat::{self, TOKENS_IN, TOKENS_OUT, say};
 use crate::support::http::{Response, Server};
-use crate::support::{Process, World, assert_has, outcomes, until};
+use crate::support::{Process, World, assert_has, outcomes};
 
 const KEY: &str = "sk-test-0123456789abcdef";
 
@@ -207,7 +207,7 @@ fn assert_pauses(reply: Response, advice: &str) {
     let world = World::with(json!([{"id": "a", "input": "x", "max_retries": 0}]));
     let server = chat::script([reply]);
     let worker = worker(&world, &server);
-    let status = until("status names the pause", || {
+    let status = world.until_pushed("status names the pause", || {
         Some(world.out("status")).filter(|status| status.contains("w is paused"))
     });
     assert_has(status, &[advice]);

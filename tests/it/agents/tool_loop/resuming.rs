@@ -7,7 +7,7 @@ use crate::support::script::{Gate, Script, call, run, say, write};
 use crate::support::{World, assert_has, outcomes, until};
 
 fn until_saved(world: &World, turn: u32, last_result: &str) {
-    until(&format!("the checkpoint of turn {turn} lands"), || {
+    world.until_pushed(&format!("the checkpoint of turn {turn} lands"), || {
         (world.task("a")["resume"]["turn"] == turn).then_some(())?;
         // The reply is saved first, and then its results.
         let files = world.git(

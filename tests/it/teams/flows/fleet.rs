@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{DIAMOND, states, world_with};
-use crate::support::{GATED, World, assert_has, assert_row, column, project, until};
+use crate::support::{GATED, World, assert_has, assert_row, column, project};
 
 /// Neither search ends before both have begun, and the draft fails until the file `mended` exists.
 const RESEARCHER: &str = r#"step=${GITCREW_TASK_ID#*.}
@@ -80,7 +80,7 @@ fn racing_workers_never_exceed_max_parallelism() {
     let flags = ["--slots", "2", "--drain"];
     let workers = ["a", "b", "c", "d"].map(|name| world.worker(name, &counted, &flags));
     world.until_started(3);
-    until("all four have registered", || {
+    world.until_pushed("all four have registered", || {
         (column(&world.json(&["agents"]), "id").len() == 4).then_some(())
     });
 
