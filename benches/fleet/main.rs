@@ -101,7 +101,7 @@ fn main() -> Result<ExitCode> {
         return batch::report_peak(program, arguments).map(|()| ExitCode::SUCCESS);
     }
     // `cargo test --all-targets` runs this program too.
-    if cfg!(debug_assertions) && !options.bench {
+    if !options.bench {
         return Ok(ExitCode::SUCCESS);
     }
 

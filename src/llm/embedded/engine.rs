@@ -1,13 +1,8 @@
 //! Loads the weights and generates one reply, token by token, on the calling thread.
 
-use std::collections::HashMap;
 use std::error::Error;
 use std::fmt::Display;
 
-use candle_core::{DType, Device, Tensor};
-use candle_nn::VarBuilder;
-use candle_transformers::generation::{LogitsProcessor, Sampling};
-use candle_transformers::models::llama::{Cache, Config, Llama, LlamaEosToks};
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::TokTrie;
 use llguidance::{Matcher, ParserFactory};
@@ -16,8 +11,10 @@ use tokio_util::sync::CancellationToken;
 use toktrie_hf_tokenizers::ByteTokenizer;
 
 use super::files::Files;
+use super::llama::{self, Cache, Llama};
 use super::steer::{Length, Steering};
 use super::template::{Piece, Template};
+use super::weights::Weights;
 use crate::llm::{Failure, Request, Shape, Spent};
 
 /// Attention on a CPU slows with the square of the prompt; past this a reply takes many minutes.
@@ -25,15 +22,16 @@ const MAX_CONTEXT_TOKENS: usize = 4096;
 const MIN_REPLY_TOKENS: usize = 64;
 /// The prompt is read in pieces, so that cancelling is quick.
 const READ_TOKENS: usize = 128;
-const SAMPLING: Sampling = Sampling::TopKThenTopP {
-    k: 40,
-    p: 0.9,
-    temperature: 0.5,
-};
+/// The next token is drawn from this many of the likeliest, and of those only from the first few whose
+/// probabilities add up to `TOP_P`.
+const TOP_K: usize = 40;
+const TOP_P: f32 = 0.9;
+const TEMPERATURE: f32 = 0.5;
 
 pub(super) struct Engine {
     llama: Llama,
-    config: Config,
+    /// The most tokens of prompt and reply together.
+    context: usize,
     template: Template,
     tokenizer: ByteTokenizer,
     grammars: ParserFactory,
@@ -65,18 +63,13 @@ impl Engine {
     }
 
     fn read(files: &Files) -> Result<Engine, Box<dyn Error>> {
-        let mut config = files.config.clone();
-        config.max_position_embeddings = config.max_position_embeddings.min(MAX_CONTEXT_TOKENS);
+        let config = &files.config;
         let mut tokenizer = ByteTokenizer::from_file(&files.tokenizer)?;
         tokenizer.hf_tokenizer.set_encode_special_tokens(true);
         let marker = files.template.end_of_turn();
         let end = tokenizer.hf_tokenizer.token_to_id(marker);
         let end = end.ok_or_else(|| format!("its tokenizer lacks {marker}"))?;
-        let mut ends = match &config.eos_token_id {
-            Some(LlamaEosToks::Single(token)) => vec![*token],
-            Some(LlamaEosToks::Multiple(tokens)) => tokens.clone(),
-            None => Vec::new(),
-        };
+        let mut ends = config.end_tokens();
         ends.push(end);
 
         let mut for_grammars = ByteTokenizer::from_tokenizer(tokenizer.hf_tokenizer.clone())?;
@@ -92,20 +85,9 @@ impl Engine {
             }
         }
 
-        let mut tensors = HashMap::new();
-        for path in &files.weights {
-            for (name, tensor) in candle_core::safetensors::load(path, &Device::Cpu)? {
-                // Converted here, once, so that tied embeddings share their memory.
-                tensors.insert(name, tensor.to_dtype(DType::F32)?);
-            }
-        }
-        let llama = Llama::load(
-            VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu),
-            &config,
-        )?;
         Ok(Engine {
-            llama,
-            config,
+            llama: Llama::load(config, Weights::read(&files.weights)?)?,
+            context: config.max_position_embeddings.min(MAX_CONTEXT_TOKENS),
             template: files.template,
             tokenizer,
             grammars,
@@ -121,7 +103,7 @@ impl Engine {
         cancel: &CancellationToken,
     ) -> Result<Generated, Failure> {
         let prompt = self.encode(request)?;
-        let context = self.config.max_position_embeddings;
+        let context = self.context;
         let room = context.saturating_sub(prompt.len());
         if room < MIN_REPLY_TOKENS {
             return Err(Failure::Overflow(format!(
@@ -166,23 +148,14 @@ impl Engine {
         limit: usize,
         cancel: &CancellationToken,
     ) -> Result<(), Box<dyn Error>> {
-        let mut cache = Cache::new(true, DType::F32, &self.config, &Device::Cpu)?;
-        // A new seed each time, or a retry would fail in the same way.
-        let mut sampler = LogitsProcessor::from_sampling(fastrand::u64(..), SAMPLING);
-        let mut position = 0;
+        let mut cache = Cache::default();
         while reply.tokens.len() < limit {
             let mut logits = Vec::new();
             for piece in std::mem::take(&mut unread).chunks(READ_TOKENS) {
                 if cancel.is_cancelled() {
                     return Err("the reply was cancelled".into());
                 }
-                let input = Tensor::new(piece, &Device::Cpu)?.unsqueeze(0)?;
-                logits = self
-                    .llama
-                    .forward(&input, position, &mut cache)?
-                    .squeeze(0)?
-                    .to_vec1()?;
-                position += piece.len();
+                logits = self.llama.read(piece, &mut cache);
             }
             if let Some(grammar) = &mut grammar {
                 let allowed = grammar.compute_mask_or_eos()?;
@@ -193,7 +166,7 @@ impl Engine {
                 }
             }
             reply.adjust(&mut logits);
-            let token = sampler.sample(&Tensor::new(logits, &Device::Cpu)?)?;
+            let token = draw(logits).ok_or("the model gave no token any chance")?;
             if self.ends.contains(&token) {
                 return Ok(());
             }
@@ -268,7 +241,30 @@ impl Engine {
     }
 }
 
-/// candle and llguidance append backtraces and parser states to their errors.
+/// Draws the next token at random, so that a retry doesn't fail in the same way.
+fn draw(mut logits: Vec<f32>) -> Option<u32> {
+    llama::softmax(&mut logits, TEMPERATURE);
+    let mut candidates = Vec::from_iter((0..).zip(logits).filter(|(_, chance)| *chance > 0.0));
+    let likeliest_first = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1);
+    if candidates.len() > TOP_K {
+        candidates.select_nth_unstable_by(TOP_K, likeliest_first);
+        candidates.truncate(TOP_K);
+    }
+    candidates.sort_by(likeliest_first);
+    let mut total = 0.0;
+    let mut running_totals = Vec::new();
+    for (token, chance) in candidates {
+        if total < TOP_P {
+            total += chance;
+            running_totals.push((token, total));
+        }
+    }
+    let drawn = fastrand::f32() * total;
+    let chosen = running_totals.into_iter().find(|(_, sum)| drawn <= *sum);
+    chosen.map(|(token, _)| token)
+}
+
+/// llguidance appends its parser's state to its errors.
 fn first_line(error: impl Display) -> String {
     error
         .to_string()

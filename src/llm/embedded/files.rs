@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use candle_transformers::models::llama::{Config, LlamaConfig};
 use serde_json::Value;
 
 use super::Progress;
 use super::hub::Repo;
+use super::llama::Config;
 use super::template::Template;
 use crate::llm::SetupError;
 
@@ -65,7 +65,7 @@ fn llama_config(mut json: Value) -> Result<Config, String> {
             "has the {name} architecture, and only Llama runs embedded"
         ));
     }
-    // candle would ignore these and write nonsense.
+    // Ignoring these would make the model write nonsense.
     if let Some(bias) = ["attention_bias", "mlp_bias"]
         .into_iter()
         .find(|key| json[key] == true)
@@ -83,8 +83,7 @@ fn llama_config(mut json: Value) -> Result<Config, String> {
             json["rope_scaling"] = rope;
         }
     }
-    serde_json::from_value::<LlamaConfig>(json)
-        .map(|config| config.into_config(false))
+    serde_json::from_value(json)
         .map_err(|error| format!("has a config.json that the embedded Llama can't use: {error}"))
 }
 

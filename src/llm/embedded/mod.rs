@@ -3,10 +3,13 @@
 mod engine;
 mod files;
 mod hub;
+mod llama;
+mod matrix;
 mod steer;
 mod template;
 #[cfg(test)]
 mod tests;
+mod weights;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use candle_core::{DType, Device};
-use candle_nn::{VarBuilder, VarMap};
-use candle_transformers::models::llama::{Llama, LlamaConfig};
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::llama::{Cache, Llama};
 use super::template::{Piece, Template};
+use super::weights::Weights;
 use super::*;
 use crate::llm::{Model, ModelChoice, Patience, Role, Shape, Turn};
 
@@ -41,9 +42,9 @@ fn miniature() -> TempDir {
         "model": {"type": "BPE", "vocab": vocab, "merges": []},
     });
     let config = json!({
-        "model_type": "llama", "hidden_size": 8, "intermediate_size": 8, "vocab_size": vocab.len(),
-        "num_hidden_layers": 1, "num_attention_heads": 2, "rms_norm_eps": 1e-5,
-        "max_position_embeddings": 512,
+        "model_type": "llama", "hidden_size": 16, "intermediate_size": 8, "vocab_size": vocab.len(),
+        "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
+        "rms_norm_eps": 1e-5, "max_position_embeddings": 512,
     });
     write(folder.path(), "tokenizer.json", &tokenizer);
     write(
@@ -53,25 +54,58 @@ fn miniature() -> TempDir {
     );
     write(folder.path(), "config.json", &config);
 
-    let weights = VarMap::new();
-    let config = serde_json::from_value::<LlamaConfig>(config)
-        .unwrap()
-        .into_config(false);
-    Llama::load(
-        VarBuilder::from_varmap(&weights, DType::F32, &Device::Cpu),
-        &config,
-    )
-    .unwrap();
+    let mut shapes = vec![
+        ("model.embed_tokens".to_owned(), vec![vocab.len(), 16]),
+        ("lm_head".to_owned(), vec![vocab.len(), 16]),
+        ("model.norm".to_owned(), vec![16]),
+    ];
+    for layer in 0..2 {
+        let parts = [
+            ("input_layernorm", vec![16]),
+            ("self_attn.q_proj", vec![16, 16]),
+            ("self_attn.k_proj", vec![8, 16]),
+            ("self_attn.v_proj", vec![8, 16]),
+            ("self_attn.o_proj", vec![16, 16]),
+            ("post_attention_layernorm", vec![16]),
+            ("mlp.gate_proj", vec![8, 16]),
+            ("mlp.up_proj", vec![8, 16]),
+            ("mlp.down_proj", vec![16, 8]),
+        ];
+        shapes.extend(parts.map(|(part, shape)| (format!("model.layers.{layer}.{part}"), shape)));
+    }
     let mut index = serde_json::Map::new();
-    let mut shards = [HashMap::new(), HashMap::new()];
-    for (n, (name, tensor)) in weights.data().lock().unwrap().iter().enumerate() {
-        // Small weights make every token about as likely as any other.
-        shards[n % 2].insert(name.clone(), (tensor.as_tensor() * 0.1).unwrap());
+    let mut shards = [Vec::new(), Vec::new()];
+    for (n, (name, shape)) in shapes.into_iter().enumerate() {
+        // A small last scale makes every token about as likely as any other.
+        let scale = if name == "model.norm" { 0.1 } else { 1.0 };
+        let numbers = (0..shape.iter().product())
+            .map(|at: usize| ((at * at + 31 * at + 17 * n) % 101) as f32 / 50.0 - 1.0)
+            .map(|number| number * scale);
+        let (kind, bytes): (_, Vec<u8>) = match n % 3 {
+            0 => (Dtype::F32, numbers.flat_map(f32::to_le_bytes).collect()),
+            1 => (
+                Dtype::F16,
+                numbers
+                    .flat_map(|it| half::f16::from_f32(it).to_le_bytes())
+                    .collect(),
+            ),
+            _ => (
+                Dtype::BF16,
+                numbers
+                    .flat_map(|it| half::bf16::from_f32(it).to_le_bytes())
+                    .collect(),
+            ),
+        };
+        let name = format!("{name}.weight");
         index.insert(name.clone(), format!("{}.safetensors", n % 2).into());
+        shards[n % 2].push((name, kind, shape, bytes));
     }
     for (n, shard) in shards.iter().enumerate() {
-        candle_core::safetensors::save(shard, folder.path().join(format!("{n}.safetensors")))
-            .unwrap();
+        let tensors = shard.iter().map(|(name, kind, shape, bytes)| {
+            (name, TensorView::new(*kind, shape.clone(), bytes).unwrap())
+        });
+        let bytes = safetensors::serialize(tensors, None).unwrap();
+        fs::write(folder.path().join(format!("{n}.safetensors")), bytes).unwrap();
     }
     write(
         folder.path(),
@@ -101,6 +135,66 @@ fn request(text: &str, shape: Shape) -> Request {
         shape,
         patience: Patience::Usual,
         temperature: None,
+    }
+}
+
+/// The expected logits are those of candle 0.11's Llama on the same files.
+#[tokio::test]
+async fn the_network_agrees_with_another_implementation_however_the_prompt_is_cut_up() {
+    let scaling = json!({
+        "rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4,
+        "original_max_position_embeddings": 16,
+    });
+    let cases = [
+        (json!({}), [-0.26761, -0.04264, 0.21881, -0.27013]),
+        (
+            json!({"tie_word_embeddings": true, "rope_theta": 50}),
+            [0.05009, 0.11517, -0.10672, -0.00585],
+        ),
+        (
+            json!({"rope_scaling": scaling}),
+            [-0.14636, -0.19308, 0.30946, 0.00336],
+        ),
+    ];
+    for (settings, expected) in cases {
+        let folder = miniature();
+        let config = fs::read(folder.path().join("config.json")).unwrap();
+        let mut config: serde_json::Map<_, _> = serde_json::from_slice(&config).unwrap();
+        config.extend(settings.as_object().unwrap().clone());
+        write(folder.path(), "config.json", &config.into());
+        let source = Source::Folder(folder.path().into());
+        let files = Files::gather(&source, &|_| {}).await.unwrap();
+        let llama = Llama::load(&files.config, Weights::read(&files.weights).unwrap()).unwrap();
+        let prompt = Vec::from_iter((0..20).map(|at| at * 7 % 90));
+        for piece_length in [1, 7, 20] {
+            let mut cache = Cache::default();
+            let pieces = prompt.chunks(piece_length);
+            let logits = Vec::from_iter(pieces.map(|piece| llama.read(piece, &mut cache)));
+            let logits = &logits.last().unwrap()[..4];
+            let is_close = |(a, b): (&f32, f32)| (a - b).abs() < 1e-4;
+            assert!(
+                logits.iter().zip(expected).all(is_close),
+                "{settings}: {logits:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn weights_that_do_not_fit_the_config_are_refused() {
+    let folder = miniature();
+    let files = ["0.safetensors", "1.safetensors"].map(|name| folder.path().join(name));
+    let config = fs::read(folder.path().join("config.json")).unwrap();
+    for (key, value, words) in [
+        ("num_hidden_layers", 3, "lack model.layers.2"),
+        ("intermediate_size", 9, "calls for [9, 16]"),
+        ("num_key_value_heads", 3, "attention heads"),
+    ] {
+        let mut config: Value = serde_json::from_slice(&config).unwrap();
+        config[key] = value.into();
+        let config = serde_json::from_value(config).unwrap();
+        let loaded = Llama::load(&config, Weights::read(&files).unwrap());
+        assert!(loaded.err().unwrap().contains(words), "{key}");
     }
 }
 
