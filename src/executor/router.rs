@@ -14,8 +14,7 @@ use super::model::ModelExecutor;
 use super::preset::PresetExecutor;
 use super::{Executor, Failure, architect, hiring, planner};
 use crate::attempt::Attempt;
-use crate::model::architect::ARCHITECT;
-use crate::model::{code, hire, plan};
+use crate::model::builtin::Builtin;
 use crate::rules::budget::Metering;
 use crate::rules::offer::{Means, Offer, RepoOffer};
 
@@ -105,11 +104,13 @@ impl Routes {
 impl Executor for Router {
     async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
         let routes = self.0.borrow().clone();
-        match attempt.task().kind.as_deref() {
-            Some(plan::ASK) => planner::run(&routes, attempt).await,
-            Some(hire::HIRE) => hiring::run(&routes, attempt).await,
-            Some(ARCHITECT) => architect::run(&routes, attempt).await,
-            _ => routes.perform(attempt).await,
+        match attempt.task().builtin() {
+            Some(Builtin::Ask) => planner::run(&routes, attempt).await,
+            Some(Builtin::Hire) => hiring::run(&routes, attempt).await,
+            Some(Builtin::Architect) => architect::run(&routes, attempt).await,
+            Some(Builtin::Merge | Builtin::Hook) => routes.workshop.step(attempt).await,
+            // The worker does an `each` itself, so that one never comes here.
+            Some(Builtin::Summary | Builtin::Each) | None => routes.perform(attempt).await,
         }
     }
 }
@@ -117,9 +118,6 @@ impl Executor for Router {
 impl Routes {
     pub(super) async fn perform(&self, attempt: &Attempt) -> Result<String, Failure> {
         let (Self { engines, workshop }, task) = (self, attempt.task());
-        if task.kind.as_deref().is_some_and(code::is_step) {
-            return workshop.step(attempt).await;
-        }
         let gone = || {
             Failure::not_now("worker.toml no longer has an executor for the task that was claimed")
         };

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
+use crate::model::commit::CommitAction;
 use crate::model::commit::{self, Transition};
 use crate::model::ids::{Revision, Token};
 use crate::model::path;
@@ -111,12 +112,12 @@ impl Auditor {
                 .map(|changed| changed.path.as_str())
                 .filter(|file| path::is_task_file(file))
         };
-        let mut actions = HashMap::<&str, Vec<&str>>::new();
+        let mut actions = HashMap::<&str, Vec<CommitAction>>::new();
         for Transition { action, task, .. } in &listed {
             actions
                 .entry(task.as_deref().unwrap_or_default())
                 .or_default()
-                .push(action);
+                .push(action.clone());
         }
         // A file that vanishes while one with its id appears was moved, as to and from `done/`.
         let mut gone = HashMap::<&str, Vec<&Task>>::new();
@@ -161,7 +162,7 @@ impl Auditor {
         }
         for Transition { task, file, .. } in listed
             .iter()
-            .filter(|transition| transition.action == "added")
+            .filter(|transition| transition.action == CommitAction::Added)
         {
             if let Some((id, file)) = task
                 .as_ref()
@@ -231,7 +232,7 @@ impl Auditor {
                 .is_some_and(|task| is_under_way(task))
         };
         let awaited = change.new.resume.iter().flat_map(|resume| &resume.subtasks);
-        let mut awaited = awaited.filter(|_| change.actions.contains(&"resumed"));
+        let mut awaited = awaited.filter(|_| change.actions.contains(&CommitAction::Resumed));
         if let Some(id) =
             awaited.find(|id| is_running(before, id) && is_running(&point.snapshot, id))
         {

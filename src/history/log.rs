@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::WHOLE;
 use crate::git::objects::{self, Commit};
 use crate::git::{Fault, trees};
+use crate::model::commit::CommitAction;
 use crate::model::commit::{self, Transition};
 use crate::model::ids::Revision;
 use crate::model::task::Task;
@@ -84,7 +85,7 @@ fn read(
             Some(name) => {
                 transition.task.as_deref() == Some(name) || transition.file.as_deref() == Some(name)
             }
-            None => transition.action != "renewed",
+            None => transition.action != CommitAction::Renewed,
         };
         let event = |transition| Event {
             commit: commit.revision.clone(),
@@ -114,10 +115,9 @@ pub(super) fn hand_made(
 ) -> Result<Vec<Transition>, Fault> {
     let subject = commit.message.lines().next().map(str::to_owned);
     let base = Transition {
-        action: "committed".to_owned(),
         by: Some(commit.author.clone()),
         note: subject,
-        ..Transition::default()
+        ..Transition::new(CommitAction::Committed)
     };
     let other_side = commit
         .parents
@@ -151,12 +151,12 @@ pub(super) fn hand_made(
         };
         let (before, after) = (parse(difference.before)?, parse(difference.after)?);
         let action = match (&before, &after) {
-            _ if difference.before.is_none() => "added".to_owned(),
-            _ if difference.after.is_none() => "deleted".to_owned(),
+            _ if difference.before.is_none() => CommitAction::Added,
+            _ if difference.after.is_none() => CommitAction::Deleted,
             (Some(before), Some(after)) if before.state != after.state => {
-                format!("set_{}", after.state)
+                CommitAction::SetState(after.state)
             }
-            _ => "edited".to_owned(),
+            _ => CommitAction::Edited,
         };
         let id = after
             .or(before)

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::specs::Arguments;
 use crate::model::document::{Document, raw};
 use crate::model::task::Task;
+use crate::model::task::table::{self, Trait};
 use crate::model::{fields, text};
 use crate::rules::explain::Explainer;
 use crate::rules::flows;
@@ -20,32 +21,10 @@ const BRIEF_BYTES: usize = 300;
 const USUAL_LIMIT: usize = 20;
 const NAMED_CUTS: usize = 20;
 
-/// The fields of a task in a listing.
-const BRIEF: &[&str] = &[
-    "id",
-    "title",
-    "type",
-    "agent",
-    "group",
-    "state",
-    "ready",
-    "why",
-    "assigned_to",
-    "depends_on",
-    "input",
-    "result",
-];
-/// With those, the fields that get room before any other.
-const NEEDED: &[&str] = &[
-    "file",
-    "outputs",
-    "inputs",
-    "schema",
-    "context",
-    "retry_note",
-    "rejected_result",
-    "result_file",
-];
+/// The keys of a task in a listing.
+fn listed_keys() -> impl Iterator<Item = &'static str> {
+    table::with(Trait::InListing).chain(["ready", "why"])
+}
 
 /// A task as `--json` shows it. Its run's limit counts towards `ready`.
 fn task_view(snapshot: &Snapshot, explainer: &Explainer<'_>, task: &Task) -> Document {
@@ -68,7 +47,9 @@ pub(super) fn task(
 ) -> Document {
     let view = task_view(snapshot, explainer, task);
     let mut entries = Vec::from_iter(view.entries().enumerate());
-    let is_needed = |key| BRIEF.contains(&key) || NEEDED.contains(&key);
+    let is_needed = |key| {
+        key == "file" || listed_keys().any(|it| it == key) || table::has(key, Trait::NeededToWork)
+    };
     entries.sort_by_key(|(_, (key, value))| (!is_needed(key), value.get().len()));
     let (mut kept, mut cut) = (Vec::new(), Vec::new());
     for (at, (key, value)) in entries {
@@ -97,7 +78,11 @@ pub(super) fn task(
 
 /// A task in a listing.
 pub(super) fn brief(snapshot: &Snapshot, explainer: &Explainer<'_>, task: &Task) -> Document {
-    pick(&task_view(snapshot, explainer, task), BRIEF, BRIEF_BYTES)
+    pick(
+        &task_view(snapshot, explainer, task),
+        &Vec::from_iter(listed_keys()),
+        BRIEF_BYTES,
+    )
 }
 
 /// Those of `keys` that are set. A value over `max_bytes` becomes the start of its text and `…`.

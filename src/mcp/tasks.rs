@@ -9,7 +9,8 @@ use super::specs::Arguments;
 use super::{Answer, Server};
 use crate::model::path::QueuePath;
 use crate::model::record::State;
-use crate::model::task::{Task, WORKER_FIELDS};
+use crate::model::task::Task;
+use crate::model::task::table::{self, Trait};
 use crate::model::{fields, text};
 use crate::queue::{self, Error};
 use crate::rules::explain::{Explainer, Phase};
@@ -52,7 +53,7 @@ impl Server {
 
     pub(super) async fn add_task(&self, args: &Arguments) -> Answer {
         let task = queue::task_document(&args.0)?;
-        let mut reserved = WORKER_FIELDS.iter().chain(&["state", "status"]);
+        let mut reserved = table::with(Trait::ByWorker).chain(["state", "status"]);
         if let Some(key) = reserved.find(|key| task.has_key(key)) {
             let why = format!("`{key}` is the queue's to set; leave it out");
             return Err(Error::invalid(why));

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::builtin::Builtin;
 use super::document::Document;
 use super::ids::Token;
 use super::record::{Ending, State};
@@ -11,10 +12,6 @@ use super::{fields, ids, path, text};
 
 /// The name of the repository that holds the queue.
 pub(crate) const THIS_REPO: &str = "this";
-/// The type of the follow-up task that merges a completed task's commit.
-pub(crate) const MERGE_STEP: &str = "gitcrew.merge";
-/// The type of the follow-up task that runs the operator's hook.
-pub(crate) const HOOK_STEP: &str = "gitcrew.hook";
 
 /// Whether an operator's `merge` list has `branch`. An entry that ends in `*` stands for all that start so.
 pub(crate) fn is_granted(merge: &[String], branch: &str) -> bool {
@@ -25,10 +22,6 @@ pub(crate) fn is_granted(merge: &[String], branch: &str) -> bool {
     })
 }
 
-/// Whether `kind` is one of the two types above, which a worker takes by its grants alone.
-pub(crate) fn is_step(kind: &str) -> bool {
-    kind == MERGE_STEP || kind == HOOK_STEP
-}
 /// Every branch that an attempt pushes starts so.
 pub(crate) const WORK_BRANCHES: &str = "gitcrew-work/";
 
@@ -177,7 +170,7 @@ pub(crate) fn work_branch(id: &str, token: &Token) -> String {
 /// The step that merges `work`, which `task` completed with, and that step's id.
 pub(crate) fn merge_step(task: &Task, work: &Work, into: &str) -> (String, Document) {
     let title = format!("Merge {} into {into}", task.id);
-    let (id, mut step) = step(task, work, MERGE_STEP, &title, Some(into));
+    let (id, mut step) = step(task, work, Builtin::Merge, &title, Some(into));
     task.check.iter().for_each(|check| step.set("check", check));
     (id, step)
 }
@@ -186,18 +179,18 @@ pub(crate) fn merge_step(task: &Task, work: &Work, into: &str) -> (String, Docum
 pub(crate) fn hook_step(task: &Task, work: &Work) -> Document {
     let into = task.code.as_ref().and_then(|code| code.merge.as_deref());
     let title = format!("Run the hook for {}", task.id);
-    step(task, work, HOOK_STEP, &title, into).1
+    step(task, work, Builtin::Hook, &title, into).1
 }
 
 fn step(
     task: &Task,
     work: &Work,
-    kind: &str,
+    kind: Builtin,
     title: &str,
     into: Option<&str>,
 ) -> (String, Document) {
     let unique = ids::digest(&format!("{}\n{}", work.branch, into.unwrap_or("")), 8);
-    let verb = kind.trim_start_matches("gitcrew.");
+    let verb = kind.short_name();
     let id = format!("{}-{verb}-{unique}", text::head(&task.id, 150));
     let base = task.code.as_ref().and_then(|code| code.base.as_deref());
     let mut code = Document::default();
@@ -207,7 +200,7 @@ fn step(
     let mut step = Document::default();
     step.set("id", &id);
     step.set("title", title);
-    step.set("type", kind);
+    step.set("type", &kind);
     step.set("parent", &task.id);
     step.set("depends_on", &[&task.id]);
     step.set("code", &code);

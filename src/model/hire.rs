@@ -4,10 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::builtin::Builtin;
 use super::{registry, text};
 
-/// The type of the task in which an agent writes a new role.
-pub(crate) const HIRE: &str = "gitcrew.hire";
 const MOST_CAPABILITIES: usize = 5;
 /// Each means something else where an agent's name can stand.
 const RESERVED: [&str; 4] = ["base", "team", "patterns", "gitcrew"];
@@ -56,7 +55,7 @@ impl Candidate {
         read.system_prompt = text::inert(read.system_prompt.trim());
         read.capabilities = registry::capabilities(&read.capabilities);
         registry::check_agent_id(&read.name)?;
-        let is_greedy = |can: &String| can == registry::ANY || can.starts_with("gitcrew.");
+        let is_greedy = |can: &String| can == registry::ANY || Builtin::is_reserved(&can);
         if RESERVED.contains(&read.name.as_str()) {
             Err(format!("the name \"{}\" is reserved", read.name))
         } else if read.role.is_empty() || read.system_prompt.is_empty() {

@@ -194,18 +194,6 @@ pub(crate) fn is_task_file(path: &str) -> bool {
         && has_extension(path, "json")
 }
 
-/// Whether a snapshot needs the file's content, not only its name.
-pub(crate) fn is_control_file(path: &str) -> bool {
-    path == REGISTRY
-        || path == SETTINGS
-        || is_task_file(path)
-        || super::ledger::day_of(path).is_some()
-        || super::role::is_file(path)
-        || super::flow::is_file(path)
-        || super::memory::is_file(path)
-        || super::agenda::Kind::of(path).is_some()
-}
-
 pub(crate) fn has_extension(path: &str, extension: &str) -> bool {
     path.rsplit_once('.')
         .is_some_and(|(_, found)| found.eq_ignore_ascii_case(extension))

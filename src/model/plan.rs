@@ -7,8 +7,6 @@ use serde_json::{Value, json};
 
 use super::text;
 
-/// The type of a task that is planned, delegated and reported on.
-pub(crate) const ASK: &str = "gitcrew.ask";
 pub(crate) const MOST_STEPS: usize = 20;
 const MOST_PREFERENCES: usize = 5;
 

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
+use super::path::QueuePath;
 use super::task::Task;
+use super::task::table::{self, Trait};
 use super::{fields, ids};
 
 /// Stored in completed tasks, so neither this recipe nor its list of fields can ever change. A
@@ -12,45 +14,31 @@ pub(super) fn hash(task: &Task) -> String {
         let raw = task.document.get(key).filter(|raw| !fields::is_off(raw))?;
         Some(serde_json::from_str(raw.get()).unwrap_or_else(|_| Value::from(raw.get())))
     };
-    let set = |mut names: Vec<&str>| {
-        names.sort_unstable();
-        (!names.is_empty()).then(|| Value::from(names))
+
+    let paths = |paths: &[QueuePath]| set(paths.iter().map(QueuePath::as_str).collect());
+    // A field that has several spellings counts as it was understood.
+    let value = |key| match key {
+        "input" => task.input_key.and_then(json),
+        "type" => task.kind.as_deref().map(Value::from),
+        "agent" => task
+            .agent
+            .as_deref()
+            .map(|agent| agent.to_lowercase().into()),
+        "depends_on" => set(task.depends_on.iter().map(String::as_str).collect()),
+        "inputs" => paths(&task.inputs),
+        "outputs" => paths(&task.outputs),
+        _ => json(key),
     };
-    let parts = [
-        (
-            "agent",
-            task.agent
-                .as_deref()
-                .map(|agent| agent.to_lowercase().into()),
-        ),
-        ("check", json("check")),
-        ("code", json("code")),
-        ("context", json("context")),
-        (
-            "depends_on",
-            set(task.depends_on.iter().map(String::as_str).collect()),
-        ),
-        ("discipline", json("discipline")),
-        ("input", task.input_key.and_then(json)),
-        (
-            "inputs",
-            set(task.inputs.iter().map(|path| path.as_str()).collect()),
-        ),
-        (
-            "outputs",
-            set(task.outputs.iter().map(|path| path.as_str()).collect()),
-        ),
-        ("output_shape", json("output_shape")),
-        ("schema", json("schema")),
-        ("type", task.kind.as_deref().map(Value::from)),
-    ];
-    let mut asked: Value = parts
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, value?)))
-        .collect();
+    let keys = table::with(Trait::InSpec).chain(["input"]);
+    let mut asked: Value = keys.filter_map(|key| Some((key, value(key)?))).collect();
     respell_numbers(&mut asked);
     asked.sort_all_objects();
     ids::digest(&asked.to_string(), 16)
+}
+
+fn set(mut names: Vec<&str>) -> Option<Value> {
+    names.sort_unstable();
+    (!names.is_empty()).then(|| Value::from(names))
 }
 
 /// Tools such as `jq` rewrite `1.0` as `1`, which asks for nothing new.

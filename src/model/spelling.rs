@@ -1,98 +1,6 @@
 //! Recognises unknown keys of a task or a flow that are probably slips for known ones.
 
-use super::task::WORKER_FIELDS;
-
-/// Fields that hold a task back: running it with one misspelled would run it too early.
-const RESTRAINING: &[&str] = &[
-    "depends_on",
-    "approval",
-    "not_before",
-    "check",
-    "budget",
-    "code",
-    "agent",
-    "state",
-    "status",
-];
-
-const OTHERS: &[&str] = &[
-    "id",
-    "title",
-    "input",
-    "inputs",
-    "group",
-    "type",
-    "outputs",
-    "priority",
-    "max_retries",
-    "timeout_seconds",
-    "schema",
-    "output_shape",
-    "discipline",
-    "parent",
-    "context",
-    "created_at",
-    "updated_at",
-    "prompt",
-    "description",
-    "parent_id",
-];
-
-/// What other tools call our fields, without case or separators.
-const SYNONYMS: &[(&str, &[&str])] = &[
-    (
-        "depends_on",
-        &[
-            "dependencies",
-            "dependency",
-            "depends",
-            "deps",
-            "after",
-            "needs",
-            "requires",
-            "blockedby",
-            "prerequisites",
-        ],
-    ),
-    (
-        "approval",
-        &[
-            "approve",
-            "needsapproval",
-            "requiresapproval",
-            "requireapproval",
-            "approvalrequired",
-        ],
-    ),
-    (
-        "budget",
-        &[
-            "budget.usd",
-            "budget.tokens",
-            "budgetusd",
-            "budgettokens",
-            "tokenbudget",
-            "maxbudget",
-            "maxbudgetusd",
-            "maxusd",
-            "maxcost",
-            "maxcostusd",
-        ],
-    ),
-    ("code", &["code.repo", "code.base", "code.merge"]),
-    (
-        "not_before",
-        &["runat", "runafter", "startat", "startafter", "scheduledat"],
-    ),
-    (
-        "max_retries",
-        &["retries", "retry", "maxretry", "maxattempts"],
-    ),
-    (
-        "timeout_seconds",
-        &["timeout", "timeoutsecs", "timeoutsec", "timeouts"],
-    ),
-];
+use super::task::table::{self, FIELDS, Trait};
 
 pub(super) struct Slip {
     pub(super) meant: &'static str,
@@ -100,17 +8,14 @@ pub(super) struct Slip {
 }
 
 pub(super) fn slip(key: &str) -> Option<Slip> {
-    let known = || {
-        RESTRAINING
-            .iter()
-            .chain(OTHERS)
-            .chain(&WORKER_FIELDS)
-            .copied()
-    };
-    // Every task of a batch has `row`, and `$schema` is an editor's. Nothing is a slip for either.
-    if key.len() > 40 || matches!(key, "row" | "$schema") || known().any(|field| field == key) {
+    if key.len() > 40 || FIELDS.iter().any(|field| field.name == key) {
         return None;
     }
+    // A key that resembles two fields is taken for the one that would hold the task.
+    let known = || {
+        let typed = FIELDS.iter().filter(|field| !field.has(Trait::Bookkeeping));
+        table::with(Trait::Restrains).chain(typed.map(|field| field.name))
+    };
     let key = bare(key);
     // It may well be meant for a command of the author's, so it holds nothing.
     if key == "maxtokens" {
@@ -124,10 +29,10 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
         .or_else(|| {
             let is_synonym =
                 |word: &&str| *word == key || (word.len() > 9 && resembles(&key, word));
-            SYNONYMS
+            FIELDS
                 .iter()
-                .find(|(_, words)| words.iter().any(is_synonym))
-                .map(|(field, _)| *field)
+                .find(|field| field.synonyms.iter().any(is_synonym))
+                .map(|field| field.name)
         })
         .or_else(|| {
             known()
@@ -136,7 +41,7 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
         })?;
     Some(Slip {
         meant,
-        restrains: RESTRAINING.contains(&meant),
+        restrains: table::has(meant, Trait::Restrains),
     })
 }
 
@@ -144,9 +49,8 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
 pub(super) fn meant(key: &str, known: &[&'static str]) -> Option<&'static str> {
     let key = bare(super::text::head(key, 60));
     let fields = || known.iter().copied();
-    let is_synonym = |field: &&str| {
-        let mut synonyms = SYNONYMS.iter();
-        synonyms.any(|(meant, words)| meant == field && words.contains(&key.as_str()))
+    let is_synonym = |name: &&str| {
+        (FIELDS.iter()).any(|field| field.name == *name && field.synonyms.contains(&key.as_str()))
     };
     (fields().find(|field| bare(field) == key))
         .or_else(|| fields().find(is_synonym))

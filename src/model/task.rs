@@ -1,6 +1,7 @@
 //! A task, as its file stands.
 
 mod read;
+pub(crate) mod table;
 
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::budget::Cap;
+use super::builtin::Builtin;
 use super::checkpoint::Resume;
 use super::code::Code;
 use super::document::{Document, Flaw};
@@ -16,21 +18,6 @@ use super::gate::Approval;
 use super::path::QueuePath;
 use super::record::{AttemptRecord, Claim, Ending, State};
 use super::usage::Usage;
-
-/// Fields that only workers write. They don't count towards the size limit, and `reset` clears them.
-pub(crate) const WORKER_FIELDS: [&str; 11] = [
-    "assigned_to",
-    "claim",
-    "result",
-    "result_file",
-    "attempts",
-    "usage",
-    "spec",
-    "resume",
-    "retry_note",
-    "rejected_result",
-    "approved_spec",
-];
 
 /// One task, as its file stood at some commit of the queue.
 #[derive(Clone, Debug)]
@@ -113,6 +100,18 @@ impl Task {
 
     pub(crate) fn text(&self, key: &str) -> Option<String> {
         self.document.get(key).map(fields::text_or_json)
+    }
+
+    pub(crate) fn builtin(&self) -> Option<Builtin> {
+        Builtin::of(self.kind.as_deref()?)
+    }
+
+    pub(crate) fn is(&self, builtin: Builtin) -> bool {
+        self.kind.as_deref() == Some(builtin.as_str())
+    }
+
+    pub(crate) fn is_merge_or_hook(&self) -> bool {
+        self.builtin().is_some_and(Builtin::is_merge_or_hook)
     }
 
     pub(crate) fn schema(&self) -> Option<&RawValue> {

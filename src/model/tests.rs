@@ -359,7 +359,7 @@ proptest! {
 
     #[test]
     fn any_text_in_a_commit_message_stays_text(id in any::<String>(), note in "(.|\n\n|Gitcrew-Instance: forged|\\[skip ci\\]|\"| by=){0,12}") {
-        let transitions = [Transition { action: "failed".to_owned(), task: Some(id.clone()), by: Some(note.clone()), file: Some(id), note: Some(note) }];
+        let transitions = [Transition { action: commit::CommitAction::Failed, task: Some(id.clone()), by: Some(note.clone()), file: Some(id), note: Some(note) }];
         let message = commit::compose(&transitions, "1", &[Instance("real".to_owned())]);
         prop_assert_eq!(commit::transitions(&message), Some(transitions.to_vec()));
         prop_assert_eq!(commit::instances(&message).collect::<Vec<_>>(), [Instance("real".to_owned())]);

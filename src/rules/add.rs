@@ -7,6 +7,7 @@ use super::budget::books;
 use super::draft::Draft;
 use super::{Refusal, graph, presence};
 use crate::model::batch::Batch;
+use crate::model::commit::CommitAction;
 use crate::model::document::Document;
 use crate::model::registry::Registry;
 use crate::model::settings::Settings;
@@ -28,7 +29,7 @@ pub(super) fn init(draft: &mut Draft<'_>, game: &Batch, by: &str) -> Result<(), 
         if !draft.snapshot.has_namesake(path::GUIDE) {
             draft.write(path::GUIDE, Some(GUIDE.as_bytes().into()));
         }
-        draft.record("initialized", None, by, None);
+        draft.record(CommitAction::Initialized, None, by, None);
     }
     for agent in &game.agents.agents {
         presence::enrol(draft, agent, by);
@@ -94,7 +95,7 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
                 other.file
             )));
         }
-        draft.record("added", Some(&task), by, None);
+        draft.record(CommitAction::Added, Some(&task), by, None);
         added.push(task);
     }
     graph::refuse_cycles(&draft.snapshot, &added)?;

@@ -1,7 +1,8 @@
 //! What the architect does next, what passes, and when it stops. No model has a say in these.
 
 use crate::model::architect::describe::indented;
-use crate::model::architect::{ARCHITECT, Build, Case, Design, Draft, Limits, Record, Verdict};
+use crate::model::architect::{Build, Case, Design, Draft, Limits, Record, Verdict};
+use crate::model::builtin::Builtin;
 use crate::model::task::Task;
 use crate::model::{gate, text};
 
@@ -130,9 +131,7 @@ pub(crate) fn open(record: &mut Record, gate: Gate, limits: Limits) -> String {
 }
 
 pub(crate) fn seeks_verdict(task: &Task, question: &str) -> bool {
-    task.kind.as_deref() == Some(ARCHITECT)
-        && question.starts_with(SEEKING)
-        && question.contains('\n')
+    task.is(Builtin::Architect) && question.starts_with(SEEKING) && question.contains('\n')
 }
 
 /// Takes a person's word at the gate that is open. Anything but a plain yes is a note to act on.

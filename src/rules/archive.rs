@@ -8,6 +8,7 @@ use super::draft::Draft;
 use super::snapshot::Snapshot;
 use super::steer::Selection;
 use crate::model::archive::{self, Label};
+use crate::model::commit::CommitAction;
 use crate::model::task::Task;
 use crate::model::tree::{BlobId, Entry, Writes};
 use crate::model::{fields, ids, path};
@@ -132,7 +133,7 @@ fn move_task(draft: &mut Draft<'_>, task: &Task, generation: u32, by: &str) -> R
         return Err(Refusal("its id would change".to_owned()));
     }
     draft.write(&task.file, None);
-    draft.record("archived", Some(&moved), by, None);
+    draft.record(CommitAction::Archived, Some(&moved), by, None);
     draft.outcome.tasks.push(moved);
     Ok(())
 }

@@ -12,6 +12,7 @@ use super::draft::Draft;
 use super::readiness::{self, Taker};
 use super::snapshot::{Lane, Rank, Snapshot};
 use super::{Refusal, finish, flows, gate, steer};
+use crate::model::commit::CommitAction;
 use crate::model::fields;
 use crate::model::ids::{Instance, Token};
 use crate::model::record::{Claim, State};
@@ -154,7 +155,7 @@ fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Ref
     let charge = charge.map_err(|shortfall| Refusal(shortfall.to_string()))?;
     let task = shifts::begin(draft, task, agent);
     let (task, claim) = assign(draft, &task, agent, &request.instance, request.lease)?;
-    draft.record("claimed", Some(&task), agent, None);
+    draft.record(CommitAction::Claimed, Some(&task), agent, None);
     charge.map_or(Ok(()), |cap| books::open(draft, &task, &claim, cap))
 }
 

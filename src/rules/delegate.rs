@@ -12,29 +12,18 @@ use super::memory::preferences;
 use super::snapshot::Snapshot;
 use super::steer::{self, Action, Selection};
 use super::{Refusal, add, agenda, batches, ending};
+use crate::model::builtin::Builtin;
 use crate::model::checkpoint::Act;
+use crate::model::commit::CommitAction;
 use crate::model::document::{Document, Source};
 use crate::model::ids::Random;
 use crate::model::path::QueuePath;
 use crate::model::record::State;
 use crate::model::task::Task;
-use crate::model::{code, fields, text};
+use crate::model::task::table::{self, Trait};
+use crate::model::{fields, text};
 use family::descends;
 pub(crate) use family::{depth, descendants, lineage, next_id};
-
-/// The fields that an agent may set.
-const OPEN: [&str; 8] = [
-    "title",
-    "input",
-    "type",
-    "depends_on",
-    "inputs",
-    "outputs",
-    "priority",
-    "schema",
-];
-/// The fields that a subtask takes from its parent.
-const INHERITED: [&str; 3] = ["group", "max_retries", "timeout_seconds"];
 
 /// The queue as it would be after `acts`. Those that are refused change nothing, and the last
 /// one's refusal is returned.
@@ -57,7 +46,7 @@ pub(crate) fn rehearse(
 pub(super) fn land(draft: &mut Draft<'_>, task: &Task, acts: &[Act], by: &str) {
     for act in acts {
         if let Err(why) = draft.all_or_nothing(|draft| perform(draft, task, act)) {
-            draft.record("dropped", Some(task), by, Some(&why.0));
+            draft.record(CommitAction::Dropped, Some(task), by, Some(&why.0));
         }
     }
 }
@@ -73,7 +62,7 @@ pub(super) fn perform(draft: &mut Draft<'_>, task: &Task, act: &Act) -> Result<(
             return batches::spread(draft, task, &items?, &by);
         }
         Act::Reopen { reason } => {
-            let is_merge = task.kind.as_deref() == Some(code::MERGE_STEP);
+            let is_merge = task.is(Builtin::Merge);
             let parent = task
                 .parent
                 .as_deref()
@@ -162,7 +151,7 @@ fn create(
     child.set("parent", &task.id);
     // Code never comes without the check that guards it.
     let on_code = ["code", "check"].into_iter().filter(|_| wants_code);
-    for key in INHERITED.into_iter().chain(on_code) {
+    for key in table::with(Trait::Inherited).chain(on_code) {
         if let Some(value) = task.document.get(key) {
             child.set(key, value);
         }
@@ -202,8 +191,12 @@ fn colleague(snapshot: &Snapshot, task: &Task, named: &RawValue) -> Result<Strin
 
 /// Refuses fields that reach beyond `task`, and lowers a priority above its own.
 fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Refusal> {
-    if let Some((key, _)) = given.entries().find(|(key, _)| !OPEN.contains(key)) {
-        let (key, open) = (text::head(key, 40), OPEN.join(", "));
+    if let Some((key, _)) = given
+        .entries()
+        .find(|(key, _)| !table::has(key, Trait::OpenToSubtasks))
+    {
+        let key = text::head(key, 40);
+        let open = Vec::from_iter(table::with(Trait::OpenToSubtasks)).join(", ");
         return Err(Refusal(format!("an agent can't set `{key}`, only {open}")));
     }
     let names = |key| {
@@ -251,7 +244,7 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
         .get("type")
         .and_then(|raw| fields::name(raw).ok())
         .map(|kind| kind.to_lowercase())
-        .is_some_and(|kind| kind.starts_with("gitcrew."))
+        .is_some_and(|kind| Builtin::is_reserved(&kind))
     {
         return Err(Refusal("that type is gitcrew's own".to_owned()));
     }

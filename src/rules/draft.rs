@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::snapshot::Snapshot;
 use super::{Decision, Outcome, Refusal};
-use crate::model::commit::{self, Transition};
+use crate::model::commit::CommitAction;
+use crate::model::commit::Transition;
 use crate::model::document::Document;
 use crate::model::ids::Random;
 use crate::model::record::State;
@@ -183,9 +184,15 @@ impl<'a> Draft<'a> {
         first.and_then(|it| it.by.as_deref()).unwrap_or("gitcrew")
     }
 
-    pub(super) fn record_run(&mut self, action: &str, run: &str, by: &str, note: Option<&str>) {
+    pub(super) fn record_run(
+        &mut self,
+        action: CommitAction,
+        run: &str,
+        by: &str,
+        note: Option<&str>,
+    ) {
         self.transitions.push(Transition {
-            action: format!("{}{action}", commit::RUN),
+            action,
             task: Some(run.to_owned()),
             by: Some(by.to_owned()),
             file: None,
@@ -195,13 +202,13 @@ impl<'a> Draft<'a> {
 
     pub(super) fn record(
         &mut self,
-        action: &str,
+        action: CommitAction,
         task: Option<&Task>,
         by: &str,
         note: Option<&str>,
     ) {
         self.transitions.push(Transition {
-            action: action.to_owned(),
+            action,
             task: task.map(|task| task.id.clone()),
             by: Some(by.to_owned()),
             file: task.map(|task| task.file.clone()),

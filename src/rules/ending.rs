@@ -9,6 +9,7 @@ use super::draft::Draft;
 use super::finish::max_retries;
 use super::{Refusal, steer};
 use crate::model::checkpoint::Resume;
+use crate::model::commit::CommitAction;
 use crate::model::document::{self, Document};
 use crate::model::record::{AttemptRecord, Ending, State};
 use crate::model::task::{self, Task};
@@ -82,14 +83,14 @@ impl<'a> Ended<'a> {
             self.document.remove("spec");
         }
         if !retry || self.spent >= max_retries(&draft.snapshot, self.task) {
-            return self.close(draft, ending, State::Failed, "failed");
+            return self.close(draft, ending, State::Failed, CommitAction::Failed);
         }
         let wait = FIRST_BACK_OFF
             .saturating_mul(2u32.saturating_pow(self.spent))
             .min(LONGEST_BACK_OFF);
         self.record.retry_after = Some(fields::stamp(draft.now + wait));
         self.document.set("assigned_to", &());
-        self.close(draft, ending, State::Pending, "requeued")
+        self.close(draft, ending, State::Pending, CommitAction::Requeued)
     }
 
     /// Gives the task back with no attempt spent.
@@ -104,7 +105,7 @@ impl<'a> Ended<'a> {
         }
         steer::clear_claim(&mut self.document);
         let task = draft.rewrite(self.task, self.document, State::Pending)?;
-        draft.record("released", Some(&task), self.by, Some(reason));
+        draft.record(CommitAction::Released, Some(&task), self.by, Some(reason));
         Ok(())
     }
 
@@ -121,7 +122,7 @@ impl<'a> Ended<'a> {
         self.document.set("resume", &resume);
         steer::clear_claim(&mut self.document);
         let task = draft.rewrite(self.task, self.document, State::Waiting)?;
-        draft.record("asked", Some(&task), self.by, Some(question));
+        draft.record(CommitAction::Asked, Some(&task), self.by, Some(question));
         Ok(())
     }
 
@@ -141,7 +142,7 @@ impl<'a> Ended<'a> {
         steer::clear_claim(&mut self.document);
         let task = draft.rewrite(self.task, self.document, State::Suspended)?;
         let note = format!("waits for {}", subtasks.join(", "));
-        draft.record("suspended", Some(&task), self.by, Some(&note));
+        draft.record(CommitAction::Suspended, Some(&task), self.by, Some(&note));
         Ok(())
     }
 
@@ -178,7 +179,7 @@ impl<'a> Ended<'a> {
         draft: &mut Draft<'_>,
         ending: Ending,
         state: State,
-        action: &str,
+        action: CommitAction,
     ) -> Result<(), Refusal> {
         self.record.outcome = ending;
         self.record.ended_at = Some(fields::stamp(draft.now));
@@ -218,6 +219,6 @@ pub(super) fn reopen(
         )));
     }
     steer::clear_result(&mut ending.document);
-    draft.record("reopened", Some(task), by, None);
+    draft.record(CommitAction::Reopened, Some(task), by, None);
     ending.fail(draft, Ending::Failed, reason, true)
 }

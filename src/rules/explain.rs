@@ -10,7 +10,7 @@ use super::budget::{self, Shortfall};
 use super::readiness::{self, Obstacle};
 use super::snapshot::{Lane, Snapshot};
 use super::{gate, graph, leases, offer, problems, steps, suspension};
-use crate::model::architect::ARCHITECT;
+use crate::model::builtin::Builtin;
 use crate::model::record::{self, State};
 use crate::model::registry::{Agent, same_agent};
 use crate::model::task::Task;
@@ -285,9 +285,10 @@ impl<'a> Explainer<'a> {
                 paused.text("pause_reason").unwrap_or_default()
             );
         }
-        if task.kind.as_deref() == Some(ARCHITECT) {
+        if task.is(Builtin::Architect) {
+            let architect = Builtin::Architect;
             return format!(
-                "needs `gitcrew architect --resume {} --model M`, or a worker with `--can {ARCHITECT}`",
+                "needs `gitcrew architect --resume {} --model M`, or a worker with `--can {architect}`",
                 task.id
             );
         }

@@ -9,9 +9,9 @@ use super::draft::Draft;
 use super::ending::Ended;
 use super::snapshot::Snapshot;
 use super::{Refusal, add, delegate, gate, plans, progress, readiness, steer};
-use crate::model::architect::ARCHITECT;
+use crate::model::builtin::Builtin;
+use crate::model::commit::CommitAction;
 use crate::model::finished::{Finished, Product, Verdict};
-use crate::model::hire::HIRE;
 use crate::model::ids::Token;
 use crate::model::record::{AttemptRecord, Ending, State};
 use crate::model::sabotage::Safeguard;
@@ -153,7 +153,12 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
             let task = draft.snapshot.task(&finished.file).cloned();
             draft.outcome.rejected = unwanted.err().map(|why| why.0);
             let note = format!("what the attempt {} used", finished.token);
-            draft.record("reported", task.as_deref(), &finished.agent, Some(&note));
+            draft.record(
+                CommitAction::Reported,
+                task.as_deref(),
+                &finished.agent,
+                Some(&note),
+            );
             if left {
                 progress::bequeath(draft, finished);
             }
@@ -174,7 +179,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
         let completed = draft.all_or_nothing(|draft| {
             complete(draft, ending.clone(), finished, product)?;
             // Such a task says that it has hired, which must not be so without the hire.
-            if matches!(task.kind.as_deref(), Some(HIRE | ARCHITECT)) {
+            if task.builtin().is_some_and(Builtin::hires) {
                 return acts
                     .iter()
                     .try_for_each(|act| delegate::perform(draft, &task, act));
@@ -335,9 +340,19 @@ fn complete(
     if gate::is_due(task, product) {
         gate::hold_back(&mut follow_ups, task, &finished.token);
         ending.record.gate = Some(Box::default());
-        ending.close(draft, Ending::Completed, State::Waiting, "submitted")?;
+        ending.close(
+            draft,
+            Ending::Completed,
+            State::Waiting,
+            CommitAction::Submitted,
+        )?;
     } else {
-        ending.close(draft, Ending::Completed, State::Completed, "completed")?;
+        ending.close(
+            draft,
+            Ending::Completed,
+            State::Completed,
+            CommitAction::Completed,
+        )?;
     }
     plans::learn(draft, task, &finished.agent);
     shifts::keep_summary(draft, task, &finished.agent, &product.result);

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use super::draft::Draft;
 use super::memory::preferences;
-use super::{Refusal, architect, steer, steps};
-use crate::model::agenda::SUMMARY;
+use super::{Refusal, architect, steer};
+use crate::model::builtin::Builtin;
+use crate::model::commit::CommitAction;
 use crate::model::document::{self, Document};
 use crate::model::finished::Product;
 use crate::model::gate::{self, Approval, Gate};
-use crate::model::hire::HIRE;
 use crate::model::ids::Token;
 use crate::model::record::State;
 use crate::model::task::{self, Task};
@@ -36,11 +36,11 @@ pub(crate) enum Wait<'a> {
 }
 
 impl Word {
-    pub(super) fn verb(&self) -> &'static str {
+    pub(super) fn recorded_as(&self) -> CommitAction {
         match self {
-            Self::Approve => "approved",
-            Self::Reject(_) => "rejected",
-            Self::Answer(_) => "answered",
+            Self::Approve => CommitAction::Approved,
+            Self::Reject(_) => CommitAction::Rejected,
+            Self::Answer(_) => CommitAction::Answered,
         }
     }
 
@@ -153,11 +153,11 @@ pub(super) fn apply(
             document.set("resume", &resume);
         }
         (Some(Wait::Review), Word::Approve) => {
-            decide(draft, document, word.verb(), Some(by), None);
+            decide(draft, document, word.recorded_as(), Some(by), None);
             return State::Completed;
         }
         (Some(Wait::Review) | None, _) => {
-            decide(draft, document, word.verb(), Some(by), word.note());
+            decide(draft, document, word.recorded_as(), Some(by), word.note());
             set_aside(document);
             steer::clear_claim(document);
             word.note()
@@ -181,7 +181,13 @@ pub(super) fn notice_rejection(
             .text("retry_note")
             .filter(|note| !note.trim().is_empty());
         note.iter().for_each(|note| learn(draft, task, note, by));
-        decide(draft, document, "rejected", None, note.as_deref());
+        decide(
+            draft,
+            document,
+            CommitAction::Rejected,
+            None,
+            note.as_deref(),
+        );
         set_aside(document);
     }
 }
@@ -211,7 +217,7 @@ fn set_aside(document: &mut Document) {
 fn decide(
     draft: &Draft<'_>,
     document: &mut Document,
-    verdict: &str,
+    verdict: CommitAction,
     by: Option<&str>,
     note: Option<&str>,
 ) {
@@ -219,7 +225,7 @@ fn decide(
     let last = attempts.pop().and_then(|raw| fields::object(&raw));
     if let Some(mut last) = last.filter(|last| last.has_key("gate")) {
         let gate = Gate {
-            verdict: Some(verdict.to_owned()),
+            verdict: Some(verdict.to_string()),
             by: by.map(str::to_owned),
             note: note.map(|note| text::abridge(note, limits::ERROR_BYTES)),
             at: Some(fields::stamp(draft.now)),
@@ -232,8 +238,7 @@ fn decide(
 
 /// Whether `product` must be put to a person before `task` counts as completed.
 pub(crate) fn is_due(task: &Task, product: &Product) -> bool {
-    // These only tell of other work, and may quote its marker.
-    let is_report = steps::is_step(task) || matches!(task.kind.as_deref(), Some(SUMMARY | HIRE));
+    let is_report = task.builtin().is_some_and(Builtin::only_reports);
     task.approval == Some(Approval::After)
         || (!is_report && gate::is_marked(&product.result, product.is_json))
 }
@@ -291,7 +296,7 @@ pub(super) fn retire_follow_ups(
         } else {
             let old = draft.rewrite(&old, old.document.clone(), State::Cancelled)?;
             let note = "the result that it followed was turned down";
-            draft.record("cancelled", Some(&old), by, Some(note));
+            draft.record(CommitAction::Cancelled, Some(&old), by, Some(note));
         }
     }
     Ok(())

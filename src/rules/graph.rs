@@ -111,7 +111,7 @@ pub(crate) fn outdated<'a>(snapshot: &'a Snapshot, changed: &[Arc<Task>]) -> Vec
     let reopened: HashSet<_> = reopened.map(|task| &task.id).collect();
     let outdated = snapshot.at_hand().filter(|task| {
         task.state == State::Completed
-            && !super::steps::is_step(task)
+            && !task.is_merge_or_hook()
             && task.depends_on.iter().any(|id| reopened.contains(id))
     });
     outdated.map(|task| task.id.as_str()).collect()
@@ -140,7 +140,7 @@ pub(super) fn with_downstream(snapshot: &Snapshot, mut tasks: Vec<Arc<Task>>) ->
     let is_offspring = |task: &Task| {
         let parent = task.parent.as_ref().filter(|parent| ids.contains(*parent));
         parent.is_some_and(|parent| {
-            super::steps::is_step(task) || task.id.starts_with(&format!("{parent}."))
+            task.is_merge_or_hook() || task.id.starts_with(&format!("{parent}."))
         })
     };
     tasks.extend(found.into_iter().filter(|task| !is_offspring(task)));

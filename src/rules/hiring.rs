@@ -8,8 +8,9 @@ use super::snapshot::Snapshot;
 use super::steer::{self, Action, Selection};
 use super::{Refusal, plans};
 use crate::model::agenda::signal::Form;
-use crate::model::architect::ARCHITECT;
-use crate::model::hire::{Candidate, HIRE};
+use crate::model::builtin::Builtin;
+use crate::model::commit::CommitAction;
+use crate::model::hire::Candidate;
 use crate::model::registry::same_agent;
 use crate::model::role::{self, Role};
 use crate::model::task::Task;
@@ -127,7 +128,7 @@ pub(super) fn dismiss(draft: &mut Draft<'_>, name: &str, by: &str) -> Result<(),
         ("active", false.into()),
     ];
     edit(draft, &name, &changes)?;
-    draft.record("dismissed", None, by, Some(&name));
+    draft.record(CommitAction::Dismissed, None, by, Some(&name));
     let before = draft.snapshot.clone();
     for (file, _) in letters::waiting(&before, &name, &Form::Reminder) {
         draft.write(file, None);
@@ -154,9 +155,7 @@ fn check_right(snapshot: &Snapshot, task: &Task) -> Result<(), Refusal> {
         .assigned_to
         .as_deref()
         .and_then(|agent| snapshot.team.role(agent));
-    if matches!(task.kind.as_deref(), Some(HIRE | ARCHITECT))
-        || role.is_some_and(|role| role.can_hire)
-    {
+    if task.builtin().is_some_and(Builtin::hires) || role.is_some_and(|role| role.can_hire) {
         return Ok(());
     }
     Err(Refusal("only a role with `can_hire` can hire".to_owned()))
@@ -203,7 +202,7 @@ fn announce(draft: &mut Draft<'_>, name: &str, task: Option<&Task>, by: &str) {
         "{name}{}",
         purpose.map(|it| format!(" ({it})")).unwrap_or_default()
     );
-    draft.record("hired", None, by, Some(&who));
+    draft.record(CommitAction::Hired, None, by, Some(&who));
     if let Some((task, asker)) = task.and_then(|task| Some((task, asker(&draft.snapshot, task)?))) {
         let news = format!("I have hired {who}, who is at work from now on.");
         // The hire stands even if that inbox is full.

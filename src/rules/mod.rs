@@ -42,6 +42,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::model::batch::Batch;
+use crate::model::commit::CommitAction;
 use crate::model::commit::Transition;
 use crate::model::document::Document;
 use crate::model::finished::Finished;
@@ -194,7 +195,7 @@ pub(crate) fn decide(
         Operation::Share(shared) => roles::sharing::claim(&mut draft, shared)?,
         Operation::Finish(finished) => finish::finish(&mut draft, finished)?,
         Operation::TakeOver(takeover) => leases::take_over(&mut draft, takeover)?,
-        Operation::Renew { agent } => draft.record("renewed", None, agent, None),
+        Operation::Renew { agent } => draft.record(CommitAction::Renewed, None, agent, None),
         Operation::Progress(progress) => progress::progress(&mut draft, progress)?,
         Operation::Presence(presence) => presence::refresh(&mut draft, presence),
     }

@@ -12,7 +12,8 @@ use super::gate::{self, Wait};
 use super::snapshot::Snapshot;
 use crate::config::notify::Kind;
 use crate::model::budget::Cap;
-use crate::model::commit::{self, Transition};
+use crate::model::commit::CommitAction;
+use crate::model::commit::Transition;
 use crate::model::ledger::Ledger;
 use crate::model::record::State;
 use crate::model::task::Task;
@@ -48,7 +49,7 @@ pub(crate) fn of_commit(
     let change = Change { before, after };
     let (mut runs, mut tasks) = (BTreeSet::new(), IndexMap::new());
     for transition in transitions {
-        if transition.action.starts_with(commit::RUN) {
+        if transition.action.is_about_a_run() {
             runs.extend(transition.task.as_deref());
         } else {
             change.follow(transition, &mut tasks);
@@ -96,8 +97,9 @@ impl<'a> Change<'a> {
     /// Adds what one transition does to its task, its dependents and its ancestors, by file.
     fn follow(&self, transition: &Transition, notices: &mut IndexMap<&'a str, Notice>) {
         let Self { before, after } = *self;
-        let action = transition.action.as_str();
-        let file = (transition.file.as_ref()).filter(|_| !matches!(action, "claimed" | "archived"));
+        let action = &transition.action;
+        let file = (transition.file.as_ref())
+            .filter(|_| !matches!(action, CommitAction::Claimed | CommitAction::Archived));
         let Some(task) = file.and_then(|file| after.task(file)) else {
             return;
         };
@@ -105,7 +107,7 @@ impl<'a> Change<'a> {
             let earlier = before.task(&task.file);
             earlier.is_some_and(|earlier| earlier.state == State::Failed)
         };
-        if action == "failed" && task.state == State::Failed && !was_failed(task) {
+        if *action == CommitAction::Failed && task.state == State::Failed && !was_failed(task) {
             let error = task.last_error().unwrap_or("no reason is on record");
             let failed = Notice::about(Kind::Failed, task, "Failed", error);
             let held = notices.get(task.file.as_str());
@@ -127,7 +129,7 @@ impl<'a> Change<'a> {
             }
         }
         let agent = transition.by.as_deref().unwrap_or_default();
-        if action != "added"
+        if *action != CommitAction::Added
             && let Some((owner, why)) = self.spent_task(task, agent)
         {
             let spent = || Notice::about(Kind::Budget, owner, "Budget reached", &why);

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::budget::Metering;
 use super::snapshot::Lane;
-use crate::model::architect::ARCHITECT;
+use crate::model::builtin::Builtin;
 use crate::model::code::{self, Code};
-use crate::model::each::fan::EACH;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Offer {
@@ -53,18 +52,18 @@ impl Offer {
     }
 
     pub(crate) fn means(&self, kind: Option<&str>) -> Option<Means> {
-        match kind {
-            Some(kind) if code::is_step(kind) => Some(Means {
+        match kind.and_then(Builtin::of) {
+            Some(Builtin::Merge | Builtin::Hook) => Some(Means {
                 metering: Metering::Free,
                 edits_code: true,
             }),
-            Some(EACH) => (!self.is_by_hand).then_some(Means {
+            Some(Builtin::Each) => (!self.is_by_hand).then_some(Means {
                 metering: Metering::Free,
                 edits_code: false,
             }),
             // It runs code that a model wrote, so the operator must have named it.
-            Some(ARCHITECT) => self.by_type.get(ARCHITECT).copied(),
-            _ => kind
+            Some(Builtin::Architect) => self.by_type.get(kind?).copied(),
+            Some(Builtin::Ask | Builtin::Hire | Builtin::Summary) | None => kind
                 .and_then(|kind| self.by_type.get(kind).copied())
                 .or(self.usual),
         }
@@ -76,7 +75,7 @@ impl Offer {
         let Some(means) = self.means(kind) else {
             return Some("it has no executor for that type".to_owned());
         };
-        let is_hook = kind == Some(code::HOOK_STEP);
+        let is_hook = lane.builtin() == Some(Builtin::Hook);
         if let Some(check) = lane
             .check
             .as_ref()
@@ -85,8 +84,9 @@ impl Offer {
             return Some(format!("its worker.toml has no \"{check}\" under [checks]"));
         }
         let Some(Code { repo, merge, .. }) = &lane.code else {
-            return kind
-                .is_some_and(code::is_step)
+            return lane
+                .builtin()
+                .is_some_and(Builtin::is_merge_or_hook)
                 .then(|| "the task has no `code`".to_owned());
         };
         let Some(offer) = self.repos.get(repo) else {
@@ -110,16 +110,17 @@ impl Offer {
 
 /// What a worker's `worker.toml` must have for it to take the lane's tasks, if anything.
 pub(super) fn needs(lane: &Lane) -> Option<String> {
-    if lane.kind.as_deref() == Some(ARCHITECT) {
+    if lane.builtin() == Some(Builtin::Architect) {
         return Some(format!(
-            "it needs `gitcrew architect --resume ID --model M`, or a worker with `--can {ARCHITECT}`"
+            "it needs `gitcrew architect --resume ID --model M`, or a worker with `--can {}`",
+            Builtin::Architect
         ));
     }
     let repo = lane
         .code
         .as_ref()
-        .map(|code| match (&code.merge, lane.kind.as_deref()) {
-            (_, Some(code::HOOK_STEP)) => format!("[repos.{}] with a `hook`", code.repo),
+        .map(|code| match (&code.merge, lane.builtin()) {
+            (_, Some(Builtin::Hook)) => format!("[repos.{}] with a `hook`", code.repo),
             (Some(branch), _) => format!("[repos.{}] with {branch} in `merge`", code.repo),
             (None, _) => format!("[repos.{}]", code.repo),
         });

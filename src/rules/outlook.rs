@@ -10,7 +10,7 @@ use super::budget::Shortfall;
 use super::readiness::{self, Obstacle, Taker};
 use super::snapshot::{Lane, Snapshot};
 use super::{leases, suspension};
-use crate::model::code;
+use crate::model::builtin::Builtin;
 use crate::model::record::State;
 use crate::model::registry::{self, same_agent};
 use crate::model::task::Task;
@@ -48,7 +48,7 @@ pub(crate) fn passed_over(
         let why = match (taker.offer.lack(lane), taker.charge(snapshot, task, now)) {
             // Every worker is asked to merge, and most have no repository.
             (Some(_), _)
-                if lane.kind.as_deref().is_some_and(code::is_step)
+                if lane.builtin().is_some_and(Builtin::is_merge_or_hook)
                     && taker.offer.repos.is_empty() =>
             {
                 None

@@ -6,10 +6,11 @@ use super::draft::Draft;
 use super::memory::patterns::{self, Success};
 use super::snapshot::Snapshot;
 use super::{Refusal, suspension};
+use crate::model::builtin::Builtin;
 use crate::model::document::Document;
 use crate::model::role::Role;
 use crate::model::task::Task;
-use crate::model::{plan, text};
+use crate::model::text;
 
 /// The roles that take a request for which nobody is named.
 const ASSISTANTS: [&str; 2] = ["assistant", "ceo"];
@@ -24,7 +25,7 @@ pub(crate) fn request(
     let mut task = Document::default();
     for (key, value) in [
         ("id", id),
-        ("type", plan::ASK),
+        ("type", Builtin::Ask.as_str()),
         ("agent", &assistant(snapshot, agent)?.name),
         ("group", id),
         ("input", text),
@@ -105,7 +106,7 @@ pub(crate) fn team<'a>(
 /// Yields a pattern if `task`, which is giving its report, is a plan whose every step completed.
 pub(super) fn learn(draft: &mut Draft<'_>, task: &Task, by: &str) {
     let ids = suspension::awaited(task);
-    if task.kind.as_deref() != Some(plan::ASK) || ids.is_empty() {
+    if !task.is(Builtin::Ask) || ids.is_empty() {
         return;
     }
     let name = |id: &String| {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::draft::Draft;
+use crate::model::commit::CommitAction;
 use crate::model::registry::{self, Agent, same_agent};
 use crate::model::{fields, path, text};
 
@@ -40,7 +41,7 @@ pub(super) fn enrol(draft: &mut Draft<'_>, agent: &Agent, by: &str) {
     }
     draft.write(path::REGISTRY, Some(registry.to_bytes().into()));
     draft.record(
-        "registered",
+        CommitAction::Registered,
         None,
         by,
         Some(&format!(

@@ -6,6 +6,7 @@ use super::finish::{self, Standing};
 use super::snapshot::Snapshot;
 use super::{Refusal, delegate, readiness};
 use crate::model::checkpoint::{self, Act, Checkpoint, Resume};
+use crate::model::commit::CommitAction;
 use crate::model::document::Document;
 use crate::model::finished::Finished;
 use crate::model::ids::Token;
@@ -56,7 +57,7 @@ pub(super) fn progress(draft: &mut Draft<'_>, progress: &Progress) -> Result<(),
     if has_changed {
         let saved = draft.put(&task.file, &document)?;
         draft.record(
-            "checkpointed",
+            CommitAction::Checkpointed,
             Some(&saved),
             by,
             Some(&format!("turn {}", checkpoint.turn)),

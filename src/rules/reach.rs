@@ -1,7 +1,8 @@
 //! Where a task that a model writes may put its files.
 
+use crate::model::builtin::Builtin;
 use crate::model::document::Document;
-use crate::model::each::fan::{EACH, Fan};
+use crate::model::each::fan::Fan;
 use crate::model::fields;
 use crate::model::path::QueuePath;
 
@@ -12,10 +13,14 @@ pub(super) fn is_open(path: &QueuePath) -> bool {
 /// A task from an agent host has the reach of a subtask. So it can't replace `AGENTS.md`, or code.
 pub(crate) fn check_outputs(task: &Document) -> Result<(), String> {
     let kind = task.get("type").and_then(|kind| fields::name(kind).ok());
-    if kind.is_some_and(|kind| kind.eq_ignore_ascii_case(EACH)) {
+    if kind.is_some_and(|kind| kind.eq_ignore_ascii_case(Builtin::Each.as_str())) {
         let input = task.get("input").map(fields::text_or_json);
-        let fan: Fan = serde_json::from_str(&input.unwrap_or_default())
-            .map_err(|_| format!("only a flow's `each` makes a task of the type {EACH}"))?;
+        let fan: Fan = serde_json::from_str(&input.unwrap_or_default()).map_err(|_| {
+            format!(
+                "only a flow's `each` makes a task of the type {}",
+                Builtin::Each
+            )
+        })?;
         check_outputs(&fan.task)?;
     }
     let outputs = task.get("outputs").filter(|it| !fields::is_blank(it));

@@ -10,17 +10,15 @@ use super::budget::{self, Metering, Shortfall};
 use super::offer::Offer;
 use super::roles;
 use super::snapshot::{Lane, Snapshot};
-use crate::model::agenda::SUMMARY;
 use crate::model::budget::Cap;
-use crate::model::each::fan::EACH;
-use crate::model::hire::HIRE;
+use crate::model::builtin::Builtin;
+use crate::model::builtin::TakenBy;
 use crate::model::path::{self, QueuePath};
 use crate::model::record::State;
 use crate::model::registry::{self, same_agent};
 use crate::model::role::Role;
 use crate::model::task::Task;
 use crate::model::tree::Entry;
-use crate::model::{code, plan};
 
 /// An agent that takes tasks, and which ones.
 #[derive(Clone, Debug)]
@@ -112,16 +110,16 @@ pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opt
 
 /// Whether tasks of this type are gitcrew's own, which any worker does with no model.
 pub(super) fn is_chore(kind: &str) -> bool {
-    kind == EACH || code::is_step(kind)
+    Builtin::of(kind).map(Builtin::taken_by) == Some(TakenBy::AnyWorker)
 }
 
 fn serves(is_called: impl Fn(&str) -> bool, capabilities: &[String], lane: &Lane) -> bool {
-    let capable = |kind: &String| {
-        is_chore(kind)
-            || ([plan::ASK, SUMMARY, HIRE].contains(&kind.as_str()) && lane.agent.is_some())
-            || capabilities
-                .iter()
-                .any(|can| can == kind || can == registry::ANY)
+    let capable = |kind: &String| match lane.builtin().map(Builtin::taken_by) {
+        Some(TakenBy::AnyWorker) => true,
+        Some(TakenBy::ItsAgent) if lane.agent.is_some() => true,
+        _ => capabilities
+            .iter()
+            .any(|can| can == kind || can == registry::ANY),
     };
     lane.kind.as_ref().is_none_or(capable) && lane.agent.as_deref().is_none_or(is_called)
 }

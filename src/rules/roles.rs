@@ -7,6 +7,7 @@ use super::draft::Draft;
 use super::problems::{Problem, Severity};
 use super::readiness;
 use super::snapshot::Snapshot;
+use crate::model::commit::CommitAction;
 use crate::model::document::Flaw;
 use crate::model::path;
 use crate::model::role::{self, RoleFile};
@@ -90,7 +91,7 @@ pub(super) fn add(draft: &mut Draft<'_>, template: Template, by: &str) -> Result
         // A new base would change roles that aren't ours.
         if !(is_taken || has_others && role::is_base(&file)) {
             draft.write(&file, Some(text.as_bytes().into()));
-            draft.record("staffed", None, by, Some(&file));
+            draft.record(CommitAction::Staffed, None, by, Some(&file));
         }
     }
     Ok(())

@@ -11,9 +11,11 @@ use super::budget::books;
 use super::draft::Draft;
 use super::gate::{self, Wait, Word};
 use super::{Refusal, batches, graph, progress, readiness, steps, suspension};
+use crate::model::commit::CommitAction;
 use crate::model::document::{self, Document};
 use crate::model::record::State;
-use crate::model::task::{self, Task, WORKER_FIELDS};
+use crate::model::task::table::{self, Trait};
+use crate::model::task::{self, Task};
 pub(crate) use selection::{Selection, current, find, unknown_group};
 
 #[derive(Clone, Debug)]
@@ -33,15 +35,14 @@ pub(crate) enum Action {
 }
 
 impl Action {
-    /// As the history records it.
-    pub(crate) fn verb(&self) -> &'static str {
+    pub(crate) fn recorded_as(&self) -> CommitAction {
         match self {
-            Self::Edit(_) => "edited",
-            Self::Cancel => "cancelled",
-            Self::Retry { .. } => "retried",
-            Self::Release => "released",
-            Self::Reset | Self::ResetDownstream => "reset",
-            Self::Gate(word) => word.verb(),
+            Self::Edit(_) => CommitAction::Edited,
+            Self::Cancel => CommitAction::Cancelled,
+            Self::Retry { .. } => CommitAction::Retried,
+            Self::Release => CommitAction::Released,
+            Self::Reset | Self::ResetDownstream => CommitAction::Reset,
+            Self::Gate(word) => word.recorded_as(),
         }
     }
 }
@@ -93,7 +94,7 @@ pub(super) fn steer(
             && by_name
             && task.state == State::Completed
             && task.code.is_some()
-            && !steps::is_step(&task);
+            && !task.is_merge_or_hook();
         match objection(action, &task).filter(|_| !is_rejection) {
             Some(why) if by_name => {
                 return Err(Refusal(format!("{} is {}{why}", task.id, task.state)));
@@ -185,9 +186,7 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
         ),
         Action::Reset | Action::ResetDownstream => {
             progress::discard(draft, task, &mut document);
-            WORKER_FIELDS
-                .iter()
-                .for_each(|key| clear(&mut document, key));
+            table::with(Trait::ByWorker).for_each(|key| clear(&mut document, key));
             (State::Pending, None)
         }
     };
@@ -202,7 +201,7 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
         let task = draft
             .rewrite(task, document, state)
             .map_err(|why| Refusal(format!("{}: {why}", task.id)))?;
-        draft.record(action.verb(), Some(&task), by, note);
+        draft.record(action.recorded_as(), Some(&task), by, note);
     }
     Ok(())
 }

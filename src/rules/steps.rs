@@ -5,17 +5,14 @@ use std::sync::Arc;
 
 use super::Refusal;
 use super::snapshot::Snapshot;
+use crate::model::builtin::Builtin;
 use crate::model::code;
 use crate::model::record::State;
 use crate::model::task::Task;
 
-pub(crate) fn is_step(task: &Task) -> bool {
-    task.kind.as_deref().is_some_and(code::is_step)
-}
-
 /// Whether `task` is a step for a commit that its parent has since been sent back from.
 pub(crate) fn is_superseded(snapshot: &Snapshot, task: &Task) -> bool {
-    let parent = task.parent.as_deref().filter(|_| is_step(task));
+    let parent = task.parent.as_deref().filter(|_| task.is_merge_or_hook());
     parent
         .and_then(|id| snapshot.dependency(id))
         .is_some_and(|parent| {
@@ -30,7 +27,7 @@ pub(crate) fn by_parent(snapshot: &Snapshot) -> HashMap<&str, Vec<&Arc<Task>>> {
     let mut steps = HashMap::<_, Vec<_>>::new();
     for step in snapshot
         .at_hand()
-        .filter(|task| is_step(task) && !is_superseded(snapshot, task))
+        .filter(|task| task.is_merge_or_hook() && !is_superseded(snapshot, task))
     {
         if let Some(parent) = step.parent.as_deref() {
             steps.entry(parent).or_default().push(step);
@@ -57,7 +54,7 @@ pub(crate) fn of(snapshot: &Snapshot, ids: &[String]) -> Vec<Arc<Task>> {
 
 /// Of a group's `tasks`, those with a commit to merge, and why each other one on code has none.
 pub(crate) fn mergeable(mut tasks: Vec<Arc<Task>>) -> (Vec<Arc<Task>>, Vec<String>) {
-    tasks.retain(|task| task.code.is_some() && !is_step(task));
+    tasks.retain(|task| task.code.is_some() && !task.is_merge_or_hook());
     let (done, rest): (Vec<_>, Vec<_>) =
         (tasks.into_iter()).partition(|task| task.completed_work().is_some());
     (
@@ -86,9 +83,7 @@ pub(crate) fn nothing_to_merge(task: &Task) -> String {
 
 /// Where a completed task's commit stands, given its `steps`.
 pub(super) fn describe(steps: &[&Arc<Task>]) -> String {
-    let merges = steps
-        .iter()
-        .filter(|step| step.kind.as_deref() == Some(code::MERGE_STEP));
+    let merges = steps.iter().filter(|step| step.is(Builtin::Merge));
     let merge = |step: &&Arc<Task>| {
         let into = step
             .code

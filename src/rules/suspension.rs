@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::draft::Draft;
 use super::snapshot::Snapshot;
 use super::{Refusal, delegate, graph, progress, steer};
+use crate::model::commit::CommitAction;
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::text;
@@ -108,7 +109,7 @@ pub(super) fn wake(draft: &mut Draft<'_>, by: &str) {
             .cloned()
         {
             let task = draft.rewrite(&task, task.document.clone(), State::Pending)?;
-            draft.record("resumed", Some(&task), by, None);
+            draft.record(CommitAction::Resumed, Some(&task), by, None);
         }
         Ok(())
     });
@@ -131,7 +132,7 @@ pub(super) fn call_off(draft: &mut Draft<'_>, task: &Task, by: &str) -> Result<(
         let mut document = subtask.document.clone();
         steer::clear_claim(&mut document);
         let subtask = draft.rewrite(subtask, document, State::Cancelled)?;
-        draft.record("cancelled", Some(&subtask), by, Some(&note));
+        draft.record(CommitAction::Cancelled, Some(&subtask), by, Some(&note));
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::accounts::Accounts;
 use super::diary::Diary;
 use crate::history::audit::{Auditor, Point};
+use crate::model::commit::CommitAction;
 use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::{Instance, Revision, Token};
 use crate::model::record::{Ending, State};
@@ -146,22 +147,22 @@ impl Checker {
                 self.hold_to(audited);
                 for added in transitions
                     .iter()
-                    .filter(|transition| transition.action == "added")
+                    .filter(|transition| transition.action == CommitAction::Added)
                 {
                     let task = point.snapshot.task(added.file.as_ref().unwrap()).unwrap();
                     self.tally.subtasks += usize::from(task.parent.is_some());
                     let is_once = self.accounts.added(task);
                     self.hold_to(is_once);
                 }
-                self.tally.reports_after_a_loss += count("reported");
-                self.tally.suspensions_ended += count("resumed");
-                self.tally.approvals += count("approved");
-                self.tally.rejections += count("rejected");
-                self.tally.scheduled_runs += count("fired");
-                self.tally.messages += count("received");
-                self.tally.archived += count("archived");
+                self.tally.reports_after_a_loss += count(CommitAction::Reported);
+                self.tally.suspensions_ended += count(CommitAction::Resumed);
+                self.tally.approvals += count(CommitAction::Approved);
+                self.tally.rejections += count(CommitAction::Rejected);
+                self.tally.scheduled_runs += count(CommitAction::Fired);
+                self.tally.messages += count(CommitAction::Received);
+                self.tally.archived += count(CommitAction::Archived);
                 if commit::is_by_worker(&commit.message) {
-                    self.pushes.push((now, count("renewed") > 0));
+                    self.pushes.push((now, count(CommitAction::Renewed) > 0));
                 }
                 if let Some(person) = transitions
                     .into_iter()

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::model::agenda::schedule::Missed;
+use crate::model::commit::CommitAction;
 use crate::model::commit::Transition;
 use crate::rules::agenda::schedules;
 use crate::rules::snapshot::Snapshot;
@@ -26,7 +27,7 @@ impl Diary {
         transitions: Option<&[Transition]>,
     ) -> Result<(), String> {
         let added = transitions.into_iter().flatten();
-        let added = added.filter(|transition| transition.action == "added");
+        let added = added.filter(|transition| transition.action == CommitAction::Added);
         let added = Vec::from_iter(added.filter_map(|it| after.task(it.file.as_ref()?)));
         for stamp in added.iter().filter_map(|it| it.id.strip_prefix("tick-")) {
             self.ran(before, stamp)?;

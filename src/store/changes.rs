@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::shards::Shards;
 use super::{Fault, FaultKind, Update};
 use crate::git::{objects, trees};
+use crate::model::file_kind::FileKind;
 use crate::model::ids::Revision;
 use crate::model::tree::{Changed, Entry};
-use crate::model::{archive, limits, path};
+use crate::model::{archive, limits};
 
 /// Keeps the last tip seen in the clone, and tells the next fetch what we have.
 pub(super) const SEEN: &str = "refs/gitcrew/seen";
@@ -73,7 +74,7 @@ pub(crate) fn with_content(
 ) -> Result<Vec<Changed>, Fault> {
     let changed = |difference: trees::Difference| {
         let content = match difference.after {
-            Some(Entry::File(blob)) if path::is_control_file(&difference.path) => {
+            Some(Entry::File(blob)) if FileKind::of(&difference.path).is_some() => {
                 objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
             }
             _ => None,

@@ -10,10 +10,11 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{Fault, FaultKind, Push, Store, Update};
+use crate::model::archive;
+use crate::model::file_kind::FileKind;
 use crate::model::ids::{self, Revision};
 use crate::model::shard::{Census, Shard, Shelf, Shelved};
 use crate::model::tree::{BlobId, Changed, Entry, Writes};
-use crate::model::{archive, path};
 
 /// The remote that stores share.
 #[derive(Clone, Default)]
@@ -174,7 +175,7 @@ impl History {
             path: path.to_owned(),
             entry: blob.map(Entry::File),
             content: blob
-                .filter(|_| path::is_control_file(path))
+                .filter(|_| FileKind::of(path).is_some())
                 .map(|blob| self.blobs[&blob.0].clone()),
         }
     }

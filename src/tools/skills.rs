@@ -5,10 +5,9 @@ use super::kit::Kit;
 use super::notify::{self, NOTIFY};
 use super::specs;
 use crate::attempt::Attempt;
-use crate::model::agenda::SUMMARY;
-use crate::model::hire::HIRE;
+use crate::model::builtin::Builtin;
 use crate::model::role::Role;
-use crate::model::{plan, text};
+use crate::model::text;
 
 /// What roles that were written for other tools call ours.
 const SYNONYMS: [(&str, &str); 6] = [
@@ -27,8 +26,8 @@ static UNHEARD: std::sync::Once = std::sync::Once::new();
 /// Whether the family has a place in this attempt. gitcrew's own tasks want an answer, and no side effects.
 pub(super) fn suits(grant: &Grant, attempt: &Attempt, family: &str) -> bool {
     let role = attempt.snapshot.team.role(attempt.agent());
-    match attempt.task().kind.as_deref() {
-        Some(SUMMARY | HIRE) if !matches!(family, "time" | "notes") => false,
+    match attempt.task().builtin() {
+        Some(Builtin::Summary | Builtin::Hire) if !matches!(family, "time" | "notes") => false,
         _ if family == NOTIFY => {
             let is_wanted = grant.names(NOTIFY) || notify::is_called_for(attempt);
             let is_heard = notify::is_heard(attempt);
@@ -38,7 +37,7 @@ pub(super) fn suits(grant: &Grant, attempt: &Attempt, family: &str) -> bool {
             is_wanted && is_heard
         }
         _ if !FOR_ROLES.contains(&family) => true,
-        Some(plan::ASK) if family != "notes" => false,
+        Some(Builtin::Ask) if family != "notes" => false,
         _ => role.is_some() || (grant.names(family) && family != "hiring"),
     }
 }

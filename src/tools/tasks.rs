@@ -9,10 +9,11 @@ use super::specs;
 use crate::attempt::Attempt;
 use crate::config::agent::SubtaskConfig;
 use crate::llm::ToolSpec;
+use crate::model::builtin::Builtin;
 use crate::model::checkpoint::Act;
 use crate::model::registry::ANY;
 use crate::model::task::Task;
-use crate::model::{gate, plan, text};
+use crate::model::{gate, text};
 use crate::rules::{delegate, plans, suspension};
 
 const WAIT: &str = "wait_for_subtasks";
@@ -151,7 +152,7 @@ impl Kit for TaskKit<'_> {
     fn specs(&self) -> Vec<ToolSpec> {
         let mut specs = specs::of("tasks");
         // An assistant's plan is what makes its subtasks. Others beside it would be waited for by nobody.
-        if self.attempt.task().kind.as_deref() == Some(plan::ASK) {
+        if self.attempt.task().is(Builtin::Ask) {
             specs.retain(|spec| spec.name == "list_tasks");
         }
         let team = plans::team(&self.attempt.snapshot, self.attempt.agent());

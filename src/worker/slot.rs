@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::crew::Started;
 use crate::attempt::{Attempt, Stage};
 use crate::executor::{Blame, Executor, Failure, fan};
-use crate::model::each::fan::is_fan;
+use crate::model::builtin::Builtin;
 use crate::model::finished::{Finished, Product, Verdict};
 use crate::model::secrets::Secrets;
 use crate::model::task::Task;
@@ -261,7 +261,7 @@ async fn execute<E: Executor>(
     let (mut execution, executed) = (JoinSet::new(), attempt.clone());
     execution.spawn(async move {
         // Here, so that a program's own executor needn't know of it.
-        if is_fan(executed.task()) {
+        if executed.task().is(Builtin::Each) {
             return fan::run(&executed).await;
         }
         executor.execute(&executed).await

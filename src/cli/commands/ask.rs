@@ -10,9 +10,10 @@ use anyhow::Result;
 use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::{output, usage};
+use crate::model::builtin::Builtin;
 use crate::model::record::State;
 use crate::model::task::Task;
-use crate::model::{limits, plan, text};
+use crate::model::{limits, text};
 use crate::queue::Queue;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::gate::{self, Wait};
@@ -157,7 +158,7 @@ pub(super) async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()>
 }
 
 fn progress(task: &Task, phase: Phase, why: Option<&str>) -> String {
-    let is_request = task.kind.as_deref() == Some(plan::ASK);
+    let is_request = task.is(Builtin::Ask);
     let has_planned = task
         .resume
         .as_ref()

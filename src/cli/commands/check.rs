@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::cli::context::{self, Context};
 use crate::cli::output;
+use crate::model::file_kind::FileKind;
 use crate::model::tree::{BlobId, Changed, Entry};
 use crate::model::{limits, path, role, text};
 use crate::rules::problems::{self, Problem, Severity};
@@ -160,7 +161,7 @@ fn folder(root: &Path) -> Result<Checked> {
                 continue;
             }
             let is_read = kind.is_file()
-                && path::is_control_file(&name)
+                && FileKind::of(&name).is_some()
                 && item.metadata()?.len() <= limits::DOCUMENT_BYTES;
             let content = is_read
                 .then(|| context::read(&item.path(), limits::DOCUMENT_BYTES))

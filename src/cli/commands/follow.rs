@@ -109,7 +109,7 @@ fn show_event(event: &Event, as_json: bool) {
     let what = format!(
         "{} {} {}{}",
         transition.by.as_deref().unwrap_or_default(),
-        transition.action.replace('_', " "),
+        transition.action.in_words(),
         transition.task.as_deref().unwrap_or_default(),
         note.unwrap_or_default()
     );

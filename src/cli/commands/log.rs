@@ -67,7 +67,7 @@ pub(super) fn print(events: impl IntoIterator<Item = Event>) {
             output::fit(&transition.by.unwrap_or_default(), 24),
             format!(
                 "{}{}",
-                transition.action.replace('_', " "),
+                transition.action.in_words(),
                 if event.by_hand { " by hand" } else { "" }
             ),
             transition.task.unwrap_or_default(),

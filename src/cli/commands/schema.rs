@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
+use crate::model::task::table::{FIELDS, Field};
 
 /// Each kind with its schema, whose `title` says which files it is for.
 const KINDS: [(&str, &str); 11] = [
@@ -72,12 +73,28 @@ fn list(context: &Context) -> Result<()> {
 /// What stands at `pointer` in the file `name`, without the keys that only a whole file has.
 fn part(name: &str, pointer: &str) -> Result<Map<String, Value>> {
     let missing = || format!("there is no schema at {name}.json#{pointer}");
-    let file = KINDS.into_iter().chain([VALUES]).find(|it| it.0 == name);
-    let file: Value = serde_json::from_str(file.with_context(missing)?.1)?;
+    let file = whole(name).with_context(missing)?;
     let part = file.pointer(pointer).and_then(Value::as_object);
     let mut part = part.with_context(missing)?.clone();
     part.retain(|key, _| key != "$schema" && key != "definitions");
     Ok(part)
+}
+
+/// The file `name`, with the parts that are derived from the code.
+fn whole(name: &str) -> Option<Value> {
+    let (_, text) = KINDS.into_iter().chain([VALUES]).find(|it| it.0 == name)?;
+    let mut file: Value = serde_json::from_str(text).ok()?;
+    if name == "task" {
+        let property = |field: &Field| {
+            let mut property = json!({"description": field.about});
+            if let Some(shape) = field.shape {
+                property["$ref"] = format!("values.json#/definitions/{shape}").into();
+            }
+            (field.name, property)
+        };
+        file["properties"] = FIELDS.iter().map(property).collect();
+    }
+    Some(file)
 }
 
 /// Copies whatever `schema` refers to into `definitions`, so that one file is all an editor needs.

@@ -7,27 +7,13 @@ use anyhow::{Result, anyhow, bail};
 use crate::cli::context::Context;
 use crate::cli::{engine, output, spending, transcript};
 use crate::model::task::Task;
+use crate::model::task::table::{self, Trait};
 use crate::model::transcript::Entry;
 use crate::model::usage::Usage;
 use crate::model::{fields, text};
 use crate::rules::explain::Explainer;
 use crate::rules::{gate, progress, steer};
 use crate::view;
-
-/// The fields that are shown in a place of their own, or are only the protocol's business.
-const SET_APART: &[&str] = &[
-    "id",
-    "state",
-    "input",
-    "result",
-    "attempts",
-    "usage",
-    "claim",
-    "spec",
-    "resume",
-    "rejected_result",
-    "approved_spec",
-];
 
 const SHOWN_ENTRIES: usize = 40;
 const SHOWN_LINES: usize = 3;
@@ -139,7 +125,7 @@ fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<Strin
         )
     }));
     for (key, value) in task.document.entries().filter(|(key, value)| {
-        !SET_APART.contains(key) && *key != task.state_key && value.get() != "null"
+        !table::has(key, Trait::ShownApart) && *key != task.state_key && value.get() != "null"
     }) {
         facts.push((
             key,

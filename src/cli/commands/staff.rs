@@ -10,8 +10,8 @@ use super::ask;
 use crate::cli::context::{self, Context};
 use crate::cli::output::{self, shell_word};
 use crate::cli::usage;
+use crate::model::builtin::Builtin;
 use crate::model::document::Document;
-use crate::model::hire::HIRE;
 use crate::model::record::State;
 use crate::model::{limits, text};
 use crate::queue::Queue;
@@ -80,7 +80,7 @@ pub(super) async fn hire(args: Hire, context: &Context) -> Result<ExitCode> {
     let id = format!("hire-{}", text::head(&queue.random_id(), 6));
     let mut task = Document::default();
     task.set("id", &id);
-    task.set("type", HIRE);
+    task.set("type", &Builtin::Hire);
     task.set(
         "agent",
         &hiring::recruiter(&snapshot, args.agent.as_deref())?.name,

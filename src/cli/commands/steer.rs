@@ -201,7 +201,7 @@ pub(super) async fn submit(
     selection: Selection,
     context: &Context,
 ) -> Result<()> {
-    let verb = action.verb();
+    let verb = action.recorded_as();
     let changed = queue
         .submit(Operation::Steer {
             action,

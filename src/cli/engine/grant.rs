@@ -21,7 +21,7 @@ use crate::executor::preset::PresetExecutor;
 use crate::executor::router::{Engine, Engines, Routes};
 use crate::llm::{Model, ModelChoice};
 use crate::mcp_client::Catalogue;
-use crate::model::architect::ARCHITECT;
+use crate::model::builtin::Builtin;
 use crate::model::code::THIS_REPO;
 use crate::model::registry;
 use crate::model::secrets::Secrets;
@@ -124,11 +124,11 @@ impl Grant {
         let can = registry::capabilities(&self.config.can);
         if let Some(usual) = usual
             .as_ref()
-            .filter(|_| can.iter().any(|it| it == ARCHITECT))
+            .filter(|_| can.iter().any(|it| it == Builtin::Architect.as_str()))
         {
-            (by_type.entry(ARCHITECT.to_owned())).or_insert_with(|| usual.clone());
+            (by_type.entry(Builtin::Architect.to_string())).or_insert_with(|| usual.clone());
         }
-        match by_type.get(ARCHITECT) {
+        match by_type.get(Builtin::Architect.as_str()) {
             Some(choice) if choice.own.model().is_none() => Err(usage(NEEDS_A_MODEL)),
             _ => Ok(()),
         }

@@ -8,6 +8,7 @@ use crate::attempt::Attempt;
 use crate::checkout::{Mirror, Missing, Repo};
 use crate::executor::Failure;
 use crate::git::{Fault, FaultKind};
+use crate::model::builtin::Builtin;
 use crate::model::code::{self, Work};
 use crate::model::document;
 use crate::model::record::State;
@@ -161,7 +162,7 @@ impl Step<'_> {
 }
 
 fn is_merge(task: &Task) -> bool {
-    task.kind.as_deref() == Some(code::MERGE_STEP)
+    task.is(Builtin::Merge)
 }
 
 /// Whether it is a merge step that never merged, for a commit that is no longer its task's.

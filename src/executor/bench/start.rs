@@ -13,7 +13,8 @@ use crate::checkout::{JOINT, Mirror, Oid, Repo};
 use crate::executor::Failure;
 use crate::git::objects::Author;
 use crate::git::{Fault, FaultKind};
-use crate::model::code::{self, Code, Origin, Work};
+use crate::model::builtin::Builtin;
+use crate::model::code::{Code, Origin, Work};
 use crate::model::record::{Ending, State};
 use crate::model::task::Task;
 use crate::model::text;
@@ -169,7 +170,7 @@ impl Sources {
         })?;
         let earlier = task.work().cloned();
         let was_turned_down = |step: &&Arc<Task>| {
-            step.kind.as_deref() == Some(code::MERGE_STEP)
+            step.is(Builtin::Merge)
                 && step.state != State::Completed
                 && step.last_error().is_some()
                 && (earlier.as_ref())

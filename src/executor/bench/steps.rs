@@ -18,6 +18,7 @@ use crate::executor::Failure;
 use crate::git::objects::Author;
 use crate::git::remote::check_branch_name;
 use crate::git::{Fault, FaultKind, Push};
+use crate::model::builtin::Builtin;
 use crate::model::checkpoint::Act;
 use crate::model::code::{self, Code, Mode, Work};
 use crate::model::task::Task;
@@ -60,11 +61,11 @@ struct Request {
 }
 
 impl Workshop {
-    /// Does a task whose type is `code::MERGE_STEP` or `code::HOOK_STEP`.
+    /// Does a merge task or a hook task.
     pub(crate) async fn step(&self, attempt: &Attempt) -> Result<String, Failure> {
         let step = self.read_step(attempt)?;
-        match attempt.task().kind.as_deref() {
-            Some(code::HOOK_STEP) => self.run_hook(&step).await,
+        match attempt.task().builtin() {
+            Some(Builtin::Hook) => self.run_hook(&step).await,
             _ => match unless_cancelled(attempt, Duration::ZERO, self.merge(&step)).await? {
                 Ok(result) => Ok(result),
                 Err(gaps) => Err(step.wait_for(gaps).await),

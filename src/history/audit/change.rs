@@ -1,48 +1,96 @@
 //! What one commit did to one task, as its file shows before and after.
 
+use crate::model::commit::CommitAction;
 use crate::model::gate::Approval;
 use crate::model::ids::Token;
 use crate::model::record::{Ending, State};
 use crate::model::task::Task;
 
-/// What ends a claim or reopens a task: a person's command, a merge that can't be made, or the end
-/// of the subtasks that it was suspended for.
-const STEERING: &[&str] = &[
-    "edited",
-    "cancelled",
-    "released",
-    "retried",
-    "reset",
-    "answered",
-    "approved",
-    "rejected",
-    "resumed",
-    "reopened",
-];
+/// Whether `action` may end a claim or reopen a task: a person's command, a merge that can't be made,
+/// or the end of the subtasks that the task was suspended for.
+fn steers(action: &CommitAction) -> bool {
+    use CommitAction as A;
+    match action {
+        A::Edited
+        | A::Cancelled
+        | A::Released
+        | A::Retried
+        | A::Reset
+        | A::Answered
+        | A::Approved
+        | A::Rejected
+        | A::Resumed
+        | A::Reopened => true,
+        A::Initialized
+        | A::Staffed
+        | A::Added
+        | A::Archived
+        | A::Advanced
+        | A::Registered
+        | A::Claimed
+        | A::Renewed
+        | A::Checkpointed
+        | A::Completed
+        | A::Submitted
+        | A::Failed
+        | A::Requeued
+        | A::Asked
+        | A::Suspended
+        | A::Reported
+        | A::Dropped
+        | A::Scheduled
+        | A::Fired
+        | A::Skipped
+        | A::Sent
+        | A::Received
+        | A::Emitted
+        | A::Deferred
+        | A::Withdrew
+        | A::Noted
+        | A::ClockedOut
+        | A::Hired
+        | A::Dismissed
+        | A::Remembered
+        | A::Forgot
+        | A::RunCreated
+        | A::RunUpdated
+        | A::Committed
+        | A::Deleted
+        | A::RunBecame(_)
+        | A::SetState(_)
+        | A::Unknown(_) => false,
+    }
+}
 
 /// One task before and after a commit, which may hold several of its transitions.
 pub(super) struct Change<'a> {
     pub(super) old: Option<&'a Task>,
     pub(super) new: &'a Task,
-    pub(super) actions: &'a [&'a str],
+    pub(super) actions: &'a [CommitAction],
 }
 
 impl Change<'_> {
     pub(super) fn is_steered(&self) -> bool {
-        self.actions.iter().any(|action| STEERING.contains(action))
+        self.actions.iter().any(steers)
     }
 
     /// `flow advance` claims and ends a step that nobody holds, in one commit.
     pub(super) fn is_advanced(&self) -> bool {
-        self.actions.contains(&"advanced")
+        self.actions.contains(&CommitAction::Advanced)
             && (self.is_steered() || self.old.is_none_or(|old| old.state != State::Assigned))
     }
 
     /// `add` and `edit` write whatever state their user gives.
     fn is_dictated(&self) -> bool {
         let has = |action| self.actions.contains(&action);
-        (has("added") || has("edited"))
-            && !["claimed", "completed", "submitted"].into_iter().any(has)
+        (has(CommitAction::Added) || has(CommitAction::Edited))
+            && ![
+                CommitAction::Claimed,
+                CommitAction::Completed,
+                CommitAction::Submitted,
+            ]
+            .into_iter()
+            .any(has)
     }
 
     pub(super) fn starts(&self) -> bool {
@@ -77,7 +125,7 @@ impl Change<'_> {
         self.new.state == State::Completed
             && was != Some(State::Completed)
             && is_gated
-            && !self.actions.contains(&"approved")
+            && !self.actions.contains(&CommitAction::Approved)
             && !self.is_dictated()
     }
 
@@ -115,7 +163,7 @@ impl Change<'_> {
         let ending = self.new.attempts.last().filter(|attempt| {
             !attempt.outcome.is_takeover() && is_new(&attempt.token, attempt.outcome)
         });
-        let is_reopened = self.actions.contains(&"reopened") && !completes;
+        let is_reopened = self.actions.contains(&CommitAction::Reopened) && !completes;
         if self.is_dictated()
             || self.is_advanced()
             || is_reopened

@@ -9,6 +9,7 @@ use super::{Episode, Kind, Trouble};
 use crate::git::objects::{self, Commit};
 use crate::git::{Fault, trees};
 use crate::history::log;
+use crate::model::commit::CommitAction;
 use crate::model::commit::{self, Transition};
 use crate::model::record::Ending;
 use crate::model::task::Task;
@@ -57,7 +58,7 @@ pub(super) fn episodes(
         }
     }
     for (number, event) in events(repository, commit)?.into_iter().enumerate() {
-        let mut said = event.action.replace('_', " ");
+        let mut said = event.action.in_words();
         // The task's file has such a note in full, and one hit for it is enough.
         let is_new = |note: &&String| {
             let mut known = told.get(&event.task).into_iter().flatten();
@@ -74,7 +75,7 @@ pub(super) fn episodes(
 
 fn events(repository: &Repository, commit: &Commit) -> Result<Vec<Transition>, Fault> {
     if let Some(mut listed) = commit::transitions(&commit.message) {
-        listed.retain(|transition| transition.action != "renewed");
+        listed.retain(|transition| transition.action != CommitAction::Renewed);
         return Ok(listed);
     }
     // A message belongs to its commit, not to each of the tasks that the commit touched.
@@ -82,10 +83,9 @@ fn events(repository: &Repository, commit: &Commit) -> Result<Vec<Transition>, F
     events.retain(|event| event.task.is_some());
     events.iter_mut().for_each(|event| event.note = None);
     events.push(Transition {
-        action: "committed".to_owned(),
         by: Some(commit.author.clone()),
         note: Some(commit.message.clone()),
-        ..Transition::default()
+        ..Transition::new(CommitAction::Committed)
     });
     Ok(events)
 }

@@ -16,8 +16,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{path, yaml};
 
-/// The type of the task in which an agent sums up its day.
-pub(crate) const SUMMARY: &str = "gitcrew.summary";
 pub(crate) const NOTE_BYTES: usize = 16 * 1024;
 
 /// What a file holds whose content a snapshot needs. An agent is named by its folder.

@@ -9,8 +9,6 @@ use serde_json::Value;
 use super::{path, text};
 pub(crate) use limits::{FIELD as LIMITS, Limits};
 
-/// The type of the task whose checkpoint holds a [`Record`].
-pub(crate) const ARCHITECT: &str = "gitcrew.architect";
 /// Its name in the checkpoint, and beside the delivered files.
 pub(crate) const RECORD: &str = "record.json";
 const VERSION: u32 = 1;

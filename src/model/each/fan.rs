@@ -11,10 +11,6 @@ use crate::model::flow::Values;
 use crate::model::task::Task;
 use crate::model::{fields, limits, schema, table, text};
 
-/// The type of the task that makes the items' tasks, waits for them and gathers their results.
-/// Any worker does that itself, at no cost.
-pub(crate) const EACH: &str = "gitcrew.each";
-
 /// The `input` of such a task. This is a stored format.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,10 +23,6 @@ pub(crate) struct Fan {
     pub(crate) values: Values,
     /// The fields of each item's task.
     pub(crate) task: Document,
-}
-
-pub(crate) fn is_fan(task: &Task) -> bool {
-    task.kind.as_deref() == Some(EACH)
 }
 
 /// The id of the task for an item, counted from 1.

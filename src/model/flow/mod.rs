@@ -98,11 +98,6 @@ impl Step {
     }
 }
 
-/// Whether a snapshot needs the content of this flow or run.
-pub(crate) fn is_file(file: &str) -> bool {
-    name_of(file).is_some() || run::is_file(file)
-}
-
 /// What a flow is called after its place in the queue: `flows/daily/news.yaml` is `daily/news`.
 pub(crate) fn name_of(file: &str) -> Option<&str> {
     let inside = file.strip_prefix("flows/")?;

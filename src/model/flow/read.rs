@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::keys::{self, Keyed};
 use super::{Field, Flow, MOST_STEPS, Step, check_id, edges, parameters, run};
 use crate::model::document::{Flaw, Place};
+use crate::model::task::table::{self, Trait};
 use crate::model::yaml::{Node, Shape};
 use crate::model::{limits, text};
 
@@ -20,7 +21,7 @@ const FLOW: &[&str] = &[
     "edges",
     "max_parallelism",
 ];
-/// From [`SHARED`] on, they can stand in `defaults` too.
+/// The keys that only a step can have. It also takes those of `defaults`.
 const STEP: &[&str] = &[
     "id",
     "name",
@@ -29,26 +30,21 @@ const STEP: &[&str] = &[
     "depends_on",
     "each",
     "outputs",
-    "inputs",
-    "type",
-    "agent",
-    "discipline",
-    "max_retries",
-    "timeout_seconds",
-    "approval",
-    "priority",
-    "budget",
-    "schema",
-    "check",
-    "code",
 ];
-const SHARED: usize = 7;
 const DISCIPLINES: [&str; 4] = ["quick", "deep", "visual", "ultrabrain"];
+
+fn step_keys() -> Vec<&'static str> {
+    STEP.iter()
+        .copied()
+        .chain(table::with(Trait::OnEveryStep))
+        .collect()
+}
 
 pub(super) fn flow(name: &str, root: &Node) -> Result<Flow, Flaw> {
     let top = keys::read(root, "a flow", FLOW)?;
+    let shared = Vec::from_iter(table::with(Trait::OnEveryStep));
     let defaults = top.get("defaults");
-    let defaults = defaults.map(|node| keys::read(node, "`defaults`", &STEP[SHARED..]));
+    let defaults = defaults.map(|node| keys::read(node, "`defaults`", &shared));
     let defaults = defaults.transpose()?.unwrap_or_default();
     let parallelism = |node: &&Node| run::parallelism(&node.raw()).map_err(|why| node.flaw(why));
     let mut flow = Flow {
@@ -66,7 +62,7 @@ pub(super) fn flow(name: &str, root: &Node) -> Result<Flow, Flaw> {
     let listed = listed_steps(root, top.get("steps").copied())?;
     let (mut links, mut ids, mut bytes) = (Vec::new(), HashSet::new(), 0);
     for (key, node) in listed {
-        let own = keys::read(node, "a step", STEP)?;
+        let own = keys::read(node, "a step", &step_keys())?;
         let id = step_id(key, node, &own)?;
         if !ids.insert(id.to_lowercase()) {
             return Err(node.flaw(format!("two steps have the id `{id}`")));
@@ -129,7 +125,7 @@ fn step(id: &str, at: Option<Place>, own: Keyed<'_>, defaults: &Keyed<'_>) -> Re
     // A step that says who does it isn't narrowed further by the default for the others.
     let is_addressed = own.contains_key("type") || own.contains_key("agent");
     let mut fields = IndexMap::new();
-    for key in STEP {
+    for key in &step_keys() {
         let is_inherited = !(is_addressed && matches!(*key, "type" | "agent"));
         let Some(node) = own.get(key).or(defaults.get(key).filter(|_| is_inherited)) else {
             continue;

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::run::task_id;
 use super::template::Renderer;
 use super::{Flow, Step, Values};
+use crate::model::builtin::Builtin;
 use crate::model::document::{Document, Flaw};
 use crate::model::each::fan::{self, Fan};
 use crate::model::task::Task;
@@ -163,7 +164,7 @@ impl Step {
         let mut task = Document::default();
         task.set("id", &task_id(run, id));
         task.set("group", run);
-        task.set("type", fan::EACH);
+        task.set("type", &Builtin::Each);
         task.set("title", &format!("{id}, for each item of {list}"));
         item.get("priority")
             .iter()

@@ -39,8 +39,3 @@ impl<'a> Kind<'a> {
             .then(|| Self::Pattern(path::stem(name)))
     }
 }
-
-/// Whether a snapshot needs the file's content.
-pub(crate) fn is_file(path: &str) -> bool {
-    Kind::of(path).is_some()
-}

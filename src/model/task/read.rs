@@ -2,7 +2,8 @@
 
 use serde_json::value::RawValue;
 
-use super::{Task, WORKER_FIELDS, raw_attempts};
+use super::table::{self, Trait};
+use super::{Task, raw_attempts};
 use crate::model::budget::Cap;
 use crate::model::checkpoint::Resume;
 use crate::model::code::Code;
@@ -20,8 +21,7 @@ impl Task {
     pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, Flaw> {
         let source = Source::from_bytes(bytes)?;
         let document = source.object()?;
-        let by_workers: usize = WORKER_FIELDS
-            .iter()
+        let by_workers: usize = table::with(Trait::ByWorker)
             .filter_map(|key| document.get(key))
             .map(|raw| raw.get().len())
             .sum();
@@ -95,8 +95,7 @@ impl Task {
             unapproved: None,
             guarded: false,
             warnings: Vec::new(),
-            input_key: ["input", "prompt", "description", "title"]
-                .into_iter()
+            input_key: table::with(Trait::ServesAsInput)
                 .find(|key| document.get(key).is_some_and(|raw| !fields::is_blank(raw))),
             state_key,
             holds: {

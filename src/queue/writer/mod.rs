@@ -18,6 +18,7 @@ use super::pace::Pace;
 use super::proposal::{Item, Key, Origin, Proposal};
 use super::turns::Turns;
 use crate::clock::Clock;
+use crate::model::commit::CommitAction;
 use crate::model::commit::{self, Transition};
 use crate::model::ids::{Instance, Random, Revision};
 use crate::model::sabotage::Safeguard;
@@ -342,10 +343,9 @@ impl Writer {
     fn propose(&mut self) -> Proposal {
         let mut proposal = Proposal::new(&self.snapshot, self.clock.monotonic());
         if self.isolation.wants_probe() {
-            proposal.transitions.push(Transition {
-                action: "renewed".to_owned(),
-                ..Transition::default()
-            });
+            proposal
+                .transitions
+                .push(Transition::new(CommitAction::Renewed));
             return proposal;
         }
         let mut operations: Vec<_> = self

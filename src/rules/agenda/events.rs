@@ -7,6 +7,7 @@ use super::waking::{self, Ruling};
 use crate::model::agenda::interests::Haystack;
 use crate::model::agenda::schedule::FOLDER;
 use crate::model::agenda::signal::{Form, Signal};
+use crate::model::commit::CommitAction;
 use crate::model::{ids, text};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
@@ -65,7 +66,7 @@ pub(super) fn emit(draft: &mut Draft<'_>, event: &Signal, by: &str) -> Result<()
     let file = format!("{FOLDER}/events/{id}.json");
     super::write(draft, &file, event.to_document().to_bytes())?;
     draft.record(
-        "deferred",
+        CommitAction::Deferred,
         None,
         by,
         Some(&format!("{} until {at}", event.heading())),
@@ -76,7 +77,12 @@ pub(super) fn emit(draft: &mut Draft<'_>, event: &Signal, by: &str) -> Result<()
 
 pub(super) fn spread(draft: &mut Draft<'_>, event: &Signal, by: &str) -> Result<(), Refusal> {
     let note = format!("{}: {}", event.heading(), text::head(&event.text, 1_000));
-    draft.record("emitted", None, by, Some(note.trim_end_matches(": ")));
+    draft.record(
+        CommitAction::Emitted,
+        None,
+        by,
+        Some(note.trim_end_matches(": ")),
+    );
     let mut rulings = rulings(&draft.snapshot, event, draft.now);
     for ruling in &mut rulings {
         // One role's broken buffer must not keep the event from the others.
@@ -107,7 +113,12 @@ pub(super) fn release_due(draft: &mut Draft<'_>, by: &str) {
     draft.each(&due, |draft, (file, event)| {
         draft.write(file, None);
         if !is_ours(file) && is_repeat(&draft.snapshot, event) {
-            draft.record("skipped", None, by, Some(&format!("{file}, a repeat")));
+            draft.record(
+                CommitAction::Skipped,
+                None,
+                by,
+                Some(&format!("{file}, a repeat")),
+            );
             return Ok(());
         }
         if let Some(mark) = mark(event) {

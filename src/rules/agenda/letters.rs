@@ -6,9 +6,10 @@ use jiff::Timestamp;
 
 use super::shifts::{self, Duty};
 use super::{AT_ONCE, waking};
-use crate::model::agenda::SUMMARY;
 use crate::model::agenda::schedule::FOLDER;
 use crate::model::agenda::signal::{self, CRITICAL, Cause, Form, HIGH, NORMAL, Signal};
+use crate::model::builtin::Builtin;
+use crate::model::commit::CommitAction;
 use crate::model::task::Task;
 use crate::model::{document, flow, path, registry, text};
 use crate::rules::draft::Draft;
@@ -97,7 +98,7 @@ pub(in crate::rules) fn send(
     let file = format!("{stamp}-{place:03}{}.json", &draft.random.id()[..6]);
     let file = super::write(draft, &file, message.to_document().to_bytes())?;
     draft.record(
-        "sent",
+        CommitAction::Sent,
         None,
         by,
         Some(&format!("to {to}: {}", message.text)),
@@ -155,7 +156,7 @@ pub(super) fn remind(
     (letter.at, letter.cause) = (Some(at), Some(cause));
     super::write(draft, &file, letter.to_document().to_bytes())?;
     draft.record(
-        "deferred",
+        CommitAction::Deferred,
         None,
         agent,
         Some(&format!("a reminder until {at}: {}", letter.text)),
@@ -166,7 +167,12 @@ pub(super) fn remind(
 pub(super) fn unremind(draft: &mut Draft<'_>, agent: &str, id: &str) -> Result<(), Refusal> {
     let file = reminder(&draft.snapshot, agent, id)?.0.to_owned();
     draft.write(&file, None);
-    draft.record("withdrew", None, agent, Some(&format!("reminder ({id})")));
+    draft.record(
+        CommitAction::Withdrew,
+        None,
+        agent,
+        Some(&format!("reminder ({id})")),
+    );
     Ok(())
 }
 
@@ -182,7 +188,7 @@ pub(crate) fn reminder<'a>(
 
 fn cause(snapshot: &Snapshot, task: &Task) -> Result<Cause, Refusal> {
     // Whatever a summary set off would be another day's work, with a summary of its own.
-    if task.kind.as_deref() == Some(SUMMARY) {
+    if task.is(Builtin::Summary) {
         return Err(Refusal("a summary starts nothing".to_owned()));
     }
     let lineage = delegate::lineage(snapshot, task);
@@ -230,7 +236,7 @@ pub(super) fn deliver_due(draft: &mut Draft<'_>) {
             ),
         };
         draft.write(file, None);
-        draft.record("received", None, agent, Some(&note));
+        draft.record(CommitAction::Received, None, agent, Some(&note));
         waking::carry_out(draft, letter, &mut ruling)
     });
 }

@@ -17,6 +17,7 @@ use super::snapshot::memory::Files;
 use super::{Refusal, hiring, readiness};
 use crate::model::agenda::Deed;
 use crate::model::agenda::signal::Signal;
+use crate::model::commit::CommitAction;
 use crate::model::ids::Random;
 use crate::model::path::{self, QueuePath};
 use crate::model::task::Task;
@@ -138,7 +139,7 @@ fn withdraw(draft: &mut Draft<'_>, id: &str, by: &str) -> Result<(), Refusal> {
         draft.write(&mark, None);
     }
     draft.record(
-        "withdrew",
+        CommitAction::Withdrew,
         None,
         by,
         Some(&format!("{} ({id})", signal.heading())),

@@ -1,6 +1,7 @@
 //! An agent's notes: `memory/AGENT/notes/NAME.md`.
 
 use crate::model::agenda::NOTE_BYTES;
+use crate::model::commit::CommitAction;
 use crate::model::{flow, path, text};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
@@ -65,7 +66,7 @@ pub(super) fn keep(
         }
         super::write(draft, &file, note.into())?;
     }
-    draft.record("noted", None, agent, Some(&name));
+    draft.record(CommitAction::Noted, None, agent, Some(&name));
     Ok(())
 }
 

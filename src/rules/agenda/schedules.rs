@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::events;
 use crate::model::agenda::schedule::{self, Fired, Missed, Schedule, Starts};
+use crate::model::commit::CommitAction;
 use crate::model::document;
 use crate::model::flow::run::RunState;
 use crate::model::ids::Random;
@@ -131,7 +132,7 @@ fn fire(draft: &mut Draft<'_>, schedule: &Schedule, by: &str) -> Result<(), Refu
     };
     if known.is_none_or(|known| known.timing != fired.timing) {
         draft.record(
-            "scheduled",
+            CommitAction::Scheduled,
             None,
             by,
             Some(&format!("{name}: {}", fired.timing)),
@@ -147,12 +148,17 @@ fn fire(draft: &mut Draft<'_>, schedule: &Schedule, by: &str) -> Result<(), Refu
         let busy = (fired.last.as_ref())
             .filter(|id| !schedule.may_overlap && is_open(&draft.snapshot, id));
         let (action, why) = match busy {
-            _ if !owed.contains(&due) => ("skipped", ", which was missed".to_owned()),
-            Some(id) => ("skipped", format!(", since {id} is unfinished")),
-            None => ("fired", String::new()),
+            _ if !owed.contains(&due) => (CommitAction::Skipped, ", which was missed".to_owned()),
+            Some(id) => (CommitAction::Skipped, format!(", since {id} is unfinished")),
+            None => (CommitAction::Fired, String::new()),
         };
-        draft.record(action, None, by, Some(&format!("{name} for {due}{why}")));
-        if action == "fired" {
+        draft.record(
+            action.clone(),
+            None,
+            by,
+            Some(&format!("{name} for {due}{why}")),
+        );
+        if action == CommitAction::Fired {
             start(draft, schedule, due, by)?;
             fired.last = Some(schedule.id(due));
         }
@@ -170,7 +176,7 @@ fn supersede(draft: &mut Draft<'_>, id: &str, next: &str, by: &str) -> Result<()
     if let Some(task) = draft.snapshot.live(id).filter(is_untouched).cloned() {
         let task = draft.rewrite(&task, task.document.clone(), State::Cancelled)?;
         let note = format!("nobody began it before {next} came due");
-        draft.record("cancelled", Some(&task), by, Some(&note));
+        draft.record(CommitAction::Cancelled, Some(&task), by, Some(&note));
     } else if (draft.snapshot.flows.run(id)).is_some_and(|run| run.state == RunState::Active) {
         let (run, verb) = (id.to_owned(), flows::Verb::Cancel { step: None });
         flows::decide(draft, &flows::Request { run, verb }, by)?;
@@ -189,7 +195,7 @@ pub(super) fn restart(draft: &mut Draft<'_>, time: Timestamp, by: &str) -> Resul
         };
         save(draft, schedule, &fired)?;
         draft.record(
-            "scheduled",
+            CommitAction::Scheduled,
             None,
             by,
             Some(&format!("{} from {time}", schedule.name)),

@@ -9,12 +9,14 @@ use super::waking;
 use crate::model::agenda::hours::Hours;
 use crate::model::agenda::journal::{self, Day};
 use crate::model::agenda::signal::CRITICAL;
-use crate::model::agenda::{SUMMARY, zone};
+use crate::model::agenda::zone;
+use crate::model::builtin::Builtin;
+use crate::model::commit::CommitAction;
 use crate::model::document::Document;
 use crate::model::record::State;
 use crate::model::registry::same_agent;
 use crate::model::task::Task;
-use crate::model::{code, gate, path, text};
+use crate::model::{gate, path, text};
 use crate::rules::draft::Draft;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Refusal, add};
@@ -62,7 +64,10 @@ impl Duty {
 
 /// A summary is written when the day is over, and a merge costs nothing.
 fn is_after_hours(kind: Option<&str>) -> bool {
-    kind.is_some_and(|kind| kind == SUMMARY || code::is_step(kind))
+    matches!(
+        kind.and_then(Builtin::of),
+        Some(Builtin::Summary | Builtin::Merge | Builtin::Hook)
+    )
 }
 
 /// An agent with no role is always on duty.
@@ -178,7 +183,12 @@ fn close(draft: &mut Draft<'_>, agent: &str, day: &Day) -> Result<(), Refusal> {
     let mut journal = super::own(&draft.snapshot.agenda.journals, agent)?;
     (journal.closed, journal.open) = (Some(day.day), None);
     super::save(draft, agent, journal::FILE, &journal)?;
-    draft.record("clocked_out", None, agent, Some(&day.day.to_string()));
+    draft.record(
+        CommitAction::ClockedOut,
+        None,
+        agent,
+        Some(&day.day.to_string()),
+    );
     let id = format!("summary-{agent}-{}", day.day);
     if !draft.snapshot.named(&id).is_empty() {
         return Ok(());
@@ -197,7 +207,7 @@ fn close(draft: &mut Draft<'_>, agent: &str, day: &Day) -> Result<(), Refusal> {
     let mut task = Document::default();
     task.set("id", &id);
     task.set("title", &format!("Summary of {}", day.day));
-    task.set("type", SUMMARY);
+    task.set("type", &Builtin::Summary);
     task.set("agent", agent);
     // After an outage it must come before the next day's work, whose prompts carry it.
     task.set("priority", &(CRITICAL - 1.0));
@@ -237,7 +247,7 @@ pub(in crate::rules) fn keep_summary(
     result: &str,
 ) {
     let day = task.text("day").and_then(|day| day.parse::<Date>().ok());
-    if let Some(day) = day.filter(|_| task.kind.as_deref() == Some(SUMMARY)) {
+    if let Some(day) = day.filter(|_| task.is(Builtin::Summary)) {
         let summary = text::abridge(gate::unmarked(result).trim(), SUMMARY_BYTES) + "\n";
         let file = format!("{}{day}.md", journal::summaries(agent));
         let _ = super::write(draft, &file, summary.into());

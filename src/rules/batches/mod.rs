@@ -9,6 +9,8 @@ use super::budget::books;
 use super::draft::Draft;
 use super::snapshot::Snapshot;
 use super::{Refusal, add, progress, readiness, steer, suspension};
+use crate::model::builtin::Builtin;
+use crate::model::commit::CommitAction;
 use crate::model::document::Document;
 use crate::model::each::fan;
 use crate::model::path::QueuePath;
@@ -47,7 +49,7 @@ pub(super) fn spread(
     items: &[Document],
     by: &str,
 ) -> Result<(), Refusal> {
-    if !fan::is_fan(parent) {
+    if !parent.is(Builtin::Each) {
         return Err(Refusal("only a step with `each` can fan out".to_owned()));
     }
     put(draft, items, by, |_, _| true)?;
@@ -67,7 +69,7 @@ pub(super) fn spread(
         document.remove("group");
         let task = draft.rewrite(&task, document, State::Cancelled)?;
         draft.record(
-            "cancelled",
+            CommitAction::Cancelled,
             Some(&task),
             by,
             Some("it is no longer in the list"),
@@ -101,7 +103,7 @@ fn put(
         if let Some(mistake) = task.holds.first() {
             return Err(Refusal(format!("task {id}: {}", mistake.cause)));
         }
-        draft.record("reset", Some(&task), by, None);
+        draft.record(CommitAction::Reset, Some(&task), by, None);
         replaced.insert(id);
     }
     if !replaced.is_empty() {
@@ -115,7 +117,7 @@ pub(super) fn with_failed_items(snapshot: &Snapshot, mut tasks: Vec<Arc<Task>>) 
     let chosen: HashSet<_> = tasks.iter().map(|task| task.file.clone()).collect();
     let fans = tasks
         .iter()
-        .filter(|task| fan::is_fan(task) && task.state.is_finished());
+        .filter(|task| task.is(Builtin::Each) && task.state.is_finished());
     let ids = fans
         .filter_map(|task| progress::usable(task))
         .flat_map(|resume| &resume.subtasks);
@@ -128,7 +130,7 @@ pub(super) fn with_failed_items(snapshot: &Snapshot, mut tasks: Vec<Arc<Task>>) 
 
 /// `tasks` without the items of the steps among them, which make their items anew when they run.
 pub(super) fn without_items(mut tasks: Vec<Arc<Task>>) -> Vec<Arc<Task>> {
-    let fans = tasks.iter().filter(|task| fan::is_fan(task));
+    let fans = tasks.iter().filter(|task| task.is(Builtin::Each));
     let fans: HashSet<_> = fans.map(|task| task.id.clone()).collect();
     tasks.retain(|task| {
         task.parent

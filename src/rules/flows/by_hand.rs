@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::model::commit::CommitAction;
 use crate::model::finished::{Finished, Output, Product, Verdict};
 use crate::model::ids::Instance;
 use crate::model::limits;
@@ -46,7 +47,7 @@ pub(super) fn advance(
     };
     let instance = Instance(draft.random.id());
     let (task, claim) = claim::assign(draft, task, by, &instance, None)?;
-    draft.record("advanced", Some(&task), by, None);
+    draft.record(CommitAction::Advanced, Some(&task), by, None);
     finish::finish(draft, &Finished::new(claim.token, &task, by, verdict))?;
     (draft.outcome.rejected.take()).map_or(Ok(()), |why| Err(refuse(why)))
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::document::Flaw;
+use crate::model::file_kind::FileKind;
 use crate::model::flow::run::RunFile;
 use crate::model::flow::{self, Flow};
 use crate::model::{path, text};
@@ -64,7 +65,9 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot) -> Vec<Problem> {
         let seems_meant = [".yaml", ".yml", ".json"]
             .iter()
             .any(|it| lower.contains(it));
-        seems_meant && !file.contains("/.") && !flow::is_file(file)
+        seems_meant
+            && !file.contains("/.")
+            && !matches!(FileKind::of(file), Some(FileKind::Flow | FileKind::Run))
     });
     let cause = "not read: a flow is a file under flows/ whose name ends in .yaml, .yml or .json";
     found.extend(strays.map(|file| warning(file, cause.to_owned())));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::model::commit::CommitAction;
 use crate::model::document::Document;
 use crate::model::fields;
 use crate::model::flow::run::{RunFile, RunState, task_id};
@@ -193,9 +194,18 @@ fn write(draft: &mut Draft<'_>, run: &RunFile, mut document: Document, next: Run
     draft.write(&run.file, Some(document.to_bytes().into()));
     // A step that is ended by hand begins and ends in one commit.
     if next.is_finished() && next != run.state && !run.state.may_become(next) {
-        draft.record_run(RunState::Running.as_str(), &run.id, by, None);
+        draft.record_run(
+            CommitAction::RunBecame(RunState::Running),
+            &run.id,
+            by,
+            None,
+        );
     }
-    let action = if is_news { next.as_str() } else { "updated" };
+    let action = if is_news {
+        CommitAction::RunBecame(next)
+    } else {
+        CommitAction::RunUpdated
+    };
     draft.record_run(action, &run.id, by, None);
     if next == RunState::Completed {
         learn(draft, run, by);

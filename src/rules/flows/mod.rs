@@ -14,6 +14,7 @@ use super::Refusal;
 use super::draft::Draft;
 use super::snapshot::Snapshot;
 use super::steer::{self, Action, Selection};
+use crate::model::commit::CommitAction;
 use crate::model::flow::run::{self, RunFile, RunState};
 use crate::model::flow::{self, Flow};
 use crate::model::task::Task;
@@ -157,7 +158,7 @@ fn create(
         return Err(Refusal(why));
     }
     draft.write(&format!("{folder}/{id}.json"), Some(bytes.into()));
-    draft.record_run("created", id, by, Some(&flow.name));
+    draft.record_run(CommitAction::RunCreated, id, by, Some(&flow.name));
     Ok(())
 }
 

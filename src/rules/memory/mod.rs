@@ -11,9 +11,9 @@ use super::draft::Draft;
 use super::problems::{Problem, Severity};
 use super::snapshot::Snapshot;
 use crate::model::document::Flaw;
+use crate::model::memory::Kind;
 use crate::model::memory::pattern::Pattern;
 use crate::model::memory::preference::{Preferences, Taste};
-use crate::model::memory::{self, Kind};
 use crate::model::path;
 
 /// What a person does to the memory.
@@ -48,7 +48,7 @@ pub(super) fn problems(snapshot: &Snapshot) -> Vec<Problem> {
     let broken = broken.map(|(file, flaw)| Problem::new(Severity::Error, file, &flaw));
     let is_stray = |file: &&str| {
         let name = path::stem(file).to_lowercase();
-        !memory::is_file(file) && name.starts_with("preference")
+        Kind::of(file).is_none() && name.starts_with("preference")
     };
     let cause = Flaw::new("not read: an agent's preferences are in memory/AGENT/preferences.json");
     let strays = snapshot.paths_from("memory/").filter(is_stray);

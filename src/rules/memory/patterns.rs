@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
+use crate::model::commit::CommitAction;
 use crate::model::memory::pattern::{self, Pattern, Step};
 use crate::model::memory::words;
 use crate::model::{ids, text};
@@ -31,7 +32,7 @@ pub(in crate::rules) struct Success<'a> {
 pub(in crate::rules) fn learn(draft: &mut Draft<'_>, success: &Success<'_>, by: &str) {
     if let Err(why) = draft.all_or_nothing(|draft| try_learn(draft, success, by)) {
         let note = format!("{} yields no pattern: {why}", success.source);
-        draft.record("dropped", None, by, Some(&note));
+        draft.record(CommitAction::Dropped, None, by, Some(&note));
     }
 }
 
@@ -80,7 +81,7 @@ pub(super) fn forget(draft: &mut Draft<'_>, name: &str, by: &str) -> Result<(), 
     let file = file.ok_or_else(|| unknown(&draft.snapshot, name))?;
     let (path, note) = (file.path.to_owned(), format!("the pattern {}", file.name));
     draft.write(&path, None);
-    draft.record("forgot", None, by, Some(&note));
+    draft.record(CommitAction::Forgot, None, by, Some(&note));
     Ok(())
 }
 
@@ -106,7 +107,7 @@ fn try_learn(draft: &mut Draft<'_>, success: &Success<'_>, by: &str) -> Result<(
     );
     super::write(draft, &file, Some(pattern.to_bytes()))?;
     let note = format!("the pattern {name}, from {}", success.source);
-    draft.record("remembered", None, by, Some(&note));
+    draft.record(CommitAction::Remembered, None, by, Some(&note));
     Ok(())
 }
 

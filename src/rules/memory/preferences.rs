@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::model::commit::CommitAction;
 use crate::model::memory::Feedback;
 use crate::model::memory::preference::{self, Confidence, Preferences, Standing, Taste};
 use crate::model::registry::same_agent;
@@ -91,7 +92,7 @@ pub(in crate::rules) fn rejected(
     );
     if let Err(why) = change(draft, agent, &taste, feed, &evidence, by) {
         let why = format!("the note wasn't kept as a preference: {why}");
-        draft.record("dropped", Some(task), by, Some(&why));
+        draft.record(CommitAction::Dropped, Some(task), by, Some(&why));
     }
 }
 
@@ -147,11 +148,16 @@ pub(super) fn change(
     };
     super::write(draft, &file, all.to_bytes())?;
     if let Some(lost) = lost {
-        draft.record("forgot", None, by, Some(&format!("for {owner}, {lost}")));
+        draft.record(
+            CommitAction::Forgot,
+            None,
+            by,
+            Some(&format!("for {owner}, {lost}")),
+        );
     }
     if let Some(confidence) = after {
         let note = format!("for {owner}, {taste} ({confidence})");
-        draft.record("remembered", None, by, Some(&note));
+        draft.record(CommitAction::Remembered, None, by, Some(&note));
     }
     Ok(())
 }

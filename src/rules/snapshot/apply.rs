@@ -6,13 +6,15 @@ use imbl::OrdSet;
 
 use super::{Lane, Name, Rank, Snapshot, file_key, set};
 use crate::model::document::Flaw;
-use crate::model::ledger::{self, Ledger};
+use crate::model::file_kind::FileKind;
+use crate::model::flow::run::RunFile;
+use crate::model::ledger::Ledger;
+use crate::model::limits;
 use crate::model::record::State;
 use crate::model::registry::Registry;
 use crate::model::settings::Settings;
 use crate::model::task::Task;
 use crate::model::tree::{Changed, Entry};
-use crate::model::{self, limits, path};
 
 impl Snapshot {
     pub(crate) fn apply(&mut self, changed: &Changed) {
@@ -36,9 +38,9 @@ impl Snapshot {
                 *files - 1
             };
         }
-        if !path::is_control_file(path) {
+        let Some(kind) = FileKind::of(path) else {
             return;
-        }
+        };
         let content = entry.map(|entry| match (entry, content) {
             (Entry::Link, _) => Err(Flaw::new(
                 "it is a link or a submodule, and neither is followed",
@@ -47,30 +49,31 @@ impl Snapshot {
             (_, None) => Err(Flaw::new(limits::too_large("the file", limits::TASK_BYTES))),
             (_, Some(bytes)) => Ok(&**bytes),
         });
-        if let Some(day) = ledger::day_of(path) {
-            return self
-                .replace_ledger(day, content.map(|content| content.and_then(Ledger::parse)));
-        }
-        if let Some(kind) = model::agenda::Kind::of(path) {
-            return self.agenda.apply(kind, path, content);
-        }
-        match path.as_str() {
-            path::REGISTRY => {
+        match kind {
+            FileKind::Registry => {
                 let read = content.map_or(Ok(Registry::default()), |content| {
                     content.and_then(Registry::parse)
                 });
                 self.registry_flaw = read.as_ref().err().cloned();
                 self.registry = Arc::new(read.unwrap_or_default());
             }
-            path::SETTINGS => {
+            FileKind::Settings => {
                 let read = content
                     .map(|content| content.map_or_else(Settings::unreadable, Settings::parse));
                 self.settings = Arc::new(read.unwrap_or_default());
             }
-            _ if model::role::is_file(path) => self.team.apply(path, content),
-            _ if model::flow::is_file(path) => self.replace_flow(path, content),
-            _ if model::memory::is_file(path) => self.memory.apply(path, content),
-            _ => self.replace_task(
+            FileKind::Ledger(day) => {
+                self.replace_ledger(day, content.map(|content| content.and_then(Ledger::parse)));
+            }
+            FileKind::Role => self.team.apply(path, content),
+            FileKind::Flow => self.replace_flow(path, content),
+            FileKind::Run => {
+                let read = content.map(|content| RunFile::parse(path, content?).map(Arc::new));
+                self.replace_run(path, read);
+            }
+            FileKind::Memory(kind) => self.memory.apply(kind, path, content),
+            FileKind::Agenda(kind) => self.agenda.apply(kind, path, content),
+            FileKind::Task => self.replace_task(
                 path.as_str().into(),
                 content.map(|content| content.and_then(|bytes| Task::parse(path, bytes))),
             ),

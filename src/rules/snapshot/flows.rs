@@ -143,10 +143,6 @@ impl Snapshot {
 
     /// `content` is `None` if the file is gone.
     pub(super) fn replace_flow(&mut self, file: &str, content: Option<Result<&[u8], Flaw>>) {
-        if run::is_file(file) {
-            let read = content.map(|content| RunFile::parse(file, content?).map(Arc::new));
-            return self.replace_run(file, read);
-        }
         match content {
             Some(content) => {
                 let (bytes, read) = (content.map(<[u8]>::to_vec), OnceLock::new());
@@ -156,7 +152,7 @@ impl Snapshot {
         };
     }
 
-    fn replace_run(&mut self, file: &str, read: Option<Result<Arc<RunFile>, Flaw>>) {
+    pub(super) fn replace_run(&mut self, file: &str, read: Option<Result<Arc<RunFile>, Flaw>>) {
         let (flows, id) = (&mut self.flows, Name::from(path::stem(file)));
         let key = (Name::from(id.to_lowercase()), Name::from(file));
         match &read {

@@ -30,17 +30,21 @@ pub(crate) struct File<'a, T> {
 
 impl Memory {
     /// `content` is `None` if the file is gone.
-    pub(super) fn apply(&mut self, path: &str, content: Option<Result<&[u8], Flaw>>) {
-        match Kind::of(path) {
-            Some(Kind::Preferences(agent)) => {
+    pub(super) fn apply(
+        &mut self,
+        kind: Kind<'_>,
+        path: &str,
+        content: Option<Result<&[u8], Flaw>>,
+    ) {
+        match kind {
+            Kind::Preferences(agent) => {
                 let read = content.map(|content| content.and_then(Preferences::parse));
                 self.preferences.replace(agent, path, read);
             }
-            Some(Kind::Pattern(name)) => {
+            Kind::Pattern(name) => {
                 let read = content.map(|content| content.and_then(Pattern::parse));
                 self.patterns.replace(name, path, read);
             }
-            None => {}
         }
     }
 }

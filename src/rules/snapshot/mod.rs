@@ -16,6 +16,7 @@ use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
+use crate::model::builtin::Builtin;
 use crate::model::code::Code;
 use crate::model::document::Flaw;
 use crate::model::ids::Revision;
@@ -78,6 +79,12 @@ pub(crate) struct Lane {
     pub(crate) check: Option<String>,
     /// With no `base`, which needs no grant.
     pub(crate) code: Option<Code>,
+}
+
+impl Lane {
+    pub(crate) fn builtin(&self) -> Option<Builtin> {
+        Builtin::of(self.kind.as_deref()?)
+    }
 }
 
 /// The order in which tasks are taken: highest priority, then oldest, then by path.

@@ -18,8 +18,9 @@ use super::catalogue::{Card, Filter};
 use super::markdown::Prose;
 use super::reply::{self, Reply};
 use super::{Parts, State};
+use crate::model::builtin::Builtin;
 use crate::model::record::State::{Assigned, Cancelled, Completed, Failed, Suspended, Waiting};
-use crate::model::{plan, registry};
+use crate::model::registry;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::{budget, delegate, plans};
 use crate::view::team;
@@ -60,7 +61,7 @@ async fn frame(site: State) -> Reply {
     let (snapshot, cards) = (&catalogue.snapshot, &catalogue.cards);
     let agents = team::with_roles(snapshot);
     let mut types = BTreeSet::from_iter(agents.iter().flat_map(|agent| &agent.capabilities));
-    types.retain(|kind| *kind != registry::ANY && !kind.starts_with("gitcrew."));
+    types.retain(|kind| *kind != registry::ANY && !Builtin::is_reserved(&kind));
     let groups = cards.iter().filter_map(|card| card.task.group.as_deref());
     let mut groups = indexmap::IndexSet::<_>::from_iter(groups);
     groups.truncate(MOST_GROUPS);
@@ -165,8 +166,7 @@ async fn agents(site: State) -> Reply {
 async fn chat(site: State) -> Reply {
     let catalogue = site.catalogue().await?;
     let snapshot = &catalogue.snapshot;
-    let is_request =
-        |card: &&Card| card.task.kind.as_deref() == Some(plan::ASK) && card.task.parent.is_none();
+    let is_request = |card: &&Card| card.task.is(Builtin::Ask) && card.task.parent.is_none();
     let mut requests = Vec::from_iter(catalogue.cards.iter().filter(is_request));
     requests.sort_by_key(|card| Reverse(card.task.created_at));
     let explainer = Explainer::new(snapshot, site.queue.clock().calendar());

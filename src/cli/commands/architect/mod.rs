@@ -19,7 +19,8 @@ use super::steer::by_name;
 use crate::cli::context::{self, Context};
 use crate::cli::engine::{EngineArgs, Grant, NEEDS_A_MODEL, Reloader, Source};
 use crate::cli::{logging, output, usage};
-use crate::model::architect::{ARCHITECT, LIMITS, Limits};
+use crate::model::architect::{LIMITS, Limits};
+use crate::model::builtin::Builtin;
 use crate::model::document::{Document, raw};
 use crate::model::record::State;
 use crate::model::task::Task;
@@ -98,7 +99,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let source = Source {
         file: args.config.clone(),
         flags: args.engine.clone(),
-        can: vec![ARCHITECT.to_owned()],
+        can: vec![Builtin::Architect.to_string()],
     };
     let queue = context.open().await?;
     let mut reloader = None;
@@ -149,7 +150,9 @@ async fn work(queue: &Queue, task: &Task, reloader: &Reloader, args: &Args) -> R
     logging::without_tasks();
     let (router, terms) = reloader.subscribe();
     let agent = task.agent.as_deref().unwrap_or(AGENT);
-    let mut worker = Worker::new(queue, agent).can([ARCHITECT]).poll(args.poll);
+    let mut worker = Worker::new(queue, agent)
+        .can([Builtin::Architect.as_str()])
+        .poll(args.poll);
     (worker.terms, worker.group) = (terms, task.group.clone());
     worker.check().map_err(usage)?;
     let stop = worker.stop_handle();
@@ -189,7 +192,7 @@ async fn publish(queue: &Queue, idea: &str, args: &Args) -> Result<Arc<Task>> {
     let mut task = Document::default();
     for (key, value) in [
         ("id", &*id),
-        ("type", ARCHITECT),
+        ("type", Builtin::Architect.as_str()),
         ("group", &id),
         ("input", &idea),
     ] {
@@ -206,7 +209,7 @@ async fn publish(queue: &Queue, idea: &str, args: &Args) -> Result<Arc<Task>> {
 /// Applies the flags to a run that is there, and takes it up again if it has stopped.
 async fn resume(queue: &Queue, id: &str, args: &Args, works: bool) -> Result<Arc<Task>> {
     let task = steer::find(&queue.snapshot(), id)?;
-    if task.kind.as_deref() != Some(ARCHITECT) {
+    if !task.is(Builtin::Architect) {
         bail!("{} isn't a run of the architect", task.id);
     }
     let old = Limits::parse(task.field(LIMITS)).unwrap_or_default();

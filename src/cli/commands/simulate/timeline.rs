@@ -13,6 +13,7 @@ use crate::cli::output::{self, shell_word};
 use crate::cli::spending;
 use crate::history::Event;
 use crate::model::agenda::zone;
+use crate::model::commit::CommitAction;
 use crate::model::ids::Revision;
 use crate::model::text;
 use crate::model::usage::Usage;
@@ -21,13 +22,13 @@ use crate::rules::explain::Explainer;
 use crate::rules::snapshot::Snapshot;
 
 /// Bookkeeping, which `log` on the copy still shows.
-const UNTOLD: [&str; 6] = [
-    "registered",
-    "renewed",
-    "checkpointed",
-    "archived",
-    "added",
-    "scheduled",
+const UNTOLD: [CommitAction; 6] = [
+    CommitAction::Registered,
+    CommitAction::Renewed,
+    CommitAction::Checkpointed,
+    CommitAction::Archived,
+    CommitAction::Added,
+    CommitAction::Scheduled,
 ];
 const WIDTH: usize = 150;
 
@@ -82,8 +83,7 @@ impl<'a> Timeline<'a> {
             .first()
             .map(|event| event.commit.clone())
             .or(self.seen.take());
-        let is_told =
-            |event: &Event| !event.by_hand && !UNTOLD.contains(&event.transition.action.as_str());
+        let is_told = |event: &Event| !event.by_hand && !UNTOLD.contains(&event.transition.action);
         for event in news.into_iter().rev().filter(is_told) {
             match self.as_json {
                 true => self.events.push(event),
@@ -115,7 +115,10 @@ impl<'a> Timeline<'a> {
         let (transition, snapshot) = (&event.transition, self.queue.snapshot());
         let task = transition.task.as_deref().unwrap_or_default();
         let result = || snapshot.dependency(task)?.result();
-        let is_result = matches!(transition.action.as_str(), "completed" | "submitted");
+        let is_result = matches!(
+            transition.action,
+            CommitAction::Completed | CommitAction::Submitted
+        );
         let note = transition.note.clone().or(is_result.then(result).flatten());
         let joint = if task.is_empty() || note.is_none() {
             ""
@@ -126,7 +129,7 @@ impl<'a> Timeline<'a> {
             "{} {} {} {task}{joint}{}",
             local.strftime("%R"),
             transition.by.as_deref().unwrap_or_default(),
-            transition.action.replace('_', " "),
+            transition.action.in_words(),
             note.unwrap_or_default()
         );
         output::print(&format!("  {}", output::fit(&line, WIDTH)));

@@ -66,7 +66,7 @@ impl Table {
         self.actions = decision
             .transitions
             .into_iter()
-            .map(|it| it.action)
+            .map(|it| it.action.to_string())
             .collect();
         Ok(decision.outcome.tasks)
     }

@@ -1,26 +1,38 @@
 //! Commit messages: readable in `git log --oneline`, and parsed back for leases and `log`.
 
+mod action;
+
 use std::fmt::Write;
 
 use serde::Serialize;
 
 use super::ids::Instance;
 use super::text;
+pub(crate) use action::CommitAction;
 
 const ID_TRAILER: &str = "Gitcrew-Id: ";
-/// Starts the action of a transition whose `task` is the id of a run: `run_completed`.
-pub(crate) const RUN: &str = "run_";
 const INSTANCE_TRAILER: &str = "Gitcrew-Instance: ";
 
 /// One thing that happened in a commit.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Transition {
-    /// A verb in the past tense: `claimed`, `completed`.
-    pub(crate) action: String,
+    pub(crate) action: CommitAction,
     pub(crate) task: Option<String>,
     pub(crate) by: Option<String>,
     pub(crate) file: Option<String>,
     pub(crate) note: Option<String>,
+}
+
+impl Transition {
+    pub(crate) fn new(action: CommitAction) -> Self {
+        Self {
+            action,
+            task: None,
+            by: None,
+            file: None,
+            note: None,
+        }
+    }
 }
 
 /// The message for a commit. `id` makes it unique: two workers that built the same commit would
@@ -29,7 +41,7 @@ pub(crate) fn compose(transitions: &[Transition], id: &str, instances: &[Instanc
     let mut message = subject(transitions);
     message.push_str("\n\n");
     for transition in transitions {
-        message.push_str(&transition.action);
+        let _ = write!(message, "{}", transition.action);
         for (key, value) in [
             ("task", &transition.task),
             ("by", &transition.by),
@@ -72,30 +84,11 @@ pub(crate) fn transitions(message: &str) -> Option<Vec<Transition>> {
 /// Whether a commit is a worker's. People's commands don't count towards a push rate, or a busy
 /// producer could keep every worker from its turn.
 pub(crate) fn is_by_worker(message: &str) -> bool {
-    const ACTIONS: [&str; 17] = [
-        "scheduled",
-        "fired",
-        "skipped",
-        "received",
-        "clocked_out",
-        "asked",
-        "submitted",
-        "suspended",
-        "resumed",
-        "reported",
-        "claimed",
-        "completed",
-        "requeued",
-        "failed",
-        "released",
-        "renewed",
-        "registered",
-    ];
     let lines = message.split("\n\n").nth(1).unwrap_or_default().lines();
     instances(message).next().is_some()
         && lines
             .filter_map(|line| line.split(' ').next())
-            .any(|action| ACTIONS.contains(&action))
+            .any(|action| CommitAction::parse(action).counts_as_work())
 }
 
 fn trailers(message: &str) -> impl Iterator<Item = &str> {
@@ -109,7 +102,7 @@ fn trailers(message: &str) -> impl Iterator<Item = &str> {
 
 /// `kimi: completed trade_phase2, claimed 3 tasks`
 fn subject(transitions: &[Transition]) -> String {
-    let mut actions = indexmap::IndexMap::<&str, Vec<&str>>::new();
+    let mut actions = indexmap::IndexMap::<&CommitAction, Vec<&str>>::new();
     for transition in transitions {
         actions
             .entry(&transition.action)
@@ -119,9 +112,9 @@ fn subject(transitions: &[Transition]) -> String {
     let phrases: Vec<_> = actions
         .iter()
         .map(|(action, tasks)| match tasks.as_slice() {
-            [] => (*action).to_owned(),
+            [] => action.to_string(),
             [task] => format!("{action} {}", quoted(text::head(task, 60))),
-            runs if action.starts_with(RUN) => format!("{action} {} runs", runs.len()),
+            runs if action.is_about_a_run() => format!("{action} {} runs", runs.len()),
             tasks => format!("{action} {} tasks", tasks.len()),
         })
         .collect();
@@ -157,10 +150,7 @@ fn quoted(value: &str) -> String {
 
 fn parse_line(line: &str) -> Option<Transition> {
     let (action, mut rest) = line.split_once(' ').unwrap_or((line, ""));
-    let mut transition = Transition {
-        action: action.to_owned(),
-        ..Transition::default()
-    };
+    let mut transition = Transition::new(CommitAction::parse(action));
     while let Some((key, tail)) = rest.trim_start().split_once('=') {
         let (value, length) = if tail.starts_with('"') {
             let mut values = serde_json::Deserializer::from_str(tail).into_iter::<String>();
