@@ -25,6 +25,7 @@ mod mcp;
 mod mcp_client;
 mod model;
 mod notifier;
+mod ops;
 mod process;
 mod queue;
 mod rules;
@@ -33,7 +34,6 @@ mod scenario;
 mod simulation;
 mod store;
 mod tools;
-mod view;
 mod web;
 mod worker;
 

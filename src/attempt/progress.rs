@@ -190,7 +190,7 @@ impl Attempt {
         let acts: Vec<_> = unlanded.iter().cloned().chain(another).collect();
         let (view, last) =
             delegate::rehearse(&snapshot, &self.task, &acts, self.queue.clock().calendar());
-        (view, last.map_err(|refusal| refusal.0))
+        (view, last.map_err(|refusal| refusal.message))
     }
 
     /// Notes the commit that this attempt pushed. It goes on record however the attempt ends.

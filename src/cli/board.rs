@@ -12,9 +12,7 @@ use super::output::{self, Table};
 use crate::model::record::{self, State};
 use crate::model::task::Task;
 use crate::model::text;
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::graph;
-use crate::rules::snapshot::Snapshot;
+use crate::ops::{self, Explainer, Phase, Snapshot};
 
 /// A queue with more tasks than this is shown by its counts and its running tasks.
 pub(super) const ROWS: usize = 30;
@@ -27,13 +25,6 @@ pub(super) struct Feat {
     agent: Option<String>,
     outputs: Vec<String>,
     seconds: Option<f64>,
-}
-
-pub(super) fn is_won(tasks: &[Arc<Task>]) -> bool {
-    !tasks.is_empty()
-        && tasks
-            .iter()
-            .all(|task| task.state == State::Completed && !task.is_stale())
 }
 
 pub(super) fn colour(phase: Phase) -> Style {
@@ -50,7 +41,7 @@ pub(super) fn colour(phase: Phase) -> Style {
 pub(super) fn board(snapshot: &Snapshot, tasks: &[Arc<Task>], now: Timestamp) -> Vec<String> {
     let explainer = Explainer::new(snapshot, now);
     let mut table = Table::new(&["phase", "task", "state", "agent", "time", "title"]);
-    for (number, task) in graph::phases(snapshot, tasks) {
+    for (number, task) in ops::read::phases(snapshot, tasks) {
         let phase = explainer.task(&task).0;
         let time = match &task.claim {
             Some(claim) => {
@@ -83,7 +74,7 @@ pub(super) fn feats(snapshot: &Snapshot, tasks: &[Arc<Task>]) -> Vec<Feat> {
         outputs: task.outputs.iter().map(ToString::to_string).collect(),
         seconds: took(&task).map(|time| time.as_secs_f64()),
     };
-    graph::phases(snapshot, tasks)
+    ops::read::phases(snapshot, tasks)
         .into_iter()
         .map(feat)
         .collect()

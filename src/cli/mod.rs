@@ -12,6 +12,7 @@ mod reference;
 mod spending;
 mod transcript;
 
+use crate::ops::Cause;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -75,6 +76,10 @@ pub(crate) fn main() -> ExitCode {
             console::style("error:").red().bold().for_stderr(),
             logging::clean(&format!("{error:#}"))
         ));
-        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        let cause = error
+            .downcast_ref::<crate::queue::Error>()
+            .and_then(|it| it.cause);
+        let is_usage = error.is::<Usage>() || cause == Some(Cause::BadRequest);
+        ExitCode::from(if is_usage { 2 } else { 1 })
     })
 }

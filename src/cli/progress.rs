@@ -6,21 +6,13 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{output, spending};
-use crate::model::record::State;
-use crate::model::task::Task;
 use crate::model::text;
 use crate::model::usage::Usage;
+use crate::ops::wait::Tally;
 
 /// The rate is that of about this long.
 const WINDOW: Duration = Duration::from_secs(120);
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Tally {
-    ended: usize,
-    failed: usize,
-    usage: Usage,
-}
 
 pub(super) struct Progress {
     bar: ProgressBar,
@@ -30,17 +22,6 @@ pub(super) struct Progress {
     latest: Tally,
     /// When the last line was printed, and what it said.
     printed: Option<(Instant, Tally)>,
-}
-
-impl Tally {
-    /// A task whose `parent_is_counted` has its usage in that one's.
-    pub(super) fn count(&mut self, task: &Task, parent_is_counted: bool) {
-        self.ended += usize::from(task.state.is_finished());
-        self.failed += usize::from(task.state == State::Failed);
-        if !parent_is_counted {
-            self.usage.add(task.used());
-        }
-    }
 }
 
 impl Progress {
@@ -134,6 +115,7 @@ mod tests {
             ..Tokens::default()
         };
         let tally = Tally {
+            total: 500,
             ended: 200,
             failed: 3,
             usage: tokens.costing(Some(1.5.into())),

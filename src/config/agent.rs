@@ -1,30 +1,35 @@
 //! `[limits]` and `[subtasks]` in `worker.toml`: how far a model with tools may go.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// A smaller context has no room for the tools' descriptions and one result.
 const MIN_CONTEXT_TOKENS: u64 = 2_000;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct LoopLimits {
-    /// Replies of the model for one task, over all its attempts.
+    /// Replies for one task, over all its attempts. By default 50.
+    #[schemars(range(min = 1))]
     pub(crate) turns: u32,
-    /// Tokens in and out for one task, over all its attempts.
+    /// Tokens for one task, over all its attempts. By default 2000000.
+    #[schemars(range(min = 1))]
     pub(crate) tokens: u64,
-    /// Tokens in one request.
+    /// Tokens in one request. By default 100000.
+    #[schemars(range(min = 2000))]
     pub(crate) context: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SubtaskConfig {
-    /// The types that an agent may create. With none, it has no task tools.
+    /// The types that it may create. * is any. By default none.
     #[serde(deserialize_with = "super::names")]
+    #[schemars(with = "Option<super::schema::Names>")]
     pub(crate) types: Vec<String>,
-    /// How many subtasks one task may create.
+    /// How many one task may create. By default 10.
     pub(crate) max: u32,
-    /// How many levels of subtasks there may be below a task that has no parent.
+    /// How many levels of them there may be. By default 2.
     pub(crate) depth: u32,
 }
 

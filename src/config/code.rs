@@ -3,23 +3,26 @@
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::model::code;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RepoConfig {
-    /// A URL or a full path. The queue's own repository needs none.
+    /// A URL or a full path. `this` needs none.
     #[serde(default, deserialize_with = "address")]
+    #[schemars(pattern(r"^(/|[^/]*:)"))]
     pub(crate) url: Option<String>,
-    /// The branches that tasks may be merged into. One that ends in `*` stands for all that start so.
+    /// The branches that tasks may be merged into. One may end in *.
     #[serde(default, deserialize_with = "super::names")]
+    #[schemars(with = "Option<super::schema::Names>")]
     pub(crate) merge: Vec<String>,
     /// A shell command to run once a task has completed.
     pub(crate) hook: Option<String>,
-    /// Whether tasks may change CI configuration, which the host runs with the repository's secrets.
+    /// Whether tasks may change CI configuration.
     #[serde(default)]
     pub(crate) allow_ci_changes: bool,
 }
@@ -42,12 +45,16 @@ fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>,
 }
 
 /// A shell command, or a table that has one as its `command`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(remote = "Self", deny_unknown_fields)]
+#[schemars(!remote, transform = super::schema::or_text)]
 pub(crate) struct CheckConfig {
+    /// A shell command that must exit with 0.
+    #[schemars(pattern(r"\S"))]
     pub(crate) command: String,
-    /// The task's own time-out holds in any case.
+    /// By default whatever is left of the task's time.
     #[serde(default, deserialize_with = "super::span")]
+    #[schemars(with = "Option<super::schema::Span>")]
     pub(crate) timeout: Option<Duration>,
     /// Gives it the network even where the computer has none.
     #[serde(default)]

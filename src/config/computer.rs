@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 const DEFAULT_MEMORY_BYTES: u64 = 4 << 30;
@@ -15,8 +16,9 @@ const MIN_MEMORY_BYTES: u64 = 16 << 20;
 const MIN_PROCESSES: u32 = 16;
 
 /// Holds only what its kind can enforce: anything else is refused as it is read.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub(crate) struct ComputerConfig {
     pub(crate) kind: Kind,
     pub(crate) network: bool,
@@ -58,7 +60,7 @@ pub(crate) struct SshConfig {
     pub(crate) bubblewrap: bool,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum KindName {
     #[default]
@@ -68,31 +70,48 @@ enum KindName {
     Folder,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Written {
+    /// By default bubblewrap. folder is no sandbox at all.
     kind: KindName,
+    /// Whether programs can open connections. By default false.
     network: Option<bool>,
+    /// A size such as 512M, or unlimited. By default 4G.
     memory: Option<Limit>,
+    /// Processes and threads, or unlimited. By default 1024.
     processes: Option<Limit>,
+    /// More of the host's files and folders.
+    #[schemars(inner(pattern(r"^[/~]")))]
     read_only: Vec<PathBuf>,
+    /// Variables for every program. Agents can read them.
     env: BTreeMap<String, String>,
+    /// For podman: an image that has /bin/sh.
     image: Option<String>,
+    /// For podman: how long an unused container stays. By default 5m.
     #[serde(deserialize_with = "super::span")]
+    #[schemars(with = "Option<super::schema::Span>")]
     idle: Option<Duration>,
+    /// For podman or ssh: arguments for each of its commands.
     options: Option<Vec<String>>,
+    /// For podman: arguments for `podman run`.
     run_options: Option<Vec<String>>,
+    /// For ssh: as in {agent}@lab.
     host: Option<String>,
+    /// For ssh: the port.
     port: Option<u16>,
+    /// For ssh: the private key's file.
     identity: Option<PathBuf>,
+    /// For ssh: holds a folder for each agent. By default ~/.gitcrew/computers.
     folder: Option<String>,
+    /// For ssh: whether programs run in a sandbox there.
     bubblewrap: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a number, a size or \"unlimited\"")]
 enum Limit {
-    Number(u64),
+    Number(#[schemars(range(min = 16))] u64),
     Text(String),
 }
 

@@ -1,4 +1,5 @@
-//! The operator's grant: what a worker may run, and how. It never comes from the queue.
+//! `worker.toml`, which never comes from the queue. The doc comments of its keys are what
+//! `gitcrew schema worker` shows in an editor.
 
 pub(crate) mod agent;
 pub(crate) mod code;
@@ -8,11 +9,13 @@ pub(crate) mod mcp;
 pub(crate) mod models;
 pub(crate) mod notify;
 pub(crate) mod preset;
+mod schema;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::model::document::{self, Flaw};
@@ -27,14 +30,14 @@ macro_rules! settings {
         worker { $($(#[$own_meta:meta])* $own:ident: $own_type:ty,)* }
     ) => {
         /// What does the work.
-        #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub(crate) struct ExecutorConfig {
             $($(#[$meta])* pub(crate) $key: $type,)*
         }
 
-        /// `worker.toml`. A key that has a flag of the same name gives way to the flag.
-        #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+        /// The operator's grant: what a worker may run, and how. Flags win over it.
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub(crate) struct WorkerConfig {
             $($(#[$own_meta])* pub(crate) $own: $own_type,)*
@@ -57,53 +60,99 @@ macro_rules! settings {
 
 settings! {
     executor {
+        /// A shell command. The task's input is its stdin, and its stdout is the result.
         exec: Option<String>,
-        /// Whether the command spends money, so that budgets apply to it.
+        /// Whether `exec` spends money, so that budgets apply to it.
         paid: bool,
+        /// PROVIDER/NAME, NAME with `base_url`, or embedded.
         model: Option<String>,
+        /// Any server that speaks the model's API.
         base_url: Option<String>,
+        /// The name of the variable that holds the key.
         key_env: Option<String>,
+        /// Use the provider's China endpoint.
         china: bool,
+        /// The most tokens in one reply.
         max_tokens: Option<u32>,
+        /// By default the provider's usual one, or chat.
+        #[schemars(extend("examples" = ["chat", "responses", "messages"]))]
         api: Option<String>,
+        /// Fields merged into every request.
         extra_body: serde_json::Map<String, serde_json::Value>,
+        /// The longest silence in a reply. By default 10m.
         #[serde(deserialize_with = "span")]
+        #[schemars(with = "Option<schema::Span>")]
         idle_timeout: Option<Duration>,
+        /// The longest request. By default 1h.
         #[serde(deserialize_with = "span")]
+        #[schemars(with = "Option<schema::Span>")]
         call_timeout: Option<Duration>,
+        /// Dollars for a million tokens. It outranks the queue's.
+        #[schemars(with = "Option<schema::Price>")]
         price: Option<Price>,
+        /// true for all that are set up, or names such as files and shell.
         #[serde(deserialize_with = "tools")]
+        #[schemars(with = "Option<schema::Tools>")]
         tools: Vec<String>,
+        /// The hosts whose pages a model may read, as in *.example.com.
         #[serde(deserialize_with = "names")]
+        #[schemars(with = "Option<schema::Names>")]
         web_hosts: Vec<String>,
+        /// How far a model with tools may go.
         limits: agent::LoopLimits,
+        /// The tasks that a model with tools may create.
         subtasks: agent::SubtaskConfig,
+        /// A coding agent.
+        #[schemars(extend("examples" = ["claude", "codex", "gemini", "opencode", "aider"]))]
         preset: Option<String>,
+        /// How the coding agent is run.
         cli: preset::CliConfig,
     }
     worker {
+        /// Who this worker is: an id or a role's alias, or several.
         #[serde(deserialize_with = "names")]
+        #[schemars(with = "Option<schema::Names>")]
         agent: Vec<String>,
-        /// Whether it works as every role.
+        /// Work as every role in agents/.
         team: bool,
+        /// The task types to take. * is any. By default the role's, or those in agents.json.
         #[serde(deserialize_with = "names")]
+        #[schemars(with = "Option<schema::Names>")]
         can: Vec<String>,
+        /// Take only this group's tasks.
         group: Option<String>,
+        /// Tasks at once. By default 1 for each agent, or 4 with `team`.
+        #[schemars(range(min = 1))]
         slots: Option<usize>,
+        /// How long it may stay silent before others take its tasks over. By default 5m.
         #[serde(deserialize_with = "span")]
+        #[schemars(with = "Option<schema::Span>")]
         lease: Option<Duration>,
+        /// How often it asks the remote. By default 3s.
         #[serde(deserialize_with = "span")]
+        #[schemars(with = "Option<schema::Span>")]
         poll: Option<Duration>,
+        /// How long running tasks get after the first signal. By default 1m.
         #[serde(deserialize_with = "span")]
+        #[schemars(with = "Option<schema::Span>")]
         grace: Option<Duration>,
+        /// A .env file, relative to this one.
         env_file: Option<PathBuf>,
+        /// An executor for each task type. It inherits nothing from the top of the file.
         types: BTreeMap<String, ExecutorConfig>,
+        /// The models that roles may ask for, by name.
         models: BTreeMap<String, models::GrantedModel>,
+        /// The model for each `discipline` of a task.
         disciplines: models::Disciplines,
+        /// Where a model's commands run.
         computer: computer::ComputerConfig,
+        /// The MCP servers that agents may use.
         mcp: mcp::McpConfig,
+        /// The repositories that tasks may work on. `this` is the one that holds the queue.
         repos: BTreeMap<String, code::RepoConfig>,
+        /// The commands that a task's `check` may name.
         checks: BTreeMap<String, code::CheckConfig>,
+        /// Where notifications go, each under a name of your choice.
         notify: BTreeMap<String, notify::TargetConfig>,
     }
 }

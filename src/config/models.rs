@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -9,16 +10,21 @@ use serde::{Deserialize, Deserializer};
 use super::ExecutorConfig;
 
 /// A model's name, or a table of `model` and the keys that go with one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(extend("required" = ["model"]), transform = super::schema::or_text)]
 pub(crate) struct GrantedModel(pub(crate) ExecutorConfig);
 
 /// Each is a name under `[models]`, or a model of its own.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Disciplines {
+    /// A name under [models], or a model of its own.
     quick: Option<GrantedModel>,
+    /// A name under [models], or a model of its own.
     deep: Option<GrantedModel>,
+    /// A name under [models], or a model of its own.
     visual: Option<GrantedModel>,
+    /// A name under [models], or a model of its own.
     ultrabrain: Option<GrantedModel>,
 }
 

@@ -1,26 +1,30 @@
 //! `[notify.NAME]` in `worker.toml`: where notifications go.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::model::{registry, text};
 
 /// A target has a `url` or a `url_env`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(
     default,
     deny_unknown_fields,
     expecting = "a table with a name of your choice, as in [notify.team]"
 )]
 pub(crate) struct TargetConfig {
+    /// The webhook's address. A target has this or `url_env`.
     pub(crate) url: Option<String>,
-    /// The variable that holds the URL.
+    /// The name of the variable that holds the address.
     pub(crate) url_env: Option<String>,
-    /// `slack`, `feishu`, `wecom` or `json`. By default the URL's host tells.
+    /// By default the address's host tells.
+    #[schemars(extend("examples" = ["slack", "feishu", "wecom", "json"]))]
     pub(crate) service: Option<String>,
-    /// The variable that holds the key with which messages are signed.
+    /// The name of the variable that holds the key with which messages are signed.
     pub(crate) secret_env: Option<String>,
-    /// By default, every kind.
+    /// Any of waiting, failed, run, budget and message. By default all.
     #[serde(deserialize_with = "kinds")]
+    #[schemars(with = "Option<super::schema::Names>")]
     pub(crate) on: Option<Vec<Kind>>,
     /// The address of `gitcrew serve`, for links.
     pub(crate) board: Option<String>,

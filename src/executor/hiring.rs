@@ -17,7 +17,7 @@ const PROMPT: &str = include_str!("prompts/hire.md");
 const MOST_DRAFTS: u32 = 3;
 
 pub(super) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Failure> {
-    hiring::check_room(&attempt.view()).map_err(|why| Failure::permanent(why.0))?;
+    hiring::check_room(&attempt.view()).map_err(|why| Failure::permanent(why.message))?;
     let fits = Check::schema(&Candidate::schema()).map_err(Failure::permanent)?;
     let (mut problem, mut reply) = (String::new(), String::new());
     for _ in 0..MOST_DRAFTS {

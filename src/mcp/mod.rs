@@ -1,5 +1,6 @@
 //! The MCP server: the queue as tools for any agent host.
 
+mod arguments;
 mod claims;
 mod flows;
 mod reply;
@@ -21,14 +22,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::model::document::{Document, raw};
 use crate::model::{limits, text};
+use crate::ops::Snapshot;
+use crate::ops::session::{Session, Settings};
 use crate::queue::{Error, ErrorKind, Queue};
-use crate::rules::snapshot::Snapshot;
-use crate::worker::holder::Holder;
-use specs::Arguments;
+use specs::Call;
 
 const INSTRUCTIONS: &str = include_str!("instructions.md");
-/// How often a call that waits asks the remote.
-const WAIT_POLL: Duration = Duration::from_secs(3);
 
 /// The queue's refusals advise someone at a command line, and a host has other means.
 const ADVICE: [(&str, &str); 2] = [
@@ -36,18 +35,9 @@ const ADVICE: [(&str, &str); 2] = [
     ("the path of a local file", "a `definition`"),
 ];
 
-/// What the operator chose, which no tool's arguments can widen.
-pub(crate) struct Settings {
-    pub(crate) agent: String,
-    pub(crate) can: Vec<String>,
-    pub(crate) lease: Duration,
-}
-
 struct Server {
     queue: Queue,
-    holder: Arc<Holder>,
-    agent: String,
-    can: Vec<String>,
+    session: Arc<Session>,
 }
 
 /// A tool's reply, or why it refused.
@@ -61,16 +51,12 @@ pub(crate) async fn serve(
     output: impl AsyncWrite + Send + Unpin + 'static,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let Settings { agent, can, lease } = settings;
-    let agent = claims::taker(&queue.snapshot(), &agent, &can)?.agent;
-    let holder = Holder::open(&queue, &agent, lease).await?;
+    let session = Arc::new(Session::open(&queue, settings).await?);
     let server = Server {
         queue,
-        holder: holder.clone(),
-        agent,
-        can,
+        session: session.clone(),
     };
-    let session = async {
+    let serving = async {
         let broken = |why: String| Error::new(ErrorKind::Local, format!("the MCP session: {why}"));
         match server.serve((input, output)).await {
             Ok(running) => (running.waiting().await.map(drop)).map_err(|it| broken(it.to_string())),
@@ -79,17 +65,17 @@ pub(crate) async fn serve(
         }
     };
     let served = tokio::select! {
-        served = session => served,
+        served = serving => served,
         () = stop => Ok(()),
     };
-    holder.close().await.and(served)
+    session.close().await.and(served)
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("gitcrew", env!("CARGO_PKG_VERSION")))
-            .with_instructions(text::fill(INSTRUCTIONS, &[("agent", &self.agent)]))
+            .with_instructions(text::fill(INSTRUCTIONS, &[("agent", &self.session.agent)]))
     }
 
     async fn list_tools(
@@ -106,14 +92,14 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = specs::find(&request.name).map_err(|it| ErrorData::invalid_params(it, None))?;
-        let answer = match Arguments::read(tool, request.arguments.unwrap_or_default()) {
-            Ok(arguments) => self.call(&tool.name, &arguments, &context.ct).await,
+        let answer = match specs::read(tool, request.arguments.unwrap_or_default()) {
+            Ok(call) => self.call(call, &context.ct).await,
             Err(why) => Err(Error::invalid(why)),
         };
         let result = match answer {
             Ok(reply) => CallToolResult::success(vec![ContentBlock::text(raw(&reply).get())]),
             Err(error) => {
-                let why = self.holder.secrets.scrub(&error.to_string());
+                let why = self.session.secrets().scrub(&error.to_string());
                 let why = (ADVICE.iter()).fold(why, |why, (usual, ours)| why.replace(usual, ours));
                 let why = text::abridge(&why, limits::ERROR_BYTES);
                 CallToolResult::error(vec![ContentBlock::text(why)])
@@ -124,45 +110,52 @@ impl ServerHandler for Server {
 }
 
 impl Server {
-    async fn call(&self, tool: &str, args: &Arguments, cancel: &CancellationToken) -> Answer {
-        match tool {
-            "list_tasks" => self.list_tasks(args).await,
-            "get_task" => self.get_task(args, cancel).await,
-            "add_task" => self.add_task(args).await,
-            "read_file" => self.read_file(args).await,
-            "claim_task" => self.claim_task(args, cancel).await,
-            "complete_task" => self.complete_task(args).await,
-            "fail_task" => self.fail_task(args).await,
-            "release_task" => self.release_task(args).await,
-            "list_flows" => self.list_flows(args).await,
-            "run_flow" => self.run_flow(args).await,
-            "list_runs" => self.list_runs(args).await,
-            "get_run" => self.get_run(args, cancel).await,
-            "steer_run" => self.steer_run(args).await,
-            "list_agents" => self.list_agents(args).await,
-            "send_message" => self.send_message(args).await,
-            "search_memory" => self.search_memory(args).await,
-            _ => Err(Error::invalid(format!("there is no tool {tool}"))),
+    async fn call(&self, call: Call, cancel: &CancellationToken) -> Answer {
+        match call {
+            Call::ListTasks(args) => self.list_tasks(args).await,
+            Call::GetTask(args) => self.get_task(args, cancel).await,
+            Call::AddTask(args) => self.add_task(args).await,
+            Call::ReadFile(args) => self.read_file(args).await,
+            Call::ClaimTask(args) => self.claim_task(args, cancel).await,
+            Call::CompleteTask(args) => self.complete_task(args).await,
+            Call::FailTask(args) => self.fail_task(args).await,
+            Call::ReleaseTask(args) => self.release_task(args).await,
+            Call::ListFlows(args) => self.list_flows(args).await,
+            Call::RunFlow(args) => self.run_flow(args).await,
+            Call::ListRuns(args) => self.list_runs(args).await,
+            Call::GetRun(args) => self.get_run(args, cancel).await,
+            Call::SteerRun(args) => self.steer_run(args).await,
+            Call::ListAgents(args) => self.list_agents(args).await,
+            Call::SendMessage(args) => self.send_message(args).await,
+            Call::SearchMemory(args) => self.search_memory(args).await,
         }
     }
 
-    /// The queue once `has_ended` holds of it, or as it is when `wait_seconds` have passed.
+    /// The queue once `waiting` has ended, or as it is after `seconds`.
     async fn wait(
         &self,
-        args: &Arguments,
+        seconds: Option<usize>,
         cancel: &CancellationToken,
-        has_ended: impl Fn(&Snapshot) -> Result<bool, Error>,
+        waiting: impl Future<Output = Result<(), Error>>,
     ) -> Result<Arc<Snapshot>, Error> {
-        let patience = Duration::from_secs(args.number("wait_seconds").unwrap_or(0) as u64);
-        let deadline = tokio::time::Instant::now() + patience;
-        let mut snapshot = self.queue.refresh().await?;
-        while !has_ended(&snapshot)? && tokio::time::Instant::now() < deadline {
-            snapshot = tokio::select! {
-                next = self.queue.next(&snapshot, WAIT_POLL) => next?,
-                () = tokio::time::sleep_until(deadline) => break,
-                () = cancel.cancelled() => break,
-            };
+        let patience = tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(0) as u64));
+        self.queue.refresh().await?;
+        tokio::select! {
+            biased;
+            waited = waiting => waited?,
+            () = patience => {}
+            () = cancel.cancelled() => {}
         }
-        self.queue.check_archive().map(|()| snapshot)
+        self.queue.check_archive().map(|()| self.queue.snapshot())
     }
+}
+
+/// A list of keywords, each read by `parse`.
+fn keywords<T>(
+    key: &str,
+    words: &[String],
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>, Error> {
+    let parsed: Result<_, _> = words.iter().map(|word| parse(word)).collect();
+    parsed.map_err(|why| Error::invalid(format!("`{key}`: {why}")))
 }

@@ -2,40 +2,25 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::value::RawValue;
 
-use super::specs::Arguments;
+use super::arguments::Page;
 use crate::model::document::{Document, raw};
 use crate::model::task::Task;
 use crate::model::task::table::{self, Trait};
 use crate::model::{fields, text};
-use crate::rules::explain::Explainer;
-use crate::rules::flows;
-use crate::rules::snapshot::Snapshot;
-use crate::view;
+use crate::ops::{Explainer, Problem, Snapshot, view};
 
 /// What one reply may spend on the queue's content. Some hosts refuse 25,000 tokens.
 pub(super) const ROOM_BYTES: usize = 48 * 1024;
 /// One field of one entry in a listing.
 const BRIEF_BYTES: usize = 300;
 const USUAL_LIMIT: usize = 20;
+const WARNINGS: usize = 10;
 const NAMED_CUTS: usize = 20;
 
 /// The keys of a task in a listing.
 fn listed_keys() -> impl Iterator<Item = &'static str> {
     table::with(Trait::InListing).chain(["ready", "why"])
-}
-
-/// A task as `--json` shows it. Its run's limit counts towards `ready`.
-fn task_view(snapshot: &Snapshot, explainer: &Explainer<'_>, task: &Task) -> Document {
-    let mut view = view::task(task, explainer);
-    if view.get("ready").map(RawValue::get) == Some("true")
-        && let Some(why) = flows::held_back(snapshot, task)
-    {
-        view.set("ready", &false);
-        view.set("why", &why);
-    }
-    view
 }
 
 /// The whole task, as far as `room` goes. `cut` names the fields that are shortened or missing.
@@ -45,7 +30,7 @@ pub(super) fn task(
     task: &Task,
     mut room: usize,
 ) -> Document {
-    let view = task_view(snapshot, explainer, task);
+    let view = view::runs::task(snapshot, explainer, task);
     let mut entries = Vec::from_iter(view.entries().enumerate());
     let is_needed = |key| {
         key == "file" || listed_keys().any(|it| it == key) || table::has(key, Trait::NeededToWork)
@@ -79,10 +64,18 @@ pub(super) fn task(
 /// A task in a listing.
 pub(super) fn brief(snapshot: &Snapshot, explainer: &Explainer<'_>, task: &Task) -> Document {
     pick(
-        &task_view(snapshot, explainer, task),
+        &view::runs::task(snapshot, explainer, task),
         &Vec::from_iter(listed_keys()),
         BRIEF_BYTES,
     )
+}
+
+/// The first few problems of freshly written tasks.
+pub(super) fn warnings(problems: &[Problem]) -> Vec<String> {
+    let shown = problems.iter().take(WARNINGS);
+    shown
+        .map(|problem| text::abridge(&problem.to_string(), 400))
+        .collect()
 }
 
 /// Those of `keys` that are set. A value over `max_bytes` becomes the start of its text and `…`.
@@ -103,11 +96,11 @@ pub(super) fn pick(view: &Document, keys: &[&str], max_bytes: usize) -> Document
 pub(super) fn page<T>(
     key: &str,
     items: &[T],
-    args: &Arguments,
+    page: &Page,
     show: impl Fn(&T) -> Document,
 ) -> Document {
-    let offset = args.number("offset").unwrap_or(0).min(items.len());
-    let limit = args.number("limit").unwrap_or(USUAL_LIMIT);
+    let offset = page.offset.unwrap_or(0).min(items.len());
+    let limit = page.limit.unwrap_or(USUAL_LIMIT);
     let shown = within(items[offset..].iter().take(limit).map(show), ROOM_BYTES);
     let next = Some(offset + shown.len()).filter(|next| *next < items.len());
     let mut page = one(key, &shown);

@@ -1,16 +1,61 @@
-//! What a host is told about the tools, and its arguments checked against that.
+//! The list of tools, and a host's call read as one of them.
 
 use std::sync::LazyLock;
 
-use rmcp::model::{JsonObject, Tool};
+use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use schemars::JsonSchema;
 use serde_json::Value;
 
-use crate::model::text;
+use super::arguments;
+use crate::model::{json_schema, text};
 
-/// Their names and fields are promised.
-pub(super) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("tools.json")).expect("tools.json is read by every test")
-});
+/// What a tool does to the queue, as a hint to the host.
+#[derive(PartialEq)]
+enum Access {
+    Reads,
+    Writes,
+    Destroys,
+}
+
+/// Declares each tool once: its name, the type of its arguments, and its access.
+macro_rules! tools {
+    ($($name:literal: $arguments:ident, $access:ident;)*) => {
+        pub(super) enum Call {
+            $($arguments(arguments::$arguments),)*
+        }
+
+        pub(super) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+            vec![$(describe::<arguments::$arguments>($name, Access::$access),)*]
+        });
+
+        fn deserialize(tool: &Tool, given: Value) -> Result<Call, String> {
+            let call = match &*tool.name {
+                $($name => serde_json::from_value(given).map(Call::$arguments),)*
+                other => return Err(format!("there is no tool {other}")),
+            };
+            call.map_err(|error| format!("{}: {error}", tool.name))
+        }
+    };
+}
+
+tools! {
+    "list_tasks": ListTasks, Reads;
+    "get_task": GetTask, Reads;
+    "add_task": AddTask, Writes;
+    "read_file": ReadFile, Reads;
+    "claim_task": ClaimTask, Writes;
+    "complete_task": CompleteTask, Writes;
+    "fail_task": FailTask, Writes;
+    "release_task": ReleaseTask, Writes;
+    "list_flows": ListFlows, Reads;
+    "run_flow": RunFlow, Writes;
+    "list_runs": ListRuns, Reads;
+    "get_run": GetRun, Reads;
+    "steer_run": SteerRun, Destroys;
+    "list_agents": ListAgents, Reads;
+    "send_message": SendMessage, Writes;
+    "search_memory": SearchMemory, Reads;
+}
 
 pub(super) fn find(name: &str) -> Result<&'static Tool, String> {
     TOOLS.iter().find(|tool| tool.name == name).ok_or_else(|| {
@@ -22,67 +67,39 @@ pub(super) fn find(name: &str) -> Result<&'static Tool, String> {
     })
 }
 
-/// Arguments that fit their tool's schema. Only a tool that takes any field has the rest unchecked.
-pub(super) struct Arguments(pub(super) JsonObject);
-
-impl Arguments {
-    pub(super) fn read(tool: &Tool, mut given: JsonObject) -> Result<Self, String> {
-        let schema = Value::Object(JsonObject::clone(&tool.input_schema));
-        given.retain(|_, value| !value.is_null());
-        if schema["additionalProperties"] != false {
-            return Ok(Self(given));
-        }
-        let known = schema["properties"].as_object();
-        for (key, value) in &mut given {
-            let Some(property) = known.and_then(|known| known.get(key)) else {
-                let keys = Vec::from_iter(known.into_iter().flatten().map(|it| it.0.as_str()));
-                let (name, key, keys) = (&tool.name, text::head(key, 80), keys.join(", "));
-                return Err(format!("{name} has no argument `{key}`; it takes {keys}"));
-            };
-            *value = as_meant(value.take(), property);
-        }
-        let given = Value::Object(given);
-        jsonschema::validate(&schema, &given).map_err(|error| {
-            let (name, at) = (&tool.name, error.instance_path());
-            format!("{name}{at}: {}", text::abridge(&error.to_string(), 300))
-        })?;
-        serde_json::from_value(given)
-            .map(Self)
-            .map_err(|error| error.to_string())
+/// Checks `given` against the tool's schema. `add_task` takes any field, so `ops` checks that one.
+pub(super) fn read(tool: &Tool, mut given: JsonObject) -> Result<Call, String> {
+    let schema = Value::Object(JsonObject::clone(&tool.input_schema));
+    given.retain(|_, value| !value.is_null());
+    if schema["additionalProperties"] != false {
+        return deserialize(tool, given.into());
     }
-
-    /// A name or a keyword. A blank one is as good as none.
-    pub(super) fn word(&self, key: &str) -> Option<&str> {
-        Some(self.text(key).trim()).filter(|word| !word.is_empty())
+    let known = schema["properties"].as_object();
+    for (key, value) in &mut given {
+        let Some(property) = known.and_then(|known| known.get(key)) else {
+            let keys = Vec::from_iter(known.into_iter().flatten().map(|it| it.0.as_str()));
+            let (name, key, keys) = (&tool.name, text::head(key, 80), keys.join(", "));
+            return Err(format!("{name} has no argument `{key}`; it takes {keys}"));
+        };
+        *value = as_meant(value.take(), property);
     }
+    let given = Value::Object(given);
+    jsonschema::validate(&schema, &given).map_err(|error| {
+        let (name, at) = (&tool.name, error.instance_path());
+        format!("{name}{at}: {}", text::abridge(&error.to_string(), 300))
+    })?;
+    deserialize(tool, given)
+}
 
-    pub(super) fn text(&self, key: &str) -> &str {
-        self.0.get(key).and_then(Value::as_str).unwrap_or_default()
-    }
-
-    pub(super) fn number(&self, key: &str) -> Option<usize> {
-        Some(self.0.get(key)?.as_f64()? as usize)
-    }
-
-    pub(super) fn flag(&self, key: &str) -> Option<bool> {
-        self.0.get(key)?.as_bool()
-    }
-
-    pub(super) fn list(&self, key: &str) -> impl Iterator<Item = &Value> {
-        let list = self.0.get(key).and_then(Value::as_array);
-        list.into_iter().flatten()
-    }
-
-    /// A list of keywords, each read by `parse`.
-    pub(super) fn keywords<T>(
-        &self,
-        key: &str,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Vec<T>, String> {
-        let words = self.list(key).filter_map(Value::as_str);
-        let parsed: Result<_, _> = words.map(parse).collect();
-        parsed.map_err(|why| format!("`{key}`: {why}"))
-    }
+fn describe<T: JsonSchema>(name: &'static str, access: Access) -> Tool {
+    let (description, mut schema) = json_schema::of_tool::<T>();
+    schema.entry("additionalProperties").or_insert(false.into());
+    let hints = ToolAnnotations::new().read_only(access == Access::Reads);
+    let hints = match access {
+        Access::Reads => hints,
+        _ => hints.destructive(access == Access::Destroys),
+    };
+    Tool::new(name, description, schema).annotate(hints)
 }
 
 /// Models send JSON where its text is wanted, text where JSON is, and one item for a list.
@@ -95,6 +112,11 @@ fn as_meant(value: Value, property: &Value) -> Value {
         (Some("array"), one) => {
             let list = one.as_str().and_then(parsed).filter(Value::is_array);
             list.unwrap_or_else(|| Value::Array(vec![one]))
+        }
+        (Some("integer"), value) => {
+            let value = value.as_str().and_then(parsed).unwrap_or(value);
+            let whole = value.as_f64().filter(|it| *it >= 0.0 && it.fract() == 0.0);
+            whole.map_or(value, |whole| (whole as u64).into())
         }
         (_, value) => value.as_str().and_then(parsed).unwrap_or(value),
     }

@@ -12,12 +12,12 @@ use super::budget::Cap;
 use super::builtin::Builtin;
 use super::checkpoint::Resume;
 use super::code::Code;
-use super::document::{Document, Flaw};
-use super::fields;
+use super::document::{self, Document, Flaw};
 use super::gate::Approval;
 use super::path::QueuePath;
 use super::record::{AttemptRecord, Claim, Ending, State};
 use super::usage::Usage;
+use super::{fields, ids};
 
 /// One task, as its file stood at some commit of the queue.
 #[derive(Clone, Debug)]
@@ -100,6 +100,11 @@ impl Task {
 
     pub(crate) fn text(&self, key: &str) -> Option<String> {
         self.document.get(key).map(fields::text_or_json)
+    }
+
+    /// Changes whenever the task's file does.
+    pub(crate) fn version(&self) -> String {
+        ids::digest(document::raw(&self.document).get(), 16)
     }
 
     pub(crate) fn builtin(&self) -> Option<Builtin> {

@@ -1,6 +1,6 @@
 //! The library's one error type.
 
-use crate::rules::Refusal;
+use crate::rules::{Cause, Refusal};
 use crate::store::{Fault, FaultKind};
 
 /// What happened, where, and what to do next.
@@ -9,6 +9,8 @@ use crate::store::{Fault, FaultKind};
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// Set if the kind is [`ErrorKind::Invalid`].
+    pub(crate) cause: Option<Cause>,
     pub(crate) is_denial: bool,
 }
 
@@ -38,6 +40,7 @@ impl Error {
         Self {
             kind,
             message: message.into(),
+            cause: (kind == ErrorKind::Invalid).then_some(Cause::Rule),
             is_denial: false,
         }
     }
@@ -66,6 +69,9 @@ impl From<Fault> for Error {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self::invalid(refusal.0)
+        Self {
+            cause: Some(refusal.cause),
+            ..Self::invalid(refusal.message)
+        }
     }
 }

@@ -168,14 +168,9 @@ impl Queue {
 
     /// Waits until the run has completed, failed or been cancelled.
     pub async fn wait_run(&self, run: &str) -> Result<Run, Error> {
-        let mut snapshot = self.refresh().await?;
-        loop {
-            let run = Run::find(&snapshot, run)?;
-            if run.state.is_finished() {
-                return self.check_archive().map(|()| run);
-            }
-            snapshot = self.next(&snapshot, WAIT_POLL).await?;
-        }
+        self.refresh().await?;
+        let ended = self.until_run_ends(run).await?;
+        self.check_archive().map(|()| ended)
     }
 
     /// The steps that nobody holds and that wait for nothing but a worker, or a place in the run.
@@ -237,6 +232,13 @@ impl Queue {
         Ok(changed.into_iter().map(Arc::unwrap_or_clone).collect())
     }
 
+    pub(crate) async fn until_run_ends(&self, run: &str) -> Result<Run, Error> {
+        self.until(WAIT_POLL, |snapshot| {
+            Ok(Some(Run::find(snapshot, run)?).filter(|run| run.state.is_finished()))
+        })
+        .await
+    }
+
     pub(crate) fn ready_at(&self, snapshot: &Snapshot, run: &str) -> Result<Vec<Arc<Task>>, Error> {
         let (run, now) = (flows::find(snapshot, run)?, self.clock().calendar());
         let tasks = life::steps(snapshot, &run).filter_map(|(_, task)| task);
@@ -256,7 +258,7 @@ impl Queue {
         Run::find(&self.snapshot(), run)
     }
 
-    async fn create(&self, new: NewRun, start: bool) -> Result<Run, Error> {
+    pub(crate) async fn create(&self, new: NewRun, start: bool) -> Result<Run, Error> {
         let NewRun { origin, given, id } = new;
         let flow = match origin {
             Origin::Named(name) => catalog::find(&*self.refresh().await?, &name)?,

@@ -10,6 +10,7 @@ pub(crate) mod open;
 mod pace;
 mod proposal;
 mod turns;
+mod wait;
 mod writer;
 
 use std::fmt;
@@ -23,6 +24,7 @@ pub use flows::{NewRun, Run};
 use listener::Listener;
 use member::Member;
 pub use open::Location;
+pub(crate) use wait::WAIT_POLL;
 use writer::{Command, Writer};
 
 use crate::clock::Clock;
@@ -34,12 +36,9 @@ use crate::model::task::Task;
 use crate::model::tree::Entry;
 use crate::model::{limits, sync};
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{Operation, Outcome, steer};
+use crate::rules::{Operation, Outcome};
 use crate::store::git::GitStore;
 use crate::store::{Store, Update};
-
-/// How often a caller that waits for a task asks the remote.
-const WAIT_POLL: Duration = Duration::from_secs(3);
 
 /// A connection to one queue. Clones share it, and its writes share commits.
 #[derive(Clone)]
@@ -98,21 +97,19 @@ impl Queue {
 
     /// The task with this id or file, as the remote has it now.
     pub async fn task(&self, id: &str) -> Result<Task, Error> {
-        let found = steer::find(&*self.refresh().await?, id);
+        let found = self.refresh().await?.find(id);
         self.check_archive()?;
         Ok(Arc::unwrap_or_clone(found?))
     }
 
     /// Waits until the task has completed, failed or been cancelled.
     pub async fn wait(&self, id: &str) -> Result<Task, Error> {
-        let mut snapshot = self.refresh().await?;
-        loop {
-            let task = steer::find(&snapshot, id)?;
-            if task.state.is_finished() {
-                return Ok(Arc::unwrap_or_clone(task));
-            }
-            snapshot = self.next(&snapshot, WAIT_POLL).await?;
-        }
+        self.refresh().await?;
+        self.until(WAIT_POLL, |snapshot| {
+            let task = snapshot.find(id)?;
+            Ok(task.state.is_finished().then(|| Arc::unwrap_or_clone(task)))
+        })
+        .await
     }
 
     /// A file in the queue, such as a task's output, as the remote has it now.
@@ -156,46 +153,6 @@ impl Queue {
     /// A snapshot from a fetch that began after this call, and after any push in progress ended.
     pub(crate) async fn refresh(&self) -> Result<Arc<Snapshot>, Error> {
         self.ask(Command::Refresh).await
-    }
-
-    /// Waits until the queue may have moved on from `seen`, for at most `poll`, and looks again.
-    /// An outage only means that nothing new was seen.
-    pub(crate) async fn next(
-        &self,
-        seen: &Snapshot,
-        poll: Duration,
-    ) -> Result<Arc<Snapshot>, Error> {
-        let hint = async {
-            // Kept between calls, so that a change in between isn't missed.
-            match &mut *self.0.hints.lock().await {
-                Some(hints) => hints.changed().await,
-                unset => {
-                    *unset = Some(self.0.store.hints());
-                    Ok(())
-                }
-            }
-        };
-        let mut snapshots = self.0.snapshots.clone();
-        // The channel stays locked for as long as what `wait_for` returns is alive.
-        let moved = async {
-            snapshots
-                .wait_for(|snapshot| snapshot.revision != seen.revision)
-                .await
-                .map(|snapshot| snapshot.clone())
-        };
-        tokio::select! {
-            biased;
-            Ok(snapshot) = moved => return Ok(snapshot),
-            Ok(()) = hint => {}
-            () = tokio::time::sleep(poll) => {}
-        }
-        match self.refresh().await {
-            Err(error) if error.kind() == ErrorKind::Remote => {
-                tracing::warn!("{error}");
-                Ok(self.snapshot())
-            }
-            refreshed => refreshed,
-        }
     }
 
     /// Resolves once the remote has accepted the operation, or it is refused on a current tip.

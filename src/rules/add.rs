@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::budget::books;
 use super::draft::Draft;
-use super::{Refusal, graph, presence};
+use super::{Cause, Refusal, graph, presence};
 use crate::model::batch::Batch;
 use crate::model::commit::CommitAction;
 use crate::model::document::Document;
@@ -43,25 +43,19 @@ pub(super) fn init(draft: &mut Draft<'_>, game: &Batch, by: &str) -> Result<(), 
 pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result<(), Refusal> {
     let mut added = Vec::new();
     for (index, document) in tasks.iter().enumerate() {
-        let given = id_of(document);
-        let refuse = |why: &str| match &given {
-            Some(id) => Refusal(format!("task {}: {why}", text::head(id, 80))),
-            None if tasks.len() > 1 => {
-                Refusal(format!("task {} of {}: {why}", index + 1, tasks.len()))
-            }
-            None => Refusal(why.to_owned()),
-        };
+        let refuse = |why: &str| Refusal::new(about(tasks, index, why));
         if document.size_bytes() > limits::TASK_BYTES {
             return Err(refuse(&limits::too_large("the task", limits::TASK_BYTES)));
         }
         let mut document = document.clone();
-        let id = given.clone().unwrap_or_else(|| new_id(draft, &document));
+        let id = id_of(&document).unwrap_or_else(|| new_id(draft, &document));
         let earlier: Vec<_> = draft.snapshot.archived(&id).into_iter().cloned().collect();
         if let Some(other) = draft.snapshot.live(&id) {
             return Err(refuse(&format!(
                 "{} already has that id; choose another, or `edit` or `retry` that task",
                 other.file
-            )));
+            ))
+            .because(Cause::IdTaken));
         }
         if document.get("id").is_none_or(fields::is_blank) {
             document.set_first("id", &id);
@@ -84,7 +78,9 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
         }
         document.set("updated_at", &fields::stamp(draft.now));
         let file = draft.free_file(&id);
-        let task = draft.put(&file, &document).map_err(|why| refuse(&why.0))?;
+        let task = draft
+            .put(&file, &document)
+            .map_err(|why| refuse(&why.message))?;
         if let Some(mistake) = task.holds.first() {
             return Err(refuse(&mistake.cause));
         }
@@ -93,7 +89,8 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
             return Err(refuse(&format!(
                 "{} already has that id and asks the same; `retry` that file to run it again",
                 other.file
-            )));
+            ))
+            .because(Cause::IdTaken));
         }
         draft.record(CommitAction::Added, Some(&task), by, None);
         added.push(task);
@@ -105,6 +102,15 @@ pub(super) fn add(draft: &mut Draft<'_>, tasks: &[Document], by: &str) -> Result
     }
     draft.outcome.tasks.extend(added);
     Ok(())
+}
+
+/// `why`, with a prefix that says which of `tasks` is meant.
+pub(crate) fn about(tasks: &[Document], index: usize, why: &str) -> String {
+    match id_of(&tasks[index]) {
+        Some(id) => format!("task {}: {why}", text::head(&id, 80)),
+        None if tasks.len() > 1 => format!("task {} of {}: {why}", index + 1, tasks.len()),
+        None => why.to_owned(),
+    }
 }
 
 pub(super) fn id_of(task: &Document) -> Option<String> {

@@ -40,16 +40,20 @@ pub(super) fn chosen(draft: &Draft<'_>, selection: &Selection) -> Result<Vec<Str
             names,
             group: None,
             states,
+            ..
         } if names.is_empty() && states.is_empty() => snapshot.loaded().cloned().collect(),
         _ => selection.resolve(snapshot, draft.now)?,
     };
     for task in tasks.iter().filter(|_| !selection.names.is_empty()) {
         if let Some(why) = objection(snapshot, task) {
-            return Err(Refusal(format!("{} can't be archived: {why}", task.id)));
+            return Err(Refusal::new(format!(
+                "{} can't be archived: {why}",
+                task.id
+            )));
         }
     }
     if !draft.may_be_folder(archive::FOLDER) {
-        return Err(Refusal(
+        return Err(Refusal::new(
             "nothing can be archived while a file is named done; rename it".to_owned(),
         ));
     }
@@ -126,11 +130,11 @@ fn move_task(draft: &mut Draft<'_>, task: &Task, generation: u32, by: &str) -> R
         file = label.file(&folder, BlobId::of(&document.to_bytes()));
     }
     if !draft.may_be_folder(&folder) || draft.snapshot.entry(&file).is_some() {
-        return Err(Refusal(format!("{file} is taken")));
+        return Err(Refusal::new(format!("{file} is taken")));
     }
     let moved = draft.put(&file, &document)?;
     if moved.id != task.id {
-        return Err(Refusal("its id would change".to_owned()));
+        return Err(Refusal::new("its id would change".to_owned()));
     }
     draft.write(&task.file, None);
     draft.record(CommitAction::Archived, Some(&moved), by, None);

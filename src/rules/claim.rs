@@ -72,14 +72,14 @@ pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refu
                     &request.taker.agent,
                     draft.now,
                 );
-                is_modest
-                    .then_some(())
-                    .ok_or_else(|| Refusal("it would hold too much of the day's budget".to_owned()))
+                is_modest.then_some(()).ok_or_else(|| {
+                    Refusal::new("it would hold too much of the day's budget".to_owned())
+                })
             });
             Ok(())
         }
         Wanted::Named(name) => {
-            let task = steer::find(&draft.snapshot, name)?;
+            let task = draft.snapshot.find(name)?;
             let agent = &request.taker.agent;
             let duty = shifts::duty(&draft.snapshot, agent, draft.now);
             let why = if task.state != State::Pending {
@@ -100,7 +100,7 @@ pub(super) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refu
             } else {
                 return take(draft, request, &task);
             };
-            Err(Refusal(format!("{} can't be claimed: {why}", task.id)))
+            Err(Refusal::new(format!("{} can't be claimed: {why}", task.id)))
         }
     }
 }
@@ -149,10 +149,10 @@ fn best(
 fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Refusal> {
     let agent = &request.taker.agent;
     if let Some(why) = flows::held_back(&draft.snapshot, task) {
-        return Err(Refusal(format!("{} can't be claimed: {why}", task.id)));
+        return Err(Refusal::new(format!("{} can't be claimed: {why}", task.id)));
     }
     let charge = request.taker.charge(&draft.snapshot, task, draft.now);
-    let charge = charge.map_err(|shortfall| Refusal(shortfall.to_string()))?;
+    let charge = charge.map_err(|shortfall| Refusal::new(shortfall.to_string()))?;
     let task = shifts::begin(draft, task, agent);
     let (task, claim) = assign(draft, &task, agent, &request.instance, request.lease)?;
     draft.record(CommitAction::Claimed, Some(&task), agent, None);

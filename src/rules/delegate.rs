@@ -46,7 +46,7 @@ pub(crate) fn rehearse(
 pub(super) fn land(draft: &mut Draft<'_>, task: &Task, acts: &[Act], by: &str) {
     for act in acts {
         if let Err(why) = draft.all_or_nothing(|draft| perform(draft, task, act)) {
-            draft.record(CommitAction::Dropped, Some(task), by, Some(&why.0));
+            draft.record(CommitAction::Dropped, Some(task), by, Some(&why.message));
         }
     }
 }
@@ -68,8 +68,8 @@ pub(super) fn perform(draft: &mut Draft<'_>, task: &Task, act: &Act) -> Result<(
                 .as_deref()
                 .and_then(|id| draft.snapshot.dependency(id));
             let parent = parent.filter(|_| is_merge).cloned();
-            let parent =
-                parent.ok_or_else(|| Refusal("only a merge can reopen its task".to_owned()))?;
+            let parent = parent
+                .ok_or_else(|| Refusal::new("only a merge can reopen its task".to_owned()))?;
             ending::reopen(draft, &parent, reason, &by)?;
             // The next completion brings a merge of its own, so this one is no failure to look into.
             let step = draft
@@ -86,7 +86,7 @@ pub(super) fn perform(draft: &mut Draft<'_>, task: &Task, act: &Act) -> Result<(
         Act::Edit { id, fields } => {
             let (target, mut fields) = (descendant(draft, task, id)?, object(fields)?);
             if target.state != State::Pending {
-                return Err(Refusal(format!(
+                return Err(Refusal::new(format!(
                     "{id} is {}, and only a pending task can be edited",
                     target.state
                 )));
@@ -112,14 +112,14 @@ fn create(
     let id = child.get("id").and_then(|raw| fields::name(raw).ok());
     let id = id.unwrap_or_else(|| next_id(&draft.snapshot, task));
     if !id.starts_with(&format!("{}.", task.id)) {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "a subtask's id starts with \"{}.\"",
             task.id
         )));
     }
     let wants_code = child.get("code").is_some_and(|raw| !fields::is_off(raw));
     if wants_code && task.code.is_none() {
-        return Err(Refusal(
+        return Err(Refusal::new(
             "only a task on code can have a subtask on code".to_owned(),
         ));
     }
@@ -166,11 +166,11 @@ fn colleague(snapshot: &Snapshot, task: &Task, named: &RawValue) -> Result<Strin
         .as_deref()
         .and_then(|agent| snapshot.team.role(agent));
     if !own.is_some_and(|role| role.can_delegate) {
-        return Err(Refusal(
+        return Err(Refusal::new(
             "only a role with `can_delegate` can choose a subtask's `agent`".to_owned(),
         ));
     }
-    let named = fields::name(named).map_err(|why| Refusal(format!("`agent`: {why}")))?;
+    let named = fields::name(named).map_err(|why| Refusal::new(format!("`agent`: {why}")))?;
     let role = snapshot.team.role(&named).filter(|role| !role.is_inactive);
     let role = role.map(|role| role.name.clone());
     role.ok_or_else(|| {
@@ -183,7 +183,7 @@ fn colleague(snapshot: &Snapshot, task: &Task, named: &RawValue) -> Result<Strin
             text::head(&named, 80),
             text::abridge(&names.join(", "), 1_000),
         );
-        Refusal(format!(
+        Refusal::new(format!(
             "there is no agent \"{named}\"; the team is {names}"
         ))
     })
@@ -197,17 +197,19 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
     {
         let key = text::head(key, 40);
         let open = Vec::from_iter(table::with(Trait::OpenToSubtasks)).join(", ");
-        return Err(Refusal(format!("an agent can't set `{key}`, only {open}")));
+        return Err(Refusal::new(format!(
+            "an agent can't set `{key}`, only {open}"
+        )));
     }
     let names = |key| {
         given
             .get(key)
             .map_or(Ok(Vec::new()), fields::names)
-            .map_err(|why| Refusal(format!("`{key}`: {why}")))
+            .map_err(|why| Refusal::new(format!("`{key}`: {why}")))
     };
     for key in ["outputs", "inputs"] {
         for typed in names(key)? {
-            let path = QueuePath::parse(&typed).map_err(Refusal)?;
+            let path = QueuePath::parse(&typed).map_err(Refusal::new)?;
             let is_own = key == "inputs"
                 && task
                     .inputs
@@ -215,16 +217,16 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
                     .chain(&task.outputs)
                     .any(|own| *own == path);
             if !is_own && !super::reach::is_open(&path) {
-                return Err(Refusal(format!(
+                return Err(Refusal::new(format!(
                     "a subtask's {key} must be under results/ or docs/, and \"{path}\" isn't"
                 )));
             }
         }
     }
     for typed in names("outputs")? {
-        let path = QueuePath::parse(&typed).map_err(Refusal)?;
+        let path = QueuePath::parse(&typed).map_err(Refusal::new)?;
         if !is_free(snapshot, task, &path) {
-            return Err(Refusal(format!(
+            return Err(Refusal::new(format!(
                 "\"{path}\" is another's file or output; give the subtask a new path"
             )));
         }
@@ -234,7 +236,7 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
             .dependency(&id)
             .is_some_and(|other| descends(snapshot, other, task));
         if !(is_kin || id == task.id || task.depends_on.contains(&id)) {
-            return Err(Refusal(format!(
+            return Err(Refusal::new(format!(
                 "a subtask can depend on this task, its dependencies and its subtasks, and \"{}\" is none of those",
                 text::head(&id, 80)
             )));
@@ -246,7 +248,7 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
         .map(|kind| kind.to_lowercase())
         .is_some_and(|kind| Builtin::is_reserved(&kind))
     {
-        return Err(Refusal("that type is gitcrew's own".to_owned()));
+        return Err(Refusal::new("that type is gitcrew's own".to_owned()));
     }
     if given
         .get("priority")
@@ -281,7 +283,7 @@ fn descendant(draft: &Draft<'_>, task: &Task, id: &str) -> Result<Arc<Task>, Ref
     let found = draft.snapshot.dependency(id.trim());
     let found = found.filter(|other| descends(&draft.snapshot, other, task));
     found.cloned().ok_or_else(|| {
-        Refusal(format!(
+        Refusal::new(format!(
             "\"{}\" isn't one of this task's subtasks",
             text::head(id, 80)
         ))
@@ -292,5 +294,5 @@ fn object(text: &str) -> Result<Document, Refusal> {
     let source = Source::from_bytes(text.as_bytes());
     source
         .and_then(|source| source.object())
-        .map_err(|flaw| Refusal(flaw.cause))
+        .map_err(|flaw| Refusal::new(flaw.cause))
 }

@@ -96,7 +96,7 @@ impl<'a> Draft<'a> {
         self.write(file, Some(document.to_bytes().into()));
         let task = self.snapshot.task(file).cloned();
         task.ok_or_else(|| {
-            Refusal(
+            Refusal::new(
                 self.snapshot
                     .flaw(file)
                     .map(|flaw| flaw.cause.clone())

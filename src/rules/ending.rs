@@ -204,7 +204,7 @@ pub(super) fn reopen(
     let is_completed =
         |last: &&AttemptRecord| last.outcome == Ending::Completed && task.state == State::Completed;
     let Some(last) = task.attempts.last().filter(is_completed) else {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "{} is {}, so it isn't reopened",
             task.id, task.state
         )));
@@ -213,7 +213,7 @@ pub(super) fn reopen(
     ending.earlier.pop();
     ending.spent = task::spent(&task.attempts[..task.attempts.len() - 1]);
     if ending.spent >= max_retries(&draft.snapshot, task) {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "{} has no attempt left, so it isn't reopened",
             task.id
         )));

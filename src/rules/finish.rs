@@ -8,7 +8,7 @@ use super::budget::books;
 use super::draft::Draft;
 use super::ending::Ended;
 use super::snapshot::Snapshot;
-use super::{Refusal, add, delegate, gate, plans, progress, readiness, steer};
+use super::{Refusal, add, delegate, gate, plans, progress, readiness};
 use crate::model::builtin::Builtin;
 use crate::model::commit::CommitAction;
 use crate::model::finished::{Finished, Product, Verdict};
@@ -116,11 +116,11 @@ pub(crate) fn claimed_task(
             .find(knows),
         None => snapshot.tasks().find(knows),
     };
-    match (found, name.map(|name| steer::find(snapshot, name)).transpose()) {
+    match (found, name.map(|name| snapshot.find(name)).transpose()) {
         (Some(task), _) => Ok(task.clone()),
         (None, Err(unknown)) => Err(unknown),
-        (None, Ok(Some(task))) => Err(Refusal(format!("{} is {}, and that token isn't its claim's", task.id, task.state))),
-        (None, Ok(None)) => Err(Refusal("no task has that token; the claim was released, or its task was cancelled, edited or deleted".to_owned())),
+        (None, Ok(Some(task))) => Err(Refusal::new(format!("{} is {}, and that token isn't its claim's", task.id, task.state))),
+        (None, Ok(None)) => Err(Refusal::new("no task has that token; the claim was released, or its task was cancelled, edited or deleted".to_owned())),
     }
 }
 
@@ -151,7 +151,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
         // The money is spent, whether or not the queue still wants what it bought.
         unwanted if was_charged => {
             let task = draft.snapshot.task(&finished.file).cloned();
-            draft.outcome.rejected = unwanted.err().map(|why| why.0);
+            draft.outcome.rejected = unwanted.err().map(|why| why.message);
             let note = format!("what the attempt {} used", finished.token);
             draft.record(
                 CommitAction::Reported,
@@ -187,7 +187,7 @@ pub(super) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), R
             delegate::land(draft, &task, acts, &finished.agent);
             Ok(())
         });
-        if let Err(Refusal(why)) = completed {
+        if let Err(Refusal { message: why, .. }) = completed {
             ending.fail(draft, Ending::Failed, &why, false)?;
             draft.outcome.rejected = Some(why);
         }
@@ -241,21 +241,23 @@ fn welcome(snapshot: &Snapshot, finished: &Finished) -> Result<Option<(Arc<Task>
     // Giving a task back needs only the token, so that the claim on an edited task can end.
     if finished.verdict.is_pause() {
         let task = snapshot.task(file).filter(|task| holds(task, token));
-        let task = task.ok_or_else(|| Refusal("the claim is void".to_owned()))?;
+        let task = task.ok_or_else(|| Refusal::new("the claim is void".to_owned()))?;
         return Ok(Some((task.clone(), false)));
     }
-    Err(Refusal(match standing(snapshot, file, id, token, spec) {
-        Standing::Holds(task) => return Ok(Some((task, false))),
-        Standing::Late(task) => return Ok(Some((task, true))),
-        Standing::Recorded(ending)
-            if (ending == Ending::Completed) == finished.product().is_some() =>
-        {
-            return Ok(None);
-        }
-        Standing::Recorded(ending) => format!("the attempt is on record as {ending}"),
-        Standing::Unknown => format!("{file} can't be read"),
-        Standing::Lost(why) => why,
-    }))
+    Err(Refusal::new(
+        match standing(snapshot, file, id, token, spec) {
+            Standing::Holds(task) => return Ok(Some((task, false))),
+            Standing::Late(task) => return Ok(Some((task, true))),
+            Standing::Recorded(ending)
+                if (ending == Ending::Completed) == finished.product().is_some() =>
+            {
+                return Ok(None);
+            }
+            Standing::Recorded(ending) => format!("the attempt is on record as {ending}"),
+            Standing::Unknown => format!("{file} can't be read"),
+            Standing::Lost(why) => why,
+        },
+    ))
 }
 
 /// Writes a file that is named by the claim, as `FOLDER/SHARD/TOKEN.EXTENSION`.
@@ -268,9 +270,9 @@ fn keep(
 ) -> Result<String, Refusal> {
     let name = token.file_name();
     let file = format!("{}/{name}.{extension}", draft.shard(folder, &name));
-    let path = path::QueuePath::parse(&file).map_err(Refusal)?;
+    let path = path::QueuePath::parse(&file).map_err(Refusal::new)?;
     if let Some(why) = readiness::output_obstacle(&draft.snapshot, &path) {
-        return Err(Refusal(why));
+        return Err(Refusal::new(why));
     }
     draft.write(&file, Some(bytes));
     Ok(file)
@@ -282,16 +284,16 @@ fn complete(
     finished: &Finished,
     product: &Product,
 ) -> Result<(), Refusal> {
-    path::check_distinct(product.outputs.keys()).map_err(Refusal)?;
+    path::check_distinct(product.outputs.keys()).map_err(Refusal::new)?;
     for (path, output) in &product.outputs {
         if let Some(why) = readiness::output_obstacle(&draft.snapshot, path) {
-            return Err(Refusal(why));
+            return Err(Refusal::new(why));
         }
         if let Some(Entry::File(there)) = draft.snapshot.entry(path.as_str())
             && Some(there) != output.replaces
             && there != BlobId::of(&output.bytes)
         {
-            return Err(Refusal(format!(
+            return Err(Refusal::new(format!(
                 "another task or a person wrote {path} while this one ran; `retry` to replace it"
             )));
         }
@@ -335,7 +337,7 @@ fn complete(
     let task = ending.task;
     let mut follow_ups = product
         .follow_up_documents()
-        .map_err(|error| Refusal(error.to_string()))?;
+        .map_err(|error| Refusal::new(error.to_string()))?;
     gate::retire_follow_ups(draft, task, &follow_ups, &finished.agent)?;
     if gate::is_due(task, product) {
         gate::hold_back(&mut follow_ups, task, &finished.token);
@@ -357,7 +359,7 @@ fn complete(
     plans::learn(draft, task, &finished.agent);
     shifts::keep_summary(draft, task, &finished.agent, &product.result);
     add::add(draft, &follow_ups, &finished.agent)
-        .map_err(|why| Refusal(format!("a follow-up task was refused: {why}")))
+        .map_err(|why| Refusal::new(format!("a follow-up task was refused: {why}")))
 }
 
 pub(crate) fn max_retries(snapshot: &Snapshot, task: &Task) -> u32 {

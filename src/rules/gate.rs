@@ -44,7 +44,7 @@ impl Word {
         }
     }
 
-    pub(super) fn note(&self) -> Option<&str> {
+    pub(crate) fn note(&self) -> Option<&str> {
         match self {
             Self::Approve => None,
             Self::Reject(note) | Self::Answer(note) => Some(note),

@@ -73,7 +73,10 @@ pub(super) fn refuse_cycles(snapshot: &Snapshot, written: &[Arc<Task>]) -> Resul
         .into_iter()
         .find(|cycle| cycle.files.iter().any(|file| suspects.contains(file)))
     {
-        Some(cycle) => Err(Refusal(format!("that would make {}", cycle.description))),
+        Some(cycle) => Err(Refusal::new(format!(
+            "that would make {}",
+            cycle.description
+        ))),
         None => Ok(()),
     }
 }

@@ -24,12 +24,12 @@ pub(crate) fn recruiter<'a>(
     let mut roles = snapshot.team.roles();
     match named {
         Some(name) => match find(snapshot, name)? {
-            role if role.is_inactive => Err(Refusal(format!("{} isn't active", role.name))),
+            role if role.is_inactive => Err(Refusal::new(format!("{} isn't active", role.name))),
             role => Ok(role),
         },
         None => (roles.find(|role| role.can_hire).or(plans::assistant(snapshot, None).ok())).ok_or_else(|| {
             let why = "no role has `can_hire: true`; name the one that is to write the new role with --agent, or run `gitcrew init --team company`";
-            Refusal(why.to_owned())
+            Refusal::new(why.to_owned())
         }),
     }
 }
@@ -44,7 +44,7 @@ pub(crate) fn check_room(snapshot: &Snapshot) -> Result<(), Refusal> {
     if heads < most {
         return Ok(());
     }
-    Err(Refusal(format!(
+    Err(Refusal::new(format!(
         "the team has {}, and its limit is {most}; a person can dismiss one, or raise `max_agents` in gitcrew.json",
         text::count(heads, "active role")
     )))
@@ -54,7 +54,7 @@ pub(super) fn hire(draft: &mut Draft<'_>, task: &Task, candidate: &str) -> Resul
     let by = task.assigned_to.as_deref().unwrap_or_default();
     check_right(&draft.snapshot, task)?;
     check_room(&draft.snapshot)?;
-    let candidate = Candidate::parse(candidate).map_err(Refusal)?;
+    let candidate = Candidate::parse(candidate).map_err(Refusal::new)?;
     let (name, snapshot) = (&candidate.name, &draft.snapshot);
     // An agent that was here before has left a home, a memory and perhaps mail under its name.
     let is_taken = |name: &&String| {
@@ -64,20 +64,20 @@ pub(super) fn hire(draft: &mut Draft<'_>, task: &Task, candidate: &str) -> Resul
                 .any(|top| snapshot.has_namesake(&format!("{top}/{name}")))
     };
     if let Some(taken) = candidate.alias.iter().chain([name]).find(is_taken) {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "the name \"{taken}\" is taken; choose another"
         )));
     }
-    let text = candidate.to_yaml(by, draft.now).map_err(Refusal)?;
+    let text = candidate.to_yaml(by, draft.now).map_err(Refusal::new)?;
     agenda::write(draft, &format!("{}/{name}.yaml", role::FOLDER), text.into())?;
     match (
         draft.snapshot.team.role(name),
         draft.snapshot.team.broken(name),
     ) {
         (Some(role), _) if role.system_prompt.as_ref() == Some(&candidate.system_prompt) => {}
-        (_, Some(broken)) => return Err(Refusal(broken.to_string())),
+        (_, Some(broken)) => return Err(Refusal::new(broken.to_string())),
         _ => {
-            return Err(Refusal(
+            return Err(Refusal::new(
                 "the role doesn't read back as it was written; use plainer text".to_owned(),
             ));
         }
@@ -96,10 +96,10 @@ pub(super) fn activate(
     task.map_or(Ok(()), |task| check_right(&draft.snapshot, task))?;
     let role = find(&draft.snapshot, name)?.clone();
     if !role.is_inactive {
-        return Err(Refusal(format!("{} is active already", role.name)));
+        return Err(Refusal::new(format!("{} is active already", role.name)));
     }
     if role.dismissed_by.is_some() && task.is_some() {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "a person dismissed {}, and only a person can undo that",
             role.name
         )));
@@ -121,7 +121,7 @@ pub(super) fn dismiss(draft: &mut Draft<'_>, name: &str, by: &str) -> Result<(),
     let role = find(&draft.snapshot, name)?;
     let name = role.name.clone();
     if role.is_inactive && role.dismissed_by.is_some() {
-        return Err(Refusal(format!("{name} has been dismissed already")));
+        return Err(Refusal::new(format!("{name} has been dismissed already")));
     }
     let changes = [
         ("dismissed_by", text::one_line(by).into()),
@@ -158,13 +158,15 @@ fn check_right(snapshot: &Snapshot, task: &Task) -> Result<(), Refusal> {
     if task.builtin().is_some_and(Builtin::hires) || role.is_some_and(|role| role.can_hire) {
         return Ok(());
     }
-    Err(Refusal("only a role with `can_hire` can hire".to_owned()))
+    Err(Refusal::new(
+        "only a role with `can_hire` can hire".to_owned(),
+    ))
 }
 
 fn find<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Role, Refusal> {
     let team = &snapshot.team;
     team.role(name).ok_or_else(|| {
-        Refusal(
+        Refusal::new(
             team.broken(name)
                 .map(ToString::to_string)
                 .unwrap_or_else(|| {
@@ -183,7 +185,7 @@ fn edit(draft: &mut Draft<'_>, name: &str, changes: &[(&str, Value)]) -> Result<
     let edited =
         own.and_then(|(file, read)| Some((file, role::edit::with(file, &read.bytes, changes)?)));
     let (file, bytes) = edited.ok_or_else(|| {
-        Refusal(format!(
+        Refusal::new(format!(
             "{name}'s file isn't written with a key on each line; set `active` in it by hand"
         ))
     })?;

@@ -146,7 +146,7 @@ pub(super) fn take_over(draft: &mut Draft<'_>, takeover: &TakeOver) -> Result<()
         .task(&watched.file)
         .filter(|task| task.state == watched.state && task.claim == watched.claim)
         .cloned();
-    let task = task.ok_or_else(|| Refusal("the task has moved on".to_owned()))?;
+    let task = task.ok_or_else(|| Refusal::new("the task has moved on".to_owned()))?;
     let owner = task.assigned_to.as_deref().unwrap_or("its holder");
     let error = match (takeover.ending, lease(&draft.snapshot, &task)) {
         (Ending::Expired, Some((_, lease))) => format!(

@@ -1,6 +1,6 @@
 //! Every decision about the queue, as pure functions: no I/O, no clock, no randomness of their own.
 
-mod add;
+pub(crate) mod add;
 pub(crate) mod agenda;
 pub(crate) mod architect;
 pub(crate) mod archive;
@@ -150,8 +150,37 @@ pub(crate) struct Outcome {
 
 /// Why an operation can't be done on this tip, in words for whoever asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Refusal(pub(crate) String);
+#[error("{message}")]
+pub(crate) struct Refusal {
+    pub(crate) message: String,
+    pub(crate) cause: Cause,
+}
+
+/// The kinds of refusal that a front end tells apart, as by an HTTP status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// The request is wrong whatever the queue holds.
+    BadRequest,
+    NotFound,
+    IdTaken,
+    /// The task has changed since the version that the request names.
+    Outdated,
+    /// Any other rule of the queue.
+    Rule,
+}
+
+impl Refusal {
+    pub(crate) fn new(message: String) -> Self {
+        Self {
+            message,
+            cause: Cause::Rule,
+        }
+    }
+
+    pub(crate) fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
+    }
+}
 
 pub(crate) fn decide(
     snapshot: &Snapshot,
@@ -160,7 +189,7 @@ pub(crate) fn decide(
     random: &mut Random,
 ) -> Result<Decision, Refusal> {
     if let Some(version) = snapshot.settings().too_new {
-        return Err(Refusal(settings::too_new(version)));
+        return Err(Refusal::new(settings::too_new(version)));
     }
     let mut draft = Draft::new(snapshot, now, random);
     match operation {

@@ -59,15 +59,15 @@ pub(crate) fn assistant<'a>(
         (None, []) => {
             let team = &snapshot.team;
             if let Some(broken) = team.names().find_map(|name| team.broken(name)) {
-                return Err(Refusal(broken.to_string()));
+                return Err(Refusal::new(broken.to_string()));
             }
             let why = "no role under agents/ has `can_delegate: true`; `gitcrew init --team studio` adds a team";
-            return Err(Refusal(why.to_owned()));
+            return Err(Refusal::new(why.to_owned()));
         }
         (None, several) => {
             let names: Vec<_> = several.iter().map(|role| role.name.as_str()).collect();
             let names = text::abridge(&names.join(", "), 500);
-            return Err(Refusal(format!(
+            return Err(Refusal::new(format!(
                 "several roles can delegate, so choose one with --agent: {names}"
             )));
         }
@@ -81,7 +81,7 @@ pub(crate) fn team<'a>(
     agent: &str,
 ) -> Result<(&'a Role, Vec<&'a Role>), Refusal> {
     let refuse = |why: &str| {
-        Refusal(format!(
+        Refusal::new(format!(
             "\"{}\" can't plan, because {why}",
             text::head(agent, 80)
         ))

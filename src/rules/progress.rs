@@ -131,9 +131,9 @@ pub(super) fn save(
 ) -> Result<bool, Refusal> {
     let folder = checkpoint::folder(token);
     let probe =
-        QueuePath::parse(&format!("{folder}{}", checkpoint::TRANSCRIPT)).map_err(Refusal)?;
+        QueuePath::parse(&format!("{folder}{}", checkpoint::TRANSCRIPT)).map_err(Refusal::new)?;
     if let Some(why) = readiness::output_obstacle(&draft.snapshot, &probe) {
-        return Err(Refusal(why));
+        return Err(Refusal::new(why));
     }
     let mut outdated = files(&draft.snapshot, task);
     outdated.retain(|file| {

@@ -74,7 +74,7 @@ pub(crate) fn hold(snapshot: &Snapshot, task: &Task) -> Option<String> {
 /// Adds the files of `template` whose names no role has yet.
 pub(super) fn add(draft: &mut Draft<'_>, template: Template, by: &str) -> Result<(), Refusal> {
     if !draft.may_be_folder(role::FOLDER) {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "roles go in the folder {}/, but a file has that name",
             role::FOLDER
         )));

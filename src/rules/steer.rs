@@ -16,7 +16,7 @@ use crate::model::document::{self, Document};
 use crate::model::record::State;
 use crate::model::task::table::{self, Trait};
 use crate::model::task::{self, Task};
-pub(crate) use selection::{Selection, current, find, unknown_group};
+pub(crate) use selection::Selection;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
@@ -97,7 +97,7 @@ pub(super) fn steer(
             && !task.is_merge_or_hook();
         match objection(action, &task).filter(|_| !is_rejection) {
             Some(why) if by_name => {
-                return Err(Refusal(format!("{} is {}{why}", task.id, task.state)));
+                return Err(Refusal::new(format!("{} is {}{why}", task.id, task.state)));
             }
             Some(_) => {}
             None => {
@@ -192,7 +192,7 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
     };
     let comes_back = task.is_archived() && !state.is_finished();
     if let Some(live) = draft.snapshot.live(&task.id).filter(|_| comes_back) {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "{} can't come back while {} has its id; `archive` that one once it has finished",
             task.file, live.file
         )));
@@ -200,7 +200,7 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
     if state != task.state || document.to_bytes() != task.document.to_bytes() {
         let task = draft
             .rewrite(task, document, state)
-            .map_err(|why| Refusal(format!("{}: {why}", task.id)))?;
+            .map_err(|why| Refusal::new(format!("{}: {why}", task.id)))?;
         draft.record(action.recorded_as(), Some(&task), by, note);
     }
     Ok(())
@@ -219,7 +219,7 @@ fn edit(
             None => document.remove(key),
         }
     }
-    let refuse = |why: &str| Refusal(format!("{}: {why}", task.id));
+    let refuse = |why: &str| Refusal::new(format!("{}: {why}", task.id));
     let edited =
         Task::parse(&task.file, &document.to_bytes()).map_err(|flaw| refuse(&flaw.cause))?;
     if let Some(mistake) = edited

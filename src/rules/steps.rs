@@ -66,7 +66,7 @@ pub(crate) fn mergeable(mut tasks: Vec<Arc<Task>>) -> (Vec<Arc<Task>>, Vec<Strin
 /// Nothing is merged into the queue's own branch, or into a task's.
 pub(crate) fn check_target(into: &str, is_queue: bool) -> Result<(), Refusal> {
     if is_queue || into.starts_with(code::WORK_BRANCHES) {
-        return Err(Refusal(code::not_for_code(into)));
+        return Err(Refusal::new(code::not_for_code(into)));
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,12 +27,27 @@ pub(super) struct ShellKit<'a> {
 
 pub(super) struct ComputerKit<'a>(pub(super) &'a Desk);
 
-#[derive(Deserialize)]
+/// Run a command with sh in your working folder, and get its exit code and output. Each call starts a
+/// new shell, with no input.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Command {
+pub(super) struct Command {
     command: String,
+    /// 120 by default, and at most 1800.
     timeout_seconds: Option<f64>,
 }
+
+/// Describe your computer: its folders, network and limits.
+#[derive(JsonSchema)]
+pub(super) struct ComputerStatus {}
+
+/// Restart your computer, which ends the programs that you left running. Your files stay.
+#[derive(JsonSchema)]
+pub(super) struct RebootComputer {}
+
+/// List the other agents' computers, and how to reach them.
+#[derive(JsonSchema)]
+pub(super) struct ListComputers {}
 
 impl From<Uncopied> for ToolError {
     fn from(uncopied: Uncopied) -> Self {

@@ -1,5 +1,6 @@
 //! `search_memory`: full-text search over the queue's history.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,11 +12,15 @@ use crate::model::{gate, text};
 const USUAL_HITS: u32 = 10;
 const MOST_HITS: u32 = 50;
 
-#[derive(Deserialize)]
+/// Search the team's earlier tasks, results, errors, notes and events, newest first. A match must hold
+/// every word, so give one to three keywords.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Search {
+pub(super) struct Search {
     query: String,
+    #[schemars(extend("enum" = ["task", "result", "error", "note", "event"]))]
     kind: Option<String>,
+    /// 10 by default, and 50 at most.
     limit: Option<u32>,
 }
 

@@ -1,6 +1,7 @@
 //! Adding roles to the team. Who may, and how many, is in `rules::hiring`.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,11 +22,39 @@ pub(super) struct HiringKit<'a> {
     hired: u64,
 }
 
-#[derive(Deserialize)]
+/// Hire a role that is written already and not active. The colleague who asked for it is told.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Activate {
+pub(super) struct Activate {
     name: String,
 }
+
+/// Write a new role, which starts work at once. The colleague who asked for it is told. Look at
+/// `list_hires` first.
+#[derive(JsonSchema)]
+#[expect(
+    dead_code,
+    reason = "the rules read these arguments, so this only describes them"
+)]
+pub(super) struct Hire {
+    /// An unused id that names the job, such as rust_backend.
+    name: String,
+    /// A second name.
+    alias: Option<String>,
+    /// What it is for, in one line.
+    role: String,
+    /// Up to five one-word types of task that it takes.
+    capabilities: Option<Vec<String>>,
+    /// A few words in an event that should wake it.
+    keywords: Option<Vec<String>>,
+    /// Its instructions: what it is expert in, how it works, what it hands in, and that it reports back
+    /// with `talk`.
+    system_prompt: String,
+}
+
+/// List who has been hired, and the roles that are ready to be activated.
+#[derive(JsonSchema)]
+pub(super) struct ListHires {}
 
 impl<'a> HiringKit<'a> {
     pub(super) fn new(attempt: &'a Attempt, saved: &Value) -> Self {

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -33,8 +34,11 @@ pub(crate) struct McpKit<'a> {
     faults: BTreeMap<String, String>,
 }
 
-#[derive(Deserialize)]
+/// Take tools from the catalogue. You can call them from your next turn, and in later tasks.
+#[derive(Deserialize, JsonSchema)]
 struct Names {
+    /// Each is a server/tool, a whole server or a group
+    #[schemars(with = "Vec<String>")]
     names: OneOrMore,
 }
 

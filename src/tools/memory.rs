@@ -1,6 +1,7 @@
 //! Preferences, the history and patterns. Whose preferences an agent reaches is in `rules::memory`.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -23,26 +24,37 @@ pub(super) struct MemoryKit<'a> {
     recorded: u64,
 }
 
-#[derive(Deserialize)]
+/// List what is known of the tastes of the people you work for, the surest first.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Recall {
+pub(super) struct Recall {
+    /// A colleague's name, if you may delegate. Your own by default.
     agent: Option<String>,
+    /// Only those of this category.
     category: Option<String>,
 }
 
-#[derive(Deserialize)]
+/// Remember a lasting taste that a person has shown, for later tasks. Recording the same words again
+/// makes it surer. Write a dislike as its own preference, such as "no emoji".
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Record {
+pub(super) struct Record {
+    /// The colleague who should heed it, if you may delegate. You by default.
     agent: Option<String>,
+    /// A word or two, such as tone or length.
     category: String,
+    /// What is preferred, in one sentence.
     value: String,
+    /// The person's own words.
     evidence: Option<String>,
+    /// True if they have gone against a preference that is already recorded.
     weaken: Option<bool>,
 }
 
-#[derive(Deserialize)]
+/// Find sequences of steps that have worked for similar requests.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Find {
+pub(super) struct Find {
     request: String,
 }
 
@@ -102,7 +114,7 @@ impl<'a> MemoryKit<'a> {
         let (view, now) = (self.attempt.view(), self.attempt.queue.clock().calendar());
         let all = preferences::reach(&view, self.attempt.agent(), agent)
             .and_then(|agent| preferences::of(&view, &agent, now))
-            .map_err(|refusal| refusal.0)?;
+            .map_err(|refusal| refusal.message)?;
         let wanted = all.iter().filter(|it| is_wanted(&it.preference.taste));
         Ok(wanted.map(preferences::line).collect())
     }

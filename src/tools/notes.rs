@@ -1,6 +1,7 @@
 //! An agent's notes, which last from task to task and follow it to any machine.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -15,32 +16,41 @@ use crate::rules::agenda::notes;
 
 pub(super) struct NoteKit<'a>(pub(super) &'a Attempt);
 
-#[derive(Deserialize)]
+/// Read one of your notes.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Read {
+pub(super) struct Read {
     name: String,
 }
 
-#[derive(Deserialize)]
+/// Save a note for your later tasks, in place of any with that name. An empty text deletes it.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Write {
+pub(super) struct Write {
+    /// A few words, such as client-brief.
     name: String,
     text: String,
 }
 
-#[derive(Deserialize)]
+/// Replace a piece of one of your notes. The old text must occur exactly once.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Edit {
+pub(super) struct Edit {
     name: String,
     old: String,
     new: String,
 }
 
+/// List your notes, each with its beginning.
+#[derive(JsonSchema)]
+pub(super) struct ListNotes {}
+
 impl NoteKit<'_> {
     fn read(&self, Read { name }: Read) -> Result<String, String> {
         let view = self.0.view();
         let note = notes::read(&view, self.0.agent(), &name);
-        note.map(|(_, note)| note.to_owned()).map_err(|why| why.0)
+        note.map(|(_, note)| note.to_owned())
+            .map_err(|why| why.message)
     }
 
     fn write(&self, Write { name, text }: Write) -> Result<String, String> {

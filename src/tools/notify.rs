@@ -1,6 +1,7 @@
 //! Messages to people, through the operator's notification targets.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,9 +23,13 @@ pub(super) struct NotifyKit<'a> {
     sent: u64,
 }
 
-#[derive(Deserialize)]
+/// Post a short message in the chat of the people who run this queue. It interrupts them, so use it
+/// when your task says to, or for what can't wait for your answer. No reply comes. A task may send
+/// five.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Notify {
+pub(super) struct Notify {
+    /// Plain text of up to 1,000 bytes. It can't mention anyone.
     text: String,
 }
 

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -19,26 +20,35 @@ const FURTHEST: SignedDuration = SignedDuration::from_hours(366 * 24);
 
 pub(super) struct ReminderKit<'a>(pub(super) &'a Attempt);
 
-#[derive(Deserialize)]
+/// Have yourself woken with a new task, later today or on another day.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Set {
+pub(super) struct Set {
+    /// What to do then. You will see nothing else of this task.
     text: String,
+    /// In your own time zone: 17:30, tomorrow 09:00, 2027-01-04 09:00, or a wait such as 90m.
     at: String,
 }
 
-#[derive(Deserialize)]
+/// Change the text or the time of one of your reminders.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Edit {
+pub(super) struct Edit {
     id: String,
     text: Option<String>,
     at: Option<String>,
 }
 
-#[derive(Deserialize)]
+/// Delete one of your reminders.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Delete {
+pub(super) struct Delete {
     id: String,
 }
+
+/// List your reminders that have yet to fire.
+#[derive(JsonSchema)]
+pub(super) struct ListReminders {}
 
 impl ReminderKit<'_> {
     fn set(&self, Set { text, at }: Set) -> Result<String, String> {
@@ -48,7 +58,7 @@ impl ReminderKit<'_> {
 
     fn edit(&self, Edit { id, text, at }: Edit) -> Result<String, String> {
         let view = self.0.view();
-        let (_, old) = letters::reminder(&view, self.0.agent(), &id).map_err(|why| why.0)?;
+        let (_, old) = letters::reminder(&view, self.0.agent(), &id).map_err(|why| why.message)?;
         let at = at.map(|at| self.when(&at)).transpose()?.or(old.at);
         self.keep(
             id,

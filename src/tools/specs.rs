@@ -1,37 +1,111 @@
-//! What a model is told about the built-in tools.
+//! What a model is told about the built-in tools: the doc comments of each tool's arguments.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use indexmap::IndexMap;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde_json::json;
 
+use super::{
+    computer, episodes, files, hiring, memory, notes, notify, reminders, talk, tasks, time, toolbox,
+};
 use crate::llm::ToolSpec;
+use crate::model::json_schema;
 
-#[derive(Deserialize)]
-struct Described {
-    description: String,
-    #[serde(default)]
-    required: Vec<String>,
-    #[serde(default)]
-    arguments: serde_json::Map<String, Value>,
-}
-
-static FAMILIES: LazyLock<IndexMap<String, IndexMap<String, Described>>> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("specs.json")).expect("specs.json is read by every test")
+static FAMILIES: LazyLock<HashMap<&str, Vec<ToolSpec>>> = LazyLock::new(|| {
+    HashMap::from([
+        (
+            "files",
+            vec![
+                tool::<files::Read>("read_file"),
+                tool::<files::Write>("write_file"),
+                tool::<files::Edit>("edit_file"),
+                tool::<files::List>("list_files"),
+                tool::<files::Search>("search_files"),
+            ],
+        ),
+        ("shell", vec![tool::<computer::Command>("run_command")]),
+        (
+            "computer",
+            vec![
+                tool::<computer::ComputerStatus>("computer_status"),
+                tool::<computer::RebootComputer>("reboot_computer"),
+                tool::<computer::ListComputers>("list_computers"),
+            ],
+        ),
+        ("time", vec![tool::<time::GetTime>("get_time")]),
+        (
+            "tasks",
+            vec![
+                tool::<tasks::CreateTask>("create_task"),
+                tool::<tasks::ListTasks>("list_tasks"),
+                tool::<tasks::WaitForSubtasks>("wait_for_subtasks"),
+                tool::<tasks::EditTask>("edit_task"),
+                tool::<tasks::CancelTask>("cancel_task"),
+            ],
+        ),
+        ("ask", vec![tool::<toolbox::Ask>("ask_person")]),
+        (
+            "memory",
+            vec![
+                tool::<memory::Recall>("recall_preference"),
+                tool::<memory::Record>("record_preference"),
+                tool::<episodes::Search>("search_memory"),
+                tool::<memory::Find>("find_patterns"),
+            ],
+        ),
+        (
+            "notes",
+            vec![
+                tool::<notes::Write>("write_note"),
+                tool::<notes::Edit>("edit_note"),
+                tool::<notes::ListNotes>("list_notes"),
+                tool::<notes::Read>("read_note"),
+            ],
+        ),
+        (
+            "reminders",
+            vec![
+                tool::<reminders::Set>("set_reminder"),
+                tool::<reminders::ListReminders>("list_reminders"),
+                tool::<reminders::Edit>("edit_reminder"),
+                tool::<reminders::Delete>("delete_reminder"),
+            ],
+        ),
+        (
+            "talk",
+            vec![
+                tool::<talk::Talk>("talk"),
+                tool::<talk::ListColleagues>("list_colleagues"),
+            ],
+        ),
+        (
+            "hiring",
+            vec![
+                tool::<hiring::Hire>("hire"),
+                tool::<hiring::Activate>("activate_role"),
+                tool::<hiring::ListHires>("list_hires"),
+            ],
+        ),
+        ("rest", vec![tool::<time::Rest>("take_rest")]),
+        ("notify", vec![tool::<notify::Notify>("notify")]),
+        ("context", vec![tool::<toolbox::Reread>("read_result")]),
+    ])
 });
 
 pub(super) fn of(family: &str) -> Vec<ToolSpec> {
-    let tools = FAMILIES.get(family).into_iter().flatten();
-    tools
-        .map(|(name, tool)| ToolSpec {
-            name: name.clone(),
-            description: tool.description.clone(),
-            parameters: json!({
-                "type": "object",
-                "properties": tool.arguments,
-                "required": tool.required,
-            }),
-        })
-        .collect()
+    FAMILIES.get(family).cloned().unwrap_or_default()
+}
+
+/// The tool `name`, whose arguments are a `T`.
+pub(super) fn tool<T: JsonSchema>(name: &str) -> ToolSpec {
+    let (description, mut parameters) = json_schema::of_tool::<T>();
+    // Some providers refuse this keyword. An unknown argument is refused when the tool is called.
+    parameters.shift_remove("additionalProperties");
+    parameters.entry("required").or_insert(json!([]));
+    ToolSpec {
+        name: name.to_owned(),
+        description,
+        parameters: parameters.into(),
+    }
 }

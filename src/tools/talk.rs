@@ -1,6 +1,7 @@
 //! Messages to colleagues.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,13 +23,24 @@ pub(super) struct TalkKit<'a> {
     sent: u64,
 }
 
-#[derive(Deserialize)]
+/// Send a colleague a message, which wakes them with a task. It doesn't wait: finish your own task, and
+/// any answer wakes you later.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Talk {
+pub(super) struct Talk {
+    /// The colleague's name.
     to: String,
+    /// All that they must know, since they see nothing else of your work.
     text: String,
+    /// A low one wakes nobody, and is seen with other work. Critical counts only while you handle an
+    /// emergency.
+    #[schemars(extend("enum" = ["low", "normal", "high", "critical"]))]
     priority: Option<String>,
 }
+
+/// List your colleagues, what each is for, and whether each is on duty.
+#[derive(JsonSchema)]
+pub(super) struct ListColleagues {}
 
 impl<'a> TalkKit<'a> {
     pub(super) fn new(attempt: &'a Attempt, saved: &Value) -> Self {
@@ -45,7 +57,7 @@ impl<'a> TalkKit<'a> {
             ));
         }
         let (view, now) = (self.attempt.view(), self.attempt.queue.clock().calendar());
-        let to = letters::addressee(&view, &to).map_err(|why| why.0)?;
+        let to = letters::addressee(&view, &to).map_err(|why| why.message)?;
         self.attempt.act(Act::Do(Deed::Send {
             to: to.to_owned(),
             text,

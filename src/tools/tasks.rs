@@ -1,6 +1,7 @@
 //! Subtasks, within the operator's limits. What holds for every agent is in `rules::delegate`.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -32,6 +33,70 @@ struct Target {
     id: String,
     #[serde(flatten)]
     fields: Map<String, Value>,
+}
+
+/// Add a subtask to the queue for another agent, and get its id. `wait_for_subtasks` gets you its
+/// result. Its agent sees only what you put in it.
+#[derive(JsonSchema)]
+#[expect(
+    dead_code,
+    reason = "the rules read these arguments, so this only describes them"
+)]
+pub(super) struct CreateTask {
+    r#type: String,
+    /// The colleague who is to do it. With this, `type` can be left out.
+    agent: Option<String>,
+    /// What to do.
+    input: String,
+    title: Option<String>,
+    /// Ids of tasks that must complete first, and whose results it gets. Your own task may be one.
+    depends_on: Option<Vec<String>>,
+    /// Files in the queue to attach.
+    inputs: Option<Vec<String>>,
+    /// Files that it must produce, under results/ or docs/.
+    outputs: Option<Vec<String>>,
+    #[schemars(extend("enum" = ["low", "normal", "high", "critical"]))]
+    priority: Option<String>,
+    /// A JSON Schema for its result.
+    schema: Option<Map<String, Value>>,
+    /// Whether a person must approve its result.
+    approval: Option<bool>,
+    /// Whether it works on a checkout of the code that your own task is on.
+    code: Option<bool>,
+}
+
+/// List your task's subtasks, and theirs, with their states.
+#[derive(JsonSchema)]
+pub(super) struct ListTasks {}
+
+/// Wait until your subtasks have ended, and get their results. Waiting costs nothing, but programs that
+/// you left running are stopped.
+#[derive(JsonSchema)]
+pub(super) struct WaitForSubtasks {}
+
+/// Change a subtask that hasn't started. Give only the fields to change.
+#[derive(JsonSchema)]
+#[expect(
+    dead_code,
+    reason = "the rules read these arguments, so this only describes them"
+)]
+pub(super) struct EditTask {
+    id: String,
+    r#type: Option<String>,
+    input: Option<String>,
+    title: Option<String>,
+    depends_on: Option<Vec<String>>,
+    inputs: Option<Vec<String>>,
+    outputs: Option<Vec<String>>,
+    #[schemars(extend("enum" = ["low", "normal", "high", "critical"]))]
+    priority: Option<String>,
+    schema: Option<Map<String, Value>>,
+}
+
+/// Cancel a subtask.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct CancelTask {
+    id: String,
 }
 
 impl<'a> TaskKit<'a> {
@@ -182,7 +247,7 @@ impl Kit for TaskKit<'_> {
             "edit_task" => self.edit(parse(arguments)?),
             WAIT => return self.results().await,
             "cancel_task" => {
-                let Target { id, .. } = parse(arguments)?;
+                let CancelTask { id } = parse(arguments)?;
                 let done = format!("cancelled {id}");
                 self.attempt.act(Act::Cancel { id }).map(|()| done)
             }

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,11 +18,18 @@ const LONGEST_REST_MINUTES: f64 = 24.0 * 60.0;
 
 pub(super) struct TimeKit<'a>(pub(super) &'a Attempt);
 
-#[derive(Deserialize)]
+/// Put this task aside for a while, then go on with it. Resting costs nothing, but programs that you
+/// left running are stopped.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Rest {
+pub(super) struct Rest {
+    /// From 1 to 1440.
     minutes: f64,
 }
+
+/// Get the date and time.
+#[derive(JsonSchema)]
+pub(super) struct GetTime {}
 
 #[async_trait]
 impl Kit for TimeKit<'_> {

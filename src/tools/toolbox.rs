@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -47,16 +48,21 @@ pub(crate) enum Outcome {
     },
 }
 
-#[derive(Deserialize)]
+/// Ask a person, and wait for the answer, which may take hours. Only for what you can't find out or
+/// sensibly decide yourself.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Ask {
+pub(super) struct Ask {
+    /// It must make sense to someone who hasn't seen your work.
     question: String,
 }
 
-#[derive(Deserialize)]
+/// Read more of a result or document that was cut or dropped, by the id given there.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Reread {
+pub(super) struct Reread {
     id: String,
+    /// The byte to start from; 0 by default.
     offset: Option<usize>,
 }
 

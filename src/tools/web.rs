@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use reqwest::header::{ACCEPT, LOCATION};
 use reqwest::{Response, Url};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::kit::{Kit, ToolError, parse};
 use crate::llm::{ToolSpec, http};
@@ -31,8 +32,10 @@ pub(crate) struct WebKit {
     timeout: Duration,
 }
 
-#[derive(Deserialize)]
+/// Fetch a web page and return it as text, with its links.
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// An http or https URL
     url: String,
 }
 
@@ -88,18 +91,9 @@ impl Kit for WebKit {
         if self.hosts.is_empty() {
             return Vec::new();
         }
-        vec![ToolSpec {
-            name: "read_web_page".to_owned(),
-            description: format!(
-                "Fetch a web page and return it as text, with its links. Allowed hosts: {}",
-                self.hosts.summary()
-            ),
-            parameters: json!({
-                "type": "object",
-                "properties": {"url": {"type": "string", "description": "An http or https URL"}},
-                "required": ["url"],
-            }),
-        }]
+        let mut spec = super::specs::tool::<Arguments>("read_web_page");
+        spec.description += &format!(" Allowed hosts: {}", self.hosts.summary());
+        vec![spec]
     }
 
     async fn call(&mut self, _tool: &str, arguments: Value) -> Result<String, ToolError> {

@@ -2,7 +2,6 @@
 
 mod api;
 mod assets;
-mod catalogue;
 mod guard;
 mod markdown;
 mod pages;
@@ -20,6 +19,7 @@ use tokio::sync::watch;
 
 use crate::model::ids::Revision;
 use crate::model::limits;
+use crate::ops::catalogue::{self, Catalogue};
 use crate::queue::Queue;
 pub(crate) use guard::Access;
 
@@ -88,6 +88,10 @@ impl Site {
 }
 
 impl Parts {
+    async fn catalogue(&self) -> Result<Arc<Catalogue>, crate::queue::Error> {
+        self.catalogue.get(&self.queue).await
+    }
+
     /// Returns if the queue's writer has stopped.
     async fn follow(&self, poll: Duration) -> crate::queue::Error {
         let mut seen = self.queue.snapshot();
@@ -95,12 +99,14 @@ impl Parts {
             if let Err(stopped) = self.queue.check_alive() {
                 return stopped;
             }
-            // `next` keeps an outage to itself, and the page must say that it is out of date.
-            let looked =
-                match tokio::time::timeout(poll, self.queue.next(&seen, Duration::MAX)).await {
-                    Ok(Ok(moved)) if moved.revision != seen.revision => Ok(()),
-                    _ => self.queue.refresh().await.map(drop),
-                };
+            let moved = self.queue.until(Duration::MAX, |latest| {
+                Ok((latest.revision != seen.revision).then_some(()))
+            });
+            // `until` waits an outage out in silence, but the page must say that it is out of date.
+            let looked = match tokio::time::timeout(poll, moved).await {
+                Ok(Ok(())) => Ok(()),
+                _ => self.queue.refresh().await.map(drop),
+            };
             seen = self.queue.snapshot();
             let news = News {
                 revision: seen.revision.clone(),

@@ -6,8 +6,8 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use crate::model::limits;
+use crate::ops::Cause;
 use crate::queue::{Error, ErrorKind};
-use crate::rules::Refusal;
 
 /// With Trusted Types and no policy, the browser refuses to make markup of any string.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
@@ -32,6 +32,15 @@ impl Refused {
         Self(StatusCode::FORBIDDEN, why.to_string())
     }
 
+    /// For a request that creates a task. There a conflict only ever means that the id is taken, so
+    /// a client that sends its request again can take one for success.
+    pub(super) fn of_creation(error: Error) -> Self {
+        match error.cause {
+            Some(Cause::Rule | Cause::NotFound) => Self::bad(error),
+            _ => error.into(),
+        }
+    }
+
     pub(super) fn conflict(why: impl ToString) -> Self {
         Self(StatusCode::CONFLICT, why.to_string())
     }
@@ -40,18 +49,17 @@ impl Refused {
 impl From<Error> for Refused {
     fn from(error: Error) -> Self {
         let status = match error.kind() {
-            ErrorKind::Invalid => StatusCode::CONFLICT,
+            ErrorKind::Invalid => match error.cause {
+                Some(Cause::BadRequest) => StatusCode::BAD_REQUEST,
+                Some(Cause::NotFound) => StatusCode::NOT_FOUND,
+                Some(Cause::Outdated) => StatusCode::PRECONDITION_FAILED,
+                Some(Cause::IdTaken | Cause::Rule) | None => StatusCode::CONFLICT,
+            },
             ErrorKind::NoQueue | ErrorKind::Remote => StatusCode::BAD_GATEWAY,
             ErrorKind::Unconfirmed => StatusCode::GATEWAY_TIMEOUT,
             ErrorKind::Local => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, error.to_string())
-    }
-}
-
-impl From<Refusal> for Refused {
-    fn from(refusal: Refusal) -> Self {
-        Self::conflict(refusal)
     }
 }
 

@@ -18,9 +18,9 @@ use super::reply::{self, Refused, Reply};
 use crate::model::agenda::signal::{self, Signal};
 use crate::model::document::Document;
 use crate::model::{ids, limits, text};
+use crate::ops;
+use crate::ops::events::Fate;
 use crate::queue::{Error, ErrorKind, Queue};
-use crate::rules::agenda::events::Fate;
-use crate::rules::{Operation, agenda};
 
 /// GitHub sends nothing larger.
 const BODY_BYTES: u64 = 25 << 20;
@@ -159,12 +159,8 @@ fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
 /// Goes on through an outage. The event's id makes it safe to try again.
 async fn emit(queue: &Queue, event: Signal) -> Result<&'static str, Error> {
     loop {
-        let (request, by) = (
-            agenda::Request::Emit(vec![event.clone()]),
-            event.source.clone(),
-        );
-        match queue.submit(Operation::Agenda { request, by }).await {
-            Ok(landed) if matches!(landed.events[..], [Fate::Repeat]) => return Ok("repeat"),
+        match ops::events::emit(queue, vec![event.clone()], event.source.clone()).await {
+            Ok(fates) if matches!(fates[..], [Fate::Repeat]) => return Ok("repeat"),
             Ok(_) => return Ok("emitted"),
             Err(error) if error.kind() == ErrorKind::Invalid => return Err(error),
             Err(_) => tokio::time::sleep(RETRY).await,

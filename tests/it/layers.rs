@@ -105,3 +105,30 @@ fn rules_have_no_io_clock_or_randomness_of_their_own() {
     let found = breaches(&words, |file| file.starts_with("rules/"));
     assert!(found.is_empty(), "{found:#?}");
 }
+
+/// They reach the rules only through `ops`, so none can build an `Operation` or decide one.
+#[test]
+fn front_ends_only_translate() {
+    let words = [
+        "rules::",
+        "Operation",
+        ".submit(",
+        "queue.add(",
+        "queue.create(",
+        "queue.create_run(",
+        "queue.run_flow(",
+        "queue.steer_run(",
+        "worker::by_hand",
+        "worker::holder",
+    ];
+    let front_ends = ["cli/", "web/", "mcp/"];
+    let found = breaches(&words, |file| {
+        front_ends.iter().any(|place| file.starts_with(place))
+    });
+    assert!(found.is_empty(), "{found:#?}");
+    let in_ops = breaches(&words, |file| file.starts_with("ops/"));
+    assert!(
+        !in_ops.is_empty(),
+        "the words no longer find what they are for"
+    );
+}

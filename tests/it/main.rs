@@ -9,6 +9,7 @@ mod commands;
 mod company;
 mod doctor;
 mod faults;
+mod front_ends;
 mod install;
 mod layers;
 mod library;

@@ -23,7 +23,7 @@ const ROWS: &[&[&str]] = &[
     &["worker"],
     &["scenario", "doctor"],
     &["simulation"],
-    &["view"],
+    &["ops"],
     &["mcp", "web"],
     &["cli"],
     &["lib"],

@@ -1,12 +1,11 @@
 //! `gitcrew agents`
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::rules::explain::Explainer;
-use crate::view;
-use crate::view::team::{as_json, duty, with_roles};
+use crate::ops::view::team::{as_json, duty};
+use crate::ops::{Explainer, view};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -20,10 +19,7 @@ pub(in crate::cli) struct Args {}
 pub(super) async fn run(context: &Context) -> Result<()> {
     let queue = context.open().await?;
     let snapshot = queue.snapshot();
-    if let Some(flaw) = snapshot.registry_flaw() {
-        bail!("agents.json can't be read: {flaw}");
-    }
-    let (agents, now) = (&with_roles(&snapshot), queue.clock().calendar());
+    let (agents, now) = (&view::team::all(&snapshot)?, queue.clock().calendar());
     if context.json {
         output::json(
             &agents

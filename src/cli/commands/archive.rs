@@ -6,9 +6,7 @@ use super::options::Filter;
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::model::text;
-use crate::rules::Operation;
-use crate::rules::archive::BATCH;
-use crate::view;
+use crate::ops::{self, view};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -27,21 +25,14 @@ pub(in crate::cli) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    let operation = Operation::Archive {
-        selection: args.filter.select(args.ids),
-        by: queue.user().await,
-    };
     let (mut count, mut views) = (0, Vec::new());
-    loop {
-        let moved = queue.submit(operation.clone()).await?.tasks;
+    ops::steer::archive(&queue, args.filter.select(args.ids), |moved| {
         count += moved.len();
         if context.json {
-            views.extend(view::tasks(&queue, &moved));
+            views.extend(view::tasks(&queue, moved));
         }
-        if moved.len() < BATCH {
-            break;
-        }
-    }
+    })
+    .await?;
     match count {
         _ if context.json => output::json(&views),
         0 => output::note("No task needed archiving."),

@@ -2,23 +2,20 @@
 
 use std::collections::HashMap;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::options;
 use crate::cli::context::{self, Context};
-use crate::cli::{output, usage};
+use crate::cli::output;
 use crate::model::builtin::Builtin;
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{limits, text};
+use crate::ops::ask::{Ask, AtGate};
+use crate::ops::{self, Phase, view};
 use crate::queue::Queue;
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::gate::{self, Wait};
-use crate::rules::{delegate, plans, steer};
-use crate::view;
 
 /// A task that is ready for this long is told why nobody has taken it.
 const UNCLAIMED: Duration = Duration::from_secs(10);
@@ -59,11 +56,14 @@ pub(in crate::cli) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let request = context::text_or_stdin(&args.text, limits::TASK_BYTES)?;
-    if request.trim().is_empty() {
-        return Err(usage("the request is empty"));
-    }
     let queue = context.open().await?;
-    let task = publish(&queue, &request, &args).await?;
+    let ask = Ask {
+        text: request,
+        agent: args.agent,
+        id: args.id,
+        fields: options::fields(&args.set),
+    };
+    let task = ops::ask::ask(&queue, ask).await?;
     if args.no_wait {
         match context.json {
             true => output::json(&view::tasks(&queue, &[task]).first()),
@@ -85,7 +85,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
 
     let snapshot = queue.snapshot();
-    let task = steer::find(&snapshot, &task.id)?;
+    let task = snapshot.find(&task.id)?;
     let is_reported = task.state == State::Completed;
     if context.json {
         output::json(&view::tasks(&queue, &[task]).first());
@@ -99,35 +99,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!is_reported)))
 }
 
-async fn publish(queue: &Queue, request: &str, args: &Args) -> Result<Arc<Task>> {
-    let id = args.id.clone();
-    let id = id.unwrap_or_else(|| plans::request_id(&queue.random_id()));
-    let mut task = plans::request(&queue.snapshot(), args.agent.as_deref(), &id, request)?;
-    for (key, value) in &args.set {
-        task.set_raw(key, options::json_or_text(value));
-    }
-    Ok(Arc::new(queue.add(task).await?))
-}
-
 /// Tells of each change to the request and its subtasks, until it has ended or never will by itself.
 pub(super) async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()> {
-    let mut snapshot = queue.snapshot();
     // Each task's stage, since when it has been at it, and whether a reason was given.
     let mut told = HashMap::<String, ((Phase, usize), Duration, bool)>::new();
-    loop {
-        let request = steer::find(&snapshot, id)?;
-        let explainer = Explainer::new(&snapshot, queue.clock().calendar());
+    let followed = ops::ask::follow(queue, id, poll, AtGate::KeepWaiting, |tasks, explainer| {
         let now = queue.clock().monotonic();
-        let mut tasks = delegate::descendants(&snapshot, &request);
-        tasks.sort_by_cached_key(|task| (task.id.len(), task.id.clone()));
-        // The request is suspended before its subtasks start, and goes on after they end.
-        let place = if request.state == State::Suspended {
-            0
-        } else {
-            tasks.len()
-        };
-        tasks.insert(place, request.clone());
-        for task in &tasks {
+        for task in tasks {
             let (phase, why) = explainer.task(task);
             let stage = (phase, task.attempts.len());
             let last = told.get(&task.file).filter(|(known, ..)| *known == stage);
@@ -143,18 +121,12 @@ pub(super) async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()>
                 told.insert(task.file.clone(), (stage, since, why.is_some()));
             }
         }
-        if request.state.is_finished() {
-            return Ok(());
-        }
-        if let Some(why) = explainer.stuck().get(request.file.as_str()) {
-            let line = format!("It can't go on without you: {why}");
-            output::note(&output::fit(&line, LINE_WIDTH));
-            return Ok(());
-        }
-        // Looking at a large queue is costly, so it never follows every commit.
-        tokio::time::sleep(Duration::from_millis(50)).await;
-        snapshot = queue.next(&snapshot, poll).await?;
+    });
+    if let Some(why) = followed.await? {
+        let line = format!("It can't go on without you: {why}");
+        output::note(&output::fit(&line, LINE_WIDTH));
     }
+    Ok(())
 }
 
 fn progress(task: &Task, phase: Phase, why: Option<&str>) -> String {
@@ -191,10 +163,7 @@ fn progress(task: &Task, phase: Phase, why: Option<&str>) -> String {
 
 /// Shows a result that a person is to judge.
 fn preview(task: &Task) {
-    let Some(result) = task
-        .result()
-        .filter(|_| gate::wait(task) == Some(Wait::Review))
-    else {
+    let Some(result) = ops::read::result_for_review(task) else {
         return;
     };
     for line in text::inert(text::head(&result, PREVIEW_BYTES)).lines() {

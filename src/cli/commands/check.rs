@@ -12,8 +12,8 @@ use crate::cli::output;
 use crate::model::file_kind::FileKind;
 use crate::model::tree::{BlobId, Changed, Entry};
 use crate::model::{limits, path, role, text};
-use crate::rules::problems::{self, Problem, Severity};
-use crate::rules::snapshot::Snapshot;
+use crate::ops::check::Checked;
+use crate::ops::{self, Problem, Severity, Snapshot};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -29,27 +29,10 @@ pub(in crate::cli) struct Args {
     paths: Vec<PathBuf>,
 }
 
-#[derive(Default)]
-struct Checked {
-    tasks: usize,
-    roles: usize,
-    found: Vec<Problem>,
-}
-
-impl Checked {
-    fn of(snapshot: &Snapshot) -> Self {
-        Self {
-            tasks: snapshot.count(),
-            roles: snapshot.team.names().count(),
-            found: problems::of_queue(snapshot, Timestamp::now()),
-        }
-    }
-}
-
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let mut all = Checked::default();
     if args.paths.is_empty() {
-        all = Checked::of(&context.open().await?.snapshot());
+        all = ops::check::queue(&context.open().await?.snapshot(), Timestamp::now());
     }
     for path in &args.paths {
         let checked = if path.is_dir() {
@@ -114,13 +97,7 @@ fn file(path: &Path) -> Result<Checked> {
             limits::BATCH_BYTES
         },
     )?;
-    let (tasks, found) = problems::of_local_file(&path.to_string_lossy(), &bytes, in_queue);
-    let is_role = !in_queue && path.parent().is_some_and(|dir| dir.ends_with(role::FOLDER));
-    Ok(Checked {
-        tasks,
-        roles: usize::from(is_role),
-        found,
-    })
+    Ok(ops::check::file(&path.to_string_lossy(), &bytes, in_queue))
 }
 
 /// A checkout of a queue is checked as a whole. `agents`, `flows`, `schedules` and `inbox` are taken as
@@ -179,7 +156,7 @@ fn folder(root: &Path) -> Result<Checked> {
             });
         }
     }
-    let mut checked = Checked::of(&snapshot);
+    let mut checked = ops::check::queue(&snapshot, Timestamp::now());
     let found = &mut checked.found;
     found.retain(|problem| is_queue || !problem.is_unstaffed);
     for problem in found.iter_mut().filter(|_| root != ".") {

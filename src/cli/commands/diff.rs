@@ -10,20 +10,21 @@ use crate::model::task::Task;
 use crate::queue::Queue;
 use crate::store::folder::Folder;
 
-/// This machine's mirror of the repository that tasks call `repo`.
-pub(super) async fn mirror(
+/// Returns what opens this machine's clone of a repository, by the name that tasks call it.
+pub(super) async fn opener<'a>(
     context: &Context,
     queue: &Queue,
-    repo: &str,
-    config: &WorkerConfig,
-) -> Result<Mirror> {
+    config: &'a WorkerConfig,
+) -> Result<impl Fn(&str) -> Result<Mirror> + use<'a>> {
     let (address, branch) = queue.whereabouts();
     let folder = Folder::new(&context::state_dir()?, &address, &branch);
     let own = (context.location().await?.remote, branch);
-    let mirror = Mirror::named(repo, &config.repos, &own, &folder.0)
-        .map_err(|why| anyhow!("{why}; name one that has with --config"))?;
-    logging::hide(&mirror.remote.secrets());
-    Ok(mirror)
+    Ok(move |repo: &str| {
+        let mirror = Mirror::named(repo, &config.repos, &own, &folder.0)
+            .map_err(|why| anyhow!("{why}; name one that has with --config"))?;
+        logging::hide(&mirror.remote.secrets());
+        Ok(mirror)
+    })
 }
 
 /// Prints the task's own changes, as its last attempt to push left them.
@@ -38,7 +39,7 @@ pub(super) async fn print(
         Some(_) => anyhow!("{} is {} and has pushed no changes", task.id, task.state),
         None => anyhow!("{} has no `code`, and so no diff", task.id),
     })?;
-    let mirror = mirror(context, queue, &work.repo, config).await?;
+    let mirror = opener(context, queue, config).await?(&work.repo)?;
 
     let (base, commit) = (work.base.clone(), work.commit.clone());
     let find = move |repo: &Repo| Ok(repo.commit(&base).zip(repo.commit(&commit)));

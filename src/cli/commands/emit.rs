@@ -16,9 +16,8 @@ use crate::model::agenda::signal::{self, Signal};
 use crate::model::agenda::zone;
 use crate::model::document::{self, Document};
 use crate::model::{limits, text};
-use crate::rules::agenda::events::{self, Fate};
-use crate::rules::agenda::waking::Ruling;
-use crate::rules::{Operation, agenda};
+use crate::ops;
+use crate::ops::events::Fate;
 
 const MOST_EVENTS: usize = 10_000;
 
@@ -65,30 +64,12 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         None => vec![one(&args)?],
     };
     let queue = context.open().await?;
-    let fates = if args.dry_run {
-        let (snapshot, now) = (queue.snapshot(), queue.clock().calendar());
-        let fate = |event: &Signal| match events::is_repeat(&snapshot, event) {
-            true => Fate::Repeat,
-            false => Fate::Spread(events::rulings(&snapshot, event, event.at.unwrap_or(now))),
-        };
-        all.iter().map(fate).collect()
-    } else {
-        let (request, by) = (agenda::Request::Emit(all.clone()), queue.user().await);
-        queue
-            .submit(Operation::Agenda { request, by })
-            .await?
-            .events
+    let fates = match args.dry_run {
+        true => ops::events::rehearse(&queue, &all),
+        false => ops::events::emit(&queue, all.clone(), queue.user().await).await?,
     };
-    let snapshot = queue.snapshot();
-    let mut names = snapshot.team.names();
-    if let Some(broken) = names.find_map(|name| snapshot.team.broken(name)) {
-        tracing::warn!(
-            "no event wakes a role with a mistake, which sees it only with its next task: {broken}"
-        );
-    } else if snapshot.team.roles().next().is_none() {
-        tracing::warn!(
-            "events wake roles, and this queue has none that is active; see `gitcrew init --team`"
-        );
+    if let Some(warning) = ops::events::warning(&queue.snapshot()) {
+        tracing::warn!("{warning}");
     }
     match (fates.as_slice(), args.file.is_some(), context.json) {
         ([fate], false, true) => output::json(&as_json(fate)),
@@ -192,7 +173,7 @@ fn print(fate: &Fate, at: Option<Timestamp>) {
 fn tally(fates: &[Fate]) -> String {
     let count = |is: fn(&Fate) -> bool| fates.iter().filter(|fate| is(fate)).count();
     let woken = |fate: &Fate| match fate {
-        Fate::Spread(rulings) => rulings.iter().filter(|it: &&Ruling| it.wakes).count(),
+        Fate::Spread(rulings) => rulings.iter().filter(|it| it.wakes).count(),
         _ => 0,
     };
     let is_unheard =

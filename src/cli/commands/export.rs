@@ -10,11 +10,10 @@ use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::{output, usage};
-use crate::model::each::results::Results;
 use crate::model::table::write::{self, BYTE_ORDER_MARK};
 use crate::model::table::{Format, Table};
 use crate::model::text;
-use crate::rules::steer;
+use crate::ops;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -63,14 +62,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         }
     };
     let (queue, group) = (context.open().await?, args.group.trim());
-    let (snapshot, mut results) = (queue.snapshot(), Results::default());
-    for task in snapshot.members(group) {
-        let whole = match task.document.get("result_file") {
-            Some(_) => queue.whole_result(&snapshot, &task).await?,
-            None => None,
-        };
-        results.push(&task, whole);
-    }
+    let results = ops::read::results(&queue, group).await?;
     // A table with rows missing must not replace a whole one.
     context.check_answer()?;
     let is_source = |file: &&PathBuf| {
@@ -86,9 +78,6 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         );
     }
     let (table, completed) = results.into_table();
-    if table.rows.is_empty() {
-        return Err(steer::unknown_group(&snapshot, group).into());
-    }
 
     let rows = table.rows.len();
     match &file {
@@ -124,7 +113,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             text::count(rows, "row")
         );
     }
-    if let unreadable @ 1.. = snapshot.unreadable().count() {
+    if let unreadable @ 1.. = queue.snapshot().unreadable().count() {
         tracing::warn!(
             "{} can't be read, and may be missing here; `gitcrew check` says why",
             text::count(unreadable, "task file")

@@ -10,11 +10,10 @@ use crate::attempt::live::{Line, Tail};
 use crate::cli::{output, transcript};
 use crate::history::Event;
 use crate::model::{document, text};
-use crate::queue::Queue;
-use crate::rules::steer;
+use crate::ops;
+use crate::queue::{Queue, WAIT_POLL};
 
 const TAIL_POLL: Duration = Duration::from_millis(100);
-const QUEUE_POLL: Duration = Duration::from_secs(3);
 /// The most events that are shown of one look at the queue.
 const EVENTS_AT_ONCE: usize = 500;
 const ENTRY_LINES: usize = 12;
@@ -28,7 +27,7 @@ pub(super) async fn run(
     as_json: bool,
 ) -> Result<()> {
     let mut snapshot = queue.snapshot();
-    let task = name.map(|name| steer::find(&snapshot, name)).transpose()?;
+    let task = name.map(|name| snapshot.find(name)).transpose()?;
     let folder = &queue.git().context("the queue has no state folder")?.folder;
     // Of a task that is running already, this attempt's beginning is shown too.
     let began = task
@@ -58,7 +57,9 @@ pub(super) async fn run(
             return Ok(());
         }
         let seen = snapshot.clone();
-        let next = queue.next(&seen, QUEUE_POLL);
+        let next = queue.until(WAIT_POLL, |latest| {
+            Ok((latest.revision != seen.revision).then(|| latest.clone()))
+        });
         tokio::pin!(next);
         snapshot = loop {
             show_lines()?;
@@ -67,33 +68,12 @@ pub(super) async fn run(
             }
         };
         show_lines()?;
-        if snapshot.revision != seen.revision {
-            let events = news(queue, name, last.as_ref(), EVENTS_AT_ONCE).await?;
-            events
-                .iter()
-                .rev()
-                .for_each(|event| show_event(event, as_json));
-            last = events.first().map(|event| event.commit.clone()).or(last);
-        }
-    }
-}
-
-/// The events after the commit `last`, newest first. It asks for few, so that old history isn't fetched.
-pub(super) async fn news(
-    queue: &Queue,
-    name: Option<&str>,
-    last: Option<&crate::model::ids::Revision>,
-    most: usize,
-) -> Result<Vec<Event>> {
-    let mut limit = 4;
-    loop {
-        let mut events = queue.log(name, limit).await?;
-        let known = events.iter().position(|event| Some(&event.commit) == last);
-        if known.is_some() || events.len() < limit || limit >= most {
-            events.truncate(known.unwrap_or(usize::MAX));
-            return Ok(events);
-        }
-        limit *= 5;
+        let events = ops::read::log_since(queue, name, last.as_ref(), EVENTS_AT_ONCE).await?;
+        events
+            .iter()
+            .rev()
+            .for_each(|event| show_event(event, as_json));
+        last = events.first().map(|event| event.commit.clone()).or(last);
     }
 }
 

@@ -4,10 +4,9 @@ use anyhow::Result;
 
 use super::steer::submit;
 use crate::cli::context::{self, Context};
-use crate::cli::usage;
 use crate::model::limits;
-use crate::rules::gate::{self, Word};
-use crate::rules::steer::{Action, Selection};
+use crate::ops::Selection;
+use crate::ops::steer::{Action, Word};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -58,7 +57,7 @@ pub(in crate::cli) struct Reject {
 }
 
 pub(super) async fn answer(args: Answer, context: &Context) -> Result<()> {
-    let word = Word::Answer(read("an answer", &args.text)?);
+    let word = Word::Answer(context::text_or_stdin(&args.text, limits::TASK_BYTES)?);
     say(word, vec![args.id], None, context).await
 }
 
@@ -67,14 +66,8 @@ pub(super) async fn approve(args: Approve, context: &Context) -> Result<()> {
 }
 
 pub(super) async fn reject(args: Reject, context: &Context) -> Result<()> {
-    let word = Word::Reject(read("a note", &args.note)?);
+    let word = Word::Reject(context::text_or_stdin(&args.note, limits::TASK_BYTES)?);
     say(word, vec![args.id], None, context).await
-}
-
-fn read(what: &str, given: &str) -> Result<String> {
-    let text = context::text_or_stdin(given, limits::TASK_BYTES)?;
-    gate::check_text(what, &text).map_err(usage)?;
-    Ok(text)
 }
 
 async fn say(
@@ -88,11 +81,5 @@ async fn say(
         group,
         ..Selection::default()
     };
-    submit(
-        &context.open().await?,
-        Action::Gate(word),
-        selection,
-        context,
-    )
-    .await
+    submit(Action::Gate(word), selection, context).await
 }

@@ -11,9 +11,7 @@ use crate::cli::board;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::model::task::Task;
-use crate::rules::explain::Explainer;
-use crate::rules::graph;
-use crate::rules::snapshot::Snapshot;
+use crate::ops::{self, Explainer, Snapshot};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -31,13 +29,7 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
     let snapshot = queue.snapshot();
-    let tasks = graph::phases(
-        &snapshot,
-        &args
-            .filter
-            .select(Vec::new())
-            .resolve(&snapshot, queue.clock().calendar())?,
-    );
+    let tasks = ops::read::list(&queue, &snapshot, &args.filter.select(Vec::new()))?;
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     if context.json {
         let nodes: Vec<_> = tasks.iter().map(|(phase, task)| json!({"id": task.id, "file": task.file, "state": task.state.as_str(), "phase": phase})).collect();

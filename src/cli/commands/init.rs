@@ -10,9 +10,10 @@ use crate::cli::context::Context;
 use crate::cli::output::{self, shell_word};
 use crate::cli::usage;
 use crate::model::text;
+use crate::ops;
+use crate::ops::init::Started;
 use crate::queue::init::{self, Desk};
 use crate::queue::open;
-use crate::rules::Operation;
 use crate::scenario;
 
 #[derive(clap::Args)]
@@ -70,18 +71,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         game.tasks.len(),
         game.agents.agents.first().map(|agent| agent.id.clone()),
     );
-    let (queue, outcome) = init::init(&location, game).await?;
-    let mut roles = Vec::new();
-    if let Some(template) = team {
-        let (before, by) = (queue.snapshot(), queue.user().await);
-        queue.submit(Operation::AddRoles { template, by }).await?;
-        let after = queue.snapshot();
-        let new = after
-            .team
-            .names()
-            .filter(|name| before.team.name(name).is_none());
-        roles.extend(new.map(str::to_owned));
-    }
+    let Started {
+        queue,
+        tasks,
+        roles,
+    } = ops::init::init(&location, game, team).await?;
     let checkout = match &desk {
         Some(desk) => desk.fill(&queue).await.unwrap_or_else(|error| {
             tracing::warn!("the queue is ready, but it couldn't be checked out here: {error}");
@@ -92,7 +86,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
 
     let (remote, branch) = queue.whereabouts();
     if context.json {
-        let added: Vec<_> = outcome.tasks.iter().map(|task| &task.id).collect();
+        let added: Vec<_> = tasks.iter().map(|task| &task.id).collect();
         let mut report =
             json!({"remote": remote, "branch": branch, "checkout": checkout, "added": added});
         if team.is_some() {
@@ -105,14 +99,14 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         "The queue is on the branch {branch} of {remote}"
     )));
     if dealt > 0 {
-        let again = if outcome.tasks.len() < dealt {
+        let again = if tasks.len() < dealt {
             "; the rest were there already, and `gitcrew reset` starts another round"
         } else {
             ""
         };
         output::print(&format!(
             "Added {}{again}",
-            text::count(outcome.tasks.len(), "task")
+            text::count(tasks.len(), "task")
         ));
     }
     match roles.len() {

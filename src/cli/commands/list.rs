@@ -7,9 +7,7 @@ use crate::cli::board;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::model::text;
-use crate::rules::explain::Explainer;
-use crate::rules::graph;
-use crate::view;
+use crate::ops::{self, Explainer, view};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -27,14 +25,8 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
     let snapshot = queue.snapshot();
-    let selected = args
-        .filter
-        .select(Vec::new())
-        .resolve(&snapshot, queue.clock().calendar())?;
-    let tasks: Vec<_> = graph::phases(&snapshot, &selected)
-        .into_iter()
-        .map(|(_, task)| task)
-        .collect();
+    let listed = ops::read::list(&queue, &snapshot, &args.filter.select(Vec::new()))?;
+    let tasks = Vec::from_iter(listed.into_iter().map(|(_, task)| task));
     if context.json {
         output::json(&view::tasks(&queue, &tasks));
     } else if tasks.is_empty() {

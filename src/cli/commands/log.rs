@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::history::Event;
-use crate::rules::steer;
+use crate::ops;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -28,19 +28,8 @@ pub(in crate::cli) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    let snapshot = queue.snapshot();
-    // An archived task did its work under another file name.
-    let archived = args
-        .id
-        .as_deref()
-        .and_then(|file| snapshot.task(file))
-        .filter(|task| task.is_archived());
-    let name = archived.map(|task| task.id.as_str()).or(args.id.as_deref());
-    let events = queue.log(name, args.limit as usize).await?;
-    // A deleted task still has a history, so only one with none must exist.
-    if let Some(id) = args.id.as_deref().filter(|_| events.is_empty()) {
-        steer::find(&snapshot, id)?;
-    }
+    let name = args.id.as_deref();
+    let events = ops::read::log(&queue, name, args.limit as usize).await?;
     if args.follow {
         return super::follow::run(&queue, name, events, context.json).await;
     }

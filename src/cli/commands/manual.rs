@@ -1,23 +1,18 @@
 //! `gitcrew claim`, `complete` and `fail`: working by hand, or from another agent.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
-use crate::attempt;
+use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::output;
-use crate::model::finished::{Product, Verdict};
-use crate::model::ids::{Instance, Token};
-use crate::model::path::QueuePath;
 use crate::model::task::Task;
-use crate::model::{limits, registry, text};
+use crate::model::{limits, text};
+use crate::ops::by_hand;
+use crate::ops::view;
 use crate::queue::Queue;
-use crate::rules::{Operation, finish};
-use crate::view;
-use crate::worker::by_hand;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -100,20 +95,14 @@ pub(in crate::cli) struct Fail {
 
 pub(super) async fn claim(args: Claim, context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    let snapshot = queue.snapshot();
-    // Someone who names a task needn't be registered to do it.
-    let is_guest =
-        args.id.is_some() && args.can.is_empty() && snapshot.registry().get(&args.agent).is_none();
-    let can = if is_guest {
-        vec![registry::ANY.to_owned()]
-    } else {
-        registry::capabilities(&args.can)
+    let claim = by_hand::Claim {
+        name: args.id,
+        agent: args.agent.clone(),
+        can: args.can,
+        group: args.group,
+        lease: args.lease,
     };
-    let mut taker = by_hand::taker(&snapshot, &args.agent, &can)?;
-    taker.group = args.group;
-    let instance = Instance(queue.random_id());
-    let claimed = by_hand::claim(&queue, taker, instance, args.lease, args.id).await?;
-    let Some((task, token)) = claimed else {
+    let Some((task, token)) = by_hand::claim(&queue, claim).await? else {
         bail!(
             "no task is ready for {}; `gitcrew status` says why",
             args.agent
@@ -135,68 +124,33 @@ pub(super) async fn claim(args: Claim, context: &Context) -> Result<()> {
 }
 
 pub(super) async fn complete(args: Complete, context: &Context) -> Result<()> {
-    let mut product = Product {
+    let answer = by_hand::Answer {
         result: context::text_or_stdin(&args.result, limits::FILE_BYTES)?,
-        ..Product::default()
+        outputs: options::outputs(&args.output)?,
     };
     let queue = context.open().await?;
-    let (snapshot, token) = (
-        queue.snapshot(),
-        Token(args.claimed.token.trim().to_owned()),
-    );
-    let task = finish::claimed_task(&snapshot, args.claimed.id.as_deref(), &token)?;
-    by_hand::check_completable(&task)?;
-    for output in &args.output {
-        let (path, file) = output.split_once('=').unwrap_or((output, output));
-        let (path, content) = (
-            QueuePath::parse_output(path).map_err(|why| anyhow!(why))?,
-            context::read(Path::new(file), limits::FILE_BYTES)?,
-        );
-        attempt::stage_output(&mut product.outputs, &snapshot, path, content)
-            .map_err(|why| anyhow!(why))?;
-    }
-    finish::check_product(&task, &mut product).map_err(|why| {
-        anyhow!("{why}; the claim still stands, so see `gitcrew complete --help` and try again")
-    })?;
-    end(&queue, &task, token, Verdict::Completed(product), context).await
+    let task = by_hand::complete(&queue, args.claimed.into(), answer).await?;
+    report(&queue, task, context);
+    Ok(())
 }
 
 pub(super) async fn fail(args: Fail, context: &Context) -> Result<()> {
-    let (queue, token) = (
-        context.open().await?,
-        Token(args.claimed.token.trim().to_owned()),
-    );
-    let task = finish::claimed_task(&queue.snapshot(), args.claimed.id.as_deref(), &token)?;
-    end(
-        &queue,
-        &task,
-        token,
-        Verdict::Failed {
-            error: args.error,
-            retry: !args.no_retry,
-        },
-        context,
-    )
-    .await
+    let queue = context.open().await?;
+    let task = by_hand::fail(&queue, args.claimed.into(), &args.error, !args.no_retry).await?;
+    report(&queue, task, context);
+    Ok(())
 }
 
-async fn end(
-    queue: &Queue,
-    task: &Task,
-    token: Token,
-    verdict: Verdict,
-    context: &Context,
-) -> Result<()> {
-    let finished = by_hand::finished(queue, task, token, verdict).await?;
-    let outcome = queue
-        .submit(Operation::Finish(Arc::new(finished)))
-        .await
-        .map_err(|error| anyhow!("{} was not finished: {error}", task.id))?;
-    let task = by_hand::ended(&task.id, outcome)?.unwrap_or_else(|| Arc::new(task.clone()));
+impl From<Claimed> for by_hand::Claimed {
+    fn from(Claimed { id, token }: Claimed) -> Self {
+        Self { token, name: id }
+    }
+}
+
+fn report(queue: &Queue, task: Arc<Task>, context: &Context) {
     if context.json {
         output::json(&view::tasks(queue, &[task]).first());
     } else {
         output::print(&text::inert(&format!("{} is {}", task.id, task.state)));
     }
-    Ok(())
 }

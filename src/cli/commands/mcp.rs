@@ -7,11 +7,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::context::Context;
 use crate::cli::usage;
-use crate::mcp::{self, Settings};
+use crate::mcp;
 use crate::model::{registry, text};
+use crate::ops::session::{self, Settings};
 use crate::queue::Location;
 use crate::store::git::OnRewind;
-use crate::worker::holder;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -34,7 +34,7 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
-    holder::check_lease(args.lease).map_err(usage)?;
+    session::check_lease(args.lease).map_err(usage)?;
     let location = Location {
         on_rewind: OnRewind::Pause,
         ..context.location().await?

@@ -7,18 +7,10 @@ use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::output::{self, Table};
 use crate::cli::usage;
-use crate::model::agenda::signal::{self, Form, Signal};
-use crate::model::registry::same_agent;
+use crate::model::agenda::signal::{self};
 use crate::model::{limits, text};
-use crate::queue::Queue;
-use crate::rules::Operation;
-use crate::rules::agenda::waking::{self, Layer};
-use crate::rules::agenda::{self, letters};
-use crate::rules::snapshot::Snapshot;
-use crate::view;
-
-/// How many delivered messages `inbox` shows.
-const RECENT: usize = 20;
+use crate::ops::messages::{Message, Sent};
+use crate::ops::{self, Author, view};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -55,10 +47,18 @@ pub(super) async fn send(args: Send, context: &Context) -> Result<()> {
     let priority = signal::priority(&options::json_or_text(&args.priority));
     let priority = priority.map_err(|why| usage(format!("--priority: {why}")))?;
     let queue = context.open().await?;
-    let (file, message) = post(&queue, &args.agent, &said, priority).await?;
-    let snapshot = queue.snapshot();
-    let to = letters::addressee(&snapshot, &args.agent)?;
-    let why = prospect(&queue, &snapshot, to, &message);
+    let message = Message {
+        from: Author::Person,
+        to: &args.agent,
+        text: &said,
+        priority,
+    };
+    let Sent {
+        to,
+        file,
+        prospect: why,
+        ..
+    } = ops::messages::send(&queue, message).await?;
     if context.json {
         output::json(&json!({"to": to, "file": file, "why": why}));
     } else {
@@ -67,79 +67,23 @@ pub(super) async fn send(args: Send, context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Sends a message in the user's name. Returns it with its file.
-pub(super) async fn post(
-    queue: &Queue,
-    to: &str,
-    said: &str,
-    priority: f64,
-) -> Result<(String, Signal)> {
-    let by = queue.user().await;
-    let message = Signal::letter(Form::Message, &by, said, priority).map_err(usage)?;
-    let request = agenda::Request::Send {
-        to: to.to_owned(),
-        message: Box::new(message.clone()),
-    };
-    let sent = queue.submit(Operation::Agenda { request, by }).await?;
-    Ok((sent.files.concat(), message))
-}
-
-/// What will become of a message that waits.
-fn prospect(queue: &Queue, snapshot: &Snapshot, agent: &str, message: &Signal) -> String {
-    let now = queue.clock().calendar();
-    let ruling = waking::judge(snapshot, agent, message, None, now);
-    match (
-        message.at.filter(|at| *at > now),
-        ruling.wakes,
-        ruling.layer,
-    ) {
-        (Some(at), ..) => format!("it waits until {at}"),
-        (_, true, _) => "any running worker makes a task of it".to_owned(),
-        (_, _, Layer::State) => format!("it waits, since {agent} is {}", ruling.why),
-        _ => format!(
-            "{agent} sees it with its next task, and isn't woken, since {}",
-            ruling.why
-        ),
-    }
-}
-
 pub(super) async fn inbox(args: Inbox, context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    let snapshot = queue.snapshot();
-    let agent = letters::addressee(&snapshot, &args.agent)?;
-    let waiting = letters::waiting(&snapshot, agent, &Form::Message);
-    let delivered = snapshot.loaded().filter(|task| {
-        task.agent
-            .as_deref()
-            .is_some_and(|to| same_agent(to, agent))
-            && waking::woken_by(task).is_some_and(|wake| wake["by"] == "message")
-    });
-    let mut delivered = Vec::from_iter(delivered.cloned());
-    delivered.sort_by_key(|task| task.created_at);
-    delivered.drain(..delivered.len().saturating_sub(RECENT));
-    let ambient = snapshot
-        .agenda
-        .ambient
-        .get(agent)
-        .and_then(|file| file.read.ok());
-    let ambient = ambient.cloned().unwrap_or_default();
-    let folder = format!("inbox/{}/", agent.to_lowercase());
-    let unreadable = snapshot.agenda.unreadable.iter();
-    for (file, flaw) in unreadable.filter(|(file, _)| file.to_lowercase().starts_with(&folder)) {
-        tracing::warn!("{file} can't be read: {flaw}");
+    let ops::messages::Inbox {
+        agent,
+        waiting,
+        delivered,
+        ambient,
+        unreadable,
+    } = ops::messages::inbox(&queue, &args.agent)?;
+    for line in unreadable {
+        tracing::warn!("{line}");
     }
 
     if context.json {
-        let message = |(file, it): &(&str, &Signal)| {
-            let (priority, why) = (
-                signal::priority_json(it.priority),
-                prospect(&queue, &snapshot, agent, it),
-            );
-            json!({"file": file, "from": it.source, "priority": priority, "text": it.text, "why": why})
-        };
         output::json(&json!({
             "agent": agent,
-            "waiting": Vec::from_iter(waiting.iter().map(message)),
+            "waiting": waiting,
             "delivered": view::tasks(&queue, &delivered),
             "ambient": ambient.items,
             "dropped": ambient.dropped,
@@ -149,16 +93,12 @@ pub(super) async fn inbox(args: Inbox, context: &Context) -> Result<()> {
     let mut parts = Vec::new();
     if !waiting.is_empty() {
         let mut table = Table::new(&["from", "priority", "text", "next"]);
-        for (_, it) in &waiting {
-            let priority = signal::priority_json(it.priority)
-                .to_string()
-                .replace('"', "");
-            let next = prospect(&queue, &snapshot, agent, it);
+        for it in waiting {
             table.row([
-                output::fit(&it.source, 24),
-                priority,
+                output::fit(&it.from, 24),
+                it.priority.to_string().replace('"', ""),
                 output::fit(&it.text, 60),
-                next,
+                it.why,
             ]);
         }
         parts.push(format!("Waiting:\n{}", table.lines().join("\n")));

@@ -1,7 +1,6 @@
 //! Options that several commands share.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use serde_json::value::RawValue;
@@ -10,11 +9,7 @@ use crate::cli::context;
 use crate::model::batch::Batch;
 use crate::model::document::raw;
 use crate::model::limits;
-use crate::model::task::Task;
-use crate::queue::Queue;
-use crate::rules::explain::Phase;
-use crate::rules::problems;
-use crate::rules::steer::Selection;
+use crate::ops::{Phase, Problem, Selection};
 use crate::scenario;
 
 #[derive(clap::Args)]
@@ -34,6 +29,7 @@ impl Filter {
             names,
             group: self.group,
             states: self.state,
+            ..Selection::default()
         }
     }
 }
@@ -84,11 +80,7 @@ impl Fields {
             .into_iter()
             .filter_map(|(key, value)| Some((key.to_owned(), value?)))
             .collect();
-        entries.extend(
-            self.set
-                .into_iter()
-                .map(|(key, value)| (key, json_or_text(&value))),
-        );
+        entries.extend(fields(&self.set));
         Ok(entries)
     }
 }
@@ -99,6 +91,25 @@ pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
         .filter(|(key, _)| !key.trim().is_empty())
         .ok_or("expected KEY=VALUE, as in max_retries=0")?;
     Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// The values of `--set`.
+pub(super) fn fields(set: &[(String, String)]) -> Vec<(String, Box<RawValue>)> {
+    set.iter()
+        .map(|(key, value)| (key.clone(), json_or_text(value)))
+        .collect()
+}
+
+/// The values of `--output PATH[=FILE]`: each path in the queue, with the local file's content.
+pub(super) fn outputs(given: &[String]) -> Result<Vec<(String, Vec<u8>)>> {
+    let read = |output: &String| {
+        let (path, file) = output.split_once('=').unwrap_or((output, output));
+        Ok((
+            path.to_owned(),
+            context::read(Path::new(file), limits::FILE_BYTES)?,
+        ))
+    };
+    given.iter().map(read).collect()
 }
 
 pub(super) fn json_or_text(value: &str) -> Box<RawValue> {
@@ -124,9 +135,8 @@ pub(super) fn game(name: &str) -> Result<Batch> {
 }
 
 /// Warns of what will keep freshly written tasks from running as their author expects.
-pub(super) fn warn_about(queue: &Queue, written: &[Arc<Task>]) {
+pub(super) fn warn_about(found: &[Problem]) {
     const SHOWN: usize = 10;
-    let found = problems::of_written(&queue.snapshot(), written, queue.clock().calendar());
     for problem in found.iter().take(SHOWN) {
         tracing::warn!("{problem}");
     }

@@ -20,10 +20,9 @@ use crate::cli::output::{self, shell_word};
 use crate::git::remote::Remote;
 use crate::model::task::Task;
 use crate::model::text;
+use crate::ops::{self, Explainer, Snapshot};
 use crate::queue::init::{self, Desk};
 use crate::queue::{Location, Queue};
-use crate::rules::explain::Explainer;
-use crate::rules::snapshot::Snapshot;
 use crate::scenario::{self, Launch};
 
 const FRAME: Duration = Duration::from_millis(250);
@@ -118,7 +117,8 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
     let (hub, checkout, state_dir) = (dir.join("hub.git"), dir.join("checkout"), dir.join("state"));
     let title = game.title.clone().or(game.name.clone()).unwrap_or_default();
     let remote = Remote::new(&hub.to_string_lossy(), &dir);
-    let (queue, _) = init::init(&Location::of(remote.clone(), state_dir.clone()), game).await?;
+    let location = Location::of(remote.clone(), state_dir.clone());
+    let queue = ops::init::init(&location, game, None).await?.queue;
     let desk = Desk::prepare(&checkout, false, Some(remote)).await?;
     desk.fill(&queue).await?;
 
@@ -180,7 +180,7 @@ async fn report(
     let (hub, checkout) = (dir.join("hub.git"), dir.join("checkout"));
     let snapshot = queue.refresh().await?;
     let tasks = all_tasks(&snapshot);
-    let (won, log) = (board::is_won(&tasks), desk.catch_up().await?);
+    let (won, log) = (ops::status::is_won(&tasks), desk.catch_up().await?);
     let why = trouble.map_or_else(
         || Explainer::new(&snapshot, queue.clock().calendar()).queue(&tasks),
         |trouble| vec![trouble],
@@ -237,38 +237,43 @@ async fn referee(
         workers.spawn(async move { launch.play(agent, &log, stop).await });
     }
     let mut interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
-    let (mut snapshot, mut trouble) = (queue.snapshot(), None);
-    loop {
-        let tasks = all_tasks(&snapshot);
+    let mut show = |snapshot: &Snapshot| {
+        let tasks = all_tasks(snapshot);
         live.show(&tasks, || {
-            board::board(&snapshot, &tasks, queue.clock().calendar())
+            board::board(snapshot, &tasks, queue.clock().calendar())
         });
-        if workers.is_empty() {
-            live.finish();
-            return Ok(trouble);
-        }
-        // A worker would wait out a bad key for ever, but someone is watching this one.
-        let paused = snapshot.registry().agents.iter().find_map(|agent| {
-            Some(format!(
-                "{} is paused: {}",
-                agent.id,
-                agent.text("pause_reason")?
-            ))
-        });
-        trouble = trouble.or(paused);
-        if trouble.is_some() {
+    };
+    let mut trouble = None;
+    while !workers.is_empty() {
+        let is_stopping = trouble.is_some();
+        if is_stopping {
             stop.cancel();
         }
+        // A worker would wait out a bad key for ever, but someone is watching this one.
+        let paused = queue.until(FRAME, |snapshot| {
+            show(snapshot);
+            let mut agents = snapshot.registry().agents.iter().filter(|_| !is_stopping);
+            Ok(agents.find_map(|agent| {
+                Some(format!(
+                    "{} is paused: {}",
+                    agent.id,
+                    agent.text("pause_reason")?
+                ))
+            }))
+        });
         tokio::select! {
             biased;
             _ = interrupts.recv() => trouble = Some(INTERRUPTED.to_owned()),
             Some(left) = workers.join_next() => {
                 trouble = trouble.or(left?.err());
-                snapshot = queue.refresh().await?;
+                queue.refresh().await?;
             }
-            next = queue.next(&snapshot, FRAME) => snapshot = next?,
+            paused = paused => trouble = Some(paused?),
         }
     }
+    show(&queue.snapshot());
+    live.finish();
+    Ok(trouble)
 }
 
 fn all_tasks(snapshot: &Snapshot) -> Vec<Arc<Task>> {

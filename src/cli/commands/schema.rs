@@ -6,6 +6,8 @@ use serde_json::{Map, Value, json};
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
+use crate::config::WorkerConfig;
+use crate::model::json_schema;
 use crate::model::task::table::{FIELDS, Field};
 
 /// Each kind with its schema, whose `title` says which files it is for.
@@ -20,7 +22,7 @@ const KINDS: [(&str, &str); 11] = [
     ("event", include_str!("../schemas/event.json")),
     ("preferences", include_str!("../schemas/preferences.json")),
     ("game", include_str!("../schemas/game.json")),
-    ("worker", include_str!("../schemas/worker.json")),
+    ("worker", r#"{"title": "worker.toml"}"#),
 ];
 /// The shapes that several kinds share.
 const VALUES: (&str, &str) = ("values", include_str!("../schemas/values.json"));
@@ -93,6 +95,9 @@ fn whole(name: &str) -> Option<Value> {
             (field.name, property)
         };
         file["properties"] = FIELDS.iter().map(property).collect();
+    } else if name == "worker" {
+        file.as_object_mut()?
+            .extend(json_schema::of::<WorkerConfig>());
     }
     Some(file)
 }

@@ -11,9 +11,7 @@ use crate::model::task::table::{self, Trait};
 use crate::model::transcript::Entry;
 use crate::model::usage::Usage;
 use crate::model::{fields, text};
-use crate::rules::explain::Explainer;
-use crate::rules::{gate, progress, steer};
-use crate::view;
+use crate::ops::{self, Explainer, view};
 
 const SHOWN_ENTRIES: usize = 40;
 const SHOWN_LINES: usize = 3;
@@ -50,7 +48,7 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
     let snapshot = queue.snapshot();
-    let task = steer::find(&snapshot, &args.id)?;
+    let task = snapshot.find(&args.id)?;
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     if let Some(path) = &args.output {
         let content = queue.read_at(&snapshot, path).await?;
@@ -62,16 +60,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             )
         })?);
     } else if args.result {
-        let result = queue
-            .whole_result(&snapshot, &task)
-            .await?
-            .ok_or_else(|| anyhow!("{} is {} and has no result", task.id, task.state))?;
+        let result = ops::read::result(&queue, &snapshot, &task).await?;
         output::content(format!("{result}\n").as_bytes());
     } else if args.diff {
         let config = engine::read_config(args.config.as_deref())?;
         super::diff::print(context, &queue, &task, &config).await?;
     } else if args.transcript {
-        let entries = view::transcript(&queue, &snapshot, &task).await?;
+        let entries = ops::read::transcript(&queue, &snapshot, &task).await?;
         if context.json {
             output::json(&entries);
         } else if entries.is_empty() {
@@ -88,7 +83,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     } else if context.json {
         output::json(&view::task(&task, &explainer));
     } else {
-        let entries = view::transcript(&queue, &snapshot, &task)
+        let entries = ops::read::transcript(&queue, &snapshot, &task)
             .await
             .unwrap_or_default();
         output::print(&text::inert(
@@ -144,7 +139,7 @@ fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<Strin
         );
     }
     facts.extend(
-        progress::usable(task).map(|resume| ("checkpoint", format!("turn {}", resume.turn))),
+        ops::read::checkpoint_turn(task).map(|turn| ("checkpoint", format!("turn {turn}"))),
     );
     if let Some(work) = task
         .attempts
@@ -182,7 +177,7 @@ fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<Strin
         }
     };
     section("Input", &task.input());
-    section("Question", gate::question(task).unwrap_or_default());
+    section("Question", ops::read::question(task).unwrap_or_default());
     let attempts = task.attempts.iter().enumerate().map(|(index, attempt)| {
         let error = attempt
             .error

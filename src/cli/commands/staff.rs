@@ -4,18 +4,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::ask;
 use crate::cli::context::{self, Context};
 use crate::cli::output::{self, shell_word};
-use crate::cli::usage;
-use crate::model::builtin::Builtin;
-use crate::model::document::Document;
-use crate::model::record::State;
 use crate::model::{limits, text};
+use crate::ops::staff::{self, Dismissed, Hiring};
 use crate::queue::Queue;
-use crate::rules::{Operation, agenda, hiring, steer};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -59,40 +55,19 @@ pub(in crate::cli) struct Dismiss {
 
 pub(super) async fn hire(args: Hire, context: &Context) -> Result<ExitCode> {
     let need = context::text_or_stdin(&args.need, limits::QUESTION_BYTES as u64 * 16)?;
-    if need.trim().is_empty() {
-        return Err(usage("say what you need"));
-    }
     let queue = context.open().await?;
-    let (snapshot, by) = (queue.snapshot(), queue.user().await);
-    if let Some(name) = snapshot.team.name(&need) {
-        let request = agenda::Request::Activate(name.to_owned());
-        queue.submit(Operation::Agenda { request, by }).await?;
-        announce(&queue, name, None, context.json);
-        return Ok(ExitCode::SUCCESS);
-    }
-    let is_word = need.trim().is_ascii() && !need.trim().contains(' ');
-    if let Some(near) = text::closest(need.trim(), snapshot.team.names()).filter(|_| is_word) {
-        return Err(usage(format!(
-            "did you mean the role {near}? To have a new one written, describe it in several words"
-        )));
-    }
-    hiring::check_room(&snapshot)?;
-    let id = format!("hire-{}", text::head(&queue.random_id(), 6));
-    let mut task = Document::default();
-    task.set("id", &id);
-    task.set("type", &Builtin::Hire);
-    task.set(
-        "agent",
-        &hiring::recruiter(&snapshot, args.agent.as_deref())?.name,
-    );
-    task.set_raw("priority", super::options::json_or_text(&args.priority));
-    task.set("input", &need);
-    queue
-        .submit(Operation::Add {
-            tasks: vec![task],
-            by,
-        })
-        .await?;
+    let hire = staff::Hire {
+        need,
+        recruiter: args.agent,
+        priority: super::options::json_or_text(&args.priority),
+    };
+    let (id, is_off_duty) = match staff::hire(&queue, hire).await? {
+        Hiring::Requested { id, is_off_duty } => (id, is_off_duty),
+        Hiring::Activated(name) => {
+            announce(&queue, &name, None, context.json);
+            return Ok(ExitCode::SUCCESS);
+        }
+    };
     if args.no_wait {
         match context.json {
             true => output::json(&json!({"name": null, "alias": null, "role": null, "task": id})),
@@ -100,12 +75,10 @@ pub(super) async fn hire(args: Hire, context: &Context) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let now = queue.clock().calendar();
-    let (snapshot, task) = (queue.snapshot(), steer::find(&queue.snapshot(), &id)?);
     output::note(&format!(
         "If you leave, the work goes on, and `gitcrew wait {id}` waits for it."
     ));
-    if crate::rules::readiness::first_back(&snapshot, &task, now).is_some() {
+    if is_off_duty {
         output::note(&format!(
             "To have it done outside working hours: gitcrew edit {id} --priority critical"
         ));
@@ -115,18 +88,10 @@ pub(super) async fn hire(args: Hire, context: &Context) -> Result<ExitCode> {
         Ok(watched) => watched?,
         Err(_) => output::note("The time ran out."),
     }
-    let task = steer::find(&queue.snapshot(), &id)?;
-    let profile = task
-        .result()
-        .and_then(|it| serde_json::from_str::<Value>(&it).ok());
-    let Some(name) = profile
-        .as_ref()
-        .filter(|_| task.state == State::Completed)
-        .and_then(|it| it["name"].as_str())
-    else {
+    let Some(name) = staff::hired_by(&*queue.snapshot().find(&id)?) else {
         return Ok(ExitCode::FAILURE);
     };
-    announce(&queue, name, Some(&id), context.json);
+    announce(&queue, &name, Some(&id), context.json);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -143,19 +108,11 @@ fn announce(queue: &Queue, name: &str, task: Option<&str>, as_json: bool) {
 
 pub(super) async fn dismiss(args: Dismiss, context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    let (request, by) = (
-        agenda::Request::Dismiss(args.agent.clone()),
-        queue.user().await,
-    );
-    let released = queue.submit(Operation::Agenda { request, by }).await?.tasks;
-    let released = Vec::from_iter(released.iter().map(|task| task.id.as_str()));
-    let snapshot = queue.snapshot();
-    let name = snapshot.team.name(&args.agent).unwrap_or(&args.agent);
-    let is_its = |agent: &String| snapshot.team.name(agent) == Some(name);
-    let held = snapshot
-        .unfinished()
-        .filter(|task| task.agent.as_ref().is_some_and(is_its));
-    let held = Vec::from_iter(held.map(|task| task.id.as_str()));
+    let Dismissed {
+        name,
+        released,
+        held,
+    } = staff::dismiss(&queue, &args.agent).await?;
     if context.json {
         output::json(&json!({"name": name, "released": released, "held": held}));
         return Ok(());

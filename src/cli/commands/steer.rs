@@ -7,14 +7,9 @@ use crate::cli::context::Context;
 use crate::cli::{output, usage};
 use crate::model::document::raw;
 use crate::model::text;
+use crate::ops::steer::{Action, Steered};
+use crate::ops::{self, Selection, view};
 use crate::queue::Queue;
-use crate::rules::steer::{Action, Selection};
-use crate::rules::{Operation, graph};
-use crate::view;
-
-/// A bare `reset` starts a game's next round. A game's tasks have a group, and are few: any
-/// other queue may hold too much paid work for that.
-const GAME_SIZE: usize = 20;
 
 #[derive(clap::Args)]
 struct Targets {
@@ -138,29 +133,16 @@ pub(super) async fn release(args: Release, context: &Context) -> Result<()> {
 
 pub(super) async fn reset(args: Reset, context: &Context) -> Result<()> {
     let (selection, is_explicit) = args.targets.selection();
-    if args.downstream {
-        if !is_explicit {
-            return Err(usage("say from which task, as in `reset --downstream ID`"));
+    match (args.downstream, is_explicit) {
+        (true, true) => submit(Action::ResetDownstream, selection, context).await,
+        (true, false) => Err(usage("say from which task, as in `reset --downstream ID`")),
+        (false, true) => submit(Action::Reset, selection, context).await,
+        (false, false) => {
+            let queue = context.open().await?;
+            report(&queue, &ops::steer::next_round(&queue).await?, context);
+            Ok(())
         }
-        return submit(
-            &context.open().await?,
-            Action::ResetDownstream,
-            selection,
-            context,
-        )
-        .await;
     }
-    let queue = context.open().await?;
-    let snapshot = queue.snapshot();
-    let size = snapshot.count();
-    let is_game = size <= GAME_SIZE && snapshot.tasks().all(|task| task.group.is_some());
-    if !is_explicit && !is_game {
-        let all = text::count(size, "task");
-        return Err(usage(format!(
-            "that would run all {all} again; if you mean it add --all, or choose by id, --group or --state"
-        )));
-    }
-    submit(&queue, Action::Reset, selection, context).await
 }
 
 impl Targets {
@@ -179,54 +161,37 @@ async fn steer(action: Action, targets: Targets, context: &Context) -> Result<()
     let (selection, true) = targets.selection() else {
         return Err(usage("say which tasks: by id, --group, --state or --all"));
     };
-    submit(&context.open().await?, action, selection, context).await
+    submit(action, selection, context).await
 }
 
-/// For a command that steers its own tasks, and says nothing of it.
-pub(super) async fn by_name(queue: &Queue, action: Action, names: Vec<String>) -> Result<()> {
-    let selection = Selection::named(names);
-    let by = queue.user().await;
-    let operation = Operation::Steer {
-        action,
-        selection,
-        by,
-    };
-    queue.submit(operation).await?;
+pub(super) async fn submit(action: Action, selection: Selection, context: &Context) -> Result<()> {
+    let queue = context.open().await?;
+    report(
+        &queue,
+        &ops::steer::steer(&queue, action, selection).await?,
+        context,
+    );
     Ok(())
 }
 
-pub(super) async fn submit(
-    queue: &Queue,
-    action: Action,
-    selection: Selection,
-    context: &Context,
-) -> Result<()> {
-    let verb = action.recorded_as();
-    let changed = queue
-        .submit(Operation::Steer {
-            action,
-            selection,
-            by: queue.user().await,
-        })
-        .await?
-        .tasks;
+fn report(queue: &Queue, steered: &Steered, context: &Context) {
     if context.json {
-        output::json(&view::tasks(queue, &changed));
-    } else if changed.is_empty() {
+        output::json(&view::tasks(queue, &steered.tasks));
+    } else if steered.tasks.is_empty() {
         output::note("No task needed changing.");
     } else {
-        changed
-            .iter()
-            .for_each(|task| output::print(&text::inert(&format!("{verb} {}", task.id))));
+        for task in &steered.tasks {
+            output::print(&text::inert(&format!(
+                "{} {}",
+                steered.recorded_as, task.id
+            )));
+        }
     }
-    options::warn_about(queue, &changed);
-    let snapshot = queue.snapshot();
-    let outdated = graph::outdated(&snapshot, &changed);
-    if !outdated.is_empty() {
+    options::warn_about(&steered.problems);
+    if !steered.outdated.is_empty() {
         tracing::warn!(
             "these were built on an earlier result, and stay completed unless you retry them too: {}",
-            output::fit(&outdated.join(", "), 200)
+            output::fit(&steered.outdated.join(", "), 200)
         );
     }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::cli::spending;
-use crate::view::usage::{Cut, Key, Report, Sum};
+use crate::ops::view::usage::{Cut, Key, Report, Sum};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -13,7 +13,6 @@ use crate::cli::engine::{self, EngineArgs, Grant, Reloader, Source};
 use crate::cli::{logging, output, usage};
 use crate::model::text;
 use crate::queue::{ErrorKind, Location, Queue};
-use crate::rules::steer;
 use crate::store::git::OnRewind;
 use crate::worker::{DENIALS, StopHandle, TEAM, Worker};
 
@@ -146,7 +145,7 @@ pub(super) async fn run_on(
     if let Some(group) = &worker.group
         && snapshot.at_hand().all(|task| task.group != worker.group)
     {
-        tracing::warn!("{}", steer::unknown_group(&snapshot, group));
+        tracing::warn!("{}", snapshot.unknown_group(group));
     }
     drop(snapshot);
     worker = args

@@ -173,7 +173,7 @@ impl Workshop {
         let into = into.ok_or_else(|| Failure::permanent("`code` names no branch as `merge`"))?;
         check_branch_name(into).map_err(Failure::permanent)?;
         steps::check_target(into, step.mirror.is_queue_branch(into))
-            .map_err(|why| Failure::permanent(why.0))?;
+            .map_err(|why| Failure::permanent(why.message))?;
         let repo = self.repos.get(&step.code.repo);
         let repo = repo.filter(|repo| repo.grants_merge(into)).ok_or_else(|| {
             let repo = &step.code.repo;

@@ -69,8 +69,8 @@ pub(super) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Fa
 }
 
 async fn plan(routes: &Routes, attempt: &Attempt) -> Result<Plan, Failure> {
-    let (own, others) =
-        plans::team(&attempt.snapshot, attempt.agent()).map_err(|why| Failure::permanent(why.0))?;
+    let (own, others) = plans::team(&attempt.snapshot, attempt.agent())
+        .map_err(|why| Failure::permanent(why.message))?;
     let aliases = others.iter().filter_map(|role| role.alias.as_deref());
     let names = others.iter().map(|role| role.name.as_str());
     let names: Vec<_> = names.chain(aliases).collect();

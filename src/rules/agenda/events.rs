@@ -58,7 +58,7 @@ pub(super) fn emit(draft: &mut Draft<'_>, event: &Signal, by: &str) -> Result<()
         return spread(draft, event, by);
     };
     if draft.snapshot.agenda.events.len() >= MOST_WAITING {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "{MOST_WAITING} events are waiting for their time, which is the limit"
         )));
     }

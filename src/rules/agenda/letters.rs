@@ -30,7 +30,7 @@ pub(crate) fn addressee<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a st
             .map(|agent| agent.id.as_str());
         let known = indexmap::IndexSet::<_>::from_iter(snapshot.team.names().chain(ids));
         let (hint, name) = (flow::hint(name, known), text::head(name, 80));
-        Refusal(format!("there is no agent \"{name}\": {hint}"))
+        Refusal::new(format!("there is no agent \"{name}\": {hint}"))
     })
 }
 
@@ -76,19 +76,19 @@ pub(in crate::rules) fn send(
     by: &str,
 ) -> Result<(), Refusal> {
     let to = addressee(&draft.snapshot, to)?.to_owned();
-    registry::check_agent_id(&to).map_err(Refusal)?;
+    registry::check_agent_id(&to).map_err(Refusal::new)?;
     if draft
         .snapshot
         .team
         .role(&to)
         .is_some_and(|role| role.is_inactive)
     {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "{to} isn't active, and must be hired first"
         )));
     }
     if waiting(&draft.snapshot, &to, &Form::Message).len() >= MOST_MESSAGES {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "{MOST_MESSAGES} messages are waiting for {to}, which is the limit"
         )));
     }
@@ -117,15 +117,15 @@ pub(in crate::rules) fn talk(
 ) -> Result<(), Refusal> {
     let from = task.assigned_to.as_deref().unwrap_or_default();
     if registry::same_agent(addressee(&draft.snapshot, to)?, from) {
-        return Err(Refusal(
+        return Err(Refusal::new(
             "that is you; set a reminder, or write a note".to_owned(),
         ));
     }
     let asked = signal::priority(&document::raw(priority))
-        .map_err(|why| Refusal(format!("`priority`: {why}")))?;
+        .map_err(|why| Refusal::new(format!("`priority`: {why}")))?;
     // Only an emergency gets a colleague out of bed.
     let priority = asked.min(task.priority.max(HIGH));
-    let mut message = Signal::letter(Form::Message, from, said, priority).map_err(Refusal)?;
+    let mut message = Signal::letter(Form::Message, from, said, priority).map_err(Refusal::new)?;
     message.cause = Some(cause(&draft.snapshot, task)?);
     send(draft, to, &message, from)
 }
@@ -143,16 +143,16 @@ pub(super) fn remind(
     } else if waiting(&draft.snapshot, agent, &Form::Reminder).len() < MOST_REMINDERS {
         format!("{FOLDER}/reminders/{agent}/{id}.json")
     } else {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "you have {MOST_REMINDERS} reminders, which is the limit"
         )));
     };
     let cause = cause(&draft.snapshot, task)?;
     if cause.hops > waking::MOST_HOPS {
         let why = "too many reminders and messages in a row have led to this task; only a person or a schedule can go on from here";
-        return Err(Refusal(why.to_owned()));
+        return Err(Refusal::new(why.to_owned()));
     }
-    let mut letter = Signal::letter(Form::Reminder, agent, said, NORMAL).map_err(Refusal)?;
+    let mut letter = Signal::letter(Form::Reminder, agent, said, NORMAL).map_err(Refusal::new)?;
     (letter.at, letter.cause) = (Some(at), Some(cause));
     super::write(draft, &file, letter.to_document().to_bytes())?;
     draft.record(
@@ -183,13 +183,13 @@ pub(crate) fn reminder<'a>(
 ) -> Result<(&'a str, &'a Signal), Refusal> {
     let mut all = waiting(snapshot, agent, &Form::Reminder).into_iter();
     let found = all.find(|(file, _)| path::stem(file) == id.trim());
-    found.ok_or_else(|| Refusal(format!("you have no reminder \"{}\"", text::head(id, 80))))
+    found.ok_or_else(|| Refusal::new(format!("you have no reminder \"{}\"", text::head(id, 80))))
 }
 
 fn cause(snapshot: &Snapshot, task: &Task) -> Result<Cause, Refusal> {
     // Whatever a summary set off would be another day's work, with a summary of its own.
     if task.is(Builtin::Summary) {
-        return Err(Refusal("a summary starts nothing".to_owned()));
+        return Err(Refusal::new("a summary starts nothing".to_owned()));
     }
     let lineage = delegate::lineage(snapshot, task);
     Ok(Cause {

@@ -123,7 +123,7 @@ fn withdraw(draft: &mut Draft<'_>, id: &str, by: &str) -> Result<(), Refusal> {
     found.retain(|(file, _)| *file == id || path::stem(file) == id);
     let id = text::head(id, 80);
     let [(file, signal)] = found[..] else {
-        return Err(Refusal(match found.len() {
+        return Err(Refusal::new(match found.len() {
             0 => format!(
                 "no reminder or timed event has the id \"{id}\"; `gitcrew schedule` lists them, and `enabled: false` in its file stops a schedule"
             ),
@@ -169,7 +169,7 @@ pub(super) fn write(
     let is_plain =
         |path: &QueuePath| path.as_str() == file && file.split('/').all(path::is_portable);
     let refuse = |why| {
-        Err(Refusal(format!(
+        Err(Refusal::new(format!(
             "{} can't be written: {why}",
             text::one_line(&file)
         )))
@@ -187,7 +187,7 @@ pub(super) fn write(
 /// The agent's file among `files`, or a blank one. One that can't be read is left for a person to mend.
 fn own<T: Clone + Default>(files: &Files<T>, agent: &str) -> Result<T, Refusal> {
     files.get(agent).map_or(Ok(T::default()), |file| {
-        let unreadable = |flaw| Refusal(format!("{} can't be read: {flaw}", file.path));
+        let unreadable = |flaw| Refusal::new(format!("{} can't be read: {flaw}", file.path));
         file.read.cloned().map_err(unreadable)
     })
 }

@@ -29,7 +29,7 @@ pub(crate) fn read<'a>(
         .copied()
         .ok_or_else(|| {
             let hint = flow::hint(&name, all.iter().map(|(file, _)| path::stem(file)));
-            Refusal(format!(
+            Refusal::new(format!(
                 "you have no note \"{}\": {hint}",
                 text::head(&name, 80)
             ))
@@ -47,20 +47,20 @@ pub(super) fn keep(
     if note.trim().is_empty() {
         draft.write(&known?, None);
     } else if note.len() > NOTE_BYTES {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "a note takes up to {} KiB",
             NOTE_BYTES / 1024
         )));
     } else if known.is_err() && all(&draft.snapshot, agent).len() >= MOST_NOTES {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "you have {MOST_NOTES} notes, which is the limit; empty one first"
         )));
     } else {
         let new =
             || flow::check_id("note", &name).map(|()| format!("memory/{agent}/notes/{name}.md"));
-        let file = known.or_else(|_| new()).map_err(Refusal)?;
+        let file = known.or_else(|_| new()).map_err(Refusal::new)?;
         if let Some(flaw) = draft.snapshot.agenda.unreadable.get(&file) {
-            return Err(Refusal(format!(
+            return Err(Refusal::new(format!(
                 "{file} can't be read, so it is left as it is: {flaw}"
             )));
         }

@@ -117,7 +117,7 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot, now: Timestamp) -> Vec<Pro
 
 fn absence(snapshot: &Snapshot, name: &str, now: Timestamp) -> Option<String> {
     match letters::addressee(snapshot, name) {
-        Err(unknown) => Some(unknown.0),
+        Err(unknown) => Some(unknown.message),
         Ok(agent) => (shifts::duty(snapshot, agent, now) == Duty::Away)
             .then(|| format!("{agent} is {}", Duty::Away.describe(snapshot, agent))),
     }

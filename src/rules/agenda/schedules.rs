@@ -118,7 +118,7 @@ fn fire(draft: &mut Draft<'_>, schedule: &Schedule, by: &str) -> Result<(), Refu
     if let Some(file) = before.agenda.fired.get(name)
         && let Err(flaw) = file.read
     {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "{} can't be read ({flaw}); mend or delete it",
             file.path
         )));
@@ -232,9 +232,11 @@ fn start(
     }
     match &schedule.starts {
         Starts::Task(template) => add::add(draft, &[schedule.task(template, due)], by),
-        Starts::Event(template) => {
-            events::spread(draft, &schedule.event(template, due).map_err(Refusal)?, by)
-        }
+        Starts::Event(template) => events::spread(
+            draft,
+            &schedule.event(template, due).map_err(Refusal::new)?,
+            by,
+        ),
         Starts::Flow(name, parameters) => {
             let filled = |(key, value): &(String, String)| (key.clone(), schedule.fill(value, due));
             let verb = flows::Verb::Create {

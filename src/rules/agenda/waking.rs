@@ -117,7 +117,7 @@ fn restraint(snapshot: &Snapshot, agent: &str, signal: &Signal, now: Timestamp) 
     }
     let today = shifts::hours(snapshot, agent).today(now);
     match super::own(&snapshot.agenda.journals, agent) {
-        Err(why) => Some(why.0),
+        Err(why) => Some(why.message),
         Ok(journal) => (journal.woken)
             .filter(|(day, count)| *day >= today && *count >= WAKES_A_DAY)
             .map(|_| format!("agents have woken it {WAKES_A_DAY} times today, which is the limit")),

@@ -30,9 +30,9 @@ pub(crate) struct Rows {
 /// A row that someone else has added meanwhile is left as it is.
 pub(super) fn add_rows(draft: &mut Draft<'_>, rows: &Rows, by: &str) -> Result<(), Refusal> {
     for (file, bytes) in &rows.files {
-        let path = QueuePath::parse_output(file).map_err(Refusal)?;
+        let path = QueuePath::parse_output(file).map_err(Refusal::new)?;
         if let Some(why) = readiness::output_obstacle(&draft.snapshot, &path) {
-            return Err(Refusal(format!("a document can't be stored: {why}")));
+            return Err(Refusal::new(format!("a document can't be stored: {why}")));
         }
         draft.write(file, Some(bytes.clone()));
     }
@@ -50,7 +50,9 @@ pub(super) fn spread(
     by: &str,
 ) -> Result<(), Refusal> {
     if !parent.is(Builtin::Each) {
-        return Err(Refusal("only a step with `each` can fan out".to_owned()));
+        return Err(Refusal::new(
+            "only a step with `each` can fan out".to_owned(),
+        ));
     }
     put(draft, items, by, |_, _| true)?;
     let written = (1..=items.len())
@@ -101,7 +103,7 @@ fn put(
         suspension::call_off(draft, &old, by)?;
         let task = draft.rewrite(&old, document, State::Pending)?;
         if let Some(mistake) = task.holds.first() {
-            return Err(Refusal(format!("task {id}: {}", mistake.cause)));
+            return Err(Refusal::new(format!("task {id}: {}", mistake.cause)));
         }
         draft.record(CommitAction::Reset, Some(&task), by, None);
         replaced.insert(id);

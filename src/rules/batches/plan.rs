@@ -60,12 +60,12 @@ pub(crate) fn plan(
     limit: usize,
 ) -> Result<Plan, Refusal> {
     if group.is_empty() || group.len() > GROUP_BYTES {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "a group's name takes 1 to {GROUP_BYTES} bytes"
         )));
     }
     if snapshot.flows.named(group).is_some() {
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "{group} is a run of a flow; choose another --group"
         )));
     }
@@ -81,7 +81,7 @@ pub(crate) fn plan(
     {
         let row = &table.rows[index];
         let refuse = |why: &str| {
-            Refusal(match row.attachment {
+            Refusal::new(match row.attachment {
                 Some(_) => format!("{}: {why}", row.cell(0).text()),
                 None => format!("row {}: {why}", row.number),
             })
@@ -93,7 +93,7 @@ pub(crate) fn plan(
         if document.size_bytes() > limits::TASK_BYTES {
             return Err(refuse(&limits::too_large("its task", limits::TASK_BYTES)));
         } else if bytes > ALL_TASKS_BYTES {
-            return Err(Refusal(limits::too_large(
+            return Err(Refusal::new(limits::too_large(
                 "the sum of the rows' tasks",
                 ALL_TASKS_BYTES,
             )));
@@ -147,10 +147,10 @@ pub(super) fn refuse_shared_outputs<'a>(
 ) -> Result<(), Refusal> {
     let mut seen = HashSet::new();
     match outputs.clone().find(|output| !seen.insert(output.as_str())) {
-        Some(output) => Err(Refusal(format!(
+        Some(output) => Err(Refusal::new(format!(
             "several rows would write {output}; put {{{{ row_number }}}} in the path"
         ))),
-        None => path::check_distinct(outputs).map_err(Refusal),
+        None => path::check_distinct(outputs).map_err(Refusal::new),
     }
 }
 
@@ -246,7 +246,7 @@ impl Members {
         match new.find(|(_, row)| {
             earlier.contains(&each::fingerprint(table.cells(row).filter(is_shared)))
         }) {
-            Some((_, row)) => Err(Refusal(format!(
+            Some((_, row)) => Err(Refusal::new(format!(
                 "the group's rows have other columns ({}), so row {} would be paid for a second time; give the file those columns, or choose another --group",
                 text::abridge(&Vec::from_iter(theirs.iter().cloned()).join(", "), 500),
                 row.number

@@ -36,7 +36,7 @@ pub(in crate::rules) fn open(
     if is_written || cap.is_unlimited() {
         Ok(())
     } else {
-        Err(Refusal(
+        Err(Refusal::new(
             "its charge can't be written under usage/".to_owned(),
         ))
     }

@@ -32,7 +32,7 @@ pub(super) fn advance(
     report: &Report,
     by: &str,
 ) -> Result<(), Refusal> {
-    let refuse = |why: String| Refusal(format!("{} can't be advanced: {why}", task.id));
+    let refuse = |why: String| Refusal::new(format!("{} can't be advanced: {why}", task.id));
     if let Some(why) = objection(draft, task, report) {
         return Err(refuse(why));
     }

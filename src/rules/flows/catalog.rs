@@ -28,22 +28,24 @@ pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Flow>, Refusal
         if files.len() > 1 {
             let files = text::abridge(&files.join(", "), 300);
             let why = format!("several flows are called {name}; name one by its file: {files}");
-            return Err(Refusal(why));
+            return Err(Refusal::new(why));
         }
         if let Some((file, read)) = files.first().and_then(|it| Some((it, flows.flow(it)?))) {
-            return (read.clone()).map_err(|flaw| Refusal(format!("{file}, {flaw}")));
+            return (read.clone()).map_err(|flaw| Refusal::new(format!("{file}, {flaw}")));
         }
     }
     if let Some(learnt) = patterns::flow(snapshot, name) {
         let flow = Flow::from_json(name, &learnt).map(Arc::new);
-        return flow.map_err(|flaw| Refusal(format!("the pattern {name} can't run: {flaw}")));
+        return flow.map_err(|flaw| Refusal::new(format!("the pattern {name} can't run: {flaw}")));
     }
     let hint = match flows.files().next() {
         Some(_) => flow::hint(name, flows.files().filter_map(flow::name_of)),
         None => "push one as flows/NAME.yaml, or give the path of a local file".to_owned(),
     };
     let name = text::head(name, 200);
-    Err(Refusal(format!("the queue has no flow \"{name}\": {hint}")))
+    Err(Refusal::new(format!(
+        "the queue has no flow \"{name}\": {hint}"
+    )))
 }
 
 pub(in crate::rules) fn problems(snapshot: &Snapshot) -> Vec<Problem> {

@@ -138,20 +138,20 @@ pub(super) fn reconcile(draft: &mut Draft<'_>, id: &str, by: &str) {
         // A person has started a draft by editing its file.
         if let Err(why) = draft.all_or_nothing(|draft| start(draft, &run, by)) {
             let mut document = run.document.clone();
-            document.set("error", &why.0);
+            document.set("error", &why.message);
             write(draft, &run, document, RunState::Failed, by);
         }
     }
 }
 
 pub(super) fn start(draft: &mut Draft<'_>, run: &RunFile, by: &str) -> Result<(), Refusal> {
-    let refuse = |why: String| Refusal(format!("the run {} can't start: {why}", run.id));
+    let refuse = |why: String| Refusal::new(format!("the run {} can't start: {why}", run.id));
     let tasks = run.tasks().map_err(refuse)?;
     let mut document = run.document.clone();
     document.set("started_at", &fields::stamp(draft.now));
     document.remove("error");
     write(draft, run, document, RunState::Active, by);
-    add::add(draft, &tasks, by).map_err(|why| refuse(why.0))
+    add::add(draft, &tasks, by).map_err(|why| refuse(why.message))
 }
 
 /// Stops its subtasks too.

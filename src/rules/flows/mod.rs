@@ -93,7 +93,7 @@ pub(super) fn decide(draft: &mut Draft<'_>, request: &Request, by: &str) -> Resu
 
 pub(crate) fn find(snapshot: &Snapshot, id: &str) -> Result<Arc<RunFile>, Refusal> {
     let id = id.trim();
-    Err(Refusal(match snapshot.flows.named(id) {
+    Err(Refusal::new(match snapshot.flows.named(id) {
         Some((_, Ok(run))) => return Ok(run.clone()),
         Some((file, Err(flaw))) => format!("{file} can't be read: {flaw}"),
         None => {
@@ -113,14 +113,14 @@ fn find_step(snapshot: &Snapshot, run: &RunFile, name: &str) -> Result<Arc<Task>
     if !run.steps.contains(step) {
         let hint = flow::hint(step, run.steps.iter().map(String::as_str));
         let (id, step) = (&run.id, text::head(step, 80));
-        return Err(Refusal(format!(
+        return Err(Refusal::new(format!(
             "the run {id} has no step `{step}`: {hint}"
         )));
     }
     if !run.is_started {
         return Err(illegal(run, "its steps aren't tasks yet"));
     }
-    steer::find(snapshot, &run::task_id(&run.id, step))
+    snapshot.find(&run::task_id(&run.id, step))
 }
 
 fn create(
@@ -130,7 +130,7 @@ fn create(
     given: &[(String, String)],
     by: &str,
 ) -> Result<(), Refusal> {
-    flow::check_id("run", id).map_err(Refusal)?;
+    flow::check_id("run", id).map_err(Refusal::new)?;
     let snapshot = &draft.snapshot;
     let is_member = |task: &&Arc<Task>| task.group.as_deref() == Some(id);
     let taken = if path::file_stem_for(id) != id {
@@ -142,20 +142,23 @@ fn create(
         member.map(|task| format!("it is the group of {}", task.id))
     };
     if let Some(why) = taken {
-        return Err(Refusal(format!("a new run can't have the id {id}: {why}")));
+        return Err(Refusal::new(format!(
+            "a new run can't have the id {id}: {why}"
+        )));
     }
-    let values = flow.values(given).map_err(Refusal)?;
+    let values = flow.values(given).map_err(Refusal::new)?;
     // A draft that could never start is no use to anyone.
-    (flow.tasks(id, &values)).map_err(|flaw| Refusal(format!("the flow {}, {flaw}", flow.name)))?;
+    (flow.tasks(id, &values))
+        .map_err(|flaw| Refusal::new(format!("the flow {}, {flaw}", flow.name)))?;
     let bytes = RunFile::draft(id, flow, &values, draft.now).to_bytes();
     if bytes.len() as u64 > limits::TASK_BYTES {
         let what = "the run, which holds the flow and its values,";
-        return Err(Refusal(limits::too_large(what, limits::TASK_BYTES)));
+        return Err(Refusal::new(limits::too_large(what, limits::TASK_BYTES)));
     }
     let folder = draft.shard(run::FOLDER, &ids::digest(id, 4));
     if !draft.may_be_folder(&folder) {
         let why = format!("a file stands where the folder {folder} belongs; rename it");
-        return Err(Refusal(why));
+        return Err(Refusal::new(why));
     }
     draft.write(&format!("{folder}/{id}.json"), Some(bytes.into()));
     draft.record_run(CommitAction::RunCreated, id, by, Some(&flow.name));
@@ -171,7 +174,7 @@ fn to_retry(
     if let Some(step) = step {
         let task = find_step(snapshot, run, step)?;
         if task.has_answer() {
-            return Err(Refusal(format!(
+            return Err(Refusal::new(format!(
                 "{id} is completed; `gitcrew reset --downstream {id}` runs it again, with what depends on it",
                 id = task.id
             )));
@@ -191,7 +194,10 @@ fn to_retry(
 fn allow(run: &RunFile, next: RunState) -> Result<(), Refusal> {
     match run.state {
         state if state.may_become(next) => Ok(()),
-        state if state == next => Err(Refusal(format!("the run {} is {state} already", run.id))),
+        state if state == next => Err(Refusal::new(format!(
+            "the run {} is {state} already",
+            run.id
+        ))),
         state => Err(illegal(run, &format!("it can't go from {state} to {next}"))),
     }
 }
@@ -215,7 +221,7 @@ fn illegal(run: &RunFile, so: &str) -> Refusal {
         RunState::Draft => "a draft",
         state => state.as_str(),
     };
-    Refusal(format!("the run {id} is {state}, and {so}{hint}"))
+    Refusal::new(format!("the run {id} is {state}, and {so}{hint}"))
 }
 
 fn steer_all(

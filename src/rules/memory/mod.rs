@@ -72,7 +72,7 @@ pub(super) fn of_local_file(file: &str, bytes: &[u8]) -> Option<Vec<Problem>> {
 
 /// Writes or deletes a file of the memory. Whatever we write we can read back, or it isn't written.
 fn write(draft: &mut Draft<'_>, file: &str, content: Option<Vec<u8>>) -> Result<(), Refusal> {
-    let refuse = |why: &str| Err(Refusal(format!("{file} can't be written: {why}")));
+    let refuse = |why: &str| Err(Refusal::new(format!("{file} can't be written: {why}")));
     let snapshot = &draft.snapshot;
     let is_blocked = || {
         let mut folders = path::folders(file);

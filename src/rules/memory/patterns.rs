@@ -45,7 +45,7 @@ pub(crate) fn named<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Patter
     let file = snapshot.memory.patterns.get(name);
     let file = file.ok_or_else(|| unknown(snapshot, name))?;
     file.read
-        .map_err(|flaw| Refusal(format!("{} can't be read: {flaw}", file.path)))
+        .map_err(|flaw| Refusal::new(format!("{} can't be read: {flaw}", file.path)))
 }
 
 /// Those that can be read, with their names: the most successful first and, among equals, the newer.
@@ -87,7 +87,7 @@ pub(super) fn forget(draft: &mut Draft<'_>, name: &str, by: &str) -> Result<(), 
 
 fn try_learn(draft: &mut Draft<'_>, success: &Success<'_>, by: &str) -> Result<(), Refusal> {
     let (snapshot, new) = (draft.snapshot.clone(), Pattern::new(&success.flow));
-    let (known, new) = (all(&snapshot), new.map_err(Refusal)?);
+    let (known, new) = (all(&snapshot), new.map_err(Refusal::new)?);
     // The flow that is there stays as it is: a person may have improved it.
     let twin = known.iter().find(|(_, known)| known.has_shape_of(&new));
     let (name, mut pattern) = match twin {
@@ -162,7 +162,7 @@ fn unknown(snapshot: &Snapshot, name: &str) -> Refusal {
         || "`gitcrew memory patterns` lists them".to_owned(),
         |near| format!("did you mean {near}?"),
     );
-    Refusal(format!(
+    Refusal::new(format!(
         "there is no pattern {:?}; {hint}",
         text::head(name, 80)
     ))

@@ -62,13 +62,13 @@ pub(crate) fn reach(snapshot: &Snapshot, own: &str, wanted: &str) -> Result<Stri
         .is_some_and(|role| role.can_delegate)
     {
         let why = "only a role with `can_delegate` can reach another agent's preferences";
-        return Err(Refusal(why.to_owned()));
+        return Err(Refusal::new(why.to_owned()));
     }
     let role = snapshot.team.role(wanted.trim());
     role.map(|role| role.name.clone()).ok_or_else(|| {
         let names: Vec<_> = snapshot.team.roles().map(|it| it.name.as_str()).collect();
         let (wanted, names) = (text::head(wanted, 80), names.join(", "));
-        Refusal(format!(
+        Refusal::new(format!(
             "there is no role {wanted:?}; the roles are {names}"
         ))
     })
@@ -104,7 +104,7 @@ pub(in crate::rules) fn by_agent(
 ) -> Result<(), Refusal> {
     let own = task.assigned_to.as_deref().unwrap_or_default();
     let agent = reach(&draft.snapshot, own, &feedback.agent)?;
-    let taste = Taste::new(&feedback.category, &feedback.value).map_err(Refusal)?;
+    let taste = Taste::new(&feedback.category, &feedback.value).map_err(Refusal::new)?;
     let feed = Change::Feed {
         is_against: feedback.is_against,
     };
@@ -126,7 +126,7 @@ pub(super) fn change(
     by: &str,
 ) -> Result<(), Refusal> {
     if agent.trim().is_empty() {
-        return Err(Refusal("a preference needs an agent".to_owned()));
+        return Err(Refusal::new("a preference needs an agent".to_owned()));
     }
     let owner = owner(&draft.snapshot, agent);
     let (file, known) = read(&draft.snapshot, &owner)?;
@@ -137,7 +137,7 @@ pub(super) fn change(
         Change::Set(confidence) => Some(confidence),
         Change::Forget if before.is_some() => None,
         Change::Forget => {
-            return Err(Refusal(format!(
+            return Err(Refusal::new(format!(
                 "{owner} has no preference \"{taste}\"; `gitcrew memory preferences {owner}` lists them"
             )));
         }
@@ -176,7 +176,7 @@ fn read<'a>(
     };
     match file.read {
         Ok(preferences) => Ok((file.path.to_owned(), Some(preferences))),
-        Err(flaw) => Err(Refusal(format!(
+        Err(flaw) => Err(Refusal::new(format!(
             "{} can't be read, so it is left as it is: {flaw}",
             file.path
         ))),

@@ -142,7 +142,7 @@ fn an_agent_without_a_role_feeds_only_itself_and_any_name_gives_a_safe_folder() 
             is_against: false,
         };
         let refused = preferences::by_agent(draft, &held_by("ideas"), &feedback("copy"));
-        assert!(refused.unwrap_err().0.contains("can_delegate"));
+        assert!(refused.unwrap_err().message.contains("can_delegate"));
         for agent in ["Me@Host", "../tasks", "con"] {
             preferences::by_agent(draft, &held_by(agent), &feedback(agent)).unwrap();
             assert!(!preferences::for_prompt(&draft.snapshot, agent, draft.now).is_empty());

@@ -5,6 +5,7 @@ mod apply;
 mod archived;
 mod flows;
 mod ledgers;
+mod lookup;
 pub(crate) mod memory;
 mod team;
 

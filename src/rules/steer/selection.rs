@@ -7,10 +7,9 @@ use jiff::Timestamp;
 
 use crate::model::record::State;
 use crate::model::task::Task;
-use crate::model::text;
-use crate::rules::Refusal;
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
+use crate::rules::{Cause, Refusal};
 
 /// Which tasks a command means. With nothing set, all of them.
 #[derive(Clone, Debug, Default)]
@@ -18,8 +17,12 @@ pub(crate) struct Selection {
     /// Ids or files.
     pub(crate) names: Vec<String>,
     pub(crate) group: Option<String>,
+    /// A task type, in lower case.
+    pub(crate) kind: Option<String>,
     /// `pending` also covers ready, blocked and held, and `completed` covers stale.
     pub(crate) states: Vec<Phase>,
+    /// The [version](Task::version) that a person saw. Any other version of the task is refused.
+    pub(crate) seen: Option<String>,
 }
 
 impl Selection {
@@ -47,20 +50,31 @@ impl Selection {
         } else {
             self.names
                 .iter()
-                .map(|name| find(snapshot, name))
+                .map(|name| snapshot.find(name))
                 .collect::<Result<_, _>>()?
         };
-        let mut seen = HashSet::new();
+        // Checked on each tip that the operation is decided on, so it holds after a lost race too.
+        if let Some(seen) = &self.seen
+            && let Some(task) = tasks.iter().find(|task| task.version() != *seen)
+        {
+            let why = format!(
+                "{} has changed since you saw it, so nothing was done; look again",
+                task.id
+            );
+            return Err(Refusal::new(why).because(Cause::Outdated));
+        }
+        let mut files = HashSet::new();
         tasks.retain(|task| {
-            (self.group.is_none() || task.group == self.group) && seen.insert(task.file.clone())
+            (self.group.is_none() || task.group == self.group) && files.insert(task.file.clone())
         });
         let is_unknown = |_: &&str| {
             tasks.is_empty()
                 && (!self.names.is_empty() || snapshot.tasks().all(|task| task.group != self.group))
         };
         if let Some(group) = self.group.as_deref().filter(is_unknown) {
-            return Err(unknown_group(snapshot, group));
+            return Err(snapshot.unknown_group(group));
         }
+        tasks.retain(|task| self.kind.is_none() || task.kind == self.kind);
         if !self.states.is_empty() {
             let explainer = Explainer::new(snapshot, now);
             tasks.retain(|task| {
@@ -70,73 +84,4 @@ impl Selection {
         }
         Ok(tasks)
     }
-}
-
-/// The one task that `name`, an id or a file, stands for.
-pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Task>, Refusal> {
-    let name = name.trim();
-    let named = snapshot
-        .task(name)
-        .map_or_else(|| snapshot.named(name), |task| vec![task]);
-    Err(Refusal(match named.as_slice() {
-        [task] => return Ok(Arc::clone(task)),
-        [] => match snapshot
-            .flaw(name)
-            .map(|flaw| (name, flaw))
-            .or_else(|| snapshot.unreadable_as(name))
-        {
-            Some((file, flaw)) => format!("{file} can't be read: {flaw}"),
-            None if snapshot.flows.named(name).is_some() => format!(
-                "{name} is a run of a flow, not a task; `gitcrew flow --help` lists what can be done with it"
-            ),
-            None => format!(
-                "no task has the id \"{name}\"{}",
-                did_you_mean(name, snapshot.at_hand().map(|task| task.id.as_str()))
-            ),
-        },
-        tasks => {
-            let files: Vec<_> = tasks
-                .iter()
-                .take(5)
-                .map(|task| task.file.as_str())
-                .collect();
-            format!(
-                "{} tasks have the id \"{name}\"; name one by its file: {}",
-                tasks.len(),
-                files.join(", ")
-            )
-        }
-    }))
-}
-
-/// The task that `awaited` has become, even if its file has moved.
-pub(crate) fn current<'a>(snapshot: &'a Snapshot, awaited: &Task) -> Option<&'a Arc<Task>> {
-    let in_place = snapshot
-        .task(&awaited.file)
-        .filter(|task| task.id == awaited.id);
-    let moved = || {
-        snapshot
-            .named(&awaited.id)
-            .into_iter()
-            .find(|task| task.spec == awaited.spec)
-    };
-    in_place
-        .or_else(moved)
-        .or_else(|| snapshot.dependency(&awaited.id))
-        .or(snapshot.task(&awaited.file))
-}
-
-pub(crate) fn unknown_group(snapshot: &Snapshot, group: &str) -> Refusal {
-    let hint = did_you_mean(
-        group,
-        snapshot.at_hand().filter_map(|task| task.group.as_deref()),
-    );
-    Refusal(format!("no task is in the group \"{group}\"{hint}"))
-}
-
-fn did_you_mean<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
-    text::closest(word, candidates)
-        .map_or("; `gitcrew list` shows what there is".to_owned(), |near| {
-            format!("; did you mean \"{near}\"?")
-        })
 }

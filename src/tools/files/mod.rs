@@ -4,6 +4,7 @@ mod place;
 mod walk;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -21,41 +22,53 @@ pub(crate) struct Files<'a> {
     desk: &'a Desk,
 }
 
-#[derive(Deserialize)]
+/// Read a text file. Paths are relative to your working folder, or start with ~/ for your home.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Read {
+pub(super) struct Read {
     path: String,
+    /// The first line to read, counted from 1.
     offset: Option<usize>,
+    /// How many lines; 2000 by default.
     limit: Option<usize>,
 }
 
-#[derive(Deserialize)]
+/// Create or replace a file, and any folders that it needs.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Write {
+pub(super) struct Write {
     path: String,
     content: String,
 }
 
-#[derive(Deserialize)]
+/// Replace a piece of a text file. The old text must occur exactly once.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Edit {
+pub(super) struct Edit {
     path: String,
+    /// The exact text to replace, with its spaces and line breaks.
     old: String,
     new: String,
 }
 
-#[derive(Deserialize)]
+/// List what is in a folder and its subfolders, nearest first.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct List {
+pub(super) struct List {
+    /// Your working folder by default.
     path: Option<String>,
+    /// How many levels; 3 by default.
     depth: Option<usize>,
 }
 
-#[derive(Deserialize)]
+/// Find the lines that hold some text, in a file or under a folder.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Search {
+pub(super) struct Search {
     pattern: String,
+    /// Your working folder by default.
     path: Option<String>,
+    /// Whether the pattern is a regular expression.
     regex: Option<bool>,
     ignore_case: Option<bool>,
 }

@@ -3,69 +3,49 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::McpKit;
+use super::{McpKit, Names};
 use crate::llm::ToolSpec;
 use crate::mcp_client::{Catalogue, Pick, Tool};
 use crate::model::text;
 use crate::tools::kit::{ToolError, parse};
+use crate::tools::specs::tool;
 
 const MAX_FOUND: usize = 20;
 const MAX_WORDS: usize = 32;
 const SUMMARY_BYTES: usize = 240;
 
-#[derive(Deserialize)]
+/// Search a catalogue of further tools by keywords, in every server or in one.
+#[derive(Deserialize, JsonSchema)]
 struct Search {
     query: String,
     server: Option<String>,
 }
 
-#[derive(Deserialize)]
+/// List the catalogue's servers and groups and which tools are yours, or one server's tools.
+#[derive(Deserialize, JsonSchema)]
 struct List {
     server: Option<String>,
 }
 
 pub(super) fn specs(catalogue: &Catalogue) -> impl Iterator<Item = ToolSpec> {
     let servers: Vec<_> = catalogue.servers().map(|server| &*server.name).collect();
-    let server =
-        json!({"type": "string", "description": format!("One of: {}", servers.join(", "))});
-    let names = json!({"names": {
-        "type": "array",
-        "items": {"type": "string"},
-        "description": "Each is a server/tool, a whole server or a group",
-    }});
-    let spec = |name: &str, description: &str, properties: Value, required: &[&str]| ToolSpec {
-        name: name.to_owned(),
-        description: description.to_owned(),
-        parameters: json!({"type": "object", "properties": properties, "required": required}),
+    let with_servers = |mut spec: ToolSpec| {
+        spec.parameters["properties"]["server"]["description"] =
+            format!("One of: {}", servers.join(", ")).into();
+        spec
     };
     [
-        spec(
-            "mcp_search",
-            "Search a catalogue of further tools by keywords, in every server or in one.",
-            json!({"query": {"type": "string"}, "server": server}),
-            &["query"],
-        ),
-        spec(
-            "mcp_list",
-            "List the catalogue's servers and groups and which tools are yours, or one server's tools.",
-            json!({ "server": server }),
-            &[],
-        ),
-        spec(
-            "mcp_add",
-            "Take tools from the catalogue. You can call them from your next turn, and in later tasks.",
-            names.clone(),
-            &["names"],
-        ),
-        spec(
-            "mcp_remove",
-            "Give back catalogue tools that you no longer need.",
-            names,
-            &["names"],
-        ),
+        with_servers(tool::<Search>("mcp_search")),
+        with_servers(tool::<List>("mcp_list")),
+        tool::<Names>("mcp_add"),
+        ToolSpec {
+            description: "Give back catalogue tools that you no longer need.".to_owned(),
+            ..tool::<Names>("mcp_remove")
+        },
     ]
     .into_iter()
 }

@@ -9,17 +9,16 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{body, find, steering};
+use super::{body, find};
 use crate::model::record::State as TaskState;
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::snapshot::Snapshot;
-use crate::rules::{delegate, plans};
+use crate::ops::ask::{Ask, AtGate};
+use crate::ops::{self, Explainer};
 use crate::web::State;
 use crate::web::reply::{Refused, Reply};
 
 const USUAL_WAIT_SECONDS: u64 = 600;
-/// Looking at a large queue is costly, so it never follows every commit.
-const PAUSE: Duration = Duration::from_millis(100);
+/// The server asks the remote by itself, so a waiting request hardly needs to.
+const POLL: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,38 +31,33 @@ struct Request {
 
 pub(super) async fn ask(site: State, bytes: Bytes) -> Reply {
     let (asked, queue): (Request, _) = (body(&bytes)?, &site.queue);
-    if asked.message.trim().is_empty() {
-        return Err(Refused::bad("`message` is empty"));
-    }
-    let id = asked.id.filter(|id| !id.trim().is_empty());
-    let id = id.unwrap_or_else(|| plans::request_id(&queue.random_id()));
-    let snapshot = queue.refresh().await?;
-    let task = plans::request(&snapshot, asked.agent.as_deref(), &id, &asked.message);
-    let task = task.map_err(Refused::bad)?;
-    let id = steering::publish(queue, &task).await?.id;
-
-    let mut news = site.news.subscribe();
-    let halt = || halt(&queue.snapshot(), &id, queue.clock().calendar());
-    let watch = async {
-        while halt().is_none() && news.changed().await.is_ok() {
-            tokio::time::sleep(PAUSE).await;
-        }
+    queue.refresh().await?;
+    let ask = Ask {
+        text: asked.message,
+        agent: asked.agent,
+        id: asked.id,
+        fields: Vec::new(),
     };
+    let task = ops::ask::ask(queue, ask)
+        .await
+        .map_err(Refused::of_creation)?;
+    let id = &task.id;
+
     let patience = Duration::from_secs(asked.wait_seconds.unwrap_or(USUAL_WAIT_SECONDS));
-    let _ = tokio::time::timeout(patience, watch).await;
+    let followed = ops::ask::follow(queue, id, POLL, AtGate::Return, |_, _| {});
+    let obstacle = tokio::time::timeout(patience, followed)
+        .await
+        .unwrap_or(Ok(None))?;
 
     let snapshot = queue.snapshot();
-    let task = find(&snapshot, &id)?;
+    let task = find(&snapshot, id)?;
     let (result, why) = match task.state {
         TaskState::Completed => (queue.whole_result(&snapshot, &task).await?, None),
-        _ => (
-            None,
-            halt().or_else(|| {
-                Explainer::new(&snapshot, queue.clock().calendar())
-                    .task(&task)
-                    .1
-            }),
-        ),
+        state => {
+            let (_, why) = Explainer::new(&snapshot, queue.clock().calendar()).task(&task);
+            let ended = state.is_finished().then(|| format!("it is {state}"));
+            (None, obstacle.or(why).or(ended))
+        }
     };
     let status = if task.state.is_finished() {
         StatusCode::OK
@@ -72,31 +66,4 @@ pub(super) async fn ask(site: State, bytes: Bytes) -> Reply {
     };
     let answer = json!({"result": result, "id": id, "status": task.state.as_str(), "why": why});
     Ok((status, Json(answer)).into_response())
-}
-
-/// Why waiting any longer is no use: the request has ended, or needs a person.
-fn halt(snapshot: &Snapshot, id: &str, now: jiff::Timestamp) -> Option<String> {
-    let Ok(request) = find(snapshot, id) else {
-        return Some("it was deleted".to_owned());
-    };
-    let explainer = Explainer::new(snapshot, now);
-    if request.state.is_finished() {
-        return explainer
-            .task(&request)
-            .1
-            .or(Some(format!("it is {}", request.state)));
-    }
-    let stuck = explainer
-        .stuck()
-        .get(request.file.as_str())
-        .map(ToString::to_string);
-    let mut family = delegate::descendants(snapshot, &request)
-        .into_iter()
-        .chain([request]);
-    stuck.or_else(|| {
-        family.find_map(|task| match explainer.task(&task) {
-            (Phase::Stored(TaskState::Waiting), why) => Some(format!("{}: {}", task.id, why?)),
-            _ => None,
-        })
-    })
 }

@@ -12,11 +12,10 @@ use serde::de::DeserializeOwned;
 
 use super::Parts;
 use super::reply::{Refused, Reply};
-use crate::model::document::{self, Source};
+use crate::model::document::Source;
 use crate::model::task::Task;
-use crate::model::{ids, text};
-use crate::rules::snapshot::Snapshot;
-use crate::rules::steer;
+use crate::model::text;
+use crate::ops::Snapshot;
 
 pub(super) fn routes() -> Router<Arc<Parts>> {
     Router::new()
@@ -36,12 +35,7 @@ pub(super) fn routes() -> Router<Arc<Parts>> {
 }
 
 pub(super) fn find(snapshot: &Snapshot, name: &str) -> Reply<Arc<Task>> {
-    steer::find(snapshot, name).map_err(Refused::missing)
-}
-
-/// Changes whenever the task's file does.
-pub(super) fn version(task: &Task) -> String {
-    ids::digest(document::raw(&task.document).get(), 16)
+    Ok(snapshot.find(name).map_err(crate::queue::Error::from)?)
 }
 
 /// A JSON object, whatever the request calls it. An empty body is an empty object.

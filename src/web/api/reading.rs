@@ -10,16 +10,12 @@ use jiff::civil::Date;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{find, version};
-use crate::history::episodes;
-use crate::model::path::QueuePath;
-use crate::queue::Error;
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::memory::preferences;
-use crate::view::usage::{Cut, Report};
-use crate::view::{self, team};
+use super::find;
+use crate::ops::catalogue::Filter;
+use crate::ops::view::usage::{Cut, Report};
+use crate::ops::view::{self, team};
+use crate::ops::{self, Explainer, Phase};
 use crate::web::State;
-use crate::web::catalogue::Filter;
 use crate::web::reply::{self, Refused, Reply};
 
 /// Under the minute after which proxies tend to hang up.
@@ -80,22 +76,20 @@ pub(super) async fn task(site: State, Path(id): Path<String>) -> Reply {
     let snapshot = site.queue.snapshot();
     let task = find(&snapshot, &id)?;
     let explainer = Explainer::new(&snapshot, site.queue.clock().calendar());
-    let tag = [(header::ETAG, format!("\"{}\"", version(&task)))];
+    let tag = [(header::ETAG, format!("\"{}\"", task.version()))];
     Ok((tag, Json(view::task(&task, &explainer))).into_response())
 }
 
 pub(super) async fn result(site: State, Path(id): Path<String>) -> Reply<String> {
     let snapshot = site.queue.snapshot();
     let task = find(&snapshot, &id)?;
-    let result = site.queue.whole_result(&snapshot, &task).await?;
-    result
-        .ok_or_else(|| Refused::missing(format!("{} is {} and has no result", task.id, task.state)))
+    Ok(ops::read::result(&site.queue, &snapshot, &task).await?)
 }
 
 pub(super) async fn transcript(site: State, Path(id): Path<String>) -> Reply {
     let snapshot = site.queue.snapshot();
     let task = find(&snapshot, &id)?;
-    reply::json(&view::transcript(&site.queue, &snapshot, &task).await?)
+    reply::json(&ops::read::transcript(&site.queue, &snapshot, &task).await?)
 }
 
 pub(super) async fn commits(site: State, Path(id): Path<String>) -> Reply {
@@ -105,10 +99,12 @@ pub(super) async fn commits(site: State, Path(id): Path<String>) -> Reply {
 
 /// Always as a download: a model may have written a page with a script in it.
 pub(super) async fn file(site: State, Path(path): Path<String>) -> Reply {
-    QueuePath::parse(&path).map_err(Refused::bad)?;
-    let content = site.queue.read_at(&site.queue.snapshot(), &path).await?;
-    let content =
-        content.ok_or_else(|| Refused::missing(format!("the queue has no file {path}")))?;
+    let content = ops::read::file(
+        &site.queue,
+        &site.queue.snapshot(),
+        &ops::read::path(&path)?,
+    )
+    .await?;
     Ok((
         [(header::CONTENT_DISPOSITION, "attachment")],
         content.to_vec(),
@@ -118,27 +114,16 @@ pub(super) async fn file(site: State, Path(path): Path<String>) -> Reply {
 
 pub(super) async fn agents(site: State) -> Reply {
     let (snapshot, now) = (site.queue.snapshot(), site.queue.clock().calendar());
-    if let Some(flaw) = snapshot.registry_flaw() {
-        return Err(Refused::conflict(format!(
-            "agents.json can't be read: {flaw}"
-        )));
-    }
-    let agents = team::with_roles(&snapshot).into_iter();
+    let agents = team::all(&snapshot)?.into_iter();
     reply::json(&Vec::from_iter(
         agents.map(|agent| team::as_json(&agent, &snapshot, now)),
     ))
 }
 
 pub(super) async fn preferences(site: State, Path(agent): Path<String>) -> Reply {
-    let (snapshot, now) = (site.queue.snapshot(), site.queue.clock().calendar());
-    let (owner, all) = (
-        preferences::owner(&snapshot, &agent),
-        preferences::of(&snapshot, &agent, now)?,
-    );
-    let used = all.iter().filter(|standing| standing.is_in_prompt);
-    reply::json(&Vec::from_iter(
-        used.map(|standing| team::preference(&owner, standing)),
-    ))
+    let mut used = ops::memory::preferences(&site.queue, Some(&agent))?.found;
+    used.retain(|preference| preference.in_prompt);
+    reply::json(&used)
 }
 
 pub(super) async fn usage(site: State, Query(asked): Query<Since<Date>>) -> Reply {
@@ -154,13 +139,7 @@ pub(super) async fn usage(site: State, Query(asked): Query<Since<Date>>) -> Repl
 }
 
 pub(super) async fn search(site: State, Query(asked): Query<Search>) -> Reply {
-    let query = episodes::Query::new(&asked.q, None, MOST_HITS).map_err(Refused::bad)?;
-    let store = site
-        .queue
-        .git()
-        .ok_or_else(|| Refused::missing("this queue keeps no history"))?;
-    let hits = episodes::search(store, site.queue.snapshot().revision.as_ref(), query).await;
-    reply::json(&hits.map_err(Error::from)?)
+    reply::json(&ops::memory::search(&site.queue, &asked.q, None, MOST_HITS).await?)
 }
 
 /// Answers once the queue is at another commit than `since`, or the remote goes or comes back.

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::Scope;
 use crate::model::record::State as TaskState;
-use crate::rules::graph;
+use crate::ops;
+use crate::ops::catalogue::Filter;
 use crate::web::State;
-use crate::web::catalogue::Filter;
 use crate::web::reply::{self, Reply};
 
 /// More can't be read on a screen.
@@ -30,7 +30,7 @@ pub(super) async fn drawn(site: State, Query(scope): Query<Scope>) -> Reply {
         .collect();
     let (mut edges, mut neighbours) = (Vec::new(), vec![Vec::new(); cards.len()]);
     for (to, card) in cards.iter().enumerate() {
-        let upstream = graph::upstream(snapshot, &card.task).map(|task| (task, false));
+        let upstream = ops::read::upstream(snapshot, &card.task).map(|task| (task, false));
         let parent =
             (card.task.parent.iter()).filter_map(|id| Some((snapshot.dependency(id)?, true)));
         for (task, is_parent) in upstream.chain(parent) {

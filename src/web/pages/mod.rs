@@ -14,16 +14,15 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::catalogue::{Card, Filter};
 use super::markdown::Prose;
 use super::reply::{self, Reply};
 use super::{Parts, State};
 use crate::model::builtin::Builtin;
 use crate::model::record::State::{Assigned, Cancelled, Completed, Failed, Suspended, Waiting};
 use crate::model::registry;
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::{budget, delegate, plans};
-use crate::view::team;
+use crate::ops::catalogue::{Card, Filter};
+use crate::ops::view::{self, team};
+use crate::ops::{self, Explainer, Phase};
 
 const NEEDY: &[Phase] = &[Phase::Stored(Waiting), Phase::Held, Phase::Stale];
 const COLUMNS: [(&str, &[Phase]); 6] = [
@@ -87,7 +86,7 @@ async fn frame(site: State) -> Reply {
     reply::json(&json!({
         "remote": remote,
         "branch": branch,
-        "today": budget::today(snapshot, now),
+        "today": view::budgets::day(snapshot, now),
         "needs": cards.iter().filter(|card| NEEDY.contains(&card.standing)).count(),
         "warnings": Vec::from_iter(warnings.take(SHOWN)),
         "types": types,
@@ -125,7 +124,7 @@ async fn needs(site: State) -> Reply {
     cards.sort_by_key(|card| card.standing != Phase::Stored(Waiting));
     let explainer = Explainer::new(&catalogue.snapshot, site.queue.clock().calendar());
     let item = |card: &&Card| {
-        let upstream = crate::rules::graph::upstream(&catalogue.snapshot, &card.task);
+        let upstream = ops::read::upstream(&catalogue.snapshot, &card.task);
         let unmet = upstream.filter(|task| !catalogue.snapshot.is_satisfied(&task.id));
         let preview = |text: String| Prose::within(&text, PREVIEW_BYTES);
         json!({
@@ -171,7 +170,7 @@ async fn chat(site: State) -> Reply {
     requests.sort_by_key(|card| Reverse(card.task.created_at));
     let explainer = Explainer::new(snapshot, site.queue.clock().calendar());
     let exchange = |card: &&Card| -> Value {
-        let mut steps = delegate::descendants(snapshot, &card.task);
+        let mut steps = ops::read::descendants(snapshot, &card.task);
         steps.sort_by_key(|step| step.created_at);
         json!({
             "card": card,
@@ -181,9 +180,9 @@ async fn chat(site: State) -> Reply {
             "is_partial": card.task.document.get("result_file").is_some(),
         })
     };
-    let assistant = plans::assistant(snapshot, None);
+    let assistant = ops::ask::assistant(snapshot);
     reply::json(&json!({
-        "assistant": assistant.as_ref().ok().map(|role| &role.name),
+        "assistant": assistant.as_ref().ok(),
         "obstacle": assistant.as_ref().err().map(ToString::to_string),
         "exchanges": Vec::from_iter(requests.iter().take(SHOWN).rev().map(exchange)),
     }))

@@ -305,7 +305,9 @@ impl Crew {
             "the remote refused this attempt's record; the worker's log has the reason";
         let chore = match settled {
             Settled::Done(outcome, _) => Chore::Settled(finished.clone(), outcome.rejected.clone()),
-            Settled::Refused(refusal) => Chore::Settled(finished.clone(), Some(refusal.0.clone())),
+            Settled::Refused(refusal) => {
+                Chore::Settled(finished.clone(), Some(refusal.message.clone()))
+            }
             Settled::Barred(_, reason) if finished.checkpoint.is_some() => {
                 tracing::warn!(
                     "the remote refused the checkpoint or transcript of {}: {reason}",

@@ -56,7 +56,7 @@ impl Member for Holder {
         };
         let word = match settled {
             Settled::Done(outcome, _) => Word::Done(outcome.clone()),
-            Settled::Refused(refusal) => Word::Refused(refusal.0.clone()),
+            Settled::Refused(refusal) => Word::Refused(refusal.message.clone()),
             Settled::Barred(_, reason) => Word::Barred(reason.to_owned()),
         };
         let mut books = self.books();

@@ -23,7 +23,7 @@ use crate::queue::member::Member;
 use crate::queue::{Error, ErrorKind, Queue};
 use crate::rules::readiness::Taker;
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{finish, leases, steer};
+use crate::rules::{finish, leases};
 pub(crate) use delivery::Delivered;
 use delivery::Delivery;
 
@@ -146,7 +146,7 @@ impl Holder {
 
     /// The claim that it has on the task that `name` means, if it has one.
     pub(crate) fn holding(&self, snapshot: &Snapshot, name: &str) -> Option<Held> {
-        let task = steer::find(snapshot, name).ok()?;
+        let task = snapshot.find(name).ok()?;
         self.held(&task.claim.as_ref()?.token)
     }
 

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 
 use crate::support::{Process, Ran, World, assert_has, until};
 
-pub(super) struct Host {
-    pub(super) server: Process,
+pub(crate) struct Host {
+    pub(crate) server: Process,
     stdin: PipeWriter,
     requests: u64,
 }
 
 impl Host {
     /// A server that has been sent nothing. Its state folder is `state-host`.
-    pub(super) fn start(world: &World, flags: &[&str]) -> Self {
+    pub(crate) fn start(world: &World, flags: &[&str]) -> Self {
         let mut command = world.gitcrew(&[&["mcp"], flags].concat());
         command.env("GITCREW_HOME", world.path("state-host"));
         let (reader, stdin) = std::io::pipe().unwrap();
@@ -26,7 +26,7 @@ impl Host {
     }
 
     /// A server that has shaken hands in the manner of 2025.
-    pub(super) fn greet(world: &World, flags: &[&str]) -> Self {
+    pub(crate) fn greet(world: &World, flags: &[&str]) -> Self {
         let mut host = Self::start(world, flags);
         let client = json!({"name": "test", "version": "1"});
         let hello =
@@ -37,12 +37,12 @@ impl Host {
         host
     }
 
-    pub(super) fn line(&mut self, line: impl ToString) {
+    pub(crate) fn line(&mut self, line: impl ToString) {
         (self.stdin.write_all((line.to_string() + "\n").as_bytes())).unwrap();
     }
 
     /// Returns the request's id.
-    pub(super) fn send(&mut self, method: &str, params: Value) -> u64 {
+    pub(crate) fn send(&mut self, method: &str, params: Value) -> u64 {
         self.requests += 1;
         let id = self.requests;
         self.line(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}));
@@ -50,7 +50,7 @@ impl Host {
     }
 
     /// Every whole line on stdout must be a message.
-    pub(super) fn reply(&mut self, id: u64) -> Value {
+    pub(crate) fn reply(&mut self, id: u64) -> Value {
         until("the server replies", || {
             let (is_running, stdout) = (self.server.is_running(), self.server.stdout());
             let lines = stdout.split_inclusive('\n').filter(|it| it.ends_with('\n'));
@@ -61,18 +61,18 @@ impl Host {
         })
     }
 
-    pub(super) fn request(&mut self, method: &str, params: Value) -> Value {
+    pub(crate) fn request(&mut self, method: &str, params: Value) -> Value {
         let id = self.send(method, params);
         self.reply(id)
     }
 
-    pub(super) fn begin(&mut self, tool: &str, arguments: Value) -> u64 {
+    pub(crate) fn begin(&mut self, tool: &str, arguments: Value) -> u64 {
         self.send("tools/call", json!({"name": tool, "arguments": arguments}))
     }
 
     /// The reply to a call that must succeed. No reply may crowd a model's context.
     #[track_caller]
-    pub(super) fn answer(&mut self, id: u64) -> Value {
+    pub(crate) fn answer(&mut self, id: u64) -> Value {
         let reply = self.reply(id);
         assert_eq!(reply["result"]["isError"], false, "{reply}");
         let text = reply["result"]["content"][0]["text"].as_str().unwrap();
@@ -81,14 +81,14 @@ impl Host {
     }
 
     #[track_caller]
-    pub(super) fn call(&mut self, tool: &str, arguments: Value) -> Value {
+    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> Value {
         let id = self.begin(tool, arguments);
         self.answer(id)
     }
 
     /// Asserts that the call is refused in words for the model, which hold all the `parts`.
     #[track_caller]
-    pub(super) fn refused(&mut self, tool: &str, arguments: Value, parts: &[&str]) {
+    pub(crate) fn refused(&mut self, tool: &str, arguments: Value, parts: &[&str]) {
         let id = self.begin(tool, arguments);
         let reply = self.reply(id);
         assert_eq!(reply["result"]["isError"], true, "{reply}");
@@ -98,18 +98,18 @@ impl Host {
 
     /// Returns the token.
     #[track_caller]
-    pub(super) fn claim(&mut self, id: &str) -> Value {
+    pub(crate) fn claim(&mut self, id: &str) -> Value {
         self.call("claim_task", json!({"id": id}))["token"].clone()
     }
 
     /// Ends the server's stdin, and waits for it to exit.
-    pub(super) fn leave(self) -> Ran {
+    pub(crate) fn leave(self) -> Ran {
         drop(self.stdin);
         self.server.wait()
     }
 
     /// Signals the server with its stdin still open, and waits for it to exit.
-    pub(super) fn stop(self, signal: i32) -> Ran {
+    pub(crate) fn stop(self, signal: i32) -> Ran {
         self.server.signal(signal);
         self.server.wait()
     }

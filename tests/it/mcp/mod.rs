@@ -3,7 +3,7 @@
 mod claims;
 mod flows;
 mod guide;
-mod host;
+pub(crate) mod host;
 mod leases;
 mod protocol;
 mod tasks;

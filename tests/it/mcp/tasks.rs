@@ -54,7 +54,7 @@ fn a_model_reaches_neither_local_files_nor_the_queues_own() {
         ("approved_spec", json!("x"), "the queue's to set"),
         ("dependsOn", json!(["b"]), "did you mean `depends_on`"),
         ("input", json!(" "), "asks for nothing"),
-        ("type", json!(null), "set `type` or `agent`"),
+        ("type", json!(null), "a `type` or an `agent`"),
     ] {
         let mut task = json!({"type": "job", "input": "x"});
         task[key] = value;

@@ -7,26 +7,26 @@ use serde_json::Value;
 
 use crate::support::{PATIENCE, Process, World, until};
 
-pub(super) struct Board {
-    pub(super) process: Process,
-    pub(super) port: u16,
-    pub(super) link: String,
+pub(crate) struct Board {
+    pub(crate) process: Process,
+    pub(crate) port: u16,
+    pub(crate) link: String,
 }
 
 #[derive(Debug)]
-pub(super) struct Answer {
-    pub(super) status: u16,
+pub(crate) struct Answer {
+    pub(crate) status: u16,
     head: String,
-    pub(super) body: String,
+    pub(crate) body: String,
 }
 
 impl Board {
-    pub(super) fn start(world: &World, flags: &[&str]) -> Self {
+    pub(crate) fn start(world: &World, flags: &[&str]) -> Self {
         Self::of(world.start(&[&["serve", "--port", "0"], flags].concat()))
     }
 
     /// Waits for the process to print its link.
-    pub(super) fn of(mut process: Process) -> Self {
+    pub(crate) fn of(mut process: Process) -> Self {
         let link = until("it prints a link", || {
             assert!(process.is_running(), "{}", process.stderr());
             let printed = process.stdout();
@@ -45,12 +45,12 @@ impl Board {
         }
     }
 
-    pub(super) fn token(&self) -> &str {
+    pub(crate) fn token(&self) -> &str {
         self.link.split_once("#token=").unwrap().1
     }
 
     /// `line` is as in `GET /tasks`. The Host is the board's own unless `headers` has one.
-    pub(super) fn send(&self, line: &str, headers: &[&str], body: &str) -> Answer {
+    pub(crate) fn send(&self, line: &str, headers: &[&str], body: &str) -> Answer {
         let own = format!("Host: 127.0.0.1:{}", self.port);
         let has_host = headers.iter().any(|header| header.starts_with("Host:"));
         let headers = headers
@@ -78,20 +78,20 @@ impl Board {
     }
 
     /// With the token.
-    pub(super) fn ask(&self, line: &str, headers: &[&str], body: &str) -> Answer {
+    pub(crate) fn ask(&self, line: &str, headers: &[&str], body: &str) -> Answer {
         let token = format!("Authorization: Bearer {}", self.token());
         self.send(line, &[headers, &[&token]].concat(), body)
     }
 
-    pub(super) fn get(&self, path: &str) -> Answer {
+    pub(crate) fn get(&self, path: &str) -> Answer {
         self.ask(&format!("GET {path}"), &[], "")
     }
 
-    pub(super) fn post(&self, path: &str, body: Value) -> Answer {
+    pub(crate) fn post(&self, path: &str, body: Value) -> Answer {
         self.ask(&format!("POST {path}"), &[], &body.to_string())
     }
 
-    pub(super) fn until_state(&self, id: &str, state: &str) -> Answer {
+    pub(crate) fn until_state(&self, id: &str, state: &str) -> Answer {
         until(&format!("the board has {id} as {state}"), || {
             let answer = self.get(&format!("/tasks/{id}"));
             (answer.status == 200 && answer.json(200)["state"] == state).then_some(answer)
@@ -100,19 +100,19 @@ impl Board {
 }
 
 impl Answer {
-    pub(super) fn header(&self, name: &str) -> &str {
+    pub(crate) fn header(&self, name: &str) -> &str {
         let mut lines = self.head.lines().filter_map(|line| line.split_once(": "));
         lines.find(|line| line.0 == name).unwrap_or_default().1
     }
 
     #[track_caller]
-    pub(super) fn json(&self, status: u16) -> Value {
+    pub(crate) fn json(&self, status: u16) -> Value {
         assert_eq!(self.status, status, "{self:#?}");
         serde_json::from_str(&self.body).unwrap()
     }
 
     #[track_caller]
-    pub(super) fn refuses(&self, status: u16, words: &str) {
+    pub(crate) fn refuses(&self, status: u16, words: &str) {
         let error = self.json(status)["error"].as_str().unwrap().to_owned();
         assert!(error.contains(words), "no {words:?} in {error:?}");
     }

@@ -2,7 +2,7 @@
 
 mod api;
 mod browser;
-mod client;
+pub(crate) mod client;
 mod guards;
 mod pages;
 mod webhooks;

@@ -11,19 +11,12 @@ use crate::cli::context::Context;
 use crate::cli::{output, usage};
 use crate::model::document::Document;
 use crate::model::each::{self, Mould};
-use crate::model::flow::{USUAL_TYPE, Values};
+use crate::model::flow::Values;
 use crate::model::table::Clues;
 use crate::model::{fields, path, text};
-use crate::queue::Queue;
-use crate::rules::Operation;
-use crate::rules::batches::Rows;
-use crate::rules::batches::plan::{self, Planned, Standing};
+use crate::ops;
+use crate::ops::rows::NewRows;
 
-/// Every commit rewrites the whole tasks folder, so later commits take more rows.
-const FIRST_COMMIT_ROWS: usize = 2_500;
-/// A commit is built in memory, several times over.
-const MOST_COMMIT_ROWS: usize = 5_000;
-const COMMIT_BYTES: u64 = 16 << 20;
 const PREVIEWS: usize = 3;
 
 #[derive(clap::Args)]
@@ -56,7 +49,7 @@ impl Args {
 
 pub(super) async fn run(
     args: Args,
-    mut fields: Document,
+    fields: Document,
     group: Option<String>,
     context: &Context,
 ) -> Result<()> {
@@ -85,10 +78,7 @@ pub(super) async fn run(
         }
         None => path::stem(&source.name).trim().to_owned(),
     };
-    fields.set("group", &group);
-    if fields.get("type").or(fields.get("agent")).is_none() {
-        fields.set("type", USUAL_TYPE);
-    }
+    let fields = ops::rows::template(fields, &group);
     let in_source = |why: &dyn std::fmt::Display| match source.is_documents {
         true => anyhow!("{why}"),
         false => anyhow!("{}: {why}", source.name),
@@ -99,53 +89,42 @@ pub(super) async fn run(
             false => in_source(&why),
         })?;
     let queue = context.open().await?;
-    let limit = args.limit.map_or(usize::MAX, |limit| limit as usize);
-    let plan =
-        plan::plan(&queue.snapshot(), &group, &mould, limit).map_err(|why| in_source(&why))?;
-    queue.check_archive()?;
+    let rows = NewRows {
+        group: &group,
+        mould: &mould,
+        limit: args.limit.map_or(usize::MAX, |limit| limit as usize),
+        redo: args.redo,
+    };
+    let plan = ops::rows::plan(&queue, rows).map_err(|why| in_source(&why))?;
     for warning in &source.table.warnings {
         tracing::warn!("{}: {warning}", source.name);
     }
 
-    let count = |standing| {
-        plan.rows
-            .iter()
-            .filter(|row| row.standing == standing)
-            .count()
-    };
-    let (new, changed) = (count(Standing::New), count(Standing::Changed));
-    let is_due = |(_, row): &(usize, &Planned)| {
-        row.standing == Standing::New || (args.redo && row.standing == Standing::Changed)
-    };
-    let due = Vec::from_iter(plan.rows.iter().enumerate().filter(is_due));
-    let tokens: u64 = due.iter().map(|(_, row)| row.tokens).sum();
+    let (new, changed, tokens) = (plan.new, plan.changed, plan.input_tokens());
     let mut summary = json!({
         "group": group,
         "columns": source.table.columns,
         "rows": source.table.rows.len(),
         "added": new,
-        "redone": due.len() - new,
-        "present": plan.rows.len() - due.len(),
+        "redone": plan.writes() - new,
+        "present": plan.considered - plan.writes(),
         "input_tokens": tokens,
     });
     if args.dry_run {
-        let previews = due
-            .iter()
-            .take(PREVIEWS)
-            .map(|(index, row)| mould.task(*index, &row.id, row.position));
-        let previews = previews
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(|why| anyhow!(why))?;
+        let previews = plan.preview(PREVIEWS)?;
         if context.json {
-            summary["tasks"] = serde_json::to_value(&previews)?;
+            let tasks = Vec::from_iter(previews.iter().map(|(_, task)| task));
+            summary["tasks"] = serde_json::to_value(tasks)?;
         } else {
-            for ((index, _), task) in due.iter().zip(&previews) {
+            for (index, task) in &previews {
                 preview(&mould, *index, task);
             }
         }
     } else {
-        let done = publish(&queue, &mould, &due, args.redo).await;
-        done.context("not every row was added; the same command adds the rest")?;
+        let published = plan.publish(&queue).await;
+        options::warn_about(
+            &published.context("not every row was added; the same command adds the rest")?,
+        );
     }
 
     let noun = if source.is_documents {
@@ -159,9 +138,9 @@ pub(super) async fn run(
         let verb = if args.dry_run { "Would add" } else { "Added" };
         let mut line = format!("{verb} {} to the group {group}", text::count(new, noun));
         let others = [
-            (due.len() - new, "started over"),
-            (plan.rows.len() - due.len(), "already there"),
-            (source.table.rows.len() - plan.rows.len(), "past --limit"),
+            (plan.writes() - new, "started over"),
+            (plan.considered - plan.writes(), "already there"),
+            (source.table.rows.len() - plan.considered, "past --limit"),
         ];
         for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {
             line += &format!("; {count} {what}");
@@ -213,56 +192,4 @@ fn preview(mould: &Mould<'_>, index: usize, task: &Document) {
         "{heading}\n{}\n",
         text::abridge(&prompt, 4_000)
     )));
-}
-
-/// In several commits if need be. Workers can start on the first while the others are made.
-async fn publish(
-    queue: &Queue,
-    mould: &Mould<'_>,
-    due: &[(usize, &Planned)],
-    redo: bool,
-) -> Result<()> {
-    let (by, mut written, mut first) = (queue.user().await, 0, None);
-    let mut rows = next_commit(mould, due, written, redo)?;
-    while !rows.tasks.is_empty() {
-        let by = by.clone();
-        written += rows.tasks.len();
-        // The next rows are rendered while the writer pushes these.
-        let (receipt, next) = tokio::join!(
-            biased;
-            queue.submit(Operation::Rows { rows, by }),
-            async { next_commit(mould, due, written, redo) }
-        );
-        first = first.or(receipt?.tasks.into_iter().next());
-        rows = next?;
-    }
-    options::warn_about(queue, first.as_slice());
-    Ok(())
-}
-
-fn next_commit(
-    mould: &Mould<'_>,
-    due: &[(usize, &Planned)],
-    written: usize,
-    redo: bool,
-) -> Result<Rows> {
-    let mut rows = Rows {
-        redo,
-        ..Rows::default()
-    };
-    let mut bytes = 0;
-    let most = written.clamp(FIRST_COMMIT_ROWS, MOST_COMMIT_ROWS);
-    for (index, row) in due[written..].iter().take(most) {
-        let task = mould
-            .task(*index, &row.id, row.position)
-            .map_err(|why| anyhow!(why))?;
-        let file = mould.table.rows[*index].attachment.clone();
-        bytes += task.size_bytes() + file.as_ref().map_or(0, |(_, text)| text.len() as u64);
-        rows.tasks.push(task);
-        rows.files.extend(file);
-        if bytes >= COMMIT_BYTES {
-            break;
-        }
-    }
-    Ok(rows)
 }

@@ -14,8 +14,8 @@ use crate::cli::{output, usage};
 use crate::model::batch::Batch;
 use crate::model::document::{Document, Source};
 use crate::model::{limits, schema, text};
-use crate::rules::Operation;
-use crate::view;
+use crate::ops::add::{Added, NewTasks};
+use crate::ops::{self, Author, view};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -86,27 +86,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             batch.tasks
         }
         None => {
-            if !entries
-                .iter()
-                .any(|(key, _)| key == "type" || key == "agent")
-            {
-                return Err(usage(
-                    "say which capability the task needs, as in --type search",
-                ));
-            }
-            if args
-                .title
-                .as_deref()
-                .is_some_and(|title| title.trim().is_empty())
-                && !entries.iter().any(|(key, _)| key == "input")
-            {
-                return Err(usage(
-                    "the task asks for nothing: give it a title or --input",
-                ));
-            }
             let mut task = Document::default();
             args.id.iter().for_each(|id| task.set("id", id));
-            task.set("title", &args.title);
+            if let Some(title) = args.title.filter(|title| !title.trim().is_empty()) {
+                task.set("title", &title);
+            }
             vec![task]
         }
     };
@@ -117,14 +101,18 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         args.group.iter().for_each(|group| task.set("group", group));
     }
 
+    let new = NewTasks::new(tasks, Author::Person).map_err(|why| match &args.file {
+        Some(file) => anyhow!("{}, {why}", file.display()),
+        None => usage(format!(
+            "{why}, as in `gitcrew add \"Name three rivers\" --type chat`"
+        )),
+    })?;
     let queue = context.open().await?;
-    let added = queue
-        .submit(Operation::Add {
-            tasks,
-            by: queue.user().await,
-        })
-        .await?
-        .tasks;
+    let Added {
+        tasks: added,
+        reused_ids,
+        problems,
+    } = ops::add::add(&queue, new).await?;
     match (context.json, args.file.is_some()) {
         (true, true) => output::json(&view::tasks(&queue, &added)),
         (true, false) => output::json(&view::tasks(&queue, &added).first()),
@@ -132,21 +120,14 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             .iter()
             .for_each(|task| output::print(&text::inert(&task.id))),
     }
-    let snapshot = queue.snapshot();
-    let mut reused = added
-        .iter()
-        .filter(|task| !snapshot.archived(&task.id).is_empty());
-    if let Some(task) = reused.next() {
-        let more = match reused.count() {
+    if let [id, others @ ..] = &reused_ids[..] {
+        let more = match others.len() {
             0 => String::new(),
             more => format!(", and so for {more} more"),
         };
-        tracing::warn!(
-            "an archived task has the id {}; from now on it means the new one{more}",
-            task.id
-        );
+        tracing::warn!("an archived task has the id {id}; from now on it means the new one{more}");
     }
-    options::warn_about(&queue, &added);
+    options::warn_about(&problems);
     Ok(())
 }
 

@@ -1,6 +1,5 @@
 //! Follows a run from the queue, wherever it is worked on, and puts its gates to the person.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -10,16 +9,13 @@ use jiff::Timestamp;
 use super::keyboard::Keyboard;
 use super::story;
 use crate::cli::output::{self, shell_word};
-use crate::model::architect::{LIMITS, Limits};
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{limits, text};
-use crate::queue::Queue;
-use crate::rules::architect as rules;
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::gate::{self, Word};
-use crate::rules::snapshot::Snapshot;
-use crate::rules::steer::{self, Action};
+use crate::ops::architect;
+use crate::ops::steer::{Action, Word};
+use crate::ops::{self, Cause, Explainer, Phase, Selection, Snapshot};
+use crate::queue::{Error, Queue};
 
 const NO_OPINION: &str = "I have no opinion. Make a sensible assumption.";
 /// A run that nobody has taken for this long is told why.
@@ -67,41 +63,48 @@ impl<'a> Conversation<'a> {
 
     /// Until the run has ended, or can't go on.
     pub(super) async fn hold(&mut self) -> Result<()> {
-        let mut snapshot = self.queue.snapshot();
         loop {
-            let task = steer::find(&snapshot, self.id)?;
-            let record = story::read(self.queue, &snapshot, &task).await?;
-            let limits = Limits::parse(task.field(LIMITS)).unwrap_or_default();
+            let snapshot = self.queue.snapshot();
+            let task = snapshot.find(self.id)?;
+            let record = architect::record(self.queue, &snapshot, &task).await?;
+            let limits = architect::limits(&task);
             let all = story::of(&record, limits);
             let news = all
                 .iter()
                 .skip(self.told.replace(all.len()).unwrap_or(usize::MAX));
             news.for_each(|part| output::note(part));
             if task.state == State::Completed
-                || story::stoppage(self.queue, &snapshot, &task).is_some()
+                || architect::stoppage(self.queue, &snapshot, &task).is_some()
             {
                 return Ok(());
-            } else if let Some(question) = gate::question(&task) {
-                snapshot = self.put(&task, question, snapshot.clone()).await?;
+            } else if let Some(question) = ops::read::question(&task) {
+                self.put(&task, question).await?;
                 continue;
             }
-            let doing = self.hindrance(&snapshot, &task)?;
             let is_taken = self.agent.is_some() || task.state == State::Assigned;
-            let doing = doing.or_else(|| story::doing(&record, limits).filter(|_| is_taken));
-            if let Some(doing) = doing.filter(|doing| *doing != self.doing) {
-                output::note(&style(&doing).dim().for_stderr().to_string());
-                self.doing = doing;
-            }
-            snapshot = self.queue.next(&snapshot, self.poll).await?;
+            let step = story::doing(&record, limits).filter(|_| is_taken);
+            let queue = self.queue;
+            let moved = queue.until(self.poll, |latest| {
+                if latest.revision != snapshot.revision {
+                    return Ok(Some(()));
+                }
+                let doing = self.hindrance(latest, &task)?.or(step.clone());
+                if let Some(doing) = doing.filter(|doing| *doing != self.doing) {
+                    output::note(&style(&doing).dim().for_stderr().to_string());
+                    self.doing = doing;
+                }
+                Ok(None)
+            });
+            moved.await?;
         }
     }
 
     /// What keeps it from moving just now. An error if its own worker is paused.
-    fn hindrance(&self, snapshot: &Snapshot, task: &Task) -> Result<Option<String>> {
+    fn hindrance(&self, snapshot: &Snapshot, task: &Task) -> Result<Option<String>, Error> {
         let own = self.agent.and_then(|agent| snapshot.registry().get(agent));
         let own = own.filter(|it| it.last_seen() != self.seen_before);
         if let Some(why) = own.and_then(|it| it.text("pause_reason")) {
-            bail!("{why}");
+            return Err(Error::invalid(why));
         }
         let now = self.queue.clock().calendar();
         let is_left = task.updated_at().max(Some(self.began)) < now.checked_sub(UNCLAIMED).ok();
@@ -119,14 +122,12 @@ impl<'a> Conversation<'a> {
         })
     }
 
-    /// Returns the queue as it is once someone has answered, here or elsewhere.
-    async fn put(
-        &mut self,
-        task: &Task,
-        question: &str,
-        seen: Arc<Snapshot>,
-    ) -> Result<Arc<Snapshot>> {
-        let (is_verdict, id) = (rules::seeks_verdict(task, question), shell_word(self.id));
+    /// Returns once someone has answered, here or elsewhere.
+    async fn put(&mut self, task: &Task, question: &str) -> Result<()> {
+        let (is_verdict, id) = (
+            architect::seeks_verdict(task, question),
+            shell_word(self.id),
+        );
         let question = text::inert(question);
         let (line, details) = question.split_once('\n').unwrap_or((&question, ""));
         if !details.is_empty() {
@@ -134,7 +135,7 @@ impl<'a> Conversation<'a> {
         }
         output::note(&format!("\n{}", style(line).bold().for_stderr()));
         self.doing.clear();
-        let elsewhere = answered(self.queue, task, seen, self.poll);
+        let elsewhere = answered(self.queue, task, self.poll);
         let word = match (&mut self.keyboard, self.stands_in, is_verdict) {
             (_, true, true) => {
                 output::note("Approved, by --yes.");
@@ -163,29 +164,29 @@ impl<'a> Conversation<'a> {
             }
         };
         // A yes is for what was shown, and not for a later gate that the run has reached meanwhile.
-        let latest = self.queue.refresh().await?;
-        if is_at_gate(&latest, task) {
-            super::by_name(self.queue, Action::Gate(word), vec![task.id.clone()]).await?;
+        let selection = Selection {
+            seen: Some(task.version()),
+            ..Selection::named(vec![task.id.clone()])
+        };
+        match ops::steer::steer(self.queue, Action::Gate(word), selection).await {
+            Err(error) if error.cause == Some(Cause::Outdated) => {
+                output::note("The run has changed meanwhile, so that was not passed on.")
+            }
+            steered => drop(steered?),
         }
-        Ok(self.queue.snapshot())
+        Ok(())
     }
 }
 
-fn is_at_gate(snapshot: &Snapshot, then: &Task) -> bool {
-    let now = snapshot.task(&then.file);
-    now.is_some_and(|now| now.state == State::Waiting && now.resume == then.resume)
-}
-
-async fn answered(
-    queue: &Queue,
-    task: &Task,
-    mut seen: Arc<Snapshot>,
-    poll: Duration,
-) -> Result<Arc<Snapshot>> {
-    while is_at_gate(&seen, task) {
-        seen = queue.next(&seen, poll).await?;
-    }
-    Ok(seen)
+/// Waits until the run has left the gate at which `then` stands.
+async fn answered(queue: &Queue, then: &Task, poll: Duration) -> Result<()> {
+    let left = queue.until(poll, |snapshot| {
+        let now = snapshot.task(&then.file);
+        let is_at_gate =
+            now.is_some_and(|now| now.state == State::Waiting && now.resume == then.resume);
+        Ok((!is_at_gate).then_some(()))
+    });
+    Ok(left.await?)
 }
 
 async fn typed(keyboard: &mut Keyboard, is_verdict: bool) -> Result<Word> {
@@ -202,7 +203,7 @@ async fn typed(keyboard: &mut Keyboard, is_verdict: bool) -> Result<Word> {
             _ if said.len() > limits::QUESTION_BYTES => output::note("That is over 64 KiB."),
             _ if !is_verdict => return Ok(Word::Answer(said)),
             "n" | "no" | "不" | "否" => output::note("What should change?"),
-            _ if rules::is_agreement(&said) => return Ok(Word::Approve),
+            _ if architect::is_agreement(&said) => return Ok(Word::Approve),
             _ => return Ok(Word::Reject(said)),
         }
     }

@@ -5,16 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::story;
 use crate::cli::output::{self, shell_word};
 use crate::cli::spending;
-use crate::model::architect::{Delivery, LIMITS, Limits, Record};
+use crate::model::architect::{Delivery, Record};
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{path, text};
+use crate::ops::architect::{self, Step};
 use crate::queue::Queue;
-use crate::rules::architect::{self as rules, Step};
-use crate::rules::budget;
 
 const MOST_NAMESAKES: u32 = 1_000;
 
@@ -26,7 +24,7 @@ pub(super) async fn conclude(
     again: &str,
     as_json: bool,
 ) -> Result<bool> {
-    let (snapshot, delivery) = (queue.snapshot(), story::delivery(task));
+    let (snapshot, delivery) = (queue.snapshot(), architect::delivery(task));
     let state = &queue.git().context("the queue has no state folder")?.folder;
     let usual = state.0.join("built").join(path::file_stem_for(&task.id));
     let folder = std::path::absolute(out.unwrap_or(&usual))?;
@@ -40,10 +38,10 @@ pub(super) async fn conclude(
             .context("the result names no file")?;
         copies.push((name.to_string_lossy().into_owned(), bytes.to_vec()));
     }
-    let error = story::stoppage(queue, &snapshot, task);
+    let error = architect::stoppage(queue, &snapshot, task);
     let mut record = Record::default();
     if error.is_some() {
-        record = story::read(queue, &snapshot, task).await?;
+        record = architect::record(queue, &snapshot, task).await?;
         copies.extend(best(&record).map(|(name, text)| (name, text.into_bytes())));
     }
     let files = keep(&folder, &copies)?;
@@ -72,7 +70,7 @@ pub(super) async fn conclude(
 /// A file's name and content. The name says that it is no finished agent.
 fn best(record: &Record) -> Option<(String, String)> {
     let (stem, draft) = (record.design()?.stem(), record.drafts.last()?);
-    Some(match rules::best(record) {
+    Some(match architect::best(record) {
         Some((number, build)) => (format!("{stem}.unfinished-{number}.py"), build.code.clone()),
         None => (
             format!("{stem}.draft-{}.txt", record.drafts.len()),
@@ -133,12 +131,12 @@ fn stopped(
     file: Option<&PathBuf>,
     again: &str,
 ) -> String {
-    let limits = Limits::parse(task.field(LIMITS)).unwrap_or_default();
+    let limits = architect::limits(task);
     let (error, advice) = match (
-        error.split_once(budget::ADVICE),
-        rules::next(record, limits),
+        architect::out_of_budget(error),
+        architect::next(record, limits),
     ) {
-        (Some((error, _)), _) => (
+        (Some(error), _) => (
             error,
             format!(
                 "To go on, with a higher budget in place of N:\n  {again} --set 'budget={{\"usd\": N}}'"

@@ -8,33 +8,25 @@ mod story;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::options;
-use super::steer::by_name;
 use crate::cli::context::{self, Context};
 use crate::cli::engine::{EngineArgs, Grant, NEEDS_A_MODEL, Reloader, Source};
 use crate::cli::{logging, output, usage};
-use crate::model::architect::{LIMITS, Limits};
+use crate::model::architect::LIMITS;
 use crate::model::builtin::Builtin;
-use crate::model::document::{Document, raw};
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{limits, text};
+use crate::ops::architect::{self, AGENT, Options};
+use crate::ops::view;
 use crate::queue::Queue;
-use crate::rules::steer::{self, Action};
-use crate::view;
 use crate::worker::Worker;
 use conversation::Conversation;
-
-/// The id under which this command's own worker is registered, and its spending listed.
-const AGENT: &str = "agent-builder";
-/// A crash costs one step at most, so it can afford more of them than a task that starts over.
-const RETRIES: u32 = 10;
 
 #[derive(clap::Args)]
 #[command(mut_arg("exec", |it| it.hide(true)), mut_arg("preset", |it| it.hide(true)), mut_arg("tools", |it| it.hide(true)))]
@@ -107,9 +99,20 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         let grant = Grant::build(source.read()?, None).await?;
         reloader = Some(Reloader::new(source, grant, &queue)?);
     }
+    let options = Options {
+        questions: args.questions,
+        drafts: args.drafts,
+        builds: args.builds,
+        seconds: args.seconds,
+        fields: options::fields(&args.set),
+    };
     let task = match (&args.resume, &args.idea) {
-        (Some(id), _) => resume(&queue, id, &args, reloader.is_some()).await?,
-        (_, idea) => publish(&queue, idea.as_deref().unwrap_or_default(), &args).await?,
+        (Some(id), _) => architect::resume(&queue, id, options, reloader.is_some()).await?,
+        (_, idea) => {
+            let idea = idea.as_deref().unwrap_or_default();
+            let idea = context::text_or_stdin(idea, limits::QUESTION_BYTES as u64)?;
+            architect::start(&queue, &idea, args.id.clone(), options).await?
+        }
     };
     if args.no_wait {
         match context.json {
@@ -132,7 +135,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         None => converse(&queue, &task, &args, None).await,
     };
     // The exit status and the files say how it ended, also if that was just as the person left.
-    let task = steer::find(&queue.snapshot(), &task.id)?;
+    let task = queue.snapshot().find(&task.id)?;
     let out = args.out.as_deref();
     let is_delivered = handover::conclude(&queue, &task, out, &again, context.json).await?;
     match talked {
@@ -182,57 +185,6 @@ async fn converse(queue: &Queue, task: &Task, args: &Args, agent: Option<&str>) 
     }
 }
 
-async fn publish(queue: &Queue, idea: &str, args: &Args) -> Result<Arc<Task>> {
-    let idea = context::text_or_stdin(idea, limits::QUESTION_BYTES as u64)?;
-    if idea.trim().is_empty() {
-        return Err(usage("the idea is empty"));
-    }
-    let id = args.id.clone();
-    let id = id.unwrap_or_else(|| format!("architect-{}", text::head(&queue.random_id(), 6)));
-    let mut task = Document::default();
-    for (key, value) in [
-        ("id", &*id),
-        ("type", Builtin::Architect.as_str()),
-        ("group", &id),
-        ("input", &idea),
-    ] {
-        task.set(key, value);
-    }
-    task.set(LIMITS, &args.over(Limits::default())?);
-    task.set("max_retries", &RETRIES);
-    for (key, value) in &args.set {
-        task.set_raw(key, options::json_or_text(value));
-    }
-    Ok(Arc::new(queue.add(task).await?))
-}
-
-/// Applies the flags to a run that is there, and takes it up again if it has stopped.
-async fn resume(queue: &Queue, id: &str, args: &Args, works: bool) -> Result<Arc<Task>> {
-    let task = steer::find(&queue.snapshot(), id)?;
-    if !task.is(Builtin::Architect) {
-        bail!("{} isn't a run of the architect", task.id);
-    }
-    let old = Limits::parse(task.field(LIMITS)).unwrap_or_default();
-    let new = Some(args.over(old)?).filter(|new| *new != old);
-    let set = args.set.iter();
-    let mut changes =
-        Vec::from_iter(set.map(|(key, it)| (key.clone(), Some(options::json_or_text(it)))));
-    changes.extend(new.map(|new| (LIMITS.to_owned(), Some(raw(&new)))));
-    let edit = (!changes.is_empty()).then_some(Action::Edit(changes));
-    let start = match task.state {
-        State::Failed | State::Cancelled => Some(Action::Retry { note: None }),
-        // This command held it, and was killed or is being left for this one. Nobody need wait for its lease.
-        State::Assigned if works && task.assigned_to.as_deref() == Some(AGENT) => {
-            Some(Action::Release)
-        }
-        _ => None,
-    };
-    for action in edit.into_iter().chain(start) {
-        by_name(queue, action, vec![task.id.clone()]).await?;
-    }
-    Ok(steer::find(&queue.snapshot(), &task.id)?)
-}
-
 impl Args {
     /// Refuses now what would otherwise come out after the model has been paid.
     fn check(&self) -> Result<()> {
@@ -275,15 +227,5 @@ impl Args {
         let flags = String::from_iter(flags.iter().map(word));
         let id = output::shell_word(&task.id);
         logging::clean(&format!("gitcrew architect --resume {id}{flags}"))
-    }
-
-    fn over(&self, old: Limits) -> Result<Limits> {
-        let new = Limits {
-            questions: self.questions.unwrap_or(old.questions),
-            drafts: self.drafts.unwrap_or(old.drafts),
-            builds: self.builds.unwrap_or(old.builds),
-            seconds: self.seconds.unwrap_or(old.seconds),
-        };
-        new.checked().map_err(usage)
     }
 }

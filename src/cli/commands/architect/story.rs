@@ -1,50 +1,14 @@
 //! A run's record, as it is told to the person who watches.
 
-use anyhow::{Result, anyhow};
 use console::style;
 
 use crate::git;
 use crate::model::architect::describe::indented;
-use crate::model::architect::{Delivery, Limits, RECORD, Record};
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::{checkpoint, text};
-use crate::queue::Queue;
-use crate::rules::architect::{self as rules, Step};
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::progress;
-use crate::rules::snapshot::Snapshot;
+use crate::model::architect::{Limits, Record};
+use crate::model::text;
+use crate::ops::architect::{self, Step};
 
 const EXCERPT_BYTES: usize = 600;
-
-pub(super) fn delivery(task: &Task) -> Option<Delivery> {
-    let result = task.result().filter(|_| task.state == State::Completed)?;
-    serde_json::from_str(&result).ok()
-}
-
-/// Why the run can't go on until a person changes something.
-pub(super) fn stoppage(queue: &Queue, snapshot: &Snapshot, task: &Task) -> Option<String> {
-    match Explainer::new(snapshot, queue.clock().calendar()).task(task) {
-        (Phase::Stored(State::Cancelled), _) => Some("it was cancelled".to_owned()),
-        (Phase::Held | Phase::Stored(State::Failed), why) => why,
-        _ => None,
-    }
-}
-
-pub(super) async fn read(queue: &Queue, snapshot: &Snapshot, task: &Task) -> Result<Record> {
-    let saved = || {
-        Some(format!(
-            "{}{RECORD}",
-            checkpoint::folder(&progress::usable(task)?.token)
-        ))
-    };
-    let Some(file) = delivery(task).map(|it| it.record).or_else(saved) else {
-        return Ok(Record::default());
-    };
-    let bytes = queue.read_at(snapshot, &file).await?;
-    let record = bytes.map_or(Ok(Record::default()), |bytes| Record::parse(&bytes));
-    record.map_err(|why| anyhow!(why))
-}
 
 /// What has happened, in parts. A later record only adds parts at the end.
 pub(super) fn of(record: &Record, limits: Limits) -> Vec<String> {
@@ -91,7 +55,7 @@ pub(super) fn of(record: &Record, limits: Limits) -> Vec<String> {
             ),
             None => part(format!("Test {test} ran"), &excerpt(&run.stdout)),
         }));
-        let outcome = if rules::passes(build) {
+        let outcome = if architect::passes(build) {
             "passes"
         } else {
             "doesn't pass"
@@ -109,7 +73,7 @@ pub(super) fn of(record: &Record, limits: Limits) -> Vec<String> {
 /// The step that is under way.
 pub(super) fn doing(record: &Record, limits: Limits) -> Option<String> {
     let (drafts, builds) = (record.drafts.len(), record.builds.len());
-    Some(match rules::next(record, limits) {
+    Some(match architect::next(record, limits) {
         Step::Clarify { .. } => "Thinking the idea over…".to_owned(),
         Step::Draft => format!("Writing draft {} of at most {}…", drafts + 1, limits.drafts),
         Step::Try => format!("Trying draft {drafts} on the model…"),

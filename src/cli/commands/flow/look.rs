@@ -1,4 +1,4 @@
-//! Runs and flows as tables, and as `--json` shows them. Those fields are promised.
+//! Prints runs and flows, as tables or as JSON.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -6,16 +6,12 @@ use serde_json::{Value, json};
 use crate::cli::board;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::model::document::Document;
 use crate::model::flow::run::RunState;
 use crate::model::flow::{self, Parameter};
-use crate::model::task::Task;
 use crate::model::{fields, text};
+use crate::ops::flows::{Filter, Step};
+use crate::ops::{self, Explainer, view};
 use crate::queue::{Queue, Run};
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::flows::{self, catalog, life};
-use crate::rules::snapshot::Snapshot;
-use crate::view;
 
 #[derive(clap::Args)]
 pub(super) struct List {
@@ -32,17 +28,14 @@ pub(super) struct List {
 
 pub(super) fn list(queue: &Queue, args: &List, context: &Context) -> Result<()> {
     let snapshot = queue.snapshot();
-    let mut runs = Run::all(&snapshot);
-    if let Some(typed) = &args.flow {
-        // A flow's `name` need not be its file's.
-        let named = catalog::find(&snapshot, typed).map(|flow| flow.name.clone());
-        let typed = typed.trim().to_lowercase();
-        runs.retain(|run| run.flow().to_lowercase() == typed || named.as_deref() == Ok(run.flow()));
-    }
-    runs.retain(|run| args.state.is_empty() || args.state.contains(&run.state()));
+    let filter = Filter {
+        states: &args.state,
+        flow: args.flow.as_deref(),
+    };
+    let mut runs = ops::flows::list(&snapshot, &filter);
     runs.truncate(args.limit.unwrap_or(usize::MAX));
     if context.json {
-        output::json(&Vec::from_iter(runs.iter().map(summary)));
+        output::json(&Vec::from_iter(runs.iter().map(view::runs::summary)));
     } else if runs.is_empty() {
         output::note("No runs. `gitcrew flow templates` lists the flows.");
     } else {
@@ -116,7 +109,13 @@ pub(super) fn ready(queue: &Queue, id: &str, context: &Context) -> Result<()> {
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     let steps = (ready.iter()).filter_map(|task| Some((run.file.step_of(&task.id)?, task)));
     if context.json {
-        let views = steps.map(|(step, task)| step_view(&snapshot, &explainer, step, task));
+        let views = steps.map(|(id, task)| {
+            let step = Step {
+                id,
+                task: Some(task),
+            };
+            view::runs::step(&snapshot, &explainer, &run, &step, None)
+        });
         output::json(&Vec::from_iter(views));
     } else if ready.is_empty() {
         output::note(&format!("No step is ready. {}", headline(&run)));
@@ -134,18 +133,17 @@ pub(super) fn show(queue: &Queue, id: &str, context: &Context) -> Result<()> {
     let planned = planned.and_then(Result::ok).unwrap_or_default();
     let mut table = Table::new(&["step", "state", "agent", "title", "why"]);
     let mut views = Vec::new();
-    for (at, (step, task)) in life::steps(&snapshot, &run.file).enumerate() {
-        let view = match task {
-            Some(task) => step_view(&snapshot, &explainer, step, task),
-            None => absent_view(&run, step, planned.get(at)),
-        };
+    for (at, step) in ops::flows::steps(&snapshot, &run).iter().enumerate() {
+        let view = view::runs::step(&snapshot, &explainer, &run, step, planned.get(at));
         let cell = |key, width| {
             let value = view.get(key).map(fields::text_or_json);
             output::fit(&value.unwrap_or_default(), width)
         };
-        let phase = task.map(|task| explain(&snapshot, &explainer, task).0);
+        let phase = step
+            .task
+            .map(|task| ops::flows::explain(&snapshot, &explainer, task).0);
         table.row([
-            step.to_owned(),
+            step.id.to_owned(),
             phase.map_or_else(|| cell("state", 20), |phase| phase.as_str().to_owned()),
             cell("assigned_to", 20),
             cell(
@@ -162,7 +160,7 @@ pub(super) fn show(queue: &Queue, id: &str, context: &Context) -> Result<()> {
         views.push(view);
     }
     if context.json {
-        let mut view = summary(&run);
+        let mut view = view::runs::summary(&run);
         view.set("steps", &views);
         output::json(&view);
         return Ok(());
@@ -193,65 +191,6 @@ pub(super) fn headline(run: &Run) -> String {
         }
         state => format!("{id} is {state}: {completed} of {total} completed"),
     }
-}
-
-/// Where a step stands and why, its run's limit included.
-pub(super) fn explain(
-    snapshot: &Snapshot,
-    explainer: &Explainer<'_>,
-    task: &Task,
-) -> (Phase, Option<String>) {
-    match (explainer.task(task), flows::held_back(snapshot, task)) {
-        ((Phase::Ready, _), Some(why)) => (Phase::Blocked, Some(why)),
-        (explained, _) => explained,
-    }
-}
-
-fn summary(run: &Run) -> Document {
-    let (completed, total) = run.progress();
-    let mut view = Document::default();
-    view.set("id", run.id());
-    view.set("flow", run.flow());
-    view.set("state", run.state().as_str());
-    view.set("progress", &json!({"completed": completed, "total": total}));
-    view.set("max_parallelism", &run.file.max_parallelism);
-    for key in [
-        "description",
-        "parameters",
-        "created_at",
-        "started_at",
-        "ended_at",
-        "error",
-    ] {
-        view.set(key, &run.file.document.get(key));
-    }
-    view.set("file", &run.file.file);
-    view
-}
-
-fn step_view(snapshot: &Snapshot, explainer: &Explainer<'_>, step: &str, task: &Task) -> Document {
-    let (phase, why) = explain(snapshot, explainer, task);
-    let mut view = view::task(task, explainer);
-    view.set_first("step", step);
-    view.set("ready", &(phase == Phase::Ready));
-    view.set("why", &why);
-    view
-}
-
-/// A step that has no task: not yet, or no longer.
-fn absent_view(run: &Run, step: &str, planned: Option<&Document>) -> Document {
-    let mut view = planned.cloned().unwrap_or_default();
-    view.set_first("step", step);
-    view.set("id", &run.task_id(step));
-    if run.file.is_started {
-        let end = run.file.outcomes.get(step).filter(|end| end.is_finished());
-        view.set("state", end.map_or("missing", |end| end.as_str()));
-        view.set("why", "its task was deleted, or can't be read");
-    } else {
-        view.set("state", "draft");
-    }
-    view.set("ready", &false);
-    view
 }
 
 fn parameters(run: &Run) -> String {

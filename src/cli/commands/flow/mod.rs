@@ -14,8 +14,9 @@ use crate::cli::context::{self, Context};
 use crate::cli::output;
 use crate::model::flow::Flow;
 use crate::model::{limits, path, text, yaml};
-use crate::queue::{NewRun, Queue, Run};
-use crate::rules::flows::{Report, Verb, catalog, life};
+use crate::ops::flows::{Changed, Create, Report, Verb};
+use crate::ops::{self, Author};
+use crate::queue::Queue;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -143,12 +144,10 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let looked = |done: Result<()>| done.map(|()| ExitCode::SUCCESS);
     let (id, verb, wait) = match args.command {
         Command::Run { new, wait } => {
-            let run = queue.run_flow(new.read(&queue)?).await?;
-            return created(&queue, &run, wait.wait, context).await;
+            return create(&queue, new.read(&queue, false)?, wait.wait, context).await;
         }
         Command::Create(new) => {
-            let run = queue.create_run(new.read(&queue)?).await?;
-            return created(&queue, &run, false, context).await;
+            return create(&queue, new.read(&queue, true)?, false, context).await;
         }
         Command::List(args) => return looked(look::list(&queue, &args, context)),
         Command::Templates => return looked(look::templates(&queue, context)),
@@ -170,19 +169,17 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             wait,
         } => (run, Verb::Retry { step, note }, wait.wait),
     };
-    let publishes = matches!(verb, Verb::Start | Verb::Retry { .. });
-    let run = queue.steer_run(&id, verb).await?;
-    if publishes {
-        warn_about_steps(&queue, &run);
-    }
+    let Changed { run, problems } = ops::flows::steer(&queue, &id, verb).await?;
+    options::warn_about(&problems);
     if wait {
         return watch::watch(&queue, run.id(), context).await;
     }
     looked(look::show(&queue, run.id(), context))
 }
 
-async fn created(queue: &Queue, run: &Run, wait: bool, context: &Context) -> Result<ExitCode> {
-    warn_about_steps(queue, run);
+async fn create(queue: &Queue, create: Create, wait: bool, context: &Context) -> Result<ExitCode> {
+    let Changed { run, problems } = ops::flows::create(queue, create).await?;
+    options::warn_about(&problems);
     if wait {
         output::note(&format!("Started {}.", run.id()));
         return watch::watch(queue, run.id(), context).await;
@@ -195,14 +192,8 @@ async fn created(queue: &Queue, run: &Run, wait: bool, context: &Context) -> Res
     Ok(ExitCode::SUCCESS)
 }
 
-fn warn_about_steps(queue: &Queue, run: &Run) {
-    let snapshot = queue.snapshot();
-    let tasks = life::steps(&snapshot, &run.file).filter_map(|(_, task)| task.cloned());
-    options::warn_about(queue, &Vec::from_iter(tasks));
-}
-
 impl New {
-    fn read(self, queue: &Queue) -> Result<NewRun> {
+    fn read(self, queue: &Queue, is_draft: bool) -> Result<Create> {
         let (name, file) = (self.flow.as_str(), Path::new(&self.flow));
         // A bare word is a name, whatever files lie in this folder.
         let is_path = yaml::is_file(name) || name.contains('/');
@@ -211,16 +202,18 @@ impl New {
             let flow = Flow::parse(path::stem(name), &bytes);
             Arc::new(flow.map_err(|flaw| anyhow!("{name}, {flaw}"))?)
         } else {
-            catalog::find(&queue.snapshot(), name)?
+            ops::flows::find(&queue.snapshot(), name)?
         };
         for warning in &flow.warnings {
             tracing::warn!("{}", text::one_line(&format!("{name}, {warning}")));
         }
-        let new = self.set.into_iter();
-        let new = new.fold(NewRun::read(flow), |new, (name, value)| {
-            new.set(name, value)
-        });
-        Ok(self.id.into_iter().fold(new, NewRun::id))
+        Ok(Create {
+            flow,
+            parameters: self.set,
+            id: self.id,
+            is_draft,
+            written_by: Author::Person,
+        })
     }
 }
 
@@ -229,12 +222,10 @@ impl Advance {
         if let Some(error) = &self.error {
             return Ok(Report::Error(error.clone()));
         }
-        let mut outputs = Vec::new();
-        for output in &self.output {
-            let (path, file) = output.split_once('=').unwrap_or((output, output));
-            let content = context::read(Path::new(file), limits::FILE_BYTES)?;
-            outputs.push((path.to_owned(), content.into()));
-        }
+        let outputs = options::outputs(&self.output)?.into_iter();
+        let outputs = outputs
+            .map(|(path, content)| (path, content.into()))
+            .collect();
         let result = self.result.as_deref().unwrap_or_default();
         let text = context::text_or_stdin(result, limits::FILE_BYTES)?;
         Ok(Report::Result { text, outputs })

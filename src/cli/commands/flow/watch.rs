@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 
@@ -11,24 +10,16 @@ use crate::cli::context::Context;
 use crate::cli::output;
 use crate::model::flow::run::RunState;
 use crate::model::record::State;
+use crate::ops::flows::Step;
+use crate::ops::{self, Explainer, Phase, Snapshot};
 use crate::queue::{Queue, Run};
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::flows::life;
-use crate::rules::snapshot::Snapshot;
-
-const POLL: Duration = Duration::from_secs(3);
 
 pub(super) async fn watch(queue: &Queue, id: &str, context: &Context) -> Result<ExitCode> {
-    let (mut snapshot, mut told) = (queue.snapshot(), HashMap::new());
-    let run = loop {
-        let run = Run::find(&snapshot, id)?;
-        if !tell(queue, &snapshot, &run, &mut told) || run.state().is_finished() {
-            break run;
-        }
-        // Explaining a large queue is costly, so it never follows every commit.
-        tokio::time::sleep(Duration::from_millis(50)).await;
-        snapshot = queue.next(&snapshot, POLL).await?;
-    };
+    let mut told = HashMap::new();
+    let followed = ops::flows::follow(queue, id, |snapshot, explainer, steps| {
+        tell(snapshot, explainer, steps, &mut told)
+    });
+    let (snapshot, run) = followed.await?;
     output::note(&look::headline(&run));
     let is_completed = run.state() == RunState::Completed;
     if context.json {
@@ -45,16 +36,16 @@ pub(super) async fn watch(queue: &Queue, id: &str, context: &Context) -> Result<
     Ok(ExitCode::from(u8::from(!is_completed)))
 }
 
-/// Tells what is new since `told`. Returns whether any step is worth waiting for: one at a gate is,
-/// and one that needs a repair isn't.
-fn tell(queue: &Queue, snapshot: &Snapshot, run: &Run, told: &mut HashMap<String, Phase>) -> bool {
-    let explainer = Explainer::new(snapshot, queue.clock().calendar());
-    let stuck = explainer.stuck();
-    let mut goes_on = false;
-    for (step, task) in life::steps(snapshot, &run.file) {
+/// Prints each step whose phase differs from the one in `told`.
+fn tell(
+    snapshot: &Snapshot,
+    explainer: &Explainer<'_>,
+    steps: &[Step<'_>],
+    told: &mut HashMap<String, Phase>,
+) {
+    for &Step { id: step, task } in steps {
         let Some(task) = task else { continue };
-        goes_on |= !task.state.is_finished() && !stuck.contains_key(task.file.as_str());
-        let (phase, why) = look::explain(snapshot, &explainer, task);
+        let (phase, why) = ops::flows::explain(snapshot, explainer, task);
         let is_routine =
             matches!(phase, Phase::Ready | Phase::Blocked) && task.last_error().is_none();
         if told.insert(step.to_owned(), phase) == Some(phase) || is_routine {
@@ -69,12 +60,13 @@ fn tell(queue: &Queue, snapshot: &Snapshot, run: &Run, told: &mut HashMap<String
         };
         output::note(&output::fit(&line, 600));
     }
-    goes_on
 }
 
 /// Of the steps that no other depends on.
 async fn print_results(queue: &Queue, snapshot: &Snapshot, run: &Run) -> Result<()> {
-    let steps = life::steps(snapshot, &run.file).filter_map(|(step, task)| Some((step, task?)));
+    let steps = ops::flows::steps(snapshot, run)
+        .into_iter()
+        .filter_map(|step| Some((step.id, step.task?)));
     let mut steps = Vec::from_iter(steps);
     let used: HashSet<_> = steps
         .iter()

@@ -8,11 +8,7 @@ use anyhow::Result;
 
 use crate::cli::context::Context;
 use crate::cli::output;
-use crate::model::document::Flaw;
 use crate::model::text;
-use crate::queue::Queue;
-use crate::rules::Operation;
-use crate::rules::memory::Request;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -64,16 +60,8 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
 }
 
-async fn submit(queue: &Queue, request: Request) -> Result<()> {
-    let by = queue.user().await;
-    queue.submit(Operation::Memory { request, by }).await?;
-    Ok(())
-}
-
-fn warn(warning: &str) {
-    output::note(&format!("warning: {}", text::one_line(warning)));
-}
-
-fn warn_of<'a>(flaws: impl Iterator<Item = (&'a str, Flaw)>) {
-    flaws.for_each(|(file, flaw)| warn(&format!("{file} is left out: {flaw}")));
+fn warn(warnings: &[String]) {
+    for warning in warnings {
+        output::note(&format!("warning: {}", text::one_line(warning)));
+    }
 }

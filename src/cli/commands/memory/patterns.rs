@@ -7,7 +7,8 @@ use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::model::memory::pattern::{Pattern, Step};
 use crate::model::{fields, text};
-use crate::rules::memory::{Request, patterns};
+use crate::ops;
+use crate::ops::memory::WithWarnings;
 
 #[derive(clap::Args)]
 pub(super) struct List {
@@ -30,14 +31,9 @@ pub(super) struct One {
 
 pub(super) async fn list(args: List, context: &Context) -> Result<()> {
     let snapshot = context.open().await?.snapshot();
-    super::warn_of(snapshot.memory.patterns.flaws());
-    let (found, none) = if args.text.is_empty() {
-        let none = "no patterns yet; a run or a plan yields one when it completes";
-        (patterns::all(&snapshot), none)
-    } else {
-        let found = patterns::matching(&snapshot, &args.text.join(" "));
-        (found, "no pattern matches")
-    };
+    let request = (!args.text.is_empty()).then(|| args.text.join(" "));
+    let WithWarnings { found, warnings } = ops::memory::patterns(&snapshot, request.as_deref());
+    super::warn(&warnings);
     if context.json {
         output::json(&Vec::from_iter(
             found.iter().map(|(name, it)| as_json(name, it)),
@@ -45,7 +41,10 @@ pub(super) async fn list(args: List, context: &Context) -> Result<()> {
         return Ok(());
     }
     if found.is_empty() {
-        output::note(none);
+        output::note(match request {
+            Some(_) => "no pattern matches",
+            None => "no patterns yet; a run or a plan yields one when it completes",
+        });
         return Ok(());
     }
     let mut table = Table::new(&["name", "successes", "steps", "last used for"]);
@@ -65,7 +64,7 @@ pub(super) async fn list(args: List, context: &Context) -> Result<()> {
 pub(super) async fn one(One { name, forget }: One, context: &Context) -> Result<()> {
     let queue = context.open().await?;
     if forget {
-        super::submit(&queue, Request::ForgetPattern { name: name.clone() }).await?;
+        ops::memory::forget_pattern(&queue, &name).await?;
         if context.json {
             output::json(&json!({"name": name}));
         } else {
@@ -73,7 +72,7 @@ pub(super) async fn one(One { name, forget }: One, context: &Context) -> Result<
         }
         return Ok(());
     }
-    let flow = patterns::named(&queue.snapshot(), &name)?.flow();
+    let flow = ops::memory::pattern_as_flow(&queue.snapshot(), &name)?;
     if context.json {
         output::json(&flow);
     } else {

@@ -1,18 +1,13 @@
 //! `gitcrew memory preferences`, `prefer`, `weaken`, `set` and `forget`
 
-use anyhow::{Result, anyhow, bail};
-use jiff::Timestamp;
+use anyhow::Result;
 use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::cli::usage;
-use crate::model::memory::preference::{Confidence, Standing, Taste};
-use crate::model::{registry, text};
-use crate::rules::memory::Request;
-use crate::rules::memory::preferences::{self, Change};
-use crate::rules::snapshot::Snapshot;
-use crate::view::team::preference;
+use crate::model::memory::preference::{Confidence, Taste};
+use crate::ops;
+use crate::ops::memory::{Change, Corrected, Correction, Preference};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -52,26 +47,11 @@ pub(super) struct Set {
 }
 
 pub(super) async fn list(args: List, context: &Context) -> Result<()> {
-    let (snapshot, now) = (context.open().await?.snapshot(), Timestamp::now());
-    let mut rows = Vec::new();
-    if let Some(agent) = &args.agent {
-        warn_of_stranger(&snapshot, agent);
-        let (owner, all) = (
-            preferences::owner(&snapshot, agent),
-            preferences::of(&snapshot, agent, now)?,
-        );
-        rows.extend(all.into_iter().map(|it| (owner.clone(), it)));
-    } else {
-        super::warn_of(snapshot.memory.preferences.flaws());
-        for file in snapshot.memory.preferences.each() {
-            let all = file.read.map(|all| all.ranked(now)).unwrap_or_default();
-            rows.extend(all.into_iter().map(|it| (file.name.to_owned(), it)));
-        }
-    }
+    let listed = ops::memory::preferences(&context.open().await?, args.agent.as_deref())?;
+    super::warn(&listed.warnings);
+    let rows = listed.found;
     if context.json {
-        output::json(&Vec::from_iter(
-            rows.iter().map(|(agent, it)| preference(agent, it)),
-        ));
+        output::json(&rows);
     } else if rows.is_empty() {
         output::note("no preferences yet; `gitcrew memory prefer AGENT CATEGORY VALUE` adds one");
     } else {
@@ -100,83 +80,37 @@ async fn change(
     evidence: Option<String>,
     context: &Context,
 ) -> Result<()> {
-    let typed = (target.value.as_ref()).map(|value| Taste::new(&target.category, value));
-    let typed = typed.transpose().map_err(usage)?;
-    let queue = context.open().await?;
-    let (before, now) = (queue.snapshot(), Timestamp::now());
-    let agent = target.agent.trim();
-    if !is_known(&before, agent) {
-        registry::check_agent_id(agent).map_err(usage)?;
-    }
-    let (owner, known) = (
-        preferences::owner(&before, agent),
-        preferences::of(&before, agent, now)?,
-    );
-    let is = |id: &str, it: &Standing<'_>| it.preference.taste.id() == id;
-    let id = (typed.as_ref()).map_or_else(|| target.category.trim().to_lowercase(), Taste::id);
-    let old = known.iter().find(|it| is(&id, it));
-    let Some(taste) = typed.or(old.map(|old| old.preference.taste.clone())) else {
-        bail!(
-            "{owner} has no preference with the id {id:?}; give a category and a value, or an id from `gitcrew memory preferences`"
-        );
-    };
-    warn_of_stranger(&before, agent);
-    if old.is_none() && matches!(change, Change::Feed { is_against: true }) {
-        super::warn(&format!(
-            "{owner} had no such preference, so it starts at 0.4 and can enter prompts; for a dislike, `forget` it and `prefer` its opposite"
-        ));
-    }
-    let request = Request::Preference {
-        agent: agent.to_owned(),
-        taste: taste.clone(),
+    let Target {
+        agent,
+        category,
+        value,
+    } = target;
+    let correction = Correction {
+        agent,
+        category,
+        value,
         change,
-        evidence: evidence.unwrap_or_default(),
+        evidence,
     };
-    super::submit(&queue, request).await?;
-
-    if matches!(change, Change::Forget) {
-        if context.json {
+    let corrected = ops::memory::correct(&context.open().await?, correction).await?;
+    super::warn(&corrected.warnings);
+    match (corrected.found, context.json) {
+        (Corrected::Now(preference), true) => output::json(&preference),
+        (Corrected::Now(preference), false) => print(&[preference]),
+        (Corrected::Forgotten { agent, taste }, true) => {
             let Taste { category, value } = &taste;
-            output::json(&json!({"agent": owner, "id": id, "category": category, "value": value}));
-        } else {
-            output::print(&format!("{owner} forgot {taste}"));
+            output::json(
+                &json!({"agent": agent, "id": taste.id(), "category": category, "value": value}),
+            );
         }
-        return Ok(());
-    }
-    let after = queue.refresh().await?;
-    let mut all = preferences::of(&after, agent, now)?.into_iter();
-    let new = (all.find(|it| is(&id, it)))
-        .ok_or_else(|| anyhow!("it was saved, but someone has removed it since"))?;
-    if context.json {
-        output::json(&preference(&owner, &new));
-    } else {
-        print(&[(owner, new)]);
+        (Corrected::Forgotten { agent, taste }, false) => {
+            output::print(&format!("{agent} forgot {taste}"))
+        }
     }
     Ok(())
 }
 
-fn is_known(snapshot: &Snapshot, agent: &str) -> bool {
-    let owner = preferences::owner(snapshot, agent);
-    snapshot.team.role(agent).is_some()
-        || snapshot.registry().get(agent).is_some()
-        || snapshot.memory.preferences.get(&owner).is_some()
-}
-
-/// Not an error: its worker may be yet to start.
-fn warn_of_stranger(snapshot: &Snapshot, agent: &str) {
-    if is_known(snapshot, agent) {
-        return;
-    }
-    let registered = snapshot.registry().agents.iter().map(|it| it.id.as_str());
-    let names = registered.chain(snapshot.team.roles().map(|role| role.name.as_str()));
-    let hint = text::closest(agent, names).map(|near| format!(" (did you mean {near}?)"));
-    let hint = hint.unwrap_or_default();
-    super::warn(&format!(
-        "no role or registered agent is named {agent}{hint}"
-    ));
-}
-
-fn print(rows: &[(String, Standing<'_>)]) {
+fn print(rows: &[Preference]) {
     let mut table = Table::new(&[
         "agent",
         "id",
@@ -186,15 +120,14 @@ fn print(rows: &[(String, Standing<'_>)]) {
         "value",
         "evidence",
     ]);
-    for (agent, standing) in rows {
-        let preference = standing.preference;
+    for preference in rows {
         table.row([
-            agent.clone(),
-            preference.taste.id(),
-            standing.confidence.to_string(),
-            if standing.is_in_prompt { "yes" } else { "no" }.to_owned(),
-            output::fit(&preference.taste.category, 24),
-            output::fit(&preference.taste.value, 80),
+            preference.agent.clone(),
+            preference.id.clone(),
+            preference.confidence.to_string(),
+            if preference.in_prompt { "yes" } else { "no" }.to_owned(),
+            output::fit(&preference.category, 24),
+            output::fit(&preference.value, 80),
             output::fit(preference.evidence.as_deref().unwrap_or_default(), 60),
         ]);
     }

@@ -1,15 +1,13 @@
 //! `gitcrew memory search` and `rebuild`
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::cli::usage;
-use crate::history::episodes::{self, Kind, Query};
+use crate::history::episodes::Kind;
 use crate::model::text;
-
-const NO_HISTORY: &str = "this queue keeps no history";
+use crate::ops;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -36,10 +34,8 @@ pub(super) struct Args {
 pub(super) struct Rebuild {}
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
-    let query = Query::new(&args.text.join(" "), args.kind, args.limit).map_err(usage)?;
     let queue = context.open().await?;
-    let (store, snapshot) = (queue.git().context(NO_HISTORY)?, queue.snapshot());
-    let hits = episodes::search(store, snapshot.revision.as_ref(), query).await?;
+    let hits = ops::memory::search(&queue, &args.text.join(" "), args.kind, args.limit).await?;
     if context.json {
         output::json(&hits);
         return Ok(());
@@ -70,7 +66,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
 
 pub(super) async fn rebuild(context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    let count = episodes::rebuild(queue.git().context(NO_HISTORY)?).await?;
+    let count = ops::memory::rebuild(&queue).await?;
     if context.json {
         output::json(&json!({"episodes": count}));
     } else {

@@ -13,18 +13,16 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::{messages, options, steer};
+use super::options;
 use crate::cli::context::Context;
 use crate::cli::engine::{EngineArgs, Grant, Reloader, Source};
 use crate::cli::{logging, output, usage};
 use crate::clock::Clock;
 use crate::model::agenda::{signal::NORMAL, zone};
 use crate::model::text;
+use crate::ops::messages::Message;
+use crate::ops::{self, Author};
 use crate::queue::{Queue, init};
-use crate::rules::gate::{self, Wait, Word};
-use crate::rules::snapshot::Snapshot;
-use crate::rules::steer::Action;
-use crate::rules::{Operation, agenda};
 use crate::scenario::fast_forward::{self, FastClock};
 use crate::worker::{self, TEAM, Terms, Worker};
 use timeline::Timeline;
@@ -112,13 +110,20 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 
     let clock = Arc::new(FastClock::starting(start));
     let queue = copy(&real, args.dir.as_deref(), clock.clone()).await?;
-    if args.start.is_some() {
-        let (request, by) = (agenda::Request::Restart(start), queue.user().await);
-        queue.submit(Operation::Agenda { request, by }).await?;
+    let released = ops::simulate::prepare(&queue, args.start.is_some().then_some(start)).await?;
+    if released > 0 {
+        let tasks = text::count(released, "task");
+        output::note(&format!("In the copy, the claims on {tasks} are released."));
     }
     let mut timeline = Timeline::new(&queue, zone, start, context.json);
-    for (agent, said) in &args.send {
-        messages::post(&queue, agent, said, NORMAL).await?;
+    for (to, text) in &args.send {
+        let message = Message {
+            from: Author::Person,
+            to,
+            text,
+            priority: NORMAL,
+        };
+        ops::messages::send(&queue, message).await?;
     }
     logging::only_warnings();
     let reloader = Reloader::new(source, grant, &queue)?;
@@ -155,7 +160,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     trouble.map_or(Ok(ExitCode::SUCCESS), Err)
 }
 
-/// A queue with the files of `real` and no history, in which nobody holds a task.
+/// A queue with the files of `real` and no history.
 async fn copy(real: &Queue, dir: Option<&Path>, clock: Arc<FastClock>) -> Result<Queue> {
     let dir = match dir {
         Some(dir) => std::path::absolute(dir)?,
@@ -172,16 +177,7 @@ async fn copy(real: &Queue, dir: Option<&Path>, clock: Arc<FastClock>) -> Result
         );
     }
     let queue = init::copy(real, &hub, dir.join("state"), clock).await;
-    let queue = queue.with_context(|| dir.display().to_string())?;
-    let held = Vec::from_iter(queue.snapshot().assigned().map(|task| task.file.clone()));
-    if !held.is_empty() {
-        output::note(&format!(
-            "In the copy, the claims on {} are released.",
-            text::count(held.len(), "task")
-        ));
-        steer::by_name(&queue, Action::Release, held).await?;
-    }
-    Ok(queue)
+    queue.with_context(|| dir.display().to_string())
 }
 
 impl Driver<'_> {
@@ -196,7 +192,9 @@ impl Driver<'_> {
             if let Some(why) = timeline.new_pause(&snapshot) {
                 bail!("the worker is paused: {why}");
             }
-            self.stand_in(&snapshot).await?;
+            if let Some(answer) = &self.answer {
+                ops::simulate::stand_in(self.queue, answer).await?;
+            }
             let takers = worker::team(&snapshot, &self.terms.borrow());
             if fast_forward::is_idle(&snapshot, takers, now)
                 && snapshot.revision == self.queue.snapshot().revision
@@ -213,21 +211,5 @@ impl Driver<'_> {
                 tokio::time::sleep(LOOK).await;
             }
         }
-    }
-
-    async fn stand_in(&self, snapshot: &Snapshot) -> Result<()> {
-        let Some(answer) = &self.answer else {
-            return Ok(());
-        };
-        for task in snapshot.unfinished() {
-            let word = match gate::wait(task) {
-                Some(Wait::Question(_)) => Word::Answer(answer.clone()),
-                // One that was edited while it waited can't be approved.
-                Some(_) if !task.edited => Word::Approve,
-                _ => continue,
-            };
-            steer::by_name(self.queue, Action::Gate(word), vec![task.file.clone()]).await?;
-        }
-        Ok(())
     }
 }

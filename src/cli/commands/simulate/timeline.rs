@@ -8,7 +8,6 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use crate::cli::commands::follow;
 use crate::cli::output::{self, shell_word};
 use crate::cli::spending;
 use crate::history::Event;
@@ -17,9 +16,8 @@ use crate::model::commit::CommitAction;
 use crate::model::ids::Revision;
 use crate::model::text;
 use crate::model::usage::Usage;
+use crate::ops::{self, Explainer, Snapshot};
 use crate::queue::Queue;
-use crate::rules::explain::Explainer;
-use crate::rules::snapshot::Snapshot;
 
 /// Bookkeeping, which `log` on the copy still shows.
 const UNTOLD: [CommitAction; 6] = [
@@ -78,7 +76,7 @@ impl<'a> Timeline<'a> {
         if self.queue.snapshot().revision == self.seen {
             return Ok(());
         }
-        let news = follow::news(self.queue, None, self.seen.as_ref(), usize::MAX).await?;
+        let news = ops::read::log_since(self.queue, None, self.seen.as_ref(), usize::MAX).await?;
         self.seen = news
             .first()
             .map(|event| event.commit.clone())

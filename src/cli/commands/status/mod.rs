@@ -2,6 +2,7 @@
 
 mod report;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,9 +12,9 @@ use crate::cli::board::Live;
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::model::{path, text};
+use crate::ops::status::Status;
+use crate::ops::{Selection, Snapshot};
 use crate::queue::Queue;
-use crate::rules::steer::Selection;
-use report::Status;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -49,9 +50,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         group: args.group,
         ..Selection::default()
     };
-    let (mut snapshot, mut live, mut printed) = (queue.snapshot(), Live::on(Term::stdout()), None);
-    loop {
-        let status = Status::of(&queue, &snapshot, &selection)?;
+    let (mut live, mut printed) = (Live::on(Term::stdout()), None);
+    let show = |snapshot: &Arc<Snapshot>| {
+        let status = Status::of(&queue, snapshot, &selection)?;
         let won = status.is_won();
         match (context.json, args.watch) {
             (true, false) => output::json(&status.json()),
@@ -62,25 +63,18 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
                 output::print(&status.json().to_string())
             }
             (true, true) => {}
-            (false, false) => output::print(&status.lines(true).join("\n")),
+            (false, false) => output::print(&report::lines(&queue, &status, true).join("\n")),
             (false, true) => {
-                live.show(&status.tasks, || status.lines(false));
+                live.show(&status.tasks, || report::lines(&queue, &status, false));
                 if won {
                     live.finish();
-                    output::print(&status.victory().join("\n"));
+                    output::print(&report::victory(&status).join("\n"));
                 }
             }
         }
-        if won || !args.watch {
-            return Ok(());
-        }
-        // A large board is costly to draw, so it never follows every commit.
-        tokio::time::sleep(
-            Duration::from_millis(50) + Duration::from_micros(50) * status.tasks.len() as u32,
-        )
-        .await;
-        snapshot = queue.next(&snapshot, args.poll).await?;
-    }
+        Ok((won || !args.watch).then_some(()))
+    };
+    Ok(queue.until(args.poll, show).await?)
 }
 
 /// A task that was written in this checkout but never reached the queue's branch looks like a lost one.

@@ -189,7 +189,7 @@ fn retry(step: Option<&str>) -> Verb {
 
 #[track_caller]
 fn assert_refused(asked: Result<(), Refusal>, cause: &str) {
-    let why = asked.unwrap_err().0;
+    let why = asked.unwrap_err().message;
     assert!(why.contains(cause), "{why}");
 }
 

@@ -28,6 +28,11 @@ pub(crate) struct Budget {
     left: Cap,
 }
 
+/// The day that the budgets are now counting, in the queue's time zone.
+pub(crate) fn day(snapshot: &Snapshot, now: Timestamp) -> Date {
+    budget::today(snapshot, now)
+}
+
 /// The queue's and each registered agent's, where one is set.
 pub(crate) fn today(snapshot: &Snapshot, now: Timestamp) -> Vec<Budget> {
     let (day, days) = (budget::today(snapshot, now), &snapshot.settings().days);

@@ -1,12 +1,11 @@
 //! The agents with their roles, and what they have learnt.
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::model::document::Document;
-use crate::model::fields;
-use crate::model::memory::preference::Standing;
 use crate::model::registry::{self, Agent};
+use crate::queue::Error;
 use crate::rules::agenda::shifts::{self, Duty};
 use crate::rules::snapshot::Snapshot;
 
@@ -28,7 +27,15 @@ pub(crate) fn with_roles(snapshot: &Snapshot) -> Vec<Agent> {
     agents
 }
 
-/// `None` for one that is always on duty.
+/// As [`with_roles`], but refused while `agents.json` can't be read.
+pub(crate) fn all(snapshot: &Snapshot) -> Result<Vec<Agent>, Error> {
+    match snapshot.registry_flaw() {
+        Some(flaw) => Err(Error::invalid(format!("agents.json can't be read: {flaw}"))),
+        None => Ok(with_roles(snapshot)),
+    }
+}
+
+/// `None` for an agent that is always on duty.
 pub(crate) fn duty(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Option<String> {
     let role = snapshot.team.role(&agent.id)?;
     let duty = shifts::duty(snapshot, &agent.id, now);
@@ -67,18 +74,4 @@ pub(crate) fn as_json(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Doc
         );
     }
     view
-}
-
-pub(crate) fn preference(agent: &str, standing: &Standing<'_>) -> Value {
-    let preference = standing.preference;
-    json!({
-        "agent": agent,
-        "id": preference.taste.id(),
-        "category": preference.taste.category,
-        "value": preference.taste.value,
-        "confidence": standing.confidence,
-        "in_prompt": standing.is_in_prompt,
-        "evidence": preference.evidence,
-        "updated_at": preference.updated_at.map(fields::stamp),
-    })
 }

@@ -1,6 +1,7 @@
 //! The queue as JSON, for `--json`, the board and the MCP server. These fields are promised.
 
 pub(crate) mod budgets;
+pub(crate) mod runs;
 pub(crate) mod team;
 pub(crate) mod usage;
 
@@ -9,10 +10,8 @@ use std::sync::Arc;
 use crate::model::document::Document;
 use crate::model::registry::{self, Agent};
 use crate::model::task::{self, Task};
-use crate::model::transcript::{self, Entry};
-use crate::queue::{Error, Queue};
+use crate::queue::Queue;
 use crate::rules::explain::{Explainer, Phase};
-use crate::rules::progress;
 use crate::rules::snapshot::Snapshot;
 
 /// The task's file, with the fields that have several spellings in their plain one, and with
@@ -51,19 +50,6 @@ pub(crate) fn tasks(queue: &Queue, tasks: &[Arc<Task>]) -> Vec<Document> {
     let snapshot = queue.snapshot();
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     tasks.iter().map(|each| task(each, &explainer)).collect()
-}
-
-/// What the task's agent said and did, as far as its worker has pushed that.
-pub(crate) async fn transcript(
-    queue: &Queue,
-    snapshot: &Snapshot,
-    task: &Task,
-) -> Result<Vec<Entry>, Error> {
-    let Some(file) = progress::transcript(task) else {
-        return Ok(Vec::new());
-    };
-    let bytes = queue.read_at(snapshot, &file).await?;
-    Ok(transcript::parse(&bytes.unwrap_or_default()))
 }
 
 /// The agent's entry, with the ids of the tasks that it holds.

@@ -10,11 +10,11 @@ use regex::RegexBuilder;
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::Parts;
-use super::reply::{Refused, Reply};
+use super::bad_request;
 use crate::model::record::State;
 use crate::model::task::Task;
 use crate::model::{registry, text};
+use crate::queue::{Error, Queue};
 use crate::rules::explain::{Explainer, Phase};
 use crate::rules::snapshot::{Rank, Snapshot};
 
@@ -27,23 +27,23 @@ const WHY_BYTES: usize = 600;
 const QUERY_BYTES: usize = 1_000;
 
 #[derive(Default)]
-pub(super) struct Cache(Mutex<Option<(Instant, Arc<Catalogue>)>>);
+pub(crate) struct Cache(Mutex<Option<(Instant, Arc<Catalogue>)>>);
 
-pub(super) struct Catalogue {
-    pub(super) snapshot: Arc<Snapshot>,
+pub(crate) struct Catalogue {
+    pub(crate) snapshot: Arc<Snapshot>,
     /// Unfinished tasks in the order in which they are taken, then finished ones, latest first.
-    pub(super) cards: Vec<Card>,
+    pub(crate) cards: Vec<Card>,
     /// The archived tasks that have no card.
-    pub(super) unread: BTreeMap<State, usize>,
+    pub(crate) unread: BTreeMap<State, usize>,
 }
 
 /// A task in short. These fields are promised.
 #[derive(Serialize)]
-pub(super) struct Card {
+pub(crate) struct Card {
     #[serde(skip)]
-    pub(super) task: Arc<Task>,
+    pub(crate) task: Arc<Task>,
     #[serde(skip)]
-    pub(super) standing: Phase,
+    pub(crate) standing: Phase,
     id: String,
     title: String,
     status: &'static str,
@@ -59,18 +59,18 @@ pub(super) struct Card {
 
 /// With nothing set, every task.
 #[derive(Default)]
-pub(super) struct Filter<'a> {
-    pub(super) states: &'a [Phase],
-    pub(super) group: Option<&'a str>,
-    pub(super) agent: Option<&'a str>,
+pub(crate) struct Filter<'a> {
+    pub(crate) states: &'a [Phase],
+    pub(crate) group: Option<&'a str>,
+    pub(crate) agent: Option<&'a str>,
     /// Words that must all be in the id, title, input, result or last error.
-    pub(super) words: &'a str,
+    pub(crate) words: &'a str,
 }
 
-impl Parts {
-    pub(super) async fn catalogue(&self) -> Reply<Arc<Catalogue>> {
-        let mut cached = self.catalogue.0.lock().await;
-        let (snapshot, now) = (self.queue.snapshot(), self.queue.clock().calendar());
+impl Cache {
+    pub(crate) async fn get(&self, queue: &Queue) -> Result<Arc<Catalogue>, Error> {
+        let mut cached = self.0.lock().await;
+        let (snapshot, now) = (queue.snapshot(), queue.clock().calendar());
         if let Some((made, catalogue)) = &*cached
             && catalogue.snapshot.revision == snapshot.revision
             && made.elapsed() < FRESH
@@ -78,7 +78,7 @@ impl Parts {
             return Ok(catalogue.clone());
         }
         let catalogue = Arc::new(tokio::task::block_in_place(|| Catalogue::of(snapshot, now)));
-        self.queue.check_archive()?;
+        queue.check_archive()?;
         *cached = Some((Instant::now(), catalogue.clone()));
         Ok(catalogue)
     }
@@ -111,9 +111,9 @@ impl Catalogue {
         }
     }
 
-    pub(super) fn select(&self, filter: &Filter<'_>) -> Reply<Vec<&Card>> {
+    pub(crate) fn select(&self, filter: &Filter<'_>) -> Result<Vec<&Card>, Error> {
         if filter.words.len() > QUERY_BYTES {
-            return Err(Refused::bad(format!(
+            return Err(bad_request(format!(
                 "a search takes up to {QUERY_BYTES} bytes of text"
             )));
         }
@@ -123,7 +123,9 @@ impl Catalogue {
                 .build()
         };
         let words = filter.words.split_whitespace().map(pattern);
-        let words: Vec<_> = words.collect::<Result<_, _>>().map_err(Refused::bad)?;
+        let words: Vec<_> = words
+            .collect::<Result<_, _>>()
+            .map_err(|error| bad_request(error.to_string()))?;
         let has_words = |task: &Task| {
             let error = task.last_error().map(str::to_owned);
             let texts = [
@@ -155,7 +157,7 @@ impl Catalogue {
 }
 
 impl Card {
-    pub(super) fn of(task: &Arc<Task>, explainer: &Explainer<'_>) -> Self {
+    pub(crate) fn of(task: &Arc<Task>, explainer: &Explainer<'_>) -> Self {
         let (standing, why) = explainer.task(task);
         let title = task.title.clone().unwrap_or_else(|| task.input());
         let title = text::one_line(&short(title.trim(), TITLE_BYTES));

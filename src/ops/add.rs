@@ -1,0 +1,103 @@
+//! Publishes new tasks.
+
+use std::sync::Arc;
+
+use super::{Author, Problem, bad_request, problems_of};
+use crate::model::document::Document;
+use crate::model::fields;
+use crate::model::task::Task;
+use crate::model::task::table::{self, Trait};
+use crate::queue::{Error, Queue};
+use crate::rules::{self, Operation, reach};
+
+/// Tasks that have passed every check that needs no queue. They land in one commit, or not at all.
+pub(crate) struct NewTasks {
+    tasks: Vec<Document>,
+    author: Author,
+}
+
+pub(crate) struct Added {
+    pub(crate) tasks: Vec<Arc<Task>>,
+    /// The ids that an archived task has too. From now on they mean the new task.
+    pub(crate) reused_ids: Vec<String>,
+    pub(crate) problems: Vec<Problem>,
+}
+
+impl NewTasks {
+    pub(crate) fn new(tasks: Vec<Document>, author: Author) -> Result<Self, Error> {
+        for (index, task) in tasks.iter().enumerate() {
+            let checked = match author {
+                Author::Person => check(task),
+                Author::Agent(_) => check(task).and_then(|()| check_agents_limits(task)),
+            };
+            checked.map_err(|why| bad_request(rules::add::about(&tasks, index, &why)))?;
+        }
+        Ok(Self { tasks, author })
+    }
+}
+
+pub(crate) async fn add(queue: &Queue, new: NewTasks) -> Result<Added, Error> {
+    let operation = Operation::Add {
+        by: new.author.name(queue).await,
+        tasks: new.tasks,
+    };
+    let tasks = queue.submit(operation).await?.tasks;
+    let snapshot = queue.snapshot();
+    let reused = tasks
+        .iter()
+        .filter(|task| !snapshot.archived(&task.id).is_empty());
+    Ok(Added {
+        reused_ids: reused.map(|task| task.id.clone()).collect(),
+        problems: problems_of(queue, &tasks),
+        tasks,
+    })
+}
+
+/// Publishes one task for a person.
+pub(crate) async fn one(queue: &Queue, task: Document) -> Result<Arc<Task>, Error> {
+    let mut added = add(queue, NewTasks::new(vec![task], Author::Person)?).await?;
+    Ok(added.tasks.remove(0))
+}
+
+/// The values of a task's fields are checked as it is added, by the reader of task files.
+fn check(task: &Document) -> Result<(), String> {
+    if !["type", "agent"].into_iter().any(|key| is_set(task, key)) {
+        return Err("the task needs a `type` or an `agent`, to say who can take it".to_owned());
+    }
+    // A command may need no more than the task's id or a field of its author's own. But an input
+    // that is there and blank is a mistake, such as a variable that wasn't set.
+    let has_blank_input = table::with(Trait::ServesAsInput).any(|key| task.get(key).is_some());
+    let has_other_fields = task
+        .entries()
+        .any(|(key, _)| !matches!(key, "type" | "agent"));
+    if !has_input(task) && (has_blank_input || !has_other_fields) {
+        return Err(ASKS_NOTHING.to_owned());
+    }
+    Ok(())
+}
+
+const ASKS_NOTHING: &str = "the task asks for nothing; give it a `title` or an `input`";
+
+/// A model can't forge a result, write outside `results/` and `docs/`, or leave the input out.
+fn check_agents_limits(task: &Document) -> Result<(), String> {
+    let mut reserved = table::with(Trait::ByWorker).chain(["state", "status"]);
+    if let Some(key) = reserved.find(|key| task.has_key(key)) {
+        return Err(format!("`{key}` is the queue's to set; leave it out"));
+    }
+    if !has_input(task) {
+        return Err(ASKS_NOTHING.to_owned());
+    }
+    reach::check_outputs(task)
+}
+
+fn has_input(task: &Document) -> bool {
+    let has_attachments = is_set(task, "inputs")
+        && task
+            .get("inputs")
+            .is_some_and(|files| !fields::is_off(files));
+    has_attachments || table::with(Trait::ServesAsInput).any(|key| is_set(task, key))
+}
+
+fn is_set(task: &Document, key: &str) -> bool {
+    task.get(key).is_some_and(|value| !fields::is_blank(value))
+}

@@ -1,0 +1,162 @@
+//! Claims and finishes a task for a person or a script. Nothing renews such a claim.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Snapshot;
+use crate::attempt;
+use crate::model::finished::{Product, Verdict};
+use crate::model::ids::{Instance, Token};
+use crate::model::path::QueuePath;
+use crate::model::registry;
+use crate::model::secrets::Secrets;
+use crate::model::task::Task;
+use crate::queue::{Error, Queue};
+use crate::rules::{Operation, finish};
+use crate::worker::by_hand;
+
+pub(crate) struct Claim {
+    /// The task's id or file. By default, the best ready one.
+    pub(crate) name: Option<String>,
+    pub(crate) agent: String,
+    /// The types to take. By default, the agent's own.
+    pub(crate) can: Vec<String>,
+    pub(crate) group: Option<String>,
+    /// After how long workers may take the task over. By default, never.
+    pub(crate) lease: Option<Duration>,
+}
+
+/// An attempt, by its token.
+pub(crate) struct Claimed {
+    pub(crate) token: String,
+    /// The task's id or file. By default, the one that has the token.
+    pub(crate) name: Option<String>,
+}
+
+/// A result, with the path and the content of each output file.
+pub(crate) struct Answer {
+    pub(crate) result: String,
+    pub(crate) outputs: Vec<(String, Vec<u8>)>,
+}
+
+/// `None` if no task is ready.
+pub(crate) async fn claim(
+    queue: &Queue,
+    claim: Claim,
+) -> Result<Option<(Arc<Task>, Token)>, Error> {
+    let snapshot = queue.snapshot();
+    // Someone who names a task needn't be registered to do it.
+    let is_guest = claim.name.is_some()
+        && claim.can.is_empty()
+        && snapshot.registry().get(&claim.agent).is_none();
+    let can = if is_guest {
+        vec![registry::ANY.to_owned()]
+    } else {
+        registry::capabilities(&claim.can)
+    };
+    let mut taker = by_hand::taker(&snapshot, &claim.agent, &can)?;
+    taker.group = claim.group;
+    by_hand::claim(
+        queue,
+        taker,
+        Instance(queue.random_id()),
+        claim.lease,
+        claim.name,
+    )
+    .await
+}
+
+/// Returns the task as it then stands.
+pub(crate) async fn complete(
+    queue: &Queue,
+    claimed: Claimed,
+    answer: Answer,
+) -> Result<Arc<Task>, Error> {
+    let snapshot = queue.snapshot();
+    let (task, token) = claimed.find(&snapshot)?;
+    by_hand::check_completable(&task)?;
+    let product = answer.into_product(&task, &snapshot, &secrets(queue));
+    let product = product.map_err(|why| unusable(&task, &token, &why))?;
+    end(queue, task, token, Verdict::Completed(product)).await
+}
+
+/// Without `retry`, the task fails whatever attempts it has left.
+pub(crate) async fn fail(
+    queue: &Queue,
+    claimed: Claimed,
+    error: &str,
+    retry: bool,
+) -> Result<Arc<Task>, Error> {
+    let (task, token) = claimed.find(&queue.snapshot())?;
+    let error = secrets(queue).scrub(error);
+    end(queue, task, token, Verdict::Failed { error, retry }).await
+}
+
+impl Claimed {
+    fn find(&self, snapshot: &Snapshot) -> Result<(Arc<Task>, Token), Error> {
+        let token = Token(self.token.trim().to_owned());
+        Ok((
+            finish::claimed_task(snapshot, self.name.as_deref(), &token)?,
+            token,
+        ))
+    }
+}
+
+impl Answer {
+    /// Checks it against what `task` asks for, and removes `secrets` from it.
+    pub(super) fn into_product(
+        self,
+        task: &Task,
+        snapshot: &Snapshot,
+        secrets: &Secrets,
+    ) -> Result<Product, String> {
+        let mut product = Product {
+            result: secrets.scrub(&self.result),
+            ..Product::default()
+        };
+        for (path, content) in self.outputs {
+            let path = QueuePath::parse_output(&path)?;
+            if product.outputs.contains_key(&path) {
+                return Err(format!("{path} is given twice"));
+            }
+            let content = secrets.scrub_bytes(&content).into_owned();
+            attempt::stage_output(&mut product.outputs, snapshot, path, content)?;
+        }
+        finish::check_product(task, &mut product).map(|()| product)
+    }
+}
+
+/// The error for an answer that won't do. It says whether a better one can still be given.
+pub(super) fn unusable(task: &Task, token: &Token, why: &str) -> Error {
+    Error::invalid(match finish::holds(task, token) {
+        true => format!("{why}; the claim still stands, so mend that and complete the task again"),
+        false => format!(
+            "{why}; that attempt has ended, and {} is {}",
+            task.id, task.state
+        ),
+    })
+}
+
+async fn end(
+    queue: &Queue,
+    task: Arc<Task>,
+    token: Token,
+    verdict: Verdict,
+) -> Result<Arc<Task>, Error> {
+    let finished = by_hand::finished(queue, &task, token, verdict).await?;
+    let outcome = queue.submit(Operation::Finish(Arc::new(finished))).await;
+    let outcome = outcome.map_err(|error| {
+        Error::new(
+            error.kind(),
+            format!("{} was not finished: {error}", task.id),
+        )
+    })?;
+    Ok(by_hand::ended(&task.id, outcome)?.unwrap_or(task))
+}
+
+fn secrets(queue: &Queue) -> Secrets {
+    queue
+        .git()
+        .map(|store| store.remote.secrets())
+        .unwrap_or_default()
+}

@@ -1,0 +1,34 @@
+//! Finds the mistakes in a queue's files, or in one file that is yet to be pushed.
+
+use jiff::Timestamp;
+
+use super::{Problem, Snapshot};
+use crate::rules::problems;
+
+#[derive(Default)]
+pub(crate) struct Checked {
+    /// How many tasks were read.
+    pub(crate) tasks: usize,
+    /// How many roles were read.
+    pub(crate) roles: usize,
+    pub(crate) found: Vec<Problem>,
+}
+
+pub(crate) fn queue(snapshot: &Snapshot, now: Timestamp) -> Checked {
+    Checked {
+        tasks: snapshot.count(),
+        roles: snapshot.team.names().count(),
+        found: problems::of_queue(snapshot, now),
+    }
+}
+
+/// The file's kind is told by its name and content, unless it `is_task` by lying under `tasks/`.
+pub(crate) fn file(name: &str, bytes: &[u8], is_task: bool) -> Checked {
+    let (tasks, found) = problems::of_local_file(name, bytes, is_task);
+    let folder = name.rsplit('/').nth(1);
+    Checked {
+        tasks,
+        roles: usize::from(!is_task && folder == Some(crate::model::role::FOLDER)),
+        found,
+    }
+}

@@ -1,0 +1,149 @@
+//! Starts runs of flows, steers them and follows them.
+
+use std::sync::Arc;
+
+use super::{Author, Explainer, Phase, Problem, Snapshot, problems_of};
+use crate::model::document::Flaw;
+use crate::model::flow::Flow;
+use crate::model::flow::run::RunState;
+use crate::model::task::Task;
+use crate::queue::{Error, NewRun, Queue, Run, WAIT_POLL};
+use crate::rules::flows::{self, catalog, life};
+use crate::rules::reach;
+
+pub(crate) use crate::rules::flows::{Report, Verb};
+
+pub(crate) struct Create {
+    pub(crate) flow: Arc<Flow>,
+    pub(crate) parameters: Vec<(String, String)>,
+    /// By default, the flow's name and a random tail.
+    pub(crate) id: Option<String>,
+    /// Whether to leave it unstarted.
+    pub(crate) is_draft: bool,
+    /// Who wrote the flow. One in the queue counts as a person's.
+    pub(crate) written_by: Author,
+}
+
+/// A run as a request left it.
+pub(crate) struct Changed {
+    pub(crate) run: Run,
+    /// What will keep the steps that were just published from running.
+    pub(crate) problems: Vec<Problem>,
+}
+
+/// With nothing set, every run.
+#[derive(Default)]
+pub(crate) struct Filter<'a> {
+    pub(crate) states: &'a [RunState],
+    /// The flow's name, or its file's.
+    pub(crate) flow: Option<&'a str>,
+}
+
+pub(crate) struct Step<'a> {
+    pub(crate) id: &'a str,
+    /// `None` in a draft, or once the task has been deleted.
+    pub(crate) task: Option<&'a Arc<Task>>,
+}
+
+/// The queue's flow, or the learnt pattern, with this name.
+pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Flow>, Error> {
+    Ok(catalog::find(snapshot, name)?)
+}
+
+pub(crate) async fn create(queue: &Queue, create: Create) -> Result<Changed, Error> {
+    if let Author::Agent(_) = create.written_by {
+        check_agents_limits(&create).map_err(Error::invalid)?;
+    }
+    let mut new = NewRun::read(create.flow);
+    for (name, value) in create.parameters {
+        new = new.set(name, value);
+    }
+    if let Some(id) = create.id {
+        new = new.id(id);
+    }
+    Ok(published(queue, queue.create(new, !create.is_draft).await?))
+}
+
+pub(crate) async fn steer(queue: &Queue, run: &str, verb: Verb) -> Result<Changed, Error> {
+    let publishes = matches!(verb, Verb::Start | Verb::Retry { .. });
+    let run = queue.steer_run(run, verb).await?;
+    Ok(match publishes {
+        true => published(queue, run),
+        false => Changed {
+            run,
+            problems: Vec::new(),
+        },
+    })
+}
+
+/// Newest first.
+pub(crate) fn list(snapshot: &Snapshot, filter: &Filter<'_>) -> Vec<Run> {
+    let mut runs = Run::all(snapshot);
+    if let Some(typed) = filter.flow {
+        // A flow's `name` need not be its file's.
+        let named = catalog::find(snapshot, typed).map(|flow| flow.name.clone());
+        let typed = typed.trim().to_lowercase();
+        runs.retain(|run| run.flow().to_lowercase() == typed || named.as_deref() == Ok(run.flow()));
+    }
+    runs.retain(|run| filter.states.is_empty() || filter.states.contains(&run.state()));
+    runs
+}
+
+/// In the flow's order.
+pub(crate) fn steps<'a>(snapshot: &'a Snapshot, run: &'a Run) -> Vec<Step<'a>> {
+    life::steps(snapshot, &run.file)
+        .map(|(id, task)| Step { id, task })
+        .collect()
+}
+
+/// Where a task stands and why, its run's `max_parallelism` included.
+pub(crate) fn explain(
+    snapshot: &Snapshot,
+    explainer: &Explainer<'_>,
+    task: &Task,
+) -> (Phase, Option<String>) {
+    match (explainer.task(task), flows::held_back(snapshot, task)) {
+        ((Phase::Ready, _), Some(why)) => (Phase::Blocked, Some(why)),
+        (explained, _) => explained,
+    }
+}
+
+/// Waits until the run has ended, or no step can go on until something is repaired. A step at a
+/// gate is waited for. `look` is shown the steps each time.
+pub(crate) async fn follow(
+    queue: &Queue,
+    id: &str,
+    mut look: impl FnMut(&Snapshot, &Explainer<'_>, &[Step<'_>]),
+) -> Result<(Arc<Snapshot>, Run), Error> {
+    let look = |snapshot: &Arc<Snapshot>| {
+        let run = Run::find(snapshot, id)?;
+        let explainer = Explainer::new(snapshot, queue.clock().calendar());
+        let (steps, stuck) = (steps(snapshot, &run), explainer.stuck());
+        look(snapshot, &explainer, &steps);
+        let is_open =
+            |task: &Arc<Task>| !task.state.is_finished() && !stuck.contains_key(task.file.as_str());
+        let goes_on =
+            !run.state().is_finished() && steps.iter().filter_map(|step| step.task).any(is_open);
+        Ok((!goes_on).then(|| (snapshot.clone(), run)))
+    };
+    queue.until(WAIT_POLL, look).await
+}
+
+fn published(queue: &Queue, run: Run) -> Changed {
+    let snapshot = queue.snapshot();
+    let tasks = life::steps(&snapshot, &run.file).filter_map(|(_, task)| task);
+    Changed {
+        problems: problems_of(queue, tasks),
+        run,
+    }
+}
+
+/// The steps of a model's own flow may write only where a task that it adds may.
+fn check_agents_limits(create: &Create) -> Result<(), String> {
+    let values = create.flow.values(&create.parameters)?;
+    let tasks = create
+        .flow
+        .tasks(create.id.as_deref().unwrap_or("run"), &values);
+    let tasks = tasks.map_err(|flaw: Flaw| format!("`definition`, {flaw}"))?;
+    tasks.iter().try_for_each(reach::check_outputs)
+}

@@ -1,0 +1,40 @@
+//! Starts a queue. It only creates, so doing it again changes nothing.
+
+use std::sync::Arc;
+
+use super::submit;
+use crate::model::batch::Batch;
+use crate::model::task::Task;
+use crate::queue::{self, Error, Location, Queue};
+use crate::rules::Operation;
+use crate::rules::roles::Template;
+
+pub(crate) struct Started {
+    pub(crate) queue: Queue,
+    /// Those of the game's tasks that weren't there.
+    pub(crate) tasks: Vec<Arc<Task>>,
+    /// The names of those of the team's roles that weren't there.
+    pub(crate) roles: Vec<String>,
+}
+
+pub(crate) async fn init(
+    location: &Location,
+    game: Batch,
+    team: Option<Template>,
+) -> Result<Started, Error> {
+    let (queue, outcome) = queue::init::init(location, game).await?;
+    let before = queue.snapshot();
+    if let Some(template) = team {
+        submit(&queue, |by| Operation::AddRoles { template, by }).await?;
+    }
+    let after = queue.snapshot();
+    let new = after
+        .team
+        .names()
+        .filter(|name| before.team.name(name).is_none());
+    Ok(Started {
+        roles: new.map(str::to_owned).collect(),
+        tasks: outcome.tasks,
+        queue,
+    })
+}

@@ -1,0 +1,145 @@
+//! Queues the merge of completed tasks' commits. A worker does each merge, as a task.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::steer::{self, Action};
+use super::{Selection, Snapshot, bad_request, submit};
+use crate::checkout::Mirror;
+use crate::executor::bench::footing;
+use crate::model::code::{self, Work};
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::queue::{Error, Queue};
+use crate::rules::{Operation, graph, steps};
+
+pub(crate) struct Merge {
+    /// With a group, every task in it that has completed with a commit.
+    pub(crate) selection: Selection,
+    /// By default the `merge`, or else the `base`, of each task's `code`.
+    pub(crate) into: Option<String>,
+}
+
+/// One task's commit, and the branch that it is to be merged into.
+struct Wish<'a> {
+    task: &'a Task,
+    work: &'a Work,
+    into: &'a str,
+}
+
+/// Returns the merge tasks, dependencies first. If one commit can't be merged, none is queued.
+/// `open` gives this machine's clone of a repository, in which to try that, if its address is known.
+pub(crate) async fn merge(
+    queue: &Queue,
+    merge: Merge,
+    open: impl Fn(&str) -> Option<Mirror>,
+) -> Result<Vec<Arc<Task>>, Error> {
+    let snapshot = queue.snapshot();
+    let tasks = choose(queue, &snapshot, &merge.selection)?;
+    let (into, queue_branch) = (merge.into.as_deref(), queue.whereabouts().1);
+    let wishes = tasks.iter().map(|task| Wish::of(task, into, &queue_branch));
+    let wishes = wishes.collect::<Result<Vec<_>, _>>()?;
+
+    let (mut ids, mut new, mut again) = (Vec::new(), Vec::new(), Vec::new());
+    let mut mirrors = BTreeMap::new();
+    for wish in &wishes {
+        let (id, step) = code::merge_step(wish.task, wish.work, wish.into);
+        let known = snapshot.dependency(&id);
+        ids.push(id);
+        match known {
+            None => new.push(step),
+            Some(step) if matches!(step.state, State::Failed | State::Cancelled) => {
+                again.push(step.file.clone());
+            }
+            Some(step) => {
+                let (id, state) = (&wish.task.id, step.state);
+                tracing::info!("that merge of {id} was asked for before, and is {state}");
+                continue;
+            }
+        }
+        let repo = &wish.work.repo;
+        if !mirrors.contains_key(repo)
+            && let Some(mirror) = open(repo)
+        {
+            let default = mirror.default_branch().await?;
+            mirror.refresh(default.as_deref().as_slice()).await?;
+            mirrors.insert(repo, (mirror, default));
+        }
+        if let Some((mirror, default)) = mirrors.get(repo) {
+            wish.vet(mirror, default.as_deref(), &snapshot, &wishes)
+                .await?;
+        }
+    }
+
+    // Merges that failed before are retried first, so that a new one that must follow them waits.
+    if !again.is_empty() {
+        steer::steer(queue, Action::Retry { note: None }, Selection::named(again)).await?;
+    }
+    if !new.is_empty() {
+        submit(queue, |by| Operation::Add { tasks: new, by }).await?;
+    }
+    let snapshot = queue.snapshot();
+    ids.iter().map(|id| Ok(snapshot.find(id)?)).collect()
+}
+
+/// The tasks that are meant, each after those that it depends on.
+fn choose(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    selection: &Selection,
+) -> Result<Vec<Arc<Task>>, Error> {
+    let mut tasks = selection.resolve(snapshot, queue.clock().calendar())?;
+    if let Some(group) = &selection.group {
+        let (done, passed_over) = steps::mergeable(tasks);
+        for why in passed_over {
+            tracing::info!("{why}");
+        }
+        tasks = done;
+        if tasks.is_empty() {
+            let why = format!("no task in the group \"{group}\" has completed with a commit");
+            return Err(Error::invalid(why));
+        }
+    }
+    tasks.sort_by_cached_key(|task| graph::ancestors(snapshot, task).count());
+    Ok(tasks)
+}
+
+impl<'a> Wish<'a> {
+    fn of(task: &'a Task, into: Option<&'a str>, queue_branch: &str) -> Result<Self, Error> {
+        let done = task.code.as_ref().zip(task.completed_work());
+        let (code, work) = done.ok_or_else(|| Error::invalid(steps::nothing_to_merge(task)))?;
+        let into = into.or(code.merge.as_deref()).or(code.base.as_deref());
+        let into =
+            into.ok_or_else(|| bad_request("say which branch to merge into, as in --into main"))?;
+        let into = into.trim();
+        code::check_name(into).map_err(bad_request)?;
+        let is_queue = code.repo == code::THIS_REPO && into.eq_ignore_ascii_case(queue_branch);
+        steps::check_target(into, is_queue)?;
+        Ok(Self { task, work, into })
+    }
+
+    /// Refuses now what the merge task would refuse, even after `all` the others have been merged.
+    async fn vet(
+        &self,
+        mirror: &Mirror,
+        default: Option<&str>,
+        snapshot: &Snapshot,
+        all: &[Wish<'_>],
+    ) -> Result<(), Error> {
+        let (into, built) = (self.into, (self.task, self.work));
+        let branches = mirror.with(|repo| repo.branches()).await?;
+        if !branches.iter().any(|name| name == into) {
+            return Err(Error::invalid(code::no_branch(
+                into,
+                branches.iter().map(String::as_str),
+            )));
+        }
+        let is_coming = |id: &String| all.iter().any(|it| it.task.id == *id && it.into == into);
+        for gap in footing::gaps(mirror, snapshot, built, into, default).await? {
+            if gap.awaits.is_none() && !gap.owner.as_ref().is_some_and(is_coming) {
+                return Err(Error::invalid(gap.why));
+            }
+        }
+        Ok(())
+    }
+}

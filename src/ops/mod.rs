@@ -1,0 +1,79 @@
+//! Each thing that a user can do, once: a typed request, its validation and a typed reply.
+//!
+//! The command line, the web board and the MCP server translate to and from these. They never
+//! import `rules`, so whatever one of them offers, the others can offer with the same behaviour.
+
+pub(crate) mod add;
+pub(crate) mod architect;
+pub(crate) mod ask;
+pub(crate) mod by_hand;
+pub(crate) mod catalogue;
+pub(crate) mod check;
+pub(crate) mod events;
+pub(crate) mod flows;
+pub(crate) mod init;
+pub(crate) mod memory;
+pub(crate) mod merge;
+pub(crate) mod messages;
+pub(crate) mod read;
+pub(crate) mod rows;
+pub(crate) mod schedules;
+pub(crate) mod session;
+pub(crate) mod simulate;
+pub(crate) mod staff;
+pub(crate) mod status;
+pub(crate) mod steer;
+pub(crate) mod view;
+pub(crate) mod wait;
+
+use std::sync::Arc;
+
+use crate::model::task::Task;
+use crate::queue::{Error, Queue};
+use crate::rules::{Operation, Outcome, Refusal, problems};
+
+// The types in which requests and replies are written.
+pub(crate) use crate::rules::Cause;
+pub(crate) use crate::rules::explain::{Explainer, Phase};
+pub(crate) use crate::rules::problems::{Problem, Severity};
+pub(crate) use crate::rules::snapshot::Snapshot;
+pub(crate) use crate::rules::steer::Selection;
+
+/// Who makes a request.
+#[derive(Clone, Debug)]
+pub(crate) enum Author {
+    /// Whoever runs this process, under their name in git.
+    Person,
+    /// A model, by its agent's id. It may do less than a person.
+    Agent(String),
+}
+
+impl Author {
+    async fn name(&self, queue: &Queue) -> String {
+        match self {
+            Self::Person => queue.user().await,
+            Self::Agent(id) => id.clone(),
+        }
+    }
+}
+
+/// Submits the operation that `build` makes of the person's name.
+async fn submit(queue: &Queue, build: impl FnOnce(String) -> Operation) -> Result<Outcome, Error> {
+    queue.submit(build(queue.user().await)).await
+}
+
+/// What will keep freshly written tasks from running as their author expects.
+fn problems_of<'a>(
+    queue: &Queue,
+    written: impl IntoIterator<Item = &'a Arc<Task>>,
+) -> Vec<Problem> {
+    problems::of_written(&queue.snapshot(), written, queue.clock().calendar())
+}
+
+fn bad_request(why: impl Into<String>) -> Error {
+    Refusal::new(why.into()).because(Cause::BadRequest).into()
+}
+
+fn not_found(why: impl Into<String>) -> Error {
+    Refusal::new(why.into()).because(Cause::NotFound).into()
+}

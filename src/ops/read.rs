@@ -1,0 +1,142 @@
+//! Reads tasks, their files and their history. Nothing here changes the queue.
+
+use std::sync::Arc;
+
+use super::{Selection, Snapshot, bad_request, not_found};
+use crate::history::Event;
+use crate::model::each::results::Results;
+use crate::model::ids::Revision;
+use crate::model::path::QueuePath;
+use crate::model::task::Task;
+use crate::model::transcript::{self, Entry};
+use crate::queue::{Error, Queue};
+use crate::rules::{gate, progress};
+
+// How tasks relate, for a front end that draws them.
+pub(crate) use crate::rules::delegate::descendants;
+pub(crate) use crate::rules::gate::question;
+pub(crate) use crate::rules::graph::{phases, upstream};
+
+/// The chosen tasks, each after those that it depends on, with the number of its phase.
+pub(crate) fn list(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    selection: &Selection,
+) -> Result<Vec<(usize, Arc<Task>)>, Error> {
+    let chosen = selection.resolve(snapshot, queue.clock().calendar())?;
+    Ok(phases(snapshot, &chosen))
+}
+
+/// The task's whole result.
+pub(crate) async fn result(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    task: &Task,
+) -> Result<String, Error> {
+    let result = queue.whole_result(snapshot, task).await?;
+    result.ok_or_else(|| not_found(format!("{} is {} and has no result", task.id, task.state)))
+}
+
+/// The beginning of the task's result, if a person has yet to approve or reject it.
+pub(crate) fn result_for_review(task: &Task) -> Option<String> {
+    task.result()
+        .filter(|_| gate::wait(task) == Some(gate::Wait::Review))
+}
+
+pub(crate) async fn file(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    path: &QueuePath,
+) -> Result<Arc<[u8]>, Error> {
+    let content = queue.read_at(snapshot, path.as_str()).await?;
+    content.ok_or_else(|| {
+        not_found(format!(
+            "the queue has no file {path}; a task's `outputs` are there once it has completed"
+        ))
+    })
+}
+
+/// A path as a person typed it.
+pub(crate) fn path(typed: &str) -> Result<QueuePath, Error> {
+    QueuePath::parse(typed).map_err(bad_request)
+}
+
+pub(crate) fn has_transcript(task: &Task) -> bool {
+    progress::transcript(task).is_some()
+}
+
+/// What the task's agent said and did, as far as its worker has pushed that.
+pub(crate) async fn transcript(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    task: &Task,
+) -> Result<Vec<Entry>, Error> {
+    let Some(file) = progress::transcript(task) else {
+        return Ok(Vec::new());
+    };
+    let bytes = queue.read_at(snapshot, &file).await?;
+    Ok(transcript::parse(&bytes.unwrap_or_default()))
+}
+
+/// The turn from which the task's next attempt would go on.
+pub(crate) fn checkpoint_turn(task: &Task) -> Option<u32> {
+    progress::usable(task).map(|resume| resume.turn)
+}
+
+/// The last `limit` events, newest first: all, or those of the task with this id or file.
+pub(crate) async fn log(
+    queue: &Queue,
+    name: Option<&str>,
+    limit: usize,
+) -> Result<Vec<Event>, Error> {
+    let snapshot = queue.snapshot();
+    // An archived task did its work under another file name.
+    let archived = name
+        .and_then(|file| snapshot.task(file))
+        .filter(|task| task.is_archived());
+    let events = queue
+        .log(archived.map(|task| task.id.as_str()).or(name), limit)
+        .await?;
+    // A deleted task still has a history, so only a task with none must exist.
+    if let Some(name) = name.filter(|_| events.is_empty()) {
+        snapshot.find(name)?;
+    }
+    Ok(events)
+}
+
+/// The events after the commit `last`, newest first. It asks for few, so that old history isn't fetched.
+pub(crate) async fn log_since(
+    queue: &Queue,
+    name: Option<&str>,
+    last: Option<&Revision>,
+    most: usize,
+) -> Result<Vec<Event>, Error> {
+    let mut limit = 4;
+    loop {
+        let mut events = queue.log(name, limit).await?;
+        let known = events.iter().position(|event| Some(&event.commit) == last);
+        if known.is_some() || events.len() < limit || limit >= most {
+            events.truncate(known.unwrap_or(usize::MAX));
+            return Ok(events);
+        }
+        limit *= 5;
+    }
+}
+
+/// The rows of a group with their whole results, for an export.
+pub(crate) async fn results(queue: &Queue, group: &str) -> Result<Results, Error> {
+    let (snapshot, mut results) = (queue.snapshot(), Results::default());
+    let mut is_empty = true;
+    for task in snapshot.members(group) {
+        let whole = match task.document.get("result_file") {
+            Some(_) => queue.whole_result(&snapshot, &task).await?,
+            None => None,
+        };
+        results.push(&task, whole);
+        is_empty = false;
+    }
+    match is_empty {
+        true => Err(snapshot.unknown_group(group).into()),
+        false => Ok(results),
+    }
+}

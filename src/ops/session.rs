@@ -1,0 +1,226 @@
+//! Claims and finishes tasks for a model that works outside this process. Its claims are renewed
+//! for as long as the session is open.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Snapshot;
+use super::by_hand::{Answer, unusable};
+use crate::model::finished::Verdict;
+use crate::model::ids::Token;
+use crate::model::path::QueuePath;
+use crate::model::secrets::Secrets;
+use crate::model::task::Task;
+use crate::model::{registry, text};
+use crate::queue::{Error, Queue};
+use crate::rules::finish;
+use crate::rules::memory::preferences;
+use crate::rules::readiness::Taker;
+use crate::worker::by_hand;
+use crate::worker::holder::Holder;
+
+pub(crate) use crate::worker::holder::{Delivered, Held, check_lease};
+
+/// What the operator chose, which no request can widen.
+pub(crate) struct Settings {
+    pub(crate) agent: String,
+    pub(crate) can: Vec<String>,
+    pub(crate) lease: Duration,
+}
+
+pub(crate) struct Session {
+    queue: Queue,
+    holder: Arc<Holder>,
+    pub(crate) agent: String,
+    can: Vec<String>,
+}
+
+/// With nothing set, the best ready task.
+pub(crate) struct Claim<'a> {
+    /// The task's id or file.
+    pub(crate) name: Option<&'a str>,
+    pub(crate) kind: Option<&'a str>,
+    pub(crate) group: Option<&'a str>,
+}
+
+pub(crate) enum Claimed {
+    New(Held),
+    /// The session held the task already. A model that has lost a reply, or its context, asks again.
+    Again(Held),
+    /// No task of these types is ready.
+    Nothing {
+        types: Vec<String>,
+    },
+}
+
+impl Session {
+    pub(crate) async fn open(queue: &Queue, settings: Settings) -> Result<Self, Error> {
+        let Settings { agent, can, lease } = settings;
+        let agent = taker(&queue.snapshot(), &agent, &can)?.agent;
+        Ok(Self {
+            holder: Holder::open(queue, &agent, lease).await?,
+            queue: queue.clone(),
+            agent,
+            can,
+        })
+    }
+
+    /// Delivers what was reported, and gives the other claims back.
+    pub(crate) async fn close(&self) -> Result<(), Error> {
+        self.holder.close().await
+    }
+
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.holder.secrets
+    }
+
+    pub(crate) async fn claim(&self, claim: Claim<'_>) -> Result<Claimed, Error> {
+        let snapshot = self.queue.refresh().await?;
+        if let Some(held) = claim
+            .name
+            .and_then(|name| self.holder.holding(&snapshot, name))
+        {
+            return Ok(Claimed::Again(held));
+        }
+        let taker = self.narrowed(&snapshot, &claim)?;
+        let types = taker.types();
+        let held = self
+            .holder
+            .claim(taker, claim.name.map(str::to_owned))
+            .await?;
+        Ok(held.map_or(Claimed::Nothing { types }, Claimed::New))
+    }
+
+    /// Gives back a claim that the model never heard of.
+    pub(crate) fn disown(&self, token: &Token) {
+        self.holder.disown(token);
+    }
+
+    pub(crate) async fn complete(&self, token: &str, answer: Answer) -> Result<Delivered, Error> {
+        let held = self.claimed(token).await?;
+        by_hand::check_completable(&held.task)?;
+        let product = check_declared(&held.task, &answer)
+            .and_then(|()| answer.into_product(&held.task, &held.snapshot, self.secrets()))
+            .map_err(|why| unusable(&held.task, &held.token, &why))?;
+        self.end(held, Verdict::Completed(product)).await
+    }
+
+    /// Without `retry`, the task fails whatever attempts it has left.
+    pub(crate) async fn fail(
+        &self,
+        token: &str,
+        error: &str,
+        retry: bool,
+    ) -> Result<Delivered, Error> {
+        let error = self.secrets().scrub(error);
+        self.end(self.claimed(token).await?, Verdict::Failed { error, retry })
+            .await
+    }
+
+    /// Gives a task back with no attempt spent.
+    pub(crate) async fn release(&self, token: &str) -> Result<Delivered, Error> {
+        let verdict = Verdict::Released {
+            reason: "its agent gave it back".to_owned(),
+            interrupted: false,
+        };
+        self.end(self.claimed(token).await?, verdict).await
+    }
+
+    /// What the agent's role says of it, and what it has learnt. Empty if there is neither.
+    pub(crate) fn persona(&self, snapshot: &Snapshot) -> String {
+        let role = snapshot.team.role(&self.agent).into_iter();
+        let said = role.flat_map(|role| role.role.iter().chain(&role.system_prompt));
+        let learnt = preferences::for_prompt(snapshot, &self.agent, self.queue.clock().calendar());
+        let all = Vec::from_iter(said.chain([&learnt]).map(|part| part.trim())).join("\n\n");
+        all.trim().to_owned()
+    }
+
+    /// The agent, taking no more than `claim` asks for.
+    fn narrowed(&self, snapshot: &Snapshot, claim: &Claim<'_>) -> Result<Taker, Error> {
+        let agent = &self.agent;
+        if snapshot.team.is_away(agent) {
+            let why = format!("{agent} takes no tasks: its role is inactive, or can't be read");
+            return Err(Error::invalid(why));
+        }
+        let mut taker = taker(snapshot, agent, &self.can)?;
+        taker.group = claim.group.map(str::to_owned);
+        if let Some(kind) = claim.kind.map(str::to_lowercase) {
+            let can = &taker.capabilities;
+            if !can.iter().any(|can| *can == kind || can == registry::ANY) {
+                let (kind, can) = (text::head(&kind, 80), can.join(", "));
+                let why = format!("{agent} doesn't take the type {kind}, only [{can}]");
+                return Err(Error::invalid(why));
+            }
+            taker.capabilities = vec![kind];
+        }
+        Ok(taker)
+    }
+
+    /// The claim that `token` names. One that this process holds needs no remote.
+    async fn claimed(&self, token: &str) -> Result<Held, Error> {
+        let token = Token(token.trim().to_owned());
+        if let Some(held) = self.holder.held(&token) {
+            return Ok(held);
+        }
+        let snapshot = self.queue.refresh().await?;
+        let task = finish::claimed_task(&snapshot, None, &token).map_err(|why| {
+            Error::invalid(format!(
+                "{why}; if the task is pending, claim_task with its `id` gives a new token"
+            ))
+        })?;
+        // Anyone can read a token in its task's file.
+        let owner = claimant(&task, &token).unwrap_or("another agent");
+        if !registry::same_agent(owner, &self.agent) {
+            let (id, agent) = (&task.id, &self.agent);
+            let why = format!("that is {owner}'s claim on {id}, and you are {agent}");
+            return Err(Error::invalid(why));
+        }
+        Ok(Held {
+            token,
+            task,
+            snapshot,
+        })
+    }
+
+    async fn end(&self, held: Held, verdict: Verdict) -> Result<Delivered, Error> {
+        let Held { token, task, .. } = held;
+        let finished = by_hand::finished(&self.queue, &task, token, verdict).await?;
+        Ok(match self.holder.report(finished).await? {
+            Delivered::Pushed(None) => {
+                Delivered::Pushed(self.queue.snapshot().task(&task.file).cloned())
+            }
+            delivered => delivered,
+        })
+    }
+}
+
+/// An agent that the queue doesn't know, and whose operator named no types, takes any.
+fn taker(snapshot: &Snapshot, agent: &str, can: &[String]) -> Result<Taker, Error> {
+    let is_known =
+        snapshot.team.name(agent).is_some() || snapshot.registry().get(agent.trim()).is_some();
+    match can {
+        [] if !is_known => by_hand::taker(snapshot, agent, &[registry::ANY.to_owned()]),
+        can => by_hand::taker(snapshot, agent, can),
+    }
+}
+
+/// A model may write only the files that its task declares.
+fn check_declared(task: &Task, answer: &Answer) -> Result<(), String> {
+    for (path, _) in &answer.outputs {
+        let path = QueuePath::parse_output(path)?;
+        if !task.outputs.contains(&path) {
+            let declared = Vec::from_iter(task.outputs.iter().map(QueuePath::as_str));
+            let declared = text::abridge(&declared.join(", "), 500);
+            return Err(format!("{path} isn't among its `outputs` [{declared}]"));
+        }
+    }
+    Ok(())
+}
+
+fn claimant<'a>(task: &'a Task, token: &Token) -> Option<&'a str> {
+    let mut attempts = task.attempts.iter();
+    match attempts.find(|attempt| attempt.token.as_ref() == Some(token)) {
+        Some(attempt) => attempt.agent.as_deref(),
+        None => task.assigned_to.as_deref(),
+    }
+}

@@ -1,0 +1,42 @@
+//! Prepares a scratch copy of a queue for `simulate`, and stands in for the person in it.
+
+use jiff::Timestamp;
+
+use super::steer::{self, Action, Word};
+use super::{Selection, submit};
+use crate::queue::{Error, Queue};
+use crate::rules::gate::{self, Wait};
+use crate::rules::{Operation, agenda};
+
+/// Releases the claims that were copied from the real queue, and returns how many there were.
+/// With a `start`, no schedule owes a run from before it.
+pub(crate) async fn prepare(copy: &Queue, start: Option<Timestamp>) -> Result<usize, Error> {
+    let held = Vec::from_iter(copy.snapshot().assigned().map(|task| task.file.clone()));
+    let count = held.len();
+    if count > 0 {
+        steer::steer(copy, Action::Release, Selection::named(held)).await?;
+    }
+    if let Some(request) = start.map(agenda::Request::Restart) {
+        submit(copy, |by| Operation::Agenda { request, by }).await?;
+    }
+    Ok(count)
+}
+
+/// Answers every question with `answer`, and approves everything else that waits.
+pub(crate) async fn stand_in(copy: &Queue, answer: &str) -> Result<(), Error> {
+    for task in copy.snapshot().unfinished() {
+        let word = match gate::wait(task) {
+            Some(Wait::Question(_)) => Word::Answer(answer.to_owned()),
+            // A task that was edited while it waited can't be approved.
+            Some(_) if !task.edited => Word::Approve,
+            _ => continue,
+        };
+        steer::steer(
+            copy,
+            Action::Gate(word),
+            Selection::named(vec![task.file.clone()]),
+        )
+        .await?;
+    }
+    Ok(())
+}

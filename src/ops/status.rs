@@ -1,0 +1,165 @@
+//! Where a queue stands: what is running, why the rest isn't, and how long it will take.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Explainer, Problem, Selection, Snapshot, view};
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::text;
+use crate::queue::{Error, Queue};
+use crate::rules::agenda::letters;
+use crate::rules::forecast::{self, Forecast};
+use crate::rules::problems;
+
+pub(crate) struct Status<'a> {
+    queue: &'a Queue,
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) tasks: Vec<Arc<Task>>,
+    /// The tasks of a large archive, which are counted but not read.
+    pub(crate) unread: BTreeMap<State, usize>,
+    /// The messages that will become tasks, as reasons.
+    mail: Vec<String>,
+    pub(crate) now: Timestamp,
+}
+
+/// Whether there are tasks, and all have completed.
+pub(crate) fn is_won(tasks: &[Arc<Task>]) -> bool {
+    !tasks.is_empty()
+        && tasks
+            .iter()
+            .all(|task| task.state == State::Completed && !task.is_stale())
+}
+
+impl<'a> Status<'a> {
+    pub(crate) fn of(
+        queue: &'a Queue,
+        snapshot: &'a Snapshot,
+        selection: &Selection,
+    ) -> Result<Self, Error> {
+        let now = queue.clock().calendar();
+        let (tasks, unread) = match selection.group {
+            Some(_) => (selection.resolve(snapshot, now)?, BTreeMap::new()),
+            None => (
+                snapshot.at_hand().cloned().collect(),
+                snapshot.out_of_reach(),
+            ),
+        };
+        let mut mail = letters::backlog(snapshot, now);
+        mail.retain(|_| selection.group.is_none());
+        Ok(Self {
+            mail,
+            queue,
+            snapshot,
+            tasks,
+            unread,
+            now,
+        })
+    }
+
+    pub(crate) fn total(&self) -> usize {
+        self.tasks.len() + self.unread.values().sum::<usize>()
+    }
+
+    pub(crate) fn is_won(&self) -> bool {
+        self.mail.is_empty()
+            && self.unread.keys().all(|state| *state == State::Completed)
+            && (is_won(&self.tasks) || (self.tasks.is_empty() && self.total() > 0))
+    }
+
+    pub(crate) fn forecast(&self) -> Forecast {
+        forecast::forecast(self.snapshot, &self.tasks, self.push_interval(), self.now)
+    }
+
+    pub(crate) fn running(&self) -> Vec<Arc<Task>> {
+        self.tasks
+            .iter()
+            .filter(|task| task.state == State::Assigned)
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn why(&self, explainer: &Explainer<'_>) -> Vec<String> {
+        let rewind = self
+            .queue
+            .rewind()
+            .map(|why| format!("this machine's workers paused when they saw that {why}"));
+        let live = if self.tasks.is_empty() && self.total() > 0 {
+            vec!["every task has finished".to_owned()]
+        } else if self.tasks.is_empty() && !self.mail.is_empty() {
+            Vec::new()
+        } else {
+            explainer.queue(&self.tasks)
+        };
+        let failed = self.unread.get(&State::Failed).map(|count| {
+            format!(
+                "{} failed; `gitcrew list --state failed` says why",
+                text::count(*count, "archived task")
+            )
+        });
+        rewind
+            .into_iter()
+            .chain(self.mail.clone())
+            .chain(live)
+            .chain(failed)
+            .collect()
+    }
+
+    pub(crate) fn problems(&self) -> Vec<Problem> {
+        problems::of_queue(self.snapshot, self.now)
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        let explainer = Explainer::new(self.snapshot, self.now);
+        let count = |state| {
+            self.tasks.iter().filter(|task| task.state == state).count()
+                + self.unread.get(&state).unwrap_or(&0)
+        };
+        let forecast = self.forecast();
+        let interval = self.push_interval().as_secs_f64();
+        let counts: serde_json::Map<_, _> = State::ALL
+            .into_iter()
+            .map(|state| (state.to_string(), count(state).into()))
+            .collect();
+        let running: Vec<_> = self
+            .running()
+            .iter()
+            .map(|task| json!({"id": task.id, "file": task.file, "agent": task.assigned_to}))
+            .collect();
+        let agents = self
+            .snapshot
+            .registry()
+            .agents
+            .iter()
+            .filter_map(|agent| serde_json::to_value(view::agent(agent, self.snapshot)).ok());
+        let (remote, branch) = self.queue.whereabouts();
+        json!({
+            "remote": remote,
+            "branch": branch,
+            "commit": self.snapshot.revision,
+            "total": self.total(),
+            "counts": counts,
+            "won": self.is_won(),
+            "running": running,
+            "bottleneck": forecast.bottleneck,
+            "tasks_per_minute": forecast.tasks_per_minute,
+            "seconds_left": forecast.left.map(|left| left.as_secs_f64().ceil() as u64),
+            "pushes_per_minute": (interval > 0.0).then(|| (6000.0 / interval).round() / 100.0),
+            "agents": agents.collect::<Vec<_>>(),
+            "budgets": view::budgets::today(self.snapshot, self.now),
+            "why": self.why(&explainer),
+            "problems": self.problems(),
+        })
+    }
+
+    fn push_interval(&self) -> Duration {
+        self.snapshot
+            .settings()
+            .push_interval
+            .unwrap_or(self.queue.usual_push_interval())
+    }
+}

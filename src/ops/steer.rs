@@ -1,0 +1,153 @@
+//! What a person does to tasks that exist: edit, cancel, retry, release, reset, archive, and decide at a gate.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Phase, Problem, Selection, Snapshot, bad_request, problems_of, submit};
+use crate::model::commit::CommitAction;
+use crate::model::ids::Random;
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::text;
+use crate::queue::{Error, Queue};
+use crate::rules::gate::{self, Wait};
+use crate::rules::{self, Operation, architect, archive, graph};
+
+pub(crate) use crate::rules::gate::Word;
+pub(crate) use crate::rules::steer::Action;
+
+/// The most tasks that a queue can have and still be taken for a game.
+const GAME_SIZE: usize = 20;
+
+pub(crate) struct Steered {
+    pub(crate) recorded_as: CommitAction,
+    /// Those that changed, as they now stand.
+    pub(crate) tasks: Vec<Arc<Task>>,
+    pub(crate) problems: Vec<Problem>,
+    /// The ids of completed tasks that were built on a result which has now been discarded.
+    pub(crate) outdated: Vec<String>,
+}
+
+/// What a person can do to a task as it stands.
+pub(crate) struct Choices {
+    /// Of `approve`, `answer`, `reject`, `retry` and `cancel`.
+    pub(crate) verbs: Vec<&'static str>,
+    /// What it waits for: leave to `start`, an `answer`, or a `review`.
+    pub(crate) wants: Option<&'static str>,
+}
+
+/// Does `action` to the chosen tasks, in one commit.
+pub(crate) async fn steer(
+    queue: &Queue,
+    action: Action,
+    selection: Selection,
+) -> Result<Steered, Error> {
+    check(&action)?;
+    let recorded_as = action.recorded_as();
+    let tasks = submit(queue, |by| Operation::Steer {
+        action,
+        selection,
+        by,
+    })
+    .await?
+    .tasks;
+    let snapshot = queue.snapshot();
+    let outdated = graph::outdated(&snapshot, &tasks).into_iter();
+    Ok(Steered {
+        recorded_as,
+        problems: problems_of(queue, &tasks),
+        outdated: outdated.map(str::to_owned).collect(),
+        tasks,
+    })
+}
+
+/// Resets every task for a game's next round. A game's tasks are few and all have a group. Any
+/// other queue may hold too much paid work to be reset unless the person has said which tasks.
+pub(crate) async fn next_round(queue: &Queue) -> Result<Steered, Error> {
+    let snapshot = queue.snapshot();
+    let size = snapshot.count();
+    if size > GAME_SIZE || snapshot.tasks().any(|task| task.group.is_none()) {
+        let all = text::count(size, "task");
+        return Err(bad_request(format!(
+            "that would run all {all} again; if you mean it add --all, or choose by id, --group or --state"
+        )));
+    }
+    steer(queue, Action::Reset, Selection::default()).await
+}
+
+/// Moves the chosen finished tasks to `done/`. `moved` is given the tasks of each commit.
+pub(crate) async fn archive(
+    queue: &Queue,
+    selection: Selection,
+    mut moved: impl FnMut(&[Arc<Task>]),
+) -> Result<(), Error> {
+    let operation = Operation::Archive {
+        selection,
+        by: queue.user().await,
+    };
+    loop {
+        let tasks = queue.submit(operation.clone()).await?.tasks;
+        moved(&tasks);
+        if tasks.len() < archive::BATCH {
+            return Ok(());
+        }
+    }
+}
+
+/// Tries each action on a copy of the snapshot, so that none is offered that would be refused.
+pub(crate) fn choices(snapshot: &Snapshot, task: &Task, phase: Phase, now: Timestamp) -> Choices {
+    let is_waiting = phase == Phase::Stored(State::Waiting);
+    let offered = [
+        ("approve", Action::Gate(Word::Approve), is_waiting),
+        (
+            "answer",
+            Action::Gate(Word::Answer(String::new())),
+            is_waiting,
+        ),
+        (
+            "reject",
+            Action::Gate(Word::Reject(String::new())),
+            is_waiting,
+        ),
+        (
+            "retry",
+            Action::Retry { note: None },
+            task.state.is_finished(),
+        ),
+        ("cancel", Action::Cancel, !task.state.is_finished()),
+    ];
+    let is_allowed = |action: &Action| {
+        let operation = Operation::Steer {
+            action: action.clone(),
+            selection: Selection::named(vec![task.file.clone()]),
+            by: String::new(),
+        };
+        rules::decide(snapshot, &operation, now, &mut Random::seeded(0)).is_ok()
+    };
+    let possible = offered
+        .into_iter()
+        .filter(|(_, action, is_apt)| *is_apt && is_allowed(action));
+    Choices {
+        verbs: possible.map(|(verb, ..)| verb).collect(),
+        wants: gate::wait(task)
+            .filter(|_| is_waiting)
+            .map(|wait| match wait {
+                Wait::Start => "start",
+                Wait::Question(asked) if !architect::seeks_verdict(task, asked) => "answer",
+                Wait::Question(_) | Wait::Review => "review",
+            }),
+    }
+}
+
+fn check(action: &Action) -> Result<(), Error> {
+    let checked = match action {
+        Action::Gate(Word::Answer(answer)) => gate::check_text("an answer", answer),
+        Action::Gate(Word::Reject(note)) => gate::check_text("a note", note),
+        Action::Retry { note: Some(note) } if !note.trim().is_empty() => {
+            gate::check_text("a note", note)
+        }
+        _ => Ok(()),
+    };
+    checked.map_err(bad_request)
+}

@@ -1,0 +1,152 @@
+//! Waits until tasks have ended, or can't go on without a person.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Explainer, Phase, Selection, Snapshot};
+use crate::model::record::State;
+use crate::model::task::Task;
+use crate::model::usage::Usage;
+use crate::queue::{Error, Queue, WAIT_POLL};
+use crate::rules::steps;
+
+/// The most tasks of which a reply says why they didn't complete.
+const MOST_REASONS: usize = 20;
+
+pub(crate) struct Wait {
+    pub(crate) selection: Selection,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) poll: Duration,
+}
+
+pub(crate) struct Waited {
+    pub(crate) snapshot: Arc<Snapshot>,
+    /// The awaited tasks that still exist, followed by their merge and hook tasks.
+    pub(crate) tasks: Vec<Arc<Task>>,
+    pub(crate) all_completed: bool,
+    pub(crate) timed_out: bool,
+    /// For the first few tasks that didn't complete, why not.
+    pub(crate) reasons: Vec<String>,
+}
+
+/// How far the awaited tasks have come.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Tally {
+    pub(crate) total: usize,
+    pub(crate) ended: usize,
+    pub(crate) failed: usize,
+    pub(crate) usage: Usage,
+}
+
+/// Waits until one task has ended or needs a person.
+pub(crate) async fn task(queue: &Queue, name: &str) -> Result<(), Error> {
+    queue
+        .until(WAIT_POLL, |snapshot| {
+            let state = snapshot.find(name)?.state;
+            Ok((state.is_finished() || state == State::Waiting).then_some(()))
+        })
+        .await
+}
+
+/// Waits for the tasks that are chosen now, and for their merges and hooks.
+pub(crate) async fn tasks(
+    queue: &Queue,
+    wait: Wait,
+    progress: impl FnMut(Tally),
+) -> Result<Waited, Error> {
+    let mut awaited = wait
+        .selection
+        .resolve(&queue.snapshot(), queue.clock().calendar())?;
+    let settled = until_settled(queue, awaited.clone(), wait.poll, progress);
+    let waited = tokio::time::timeout(wait.timeout.unwrap_or(Duration::MAX), settled).await;
+    let timed_out = waited.ok().transpose()?.is_none();
+
+    let snapshot = queue.snapshot();
+    let later = steps::of(&snapshot, &steps::on_code(&awaited));
+    let known: HashSet<_> = later.iter().map(|step| step.id.clone()).collect();
+    let is_single = wait.selection.names.len() == 1;
+    awaited.retain(|task| {
+        !known.contains(&task.id) && (is_single || !steps::is_superseded(&snapshot, task))
+    });
+    awaited.extend(later);
+    let tasks = Vec::from_iter(
+        awaited
+            .iter()
+            .filter_map(|task| snapshot.current(task))
+            .cloned(),
+    );
+    Ok(Waited {
+        all_completed: tasks.len() == awaited.len() && tasks.iter().all(|task| task.has_answer()),
+        reasons: reasons(queue, &snapshot, &awaited),
+        snapshot,
+        tasks,
+        timed_out,
+    })
+}
+
+async fn until_settled(
+    queue: &Queue,
+    mut awaited: Vec<Arc<Task>>,
+    poll: Duration,
+    mut progress: impl FnMut(Tally),
+) -> Result<(), Error> {
+    let coded = steps::on_code(&awaited);
+    let ids: HashSet<_> = awaited.iter().map(|task| task.id.clone()).collect();
+    let count = |tally: &mut Tally, task: &Task| {
+        tally.ended += usize::from(task.state.is_finished());
+        tally.failed += usize::from(task.state == State::Failed);
+        // A parent's usage includes its subtasks'.
+        if !task.parent.as_ref().is_some_and(|id| ids.contains(id)) {
+            tally.usage.add(task.used());
+        }
+    };
+    let mut archived = Tally {
+        total: awaited.len(),
+        ..Tally::default()
+    };
+    let look = |snapshot: &Arc<Snapshot>| {
+        // Looking archived tasks up again would read the archive at every commit.
+        awaited.retain(|task| {
+            let done = snapshot
+                .current(task)
+                .filter(|task| task.is_archived() && task.state.is_finished());
+            done.inspect(|task| count(&mut archived, task)).is_none()
+        });
+        let live = || awaited.iter().filter_map(|task| snapshot.current(task));
+        let mut tally = archived;
+        live().for_each(|task| count(&mut tally, task));
+        progress(tally);
+        let stuck = Explainer::new(snapshot, queue.clock().calendar()).stuck();
+        let is_open =
+            |task: &Arc<Task>| !task.state.is_finished() && !stuck.contains_key(task.file.as_str());
+        let goes_on = live().chain(&steps::of(snapshot, &coded)).any(is_open);
+        Ok((!goes_on).then_some(()))
+    };
+    queue.until(poll, look).await
+}
+
+fn reasons(queue: &Queue, snapshot: &Snapshot, awaited: &[Arc<Task>]) -> Vec<String> {
+    let explainer = Explainer::new(snapshot, queue.clock().calendar());
+    let stuck = explainer.stuck();
+    let reason = |awaited: &Arc<Task>| {
+        let Some(task) = snapshot.current(awaited) else {
+            return Some(format!(
+                "{} was deleted, or its file can't be read",
+                awaited.id
+            ));
+        };
+        let (phase, why) = explainer.task(task);
+        let root = stuck
+            .get(task.file.as_str())
+            .filter(|_| phase != Phase::Held);
+        let why = root.map(|root| format!("held up by {root}")).or(why);
+        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+        (!task.has_answer()).then(|| format!("{} is {}{why}", task.id, phase.as_str()))
+    };
+    awaited
+        .iter()
+        .filter_map(reason)
+        .take(MOST_REASONS)
+        .collect()
+}
