@@ -5,6 +5,7 @@ mod architect;
 pub(crate) mod bench;
 pub(crate) mod choice;
 pub(crate) mod command;
+mod correction;
 pub(crate) mod fan;
 mod hiring;
 pub(crate) mod meter;
@@ -13,6 +14,7 @@ mod persona;
 mod planner;
 pub(crate) mod power;
 pub(crate) mod preset;
+mod reply;
 pub(crate) mod router;
 
 use std::fmt;

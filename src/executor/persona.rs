@@ -1,7 +1,7 @@
 //! What an agent is told about itself, the same for every executor: its role, and what it remembers.
 
 use crate::attempt::Attempt;
-use crate::model::text::fill;
+use crate::model::prompt::render;
 use crate::rules::agenda::waking;
 use crate::rules::memory::preferences;
 
@@ -23,5 +23,5 @@ pub(super) fn of(attempt: &Attempt) -> String {
         ("summary", &summary),
         ("ambient", &waking::ambient(attempt.task())),
     ];
-    fill(PERSONA, &values)
+    render(PERSONA, &values)
 }

@@ -32,12 +32,9 @@ pub(crate) struct Said {
     /// Without the model's reasoning.
     pub(crate) text: String,
     /// For the transcript only.
-    #[serde(default)]
     pub(crate) reasoning: String,
-    #[serde(default)]
     pub(crate) calls: Vec<ToolCall>,
     /// The turn as the provider sent it, and who that was. Only `llm` looks inside.
-    #[serde(default)]
     pub(crate) verbatim: Value,
 }
 

@@ -165,8 +165,8 @@ fn key(
         (Some(name), _) => (vec![name], true),
         (None, Some(preset)) if choice.base_url.is_some() => {
             let mut names = [preset.key_vars, &[GENERIC_KEY]].concat();
-            // Workers reached these with the generic key before they had presets, and must not
-            // start to bill another account.
+            // With a `base_url`, the generic key comes first for these two, as the manual promises.
+            // The other order would bill another account.
             if matches!(preset.names[0], "anthropic" | "gemini") {
                 names.rotate_right(1);
             }

@@ -21,6 +21,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
 use crate::model::document::{Document, raw};
+use crate::model::prompt::render;
 use crate::model::{limits, text};
 use crate::ops::Snapshot;
 use crate::ops::session::{Session, Settings};
@@ -75,7 +76,7 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("gitcrew", env!("CARGO_PKG_VERSION")))
-            .with_instructions(text::fill(INSTRUCTIONS, &[("agent", &self.session.agent)]))
+            .with_instructions(render(INSTRUCTIONS, &[("agent", &self.session.agent)]))
     }
 
     async fn list_tools(

@@ -112,7 +112,6 @@ pub(crate) struct Work {
     /// The commit against which the task's own changes are shown.
     pub(crate) base: String,
     /// What the task asked for then. After an edit the next attempt starts afresh.
-    #[serde(default)]
     pub(crate) spec: String,
 }
 

@@ -32,7 +32,6 @@ pub(crate) struct Finished {
     pub(crate) usage_unknown: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) model: Option<String>,
-    #[serde(default)]
     pub(crate) run_seconds: Option<f64>,
     /// Of a completed attempt's, only the transcript is left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -65,7 +64,6 @@ pub(crate) enum Verdict {
     Released {
         reason: String,
         /// Whether it was cut short with nobody asking, which a task with no retries doesn't survive.
-        #[serde(default)]
         interrupted: bool,
     },
     /// It used up its charge. That ends the task only if the task's own budget is spent too.

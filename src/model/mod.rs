@@ -25,6 +25,7 @@ pub(crate) mod limits;
 pub(crate) mod memory;
 pub(crate) mod path;
 pub(crate) mod plan;
+pub(crate) mod prompt;
 pub(crate) mod record;
 pub(crate) mod registry;
 pub(crate) mod role;

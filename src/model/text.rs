@@ -120,32 +120,3 @@ pub(crate) fn without_final_newline(text: &str) -> &str {
     text.strip_suffix('\n')
         .map_or(text, |rest| rest.strip_suffix('\r').unwrap_or(rest))
 }
-
-/// Replaces each `{name}`, and leaves out every paragraph in which one is blank. `{?name}` only
-/// sets that condition. Values are never scanned, so braces in a task stay as they are.
-pub(crate) fn fill(template: &str, values: &[(&str, &str)]) -> String {
-    let paragraph = |text: &str| {
-        let mut parts = text.split('{');
-        let mut filled = parts.next()?.to_owned();
-        for part in parts {
-            let (name, after) = part.split_once('}')?;
-            let (_, value) = values
-                .iter()
-                .find(|(key, _)| *key == name.trim_start_matches('?'))?;
-            if value.trim().is_empty() {
-                return None;
-            }
-            if !name.starts_with('?') {
-                filled.push_str(value);
-            }
-            filled.push_str(after);
-        }
-        Some(filled)
-    };
-    template
-        .trim_end()
-        .split("\n\n")
-        .filter_map(paragraph)
-        .collect::<Vec<_>>()
-        .join("\n\n")
-}

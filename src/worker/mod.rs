@@ -5,6 +5,7 @@ pub(crate) mod by_hand;
 mod crew;
 pub(crate) mod holder;
 pub(crate) mod outbox;
+mod renewal;
 mod roster;
 mod shift;
 mod slot;

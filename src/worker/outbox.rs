@@ -16,7 +16,7 @@ use crate::model::ids::{Instance, Token};
 use crate::model::sync::lock;
 use crate::store::folder::{self, Folder};
 
-/// Version 1 knows no checkpoints or charges, and would deliver a record without them.
+/// A worker delivers no record with a higher version, since it would drop what it doesn't know.
 const FORMAT_VERSION: u32 = 2;
 /// A result up to this size, with no output file, may share a record.
 const SMALL_BYTES: usize = 16 * 1024;

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::crew::{Chore, Crew, Started};
 use super::outbox::{Adopted, Outbox};
+use super::renewal::Renewal;
 use super::roster::Roster;
 use super::slot::{self, Halt};
 use super::{Stop, Worker};
@@ -76,6 +77,7 @@ impl Shift {
         let (sender, chores) = mpsc::unbounded_channel();
         let clock = queue.clock().clone();
         let crew = Arc::new(Crew {
+            renewal: Renewal::new(&queue, instance.clone(), worker.timing.lease),
             instance,
             roster,
             terms,

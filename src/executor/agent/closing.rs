@@ -3,7 +3,7 @@
 use super::notice::Notice;
 use super::{Run, unless_stopped};
 use crate::executor::Failure;
-use crate::executor::model::check::{self, Check};
+use crate::executor::reply::{self, Check};
 use crate::model::text;
 use crate::tools::{Files, ToolError};
 
@@ -70,7 +70,7 @@ impl Run<'_> {
                     problem.trim_start_matches("./")
                 ),
                 Ok(_) if is_owed => format!("you haven't written {path}"),
-                Ok(bytes) if check::is_json(path) => match parse_json(&bytes) {
+                Ok(bytes) if reply::is_json(path) => match parse_json(&bytes) {
                     Ok(()) => continue,
                     Err(error) => format!("{path} is not valid JSON: {error}"),
                 },

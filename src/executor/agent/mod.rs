@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use super::Failure;
 use super::bench::{Bench, Hands};
 use super::meter::Metered;
-use super::model::check::Check;
+use super::reply::Check;
 use crate::attempt::Attempt;
 use crate::computer::Uncopied;
 use crate::config::ExecutorConfig;

@@ -1,7 +1,7 @@
 //! What gitcrew itself says to a model in the course of a task.
 
+use crate::model::prompt::render;
 use crate::model::text;
-use crate::model::text::fill;
 
 const NOTICES: &str = include_str!("prompts/notices.md");
 
@@ -27,7 +27,7 @@ pub(super) enum Notice<'a> {
 impl Notice<'_> {
     /// Empty if what it would quote is blank.
     pub(super) fn text(self) -> String {
-        let one = |key, value: &str| fill(NOTICES, &[(key, value)]);
+        let one = |key, value: &str| render(NOTICES, &[(key, value)]);
         match self {
             Self::Failed(error) => one("failed", error),
             Self::Note(note) => one("note", note),

@@ -8,8 +8,8 @@ use crate::executor::Failure;
 use crate::executor::bench::Bench;
 use crate::executor::model::prompt::{Background, TASK};
 use crate::executor::model::{self, Brief, Document};
+use crate::model::prompt::render;
 use crate::model::text;
-use crate::model::text::fill;
 
 const ROLE: &str = include_str!("prompts/role.md");
 const GOAL: &str = include_str!("prompts/goal.md");
@@ -51,7 +51,7 @@ impl<'a> Pinned<'a> {
             ("persona", &self.brief.persona),
             ("files", if has_files { "yes" } else { "" }),
         ];
-        fill(ROLE, &values)
+        render(ROLE, &values)
     }
 
     /// The first message, with about `room` bytes of the task and its documents.
@@ -95,7 +95,7 @@ impl<'a> Pinned<'a> {
             ),
             ("schema", &json(&brief.schema).unwrap_or_default()),
         ];
-        let message = format!("{}\n\n{}", fill(TASK, &values), fill(GOAL, &values));
+        let message = format!("{}\n\n{}", render(TASK, &values), render(GOAL, &values));
         message.trim_end().to_owned()
     }
 

@@ -9,12 +9,13 @@ mod trial;
 use super::Failure;
 use super::router::{Engine, Routes};
 use crate::attempt::Attempt;
+use crate::executor::correction::CallError;
 use crate::model::architect::{self, Limits, RECORD, Record};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::transcript::{Entry, Kind};
 use crate::model::{document, text};
 use crate::rules::architect::{self as rules, Step};
-use asking::{Asker, Setback};
+use asking::Asker;
 use trial::Lab;
 
 pub(super) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Failure> {
@@ -81,8 +82,8 @@ impl Work<'_> {
             }
             done = Some(match self.take(&step).await {
                 Ok(done) => done,
-                Err(Setback::Reply(why)) => return Err(self.stop(&why)),
-                Err(Setback::Other(failure)) => return Err(failure),
+                Err(CallError::Reply(why)) => return Err(self.stop(&why)),
+                Err(CallError::Other(failure)) => return Err(failure),
             });
             self.save()?;
         }

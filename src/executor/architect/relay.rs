@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::asking::{Asker, Setback, turn};
+use super::asking::{Asker, turn};
 use crate::executor::Failure;
+use crate::executor::correction::CallError;
 use crate::llm::{Role, Shape, Turn};
 
 #[derive(Deserialize)]
@@ -36,8 +37,8 @@ pub(super) async fn answer(asker: Asker<'_>, body: &[u8]) -> Result<(u16, Value)
     let before = asker.attempt.used();
     let reply = match asker.complete(turns, shape, temperature).await {
         Ok(reply) => asker.attempt.secrets.scrub(&reply),
-        Err(Setback::Reply(why)) => return refuse(&why),
-        Err(Setback::Other(failure)) => return Err(failure),
+        Err(CallError::Reply(why)) => return refuse(&why),
+        Err(CallError::Other(failure)) => return Err(failure),
     };
     let used = asker.attempt.used().less(&before);
     let message = json!({"role": "assistant", "content": reply});

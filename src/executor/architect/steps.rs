@@ -6,13 +6,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Work;
-use super::asking::{Setback, turn};
+use super::asking::turn;
 use crate::executor::Failure;
-use crate::executor::model::check::Check;
+use crate::executor::correction::CallError;
+use crate::executor::reply::Check;
 use crate::llm::{Role, Shape};
 use crate::model::architect::describe::numbered;
 use crate::model::architect::{Build, Design, Draft, Exchange, Idea, Rating, Verdict};
-use crate::model::text::{self, fill};
+use crate::model::prompt::render;
+use crate::model::text;
 use crate::model::transcript::{Entry, Kind};
 use crate::rules::architect::{self as rules, Step};
 
@@ -32,7 +34,7 @@ struct Clarified {
 
 impl Work<'_> {
     /// Returns what was done, for the history.
-    pub(super) async fn take(&mut self, step: &Step) -> Result<String, Setback> {
+    pub(super) async fn take(&mut self, step: &Step) -> Result<String, CallError> {
         let design = self.record.design().cloned();
         match (
             step,
@@ -66,10 +68,10 @@ impl Work<'_> {
             ("interview", &interview.join("\n")),
             ("idea", &String::from_iter(idea)),
         ];
-        fill(template, &[&known, more].concat())
+        render(template, &[&known, more].concat())
     }
 
-    async fn clarify(&mut self, may_ask: bool) -> Result<String, Setback> {
+    async fn clarify(&mut self, may_ask: bool) -> Result<String, CallError> {
         let left = self
             .limits
             .questions
@@ -116,7 +118,7 @@ impl Work<'_> {
         Ok("the idea is clear".to_owned())
     }
 
-    async fn draft(&mut self) -> Result<String, Setback> {
+    async fn draft(&mut self) -> Result<String, CallError> {
         let (drafts, number) = (&self.record.drafts, self.record.drafts.len() + 1);
         let place = format!("{number} of at most {}", self.limits.drafts);
         let values = [("drafts", &*numbered("Draft", drafts)), ("place", &place)];
@@ -151,14 +153,14 @@ impl Work<'_> {
         Ok(format!("draft {number} is written"))
     }
 
-    async fn try_out(&mut self, design: &Design) -> Result<String, Setback> {
+    async fn try_out(&mut self, design: &Design) -> Result<String, CallError> {
         let turns = vec![
             turn(Role::System, &design.prompt),
             turn(Role::User, design.sample()),
         ];
         let result = match self.asker.complete(turns, Shape::Text, None).await {
             Ok(reply) => text::abridge(&reply, RESULT_BYTES),
-            Err(Setback::Reply(why)) => format!("(There was no reply: {why})"),
+            Err(CallError::Reply(why)) => format!("(There was no reply: {why})"),
             Err(other) => return Err(other),
         };
         (self.asker.attempt).note(Entry::of_tool(Kind::Result, "trial", &result));
@@ -168,7 +170,7 @@ impl Work<'_> {
         Ok(format!("draft {} has been tried", self.record.drafts.len()))
     }
 
-    async fn generate(&mut self, design: &Design) -> Result<String, Setback> {
+    async fn generate(&mut self, design: &Design) -> Result<String, CallError> {
         let (record, seconds) = (&self.record, self.limits.seconds.to_string());
         let approved = String::from_iter(record.drafts.last().map(ToString::to_string));
         let values = [
@@ -187,7 +189,7 @@ impl Work<'_> {
             .asker
             .structured("the code", (asked, &SCHEMAS["generate"]), vet))
         .await?;
-        let code = Check::File.accept(&build.code).map_err(Setback::Reply)?;
+        let code = Check::File.accept(&build.code).map_err(CallError::Reply)?;
         // What a person reads must be what runs, so it can hold nothing that a terminal hides.
         build.code = text::inert(code.replace("\r\n", "\n").trim()) + "\n";
         build.tests = rules::tests(record, design, build.tests);
@@ -195,7 +197,7 @@ impl Work<'_> {
         Ok(format!("build {} is written", self.record.builds.len()))
     }
 
-    async fn run(&self, build: &mut Build) -> Result<String, Setback> {
+    async fn run(&self, build: &mut Build) -> Result<String, CallError> {
         let (input, attempt) = (&build.tests[build.runs.len()].input, self.asker.attempt);
         attempt.note(Entry::of_tool(Kind::Call, "agent.py", input));
         let trial = self
@@ -217,7 +219,7 @@ impl Work<'_> {
         })
     }
 
-    async fn rate(&self, design: &Design, build: &mut Build) -> Result<String, Setback> {
+    async fn rate(&self, design: &Design, build: &mut Build) -> Result<String, CallError> {
         let values = [
             ("design", &*design.to_string()),
             ("code", &build.code),

@@ -1,5 +1,6 @@
 //! What a model or a command is told about its bench.
 
+use crate::model::prompt::render;
 use crate::model::text;
 
 /// How many files are named in one list.
@@ -20,11 +21,9 @@ pub(super) const UNMARKED: &str = include_str!("prompts/unmarked.md");
 pub(super) struct Briefing(Vec<String>);
 
 impl Briefing {
-    /// Adds a paragraph, with `values` in the places of its `{}`s.
-    pub(super) fn say(&mut self, template: &str, values: &[&str]) {
-        let values = values.iter().copied().chain(std::iter::repeat(""));
-        let pieces = template.trim().split("{}").zip(values);
-        self.0.push(pieces.flat_map(<[_; 2]>::from).collect());
+    /// Adds a paragraph.
+    pub(super) fn say(&mut self, template: &str, values: &[(&str, &str)]) {
+        self.0.push(render(template, values));
     }
 
     /// Adds a paragraph about `count` files, if there are any.
@@ -35,7 +34,7 @@ impl Briefing {
         count: usize,
     ) {
         if count > 0 {
-            self.say(template, &[&list(names, count)]);
+            self.say(template, &[("files", &list(names, count))]);
         }
     }
 

@@ -58,7 +58,10 @@ impl Workshop {
             manifest.left_out_count,
         );
         if let Some(check) = check {
-            briefing.say(briefing::CHECK, &[check.name, &check.command()]);
+            briefing.say(
+                briefing::CHECK,
+                &[("check", check.name), ("command", &check.command())],
+            );
         }
         desk.upload().await.map_err(broken)?;
         Ok(Bench {

@@ -1,25 +1,23 @@
 //! Has a language model do a task: one call for each file, and JSON checked before it is accepted.
 
 mod adapter;
-pub(super) mod check;
 pub(super) mod prompt;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::correction::{self, CallError, Rejected};
 use super::meter::Metered;
+use super::reply::{self, Check};
 use crate::attempt::Attempt;
-use crate::llm::{Failure, Model, Patience, Request, Role, Turn};
+use crate::llm::{Failure, Model, Patience, Request};
 pub(crate) use adapter::{ModelExecutor, brief};
-use check::Check;
 use prompt::Goal;
 
-/// How often one reply is asked for before the attempt fails.
-const MAX_ASKS: u32 = 3;
 /// How often a task may lose paid replies to an outage before it takes the blame.
 const MAX_WASTED: u32 = 3;
 /// Below this, a prompt that is still too long is tried with no background at all.
@@ -99,7 +97,7 @@ pub(crate) async fn answer(
         brief,
         payer,
         paid: &paid,
-        room_bytes: model.room_bytes(),
+        room_bytes: model.room_bytes().into(),
         files: Vec::new(),
     };
     match work.produce().await {
@@ -123,7 +121,7 @@ struct Work<'a> {
     payer: Option<(&'a Metered, &'a Attempt)>,
     paid: &'a AtomicBool,
     /// Shrinks when the model turns out to have a smaller context.
-    room_bytes: usize,
+    room_bytes: AtomicUsize,
     files: Vec<(String, Vec<u8>)>,
 }
 
@@ -140,7 +138,7 @@ impl Work<'_> {
         let json_files = brief
             .outputs
             .iter()
-            .filter(|path| check::is_json(path))
+            .filter(|path| reply::is_json(path))
             .count();
         let mut result = None;
         let mut last_text = String::new();
@@ -148,7 +146,7 @@ impl Work<'_> {
             let own = Check::file(path, brief.output_shape.as_ref());
             let shared = fits
                 .as_ref()
-                .filter(|_| json_files == 1 && check::is_json(path));
+                .filter(|_| json_files == 1 && reply::is_json(path));
             last_text = self.ask(Some(path), shared.unwrap_or(&own)).await?;
             if shared.is_some() {
                 result = Some(last_text.clone());
@@ -186,26 +184,34 @@ impl Work<'_> {
     }
 
     /// Gets one acceptable reply: the file at `path`, or else the result.
-    async fn ask(&mut self, path: Option<&str>, check: &Check) -> Result<String, Trouble> {
-        let shape = check.shape();
-        let terse = self.model.is_embedded();
-        let blame = |why: String| match path {
-            Some(path) => Trouble::Task(format!("{path}: {why}")),
-            None => Trouble::Task(why),
+    async fn ask(&self, path: Option<&str>, check: &Check) -> Result<String, Trouble> {
+        let goal = &Goal {
+            path,
+            shape: &check.shape(),
+            terse: self.model.is_embedded(),
         };
-        let mut correction: Vec<Turn> = Vec::new();
-        let mut asks = 0;
+        let ask = |rejected| async move { Ok(self.call(goal, rejected).await?) };
+        let accepted =
+            correction::until_accepted("a reply", None, ask, |reply| check.accept(reply));
+        accepted.await.map_err(|error| match (error, path) {
+            (CallError::Reply(why) | CallError::Other(Trouble::Task(why)), Some(path)) => {
+                Trouble::Task(format!("{path}: {why}"))
+            }
+            (CallError::Reply(why), None) => Trouble::Task(why),
+            (CallError::Other(trouble), _) => trouble,
+        })
+    }
+
+    /// Gets one reply, with less background each time that the prompt proves too long.
+    async fn call(&self, goal: &Goal<'_>, rejected: Option<Rejected>) -> Result<String, Trouble> {
+        let correction = correction::turns(rejected, goal.terse);
         loop {
-            let goal = Goal {
-                path,
-                shape: &shape,
-                terse,
-            };
-            let prompt = prompt::build(self.brief, &self.files, &goal, self.room_bytes);
+            let room_bytes = self.room_bytes.load(Ordering::Relaxed);
+            let prompt = prompt::build(self.brief, &self.files, goal, room_bytes);
             let paid = self.paid.load(Ordering::Relaxed);
             let request = Request {
                 turns: [prompt.turns, correction.clone()].concat(),
-                shape: shape.clone(),
+                shape: goal.shape.clone(),
                 patience: if paid {
                     Patience::Insistent
                 } else {
@@ -219,15 +225,15 @@ impl Work<'_> {
             {
                 return Err(Trouble::OverBudget);
             }
-            let reply = match self.complete(&request).await {
-                Ok(reply) => reply,
+            match self.complete(&request).await {
+                Ok(reply) => return Ok(reply),
                 Err(Failure::Overflow(why)) if prompt.background_bytes > 0 => {
-                    let half = prompt.background_bytes.min(self.room_bytes) / 2;
-                    self.room_bytes = if half < MIN_ROOM_BYTES { 0 } else { half };
-                    tracing::debug!(why, self.room_bytes, "asking again with less background");
-                    continue;
+                    let half = prompt.background_bytes.min(room_bytes) / 2;
+                    let room_bytes = if half < MIN_ROOM_BYTES { 0 } else { half };
+                    self.room_bytes.store(room_bytes, Ordering::Relaxed);
+                    tracing::debug!(why, room_bytes, "asking again with less background");
                 }
-                Err(Failure::Overflow(why) | Failure::Task(why)) => return Err(blame(why)),
+                Err(Failure::Overflow(why) | Failure::Task(why)) => return Err(Trouble::Task(why)),
                 Err(Failure::Worker {
                     reason,
                     retry_after,
@@ -237,27 +243,6 @@ impl Work<'_> {
                         retry_after,
                     });
                 }
-            };
-            let problem = match check.accept(&reply) {
-                Ok(text) => return Ok(text),
-                Err(problem) => problem,
-            };
-            asks += 1;
-            if asks == MAX_ASKS {
-                return Err(blame(format!("asked {asks} times, and {problem}")));
-            }
-            // A tiny model copies its mistake when it is shown it, so it just gets another go.
-            if !terse {
-                correction = vec![
-                    Turn {
-                        role: Role::Assistant,
-                        text: reply,
-                    },
-                    Turn {
-                        role: Role::User,
-                        text: prompt::correction(&problem),
-                    },
-                ];
             }
         }
     }

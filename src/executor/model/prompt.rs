@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::{Brief, Document};
 use crate::llm::{Role, Shape, Turn};
-use crate::model::text::{decode, fill, head};
+use crate::model::prompt::render;
+use crate::model::text::{decode, head};
 
 const ROLE: &str = include_str!("prompts/role.md");
 pub(in crate::executor) const TASK: &str = include_str!("prompts/task.md");
 const REPLY: &str = include_str!("prompts/reply.md");
-const CORRECTION: &str = include_str!("prompts/correction.md");
 const TERSE_ROLE: &str = include_str!("prompts/terse-role.md");
 const TERSE: &str = include_str!("prompts/terse.md");
 
@@ -115,11 +115,11 @@ pub(super) fn build(
         ("schema", &schema),
     ];
     let (role, user) = if goal.terse {
-        (fill(TERSE_ROLE, &values), fill(TERSE, &values))
+        (render(TERSE_ROLE, &values), render(TERSE, &values))
     } else {
         (
-            fill(ROLE, &values),
-            format!("{}\n\n{}", fill(TASK, &values), fill(REPLY, &values)),
+            render(ROLE, &values),
+            format!("{}\n\n{}", render(TASK, &values), render(REPLY, &values)),
         )
     };
     Prompt {
@@ -135,10 +135,6 @@ pub(super) fn build(
         ],
         background_bytes: room_bytes - background.room_bytes,
     }
-}
-
-pub(in crate::executor) fn correction(problem: &str) -> String {
-    fill(CORRECTION, &[("problem", problem)])
 }
 
 /// Documents in order of importance, until the room is used up.

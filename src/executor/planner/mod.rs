@@ -3,10 +3,11 @@
 mod requests;
 
 pub(super) use requests::asking_for;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Failure;
-use super::model::check::Check;
+use super::correction::{self, CallError, Rejected};
+use super::reply::Check;
 use super::router::Routes;
 use crate::attempt::Attempt;
 use crate::model::checkpoint::{Act, Checkpoint};
@@ -18,8 +19,6 @@ use crate::rules::{delegate, plans, progress, suspension};
 
 /// The ids of the plan's subtasks. It lands with them, so no later attempt plans again.
 const PART: &str = "subtasks.json";
-/// How often a plan is asked for before the attempt fails.
-const MOST_PLANS: u32 = 3;
 const EVIDENCE_BYTES: usize = 300;
 
 pub(super) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Failure> {
@@ -75,27 +74,39 @@ async fn plan(routes: &Routes, attempt: &Attempt) -> Result<Plan, Failure> {
     let names = others.iter().map(|role| role.name.as_str());
     let names: Vec<_> = names.chain(aliases).collect();
     let schema = Plan::schema(&own.name, &names);
-    let fits = Check::schema(&schema).map_err(Failure::permanent)?;
-    let mut refused = (String::new(), String::new());
-    for _ in 0..MOST_PLANS {
-        let request = requests::plan(attempt, &others, &schema, &refused);
-        let reply = routes.perform(&request).await?;
-        match fits.accept(&reply).and_then(|json| Plan::parse(&json)) {
-            Ok(plan) => return Ok(plan),
-            Err(problem) => {
-                attempt.note(Entry::new(
-                    Kind::Note,
-                    format!("the plan was sent back: {problem}"),
-                ));
-                refused = (problem, reply);
-                restart(attempt, None).await?;
-            }
+    let request = |rejected: &Rejected| requests::plan(attempt, &others, &schema, rejected);
+    ask_own_executor(routes, attempt, ("a plan", &schema), request, |json| {
+        Plan::parse(&json)
+    })
+    .await
+}
+
+/// Has the executor of the attempt's agent do the task that `request` makes, until its reply fits
+/// `schema` and `accept` takes it. At first `request` is given an empty rejection.
+pub(super) async fn ask_own_executor<T>(
+    routes: &Routes,
+    attempt: &Attempt,
+    (what, schema): (&str, &Value),
+    request: impl Fn(&Rejected) -> Attempt,
+    accept: impl Fn(String) -> Result<T, String>,
+) -> Result<T, Failure> {
+    let (fits, request) = (Check::schema(schema).map_err(Failure::permanent)?, &request);
+    let ask = |rejected: Option<Rejected>| async move {
+        if rejected.is_some() {
+            restart(attempt, None).await?;
         }
-    }
-    Err(Failure::new(format!(
-        "asked {MOST_PLANS} times for a plan, and {}",
-        refused.0
-    )))
+        Ok(routes
+            .perform(&request(&rejected.unwrap_or_default()))
+            .await?)
+    };
+    let accept = |reply: &str| accept(fits.accept(reply)?);
+    let why = match correction::until_accepted(what, Some(attempt), ask, accept).await {
+        Ok(accepted) => return Ok(accepted),
+        Err(CallError::Other(failure)) => return Err(failure),
+        Err(CallError::Reply(why)) => why,
+    };
+    restart(attempt, None).await?;
+    Err(Failure::new(why))
 }
 
 /// Stages a subtask for each step, and returns their ids.

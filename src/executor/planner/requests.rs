@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use crate::attempt::Attempt;
+use crate::executor::correction::Rejected;
+use crate::model::prompt::render;
 use crate::model::record::State;
 use crate::model::role::Role;
 use crate::model::task::Task;
-use crate::model::text::fill;
 use crate::model::{limits, plan, text};
 use crate::rules::delegate;
 use crate::rules::memory::patterns;
@@ -17,12 +18,11 @@ const REPORT: &str = include_str!("prompts/report.md");
 const LINE_BYTES: usize = 500;
 const REFUSED_BYTES: usize = 4 * limits::ERROR_BYTES;
 
-/// `refused` is what was wrong with the last plan, and that plan. Both are empty at first.
 pub(super) fn plan(
     attempt: &Attempt,
     team: &[&Role],
     schema: &Value,
-    refused: &(String, String),
+    rejected: &Rejected,
 ) -> Attempt {
     let (request, snapshot) = (attempt.task().input(), &attempt.snapshot);
     let team: Vec<_> = team
@@ -34,8 +34,8 @@ pub(super) fn plan(
         ("team", &team.join("\n")),
         ("patterns", &patterns::for_prompt(snapshot, &request)),
         ("most", &plan::MOST_STEPS.to_string()),
-        ("problem", &refused.0),
-        ("refused", &text::abridge(&refused.1, REFUSED_BYTES)),
+        ("problem", &rejected.problem),
+        ("refused", &text::abridge(&rejected.reply, REFUSED_BYTES)),
     ];
     // After a report that was sent back, the next plan starts from what the last one brought.
     let earlier = match attempt.task().document.get("rejected_result") {
@@ -43,7 +43,12 @@ pub(super) fn plan(
         None => Vec::new(),
     };
     let earlier: Vec<_> = earlier.iter().map(|task| task.id.clone()).collect();
-    attempt.put_as(asking_for(attempt, &fill(PLAN, &values), schema, &earlier))
+    attempt.put_as(asking_for(
+        attempt,
+        &render(PLAN, &values),
+        schema,
+        &earlier,
+    ))
 }
 
 /// [`asking`], for nothing but a reply that fits `schema`.
@@ -72,7 +77,7 @@ pub(super) fn report(attempt: &Attempt, subtasks: &[String], reply: &str) -> Att
         ("tasks", &lines.join("\n")),
         ("reply", reply),
     ];
-    attempt.put_as(asking(attempt, &fill(REPORT, &values), subtasks))
+    attempt.put_as(asking(attempt, &render(REPORT, &values), subtasks))
 }
 
 /// The attempt's task with another input, which builds on those of `subtasks` that completed.

@@ -1,8 +1,8 @@
 //! What a coding agent is told. It reads attachments and earlier outputs from its folder.
 
 use crate::executor::model::Brief;
+use crate::model::prompt::render;
 use crate::model::text;
-use crate::model::text::fill;
 
 pub(super) const PROBE: &str = include_str!("prompts/probe.md");
 /// It begins with our own words, since programs take a first `/` or `!` for a command.
@@ -44,5 +44,5 @@ pub(super) fn build(brief: &Brief, briefing: &str) -> String {
         ("prose", if schema.is_none() { "yes" } else { "" }),
         ("schema", schema.as_deref().unwrap_or_default()),
     ];
-    fill(TASK, &values)
+    render(TASK, &values)
 }

@@ -13,6 +13,7 @@ use crate::model::agenda::zone;
 use crate::model::builtin::Builtin;
 use crate::model::commit::CommitAction;
 use crate::model::document::Document;
+use crate::model::prompt::render;
 use crate::model::record::State;
 use crate::model::registry::same_agent;
 use crate::model::task::Task;
@@ -212,7 +213,7 @@ fn close(draft: &mut Draft<'_>, agent: &str, day: &Day) -> Result<(), Refusal> {
     // After an outage it must come before the next day's work, whose prompts carry it.
     task.set("priority", &(CRITICAL - 1.0));
     task.set("day", &day.day);
-    task.set("input", &text::fill(PROMPT, &values));
+    task.set("input", &render(PROMPT, &values));
     add::add(draft, &[task], agent)
 }
 

@@ -12,6 +12,7 @@ use crate::model::agenda::interests::{self, Haystack, Interests};
 use crate::model::agenda::journal;
 use crate::model::agenda::signal::{self, CRITICAL, Form, Signal};
 use crate::model::document::{self, Document};
+use crate::model::prompt::render;
 use crate::model::task::Task;
 use crate::model::{gate, text};
 use crate::rules::draft::Draft;
@@ -165,7 +166,7 @@ pub(super) fn carry_out(
 fn task(id: &str, agent: &str, signal: &Signal) -> Document {
     let (form, heading) = (signal.form.as_str(), signal.heading());
     let said = gate::unmarked(&signal.text);
-    let input = text::fill(
+    let input = render(
         WAKING,
         &[(form, "yes"), ("heading", &heading), ("text", &said)],
     );

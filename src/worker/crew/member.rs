@@ -15,14 +15,14 @@ use crate::model::{settings, text};
 use crate::queue::Error;
 use crate::queue::member::{Member, Settled, Timing};
 use crate::rules::finish::{self, Standing};
-use crate::rules::leases::{self, TakeOver, Watch};
+use crate::rules::leases::{TakeOver, Watch};
 use crate::rules::presence::Presence;
 use crate::rules::roles::sharing::Shared;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome, agenda};
 use crate::store::{Fault, FaultKind};
-use crate::worker::DENIALS;
 use crate::worker::slot::{Halt, Stopper};
+use crate::worker::{DENIALS, renewal};
 
 /// How long a task is left alone after the host has refused a change to its file.
 const SHUN: Duration = Duration::from_secs(600);
@@ -42,7 +42,6 @@ impl Member for Crew {
         books.shunned.retain(|_, until| *until > now);
         let (fleet, interval) = self.rate(snapshot);
         let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval), round);
-        let fitting = leases::fitting(snapshot, &self.instance, self.timing.lease, interval);
         let mut operations: Vec<_> = books
             .deliverable(snapshot)
             .cloned()
@@ -95,26 +94,19 @@ impl Member for Crew {
             let shared = Shared {
                 takers: takers.clone(),
                 instance: self.instance.clone(),
-                lease: fitting.lease,
+                lease: self.renewal.fitting_lease(snapshot),
                 count,
                 ahead,
                 except,
             };
             operations.push(shared.into_operation());
         }
-        if self.until_renewal(&books, snapshot) == Some(Duration::ZERO) {
-            operations.push(Operation::Renew {
-                agent: agent.clone(),
-            });
-        }
+        operations.extend(self.renewal.operations(snapshot, agent, renewal::ALL));
         let progress = books
             .running
             .values()
             .filter_map(|running| running.stage.lock().progress(&running.task));
         operations.extend(progress.map(Operation::Progress));
-        if fitting.least > self.timing.lease {
-            operations.push(Operation::Lengthen(fitting));
-        }
         operations.extend(takers.into_iter().map(|taker| {
             Operation::Presence(Presence {
                 agent: taker.agent,
@@ -175,7 +167,7 @@ impl Member for Crew {
     }
 
     fn renewed(&self, built: Duration) {
-        self.books().renewed = Some(built);
+        self.renewal.landed(built);
     }
 
     fn observe(&self, snapshot: &Arc<Snapshot>) {
@@ -207,10 +199,7 @@ impl Member for Crew {
             }
             stands
         });
-        books.sure_until = books
-            .renewed
-            .zip(self.lease(snapshot))
-            .map_or(Duration::ZERO, |(renewed, lease)| renewed + lease / 2);
+        books.sure_until = self.renewal.safe_until(snapshot).unwrap_or_default();
         self.fill_slots(&mut books);
         let holds_nothing = |dead: &Instance| {
             snapshot.assigned().all(|task| {
@@ -239,7 +228,7 @@ impl Member for Crew {
         if fault.kind == FaultKind::Rewound {
             books.registered.clear();
         }
-        if self.drain && books.renewed.is_none() && fault.kind.is_denial() {
+        if self.drain && !self.renewal.has_landed() && fault.kind.is_denial() {
             books.denials += 1;
             if books.denials == DENIALS {
                 let _ = self.chores.send(Chore::GiveUp(fault.clone().into()));
@@ -260,7 +249,7 @@ impl Member for Crew {
         let due = agenda::next(snapshot, now).filter(|_| !books.is_stopping);
         [
             due.map(|due| now.duration_until(due).unsigned_abs()),
-            self.until_renewal(&books, snapshot),
+            self.renewal_due(snapshot),
             books.brake.remaining(self.clock.monotonic()),
             timed.flatten(),
         ]
@@ -270,7 +259,7 @@ impl Member for Crew {
     }
 
     fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
-        self.until_renewal(&self.books(), snapshot)
+        self.renewal.due(snapshot, renewal::ALL)
     }
 
     fn in_hand(&self) -> usize {

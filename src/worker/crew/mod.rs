@@ -14,6 +14,7 @@ use reserve::Reserve;
 
 use super::Terms;
 use super::brake::Brake;
+use super::renewal::Renewal;
 use super::roster::Roster;
 use super::slot::{Halt, Stopper};
 use crate::attempt::Stage;
@@ -53,6 +54,7 @@ pub(super) struct Started {
 
 pub(super) struct Crew {
     pub(super) instance: Instance,
+    pub(super) renewal: Renewal,
     pub(super) roster: Roster,
     pub(super) terms: watch::Receiver<Terms>,
     pub(super) slots: usize,
@@ -88,7 +90,6 @@ pub(super) struct Books {
     /// The types that the registry is known to list for each agent.
     registered: BTreeMap<String, Vec<String>>,
     is_stopping: bool,
-    renewed: Option<Duration>,
     denials: u32,
 }
 
@@ -225,12 +226,8 @@ impl Crew {
         &self,
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Token)> {
-        snapshot.assigned().filter_map(|task| {
-            task.claim
-                .as_ref()
-                .filter(|claim| claim.instance == self.instance)
-                .map(|claim| (task, &claim.token))
-        })
+        let claims = self.renewal.claims(snapshot);
+        claims.map(|(task, claim)| (task, &claim.token))
     }
 
     /// Our claims that we are neither running nor delivering.
@@ -318,24 +315,6 @@ impl Crew {
         wanted
             .min(share.saturating_sub(self.slots))
             .saturating_sub(books.reserve.claims.len())
-    }
-
-    /// The shortest lease that we hold, if we hold a task.
-    fn lease(&self, snapshot: &Snapshot) -> Option<Duration> {
-        let leases = self
-            .held(snapshot)
-            .map(|(task, _)| task.claim.as_ref()?.lease());
-        Some(
-            leases
-                .min()?
-                .unwrap_or_default()
-                .clamp(self.timing.lease, super::MAX_WAIT),
-        )
-    }
-
-    /// How long until we have been silent for a third of the lease while holding a task.
-    fn until_renewal(&self, books: &Books, snapshot: &Snapshot) -> Option<Duration> {
-        Some((books.renewed? + self.lease(snapshot)? / 3).saturating_sub(self.clock.monotonic()))
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {

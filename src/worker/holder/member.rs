@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::Holder;
 use super::delivery::Word;
-use super::{Books, Holder};
 use crate::model::ids::Instance;
 use crate::queue::member::{Member, Settled, Timing};
 use crate::rules::Operation;
 use crate::rules::leases::Watch;
 use crate::rules::snapshot::Snapshot;
 use crate::store::Fault;
-use crate::worker::MAX_WAIT;
 
 /// It starts nothing unasked, and each request fetches for itself, so it has little need to look.
 const POLL: Duration = Duration::from_secs(60);
@@ -41,12 +40,10 @@ impl Member for Holder {
         let given_back = self.given_back(&books, snapshot).into_iter();
         let ends = (reports.map(|it| it.finished.clone())).chain(given_back.map(Arc::new));
         let mut operations = Vec::from_iter(ends.map(Operation::Finish));
-        if self.until_renewal(&books, snapshot) == Some(Duration::ZERO) {
-            let agent = self.agent.clone();
-            operations.push(Operation::Renew { agent });
-        }
-        let fitting = self.fitting(snapshot);
-        operations.extend((fitting.least > self.lease).then_some(Operation::Lengthen(fitting)));
+        operations.extend(
+            self.renewal
+                .operations(snapshot, &self.agent, &|claim| books.keeps(claim)),
+        );
         operations
     }
 
@@ -73,7 +70,7 @@ impl Member for Holder {
     }
 
     fn renewed(&self, built: Duration) {
-        self.books().renewed = Some(built);
+        self.renewal.landed(built);
     }
 
     fn observe(&self, _: &Arc<Snapshot>) {}
@@ -87,7 +84,8 @@ impl Member for Holder {
     }
 
     fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
-        self.until_renewal(&self.books(), snapshot)
+        let books = self.books();
+        self.renewal.due(snapshot, &|claim| books.keeps(claim))
     }
 
     fn in_hand(&self) -> usize {
@@ -102,15 +100,5 @@ impl Member for Holder {
 
     fn has_room(&self) -> bool {
         false
-    }
-}
-
-impl Holder {
-    /// How long until we have been silent for a third of our shortest lease, if we hold a task.
-    fn until_renewal(&self, books: &Books, snapshot: &Snapshot) -> Option<Duration> {
-        let leases = self.ours(books, snapshot).map(|(_, claim)| claim.lease());
-        let lease = leases.min()?.unwrap_or_default();
-        let due = books.renewed? + lease.clamp(self.lease, MAX_WAIT) / 3;
-        Some(due.saturating_sub(self.queue.clock().monotonic()))
     }
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, RwLock};
 
 use super::outbox::{DiskOutbox, Outbox};
+use super::renewal::Renewal;
 use super::{MAX_WAIT, MIN_LEASE, by_hand};
 use crate::model::finished::{Finished, Verdict};
 use crate::model::ids::{Instance, Token};
@@ -37,6 +38,7 @@ pub(crate) struct Holder {
     agent: String,
     instance: Instance,
     lease: Duration,
+    renewal: Renewal,
     outbox: DiskOutbox,
     pub(crate) secrets: Secrets,
     /// Shared by each claim and each report until the books know of it.
@@ -57,8 +59,13 @@ struct Books {
     delivering: BTreeMap<Token, Delivery>,
     /// Claims that the host won't let us end.
     shunned: BTreeSet<Token>,
-    renewed: Option<Duration>,
     is_closing: bool,
+}
+
+impl Books {
+    fn keeps(&self, claim: &Claim) -> bool {
+        !self.shunned.contains(&claim.token)
+    }
 }
 
 /// A claim, with its task and the queue as they were when it was made.
@@ -92,6 +99,7 @@ impl Holder {
         let holder = Arc::new(Self {
             queue: queue.clone(),
             agent: agent.to_owned(),
+            renewal: Renewal::new(queue, instance.clone(), lease),
             instance,
             lease,
             outbox,
@@ -126,7 +134,7 @@ impl Holder {
         let unbooked = self.unbooked.read().await;
         let snapshot = self.queue.snapshot();
         self.make_room(&snapshot)?;
-        let (instance, lease) = (self.instance.clone(), self.fitting(&snapshot).lease);
+        let (instance, lease) = (self.instance.clone(), self.renewal.fitting_lease(&snapshot));
         let claimed = by_hand::claim(&self.queue, taker, instance, Some(lease), name).await;
         let held = claimed.map(|claimed| {
             let (task, token) = claimed?;
@@ -219,10 +227,8 @@ impl Holder {
         books: &Books,
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Claim)> {
-        let claims = (snapshot.assigned()).filter_map(|task| Some((task, task.claim.as_deref()?)));
-        claims.filter(|(_, claim)| {
-            claim.instance == self.instance && !books.shunned.contains(&claim.token)
-        })
+        let claims = self.renewal.claims(snapshot);
+        claims.filter(|(_, claim)| books.keeps(claim))
     }
 
     /// The records that give back the claims that nobody is working on.
@@ -250,11 +256,6 @@ impl Holder {
             })
         };
         self.ours(books, snapshot).filter_map(back).collect()
-    }
-
-    fn fitting(&self, snapshot: &Snapshot) -> leases::Lengthen {
-        let interval = self.queue.usual_push_interval();
-        leases::fitting(snapshot, &self.instance, self.lease, interval)
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {

@@ -37,10 +37,7 @@ fn worker_toml_has_the_same_tables_and_keys_as_its_schema() {
         let refused = world.cli("work --config worker.toml").fails(1, "expected");
         let listed = refused.stderr.split_once("expected").unwrap().1;
         let known = Keys::from_iter(captures(r"`(\w+)`", listed).into_iter().map(str::to_owned));
-        assert_eq!(
-            known, keys,
-            "update src/cli/schemas/worker.json at {path:?}"
-        );
+        assert_eq!(known, keys, "the schema and the reader differ at {path:?}");
     }
 }
 
@@ -136,15 +133,14 @@ fn every_key_in_the_other_readers_source_is_in_a_schema() {
         (
             "task",
             "",
-            "spelling",
-            constant("RESTRAINING|OTHERS"),
-            quoted,
+            "task/table",
+            whole.clone(),
+            r#"field\("([a-z_]+)""#,
         ),
-        ("task", "", "task", constant("WORKER_FIELDS"), quoted),
         ("task", "", "task/read", function("Task", "parse"), lookup),
         (
             "task",
-            "/definitions/task.code",
+            "/definitions/values.code_table",
             "code",
             function("Code", "parse"),
             arm,

@@ -10,7 +10,7 @@ const MAX_ERRORS: usize = 8;
 const MAX_ERROR_BYTES: usize = 240;
 
 /// What a reply has to be.
-pub(in crate::executor) enum Check {
+pub(super) enum Check {
     /// A result in the model's own form.
     Answer,
     /// A file for people to read.
@@ -22,7 +22,7 @@ pub(in crate::executor) enum Check {
     Schema(Value, Box<Validator>),
 }
 
-pub(in crate::executor) fn is_json(path: &str) -> bool {
+pub(super) fn is_json(path: &str) -> bool {
     extension(path) == "json"
 }
 
@@ -33,7 +33,7 @@ fn extension(path: &str) -> String {
 }
 
 impl Check {
-    pub(in crate::executor) fn file(path: &str, shape: Option<&Value>) -> Check {
+    pub(super) fn file(path: &str, shape: Option<&Value>) -> Check {
         match extension(path).as_str() {
             "json" => Check::Json(shape.cloned()),
             "md" | "markdown" | "txt" | "rst" => Check::Prose,
@@ -41,7 +41,7 @@ impl Check {
         }
     }
 
-    pub(in crate::executor) fn schema(schema: &Value) -> Result<Check, String> {
+    pub(super) fn schema(schema: &Value) -> Result<Check, String> {
         let validator = schema::with_room(|| {
             jsonschema::validator_for(schema).map_err(|error| {
                 format!(
@@ -62,7 +62,7 @@ impl Check {
     }
 
     /// The text to keep, or what is wrong in words that the model can act on.
-    pub(in crate::executor) fn accept(&self, reply: &str) -> Result<String, String> {
+    pub(super) fn accept(&self, reply: &str) -> Result<String, String> {
         let text = match self {
             Check::Answer => reply,
             // A Markdown file may itself be one block of code.

@@ -1,0 +1,117 @@
+//! Keeps one instance's claims from running out. Any commit that names the instance renews them,
+//! so a commit is made only for that when there has been no other.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::MAX_WAIT;
+use crate::clock::Clock;
+use crate::model::ids::Instance;
+use crate::model::record::Claim;
+use crate::model::sync::lock;
+use crate::model::task::Task;
+use crate::queue::Queue;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{Operation, leases};
+
+pub(super) struct Renewal {
+    instance: Instance,
+    /// What the operator asked for. A large fleet needs longer ones.
+    lease: Duration,
+    usual_push_interval: Duration,
+    clock: Arc<dyn Clock>,
+    /// When the last commit that landed was built, on the monotonic clock.
+    renewed: Mutex<Option<Duration>>,
+}
+
+/// Chooses the claims that are to be kept alive.
+pub(super) type Kept<'a> = &'a dyn Fn(&Claim) -> bool;
+
+pub(super) const ALL: Kept<'static> = &|_| true;
+
+impl Renewal {
+    pub(super) fn new(queue: &Queue, instance: Instance, lease: Duration) -> Self {
+        Self {
+            instance,
+            lease,
+            usual_push_interval: queue.usual_push_interval(),
+            clock: queue.clock().clone(),
+            renewed: Mutex::default(),
+        }
+    }
+
+    /// The instance's claims on this tip.
+    pub(super) fn claims<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+    ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Claim)> {
+        let claims = snapshot
+            .assigned()
+            .filter_map(|task| Some((task, task.claim.as_deref()?)));
+        claims.filter(|(_, claim)| claim.instance == self.instance)
+    }
+
+    /// The lease for a new claim.
+    pub(super) fn fitting_lease(&self, snapshot: &Snapshot) -> Duration {
+        self.fitting(snapshot).lease
+    }
+
+    /// What the next commit must do for the claims.
+    pub(super) fn operations(
+        &self,
+        snapshot: &Snapshot,
+        agent: &str,
+        kept: Kept<'_>,
+    ) -> Vec<Operation> {
+        let mut operations = Vec::new();
+        if self.due(snapshot, kept) == Some(Duration::ZERO) {
+            operations.push(Operation::Renew {
+                agent: agent.to_owned(),
+            });
+        }
+        let fitting = self.fitting(snapshot);
+        if fitting.least > self.lease {
+            operations.push(Operation::Lengthen(fitting));
+        }
+        operations
+    }
+
+    /// A commit that was built at `built` has landed.
+    pub(super) fn landed(&self, built: Duration) {
+        *lock(&self.renewed) = Some(built);
+    }
+
+    pub(super) fn has_landed(&self) -> bool {
+        lock(&self.renewed).is_some()
+    }
+
+    /// How long until the instance has been silent for a third of its lease. `None` if it holds nothing.
+    pub(super) fn due(&self, snapshot: &Snapshot, kept: Kept<'_>) -> Option<Duration> {
+        let renewed = (*lock(&self.renewed))?;
+        Some(
+            (renewed + self.shortest_lease(snapshot, kept)? / 3)
+                .saturating_sub(self.clock.monotonic()),
+        )
+    }
+
+    /// Until when nobody can have taken a claim over, with half of the lease as a margin.
+    pub(super) fn safe_until(&self, snapshot: &Snapshot) -> Option<Duration> {
+        let renewed = (*lock(&self.renewed))?;
+        Some(renewed + self.shortest_lease(snapshot, ALL)? / 2)
+    }
+
+    fn fitting(&self, snapshot: &Snapshot) -> leases::Lengthen {
+        leases::fitting(
+            snapshot,
+            &self.instance,
+            self.lease,
+            self.usual_push_interval,
+        )
+    }
+
+    fn shortest_lease(&self, snapshot: &Snapshot, kept: Kept<'_>) -> Option<Duration> {
+        let claims = self.claims(snapshot).filter(|(_, claim)| kept(claim));
+        let shortest = claims.map(|(_, claim)| claim.lease()).min()?;
+        Some(shortest.unwrap_or_default().clamp(self.lease, MAX_WAIT))
+    }
+}
