@@ -11,37 +11,42 @@
 //! For workflows, whose steps are such tasks, begin at [`NewRun`].
 
 mod attempt;
-mod checkout;
+mod builtin;
 mod cli;
 mod clock;
+mod code_repo;
 mod computer;
 mod config;
 mod doctor;
 mod executor;
+#[cfg(test)]
+mod fault_sim;
+mod format;
 mod git;
 mod history;
+mod http;
+mod json_schema;
 mod llm;
-mod mcp;
 mod mcp_client;
-mod model;
+mod mcp_server;
 mod notifier;
 mod ops;
 mod process;
 mod queue;
 mod rules;
 mod scenario;
-#[cfg(test)]
-mod simulation;
+mod search;
+mod spreadsheet;
 mod store;
 mod tools;
 mod web;
 mod worker;
 
 pub use attempt::Attempt;
-pub use executor::{Executor, Failure};
-pub use model::flow::run::RunState;
-pub use model::record::State;
-pub use model::task::Task;
+pub use attempt::{Executor, Failure};
+pub use format::flow::run::RunState;
+pub use format::record::State;
+pub use format::task::Task;
 pub use queue::{Error, ErrorKind, Location, NewRun, Queue, Run};
 pub use worker::{StopHandle, Worker};
 

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::document;
-use crate::model::transcript::Entry;
+use crate::format::document;
+use crate::format::transcript::Entry;
 use crate::store::folder::Folder;
 
 /// Past this the file starts again. The queue has the transcripts that matter.

@@ -1,8 +1,11 @@
 //! The handle through which an executor reads the queue and stages what its task produces.
 
+pub(crate) mod each;
+mod executor;
 pub(crate) mod live;
 mod progress;
 mod spending;
+pub(crate) mod subtasks;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -10,19 +13,20 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::model::checkpoint::{Act, Checkpoint};
-use crate::model::code::Work;
-use crate::model::finished::Output;
-use crate::model::path::QueuePath;
-use crate::model::secrets::Secrets;
-use crate::model::sync;
-use crate::model::task::Task;
-use crate::model::tree::Entry;
-use crate::model::usage::Usage;
-use crate::model::{limits, transcript};
+use crate::format::checkpoint::{Act, Checkpoint};
+use crate::format::code::Work;
+use crate::format::finished::Output;
+use crate::format::path::QueuePath;
+use crate::format::secrets::Secrets;
+use crate::format::task::Task;
+use crate::format::tree::Entry;
+use crate::format::usage::Usage;
+use crate::format::{limits, sync, transcript};
 use crate::queue::{self, Error, Queue};
 use crate::rules::graph;
 use crate::rules::snapshot::Snapshot;
+pub(crate) use executor::Blame;
+pub use executor::{Executor, Failure};
 
 /// One try at one task. It sees the queue as it was when the task was claimed. Whatever it stages
 /// lands in one commit with the result, or not at all.

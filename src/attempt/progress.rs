@@ -7,15 +7,15 @@ use std::time::Duration;
 use jiff::civil::Date;
 
 use super::{Attempt, Staged, live};
-use crate::model::checkpoint::{self, Act, Checkpoint, Part};
-use crate::model::code::Work;
-use crate::model::task::Task;
-use crate::model::transcript::{self, Entry};
-use crate::model::{limits, text};
+use crate::format::checkpoint::{self, Act, Checkpoint, Part};
+use crate::format::code::Work;
+use crate::format::task::Task;
+use crate::format::transcript::{self, Entry};
+use crate::format::{limits, text};
 use crate::queue::{Error, ErrorKind};
-use crate::rules::agenda::shifts;
-use crate::rules::delegate;
-use crate::rules::progress::{self, Progress};
+use crate::rules::features::agenda::shifts;
+use crate::rules::features::delegate;
+use crate::rules::lifecycle::progress::{self, Progress};
 use crate::rules::snapshot::Snapshot;
 
 /// The part that holds what a program's own executor saved.

@@ -1,8 +1,8 @@
 //! What an attempt has spent, and what it may still spend.
 
 use super::Attempt;
-use crate::model::budget::Cap;
-use crate::model::usage::{Price, Tokens, Usage};
+use crate::format::budget::Cap;
+use crate::format::usage::{Price, Tokens, Usage};
 
 impl Attempt {
     /// Adds a model call's tokens to the task's `usage`, whether or not the attempt succeeds. Against
@@ -51,7 +51,10 @@ impl Attempt {
 
     /// Names the model under which the usage is listed, and returns its price: `own`, or else the queue's.
     pub(crate) fn uses_model(&self, model: &str, own: Option<Price>) -> Option<Price> {
-        self.staged().model = Some(crate::model::text::abridge(&self.secrets.scrub(model), 200));
+        self.staged().model = Some(crate::format::text::abridge(
+            &self.secrets.scrub(model),
+            200,
+        ));
         own.or_else(|| self.snapshot.settings().price(model))
     }
 

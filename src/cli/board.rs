@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{self, Table};
-use crate::model::record::{self, State};
-use crate::model::task::Task;
-use crate::model::text;
+use crate::format::record::{self, State};
+use crate::format::task::Task;
+use crate::format::text;
 use crate::ops::{self, Explainer, Phase, Snapshot};
 
 /// A queue with more tasks than this is shown by its counts and its running tasks.

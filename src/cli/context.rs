@@ -8,8 +8,8 @@ use anyhow::{Context as _, Result, anyhow, bail};
 
 use super::engine::targets;
 use super::logging;
+use crate::format::limits;
 use crate::git::remote::Remote;
-use crate::model::limits;
 use crate::notifier::Notifier;
 use crate::queue::{Location, Queue, open};
 use crate::store::git::OnRewind;
@@ -162,6 +162,6 @@ pub(super) fn text_or_stdin(text: &str, max_bytes: u64) -> Result<String> {
         return Ok(text.to_owned());
     }
     let bytes = read(Path::new("-"), max_bytes)?;
-    let text = crate::model::document::decode(&bytes).map_err(|flaw| anyhow!("stdin, {flaw}"))?;
-    Ok(crate::model::text::without_final_newline(&text).to_owned())
+    let text = crate::format::document::decode(&bytes).map_err(|flaw| anyhow!("stdin, {flaw}"))?;
+    Ok(crate::format::text::without_final_newline(&text).to_owned())
 }

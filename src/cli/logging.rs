@@ -9,9 +9,9 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
 use super::output;
-use crate::model::secrets::Secrets;
-use crate::model::sync::lock;
-use crate::model::text;
+use crate::format::secrets::Secrets;
+use crate::format::sync::lock;
+use crate::format::text;
 use crate::worker::TASK_LOG;
 
 static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);

@@ -13,12 +13,11 @@ mod spending;
 mod transcript;
 
 use crate::ops::Cause;
+use commands::Command;
+use context::Context;
 use std::process::ExitCode;
 
 use clap::Parser;
-
-use commands::Command;
-use context::Context;
 
 /// A work queue for AI agents, with nothing to run but git.
 #[derive(Parser)]

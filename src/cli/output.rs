@@ -5,7 +5,7 @@ use std::io::Write;
 use console::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::model::text;
+use crate::format::text;
 
 /// Prints a line of data. If nobody is reading any more, as after `| head`, there is nothing left to do.
 pub(super) fn print(line: &str) {
@@ -33,7 +33,7 @@ pub(super) fn content(content: &[u8]) {
 }
 
 pub(super) fn json(value: &impl serde::Serialize) {
-    bytes(&crate::model::document::file_bytes(value));
+    bytes(&crate::format::document::file_bytes(value));
 }
 
 /// A worker must go on even if its log can't be written.

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{output, spending};
-use crate::model::text;
-use crate::model::usage::Usage;
+use crate::format::text;
+use crate::format::usage::Usage;
 use crate::ops::wait::Tally;
 
 /// The rate is that of about this long.
@@ -105,7 +105,7 @@ fn line(tally: &Tally, total: usize, per_second: Option<f64>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::usage::Tokens;
+    use crate::format::usage::Tokens;
 
     #[test]
     fn the_time_left_follows_from_the_rate() {

@@ -1,8 +1,8 @@
 //! Usage in words, as `show`, `status` and `usage` present it.
 
-use crate::model::budget::Cap;
-use crate::model::text;
-use crate::model::usage::{Money, Usage};
+use crate::format::budget::Cap;
+use crate::format::text;
+use crate::format::usage::{Money, Usage};
 
 /// "1200 tokens in, 300 out, $0.02"
 pub(super) fn describe(usage: &Usage) -> String {

@@ -1,7 +1,7 @@
 //! A transcript's entries as lines for a terminal.
 
-use crate::model::text;
-use crate::model::transcript::{Entry, Kind};
+use crate::format::text;
+use crate::format::transcript::{Entry, Kind};
 
 /// The entry's text under its label, cut after `most` lines.
 pub(super) fn lines(entry: &Entry, most: usize) -> Vec<String> {

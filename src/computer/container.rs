@@ -7,10 +7,10 @@ use std::path::Path;
 use std::process::Command;
 
 use super::folders::{self, Place};
-use super::keeper::Launch;
 use super::podman::{Podman, STARTING, unlockable};
+use super::remote_supervisor::Launch;
 use super::{Broken, PATIENCE, Run, bubblewrap, shell};
-use crate::model::ids;
+use crate::format::ids;
 use crate::process::End;
 
 /// Each slot is a mount of its own, made as the container starts. Were their parent mounted instead,

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use cap_std::fs::{Dir, Permissions};
 use tokio::sync::watch;
 
-use crate::model::{ids, path};
+use crate::format::{ids, path};
 use crate::store::folder::try_lock;
 
 /// Only something that keeps refilling a folder makes emptying it take this long.

@@ -64,7 +64,7 @@ impl Listing {
         listing.bounded()
     }
 
-    /// Reads what `keeper.sh` lists: `TYPE SIZE VERSION PATH`, each ended by a NUL.
+    /// Reads what `supervisor.sh` lists: `TYPE SIZE VERSION PATH`, each ended by a NUL.
     pub(super) fn parse(listed: &[u8]) -> io::Result<Self> {
         let mut listing = Self::default();
         for record in listed.split(|byte| *byte == 0) {

@@ -3,19 +3,19 @@
 mod bubblewrap;
 mod container;
 mod describe;
-mod desk;
 mod folders;
 mod host;
-mod keeper;
 mod limits;
 mod listing;
-mod mirror;
 mod podman;
+mod remote_kind;
+mod remote_supervisor;
+mod run_status;
 mod running;
 mod shell;
-mod signs;
-mod site;
 mod ssh;
+mod sync;
+mod work_dir;
 
 #[cfg(test)]
 mod tests;
@@ -29,12 +29,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, watch};
 
 use crate::config::computer::{ComputerConfig, Kind, PodmanConfig};
-use crate::model::text;
+use crate::format::text;
 use crate::process::{End, Output};
-pub(crate) use desk::Desk;
 use host::Host;
 use podman::Podman;
 pub(crate) use running::Guard;
+pub(crate) use work_dir::Desk;
 
 /// How long a computer has for a step of ours, such as starting or answering.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::{Broken, Computers, PATIENCE, complaint};
 use crate::config::computer::PodmanConfig;
-use crate::model::ids;
+use crate::format::ids;
 use crate::process::{self, End, Job, Output};
 use crate::store::folder::try_lock;
 

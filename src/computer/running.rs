@@ -9,10 +9,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
-use super::desk::Way;
 use super::host::SYSTEM_PATH;
-use super::keeper::Keeper;
-use super::signs::Signs;
+use super::remote_supervisor::Keeper;
+use super::run_status::Signs;
+use super::work_dir::Way;
 use super::{Broken, Desk, PATIENCE, Piped, Run, bubblewrap, complaint, limits, shell};
 use crate::config::computer::{Kind, check_variables};
 use crate::process::{self, End, Job, Output, Tail, Taps};

@@ -2,7 +2,7 @@
 //!
 //! So nothing secret, and nothing that a model wrote, is on a command line or meets a login shell.
 
-use crate::model::text::shell_quoted;
+use crate::format::text::shell_quoted;
 
 /// Runs the first line of its input, and leaves the rest unread.
 pub(super) const BOOT: [&str; 4] = ["/bin/sh", "-c", "read -r line && eval \"$line\"", "sh"];

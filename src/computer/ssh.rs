@@ -5,10 +5,10 @@ use std::process::Command;
 
 use super::bubblewrap::{self, Sandbox};
 use super::host::Host;
-use super::keeper::Launch;
+use super::remote_supervisor::Launch;
 use super::{Broken, Computers, Mount, Run, folders, shell};
 use crate::config::computer::SshConfig;
-use crate::model::text;
+use crate::format::text;
 
 /// These come first, where they win over the operator's own settings.
 const FIRM: &str = "-o BatchMode=yes -o ForwardAgent=no -o ClearAllForwardings=yes \

@@ -18,9 +18,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::document::{self, Flaw};
-use crate::model::text;
-use crate::model::usage::Price;
+use crate::format::document::{self, Flaw};
+use crate::format::text;
+use crate::format::usage::Price;
 
 /// Declares an executor's keys once, for the top of the file and for each `[types.NAME]`. Serde's
 /// `flatten` would lose the place of a mistake, and let unknown keys pass.
@@ -241,7 +241,7 @@ fn tools<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
 
 /// Each name of lists with commas, in lower case. `none` stands for nothing.
 pub(crate) fn tool_names(lists: &[String]) -> Vec<String> {
-    let mut names = crate::model::registry::capabilities(lists);
+    let mut names = crate::format::registry::capabilities(lists);
     names.retain(|name| name != "none");
     names
 }

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::{registry, text};
+use crate::format::registry;
+use crate::rules::report::notices::Kind;
 
 /// A target has a `url` or a `url_env`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -28,49 +29,6 @@ pub(crate) struct TargetConfig {
     pub(crate) on: Option<Vec<Kind>>,
     /// The address of `gitcrew serve`, for links.
     pub(crate) board: Option<String>,
-}
-
-/// What a notice is about, in the order in which a message lists them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
-    Budget,
-    Run,
-    Waiting,
-    Failed,
-    /// An agent's own words.
-    Message,
-}
-
-impl Kind {
-    pub(crate) const ALL: [Self; 5] = [
-        Self::Budget,
-        Self::Run,
-        Self::Waiting,
-        Self::Failed,
-        Self::Message,
-    ];
-
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Budget => "budget",
-            Self::Run => "run",
-            Self::Waiting => "waiting",
-            Self::Failed => "failed",
-            Self::Message => "message",
-        }
-    }
-
-    fn parse(word: &str) -> Result<Self, String> {
-        let words = Self::ALL.map(Self::as_str);
-        let kind = Self::ALL.into_iter().find(|kind| kind.as_str() == word);
-        kind.ok_or_else(|| {
-            let hint = match text::closest(word, words.into_iter()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!("expected any of {}", words.join(", ")),
-            };
-            format!("unknown kind `{word}` in `on`: {hint}")
-        })
-    }
 }
 
 fn kinds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Kind>>, D::Error> {

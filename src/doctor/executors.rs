@@ -4,14 +4,15 @@ use serde_json::json;
 
 use super::Finding;
 use crate::computer::{Broken, Computers, Desk};
-use crate::executor::bench::Workshop;
+use crate::executor::brief::Brief;
 use crate::executor::meter::Metered;
-use crate::executor::model::{self, Brief, Trouble};
 use crate::executor::router::Engine;
+use crate::executor::single_shot::{self, Trouble};
+use crate::executor::workspace::Workshop;
+use crate::format::settings::Settings;
+use crate::format::text;
 use crate::llm::{self, Conversation, Message, Patience, ToolSpec};
 use crate::mcp_client::Catalogue;
-use crate::model::settings::Settings;
-use crate::model::text;
 
 pub(crate) const MODEL_FIX: &str =
     "check the model's name, the key and its balance, and --base-url or --china";
@@ -116,7 +117,7 @@ async fn answers(metered: &Metered) -> Finding {
         attempt: 1,
         ..Brief::default()
     };
-    match model::answer(&metered.model, &brief, None).await {
+    match single_shot::answer(&metered.model, &brief, None).await {
         Ok(_) | Err(Trouble::OverBudget) => {
             Finding::ok("model", format!("{} answered", metered.model.name()))
         }

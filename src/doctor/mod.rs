@@ -11,11 +11,11 @@ use indicatif::HumanBytes;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::format::text;
 use crate::git;
-use crate::model::text;
 use crate::queue::{Error, ErrorKind, Location, Queue};
 use crate::rules::Operation;
-use crate::rules::problems::{self, Severity};
+use crate::rules::report::problems::{self, Severity};
 
 /// The first with `--config-env`.
 const OLDEST_GIT: (u32, u32) = (2, 31);

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use super::router::{Engine, Engines};
 use crate::attempt::Attempt;
-use crate::model::role::Role;
-use crate::model::sync::lock;
-use crate::model::{fields, text};
+use crate::format::role::Role;
+use crate::format::sync::lock;
+use crate::format::{fields, text};
 
 /// Anyone who can push chooses the words, so only so many are remembered, and said.
 const MOST_SAID: usize = 200;

@@ -10,17 +10,16 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::bench::folder::Folder;
-use super::bench::inputs::{self, no_folder};
-use super::bench::{Bench, Hands};
-use super::{Executor, Failure, persona};
-use crate::attempt::Attempt;
-use crate::model::document::{self, Document};
-use crate::model::task::Task;
-use crate::model::usage::{Money, Tokens};
-use crate::model::{limits, path, text};
+use super::persona;
+use super::workspace::folder::Folder;
+use super::workspace::inputs::{self, no_folder};
+use super::workspace::{Bench, Hands};
+use crate::attempt::{Attempt, Executor, Failure};
+use crate::format::document::{self, Document};
+use crate::format::task::Task;
+use crate::format::usage::{Money, Tokens};
+use crate::format::{limits, path, text};
 use crate::process::{self, End, Job, Output};
-use crate::rules::finish;
 
 /// `EX_TEMPFAIL`: the command can't work just now, through no fault of the task.
 const NOT_NOW: i32 = 75;
@@ -141,7 +140,7 @@ pub(super) async fn run_shell(
     let job = Job {
         command,
         stdin: Some(stdin),
-        deadline: finish::timeout(&attempt.snapshot, attempt.task()) + DEADLINE_SLACK,
+        deadline: attempt.snapshot.timeout(attempt.task()) + DEADLINE_SLACK,
         max_stdout_bytes: limits::FILE_BYTES as usize,
         leave_nothing: true,
     };

@@ -2,11 +2,10 @@
 //!
 //! The agent loop has its own corrections, because it must count them in its checkpoint.
 
-use super::Failure;
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, Failure};
+use crate::format::prompt::render;
+use crate::format::transcript::{Entry, Kind};
 use crate::llm::{Role, Turn};
-use crate::model::prompt::render;
-use crate::model::transcript::{Entry, Kind};
 
 /// How often one reply is asked for.
 const MOST_ASKS: u32 = 3;
@@ -14,12 +13,12 @@ const CORRECTION: &str = include_str!("prompts/correction.md");
 
 /// A reply that was sent back.
 #[derive(Clone, Default)]
-pub(super) struct Rejected {
-    pub(super) reply: String,
-    pub(super) problem: String,
+pub(crate) struct Rejected {
+    pub(crate) reply: String,
+    pub(crate) problem: String,
 }
 
-pub(super) enum CallError<E = Failure> {
+pub(crate) enum CallError<E = Failure> {
     /// The model gave no reply that will do, and why. Asking again may help.
     Reply(String),
     /// Anything else, such as an outage or a spent budget.
@@ -35,7 +34,7 @@ impl<E> From<E> for CallError<E> {
 /// Calls `ask` until `accept` takes its reply. From the second call on, `ask` is given the last
 /// reply that was sent back. `what` names the reply for people, as in "a plan". Each rejection is
 /// noted in the `transcript`'s attempt.
-pub(super) async fn until_accepted<T, E, F>(
+pub(crate) async fn until_accepted<T, E, F>(
     what: &str,
     transcript: Option<&Attempt>,
     mut ask: impl FnMut(Option<Rejected>) -> F,
@@ -76,7 +75,7 @@ where
 
 /// The turns that show a model its last reply and what was wrong with it. A tiny model copies a
 /// mistake that it is shown, so it gets none and simply tries again.
-pub(super) fn turns(rejected: Option<Rejected>, is_tiny: bool) -> Vec<Turn> {
+pub(crate) fn turns(rejected: Option<Rejected>, is_tiny: bool) -> Vec<Turn> {
     match rejected.filter(|_| !is_tiny) {
         Some(Rejected { reply, problem }) => vec![
             Turn {

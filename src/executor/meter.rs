@@ -3,12 +3,12 @@
 use std::sync::{Mutex, PoisonError};
 
 use crate::attempt::Attempt;
+use crate::format::sync::lock;
+use crate::format::usage::{Price, Tokens};
 use crate::llm::{self, Conversation, Model, Said, Spent};
-use crate::model::sync::lock;
-use crate::model::usage::{Price, Tokens};
 
 /// English takes about four bytes a token and Chinese about three. A guess should err upwards.
-pub(super) const BYTES_PER_TOKEN: usize = 3;
+pub(crate) const BYTES_PER_TOKEN: usize = 3;
 /// What a reply counts as when it never arrived whole.
 const UNSEEN_REPLY_TOKENS: u64 = 2_000;
 
@@ -19,7 +19,7 @@ pub(crate) struct Metered {
 }
 
 /// One request under way, with its retries. It reports to the attempt when it is dropped.
-pub(super) struct Call<'a> {
+pub(crate) struct Call<'a> {
     attempt: &'a Attempt,
     price: Option<Price>,
     prompt_bytes: usize,
@@ -38,7 +38,7 @@ impl Metered {
     ) -> Result<Said, llm::Failure> {
         let tools = conversation.tools.iter();
         let prompt_bytes = conversation.system.len()
-            + crate::model::document::raw(&conversation.messages)
+            + crate::format::document::raw(&conversation.messages)
                 .get()
                 .len()
             + tools
@@ -57,7 +57,7 @@ impl Metered {
     }
 
     /// Asks for one reply with no tools. The caller looks at [`Attempt::allowance`] first.
-    pub(super) async fn complete(
+    pub(crate) async fn complete(
         &self,
         attempt: &Attempt,
         request: &llm::Request,
@@ -68,7 +68,7 @@ impl Metered {
         reply
     }
 
-    pub(super) fn call<'a>(&self, attempt: &'a Attempt, prompt_bytes: usize) -> Call<'a> {
+    pub(crate) fn call<'a>(&self, attempt: &'a Attempt, prompt_bytes: usize) -> Call<'a> {
         let own = self.price.or(self.model.is_embedded().then(Price::default));
         Call {
             attempt,
@@ -82,7 +82,7 @@ impl Metered {
 }
 
 impl Call<'_> {
-    pub(super) fn spent(&self, spent: Spent) {
+    pub(crate) fn spent(&self, spent: Spent) {
         match (spent.input_tokens, spent.output_tokens) {
             // Some gateways fill in zeros where they have no figures, and no prompt is that short.
             (Some(input @ 1..), Some(output)) => {
@@ -99,7 +99,7 @@ impl Call<'_> {
     }
 
     /// With the size of the reply, if there is one.
-    pub(super) fn end(mut self, reply_bytes: Option<usize>) {
+    pub(crate) fn end(mut self, reply_bytes: Option<usize>) {
         (self.reply_bytes, self.has_ended) = (reply_bytes, true);
     }
 }

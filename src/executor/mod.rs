@@ -1,136 +1,15 @@
-//! One attempt in, one outcome out. An executor never finishes its own task: the worker does.
+//! The executors that come with the binary. None finishes its own task: the worker does that.
 
 pub(crate) mod agent;
-mod architect;
-pub(crate) mod bench;
+pub(crate) mod brief;
 pub(crate) mod choice;
 pub(crate) mod command;
-mod correction;
-pub(crate) mod fan;
-mod hiring;
+pub(crate) mod computer_schedule;
+pub(crate) mod correction;
 pub(crate) mod meter;
-pub(crate) mod model;
 mod persona;
-mod planner;
-pub(crate) mod power;
 pub(crate) mod preset;
-mod reply;
+pub(crate) mod reply;
 pub(crate) mod router;
-
-use std::fmt;
-use std::time::Duration;
-
-use jiff::Timestamp;
-
-use crate::attempt::Attempt;
-
-/// Does tasks for a [`Worker`](crate::Worker), several at once if it has several slots.
-pub trait Executor: Send + Sync + 'static {
-    /// Does one task and returns its result. For a task with a `schema`, that is JSON text, which
-    /// the worker validates. A panic fails the attempt. The future may be dropped at any await
-    /// once [`Attempt::cancelled`] has resolved.
-    fn execute(&self, attempt: &Attempt) -> impl Future<Output = Result<String, Failure>> + Send;
-}
-
-/// Why an attempt has no result. Any error converts into one that spends an attempt.
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub(crate) message: String,
-    pub(crate) blame: Blame,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Blame {
-    Attempt,
-    Task,
-    /// With how long the service asked us to stay away.
-    Worker(Option<Duration>),
-    /// The claim's charge is used up.
-    Budget,
-    /// The message is a question, and the task waits for its answer.
-    Person,
-    /// The task is suspended until the subtasks that the attempt awaits have ended.
-    Subtasks,
-    /// The task goes on from its checkpoint, and not before this time.
-    Rest(Option<Timestamp>),
-}
-
-impl Failure {
-    /// Spends one of the task's attempts. It is tried again, after a wait, while it has any left.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            blame: Blame::Attempt,
-        }
-    }
-
-    /// Fails the task at once, because another attempt would end the same way.
-    pub fn permanent(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            blame: Blame::Task,
-        }
-    }
-
-    /// The trouble is this worker's, such as a bad key or an outage. The task is given back with no
-    /// attempt spent, and the worker pauses.
-    pub fn not_now(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            blame: Blame::Worker(None),
-        }
-    }
-
-    /// The task fails if that was all of its own budget, and else goes on from its checkpoint later.
-    pub(crate) fn over_budget() -> Self {
-        Self {
-            message: "its charge is used up".to_owned(),
-            blame: Blame::Budget,
-        }
-    }
-
-    /// The task waits for a person, with no attempt spent, and goes on from its checkpoint.
-    pub(crate) fn question(question: impl Into<String>) -> Self {
-        Self {
-            message: question.into(),
-            blame: Blame::Person,
-        }
-    }
-
-    /// The task waits for `subtasks`, with no attempt spent, and goes on from its checkpoint.
-    pub(crate) fn suspension(attempt: &Attempt, subtasks: Vec<String>) -> Self {
-        attempt.await_subtasks(subtasks);
-        Self {
-            message: "it waits for its subtasks".to_owned(),
-            blame: Blame::Subtasks,
-        }
-    }
-
-    /// The task is given back with no attempt spent, and the worker goes on.
-    pub(crate) fn rest(reason: impl Into<String>, until: Option<Timestamp>) -> Self {
-        Self {
-            message: reason.into(),
-            blame: Blame::Rest(until),
-        }
-    }
-
-    /// For a failed read of the queue: a broken clone is no fault of the task.
-    pub(crate) fn reading(error: crate::queue::Error) -> Self {
-        match error.kind() {
-            crate::queue::ErrorKind::Invalid => Self::permanent(error.to_string()),
-            _ => Self::not_now(error.to_string()),
-        }
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl<E: std::error::Error> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self::new(error.to_string())
-    }
-}
+pub(crate) mod single_shot;
+pub(crate) mod workspace;

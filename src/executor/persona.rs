@@ -1,9 +1,9 @@
 //! What an agent is told about itself, the same for every executor: its role, and what it remembers.
 
 use crate::attempt::Attempt;
-use crate::model::prompt::render;
-use crate::rules::agenda::waking;
-use crate::rules::memory::preferences;
+use crate::format::prompt::render;
+use crate::rules::features::agenda::waking;
+use crate::rules::features::memory::preferences;
 
 const PERSONA: &str = include_str!("prompts/persona.md");
 

@@ -3,14 +3,14 @@
 use jsonschema::Validator;
 use serde_json::Value;
 
+use crate::format::schema;
 use crate::llm::Shape;
-use crate::model::schema;
 
 const MAX_ERRORS: usize = 8;
 const MAX_ERROR_BYTES: usize = 240;
 
 /// What a reply has to be.
-pub(super) enum Check {
+pub(crate) enum Check {
     /// A result in the model's own form.
     Answer,
     /// A file for people to read.
@@ -22,7 +22,7 @@ pub(super) enum Check {
     Schema(Value, Box<Validator>),
 }
 
-pub(super) fn is_json(path: &str) -> bool {
+pub(crate) fn is_json(path: &str) -> bool {
     extension(path) == "json"
 }
 
@@ -33,7 +33,7 @@ fn extension(path: &str) -> String {
 }
 
 impl Check {
-    pub(super) fn file(path: &str, shape: Option<&Value>) -> Check {
+    pub(crate) fn file(path: &str, shape: Option<&Value>) -> Check {
         match extension(path).as_str() {
             "json" => Check::Json(shape.cloned()),
             "md" | "markdown" | "txt" | "rst" => Check::Prose,
@@ -41,7 +41,7 @@ impl Check {
         }
     }
 
-    pub(super) fn schema(schema: &Value) -> Result<Check, String> {
+    pub(crate) fn schema(schema: &Value) -> Result<Check, String> {
         let validator = schema::with_room(|| {
             jsonschema::validator_for(schema).map_err(|error| {
                 format!(
@@ -52,7 +52,7 @@ impl Check {
         Ok(Check::Schema(schema.clone(), Box::new(validator)))
     }
 
-    pub(super) fn shape(&self) -> Shape {
+    pub(crate) fn shape(&self) -> Shape {
         match self {
             Check::Answer | Check::File => Shape::Text,
             Check::Prose => Shape::Prose,
@@ -62,7 +62,7 @@ impl Check {
     }
 
     /// The text to keep, or what is wrong in words that the model can act on.
-    pub(super) fn accept(&self, reply: &str) -> Result<String, String> {
+    pub(crate) fn accept(&self, reply: &str) -> Result<String, String> {
         let text = match self {
             Check::Answer => reply,
             // A Markdown file may itself be one block of code.

@@ -3,20 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::sync::watch;
-
 use super::agent::AgentExecutor;
-use super::bench::{Hands, Workshop};
 use super::choice::{Choice, Said};
 use super::command::CommandExecutor;
 use super::meter::Metered;
-use super::model::ModelExecutor;
 use super::preset::PresetExecutor;
-use super::{Executor, Failure, architect, hiring, planner};
-use crate::attempt::Attempt;
-use crate::model::builtin::Builtin;
-use crate::rules::budget::Metering;
-use crate::rules::offer::{Means, Offer, RepoOffer};
+use super::single_shot::ModelExecutor;
+use super::workspace::{Hands, Workshop};
+use crate::attempt::{Attempt, Executor, Failure};
+use crate::rules::policy::budget::Metering;
+use crate::rules::policy::grant::{Means, Offer, RepoOffer};
 
 pub(crate) enum Engine {
     Command(CommandExecutor),
@@ -37,9 +33,6 @@ pub(crate) struct Routes {
     pub(crate) engines: Engines,
     pub(crate) workshop: Workshop,
 }
-
-/// An attempt keeps the routes with which it began.
-pub(crate) struct Router(pub(crate) watch::Receiver<Arc<Routes>>);
 
 impl Engine {
     pub(crate) fn model(&self) -> Option<&Arc<Metered>> {
@@ -101,22 +94,8 @@ impl Routes {
     }
 }
 
-impl Executor for Router {
-    async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
-        let routes = self.0.borrow().clone();
-        match attempt.task().builtin() {
-            Some(Builtin::Ask) => planner::run(&routes, attempt).await,
-            Some(Builtin::Hire) => hiring::run(&routes, attempt).await,
-            Some(Builtin::Architect) => architect::run(&routes, attempt).await,
-            Some(Builtin::Merge | Builtin::Hook) => routes.workshop.step(attempt).await,
-            // The worker does an `each` itself, so that one never comes here.
-            Some(Builtin::Summary | Builtin::Each) | None => routes.perform(attempt).await,
-        }
-    }
-}
-
 impl Routes {
-    pub(super) async fn perform(&self, attempt: &Attempt) -> Result<String, Failure> {
+    pub(crate) async fn perform(&self, attempt: &Attempt) -> Result<String, Failure> {
         let (Self { engines, workshop }, task) = (self, attempt.task());
         let gone = || {
             Failure::not_now("worker.toml no longer has an executor for the task that was claimed")

@@ -3,7 +3,6 @@
 //! Objects go through libgit2. The network goes through the `git` program: it has the user's
 //! credentials, and libgit2's local push doesn't compare the old value of the ref.
 
-pub(crate) mod checkout;
 mod command;
 pub(crate) mod objects;
 mod pack;
@@ -12,6 +11,7 @@ pub(crate) mod reply;
 mod ssh;
 pub(crate) mod trees;
 pub(crate) mod upkeep;
+pub(crate) mod user_repo;
 pub(crate) mod worktree;
 
 /// What `git --version` says, as in `2.47.3`.

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::pack::NewObjects;
 use super::{Fault, FaultKind, trees};
-use crate::model::ids::Revision;
-use crate::model::tree::{BlobId, Writes};
+use crate::format::ids::Revision;
+use crate::format::tree::{BlobId, Writes};
 
 type Call = Box<dyn FnOnce(&Path, &mut Option<Repository>) + Send>;
 

@@ -1,7 +1,7 @@
 //! Reads what `git push` and `git fetch` print. Pure functions.
 
 use super::{Fault, FaultKind, Push};
-use crate::model::text;
+use crate::format::text;
 
 /// How servers of different ages say that the ref wasn't where we expected it.
 const LOST_RACE: &[&str] = &[

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::model::ids;
+use crate::format::ids;
 use crate::process::{self, End, Job};
 
 /// The connection outlives its last use by a minute, and is given up 45 seconds into an outage.

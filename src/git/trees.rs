@@ -8,8 +8,8 @@ use git2::{ObjectType, Oid, Repository};
 
 use super::pack::NewObjects;
 use super::{Fault, objects};
-use crate::model::ids::Revision;
-use crate::model::tree::{BlobId, Entry, Writes};
+use crate::format::ids::Revision;
+use crate::format::tree::{BlobId, Entry, Writes};
 
 const FOLDER: i32 = 0o040_000;
 const FILE: i32 = 0o100_644;

@@ -6,14 +6,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::WHOLE;
+use crate::format::commit::{self, CommitAction, Transition};
+use crate::format::ids::Revision;
+use crate::format::task::Task;
+use crate::format::tree::Entry;
+use crate::format::{limits, path};
 use crate::git::objects::{self, Commit};
 use crate::git::{Fault, trees};
-use crate::model::commit::CommitAction;
-use crate::model::commit::{self, Transition};
-use crate::model::ids::Revision;
-use crate::model::task::Task;
-use crate::model::tree::Entry;
-use crate::model::{limits, path};
 use crate::store::git::GitStore;
 
 #[derive(Clone, Debug, Serialize)]
@@ -109,7 +108,7 @@ fn read(
 }
 
 /// What a commit that gitcrew didn't write did to tasks, read from its files.
-pub(super) fn hand_made(
+pub(crate) fn hand_made(
     repository: &git2::Repository,
     commit: &Commit,
 ) -> Result<Vec<Transition>, Fault> {

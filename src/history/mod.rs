@@ -1,8 +1,7 @@
 //! What happened in past commits. The only reader that deepens the private clone.
 
 pub(crate) mod audit;
-pub(crate) mod episodes;
-mod log;
+pub(crate) mod log;
 mod verify;
 
 pub(crate) use log::{Event, log};

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::audit::{Auditor, Point, Violation};
 use super::{Event, WHOLE, log};
+use crate::format::commit;
+use crate::format::ids::Revision;
 use crate::git::{Fault, objects, trees};
-use crate::model::commit;
-use crate::model::ids::Revision;
 use crate::store::changes;
 use crate::store::git::GitStore;
 

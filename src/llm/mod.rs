@@ -4,7 +4,6 @@ mod client;
 mod conversation;
 #[cfg(feature = "embedded")]
 mod embedded;
-pub(crate) mod http;
 mod provider;
 mod request;
 #[cfg(test)]
@@ -20,6 +19,11 @@ type Env = BTreeMap<String, String>;
 
 /// Bytes of background that a server is offered: about 25,000 tokens of English.
 pub(crate) const SERVER_ROOM_BYTES: usize = 96 * 1024;
+
+/// Why a model can't be used, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct SetupError(String);
 
 /// What the operator asked for, before it is checked.
 #[derive(Debug, Default, Clone)]
@@ -41,11 +45,6 @@ pub(crate) struct ModelChoice {
     pub(crate) idle_timeout: Option<std::time::Duration>,
     pub(crate) call_timeout: Option<std::time::Duration>,
 }
-
-/// Why a model can't be used, and what to do about it.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct SetupError(String);
 
 /// How far the download of one of the embedded model's files has come, in bytes.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::sync::lock;
+use crate::format::sync::lock;
 
 /// A conversation that ends with the user's turn.
 #[derive(Debug, Clone)]

@@ -20,8 +20,8 @@ use super::server::{Server, Transport};
 use super::session::Fault;
 use super::tool::Tool;
 use crate::computer::{Desk, Guard};
-use crate::llm::http;
-use crate::model::text;
+use crate::format::text;
+use crate::http;
 
 const MAX_MESSAGE_BYTES: usize = 8 * 1024 * 1024;
 const MAX_PAGES: usize = 64;

@@ -3,7 +3,7 @@
 use rmcp::model::{CallToolResponse, ContentBlock, ResourceContents};
 
 use super::server::Server;
-use crate::model::text;
+use crate::format::text;
 
 const MAX_RESULT_BYTES: usize = 1024 * 1024;
 const UNKNOWN: &str = "[content of an unknown kind, not shown]";

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use crate::computer::Desk;
 use crate::config::mcp::McpConfig;
-use crate::model::text;
+use crate::format::text;
 
 pub(crate) use server::Server;
 pub(crate) use session::{Fault, Session};

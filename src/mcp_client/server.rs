@@ -9,9 +9,9 @@ use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use crate::computer::{Desk, Mount, Run};
 use crate::config::computer::check_variables;
 use crate::config::mcp::ServerConfig;
-use crate::llm::http;
-use crate::model::secrets::Secrets;
-use crate::model::text;
+use crate::format::secrets::Secrets;
+use crate::format::text;
+use crate::http;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const FROM_ROOT: &str = include_str!("from_root.sh");
@@ -167,7 +167,7 @@ impl Endpoint {
                  a url takes key_env and header_env"
                 .to_owned());
         }
-        let url = http::parse_url(url, "url").map_err(|error| error.to_string())?;
+        let url = http::parse_url(url, "url")?;
         keys.extend(http::credentials(&url));
         let mut wanted = Vec::new();
         if let Some(name) = &config.key_env {

@@ -4,8 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::Pick;
 use super::server::Server;
+use crate::format::{ids, text};
 use crate::llm::ToolSpec;
-use crate::model::{ids, text};
 
 const MAX_NAME: usize = 64;
 /// The protocol's own limit.

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use super::digest::{Digest, Origin};
-use crate::config::notify::Kind;
-use crate::rules::notices::Notice;
+use crate::rules::report::notices::{Kind, Notice};
 
 /// Of each kind. The rest are only counted.
 const MOST_KEPT: usize = 100;

@@ -11,9 +11,8 @@ use super::backlog::Backlog;
 use super::digest::{Digest, Origin};
 use super::pace::Pace;
 use super::{LAST_CALL, Target};
-use crate::config::notify::Kind;
-use crate::model::text;
-use crate::rules::notices::Notice;
+use crate::format::text;
+use crate::rules::report::notices::{Kind, Notice};
 
 /// The seconds before each further try. Together they outlast a limit that is counted by the minute.
 const BACK_OFF: [u64; 4] = [1, 4, 16, 64];

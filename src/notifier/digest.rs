@@ -6,10 +6,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::service::Service;
-use crate::config::notify::Kind;
-use crate::model::text;
+use crate::format::text;
 use crate::queue::Queue;
-use crate::rules::notices::Notice;
+use crate::rules::report::notices::{Kind, Notice};
 
 const MOST_LINES: usize = 10;
 /// Kept free for the lines that count what isn't listed.

@@ -12,11 +12,10 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use crate::config::notify::Kind;
-use crate::model::sync;
+use crate::format::sync;
 use crate::queue::Queue;
 use crate::queue::listener::Listener;
-use crate::rules::notices::Notice;
+use crate::rules::report::notices::{Kind, Notice};
 use channel::Channel;
 pub(crate) use digest::Origin;
 pub(crate) use target::Target;

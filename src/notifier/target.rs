@@ -8,11 +8,11 @@ use reqwest::{Response, Url};
 
 use super::digest::{Digest, Origin};
 use super::service::{Fault, Service};
-use crate::config::notify::{Kind, TargetConfig};
-use crate::llm::http;
-use crate::model::secrets::Secrets;
-use crate::model::text;
-use crate::rules::notices::Notice;
+use crate::config::notify::TargetConfig;
+use crate::format::secrets::Secrets;
+use crate::format::text;
+use crate::http;
+use crate::rules::report::notices::{Kind, Notice};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_BYTES: usize = 16 << 10;
@@ -144,7 +144,7 @@ impl Target {
         let (body, signature) = self
             .service
             .request(&text, data, self.secret.as_deref(), now);
-        let client = http::client(&self.url).map_err(|why| Fault::new(why.to_string(), false))?;
+        let client = http::client(&self.url).map_err(|why| Fault::new(why, false))?;
         let mut request = client.post(self.url.clone()).timeout(TIMEOUT).body(body);
         request = request.header(CONTENT_TYPE, "application/json; charset=utf-8");
         if let Some(signature) = signature {

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::{Author, Problem, bad_request, problems_of};
-use crate::model::document::Document;
-use crate::model::fields;
-use crate::model::task::Task;
-use crate::model::task::table::{self, Trait};
+use crate::format::document::Document;
+use crate::format::fields;
+use crate::format::task::Task;
+use crate::format::task::table::{self, Trait};
 use crate::queue::{Error, Queue};
-use crate::rules::{self, Operation, reach};
+use crate::rules::Operation;
+use crate::rules::lifecycle::add;
+use crate::rules::policy::reach;
 
 /// Tasks that have passed every check that needs no queue. They land in one commit, or not at all.
 pub(crate) struct NewTasks {
@@ -30,7 +32,7 @@ impl NewTasks {
                 Author::Person => check(task),
                 Author::Agent(_) => check(task).and_then(|()| check_agents_limits(task)),
             };
-            checked.map_err(|why| bad_request(rules::add::about(&tasks, index, &why)))?;
+            checked.map_err(|why| bad_request(add::about(&tasks, index, &why)))?;
         }
         Ok(Self { tasks, author })
     }

@@ -6,17 +6,19 @@ use serde_json::value::RawValue;
 
 use super::steer::{self, Action};
 use super::{Explainer, Phase, Selection, Snapshot, add, bad_request};
-use crate::model::architect::{Delivery, LIMITS, Limits, RECORD, Record};
-use crate::model::builtin::Builtin;
-use crate::model::document::{Document, raw};
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::{checkpoint, text};
+use crate::builtin::architect::record::{Delivery, LIMITS, Limits, RECORD, Record};
+use crate::format::builtin::Builtin;
+use crate::format::document::{Document, raw};
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::{checkpoint, text};
 use crate::queue::{Error, Queue};
-use crate::rules::{budget, progress};
+use crate::rules::lifecycle::progress;
+use crate::rules::policy::budget;
 
 // What a run's record means, for a front end that tells of it.
-pub(crate) use crate::rules::architect::{Step, best, is_agreement, next, passes, seeks_verdict};
+pub(crate) use crate::builtin::architect::rules::{Step, best, is_agreement, next, passes};
+pub(crate) use crate::rules::policy::gate::seeks_verdict;
 
 /// The id under which a run's own worker is registered, and its spending listed.
 pub(crate) const AGENT: &str = "agent-builder";

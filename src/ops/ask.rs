@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 
 use super::{Explainer, Phase, Snapshot, add, bad_request};
-use crate::model::record::State;
-use crate::model::task::Task;
+use crate::format::record::State;
+use crate::format::task::Task;
 use crate::queue::{Error, Queue};
-use crate::rules::{delegate, plans};
+use crate::rules::features::{delegate, plans};
 
 pub(crate) struct Ask {
     pub(crate) text: String,

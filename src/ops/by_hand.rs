@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use super::Snapshot;
 use crate::attempt;
-use crate::model::finished::{Product, Verdict};
-use crate::model::ids::{Instance, Token};
-use crate::model::path::QueuePath;
-use crate::model::registry;
-use crate::model::secrets::Secrets;
-use crate::model::task::Task;
+use crate::format::finished::{Product, Verdict};
+use crate::format::ids::{Instance, Token};
+use crate::format::path::QueuePath;
+use crate::format::registry;
+use crate::format::secrets::Secrets;
+use crate::format::task::Task;
 use crate::queue::{Error, Queue};
-use crate::rules::{Operation, finish};
+use crate::rules::Operation;
+use crate::rules::lifecycle::finish;
 use crate::worker::by_hand;
 
 pub(crate) struct Claim {
@@ -128,7 +129,7 @@ impl Answer {
 
 /// The error for an answer that won't do. It says whether a better one can still be given.
 pub(super) fn unusable(task: &Task, token: &Token, why: &str) -> Error {
-    Error::invalid(match finish::holds(task, token) {
+    Error::invalid(match task.is_held_by(token) {
         true => format!("{why}; the claim still stands, so mend that and complete the task again"),
         false => format!(
             "{why}; that attempt has ended, and {} is {}",

@@ -11,11 +11,11 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 
 use super::bad_request;
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::{registry, text};
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::{registry, text};
 use crate::queue::{Error, Queue};
-use crate::rules::explain::{Explainer, Phase};
+use crate::rules::report::explain::{Explainer, Phase};
 use crate::rules::snapshot::{Rank, Snapshot};
 
 /// Time alone moves a task from blocked to ready.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Problem, Snapshot};
-use crate::rules::problems;
+use crate::rules::report::problems;
 
 #[derive(Default)]
 pub(crate) struct Checked {
@@ -28,7 +28,7 @@ pub(crate) fn file(name: &str, bytes: &[u8], is_task: bool) -> Checked {
     let folder = name.rsplit('/').nth(1);
     Checked {
         tasks,
-        roles: usize::from(!is_task && folder == Some(crate::model::role::FOLDER)),
+        roles: usize::from(!is_task && folder == Some(crate::format::role::FOLDER)),
         found,
     }
 }

@@ -1,12 +1,12 @@
 //! Puts events to every role, and wakes those that they concern.
 
 use super::Snapshot;
-use crate::model::agenda::signal::Signal;
+use crate::format::agenda::signal::Signal;
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
-use crate::rules::agenda::{self, events};
+use crate::rules::features::agenda::{self, events};
 
-pub(crate) use crate::rules::agenda::events::Fate;
+pub(crate) use crate::rules::features::agenda::events::Fate;
 
 /// Emits the events in one commit, recorded under the name `by`. Returns what became of each.
 pub(crate) async fn emit(queue: &Queue, all: Vec<Signal>, by: String) -> Result<Vec<Fate>, Error> {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::{Author, Explainer, Phase, Problem, Snapshot, problems_of};
-use crate::model::document::Flaw;
-use crate::model::flow::Flow;
-use crate::model::flow::run::RunState;
-use crate::model::task::Task;
+use crate::format::document::Flaw;
+use crate::format::flow::Flow;
+use crate::format::flow::run::RunState;
+use crate::format::task::Task;
 use crate::queue::{Error, NewRun, Queue, Run, WAIT_POLL};
-use crate::rules::flows::{self, catalog, life};
-use crate::rules::reach;
+use crate::rules::features::flows::{self, catalog, life};
+use crate::rules::policy::reach;
 
-pub(crate) use crate::rules::flows::{Report, Verb};
+pub(crate) use crate::rules::features::flows::{Report, Verb};
 
 pub(crate) struct Create {
     pub(crate) flow: Arc<Flow>,

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::submit;
-use crate::model::batch::Batch;
-use crate::model::task::Task;
+use crate::format::task::Task;
+use crate::format::task_file::Batch;
 use crate::queue::{self, Error, Location, Queue};
 use crate::rules::Operation;
-use crate::rules::roles::Template;
+use crate::rules::features::roles::Template;
 
 pub(crate) struct Started {
     pub(crate) queue: Queue,

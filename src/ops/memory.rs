@@ -4,17 +4,17 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Snapshot, bad_request, not_found, submit};
-use crate::history::episodes::{self, Hit, Kind, Query};
-use crate::model::document::Flaw;
-use crate::model::memory::pattern::Pattern;
-use crate::model::memory::preference::{Confidence, Standing, Taste};
-use crate::model::{fields, registry, text};
+use crate::format::document::Flaw;
+use crate::format::memory::pattern::Pattern;
+use crate::format::memory::preference::{Confidence, Standing, Taste};
+use crate::format::{fields, registry, text};
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
-use crate::rules::memory::{Request, patterns, preferences};
+use crate::rules::features::memory::{Request, patterns, preferences};
+use crate::search::{self, Hit, Kind, Query};
 use crate::store::git::GitStore;
 
-pub(crate) use crate::rules::memory::preferences::Change;
+pub(crate) use crate::rules::features::memory::preferences::Change;
 
 /// A reply, with what the person should know besides.
 pub(crate) struct WithWarnings<T> {
@@ -58,12 +58,12 @@ pub(crate) async fn search(
     limit: u32,
 ) -> Result<Vec<Hit>, Error> {
     let query = Query::new(words, kind, limit).map_err(bad_request)?;
-    Ok(episodes::search(history(queue)?, queue.snapshot().revision.as_ref(), query).await?)
+    Ok(search::search(history(queue)?, queue.snapshot().revision.as_ref(), query).await?)
 }
 
 /// Builds this machine's search index afresh, and returns how many entries it has.
 pub(crate) async fn rebuild(queue: &Queue) -> Result<i64, Error> {
-    Ok(episodes::rebuild(history(queue)?).await?)
+    Ok(search::rebuild(history(queue)?).await?)
 }
 
 /// Those of one agent or of all, the strongest first.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::steer::{self, Action};
 use super::{Selection, Snapshot, bad_request, submit};
-use crate::checkout::Mirror;
-use crate::executor::bench::footing;
-use crate::model::code::{self, Work};
-use crate::model::record::State;
-use crate::model::task::Task;
+use crate::code_repo::Mirror;
+use crate::executor::workspace::merge_base;
+use crate::format::code::{self, Work};
+use crate::format::record::State;
+use crate::format::task::Task;
 use crate::queue::{Error, Queue};
-use crate::rules::{Operation, graph, steps};
+use crate::rules::features::merge_tasks;
+use crate::rules::{Operation, graph};
 
 pub(crate) struct Merge {
     /// With a group, every task in it that has completed with a commit.
@@ -90,7 +91,7 @@ fn choose(
 ) -> Result<Vec<Arc<Task>>, Error> {
     let mut tasks = selection.resolve(snapshot, queue.clock().calendar())?;
     if let Some(group) = &selection.group {
-        let (done, passed_over) = steps::mergeable(tasks);
+        let (done, passed_over) = merge_tasks::mergeable(tasks);
         for why in passed_over {
             tracing::info!("{why}");
         }
@@ -107,14 +108,15 @@ fn choose(
 impl<'a> Wish<'a> {
     fn of(task: &'a Task, into: Option<&'a str>, queue_branch: &str) -> Result<Self, Error> {
         let done = task.code.as_ref().zip(task.completed_work());
-        let (code, work) = done.ok_or_else(|| Error::invalid(steps::nothing_to_merge(task)))?;
+        let (code, work) =
+            done.ok_or_else(|| Error::invalid(merge_tasks::nothing_to_merge(task)))?;
         let into = into.or(code.merge.as_deref()).or(code.base.as_deref());
         let into =
             into.ok_or_else(|| bad_request("say which branch to merge into, as in --into main"))?;
         let into = into.trim();
         code::check_name(into).map_err(bad_request)?;
         let is_queue = code.repo == code::THIS_REPO && into.eq_ignore_ascii_case(queue_branch);
-        steps::check_target(into, is_queue)?;
+        merge_tasks::check_target(into, is_queue)?;
         Ok(Self { task, work, into })
     }
 
@@ -135,7 +137,7 @@ impl<'a> Wish<'a> {
             )));
         }
         let is_coming = |id: &String| all.iter().any(|it| it.task.id == *id && it.into == into);
-        for gap in footing::gaps(mirror, snapshot, built, into, default).await? {
+        for gap in merge_base::gaps(mirror, snapshot, built, into, default).await? {
             if gap.awaits.is_none() && !gap.owner.as_ref().is_some_and(is_coming) {
                 return Err(Error::invalid(gap.why));
             }

@@ -6,14 +6,14 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Author, Snapshot, bad_request};
-use crate::model::agenda::ambient::Ambient;
-use crate::model::agenda::signal::{self, Form, Signal};
-use crate::model::registry::same_agent;
-use crate::model::task::Task;
+use crate::format::agenda::ambient::Ambient;
+use crate::format::agenda::signal::{self, Form, Signal};
+use crate::format::registry::same_agent;
+use crate::format::task::Task;
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
-use crate::rules::agenda::waking::{self, Layer, Ruling};
-use crate::rules::agenda::{self, letters};
+use crate::rules::features::agenda::waking::{self, Layer, Ruling};
+use crate::rules::features::agenda::{self, messages};
 
 /// How many delivered messages an inbox shows.
 const RECENT: usize = 20;
@@ -67,7 +67,7 @@ pub(crate) async fn send(queue: &Queue, message: Message<'_>) -> Result<Sent, Er
     };
     let sent = queue.submit(Operation::Agenda { request, by }).await?;
     let snapshot = queue.snapshot();
-    let to = letters::addressee(&snapshot, message.to)?;
+    let to = messages::addressee(&snapshot, message.to)?;
     let (ruling, prospect) = prospect(queue, &snapshot, to, &letter);
     Ok(Sent {
         to: to.to_owned(),
@@ -79,7 +79,7 @@ pub(crate) async fn send(queue: &Queue, message: Message<'_>) -> Result<Sent, Er
 
 pub(crate) fn inbox(queue: &Queue, agent: &str) -> Result<Inbox, Error> {
     let snapshot = queue.snapshot();
-    let agent = letters::addressee(&snapshot, agent)?;
+    let agent = messages::addressee(&snapshot, agent)?;
     let waiting = |(file, message): (&str, &Signal)| Waiting {
         file: file.to_owned(),
         from: message.source.clone(),
@@ -106,7 +106,7 @@ pub(crate) fn inbox(queue: &Queue, agent: &str) -> Result<Inbox, Error> {
     let unreadable = unreadable.filter(|(file, _)| file.to_lowercase().starts_with(&folder));
     Ok(Inbox {
         agent: agent.to_owned(),
-        waiting: letters::waiting(&snapshot, agent, &Form::Message)
+        waiting: messages::waiting(&snapshot, agent, &Form::Message)
             .into_iter()
             .map(waiting)
             .collect(),

@@ -28,16 +28,17 @@ pub(crate) mod wait;
 
 use std::sync::Arc;
 
-use crate::model::task::Task;
+use crate::format::task::Task;
 use crate::queue::{Error, Queue};
-use crate::rules::{Operation, Outcome, Refusal, problems};
+use crate::rules::report::problems;
+use crate::rules::{Operation, Outcome, Refusal};
 
 // The types in which requests and replies are written.
 pub(crate) use crate::rules::Cause;
-pub(crate) use crate::rules::explain::{Explainer, Phase};
-pub(crate) use crate::rules::problems::{Problem, Severity};
+pub(crate) use crate::rules::lifecycle::steer::Selection;
+pub(crate) use crate::rules::report::explain::{Explainer, Phase};
+pub(crate) use crate::rules::report::problems::{Problem, Severity};
 pub(crate) use crate::rules::snapshot::Snapshot;
-pub(crate) use crate::rules::steer::Selection;
 
 /// Who makes a request.
 #[derive(Clone, Debug)]

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use super::{Selection, Snapshot, bad_request, not_found};
+use crate::format::each::results::Results;
+use crate::format::ids::Revision;
+use crate::format::path::QueuePath;
+use crate::format::task::Task;
+use crate::format::transcript::{self, Entry};
 use crate::history::Event;
-use crate::model::each::results::Results;
-use crate::model::ids::Revision;
-use crate::model::path::QueuePath;
-use crate::model::task::Task;
-use crate::model::transcript::{self, Entry};
 use crate::queue::{Error, Queue};
-use crate::rules::{gate, progress};
+use crate::rules::lifecycle::progress;
+use crate::rules::policy::gate;
 
 // How tasks relate, for a front end that draws them.
-pub(crate) use crate::rules::delegate::descendants;
-pub(crate) use crate::rules::gate::question;
+pub(crate) use crate::rules::features::delegate::descendants;
 pub(crate) use crate::rules::graph::{phases, upstream};
+pub(crate) use crate::rules::policy::gate::question;
 
 /// The chosen tasks, each after those that it depends on, with the number of its phase.
 pub(crate) fn list(

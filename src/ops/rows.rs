@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{Problem, problems_of};
-use crate::model::document::Document;
-use crate::model::each::Mould;
-use crate::model::flow::USUAL_TYPE;
+use crate::format::document::Document;
+use crate::format::each::Mould;
+use crate::format::flow::USUAL_TYPE;
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
-use crate::rules::batches::Rows;
-use crate::rules::batches::plan::{self, Planned, Standing};
+use crate::rules::features::each::Rows;
+use crate::rules::features::each::plan::{self, Planned, Standing};
 
 /// Every commit rewrites the whole tasks folder, so later commits take more rows.
 const FIRST_COMMIT_ROWS: usize = 2_500;

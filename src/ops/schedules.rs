@@ -6,13 +6,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Snapshot, not_found, submit};
-use crate::model::agenda::schedule::{Missed, Schedule, Starts};
-use crate::model::agenda::signal::{Form, Signal};
-use crate::model::agenda::zone;
-use crate::model::{flow, path, text};
+use crate::format::agenda::schedule::{Missed, Schedule, Starts};
+use crate::format::agenda::signal::{Form, Signal};
+use crate::format::agenda::zone;
+use crate::format::{flow, path, text};
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
-use crate::rules::agenda::{self, schedules, shifts};
+use crate::rules::features::agenda::{self, schedules, shifts};
 
 pub(crate) struct Listing {
     pub(crate) upcoming: Vec<Upcoming>,

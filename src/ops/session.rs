@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use super::Snapshot;
 use super::by_hand::{Answer, unusable};
-use crate::model::finished::Verdict;
-use crate::model::ids::Token;
-use crate::model::path::QueuePath;
-use crate::model::secrets::Secrets;
-use crate::model::task::Task;
-use crate::model::{registry, text};
+use crate::format::finished::Verdict;
+use crate::format::ids::Token;
+use crate::format::path::QueuePath;
+use crate::format::secrets::Secrets;
+use crate::format::task::Task;
+use crate::format::{registry, text};
 use crate::queue::{Error, Queue};
-use crate::rules::finish;
-use crate::rules::memory::preferences;
-use crate::rules::readiness::Taker;
+use crate::rules::features::memory::preferences;
+use crate::rules::lifecycle::finish;
+use crate::rules::lifecycle::readiness::Taker;
 use crate::worker::by_hand;
-use crate::worker::holder::Holder;
+use crate::worker::claim_session::Holder;
 
-pub(crate) use crate::worker::holder::{Delivered, Held, check_lease};
+pub(crate) use crate::worker::claim_session::{Delivered, Held, check_lease};
 
 /// What the operator chose, which no request can widen.
 pub(crate) struct Settings {

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use super::steer::{self, Action, Word};
 use super::{Selection, submit};
 use crate::queue::{Error, Queue};
-use crate::rules::gate::{self, Wait};
-use crate::rules::{Operation, agenda};
+use crate::rules::Operation;
+use crate::rules::features::agenda;
+use crate::rules::policy::gate::{self, Wait};
 
 /// Releases the claims that were copied from the real queue, and returns how many there were.
 /// With a `start`, no schedule owes a run from before it.

@@ -4,13 +4,15 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{add, bad_request, submit};
-use crate::model::builtin::Builtin;
-use crate::model::document::Document;
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::text;
+use crate::format::builtin::Builtin;
+use crate::format::document::Document;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::text;
 use crate::queue::{Error, Queue};
-use crate::rules::{Operation, agenda, hiring, readiness};
+use crate::rules::Operation;
+use crate::rules::features::{agenda, hiring};
+use crate::rules::lifecycle::readiness;
 
 pub(crate) struct Hire {
     /// What the team needs, or the name of an inactive role.

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Explainer, Problem, Selection, Snapshot, view};
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::text;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::text;
 use crate::queue::{Error, Queue};
-use crate::rules::agenda::letters;
-use crate::rules::forecast::{self, Forecast};
-use crate::rules::problems;
+use crate::rules::features::agenda::messages;
+use crate::rules::report::forecast::{self, Forecast};
+use crate::rules::report::problems;
 
 pub(crate) struct Status<'a> {
     queue: &'a Queue,
@@ -49,7 +49,7 @@ impl<'a> Status<'a> {
                 snapshot.out_of_reach(),
             ),
         };
-        let mut mail = letters::backlog(snapshot, now);
+        let mut mail = messages::backlog(snapshot, now);
         mail.retain(|_| selection.group.is_none());
         Ok(Self {
             mail,

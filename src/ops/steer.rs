@@ -5,17 +5,18 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Phase, Problem, Selection, Snapshot, bad_request, problems_of, submit};
-use crate::model::commit::CommitAction;
-use crate::model::ids::Random;
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::text;
+use crate::format::commit::CommitAction;
+use crate::format::ids::Random;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::text;
 use crate::queue::{Error, Queue};
-use crate::rules::gate::{self, Wait};
-use crate::rules::{self, Operation, architect, archive, graph};
+use crate::rules::lifecycle::archive;
+use crate::rules::policy::gate::{self, Wait};
+use crate::rules::{self, Operation, graph};
 
-pub(crate) use crate::rules::gate::Word;
-pub(crate) use crate::rules::steer::Action;
+pub(crate) use crate::rules::lifecycle::steer::Action;
+pub(crate) use crate::rules::policy::gate::Word;
 
 /// The most tasks that a queue can have and still be taken for a game.
 const GAME_SIZE: usize = 20;
@@ -134,7 +135,7 @@ pub(crate) fn choices(snapshot: &Snapshot, task: &Task, phase: Phase, now: Times
             .filter(|_| is_waiting)
             .map(|wait| match wait {
                 Wait::Start => "start",
-                Wait::Question(asked) if !architect::seeks_verdict(task, asked) => "answer",
+                Wait::Question(asked) if !gate::seeks_verdict(task, asked) => "answer",
                 Wait::Question(_) | Wait::Review => "review",
             }),
     }

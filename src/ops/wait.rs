@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Explainer, Phase, Selection, Snapshot};
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::usage::Usage;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::usage::Usage;
 use crate::queue::{Error, Queue, WAIT_POLL};
-use crate::rules::steps;
+use crate::rules::features::merge_tasks;
 
 /// The most tasks of which a reply says why they didn't complete.
 const MOST_REASONS: usize = 20;
@@ -63,11 +63,11 @@ pub(crate) async fn tasks(
     let timed_out = waited.ok().transpose()?.is_none();
 
     let snapshot = queue.snapshot();
-    let later = steps::of(&snapshot, &steps::on_code(&awaited));
+    let later = merge_tasks::of(&snapshot, &merge_tasks::on_code(&awaited));
     let known: HashSet<_> = later.iter().map(|step| step.id.clone()).collect();
     let is_single = wait.selection.names.len() == 1;
     awaited.retain(|task| {
-        !known.contains(&task.id) && (is_single || !steps::is_superseded(&snapshot, task))
+        !known.contains(&task.id) && (is_single || !merge_tasks::is_superseded(&snapshot, task))
     });
     awaited.extend(later);
     let tasks = Vec::from_iter(
@@ -91,7 +91,7 @@ async fn until_settled(
     poll: Duration,
     mut progress: impl FnMut(Tally),
 ) -> Result<(), Error> {
-    let coded = steps::on_code(&awaited);
+    let coded = merge_tasks::on_code(&awaited);
     let ids: HashSet<_> = awaited.iter().map(|task| task.id.clone()).collect();
     let count = |tally: &mut Tally, task: &Task| {
         tally.ended += usize::from(task.state.is_finished());
@@ -120,7 +120,9 @@ async fn until_settled(
         let stuck = Explainer::new(snapshot, queue.clock().calendar()).stuck();
         let is_open =
             |task: &Arc<Task>| !task.state.is_finished() && !stuck.contains_key(task.file.as_str());
-        let goes_on = live().chain(&steps::of(snapshot, &coded)).any(is_open);
+        let goes_on = live()
+            .chain(&merge_tasks::of(snapshot, &coded))
+            .any(is_open);
         Ok((!goes_on).then_some(()))
     };
     queue.until(poll, look).await

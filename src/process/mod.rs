@@ -1,8 +1,8 @@
 //! The only code that spawns. Every child has a deadline and bounded output, and dies with us.
 
-mod family;
+mod observers;
 mod piped;
-mod taps;
+mod tree;
 
 #[cfg(test)]
 mod tests;
@@ -15,10 +15,10 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use family::Family;
+use observers::Lines;
+pub(crate) use observers::{Tail, Taps};
 pub(crate) use piped::piped;
-use taps::Lines;
-pub(crate) use taps::{Tail, Taps};
+use tree::Family;
 
 /// How much of the end of stderr is kept.
 pub(crate) const STDERR_BYTES: usize = 64 * 1024;

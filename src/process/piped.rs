@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use tokio::process::{ChildStdin, ChildStdout};
 
-use super::family::Family;
+use super::tree::Family;
 use super::{End, PIPE_GRACE, TERM_GRACE, Taps};
 
 /// Starts `command`. The future that comes with its pipes must be polled: it resolves when the child

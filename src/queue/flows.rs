@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::{Error, Queue, WAIT_POLL};
-use crate::model::flow::Flow;
-use crate::model::flow::run::{self, RunFile, RunState};
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::text;
-use crate::rules::flows::{self, Report, Request, Verb, catalog, life};
+use crate::format::flow::Flow;
+use crate::format::flow::run::{self, RunFile, RunState};
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::text;
+use crate::rules::Operation;
+use crate::rules::features::flows::{self, Report, Request, Verb, catalog, life};
+use crate::rules::lifecycle::readiness;
+use crate::rules::lifecycle::steer::{Action, Selection};
 use crate::rules::snapshot::Snapshot;
-use crate::rules::steer::{Action, Selection};
-use crate::rules::{Operation, readiness};
 
 /// A flow, and the values to run it with.
 ///

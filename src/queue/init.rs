@@ -6,18 +6,18 @@ use std::sync::Arc;
 use super::open::{self, Location, OWN_BRANCH};
 use super::{Error, Queue};
 use crate::clock::Clock;
-use crate::git::checkout::{self, Checkout};
+use crate::format::path;
+use crate::format::task_file::Batch;
 use crate::git::objects;
 use crate::git::remote::{Branches, Remote};
-use crate::model::batch::Batch;
-use crate::model::path;
+use crate::git::user_repo::{self, Checkout};
 use crate::rules::{Operation, Outcome};
 
 /// Makes `location` a queue that holds `game`, however much of that is so already.
 pub(crate) async fn init(location: &Location, game: Batch) -> Result<(Queue, Outcome), Error> {
     let local = location.remote.local_path();
     if let Some(dir) = local.as_deref().filter(|dir| is_vacant(dir)) {
-        checkout::create_bare(dir, location.branch.as_deref().unwrap_or("main")).await?;
+        user_repo::create_bare(dir, location.branch.as_deref().unwrap_or("main")).await?;
     }
     // A path can be spelled for certain only once it exists.
     let mut location = Location {
@@ -42,7 +42,7 @@ pub(crate) async fn init(location: &Location, game: Batch) -> Result<(Queue, Out
         None => {
             // Only of a local repository can we learn which branch a plain clone will check out.
             let default = match local.filter(|_| branches.tips.is_empty()) {
-                Some(dir) => checkout::head_of_bare(&dir).await,
+                Some(dir) => user_repo::head_of_bare(&dir).await,
                 None => None,
             };
             let branch = location
@@ -77,7 +77,7 @@ pub(crate) async fn copy(
     let (Some(store), Some(tip)) = (queue.git(), queue.snapshot().revision.clone()) else {
         return Err(Error::invalid("the queue has no commit"));
     };
-    checkout::create_bare(hub, &store.branch).await?;
+    user_repo::create_bare(hub, &store.branch).await?;
     let (to, branch, time) = (hub.to_owned(), store.branch.clone(), clock.calendar());
     let copied =
         (store.objects).with(move |from| objects::copy_tree(from, &tip, &to, &branch, time));
@@ -164,7 +164,7 @@ impl Desk {
                 } else {
                     own_branch.as_deref().unwrap_or("main")
                 };
-                checkout::create_bare(&hub, branch).await?;
+                user_repo::create_bare(&hub, branch).await?;
                 let remote = Remote::new(&hub.to_string_lossy(), dir);
                 checkout.add_remote(name, &remote).await?;
                 if committed.is_some() && !holds_code {
@@ -231,7 +231,7 @@ pub(crate) fn rehearse(game: &Batch) -> Result<(), Error> {
         &Default::default(),
         &operation,
         jiff::Timestamp::UNIX_EPOCH,
-        &mut crate::model::ids::Random::seeded(0),
+        &mut crate::format::ids::Random::seeded(0),
     )?;
     Ok(())
 }

@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::config::notify::Kind;
-use crate::rules::notices::Notice;
+use crate::rules::report::notices::{Kind, Notice};
 
 /// The writer calls it between two pushes, so nothing here may wait.
 pub(crate) trait Listener: Send + Sync {

@@ -5,9 +5,9 @@ mod flows;
 pub(crate) mod init;
 mod isolation;
 pub(crate) mod listener;
-pub(crate) mod member;
 pub(crate) mod open;
 mod pace;
+pub(crate) mod participant;
 mod proposal;
 mod turns;
 mod wait;
@@ -19,26 +19,25 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-pub use error::{Error, ErrorKind};
-pub use flows::{NewRun, Run};
-use listener::Listener;
-use member::Member;
-pub use open::Location;
-pub(crate) use wait::WAIT_POLL;
-use writer::{Command, Writer};
-
 use crate::clock::Clock;
+use crate::format::document::{Document, Source};
+use crate::format::ids::Random;
+use crate::format::path::QueuePath;
+use crate::format::task::Task;
+use crate::format::tree::Entry;
+use crate::format::{limits, sync};
 use crate::history::{self, Event};
-use crate::model::document::{Document, Source};
-use crate::model::ids::Random;
-use crate::model::path::QueuePath;
-use crate::model::task::Task;
-use crate::model::tree::Entry;
-use crate::model::{limits, sync};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 use crate::store::git::GitStore;
 use crate::store::{Store, Update};
+pub use error::{Error, ErrorKind};
+pub use flows::{NewRun, Run};
+use listener::Listener;
+pub use open::Location;
+use participant::Member;
+pub(crate) use wait::WAIT_POLL;
+use writer::{Command, Writer};
 
 /// A connection to one queue. Clones share it, and its writes share commits.
 #[derive(Clone)]

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::{Error, ErrorKind, Queue};
 use crate::clock::{Clock, SystemClock};
-use crate::git::checkout::Checkout;
+use crate::format::ids::Random;
+use crate::format::{path, settings, text};
 use crate::git::remote::{self, Branches, Remote};
-use crate::model::ids::Random;
-use crate::model::{path, settings, text};
+use crate::git::user_repo::Checkout;
 use crate::store::folder::Folder;
 use crate::store::git::{GitStore, OnRewind};
 use crate::store::{Fault, FaultKind, Store};

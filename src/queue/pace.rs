@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::ids::{Instance, Random};
-use crate::rules::leases::Late;
+use crate::format::ids::{Instance, Random};
+use crate::rules::lifecycle::leases::Late;
 
 const MOST_RIVALS: usize = 16;
 /// After this many lost races in a row, chance no longer explains them.

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::member::Member;
-use crate::model::archive::shard_of;
-use crate::model::commit::Transition;
-use crate::model::ids::{Random, Token};
-use crate::model::tree::Writes;
+use super::participant::Member;
+use crate::format::archive::shard_of;
+use crate::format::commit::Transition;
+use crate::format::ids::{Random, Token};
+use crate::format::tree::Writes;
+use crate::rules::lifecycle::archive;
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{self, Decision, Operation, Outcome, Refusal, archive};
+use crate::rules::{self, Decision, Operation, Outcome, Refusal};
 
 /// Past this, the remaining operations wait for the next commit: hosts limit the size of a push.
 const COMMIT_BYTES: usize = 64 << 20;

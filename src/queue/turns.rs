@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::model::ids::Random;
+use crate::format::ids::Random;
 
 /// How much of an interval the last winner lets pass after its turn. The others learn of its push
 /// up to a poll later, and must still get in first.

@@ -6,14 +6,13 @@ use jiff::Timestamp;
 
 use super::snapshot::Snapshot;
 use super::{Decision, Outcome, Refusal};
-use crate::model::commit::CommitAction;
-use crate::model::commit::Transition;
-use crate::model::document::Document;
-use crate::model::ids::Random;
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::tree::{BlobId, Changed, Entry, Writes};
-use crate::model::{fields, limits, path, text};
+use crate::format::commit::{CommitAction, Transition};
+use crate::format::document::Document;
+use crate::format::ids::Random;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::tree::{BlobId, Changed, Entry, Writes};
+use crate::format::{fields, limits, path, text};
 
 pub(super) struct Draft<'a> {
     pub(super) snapshot: Snapshot,

@@ -7,8 +7,8 @@ use petgraph::graphmap::DiGraphMap;
 
 use super::Refusal;
 use super::snapshot::Snapshot;
-use crate::model::record::State;
-use crate::model::task::Task;
+use crate::format::record::State;
+use crate::format::task::Task;
 
 /// One cycle from each knot of unfinished tasks that wait for each other.
 pub(crate) fn cycles(snapshot: &Snapshot) -> Vec<Cycle> {

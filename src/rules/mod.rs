@@ -1,38 +1,12 @@
 //! Every decision about the queue, as pure functions: no I/O, no clock, no randomness of their own.
 
-pub(crate) mod add;
-pub(crate) mod agenda;
-pub(crate) mod architect;
-pub(crate) mod archive;
-pub(crate) mod batches;
-pub(crate) mod budget;
-pub(crate) mod claim;
-pub(crate) mod delegate;
 mod draft;
-mod ending;
-pub(crate) mod explain;
-pub(crate) mod finish;
-pub(crate) mod flows;
-pub(crate) mod forecast;
-pub(crate) mod gate;
+pub(crate) mod features;
 pub(crate) mod graph;
-pub(crate) mod hiring;
-pub(crate) mod leases;
-pub(crate) mod memory;
-pub(crate) mod notices;
-pub(crate) mod offer;
-pub(crate) mod outlook;
-pub(crate) mod plans;
-pub(crate) mod presence;
-pub(crate) mod problems;
-pub(crate) mod progress;
-pub(crate) mod reach;
-pub(crate) mod readiness;
-pub(crate) mod roles;
+pub(crate) mod lifecycle;
+pub(crate) mod policy;
+pub(crate) mod report;
 pub(crate) mod snapshot;
-pub(crate) mod steer;
-pub(crate) mod steps;
-pub(crate) mod suspension;
 
 #[cfg(test)]
 mod tests;
@@ -41,16 +15,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::model::batch::Batch;
-use crate::model::commit::CommitAction;
-use crate::model::commit::Transition;
-use crate::model::document::Document;
-use crate::model::finished::Finished;
-use crate::model::ids::Random;
-use crate::model::settings;
-use crate::model::task::Task;
-use crate::model::tree::Writes;
+use crate::format::commit::{CommitAction, Transition};
+use crate::format::document::Document;
+use crate::format::finished::Finished;
+use crate::format::ids::Random;
+use crate::format::settings;
+use crate::format::task::Task;
+use crate::format::task_file::Batch;
+use crate::format::tree::Writes;
 use draft::Draft;
+use features::{agenda, each, flows, memory, roles};
+use lifecycle::{add, archive, claim, finish, leases, presence, progress, steer, suspension};
 use snapshot::Snapshot;
 
 /// Something to do to the queue. It is decided afresh on every tip until one commit lands.
@@ -72,7 +47,7 @@ pub(crate) enum Operation {
     },
     /// Adds those of a batch's rows that are missing.
     Rows {
-        rows: batches::Rows,
+        rows: each::Rows,
         by: String,
     },
     Steer {
@@ -196,7 +171,7 @@ pub(crate) fn decide(
         Operation::Init { game, by } => add::init(&mut draft, game, by)?,
         Operation::AddRoles { template, by } => roles::add(&mut draft, template, by)?,
         Operation::Add { tasks, by } => add::add(&mut draft, tasks, by)?,
-        Operation::Rows { rows, by } => batches::add_rows(&mut draft, rows, by)?,
+        Operation::Rows { rows, by } => each::add_rows(&mut draft, rows, by)?,
         Operation::Steer {
             action,
             selection,

@@ -7,12 +7,14 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::clock::{Clock, SystemClock};
-use crate::model::ids::{Instance, Random};
-use crate::model::sync::lock;
-use crate::rules::readiness::Taker;
-use crate::rules::roles::sharing::Shared;
+use crate::format::ids::{Instance, Random};
+use crate::format::sync::lock;
+use crate::rules::features::agenda;
+use crate::rules::features::roles::sharing::Shared;
+use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::policy::budget;
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{self, Operation, agenda, budget};
+use crate::rules::{self, Operation};
 
 /// Only its calendar jumps. Leases and time-outs follow the monotonic clock, and stay real.
 pub(crate) struct FastClock {

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::model::batch::Batch;
-use crate::model::document::Flaw;
-use crate::model::registry::{self, Agent};
-use crate::model::{fields, text};
+use crate::format::document::Flaw;
+use crate::format::registry::{self, Agent};
+use crate::format::task_file::Batch;
+use crate::format::{fields, text};
 use crate::process::{self, End, Job};
-use crate::rules::roles::Template;
+use crate::rules::features::roles::Template;
 
 pub(crate) const BUILT_IN: [(&str, &str); 2] = [
     ("trade", include_str!("../../examples/games/trade.json")),

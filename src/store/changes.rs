@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::shards::Shards;
 use super::{Fault, FaultKind, Update};
+use crate::format::file_kind::FileKind;
+use crate::format::ids::Revision;
+use crate::format::tree::{Changed, Entry};
+use crate::format::{archive, limits};
 use crate::git::{objects, trees};
-use crate::model::file_kind::FileKind;
-use crate::model::ids::Revision;
-use crate::model::tree::{Changed, Entry};
-use crate::model::{archive, limits};
 
 /// Keeps the last tip seen in the clone, and tells the next fetch what we have.
 pub(super) const SEEN: &str = "refs/gitcrew/seen";

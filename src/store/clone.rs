@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::folder::{self, Folder};
-use crate::model::ids::Revision;
+use crate::format::ids::Revision;
 
 /// The fixed size of the note in the lock file, so that one write replaces it.
 const NOTE_BYTES: usize = 128;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use super::{Fault, FaultKind};
-use crate::model::sync::lock;
+use crate::format::sync::lock;
 
 pub(super) struct Damage {
     mark: PathBuf,

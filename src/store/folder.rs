@@ -6,8 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::Fault;
-use crate::model::ids::{self, Revision};
-use crate::model::path;
+use crate::format::ids::{self, Revision};
+use crate::format::path;
 
 /// `STATE/queues/NAME-HASH/BRANCH`, shared by every process on this machine that uses the queue.
 #[derive(Clone, Debug)]

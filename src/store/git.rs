@@ -15,13 +15,13 @@ use super::local::LocalRef;
 use super::shards::Shards;
 use super::upkeep::Upkeep;
 use super::{Fault, FaultKind, Push, Store, Update};
+use crate::format::archive;
+use crate::format::ids::Revision;
+use crate::format::shard::Shelved;
+use crate::format::tree::{BlobId, Writes};
 use crate::git::objects::{self, Author, Objects};
 use crate::git::remote::{Depth, FETCHED, Remote};
 use crate::git::{trees, upkeep};
-use crate::model::archive;
-use crate::model::ids::Revision;
-use crate::model::shard::Shelved;
-use crate::model::tree::{BlobId, Writes};
 
 /// GitHub advises at most six pushes a minute to a repository. Gitee states no figure.
 const RATED_HOSTS: [&str; 2] = ["github.com", "gitee.com"];

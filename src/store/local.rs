@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use notify::{RecursiveMode, Watcher};
 use tokio::sync::watch;
 
-use crate::model::ids::Revision;
+use crate::format::ids::Revision;
 
 pub(super) struct LocalRef {
     file: PathBuf,

@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{Fault, FaultKind, Push, Store, Update};
-use crate::model::archive;
-use crate::model::file_kind::FileKind;
-use crate::model::ids::{self, Revision};
-use crate::model::shard::{Census, Shard, Shelf, Shelved};
-use crate::model::tree::{BlobId, Changed, Entry, Writes};
+use crate::format::archive;
+use crate::format::file_kind::FileKind;
+use crate::format::ids::{self, Revision};
+use crate::format::shard::{Census, Shard, Shelf, Shelved};
+use crate::format::tree::{BlobId, Changed, Entry, Writes};
 
 /// The remote that stores share.
 #[derive(Clone, Default)]

@@ -5,8 +5,8 @@ mod clone;
 mod damage;
 pub(crate) mod folder;
 pub(crate) mod git;
+pub(crate) mod history_clone;
 mod local;
-pub(crate) mod mirror;
 mod shards;
 mod upkeep;
 
@@ -22,10 +22,10 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use crate::format::ids::Revision;
+use crate::format::shard::Shelved;
+use crate::format::tree::{BlobId, Changed, Writes};
 pub(crate) use crate::git::{Fault, FaultKind, Push};
-use crate::model::ids::Revision;
-use crate::model::shard::Shelved;
-use crate::model::tree::{BlobId, Changed, Writes};
 
 #[async_trait]
 pub(crate) trait Store: Send + Sync {

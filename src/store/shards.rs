@@ -8,12 +8,12 @@ use git2::{Oid, Repository};
 
 use super::damage::Damage;
 use super::{Fault, changes};
+use crate::format::shard::{Census, Shard, Shelf, Shelved};
+use crate::format::sync::lock;
+use crate::format::tree::{BlobId, Entry};
+use crate::format::{archive, limits};
 use crate::git::objects::{self, Objects};
 use crate::git::trees::{self, Closed, Difference};
-use crate::model::shard::{Census, Shard, Shelf, Shelved};
-use crate::model::sync::lock;
-use crate::model::tree::{BlobId, Entry};
-use crate::model::{archive, limits};
 
 /// For each shard with no loose file: its tree, and its census.
 type Index = HashMap<String, (String, Arc<Census>)>;

@@ -9,10 +9,10 @@ use super::folder::Folder;
 use super::git::{GitStore, OnRewind};
 use super::memory::Hub;
 use super::{FaultKind, Push, Store};
-use crate::git::checkout;
+use crate::format::ids::Revision;
+use crate::format::tree::{BlobId, Entry, Writes};
 use crate::git::remote::Remote;
-use crate::model::ids::Revision;
-use crate::model::tree::{BlobId, Entry, Writes};
+use crate::git::user_repo;
 
 async fn commit(
     store: &dyn Store,
@@ -145,7 +145,7 @@ async fn the_memory_store_keeps_the_contract() {
 async fn new_hub() -> (TempDir, PathBuf) {
     let dir = tempfile::tempdir().unwrap();
     let hub = dir.path().join("hub.git");
-    checkout::create_bare(&hub, "main").await.unwrap();
+    user_repo::create_bare(&hub, "main").await.unwrap();
     (dir, hub)
 }
 

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
 use crate::computer::{Broken, Desk, Run, Uncopied};
+use crate::format::text;
 use crate::llm::ToolSpec;
-use crate::model::text;
 use crate::process::{End, Output};
 
 const USUAL_SECONDS: f64 = 120.0;

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::kit::{ToolError, parse};
 use crate::attempt::Attempt;
-use crate::history::episodes::{self, Hit, Kind, Query};
-use crate::model::{gate, text};
+use crate::format::{gate, text};
+use crate::search::{self, Hit, Kind, Query};
 
 const USUAL_HITS: u32 = 10;
 const MOST_HITS: u32 = 50;
@@ -34,7 +34,7 @@ pub(super) async fn search(attempt: &Attempt, arguments: Value) -> Result<String
     let hits = match attempt.queue.git() {
         Some(store) => {
             let snapshot = attempt.queue.snapshot();
-            episodes::search(store, snapshot.revision.as_ref(), query).await
+            search::search(store, snapshot.revision.as_ref(), query).await
         }
         None => Ok(Vec::new()),
     };

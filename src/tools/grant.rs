@@ -8,8 +8,8 @@ use super::specs;
 use super::web::WebKit;
 use crate::config::ExecutorConfig;
 use crate::config::agent::SubtaskConfig;
+use crate::format::text;
 use crate::mcp_client::Catalogue;
-use crate::model::text;
 
 /// Everything that is set up.
 const DEFAULT: &str = "default";

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::kit::{self, Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
+use crate::format::agenda::Deed;
+use crate::format::checkpoint::Act;
+use crate::format::role::Role;
 use crate::llm::ToolSpec;
-use crate::model::agenda::Deed;
-use crate::model::checkpoint::Act;
-use crate::model::role::Role;
-use crate::rules::hiring;
+use crate::rules::features::hiring;
 
 /// So that one model in a loop doesn't use up the head count.
 const MOST_HIRES: u64 = 3;

@@ -39,7 +39,7 @@ pub(super) fn parse<T: serde::de::DeserializeOwned>(arguments: Value) -> Result<
     serde_json::from_value(arguments).map_err(|error| {
         ToolError::Model(format!(
             "bad arguments: {}",
-            crate::model::text::without_type_names(&error.to_string())
+            crate::format::text::without_type_names(&error.to_string())
         ))
     })
 }

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use super::kit::{Kit, ToolError, parse};
 use super::{episodes, specs};
 use crate::attempt::Attempt;
+use crate::format::checkpoint::Act;
+use crate::format::memory::Feedback;
+use crate::format::memory::preference::{self, Taste};
+use crate::format::text;
 use crate::llm::ToolSpec;
-use crate::model::checkpoint::Act;
-use crate::model::memory::Feedback;
-use crate::model::memory::preference::{self, Taste};
-use crate::model::text;
-use crate::rules::memory::{patterns, preferences};
+use crate::rules::features::memory::{patterns, preferences};
 
 /// So that a model in a loop can't crowd out what people have said.
 const MOST_RECORDS: u64 = 10;

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
+use crate::format::agenda::Deed;
+use crate::format::checkpoint::Act;
+use crate::format::{path, text};
 use crate::llm::ToolSpec;
-use crate::model::agenda::Deed;
-use crate::model::checkpoint::Act;
-use crate::model::{path, text};
-use crate::rules::agenda::notes;
+use crate::rules::features::agenda::notes;
 
 pub(super) struct NoteKit<'a>(pub(super) &'a Attempt);
 

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
-use crate::config::notify::Kind;
 use crate::llm::ToolSpec;
-use crate::rules::notices::Notice;
+use crate::rules::report::notices::{Kind, Notice};
 
 /// The family, its one tool, and the capability that brings it.
 pub(crate) const NOTIFY: &str = "notify";

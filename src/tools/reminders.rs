@@ -9,12 +9,12 @@ use serde_json::Value;
 use super::kit::{self, Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
+use crate::format::agenda::signal::{Form, Signal};
+use crate::format::agenda::{Deed, zone};
+use crate::format::checkpoint::Act;
+use crate::format::{path, text};
 use crate::llm::ToolSpec;
-use crate::model::agenda::signal::{Form, Signal};
-use crate::model::agenda::{Deed, zone};
-use crate::model::checkpoint::Act;
-use crate::model::{path, text};
-use crate::rules::agenda::{letters, shifts};
+use crate::rules::features::agenda::{messages, shifts};
 
 const FURTHEST: SignedDuration = SignedDuration::from_hours(366 * 24);
 
@@ -58,7 +58,7 @@ impl ReminderKit<'_> {
 
     fn edit(&self, Edit { id, text, at }: Edit) -> Result<String, String> {
         let view = self.0.view();
-        let (_, old) = letters::reminder(&view, self.0.agent(), &id).map_err(|why| why.message)?;
+        let (_, old) = messages::reminder(&view, self.0.agent(), &id).map_err(|why| why.message)?;
         let at = at.map(|at| self.when(&at)).transpose()?.or(old.at);
         self.keep(
             id,
@@ -107,7 +107,7 @@ impl ReminderKit<'_> {
 
     fn list(&self) -> String {
         let (view, agent) = (self.0.view(), self.0.agent());
-        let mut all = letters::waiting(&view, agent, &Form::Reminder);
+        let mut all = messages::waiting(&view, agent, &Form::Reminder);
         all.sort_by_key(|(_, reminder)| reminder.at);
         let line = |(file, it): (&str, &Signal)| {
             let at = zone::show(

@@ -5,9 +5,9 @@ use super::kit::Kit;
 use super::notify::{self, NOTIFY};
 use super::specs;
 use crate::attempt::Attempt;
-use crate::model::builtin::Builtin;
-use crate::model::role::Role;
-use crate::model::text;
+use crate::format::builtin::Builtin;
+use crate::format::role::Role;
+use crate::format::text;
 
 /// What roles that were written for other tools call ours.
 const SYNONYMS: [(&str, &str); 6] = [

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::{
     computer, episodes, files, hiring, memory, notes, notify, reminders, talk, tasks, time, toolbox,
 };
+use crate::json_schema;
 use crate::llm::ToolSpec;
-use crate::model::json_schema;
 
 static FAMILIES: LazyLock<HashMap<&str, Vec<ToolSpec>>> = LazyLock::new(|| {
     HashMap::from([

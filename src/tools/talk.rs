@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::kit::{self, Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
+use crate::format::agenda::Deed;
+use crate::format::checkpoint::Act;
+use crate::format::registry::same_agent;
+use crate::format::role::Role;
 use crate::llm::ToolSpec;
-use crate::model::agenda::Deed;
-use crate::model::checkpoint::Act;
-use crate::model::registry::same_agent;
-use crate::model::role::Role;
-use crate::rules::agenda::shifts::{self, Duty};
-use crate::rules::agenda::{letters, waking};
+use crate::rules::features::agenda::shifts::{self, Duty};
+use crate::rules::features::agenda::{messages, waking};
 
 const MOST_MESSAGES: u64 = 10;
 
@@ -57,7 +57,7 @@ impl<'a> TalkKit<'a> {
             ));
         }
         let (view, now) = (self.attempt.view(), self.attempt.queue.clock().calendar());
-        let to = letters::addressee(&view, &to).map_err(|why| why.message)?;
+        let to = messages::addressee(&view, &to).map_err(|why| why.message)?;
         self.attempt.act(Act::Do(Deed::Send {
             to: to.to_owned(),
             text,

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
+use crate::format::agenda::hours::TICK;
+use crate::format::agenda::zone;
 use crate::llm::ToolSpec;
-use crate::model::agenda::hours::TICK;
-use crate::model::agenda::zone;
-use crate::rules::agenda::shifts;
+use crate::rules::features::agenda::shifts;
 
 const LONGEST_REST_MINUTES: f64 = 24.0 * 60.0;
 

@@ -22,8 +22,8 @@ use super::time::{self, TimeKit};
 use super::{skills, specs};
 use crate::attempt::Attempt;
 use crate::computer::Desk;
+use crate::format::{limits, text};
 use crate::llm::{ToolCall, ToolSpec};
-use crate::model::{limits, text};
 
 /// What a checkpoint holds for each family.
 pub(crate) type KitStates = BTreeMap<String, Value>;

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::State;
 use super::reply::{Refused, Reply};
-use crate::model::text;
+use crate::format::text;
 
 /// The operator's settings.
 pub(crate) struct Access {

@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag};
 use serde::Serialize;
 
-use crate::model::text;
+use crate::format::text;
 
 /// What is shown of one text. The rest can be downloaded.
 const SHOWN_BYTES: usize = 256 * 1024;

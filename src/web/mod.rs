@@ -17,8 +17,8 @@ use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::model::ids::Revision;
-use crate::model::limits;
+use crate::format::ids::Revision;
+use crate::format::limits;
 use crate::ops::catalogue::{self, Catalogue};
 use crate::queue::Queue;
 pub(crate) use guard::Access;

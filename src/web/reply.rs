@@ -5,7 +5,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::model::limits;
+use crate::format::limits;
 use crate::ops::Cause;
 use crate::queue::{Error, ErrorKind};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::model::text;
+use crate::format::text;
 
 /// This many different tasks failing in a row say more about the worker than about them.
 const FAILURES_IN_A_ROW: usize = 5;

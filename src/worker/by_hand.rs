@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use crate::model::finished::{Finished, Verdict};
-use crate::model::ids::{Instance, Token};
-use crate::model::record::State;
-use crate::model::task::Task;
+use crate::format::finished::{Finished, Verdict};
+use crate::format::ids::{Instance, Token};
+use crate::format::record::State;
+use crate::format::task::Task;
 use crate::queue::{Error, Queue};
-use crate::rules::budget::Metering;
-use crate::rules::claim::{Request, Wanted};
-use crate::rules::offer::Offer;
-use crate::rules::readiness::Taker;
+use crate::rules::lifecycle::claim::{Request, Wanted};
+use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::policy::budget::Metering;
+use crate::rules::policy::grant::Offer;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 

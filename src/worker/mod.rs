@@ -2,27 +2,27 @@
 
 mod brake;
 pub(crate) mod by_hand;
-mod crew;
-pub(crate) mod holder;
+pub(crate) mod claim_session;
 pub(crate) mod outbox;
 mod renewal;
 mod roster;
-mod shift;
 mod slot;
+mod state;
+mod worker_loop;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::executor::Executor;
-use crate::model::ids::Instance;
-use crate::model::registry;
-use crate::model::secrets::Secrets;
-use crate::queue::member::Timing;
+use crate::attempt::Executor;
+use crate::format::ids::Instance;
+use crate::format::registry;
+use crate::format::secrets::Secrets;
+use crate::queue::participant::Timing;
 use crate::queue::{Error, ErrorKind, Queue};
-use crate::rules::budget::Metering;
-use crate::rules::offer::Offer;
+use crate::rules::policy::budget::Metering;
+use crate::rules::policy::grant::Offer;
 use outbox::{DiskOutbox, Outbox};
 use roster::Roster;
 pub(crate) use roster::{TEAM, taker, team};
@@ -208,7 +208,7 @@ impl Worker {
                 return Err(Error::invalid(why));
             }
         };
-        shift::Shift::begin(self, roster, instance, outbox)
+        worker_loop::Shift::begin(self, roster, instance, outbox)
             .await
             .work(Arc::new(executor))
             .await

@@ -10,10 +10,10 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::model::document;
-use crate::model::finished::{Finished, Product, Verdict};
-use crate::model::ids::{Instance, Token};
-use crate::model::sync::lock;
+use crate::format::document;
+use crate::format::finished::{Finished, Product, Verdict};
+use crate::format::ids::{Instance, Token};
+use crate::format::sync::lock;
 use crate::store::folder::{self, Folder};
 
 /// A worker delivers no record with a higher version, since it would drop what it doesn't know.
@@ -306,7 +306,7 @@ impl Outbox for DiskOutbox {
         self.blocking(move |this| {
             let dir = this.folder.make("kept")?.join(format!(
                 "{}-{}",
-                crate::model::path::file_stem_for(&finished.id),
+                crate::format::path::file_stem_for(&finished.id),
                 finished.token
             ));
             let entry = Entry {

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use super::MAX_WAIT;
 use crate::clock::Clock;
-use crate::model::ids::Instance;
-use crate::model::record::Claim;
-use crate::model::sync::lock;
-use crate::model::task::Task;
+use crate::format::ids::Instance;
+use crate::format::record::Claim;
+use crate::format::sync::lock;
+use crate::format::task::Task;
 use crate::queue::Queue;
+use crate::rules::Operation;
+use crate::rules::lifecycle::leases;
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{Operation, leases};
 
 pub(super) struct Renewal {
     instance: Instance,

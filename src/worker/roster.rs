@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Terms;
-use crate::model::registry;
-use crate::rules::offer::Offer;
-use crate::rules::readiness::Taker;
+use crate::format::registry;
+use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::policy::grant::Offer;
 use crate::rules::snapshot::Snapshot;
 
 /// What stands for the whole team where one name is needed.

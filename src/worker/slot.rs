@@ -7,17 +7,17 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::crew::Started;
-use crate::attempt::{Attempt, Stage};
-use crate::executor::{Blame, Executor, Failure, fan};
-use crate::model::builtin::Builtin;
-use crate::model::finished::{Finished, Product, Verdict};
-use crate::model::secrets::Secrets;
-use crate::model::task::Task;
-use crate::model::{checkpoint, limits, text};
+use super::state::Started;
+use crate::attempt::{Attempt, Blame, Executor, Failure, Stage, each};
+use crate::format::builtin::Builtin;
+use crate::format::finished::{Finished, Product, Verdict};
+use crate::format::secrets::Secrets;
+use crate::format::task::Task;
+use crate::format::{checkpoint, limits, text};
 use crate::queue::Queue;
+use crate::rules::lifecycle::finish;
+use crate::rules::policy::gate;
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{finish, gate};
 
 /// How long an executor has to wind down once it is told to stop.
 const WIND_DOWN: Duration = Duration::from_secs(2);
@@ -64,7 +64,7 @@ pub(super) async fn run<E: Executor>(
         stopper,
         stage,
     } = started;
-    let (timeout, began) = (finish::timeout(&snapshot, &task), queue.clock().monotonic());
+    let (timeout, began) = (snapshot.timeout(&task), queue.clock().monotonic());
     let attempt = Arc::new(Attempt::new(
         queue.clone(),
         with_latest_roles(snapshot, &queue.snapshot(), &task),
@@ -262,7 +262,7 @@ async fn execute<E: Executor>(
     execution.spawn(async move {
         // Here, so that a program's own executor needn't know of it.
         if executed.task().is(Builtin::Each) {
-            return fan::run(&executed).await;
+            return each::run(&executed).await;
         }
         executor.execute(&executed).await
     });

@@ -13,7 +13,7 @@ fn breaches(words: &[&str], is_bound: impl Fn(&str) -> bool) -> Vec<String> {
     for path in glob(&pattern).unwrap().map(Result::unwrap) {
         let file = path.strip_prefix(&src).unwrap().to_str().unwrap();
         let mut parts = file.trim_end_matches(".rs").split('/');
-        let is_test = parts.any(|part| ["tests", "scripted", "simulation"].contains(&part));
+        let is_test = parts.any(|part| ["tests", "scripted", "fault_sim"].contains(&part));
         if is_test || !is_bound(file) {
             continue;
         }
@@ -119,9 +119,9 @@ fn front_ends_only_translate() {
         "queue.run_flow(",
         "queue.steer_run(",
         "worker::by_hand",
-        "worker::holder",
+        "worker::claim_session",
     ];
-    let front_ends = ["cli/", "web/", "mcp/"];
+    let front_ends = ["cli/", "web/", "mcp_server/"];
     let found = breaches(&words, |file| {
         front_ends.iter().any(|place| file.starts_with(place))
     });

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::options::Filter;
 use crate::cli::context::Context;
 use crate::cli::output;
-use crate::model::text;
+use crate::format::text;
 use crate::ops::{self, view};
 
 #[derive(clap::Args)]

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use crate::cli::context::{self, Context};
 use crate::cli::output;
-use crate::model::file_kind::FileKind;
-use crate::model::tree::{BlobId, Changed, Entry};
-use crate::model::{limits, path, role, text};
+use crate::format::file_kind::FileKind;
+use crate::format::tree::{BlobId, Changed, Entry};
+use crate::format::{limits, path, role, text};
 use crate::ops::check::Checked;
 use crate::ops::{self, Problem, Severity, Snapshot};
 

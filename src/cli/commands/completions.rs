@@ -5,10 +5,10 @@ use clap_complete::Shell;
 
 use crate::cli::{Cli, output};
 use crate::executor::preset::catalogue;
-use crate::history::episodes::Kind;
-use crate::model::flow::run::RunState;
-use crate::model::record::State;
+use crate::format::flow::run::RunState;
+use crate::format::record::State;
 use crate::scenario;
+use crate::search::Kind;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, anyhow};
 
-use crate::checkout::{Mirror, Repo};
 use crate::cli::context::{self, Context};
 use crate::cli::{logging, output};
+use crate::code_repo::{Mirror, Repo};
 use crate::config::WorkerConfig;
-use crate::model::task::Task;
+use crate::format::task::Task;
 use crate::queue::Queue;
 use crate::store::folder::Folder;
 

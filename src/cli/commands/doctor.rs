@@ -12,7 +12,7 @@ use crate::cli::engine::{self, EngineArgs, Grant};
 use crate::cli::{logging, output};
 use crate::config::WorkerConfig;
 use crate::doctor::{self, Finding, Status, executors};
-use crate::model::text;
+use crate::format::text;
 use crate::queue::Queue;
 
 #[derive(clap::Args)]

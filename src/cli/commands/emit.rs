@@ -11,11 +11,11 @@ use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::output::{self, Table};
 use crate::cli::usage;
-use crate::model::agenda::ambient::MOST_ITEMS;
-use crate::model::agenda::signal::{self, Signal};
-use crate::model::agenda::zone;
-use crate::model::document::{self, Document};
-use crate::model::{limits, text};
+use crate::format::agenda::ambient::MOST_ITEMS;
+use crate::format::agenda::signal::{self, Signal};
+use crate::format::agenda::zone;
+use crate::format::document::{self, Document};
+use crate::format::{limits, text};
 use crate::ops;
 use crate::ops::events::Fate;
 

@@ -10,10 +10,11 @@ use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::{output, usage};
-use crate::model::table::write::{self, BYTE_ORDER_MARK};
-use crate::model::table::{Format, Table};
-use crate::model::text;
+use crate::format::table::Table;
+use crate::format::text;
 use crate::ops;
+use crate::spreadsheet::Format;
+use crate::spreadsheet::write::{self, BYTE_ORDER_MARK};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::attempt::live::{Line, Tail};
 use crate::cli::{output, transcript};
+use crate::format::{document, text};
 use crate::history::Event;
-use crate::model::{document, text};
 use crate::ops;
 use crate::queue::{Queue, WAIT_POLL};
 
@@ -32,7 +32,7 @@ pub(super) async fn run(
     // Of a task that is running already, this attempt's beginning is shown too.
     let began = task
         .as_ref()
-        .and_then(|task| crate::model::record::time(task.claim.as_ref()?.started_at.as_deref()));
+        .and_then(|task| crate::format::record::time(task.claim.as_ref()?.started_at.as_deref()));
     let mut tail = Tail::open(folder, began.is_some())?;
     let mut show_lines = || {
         let is_wanted = |line: &&Line| {

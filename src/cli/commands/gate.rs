@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::steer::submit;
 use crate::cli::context::{self, Context};
-use crate::model::limits;
+use crate::format::limits;
 use crate::ops::Selection;
 use crate::ops::steer::{Action, Word};
 

@@ -10,7 +10,7 @@ use super::options::Filter;
 use crate::cli::board;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::model::task::Task;
+use crate::format::task::Task;
 use crate::ops::{self, Explainer, Snapshot};
 
 #[derive(clap::Args)]

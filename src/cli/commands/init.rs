@@ -9,7 +9,7 @@ use super::options;
 use crate::cli::context::Context;
 use crate::cli::output::{self, shell_word};
 use crate::cli::usage;
-use crate::model::text;
+use crate::format::text;
 use crate::ops;
 use crate::ops::init::Started;
 use crate::queue::init::{self, Desk};

@@ -6,7 +6,7 @@ use super::options::Filter;
 use crate::cli::board;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::model::text;
+use crate::format::text;
 use crate::ops::{self, Explainer, view};
 
 #[derive(clap::Args)]

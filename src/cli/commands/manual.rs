@@ -8,10 +8,9 @@ use anyhow::{Result, bail};
 use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::output;
-use crate::model::task::Task;
-use crate::model::{limits, text};
-use crate::ops::by_hand;
-use crate::ops::view;
+use crate::format::task::Task;
+use crate::format::{limits, text};
+use crate::ops::{by_hand, view};
 use crate::queue::Queue;
 
 #[derive(clap::Args)]

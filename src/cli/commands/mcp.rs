@@ -7,8 +7,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::context::Context;
 use crate::cli::usage;
-use crate::mcp;
-use crate::model::{registry, text};
+use crate::format::{registry, text};
+use crate::mcp_server;
 use crate::ops::session::{self, Settings};
 use crate::queue::Location;
 use crate::store::git::OnRewind;
@@ -57,5 +57,5 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         }
     };
     let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-    Ok(mcp::serve(queue, settings, input, output, stop).await?)
+    Ok(mcp_server::serve(queue, settings, input, output, stop).await?)
 }

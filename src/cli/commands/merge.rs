@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::diff;
 use crate::cli::context::Context;
 use crate::cli::{engine, output};
-use crate::model::text;
+use crate::format::text;
 use crate::ops::merge::Merge;
 use crate::ops::{self, Selection, view};
 

@@ -7,8 +7,8 @@ use super::options;
 use crate::cli::context::{self, Context};
 use crate::cli::output::{self, Table};
 use crate::cli::usage;
-use crate::model::agenda::signal::{self};
-use crate::model::{limits, text};
+use crate::format::agenda::signal;
+use crate::format::{limits, text};
 use crate::ops::messages::{Message, Sent};
 use crate::ops::{self, Author, view};
 

@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::value::RawValue;
 
 use crate::cli::context;
-use crate::model::batch::Batch;
-use crate::model::document::raw;
-use crate::model::limits;
+use crate::format::document::raw;
+use crate::format::limits;
+use crate::format::task_file::Batch;
 use crate::ops::{Phase, Problem, Selection};
 use crate::scenario;
 

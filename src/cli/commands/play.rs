@@ -17,9 +17,9 @@ use crate::cli::board::{self, Live};
 use crate::cli::context::{self, Context};
 use crate::cli::engine::{EngineArgs, Grant};
 use crate::cli::output::{self, shell_word};
+use crate::format::task::Task;
+use crate::format::text;
 use crate::git::remote::Remote;
-use crate::model::task::Task;
-use crate::model::text;
 use crate::ops::{self, Explainer, Snapshot};
 use crate::queue::init::{self, Desk};
 use crate::queue::{Location, Queue};
@@ -233,7 +233,10 @@ async fn referee(
     let mut workers = JoinSet::new();
     for agent in players {
         let (launch, agent, stop) = (launch.clone(), agent.clone(), stop.clone());
-        let log = dir.join(format!("{}.log", crate::model::path::file_stem_for(&agent)));
+        let log = dir.join(format!(
+            "{}.log",
+            crate::format::path::file_stem_for(&agent)
+        ));
         workers.spawn(async move { launch.play(agent, &log, stop).await });
     }
     let mut interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;

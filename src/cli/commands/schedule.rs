@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::model::agenda::zone;
-use crate::model::text;
+use crate::format::agenda::zone;
+use crate::format::text;
 use crate::ops;
 use crate::ops::schedules::Upcoming;
 

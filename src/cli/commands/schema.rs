@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::config::WorkerConfig;
-use crate::model::json_schema;
-use crate::model::task::table::{FIELDS, Field};
+use crate::format::task::table::{FIELDS, Field};
+use crate::json_schema;
 
 /// Each kind with its schema, whose `title` says which files it is for.
 const KINDS: [(&str, &str); 11] = [

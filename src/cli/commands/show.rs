@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow, bail};
 
 use crate::cli::context::Context;
 use crate::cli::{engine, output, spending, transcript};
-use crate::model::task::Task;
-use crate::model::task::table::{self, Trait};
-use crate::model::transcript::Entry;
-use crate::model::usage::Usage;
-use crate::model::{fields, text};
+use crate::format::task::Task;
+use crate::format::task::table::{self, Trait};
+use crate::format::transcript::Entry;
+use crate::format::usage::Usage;
+use crate::format::{fields, text};
 use crate::ops::{self, Explainer, view};
 
 const SHOWN_ENTRIES: usize = 40;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::ask;
 use crate::cli::context::{self, Context};
 use crate::cli::output::{self, shell_word};
-use crate::model::{limits, text};
+use crate::format::{limits, text};
 use crate::ops::staff::{self, Dismissed, Hiring};
 use crate::queue::Queue;
 

@@ -93,7 +93,7 @@ fn print(sums: &BTreeMap<Key, Sum>, total: &Sum) {
     if total.unreported > 0 {
         output::print(&format!(
             "{} never reported, and may have used more than is known; the provider's bill has the figure",
-            crate::model::text::count(total.unreported as usize, "attempt")
+            crate::format::text::count(total.unreported as usize, "attempt")
         ));
     }
 }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::log;
 use crate::cli::context::Context;
 use crate::cli::output;
+use crate::format::text::{self, count};
 use crate::history::audit::Kind;
-use crate::model::text::{self, count};
 
 const HAND_CHANGES_SHOWN: usize = 20;
 

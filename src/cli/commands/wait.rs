@@ -9,7 +9,7 @@ use super::options::Filter;
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::cli::progress::Progress;
-use crate::model::text;
+use crate::format::text;
 use crate::ops::wait::{Wait, Waited};
 use crate::ops::{self, view};
 

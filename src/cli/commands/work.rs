@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use crate::cli::context::Context;
 use crate::cli::engine::{self, EngineArgs, Grant, Reloader, Source};
 use crate::cli::{logging, output, usage};
-use crate::model::text;
+use crate::format::text;
 use crate::queue::{ErrorKind, Location, Queue};
 use crate::store::git::OnRewind;
 use crate::worker::{DENIALS, StopHandle, TEAM, Worker};

@@ -6,8 +6,8 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::output;
+use crate::format::sync;
 use crate::llm::{Download, Model};
-use crate::model::sync;
 
 /// A bar for each file on a terminal, and a line for each anywhere else.
 pub(super) async fn download(model: &Model) -> Result<()> {

@@ -8,8 +8,8 @@ use anyhow::{Result, anyhow};
 
 use crate::cli::context;
 use crate::config;
-use crate::model::limits;
-use crate::model::secrets::Secrets;
+use crate::format::limits;
+use crate::format::secrets::Secrets;
 
 pub(super) type Variables = BTreeMap<String, String>;
 

@@ -14,7 +14,7 @@ use anyhow::{Result, anyhow};
 
 use super::context;
 use crate::config::{self, ExecutorConfig, WorkerConfig};
-use crate::model::limits;
+use crate::format::limits;
 pub(super) use grant::{Grant, NEEDS_A_MODEL};
 pub(super) use reload::{Reloader, Source};
 

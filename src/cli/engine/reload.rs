@@ -8,12 +8,13 @@ use anyhow::{Context as _, Result};
 use tokio::sync::watch;
 
 use super::{EngineArgs, Grant, read_config};
+use crate::builtin::Router;
 use crate::cli::context::Context;
 use crate::computer::Computers;
 use crate::config::WorkerConfig;
-use crate::executor::power;
-use crate::executor::router::{Router, Routes};
-use crate::model::registry;
+use crate::executor::computer_schedule;
+use crate::executor::router::Routes;
+use crate::format::registry;
 use crate::notifier::Notifier;
 use crate::queue::Queue;
 use crate::worker::Terms;
@@ -117,7 +118,7 @@ impl Reloader {
         agents: &'a [String],
     ) -> impl Future<Output = ()> + use<'a> {
         let (queue, routes) = (self.queue.clone(), self.routes.subscribe());
-        async move { power::tend(&queue, routes, agents).await }
+        async move { computer_schedule::tend(&queue, routes, agents).await }
     }
 
     pub(in crate::cli) async fn shut_down(&self) {

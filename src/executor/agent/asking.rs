@@ -1,13 +1,13 @@
 //! Asks the model for its next turn, with a request that fits its context.
 
-use super::shelf::Shelf;
+use super::result_store::Shelf;
 use super::state::Stop;
 use super::{Run, history, unless_stopped};
+use crate::attempt::{Blame, Failure};
 use crate::executor::meter::BYTES_PER_TOKEN;
-use crate::executor::{Blame, Failure};
+use crate::format::text;
+use crate::format::transcript::{Entry, Kind};
 use crate::llm::{self, Conversation, Patience, Said};
-use crate::model::text;
-use crate::model::transcript::{Entry, Kind};
 
 /// A request this small has nothing left that could be dropped.
 const MIN_ROOM_BYTES: usize = 600;

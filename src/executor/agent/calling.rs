@@ -1,11 +1,11 @@
 //! Runs the model's calls one at a time, and saves after each, so that none is lost or run again.
 
 use super::notice::Notice;
-use super::shelf::{self, Shelf};
+use super::result_store::{self, Shelf};
 use super::{Run, unless_stopped};
-use crate::executor::Failure;
+use crate::attempt::Failure;
+use crate::format::transcript::{Entry, Kind};
 use crate::llm::ToolCall;
-use crate::model::transcript::{Entry, Kind};
 use crate::tools::{Outcome, ToolError};
 
 const CALLS_PER_TURN: usize = 64;
@@ -119,7 +119,7 @@ impl Run<'_> {
             None => self.pinned.whole(id).await?,
         };
         Ok(match whole {
-            Some(whole) => shelf::page(id, &whole, offset, self.result_bytes()),
+            Some(whole) => result_store::page(id, &whole, offset, self.result_bytes()),
             None => Err(
                 "nothing is kept under that id; if it was a call's result, call again".to_owned(),
             ),

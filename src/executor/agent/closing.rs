@@ -2,9 +2,9 @@
 
 use super::notice::Notice;
 use super::{Run, unless_stopped};
-use crate::executor::Failure;
+use crate::attempt::Failure;
 use crate::executor::reply::{self, Check};
-use crate::model::text;
+use crate::format::text;
 use crate::tools::{Files, ToolError};
 
 /// How often the model may be told that it isn't done, before the attempt fails.

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::notice::Notice;
-use super::shelf::{self, Shelf};
+use super::result_store::{self, Shelf};
+use crate::format::text;
 use crate::llm::{Message, Said, ToolCall, ToolResult};
-use crate::model::text;
 
 const MAX_STUBS: usize = 200;
 const MAX_TOLD: usize = 50;
@@ -97,7 +97,7 @@ impl History {
             return;
         };
         let step = self.last();
-        let id = shelf::id(step.turn, step.results.len());
+        let id = result_store::id(step.turn, step.results.len());
         step.results.push(ToolResult {
             call_id,
             content: shelf.trim(&id, whole, max_bytes),
@@ -119,7 +119,7 @@ impl History {
 
     /// Counts a second look at a result as a use of its turn.
     pub(super) fn reuse(&mut self, id: &str) {
-        let turn = shelf::place(id).map(|(turn, _)| turn);
+        let turn = result_store::place(id).map(|(turn, _)| turn);
         if let Some(step) = self.steps.iter_mut().find(|step| Some(step.turn) == turn) {
             step.used = self.turn;
         }
@@ -127,7 +127,7 @@ impl History {
 
     /// A result that is still in the conversation.
     pub(super) fn result(&self, id: &str) -> Option<&str> {
-        let (turn, index) = shelf::place(id)?;
+        let (turn, index) = result_store::place(id)?;
         let step = self.steps.iter().find(|step| step.turn == turn)?;
         Some(&step.results.get(index)?.content)
     }
@@ -157,7 +157,8 @@ impl History {
         let step = self.last();
         let share = room / 2 / step.results.len().max(1);
         for (index, result) in step.results.iter_mut().enumerate() {
-            result.content = shelf.retrim(&shelf::id(step.turn, index), &result.content, share);
+            result.content =
+                shelf.retrim(&result_store::id(step.turn, index), &result.content, share);
         }
         if !must_fit || step.size() <= room || step.said.is_none() {
             return dropped;
@@ -207,7 +208,7 @@ impl History {
         let Some(said) = step.said else { return };
         let mut parts = Vec::new();
         for (index, (call, result)) in said.calls.iter().zip(&step.results).enumerate() {
-            let id = shelf::id(step.turn, index);
+            let id = result_store::id(step.turn, index);
             shelf.keep(&id, &result.content);
             let about = path(call).unwrap_or_else(|| call.arguments.clone());
             parts.push(format!("{} {} [{id}]", call.name, text::head(&about, 80)));

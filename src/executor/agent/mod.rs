@@ -6,7 +6,7 @@ mod closing;
 mod history;
 mod notice;
 mod pinned;
-mod shelf;
+mod result_store;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -15,22 +15,21 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Failure;
-use super::bench::{Bench, Hands};
 use super::meter::Metered;
 use super::reply::Check;
-use crate::attempt::Attempt;
+use super::workspace::{Bench, Hands};
+use crate::attempt::{Attempt, Failure};
 use crate::computer::Uncopied;
 use crate::config::ExecutorConfig;
 use crate::config::agent::LoopLimits;
+use crate::format::checkpoint::Checkpoint;
+use crate::format::transcript::{Entry, Kind};
 use crate::mcp_client::Catalogue;
-use crate::model::checkpoint::Checkpoint;
-use crate::model::transcript::{Entry, Kind};
-use crate::rules::agenda::shifts::{self, Duty};
+use crate::rules::features::agenda::shifts::{self, Duty};
 use crate::tools::{Grant, Toolbox};
 use notice::Notice;
 use pinned::Pinned;
-use shelf::Shelf;
+use result_store::Shelf;
 use state::{Next, State, Unusable};
 
 pub(crate) struct AgentExecutor {

@@ -1,7 +1,7 @@
 //! What gitcrew itself says to a model in the course of a task.
 
-use crate::model::prompt::render;
-use crate::model::text;
+use crate::format::prompt::render;
+use crate::format::text;
 
 const NOTICES: &str = include_str!("prompts/notices.md");
 

@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::shelf;
-use crate::attempt::Attempt;
-use crate::executor::Failure;
-use crate::executor::bench::Bench;
-use crate::executor::model::prompt::{Background, TASK};
-use crate::executor::model::{self, Brief, Document};
-use crate::model::prompt::render;
-use crate::model::text;
+use super::result_store;
+use crate::attempt::{Attempt, Failure};
+use crate::executor::brief::{self, Brief, Document};
+use crate::executor::single_shot::prompt::{Background, TASK};
+use crate::executor::workspace::Bench;
+use crate::format::prompt::render;
+use crate::format::text;
 
 const ROLE: &str = include_str!("prompts/role.md");
 const GOAL: &str = include_str!("prompts/goal.md");
@@ -39,7 +38,7 @@ impl<'a> Pinned<'a> {
         Ok(Self {
             attempt,
             bench,
-            brief: model::brief(attempt).await?,
+            brief: brief::of(attempt).await?,
             built: None,
         })
     }
@@ -68,7 +67,7 @@ impl<'a> Pinned<'a> {
         let brief = &self.brief;
         let sources = self.sources();
         let excerpt = |id, whole: Option<&str>, room: usize| {
-            let page = shelf::page(id, whole.filter(|whole| !whole.is_empty())?, 0, room);
+            let page = result_store::page(id, whole.filter(|whole| !whole.is_empty())?, 0, room);
             page.ok()
         };
         let input_room = if sources.is_empty() { room } else { room / 2 };
@@ -194,7 +193,7 @@ fn background(sources: Vec<Source<'_>>, mut room: usize) -> Background {
         };
         let before = background.text.len();
         background.add_with(&source.label, source.text, |shown, more| {
-            shelf::cut(&source.id, shown, more)
+            result_store::cut(&source.id, shown, more)
         });
         room = room.saturating_sub(background.text.len() - before);
     }

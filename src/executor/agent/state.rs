@@ -6,11 +6,11 @@ use serde_json::Value;
 use super::history::History;
 use super::notice::Notice;
 use crate::config::agent::LoopLimits;
+use crate::format::checkpoint::Checkpoint;
+use crate::format::record::Ending;
+use crate::format::task::Task;
+use crate::format::{document, ids, limits, text};
 use crate::llm::{Said, ToolCall};
-use crate::model::checkpoint::Checkpoint;
-use crate::model::record::Ending;
-use crate::model::task::Task;
-use crate::model::{document, ids, limits, text};
 use crate::tools::KitStates;
 
 const PART: &str = "agent.json";

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::shelf::{self, Shelf};
+use super::result_store::{self, Shelf};
 use super::state::{Next, State};
 use crate::config::agent::LoopLimits;
+use crate::format::checkpoint::Checkpoint;
+use crate::format::task::Task;
 use crate::llm::Said;
-use crate::model::checkpoint::Checkpoint;
-use crate::model::task::Task;
 
 fn load(stored: &Value) -> State {
     let mut checkpoint = Checkpoint::default();
@@ -91,14 +91,14 @@ fn only_a_person_renews_the_allowance_and_only_a_failure_is_told() {
 fn the_shelf_keeps_the_latest_results_within_its_bounds() {
     let mut checkpoint = Checkpoint::default();
     let mut shelf = Shelf(&mut checkpoint);
-    (1..=300).for_each(|turn| shelf.keep(&shelf::id(turn, 0), "x"));
+    (1..=300).for_each(|turn| shelf.keep(&result_store::id(turn, 0), "x"));
     assert_eq!(
         (shelf.get("r100.1"), shelf.get("r101.1")),
         (None, Some("x".into()))
     );
     let huge = "长".repeat(1 << 20);
     for turn in 301..=305 {
-        assert!(shelf.trim(&shelf::id(turn, 0), &huge, 1000).len() <= 1000);
+        assert!(shelf.trim(&result_store::id(turn, 0), &huge, 1000).len() <= 1000);
     }
     assert!(shelf.get("r305.1").unwrap().ends_with("too long to keep]"));
     assert_eq!(checkpoint.parts.len(), 3);
@@ -106,7 +106,10 @@ fn the_shelf_keeps_the_latest_results_within_its_bounds() {
 
 #[test]
 fn a_page_never_splits_a_character() {
-    assert_eq!(shelf::page("task", "长江", 4, 1000).unwrap(), "江");
-    assert_eq!(shelf::page("task", "长江", 6, 1000).unwrap(), "[the end]");
-    assert!(shelf::page("task", "长江", 7, 1000).is_err());
+    assert_eq!(result_store::page("task", "长江", 4, 1000).unwrap(), "江");
+    assert_eq!(
+        result_store::page("task", "长江", 6, 1000).unwrap(),
+        "[the end]"
+    );
+    assert!(result_store::page("task", "长江", 7, 1000).is_err());
 }

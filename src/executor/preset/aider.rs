@@ -5,8 +5,8 @@ use std::path::Path;
 use super::catalogue::{Invocation, Keys, Occasion, Preset};
 use super::own::PROMPT;
 use super::report::{Ending, Exit, Reader, Report, count, event, text};
-use crate::model::transcript::Kind;
-use crate::model::usage::Tokens;
+use crate::format::transcript::Kind;
+use crate::format::usage::Tokens;
 
 pub(super) const PRESET: Preset = Preset {
     name: "aider",

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::report::Reader;
 use super::{aider, claude, codex, gemini, opencode};
-use crate::model::text;
-use crate::model::usage::Money;
+use crate::format::text;
+use crate::format::usage::Money;
 
 const PRESETS: [&Preset; 5] = [
     &claude::PRESET,

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
 use super::report::{Ending, Exit, Reader, Report, beside_cache, dollars, each, event, sum, text};
-use crate::model::transcript::Kind;
-use crate::model::usage::Tokens;
+use crate::format::transcript::Kind;
+use crate::format::usage::Tokens;
 
 pub(super) const PRESET: Preset = Preset {
     name: "claude",

@@ -7,7 +7,7 @@ use super::catalogue::{Keys, Preset};
 use super::login::Login;
 use crate::config::ExecutorConfig;
 use crate::config::computer::check_variables;
-use crate::model::secrets::Secrets;
+use crate::format::secrets::Secrets;
 
 /// Without these, some machines reach no service at all.
 const PROXIES: [&str; 6] = [

@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 
 use super::own::Own;
-use crate::model::secrets::Secrets;
-use crate::model::sync::lock;
+use crate::format::secrets::Secrets;
+use crate::format::sync::lock;
 
 /// What a refresh changes, in any of the programs' files.
 const REFRESHED: [&str; 11] = [

@@ -13,9 +13,9 @@ mod program;
 mod prompt;
 mod report;
 mod session;
-mod tab;
 #[cfg(test)]
 mod tests;
+mod usage_meter;
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -24,19 +24,18 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::bench::{Bench, Hands};
-use super::{Blame, Failure, model};
-use crate::attempt::Attempt;
+use super::brief;
+use super::workspace::{Bench, Hands};
+use crate::attempt::{Attempt, Blame, Failure};
 use crate::computer::{Broken, Desk, Run};
 use crate::config::ExecutorConfig;
-use crate::model::text;
-use crate::model::usage::Price;
+use crate::format::text;
+use crate::format::usage::Price;
 use crate::process::End;
-use crate::rules::finish;
 use grant::Grant;
 use report::Ending;
 use session::{Request, Session};
-use tab::Tab;
+use usage_meter::Tab;
 
 const SAVE_EVERY: Duration = Duration::from_secs(60);
 /// The worker enforces the task's time-out. This only backs it up.
@@ -142,7 +141,7 @@ impl PresetExecutor {
     async fn run(&self, attempt: &Attempt, bench: &Bench) -> Result<(Ending, bool), Failure> {
         let (task, desk, preset) = (attempt.task(), &bench.desk, self.grant.preset);
         let broken = |Broken(why)| Failure::not_now(why);
-        let prompt = prompt::build(&model::brief(attempt).await?, &bench.briefing);
+        let prompt = prompt::build(&brief::of(attempt).await?, &bench.briefing);
         let model = self.grant.model.as_deref().unwrap_or(preset.name);
         let price = attempt.uses_model(model, self.price);
         if attempt.allowance().is_spent() {
@@ -156,7 +155,7 @@ impl PresetExecutor {
             is_checkout: task.code.is_some(),
             inputs: has_inputs.then_some(bench.inputs),
             cap: tab.cap,
-            deadline: finish::timeout(&attempt.snapshot, task) + DEADLINE_SLACK,
+            deadline: attempt.snapshot.timeout(task) + DEADLINE_SLACK,
         };
         let mut is_spent = false;
         let watch = |report: &mut _| {

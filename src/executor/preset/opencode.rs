@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
 use super::report::{Ending, Exit, Reader, Report, beside_cache, count, event, text};
-use crate::model::transcript::Kind;
+use crate::format::transcript::Kind;
 
 pub(super) const PRESET: Preset = Preset {
     name: "opencode",

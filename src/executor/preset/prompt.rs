@@ -1,8 +1,8 @@
 //! What a coding agent is told. It reads attachments and earlier outputs from its folder.
 
-use crate::executor::model::Brief;
-use crate::model::prompt::render;
-use crate::model::text;
+use crate::executor::brief::Brief;
+use crate::format::prompt::render;
+use crate::format::text;
 
 pub(super) const PROBE: &str = include_str!("prompts/probe.md");
 /// It begins with our own words, since programs take a first `/` or `!` for a command.

@@ -5,8 +5,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::model::transcript::{Entry, Kind};
-use crate::model::usage::{Money, Tokens};
+use crate::format::transcript::{Entry, Kind};
+use crate::format::usage::{Money, Tokens};
 
 /// How providers begin the message of a 400 that is about the account. Only the beginning counts,
 /// since the rest may quote the request.

@@ -14,9 +14,9 @@ use super::own::{Own, PROMPT};
 use super::program::Program;
 use super::report::{Ending, Exit, Reader, Report};
 use crate::computer::{Broken, Desk, Mount, Run};
-use crate::model::secrets::Secrets;
-use crate::model::usage::Money;
-use crate::model::{limits, text};
+use crate::format::secrets::Secrets;
+use crate::format::usage::Money;
+use crate::format::{limits, text};
 use crate::process::{End, Output};
 
 /// Events repeat every file that the agent reads, and some come for each token.

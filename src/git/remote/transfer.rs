@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::{Branches, Depth, FETCHED, NAME, Remote};
+use crate::format::ids::Revision;
+use crate::format::text;
 use crate::git::command::{Git, Reply};
 use crate::git::{Fault, FaultKind, Push, reply, ssh};
-use crate::model::ids::Revision;
-use crate::model::text;
 use crate::process::End;
 
 /// A throttling GitLab holds an ssh push for up to two minutes.

@@ -1,10 +1,10 @@
 //! What one commit did to one task, as its file shows before and after.
 
-use crate::model::commit::CommitAction;
-use crate::model::gate::Approval;
-use crate::model::ids::Token;
-use crate::model::record::{Ending, State};
-use crate::model::task::Task;
+use crate::format::commit::CommitAction;
+use crate::format::gate::Approval;
+use crate::format::ids::Token;
+use crate::format::record::{Ending, State};
+use crate::format::task::Task;
 
 /// Whether `action` may end a claim or reopen a task: a person's command, a merge that can't be made,
 /// or the end of the subtasks that the task was suspended for.

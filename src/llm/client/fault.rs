@@ -8,8 +8,9 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::phrases::{classify, status_of};
+use crate::http;
+use crate::llm::Failure;
 use crate::llm::provider::Endpoint;
-use crate::llm::{Failure, http};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -26,9 +26,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::provider::{Api, Endpoint};
 use super::{
     Conversation, Failure, Message, ModelChoice, Request, Role, Said, SetupError, Shape, Spent,
-    http,
 };
-use crate::model::sync::lock;
+use crate::format::sync::lock;
+use crate::http;
 use api::Ask;
 use extra::Extra;
 use fault::{Fault, Kind};
@@ -77,7 +77,7 @@ impl Client {
             given => Ok(given.unwrap_or(usual)),
         };
         Ok(Client {
-            http: http::client(&endpoint.base)?,
+            http: http::client(&endpoint.base).map_err(SetupError)?,
             endpoint,
             max_tokens: choice.max_tokens,
             extra: Extra::new(&choice.extra_body)?,

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::fault::{Fault, Kind};
 use super::reply::{Reply, too_long};
-use crate::llm::http;
+use crate::http;
 
 const MAX_WIRE_BYTES: usize = 128 << 20;
 const BOM: &[u8] = b"\xEF\xBB\xBF";

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use toktrie_hf_tokenizers::ByteTokenizer;
 
+use super::constrain::{Length, Steering};
 use super::files::Files;
 use super::llama::{self, Cache, Llama};
-use super::steer::{Length, Steering};
 use super::template::{Piece, Template};
 use super::weights::Weights;
 use crate::llm::{Failure, Request, Shape, Spent};

@@ -1,11 +1,11 @@
 //! A small Llama-architecture model that runs in this process, on the CPU.
 
+mod constrain;
 mod engine;
 mod files;
 mod hub;
 mod llama;
 mod matrix;
-mod steer;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -18,9 +18,9 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio_util::sync::CancellationToken;
 
 use super::{Download, Env, Failure, Request, SetupError, Spent, var};
+use constrain::Length;
 use engine::Engine;
 use files::{Files, Source};
-use steer::Length;
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 

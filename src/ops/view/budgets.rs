@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::Serialize;
 
-use crate::model::budget::Cap;
-use crate::model::registry::same_agent;
-use crate::model::text;
-use crate::model::usage::{Tokens, Usage};
-use crate::rules::budget;
+use crate::format::budget::Cap;
+use crate::format::registry::same_agent;
+use crate::format::text;
+use crate::format::usage::{Tokens, Usage};
+use crate::rules::policy::budget;
 use crate::rules::snapshot::Snapshot;
 
 /// One of today's budgets. These fields are promised.

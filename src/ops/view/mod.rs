@@ -7,11 +7,11 @@ pub(crate) mod usage;
 
 use std::sync::Arc;
 
-use crate::model::document::Document;
-use crate::model::registry::{self, Agent};
-use crate::model::task::{self, Task};
+use crate::format::document::Document;
+use crate::format::registry::{self, Agent};
+use crate::format::task::{self, Task};
 use crate::queue::Queue;
-use crate::rules::explain::{Explainer, Phase};
+use crate::rules::report::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
 
 /// The task's file, with the fields that have several spellings in their plain one, and with

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::model::document::Document;
-use crate::model::task::Task;
+use crate::format::document::Document;
+use crate::format::task::Task;
 use crate::ops::flows::{self, Step};
 use crate::ops::{Explainer, Phase, Snapshot};
 use crate::queue::Run;

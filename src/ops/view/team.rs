@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::model::document::Document;
-use crate::model::registry::{self, Agent};
+use crate::format::document::Document;
+use crate::format::registry::{self, Agent};
 use crate::queue::Error;
-use crate::rules::agenda::shifts::{self, Duty};
+use crate::rules::features::agenda::shifts::{self, Duty};
 use crate::rules::snapshot::Snapshot;
 
 /// The registry's agents and those that so far only have a role, each with what its role adds.

@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::budgets::{self, Budget};
-use crate::model::ledger;
-use crate::model::registry::same_agent;
-use crate::model::usage::{Money, Usage};
-use crate::rules::budget;
+use crate::format::ledger;
+use crate::format::registry::same_agent;
+use crate::format::usage::{Money, Usage};
+use crate::rules::policy::budget;
 use crate::rules::snapshot::Snapshot;
 
 pub(crate) struct Report {

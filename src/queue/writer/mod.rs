@@ -10,19 +10,17 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::Error;
 use super::isolation::Isolation;
-use super::listener;
-use super::member::Member;
 use super::pace::Pace;
+use super::participant::Member;
 use super::proposal::{Item, Key, Origin, Proposal};
 use super::turns::Turns;
+use super::{Error, listener};
 use crate::clock::Clock;
-use crate::model::commit::CommitAction;
-use crate::model::commit::{self, Transition};
-use crate::model::ids::{Instance, Random, Revision};
-use crate::model::sabotage::Safeguard;
-use crate::rules::leases::{self, Watch};
+use crate::format::commit::{self, CommitAction, Transition};
+use crate::format::ids::{Instance, Random, Revision};
+use crate::format::sabotage::Safeguard;
+use crate::rules::lifecycle::leases::{self, Watch};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 use crate::store::{Fault, FaultKind, Store, Update};

@@ -4,14 +4,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::{Built, Next, Writer};
-use crate::config::notify::Kind;
-use crate::model::commit::Transition;
+use crate::format::commit::Transition;
 use crate::queue::isolation::Finding;
-use crate::queue::member::{Member, Settled};
+use crate::queue::participant::{Member, Settled};
 use crate::queue::proposal::{Item, Key, Origin, Proposal};
 use crate::queue::{Error, ErrorKind};
+use crate::rules::Outcome;
+use crate::rules::report::notices::{self, Kind};
 use crate::rules::snapshot::Snapshot;
-use crate::rules::{Outcome, notices};
 use crate::store::{Fault, FaultKind, Push};
 
 /// How many failed fetches and pushes a caller sits through. Members never give up.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Writer;
-use crate::rules::leases;
+use crate::rules::lifecycle::leases;
 
 /// An idle worker polls every tenth of the time that the queue has been still, and at least once
 /// in this many of its usual intervals.

@@ -6,13 +6,13 @@ use imbl::{OrdMap, OrdSet};
 use serde::de::DeserializeOwned;
 
 use super::memory::Files;
-use crate::model::agenda::ambient::Ambient;
-use crate::model::agenda::journal::Journal;
-use crate::model::agenda::schedule::{Fired, Schedule};
-use crate::model::agenda::signal::{Form, Signal};
-use crate::model::agenda::{Kind, NOTE_BYTES};
-use crate::model::document::{self, Flaw, Source};
-use crate::model::{path, text};
+use crate::format::agenda::ambient::Ambient;
+use crate::format::agenda::journal::Journal;
+use crate::format::agenda::schedule::{Fired, Schedule};
+use crate::format::agenda::signal::{Form, Signal};
+use crate::format::agenda::{Kind, NOTE_BYTES};
+use crate::format::document::{self, Flaw, Source};
+use crate::format::{path, text};
 
 /// By file.
 pub(crate) type Signals = OrdMap<String, Arc<Signal>>;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use imbl::OrdSet;
 
 use super::{Lane, Name, Rank, Snapshot, file_key, set};
-use crate::model::document::Flaw;
-use crate::model::file_kind::FileKind;
-use crate::model::flow::run::RunFile;
-use crate::model::ledger::Ledger;
-use crate::model::limits;
-use crate::model::record::State;
-use crate::model::registry::Registry;
-use crate::model::settings::Settings;
-use crate::model::task::Task;
-use crate::model::tree::{Changed, Entry};
+use crate::format::document::Flaw;
+use crate::format::file_kind::FileKind;
+use crate::format::flow::run::RunFile;
+use crate::format::ledger::Ledger;
+use crate::format::limits;
+use crate::format::record::State;
+use crate::format::registry::Registry;
+use crate::format::settings::Settings;
+use crate::format::task::Task;
+use crate::format::tree::{Changed, Entry};
 
 impl Snapshot {
     pub(crate) fn apply(&mut self, changed: &Changed) {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::{Snapshot, under};
-use crate::model::record::State;
-use crate::model::shard::{Shard, Shelved};
-use crate::model::task::Task;
-use crate::model::tree::Changed;
-use crate::model::{archive, path};
+use crate::format::record::State;
+use crate::format::shard::{Shard, Shelved};
+use crate::format::task::Task;
+use crate::format::tree::Changed;
+use crate::format::{archive, path};
 
 /// An archive up to this size is as quick to read as to count.
 const SMALL: usize = 200;

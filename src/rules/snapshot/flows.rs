@@ -6,12 +6,12 @@ use std::sync::{Arc, OnceLock};
 use imbl::{OrdMap, OrdSet};
 
 use super::{Lane, Name, Snapshot, set, under};
-use crate::model::document::Flaw;
-use crate::model::flow::run::{self, RunFile, RunState};
-use crate::model::flow::{self, Flow};
-use crate::model::path;
-use crate::model::record::State;
-use crate::model::task::Task;
+use crate::format::document::Flaw;
+use crate::format::flow::run::{self, RunFile, RunState};
+use crate::format::flow::{self, Flow};
+use crate::format::path;
+use crate::format::record::State;
+use crate::format::task::Task;
 
 /// Cheap to clone.
 #[derive(Clone, Debug, Default)]

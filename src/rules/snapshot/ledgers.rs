@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::civil::Date;
 
 use super::Snapshot;
-use crate::model::document::Flaw;
-use crate::model::ids::Token;
-use crate::model::ledger::{self, Charge, Ledger};
-use crate::model::tree::{BlobId, Changed, Entry, Writes};
+use crate::format::document::Flaw;
+use crate::format::ids::Token;
+use crate::format::ledger::{self, Charge, Ledger};
+use crate::format::tree::{BlobId, Changed, Entry, Writes};
 
 impl Snapshot {
     /// Empty if nothing was spent on that day.

@@ -1,10 +1,11 @@
-//! Finds a task by the name that a person typed, and says why not if there is none.
+//! Finds a task by the name that a person typed, and fills in a task's settings from the queue's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Snapshot;
-use crate::model::task::Task;
-use crate::model::text;
+use crate::format::task::Task;
+use crate::format::text;
 use crate::rules::{Cause, Refusal};
 
 impl Snapshot {
@@ -59,6 +60,16 @@ impl Snapshot {
             .or_else(moved)
             .or_else(|| self.dependency(&awaited.id))
             .or(self.task(&awaited.file))
+    }
+
+    /// The task's own, or else the queue's default.
+    pub(crate) fn max_retries(&self, task: &Task) -> u32 {
+        task.max_retries.unwrap_or(self.settings().max_retries)
+    }
+
+    /// The task's own, or else the queue's default.
+    pub(crate) fn timeout(&self, task: &Task) -> Duration {
+        task.timeout.unwrap_or(self.settings().timeout)
     }
 
     pub(crate) fn unknown_group(&self, group: &str) -> Refusal {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::model::document::Flaw;
-use crate::model::memory::Kind;
-use crate::model::memory::pattern::Pattern;
-use crate::model::memory::preference::Preferences;
+use crate::format::document::Flaw;
+use crate::format::memory::Kind;
+use crate::format::memory::pattern::Pattern;
+use crate::format::memory::preference::Preferences;
 
 /// Cheap to clone.
 #[derive(Clone, Debug, Default)]

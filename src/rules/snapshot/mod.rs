@@ -17,18 +17,18 @@ use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::model::builtin::Builtin;
-use crate::model::code::Code;
-use crate::model::document::Flaw;
-use crate::model::ids::Revision;
-use crate::model::ledger::Ledger;
-use crate::model::record::State;
-use crate::model::registry::Registry;
-use crate::model::settings::Settings;
-use crate::model::shard::Shard;
-use crate::model::task::Task;
-use crate::model::tree::Entry;
-use crate::model::{archive, path};
+use crate::format::builtin::Builtin;
+use crate::format::code::Code;
+use crate::format::document::Flaw;
+use crate::format::ids::Revision;
+use crate::format::ledger::Ledger;
+use crate::format::record::State;
+use crate::format::registry::Registry;
+use crate::format::settings::Settings;
+use crate::format::shard::Shard;
+use crate::format::task::Task;
+use crate::format::tree::Entry;
+use crate::format::{archive, path};
 
 type Name = Arc<str>;
 

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use imbl::OrdMap;
 
-use crate::model::document::Flaw;
-use crate::model::path;
-use crate::model::role::{self, Role, RoleFile};
+use crate::format::document::Flaw;
+use crate::format::path;
+use crate::format::role::{self, Role, RoleFile};
 
 /// Cheap to clone.
 #[derive(Clone, Debug, Default)]

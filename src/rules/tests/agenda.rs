@@ -1,10 +1,10 @@
 //! Schedules, shifts, signals and hiring, on a calendar that the test sets.
 
 use super::*;
-use crate::model::agenda::Deed;
-use crate::model::agenda::signal::{Form, Signal};
-use crate::model::checkpoint::Act;
-use crate::rules::agenda::{self, shifts, waking};
+use crate::format::agenda::Deed;
+use crate::format::agenda::signal::{Form, Signal};
+use crate::format::checkpoint::Act;
+use crate::rules::features::agenda::{self, shifts, waking};
 
 const MONDAY: &str = "2027-01-04";
 const OFFICE: &str = "hours: 09:00-18:00\ndays: mon-fri\ntimezone: UTC\n";

@@ -1,13 +1,13 @@
 //! Charges, refunds and shortfalls.
 
 use super::*;
-use crate::model::budget::Cap;
-use crate::model::checkpoint::Checkpoint;
-use crate::model::usage::{Money, Tokens, Usage};
-use crate::rules::budget::{self, Shortfall};
-use crate::rules::explain::{Explainer, Phase};
-use crate::rules::outlook::{Outlook, outlook};
-use crate::rules::progress::Progress;
+use crate::format::budget::Cap;
+use crate::format::checkpoint::Checkpoint;
+use crate::format::usage::{Money, Tokens, Usage};
+use crate::rules::lifecycle::progress::Progress;
+use crate::rules::policy::budget::{self, Shortfall};
+use crate::rules::report::drain::{Outlook, outlook};
+use crate::rules::report::explain::{Explainer, Phase};
 
 fn paid(settings: Value, tasks: Value) -> Table {
     let mut table = Table::new(tasks);
@@ -414,7 +414,7 @@ fn a_new_task_owes_nothing_for_a_crash_of_an_earlier_one_with_its_id() {
 fn the_last_checkpoint_of_a_lost_attempt_is_kept_only_if_its_task_was_left_alone() {
     let edit = Action::Edit(vec![(
         "input".to_owned(),
-        Some(crate::model::document::raw("new")),
+        Some(crate::format::document::raw("new")),
     )]);
     let cases = [
         (Action::Release, false, true),

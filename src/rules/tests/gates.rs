@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::Table;
-use crate::model::finished::{Product, Verdict};
-use crate::model::record::State;
+use crate::format::finished::{Product, Verdict};
+use crate::format::record::State;
 use crate::rules::Operation;
-use crate::rules::gate::Word;
-use crate::rules::steer::{Action, Selection};
+use crate::rules::lifecycle::steer::{Action, Selection};
+use crate::rules::policy::gate::Word;
 
 fn say(table: &mut Table, word: Word) {
     let selection = Selection::named(vec!["a".to_owned()]);

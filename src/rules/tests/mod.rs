@@ -13,19 +13,19 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::budget::Metering;
-use super::claim::{Request, Wanted};
-use super::leases::{TakeOver, Watch};
-use super::offer::{Means, Offer, RepoOffer};
-use super::readiness::Taker;
+use super::lifecycle::claim::{Request, Wanted};
+use super::lifecycle::leases::{TakeOver, Watch};
+use super::lifecycle::readiness::Taker;
+use super::lifecycle::steer::{Action, Selection};
+use super::policy::budget::Metering;
+use super::policy::grant::{Means, Offer, RepoOffer};
 use super::snapshot::Snapshot;
-use super::steer::{Action, Selection};
 use super::{Operation, Outcome, Refusal, decide};
-use crate::model::finished::{Finished, Product, Verdict};
-use crate::model::ids::{Instance, Random};
-use crate::model::record::{Ending, State};
-use crate::model::task::Task;
-use crate::model::tree::{BlobId, Changed, Entry};
+use crate::format::finished::{Finished, Product, Verdict};
+use crate::format::ids::{Instance, Random};
+use crate::format::record::{Ending, State};
+use crate::format::task::Task;
+use crate::format::tree::{BlobId, Changed, Entry};
 
 const LEASE: Duration = Duration::from_secs(60);
 

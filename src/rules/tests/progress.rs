@@ -1,10 +1,10 @@
 //! Checkpoints, questions, and what an attempt may do to other tasks.
 
 use super::*;
-use crate::model::checkpoint::{Act, Checkpoint, TRANSCRIPT};
-use crate::rules::delegate;
-use crate::rules::gate::Word;
-use crate::rules::progress::{self, Progress};
+use crate::format::checkpoint::{Act, Checkpoint, TRANSCRIPT};
+use crate::rules::features::delegate;
+use crate::rules::lifecycle::progress::{self, Progress};
+use crate::rules::policy::gate::Word;
 
 fn checkpoint(turn: u32, parts: &[&str]) -> Checkpoint {
     let mut checkpoint = Checkpoint {
@@ -101,7 +101,10 @@ fn a_question_holds_no_claim_and_its_answer_lasts_until_the_conversation_moves_o
     };
     table.apply(Operation::Finish(Arc::new(finished))).unwrap();
     let waiting = table.task("a");
-    assert_eq!(crate::rules::gate::question(&waiting), Some("Which?"));
+    assert_eq!(
+        crate::rules::policy::gate::question(&waiting),
+        Some("Which?")
+    );
     assert!(
         waiting.attempts.is_empty()
             && waiting.document.get("claim").is_none()

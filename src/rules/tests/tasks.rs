@@ -1,8 +1,8 @@
 //! Claims, dependencies, retries, edits and leases.
 
 use super::*;
-use crate::model::tests::{json_text, seeded};
-use crate::rules::outlook::{Outlook, outlook};
+use crate::format::tests::{json_text, seeded};
+use crate::rules::report::drain::{Outlook, outlook};
 
 #[test]
 fn tasks_are_taken_by_priority_then_age_then_path() {

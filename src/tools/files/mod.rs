@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
 use crate::computer::Desk;
+use crate::format::text;
 use crate::llm::ToolSpec;
-use crate::model::text;
 use place::Place;
 
 const USUAL_LINES: usize = 2_000;

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 
 use crate::computer::Desk;
-use crate::model::limits;
+use crate::format::limits;
 use crate::tools::ToolError;
 
 const OUTSIDE: &str = "it leads outside your working folder and your home";

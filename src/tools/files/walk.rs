@@ -7,7 +7,7 @@ use cap_std::fs::FileType;
 use regex::Regex;
 
 use super::place::{Place, explain};
-use crate::model::text;
+use crate::format::text;
 
 const LISTED_ENTRIES: usize = 500;
 const SEARCHED_ENTRIES: usize = 50_000;

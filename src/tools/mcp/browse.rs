@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{McpKit, Names};
+use crate::format::text;
 use crate::llm::ToolSpec;
 use crate::mcp_client::{Catalogue, Pick, Tool};
-use crate::model::text;
 use crate::tools::kit::{ToolError, parse};
 use crate::tools::specs::tool;
 

@@ -3,8 +3,8 @@
 use reqwest::Url;
 
 use super::public;
-use crate::model::secrets::public_url;
-use crate::model::text;
+use crate::format::secrets::public_url;
+use crate::format::text;
 
 #[derive(Clone)]
 pub(super) struct Hosts(Vec<Rule>);

@@ -8,8 +8,8 @@ use html2text::{Element, RcDom};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Response, Url};
 
-use crate::llm::http;
-use crate::model::text;
+use crate::format::text;
+use crate::http;
 
 pub(super) const MAX_PAGE_BYTES: usize = 2 * 1024 * 1024;
 /// Rendering costs more for each level, and browsers stop at about this depth too.

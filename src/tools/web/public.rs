@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url, redirect};
 
-use crate::llm::http;
+use crate::http;
 
 /// The client connects to the very addresses that were checked, so a second answer from DNS can't
 /// change them.
@@ -14,7 +14,7 @@ struct PublicOnly;
 /// A client that follows no redirect, and uses no proxy, which would resolve the name itself.
 pub(super) fn client(url: &Url) -> Result<Client, String> {
     // It installs the TLS provider, and explains missing certificates.
-    http::client(url).map_err(|error| error.to_string())?;
+    http::client(url)?;
     let mut builder = Client::builder()
         .user_agent(concat!("gitcrew/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

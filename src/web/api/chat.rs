@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{body, find};
-use crate::model::record::State as TaskState;
+use crate::format::record::State as TaskState;
 use crate::ops::ask::{Ask, AtGate};
 use crate::ops::{self, Explainer};
 use crate::web::State;

@@ -12,9 +12,9 @@ use serde::de::DeserializeOwned;
 
 use super::Parts;
 use super::reply::{Refused, Reply};
-use crate::model::document::Source;
-use crate::model::task::Task;
-use crate::model::text;
+use crate::format::document::Source;
+use crate::format::task::Task;
+use crate::format::text;
 use crate::ops::Snapshot;
 
 pub(super) fn routes() -> Router<Arc<Parts>> {

@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 
 use super::{body, find};
-use crate::model::document::Source;
+use crate::format::document::Source;
 use crate::ops::add::NewTasks;
 use crate::ops::steer::{Action, Word};
 use crate::ops::{self, Author, Selection, view};

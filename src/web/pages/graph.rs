@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde_json::json;
 
 use super::Scope;
-use crate::model::record::State as TaskState;
+use crate::format::record::State as TaskState;
 use crate::ops;
 use crate::ops::catalogue::Filter;
 use crate::web::State;

@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use super::markdown::Prose;
 use super::reply::{self, Reply};
 use super::{Parts, State};
-use crate::model::builtin::Builtin;
-use crate::model::record::State::{Assigned, Cancelled, Completed, Failed, Suspended, Waiting};
-use crate::model::registry;
+use crate::format::builtin::Builtin;
+use crate::format::record::State::{Assigned, Cancelled, Completed, Failed, Suspended, Waiting};
+use crate::format::registry;
 use crate::ops::catalogue::{Card, Filter};
 use crate::ops::view::{self, team};
 use crate::ops::{self, Explainer, Phase};
@@ -174,7 +174,7 @@ async fn chat(site: State) -> Reply {
         steps.sort_by_key(|step| step.created_at);
         json!({
             "card": card,
-            "message": crate::model::text::abridge(&card.task.input(), PREVIEW_BYTES),
+            "message": crate::format::text::abridge(&card.task.input(), PREVIEW_BYTES),
             "steps": Vec::from_iter(steps.iter().take(SHOWN).map(|step| Card::of(step, &explainer))),
             "report": card.task.result().map(|report| Prose::of(&report)),
             "is_partial": card.task.document.get("result_file").is_some(),

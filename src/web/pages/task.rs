@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::task::Task;
+use crate::format::task::Task;
 use crate::ops::catalogue::Card;
 use crate::ops::{self, Explainer, Snapshot};
 use crate::web::markdown::Prose;
@@ -37,7 +37,7 @@ pub(super) async fn page(site: State, Query(name): Query<Name>) -> Reply {
         )
     };
     let others = || catalogue.cards.iter().map(|card| &card.task);
-    let files = |paths: &[crate::model::path::QueuePath]| {
+    let files = |paths: &[crate::format::path::QueuePath]| {
         let file = |path: &str| json!({"path": path, "exists": snapshot.entry(path).is_some()});
         Vec::from_iter(paths.iter().map(|path| file(path.as_str())))
     };

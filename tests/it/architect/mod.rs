@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::script::{Asked, Reply, Script, say};
 use crate::support::{Process, World};
 
-const REFERENCE: &str = include_str!("../../../src/executor/architect/reference.py");
+const REFERENCE: &str = include_str!("../../../src/builtin/architect/reference.py");
 const KEY: &str = "sk-for-the-operator-alone";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -173,12 +173,12 @@ fn every_key_in_the_other_readers_source_is_in_a_schema() {
         (
             "game",
             "/definitions/game.game",
-            "batch",
+            "task_file",
             function("Batch", "read_game"),
             lookup,
         ),
     ] {
-        let code = read(&format!("src/model/{source}.rs"));
+        let code = read(&format!("src/format/{source}.rs"));
         let keys = keys_at(&schemas[kind], pointer);
         for key in captures(key, &captures(&passage, &code).concat()) {
             assert!(

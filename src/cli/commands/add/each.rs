@@ -9,13 +9,13 @@ use super::source;
 use crate::cli::commands::options;
 use crate::cli::context::Context;
 use crate::cli::{output, usage};
-use crate::model::document::Document;
-use crate::model::each::{self, Mould};
-use crate::model::flow::Values;
-use crate::model::table::Clues;
-use crate::model::{fields, path, text};
+use crate::format::document::Document;
+use crate::format::each::{self, Mould};
+use crate::format::flow::Values;
+use crate::format::{fields, path, text};
 use crate::ops;
 use crate::ops::rows::NewRows;
+use crate::spreadsheet::Clues;
 
 const PREVIEWS: usize = 3;
 

@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 use super::options::{self, Fields};
 use crate::cli::context::{self, Context};
 use crate::cli::{output, usage};
-use crate::model::batch::Batch;
-use crate::model::document::{Document, Source};
-use crate::model::{limits, schema, text};
+use crate::format::document::{Document, Source};
+use crate::format::task_file::Batch;
+use crate::format::{limits, schema, text};
 use crate::ops::add::{Added, NewTasks};
 use crate::ops::{self, Author, view};
 

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, anyhow, bail};
 
 use crate::cli::{context, usage};
+use crate::format::table::{self, Row, Table};
+use crate::format::{document, ids, limits, path, text};
 use crate::llm::SERVER_ROOM_BYTES;
-use crate::model::table::{self, Clues, Format, Row, Table};
-use crate::model::{document, ids, limits, path, text};
+use crate::spreadsheet::{self, Clues, Format};
 
 /// Formats that hold no plain text, and what to do with such a file.
 const UNREADABLE: [(&[&str], &str); 4] = [
@@ -57,7 +58,7 @@ pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<Source> {
     let Some(format) = format else {
         return documents(&files(typed)?);
     };
-    let table = Table::read(
+    let table = spreadsheet::read(
         format,
         &context::read(&typed[0], limits::TABLE_BYTES)?,
         clues,

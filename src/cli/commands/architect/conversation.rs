@@ -9,12 +9,11 @@ use jiff::Timestamp;
 use super::keyboard::Keyboard;
 use super::story;
 use crate::cli::output::{self, shell_word};
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::{limits, text};
-use crate::ops::architect;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::{limits, text};
 use crate::ops::steer::{Action, Word};
-use crate::ops::{self, Cause, Explainer, Phase, Selection, Snapshot};
+use crate::ops::{self, Cause, Explainer, Phase, Selection, Snapshot, architect};
 use crate::queue::{Error, Queue};
 
 const NO_OPINION: &str = "I have no opinion. Make a sensible assumption.";

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
+use crate::builtin::architect::record::{Delivery, Record};
 use crate::cli::output::{self, shell_word};
 use crate::cli::spending;
-use crate::model::architect::{Delivery, Record};
-use crate::model::record::State;
-use crate::model::task::Task;
-use crate::model::{path, text};
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::{path, text};
 use crate::ops::architect::{self, Step};
 use crate::queue::Queue;
 

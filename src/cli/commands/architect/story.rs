@@ -2,10 +2,10 @@
 
 use console::style;
 
+use crate::builtin::architect::record::describe::indented;
+use crate::builtin::architect::record::{Limits, Record};
+use crate::format::text;
 use crate::git;
-use crate::model::architect::describe::indented;
-use crate::model::architect::{Limits, Record};
-use crate::model::text;
 use crate::ops::architect::{self, Step};
 
 const EXCERPT_BYTES: usize = 600;

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::cli::context::Context;
 use crate::cli::output;
-use crate::model::text;
+use crate::format::text;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::model::memory::pattern::{Pattern, Step};
-use crate::model::{fields, text};
+use crate::format::memory::pattern::{Pattern, Step};
+use crate::format::{fields, text};
 use crate::ops;
 use crate::ops::memory::WithWarnings;
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::model::memory::preference::{Confidence, Taste};
+use crate::format::memory::preference::{Confidence, Taste};
 use crate::ops;
 use crate::ops::memory::{Change, Corrected, Correction, Preference};
 

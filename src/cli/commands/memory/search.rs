@@ -5,9 +5,9 @@ use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::history::episodes::Kind;
-use crate::model::text;
+use crate::format::text;
 use crate::ops;
+use crate::search::Kind;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

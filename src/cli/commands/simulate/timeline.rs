@@ -10,12 +10,12 @@ use serde_json::json;
 
 use crate::cli::output::{self, shell_word};
 use crate::cli::spending;
+use crate::format::agenda::zone;
+use crate::format::commit::CommitAction;
+use crate::format::ids::Revision;
+use crate::format::text;
+use crate::format::usage::Usage;
 use crate::history::Event;
-use crate::model::agenda::zone;
-use crate::model::commit::CommitAction;
-use crate::model::ids::Revision;
-use crate::model::text;
-use crate::model::usage::Usage;
 use crate::ops::{self, Explainer, Snapshot};
 use crate::queue::Queue;
 

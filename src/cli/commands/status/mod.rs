@@ -11,7 +11,7 @@ use console::Term;
 use crate::cli::board::Live;
 use crate::cli::context::Context;
 use crate::cli::output;
-use crate::model::{path, text};
+use crate::format::{path, text};
 use crate::ops::status::Status;
 use crate::ops::{Selection, Snapshot};
 use crate::queue::Queue;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cli::commands::check;
 use crate::cli::{board, output};
-use crate::model::text;
+use crate::format::text;
 use crate::ops::status::Status;
 use crate::ops::{Explainer, Phase, view};
 use crate::queue::Queue;

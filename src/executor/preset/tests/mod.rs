@@ -13,7 +13,7 @@ use super::login::Login;
 use super::own::Own;
 use super::program::Program;
 use crate::config::ExecutorConfig;
-use crate::model::secrets::Secrets;
+use crate::format::secrets::Secrets;
 
 fn write(root: &Path, name: &str, content: &str) -> PathBuf {
     let file = root.join(name);

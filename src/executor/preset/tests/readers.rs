@@ -5,9 +5,9 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::super::catalogue::Preset;
-use super::super::report::{Ending, Exit, Report};
-use crate::model::usage::Money;
+use crate::executor::preset::catalogue::Preset;
+use crate::executor::preset::report::{Ending, Exit, Report};
+use crate::format::usage::Money;
 
 /// A line of stdout; or, as `["FILE", line]`, of a log.
 type Line = Value;

@@ -1,7 +1,7 @@
 //! What holds in all three APIs, and between them.
 
-use super::super::reply::{list, string};
 use super::*;
+use crate::llm::client::reply::{list, string};
 
 /// A request's history as one line a part, which fails on what no server would accept.
 fn outline(api: &str, body: &Value) -> Vec<String> {

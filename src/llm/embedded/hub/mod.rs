@@ -12,7 +12,8 @@ use std::time::Duration;
 use reqwest::Url;
 
 use super::Progress;
-use crate::llm::{Env, SetupError, http, var};
+use crate::http;
+use crate::llm::{Env, SetupError, var};
 use transfer::{Error, Remote};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
@@ -69,7 +70,7 @@ impl Repo {
                 .is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase())),
             lock: cache.join(".locks").join(&folder).join("gitcrew.lock"),
             folder: cache.join(folder),
-            endpoint: http::parse_url(endpoint, "HF_ENDPOINT")?,
+            endpoint: http::parse_url(endpoint, "HF_ENDPOINT").map_err(SetupError)?,
             token: var(env, "HF_TOKEN").map(str::to_owned),
         })
     }

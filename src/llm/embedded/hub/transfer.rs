@@ -12,8 +12,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
 use super::{Progress, is_plain_name};
-use crate::llm::{Download, SetupError, http};
-use crate::model::ids;
+use crate::format::ids;
+use crate::http;
+use crate::llm::{Download, SetupError};
 
 const MAX_REDIRECTS: usize = 10;
 /// A mirror may fetch a large file itself before it sends the first byte.
@@ -46,7 +47,7 @@ pub(super) struct Offer {
 impl<'a> Remote<'a> {
     pub(super) fn new(endpoint: &'a Url, token: Option<&'a str>) -> Result<Self, SetupError> {
         Ok(Remote {
-            client: http::client(endpoint)?,
+            client: http::client(endpoint).map_err(SetupError)?,
             endpoint,
             token,
         })

@@ -1,0 +1,135 @@
+//! A step with `each`: publishes a task for each item, waits for them, and gathers their results.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::{Attempt, Failure, subtasks};
+use crate::format::checkpoint::Act;
+use crate::format::each::Origin;
+use crate::format::each::fan::{self, Fan};
+use crate::format::table::Cell;
+use crate::format::task::Task;
+use crate::format::{document, limits, text};
+use crate::rules::lifecycle::{progress, suspension};
+
+/// One entry of the step's result.
+#[derive(Serialize)]
+struct Gathered {
+    item: Cell,
+    result: Cell,
+    /// The text of the files that it wrote. The next step doesn't depend on the items' own tasks.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    outputs: IndexMap<String, Option<String>>,
+}
+
+pub(crate) async fn run(attempt: &Attempt) -> Result<String, Failure> {
+    let (task, snapshot) = (attempt.task(), &attempt.snapshot);
+    let awaited = progress::usable(task).map_or(&[][..], |resume| &resume.subtasks);
+    if awaited.is_empty() {
+        return spread(attempt).await;
+    }
+    // A retry of the step retries its failed items too.
+    if suspension::open(snapshot, awaited).next().is_some() {
+        return Err(Failure::suspension(attempt, awaited.to_vec()));
+    }
+    let failed = Vec::from_iter(awaited.iter().filter(|id| !snapshot.is_satisfied(id)));
+    if let Some(first) = failed.first() {
+        let why = match snapshot.dependency(first) {
+            Some(item) => format!(
+                "is {}: {}",
+                item.state,
+                item.last_error().unwrap_or("it has no result")
+            ),
+            None => "was deleted, so only `reset` can help".to_owned(),
+        };
+        return Err(Failure::permanent(format!(
+            "{} of {} didn't complete, and `gitcrew retry {}` runs only those again; {first} {why}",
+            failed.len(),
+            text::count(awaited.len(), "item"),
+            task.id,
+        )));
+    }
+    let (mut lines, mut bytes) = (Vec::new(), 0);
+    for item in awaited.iter().filter_map(|id| snapshot.dependency(id)) {
+        let line = document::raw(&gather(attempt, item).await?)
+            .get()
+            .to_owned();
+        bytes += line.len() as u64;
+        if bytes > limits::FILE_BYTES {
+            return Err(Failure::permanent(limits::too_large(
+                "the sum of the items' results",
+                limits::FILE_BYTES,
+            )));
+        }
+        lines.push(line);
+    }
+    Ok(format!("[\n{}\n]", lines.join(",\n")))
+}
+
+async fn spread(attempt: &Attempt) -> Result<String, Failure> {
+    if let Some(ids) = subtasks::handed_out(attempt).await? {
+        return Err(Failure::suspension(attempt, ids));
+    }
+    let task = attempt.task();
+    let fan = Fan::of(task).map_err(Failure::permanent)?;
+    let list = attempt
+        .dependencies()
+        .into_iter()
+        .find(|it| it.id == fan.list);
+    let list = list.ok_or_else(|| {
+        Failure::permanent(format!(
+            "it doesn't depend on {}, which has its list",
+            fan.list
+        ))
+    })?;
+    let items = fan
+        .tasks(task, &whole_result(attempt, list).await?)
+        .map_err(Failure::permanent)?;
+    let ids = Vec::from_iter((1..=items.len()).map(|number| fan::item_id(task, number)));
+    let tasks = items
+        .iter()
+        .map(|item| document::raw(item).get().to_owned())
+        .collect();
+    attempt
+        .act(Act::Spread { tasks })
+        .map_err(Failure::permanent)?;
+    if ids.is_empty() {
+        return Ok("[]".to_owned());
+    }
+    subtasks::restart(attempt, Some(&ids)).await?;
+    Err(Failure::suspension(attempt, ids))
+}
+
+async fn gather(attempt: &Attempt, item: &Task) -> Result<Gathered, Failure> {
+    let mut cells = Origin::of(item)
+        .map(|origin| origin.cells)
+        .unwrap_or_default();
+    let only = (cells.len() == 1)
+        .then(|| cells.swap_remove("item"))
+        .flatten();
+    let result = whole_result(attempt, item).await?;
+    let json = item
+        .schema()
+        .and_then(|_| serde_json::from_str(&result).ok());
+    let mut outputs = IndexMap::new();
+    for path in &item.outputs {
+        let bytes = attempt
+            .read(path.as_str())
+            .await
+            .map_err(Failure::reading)?;
+        outputs.insert(
+            path.to_string(),
+            bytes.as_deref().and_then(text::decode).map(String::from),
+        );
+    }
+    Ok(Gathered {
+        item: only.unwrap_or_else(|| Cell::Json(document::raw(&cells))),
+        result: json.unwrap_or_else(|| result.into()),
+        outputs,
+    })
+}
+
+async fn whole_result(attempt: &Attempt, task: &Task) -> Result<String, Failure> {
+    let result = attempt.queue.whole_result(&attempt.snapshot, task).await;
+    Ok(result.map_err(Failure::reading)?.unwrap_or_default())
+}

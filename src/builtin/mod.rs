@@ -1,0 +1,31 @@
+//! The built-in tasks that need a model, and the executor that sends every task to what does it.
+
+pub(crate) mod architect;
+pub(crate) mod ask;
+pub(crate) mod hire;
+mod own_executor;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use crate::attempt::{Attempt, Executor, Failure};
+use crate::executor::router::Routes;
+use crate::format::builtin::Builtin;
+
+/// An attempt keeps the routes with which it began.
+pub(crate) struct Router(pub(crate) watch::Receiver<Arc<Routes>>);
+
+impl Executor for Router {
+    async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
+        let routes = self.0.borrow().clone();
+        match attempt.task().builtin() {
+            Some(Builtin::Ask) => ask::run(&routes, attempt).await,
+            Some(Builtin::Hire) => hire::run(&routes, attempt).await,
+            Some(Builtin::Architect) => architect::run(&routes, attempt).await,
+            Some(Builtin::Merge | Builtin::Hook) => routes.workshop.step(attempt).await,
+            // The worker does an `each` itself, so that one never comes here.
+            Some(Builtin::Summary | Builtin::Each) | None => routes.perform(attempt).await,
+        }
+    }
+}

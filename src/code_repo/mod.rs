@@ -1,0 +1,195 @@
+//! The repositories that tasks work on: checkouts, work branches and merges. Knows nothing of tasks.
+
+mod merge;
+mod merge_base;
+mod repo;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub(crate) use git2::Oid;
+
+use crate::config::code::RepoConfig;
+use crate::format::code::THIS_REPO;
+use crate::format::ids::{self, Revision};
+use crate::format::text;
+use crate::git::objects::Author;
+use crate::git::remote::Remote;
+use crate::git::{Fault, FaultKind, Push, upkeep, worktree};
+use crate::store::folder::{self, Folder};
+pub(crate) use merge_base::{JOINT, Missing};
+pub(crate) use repo::Repo;
+
+const DAMAGED: &str = "gitcrew-damaged";
+const LOCK_POLL: Duration = Duration::from_millis(25);
+
+/// A bare copy of one repository, shared by every slot and process that has this state folder.
+/// It is a cache: deleting it loses nothing.
+#[derive(Clone)]
+pub(crate) struct Mirror {
+    pub(crate) remote: Remote,
+    dir: PathBuf,
+    /// The queue's branch, if this is its repository.
+    queue_branch: Option<String>,
+}
+
+impl Mirror {
+    /// The mirror, in the queue's `folder`, of the repository that the operator calls `name`.
+    pub(crate) fn named(
+        name: &str,
+        repos: &BTreeMap<String, RepoConfig>,
+        (queue, queue_branch): &(Remote, String),
+        folder: &Path,
+    ) -> Result<Self, String> {
+        let remote = match repos.get(name).and_then(|repo| repo.url.as_deref()) {
+            Some(url) => Remote::new(url, Path::new("/")),
+            None if name == THIS_REPO => queue.clone(),
+            None => {
+                let name = text::one_line(text::head(name, 80));
+                return Err(format!("worker.toml has no `url` under [repos.{name}]"));
+            }
+        };
+        let address = remote.address();
+        let dir = Folder(folder.to_owned()).make("repos");
+        let dir = dir.and_then(std::path::absolute);
+        let dir = dir.map_err(|error| Fault::io(folder, &error).message)?;
+        Ok(Self {
+            dir: dir.join(format!("{}.git", ids::digest(&address, 16))),
+            queue_branch: (name == THIS_REPO || address == queue.address())
+                .then(|| queue_branch.clone()),
+            remote,
+        })
+    }
+
+    pub(crate) fn is_queue_branch(&self, branch: &str) -> bool {
+        let queue_branch = self.queue_branch.as_deref();
+        queue_branch.is_some_and(|queue| queue.eq_ignore_ascii_case(branch))
+    }
+
+    /// The remote's default branch, or else `main` or `master`.
+    pub(crate) async fn default_branch(&self) -> Result<Option<String>, Fault> {
+        let branches = self.remote.branches().await?;
+        let usual = ["main", "master"].map(str::to_owned);
+        let mut candidates = branches.default.into_iter().chain(usual);
+        Ok(candidates.find(|branch| branches.tips.contains_key(branch)))
+    }
+
+    /// Catches up with the remote. The queue's branch is long and seldom wanted, so it is left out
+    /// unless it is among `wanted`.
+    pub(crate) async fn refresh(&self, wanted: &[&str]) -> Result<(), Fault> {
+        let except = self.queue_branch.as_deref();
+        let except = except.filter(|queue| !wanted.contains(queue));
+        let _turn = self.lock("fetch").await?;
+        let fetch = async || {
+            if self.dir.join(DAMAGED).exists() {
+                tracing::warn!("rebuilding {}, which is damaged", self.dir.display());
+                std::fs::remove_dir_all(&self.dir).map_err(|error| Fault::io(&self.dir, &error))?;
+            }
+            Repo::create(&self.dir)?;
+            self.noting_damage(self.remote.fetch_all(&self.dir, except).await)
+        };
+        match fetch().await {
+            Err(fault) if fault.kind == FaultKind::Damaged => fetch().await?,
+            fetched => fetched?,
+        }
+        if let Err(fault) = upkeep::tidy(&self.dir).await {
+            tracing::warn!("{} wasn't packed: {fault}", self.dir.display());
+        }
+        Ok(())
+    }
+
+    /// A fetch reads too little to notice all damage, so whoever does leaves word for the next one.
+    fn noting_damage<T>(&self, done: Result<T, Fault>) -> Result<T, Fault> {
+        done.inspect_err(|fault| {
+            if fault.kind == FaultKind::Damaged {
+                let _ = std::fs::write(self.dir.join(DAMAGED), &fault.message);
+            }
+        })
+    }
+
+    /// Waits until nobody else on this machine is doing `what` with the repository.
+    pub(crate) async fn lock(&self, what: &str) -> Result<File, Fault> {
+        let path = self.dir.with_extension(ids::digest(what, 8) + ".lock");
+        loop {
+            match folder::try_lock(&path, true).map_err(|error| Fault::io(&path, &error))? {
+                Some(held) => return Ok(held),
+                None => tokio::time::sleep(LOCK_POLL).await,
+            }
+        }
+    }
+
+    /// Reads or adds objects, on a thread that may block.
+    pub(crate) async fn with<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&Repo) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let dir = self.dir.clone();
+        let done = tokio::task::spawn_blocking(move || act(&Repo::open(&dir)?)).await;
+        let done = done.map_err(|crash| Fault::new(FaultKind::Refused, crash.to_string()))?;
+        self.noting_damage(done)
+    }
+
+    pub(crate) async fn author(&self, agent: &str) -> Author {
+        let name = text::one_line(&agent.replace(['<', '>'], " "));
+        let email = self.remote.identity().await.1.filter(|it| !it.is_empty());
+        Author {
+            name: format!("{name} (gitcrew)"),
+            email: email.unwrap_or_else(|| "gitcrew@localhost".to_owned()),
+        }
+    }
+
+    /// See [`worktree::check_out`].
+    pub(crate) async fn check_out(
+        &self,
+        folder: &Path,
+        commits: (Oid, Oid),
+        hidden: &str,
+        author: &Author,
+    ) -> Result<(), Fault> {
+        self.noting_damage(worktree::check_out(&self.dir, folder, commits, hidden, author).await)
+    }
+
+    /// See [`worktree::list`].
+    pub(crate) async fn list(&self, folder: &Path, hidden: &str) -> Result<Vec<PathBuf>, Fault> {
+        worktree::list(&self.dir, folder, hidden).await
+    }
+
+    /// The files of a commit or tree that still hold the markers of a conflict of ours.
+    pub(crate) async fn marked(&self, tree: Oid) -> Result<Vec<String>, Fault> {
+        worktree::files_with(&self.dir, tree, &merge::markers()).await
+    }
+
+    pub(crate) async fn diff(&self, from: Oid, to: Oid) -> Result<Vec<u8>, Fault> {
+        worktree::diff(&self.dir, from, to).await
+    }
+
+    /// Moves `branch` to `commit` if it is at `expected`, or makes it if that is `None`.
+    pub(crate) async fn push(&self, branch: &str, expected: Option<Oid>, commit: Oid) -> Push {
+        if self.is_queue_branch(branch) {
+            return Push::Refused(format!("{branch} is the queue's own branch"));
+        }
+        let (expected, commit) = (expected.map(revision), revision(commit));
+        self.remote
+            .push(&self.dir, branch, expected.as_ref(), &commit)
+            .await
+    }
+
+    /// Deletes a branch that has served, unless someone has moved it. One that stays does no harm.
+    pub(crate) async fn retire(&self, branch: &str, tip: Oid) {
+        if !self.is_queue_branch(branch) {
+            let pushed = self.remote.delete(&self.dir, branch, &revision(tip)).await;
+            tracing::debug!("deleting {branch}: {pushed:?}");
+        }
+    }
+}
+
+/// A commit's full name. Text from the queue is nothing to git until it has passed through here.
+pub(crate) fn commit_id(text: &str) -> Option<Oid> {
+    text.parse().ok().filter(|_| text.len() == 40)
+}
+
+fn revision(commit: Oid) -> Revision {
+    Revision(commit.to_string())
+}

@@ -1,0 +1,30 @@
+//! The kinds of computer that are reached through another program, and so need a keeper.
+
+use std::sync::Arc;
+
+use super::Broken;
+use super::container::Container;
+use super::remote_supervisor::Launch;
+use super::ssh::Account;
+
+pub(super) enum Site {
+    Container(Arc<Container>),
+    Account(Arc<Account>),
+}
+
+impl Site {
+    /// Starts the computer if need be. `is_first` is whether the desk has had no keeper yet.
+    pub(super) async fn launch(&self, is_first: bool) -> Result<Launch, Broken> {
+        match self {
+            Self::Container(container) => container.launch().await,
+            Self::Account(account) => account.launch(is_first),
+        }
+    }
+
+    pub(super) fn broken(&self, why: &str) -> Broken {
+        match self {
+            Self::Container(container) => container.podman.broken(why),
+            Self::Account(account) => account.broken(why),
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The shell that stays beside a desk in a container or on an ssh host (`keeper.sh`).
+//!
+//! Ending the `podman` or `ssh` that started a program doesn't end the program, so the keeper does.
+
+use std::fs::File;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::folders::Slot;
+use super::remote_kind::Site;
+use super::{Broken, PATIENCE, complaint, shell};
+use crate::process::{self, End, Output, Tail, Taps};
+
+/// How long a keeper has to clear up once its input is closed.
+const PARTING: Duration = Duration::from_secs(15);
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+#[derive(Clone)]
+pub(super) struct Keeper(Arc<Kept>);
+
+struct Kept {
+    site: Site,
+    slot: Arc<Slot>,
+    /// Starts the mark of each of the desk's programs.
+    desk: String,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    link: Option<Link>,
+    /// What the first keeper said of its host.
+    greeting: Option<String>,
+    /// Only [`Keeper::wake`] then starts another.
+    is_dismissed: bool,
+}
+
+/// How to start a keeper.
+pub(super) struct Launch {
+    pub(super) command: Command,
+    /// The script's arguments after the desk's name.
+    pub(super) args: Vec<String>,
+    /// A lock to hold for as long as it runs.
+    pub(super) hold: Option<File>,
+}
+
+struct Link {
+    token: String,
+    stdin: ChildStdin,
+    stdout: ChildStdout,
+    unread: Vec<u8>,
+    stderr: Tail,
+    life: JoinHandle<End>,
+    closed: DropGuard,
+}
+
+impl Keeper {
+    pub(super) fn new(site: Site, slot: Arc<Slot>) -> Self {
+        Self(Arc::new(Kept {
+            site,
+            slot,
+            desk: uuid::Uuid::new_v4().simple().to_string(),
+            state: Mutex::default(),
+        }))
+    }
+
+    pub(super) fn site(&self) -> &Site {
+        &self.0.site
+    }
+
+    pub(super) fn desk(&self) -> &str {
+        &self.0.desk
+    }
+
+    /// The variable by which [`Self::end`] knows a program and its descendants.
+    pub(super) fn mark(&self, program: &str) -> String {
+        format!("GITCREW_RUN={}.{program}", self.0.desk)
+    }
+
+    /// Starts the computer and the keeper if need be, and returns what it said of its host.
+    pub(super) async fn wake(&self) -> Result<String, Broken> {
+        let kept = self.0.clone();
+        self.whole(async move {
+            let mut state = kept.state.lock().await;
+            state.is_dismissed = false;
+            kept.link(&mut state).await?;
+            Ok(state.greeting.clone().unwrap_or_default())
+        })
+        .await
+    }
+
+    /// Ends one program and its descendants, or with `""` all of the desk's.
+    pub(super) async fn end(&self, program: &str) -> Result<(), Broken> {
+        let request = format!("end {}.{program}\n", self.0.desk);
+        self.ask(request, true).await.map(drop)
+    }
+
+    /// What is in the desk's copy, as `keeper.sh` prints it.
+    pub(super) async fn list(&self) -> Result<Vec<u8>, Broken> {
+        self.ask("list\n".to_owned(), true).await
+    }
+
+    /// Whether the keeper that was last started still answers.
+    pub(super) async fn answers(&self) -> bool {
+        self.ask("\n".to_owned(), false).await.is_ok()
+    }
+
+    /// Lets the keeper go, which ends the desk's programs, and waits for that.
+    pub(super) async fn dismiss(&self) {
+        let mut state = self.0.state.lock().await;
+        state.is_dismissed = true;
+        if let Some(link) = state.link.take() {
+            link.close().await;
+        }
+    }
+
+    async fn ask(&self, request: String, may_start: bool) -> Result<Vec<u8>, Broken> {
+        let kept = self.0.clone();
+        self.whole(async move {
+            let mut state = kept.state.lock().await;
+            if may_start && !state.is_dismissed {
+                kept.link(&mut state).await?;
+            }
+            let mut link = state
+                .link
+                .take()
+                .ok_or_else(|| kept.site.broken("it hung up"))?;
+            match link.ask(request.as_bytes()).await {
+                Ok(answer) => {
+                    state.link = Some(link);
+                    Ok(answer)
+                }
+                Err(why) => Err(kept.site.broken(&link.failure(why).await)),
+            }
+        })
+        .await
+    }
+
+    /// In a task of its own, since an exchange that was dropped halfway would lose the keeper.
+    async fn whole<T: Send + 'static>(
+        &self,
+        exchange: impl Future<Output = Result<T, Broken>> + Send + 'static,
+    ) -> Result<T, Broken> {
+        let done = tokio::spawn(exchange).await;
+        done.unwrap_or_else(|error| Err(self.0.site.broken(&error.to_string())))
+    }
+}
+
+impl Kept {
+    async fn link(&self, state: &mut State) -> Result<(), Broken> {
+        if state
+            .link
+            .as_ref()
+            .is_none_or(|link| link.life.is_finished())
+        {
+            let (link, greeting) = self.start(state.greeting.is_none()).await?;
+            state.greeting.get_or_insert(greeting);
+            state.link = Some(link);
+        }
+        Ok(())
+    }
+
+    async fn start(&self, is_first: bool) -> Result<(Link, String), Broken> {
+        let Launch {
+            command,
+            args,
+            hold,
+        } = self.site.launch(is_first).await?;
+        let (closed, taps) = (CancellationToken::new(), Taps::default());
+        let (stderr, closing) = (taps.stderr.clone(), closed.clone());
+        let stop = async move {
+            closing.cancelled().await;
+            tokio::time::sleep(PARTING).await;
+        };
+        let (stdin, stdout, life) = process::piped(command, false, taps, stop)
+            .map_err(|error| self.site.broken(&error.to_string()))?;
+        let held = (hold, self.slot.clone());
+        let mut link = Link {
+            token: uuid::Uuid::new_v4().simple().to_string(),
+            stdin,
+            stdout,
+            unread: Vec::new(),
+            stderr,
+            life: tokio::spawn(async move {
+                let end = life.await;
+                drop(held);
+                end
+            }),
+            closed: closed.drop_guard(),
+        };
+        let args = [vec![link.token.clone(), self.desk.clone()], args].concat();
+        let greeting = match link
+            .ask(&shell::line(include_str!("supervisor.sh"), &args))
+            .await
+        {
+            Ok(noise) if noise.is_empty() => link.ask(b"").await,
+            Ok(_) => Err("its shell prints something as it starts, which would spoil every output"),
+            Err(why) => Err(why),
+        };
+        match greeting {
+            Ok(greeting) => Ok((link, String::from_utf8_lossy(&greeting).into_owned())),
+            Err(why) => Err(self.site.broken(&link.failure(why).await)),
+        }
+    }
+}
+
+impl Link {
+    async fn ask(&mut self, request: &[u8]) -> Result<Vec<u8>, &'static str> {
+        let exchange = async {
+            // If this fails, so does the reading.
+            let _ = self.stdin.write_all(request).await;
+            self.answer().await
+        };
+        let answer = tokio::time::timeout(PATIENCE, exchange).await;
+        answer.unwrap_or(Err("it didn't answer in time"))
+    }
+
+    async fn answer(&mut self) -> Result<Vec<u8>, &'static str> {
+        let sign = format!("\0{} ", self.token);
+        // The sign is followed by a digit and a newline.
+        let (length, mut from) = (sign.len() + 2, 0);
+        loop {
+            let found = memchr::memmem::find(&self.unread[from..], sign.as_bytes());
+            if let Some(at) = found.map(|at| from + at)
+                && let Some(ending) = self.unread.get(at..at + length)
+            {
+                let succeeded = ending.ends_with(b"0\n");
+                let rest = self.unread.split_off(at + length);
+                let mut answer = std::mem::replace(&mut self.unread, rest);
+                answer.truncate(at);
+                return succeeded.then_some(answer).ok_or("it can't list the desk");
+            }
+            from = self.unread.len().saturating_sub(length);
+            if from > MAX_ANSWER_BYTES {
+                return Err("the list of the desk's files is over 64 MiB");
+            } else if !self
+                .stdout
+                .read_buf(&mut self.unread)
+                .await
+                .is_ok_and(|read| read > 0)
+            {
+                return Err("it hung up");
+            }
+        }
+    }
+
+    async fn close(self) -> End {
+        drop((self.stdin, self.stdout, self.closed));
+        self.life.await.unwrap_or(End::Cancelled)
+    }
+
+    async fn failure(self, why: &str) -> String {
+        let stderr = self.stderr.clone();
+        let output = Output {
+            end: self.close().await,
+            stdout: Vec::new(),
+            stderr: stderr.text(),
+        };
+        if output.stderr.trim().is_empty() {
+            why.to_owned()
+        } else {
+            format!("{why}: {}", complaint(&output))
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Keeps a desk's folder and its copy on an ssh host the same, by sending only what changed.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use cap_std::fs::Dir;
+
+use super::listing::{self, Listing, MAX_BYTES};
+use super::remote_supervisor::Keeper;
+use super::{Broken, Desk, Run, Uncopied, complaint};
+use crate::process::End;
+
+const TRANSFER: Duration = Duration::from_secs(900);
+
+/// Both sides, as they were when they were last the same.
+#[derive(Default)]
+pub(super) struct Mirror {
+    here: Listing,
+    there: Listing,
+}
+
+impl Mirror {
+    pub(super) async fn upload(&mut self, desk: &Desk, keeper: &Keeper) -> Result<(), Broken> {
+        let (mut now, changed) = self.survey(desk, keeper).await?;
+        let in_the_way = |path: &&PathBuf| {
+            now.there.0.contains_key(*path)
+                && (!now.here.0.contains_key(*path)
+                    || now.here.is_folder(path) != now.there.is_folder(path))
+        };
+        let removed = names(changed.iter().filter(in_the_way));
+        if !removed.is_empty() {
+            step(desk, keeper, "remove", removed).await?;
+        }
+        let sent = changed.iter().filter(|path| now.here.0.contains_key(*path));
+        let sent: BTreeSet<_> = sent.cloned().collect();
+        if !sent.is_empty() {
+            let archive = locally(desk, move |top| listing::pack(top, &sent)).await?;
+            step(desk, keeper, "unpack", archive).await?;
+        }
+        if !changed.is_empty() {
+            // What a running program changed elsewhere meanwhile must still look changed next time.
+            let mut after = remote(keeper).await?;
+            for path in changed {
+                now.there.0.remove(&path);
+                now.there.0.extend(after.0.remove_entry(&path));
+            }
+        }
+        *self = now;
+        Ok(())
+    }
+
+    pub(super) async fn download(&mut self, desk: &Desk, keeper: &Keeper) -> Result<(), Uncopied> {
+        let (now, changed) = self.survey(desk, keeper).await?;
+        if changed.is_empty() {
+            return Ok(());
+        }
+        let is_file =
+            |path: &&PathBuf| now.there.0.contains_key(*path) && !now.there.is_folder(path);
+        let wanted: BTreeSet<_> = changed.iter().filter(is_file).cloned().collect();
+        let archive = if wanted.is_empty() {
+            Vec::new()
+        } else {
+            step(desk, keeper, "pack", names(wanted.iter())).await?
+        };
+        let apply = move |top: &Dir| {
+            let Self { here, there } = now;
+            for path in changed
+                .iter()
+                .rev()
+                .filter(|path| here.0.contains_key(*path))
+            {
+                if !here.is_folder(path) {
+                    top.remove_file(path)?;
+                } else if !there.is_folder(path) {
+                    top.remove_dir_all(path)?;
+                }
+            }
+            for path in changed
+                .iter()
+                .filter(|path| there.is_folder(path) && !here.is_folder(path))
+            {
+                top.create_dir(path)?;
+            }
+            listing::unpack(top, &archive, wanted)?;
+            let here = Listing::of(top)?;
+            Ok(Self { here, there })
+        };
+        *self = locally(desk, apply).await?;
+        Ok(())
+    }
+
+    /// Both sides as they are now, and the paths that changed on either.
+    async fn survey(
+        &self,
+        desk: &Desk,
+        keeper: &Keeper,
+    ) -> Result<(Self, BTreeSet<PathBuf>), Uncopied> {
+        let (here, there) = tokio::join!(locally(desk, Listing::of), remote(keeper));
+        let (here, there) = (here?, there?);
+        let changed = here
+            .changes(&self.here)
+            .chain(there.changes(&self.there))
+            .collect();
+        Ok((Self { here, there }, changed))
+    }
+}
+
+async fn remote(keeper: &Keeper) -> Result<Listing, Uncopied> {
+    Listing::parse(&keeper.list().await?).map_err(|error| Uncopied::Overfull(unmirrored(&error).0))
+}
+
+/// As a program at the desk, so that a sandbox on the host confines it too.
+async fn step(desk: &Desk, keeper: &Keeper, verb: &str, input: Vec<u8>) -> Result<Vec<u8>, Broken> {
+    let run = Run {
+        argv: ["/bin/sh", "-c", include_str!("sync.sh"), "sh", verb]
+            .map(String::from)
+            .into(),
+        stdin: Some(input),
+        deadline: TRANSFER,
+        // With room for each file's header and padding.
+        max_stdout_bytes: MAX_BYTES as usize * 3 / 2,
+        ..Run::default()
+    };
+    let output = desk.run(run, pending()).await?;
+    match output.end {
+        End::Exited(0) => Ok(output.stdout),
+        _ => Err(keeper.site().broken(&format!(
+            "GNU tar and find can't {verb} files: {}",
+            complaint(&output)
+        ))),
+    }
+}
+
+async fn locally<T: Send + 'static>(
+    desk: &Desk,
+    act: impl FnOnce(&Dir) -> io::Result<T> + Send + 'static,
+) -> Result<T, Broken> {
+    // The slot stays ours even if this future is dropped.
+    let (top, slot) = (desk.files(), desk.slot.clone());
+    let done = tokio::task::spawn_blocking(move || {
+        let _slot = slot;
+        act(&top?)
+    });
+    let done = done
+        .await
+        .unwrap_or_else(|error| Err(io::Error::other(error)));
+    done.map_err(|error| unmirrored(&error))
+}
+
+fn names<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<u8> {
+    let ended = paths.flat_map(|path| path.as_os_str().as_bytes().iter().chain(&[0]));
+    ended.copied().collect()
+}
+
+fn unmirrored(error: &io::Error) -> Broken {
+    Broken(format!(
+        "the working folder can't be copied over ssh: {error}; keep build output and large files in the home"
+    ))
+}

@@ -1,0 +1,276 @@
+//! A fresh folder for one attempt, on its agent's computer.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use cap_std::fs::Dir;
+use tokio_util::sync::CancellationToken;
+
+use super::container::{self, Container};
+use super::folders::{self, Place, Slot};
+use super::remote_kind::Site;
+use super::remote_supervisor::Keeper;
+use super::ssh::{Account, Layout};
+use super::sync::Mirror;
+use super::{Broken, Computers, bubblewrap, describe};
+use crate::config::computer::{ComputerConfig, Kind};
+use crate::format::sync::lock;
+use crate::format::text;
+
+/// More than a worker has slots.
+const MOST_DESKS: usize = 65_536;
+/// How many neighbours a model is told of.
+const MOST_NEIGHBOURS: usize = 200;
+
+/// A fresh folder for one attempt, on its agent's computer. Dropping it removes the folder.
+pub(crate) struct Desk {
+    pub(super) computers: Computers,
+    pub(super) agent: String,
+    pub(super) place: Place,
+    /// Shared with the programs that are still being ended.
+    pub(super) slot: Arc<Slot>,
+    pub(super) way: Way,
+    folder: PathBuf,
+    path: String,
+    home: String,
+    /// Cancelled, and replaced, by a reboot.
+    power: Mutex<CancellationToken>,
+}
+
+/// How programs get to the computer.
+pub(super) enum Way {
+    Bubblewrap,
+    Folder,
+    Podman(Arc<Container>, Keeper),
+    Ssh(Box<Remote>),
+}
+
+pub(super) struct Remote {
+    pub(super) account: Arc<Account>,
+    pub(super) keeper: Keeper,
+    pub(super) layout: Layout,
+    mirror: tokio::sync::Mutex<Mirror>,
+}
+
+impl Desk {
+    pub(super) async fn open(computers: Computers, agent: &str) -> Result<Self, Broken> {
+        let (shared, name) = (computers.0.clone(), agent.to_owned());
+        let made = tokio::task::spawn_blocking(move || {
+            let place = Place::make(&shared.host.root, &name)?;
+            let (slot, folder);
+            if let Kind::Podman(_) = shared.config.kind {
+                slot = Slot::take(&place.mounted(), container::MOST_DESKS)?;
+                folder = slot.folder.clone();
+            } else {
+                slot = Slot::take(&place.desks(), MOST_DESKS)?;
+                folder = slot.folder.join("desk");
+                folders::private_folder(&folder)?;
+            }
+            Ok((place, Arc::new(slot), folder))
+        });
+        let made = made
+            .await
+            .unwrap_or_else(|error| Err(io::Error::other(error)));
+        let (place, slot, folder) = made.map_err(|error| {
+            let root = computers.0.host.root.display();
+            Broken(format!("can't make a desk under {root}: {error}"))
+        })?;
+        let inside = |path: String| (path, bubblewrap::HOME.to_owned());
+        let (way, (path, home)) = match &computers.0.config.kind {
+            Kind::Bubblewrap => (Way::Bubblewrap, inside(bubblewrap::DESK.to_owned())),
+            Kind::Folder => (
+                Way::Folder,
+                (
+                    folder.display().to_string(),
+                    place.home().display().to_string(),
+                ),
+            ),
+            Kind::Podman(settings) => {
+                let container = Arc::new(Container::new(
+                    computers.podman(settings),
+                    agent,
+                    place.clone(),
+                ));
+                let keeper = Keeper::new(Site::Container(container.clone()), slot.clone());
+                let number = folder.file_name().unwrap_or_default().display();
+                (
+                    Way::Podman(container, keeper),
+                    inside(format!("{}/{number}", container::DESKS)),
+                )
+            }
+            Kind::Ssh(settings) => {
+                let account = Arc::new(Account::new(computers.clone(), settings, agent)?);
+                let keeper = Keeper::new(Site::Account(account.clone()), slot.clone());
+                let layout = account.layout(&keeper.wake().await?, keeper.desk())?;
+                let paths = account.paths(&layout);
+                let mirror = tokio::sync::Mutex::default();
+                (
+                    Way::Ssh(Box::new(Remote {
+                        account,
+                        keeper,
+                        layout,
+                        mirror,
+                    })),
+                    paths,
+                )
+            }
+        };
+        Ok(Self {
+            computers,
+            agent: agent.to_owned(),
+            place,
+            slot,
+            way,
+            folder,
+            path,
+            home,
+            power: Mutex::default(),
+        })
+    }
+
+    /// The folder on this machine. Whatever is in it may have been put there by a model, links
+    /// included, so go through [`Self::files`] unless the code that reads it follows no link.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The folder on this machine, from which no path or link leads out.
+    pub(crate) fn files(&self) -> io::Result<Dir> {
+        folders::open(&self.folder)
+    }
+
+    /// The agent's home, from which no path or link leads out. `None` if it is on another machine.
+    pub(crate) fn home_files(&self) -> Option<io::Result<Dir>> {
+        (!self.is_remote()).then(|| folders::open(&self.place.home()))
+    }
+
+    /// The folder's path as programs at the desk see it.
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The agent's home as programs at the desk see it.
+    pub(crate) fn home(&self) -> &str {
+        &self.home
+    }
+
+    /// As [`Computers::can_run`].
+    pub(crate) fn can_run(&self) -> Result<(), Broken> {
+        self.computers.can_run()
+    }
+
+    /// Whether programs work on a copy of the folder, on another machine.
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self.way, Way::Ssh(_))
+    }
+
+    /// Whether programs are kept from the worker's own files.
+    pub(crate) fn is_sandboxed(&self) -> bool {
+        self.config().kind != Kind::Folder
+    }
+
+    /// Makes the computer's copy of the folder the same as this machine's. Only a remote computer has a copy.
+    pub(crate) async fn upload(&self) -> Result<(), Broken> {
+        let Way::Ssh(remote) = &self.way else {
+            return Ok(());
+        };
+        let mut mirror = remote.mirror.lock().await;
+        mirror.upload(self, &remote.keeper).await
+    }
+
+    /// Makes this machine's folder the same as the computer's copy.
+    pub(crate) async fn download(&self) -> Result<(), super::Uncopied> {
+        let Way::Ssh(remote) = &self.way else {
+            return Ok(());
+        };
+        let mut mirror = remote.mirror.lock().await;
+        mirror.download(self, &remote.keeper).await
+    }
+
+    /// For a model to read: the kind of computer, its folders, network and limits.
+    pub(crate) async fn status(&self) -> Result<String, Broken> {
+        let status = describe::status(self.config(), &self.home, &self.path);
+        Ok(match self.computers.can_run() {
+            Ok(()) => status,
+            Err(_) => format!("{status}\nIt can't run programs until its operator sets it up."),
+        })
+    }
+
+    /// Ends every program that this desk left running, and restarts the computer if no other desk is
+    /// using it. The home and the desk's folder stay.
+    pub(crate) async fn reboot(&self) -> Result<String, Broken> {
+        std::mem::take(&mut *lock(&self.power)).cancel();
+        let mut more = "";
+        match &self.way {
+            Way::Bubblewrap | Way::Folder => {}
+            Way::Ssh(remote) => remote.keeper.end("").await?,
+            Way::Podman(container, keeper) => {
+                keeper.dismiss().await;
+                more = match container.remove().await? {
+                    true => " and restarted the computer",
+                    false => " but kept the computer running for another task",
+                };
+                keeper.wake().await?;
+                // The last keeper may have been killed before it could.
+                keeper.end("").await?;
+            }
+        }
+        Ok(format!(
+            "Ended this task's programs{more}. Your home and working folder are as they were."
+        ))
+    }
+
+    /// For a model to read: the other agents' computers, with an address for each that it can reach.
+    pub(crate) async fn neighbours(&self) -> Result<String, Broken> {
+        let all = folders::agents(&self.computers.0.host.root).into_iter();
+        let others: Vec<_> = all
+            .filter(|agent| *agent != self.agent)
+            .take(MOST_NEIGHBOURS)
+            .collect();
+        if others.is_empty() {
+            return Ok("No other agent has a computer here.".to_owned());
+        }
+        let (addresses, otherwise) = match &self.way {
+            Way::Podman(container, _) => {
+                (container.podman.addresses(&others).await?, "not running")
+            }
+            _ => (BTreeMap::new(), "no address"),
+        };
+        let line = |agent: &String| {
+            let address = addresses.get(agent).map_or(otherwise, String::as_str);
+            format!("{}: {address}", text::one_line(agent))
+        };
+        Ok(others.iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
+
+    pub(super) fn keeper(&self) -> Option<&Keeper> {
+        match &self.way {
+            Way::Bubblewrap | Way::Folder => None,
+            Way::Podman(_, keeper) => Some(keeper),
+            Way::Ssh(remote) => Some(&remote.keeper),
+        }
+    }
+
+    pub(super) fn config(&self) -> &ComputerConfig {
+        &self.computers.0.config
+    }
+
+    /// Cancelled by the next reboot, or when the desk is dropped.
+    pub(super) fn power(&self) -> CancellationToken {
+        let power = lock(&self.power);
+        power.child_token()
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        lock(&self.power).cancel();
+        let _ = self.slot.awaited.set(self.computers.0.tidying.subscribe());
+        // Gone at once, however long it takes to delete. A container's mount has to stay.
+        if self.folder != self.slot.folder {
+            let _ = std::fs::rename(&self.folder, self.slot.folder.join("closed"));
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Passes a run's transcript and usage on to its attempt, and says when its budget is spent.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::report::{Report, each};
+use crate::attempt::Attempt;
+use crate::format::transcript::Kind;
+use crate::format::usage::{Money, Price, Tokens, Usage};
+
+/// The call that spends the last of a budget may be the answer, which is paid for and worth the wait.
+const LAST_WORDS: Duration = Duration::from_secs(5);
+
+/// Unless it is closed with whole figures, dropping it reports that more was used.
+pub(super) struct Tab<'a> {
+    attempt: &'a Attempt,
+    price: Option<Price>,
+    /// The program gives its cost at its end, and nobody has set a price.
+    cost_comes_last: bool,
+    /// What such a program is told to keep to.
+    pub(super) cap: Option<Money>,
+    tokens: Tokens,
+    usd: Money,
+    spent_at: Option<Instant>,
+    is_known: bool,
+}
+
+impl<'a> Tab<'a> {
+    pub(super) fn open(attempt: &'a Attempt, price: Option<Price>, caps_itself: bool) -> Self {
+        let cost_comes_last = caps_itself && price.is_none();
+        Self {
+            attempt,
+            price,
+            cost_comes_last,
+            cap: attempt.allowance().usd.filter(|_| cost_comes_last),
+            tokens: Tokens::default(),
+            usd: Money(0),
+            spent_at: None,
+            is_known: false,
+        }
+    }
+
+    /// Takes what is new in `report`. Returns whether the run must stop.
+    pub(super) fn take(&mut self, report: &mut Report) -> bool {
+        let mut goes_on = false;
+        for entry in report.entries.drain(..) {
+            goes_on |= entry.tool.is_some() && matches!(entry.kind, Kind::Call | Kind::Result);
+            self.attempt.note(entry);
+        }
+        let tokens = each(report.tokens, self.tokens, u64::saturating_sub);
+        let usd = Money(report.usd.0.saturating_sub(self.usd.0));
+        (self.tokens, self.usd) = (report.tokens, report.usd);
+        let usage = match self.price {
+            Some(_) => tokens.at(self.price),
+            // Programs give a cost of zero for a model whose price they don't know.
+            None => tokens.costing((self.cost_comes_last || usd > Money(0)).then_some(usd)),
+        };
+        if usage != Usage::default() {
+            self.attempt.report(usage);
+        }
+        self.attempt.allowance().is_spent()
+            && (self.spent_at.get_or_insert_with(Instant::now).elapsed() >= LAST_WORDS || goes_on)
+    }
+
+    pub(super) fn close(mut self, report: &mut Report) {
+        self.take(report);
+        self.is_known = report.is_known();
+    }
+}
+
+impl Drop for Tab<'_> {
+    fn drop(&mut self) {
+        // A run that was cut short keeps its whole charge, which under a cap is the most that it cost.
+        let is_covered = !self.is_known && self.cap.is_some();
+        if self.cost_comes_last && self.usd == Money(0) && !is_covered {
+            self.attempt.report_unpriced();
+        }
+        if !self.is_known {
+            self.attempt.report_unknown();
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Has a language model do a task: one call for each file, and JSON checked before it is accepted.
+
+mod adapter;
+pub(super) mod prompt;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use super::brief::Brief;
+use super::correction::{self, CallError, Rejected};
+use super::meter::Metered;
+use super::reply::{self, Check};
+use crate::attempt::Attempt;
+use crate::llm::{Failure, Model, Patience, Request};
+pub(crate) use adapter::ModelExecutor;
+use prompt::Goal;
+
+/// How often a task may lose paid replies to an outage before it takes the blame.
+const MAX_WASTED: u32 = 3;
+/// Below this, a prompt that is still too long is tried with no background at all.
+const MIN_ROOM_BYTES: usize = 512;
+
+#[derive(Debug)]
+pub(crate) struct Produced {
+    pub(crate) result: String,
+    /// One for each declared output, in their order.
+    pub(crate) files: Vec<(String, Vec<u8>)>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Trouble {
+    /// The attempt failed.
+    Task(String),
+    /// The worker should pause, and the task keeps its attempt.
+    Worker {
+        reason: String,
+        retry_after: Option<Duration>,
+    },
+    OverBudget,
+}
+
+/// Does the task. Each call is counted against `payer`'s budget, failed ones too.
+pub(crate) async fn answer(
+    model: &Model,
+    brief: &Brief,
+    payer: Option<(&Metered, &Attempt)>,
+) -> Result<Produced, Trouble> {
+    let paid = AtomicBool::new(false);
+    let mut work = Work {
+        model,
+        brief,
+        payer,
+        paid: &paid,
+        room_bytes: model.room_bytes().into(),
+        files: Vec::new(),
+    };
+    match work.produce().await {
+        // A pause spends no attempt, so a task whose second call always fails would be billed for ever.
+        Err(Trouble::Worker { reason, .. })
+            if paid.load(Ordering::Relaxed)
+                && model.note_waste((&brief.title, &brief.input, &brief.outputs)) >= MAX_WASTED =>
+        {
+            Err(Trouble::Task(format!(
+                "paid replies were lost {MAX_WASTED} times or more: {reason}"
+            )))
+        }
+        outcome => outcome,
+    }
+}
+
+/// One attempt under way.
+struct Work<'a> {
+    model: &'a Model,
+    brief: &'a Brief,
+    payer: Option<(&'a Metered, &'a Attempt)>,
+    paid: &'a AtomicBool,
+    /// Shrinks when the model turns out to have a smaller context.
+    room_bytes: AtomicUsize,
+    files: Vec<(String, Vec<u8>)>,
+}
+
+impl Work<'_> {
+    async fn produce(&mut self) -> Result<Produced, Trouble> {
+        let brief = self.brief;
+        // Compiled first, so that a bad schema costs nothing.
+        let fits = brief
+            .schema
+            .as_ref()
+            .map(Check::schema)
+            .transpose()
+            .map_err(Trouble::Task)?;
+        let json_files = brief
+            .outputs
+            .iter()
+            .filter(|path| reply::is_json(path))
+            .count();
+        let mut result = None;
+        let mut last_text = String::new();
+        for path in &brief.outputs {
+            let own = Check::file(path, brief.output_shape.as_ref());
+            let shared = fits
+                .as_ref()
+                .filter(|_| json_files == 1 && reply::is_json(path));
+            last_text = self.ask(Some(path), shared.unwrap_or(&own)).await?;
+            if shared.is_some() {
+                result = Some(last_text.clone());
+            }
+            self.files
+                .push((path.clone(), format!("{last_text}\n").into_bytes()));
+        }
+        let result = match (result, &fits, brief.outputs.len()) {
+            (Some(result), ..) => result,
+            (None, Some(fits), _) => self.ask(None, fits).await?,
+            (None, None, 0) => self.ask(None, &Check::Answer).await?,
+            (None, None, 1) => last_text,
+            (None, None, _) => format!("Wrote {}", brief.outputs.join(", ")),
+        };
+        Ok(Produced {
+            result,
+            files: std::mem::take(&mut self.files),
+        })
+    }
+
+    async fn complete(&self, request: &Request) -> Result<String, Failure> {
+        let prompt_bytes = request.turns.iter().map(|turn| turn.text.len()).sum();
+        let call = self
+            .payer
+            .map(|(metered, attempt)| metered.call(attempt, prompt_bytes));
+        let spent = |spent| {
+            self.paid
+                .store(!self.model.is_embedded(), Ordering::Relaxed);
+            call.iter().for_each(|call| call.spent(spent));
+        };
+        let reply = self.model.complete(request, &spent).await;
+        call.into_iter()
+            .for_each(|call| call.end(reply.as_ref().ok().map(String::len)));
+        reply
+    }
+
+    /// Gets one acceptable reply: the file at `path`, or else the result.
+    async fn ask(&self, path: Option<&str>, check: &Check) -> Result<String, Trouble> {
+        let goal = &Goal {
+            path,
+            shape: &check.shape(),
+            terse: self.model.is_embedded(),
+        };
+        let ask = |rejected| async move { Ok(self.call(goal, rejected).await?) };
+        let accepted =
+            correction::until_accepted("a reply", None, ask, |reply| check.accept(reply));
+        accepted.await.map_err(|error| match (error, path) {
+            (CallError::Reply(why) | CallError::Other(Trouble::Task(why)), Some(path)) => {
+                Trouble::Task(format!("{path}: {why}"))
+            }
+            (CallError::Reply(why), None) => Trouble::Task(why),
+            (CallError::Other(trouble), _) => trouble,
+        })
+    }
+
+    /// Gets one reply, with less background each time that the prompt proves too long.
+    async fn call(&self, goal: &Goal<'_>, rejected: Option<Rejected>) -> Result<String, Trouble> {
+        let correction = correction::turns(rejected, goal.terse);
+        loop {
+            let room_bytes = self.room_bytes.load(Ordering::Relaxed);
+            let prompt = prompt::build(self.brief, &self.files, goal, room_bytes);
+            let paid = self.paid.load(Ordering::Relaxed);
+            let request = Request {
+                turns: [prompt.turns, correction.clone()].concat(),
+                shape: goal.shape.clone(),
+                patience: if paid {
+                    Patience::Insistent
+                } else {
+                    Patience::Usual
+                },
+                temperature: self.brief.temperature,
+            };
+            if self
+                .payer
+                .is_some_and(|(_, attempt)| attempt.allowance().is_spent())
+            {
+                return Err(Trouble::OverBudget);
+            }
+            match self.complete(&request).await {
+                Ok(reply) => return Ok(reply),
+                Err(Failure::Overflow(why)) if prompt.background_bytes > 0 => {
+                    let half = prompt.background_bytes.min(room_bytes) / 2;
+                    let room_bytes = if half < MIN_ROOM_BYTES { 0 } else { half };
+                    self.room_bytes.store(room_bytes, Ordering::Relaxed);
+                    tracing::debug!(why, room_bytes, "asking again with less background");
+                }
+                Err(Failure::Overflow(why) | Failure::Task(why)) => return Err(Trouble::Task(why)),
+                Err(Failure::Worker {
+                    reason,
+                    retry_after,
+                }) => {
+                    return Err(Trouble::Worker {
+                        reason,
+                        retry_after,
+                    });
+                }
+            }
+        }
+    }
+}

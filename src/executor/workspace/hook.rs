@@ -1,0 +1,53 @@
+//! Runs the operator's hook for a completed task. Task text reaches it only as data.
+
+use super::inputs::no_folder;
+use super::merge_tasks::{Step, not_at};
+use super::{Workshop, fault};
+use crate::attempt::Failure;
+use crate::executor::command;
+use crate::format::text;
+
+impl Workshop {
+    pub(super) fn hook(&self, repo: &str) -> Option<&str> {
+        self.repos.get(repo)?.hook.as_deref()
+    }
+
+    pub(super) async fn run_hook(&self, step: &Step<'_>) -> Result<String, Failure> {
+        let (repo, parent, mirror) = (&step.code.repo, step.parent, &step.mirror);
+        let hook = self.hook(repo).ok_or_else(|| {
+            Failure::not_now(format!("worker.toml has no `hook` under [repos.{repo}]"))
+        })?;
+        let branches = mirror.remote.branches().await.map_err(fault)?;
+        let tip = branches.tips.get(&step.work.branch);
+        if tip.is_none_or(|tip| tip.0 != step.work.commit) {
+            return Err(Failure::permanent(not_at(&step.work.branch, step.commit)));
+        }
+        // Only a branch that exists, so that no other text from the queue passes for one.
+        let asked = [&step.code.merge, &step.code.base].into_iter().flatten();
+        let mut asked = asked.filter(|it| branches.tips.contains_key(*it) && !it.starts_with('-'));
+        let base = match asked.next() {
+            Some(base) => Some(base.clone()),
+            None => mirror.default_branch().await.map_err(fault)?,
+        };
+        let scratch = command::scratch()?;
+        let mut shell = command::shell(hook, scratch.path(), &self.variables);
+        let title = parent.title.as_deref().unwrap_or(&parent.id);
+        for (name, file, content) in [
+            ("GITCREW_TITLE_FILE", "title", text::one_line(title)),
+            ("GITCREW_RESULT_FILE", "result", step.result().await?),
+        ] {
+            let file = scratch.path().join(file);
+            std::fs::write(&file, content).map_err(no_folder)?;
+            shell.env(name, file);
+        }
+        shell
+            .env("GITCREW_TASK_ID", parent.id.replace('\0', ""))
+            .env("GITCREW_CODE_REPO", repo)
+            .env("GITCREW_CODE_URL", mirror.remote.address())
+            .env("GITCREW_CODE_BRANCH", &step.work.branch)
+            .env("GITCREW_CODE_COMMIT", &step.work.commit)
+            .env("GITCREW_CODE_BASE", base.unwrap_or_default());
+        let ran = command::run_shell(step.attempt, shell, Vec::new()).await;
+        command::outcome("the hook", ran)
+    }
+}

@@ -1,0 +1,191 @@
+//! A merge lands only a task's own changes. What it was built on must get there first, or never.
+
+use std::sync::Arc;
+
+use super::merge_tasks::Step;
+use super::{WIND_DOWN, fault};
+use crate::attempt::{Attempt, Failure};
+use crate::code_repo::{Mirror, Missing, Repo};
+use crate::format::builtin::Builtin;
+use crate::format::code::{self, Work};
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::{document, text};
+use crate::git::{Fault, FaultKind};
+use crate::rules::Operation;
+use crate::rules::lifecycle::steer::{Action, Selection};
+use crate::rules::report::explain::Phase;
+use crate::rules::snapshot::Snapshot;
+
+/// Something that a task was built on, and that the target lacks.
+pub(crate) struct Gap {
+    /// What is missing, and what to do about it.
+    pub(crate) why: String,
+    /// The completed task whose merge would close it.
+    pub(crate) owner: Option<String>,
+    /// The unfinished task or step after which it may have closed by itself.
+    pub(crate) awaits: Option<String>,
+}
+
+/// The gaps between `into` and what `task` built `work` on. `default` is the default branch.
+/// The mirror must be no older than `snapshot`.
+pub(crate) async fn gaps(
+    mirror: &Mirror,
+    snapshot: &Snapshot,
+    (task, work): (&Task, &Work),
+    into: &str,
+    default: Option<&str>,
+) -> Result<Vec<Gap>, Fault> {
+    let named = task.code.as_ref().and_then(|code| code.base.as_deref());
+    // Nothing is cut from a work branch, whatever history the two share.
+    let start = named.filter(|it| !it.starts_with(code::WORK_BRANCHES));
+    let names = [start.or(default), default, Some(into), Some(&work.base)];
+    let [start, default, target, base] = names.map(|it| it.unwrap_or_default().to_owned());
+    let missing = mirror.with(move |repo: &Repo| {
+        let (tip, base) = repo
+            .branch(&target)
+            .zip(repo.commit(&base))
+            .ok_or_else(|| {
+                let why = "the commit that the task was built on is no longer in the repository";
+                Fault::new(FaultKind::Refused, why)
+            })?;
+        repo.missing(base, tip, repo.resolve(&start), repo.branch(&default))
+    });
+    let is_on_queue = named.is_some_and(|base| mirror.is_queue_branch(base));
+    let gap = |missing| Gap::of(snapshot, task, into, is_on_queue, &missing);
+    Ok(missing.await?.into_iter().map(gap).collect())
+}
+
+impl Gap {
+    fn of(snapshot: &Snapshot, task: &Task, into: &str, is_on_queue: bool, it: &Missing) -> Self {
+        let (id, commit) = (&task.id, it.commit.to_string());
+        let owner = it.message.lines().last();
+        let owner = owner.and_then(|line| snapshot.dependency(line.strip_prefix("Task: ")?));
+        let owner = owner.filter(|owner| owner.id != *id);
+        let done = owner.and_then(|owner| owner.completed_work());
+        let awaits = owner.and_then(|owner| match done {
+            Some(work) => snapshot.dependency(&code::merge_step(owner, work, into).0),
+            None => (owner.code.as_ref()?.merge.as_deref() == Some(into)).then_some(owner),
+        });
+        let (what, remedy) = match (owner, &it.branch) {
+            _ if is_on_queue => (
+                "the queue's branch".to_owned(),
+                format!("`edit` the `base` in its `code`, and `retry {id}`"),
+            ),
+            (_, Some(branch)) => (
+                format!("the branch {branch}"),
+                format!("merge {branch} into {into} first"),
+            ),
+            (Some(owner), _) if done.is_some_and(|work| work.commit == commit) => (
+                format!("the changes of {}", owner.id),
+                format!("review and merge {} first", owner.id),
+            ),
+            (Some(owner), _) => (
+                format!("changes of {} that were withdrawn or redone", owner.id),
+                format!(
+                    "merge {0} first if it went on from them, or else `reset {id}` to do it again without them ({0} is {1})",
+                    owner.id, owner.state
+                ),
+            ),
+            (None, None) => (
+                "changes that no branch or task has any more".to_owned(),
+                format!("`reset {id}` to do it again without them"),
+            ),
+        };
+        let commit = text::head(&commit, 10);
+        Self {
+            why: format!(
+                "{id} was built on {what} (commit {commit}), which {into} lacks; {remedy}"
+            ),
+            owner: owner.filter(|_| done.is_some()).map(|it| it.id.clone()),
+            awaits: (awaits.filter(|it| !it.state.is_finished())).map(|it| it.id.clone()),
+        }
+    }
+}
+
+impl Step<'_> {
+    /// Ends the attempt, with none spent, by making the step depend on what `gaps` await.
+    pub(super) async fn wait_for(&self, gaps: Vec<Gap>) -> Failure {
+        if let Some(gap) = gaps.iter().find(|gap| gap.awaits.is_none()) {
+            return Failure::permanent(format!("nothing was merged: {}", gap.why));
+        }
+        let (attempt, step) = (self.attempt, self.attempt.task());
+        let awaited: Vec<_> = gaps.into_iter().filter_map(|gap| gap.awaits).collect();
+        tracing::info!("{} waits for {}", step.id, awaited.join(", "));
+        attempt.wind_down_for(WIND_DOWN);
+        let all = [std::slice::from_ref(&self.parent.id), &awaited].concat();
+        let waited = async {
+            depend(attempt, step, &all, State::Assigned).await?;
+            // A step that took the place of one of them just now didn't see this one waiting.
+            let now = attempt.queue.snapshot();
+            let is_dead = |id: &String| now.dependency(id).is_none_or(|it| is_outdated(&now, it));
+            if awaited.iter().any(is_dead) {
+                depend(attempt, step, &all[..1], State::Pending).await?;
+            }
+            Ok(Failure::new(format!("it waits for {}", awaited.join(", "))))
+        };
+        waited.await.unwrap_or_else(|failure| failure)
+    }
+
+    /// Has the steps that wait for one which this has superseded wait for this instead.
+    pub(super) async fn take_over_waiters(&self) -> Result<(), Failure> {
+        let (snapshot, step) = (&self.attempt.snapshot, self.attempt.task());
+        let is_superseded = |id: &str| {
+            snapshot.dependency(id).is_some_and(|other| {
+                is_outdated(snapshot, other)
+                    && other.parent == step.parent
+                    && other.code.as_ref().map(|it| &it.merge) == Some(&self.code.merge)
+            })
+        };
+        for waiter in snapshot.unfinished().filter(|it| is_merge(it)) {
+            let ids = waiter.depends_on.iter();
+            let ids = ids.map(|id| if is_superseded(id) { &step.id } else { id });
+            let ids: Vec<_> = ids.cloned().collect();
+            if ids != waiter.depends_on {
+                depend(self.attempt, waiter, &ids, State::Pending).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn gaps(
+        &self,
+        into: &str,
+        default: Option<&str>,
+    ) -> Result<Vec<Gap>, Failure> {
+        let (snapshot, built) = (&self.attempt.snapshot, (self.parent, self.work));
+        let found = gaps(&self.mirror, snapshot, built, into, default).await;
+        found.map_err(fault)
+    }
+}
+
+fn is_merge(task: &Task) -> bool {
+    task.is(Builtin::Merge)
+}
+
+/// Whether it is a merge step that never merged, for a commit that is no longer its task's.
+fn is_outdated(snapshot: &Snapshot, step: &Arc<Task>) -> bool {
+    let parent = step.parent.as_ref().and_then(|id| snapshot.dependency(id));
+    let commit = parent.and_then(|it| Some(it.completed_work()?.commit.clone()));
+    is_merge(step) && step.state != State::Completed && step.step_commit() != commit
+}
+
+/// Sets what `step` depends on, if it is still in `state`. That ends any claim on it.
+async fn depend(
+    attempt: &Attempt,
+    step: &Task,
+    ids: &[String],
+    state: State,
+) -> Result<(), Failure> {
+    let operation = Operation::Steer {
+        action: Action::Edit(vec![("depends_on".to_owned(), Some(document::raw(&ids)))]),
+        selection: Selection {
+            names: vec![step.file.clone()],
+            states: vec![Phase::Stored(state)],
+            ..Selection::default()
+        },
+        by: attempt.agent().to_owned(),
+    };
+    attempt.queue.submit(operation).await?;
+    Ok(())
+}

@@ -1,0 +1,294 @@
+//! The steps that follow a task on code, and the one of them that merges it.
+//!
+//! Anyone who can push to the queue can write such a step, or the record that it reads.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::check::{Check, broken};
+use super::deliver::back_off;
+use super::folder::Folder;
+use super::inputs::{self, no_folder};
+use super::merge_base::Gap;
+use super::start::INPUTS;
+use super::{Workshop, briefing, fault, unless_cancelled};
+use crate::attempt::{Attempt, Failure};
+use crate::code_repo::{self, Mirror, Oid, Repo};
+use crate::format::builtin::Builtin;
+use crate::format::checkpoint::Act;
+use crate::format::code::{self, Code, Mode, Work};
+use crate::format::task::Task;
+use crate::git::objects::Author;
+use crate::git::remote::check_branch_name;
+use crate::git::{Fault, FaultKind, Push};
+use crate::rules::features::merge_tasks;
+
+/// How many races one attempt at a merge may lose.
+const RACES: u32 = 30;
+/// How often an outage may cut it short.
+const OUTAGES: u32 = 3;
+
+/// A step, with the completed task that it follows.
+pub(super) struct Step<'a> {
+    pub(super) attempt: &'a Attempt,
+    pub(super) code: &'a Code,
+    pub(super) parent: &'a Task,
+    pub(super) work: &'a Work,
+    pub(super) commit: Oid,
+    pub(super) mirror: Mirror,
+}
+
+/// What merging would come to, as the target stands now.
+enum Plan {
+    Done,
+    Push { tip: Oid, commit: Oid, is_new: bool },
+    Conflict(Vec<String>),
+    Refused(String),
+}
+
+/// What a plan is made from.
+#[derive(Clone)]
+struct Request {
+    into: String,
+    branch: String,
+    commit: Oid,
+    author: Author,
+    message: String,
+    /// A commit of the queue, by which its branch is known under any of the repository's addresses.
+    queue_commit: String,
+    allow_ci_changes: bool,
+}
+
+impl Workshop {
+    /// Does a merge task or a hook task.
+    pub(crate) async fn step(&self, attempt: &Attempt) -> Result<String, Failure> {
+        let step = self.read_step(attempt)?;
+        match attempt.task().builtin() {
+            Some(Builtin::Hook) => self.run_hook(&step).await,
+            _ => match unless_cancelled(attempt, Duration::ZERO, self.merge(&step)).await? {
+                Ok(result) => Ok(result),
+                Err(gaps) => Err(step.wait_for(gaps).await),
+            },
+        }
+    }
+
+    fn read_step<'a>(&self, attempt: &'a Attempt) -> Result<Step<'a>, Failure> {
+        let task = attempt.task();
+        let parent = task.parent.as_deref();
+        let parent = parent.and_then(|id| attempt.snapshot.dependency(id));
+        let (parent, code) = parent.zip(task.code.as_ref()).ok_or_else(|| {
+            Failure::permanent("a step needs `code`, and a task on code as its `parent`")
+        })?;
+        let refuse = |why: &str| Failure::permanent(format!("{} {why}", parent.id));
+        let work = parent.completed_work().filter(|it| it.repo == code.repo);
+        let work =
+            work.ok_or_else(|| refuse("hasn't completed with a commit to this repository"))?;
+        if task.step_commit().is_some_and(|meant| meant != work.commit) {
+            return Err(refuse(
+                "has completed again since, with another commit than this step is for",
+            ));
+        }
+        let is_ours =
+            work.branch.starts_with(code::WORK_BRANCHES) && check_branch_name(&work.branch).is_ok();
+        let commit = code_repo::commit_id(&work.commit).filter(|_| is_ours);
+        Ok(Step {
+            attempt,
+            code,
+            parent,
+            work,
+            commit: commit.ok_or_else(|| refuse("records no commit on a gitcrew-work/ branch"))?,
+            mirror: self.mirror(&code.repo)?,
+        })
+    }
+
+    /// The inner error is what has to reach the target first.
+    async fn merge(&self, step: &Step<'_>) -> Result<Result<String, Vec<Gap>>, Failure> {
+        let (attempt, mirror) = (step.attempt, &step.mirror);
+        let request = self.request(step).await?;
+        let (into, check) = (&request.into, Check::of(self, attempt)?);
+        step.take_over_waiters().await?;
+        let default = mirror.default_branch().await.map_err(fault)?;
+        let default = default.as_deref();
+        // Slots that raced each other would each run the check again for every race that they lost.
+        let _turn = mirror.lock(&format!("merge {into}")).await.map_err(fault)?;
+        let (mut outages, mut passed) = (0, None);
+        for _ in 0..RACES {
+            mirror.refresh(default.as_slice()).await.map_err(fault)?;
+            let asked = request.clone();
+            let plan = mirror
+                .with(move |repo| asked.plan(repo))
+                .await
+                .map_err(fault)?;
+            if matches!(plan, Plan::Push { .. } | Plan::Conflict(_)) {
+                let gaps = step.gaps(into, default).await?;
+                if !gaps.is_empty() {
+                    return Ok(Err(gaps));
+                }
+            }
+            let (tip, commit, is_new) = match plan {
+                Plan::Done => return Ok(Ok(self.merged(step, "is already in", into).await)),
+                Plan::Push {
+                    tip,
+                    commit,
+                    is_new,
+                } => (tip, commit, is_new),
+                Plan::Refused(why) => return Err(Failure::permanent(why)),
+                Plan::Conflict(files) => {
+                    let files = briefing::list(&files, files.len());
+                    return Err(step.reopen(format!("it conflicts with {into} in {files}")));
+                }
+            };
+            if let Some(check) = check.as_ref().filter(|_| is_new && passed != Some(tip)) {
+                let verdict = self.check_merged(step, check, commit, &request.author);
+                let reopen = |why| step.reopen(format!("once merged with {into}, {why}"));
+                verdict.await?.map_err(reopen)?;
+                passed = Some(tip);
+            }
+            match mirror.push(into, Some(tip), commit).await {
+                Push::Accepted => return Ok(Ok(self.merged(step, "was merged into", into).await)),
+                Push::Conflict(why) => tracing::info!("{into} has moved ({why}); merging again"),
+                Push::Refused(why) => {
+                    return Err(Failure::permanent(format!(
+                        "the host refused the merge into {into}: {why}; the branch {} is kept, and `retry` repeats this step",
+                        step.work.branch
+                    )));
+                }
+                Push::Unknown(unknown) => {
+                    outages += 1;
+                    if unknown.kind == FaultKind::Denied || outages > OUTAGES {
+                        return Err(Failure::not_now(unknown.message));
+                    }
+                    back_off(attempt, outages).await;
+                }
+            }
+        }
+        Err(Failure::new(format!(
+            "others pushed to {into} first, {RACES} times in a row"
+        )))
+    }
+
+    async fn request(&self, step: &Step<'_>) -> Result<Request, Failure> {
+        let into = step.code.merge.as_deref();
+        let into = into.ok_or_else(|| Failure::permanent("`code` names no branch as `merge`"))?;
+        check_branch_name(into).map_err(Failure::permanent)?;
+        merge_tasks::check_target(into, step.mirror.is_queue_branch(into))
+            .map_err(|why| Failure::permanent(why.message))?;
+        let repo = self.repos.get(&step.code.repo);
+        let repo = repo.filter(|repo| repo.grants_merge(into)).ok_or_else(|| {
+            let repo = &step.code.repo;
+            Failure::not_now(format!(
+                "{into} isn't in `merge` under [repos.{repo}] in worker.toml"
+            ))
+        })?;
+        let about = self.message(step.parent, &Ok(String::new()));
+        let revision = step.attempt.snapshot.revision.as_ref();
+        Ok(Request {
+            into: into.to_owned(),
+            branch: step.work.branch.clone(),
+            commit: step.commit,
+            author: step.mirror.author(step.attempt.agent()).await,
+            message: format!("Merge: {about}"),
+            queue_commit: revision.map(ToString::to_string).unwrap_or_default(),
+            allow_ci_changes: repo.allow_ci_changes,
+        })
+    }
+
+    /// Runs the check on the files that the parent's own check saw, as they are after the merge.
+    async fn check_merged(
+        &self,
+        step: &Step<'_>,
+        check: &Check<'_>,
+        commit: Oid,
+        author: &Author,
+    ) -> Result<Result<(), String>, Failure> {
+        let attempt = step.attempt;
+        let desk = self.computers.desk(attempt.agent()).await.map_err(broken)?;
+        let checked_out = step
+            .mirror
+            .check_out(desk.folder(), (commit, commit), INPUTS, author);
+        checked_out.await.map_err(fault)?;
+        let folder = Folder(desk.files().map_err(no_folder)?);
+        inputs::lay_out(attempt, step.parent, &folder, INPUTS).await?;
+        for output in &step.parent.outputs {
+            let (path, read) = (
+                Path::new(output.as_str()),
+                attempt.read(output.as_str()).await,
+            );
+            if let (Some(bytes), Ok(None)) = (read.map_err(Failure::reading)?, folder.look(path)) {
+                folder.put(path, Mode::File, &bytes).map_err(no_folder)?;
+            }
+        }
+        let result = step.result().await?;
+        // It passed on the task's own files, so those aren't why a program is missing.
+        check
+            .run(attempt, step.parent, &desk, &result, &|_| false)
+            .await
+    }
+
+    /// The step's result. The work branch has served, unless a hook may still want it.
+    async fn merged(&self, step: &Step<'_>, how: &str, into: &str) -> String {
+        if self.hook(&step.code.repo).is_none() {
+            step.mirror.retire(&step.work.branch, step.commit).await;
+        }
+        format!("{} {how} {into}", step.commit)
+    }
+}
+
+impl Step<'_> {
+    pub(super) async fn result(&self) -> Result<String, Failure> {
+        let (queue, snapshot) = (&self.attempt.queue, &self.attempt.snapshot);
+        let result = queue.whole_result(snapshot, self.parent).await;
+        Ok(result.map_err(Failure::reading)?.unwrap_or_default())
+    }
+
+    /// Sends the parent back for another attempt. Repeating this step would end the same way.
+    fn reopen(&self, why: String) -> Failure {
+        let reason = format!("the commit wasn't merged: {why}");
+        let act = Act::Reopen {
+            reason: reason.clone(),
+        };
+        Failure::permanent(self.attempt.act(act).err().unwrap_or(reason))
+    }
+}
+
+impl Request {
+    fn plan(&self, repo: &Repo) -> Result<Plan, Fault> {
+        let into = &self.into;
+        let Some(tip) = repo.branch(into) else {
+            let why =
+                format!("the repository has no branch {into}; make it, and `retry` this step");
+            return Ok(Plan::Refused(why));
+        };
+        let holds = |name: &str| (repo.commit(name)).map_or(Ok(false), |it| repo.contains(tip, it));
+        if holds(&self.queue_commit)? {
+            return Ok(Plan::Refused(code::not_for_code(into)));
+        } else if holds(&self.commit.to_string())? {
+            return Ok(Plan::Done);
+        } else if repo.branch(&self.branch) != Some(self.commit) {
+            return Ok(Plan::Refused(not_at(&self.branch, self.commit)));
+        }
+        let merged = repo.merge(tip, self.commit, &self.author, &self.message)?;
+        if !merged.conflicts.is_empty() {
+            return Ok(Plan::Conflict(merged.conflicts));
+        }
+        // The task's own changes have been looked at, but its base could be any branch.
+        let mut ci = repo.changed(tip, merged.commit)?;
+        ci.retain(|path| code::is_ci(path) && !self.allow_ci_changes);
+        if !ci.is_empty() {
+            return Ok(Plan::Refused(format!(
+                "the merge would change the CI configuration of {into} ({}); merge {} by hand, or set allow_ci_changes",
+                briefing::list(&ci, ci.len()),
+                self.branch
+            )));
+        }
+        Ok(Plan::Push {
+            tip,
+            commit: merged.commit,
+            is_new: merged.is_new,
+        })
+    }
+}
+
+pub(super) fn not_at(branch: &str, commit: Oid) -> String {
+    format!("the branch {branch} is no longer at {commit}; put it back, or go on by hand")
+}

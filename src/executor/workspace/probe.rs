@@ -1,0 +1,48 @@
+//! Tries out the repositories and checks of `worker.toml`, at no cost, for `doctor`.
+
+use super::Workshop;
+use super::check::Check;
+use crate::config::code::RepoConfig;
+use crate::format::code;
+
+impl Workshop {
+    /// For each repository and check: its name, and what was found or what is wrong.
+    pub(crate) async fn probe(&self) -> Vec<(String, Result<String, String>)> {
+        let mut found = Vec::new();
+        for (name, repo) in &self.repos {
+            found.push((format!("repos.{name}"), self.probe_repo(name, repo).await));
+        }
+        for name in self.checks.keys() {
+            found.push((format!("checks.{name}"), self.probe_check(name).await));
+        }
+        let scrub = |text: String| self.secrets.scrub(&text);
+        let scrubbed = |(name, it): (_, Result<_, _>)| (name, it.map(scrub).map_err(scrub));
+        found.into_iter().map(scrubbed).collect()
+    }
+
+    async fn probe_repo(&self, name: &str, repo: &RepoConfig) -> Result<String, String> {
+        let mirror = self.mirror(name).map_err(|failure| failure.message)?;
+        let branches = mirror.remote.branches().await.map_err(|it| it.message)?;
+        let names = || branches.tips.keys().map(String::as_str);
+        let mut granted = repo.merge.iter().filter(|it| !it.ends_with('*'));
+        if let Some(absent) = granted.find(|it| !branches.tips.contains_key(*it)) {
+            let why = code::no_branch(absent, names());
+            return Err(format!("`merge` grants {absent}, but {why}"));
+        }
+        let default = mirror.default_branch().await.map_err(|it| it.message)?;
+        Ok(match default {
+            Some(branch) => format!("reachable, and tasks start from {branch}"),
+            None => "reachable, with no default branch, so tasks must name a `base`".to_owned(),
+        })
+    }
+
+    async fn probe_check(&self, name: &str) -> Result<String, String> {
+        let check = Check::named(self, name).map_err(|failure| failure.message)?;
+        let desk = self.computers.desk("doctor").await.map_err(|it| it.0)?;
+        check.probe(&desk).await.map_err(|it| it.message)?;
+        Ok(match check.program() {
+            Some(program) => format!("the computer has `{program}`"),
+            None => "not tried, as it doesn't start with a program's name".to_owned(),
+        })
+    }
+}

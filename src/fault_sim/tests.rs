@@ -1,0 +1,152 @@
+//! Runs seeds, and shows that the simulation can fail.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use jiff::SignedDuration;
+
+use super::checker::Tally;
+use super::link::{self, Link};
+use super::{Mutation, World, run};
+use crate::format::ids::Random;
+use crate::format::sabotage::Safeguard;
+use crate::queue::ErrorKind;
+use crate::store::Push;
+
+/// Runs the seeds on every core. Each run has a runtime and a clock of its own.
+fn run_all(seeds: Range<u64>) -> Vec<Tally> {
+    let seeds = Mutex::new(seeds);
+    let next_seed = || seeds.lock().unwrap().next();
+    let run_some = || {
+        let runs = std::iter::from_fn(next_seed).map(|seed| {
+            run(seed, Mutation::None)
+                .map(|run| run.tally)
+                .inspect_err(|why| eprintln!("{why}"))
+        });
+        Vec::from_iter(runs)
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let runs = std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..cores).map(|_| scope.spawn(run_some)));
+        Vec::from_iter(threads.into_iter().flat_map(|it| it.join().unwrap()))
+    });
+    runs.into_iter().collect::<Result<_, _>>().unwrap()
+}
+
+/// How often each hard case came up in all the runs together.
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 18] {
+    let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
+    [
+        ("commits", total(|tally| tally.commits)),
+        ("results", total(|tally| tally.results)),
+        ("crashes", total(|tally| tally.crashes)),
+        ("lost replies", total(|tally| tally.lost_replies)),
+        ("takeovers", total(|tally| tally.takeovers)),
+        ("late results accepted", total(|tally| tally.late_results)),
+        ("results kept locally", total(|tally| tally.kept_results)),
+        ("pauses after a rewind", total(|tally| tally.rewind_pauses)),
+        ("tasks archived", total(|tally| tally.archived)),
+        ("resumed checkpoints", total(|tally| tally.resumed)),
+        ("subtasks", total(|tally| tally.subtasks)),
+        ("suspensions ended", total(|tally| tally.suspensions_ended)),
+        ("approvals", total(|tally| tally.approvals)),
+        ("rejections", total(|tally| tally.rejections)),
+        ("scheduled runs", total(|tally| tally.scheduled_runs)),
+        ("messages delivered", total(|tally| tally.messages)),
+        ("charges used up", total(|tally| tally.charges_used_up)),
+        (
+            "reports after a lost claim",
+            total(|tally| tally.reports_after_a_loss),
+        ),
+    ]
+}
+
+/// Tries seeds until one breaks a promise. `first_seed` is the one that last did, which saves time
+/// until the simulation changes.
+#[track_caller]
+fn assert_caught(mutation: Mutation, words: &str, first_seed: u64) {
+    let is_caught = |seed: &u64| run(*seed, mutation).is_err_and(|why| why.contains(words));
+    let seed = (first_seed..first_seed + 2_000).find(is_caught);
+    let seed = seed.unwrap_or_else(|| panic!("{mutation:?} went unnoticed"));
+    println!("{mutation:?} was caught by seed {seed}");
+}
+
+#[test]
+fn the_promises_hold_and_every_hard_case_comes_up() {
+    for (case, count) in totals(&run_all(0..30)) {
+        assert!(count > 0, "no run had any {case}");
+    }
+}
+
+/// `GITCREW_SEEDS=7..8` replays one seed.
+#[test]
+#[ignore = "takes several minutes"]
+fn the_promises_hold_for_many_seeds() {
+    let seeds = std::env::var("GITCREW_SEEDS").unwrap_or_else(|_| "30..1100".to_owned());
+    let (from, to) = seeds.split_once("..").expect("GITCREW_SEEDS is FROM..TO");
+    let tallies = run_all(from.parse().unwrap()..to.parse().unwrap());
+    assert!(!tallies.is_empty());
+    println!("{} seeds passed: {:?}", tallies.len(), totals(&tallies));
+}
+
+/// A push is lost and its repeat is refused, but the first can still arrive.
+#[tokio::test(start_paused = true)]
+async fn a_command_that_may_still_land_is_not_reported_as_refused() {
+    let world = World::calm(0);
+    world.state().scripted = [
+        Push::Unknown(link::unreachable()),
+        Push::Refused("no".to_owned()),
+    ]
+    .into();
+    let queue = Link::open(&world, SignedDuration::ZERO, Random::seeded(0))
+        .await
+        .unwrap();
+    let added = queue.add(serde_json::json!({"type": "job"})).await;
+    assert_eq!(added.unwrap_err().kind(), ErrorKind::Unconfirmed);
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    assert_replayed(0..2);
+}
+
+#[test]
+#[ignore = "full size"]
+fn more_seeds_replay_exactly() {
+    assert_replayed(2..10);
+}
+
+fn assert_replayed(seeds: Range<u64>) {
+    for seed in seeds {
+        assert_eq!(run(seed, Mutation::None), run(seed, Mutation::None));
+    }
+    assert_ne!(run(0, Mutation::None), run(1, Mutation::None));
+}
+
+#[test]
+fn without_the_token_check_a_result_from_a_non_owner_is_caught() {
+    assert_caught(
+        Mutation::Remove(Safeguard::TokenCheck),
+        "which its claim didn't produce",
+        29,
+    );
+}
+
+#[test]
+fn without_uniqueness_two_winners_of_one_claim_are_caught() {
+    assert_caught(Mutation::NoUniqueness, "started twice", 0);
+}
+
+#[test]
+fn without_the_look_up_a_replayed_command_is_caught() {
+    assert_caught(Mutation::Remove(Safeguard::LookUp), "was replayed", 51);
+}
+
+#[test]
+fn with_a_refund_that_no_report_asked_for_an_uncounted_token_is_caught() {
+    assert_caught(
+        Mutation::Remove(Safeguard::OwnReport),
+        "tokens were spent",
+        0,
+    );
+}

@@ -1,0 +1,133 @@
+//! A flow's step that fans out over the list that an earlier step produced.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Mould, template};
+use crate::format::document::{self, Document};
+use crate::format::flow::Values;
+use crate::format::task::Task;
+use crate::format::{fields, limits, schema, table, text};
+
+/// The `input` of such a task. This is a stored format.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Fan {
+    /// The id of the task whose result holds the list.
+    pub(crate) list: String,
+    /// The keys that lead to the list in that result.
+    pub(crate) keys: Vec<String>,
+    /// The templates' variables, beside the item's.
+    pub(crate) values: Values,
+    /// The fields of each item's task.
+    pub(crate) task: Document,
+}
+
+/// The id of the task for an item, counted from 1.
+pub(crate) fn item_id(fan: &Task, number: usize) -> String {
+    format!("{}.{number}", fan.id)
+}
+
+/// The variables in one of a step's templates.
+pub(crate) fn variables(source: &str) -> Result<BTreeSet<String>, String> {
+    template::variables(source)
+}
+
+impl Fan {
+    pub(crate) fn of(task: &Task) -> Result<Self, String> {
+        serde_json::from_str(&task.input())
+            .map_err(|error| format!("its `input` isn't one that a flow wrote: {error}"))
+    }
+
+    /// A task for each item in `result`, under `parent`.
+    pub(crate) fn tasks(&self, parent: &Task, result: &str) -> Result<Vec<Document>, String> {
+        let about = |why: String| format!("the result of {} {why}", self.list);
+        let items = self.items(result).map_err(about)?;
+        if items.len() > limits::ITEMS {
+            return Err(about(format!(
+                "lists more than the limit of {} items",
+                limits::ITEMS
+            )));
+        }
+        if items.is_empty() {
+            return Ok(Vec::new());
+        }
+        let table = table::of_items(&items)?;
+        let mould = Mould::new(&table, &parent.id, &self.task, &self.values)?;
+        let (mut tasks, mut bytes) = (Vec::new(), 0);
+        for number in 1..=items.len() {
+            let task = mould.task(number - 1, &item_id(parent, number), number as f64);
+            let mut task = task.map_err(|why| format!("item {number}: {why}"))?;
+            task.set("parent", &parent.id);
+            parent
+                .group
+                .iter()
+                .for_each(|group| task.set("group", group));
+            bytes += task.size_bytes();
+            if bytes > limits::CHECKPOINT_BYTES {
+                return Err(limits::too_large(
+                    "the sum of the items' tasks",
+                    limits::CHECKPOINT_BYTES,
+                ));
+            }
+            tasks.push(task);
+        }
+        Ok(tasks)
+    }
+
+    fn items(&self, result: &str) -> Result<Vec<Box<RawValue>>, String> {
+        let result = schema::unfenced(result).trim();
+        let mut value: Box<RawValue> = match serde_json::from_str(result) {
+            Ok(value) if result.starts_with(['[', '{']) => value,
+            _ if self.keys.is_empty() && !result.starts_with(['[', '{']) => return lines(result),
+            _ => {
+                return Err(
+                    "isn't a list or an object in JSON; give that step a `schema`".to_owned(),
+                );
+            }
+        };
+        for key in &self.keys {
+            let inner = fields::object(&value).and_then(|it| it.get(key).map(ToOwned::to_owned));
+            value = inner
+                .ok_or_else(|| format!("has no `{key}`: {}", text::abridge(value.get(), 200)))?;
+        }
+        // Many providers let a schema describe only an object, which then wraps the list.
+        if let Some(object) = fields::object(&value) {
+            let lists =
+                Vec::from_iter(object.entries().filter(|(_, it)| it.get().starts_with('[')));
+            let [(_, list)] = lists[..] else {
+                return Err(format!(
+                    "holds {}; name one, as in `each: STEP.KEY`",
+                    text::count(lists.len(), "list")
+                ));
+            };
+            value = list.to_owned();
+        }
+        serde_json::from_str(value.get())
+            .map_err(|_| format!("isn't a list: {}", text::abridge(value.get(), 200)))
+    }
+}
+
+/// An item a line. A list with prose around it is refused, since the prose would be paid for as items.
+fn lines(text: &str) -> Result<Vec<Box<RawValue>>, String> {
+    fn unmarked(line: &str) -> Option<&str> {
+        let (mark, rest) = line.split_once(' ')?;
+        let is_number = mark
+            .strip_suffix(['.', ')'])
+            .is_some_and(|it| it.parse::<u32>().is_ok());
+        (is_number || matches!(mark, "-" | "*" | "•")).then_some(rest.trim())
+    }
+    let lines = || text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_marked = lines().any(|line| unmarked(line).is_some());
+    let item = |line| match (is_marked, unmarked(line)) {
+        (_, Some(item)) => Ok(document::raw(item)),
+        (false, None) if !line.ends_with([':', '：']) => Ok(document::raw(line)),
+        _ => Err(format!(
+            "mixes a list with other text, such as \"{}\"; give that step a `schema`",
+            text::head(line, 80)
+        )),
+    };
+    lines().take(limits::ITEMS + 1).map(item).collect()
+}

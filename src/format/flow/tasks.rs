@@ -1,0 +1,198 @@
+//! From a flow and its values to the tasks of one run.
+
+use serde_json::Value;
+
+use super::run::task_id;
+use super::template::Renderer;
+use super::{Flow, Step, Values};
+use crate::format::builtin::Builtin;
+use crate::format::document::{Document, Flaw};
+use crate::format::each::fan::{self, Fan};
+use crate::format::task::Task;
+
+/// The type of a step that has neither `type` nor `agent`. Giving it to any worker at all would
+/// pipe prompts into commands that were meant for something else.
+pub(crate) const USUAL_TYPE: &str = "general";
+
+impl Flow {
+    /// In the order of the steps.
+    pub(crate) fn tasks(&self, run: &str, values: &Values) -> Result<Vec<Document>, Flaw> {
+        self.render(run, &mut Renderer::new(run, values))
+    }
+
+    /// Finds the faults that any run would meet, and returns warnings of unused parameters.
+    pub(super) fn rehearse(&self) -> Result<Vec<Flaw>, Flaw> {
+        let values = self.parameters.iter().map(|each| {
+            let value = each.default.clone().filter(|value| value != "");
+            (each.name.clone(), value.unwrap_or("1".into()))
+        });
+        let mut renderer = Renderer::new("run", &values.collect());
+        let guessed = (self.parameters.iter())
+            .filter(|each| each.default.as_ref().is_none_or(|value| value == ""));
+        renderer.guessed = guessed.map(|each| each.name.clone()).collect();
+        self.render("run", &mut renderer)?;
+
+        let mut warnings = Vec::new();
+        for parameter in &self.parameters {
+            let name = &parameter.name;
+            if renderer.used.contains(name) {
+                continue;
+            }
+            let cause = format!("no step uses the parameter `{name}`; write {{{{ {name} }}}}");
+            // Written as in Python or a shell, it would reach the model with no value in it.
+            let slips = [format!("{{{name}}}"), format!("${name}")];
+            let mut fields = self.steps.values().flat_map(|step| step.fields.values());
+            if let Some(field) = fields.find(|field| {
+                let text = field.value.to_string();
+                slips.iter().any(|slip| text.contains(slip))
+            }) {
+                let place = field.place;
+                return Err(Flaw { place, cause });
+            }
+            let place = parameter.place;
+            warnings.push(Flaw { place, cause });
+        }
+        Ok(warnings)
+    }
+
+    fn render(&self, run: &str, renderer: &mut Renderer) -> Result<Vec<Document>, Flaw> {
+        let steps = self.steps.iter();
+        steps
+            .map(|(id, step)| match step.list() {
+                Some(list) => step.fan(run, id, list, renderer),
+                None => step.task(run, id, renderer),
+            })
+            .collect()
+    }
+}
+
+impl Step {
+    fn task(&self, run: &str, id: &str, renderer: &mut Renderer) -> Result<Document, Flaw> {
+        let mut task = Document::default();
+        task.set("id", &task_id(run, id));
+        task.set("group", run);
+        if !self.fields.contains_key("type") && !self.fields.contains_key("agent") {
+            task.set("type", USUAL_TYPE);
+        }
+        for (key, field) in &self.fields {
+            let refuse = |why: &str| Flaw {
+                place: field.place,
+                cause: format!("the `{key}` of step `{id}`: {why}"),
+            };
+            let is_trial = !renderer.guessed.is_empty();
+            let mut render = |source: &Value| {
+                let rendered = renderer.render(source.as_str().unwrap_or_default(), id);
+                rendered.map_err(|why| refuse(&why))
+            };
+            match (*key, &field.value) {
+                ("prompt", source) => match render(source)? {
+                    Some(prompt) if prompt.trim().is_empty() && !is_trial => {
+                        return Err(refuse("it comes out empty"));
+                    }
+                    prompt => task.set("input", &prompt),
+                },
+                ("name", source) => task.set("title", &render(source)?),
+                ("description", source) => task.set(key, &render(source)?),
+                ("outputs" | "inputs", Value::Array(sources)) => {
+                    let paths: Vec<_> = sources.iter().map(render).collect::<Result<_, _>>()?;
+                    task.set(key, &Vec::from_iter(paths.into_iter().flatten()));
+                }
+                (_, value) => task.set(key, value),
+            }
+        }
+        let upstream = self.depends_on.iter().map(|step| task_id(run, step));
+        task.set("depends_on", &Vec::from_iter(upstream));
+        self.review(id, &task).map(|()| task)
+    }
+
+    /// Its templates are kept as they are, since the items aren't known yet.
+    fn fan(
+        &self,
+        run: &str,
+        id: &str,
+        (list, keys): (String, Vec<String>),
+        renderer: &mut Renderer,
+    ) -> Result<Document, Flaw> {
+        let (mut item, mut values, mut varies) = (Document::default(), Values::new(), false);
+        if !self.fields.contains_key("type") && !self.fields.contains_key("agent") {
+            item.set("type", USUAL_TYPE);
+        }
+        for (key, field) in &self.fields {
+            let (own, sources) = match (*key, &field.value) {
+                ("each", _) => continue,
+                ("prompt", source) => ("input", std::slice::from_ref(source)),
+                ("name", source) => ("title", std::slice::from_ref(source)),
+                ("description", source) => (*key, std::slice::from_ref(source)),
+                ("outputs" | "inputs", Value::Array(sources)) => (*key, &sources[..]),
+                _ => (*key, &[][..]),
+            };
+            item.set(own, &field.value);
+            for source in sources.iter().filter_map(Value::as_str) {
+                let names = fan::variables(source).map_err(|why| Flaw {
+                    place: field.place,
+                    cause: format!("the `{key}` of step `{id}`: {why}"),
+                })?;
+                for name in names {
+                    match renderer.constant(&name, id) {
+                        Some(value) => drop(values.insert(name, value)),
+                        None => varies |= *key != "outputs",
+                    }
+                }
+            }
+        }
+        if !varies {
+            let cause = format!(
+                "the step `{id}` has `each`, so its `prompt` must say which item is meant, as with {{{{ item }}}}"
+            );
+            return Err(Flaw {
+                place: self.fields["prompt"].place,
+                cause,
+            });
+        }
+        // Showing each item the whole list would make the cost grow with its square.
+        let others = self.depends_on.iter().filter(|step| **step != list);
+        item.set(
+            "depends_on",
+            &Vec::from_iter(others.map(|step| task_id(run, step))),
+        );
+        let mut sample = item.clone();
+        ["inputs", "outputs"]
+            .iter()
+            .for_each(|key| sample.remove(key));
+        self.review(id, &sample)?;
+
+        let mut task = Document::default();
+        task.set("id", &task_id(run, id));
+        task.set("group", run);
+        task.set("type", &Builtin::Each);
+        task.set("title", &format!("{id}, for each item of {list}"));
+        item.get("priority")
+            .iter()
+            .for_each(|it| task.set("priority", it));
+        task.set(
+            "input",
+            &Fan {
+                list: task_id(run, &list),
+                keys,
+                values,
+                task: item,
+            },
+        );
+        let upstream = self.depends_on.iter().map(|step| task_id(run, step));
+        task.set("depends_on", &Vec::from_iter(upstream));
+        Ok(task)
+    }
+
+    /// The reader of tasks judges the values, and its complaint is moved to the flow's own line.
+    fn review(&self, id: &str, task: &Document) -> Result<(), Flaw> {
+        let read = Task::parse("tasks/step.json", &task.to_bytes());
+        let Some(flaw) = read.map_or_else(Some, |task| task.holds.into_iter().next()) else {
+            return Ok(());
+        };
+        let field = (flaw.cause.split('`').nth(1)).and_then(|key| self.fields.get(key));
+        Err(Flaw {
+            place: field.map_or(self.place, |field| field.place),
+            cause: format!("step `{id}`: {}", flaw.cause),
+        })
+    }
+}

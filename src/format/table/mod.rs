@@ -1,0 +1,136 @@
+//! A table of rows and named columns, and the limits on its size.
+
+pub(crate) mod records;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+use super::{fields, limits};
+pub(crate) use records::of_items;
+
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    pub(crate) columns: Vec<String>,
+    pub(crate) rows: Vec<Row>,
+    /// What was left out, or looks like no data.
+    pub(crate) warnings: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Row {
+    /// Where its author would look for it: the sheet's row, or the file's line.
+    pub(crate) number: usize,
+    /// By column. Those at the end may be missing.
+    pub(crate) cells: Vec<Cell>,
+    /// The document that the row stands for, and its path in the queue.
+    pub(crate) attachment: Option<(String, Arc<[u8]>)>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Cell {
+    #[default]
+    Null,
+    Text(Box<str>),
+    /// Any other JSON, as it was spelled.
+    Json(Box<RawValue>),
+}
+
+impl Table {
+    /// Each column's name, with the row's cell in it.
+    pub(crate) fn cells<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (&'a str, &'a Cell)> {
+        let columns = self.columns.iter().enumerate();
+        columns.map(|(at, name)| (name.as_str(), row.cell(at)))
+    }
+}
+
+impl Row {
+    pub(crate) fn cell(&self, column: usize) -> &Cell {
+        self.cells.get(column).unwrap_or(&Cell::Null)
+    }
+}
+
+impl Cell {
+    pub(crate) fn of(raw: &RawValue) -> Self {
+        match raw.get() {
+            "null" => Self::Null,
+            json if json.starts_with('"') => Self::Text(fields::text_or_json(raw).into()),
+            _ => Self::Json(raw.to_owned()),
+        }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        match self {
+            Self::Null => "",
+            Self::Text(text) => text,
+            Self::Json(raw) => raw.get(),
+        }
+    }
+}
+
+impl<'a, T: Into<Cow<'a, str>>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self::Text(text.into().into())
+    }
+}
+
+impl<'de> Deserialize<'de> for Cell {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Box::<RawValue>::deserialize(deserializer).map(|raw| Self::of(&raw))
+    }
+}
+
+/// A name without its case and punctuation: `Price (USD)` is `price_usd`.
+pub(crate) fn fold(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_alphanumeric());
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+    words.join("_").to_lowercase()
+}
+
+/// Counts a table's size while it is read, so that one past a limit is refused early.
+#[derive(Default)]
+pub(crate) struct Meter {
+    rows: usize,
+    bytes: u64,
+}
+
+impl Meter {
+    /// `spare` rows may turn out to be a header or a title.
+    pub(crate) fn count(&mut self, cells: &[Cell], spare: usize) -> Result<(), String> {
+        self.rows += 1;
+        // Every row's task names every column, so an empty cell isn't free.
+        let size = |cell: &Cell| cell.text().len() as u64 + 16;
+        self.bytes += cells.iter().map(size).sum::<u64>();
+        if self.bytes > limits::TABLE_BYTES {
+            return Err(limits::too_large(
+                "the text of its cells",
+                limits::TABLE_BYTES,
+            ));
+        }
+        check_width(cells.len())?;
+        check_length(self.rows.saturating_sub(spare))
+    }
+}
+
+pub(crate) fn check_width(columns: usize) -> Result<(), String> {
+    match columns {
+        0..=limits::COLUMNS => Ok(()),
+        _ => Err(format!(
+            "it has more than the limit of {} columns",
+            limits::COLUMNS
+        )),
+    }
+}
+
+pub(crate) fn check_length(rows: usize) -> Result<(), String> {
+    match rows {
+        0..=limits::ROWS => Ok(()),
+        _ => Err(format!(
+            "it has more than the limit of {} rows; split it, and give each part a group",
+            limits::ROWS
+        )),
+    }
+}

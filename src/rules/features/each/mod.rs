@@ -1,0 +1,151 @@
+//! Publishing the rows of a batch, and the items of a step that fans out.
+
+pub(crate) mod plan;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::format::builtin::Builtin;
+use crate::format::commit::CommitAction;
+use crate::format::document::Document;
+use crate::format::each::fan;
+use crate::format::path::QueuePath;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::lifecycle::{add, progress, readiness, steer, suspension};
+use crate::rules::policy::budget::charges;
+use crate::rules::snapshot::Snapshot;
+
+/// Some rows of a batch, as their tasks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rows {
+    pub(crate) tasks: Vec<Document>,
+    /// The documents that they attach, at paths that hold the content's hash.
+    pub(crate) files: Vec<(String, Arc<[u8]>)>,
+    /// Whether a task that asks for something else is replaced.
+    pub(crate) redo: bool,
+}
+
+/// A row that someone else has added meanwhile is left as it is.
+pub(in crate::rules) fn add_rows(
+    draft: &mut Draft<'_>,
+    rows: &Rows,
+    by: &str,
+) -> Result<(), Refusal> {
+    for (file, bytes) in &rows.files {
+        let path = QueuePath::parse_output(file).map_err(Refusal::new)?;
+        if let Some(why) = readiness::output_obstacle(&draft.snapshot, &path) {
+            return Err(Refusal::new(format!("a document can't be stored: {why}")));
+        }
+        draft.write(file, Some(bytes.clone()));
+    }
+    put(draft, &rows.tasks, by, |old, new| {
+        rows.redo && Task::parse(&old.file, &new.to_bytes()).is_ok_and(|new| new.spec != old.spec)
+    })
+}
+
+/// A step that runs again replaces its earlier items, and cancels those that it no longer has.
+/// They leave the group, so that its export, `wait` and `retry` pass over them.
+pub(in crate::rules) fn spread(
+    draft: &mut Draft<'_>,
+    parent: &Task,
+    items: &[Document],
+    by: &str,
+) -> Result<(), Refusal> {
+    if !parent.is(Builtin::Each) {
+        return Err(Refusal::new(
+            "only a step with `each` can fan out".to_owned(),
+        ));
+    }
+    put(draft, items, by, |_, _| true)?;
+    let written = (1..=items.len())
+        .filter_map(|number| draft.snapshot.dependency(&fan::item_id(parent, number)));
+    plan::refuse_shared_outputs(written.flat_map(|task| &task.outputs))?;
+    let surplus = (items.len() + 1..)
+        .map_while(|number| draft.snapshot.dependency(&fan::item_id(parent, number)));
+    for task in Vec::from_iter(
+        surplus
+            .filter(|task| task.state != State::Cancelled || task.group.is_some())
+            .cloned(),
+    ) {
+        let mut document = task.document.clone();
+        steer::clear_claim(&mut document);
+        steer::clear_result(&mut document);
+        document.remove("group");
+        let task = draft.rewrite(&task, document, State::Cancelled)?;
+        draft.record(
+            CommitAction::Cancelled,
+            Some(&task),
+            by,
+            Some("it is no longer in the list"),
+        );
+    }
+    Ok(())
+}
+
+/// Adds the tasks whose ids are free, and starts over each other one that `replaces` its namesake.
+fn put(
+    draft: &mut Draft<'_>,
+    tasks: &[Document],
+    by: &str,
+    replaces: impl Fn(&Task, &Document) -> bool,
+) -> Result<(), Refusal> {
+    let (mut absent, mut replaced) = (Vec::new(), HashSet::new());
+    for document in tasks {
+        let id = add::id_of(document).unwrap_or_default();
+        let Some(old) = draft.snapshot.named(&id).first().map(|old| Arc::clone(old)) else {
+            absent.push(document.clone());
+            continue;
+        };
+        if !replaces(&old, document) {
+            continue;
+        }
+        let mut document = document.clone();
+        progress::discard(draft, &old, &mut document);
+        (old.document.get("created_at").iter()).for_each(|time| document.set("created_at", time));
+        suspension::call_off(draft, &old, by)?;
+        let task = draft.rewrite(&old, document, State::Pending)?;
+        if let Some(mistake) = task.holds.first() {
+            return Err(Refusal::new(format!("task {id}: {}", mistake.cause)));
+        }
+        draft.record(CommitAction::Reset, Some(&task), by, None);
+        replaced.insert(id);
+    }
+    if !replaced.is_empty() {
+        charges::forgive(draft, |id| replaced.contains(id));
+    }
+    add::add(draft, &absent, by)
+}
+
+/// `tasks`, and the items with no result of each step among them. It would only fail again otherwise.
+pub(in crate::rules) fn with_failed_items(
+    snapshot: &Snapshot,
+    mut tasks: Vec<Arc<Task>>,
+) -> Vec<Arc<Task>> {
+    let chosen: HashSet<_> = tasks.iter().map(|task| task.file.clone()).collect();
+    let fans = tasks
+        .iter()
+        .filter(|task| task.is(Builtin::Each) && task.state.is_finished());
+    let ids = fans
+        .filter_map(|task| progress::usable(task))
+        .flat_map(|resume| &resume.subtasks);
+    let items = ids.filter_map(|id| snapshot.dependency(id));
+    let failed = items.filter(|item| item.state.is_finished() && !snapshot.is_satisfied(&item.id));
+    let failed = Vec::from_iter(failed.filter(|item| !chosen.contains(&item.file)).cloned());
+    tasks.extend(failed);
+    tasks
+}
+
+/// `tasks` without the items of the steps among them, which make their items anew when they run.
+pub(in crate::rules) fn without_items(mut tasks: Vec<Arc<Task>>) -> Vec<Arc<Task>> {
+    let fans = tasks.iter().filter(|task| task.is(Builtin::Each));
+    let fans: HashSet<_> = fans.map(|task| task.id.clone()).collect();
+    tasks.retain(|task| {
+        task.parent
+            .as_ref()
+            .is_none_or(|parent| !fans.contains(parent))
+    });
+    tasks
+}

@@ -1,0 +1,147 @@
+//! Who may plan, for whom, and what is kept of a plan that worked.
+
+use serde_json::{Value, json};
+
+use super::memory::patterns::{self, Success};
+use crate::format::builtin::Builtin;
+use crate::format::document::Document;
+use crate::format::role::Role;
+use crate::format::task::Task;
+use crate::format::text;
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::lifecycle::suspension;
+use crate::rules::snapshot::Snapshot;
+
+/// The roles that take a request for which nobody is named.
+const ASSISTANTS: [&str; 2] = ["assistant", "ceo"];
+
+/// The task that puts `text` to the team. Its id is also the group of its subtasks.
+pub(crate) fn request(
+    snapshot: &Snapshot,
+    agent: Option<&str>,
+    id: &str,
+    text: &str,
+) -> Result<Document, Refusal> {
+    let mut task = Document::default();
+    for (key, value) in [
+        ("id", id),
+        ("type", Builtin::Ask.as_str()),
+        ("agent", &assistant(snapshot, agent)?.name),
+        ("group", id),
+        ("input", text),
+    ] {
+        task.set(key, value);
+    }
+    Ok(task)
+}
+
+pub(crate) fn request_id(random: &str) -> String {
+    format!("ask-{}", text::head(random, 6))
+}
+
+/// The role that a request goes to: the one `named`, or the assistant, or the only one that delegates.
+pub(crate) fn assistant<'a>(
+    snapshot: &'a Snapshot,
+    named: Option<&str>,
+) -> Result<&'a Role, Refusal> {
+    let delegating: Vec<_> = snapshot
+        .team
+        .roles()
+        .filter(|role| role.can_delegate)
+        .collect();
+    let is_there = |name: &&str| delegating.iter().any(|role| role.name == *name);
+    let name = match (
+        named.or(ASSISTANTS.into_iter().find(is_there)),
+        delegating.as_slice(),
+    ) {
+        (Some(name), _) => name,
+        (None, [only]) => &only.name,
+        (None, []) => {
+            let team = &snapshot.team;
+            if let Some(broken) = team.names().find_map(|name| team.broken(name)) {
+                return Err(Refusal::new(broken.to_string()));
+            }
+            let why = "no role under agents/ has `can_delegate: true`; `gitcrew init --team studio` adds a team";
+            return Err(Refusal::new(why.to_owned()));
+        }
+        (None, several) => {
+            let names: Vec<_> = several.iter().map(|role| role.name.as_str()).collect();
+            let names = text::abridge(&names.join(", "), 500);
+            return Err(Refusal::new(format!(
+                "several roles can delegate, so choose one with --agent: {names}"
+            )));
+        }
+    };
+    team(snapshot, name).map(|(own, _)| own)
+}
+
+/// The role of an agent that is to plan, and those that it can hand work to.
+pub(crate) fn team<'a>(
+    snapshot: &'a Snapshot,
+    agent: &str,
+) -> Result<(&'a Role, Vec<&'a Role>), Refusal> {
+    let refuse = |why: &str| {
+        Refusal::new(format!(
+            "\"{}\" can't plan, because {why}",
+            text::head(agent, 80)
+        ))
+    };
+    let own = snapshot.team.role(agent);
+    let own = own.ok_or_else(|| refuse("it has no role under agents/ that can be read"))?;
+    let others: Vec<_> = snapshot
+        .team
+        .roles()
+        .filter(|role| role.name != own.name)
+        .collect();
+    match (own.can_delegate, others.is_empty()) {
+        _ if own.is_inactive => Err(refuse("it isn't active")),
+        (false, _) => Err(refuse("its role doesn't have `can_delegate: true`")),
+        (_, true) => Err(refuse(
+            "there is no other role under agents/ to hand work to",
+        )),
+        _ => Ok((own, others)),
+    }
+}
+
+/// Yields a pattern if `task`, which is giving its report, is a plan whose every step completed.
+pub(in crate::rules) fn learn(draft: &mut Draft<'_>, task: &Task, by: &str) {
+    let ids = suspension::awaited(task);
+    if !task.is(Builtin::Ask) || ids.is_empty() {
+        return;
+    }
+    let name = |id: &String| {
+        Some(format!(
+            "step{}",
+            ids.iter().position(|other| other == id)? + 1
+        ))
+    };
+    let step = |id: &String| {
+        let step = draft
+            .snapshot
+            .dependency(id)
+            .filter(|_| draft.snapshot.is_satisfied(id))?;
+        // A step's input is about one request, while its title names the kind of work. A prompt is a
+        // template, in which a model's text must open no tag.
+        let title = text::one_line(text::head(step.title.as_deref()?, 200)).replace(['{', '}'], "");
+        let mut fields = json!({
+            "id": name(id)?,
+            "name": title,
+            "agent": step.agent.as_deref()?,
+            "prompt": format!("{{{{ request }}}}\n\nYour part in this: {title}"),
+            "depends_on": Vec::from_iter(step.depends_on.iter().filter_map(name)),
+        });
+        if step.approval.is_some() {
+            fields["approval"] = step.field("approval")?;
+        }
+        Some(fields)
+    };
+    if let Some(steps) = ids.iter().map(step).collect::<Option<Vec<Value>>>() {
+        let success = Success {
+            source: &task.id,
+            about: &task.input(),
+            flow: json!({"parameters": {"request": {"description": "What is wanted"}}, "steps": steps}),
+        };
+        patterns::learn(draft, &success, by);
+    }
+}

@@ -1,0 +1,188 @@
+//! Choosing tasks and claiming them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::readiness::{self, Taker};
+use super::steer;
+use crate::format::commit::CommitAction;
+use crate::format::fields;
+use crate::format::ids::{Instance, Token};
+use crate::format::record::{Claim, State};
+use crate::format::task::Task;
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::features::agenda::shifts;
+use crate::rules::features::flows;
+use crate::rules::policy::budget::{self, Metering, charges};
+use crate::rules::policy::gate;
+use crate::rules::snapshot::{Lane, Rank, Snapshot};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub(crate) taker: Taker,
+    pub(crate) instance: Instance,
+    /// A claim with none never expires.
+    pub(crate) lease: Option<Duration>,
+    pub(crate) wanted: Wanted,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Wanted {
+    /// Up to `count` of the best ready tasks, and `ahead` more that will wait for a slot, leaving
+    /// out the files in `except`.
+    Next {
+        count: usize,
+        ahead: usize,
+        except: BTreeSet<String>,
+    },
+    /// One task, by id or file.
+    Named(String),
+}
+
+pub(in crate::rules) fn claim(draft: &mut Draft<'_>, request: &Request) -> Result<(), Refusal> {
+    match &request.wanted {
+        Wanted::Next {
+            count,
+            ahead,
+            except,
+        } => {
+            let mut tasks = best(
+                &draft.snapshot,
+                &request.taker,
+                draft.now,
+                count + ahead,
+                except,
+            );
+            // A crash costs each claim an attempt, and no task should fail before it has started.
+            // Nor should one that only waits keep a place in its run from another worker.
+            let can_wait = |task: &&Arc<Task>| {
+                task.spent_attempts() < draft.snapshot.max_retries(task)
+                    && flows::room(&draft.snapshot, task.group.as_deref()).is_none()
+            };
+            tasks.truncate(count + tasks.iter().skip(*count).take_while(can_wait).count());
+            // A task that can't be rewritten must not keep the others from starting.
+            let (at_once, ahead) = tasks.split_at(tasks.len().min(*count));
+            draft.each(at_once, |draft, task| take(draft, request, task));
+            draft.each(ahead, |draft, task| {
+                take(draft, request, task)?;
+                let is_modest = budget::is_modest(
+                    &draft.snapshot,
+                    &request.instance,
+                    &request.taker.agent,
+                    draft.now,
+                );
+                is_modest.then_some(()).ok_or_else(|| {
+                    Refusal::new("it would hold too much of the day's budget".to_owned())
+                })
+            });
+            Ok(())
+        }
+        Wanted::Named(name) => {
+            let task = draft.snapshot.find(name)?;
+            let agent = &request.taker.agent;
+            let duty = shifts::duty(&draft.snapshot, agent, draft.now);
+            let why = if task.state != State::Pending {
+                format!("it is {}", task.state)
+            } else if let Some(obstacle) = readiness::obstacle(&draft.snapshot, &task, draft.now) {
+                obstacle.to_string()
+            } else if !duty.allows(&task) {
+                format!("{agent} is {}", duty.describe(&draft.snapshot, agent))
+            } else if task.check.is_some() || task.code.is_some() {
+                "only a worker can enforce its `check` or `code`".to_owned()
+            } else if let Err(shortfall) = request.taker.charge(&draft.snapshot, &task, draft.now) {
+                shortfall.to_string()
+            } else if !request.taker.serves(&Lane::of(&task)) {
+                format!(
+                    "it is for another agent or needs a capability that {} lacks",
+                    request.taker.agent
+                )
+            } else {
+                return take(draft, request, &task);
+            };
+            Err(Refusal::new(format!("{} can't be claimed: {why}", task.id)))
+        }
+    }
+}
+
+fn best(
+    snapshot: &Snapshot,
+    taker: &Taker,
+    now: Timestamp,
+    count: usize,
+    except: &BTreeSet<String>,
+) -> Vec<Arc<Task>> {
+    if snapshot.settings().hold.is_some() {
+        return Vec::new();
+    }
+    let is_ready = |task: &&Arc<Task>| {
+        let metering = taker.metering(task.kind.as_deref());
+        let is_affordable = || match metering {
+            Metering::Free => taker.charge(snapshot, task, now).is_ok(),
+            _ => budget::task_allows(snapshot, task, &taker.agent, metering).is_ok(),
+        };
+        !except.contains(&task.file)
+            && readiness::obstacle(snapshot, task, now).is_none()
+            && is_affordable()
+    };
+    // A paid lane stops at the first task that the day can't afford. So cheap tasks don't starve a
+    // dear one, and a spent day costs nothing to look at.
+    let is_covered = |task: &&Arc<Task>| taker.charge(snapshot, task, now).is_ok();
+    let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
+    // A lane is in order of priority, so a night costs nothing to look at either.
+    let duty = shifts::duty(snapshot, &taker.agent, now);
+    let mut tasks: Vec<_> = lanes
+        .flat_map(|(lane, tasks)| {
+            let room = flows::room(snapshot, lane.group.as_deref());
+            let most = count.min(room.unwrap_or(count));
+            let tasks = tasks.take_while(|task| duty.allows(task));
+            tasks.filter(is_ready).take_while(is_covered).take(most)
+        })
+        .cloned()
+        .collect();
+    tasks.sort_by_cached_key(|task| Rank::of(task));
+    flows::share_out(snapshot, &mut tasks);
+    tasks.truncate(count);
+    tasks
+}
+
+fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Refusal> {
+    let agent = &request.taker.agent;
+    if let Some(why) = flows::held_back(&draft.snapshot, task) {
+        return Err(Refusal::new(format!("{} can't be claimed: {why}", task.id)));
+    }
+    let charge = request.taker.charge(&draft.snapshot, task, draft.now);
+    let charge = charge.map_err(|shortfall| Refusal::new(shortfall.to_string()))?;
+    let task = shifts::begin(draft, task, agent);
+    let (task, claim) = assign(draft, &task, agent, &request.instance, request.lease)?;
+    draft.record(CommitAction::Claimed, Some(&task), agent, None);
+    charge.map_or(Ok(()), |cap| charges::open(draft, &task, &claim, cap))
+}
+
+/// Writes a new claim into the task's file.
+pub(in crate::rules) fn assign(
+    draft: &mut Draft<'_>,
+    task: &Task,
+    agent: &str,
+    instance: &Instance,
+    lease: Option<Duration>,
+) -> Result<(Arc<Task>, Claim), Refusal> {
+    let mut claim = Claim {
+        token: Token(draft.random.id()),
+        instance: instance.clone(),
+        lease_seconds: None,
+        agent: Some(agent.to_owned()),
+        started_at: Some(fields::stamp(draft.now)),
+    };
+    lease.into_iter().for_each(|lease| claim.set_lease(lease));
+    let mut document = task.document.clone();
+    gate::notice_rejection(draft, task, &mut document, agent);
+    steer::clear_result(&mut document);
+    document.set("assigned_to", agent);
+    document.set("claim", &claim);
+    document.set("spec", &task.spec);
+    Ok((draft.rewrite(task, document, State::Assigned)?, claim))
+}

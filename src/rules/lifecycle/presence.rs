@@ -1,0 +1,92 @@
+//! Agents' entries in the registry. An unreadable registry is left alone.
+
+use std::time::Duration;
+
+use crate::format::commit::CommitAction;
+use crate::format::registry::{self, Agent, same_agent};
+use crate::format::{fields, path, text};
+use crate::rules::draft::Draft;
+
+/// `last_seen` is no fresher than this, so that most commits leave `agents.json` alone.
+const LAST_SEEN_STEP: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Presence {
+    pub(crate) agent: String,
+    /// Why the agent's worker has stopped taking tasks, if it has.
+    pub(crate) paused: Option<String>,
+}
+
+/// Writes only if the registry doesn't yet say that the agent can do all this.
+pub(in crate::rules) fn register(draft: &mut Draft<'_>, agent: &str, capabilities: &[String]) {
+    enrol(draft, &Agent::new(agent, capabilities), agent);
+}
+
+pub(in crate::rules) fn enrol(draft: &mut Draft<'_>, agent: &Agent, by: &str) {
+    if draft.snapshot.registry_flaw().is_some() {
+        return;
+    }
+    let mut registry = draft.snapshot.registry().clone();
+    match registry.get_mut(&agent.id) {
+        None => registry.agents.push(agent.clone()),
+        Some(known) => {
+            let all = registry::capabilities(known.capabilities.iter().chain(&agent.capabilities));
+            if all == known.capabilities
+                || known.capabilities.iter().any(|can| can == registry::ANY)
+            {
+                return;
+            }
+            known.document.set("capabilities", &all);
+        }
+    }
+    draft.write(path::REGISTRY, Some(registry.to_bytes().into()));
+    draft.record(
+        CommitAction::Registered,
+        None,
+        by,
+        Some(&format!(
+            "{} can {}",
+            agent.id,
+            agent.capabilities.join(", ")
+        )),
+    );
+}
+
+pub(in crate::rules) fn refresh(draft: &mut Draft<'_>, presence: &Presence) {
+    let Some(known) = draft.snapshot.registry().get(&presence.agent) else {
+        return;
+    };
+    let is_busy = || {
+        draft.snapshot.assigned().any(|task| {
+            task.assigned_to
+                .as_deref()
+                .is_some_and(|to| same_agent(to, &presence.agent))
+        })
+    };
+    let reason = presence
+        .paused
+        .as_deref()
+        .map(|reason| text::one_line(&text::abridge(reason, 300)));
+    let status = match reason {
+        Some(_) => "paused",
+        None if is_busy() => "busy",
+        None => "idle",
+    };
+    let is_fresh = known
+        .last_seen()
+        .is_some_and(|seen| seen.duration_until(draft.now).unsigned_abs() < LAST_SEEN_STEP);
+    if is_fresh && known.status().as_deref() == Some(status) && known.text("pause_reason") == reason
+    {
+        return;
+    }
+    let mut registry = draft.snapshot.registry().clone();
+    if let Some(Agent { document, .. }) = registry.get_mut(&presence.agent) {
+        document.set("status", status);
+        document.set("last_seen", &fields::stamp(draft.now));
+        match &reason {
+            Some(reason) => document.set("pause_reason", reason),
+            None => document.remove("pause_reason"),
+        }
+    }
+    draft.write(path::REGISTRY, Some(registry.to_bytes().into()));
+}

@@ -1,0 +1,212 @@
+//! Checkpoints: where they are kept, and how a running attempt's progress joins a commit.
+
+use super::finish::{self, Standing};
+use super::readiness;
+use crate::format::checkpoint::{self, Act, Checkpoint, Resume};
+use crate::format::commit::CommitAction;
+use crate::format::document::Document;
+use crate::format::finished::Finished;
+use crate::format::ids::Token;
+use crate::format::path::QueuePath;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::tree::Entry;
+use crate::format::usage::Usage;
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::features::delegate;
+use crate::rules::policy::budget::charges;
+use crate::rules::snapshot::Snapshot;
+
+/// What a running attempt has to show so far.
+#[derive(Clone, Debug)]
+pub(crate) struct Progress {
+    pub(crate) token: Token,
+    /// As it was claimed.
+    pub(crate) task: std::sync::Arc<Task>,
+    pub(crate) model: Option<String>,
+    pub(crate) usage: Usage,
+    pub(crate) checkpoint: Option<Checkpoint>,
+    /// All that the checkpoint knows of, those that have landed included.
+    pub(crate) acts: Vec<Act>,
+}
+
+pub(in crate::rules) fn progress(
+    draft: &mut Draft<'_>,
+    progress: &Progress,
+) -> Result<(), Refusal> {
+    let Progress { token, task, .. } = progress;
+    charges::update(
+        draft,
+        token,
+        &task.file,
+        progress.model.as_deref(),
+        progress.usage,
+    );
+    let standing = finish::standing(&draft.snapshot, &task.file, &task.id, token, &task.spec);
+    let (Standing::Holds(task), Some(checkpoint)) = (standing, &progress.checkpoint) else {
+        return Ok(());
+    };
+    let (mut document, by) = (
+        task.document.clone(),
+        task.assigned_to.as_deref().unwrap_or_default(),
+    );
+    let has_changed = save(
+        draft,
+        &task,
+        token,
+        checkpoint,
+        progress.acts.len(),
+        &mut document,
+    )?;
+    if has_changed {
+        let saved = draft.put(&task.file, &document)?;
+        draft.record(
+            CommitAction::Checkpointed,
+            Some(&saved),
+            by,
+            Some(&format!("turn {}", checkpoint.turn)),
+        );
+        delegate::land(draft, &task, unlanded(&task, token, &progress.acts), by);
+    }
+    Ok(())
+}
+
+/// Whether the task of an attempt that lost its claim, as by `release` or `cancel`, is otherwise as
+/// that attempt left it. Its charge, still open, shows that the task wasn't `reset`.
+pub(in crate::rules) fn left_alone(snapshot: &Snapshot, finished: &Finished) -> bool {
+    let Finished { token, file, .. } = finished;
+    let (Some((attempts, resumed)), Some(task), Some((_, charge))) = (
+        &finished.began_from,
+        snapshot.task(file),
+        snapshot.charge(token, file),
+    ) else {
+        return false;
+    };
+    let is_ours = |other: Option<&Token>| other == Some(token);
+    let saver = task.resume.as_deref().map(|resume| &resume.token);
+    matches!(task.state, State::Pending | State::Cancelled | State::Failed)
+        && finished.product().is_none()
+        && task.spec == finished.spec
+        && charge.tasks.first() == Some(&task.id)
+        && (is_ours(saver) || saver == resumed.as_ref())
+        && task.attempts.get(*attempts..).is_some_and(|since| since.iter().all(|attempt| is_ours(attempt.token.as_ref())))
+        // With no claim it may change no other task, and a checkpoint must not say that it did.
+        && unlanded(task, token, &finished.acts).is_empty()
+}
+
+/// Saves the last checkpoint of an attempt whose task was [left alone](left_alone).
+pub(in crate::rules) fn bequeath(draft: &mut Draft<'_>, finished: &Finished) {
+    let task = draft.snapshot.task(&finished.file).cloned();
+    if let Some((task, checkpoint)) = task.zip(finished.checkpoint.as_ref()) {
+        let _ = draft.all_or_nothing(|draft| {
+            let mut document = task.document.clone();
+            save(
+                draft,
+                &task,
+                &finished.token,
+                checkpoint,
+                finished.acts.len(),
+                &mut document,
+            )?;
+            draft.put(&task.file, &document).map(drop)
+        });
+    }
+}
+
+/// Those of an attempt's `acts` that no checkpoint of its own has brought yet.
+pub(crate) fn unlanded<'a>(task: &Task, token: &Token, acts: &'a [Act]) -> &'a [Act] {
+    let own = task
+        .resume
+        .as_deref()
+        .filter(|resume| resume.token == *token);
+    acts.get(own.map_or(0, |resume| resume.acts)..)
+        .unwrap_or_default()
+}
+
+/// Writes `checkpoint` in place of the task's last, and points `document` to it. Returns whether
+/// that is news.
+pub(in crate::rules) fn save(
+    draft: &mut Draft<'_>,
+    task: &Task,
+    token: &Token,
+    checkpoint: &Checkpoint,
+    acts: usize,
+    document: &mut Document,
+) -> Result<bool, Refusal> {
+    let folder = checkpoint::folder(token);
+    let probe =
+        QueuePath::parse(&format!("{folder}{}", checkpoint::TRANSCRIPT)).map_err(Refusal::new)?;
+    if let Some(why) = readiness::output_obstacle(&draft.snapshot, &probe) {
+        return Err(Refusal::new(why));
+    }
+    let mut outdated = files(&draft.snapshot, task);
+    outdated.retain(|file| {
+        !file
+            .strip_prefix(&folder)
+            .is_some_and(|name| checkpoint.parts.contains_key(name))
+    });
+    let mut has_changed = !outdated.is_empty();
+    outdated.iter().for_each(|file| draft.write(file, None));
+    for (name, part) in &checkpoint.parts {
+        let file = format!("{folder}{name}");
+        if draft.snapshot.entry(&file) != Some(Entry::File(part.blob)) {
+            draft.write(&file, Some(part.bytes.clone()));
+            has_changed = true;
+        }
+    }
+    // An answer stays until the conversation has moved on from its question.
+    let asked = usable(task).filter(|resume| resume.turn == checkpoint.turn);
+    let resume = Resume {
+        token: token.clone(),
+        spec: task.spec.clone(),
+        turn: checkpoint.turn,
+        acts,
+        question: asked.and_then(|resume| resume.question.clone()),
+        answer: asked.and_then(|resume| resume.answer.clone()),
+        subtasks: usable(task)
+            .map(|resume| resume.subtasks.clone())
+            .unwrap_or_default(),
+    };
+    document.set("resume", &resume);
+    Ok(has_changed || task.resume.as_deref() != Some(&resume))
+}
+
+/// Removes the task's checkpoint.
+pub(in crate::rules) fn discard(draft: &mut Draft<'_>, task: &Task, document: &mut Document) {
+    for file in files(&draft.snapshot, task) {
+        draft.write(&file, None);
+    }
+    document.remove("resume");
+}
+
+/// The task's `resume`, unless it was saved for another question than the file now asks.
+pub(crate) fn usable(task: &Task) -> Option<&Resume> {
+    task.resume
+        .as_deref()
+        .filter(|resume| resume.spec == task.spec)
+}
+
+/// The paths of the parts of the task's checkpoint.
+pub(crate) fn files(snapshot: &Snapshot, task: &Task) -> Vec<String> {
+    let folders = task
+        .resume
+        .iter()
+        .map(|resume| checkpoint::folder(&resume.token));
+    folders
+        .flat_map(|folder| snapshot.paths_from(&folder))
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Where the task's latest transcript is.
+pub(crate) fn transcript(task: &Task) -> Option<String> {
+    match &task.resume {
+        Some(resume) => Some(format!(
+            "{}{}",
+            checkpoint::folder(&resume.token),
+            checkpoint::TRANSCRIPT
+        )),
+        None => task.attempts.last()?.transcript.clone(),
+    }
+}

@@ -1,0 +1,310 @@
+//! Whether a pending task may start, who may take it, and why not.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::format::budget::Cap;
+use crate::format::builtin::{Builtin, TakenBy};
+use crate::format::path::{self, QueuePath};
+use crate::format::record::State;
+use crate::format::registry::{self, same_agent};
+use crate::format::role::Role;
+use crate::format::task::Task;
+use crate::format::tree::Entry;
+use crate::rules::features::agenda::shifts::{self, Duty};
+use crate::rules::features::roles;
+use crate::rules::policy::budget::{self, Metering, Shortfall};
+use crate::rules::policy::grant::Offer;
+use crate::rules::snapshot::{Lane, Snapshot};
+
+/// An agent that takes tasks, and which ones.
+#[derive(Clone, Debug)]
+pub(crate) struct Taker {
+    pub(crate) agent: String,
+    /// What else a task's `agent` may call it.
+    pub(crate) aliases: Vec<String>,
+    pub(crate) capabilities: Vec<String>,
+    /// Takes only this group's tasks, if set.
+    pub(crate) group: Option<String>,
+    pub(crate) offer: Arc<Offer>,
+}
+
+impl Taker {
+    pub(crate) fn serves(&self, lane: &Lane) -> bool {
+        self.is_meant(lane) && self.offer.lack(lane).is_none()
+    }
+
+    /// Whether the lane's type, agent and group are this taker's, whatever else its tasks need.
+    pub(crate) fn is_meant(&self, lane: &Lane) -> bool {
+        let own = lane
+            .kind
+            .as_ref()
+            .filter(|kind| self.offer.by_type.contains_key(*kind));
+        let is_called = |named: &str| {
+            let mut names = self.aliases.iter().chain([&self.agent]);
+            names.any(|name| same_agent(named, name))
+        };
+        serves(
+            is_called,
+            own.map_or(&self.capabilities, std::slice::from_ref),
+            lane,
+        ) && (self.group.is_none() || self.group == lane.group)
+    }
+
+    /// The types that it takes, for the registry.
+    pub(crate) fn types(&self) -> Vec<String> {
+        let usual = self
+            .capabilities
+            .iter()
+            .filter(|_| self.offer.usual.is_some());
+        registry::capabilities(usual.chain(self.offer.by_type.keys()))
+    }
+
+    pub(crate) fn metering(&self, kind: Option<&str>) -> Metering {
+        self.offer.means(kind).unwrap_or_default().metering
+    }
+
+    /// What its claim on `task` would be charged.
+    pub(crate) fn charge(
+        &self,
+        snapshot: &Snapshot,
+        task: &Task,
+        now: Timestamp,
+    ) -> Result<Option<Cap>, Shortfall> {
+        // Paid work is gathered, merged and announced whatever is left of its budget.
+        if task.kind.as_deref().is_some_and(is_chore) {
+            return Ok(None);
+        }
+        budget::charge(
+            snapshot,
+            task,
+            &self.agent,
+            self.metering(task.kind.as_deref()),
+            now,
+        )
+    }
+}
+
+/// Why no registered agent could pay for `task`, if it takes a paid executor.
+pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<Shortfall> {
+    if task.kind.as_deref().is_some_and(is_chore) {
+        return None;
+    }
+    let mut agents: Vec<_> = able_agents(snapshot, task)
+        .map(|agent| agent.id.as_str())
+        .collect();
+    agents.extend(
+        agents
+            .is_empty()
+            .then(|| task.agent.as_deref().unwrap_or("an agent")),
+    );
+    let short = |agent| budget::charge(snapshot, task, agent, Metering::Budgeted, now).err();
+    let shortfalls: Vec<_> = agents.into_iter().map(short).collect::<Option<_>>()?;
+    shortfalls
+        .into_iter()
+        .max_by_key(|shortfall| matches!(shortfall, Shortfall::Reserved(_)))
+}
+
+/// Whether tasks of this type are gitcrew's own, which any worker does with no model.
+pub(in crate::rules) fn is_chore(kind: &str) -> bool {
+    Builtin::of(kind).map(Builtin::taken_by) == Some(TakenBy::AnyWorker)
+}
+
+fn serves(is_called: impl Fn(&str) -> bool, capabilities: &[String], lane: &Lane) -> bool {
+    let capable = |kind: &String| match lane.builtin().map(Builtin::taken_by) {
+        Some(TakenBy::AnyWorker) => true,
+        Some(TakenBy::ItsAgent) if lane.agent.is_some() => true,
+        _ => capabilities
+            .iter()
+            .any(|can| can == kind || can == registry::ANY),
+    };
+    lane.kind.as_ref().is_none_or(capable) && lane.agent.as_deref().is_none_or(is_called)
+}
+
+/// The registered agents that could take `task`.
+pub(crate) fn able_agents<'a>(
+    snapshot: &'a Snapshot,
+    task: &Task,
+) -> impl Iterator<Item = &'a registry::Agent> {
+    meant_agents(snapshot, task).filter(|agent| !snapshot.team.is_away(&agent.id))
+}
+
+/// [`able_agents`], and those that would be if their roles were active and could be read.
+pub(in crate::rules) fn meant_agents<'a>(
+    snapshot: &'a Snapshot,
+    task: &Task,
+) -> impl Iterator<Item = &'a registry::Agent> {
+    let (lane, agents) = (Lane::of(task), snapshot.registry().agents.iter());
+    agents.filter(move |agent| is_for(snapshot, &agent.id, &agent.capabilities, &lane))
+}
+
+/// If all who could take `task` are off duty: the one who is back first, and its state.
+pub(crate) fn first_back<'a>(
+    snapshot: &'a Snapshot,
+    task: &Task,
+    now: Timestamp,
+) -> Option<(&'a str, Duty)> {
+    let lane = Lane::of(task);
+    let roles = snapshot
+        .team
+        .roles()
+        .filter(|role| is_for(snapshot, &role.name, &role.capabilities, &lane));
+    let registered = able_agents(snapshot, task).map(|agent| agent.id.as_str());
+    let off = |agent| match shifts::duty(snapshot, agent, now) {
+        duty @ Duty::Off(until) if !duty.allows(task) => Some((until, agent)),
+        _ => None,
+    };
+    let all: Option<Vec<_>> = registered
+        .chain(roles.map(|role| role.name.as_str()))
+        .map(off)
+        .collect();
+    all?.into_iter()
+        .min()
+        .map(|(until, agent)| (agent, Duty::Off(until)))
+}
+
+/// A role that could take `task`, whether or not its agent has ever run.
+pub(in crate::rules) fn able_role<'a>(snapshot: &'a Snapshot, task: &Task) -> Option<&'a Role> {
+    let (lane, mut roles) = (Lane::of(task), snapshot.team.roles());
+    roles.find(|role| is_for(snapshot, &role.name, &role.capabilities, &lane))
+}
+
+fn is_for(snapshot: &Snapshot, agent: &str, capabilities: &[String], lane: &Lane) -> bool {
+    let team = &snapshot.team;
+    let is_called = |named: &str| {
+        same_agent(
+            team.name(named).unwrap_or(named),
+            team.name(agent).unwrap_or(agent),
+        )
+    };
+    serves(is_called, capabilities, lane)
+}
+
+/// What keeps a pending task from starting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    /// Only a person can clear it.
+    Held(String),
+    /// A dependency that may yet complete, and the state that it is in.
+    Upstream(String, State),
+    NotBefore(Timestamp),
+    BackOff(Timestamp),
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Held(why) => f.write_str(why),
+            Self::Upstream(id, state) => write!(f, "waits for {id} ({state})"),
+            Self::NotBefore(time) => write!(f, "not before {time:.0}"),
+            Self::BackOff(time) => write!(f, "will be retried at {time:.0}"),
+        }
+    }
+}
+
+pub(crate) fn obstacle(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<Obstacle> {
+    if let Some(flaw) = task.hold() {
+        return Some(Obstacle::Held(flaw.to_string()));
+    }
+    if let Some(flaw) = &snapshot.settings().hold {
+        return Some(Obstacle::Held(format!("{}, {flaw}", path::SETTINGS)));
+    }
+    if let Some(why) = roles::hold(snapshot, task) {
+        return Some(Obstacle::Held(why));
+    }
+    if let Some(obstacle) = upstream(snapshot, task) {
+        return Some(obstacle);
+    }
+    let missing = task
+        .inputs
+        .iter()
+        .find(|input| !matches!(snapshot.entry(input.as_str()), Some(Entry::File(_))));
+    if let Some(input) = missing {
+        return Some(Obstacle::Held(format!(
+            "its input \"{input}\" isn't a file in the queue; push it there"
+        )));
+    }
+    if let Some(why) = task
+        .outputs
+        .iter()
+        .find_map(|output| output_obstacle(snapshot, output))
+    {
+        return Some(Obstacle::Held(why));
+    }
+    let not_before = task
+        .not_before
+        .filter(|time| *time > now)
+        .map(Obstacle::NotBefore);
+    not_before.or(task
+        .retry_time()
+        .filter(|time| *time > now)
+        .map(Obstacle::BackOff))
+}
+
+/// What `task` depends on and doesn't have yet.
+pub(in crate::rules) fn upstream(snapshot: &Snapshot, task: &Task) -> Option<Obstacle> {
+    let open = || {
+        task.depends_on
+            .iter()
+            .filter(|id| !snapshot.is_satisfied(id))
+    };
+    if let Some(why) = open().find_map(|id| dead_end(snapshot, id)) {
+        return Some(Obstacle::Held(why));
+    }
+    let upstream = open().find_map(|id| snapshot.dependency(id))?;
+    Some(Obstacle::Upstream(upstream.id.clone(), upstream.state))
+}
+
+/// Why an open dependency will never complete by itself.
+fn dead_end(snapshot: &Snapshot, id: &str) -> Option<String> {
+    Some(match snapshot.named(id).as_slice() {
+        [] => match snapshot.unreadable_as(id) {
+            Some((file, _)) => format!("depends on {id}, but {file} can't be read"),
+            None => format!("depends on {id}, which doesn't exist"),
+        },
+        [task] if task.is_stale() => {
+            format!("depends on {id}, which was edited after it completed; `retry` it")
+        }
+        [task] if task.state.is_finished() => {
+            format!("depends on {id}, which is {}; `retry` it", task.state)
+        }
+        [_] => return None,
+        tasks => format!(
+            "depends on {id}, which {} files have as their id",
+            tasks.len()
+        ),
+    })
+}
+
+/// Why a file can't be written at `output` in this tree.
+pub(crate) fn output_obstacle(snapshot: &Snapshot, output: &QueuePath) -> Option<String> {
+    let path = output.as_str();
+    let refuse = |why: String| Some(format!("its output \"{path}\" {why}"));
+    for folder in path::folders(path) {
+        if let Some(file) = snapshot.namesake(folder) {
+            return refuse(format!("lies under \"{file}\", which is a file or a link"));
+        }
+        let prefix = format!("{folder}/");
+        if let Some(other) = snapshot
+            .paths_from(&prefix)
+            .next()
+            .filter(|other| !other.starts_with(&prefix))
+        {
+            return refuse(format!(
+                "has a folder that differs only in case from that of \"{other}\""
+            ));
+        }
+    }
+    match snapshot.entry(path) {
+        Some(Entry::File(_)) => None,
+        Some(Entry::Link | Entry::Misnamed) => {
+            refuse("is a link, and links are never followed".to_owned())
+        }
+        None if snapshot.has_namesake(path) => {
+            refuse("is a folder, or differs only in case from a file".to_owned())
+        }
+        None => None,
+    }
+}

@@ -1,0 +1,280 @@
+//! What people do to tasks: edit, cancel, retry, release and reset.
+
+mod selection;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::{progress, readiness, suspension};
+use crate::format::commit::CommitAction;
+use crate::format::document::{self, Document};
+use crate::format::record::State;
+use crate::format::task::table::{self, Trait};
+use crate::format::task::{self, Task};
+use crate::rules::draft::Draft;
+use crate::rules::features::{each, merge_tasks};
+use crate::rules::policy::budget::charges;
+use crate::rules::policy::gate::{self, Wait, Word};
+use crate::rules::{Refusal, graph};
+pub(crate) use selection::Selection;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    /// Sets each field, or removes it.
+    Edit(Vec<(String, Option<Box<RawValue>>)>),
+    Cancel,
+    Retry {
+        note: Option<String>,
+    },
+    Release,
+    Reset,
+    /// Resets whatever depends on the tasks, too.
+    ResetDownstream,
+    /// Lets a task that waits for a person go on.
+    Gate(Word),
+}
+
+impl Action {
+    pub(crate) fn recorded_as(&self) -> CommitAction {
+        match self {
+            Self::Edit(_) => CommitAction::Edited,
+            Self::Cancel => CommitAction::Cancelled,
+            Self::Retry { .. } => CommitAction::Retried,
+            Self::Release => CommitAction::Released,
+            Self::Reset | Self::ResetDownstream => CommitAction::Reset,
+            Self::Gate(word) => word.recorded_as(),
+        }
+    }
+}
+
+pub(in crate::rules) fn steer(
+    draft: &mut Draft<'_>,
+    action: &Action,
+    selection: &Selection,
+    by: &str,
+) -> Result<(), Refusal> {
+    let by_name = !selection.names.is_empty();
+    let mut tasks = selection.resolve(&draft.snapshot, draft.now)?;
+    if matches!(action, Action::ResetDownstream) {
+        tasks = graph::with_downstream(&draft.snapshot, tasks);
+    }
+    if matches!(action, Action::Retry { .. }) {
+        tasks = suspension::with_called_off(&draft.snapshot, tasks);
+        tasks = each::with_failed_items(&draft.snapshot, tasks);
+    }
+    if matches!(action, Action::Gate(_)) && !by_name {
+        // Whoever approves a group hasn't come to the gates that lie further on in it.
+        tasks.retain(|task| {
+            task.state != State::Pending || readiness::upstream(&draft.snapshot, task).is_none()
+        });
+    }
+    let resets = matches!(action, Action::Reset | Action::ResetDownstream);
+    if resets {
+        tasks = each::without_items(tasks);
+    }
+    let chosen: HashSet<_> = tasks.iter().map(|task| task.id.clone()).collect();
+    let mut abandoned = Vec::new();
+    for task in tasks {
+        if matches!(action, Action::Retry { .. })
+            && !by_name
+            && merge_tasks::is_superseded(&draft.snapshot, &task)
+        {
+            continue;
+        }
+        // Retrying a whole group must not pay again for the answers that it already has.
+        if matches!(action, Action::Retry { .. })
+            && task.has_answer()
+            && !by_name
+            && selection.states.is_empty()
+        {
+            continue;
+        }
+        // A commit that awaits review is rejected so, but never in passing with its group.
+        let is_rejection = matches!(action, Action::Cancel)
+            && by_name
+            && task.state == State::Completed
+            && task.code.is_some()
+            && !task.is_merge_or_hook();
+        match objection(action, &task).filter(|_| !is_rejection) {
+            Some(why) if by_name => {
+                return Err(Refusal::new(format!("{} is {}{why}", task.id, task.state)));
+            }
+            Some(_) => {}
+            None => {
+                apply(draft, action, &task, by)?;
+                if matches!(action, Action::Cancel) && task.state == State::Waiting {
+                    cancel_steps(draft, &task, by)?;
+                }
+                let gives_up = resets || matches!(action, Action::Cancel);
+                abandoned.extend((gives_up && task.state == State::Suspended).then_some(task));
+            }
+        }
+    }
+    for task in abandoned {
+        suspension::call_off(draft, &task, by)?;
+    }
+    if resets {
+        charges::forgive(draft, |id| chosen.contains(id));
+    }
+    if matches!(action, Action::Edit(_)) {
+        graph::refuse_cycles(&draft.snapshot, &draft.outcome.tasks)?;
+    }
+    Ok(())
+}
+
+/// The merge or hook that waited with a result has nothing left to wait for.
+fn cancel_steps(draft: &mut Draft<'_>, task: &Task, by: &str) -> Result<(), Refusal> {
+    let before = draft.snapshot.clone();
+    let own = |other: &&Arc<Task>| merge_tasks::is_superseded(&before, other);
+    (before.dependents(&task.id).filter(own))
+        .try_for_each(|step| apply(draft, &Action::Cancel, step, by))
+}
+
+fn objection(action: &Action, task: &Task) -> Option<&'static str> {
+    match (action, task.state) {
+        (Action::Cancel, State::Completed | State::Failed) => {
+            Some(", so there is nothing to cancel")
+        }
+        (Action::Retry { .. }, State::Assigned) => {
+            Some("; `release` stops that attempt and lets it start again")
+        }
+        (Action::Retry { .. }, State::Waiting) if gate::question(task).is_some() => {
+            Some("; `answer` lets it go on, and `reset` starts it over")
+        }
+        (Action::Retry { .. }, State::Waiting) if gate::wait(task) == Some(Wait::Review) => {
+            Some("; `reject` runs it again with your note")
+        }
+        (Action::Gate(word), _) => gate::objection(word, task),
+        (Action::Retry { .. }, State::Waiting | State::Suspended) => {
+            Some("; `reset` starts it over")
+        }
+        (Action::Release, state) if state != State::Assigned => {
+            Some(", so there is no claim to release")
+        }
+        _ => None,
+    }
+}
+
+fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Result<(), Refusal> {
+    let mut document = task.document.clone();
+    let (state, note) = match action {
+        Action::Edit(changes) => (edit(task, &mut document, changes)?, None),
+        Action::Cancel => {
+            clear_claim(&mut document);
+            (State::Cancelled, None)
+        }
+        Action::Release => {
+            clear_claim(&mut document);
+            (State::Pending, None)
+        }
+        Action::Retry { note } => {
+            clear_claim(&mut document);
+            clear_result(&mut document);
+            end_back_off(&mut document);
+            // What was approved has happened, and doing it again is another decision.
+            if task.state == State::Completed {
+                document.remove("approved_spec");
+            }
+            if let Some(note) = note {
+                document.set("retry_note", note);
+            }
+            (State::Pending, note.as_deref())
+        }
+        Action::Gate(word) => (
+            gate::apply(draft, word, task, &mut document, by),
+            word.note(),
+        ),
+        Action::Reset | Action::ResetDownstream => {
+            progress::discard(draft, task, &mut document);
+            table::with(Trait::ByWorker).for_each(|key| clear(&mut document, key));
+            (State::Pending, None)
+        }
+    };
+    let comes_back = task.is_archived() && !state.is_finished();
+    if let Some(live) = draft.snapshot.live(&task.id).filter(|_| comes_back) {
+        return Err(Refusal::new(format!(
+            "{} can't come back while {} has its id; `archive` that one once it has finished",
+            task.file, live.file
+        )));
+    }
+    if state != task.state || document.to_bytes() != task.document.to_bytes() {
+        let task = draft
+            .rewrite(task, document, state)
+            .map_err(|why| Refusal::new(format!("{}: {why}", task.id)))?;
+        draft.record(action.recorded_as(), Some(&task), by, note);
+    }
+    Ok(())
+}
+
+/// Returns the state that the edit leaves the task in.
+fn edit(
+    task: &Task,
+    document: &mut Document,
+    changes: &[(String, Option<Box<RawValue>>)],
+) -> Result<State, Refusal> {
+    for (key, value) in changes {
+        let key = if key == "state" { task.state_key } else { key };
+        match value {
+            Some(value) => document.set_raw(key, value.clone()),
+            None => document.remove(key),
+        }
+    }
+    let refuse = |why: &str| Refusal::new(format!("{}: {why}", task.id));
+    let edited =
+        Task::parse(&task.file, &document.to_bytes()).map_err(|flaw| refuse(&flaw.cause))?;
+    if let Some(mistake) = edited
+        .holds
+        .iter()
+        .find(|new| task.holds.iter().all(|old| old.cause != new.cause))
+    {
+        return Err(refuse(&mistake.cause));
+    }
+    let stops_attempt = task.claim.is_some()
+        && (edited.spec != task.spec || edited.guarded || edited.state != State::Assigned);
+    if stops_attempt {
+        clear_claim(document);
+    }
+    Ok(if stops_attempt && edited.state == State::Assigned {
+        State::Pending
+    } else {
+        edited.state
+    })
+}
+
+fn end_back_off(document: &mut Document) {
+    let mut attempts = task::raw_attempts(document);
+    let Some(mut last) = attempts
+        .pop()
+        .and_then(|raw| serde_json::from_str::<Document>(raw.get()).ok())
+    else {
+        return;
+    };
+    if last.has_key("retry_after") {
+        last.remove("retry_after");
+        attempts.push(document::raw(&last));
+        document.set_lines("attempts", &attempts);
+    }
+}
+
+pub(in crate::rules) fn clear_claim(document: &mut Document) {
+    ["assigned_to", "claim", "spec"]
+        .iter()
+        .for_each(|key| clear(document, key));
+}
+
+pub(in crate::rules) fn clear_result(document: &mut Document) {
+    ["result", "result_file"]
+        .iter()
+        .for_each(|key| clear(document, key));
+}
+
+/// Hand-written files list `assigned_to` and `result` as null, so those two keep their place.
+fn clear(document: &mut Document, key: &str) {
+    if matches!(key, "assigned_to" | "result") && document.has_key(key) {
+        document.set(key, &());
+    } else {
+        document.remove(key);
+    }
+}

@@ -1,0 +1,312 @@
+//! Human gates: what a task waits for, and what a person's word does to it.
+
+use std::collections::HashSet;
+
+use crate::format::builtin::Builtin;
+use crate::format::commit::CommitAction;
+use crate::format::document::{self, Document};
+use crate::format::finished::Product;
+use crate::format::gate::{self, Approval, Gate};
+use crate::format::ids::Token;
+use crate::format::record::State;
+use crate::format::task::{self, Task};
+use crate::format::{fields, limits, text};
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::features::memory::preferences;
+use crate::rules::lifecycle::steer;
+
+/// The field in which a follow-up names the attempt whose approval it waits for.
+const FOLLOWS: &str = "follows_attempt";
+
+/// How a question of the architect's begins that wants a verdict.
+pub(crate) const SEEKING: &str = "Do you approve ";
+
+/// What a person says at a gate.
+#[derive(Clone, Debug)]
+pub(crate) enum Word {
+    Approve,
+    Reject(String),
+    Answer(String),
+}
+
+/// What a task wants from a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wait<'a> {
+    Start,
+    Question(&'a str),
+    /// A verdict on its result.
+    Review,
+}
+
+impl Word {
+    pub(in crate::rules) fn recorded_as(&self) -> CommitAction {
+        match self {
+            Self::Approve => CommitAction::Approved,
+            Self::Reject(_) => CommitAction::Rejected,
+            Self::Answer(_) => CommitAction::Answered,
+        }
+    }
+
+    pub(crate) fn note(&self) -> Option<&str> {
+        match self {
+            Self::Approve => None,
+            Self::Reject(note) | Self::Answer(note) => Some(note),
+        }
+    }
+}
+
+/// Whether a person may say `text` at a gate. `what` names it, as in "an answer".
+pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
+    if text.trim().is_empty() || text.len() > limits::QUESTION_BYTES {
+        let most = limits::QUESTION_BYTES / 1024;
+        return Err(format!("{what} has from 1 byte to {most} KiB of text"));
+    }
+    Ok(())
+}
+
+pub(crate) fn wait(task: &Task) -> Option<Wait<'_>> {
+    let question = task.resume.as_ref().and_then(|it| it.question.as_deref());
+    match task.state {
+        State::Pending if task.holds.is_empty() => task.unapproved.as_ref().map(|_| Wait::Start),
+        State::Waiting => question
+            .map(Wait::Question)
+            // Another tool may have left a result waiting, with no record of an attempt.
+            .or_else(|| task.document.get("result").map(|_| Wait::Review)),
+        _ => None,
+    }
+}
+
+/// What a waiting task's agent wants to know.
+pub(crate) fn question(task: &Task) -> Option<&str> {
+    match wait(task)? {
+        Wait::Question(question) => Some(question),
+        _ => None,
+    }
+}
+
+/// Whether `question` asks for `approve` or `reject`, not for an answer in words.
+pub(crate) fn seeks_verdict(task: &Task, question: &str) -> bool {
+    task.is(Builtin::Architect) && question.starts_with(SEEKING) && question.contains('\n')
+}
+
+/// What the task waits for, with the commands that give it.
+pub(in crate::rules) fn describe(task: &Task) -> String {
+    let id = &task.id;
+    match wait(task) {
+        None => "waits for a person; `approve` or `answer` lets it run".to_owned(),
+        Some(Wait::Start) => format!("starts after `gitcrew approve {id}`"),
+        Some(Wait::Question(question)) if seeks_verdict(task, question) => format!(
+            "waits for `gitcrew approve {id}` or `gitcrew reject {id} NOTE`, on what `gitcrew show {id}` shows: {question}"
+        ),
+        Some(Wait::Question(question)) => {
+            format!("waits for `gitcrew answer {id} TEXT` to: {question}")
+        }
+        Some(Wait::Review) if task.edited => {
+            format!("was edited after it gave its result; `gitcrew answer {id} TEXT` runs it again")
+        }
+        // Its agent chose to wait, often with a question.
+        Some(Wait::Review) if task.approval != Some(Approval::After) => format!(
+            "its result waits for `gitcrew approve {id}`, `gitcrew answer {id} TEXT` or `gitcrew reject {id} NOTE`"
+        ),
+        Some(Wait::Review) => {
+            format!("its result waits for `gitcrew approve {id}` or `gitcrew reject {id} NOTE`")
+        }
+    }
+}
+
+/// Why `word` means nothing to `task`, as the end of "ID is STATE".
+pub(in crate::rules) fn objection(word: &Word, task: &Task) -> Option<&'static str> {
+    match (word, wait(task)) {
+        (Word::Answer(_), Some(Wait::Start)) => {
+            Some(", and has no question to answer; `approve` lets it start")
+        }
+        (Word::Approve, Some(Wait::Review)) if task.edited => Some(
+            ", but was edited after it gave its result, which answers another question; `answer` or `reject` runs it again",
+        ),
+        (_, Some(_)) => None,
+        (_, None) if task.state == State::Waiting => None,
+        (Word::Answer(_), None) => Some(", and has no question to answer"),
+        (_, None) => Some(", and doesn't wait for a person"),
+    }
+}
+
+/// Writes `word` into the task's `document`, and returns the state that it leaves the task in.
+pub(in crate::rules) fn apply(
+    draft: &mut Draft<'_>,
+    word: &Word,
+    task: &Task,
+    document: &mut Document,
+    by: &str,
+) -> State {
+    let wait = wait(task);
+    if let Word::Reject(note) = word
+        && wait != Some(Wait::Start)
+    {
+        learn(draft, task, note, by);
+    }
+    match (wait, word) {
+        (Some(Wait::Start), Word::Approve) => document.set("approved_spec", &task.spec),
+        (Some(Wait::Start), _) => return State::Cancelled,
+        (Some(Wait::Question(_)), _) => {
+            let answer = match word {
+                Word::Approve => gate::YES.to_owned(),
+                Word::Reject(note) => format!("{}{note}", gate::NO),
+                Word::Answer(answer) => answer.clone(),
+            };
+            let mut resume = document
+                .get("resume")
+                .and_then(fields::object)
+                .unwrap_or_default();
+            resume.set("answer", &answer);
+            document.set("resume", &resume);
+        }
+        (Some(Wait::Review), Word::Approve) => {
+            decide(draft, document, word.recorded_as(), Some(by), None);
+            return State::Completed;
+        }
+        (Some(Wait::Review) | None, _) => {
+            decide(draft, document, word.recorded_as(), Some(by), word.note());
+            set_aside(document);
+            steer::clear_claim(document);
+            word.note()
+                .iter()
+                .for_each(|note| document.set("retry_note", note));
+        }
+    }
+    State::Pending
+}
+
+/// Setting a task back to `pending` by hand rejects its result. The next claim puts that on record.
+pub(in crate::rules) fn notice_rejection(
+    draft: &mut Draft<'_>,
+    task: &Task,
+    document: &mut Document,
+    by: &str,
+) {
+    let gate = task.attempts.last().and_then(|last| last.gate.as_deref());
+    if gate.is_some_and(|gate| gate.verdict.is_none()) && document.get("result").is_some() {
+        let note = task
+            .text("retry_note")
+            .filter(|note| !note.trim().is_empty());
+        note.iter().for_each(|note| learn(draft, task, note, by));
+        decide(
+            draft,
+            document,
+            CommitAction::Rejected,
+            None,
+            note.as_deref(),
+        );
+        set_aside(document);
+    }
+}
+
+fn learn(draft: &mut Draft<'_>, task: &Task, note: &str, by: &str) {
+    // A question leaves no record of an attempt, so only the task's `agent` can say whose it was.
+    let author = task.attempts.last().filter(|last| last.gate.is_some());
+    let author = author.and_then(|last| last.agent.as_deref());
+    if let Some(agent) = task
+        .assigned_to
+        .as_deref()
+        .or(author)
+        .or(task.agent.as_deref())
+    {
+        preferences::rejected(draft, agent, task, note, by);
+    }
+}
+
+/// The next attempt is shown what was turned down.
+fn set_aside(document: &mut Document) {
+    if let Some(result) = document.get("result").map(ToOwned::to_owned) {
+        document.set_raw("rejected_result", result);
+        steer::clear_result(document);
+    }
+}
+
+fn decide(
+    draft: &Draft<'_>,
+    document: &mut Document,
+    verdict: CommitAction,
+    by: Option<&str>,
+    note: Option<&str>,
+) {
+    let mut attempts = task::raw_attempts(document);
+    let last = attempts.pop().and_then(|raw| fields::object(&raw));
+    if let Some(mut last) = last.filter(|last| last.has_key("gate")) {
+        let gate = Gate {
+            verdict: Some(verdict.to_string()),
+            by: by.map(str::to_owned),
+            note: note.map(|note| text::abridge(note, limits::ERROR_BYTES)),
+            at: Some(fields::stamp(draft.now)),
+        };
+        last.set("gate", &gate);
+        attempts.push(document::raw(&last));
+        document.set_lines("attempts", &attempts);
+    }
+}
+
+/// Whether `product` must be put to a person before `task` counts as completed.
+pub(crate) fn is_due(task: &Task, product: &Product) -> bool {
+    let is_report = task.builtin().is_some_and(Builtin::only_reports);
+    task.approval == Some(Approval::After)
+        || (!is_report && gate::is_marked(&product.result, product.is_json))
+}
+
+/// Makes the follow-ups of a result that awaits approval wait for it too.
+pub(in crate::rules) fn hold_back(follow_ups: &mut [Document], task: &Task, token: &Token) {
+    for follow_up in follow_ups {
+        let after = follow_up
+            .get("depends_on")
+            .map_or(Ok(Vec::new()), fields::names);
+        // One that can't be read is refused as it is.
+        if let Ok(mut after) = after {
+            after.extend((!after.contains(&task.id)).then(|| task.id.clone()));
+            follow_up.set("depends_on", &after);
+        }
+        follow_up.set(FOLLOWS, token);
+    }
+}
+
+/// Does away with the follow-ups of the task's earlier results, which a person turned down. One
+/// whose id is among the `new` gives way, and the others are cancelled.
+pub(in crate::rules) fn retire_follow_ups(
+    draft: &mut Draft<'_>,
+    task: &Task,
+    new: &[Document],
+    by: &str,
+) -> Result<(), Refusal> {
+    let gated = task
+        .attempts
+        .iter()
+        .filter(|attempt| attempt.gate.is_some());
+    let tokens: HashSet<_> = gated
+        .filter_map(|attempt| Some(attempt.token.clone()?.0))
+        .collect();
+    if tokens.is_empty() {
+        return Ok(());
+    }
+    let follows = |other: &Task| {
+        other
+            .text(FOLLOWS)
+            .is_some_and(|token| tokens.contains(&token))
+    };
+    let waiting = draft.snapshot.dependents(&task.id);
+    let old: Vec<_> = waiting
+        .filter(|other| follows(other) && other.attempts.is_empty())
+        .cloned()
+        .collect();
+    let ids: HashSet<_> = new
+        .iter()
+        .filter_map(|new| fields::name(new.get("id")?).ok())
+        .collect();
+    for old in old {
+        if ids.contains(&old.id) {
+            draft.write(&old.file, None);
+        } else {
+            let old = draft.rewrite(&old, old.document.clone(), State::Cancelled)?;
+            let note = "the result that it followed was turned down";
+            draft.record(CommitAction::Cancelled, Some(&old), by, Some(note));
+        }
+    }
+    Ok(())
+}

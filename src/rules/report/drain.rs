@@ -1,0 +1,143 @@
+//! Whether a worker has anything left to wait for.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::format::builtin::Builtin;
+use crate::format::record::State;
+use crate::format::registry::{self, same_agent};
+use crate::format::task::Task;
+use crate::rules::features::agenda::{self, shifts};
+use crate::rules::lifecycle::readiness::{self, Obstacle, Taker};
+use crate::rules::lifecycle::{leases, suspension};
+use crate::rules::policy::budget::Shortfall;
+use crate::rules::snapshot::{Lane, Snapshot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outlook {
+    /// A task that the worker could take is ready or running, or will become ready.
+    Work,
+    /// One becomes ready only if an agent that isn't registered turns up, or if a holder with no
+    /// lease finishes. That may be moments away, or never happen without a person.
+    Perhaps,
+    Drained,
+}
+
+/// `takers` are the worker's agents.
+pub(crate) fn outlook(snapshot: &Snapshot, takers: &[Taker], now: Timestamp) -> Outlook {
+    if has_prospect(snapshot, takers, now, false) || agenda::is_due(snapshot, now) {
+        Outlook::Work
+    } else if has_prospect(snapshot, takers, now, true) {
+        Outlook::Perhaps
+    } else {
+        Outlook::Drained
+    }
+}
+
+/// The first task of each lane that is meant for `taker` and that it can't take, with the reason.
+pub(crate) fn passed_over(
+    snapshot: &Snapshot,
+    taker: &Taker,
+    now: Timestamp,
+) -> Vec<(String, String)> {
+    let lanes = snapshot.lanes().filter(|(lane, _)| taker.is_meant(lane));
+    let reasons = lanes.filter_map(|(lane, mut tasks)| {
+        let task = tasks.next()?;
+        let why = match (taker.offer.lack(lane), taker.charge(snapshot, task, now)) {
+            // Every worker is asked to merge, and most have no repository.
+            (Some(_), _)
+                if lane.builtin().is_some_and(Builtin::is_merge_or_hook)
+                    && taker.offer.repos.is_empty() =>
+            {
+                None
+            }
+            (None, Err(Shortfall::Spent(why) | Shortfall::DayOver(why))) => Some(why),
+            (lack, _) => lack,
+        };
+        Some((task.id.clone(), why?))
+    });
+    reasons.collect()
+}
+
+/// Starts from the tasks that can move now, and follows what their completion would free.
+fn has_prospect(
+    snapshot: &Snapshot,
+    takers: &[Taker],
+    now: Timestamp,
+    trust_strangers: bool,
+) -> bool {
+    let is_held = |task: &Task| {
+        matches!(
+            readiness::obstacle(snapshot, task, now),
+            Some(Obstacle::Held(_))
+        )
+    };
+    let running = snapshot
+        .assigned()
+        .filter(|task| trust_strangers || leases::lease(snapshot, task).is_some());
+    let mut unblocked = snapshot.lanes().flat_map(|(_, tasks)| tasks).chain(running);
+    let ripe = snapshot
+        .suspended()
+        .filter(|task| suspension::is_ripe(snapshot, task));
+    let mut freed: Vec<&Arc<Task>> = ripe.collect();
+    let mut open_dependencies = HashMap::new();
+    let mut seen = HashSet::new();
+    while let Some(task) = unblocked.next().or_else(|| freed.pop()) {
+        let is_pending = task.state != State::Assigned;
+        if is_pending && is_held(task) {
+            continue;
+        }
+        let lane = Lane::of(task);
+        // A spent day and a night end by themselves, but waiting would spend the next day unasked.
+        let is_stopped = |shortfall: Option<Shortfall>| {
+            matches!(shortfall, Some(Shortfall::Spent(_) | Shortfall::DayOver(_)))
+        };
+        let may_get = |taker: &Taker| {
+            if is_pending {
+                shifts::duty(snapshot, &taker.agent, now).allows(task)
+                    && !is_stopped(taker.charge(snapshot, task, now).err())
+            } else {
+                leases::lease(snapshot, task).is_some()
+            }
+        };
+        if takers
+            .iter()
+            .any(|taker| taker.serves(&lane) && may_get(taker))
+        {
+            return true;
+        }
+        let is_another = |agent: &registry::Agent| {
+            let is_it =
+                |taker: &Taker| same_agent(&agent.id, &taker.agent) && taker.is_meant(&lane);
+            !takers.iter().any(is_it)
+        };
+        let will_run = !is_pending
+            || trust_strangers
+            || (readiness::able_agents(snapshot, task).any(is_another)
+                && readiness::first_back(snapshot, task, now).is_none()
+                && !is_stopped(readiness::shortfall(snapshot, task, now)));
+        if !will_run || !seen.insert(&task.id) {
+            continue;
+        }
+        freed.extend(suspension::waiter(snapshot, task));
+        for dependent in snapshot.dependents(&task.id) {
+            let count = || {
+                dependent
+                    .depends_on
+                    .iter()
+                    .filter(|id| !snapshot.is_satisfied(id))
+                    .count()
+            };
+            let open = open_dependencies
+                .entry(&dependent.file)
+                .or_insert_with(count);
+            *open = open.saturating_sub(1);
+            if *open == 0 {
+                freed.push(dependent);
+            }
+        }
+    }
+    false
+}

@@ -1,0 +1,350 @@
+//! Says, in words, why a task isn't running and why a queue is quiet.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::problems;
+use crate::format::builtin::Builtin;
+use crate::format::record::{self, State};
+use crate::format::registry::{Agent, same_agent};
+use crate::format::task::Task;
+use crate::format::{limits, text};
+use crate::rules::features::merge_tasks;
+use crate::rules::graph;
+use crate::rules::lifecycle::readiness::{self, Obstacle};
+use crate::rules::lifecycle::{leases, suspension};
+use crate::rules::policy::budget::{self, Shortfall};
+use crate::rules::policy::{gate, grant};
+use crate::rules::snapshot::{Lane, Snapshot};
+
+/// A task's state, with `pending` and `completed` told apart further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Ready,
+    /// Waits for another task or for a time.
+    Blocked,
+    /// Waits for a person.
+    Held,
+    Stale,
+    Stored(State),
+}
+
+impl Phase {
+    pub(crate) fn parse(word: &str) -> Result<Self, String> {
+        let mut derived = [Self::Ready, Self::Blocked, Self::Held, Self::Stale].into_iter();
+        match derived.find(|phase| word.trim().eq_ignore_ascii_case(phase.as_str())) {
+            Some(phase) => Ok(phase),
+            None => State::parse(word)
+                .map(Self::Stored)
+                .map_err(|expected| format!("{expected}, ready, blocked, held, stale")),
+        }
+    }
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Blocked => "blocked",
+            Self::Held => "held",
+            Self::Stale => "stale",
+            Self::Stored(state) => state.as_str(),
+        }
+    }
+}
+
+pub(crate) struct Explainer<'a> {
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+    /// The tasks that are in a cycle, and that cycle.
+    cycles: HashMap<String, Arc<str>>,
+    steps: OnceCell<HashMap<&'a str, Vec<&'a Arc<Task>>>>,
+}
+
+impl<'a> Explainer<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, now: Timestamp) -> Self {
+        let members = |cycle: graph::Cycle| {
+            let description = Arc::<str>::from(cycle.description);
+            cycle
+                .files
+                .into_iter()
+                .map(move |file| (file, description.clone()))
+        };
+        Self {
+            snapshot,
+            now,
+            steps: OnceCell::new(),
+            cycles: graph::cycles(snapshot)
+                .into_iter()
+                .flat_map(members)
+                .collect(),
+        }
+    }
+
+    /// Where `task` stands and, unless it is running or done, why.
+    pub(crate) fn task(&self, task: &Task) -> (Phase, Option<String>) {
+        let why = match task.state {
+            State::Pending if gate::wait(task).is_some() => {
+                let gate = gate::describe(task);
+                return match readiness::upstream(self.snapshot, task) {
+                    Some(Obstacle::Held(why)) => (Phase::Held, Some(why)),
+                    Some(other) => (Phase::Blocked, Some(format!("{other}, and then {gate}"))),
+                    None => (Phase::Stored(State::Waiting), Some(gate)),
+                };
+            }
+            State::Pending => return self.pending(task),
+            State::Completed if task.edited => {
+                return (
+                    Phase::Stale,
+                    Some("edited after it completed; `retry` it".to_owned()),
+                );
+            }
+            State::Completed => self.merged(task),
+            State::Cancelled => merge_tasks::is_superseded(self.snapshot, task).then(|| {
+                "superseded, since its task went back for another attempt or was rejected"
+                    .to_owned()
+            }),
+            State::Assigned => self.assigned(task),
+            State::Waiting => Some(gate::describe(task)),
+            State::Suspended => Some(suspension::describe(self.snapshot, task)),
+            State::Failed => Some(match (task.last_error(), task.result()) {
+                (Some(error), _) => error.to_owned(),
+                // Someone with only git has no other place for the reason.
+                (None, Some(said)) if task.attempts.is_empty() => format!(
+                    "set to failed by hand: {}",
+                    text::abridge(&said, limits::ERROR_BYTES)
+                ),
+                (None, _) => "set to failed by hand".to_owned(),
+            }),
+        };
+        (Phase::Stored(task.state), why)
+    }
+
+    /// The pending tasks that only a person can free, each with the reason at the root of that.
+    pub(crate) fn stuck(&self) -> HashMap<&'a str, Arc<str>> {
+        let mut next = Vec::new();
+        for task in self.snapshot.unfinished() {
+            if let (Phase::Held, Some(why)) = self.task(task) {
+                next.push((task, Arc::<str>::from(format!("{}: {why}", task.id))));
+            }
+        }
+        let mut stuck = HashMap::new();
+        while let Some((task, why)) = next.pop() {
+            if stuck.insert(task.file.as_str(), why.clone()).is_some() {
+                continue;
+            }
+            next.extend(
+                self.snapshot
+                    .dependents(&task.id)
+                    .map(|dependent| (dependent, why.clone())),
+            );
+            let is_stuck = |id| {
+                let subtask = self.snapshot.dependency(id);
+                subtask.is_some_and(|subtask| stuck.contains_key(subtask.file.as_str()))
+            };
+            let parent = suspension::waiter(self.snapshot, task).filter(|parent| {
+                !suspension::is_ripe(self.snapshot, parent)
+                    && suspension::open(self.snapshot, suspension::awaited(parent)).all(is_stuck)
+            });
+            next.extend(parent.map(|parent| (parent, why)));
+        }
+        stuck
+    }
+
+    /// Why `tasks` aren't moving, most pressing first. Tasks with the same reason share a line.
+    pub(crate) fn queue(&self, tasks: &[Arc<Task>]) -> Vec<String> {
+        if tasks.is_empty() {
+            let none = if self.snapshot.unreadable().next().is_some() {
+                "no task can be read"
+            } else {
+                "the queue is empty; `gitcrew add` publishes a task"
+            };
+            return vec![none.to_owned()];
+        }
+        let mut reasons = BTreeMap::<(Phase, String), Vec<&str>>::new();
+        for task in tasks {
+            let only_waits = || {
+                matches!(
+                    readiness::obstacle(self.snapshot, task, self.now),
+                    Some(Obstacle::Upstream(..))
+                )
+            };
+            match self.task(task) {
+                (Phase::Blocked, _) if only_waits() => {}
+                (Phase::Stored(State::Completed | State::Cancelled), _) => {}
+                (phase, Some(why)) => reasons.entry((phase, why)).or_default().push(&task.id),
+                (_, None) => {}
+            }
+        }
+        let mut lines: Vec<_> = reasons
+            .into_iter()
+            .map(|((phase, why), ids)| match ids.as_slice() {
+                [id] => format!("{id} is {}: {why}", phase.as_str()),
+                _ => format!(
+                    "{} and {} more are {}: {why}",
+                    ids[0],
+                    ids.len() - 1,
+                    phase.as_str()
+                ),
+            })
+            .collect();
+        if tasks.iter().all(|task| task.state.is_finished()) {
+            lines.insert(0, "every task has finished".to_owned());
+        }
+        lines
+    }
+
+    /// "3m ago", by the calendars of two machines that may disagree.
+    pub(crate) fn ago(&self, time: Timestamp) -> String {
+        match std::time::Duration::try_from(time.duration_until(self.now)) {
+            Ok(age) if age.as_secs() >= 10 => format!("{} ago", text::span(age)),
+            _ => "just now".to_owned(),
+        }
+    }
+
+    fn pending(&self, task: &Task) -> (Phase, Option<String>) {
+        let (phase, why) = match (
+            readiness::obstacle(self.snapshot, task, self.now),
+            self.cycles.get(&task.file),
+        ) {
+            (Some(Obstacle::Held(why)), _) => (Phase::Held, why),
+            (_, Some(cycle)) => (Phase::Held, format!("it is in {cycle}")),
+            (Some(back_off @ Obstacle::BackOff(_)), _) => (
+                Phase::Blocked,
+                format!(
+                    "{back_off} after: {}",
+                    task.last_error().unwrap_or("a failure")
+                ),
+            ),
+            (Some(obstacle), _) => (Phase::Blocked, obstacle.to_string()),
+            (None, _)
+                if let Some((agent, duty)) =
+                    readiness::first_back(self.snapshot, task, self.now) =>
+            {
+                (
+                    Phase::Blocked,
+                    format!("{agent} is {}", duty.describe(self.snapshot, agent)),
+                )
+            }
+            (None, _) => match readiness::shortfall(self.snapshot, task, self.now) {
+                Some(Shortfall::Spent(why)) => (Phase::Held, why),
+                Some(shortfall) if !self.seems_paid(task) => (
+                    Phase::Ready,
+                    format!("{}; if it costs money: {shortfall}", self.ready(task)),
+                ),
+                Some(shortfall) => (Phase::Blocked, shortfall.to_string()),
+                None => match grant::needs(&Lane::of(task)) {
+                    Some(needs) => (Phase::Ready, format!("{}; {needs}", self.ready(task))),
+                    None => (Phase::Ready, self.ready(task)),
+                },
+            },
+        };
+        (phase, Some(why))
+    }
+
+    /// Of an archived task nothing can be said without reading the archive.
+    fn merged(&self, task: &Task) -> Option<String> {
+        task.attempts
+            .last()?
+            .code
+            .as_deref()
+            .filter(|_| !task.is_archived())?;
+        let steps = self
+            .steps
+            .get_or_init(|| merge_tasks::by_parent(self.snapshot));
+        Some(merge_tasks::describe(
+            steps.get(task.id.as_str()).map_or(&[], Vec::as_slice),
+        ))
+    }
+
+    fn seems_paid(&self, task: &Task) -> bool {
+        let able = readiness::able_agents(self.snapshot, task);
+        budget::seems_paid(
+            self.snapshot,
+            task,
+            &Vec::from_iter(able.map(|agent| agent.id.as_str())),
+        )
+    }
+
+    fn ready(&self, task: &Task) -> String {
+        let able: Vec<_> = readiness::able_agents(self.snapshot, task).collect();
+        let with_status = |status| {
+            able.iter()
+                .find(|agent| agent.status().as_deref() == Some(status))
+        };
+        // The registry's word outlasts a worker that was killed.
+        let holds_any = |agent: &&&Agent| {
+            self.snapshot.assigned().any(|task| {
+                task.assigned_to
+                    .as_deref()
+                    .is_some_and(|to| same_agent(to, &agent.id))
+            })
+        };
+        if let Some(busy) = with_status("busy").filter(holds_any) {
+            return format!("waits for a free slot; {} is busy", busy.id);
+        }
+        if let Some(paused) = with_status("paused") {
+            return format!(
+                "{} is paused: {}",
+                paused.id,
+                paused.text("pause_reason").unwrap_or_default()
+            );
+        }
+        if task.is(Builtin::Architect) {
+            let architect = Builtin::Architect;
+            return format!(
+                "needs `gitcrew architect --resume {} --model M`, or a worker with `--can {architect}`",
+                task.id
+            );
+        }
+        let Some(agent) = able
+            .iter()
+            .max_by_key(|agent| (agent.last_seen(), std::cmp::Reverse(&agent.id)))
+        else {
+            return match readiness::able_role(self.snapshot, task) {
+                Some(role) => format!(
+                    "no worker has claimed it; {id} can; start `gitcrew work --team` or `gitcrew work --agent {id}`",
+                    id = role.name
+                ),
+                None => problems::nobody_can(self.snapshot, task),
+            };
+        };
+        let seen = agent
+            .last_seen()
+            .map_or("has never worked here".to_owned(), |time| {
+                format!("last worked {}", self.ago(time))
+            });
+        format!(
+            "no worker has claimed it; {id} can, and {seen}; is `gitcrew work --agent {id}` running?",
+            id = agent.id
+        )
+    }
+
+    fn assigned(&self, task: &Task) -> Option<String> {
+        let holder = task.assigned_to.as_deref().unwrap_or("someone");
+        let Some((_, lease)) = leases::lease(self.snapshot, task).filter(|_| task.claim.is_some())
+        else {
+            let since = task
+                .claim
+                .as_ref()
+                .and_then(|claim| record::time(claim.started_at.as_deref()))
+                .or(task.updated_at());
+            let since = since
+                .map(|time| format!(" {}", self.ago(time)))
+                .unwrap_or_default();
+            return Some(format!(
+                "taken by {holder}{since} with no lease; `release` takes it back"
+            ));
+        };
+        // Only a hint: ownership is never decided by the calendar. `last_seen` can lag by a minute.
+        let heard = self
+            .snapshot
+            .registry()
+            .get(holder)
+            .and_then(|agent| agent.last_seen())
+            .max(task.updated_at())?;
+        let is_silent = heard.duration_until(self.now).as_secs_f64() > lease.as_secs_f64() + 60.0;
+        is_silent.then(|| format!("{holder} was last heard {}; a running worker takes it over after one lease, or `release` it", self.ago(heard)))
+    }
+}

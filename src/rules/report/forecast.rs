@@ -1,0 +1,229 @@
+//! What limits a queue's pace, and how long the rest will take. It trusts the calendars.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::explain::{Explainer, Phase};
+use crate::format::record::{self, AttemptRecord, State};
+use crate::format::task::Task;
+use crate::format::text;
+use crate::rules::lifecycle::{leases, readiness};
+use crate::rules::snapshot::Snapshot;
+
+/// The pace is that of this many of the latest attempts, or a whole commit's if that is more.
+const SAMPLE: usize = 200;
+/// A longer time with no task held, beyond waiting for a turn to push, parts one run from the next.
+const STANDSTILL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Bottleneck {
+    /// Tasks wait for a worker, and none that is running can take them.
+    Workers,
+    /// Tasks spend most of their time waiting for a push.
+    Pushes,
+    /// Tasks are ready, and the workers are busy.
+    Slots,
+    /// The rest wait for running tasks or for a time.
+    Dependencies,
+    /// Tasks wait until a budget can pay for them.
+    Budget,
+    /// The rest wait for a person.
+    People,
+}
+
+#[derive(Debug)]
+pub(crate) struct Forecast {
+    pub(crate) bottleneck: Option<Bottleneck>,
+    pub(crate) tasks_per_minute: Option<f64>,
+    pub(crate) left: Option<Duration>,
+    /// Whether tasks are ready for a worker that is running. Only then can more of them share a push.
+    has_backlog: bool,
+    interval: Duration,
+}
+
+impl Forecast {
+    /// The bottleneck in words, with what to do about it.
+    pub(crate) fn advice(&self) -> Option<String> {
+        let batch = "use more slots on fewer workers";
+        let raise = "raise pushes_per_minute in gitcrew.json";
+        let held = format!("pushes, held to one every {}", text::span(self.interval));
+        Some(
+            match (self.bottleneck?, self.interval.is_zero(), self.has_backlog) {
+                (Bottleneck::Workers, ..) => {
+                    "workers; no running worker can take the tasks that wait for one".to_owned()
+                }
+                (Bottleneck::Pushes, true, true) => {
+                    format!("pushes; tasks wait for them longer than they run, so {batch}")
+                }
+                (Bottleneck::Pushes, true, false) => {
+                    "pushes; tasks wait for them longer than they run".to_owned()
+                }
+                (Bottleneck::Pushes, false, true) => format!("{held}; {batch}, or {raise}"),
+                (Bottleneck::Pushes, false, false) => format!("{held}; {raise}"),
+                (Bottleneck::Slots, ..) => {
+                    "slots; more tasks are ready than the workers take, so add slots or workers"
+                        .to_owned()
+                }
+                (Bottleneck::Dependencies, ..) => {
+                    "dependencies; the rest wait for other tasks or for a time".to_owned()
+                }
+                (Bottleneck::Budget, ..) => {
+                    "budget; tasks wait until one can pay for them".to_owned()
+                }
+                (Bottleneck::People, ..) => {
+                    "people; the rest can't start until someone acts".to_owned()
+                }
+            },
+        )
+    }
+}
+
+/// `interval` is the time between pushes that the queue is held to, or zero.
+pub(crate) fn forecast(
+    snapshot: &Snapshot,
+    tasks: &[Arc<Task>],
+    interval: Duration,
+    now: Timestamp,
+) -> Forecast {
+    let explainer = Explainer::new(snapshot, now);
+    let stuck = explainer.stuck();
+    let moving: Vec<_> = (tasks.iter())
+        .filter(|task| matches!(task.state, State::Pending | State::Assigned))
+        .filter(|task| !stuck.contains_key(task.file.as_str()))
+        .map(|task| (task, explainer.task(task).0))
+        .collect();
+    let in_phase = |wanted| {
+        (moving.iter())
+            .filter(move |(_, phase)| *phase == wanted)
+            .map(|(task, _)| *task)
+    };
+    let assigned = || in_phase(Phase::Stored(State::Assigned));
+    // A running task needs no explanation. One that is held by hand or by a silent worker has one.
+    let is_running = |task: &&Arc<Task>| explainer.task(task).1.is_none();
+    let at_work: HashSet<_> = (snapshot.assigned().filter(is_running))
+        .filter_map(|task| snapshot.registry().get(task.assigned_to.as_deref()?))
+        .map(|agent| &agent.id)
+        .collect();
+    let is_served = |task: &Arc<Task>| {
+        readiness::able_agents(snapshot, task).any(|agent| at_work.contains(&agent.id))
+    };
+    let has_backlog = in_phase(Phase::Ready).any(is_served);
+    let is_abandoned =
+        |task: &Arc<Task>| !is_running(&task) && leases::lease(snapshot, task).is_some();
+    let lacks_workers =
+        in_phase(Phase::Ready).any(|task| !is_served(task)) || assigned().any(is_abandoned);
+
+    let running: Vec<_> = assigned().filter(is_running).collect();
+    let latest = latest_attempts(tasks, &running, STANDSTILL + interval * 2, now);
+    let (ran, held) = (latest.iter())
+        .filter_map(|(attempt, period)| Some((attempt.run_seconds?, seconds(period.0, period.1))))
+        .fold((0.0, 0.0), |sums, (ran, held)| {
+            (sums.0 + ran, sums.1 + held)
+        });
+    let bottleneck = match () {
+        _ if tasks.iter().all(|task| task.state.is_finished()) => None,
+        _ if lacks_workers && !has_backlog => Some(Bottleneck::Workers),
+        _ if !running.is_empty() && ran < held / 2.0 => Some(Bottleneck::Pushes),
+        _ if has_backlog => Some(Bottleneck::Slots),
+        _ if in_phase(Phase::Blocked).any(|task| {
+            readiness::obstacle(snapshot, task, now).is_none()
+                && readiness::first_back(snapshot, task, now).is_none()
+        }) =>
+        {
+            Some(Bottleneck::Budget)
+        }
+        _ if in_phase(Phase::Blocked).next().is_some() => Some(Bottleneck::Dependencies),
+        _ => running.is_empty().then_some(Bottleneck::People),
+    };
+    let per_second = pace(&latest, now).filter(|_| !running.is_empty());
+    let later = for_later(snapshot, now);
+    let due = moving
+        .iter()
+        .filter(|(task, _)| !later.contains(task.file.as_str()));
+    Forecast {
+        bottleneck,
+        tasks_per_minute: per_second.map(|pace| pace * 60.0),
+        left: per_second
+            .and_then(|pace| Duration::try_from_secs_f64(due.count() as f64 / pace).ok()),
+        has_backlog,
+        interval,
+    }
+}
+
+/// The files of the tasks that no pace brings nearer: they wait for a date or for an agent that
+/// doesn't exist, or follow one that does.
+fn for_later(snapshot: &Snapshot, now: Timestamp) -> HashSet<&str> {
+    let mut next: Vec<_> = (snapshot.unfinished())
+        .filter(|task| task.state == State::Pending)
+        .filter(|task| {
+            task.not_before > Some(now) || readiness::able_agents(snapshot, task).next().is_none()
+        })
+        .collect();
+    let mut later = HashSet::new();
+    while let Some(task) = next.pop() {
+        if later.insert(task.file.as_str()) {
+            next.extend(snapshot.dependents(&task.id));
+        }
+    }
+    later
+}
+
+type Timed<'a> = (&'a AttemptRecord, (Timestamp, Timestamp));
+
+/// The latest tasks' last attempts, newest first, back to when the queue last stood still.
+fn latest_attempts<'a>(
+    tasks: &'a [Arc<Task>],
+    running: &[&Arc<Task>],
+    standstill: Duration,
+    now: Timestamp,
+) -> Vec<Timed<'a>> {
+    let finished = tasks.iter().filter(|task| task.state.is_finished());
+    let mut attempts: Vec<_> = finished
+        .filter_map(|task| {
+            task.attempts
+                .last()
+                .and_then(|attempt| Some((attempt, attempt.period()?)))
+        })
+        .collect();
+    attempts.sort_by_key(|(_, (_, ended))| std::cmp::Reverse(*ended));
+    let claims = running
+        .iter()
+        .filter_map(|task| record::time(task.claim.as_ref()?.started_at.as_deref()));
+    let mut busy_since = claims.min().unwrap_or(now);
+    let (mut count, mut last_end) = (0, None);
+    for (_, (started, ended)) in &attempts {
+        let is_full = count >= SAMPLE
+            && last_end != Some(ended)
+            && attempts[0].1.1 != attempts[count - 1].1.1;
+        if is_full || seconds(*ended, busy_since) > standstill.as_secs_f64() {
+            break;
+        }
+        (count, last_end, busy_since) = (count + 1, Some(ended), busy_since.min(*started));
+    }
+    attempts.truncate(count);
+    attempts
+}
+
+/// Tasks a second. Those of the oldest commit only mark when the count begins, unless it is the only one.
+fn pace(latest: &[Timed<'_>], now: Timestamp) -> Option<f64> {
+    let (newest, (oldest_start, oldest)) = (latest.first()?.1.1, latest.last()?.1);
+    let (count, since) = match latest
+        .iter()
+        .filter(|(_, (_, ended))| *ended > oldest)
+        .count()
+    {
+        0 => (latest.len(), oldest_start),
+        later => (later, oldest),
+    };
+    // Results come in bursts, so a silence counts only once it has outlasted the sample.
+    let span = seconds(since, newest).max(seconds(newest, now));
+    (span > 0.0).then(|| count as f64 / span)
+}
+
+fn seconds(from: Timestamp, to: Timestamp) -> f64 {
+    from.duration_until(to).as_secs_f64()
+}

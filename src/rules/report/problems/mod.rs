@@ -1,0 +1,265 @@
+//! Everything in a queue that needs a person's attention.
+
+mod local;
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::format::document::Flaw;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::format::{path, text};
+use crate::rules::features::{agenda, flows, memory, roles};
+use crate::rules::graph;
+use crate::rules::lifecycle::readiness::{self, Obstacle};
+use crate::rules::policy::budget::Shortfall;
+use crate::rules::snapshot::Snapshot;
+pub(crate) use local::of_local_file;
+
+/// How many pairs of tasks that share an output are traced through the graph.
+const TRACED_OUTPUTS: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Problem {
+    pub(crate) severity: Severity,
+    pub(crate) file: String,
+    pub(crate) line: Option<usize>,
+    pub(crate) column: Option<usize>,
+    pub(crate) message: String,
+    /// Whether all that is missing is a worker, which may be about to register.
+    #[serde(skip)]
+    pub(crate) is_unstaffed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Severity {
+    /// Something can't run.
+    Error,
+    /// It runs, but perhaps not as its author meant.
+    Warning,
+}
+
+impl Problem {
+    pub(crate) fn new(severity: Severity, file: &str, flaw: &Flaw) -> Self {
+        Self {
+            severity,
+            file: file.to_owned(),
+            line: flaw.place.map(|place| place.line),
+            column: flaw.place.map(|place| place.column),
+            message: flaw.cause.clone(),
+            is_unstaffed: false,
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        if let (Some(line), Some(column)) = (self.line, self.column) {
+            write!(f, ":{line}:{column}")?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+/// What one task's file shows by itself, reported under the name `file`.
+pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
+    let mut found = Vec::new();
+    if !task.state.is_finished() {
+        found.extend(
+            task.holds
+                .iter()
+                .map(|flaw| Problem::new(Severity::Error, file, flaw)),
+        );
+        found.extend(
+            task.warnings
+                .iter()
+                .map(|flaw| Problem::new(Severity::Warning, file, flaw)),
+        );
+    }
+    if task.is_stale() {
+        let cause = "stale: it was edited after it completed, so its result answers another question; `retry` it";
+        found.push(Problem::new(Severity::Error, file, &Flaw::new(cause)));
+    }
+    found
+}
+
+/// The queue's problems that concern freshly written tasks, each message once.
+pub(crate) fn of_written<'a>(
+    snapshot: &Snapshot,
+    written: impl IntoIterator<Item = &'a Arc<Task>>,
+    now: Timestamp,
+) -> Vec<Problem> {
+    let files: HashSet<_> = written.into_iter().map(|task| &task.file).collect();
+    let (mut found, mut seen) = (of_queue(snapshot, now), HashSet::new());
+    found.retain(|problem| files.contains(&problem.file) && seen.insert(problem.message.clone()));
+    found
+}
+
+/// Errors first, then by file.
+pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
+    let error = |file: &str, cause: String| Problem::new(Severity::Error, file, &Flaw::new(cause));
+    let warning =
+        |file: &str, cause: String| Problem::new(Severity::Warning, file, &Flaw::new(cause));
+    let controls = [
+        (path::REGISTRY, snapshot.registry_flaw()),
+        (path::SETTINGS, snapshot.settings().hold.as_ref()),
+    ];
+    let unreadable = controls
+        .into_iter()
+        .filter_map(|(file, flaw)| Some((file, flaw?)))
+        .chain(snapshot.unreadable());
+    let mut found: Vec<_> = unreadable
+        .map(|(file, flaw)| Problem::new(Severity::Error, file, flaw))
+        .collect();
+
+    found.extend(snapshot.ledgers().filter_map(|(day, ledger)| {
+        Some(Problem::new(
+            Severity::Error,
+            &crate::format::ledger::file(day),
+            ledger.err()?,
+        ))
+    }));
+
+    found.extend(roles::problems(snapshot));
+    found.extend(flows::problems(snapshot));
+    found.extend(memory::problems(snapshot));
+    found.extend(agenda::problems(snapshot, now));
+
+    let mut by_id = BTreeMap::<&str, Vec<&str>>::new();
+    for task in snapshot.loaded().filter(|task| !task.is_archived()) {
+        found.extend(of_file(&task.file, task));
+        by_id.entry(&task.id).or_default().push(&task.file);
+        if task.state != State::Pending
+            || task.hold().is_some()
+            || snapshot.settings().hold.is_some()
+        {
+            continue;
+        }
+        if let Some(Obstacle::Held(why)) = readiness::obstacle(snapshot, task, now) {
+            found.push(error(&task.file, why));
+        } else if let Some(Shortfall::Spent(why)) = readiness::shortfall(snapshot, task, now) {
+            found.push(error(&task.file, why));
+        } else if readiness::able_agents(snapshot, task).next().is_none()
+            && readiness::able_role(snapshot, task).is_none()
+        {
+            found.push(Problem {
+                is_unstaffed: true,
+                ..warning(&task.file, nobody_can(snapshot, task))
+            });
+        }
+    }
+    for (id, files) in by_id {
+        let shared = |file: &&str| {
+            warning(
+                file,
+                format!(
+                    "it has the id \"{id}\", as {} does; both run, but nothing can depend on that id",
+                    files[0]
+                ),
+            )
+        };
+        found.extend(files.iter().skip(1).map(shared));
+    }
+    found.extend(
+        graph::cycles(snapshot)
+            .into_iter()
+            .map(|cycle| error(&cycle.files[0], cycle.description)),
+    );
+    found.extend(
+        shared_outputs(snapshot)
+            .into_iter()
+            .map(|(file, cause)| warning(file, cause)),
+    );
+    let strays = snapshot
+        .paths_from("tasks/")
+        .filter(|file| !path::is_task_file(file) && !file.contains("/."));
+    let strays = strays.filter(|file| {
+        file.to_lowercase().contains(".json")
+            || path::has_extension(file, "yaml")
+            || path::has_extension(file, "yml")
+    });
+    found.extend(strays.map(|file| {
+        warning(
+            file,
+            "not read: a task is a file under tasks/ whose name ends in .json".to_owned(),
+        )
+    }));
+    found.sort();
+    found
+}
+
+pub(crate) fn nobody_can(snapshot: &Snapshot, task: &Task) -> String {
+    let known = snapshot
+        .registry()
+        .agents
+        .iter()
+        .flat_map(|agent| &agent.capabilities)
+        .map(String::as_str);
+    let near = task
+        .kind
+        .as_deref()
+        .and_then(|kind| text::closest(kind, known).filter(|near| *near != kind));
+    let hint = near
+        .map(|near| format!(" (did you mean \"{near}\"?)"))
+        .unwrap_or_default();
+    let agent = task.agent.as_deref();
+    let can = task
+        .kind
+        .as_deref()
+        .map(|kind| format!(" --can {kind}"))
+        .unwrap_or_default();
+    let who = match (agent, &task.kind) {
+        (Some(agent), Some(kind)) => {
+            format!("no registered agent \"{agent}\" has the capability \"{kind}\"")
+        }
+        (Some(agent), None) => format!("no agent \"{agent}\" is registered"),
+        (None, kind) => format!(
+            "no registered agent has the capability \"{}\"",
+            kind.as_deref().unwrap_or_default()
+        ),
+    };
+    format!(
+        "{who}{hint}; start one with `gitcrew work --agent {}{can}`",
+        agent.unwrap_or("NAME")
+    )
+}
+
+/// Unfinished tasks that would replace the output of a task that they don't depend on.
+fn shared_outputs(snapshot: &Snapshot) -> Vec<(&str, String)> {
+    let mut writers = BTreeMap::<&str, Vec<&Task>>::new();
+    for task in snapshot
+        .loaded()
+        .filter(|task| task.state != State::Cancelled)
+    {
+        task.outputs
+            .iter()
+            .for_each(|output| writers.entry(output.as_str()).or_default().push(task));
+    }
+    let follows = |task: &Task, other: &Task| {
+        graph::ancestors(snapshot, task).any(|ancestor| ancestor.file == other.file)
+    };
+    let pairs = writers
+        .iter()
+        .flat_map(|(output, tasks)| tasks.windows(2).map(move |pair| (output, pair[0], pair[1])));
+    let mut warned = HashSet::new();
+    pairs
+        .filter(|(_, a, b)| !(a.state.is_finished() && b.state.is_finished()))
+        .take(TRACED_OUTPUTS)
+        .filter(|(_, a, b)| !follows(a, b) && !follows(b, a) && warned.insert(&b.file))
+        .map(|(output, a, b)| {
+            (
+                b.file.as_str(),
+                format!(
+                    "it writes {output}, as {} does, and neither depends on the other",
+                    a.id
+                ),
+            )
+        })
+        .collect()
+}

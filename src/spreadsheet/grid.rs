@@ -1,0 +1,163 @@
+//! From a sheet's rows to a table: which row is the header, and which are data.
+
+use std::collections::HashSet;
+
+use super::Clues;
+use crate::format::table::{Cell, Meter, Row, Table, check_length, fold};
+
+/// The header is among this many rows that hold anything.
+pub(crate) const HEAD: usize = 30;
+const TOTALS: [&str; 9] = [
+    "total",
+    "totals",
+    "grand_total",
+    "sum",
+    "summe",
+    "gesamt",
+    "合计",
+    "总计",
+    "合計",
+];
+
+/// The rows that hold anything, each without the empty cells at its end.
+#[derive(Default)]
+pub(crate) struct Grid {
+    pub(crate) rows: Vec<Row>,
+    meter: Meter,
+}
+
+/// How much a row looks like the header. The greater is the likelier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Fit {
+    /// How many of its cells the template names.
+    pub(crate) named: usize,
+    /// Whether it spans most of the table, as a title doesn't.
+    is_wide: bool,
+}
+
+impl Grid {
+    pub(crate) fn push(&mut self, number: usize, mut cells: Vec<Cell>) -> Result<(), String> {
+        while cells.pop_if(|cell| cell.text().is_empty()).is_some() {}
+        if !cells.is_empty() {
+            self.meter.count(&cells, HEAD)?;
+            cells.shrink_to_fit();
+            self.rows.push(Row {
+                number,
+                cells,
+                attachment: None,
+            });
+        }
+        Ok(())
+    }
+
+    /// The first of the rows that fit best, by its place in `rows`.
+    pub(crate) fn header(&self, clues: &Clues) -> Option<(usize, Fit)> {
+        let head = &self.rows[..self.rows.len().min(HEAD)];
+        let width = head.iter().map(|row| row.cells.len()).max()?;
+        let fit = |row: &Row| {
+            let names = row.cells.iter().map(|cell| fold(cell.text()));
+            let named: HashSet<_> = names.filter(|name| clues.names.contains(name)).collect();
+            Fit {
+                named: named.len(),
+                is_wide: row.cells.len() * 2 > width,
+            }
+        };
+        let fits = head.iter().map(fit).enumerate();
+        fits.rev().max_by_key(|(_, fit)| *fit)
+    }
+
+    pub(crate) fn into_table(mut self, clues: &Clues) -> Result<Table, String> {
+        let Some((at, _)) = self.header(clues) else {
+            return Ok(Table::default());
+        };
+        let mut rows = self.rows.split_off(at + 1);
+        let (header, mut warnings) = (self.rows.swap_remove(at), Vec::new());
+        if at > 0 {
+            warnings.push(format!(
+                "row {} is the header, and what is above it was left out",
+                header.number
+            ));
+        }
+        // Files that were joined end to end repeat it.
+        let is_header = |row: &mut Row| {
+            row.cells.len() > 1
+                && (row.cells.iter().map(Cell::text)).eq(header.cells.iter().map(Cell::text))
+        };
+        if let Some(first) = Vec::from_iter(rows.extract_if(.., is_header)).first() {
+            warnings.push(format!(
+                "row {} repeats the header, and each that does was left out",
+                first.number
+            ));
+        }
+        check_length(rows.len())?;
+        warnings.extend(oddities(&rows));
+        let columns = name_columns(&header, &mut rows, clues)?;
+        Ok(Table {
+            columns,
+            rows,
+            warnings,
+        })
+    }
+}
+
+/// Names each column once, and drops those that have neither a name nor a value.
+fn name_columns(header: &Row, rows: &mut [Row], clues: &Clues) -> Result<Vec<String>, String> {
+    let width = rows.iter().chain([header]).map(|row| row.cells.len()).max();
+    let mut is_used = vec![false; width.unwrap_or(0)];
+    for row in rows.iter().chain([header]) {
+        for (is_used, cell) in is_used.iter_mut().zip(&row.cells) {
+            *is_used |= !cell.text().is_empty();
+        }
+    }
+    let mut names = indexmap::IndexSet::new();
+    for at in (0..is_used.len()).filter(|at| is_used[*at]) {
+        let (own, letter) = (header.cell(at).text(), letter(at));
+        if names.contains(own) && clues.names.contains(&fold(own)) {
+            return Err(format!(
+                "two columns are called \"{own}\", the second being column {letter}; rename one"
+            ));
+        }
+        let mut name = match own {
+            "" => format!("column {letter}"),
+            own => own.to_owned(),
+        };
+        while names.contains(&name) {
+            name = format!("{name} {letter}");
+        }
+        names.insert(name);
+    }
+    for row in rows {
+        let mut is_used = is_used.iter();
+        row.cells.retain(|_| is_used.next() == Some(&true));
+        row.cells.resize(names.len(), "".into());
+    }
+    Ok(names.into_iter().collect())
+}
+
+/// Rows that are kept, since only their author knows, and that look like no data.
+fn oddities(rows: &[Row]) -> impl Iterator<Item = String> {
+    let has_digit = |cell: &Cell| cell.text().contains(char::is_numeric);
+    let units = rows.first().zip(rows.get(1)).filter(|(first, next)| {
+        let is_unit = |(at, cell): (usize, &Cell)| {
+            let text = cell.text();
+            text.is_empty() || (text.len() <= 12 && !has_digit(cell) && has_digit(next.cell(at)))
+        };
+        next.cells.len() > 1 && first.cells.iter().enumerate().all(is_unit)
+    });
+    let totals = rows.last().filter(|last| {
+        let label = last.cells.iter().find(|cell| !cell.text().is_empty());
+        label.is_some_and(|label| TOTALS.contains(&fold(label.text()).as_str()))
+    });
+    let odd = [(units.map(|(first, _)| first), "units"), (totals, "totals")];
+    odd.into_iter().filter_map(|(row, what)| {
+        Some(format!(
+            "row {} looks like a row of {what}, and counts as data; delete it if it is none",
+            row?.number
+        ))
+    })
+}
+
+/// A column's name in a spreadsheet: A, B, … AA.
+pub(crate) fn letter(column: usize) -> String {
+    rust_xlsxwriter::utility::column_number_to_name(column.min(16_383) as u16)
+}

@@ -1,0 +1,64 @@
+//! Reads CSV, TSV and Excel files as the text that people see in each cell, and writes them.
+
+pub(crate) mod delimited;
+pub(crate) mod grid;
+#[cfg(test)]
+pub(crate) mod tests;
+pub(crate) mod workbook;
+pub(crate) mod write;
+
+use std::collections::HashSet;
+
+use crate::format::document;
+use crate::format::table::{Table, records};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Csv,
+    Tsv,
+    Xlsx,
+    JsonLines,
+}
+
+/// What tells a table's header, separator and sheet from the others.
+#[derive(Debug, Default)]
+pub(crate) struct Clues {
+    /// The words in a template that may be columns, each [folded](crate::format::table::fold).
+    pub(crate) names: HashSet<String>,
+    pub(crate) sheet: Option<String>,
+}
+
+impl Format {
+    /// From a format's name or a file's extension.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Some(match name.to_lowercase().as_str() {
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "xlsx" | "xlsm" => Self::Xlsx,
+            "jsonl" | "ndjson" => Self::JsonLines,
+            _ => return None,
+        })
+    }
+}
+
+pub(crate) fn read(format: Format, bytes: &[u8], clues: &Clues) -> Result<Table, String> {
+    if bytes.is_empty() {
+        return Err("the file is empty".to_owned());
+    }
+    let text = || {
+        if bytes.starts_with(b"PK\x03\x04") {
+            return Err("it is a workbook or a zip archive, whatever its name says; a workbook's name must end in .xlsx".to_owned());
+        }
+        document::decode(bytes).map_err(|flaw| flaw.to_string())
+    };
+    let table = match format {
+        Format::Csv => delimited::read(&text()?, b",;\t", clues),
+        Format::Tsv => delimited::read(&text()?, b"\t,;", clues),
+        Format::Xlsx => workbook::read(bytes, clues),
+        Format::JsonLines => records::read(&text()?),
+    }?;
+    if table.rows.is_empty() {
+        return Err("it has no rows of data".to_owned());
+    }
+    Ok(table)
+}

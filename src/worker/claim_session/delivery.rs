@@ -1,0 +1,154 @@
+//! The way of an outside agent's report: to the disk, then to the remote or to `kept/`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::Holder;
+use crate::format::document::raw;
+use crate::format::finished::Finished;
+use crate::format::task::Task;
+use crate::queue::{Error, ErrorKind};
+use crate::rules::Outcome;
+use crate::worker::by_hand;
+use crate::worker::outbox::Outbox;
+
+/// How long a report waits for the remote. Hosts give up on a call after about a minute.
+const PATIENCE: Duration = Duration::from_secs(25);
+
+pub(crate) enum Delivered {
+    /// With the task as that left it, unless the report was on record already.
+    Pushed(Option<Arc<Task>>),
+    /// It is on disk, and is pushed when the remote allows.
+    Saved,
+}
+
+pub(super) struct Delivery {
+    pub(super) finished: Arc<Finished>,
+    /// Set for as long as the writer is to propose it.
+    pub(super) awaits: Option<oneshot::Sender<Word>>,
+}
+
+/// What the writer made of a report.
+pub(super) enum Word {
+    Done(Outcome),
+    Refused(String),
+    /// By the git host, which takes other changes.
+    Barred(String),
+}
+
+type Reply = Result<Delivered, Error>;
+
+impl Holder {
+    pub(crate) async fn report(self: &Arc<Self>, finished: Finished) -> Reply {
+        let (finished, trouble) = (Arc::new(finished), self.troubles.notified());
+        let unbooked = self.unbooked.read().await;
+        let saving = self.saving.lock().await;
+        let earlier = (self.books().delivering.get(&finished.token)).map(|it| it.finished.clone());
+        match earlier {
+            Some(earlier) if is_same(&earlier, &finished) => return Ok(Delivered::Saved),
+            Some(_) => {
+                return Err(Error::invalid(format!(
+                    "another outcome of {} is already saved, and is being pushed",
+                    finished.id
+                )));
+            }
+            None => {}
+        }
+        self.outbox.save(&finished).await.map_err(|error| {
+            let why = "can't be saved in the state folder, so the claim still stands";
+            let message = format!("the outcome of {} {why}: {error}", finished.id);
+            Error::new(ErrorKind::Local, message)
+        })?;
+        let reply = self.deliver(finished);
+        drop((saving, unbooked));
+        self.queue.wake();
+        tokio::select! {
+            biased;
+            Ok(reply) = reply => reply,
+            () = trouble => Ok(Delivered::Saved),
+            () = tokio::time::sleep(PATIENCE) => Ok(Delivered::Saved),
+        }
+    }
+
+    /// Delivers a report that is in the outbox, whether or not anyone waits for the reply.
+    pub(super) fn deliver(self: &Arc<Self>, finished: Arc<Finished>) -> oneshot::Receiver<Reply> {
+        let (waiter, reply) = oneshot::channel();
+        let (holder, word) = (self.clone(), self.offer(finished.clone()));
+        tokio::spawn(async move {
+            if let Ok(word) = word.await {
+                let reply = holder.conclude(&finished, word, !waiter.is_closed()).await;
+                holder.books().delivering.remove(&finished.token);
+                holder.queue.wake();
+                if let Err(Err(error)) = waiter.send(reply) {
+                    tracing::warn!("{error}");
+                }
+            }
+        });
+        reply
+    }
+
+    fn offer(&self, finished: Arc<Finished>) -> oneshot::Receiver<Word> {
+        let (awaits, word) = oneshot::channel();
+        let (token, awaits) = (finished.token.clone(), Some(awaits));
+        let delivery = Delivery { finished, awaits };
+        self.books().delivering.insert(token, delivery);
+        self.queue.wake();
+        word
+    }
+
+    async fn conclude(&self, finished: &Arc<Finished>, word: Word, is_awaited: bool) -> Reply {
+        let (id, token) = (&finished.id, &finished.token);
+        let is_barred = matches!(word, Word::Barred(_));
+        let ended = match word {
+            Word::Done(outcome) => by_hand::ended(id, outcome),
+            Word::Refused(why) => Err(Error::invalid(format!("{id} was not finished: {why}"))),
+            Word::Barred(why) => Err(Error::invalid(format!(
+                "the remote refused what {id} produced{}: {}",
+                if is_awaited {
+                    ", so the claim still stands; change it and report again"
+                } else {
+                    ""
+                },
+                self.secrets.scrub(&why)
+            ))),
+        };
+        let reply = match ended {
+            Err(error) if finished.product().is_some() => {
+                let place = match self.outbox.keep(finished, &error.to_string()).await {
+                    Ok(place) => {
+                        self.outbox.remove(token).await;
+                        place
+                    }
+                    Err(fault) => format!("the outbox ({fault})"),
+                };
+                let message = format!("{error}; the result is kept in {place}");
+                Err(Error::invalid(message))
+            }
+            ended => {
+                self.outbox.remove(token).await;
+                ended.map(Delivered::Pushed)
+            }
+        };
+        if is_barred && is_awaited {
+            return reply;
+        }
+        // Nobody is there to change it, and running the task again would pay for the same refusal.
+        if is_barred {
+            let error = "the remote refused what it produced; the MCP server's log has the reason";
+            let failure = Arc::new(finished.failed_for_good(error.to_owned()));
+            let _ = self.offer(failure).await;
+        }
+        self.books().held.remove(token);
+        reply
+    }
+}
+
+fn is_same(one: &Finished, other: &Finished) -> bool {
+    let files = |finished: &Finished| {
+        let outputs = finished.product().map(|product| product.outputs.values());
+        Vec::from_iter(outputs.into_iter().flatten().map(|it| it.bytes.clone()))
+    };
+    raw(&one.verdict).get() == raw(&other.verdict).get() && files(one) == files(other)
+}

@@ -1,0 +1,263 @@
+//! Holds claims for an agent that works outside this process: renews them, delivers what it
+//! reports through the outbox, and gives the rest back at the end.
+
+mod delivery;
+mod participant;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::Duration;
+
+use tokio::sync::{Notify, RwLock};
+
+use super::outbox::{DiskOutbox, Outbox};
+use super::renewal::Renewal;
+use super::{MAX_WAIT, MIN_LEASE, by_hand};
+use crate::format::finished::{Finished, Verdict};
+use crate::format::ids::{Instance, Token};
+use crate::format::record::Claim;
+use crate::format::secrets::Secrets;
+use crate::format::task::Task;
+use crate::format::{sync, text};
+use crate::queue::participant::Member;
+use crate::queue::{Error, ErrorKind, Queue};
+use crate::rules::lifecycle::leases;
+use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::snapshot::Snapshot;
+pub(crate) use delivery::Delivered;
+use delivery::Delivery;
+
+/// An agent that claims in a loop must not take the whole queue from the workers.
+const MOST_CLAIMS: usize = 32;
+/// How long it keeps trying to deliver and to give back, once it is closing.
+const LAST_DELIVERY: Duration = Duration::from_secs(8);
+
+pub(crate) struct Holder {
+    queue: Queue,
+    agent: String,
+    instance: Instance,
+    lease: Duration,
+    renewal: Renewal,
+    outbox: DiskOutbox,
+    pub(crate) secrets: Secrets,
+    /// Shared by each claim and each report until the books know of it.
+    unbooked: RwLock<()>,
+    /// Held while a claim is made, so that calls which arrive together keep to the limit.
+    claiming: tokio::sync::Mutex<()>,
+    /// Held while a report is saved, so that one that is sent twice is saved once.
+    saving: tokio::sync::Mutex<()>,
+    /// Signalled by each failed fetch or push.
+    troubles: Notify,
+    books: Mutex<Books>,
+}
+
+#[derive(Default)]
+struct Books {
+    /// Also claims that were lost, so that a result that comes too late can still be kept.
+    held: BTreeMap<Token, Held>,
+    delivering: BTreeMap<Token, Delivery>,
+    /// Claims that the host won't let us end.
+    shunned: BTreeSet<Token>,
+    is_closing: bool,
+}
+
+impl Books {
+    fn keeps(&self, claim: &Claim) -> bool {
+        !self.shunned.contains(&claim.token)
+    }
+}
+
+/// A claim, with its task and the queue as they were when it was made.
+#[derive(Clone)]
+pub(crate) struct Held {
+    pub(crate) token: Token,
+    pub(crate) task: Arc<Task>,
+    pub(crate) snapshot: Arc<Snapshot>,
+}
+
+pub(crate) fn check_lease(lease: Duration) -> Result<(), String> {
+    let is_usable = (MIN_LEASE..=MAX_WAIT).contains(&lease);
+    (is_usable.then_some(())).ok_or_else(|| format!("the lease is from {MIN_LEASE:?} to a year"))
+}
+
+impl Holder {
+    /// Also delivers the results that ended processes left in the state folder.
+    pub(crate) async fn open(
+        queue: &Queue,
+        agent: &str,
+        lease: Duration,
+    ) -> Result<Arc<Self>, Error> {
+        let store = queue.git();
+        let store = store.ok_or_else(|| Error::invalid("the queue has no state folder"))?;
+        let instance = Instance(queue.random_id());
+        let outbox = DiskOutbox::open(&store.folder, &instance).map_err(|error| {
+            let folder = store.folder.0.display();
+            let message = format!("can't use the state folder {folder}: {error}");
+            Error::new(ErrorKind::Local, message)
+        })?;
+        let holder = Arc::new(Self {
+            queue: queue.clone(),
+            agent: agent.to_owned(),
+            renewal: Renewal::new(queue, instance.clone(), lease),
+            instance,
+            lease,
+            outbox,
+            secrets: store.remote.secrets(),
+            unbooked: RwLock::default(),
+            claiming: Default::default(),
+            saving: Default::default(),
+            troubles: Notify::new(),
+            books: Mutex::default(),
+        });
+        queue.attach(Arc::downgrade(&holder) as Weak<dyn Member>);
+        let (adopted, snapshot) = (holder.outbox.adopt().await, queue.snapshot());
+        for finished in adopted.results {
+            tracing::info!("delivering the saved result of {}", finished.id);
+            drop(holder.deliver(Arc::new(finished)));
+        }
+        // The lock of one that still has claims tells a starting worker that it needn't wait for them.
+        let fleet = leases::fleet(&snapshot);
+        for dead in adopted.dead.iter().filter(|dead| !fleet.contains(dead)) {
+            holder.outbox.forget(dead).await;
+        }
+        Ok(holder)
+    }
+
+    /// Claims the task that `name` means, or else the best ready one, if there is one.
+    pub(crate) async fn claim(
+        &self,
+        taker: Taker,
+        name: Option<String>,
+    ) -> Result<Option<Held>, Error> {
+        let _turn = self.claiming.lock().await;
+        let unbooked = self.unbooked.read().await;
+        let snapshot = self.queue.snapshot();
+        self.make_room(&snapshot)?;
+        let (instance, lease) = (self.instance.clone(), self.renewal.fitting_lease(&snapshot));
+        let claimed = by_hand::claim(&self.queue, taker, instance, Some(lease), name).await;
+        let held = claimed.map(|claimed| {
+            let (task, token) = claimed?;
+            let held = Held {
+                token: token.clone(),
+                task,
+                snapshot: self.queue.snapshot(),
+            };
+            self.books().held.insert(token, held.clone());
+            Some(held)
+        });
+        drop(unbooked);
+        // A claim whose push was never confirmed may have landed all the same, and is given back.
+        self.queue.wake();
+        held
+    }
+
+    /// The claim that it has on the task that `name` means, if it has one.
+    pub(crate) fn holding(&self, snapshot: &Snapshot, name: &str) -> Option<Held> {
+        let task = snapshot.find(name).ok()?;
+        self.held(&task.claim.as_ref()?.token)
+    }
+
+    pub(crate) fn held(&self, token: &Token) -> Option<Held> {
+        self.books().held.get(token).cloned()
+    }
+
+    /// Gives back a claim that its agent never heard of.
+    pub(crate) fn disown(&self, token: &Token) {
+        self.books().held.remove(token);
+        self.queue.wake();
+    }
+
+    /// Delivers what was reported, and gives the other claims back.
+    pub(crate) async fn close(self: &Arc<Self>) -> Result<(), Error> {
+        let is_clear = || {
+            let books = self.books();
+            books.delivering.is_empty() && self.ours(&books, &self.queue.snapshot()).count() == 0
+        };
+        let closed = tokio::time::timeout(LAST_DELIVERY, async {
+            let alone = self.unbooked.write().await;
+            self.books().is_closing = true;
+            drop(alone);
+            self.queue.wake();
+            while !is_clear() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        });
+        if closed.await.is_ok() {
+            self.outbox.retire().await;
+            return Ok(());
+        }
+        let undelivered = self.books().delivering.len();
+        let message = match undelivered {
+            0 => {
+                "its claims could not be given back; workers take them over when the lease runs out"
+                    .to_owned()
+            }
+            count => format!(
+                "{} could not be pushed; the next worker or MCP server with this state folder delivers them",
+                text::count(count, "saved outcome")
+            ),
+        };
+        Err(Error::new(ErrorKind::Remote, message))
+    }
+
+    fn make_room(&self, snapshot: &Snapshot) -> Result<(), Error> {
+        let mut books = self.books();
+        if books.is_closing {
+            return Err(Error::invalid("the server is stopping"));
+        }
+        if books.held.len() >= MOST_CLAIMS {
+            books.held.retain(|token, held| {
+                let task = snapshot.task(&held.task.file);
+                task.is_some_and(|task| task.is_held_by(token))
+            });
+        }
+        if books.held.len() >= MOST_CLAIMS {
+            return Err(Error::invalid(format!(
+                "{} holds {MOST_CLAIMS} tasks, which is the limit; finish or release one first",
+                self.agent
+            )));
+        }
+        Ok(())
+    }
+
+    /// The claims on this tip that are ours to renew and to end.
+    fn ours<'a>(
+        &self,
+        books: &Books,
+        snapshot: &'a Snapshot,
+    ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Claim)> {
+        let claims = self.renewal.claims(snapshot);
+        claims.filter(|(_, claim)| books.keeps(claim))
+    }
+
+    /// The records that give back the claims that nobody is working on.
+    fn given_back(&self, books: &Books, snapshot: &Snapshot) -> Vec<Finished> {
+        if self.unbooked.try_write().is_err() {
+            return Vec::new();
+        }
+        let back = |(task, claim): (&Arc<Task>, &Claim)| {
+            // A copy of a claimed task's file carries its token too.
+            let held = books.held.get(&claim.token);
+            let is_begun = held.is_some_and(|held| held.task.file == task.file);
+            let reason = match (is_begun, books.is_closing) {
+                _ if books.delivering.contains_key(&claim.token) => return None,
+                (true, false) => return None,
+                (true, true) => "its agent's host stopped before it finished",
+                (false, _) => "its agent never received it",
+            };
+            let verdict = Verdict::Released {
+                reason: reason.to_owned(),
+                interrupted: is_begun,
+            };
+            Some(Finished {
+                usage_unknown: is_begun,
+                ..Finished::new(claim.token.clone(), task, &self.agent, verdict)
+            })
+        };
+        self.ours(books, snapshot).filter_map(back).collect()
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        sync::lock(&self.books)
+    }
+}

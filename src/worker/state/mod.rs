@@ -1,0 +1,330 @@
+//! A worker's books: what it runs, and what it has yet to deliver.
+
+mod participant;
+mod reserve;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::sync::{mpsc, watch};
+
+use super::Terms;
+use super::brake::Brake;
+use super::renewal::Renewal;
+use super::roster::Roster;
+use super::slot::{Halt, Stopper};
+use crate::attempt::{Blame, Stage};
+use crate::clock::Clock;
+use crate::format::finished::{Finished, Verdict};
+use crate::format::ids::{Instance, Token};
+use crate::format::secrets::Secrets;
+use crate::format::sync::lock;
+use crate::format::task::Task;
+use crate::queue::Error;
+use crate::queue::participant::Timing;
+use crate::rules::lifecycle::leases;
+use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::snapshot::Snapshot;
+use reserve::Reserve;
+
+/// What the books ask of the worker's loop, which does the I/O.
+pub(super) enum Chore {
+    Start(Started),
+    /// The result needs no more delivering. If the queue didn't take it, this says why.
+    Settled(Arc<Finished>, Option<String>),
+    /// The host won't take the result: keep it, then deliver the second record in its place.
+    Replace(Arc<Finished>, Arc<Finished>),
+    Forget(Instance),
+    Look,
+    GiveUp(Error),
+}
+
+#[derive(Clone)]
+pub(super) struct Started {
+    pub(super) token: Token,
+    pub(super) task: Arc<Task>,
+    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) stopper: Stopper,
+    pub(super) stage: Stage,
+}
+
+pub(super) struct Crew {
+    pub(super) instance: Instance,
+    pub(super) renewal: Renewal,
+    pub(super) roster: Roster,
+    pub(super) terms: watch::Receiver<Terms>,
+    pub(super) slots: usize,
+    pub(super) timing: Timing,
+    pub(super) usual_push_interval: Duration,
+    pub(super) drain: bool,
+    pub(super) first_secrets: Secrets,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) chores: mpsc::UnboundedSender<Chore>,
+    pub(super) books: Mutex<Books>,
+}
+
+#[derive(Default)]
+pub(super) struct Books {
+    /// Claims that have landed, to be started if they still stand on the tip.
+    claimed: Vec<Started>,
+    reserve: Reserve,
+    /// Until when the reserve is certainly ours, so that a task can start from it with no look at the remote.
+    sure_until: Duration,
+    running: BTreeMap<Token, Running>,
+    delivering: IndexMap<Token, Arc<Finished>>,
+    /// Results that the host refused, while they are being put somewhere safe.
+    replacing: BTreeSet<Token>,
+    /// Instances known to be dead, whose claims needn't wait for a lease.
+    dead: BTreeSet<Instance>,
+    /// Except these, whose results another worker on this machine may be delivering.
+    in_hand: BTreeSet<Token>,
+    /// Files that the host won't let us change, and until when to leave them alone.
+    shunned: BTreeMap<String, Duration>,
+    /// After the host refused a claim of several tasks: how many to claim at once.
+    claim_limit: Option<usize>,
+    brake: Brake,
+    /// The types that the registry is known to list for each agent.
+    registered: BTreeMap<String, Vec<String>>,
+    is_stopping: bool,
+    denials: u32,
+}
+
+/// Holds no snapshot: a long task must not pin the queue as it was.
+struct Running {
+    task: Arc<Task>,
+    stopper: Stopper,
+    stage: Stage,
+    since: Duration,
+}
+
+impl Crew {
+    /// Its agents on this tip, under the operator's latest terms.
+    pub(super) fn takers(&self, snapshot: &Snapshot) -> Vec<Taker> {
+        self.roster.takers(snapshot, &self.terms.borrow())
+    }
+
+    /// The unblocked tasks that one of its agents could take.
+    fn unblocked<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Task>> {
+        let takers = self.takers(snapshot);
+        let lanes = snapshot.lanes();
+        lanes
+            .filter(move |(lane, _)| takers.iter().any(|taker| taker.serves(lane)))
+            .flat_map(|(_, tasks)| tasks)
+    }
+
+    pub(super) fn secrets(&self) -> Secrets {
+        let mut secrets = self.first_secrets.clone();
+        secrets.extend(&self.terms.borrow().secrets);
+        secrets
+    }
+
+    /// Moves an attempt from its slot to the results that wait for a commit.
+    pub(super) fn finished(&self, finished: Arc<Finished>, blame: Option<Blame>) {
+        let (mut books, now) = (self.books(), self.clock.monotonic());
+        match (&finished.verdict, blame) {
+            (Verdict::Completed(_), _) => books.brake.succeeded(),
+            (Verdict::Released { reason, .. }, Some(Blame::Worker(wait))) => {
+                books.brake.pause(reason, wait, now)
+            }
+            (Verdict::Failed { error, .. } | Verdict::TimedOut { error }, _) => {
+                books.brake.failed(&finished.file, error, now)
+            }
+            _ => {}
+        }
+        if let Some(running) = books
+            .running
+            .remove(&finished.token)
+            .filter(|_| finished.product().is_some())
+        {
+            books.reserve.timed(now.saturating_sub(running.since));
+        }
+        books.delivering.insert(finished.token.clone(), finished);
+        if now < books.sure_until {
+            self.fill_slots(&mut books);
+        }
+    }
+
+    /// Starts reserved claims in the free slots. Those of a worker that may start nothing become
+    /// orphans, which the next commit gives back.
+    fn fill_slots(&self, books: &mut Books) {
+        let slots = self.open_slots(books);
+        if slots == 0 {
+            books.reserve.claims.clear();
+        }
+        while books.running.len() < slots
+            && let Some(started) = books.reserve.claims.pop_front()
+        {
+            let running = Running {
+                task: started.task.clone(),
+                stopper: started.stopper.clone(),
+                stage: started.stage.clone(),
+                since: self.clock.monotonic(),
+            };
+            books.running.insert(started.token.clone(), running);
+            let _ = self.chores.send(Chore::Start(started));
+        }
+    }
+
+    /// Queues a record that no slot of ours produced just now.
+    pub(super) fn deliver(&self, finished: Arc<Finished>) {
+        let mut books = self.books();
+        books.replacing.remove(&finished.token);
+        books.delivering.insert(finished.token.clone(), finished);
+    }
+
+    pub(super) fn recover(&self, dead: Vec<Instance>, in_hand: BTreeSet<Token>) {
+        let mut books = self.books();
+        books.dead.extend(dead);
+        books.in_hand = in_hand;
+    }
+
+    pub(super) fn pause(&self, reason: &str) {
+        self.books()
+            .brake
+            .pause(reason, None, self.clock.monotonic());
+    }
+
+    /// Returns how many attempts are running.
+    pub(super) fn stop_claiming(&self) -> usize {
+        let mut books = self.books();
+        books.is_stopping = true;
+        self.fill_slots(&mut books);
+        books.running.len()
+    }
+
+    pub(super) fn halt_all(&self, halt: &Halt) {
+        self.books()
+            .running
+            .values()
+            .for_each(|running| running.stopper.stop(halt.clone()));
+    }
+
+    pub(super) fn undelivered(&self) -> usize {
+        let books = self.books();
+        books.delivering.len() + books.replacing.len()
+    }
+
+    /// Whether leaving now would abandon nothing that could be done on this tip.
+    pub(super) fn is_clear(&self, snapshot: &Snapshot) -> bool {
+        let books = self.books();
+        let is_busy = !(books.claimed.is_empty()
+            && books.reserve.claims.is_empty()
+            && books.running.is_empty()
+            && books.replacing.is_empty());
+        let is_registered = |taker: &Taker| books.registered.contains_key(&taker.agent);
+        !is_busy
+            && (books.is_stopping || self.takers(snapshot).iter().all(is_registered))
+            && books.deliverable(snapshot).next().is_none()
+            && self.orphans(&books, snapshot).next().is_none()
+    }
+
+    pub(super) fn held<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+    ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Token)> {
+        let claims = self.renewal.claims(snapshot);
+        claims.map(|(task, claim)| (task, &claim.token))
+    }
+
+    /// Our claims that we are neither running nor delivering.
+    fn orphans<'a>(
+        &self,
+        books: &Books,
+        snapshot: &'a Snapshot,
+    ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Token)> {
+        self.held(snapshot).filter(|(task, token)| {
+            // A copy of a running task's file carries its token too.
+            let is_running = books
+                .running
+                .get(*token)
+                .is_some_and(|running| running.task.file == task.file);
+            let is_delivering = books
+                .delivering
+                .get(*token)
+                .is_some_and(|finished| finished.file == task.file);
+            !(is_running
+                || is_delivering
+                || books.reserve.holds(task, token)
+                || books.replacing.contains(*token)
+                || books.shunned.contains_key(&task.file))
+        })
+    }
+
+    fn open_slots(&self, books: &Books) -> usize {
+        if books.is_stopping {
+            0
+        } else {
+            books.brake.slots(self.slots, self.clock.monotonic())
+        }
+    }
+
+    fn room(&self, books: &Books) -> usize {
+        self.open_slots(books)
+            .saturating_sub(books.running.len() + books.reserve.claims.len())
+            .min(books.claim_limit.unwrap_or(usize::MAX))
+    }
+
+    /// How many workers share the push rate, this one included, and the time between their pushes.
+    fn rate(&self, snapshot: &Snapshot) -> (usize, Duration) {
+        let interval = snapshot
+            .settings()
+            .push_interval
+            .unwrap_or(self.usual_push_interval);
+        let fleet = leases::fleet(snapshot);
+        (
+            fleet.len() + usize::from(!fleet.contains(&self.instance)),
+            interval,
+        )
+    }
+
+    /// Gives up a reserve that has proved far too large. Returns how many more to claim ahead.
+    fn trim_reserve(
+        &self,
+        books: &mut Books,
+        snapshot: &Snapshot,
+        (fleet, interval): (usize, Duration),
+        contention: Duration,
+    ) -> usize {
+        let now = self.clock.monotonic();
+        let ages = books
+            .running
+            .values()
+            .map(|running| now.saturating_sub(running.since));
+        let age = ages.sum::<Duration>() / books.running.len().max(1) as u32;
+        let is_sound = self.open_slots(books) == self.slots && books.claim_limit.is_none();
+        let wanted = if is_sound {
+            books
+                .reserve
+                .wanted(self.slots, interval * fleet as u32, contention, age)
+        } else {
+            0
+        };
+        if books.reserve.claims.len() > wanted * 2 {
+            books.reserve.claims.truncate(wanted);
+        }
+        if wanted == 0 {
+            return 0;
+        }
+        // The last tasks of a queue are shared out, not left in one worker's reserve.
+        let ready = self.unblocked(snapshot).take((wanted + self.slots) * fleet);
+        let share = (ready.count() + snapshot.assigned().count()).div_ceil(fleet);
+        wanted
+            .min(share.saturating_sub(self.slots))
+            .saturating_sub(books.reserve.claims.len())
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        lock(&self.books)
+    }
+}
+
+impl Books {
+    /// A result whose file is unreadable waits for the person who broke it.
+    fn deliverable(&self, snapshot: &Snapshot) -> impl Iterator<Item = &Arc<Finished>> {
+        self.delivering.values().filter(|finished| {
+            snapshot.flaw(&finished.file).is_none() && snapshot.settings().too_new.is_none()
+        })
+    }
+}

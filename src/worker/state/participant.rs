@@ -1,0 +1,368 @@
+//! What a worker asks of each commit, and what it makes of the answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Books, Chore, Crew, Started};
+use crate::attempt::Stage;
+use crate::format::finished::{Finished, Verdict};
+use crate::format::ids::{Instance, Token};
+use crate::format::record::{Claim, Ending};
+use crate::format::task::Task;
+use crate::format::{settings, text};
+use crate::queue::Error;
+use crate::queue::participant::{Member, Settled, Timing};
+use crate::rules::features::agenda;
+use crate::rules::features::roles::sharing::Shared;
+use crate::rules::lifecycle::finish::{self, Standing};
+use crate::rules::lifecycle::leases::{TakeOver, Watch};
+use crate::rules::lifecycle::presence::Presence;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::{Operation, Outcome};
+use crate::store::{Fault, FaultKind};
+use crate::worker::slot::{Halt, Stopper};
+use crate::worker::{DENIALS, renewal};
+
+/// How long a task is left alone after the host has refused a change to its file.
+const SHUN: Duration = Duration::from_secs(600);
+
+impl Member for Crew {
+    fn instance(&self) -> &Instance {
+        &self.instance
+    }
+
+    fn timing(&self) -> Timing {
+        self.timing
+    }
+
+    fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation> {
+        let (mut books, now) = (self.books(), self.clock.monotonic());
+        let (takers, agent) = (self.takers(snapshot), &self.roster.speaker().to_owned());
+        books.shunned.retain(|_, until| *until > now);
+        let (fleet, interval) = self.rate(snapshot);
+        let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval), round);
+        let mut operations: Vec<_> = books
+            .deliverable(snapshot)
+            .cloned()
+            .map(Operation::Finish)
+            .collect();
+        let orphans = self.orphans(&books, snapshot);
+        operations.extend(orphans.map(|(task, token)| Operation::Finish(unstarted(task, token))));
+        if !books.is_stopping {
+            let owner = |task: &Task| task.claim.as_ref().map(|claim| claim.instance.clone());
+            let is_recoverable = |claim: &Claim| {
+                books.dead.contains(&claim.instance) && !books.in_hand.contains(&claim.token)
+            };
+            let of_dead = snapshot
+                .assigned()
+                .filter(|task| task.claim.as_deref().is_some_and(is_recoverable));
+            let overdue = watch
+                .overdue(snapshot)
+                .filter(|task| owner(task).as_ref() != Some(&self.instance));
+            let abandoned = of_dead
+                .map(|task| (task, Ending::Interrupted))
+                .chain(overdue.map(|task| (task, Ending::Expired)));
+            let abandoned = abandoned.filter(|(task, _)| !books.shunned.contains_key(&task.file));
+            operations.extend(abandoned.map(|(task, ending)| {
+                Operation::TakeOver(TakeOver {
+                    task: task.clone(),
+                    ending,
+                    by: agent.clone(),
+                })
+            }));
+            operations.push(Operation::Advance { by: agent.clone() });
+            for taker in &takers {
+                let capabilities = taker.types();
+                if books.registered.get(&taker.agent) != Some(&capabilities) {
+                    operations.push(Operation::Register {
+                        agent: taker.agent.clone(),
+                        capabilities,
+                    });
+                }
+            }
+        }
+        let count = self.room(&books);
+        if count + ahead > 0 {
+            let except = books
+                .running
+                .values()
+                .map(|running| &running.task.file)
+                .chain(books.shunned.keys())
+                .cloned()
+                .collect();
+            let shared = Shared {
+                takers: takers.clone(),
+                instance: self.instance.clone(),
+                lease: self.renewal.fitting_lease(snapshot),
+                count,
+                ahead,
+                except,
+            };
+            operations.push(shared.into_operation());
+        }
+        operations.extend(self.renewal.operations(snapshot, agent, renewal::ALL));
+        let progress = books
+            .running
+            .values()
+            .filter_map(|running| running.stage.lock().progress(&running.task));
+        operations.extend(progress.map(Operation::Progress));
+        operations.extend(takers.into_iter().map(|taker| {
+            Operation::Presence(Presence {
+                agent: taker.agent,
+                paused: books.brake.reason(now).map(str::to_owned),
+            })
+        }));
+        operations
+    }
+
+    fn settle(&self, operation: &Operation, settled: Settled<'_>) {
+        let mut books = self.books();
+        match (operation, &settled) {
+            (Operation::Finish(finished), _) => self.settle_finish(&mut books, finished, &settled),
+            (
+                Operation::Register {
+                    agent,
+                    capabilities,
+                },
+                _,
+            ) => {
+                books.registered.insert(agent.clone(), capabilities.clone());
+                let _ = self.chores.send(Chore::Look);
+            }
+            (Operation::Claim(_) | Operation::Share(_), Settled::Done(outcome, snapshot)) => {
+                books.claim_limit = books
+                    .claim_limit
+                    .map(|limit| limit * 2)
+                    .filter(|limit| *limit < self.slots);
+                for (task, claim) in outcome
+                    .tasks
+                    .iter()
+                    .filter_map(|task| Some((task, task.claim.as_ref()?)))
+                {
+                    books.claimed.push(Started {
+                        token: claim.token.clone(),
+                        task: task.clone(),
+                        snapshot: Arc::clone(snapshot),
+                        stopper: Stopper::default(),
+                        stage: Stage::default(),
+                    });
+                }
+            }
+            (Operation::TakeOver(_), Settled::Done(outcome, _)) => {
+                for task in &outcome.tasks {
+                    tracing::warn!(
+                        "took {} over: {}",
+                        task.id,
+                        task.last_error().unwrap_or_default()
+                    );
+                }
+            }
+            (
+                Operation::Claim(_) | Operation::Share(_) | Operation::TakeOver(_),
+                Settled::Barred(outcome, reason),
+            ) => self.shun(&mut books, outcome, reason),
+            _ => {}
+        }
+    }
+
+    fn renewed(&self, built: Duration) {
+        self.renewal.landed(built);
+    }
+
+    fn observe(&self, snapshot: &Arc<Snapshot>) {
+        let mut books = self.books();
+        let standing = |task: &Task, token: &Token| {
+            finish::standing(snapshot, &task.file, &task.id, token, &task.spec)
+        };
+        for (token, running) in &books.running {
+            match standing(&running.task, token) {
+                Standing::Lost(why) => running.stopper.stop(Halt::Lost(why)),
+                Standing::Recorded(ending) => running
+                    .stopper
+                    .stop(Halt::Lost(format!("someone recorded it as {ending}"))),
+                Standing::Holds(_) | Standing::Late(_) | Standing::Unknown => {}
+            }
+        }
+        let claimed = std::mem::take(&mut books.claimed);
+        books.reserve.add(claimed);
+        let Books {
+            reserve,
+            delivering,
+            ..
+        } = &mut *books;
+        reserve.claims.retain(|Started { task, token, .. }| {
+            let stands = matches!(standing(task, token), Standing::Holds(_));
+            // Only we know that it never started, and so that its charge can be refunded.
+            if !stands && snapshot.charge(token, &task.file).is_some() {
+                delivering.insert(token.clone(), unstarted(task, token));
+            }
+            stands
+        });
+        books.sure_until = self.renewal.safe_until(snapshot).unwrap_or_default();
+        self.fill_slots(&mut books);
+        let holds_nothing = |dead: &Instance| {
+            snapshot.assigned().all(|task| {
+                task.claim
+                    .as_ref()
+                    .is_none_or(|claim| claim.instance != *dead)
+            })
+        };
+        for dead in books.dead.extract_if(.., holds_nothing) {
+            let _ = self.chores.send(Chore::Forget(dead));
+        }
+        let too_new = snapshot
+            .settings()
+            .too_new
+            .map(|version| Chore::GiveUp(Error::invalid(settings::too_new(version))));
+        let _ = self.chores.send(too_new.unwrap_or(Chore::Look));
+    }
+
+    fn troubled(&self, fault: &Fault) {
+        let mut books = self.books();
+        // Waiting out the host's throttling is what the reserve is for.
+        if fault.kind != FaultKind::Throttled {
+            books.sure_until = Duration::ZERO;
+        }
+        // The registration may be among the lost commits, and an unknown agent gets no mail.
+        if fault.kind == FaultKind::Rewound {
+            books.registered.clear();
+        }
+        if self.drain && !self.renewal.has_landed() && fault.kind.is_denial() {
+            books.denials += 1;
+            if books.denials == DENIALS {
+                let _ = self.chores.send(Chore::GiveUp(fault.clone().into()));
+            }
+        }
+    }
+
+    fn next_due(&self, snapshot: &Snapshot, now: Timestamp) -> Option<Duration> {
+        let books = self.books();
+        let timed = (self.room(&books) > 0).then(|| {
+            let next = self
+                .unblocked(snapshot)
+                .filter_map(|task| task.not_before.max(task.retry_time()))
+                .filter(|time| *time > now)
+                .min()?;
+            Some(now.duration_until(next).unsigned_abs())
+        });
+        let due = agenda::next(snapshot, now).filter(|_| !books.is_stopping);
+        [
+            due.map(|due| now.duration_until(due).unsigned_abs()),
+            self.renewal_due(snapshot),
+            books.brake.remaining(self.clock.monotonic()),
+            timed.flatten(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
+        self.renewal.due(snapshot, renewal::ALL)
+    }
+
+    fn in_hand(&self) -> usize {
+        let books = self.books();
+        books.running.len() + books.reserve.claims.len()
+    }
+
+    fn is_leaving(&self) -> bool {
+        let books = self.books();
+        books.is_stopping && books.running.is_empty()
+    }
+
+    fn has_room(&self) -> bool {
+        self.room(&self.books()) > 0
+    }
+}
+
+impl Crew {
+    fn settle_finish(&self, books: &mut Books, finished: &Arc<Finished>, settled: &Settled<'_>) {
+        if !books
+            .delivering
+            .get(&finished.token)
+            .is_some_and(|ours| Arc::ptr_eq(ours, finished))
+        {
+            if let Settled::Barred(outcome, reason) = settled {
+                self.shun(books, outcome, reason);
+            }
+            return;
+        }
+        books.delivering.shift_remove(&finished.token);
+        const UNSPEAKABLE: &str =
+            "the remote refused this attempt's record; the worker's log has the reason";
+        let chore = match settled {
+            Settled::Done(outcome, _) => Chore::Settled(finished.clone(), outcome.rejected.clone()),
+            Settled::Refused(refusal) => {
+                Chore::Settled(finished.clone(), Some(refusal.message.clone()))
+            }
+            Settled::Barred(_, reason) if finished.checkpoint.is_some() => {
+                tracing::warn!(
+                    "the remote refused the checkpoint or transcript of {}: {reason}",
+                    finished.id
+                );
+                books.delivering.insert(
+                    finished.token.clone(),
+                    Arc::new(finished.without_checkpoint()),
+                );
+                Chore::Look
+            }
+            Settled::Barred(outcome, reason) => {
+                let reason = self.secrets().scrub(reason);
+                tracing::warn!("the remote refused what {} produced: {reason}", finished.id);
+                // The host's reason may quote the very text that it objects to.
+                let error = match &finished.verdict {
+                    Verdict::Completed(_) => {
+                        Some(format!("the remote refused the result: {reason}"))
+                    }
+                    Verdict::Failed { error, .. } | Verdict::TimedOut { error }
+                        if error != UNSPEAKABLE =>
+                    {
+                        Some(UNSPEAKABLE.to_owned())
+                    }
+                    Verdict::Waiting { .. } => Some(UNSPEAKABLE.to_owned()),
+                    _ if !finished.acts.is_empty() => Some(UNSPEAKABLE.to_owned()),
+                    _ => None,
+                };
+                match error {
+                    Some(error) => {
+                        books.replacing.insert(finished.token.clone());
+                        Chore::Replace(finished.clone(), Arc::new(finished.failed_for_good(error)))
+                    }
+                    None => {
+                        self.shun(books, outcome, &reason);
+                        Chore::Settled(finished.clone(), Some(reason))
+                    }
+                }
+            }
+        };
+        let _ = self.chores.send(chore);
+    }
+
+    fn shun(&self, books: &mut Books, outcome: &Outcome, reason: &str) {
+        if let [task] = outcome.tasks.as_slice() {
+            tracing::warn!(
+                "the remote refuses changes to {}, so it is left alone for {}: {reason}",
+                task.file,
+                text::span(SHUN)
+            );
+            books
+                .shunned
+                .insert(task.file.clone(), self.clock.monotonic() + SHUN);
+        } else {
+            books.claim_limit = Some((outcome.tasks.len() / 2).max(1));
+        }
+    }
+}
+
+/// Gives back a claim that no slot is running.
+fn unstarted(task: &Task, token: &Token) -> Arc<Finished> {
+    let agent = task.assigned_to.as_deref().unwrap_or_default();
+    let verdict = Verdict::Released {
+        reason: "its worker isn't running it".to_owned(),
+        interrupted: false,
+    };
+    Arc::new(Finished::new(token.clone(), task, agent, verdict))
+}

@@ -1,0 +1,65 @@
+//! Claims that wait for a slot. When pushes are scarce, a worker claims enough to last until its next.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::Started;
+use crate::format::ids::Token;
+use crate::format::task::Task;
+use crate::rules::snapshot::Rank;
+
+/// Turns come unevenly, so the reserve is sized for this many rounds of the fleet.
+const ROUNDS: f64 = 2.0;
+/// The most that one worker claims ahead.
+const MOST: usize = 1_000;
+const MOST_PER_SLOT_IN_A_RACE: f64 = 3.0;
+
+#[derive(Default)]
+pub(super) struct Reserve {
+    /// The best first.
+    pub(super) claims: VecDeque<Started>,
+    /// A moving average of how long this worker's attempts take.
+    task_time: Option<Duration>,
+}
+
+impl Reserve {
+    pub(super) fn add(&mut self, claimed: Vec<Started>) {
+        if !claimed.is_empty() {
+            self.claims.extend(claimed);
+            self.claims
+                .make_contiguous()
+                .sort_by_cached_key(|claim| Rank::of(&claim.task));
+        }
+    }
+
+    pub(super) fn holds(&self, task: &Task, token: &Token) -> bool {
+        self.claims
+            .iter()
+            .any(|claim| claim.token == *token && claim.task.file == task.file)
+    }
+
+    pub(super) fn timed(&mut self, took: Duration) {
+        self.task_time = Some(self.task_time.map_or(took, |usual| (usual * 3 + took) / 4));
+    }
+
+    /// How many claims keep `slots` busy until the next push, if a round of the fleet takes `rated`
+    /// under the push rate and `contended` by racing. `running` is the mean age of the attempts in
+    /// hand, which shows a long task before it has ended.
+    pub(super) fn wanted(
+        &self,
+        slots: usize,
+        rated: Duration,
+        contended: Duration,
+        running: Duration,
+    ) -> usize {
+        let per_slot = |round: Duration, task_time: Duration| {
+            round.div_duration_f64(task_time.max(running).max(Duration::from_millis(1)))
+        };
+        let for_rate = ROUNDS * per_slot(rated, self.task_time.unwrap_or(rated));
+        // A race is short, and worth a reserve only for tasks that are known to be shorter still.
+        let for_race = self
+            .task_time
+            .map_or(0.0, |task_time| per_slot(contended, task_time) - 1.0);
+        ((slots as f64 * for_rate.max(for_race.min(MOST_PER_SLOT_IN_A_RACE))) as usize).min(MOST)
+    }
+}

@@ -1,0 +1,361 @@
+//! One run of a worker: the loop that starts attempts, tends the outbox, and decides when to leave.
+
+mod review;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::outbox::{Adopted, Outbox};
+use super::renewal::Renewal;
+use super::roster::Roster;
+use super::slot::{self, Halt};
+use super::state::{Chore, Crew, Started};
+use super::{Stop, Worker};
+use crate::attempt::Executor;
+use crate::format::finished::Finished;
+use crate::format::ids::{Instance, Revision};
+use crate::format::text;
+use crate::queue::participant::Member;
+use crate::queue::{Error, ErrorKind, Queue};
+use crate::rules::report::drain::{self, Outlook};
+
+/// How often the loop looks around unprompted.
+const TICK: Duration = Duration::from_secs(1);
+/// How long a draining worker waits, on a queue that doesn't change, for an upstream task that no
+/// registered agent can take or that is held with no lease. Its worker may be starting just now.
+const LINGER: Duration = Duration::from_secs(10);
+/// How long a stopping worker keeps trying to deliver. After that the outbox holds the results.
+const LAST_DELIVERY: Duration = Duration::from_secs(20);
+const HURRIED_DELIVERY: Duration = Duration::from_secs(8);
+
+pub(super) struct Shift {
+    queue: Queue,
+    crew: Arc<Crew>,
+    outbox: Arc<dyn Outbox>,
+    chores: mpsc::UnboundedReceiver<Chore>,
+    signals: watch::Receiver<Stop>,
+    grace: Duration,
+    stop: Stop,
+    /// When running attempts are cut short, once the worker is stopping.
+    grace_ends: Option<Instant>,
+    /// When a stopping worker leaves, delivered or not.
+    last_call: Option<Instant>,
+    error: Option<Error>,
+    /// The last tip seen, and since when.
+    seen: (Option<Revision>, Instant),
+    /// The tip at which problems were last looked for, and the earliest time to look again.
+    reviewed: (Option<Revision>, Instant),
+    logged: BTreeSet<(String, String)>,
+    /// What the log last said of its agents.
+    announced: String,
+    is_idle: bool,
+}
+
+impl Shift {
+    pub(super) async fn begin(
+        worker: Worker,
+        roster: Roster,
+        instance: Instance,
+        outbox: Arc<dyn Outbox>,
+    ) -> Self {
+        let Worker {
+            queue,
+            slots,
+            drain,
+            timing,
+            grace,
+            secrets,
+            terms,
+            stop,
+            ..
+        } = worker;
+        let (sender, chores) = mpsc::unbounded_channel();
+        let clock = queue.clock().clone();
+        let crew = Arc::new(Crew {
+            renewal: Renewal::new(&queue, instance.clone(), worker.timing.lease),
+            instance,
+            roster,
+            terms,
+            slots,
+            timing,
+            usual_push_interval: queue.usual_push_interval(),
+            drain,
+            first_secrets: secrets,
+            clock,
+            chores: sender,
+            books: Default::default(),
+        });
+        let mut signals = stop.0.subscribe();
+        signals.mark_changed();
+        let now = Instant::now();
+        let mut shift = Self {
+            queue,
+            crew,
+            outbox,
+            chores,
+            signals,
+            grace,
+            stop: Stop::No,
+            grace_ends: None,
+            last_call: None,
+            error: None,
+            seen: (None, now),
+            reviewed: (None, now),
+            logged: BTreeSet::new(),
+            announced: String::new(),
+            is_idle: false,
+        };
+        shift.announce(&shift.queue.snapshot());
+        let adopted = shift.adopt().await;
+        shift.crew.recover(adopted.dead, adopted.in_hand);
+        shift
+    }
+
+    pub(super) async fn work<E: Executor>(mut self, executor: Arc<E>) -> Result<(), Error> {
+        self.queue
+            .attach(Arc::downgrade(&self.crew) as std::sync::Weak<dyn Member>);
+        let mut attempts = JoinSet::new();
+        // A fetch that confirms, once any push in progress has ended, that it is time to leave.
+        let mut last_look = JoinSet::new();
+        let mut terms = self.crew.terms.clone();
+        let mut tick = tokio::time::interval(TICK);
+        tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                biased;
+                Ok(()) = self.signals.changed() => {
+                    let stop = *self.signals.borrow_and_update();
+                    self.stop(stop);
+                }
+                Some(chore) = self.chores.recv() => self.do_chore(chore, &executor, &mut attempts).await,
+                Some(_) = attempts.join_next() => {}
+                Ok(()) = terms.changed() => {
+                    self.reviewed.0 = None;
+                    self.queue.wake();
+                }
+                Some(looked) = last_look.join_next() => {
+                    let is_current = matches!(looked, Ok(Ok(_)));
+                    if self.chores.is_empty() && self.may_leave() && (is_current || self.stop != Stop::No) {
+                        break;
+                    }
+                }
+                _ = tick.tick() => {
+                    self.queue.check_alive()?;
+                    // A dead sibling's claims are left to their leases, but its results must not wait.
+                    self.adopt().await;
+                    self.review();
+                }
+            }
+            if self
+                .grace_ends
+                .take_if(|ends| *ends <= Instant::now())
+                .is_some()
+            {
+                self.crew.halt_all(&Halt::GraceOver);
+            }
+            if !attempts.is_empty() || !self.chores.is_empty() {
+                continue;
+            }
+            if self.stop != Stop::No {
+                let patience = if self.stop == Stop::Release {
+                    HURRIED_DELIVERY
+                } else {
+                    LAST_DELIVERY
+                };
+                if *self.last_call.get_or_insert(Instant::now() + patience) <= Instant::now() {
+                    break;
+                }
+            }
+            if last_look.is_empty() && self.may_leave() {
+                let queue = self.queue.clone();
+                last_look.spawn(async move { queue.refresh().await });
+            }
+        }
+        self.end().await
+    }
+
+    fn stop(&mut self, stop: Stop) {
+        if stop <= self.stop {
+            return;
+        }
+        self.stop = stop;
+        let running = self.crew.stop_claiming();
+        self.queue.wake();
+        if let undelivered @ 1.. = self.crew.undelivered() {
+            tracing::info!(
+                "stopping: {} not pushed yet, and safe in the outbox if that fails",
+                text::count(undelivered, "outcome")
+            );
+        }
+        if stop == Stop::Release {
+            self.crew.halt_all(&Halt::Released);
+            self.last_call = self
+                .last_call
+                .map(|call| call.min(Instant::now() + HURRIED_DELIVERY));
+        } else if running > 0 {
+            tracing::info!(
+                "stopping: {} may run for up to {} more; signal again to release at once",
+                text::count(running, "task"),
+                text::span(self.grace)
+            );
+            self.grace_ends = Some(Instant::now() + self.grace);
+        }
+    }
+
+    async fn do_chore<E: Executor>(
+        &mut self,
+        chore: Chore,
+        executor: &Arc<E>,
+        attempts: &mut JoinSet<()>,
+    ) {
+        match chore {
+            Chore::Start(started) => {
+                self.is_idle = false;
+                attempts.spawn(attempt(
+                    executor.clone(),
+                    self.queue.clone(),
+                    self.crew.clone(),
+                    self.outbox.clone(),
+                    started,
+                ));
+            }
+            Chore::Settled(finished, refusal) => {
+                if self.keep(&finished, refusal.as_deref()).await {
+                    self.outbox.remove(&finished.token).await;
+                }
+            }
+            Chore::Replace(refused, record) => {
+                self.keep(&refused, Some("the remote refused it")).await;
+                self.crew.deliver(record);
+                self.queue.wake();
+            }
+            Chore::Forget(instance) => self.outbox.forget(&instance).await,
+            Chore::Look => {}
+            Chore::GiveUp(error) => {
+                self.error.get_or_insert(error);
+                self.stop(Stop::Finish);
+            }
+        }
+    }
+
+    /// Sets a paid result aside if the queue didn't take it. Returns whether the outbox can let go.
+    async fn keep(&self, finished: &Arc<Finished>, refusal: Option<&str>) -> bool {
+        let Some(why) = refusal.filter(|_| finished.product().is_some()) else {
+            return true;
+        };
+        let kept = self.outbox.keep(finished, why).await;
+        match &kept {
+            Ok(place) => tracing::warn!(
+                "the result of {} was not accepted ({why}); it is kept in {place}",
+                finished.id
+            ),
+            Err(error) => tracing::warn!(
+                "the result of {} was not accepted ({why}); it stays in the outbox: {error}",
+                finished.id
+            ),
+        }
+        kept.is_ok()
+    }
+
+    /// Queues the results that dead instances left.
+    async fn adopt(&self) -> Adopted {
+        let mut adopted = self.outbox.adopt().await;
+        for finished in adopted.results.drain(..) {
+            tracing::info!("delivering the saved result of {}", finished.id);
+            self.crew.deliver(Arc::new(finished));
+            self.queue.wake();
+        }
+        adopted
+    }
+
+    fn may_leave(&mut self) -> bool {
+        let snapshot = self.queue.snapshot();
+        if self.seen.0 != snapshot.revision {
+            self.seen = (snapshot.revision.clone(), Instant::now());
+        }
+        if !self.crew.is_clear(&snapshot) {
+            return self.error.is_some() && self.crew.held(&snapshot).next().is_none();
+        }
+        if self.stop != Stop::No {
+            return true;
+        }
+        if !self.crew.drain {
+            if !std::mem::replace(&mut self.is_idle, true) && self.crew.has_room() {
+                tracing::info!("waiting for tasks");
+            }
+            return false;
+        }
+        let takers = self.crew.takers(&snapshot);
+        match drain::outlook(&snapshot, &takers, self.queue.clock().calendar()) {
+            Outlook::Work => false,
+            Outlook::Perhaps => self.seen.1.elapsed() >= LINGER,
+            Outlook::Drained => true,
+        }
+    }
+
+    async fn end(mut self) -> Result<(), Error> {
+        let snapshot = self.queue.snapshot();
+        self.is_idle = true;
+        self.log_problems(&snapshot);
+        let (undelivered, held) = (self.crew.undelivered(), self.crew.held(&snapshot).count());
+        if undelivered == 0 && held == 0 {
+            self.outbox.retire().await;
+        }
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        if undelivered > 0 {
+            let message = format!(
+                "{} could not be pushed; the next worker that starts with this state folder delivers them",
+                text::count(undelivered, "saved outcome")
+            );
+            return Err(Error::new(ErrorKind::Remote, message));
+        }
+        tracing::info!(
+            "{}",
+            if self.stop == Stop::No {
+                "drained: nothing is left that it could take"
+            } else {
+                "stopped"
+            }
+        );
+        Ok(())
+    }
+}
+
+async fn attempt<E: Executor>(
+    executor: Arc<E>,
+    queue: Queue,
+    crew: Arc<Crew>,
+    outbox: Arc<dyn Outbox>,
+    started: Started,
+) {
+    let (task, mut said) = (&started.task, String::new());
+    if let Some(agent) = task
+        .assigned_to
+        .as_ref()
+        .filter(|_| !crew.roster.is_alone())
+    {
+        said += &format!(" as {agent}");
+    }
+    if !task.attempts.is_empty() {
+        said += &format!(" (attempt {})", task.attempts.len() + 1);
+    }
+    tracing::info!("started {}{said}", task.id);
+    let (finished, blame) = slot::run(executor, queue.clone(), started, &crew.secrets()).await;
+    let finished = Arc::new(finished);
+    let saved = outbox.save(&finished).await;
+    // It is still pushed from memory, but more paid work would be just as unsafe.
+    if let Err(error) = saved {
+        crew.pause(&format!(
+            "a result can't be saved in the state folder: {error}"
+        ));
+    }
+    crew.finished(finished, blame);
+    queue.wake();
+}

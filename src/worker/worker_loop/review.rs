@@ -1,0 +1,77 @@
+//! What a worker says of the queue in its log: what it takes, and each problem once.
+
+use tokio::time::Instant;
+
+use super::Shift;
+use crate::format::text;
+use crate::rules::features::roles;
+use crate::rules::report::{drain, problems};
+use crate::rules::snapshot::Snapshot;
+use crate::worker::TASK_LOG;
+
+/// The most problems of the queue's files that a worker logs. `check` lists them all.
+const LOGGED_PROBLEMS: usize = 50;
+
+impl Shift {
+    /// Names each problem in the queue's files once, and says when there is nothing to do.
+    pub(super) fn review(&mut self) {
+        let (snapshot, began) = (self.queue.snapshot(), Instant::now());
+        if snapshot.revision == self.reviewed.0 || began < self.reviewed.1 {
+            return;
+        }
+        self.announce(&snapshot);
+        self.log_problems(&snapshot);
+        // It reads the whole queue, so a large one is reviewed less often.
+        self.reviewed = (snapshot.revision.clone(), began + began.elapsed() * 100);
+    }
+
+    /// Says what it takes, or who its agents are, whenever that has changed.
+    pub(super) fn announce(&mut self, snapshot: &Snapshot) {
+        let takers = self.crew.takers(snapshot);
+        let what = match takers.as_slice() {
+            [] => "takes nothing, for want of a role that is active and can be read,".to_owned(),
+            [taker] if self.crew.roster.is_alone() => match taker.types().join(", ") {
+                types if types.is_empty() => "takes only tasks that name it".to_owned(),
+                types => format!("takes {types}"),
+            },
+            _ => {
+                let agents: Vec<_> = takers.iter().map(|taker| taker.agent.as_str()).collect();
+                format!("works as {}", agents.join(", "))
+            }
+        };
+        if what != self.announced {
+            tracing::info!("{what} in {}", text::count(self.crew.slots, "slot"));
+            self.announced = what;
+        }
+    }
+
+    pub(super) fn log_problems(&mut self, snapshot: &Snapshot) {
+        let problems = problems::of_queue(snapshot, self.queue.clock().calendar());
+        // A broken role is named once, not again for each task that it holds.
+        let is_echo = |problem: &problems::Problem| {
+            let task = snapshot.task(&problem.file);
+            task.and_then(|task| roles::hold(snapshot, task)).as_ref() == Some(&problem.message)
+        };
+        for problem in problems
+            .into_iter()
+            .filter(|problem| (!problem.is_unstaffed || self.is_idle) && !is_echo(problem))
+        {
+            if self.logged.len() < LOGGED_PROBLEMS
+                && self
+                    .logged
+                    .insert((problem.file.clone(), problem.message.clone()))
+            {
+                tracing::warn!(target: TASK_LOG, "{problem}");
+            }
+        }
+        let (takers, now) = (self.crew.takers(snapshot), self.queue.clock().calendar());
+        let passed_over = |taker| drain::passed_over(snapshot, taker, now);
+        for (id, why) in takers.iter().flat_map(passed_over) {
+            if self.logged.len() < LOGGED_PROBLEMS
+                && self.logged.insert((String::new(), why.clone()))
+            {
+                tracing::warn!(target: TASK_LOG, "leaves {id}, and any like it: {why}");
+            }
+        }
+    }
+}
