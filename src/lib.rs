@@ -9,41 +9,67 @@
 //! ```
 //!
 //! For workflows, whose steps are such tasks, begin at [`NewRun`].
+//!
+//! A program that only uses the library should set `default-features = false`. The default features
+//! add nothing to the API, and only build the `gitcrew` binary.
+
+// Without `cli`, the parts of the core that only the binary calls are left unused.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod attempt;
-mod builtin;
-mod cli;
 mod clock;
-mod code_repo;
-mod computer;
-mod config;
-mod doctor;
-mod executor;
-#[cfg(test)]
-mod fault_sim;
 mod format;
 mod git;
 mod history;
-mod http;
-mod json_schema;
-mod llm;
-mod mcp_client;
-mod mcp_server;
-mod notifier;
-mod ops;
 mod process;
 mod queue;
 mod rules;
-mod scenario;
-mod search;
-mod spreadsheet;
 mod store;
-mod tools;
-mod web;
 mod worker;
 
-pub use attempt::Attempt;
-pub use attempt::{Executor, Failure};
+#[cfg(test)]
+mod fault_sim;
+
+#[cfg(feature = "cli")]
+mod builtin;
+#[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "cli")]
+mod code_repo;
+#[cfg(feature = "cli")]
+mod computer;
+#[cfg(feature = "cli")]
+mod config;
+#[cfg(feature = "cli")]
+mod doctor;
+#[cfg(feature = "cli")]
+mod executor;
+#[cfg(feature = "cli")]
+mod http;
+#[cfg(feature = "cli")]
+mod json_schema;
+#[cfg(feature = "cli")]
+mod llm;
+#[cfg(feature = "cli")]
+mod mcp_client;
+#[cfg(feature = "cli")]
+mod mcp_server;
+#[cfg(feature = "cli")]
+mod notifier;
+#[cfg(feature = "cli")]
+mod ops;
+#[cfg(feature = "cli")]
+mod scenario;
+#[cfg(feature = "cli")]
+mod search;
+#[cfg(feature = "cli")]
+mod spreadsheet;
+#[cfg(feature = "cli")]
+mod tools;
+#[cfg(feature = "cli")]
+mod web;
+
+pub use attempt::{Attempt, Executor, Failure};
 pub use format::flow::run::RunState;
 pub use format::record::State;
 pub use format::task::Task;
@@ -51,6 +77,7 @@ pub use queue::{Error, ErrorKind, Location, NewRun, Queue, Run};
 pub use worker::{StopHandle, Worker};
 
 /// The `gitcrew` binary's entry point. It is not part of the library's API.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub fn __main() -> std::process::ExitCode {
     cli::main()

@@ -35,7 +35,7 @@ jobs:
           REV: ${{ vars.GITCREW_REV }}
         run: |
           rustup toolchain install 1.95 --profile minimal
-          cargo +1.95 install --locked --no-default-features \
+          cargo +1.95 install --locked --no-default-features --features cli \
             --git "${SOURCE:?set the variable GITCREW_SOURCE}" --rev "${REV:?set the variable GITCREW_REV}"
 
       - if: steps.cache.outputs.cache-hit != 'true'

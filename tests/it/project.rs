@@ -1,5 +1,6 @@
 //! The project's own files: its layers, its queue, and what it ships.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -123,6 +124,7 @@ fn the_crate_ships_no_queue_data() {
         "examples/",
         "Cargo.",
         ".cargo_vcs_info.json",
+        "CHANGELOG.md",
         "README.md",
         "LICENSE",
     ];
@@ -130,6 +132,27 @@ fn the_crate_ships_no_queue_data() {
         assert!(
             ours.iter().any(|start| file.starts_with(start)),
             "{file} would ship"
+        );
+    }
+}
+
+#[test]
+fn the_library_alone_stays_light() {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["tree", "--offline", "--locked", "--no-default-features"]);
+    cargo.args(["--edges=normal,build", "--prefix=none", "--format={p}"]);
+    let listed = Process::start(cargo.current_dir(project(""))).wait().ok();
+    let crates = BTreeSet::from_iter(
+        listed
+            .stdout
+            .lines()
+            .map(|line| line.trim_end_matches(" (*)")),
+    );
+    assert!(crates.len() <= 170, "{} crates: {crates:#?}", crates.len());
+    for heavy in ["axum ", "calamine ", "clap ", "reqwest ", "rusqlite "] {
+        assert!(
+            !crates.iter().any(|name| name.starts_with(heavy)),
+            "{heavy}"
         );
     }
 }
