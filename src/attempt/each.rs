@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Attempt, Failure, subtasks};
-use crate::format::checkpoint::Act;
+use crate::format::checkpoint::Effect;
 use crate::format::each::Origin;
 use crate::format::each::fan::{self, Fan};
 use crate::format::table::Cell;
@@ -91,7 +91,7 @@ async fn spread(attempt: &Attempt) -> Result<String, Failure> {
         .map(|item| document::raw(item).get().to_owned())
         .collect();
     attempt
-        .act(Act::Spread { tasks })
+        .act(Effect::Spread { tasks })
         .map_err(Failure::permanent)?;
     if ids.is_empty() {
         return Ok("[]".to_owned());

@@ -19,11 +19,11 @@ pub trait Executor: Send + Sync + 'static {
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) message: String,
-    pub(crate) blame: Blame,
+    pub(crate) disposition: Disposition,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Blame {
+pub(crate) enum Disposition {
     Attempt,
     Task,
     /// With how long the service asked us to stay away.
@@ -43,7 +43,7 @@ impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
-            blame: Blame::Attempt,
+            disposition: Disposition::Attempt,
         }
     }
 
@@ -51,7 +51,7 @@ impl Failure {
     pub fn permanent(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
-            blame: Blame::Task,
+            disposition: Disposition::Task,
         }
     }
 
@@ -60,7 +60,7 @@ impl Failure {
     pub fn not_now(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
-            blame: Blame::Worker(None),
+            disposition: Disposition::Worker(None),
         }
     }
 
@@ -68,7 +68,7 @@ impl Failure {
     pub(crate) fn over_budget() -> Self {
         Self {
             message: "its charge is used up".to_owned(),
-            blame: Blame::Budget,
+            disposition: Disposition::Budget,
         }
     }
 
@@ -76,7 +76,7 @@ impl Failure {
     pub(crate) fn question(question: impl Into<String>) -> Self {
         Self {
             message: question.into(),
-            blame: Blame::Person,
+            disposition: Disposition::Person,
         }
     }
 
@@ -85,7 +85,7 @@ impl Failure {
         attempt.await_subtasks(subtasks);
         Self {
             message: "it waits for its subtasks".to_owned(),
-            blame: Blame::Subtasks,
+            disposition: Disposition::Subtasks,
         }
     }
 
@@ -93,7 +93,7 @@ impl Failure {
     pub(crate) fn rest(reason: impl Into<String>, until: Option<Timestamp>) -> Self {
         Self {
             message: reason.into(),
-            blame: Blame::Rest(until),
+            disposition: Disposition::Rest(until),
         }
     }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::format::checkpoint::{Act, Checkpoint};
+use crate::format::checkpoint::{Checkpoint, Effect};
 use crate::format::code::Work;
 use crate::format::finished::Output;
 use crate::format::path::QueuePath;
@@ -25,7 +25,7 @@ use crate::format::{limits, sync, transcript};
 use crate::queue::{self, Error, Queue};
 use crate::rules::graph;
 use crate::rules::snapshot::Snapshot;
-pub(crate) use executor::Blame;
+pub(crate) use executor::Disposition;
 pub use executor::{Executor, Failure};
 
 /// One try at one task. It sees the queue as it was when the task was claimed. Whatever it stages
@@ -52,7 +52,7 @@ pub(crate) struct Staged {
     pub(crate) model: Option<String>,
     /// Whether the attempt was cancelled for what it reported.
     pub(crate) is_over_budget: bool,
-    pub(crate) acts: Vec<Act>,
+    pub(crate) acts: Vec<Effect>,
     pub(crate) awaited: Vec<String>,
     pub(crate) work: Option<Work>,
     pub(crate) wind_down: Duration,

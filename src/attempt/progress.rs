@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::civil::Date;
 
 use super::{Attempt, Staged, live};
-use crate::format::checkpoint::{self, Act, Checkpoint, Part};
+use crate::format::checkpoint::{self, Checkpoint, Effect, Part};
 use crate::format::code::Work;
 use crate::format::task::Task;
 use crate::format::transcript::{self, Entry};
@@ -150,21 +150,21 @@ impl Attempt {
     }
 
     /// Stages a change to another task, if the rules allow it on [`Self::view`].
-    pub(crate) fn act(&self, mut act: Act) -> Result<(), String> {
+    pub(crate) fn act(&self, mut act: Effect) -> Result<(), String> {
         let texts = match &mut act {
-            Act::Create { task: said }
-            | Act::Edit { fields: said, .. }
-            | Act::Cancel { id: said }
-            | Act::Reopen { reason: said } => vec![said],
-            Act::Prefer(said) => vec![&mut said.category, &mut said.value, &mut said.evidence],
-            Act::Do(deed) => deed.texts(),
-            Act::Spread { tasks } => tasks.iter_mut().collect(),
+            Effect::Create { task: said }
+            | Effect::Edit { fields: said, .. }
+            | Effect::Cancel { id: said }
+            | Effect::Reopen { reason: said } => vec![said],
+            Effect::Prefer(said) => vec![&mut said.category, &mut said.value, &mut said.evidence],
+            Effect::Do(effect) => effect.texts(),
+            Effect::Spread { tasks } => tasks.iter_mut().collect(),
         };
         for said in texts {
             *said = self.secrets.scrub(said);
         }
         // A merge is refused for its own reason, whether or not its task can be reopened.
-        if !matches!(act, Act::Reopen { .. }) {
+        if !matches!(act, Effect::Reopen { .. }) {
             self.rehearse(Some(act.clone())).1?;
         }
         self.staged().acts.push(act);
@@ -181,7 +181,7 @@ impl Attempt {
         self.rehearse(None).0
     }
 
-    fn rehearse(&self, another: Option<Act>) -> (Snapshot, Result<(), String>) {
+    fn rehearse(&self, another: Option<Effect>) -> (Snapshot, Result<(), String>) {
         let (snapshot, acts) = (self.queue.snapshot(), self.staged().acts.clone());
         let now = snapshot.task(&self.task.file).zip(self.task.claim.as_ref());
         let unlanded = now.map_or(&acts[..], |(task, claim)| {
@@ -235,9 +235,11 @@ impl Staged {
     }
 
     /// The acts that land if the attempt ends with no result: a retry would do the others again.
-    pub(crate) fn acts_that_stand(&self) -> Vec<Act> {
+    pub(crate) fn acts_that_stand(&self) -> Vec<Effect> {
         let (saved, later) = self.acts.split_at(self.saved_acts);
-        let verdicts = later.iter().filter(|act| matches!(act, Act::Reopen { .. }));
+        let verdicts = later
+            .iter()
+            .filter(|act| matches!(act, Effect::Reopen { .. }));
         saved.iter().chain(verdicts).cloned().collect()
     }
 }

@@ -23,7 +23,7 @@ impl Executor for Router {
             Some(Builtin::Ask) => ask::run(&routes, attempt).await,
             Some(Builtin::Hire) => hire::run(&routes, attempt).await,
             Some(Builtin::Architect) => architect::run(&routes, attempt).await,
-            Some(Builtin::Merge | Builtin::Hook) => routes.workshop.step(attempt).await,
+            Some(Builtin::Merge | Builtin::Hook) => routes.workspace_config.step(attempt).await,
             // The worker does an `each` itself, so that one never comes here.
             Some(Builtin::Summary | Builtin::Each) | None => routes.perform(attempt).await,
         }

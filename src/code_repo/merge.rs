@@ -7,7 +7,7 @@ use std::path::Path;
 use git2::{IndexConflict, IndexEntry, MergeFileInput, MergeFileOptions, Oid};
 
 use super::repo::{Repo, unfit};
-use crate::git::Fault;
+use crate::git::GitError;
 use crate::git::objects::Author;
 
 /// Labels of our own, so that a marker which a repository holds for its own reasons is no conflict.
@@ -35,7 +35,7 @@ impl Repo {
         theirs: Oid,
         author: &Author,
         message: &str,
-    ) -> Result<Merged, Fault> {
+    ) -> Result<Merged, GitError> {
         let mut conflicts = Vec::new();
         for (commit, other) in [(ours, theirs), (theirs, ours)] {
             if self.contains(commit, other)? {
@@ -71,7 +71,7 @@ impl Repo {
         })
     }
 
-    fn with_markers(&self, conflict: IndexConflict) -> Result<Option<IndexEntry>, Fault> {
+    fn with_markers(&self, conflict: IndexConflict) -> Result<Option<IndexEntry>, GitError> {
         let text = |side: &Option<IndexEntry>| {
             let side = side.as_ref().filter(|side| side.mode >> 12 == 0o10)?;
             let blob = self.0.find_blob(side.id).ok()?;

@@ -6,7 +6,7 @@ use git2::{ErrorCode, Oid};
 
 use super::repo::{Repo, unfit};
 use crate::format::code::WORK_BRANCHES;
-use crate::git::Fault;
+use crate::git::GitError;
 
 /// The message of a merge that only joins the commits which a checkout starts from.
 pub(crate) const JOINT: &str = "Merge the changes to build on";
@@ -28,7 +28,7 @@ impl Repo {
         tip: Oid,
         start: Option<Oid>,
         default: Option<Oid>,
-    ) -> Result<Vec<Missing>, Fault> {
+    ) -> Result<Vec<Missing>, GitError> {
         let lag = match self.fork(start, Some(tip))? {
             None => None,
             Some(fork) if self.fork(Some(fork), default)? == Some(fork) => {
@@ -58,7 +58,7 @@ impl Repo {
     }
 
     /// The last commit that both have.
-    fn fork(&self, one: Option<Oid>, other: Option<Oid>) -> Result<Option<Oid>, Fault> {
+    fn fork(&self, one: Option<Oid>, other: Option<Oid>) -> Result<Option<Oid>, GitError> {
         match one.zip(other).map(|(a, b)| self.0.merge_base(a, b)) {
             Some(Err(error)) if error.code() == ErrorCode::NotFound => Ok(None),
             found => Ok(found.transpose()?),
@@ -66,13 +66,13 @@ impl Repo {
     }
 
     /// After a squash merge, a branch has a commit's changes without having the commit.
-    fn would_change(&self, tip: Oid, commit: Oid) -> Result<bool, Fault> {
+    fn would_change(&self, tip: Oid, commit: Oid) -> Result<bool, GitError> {
         let (ours, theirs) = (self.0.find_commit(tip)?, self.0.find_commit(commit)?);
         let mut index = self.0.merge_commits(&ours, &theirs, None).map_err(unfit)?;
         Ok(index.has_conflicts() || index.write_tree_to(&self.0).map_err(unfit)? != ours.tree_id())
     }
 
-    fn branch_with(&self, commit: Oid) -> Result<Option<String>, Fault> {
+    fn branch_with(&self, commit: Oid) -> Result<Option<String>, GitError> {
         for name in self.branches()? {
             if let Some(tip) = self
                 .branch(&name)
@@ -85,7 +85,7 @@ impl Repo {
         Ok(None)
     }
 
-    pub(crate) fn branches(&self) -> Result<Vec<String>, Fault> {
+    pub(crate) fn branches(&self) -> Result<Vec<String>, GitError> {
         let mut names = Vec::new();
         for found in self.0.branches(Some(git2::BranchType::Local))? {
             names.push(String::from_utf8_lossy(found?.0.name_bytes()?).into_owned());

@@ -17,7 +17,7 @@ use crate::format::ids::{self, Revision};
 use crate::format::text;
 use crate::git::objects::Author;
 use crate::git::remote::Remote;
-use crate::git::{Fault, FaultKind, Push, upkeep, worktree};
+use crate::git::{GitError, GitErrorKind, Push, upkeep, worktree};
 use crate::store::folder::{self, Folder};
 pub(crate) use merge_base::{JOINT, Missing};
 pub(crate) use repo::Repo;
@@ -28,14 +28,14 @@ const LOCK_POLL: Duration = Duration::from_millis(25);
 /// A bare copy of one repository, shared by every slot and process that has this state folder.
 /// It is a cache: deleting it loses nothing.
 #[derive(Clone)]
-pub(crate) struct Mirror {
+pub(crate) struct CodeClone {
     pub(crate) remote: Remote,
     dir: PathBuf,
     /// The queue's branch, if this is its repository.
     queue_branch: Option<String>,
 }
 
-impl Mirror {
+impl CodeClone {
     /// The mirror, in the queue's `folder`, of the repository that the operator calls `name`.
     pub(crate) fn named(
         name: &str,
@@ -54,7 +54,7 @@ impl Mirror {
         let address = remote.address();
         let dir = Folder(folder.to_owned()).make("repos");
         let dir = dir.and_then(std::path::absolute);
-        let dir = dir.map_err(|error| Fault::io(folder, &error).message)?;
+        let dir = dir.map_err(|error| GitError::io(folder, &error).message)?;
         Ok(Self {
             dir: dir.join(format!("{}.git", ids::digest(&address, 16))),
             queue_branch: (name == THIS_REPO || address == queue.address())
@@ -69,7 +69,7 @@ impl Mirror {
     }
 
     /// The remote's default branch, or else `main` or `master`.
-    pub(crate) async fn default_branch(&self) -> Result<Option<String>, Fault> {
+    pub(crate) async fn default_branch(&self) -> Result<Option<String>, GitError> {
         let branches = self.remote.branches().await?;
         let usual = ["main", "master"].map(str::to_owned);
         let mut candidates = branches.default.into_iter().chain(usual);
@@ -78,20 +78,21 @@ impl Mirror {
 
     /// Catches up with the remote. The queue's branch is long and seldom wanted, so it is left out
     /// unless it is among `wanted`.
-    pub(crate) async fn refresh(&self, wanted: &[&str]) -> Result<(), Fault> {
+    pub(crate) async fn refresh(&self, wanted: &[&str]) -> Result<(), GitError> {
         let except = self.queue_branch.as_deref();
         let except = except.filter(|queue| !wanted.contains(queue));
         let _turn = self.lock("fetch").await?;
         let fetch = async || {
             if self.dir.join(DAMAGED).exists() {
                 tracing::warn!("rebuilding {}, which is damaged", self.dir.display());
-                std::fs::remove_dir_all(&self.dir).map_err(|error| Fault::io(&self.dir, &error))?;
+                std::fs::remove_dir_all(&self.dir)
+                    .map_err(|error| GitError::io(&self.dir, &error))?;
             }
             Repo::create(&self.dir)?;
             self.noting_damage(self.remote.fetch_all(&self.dir, except).await)
         };
         match fetch().await {
-            Err(fault) if fault.kind == FaultKind::Damaged => fetch().await?,
+            Err(fault) if fault.kind == GitErrorKind::Damaged => fetch().await?,
             fetched => fetched?,
         }
         if let Err(fault) = upkeep::tidy(&self.dir).await {
@@ -101,19 +102,19 @@ impl Mirror {
     }
 
     /// A fetch reads too little to notice all damage, so whoever does leaves word for the next one.
-    fn noting_damage<T>(&self, done: Result<T, Fault>) -> Result<T, Fault> {
+    fn noting_damage<T>(&self, done: Result<T, GitError>) -> Result<T, GitError> {
         done.inspect_err(|fault| {
-            if fault.kind == FaultKind::Damaged {
+            if fault.kind == GitErrorKind::Damaged {
                 let _ = std::fs::write(self.dir.join(DAMAGED), &fault.message);
             }
         })
     }
 
     /// Waits until nobody else on this machine is doing `what` with the repository.
-    pub(crate) async fn lock(&self, what: &str) -> Result<File, Fault> {
+    pub(crate) async fn lock(&self, what: &str) -> Result<File, GitError> {
         let path = self.dir.with_extension(ids::digest(what, 8) + ".lock");
         loop {
-            match folder::try_lock(&path, true).map_err(|error| Fault::io(&path, &error))? {
+            match folder::try_lock(&path, true).map_err(|error| GitError::io(&path, &error))? {
                 Some(held) => return Ok(held),
                 None => tokio::time::sleep(LOCK_POLL).await,
             }
@@ -123,11 +124,11 @@ impl Mirror {
     /// Reads or adds objects, on a thread that may block.
     pub(crate) async fn with<T: Send + 'static>(
         &self,
-        act: impl FnOnce(&Repo) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+        act: impl FnOnce(&Repo) -> Result<T, GitError> + Send + 'static,
+    ) -> Result<T, GitError> {
         let dir = self.dir.clone();
         let done = tokio::task::spawn_blocking(move || act(&Repo::open(&dir)?)).await;
-        let done = done.map_err(|crash| Fault::new(FaultKind::Refused, crash.to_string()))?;
+        let done = done.map_err(|crash| GitError::new(GitErrorKind::Refused, crash.to_string()))?;
         self.noting_damage(done)
     }
 
@@ -147,21 +148,21 @@ impl Mirror {
         commits: (Oid, Oid),
         hidden: &str,
         author: &Author,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), GitError> {
         self.noting_damage(worktree::check_out(&self.dir, folder, commits, hidden, author).await)
     }
 
     /// See [`worktree::list`].
-    pub(crate) async fn list(&self, folder: &Path, hidden: &str) -> Result<Vec<PathBuf>, Fault> {
+    pub(crate) async fn list(&self, folder: &Path, hidden: &str) -> Result<Vec<PathBuf>, GitError> {
         worktree::list(&self.dir, folder, hidden).await
     }
 
     /// The files of a commit or tree that still hold the markers of a conflict of ours.
-    pub(crate) async fn marked(&self, tree: Oid) -> Result<Vec<String>, Fault> {
+    pub(crate) async fn marked(&self, tree: Oid) -> Result<Vec<String>, GitError> {
         worktree::files_with(&self.dir, tree, &merge::markers()).await
     }
 
-    pub(crate) async fn diff(&self, from: Oid, to: Oid) -> Result<Vec<u8>, Fault> {
+    pub(crate) async fn diff(&self, from: Oid, to: Oid) -> Result<Vec<u8>, GitError> {
         worktree::diff(&self.dir, from, to).await
     }
 

@@ -12,7 +12,7 @@ use crate::format::ids;
 use crate::format::tree::BlobId;
 use crate::git::objects::Author;
 use crate::git::remote::check_branch_name;
-use crate::git::{Fault, FaultKind};
+use crate::git::{GitError, GitErrorKind};
 
 const MODES: [(Mode, u32); 3] = [
     (Mode::File, 0o100644),
@@ -34,7 +34,7 @@ pub(crate) struct Listing {
 
 impl Repo {
     /// SHA-1 with file refs, whatever the user's defaults say: libgit2 reads nothing else.
-    pub(super) fn create(dir: &Path) -> Result<(), Fault> {
+    pub(super) fn create(dir: &Path) -> Result<(), GitError> {
         if !dir.exists() {
             let mut options = git2::RepositoryInitOptions::new();
             Repository::init_opts(dir, options.bare(true).external_template(false))?;
@@ -42,7 +42,7 @@ impl Repo {
         Ok(())
     }
 
-    pub(super) fn open(dir: &Path) -> Result<Self, Fault> {
+    pub(super) fn open(dir: &Path) -> Result<Self, GitError> {
         let flags = OpenFlags::NO_SEARCH | OpenFlags::BARE | OpenFlags::NO_DOTGIT;
         Ok(Self(Repository::open_ext(dir, flags, [dir; 0])?))
     }
@@ -76,15 +76,15 @@ impl Repo {
     }
 
     /// Whether `commit` is `ancestor`, or descends from it.
-    pub(crate) fn contains(&self, commit: Oid, ancestor: Oid) -> Result<bool, Fault> {
+    pub(crate) fn contains(&self, commit: Oid, ancestor: Oid) -> Result<bool, GitError> {
         Ok(commit == ancestor || self.0.graph_descendant_of(commit, ancestor)?)
     }
 
-    pub(crate) fn tree(&self, commit: Oid) -> Result<Oid, Fault> {
+    pub(crate) fn tree(&self, commit: Oid) -> Result<Oid, GitError> {
         Ok(self.0.find_commit(commit)?.tree_id())
     }
 
-    pub(crate) fn listing(&self, commit: Oid) -> Result<Listing, Fault> {
+    pub(crate) fn listing(&self, commit: Oid) -> Result<Listing, GitError> {
         let mut listing = Listing::default();
         for entry in self.index(commit)?.iter() {
             let path = PathBuf::from(OsStr::from_bytes(&entry.path));
@@ -97,17 +97,17 @@ impl Repo {
         Ok(listing)
     }
 
-    pub(crate) fn read(&self, blob: BlobId) -> Result<Vec<u8>, Fault> {
+    pub(crate) fn read(&self, blob: BlobId) -> Result<Vec<u8>, GitError> {
         let id = ids::hex(&blob.0).parse()?;
         Ok(self.0.find_blob(id)?.content().to_vec())
     }
 
-    pub(crate) fn write(&self, bytes: &[u8]) -> Result<Oid, Fault> {
+    pub(crate) fn write(&self, bytes: &[u8]) -> Result<Oid, GitError> {
         Ok(self.0.blob(bytes)?)
     }
 
     /// The tree of `commit`, with `edits` made.
-    pub(crate) fn edited(&self, commit: Oid, mut edits: Vec<Edit>) -> Result<Oid, Fault> {
+    pub(crate) fn edited(&self, commit: Oid, mut edits: Vec<Edit>) -> Result<Oid, GitError> {
         let mut index = self.index(commit)?;
         // A file may have become a folder.
         edits.sort_by_key(|(_, content)| content.is_some());
@@ -122,7 +122,7 @@ impl Repo {
     }
 
     /// The paths that differ between two commits.
-    pub(crate) fn changed(&self, from: Oid, to: Oid) -> Result<Vec<String>, Fault> {
+    pub(crate) fn changed(&self, from: Oid, to: Oid) -> Result<Vec<String>, GitError> {
         let tree = |commit| self.0.find_commit(commit)?.tree();
         let (from, to) = (tree(from)?, tree(to)?);
         let diff = self.0.diff_tree_to_tree(Some(&from), Some(&to), None)?;
@@ -136,7 +136,7 @@ impl Repo {
         parents: &[Oid],
         author: &Author,
         message: &str,
-    ) -> Result<Oid, Fault> {
+    ) -> Result<Oid, GitError> {
         let parents = parents.iter().map(|parent| self.0.find_commit(*parent));
         let parents = parents.collect::<Result<Vec<_>, _>>()?;
         let parents: Vec<_> = parents.iter().collect();
@@ -145,7 +145,7 @@ impl Repo {
         Ok(self.0.commit(None, &who, &who, &message, &tree, &parents)?)
     }
 
-    fn index(&self, commit: Oid) -> Result<Index, Fault> {
+    fn index(&self, commit: Oid) -> Result<Index, GitError> {
         let (mut index, tree) = (Index::new()?, self.0.find_commit(commit)?.tree()?);
         index.read_tree(&tree).map_err(unfit)?;
         Ok(index)
@@ -171,10 +171,10 @@ fn entry(path: &Path, mode: Mode, id: Oid) -> IndexEntry {
 }
 
 /// Git keeps no name such as `.GIT`. That is the files' fault, and no sign of a broken mirror.
-pub(super) fn unfit(error: git2::Error) -> Fault {
+pub(super) fn unfit(error: git2::Error) -> GitError {
     match error.class() {
-        git2::ErrorClass::Index | git2::ErrorClass::Tree => Fault::new(
-            FaultKind::Refused,
+        git2::ErrorClass::Index | git2::ErrorClass::Tree => GitError::new(
+            GitErrorKind::Refused,
             format!("git can't keep these files: {}", error.message()),
         ),
         _ => error.into(),

@@ -20,7 +20,7 @@ pub(super) fn summary(config: &ComputerConfig) -> String {
     format!("{kind}; network {network}; memory {memory}; processes {processes}")
 }
 
-pub(super) fn status(config: &ComputerConfig, home: &str, desk: &str) -> String {
+pub(super) fn status(config: &ComputerConfig, home: &str, work_dir: &str) -> String {
     let background = match &config.kind {
         Kind::Podman(_)
         | Kind::Ssh(SshConfig {
@@ -30,7 +30,7 @@ pub(super) fn status(config: &ComputerConfig, home: &str, desk: &str) -> String 
     };
     let mut lines = vec![
         format!("Computer: {}", summary(config)),
-        format!("Working folder: {desk} (for this task only)"),
+        format!("Working folder: {work_dir} (for this task only)"),
         format!("Home: {home} (kept between tasks)"),
         format!("Background programs: {background}"),
     ];

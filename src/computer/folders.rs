@@ -48,7 +48,7 @@ impl Place {
         self.0.join("home")
     }
 
-    pub(super) fn desks(&self) -> PathBuf {
+    pub(super) fn work_dirs(&self) -> PathBuf {
         self.0.join("desks")
     }
 
@@ -101,7 +101,7 @@ pub(super) fn sweep(root: PathBuf, awaited: watch::Receiver<()>) {
     let _ = std::thread::Builder::new().spawn(move || {
         let parents = entries(&root)
             .map(Place)
-            .flat_map(|place| [place.desks(), place.mounted()]);
+            .flat_map(|place| [place.work_dirs(), place.mounted()]);
         for folder in parents.flat_map(|parent| entries(&parent)) {
             if entries(&folder).next().is_some()
                 && let Ok(Some(_held)) = try_lock(&folder.with_extension("lock"), true)

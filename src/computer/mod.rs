@@ -34,7 +34,7 @@ use crate::process::{End, Output};
 use host::Host;
 use podman::Podman;
 pub(crate) use running::Guard;
-pub(crate) use work_dir::Desk;
+pub(crate) use work_dir::WorkDir;
 
 /// How long a computer has for a step of ours, such as starting or answering.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -159,14 +159,14 @@ impl Computers {
     /// Runs a program on the agent's computer, and describes the computer in one line.
     pub(crate) async fn probe(&self, agent: &str) -> Result<String, Broken> {
         self.can_run()?;
-        let desk = self.desk(agent).await?;
+        let work_dir = self.work_dir(agent).await?;
         let run = Run {
             argv: vec!["uname".to_owned(), "-sm".to_owned()],
             deadline: PATIENCE,
             max_stdout_bytes: 4096,
             ..Run::default()
         };
-        let output = desk.run(run, std::future::pending()).await?;
+        let output = work_dir.run(run, std::future::pending()).await?;
         if output.end != End::Exited(0) {
             return Err(Broken(format!(
                 "the computer can't run `uname`: {}; check PATH under [computer.env]",
@@ -178,11 +178,11 @@ impl Computers {
     }
 
     /// Opens a fresh desk. The agent's computer is started when it is first needed.
-    pub(crate) async fn desk(&self, agent: &str) -> Result<Desk, Broken> {
+    pub(crate) async fn work_dir(&self, agent: &str) -> Result<WorkDir, Broken> {
         self.0.swept.call_once(|| {
             folders::sweep(self.0.host.root.clone(), self.0.tidying.subscribe());
         });
-        Desk::open(self.clone(), agent).await
+        WorkDir::open(self.clone(), agent).await
     }
 
     /// Starts or stops the agent's container, and returns when to ask again. A container stops by

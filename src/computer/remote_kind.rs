@@ -7,12 +7,12 @@ use super::container::Container;
 use super::remote_supervisor::Launch;
 use super::ssh::Account;
 
-pub(super) enum Site {
+pub(super) enum RemoteKind {
     Container(Arc<Container>),
     Account(Arc<Account>),
 }
 
-impl Site {
+impl RemoteKind {
     /// Starts the computer if need be. `is_first` is whether the desk has had no keeper yet.
     pub(super) async fn launch(&self, is_first: bool) -> Result<Launch, Broken> {
         match self {

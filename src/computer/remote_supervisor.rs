@@ -14,22 +14,22 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::folders::Slot;
-use super::remote_kind::Site;
+use super::remote_kind::RemoteKind;
 use super::{Broken, PATIENCE, complaint, shell};
-use crate::process::{self, End, Output, Tail, Taps};
+use crate::process::{self, End, Observers, Output, Tail};
 
 /// How long a keeper has to clear up once its input is closed.
 const PARTING: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
-pub(super) struct Keeper(Arc<Kept>);
+pub(super) struct RemoteSupervisor(Arc<Kept>);
 
 struct Kept {
-    site: Site,
+    site: RemoteKind,
     slot: Arc<Slot>,
     /// Starts the mark of each of the desk's programs.
-    desk: String,
+    work_dir: String,
     state: Mutex<State>,
 }
 
@@ -38,7 +38,7 @@ struct State {
     link: Option<Link>,
     /// What the first keeper said of its host.
     greeting: Option<String>,
-    /// Only [`Keeper::wake`] then starts another.
+    /// Only [`RemoteSupervisor::wake`] then starts another.
     is_dismissed: bool,
 }
 
@@ -61,27 +61,27 @@ struct Link {
     closed: DropGuard,
 }
 
-impl Keeper {
-    pub(super) fn new(site: Site, slot: Arc<Slot>) -> Self {
+impl RemoteSupervisor {
+    pub(super) fn new(site: RemoteKind, slot: Arc<Slot>) -> Self {
         Self(Arc::new(Kept {
             site,
             slot,
-            desk: uuid::Uuid::new_v4().simple().to_string(),
+            work_dir: uuid::Uuid::new_v4().simple().to_string(),
             state: Mutex::default(),
         }))
     }
 
-    pub(super) fn site(&self) -> &Site {
+    pub(super) fn site(&self) -> &RemoteKind {
         &self.0.site
     }
 
-    pub(super) fn desk(&self) -> &str {
-        &self.0.desk
+    pub(super) fn work_dir(&self) -> &str {
+        &self.0.work_dir
     }
 
     /// The variable by which [`Self::end`] knows a program and its descendants.
     pub(super) fn mark(&self, program: &str) -> String {
-        format!("GITCREW_RUN={}.{program}", self.0.desk)
+        format!("GITCREW_RUN={}.{program}", self.0.work_dir)
     }
 
     /// Starts the computer and the keeper if need be, and returns what it said of its host.
@@ -98,7 +98,7 @@ impl Keeper {
 
     /// Ends one program and its descendants, or with `""` all of the desk's.
     pub(super) async fn end(&self, program: &str) -> Result<(), Broken> {
-        let request = format!("end {}.{program}\n", self.0.desk);
+        let request = format!("end {}.{program}\n", self.0.work_dir);
         self.ask(request, true).await.map(drop)
     }
 
@@ -173,13 +173,13 @@ impl Kept {
             args,
             hold,
         } = self.site.launch(is_first).await?;
-        let (closed, taps) = (CancellationToken::new(), Taps::default());
-        let (stderr, closing) = (taps.stderr.clone(), closed.clone());
+        let (closed, observers) = (CancellationToken::new(), Observers::default());
+        let (stderr, closing) = (observers.stderr.clone(), closed.clone());
         let stop = async move {
             closing.cancelled().await;
             tokio::time::sleep(PARTING).await;
         };
-        let (stdin, stdout, life) = process::piped(command, false, taps, stop)
+        let (stdin, stdout, life) = process::piped(command, false, observers, stop)
             .map_err(|error| self.site.broken(&error.to_string()))?;
         let held = (hold, self.slot.clone());
         let mut link = Link {
@@ -195,7 +195,7 @@ impl Kept {
             }),
             closed: closed.drop_guard(),
         };
-        let args = [vec![link.token.clone(), self.desk.clone()], args].concat();
+        let args = [vec![link.token.clone(), self.work_dir.clone()], args].concat();
         let greeting = match link
             .ask(&shell::line(include_str!("supervisor.sh"), &args))
             .await

@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 use crate::process::STDERR_BYTES;
 
 #[derive(Clone)]
-pub(super) struct Signs {
+pub(super) struct RunStatus {
     pub(super) token: String,
     /// Why the program was killed, where we know.
     pub(super) killed: Arc<OnceLock<String>>,
 }
 
-impl Signs {
+impl RunStatus {
     pub(super) fn new() -> Self {
         Self {
             token: uuid::Uuid::new_v4().simple().to_string(),

@@ -10,12 +10,12 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
 use super::host::SYSTEM_PATH;
-use super::remote_supervisor::Keeper;
-use super::run_status::Signs;
+use super::remote_supervisor::RemoteSupervisor;
+use super::run_status::RunStatus;
 use super::work_dir::Way;
-use super::{Broken, Desk, PATIENCE, Piped, Run, bubblewrap, complaint, limits, shell};
+use super::{Broken, PATIENCE, Piped, Run, WorkDir, bubblewrap, complaint, limits, shell};
 use crate::config::computer::{Kind, check_variables};
-use crate::process::{self, End, Job, Output, Tail, Taps};
+use crate::process::{self, End, Job, Observers, Output, Tail};
 
 const UNRUNNABLE: &str = "a command can't be empty, or hold a NUL character";
 /// How long what a finished program left behind may keep its output open.
@@ -26,24 +26,24 @@ const ENDING: Duration = Duration::from_secs(10);
 /// Ends its program when dropped.
 pub(crate) struct Guard {
     stderr: Tail,
-    signs: Signs,
+    status: RunStatus,
     _stop: DropGuard,
 }
 
 /// Has the keeper end a program when this is dropped, unless the keeper was taken out.
 struct Leash {
-    keeper: Option<Keeper>,
+    supervisor: Option<RemoteSupervisor>,
     token: String,
 }
 
 impl Guard {
     /// The end of what the program has written to stderr.
     pub(crate) fn stderr(&self) -> String {
-        self.signs.tidy(&self.stderr.text())
+        self.status.tidy(&self.stderr.text())
     }
 }
 
-impl Desk {
+impl WorkDir {
     /// Runs a program to its end, or until `cancel` resolves. Nothing that it started outlives the desk.
     ///
     /// A program that doesn't exist exits with 127, and one that goes over a limit is killed.
@@ -61,10 +61,10 @@ impl Desk {
             return Ok(unrun(End::Exited(126), format!("{UNRUNNABLE}\n")));
         }
         tokio::pin!(cancel);
-        let (signs, power) = (Signs::new(), self.power());
+        let (status, power) = (RunStatus::new(), self.power());
         let (command, mut stdin) = tokio::select! {
             biased;
-            prepared = self.prepare(&run, &signs, run.stdin.is_some()) => prepared?,
+            prepared = self.prepare(&run, &status, run.stdin.is_some()) => prepared?,
             () = &mut cancel => return Ok(unrun(End::Cancelled, String::new())),
         };
         stdin.extend(run.stdin.take().unwrap_or_default());
@@ -73,13 +73,13 @@ impl Desk {
             stdin: Some(stdin),
             deadline: run.deadline,
             max_stdout_bytes: run.max_stdout_bytes,
-            leave_nothing: self.keeper().is_none(),
+            leave_nothing: self.supervisor().is_none(),
         };
-        let taps = Taps {
+        let observers = Observers {
             lines: run.lines.take(),
-            ..Taps::default()
+            ..Observers::default()
         };
-        let (watch, mut leash) = (self.watch(&taps, &signs), self.leash(&signs));
+        let (watch, mut leash) = (self.watch(&observers, &status), self.leash(&status));
         let stop = async {
             tokio::select! {
                 () = cancel => {}
@@ -87,15 +87,15 @@ impl Desk {
                 () = watch => {}
             }
         };
-        let output = process::run_tapped(job, taps, stop).await;
+        let output = process::run_tapped(job, observers, stop).await;
         let mut output = output.map_err(|error| self.broken(&error.to_string()))?;
-        output.end = self.verdict(&output, &signs).await?;
-        if signs.exit_code(&output.stderr).is_some() {
-            leash.keeper = None;
+        output.end = self.verdict(&output, &status).await?;
+        if status.exit_code(&output.stderr).is_some() {
+            leash.supervisor = None;
         } else if let Some(ending) = leash.pull() {
             let _ = tokio::time::timeout(ENDING, ending).await;
         }
-        output.stderr = signs.tidy(&output.stderr);
+        output.stderr = status.tidy(&output.stderr);
         Ok(output)
     }
 
@@ -105,14 +105,14 @@ impl Desk {
         if !is_runnable(&run) {
             return Err(Broken(UNRUNNABLE.to_owned()));
         }
-        let (signs, taps, power) = (Signs::new(), Taps::default(), self.power());
-        let (command, line) = self.prepare(&run, &signs, true).await?;
+        let (status, observers, power) = (RunStatus::new(), Observers::default(), self.power());
+        let (command, line) = self.prepare(&run, &status, true).await?;
         let guard = Guard {
-            stderr: taps.stderr.clone(),
-            signs: signs.clone(),
+            stderr: observers.stderr.clone(),
+            status: status.clone(),
             _stop: power.clone().drop_guard(),
         };
-        let (watch, deadline) = (self.watch(&taps, &signs), run.deadline);
+        let (watch, deadline) = (self.watch(&observers, &status), run.deadline);
         let stop = async move {
             tokio::select! {
                 () = power.cancelled() => {}
@@ -121,9 +121,9 @@ impl Desk {
             }
         };
         let (mut stdin, stdout, life) =
-            process::piped(command, self.keeper().is_none(), taps, stop)
+            process::piped(command, self.supervisor().is_none(), observers, stop)
                 .map_err(|error| self.broken(&error.to_string()))?;
-        let held = (self.leash(&signs), self.slot.clone());
+        let held = (self.leash(&status), self.slot.clone());
         let life = tokio::spawn(async move {
             let end = life.await;
             drop(held);
@@ -132,7 +132,7 @@ impl Desk {
         let started = async {
             // If this fails, stderr says why.
             let _ = stdin.write_all(&line).await;
-            guard.stderr.shows(&signs.start()).await;
+            guard.stderr.shows(&status.start()).await;
         };
         let failure = tokio::select! {
             () = started => None,
@@ -141,7 +141,7 @@ impl Desk {
         };
         let stderr = guard.stderr.text();
         match failure {
-            Some(end) if !signs.has_started(&stderr) => Err(self.broken(&complaint(&Output {
+            Some(end) if !status.has_started(&stderr) => Err(self.broken(&complaint(&Output {
                 end,
                 stdout: Vec::new(),
                 stderr,
@@ -158,7 +158,7 @@ impl Desk {
     async fn prepare(
         &self,
         run: &Run,
-        signs: &Signs,
+        status: &RunStatus,
         has_input: bool,
     ) -> Result<(Command, Vec<u8>), Broken> {
         check_variables(&run.env).map_err(Broken)?;
@@ -175,14 +175,14 @@ impl Desk {
                 command.env_clear().args(&shell::BOOT[1..]);
                 (command, Some(host.path.clone()))
             }
-            Way::Podman(container, keeper) => {
+            Way::Podman(container, supervisor) => {
                 container.allows(run)?;
-                keeper.wake().await?;
-                (container.shell(&keeper.mark(&signs.token))?, None)
+                supervisor.wake().await?;
+                (container.shell(&supervisor.mark(&status.token))?, None)
             }
             Way::Ssh(remote) => {
-                remote.keeper.wake().await?;
-                let mark = remote.keeper.mark(&signs.token);
+                remote.supervisor.wake().await?;
+                let mark = remote.supervisor.mark(&status.token);
                 let is_walled = matches!(&config.kind, Kind::Ssh(ssh) if ssh.bubblewrap);
                 let command = remote.account.shell(&remote.layout, &mark, run)?;
                 (command, is_walled.then(|| SYSTEM_PATH.to_owned()))
@@ -193,10 +193,10 @@ impl Desk {
         let given = config.env.iter().chain(&run.env);
         env.extend(given.map(|(name, value)| (name.as_str(), value.as_str())));
         let mut args = vec![
-            signs.token.clone(),
+            status.token.clone(),
             self.path().to_owned(),
             has_input.to_string(),
-            self.keeper().is_some().to_string(),
+            self.supervisor().is_some().to_string(),
             limits::ceiling(config)
                 .map(|most| most.to_string())
                 .unwrap_or_default(),
@@ -209,22 +209,22 @@ impl Desk {
 
     /// Resolves if the program must be stopped: it is over a limit that is ours to enforce, or it has
     /// finished and what it left behind would keep `ssh` waiting.
-    fn watch(&self, taps: &Taps, signs: &Signs) -> impl Future<Output = ()> + use<> {
-        let (computers, keeper, signs) = (
+    fn watch(&self, observers: &Observers, status: &RunStatus) -> impl Future<Output = ()> + use<> {
+        let (computers, supervisor, status) = (
             self.computers.clone(),
-            self.keeper().cloned(),
-            signs.clone(),
+            self.supervisor().cloned(),
+            status.clone(),
         );
-        let (pid, stderr) = (taps.pid.clone(), taps.stderr.clone());
+        let (pid, stderr) = (observers.pid.clone(), observers.stderr.clone());
         async move {
             let config = &computers.0.config;
             let has_limits = config.memory_bytes.is_some() || config.processes.is_some();
             if config.kind == Kind::Bubblewrap && has_limits {
-                limits::exceeded(pid, config, signs.killed).await;
-            } else if let (Kind::Ssh(_), Some(keeper)) = (&config.kind, keeper) {
-                stderr.shows(&signs.ending()).await;
+                limits::exceeded(pid, config, status.killed).await;
+            } else if let (Kind::Ssh(_), Some(supervisor)) = (&config.kind, supervisor) {
+                stderr.shows(&status.ending()).await;
                 tokio::time::sleep(LINGER).await;
-                let _ = keeper.end(&signs.token).await;
+                let _ = supervisor.end(&status.token).await;
                 // Output may still be on its way.
                 tokio::time::sleep(PATIENCE).await;
             } else {
@@ -234,38 +234,38 @@ impl Desk {
     }
 
     /// How the program ended, given how the command that started it did.
-    async fn verdict(&self, output: &Output, signs: &Signs) -> Result<End, Broken> {
+    async fn verdict(&self, output: &Output, status: &RunStatus) -> Result<End, Broken> {
         let killed = End::Signalled(libc::SIGKILL);
-        if signs.killed.get().is_some() {
+        if status.killed.get().is_some() {
             return Ok(killed);
         } else if !matches!(output.end, End::Exited(_)) {
             return Ok(output.end);
-        } else if let Some(code) = signs.exit_code(&output.stderr) {
+        } else if let Some(code) = status.exit_code(&output.stderr) {
             return Ok(End::Exited(code));
         }
-        let has_started = signs.has_started(&output.stderr);
+        let has_started = status.has_started(&output.stderr);
         let why = match &self.way {
             Way::Bubblewrap | Way::Folder if has_started => return Ok(output.end),
-            Way::Ssh(remote) if has_started && remote.keeper.answers().await => "it was killed",
-            Way::Podman(_, keeper) if keeper.answers().await => {
+            Way::Ssh(remote) if has_started && remote.supervisor.answers().await => "it was killed",
+            Way::Podman(_, supervisor) if supervisor.answers().await => {
                 "it was killed, or the computer is out of memory or processes, which a reboot mends"
             }
             // An agent can kill all that is in its container, the keeper included.
-            Way::Podman(_, keeper) if has_started => {
-                keeper.wake().await?;
+            Way::Podman(_, supervisor) if has_started => {
+                supervisor.wake().await?;
                 "everything on the computer was killed"
             }
             _ if has_started => return Err(self.broken("the connection was lost")),
             _ => return Err(self.broken(&complaint(output))),
         };
-        let _ = signs.killed.set(why.to_owned());
+        let _ = status.killed.set(why.to_owned());
         Ok(killed)
     }
 
-    fn leash(&self, signs: &Signs) -> Leash {
+    fn leash(&self, status: &RunStatus) -> Leash {
         Leash {
-            keeper: self.keeper().cloned(),
-            token: signs.token.clone(),
+            supervisor: self.supervisor().cloned(),
+            token: status.token.clone(),
         }
     }
 
@@ -284,11 +284,11 @@ impl Desk {
 
 impl Leash {
     fn pull(&mut self) -> Option<JoinHandle<()>> {
-        let (keeper, token) = (self.keeper.take()?, self.token.clone());
+        let (supervisor, token) = (self.supervisor.take()?, self.token.clone());
         // With no runtime the keeper's input closes, and it ends every program.
         let runtime = tokio::runtime::Handle::try_current().ok()?;
         Some(runtime.spawn(async move {
-            if let Err(broken) = keeper.end(&token).await {
+            if let Err(broken) = supervisor.end(&token).await {
                 tracing::debug!("can't end a program: {broken}");
             }
         }))

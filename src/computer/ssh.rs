@@ -66,7 +66,7 @@ impl Account {
     }
 
     /// Reads what the keeper of `desk` said as it started.
-    pub(super) fn layout(&self, greeting: &str, desk: &str) -> Result<Layout, Broken> {
+    pub(super) fn layout(&self, greeting: &str, work_dir: &str) -> Result<Layout, Broken> {
         let [uid, login_home, folder] = greeting.lines().collect::<Vec<_>>()[..] else {
             return Err(self.broken("it didn't say where its folders are"));
         };
@@ -74,7 +74,7 @@ impl Account {
             is_root: uid == "0",
             login_home: login_home.into(),
             home: Path::new(folder).join("home"),
-            slot: Path::new(folder).join("desks").join(desk),
+            slot: Path::new(folder).join("desks").join(work_dir),
         })
     }
 
@@ -83,9 +83,9 @@ impl Account {
         if self.settings.bubblewrap {
             (bubblewrap::DESK.to_owned(), bubblewrap::HOME.to_owned())
         } else {
-            let desk = layout.slot.join("desk");
+            let work_dir = layout.slot.join("desk");
             (
-                desk.display().to_string(),
+                work_dir.display().to_string(),
                 layout.home.display().to_string(),
             )
         }

@@ -10,22 +10,26 @@ use std::time::Duration;
 use cap_std::fs::Dir;
 
 use super::listing::{self, Listing, MAX_BYTES};
-use super::remote_supervisor::Keeper;
-use super::{Broken, Desk, Run, Uncopied, complaint};
+use super::remote_supervisor::RemoteSupervisor;
+use super::{Broken, Run, Uncopied, WorkDir, complaint};
 use crate::process::End;
 
 const TRANSFER: Duration = Duration::from_secs(900);
 
 /// Both sides, as they were when they were last the same.
 #[derive(Default)]
-pub(super) struct Mirror {
+pub(super) struct WorkDirSync {
     here: Listing,
     there: Listing,
 }
 
-impl Mirror {
-    pub(super) async fn upload(&mut self, desk: &Desk, keeper: &Keeper) -> Result<(), Broken> {
-        let (mut now, changed) = self.survey(desk, keeper).await?;
+impl WorkDirSync {
+    pub(super) async fn upload(
+        &mut self,
+        work_dir: &WorkDir,
+        supervisor: &RemoteSupervisor,
+    ) -> Result<(), Broken> {
+        let (mut now, changed) = self.survey(work_dir, supervisor).await?;
         let in_the_way = |path: &&PathBuf| {
             now.there.0.contains_key(*path)
                 && (!now.here.0.contains_key(*path)
@@ -33,17 +37,17 @@ impl Mirror {
         };
         let removed = names(changed.iter().filter(in_the_way));
         if !removed.is_empty() {
-            step(desk, keeper, "remove", removed).await?;
+            step(work_dir, supervisor, "remove", removed).await?;
         }
         let sent = changed.iter().filter(|path| now.here.0.contains_key(*path));
         let sent: BTreeSet<_> = sent.cloned().collect();
         if !sent.is_empty() {
-            let archive = locally(desk, move |top| listing::pack(top, &sent)).await?;
-            step(desk, keeper, "unpack", archive).await?;
+            let archive = locally(work_dir, move |top| listing::pack(top, &sent)).await?;
+            step(work_dir, supervisor, "unpack", archive).await?;
         }
         if !changed.is_empty() {
             // What a running program changed elsewhere meanwhile must still look changed next time.
-            let mut after = remote(keeper).await?;
+            let mut after = remote(supervisor).await?;
             for path in changed {
                 now.there.0.remove(&path);
                 now.there.0.extend(after.0.remove_entry(&path));
@@ -53,8 +57,12 @@ impl Mirror {
         Ok(())
     }
 
-    pub(super) async fn download(&mut self, desk: &Desk, keeper: &Keeper) -> Result<(), Uncopied> {
-        let (now, changed) = self.survey(desk, keeper).await?;
+    pub(super) async fn download(
+        &mut self,
+        work_dir: &WorkDir,
+        supervisor: &RemoteSupervisor,
+    ) -> Result<(), Uncopied> {
+        let (now, changed) = self.survey(work_dir, supervisor).await?;
         if changed.is_empty() {
             return Ok(());
         }
@@ -64,7 +72,7 @@ impl Mirror {
         let archive = if wanted.is_empty() {
             Vec::new()
         } else {
-            step(desk, keeper, "pack", names(wanted.iter())).await?
+            step(work_dir, supervisor, "pack", names(wanted.iter())).await?
         };
         let apply = move |top: &Dir| {
             let Self { here, there } = now;
@@ -89,17 +97,17 @@ impl Mirror {
             let here = Listing::of(top)?;
             Ok(Self { here, there })
         };
-        *self = locally(desk, apply).await?;
+        *self = locally(work_dir, apply).await?;
         Ok(())
     }
 
     /// Both sides as they are now, and the paths that changed on either.
     async fn survey(
         &self,
-        desk: &Desk,
-        keeper: &Keeper,
+        work_dir: &WorkDir,
+        supervisor: &RemoteSupervisor,
     ) -> Result<(Self, BTreeSet<PathBuf>), Uncopied> {
-        let (here, there) = tokio::join!(locally(desk, Listing::of), remote(keeper));
+        let (here, there) = tokio::join!(locally(work_dir, Listing::of), remote(supervisor));
         let (here, there) = (here?, there?);
         let changed = here
             .changes(&self.here)
@@ -109,12 +117,18 @@ impl Mirror {
     }
 }
 
-async fn remote(keeper: &Keeper) -> Result<Listing, Uncopied> {
-    Listing::parse(&keeper.list().await?).map_err(|error| Uncopied::Overfull(unmirrored(&error).0))
+async fn remote(supervisor: &RemoteSupervisor) -> Result<Listing, Uncopied> {
+    Listing::parse(&supervisor.list().await?)
+        .map_err(|error| Uncopied::Overfull(unmirrored(&error).0))
 }
 
 /// As a program at the desk, so that a sandbox on the host confines it too.
-async fn step(desk: &Desk, keeper: &Keeper, verb: &str, input: Vec<u8>) -> Result<Vec<u8>, Broken> {
+async fn step(
+    work_dir: &WorkDir,
+    supervisor: &RemoteSupervisor,
+    verb: &str,
+    input: Vec<u8>,
+) -> Result<Vec<u8>, Broken> {
     let run = Run {
         argv: ["/bin/sh", "-c", include_str!("sync.sh"), "sh", verb]
             .map(String::from)
@@ -125,10 +139,10 @@ async fn step(desk: &Desk, keeper: &Keeper, verb: &str, input: Vec<u8>) -> Resul
         max_stdout_bytes: MAX_BYTES as usize * 3 / 2,
         ..Run::default()
     };
-    let output = desk.run(run, pending()).await?;
+    let output = work_dir.run(run, pending()).await?;
     match output.end {
         End::Exited(0) => Ok(output.stdout),
-        _ => Err(keeper.site().broken(&format!(
+        _ => Err(supervisor.site().broken(&format!(
             "GNU tar and find can't {verb} files: {}",
             complaint(&output)
         ))),
@@ -136,11 +150,11 @@ async fn step(desk: &Desk, keeper: &Keeper, verb: &str, input: Vec<u8>) -> Resul
 }
 
 async fn locally<T: Send + 'static>(
-    desk: &Desk,
+    work_dir: &WorkDir,
     act: impl FnOnce(&Dir) -> io::Result<T> + Send + 'static,
 ) -> Result<T, Broken> {
     // The slot stays ours even if this future is dropped.
-    let (top, slot) = (desk.files(), desk.slot.clone());
+    let (top, slot) = (work_dir.files(), work_dir.slot.clone());
     let done = tokio::task::spawn_blocking(move || {
         let _slot = slot;
         act(&top?)

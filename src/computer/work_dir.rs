@@ -10,10 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::container::{self, Container};
 use super::folders::{self, Place, Slot};
-use super::remote_kind::Site;
-use super::remote_supervisor::Keeper;
+use super::remote_kind::RemoteKind;
+use super::remote_supervisor::RemoteSupervisor;
 use super::ssh::{Account, Layout};
-use super::sync::Mirror;
+use super::sync::WorkDirSync;
 use super::{Broken, Computers, bubblewrap, describe};
 use crate::config::computer::{ComputerConfig, Kind};
 use crate::format::sync::lock;
@@ -25,7 +25,7 @@ const MOST_DESKS: usize = 65_536;
 const MOST_NEIGHBOURS: usize = 200;
 
 /// A fresh folder for one attempt, on its agent's computer. Dropping it removes the folder.
-pub(crate) struct Desk {
+pub(crate) struct WorkDir {
     pub(super) computers: Computers,
     pub(super) agent: String,
     pub(super) place: Place,
@@ -43,18 +43,18 @@ pub(crate) struct Desk {
 pub(super) enum Way {
     Bubblewrap,
     Folder,
-    Podman(Arc<Container>, Keeper),
+    Podman(Arc<Container>, RemoteSupervisor),
     Ssh(Box<Remote>),
 }
 
 pub(super) struct Remote {
     pub(super) account: Arc<Account>,
-    pub(super) keeper: Keeper,
+    pub(super) supervisor: RemoteSupervisor,
     pub(super) layout: Layout,
-    mirror: tokio::sync::Mutex<Mirror>,
+    sync: tokio::sync::Mutex<WorkDirSync>,
 }
 
-impl Desk {
+impl WorkDir {
     pub(super) async fn open(computers: Computers, agent: &str) -> Result<Self, Broken> {
         let (shared, name) = (computers.0.clone(), agent.to_owned());
         let made = tokio::task::spawn_blocking(move || {
@@ -64,7 +64,7 @@ impl Desk {
                 slot = Slot::take(&place.mounted(), container::MOST_DESKS)?;
                 folder = slot.folder.clone();
             } else {
-                slot = Slot::take(&place.desks(), MOST_DESKS)?;
+                slot = Slot::take(&place.work_dirs(), MOST_DESKS)?;
                 folder = slot.folder.join("desk");
                 folders::private_folder(&folder)?;
             }
@@ -93,25 +93,27 @@ impl Desk {
                     agent,
                     place.clone(),
                 ));
-                let keeper = Keeper::new(Site::Container(container.clone()), slot.clone());
+                let supervisor =
+                    RemoteSupervisor::new(RemoteKind::Container(container.clone()), slot.clone());
                 let number = folder.file_name().unwrap_or_default().display();
                 (
-                    Way::Podman(container, keeper),
+                    Way::Podman(container, supervisor),
                     inside(format!("{}/{number}", container::DESKS)),
                 )
             }
             Kind::Ssh(settings) => {
                 let account = Arc::new(Account::new(computers.clone(), settings, agent)?);
-                let keeper = Keeper::new(Site::Account(account.clone()), slot.clone());
-                let layout = account.layout(&keeper.wake().await?, keeper.desk())?;
+                let supervisor =
+                    RemoteSupervisor::new(RemoteKind::Account(account.clone()), slot.clone());
+                let layout = account.layout(&supervisor.wake().await?, supervisor.work_dir())?;
                 let paths = account.paths(&layout);
-                let mirror = tokio::sync::Mutex::default();
+                let sync = tokio::sync::Mutex::default();
                 (
                     Way::Ssh(Box::new(Remote {
                         account,
-                        keeper,
+                        supervisor,
                         layout,
-                        mirror,
+                        sync,
                     })),
                     paths,
                 )
@@ -176,8 +178,8 @@ impl Desk {
         let Way::Ssh(remote) = &self.way else {
             return Ok(());
         };
-        let mut mirror = remote.mirror.lock().await;
-        mirror.upload(self, &remote.keeper).await
+        let mut sync = remote.sync.lock().await;
+        sync.upload(self, &remote.supervisor).await
     }
 
     /// Makes this machine's folder the same as the computer's copy.
@@ -185,8 +187,8 @@ impl Desk {
         let Way::Ssh(remote) = &self.way else {
             return Ok(());
         };
-        let mut mirror = remote.mirror.lock().await;
-        mirror.download(self, &remote.keeper).await
+        let mut sync = remote.sync.lock().await;
+        sync.download(self, &remote.supervisor).await
     }
 
     /// For a model to read: the kind of computer, its folders, network and limits.
@@ -205,16 +207,16 @@ impl Desk {
         let mut more = "";
         match &self.way {
             Way::Bubblewrap | Way::Folder => {}
-            Way::Ssh(remote) => remote.keeper.end("").await?,
-            Way::Podman(container, keeper) => {
-                keeper.dismiss().await;
+            Way::Ssh(remote) => remote.supervisor.end("").await?,
+            Way::Podman(container, supervisor) => {
+                supervisor.dismiss().await;
                 more = match container.remove().await? {
                     true => " and restarted the computer",
                     false => " but kept the computer running for another task",
                 };
-                keeper.wake().await?;
+                supervisor.wake().await?;
                 // The last keeper may have been killed before it could.
-                keeper.end("").await?;
+                supervisor.end("").await?;
             }
         }
         Ok(format!(
@@ -245,11 +247,11 @@ impl Desk {
         Ok(others.iter().map(line).collect::<Vec<_>>().join("\n"))
     }
 
-    pub(super) fn keeper(&self) -> Option<&Keeper> {
+    pub(super) fn supervisor(&self) -> Option<&RemoteSupervisor> {
         match &self.way {
             Way::Bubblewrap | Way::Folder => None,
-            Way::Podman(_, keeper) => Some(keeper),
-            Way::Ssh(remote) => Some(&remote.keeper),
+            Way::Podman(_, supervisor) => Some(supervisor),
+            Way::Ssh(remote) => Some(&remote.supervisor),
         }
     }
 
@@ -264,7 +266,7 @@ impl Desk {
     }
 }
 
-impl Drop for Desk {
+impl Drop for WorkDir {
     fn drop(&mut self) {
         lock(&self.power).cancel();
         let _ = self.slot.awaited.set(self.computers.0.tidying.subscribe());

@@ -18,7 +18,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use crate::format::document::{self, Flaw};
+use crate::format::document::{self, ParseError};
 use crate::format::text;
 use crate::format::usage::Price;
 
@@ -161,10 +161,10 @@ settings! {
 pub(crate) const DEFAULT_TOOLS: &str = "default";
 
 impl WorkerConfig {
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
         let text = document::decode(bytes)?;
         toml::from_str(&text).map_err(|error| {
-            Flaw::at(
+            ParseError::at(
                 &text,
                 error.span().map_or(0, |span| span.start),
                 plain(error.message()),
@@ -195,7 +195,7 @@ fn plain(message: &str) -> String {
 }
 
 /// The variables in a `.env` file.
-pub(crate) fn parse_env_file(bytes: &[u8]) -> Result<BTreeMap<String, String>, Flaw> {
+pub(crate) fn parse_env_file(bytes: &[u8]) -> Result<BTreeMap<String, String>, ParseError> {
     let text = document::decode(bytes)?;
     // The parser's own message quotes the line, which may hold a key.
     let flaw = |error| {
@@ -204,7 +204,7 @@ pub(crate) fn parse_env_file(bytes: &[u8]) -> Result<BTreeMap<String, String>, F
         } else {
             None
         };
-        Flaw::at(
+        ParseError::at(
             &text,
             line.unwrap_or(0),
             "expected NAME=value, with quotes around a value that has spaces",

@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::Finding;
-use crate::computer::{Broken, Computers, Desk};
+use crate::computer::{Broken, Computers, WorkDir};
 use crate::executor::brief::Brief;
 use crate::executor::meter::Metered;
 use crate::executor::router::Engine;
-use crate::executor::single_shot::{self, Trouble};
-use crate::executor::workspace::Workshop;
+use crate::executor::single_shot::{self, AnswerError};
+use crate::executor::workspace::WorkspaceConfig;
 use crate::format::settings::Settings;
 use crate::format::text;
 use crate::llm::{self, Conversation, Message, Patience, ToolSpec};
@@ -42,7 +42,7 @@ pub(crate) async fn engine(engine: &Engine, computers: &Computers) -> Option<Fin
         Engine::Model(executor) => answers(&executor.0).await,
         Engine::Agent(executor) => calls_tools(&executor.model).await,
         Engine::Preset(preset) => {
-            let tried = async { preset.probe(&desk(computers).await?).await };
+            let tried = async { preset.probe(&work_dir(computers).await?).await };
             match tried.await {
                 Ok(how) => Finding::ok("preset", how),
                 Err(why) => Finding::failed(
@@ -74,8 +74,8 @@ pub(crate) fn price(metered: &Metered, settings: &Settings) -> Option<Finding> {
 
 pub(crate) async fn mcp(catalogue: &Catalogue, computers: &Computers) -> Vec<Finding> {
     let fix = "check that server under [mcp.servers] in worker.toml; a program runs inside the agent's computer";
-    let desk = match desk(computers).await {
-        Ok(desk) => desk,
+    let work_dir = match work_dir(computers).await {
+        Ok(work_dir) => work_dir,
         Err(why) => return vec![Finding::failed("mcp", why, COMPUTER_FIX)],
     };
     let finding = |(server, tools): (String, Result<usize, String>)| match tools {
@@ -86,7 +86,7 @@ pub(crate) async fn mcp(catalogue: &Catalogue, computers: &Computers) -> Vec<Fin
         Err(why) => Finding::failed("mcp", format!("{server}: {why}"), fix),
     };
     catalogue
-        .probe(&desk)
+        .probe(&work_dir)
         .await
         .into_iter()
         .map(finding)
@@ -94,7 +94,7 @@ pub(crate) async fn mcp(catalogue: &Catalogue, computers: &Computers) -> Vec<Fin
 }
 
 /// Each repository and check.
-pub(crate) async fn code(workshop: &Workshop) -> Vec<Finding> {
+pub(crate) async fn code(workspace_config: &WorkspaceConfig) -> Vec<Finding> {
     let finding = |(name, found): (String, Result<String, String>)| match found {
         Ok(what) => Finding::ok("code", format!("{name}: {what}")),
         Err(why) => Finding::failed(
@@ -103,11 +103,16 @@ pub(crate) async fn code(workshop: &Workshop) -> Vec<Finding> {
             "correct that in worker.toml",
         ),
     };
-    workshop.probe().await.into_iter().map(finding).collect()
+    workspace_config
+        .probe()
+        .await
+        .into_iter()
+        .map(finding)
+        .collect()
 }
 
-async fn desk(computers: &Computers) -> Result<Desk, String> {
-    computers.desk(AGENT).await.map_err(|broken| broken.0)
+async fn work_dir(computers: &Computers) -> Result<WorkDir, String> {
+    computers.work_dir(AGENT).await.map_err(|broken| broken.0)
 }
 
 async fn answers(metered: &Metered) -> Finding {
@@ -118,11 +123,11 @@ async fn answers(metered: &Metered) -> Finding {
         ..Brief::default()
     };
     match single_shot::answer(&metered.model, &brief, None).await {
-        Ok(_) | Err(Trouble::OverBudget) => {
+        Ok(_) | Err(AnswerError::OverBudget) => {
             Finding::ok("model", format!("{} answered", metered.model.name()))
         }
-        Err(Trouble::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
-        Err(Trouble::Task(error)) => unusable(error),
+        Err(AnswerError::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
+        Err(AnswerError::Task(error)) => unusable(error),
     }
 }
 
@@ -146,8 +151,8 @@ async fn calls_tools(metered: &Metered) -> Finding {
             "choose a model that can call tools, and start its server with tool support",
         ),
         Ok(_) => Finding::ok("model", format!("{name} called a tool")),
-        Err(llm::Failure::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
-        Err(llm::Failure::Task(error) | llm::Failure::Overflow(error)) => unusable(error),
+        Err(llm::ModelError::Worker { reason, .. }) => Finding::failed("model", reason, MODEL_FIX),
+        Err(llm::ModelError::Task(error) | llm::ModelError::Overflow(error)) => unusable(error),
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use super::persona;
 use super::workspace::folder::Folder;
 use super::workspace::inputs::{self, no_folder};
-use super::workspace::{Bench, Hands};
+use super::workspace::{Workspace, WorkspaceExecutor};
 use crate::attempt::{Attempt, Executor, Failure};
 use crate::format::document::{self, Document};
 use crate::format::task::Task;
@@ -52,14 +52,14 @@ impl Executor for CommandExecutor {
 }
 
 #[async_trait]
-impl Hands for CommandExecutor {
+impl WorkspaceExecutor for CommandExecutor {
     fn is_local(&self) -> bool {
         true
     }
 
-    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
-        let (scratch, place) = (scratch()?, (bench.desk.folder(), bench.inputs));
-        self.run(attempt, scratch.path(), place, &bench.briefing)
+    async fn work(&self, attempt: &Attempt, workspace: &Workspace) -> Result<String, Failure> {
+        let (scratch, place) = (scratch()?, (workspace.work_dir.folder(), workspace.inputs));
+        self.run(attempt, scratch.path(), place, &workspace.briefing)
             .await
     }
 }

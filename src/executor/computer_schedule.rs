@@ -21,7 +21,10 @@ pub(crate) async fn tend(queue: &Queue, routes: watch::Receiver<Arc<Routes>>, ag
     // For each agent: whether it was switched on, and until when that holds.
     let mut switched = BTreeMap::<String, (bool, Duration)>::new();
     loop {
-        let (snapshot, computers) = (queue.snapshot(), routes.borrow().workshop.computers.clone());
+        let (snapshot, computers) = (
+            queue.snapshot(),
+            routes.borrow().workspace_config.computers.clone(),
+        );
         for (agent, is_on) in wanted(&snapshot, agents, queue.clock().calendar()) {
             let now = queue.clock().monotonic();
             let Some(is_on) = is_on else {

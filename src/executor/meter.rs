@@ -35,7 +35,7 @@ impl Metered {
         &self,
         attempt: &Attempt,
         conversation: &Conversation,
-    ) -> Result<Said, llm::Failure> {
+    ) -> Result<Said, llm::ModelError> {
         let tools = conversation.tools.iter();
         let prompt_bytes = conversation.system.len()
             + crate::format::document::raw(&conversation.messages)
@@ -61,7 +61,7 @@ impl Metered {
         &self,
         attempt: &Attempt,
         request: &llm::Request,
-    ) -> Result<String, llm::Failure> {
+    ) -> Result<String, llm::ModelError> {
         let call = self.call(attempt, request.turns.iter().map(|it| it.text.len()).sum());
         let reply = self.model.complete(request, &|it| call.spent(it)).await;
         call.end(reply.as_ref().ok().map(String::len));

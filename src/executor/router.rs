@@ -9,10 +9,10 @@ use super::command::CommandExecutor;
 use super::meter::Metered;
 use super::preset::PresetExecutor;
 use super::single_shot::ModelExecutor;
-use super::workspace::{Hands, Workshop};
+use super::workspace::{WorkspaceConfig, WorkspaceExecutor};
 use crate::attempt::{Attempt, Executor, Failure};
 use crate::rules::policy::budget::Metering;
-use crate::rules::policy::grant::{Means, Offer, RepoOffer};
+use crate::rules::policy::grant::{ExecutorTraits, RepoGrant, WorkerGrant};
 
 pub(crate) enum Engine {
     Command(CommandExecutor),
@@ -31,7 +31,7 @@ pub(crate) struct Engines {
 
 pub(crate) struct Routes {
     pub(crate) engines: Engines,
-    pub(crate) workshop: Workshop,
+    pub(crate) workspace_config: WorkspaceConfig,
 }
 
 impl Engine {
@@ -43,8 +43,8 @@ impl Engine {
         }
     }
 
-    fn means(&self) -> Means {
-        Means {
+    fn traits(&self) -> ExecutorTraits {
+        ExecutorTraits {
             metering: match self {
                 Self::Command(command) if !command.paid => Metering::Free,
                 Self::Agent(_) => Metering::Resumable,
@@ -70,25 +70,28 @@ impl Engines {
 }
 
 impl Routes {
-    pub(crate) fn offer(&self) -> Offer {
-        let Self { engines, workshop } = self;
-        let repos = workshop.repos.iter().map(|(name, repo)| {
-            let offer = RepoOffer {
+    pub(crate) fn grant(&self) -> WorkerGrant {
+        let Self {
+            engines,
+            workspace_config,
+        } = self;
+        let repos = workspace_config.repos.iter().map(|(name, repo)| {
+            let grant = RepoGrant {
                 merge: repo.merge.clone(),
                 has_hook: repo.hook.is_some(),
             };
-            (name.clone(), offer)
+            (name.clone(), grant)
         });
-        Offer {
-            usual: engines.usual.as_ref().map(|choice| choice.own.means()),
+        WorkerGrant {
+            usual: engines.usual.as_ref().map(|choice| choice.own.traits()),
             by_type: engines
                 .by_type
                 .iter()
-                .map(|(kind, choice)| (kind.clone(), choice.own.means()))
+                .map(|(kind, choice)| (kind.clone(), choice.own.traits()))
                 .collect(),
-            checks: workshop.checks.keys().cloned().collect(),
+            checks: workspace_config.checks.keys().cloned().collect(),
             repos: repos.collect(),
-            queue_branch: workshop.queue.1.clone(),
+            queue_branch: workspace_config.queue.1.clone(),
             is_by_hand: false,
         }
     }
@@ -96,19 +99,28 @@ impl Routes {
 
 impl Routes {
     pub(crate) async fn perform(&self, attempt: &Attempt) -> Result<String, Failure> {
-        let (Self { engines, workshop }, task) = (self, attempt.task());
+        let (
+            Self {
+                engines,
+                workspace_config,
+            },
+            task,
+        ) = (self, attempt.task());
         let gone = || {
             Failure::not_now("worker.toml no longer has an executor for the task that was claimed")
         };
-        let needs_bench = task.check.is_some() || task.code.is_some();
-        let hands: &dyn Hands = match engines.for_attempt(attempt).ok_or_else(gone)? {
-            Engine::Command(command) if !needs_bench => return command.execute(attempt).await,
-            Engine::Model(model) if !needs_bench => return model.execute(attempt).await,
+        let needs_workspace = task.check.is_some() || task.code.is_some();
+        let executor: &dyn WorkspaceExecutor = match engines
+            .for_attempt(attempt)
+            .ok_or_else(gone)?
+        {
+            Engine::Command(command) if !needs_workspace => return command.execute(attempt).await,
+            Engine::Model(model) if !needs_workspace => return model.execute(attempt).await,
             Engine::Command(command) => command,
             Engine::Model(model) => model,
             Engine::Agent(agent) => &**agent,
             Engine::Preset(preset) => &**preset,
         };
-        workshop.run(attempt, hands).await
+        workspace_config.run(attempt, executor).await
     }
 }

@@ -11,11 +11,11 @@ use tokio::time::sleep;
 use super::machine::{Process, SkewedClock};
 use super::{POISON, World};
 use crate::format::ids::{Random, Revision};
-use crate::format::shard::Shelved;
+use crate::format::shard::ShardUpdate;
 use crate::format::tree::{BlobId, Writes};
 use crate::queue::Queue;
 use crate::store::memory::MemoryStore;
-use crate::store::{Fault, FaultKind, Push, Store, Update};
+use crate::store::{GitError, GitErrorKind, Push, Store, Update};
 
 const LATENCY: Duration = Duration::from_millis(400);
 /// How long after its sender gave up a push can still arrive.
@@ -96,13 +96,13 @@ impl Link {
     }
 }
 
-pub(super) fn unreachable() -> Fault {
-    Fault::new(FaultKind::Unreachable, "no answer")
+pub(super) fn unreachable() -> GitError {
+    GitError::new(GitErrorKind::Unreachable, "no answer")
 }
 
 #[async_trait]
 impl Store for Link {
-    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
+    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, GitError> {
         self.travel().await;
         self.world.state().checker.tally.fetches += 1;
         let update = if self.is_down() {
@@ -123,7 +123,7 @@ impl Store for Link {
         writes: Writes,
         message: String,
         time: Timestamp,
-    ) -> Result<Revision, Fault> {
+    ) -> Result<Revision, GitError> {
         let took = (self.build_time)(writes.len() as u32);
         if !took.is_zero() {
             sleep(took).await;
@@ -164,15 +164,15 @@ impl Store for Link {
         push
     }
 
-    async fn shelved(
+    async fn shard_updates(
         &self,
         parent: Option<&Revision>,
         commit: &Revision,
-    ) -> Result<Vec<Shelved>, Fault> {
-        self.store.shelved(parent, commit).await
+    ) -> Result<Vec<ShardUpdate>, GitError> {
+        self.store.shard_updates(parent, commit).await
     }
 
-    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault> {
+    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, GitError> {
         self.store.read(blob, max_bytes).await
     }
 

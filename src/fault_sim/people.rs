@@ -13,7 +13,7 @@ use crate::queue;
 use crate::rules::Operation;
 use crate::rules::features::agenda;
 use crate::rules::lifecycle::steer::{Action, Selection};
-use crate::rules::policy::gate::Word;
+use crate::rules::policy::gate::GateDecision;
 
 /// What a line merge leaves in a file when both sides added the same key.
 const DOUBLED: &str = r#"{"doubled": 1, "doubled": 2,"#;
@@ -196,8 +196,8 @@ pub(super) async fn run_command(world: Arc<World>) {
         by: by.clone(),
     };
     let operation = match world.below(9) {
-        0..=3 if is_gate => steer(Action::Gate(Word::Approve)),
-        _ if is_gate => steer(Action::Gate(Word::Reject(random.id()))),
+        0..=3 if is_gate => steer(Action::Gate(GateDecision::Approve)),
+        _ if is_gate => steer(Action::Gate(GateDecision::Reject(random.id()))),
         0..=3 => steer(Action::Retry {
             note: Some(random.id()),
         }),

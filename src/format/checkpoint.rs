@@ -116,7 +116,7 @@ pub(crate) struct Resume {
 /// Something that an attempt does to another task. It lands with a checkpoint or the attempt's end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "act", rename_all = "snake_case")]
-pub(crate) enum Act {
+pub(crate) enum Effect {
     /// Adds a subtask, given as the text of its file.
     Create { task: String },
     /// Sets fields of a descendant that hasn't started, given as the text of a JSON object.
@@ -130,5 +130,5 @@ pub(crate) enum Act {
     /// Feeds an agent's preferences.
     Prefer(super::memory::Feedback),
     /// Sends a message, keeps a reminder or a note, or hires.
-    Do(super::agenda::Deed),
+    Do(super::agenda::AgendaEffect),
 }

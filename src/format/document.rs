@@ -19,7 +19,7 @@ pub(crate) struct Document(IndexMap<CompactString, Box<RawValue>>);
 
 /// What is wrong with a file, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Flaw {
+pub(crate) struct ParseError {
     pub(crate) place: Option<Place>,
     pub(crate) cause: String,
 }
@@ -111,10 +111,10 @@ pub(crate) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
 }
 
 /// Text from bytes: UTF-8, or whatever a byte order mark says.
-pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Flaw> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text),
-        (text, _, true) => Err(Flaw::at(
+        (text, _, true) => Err(ParseError::at(
             &text,
             text.find('\u{fffd}').unwrap_or(0),
             "not UTF-8 (GBK, Windows-1252 or another legacy encoding?); save it as UTF-8",
@@ -123,14 +123,17 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Flaw> {
 }
 
 impl<'a> Source<'a> {
-    pub(crate) fn from_bytes(bytes: &'a [u8]) -> Result<Self, Flaw> {
+    pub(crate) fn from_bytes(bytes: &'a [u8]) -> Result<Self, ParseError> {
         if bytes.len() as u64 > limits::DOCUMENT_BYTES {
-            return Err(Flaw::new(limits::too_large("the file", limits::TASK_BYTES)));
+            return Err(ParseError::new(limits::too_large(
+                "the file",
+                limits::TASK_BYTES,
+            )));
         }
         Self::from_text(decode(bytes)?, limits::NESTING)
     }
 
-    pub(crate) fn from_text(text: Cow<'a, str>, max_nesting: usize) -> Result<Self, Flaw> {
+    pub(crate) fn from_text(text: Cow<'a, str>, max_nesting: usize) -> Result<Self, ParseError> {
         serde_json::from_str::<&RawValue>(&text).map_err(|error| syntax_flaw(&text, &error))?;
         let keys = scan(&text, max_nesting)?;
         Ok(Self { text, keys })
@@ -140,10 +143,10 @@ impl<'a> Source<'a> {
         self.text.trim()
     }
 
-    pub(crate) fn object(&self) -> Result<Document, Flaw> {
+    pub(crate) fn object(&self) -> Result<Document, ParseError> {
         if !self.text().starts_with('{') {
             let cause = "expected one JSON object, as in {\"key\": \"value\"}";
-            return Err(Flaw::at(
+            return Err(ParseError::at(
                 &self.text,
                 self.text.len() - self.text.trim_start().len(),
                 cause,
@@ -156,15 +159,15 @@ impl<'a> Source<'a> {
     }
 
     /// A flaw at one of the outermost object's keys.
-    pub(crate) fn flaw(&self, key: &str, cause: impl Into<String>) -> Flaw {
+    pub(crate) fn flaw(&self, key: &str, cause: impl Into<String>) -> ParseError {
         match self.keys.get(key) {
-            Some(offset) => Flaw::at(&self.text, *offset, cause),
-            None => Flaw::new(cause),
+            Some(offset) => ParseError::at(&self.text, *offset, cause),
+            None => ParseError::new(cause),
         }
     }
 }
 
-impl Flaw {
+impl ParseError {
     pub(crate) fn new(cause: impl Into<String>) -> Self {
         Self {
             place: None,
@@ -189,7 +192,7 @@ impl Flaw {
     }
 }
 
-impl fmt::Display for Flaw {
+impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(Place { line, column }) = self.place {
             write!(f, "line {line}, column {column}: ")?;
@@ -206,12 +209,12 @@ pub(super) fn conflict_marker(text: &str) -> Option<usize> {
 }
 
 /// Says what the parser tripped over in the words of someone who typed the file.
-pub(crate) fn syntax_flaw(text: &str, error: &serde_json::Error) -> Flaw {
+pub(crate) fn syntax_flaw(text: &str, error: &serde_json::Error) -> ParseError {
     if text.trim().is_empty() {
-        return Flaw::at(text, 0, "the file is empty");
+        return ParseError::at(text, 0, "the file is empty");
     }
     if let Some(offset) = conflict_marker(text) {
-        return Flaw::at(text, offset, CONFLICT);
+        return ParseError::at(text, offset, CONFLICT);
     }
     let line_start: usize = text
         .split_inclusive('\n')
@@ -246,11 +249,11 @@ pub(crate) fn syntax_flaw(text: &str, error: &serde_json::Error) -> Flaw {
         Some('\0') => "; it holds NUL bytes (UTF-16 with no byte order mark?), so save it as UTF-8",
         _ => "",
     };
-    Flaw::at(text, offset, format!("not valid JSON: {message}{hint}"))
+    ParseError::at(text, offset, format!("not valid JSON: {message}{hint}"))
 }
 
 /// Walks valid JSON for what the parser lets pass in raw values: deep nesting and repeated keys.
-fn scan(text: &str, max_nesting: usize) -> Result<HashMap<String, usize>, Flaw> {
+fn scan(text: &str, max_nesting: usize) -> Result<HashMap<String, usize>, ParseError> {
     let bytes = text.as_bytes();
     let mut outermost = HashMap::new();
     let mut open: Vec<HashSet<String>> = Vec::new();
@@ -267,7 +270,7 @@ fn scan(text: &str, max_nesting: usize) -> Result<HashMap<String, usize>, Flaw> 
                 last_string = start..at + 1;
             }
             b'{' | b'[' if open.len() == max_nesting => {
-                return Err(Flaw::at(
+                return Err(ParseError::at(
                     text,
                     at,
                     format!("nested deeper than the limit of {}", limits::NESTING),
@@ -287,7 +290,7 @@ fn scan(text: &str, max_nesting: usize) -> Result<HashMap<String, usize>, Flaw> 
                         "the key {} appears twice (a line merge can do that); keep one",
                         super::text::head(quoted, 80)
                     );
-                    return Err(Flaw::at(text, last_string.start, cause));
+                    return Err(ParseError::at(text, last_string.start, cause));
                 }
             }
             _ => {}

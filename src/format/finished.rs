@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::checkpoint::{Act, Checkpoint};
+use super::checkpoint::{Checkpoint, Effect};
 use super::code::Work;
 use super::document::Document;
 use super::ids::Token;
@@ -41,7 +41,7 @@ pub(crate) struct Finished {
     pub(crate) began_from: Option<(usize, Option<Token>)>,
     /// With those that have landed already.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) acts: Vec<Act>,
+    pub(crate) acts: Vec<Effect>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) work: Option<Work>,
     #[serde(flatten)]
@@ -175,7 +175,7 @@ impl Finished {
             ..self.clone()
         };
         if self.product().is_none() {
-            bare.acts.retain(|act| matches!(act, Act::Reopen { .. }));
+            bare.acts.retain(|act| matches!(act, Effect::Reopen { .. }));
         }
         if self.verdict.is_pause() {
             bare.verdict = Verdict::Failed {

@@ -55,7 +55,7 @@ impl Candidate {
         read.system_prompt = text::inert(read.system_prompt.trim());
         read.capabilities = registry::capabilities(&read.capabilities);
         registry::check_agent_id(&read.name)?;
-        let is_greedy = |can: &String| can == registry::ANY || Builtin::is_reserved(&can);
+        let is_greedy = |can: &String| can == registry::ANY || Builtin::is_reserved(can);
         if RESERVED.contains(&read.name.as_str()) {
             Err(format!("the name \"{}\" is reserved", read.name))
         } else if read.role.is_empty() || read.system_prompt.is_empty() {

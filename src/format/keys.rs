@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::document::Flaw;
+use super::document::ParseError;
 use super::yaml::{Node, Shape};
 use super::{spelling, text};
 
@@ -32,7 +32,7 @@ pub(crate) fn read<'a>(
     node: &'a Node,
     what: &str,
     known: &[&'static str],
-) -> Result<Keyed<'a>, Flaw> {
+) -> Result<Keyed<'a>, ParseError> {
     let Shape::Map(entries) = &node.shape else {
         let known = known.join(", ");
         return Err(node.flaw(format!("expected {what}: a map with the keys {known}")));
@@ -67,7 +67,7 @@ fn unknown(typed: &str, what: &str, known: &[&'static str]) -> String {
     format!("unknown key `{}` in {what}: {hint}", text::head(typed, 60))
 }
 
-pub(crate) fn text<'a>(node: &'a Node, key: &str) -> Result<&'a str, Flaw> {
+pub(crate) fn text<'a>(node: &'a Node, key: &str) -> Result<&'a str, ParseError> {
     node.text().ok_or_else(|| {
         node.flaw(format!(
             "`{key}` must be text; put it in quotes if it starts with a bracket or holds a colon"
@@ -76,7 +76,7 @@ pub(crate) fn text<'a>(node: &'a Node, key: &str) -> Result<&'a str, Flaw> {
 }
 
 /// Without the spaces around it, and empty if the key is absent.
-pub(crate) fn trimmed<'a>(keyed: &Keyed<'a>, key: &str) -> Result<&'a str, Flaw> {
+pub(crate) fn trimmed<'a>(keyed: &Keyed<'a>, key: &str) -> Result<&'a str, ParseError> {
     let node = keyed.get(key).copied();
     node.map_or(Ok(""), |node| text(node, key).map(str::trim))
 }

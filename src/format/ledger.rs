@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::budget::Cap;
-use super::document::{self, Document, Flaw, Source};
+use super::document::{self, Document, ParseError, Source};
 use super::ids::{Instance, Token};
 use super::registry::same_agent;
 use super::usage::Usage;
@@ -67,7 +67,7 @@ impl Charge {
 }
 
 impl Ledger {
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
         let source = Source::from_bytes(bytes)?;
         let document = source.object()?;
         let list = |key| document.get(key).map_or("[]", |raw| raw.get());

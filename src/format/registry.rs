@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::document::{self, Document, Flaw, Source};
+use super::document::{self, Document, ParseError, Source};
 use super::fields;
 
 /// The capability that stands for every type.
@@ -22,21 +22,21 @@ pub(crate) struct Agent {
 }
 
 impl Registry {
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
         let source = Source::from_bytes(bytes)?;
         let entries: Vec<Document> = serde_json::from_str(source.text())
-            .map_err(|_| Flaw::new("expected a list of agents, as in [{\"id\": \"kimi\", \"capabilities\": [\"chat\"]}]"))?;
+            .map_err(|_| ParseError::new("expected a list of agents, as in [{\"id\": \"kimi\", \"capabilities\": [\"chat\"]}]"))?;
         Self::from_entries(entries)
     }
 
-    pub(crate) fn from_entries(entries: Vec<Document>) -> Result<Self, Flaw> {
+    pub(crate) fn from_entries(entries: Vec<Document>) -> Result<Self, ParseError> {
         let mut registry = Self::default();
         let mut ids = std::collections::HashSet::new();
         for (index, document) in entries.into_iter().enumerate() {
             let agent = Agent::read(document)
-                .map_err(|why| Flaw::new(format!("agent {}: {why}", index + 1)))?;
+                .map_err(|why| ParseError::new(format!("agent {}: {why}", index + 1)))?;
             if !ids.insert(agent.id.to_lowercase()) {
-                return Err(Flaw::new(format!(
+                return Err(ParseError::new(format!(
                     "the agent \"{}\" is listed twice; keep one",
                     agent.id
                 )));

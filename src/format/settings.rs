@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 
 use super::budget::{Cap, DayBudgets};
-use super::document::{Document, Flaw, Source};
+use super::document::{Document, ParseError, Source};
 use super::usage::Price;
 use super::{fields, text};
 
@@ -45,7 +45,7 @@ pub(crate) struct Settings {
     /// How many active roles hiring may bring the team to.
     pub(crate) max_agents: usize,
     /// Why no task may start. A setting that we can't read could be a budget.
-    pub(crate) hold: Option<Flaw>,
+    pub(crate) hold: Option<ParseError>,
     /// The queue's format version, if it is newer than ours.
     pub(crate) too_new: Option<u32>,
 }
@@ -75,7 +75,7 @@ impl Settings {
         settings
     }
 
-    pub(crate) fn unreadable(flaw: Flaw) -> Self {
+    pub(crate) fn unreadable(flaw: ParseError) -> Self {
         Self {
             hold: Some(flaw),
             ..Self::default()
@@ -104,7 +104,7 @@ impl Settings {
         document.to_bytes()
     }
 
-    fn read(&mut self, bytes: &[u8]) -> Result<(), Flaw> {
+    fn read(&mut self, bytes: &[u8]) -> Result<(), ParseError> {
         let source = Source::from_bytes(bytes)?;
         let document = source.object()?;
         if let Some(raw) = document.get("format_version") {

@@ -17,7 +17,7 @@ use super::tree::{BlobId, Changed};
 ///
 /// `None` means that the store is damaged. It then builds no commit until it has been repaired,
 /// and hands out every shard anew.
-pub(crate) trait Shelf: Send + Sync {
+pub(crate) trait ShardSource: Send + Sync {
     fn files(&self) -> Option<Vec<(String, BlobId)>>;
 
     fn read(&self, blobs: Vec<BlobId>) -> Option<Vec<Arc<[u8]>>>;
@@ -25,7 +25,7 @@ pub(crate) trait Shelf: Send + Sync {
 
 /// A shard as a commit left it.
 #[derive(Clone, Debug)]
-pub(crate) struct Shelved {
+pub(crate) struct ShardUpdate {
     pub(crate) folder: String,
     /// `None` if the folder is gone.
     pub(crate) shard: Option<Arc<Shard>>,
@@ -44,7 +44,7 @@ pub(crate) struct Census {
 
 pub(crate) struct Shard {
     pub(crate) census: Arc<Census>,
-    shelf: Box<dyn Shelf>,
+    source: Box<dyn ShardSource>,
     /// By stem.
     slots: OnceLock<Vec<Slot>>,
 }
@@ -108,10 +108,10 @@ fn state(mark: &u64) -> State {
 }
 
 impl Shard {
-    pub(crate) fn new(census: Arc<Census>, shelf: impl Shelf + 'static) -> Arc<Self> {
+    pub(crate) fn new(census: Arc<Census>, source: impl ShardSource + 'static) -> Arc<Self> {
         Arc::new(Self {
             census,
-            shelf: Box::new(shelf),
+            source: Box::new(source),
             slots: OnceLock::new(),
         })
     }
@@ -145,7 +145,7 @@ impl Shard {
     pub(crate) fn scan(&self) -> impl Iterator<Item = (Task, bool)> {
         let slots = self.slots();
         let contents = self
-            .shelf
+            .source
             .read(slots.iter().map(|slot| slot.blob).collect());
         let read = slots.iter().zip(contents.into_iter().flatten());
         read.filter_map(|(slot, bytes)| {
@@ -168,7 +168,7 @@ impl Shard {
 
     fn slots(&self) -> &[Slot] {
         self.slots.get_or_init(|| {
-            let mut slots: Vec<_> = (self.shelf.files().into_iter().flatten())
+            let mut slots: Vec<_> = (self.source.files().into_iter().flatten())
                 .filter(|(file, blob)| archive::sealed(file, *blob).is_some())
                 .map(|(file, blob)| Slot {
                     file,
@@ -188,7 +188,7 @@ impl Shard {
             .collect();
         if !unread.is_empty() {
             let contents = self
-                .shelf
+                .source
                 .read(unread.iter().map(|slot| slot.blob).collect());
             for (slot, bytes) in unread.into_iter().zip(contents.into_iter().flatten()) {
                 let _ = slot

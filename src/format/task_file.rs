@@ -2,12 +2,12 @@
 
 use serde_json::value::RawValue;
 
-use super::document::{self, Document, Flaw, Source};
+use super::document::{self, Document, ParseError, Source};
 use super::registry::Registry;
 use super::{fields, limits};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Batch {
+pub(crate) struct TaskFile {
     pub(crate) name: Option<String>,
     pub(crate) title: Option<String>,
     pub(crate) agents: Registry,
@@ -16,9 +16,10 @@ pub(crate) struct Batch {
     pub(crate) is_single: bool,
 }
 
-impl Batch {
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
-        limits::check_size("the file", bytes.len(), limits::BATCH_BYTES).map_err(Flaw::new)?;
+impl TaskFile {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
+        limits::check_size("the file", bytes.len(), limits::BATCH_BYTES)
+            .map_err(ParseError::new)?;
         let text = document::decode(bytes)?;
         let values = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
         let values: Vec<_> = values
@@ -26,7 +27,7 @@ impl Batch {
             .map_err(|error| document::syntax_flaw(&text, &error))?;
         let mut batch = Self::default();
         let items = match values.as_slice() {
-            [] => return Err(Flaw::new("the file is empty")),
+            [] => return Err(ParseError::new("the file is empty")),
             [list] if list.get().starts_with('[') => list_of(list)?,
             [one] => match game_tasks(one) {
                 Some(tasks) => {
@@ -47,12 +48,12 @@ impl Batch {
         Ok(batch)
     }
 
-    fn read_game(&mut self, game: &Document) -> Result<(), Flaw> {
+    fn read_game(&mut self, game: &Document) -> Result<(), ParseError> {
         self.name = game.get("name").and_then(|raw| fields::name(raw).ok());
         self.title = game.get("title").map(fields::text_or_json);
         if let Some(agents) = game.get("agents") {
             self.agents = Registry::parse(agents.get().as_bytes())
-                .map_err(|flaw| Flaw::new(format!("`agents`: {}", flaw.cause)))?;
+                .map_err(|flaw| ParseError::new(format!("`agents`: {}", flaw.cause)))?;
         }
         Ok(())
     }
@@ -66,16 +67,22 @@ fn game_tasks(value: &RawValue) -> Option<&RawValue> {
     keys.get("tasks").copied().filter(|_| !is_task)
 }
 
-fn list_of(list: &RawValue) -> Result<Vec<&RawValue>, Flaw> {
-    serde_json::from_str(list.get()).map_err(|_| Flaw::new("`tasks`: expected a list of tasks"))
+fn list_of(list: &RawValue) -> Result<Vec<&RawValue>, ParseError> {
+    serde_json::from_str(list.get())
+        .map_err(|_| ParseError::new("`tasks`: expected a list of tasks"))
 }
 
 /// Reads `item`, a slice of `text`, and places any flaw in the whole of `text`.
-pub(super) fn object(text: &str, item: &RawValue, max_nesting: usize) -> Result<Document, Flaw> {
+pub(super) fn object(
+    text: &str,
+    item: &RawValue,
+    max_nesting: usize,
+) -> Result<Document, ParseError> {
     Source::from_text(item.get().into(), max_nesting)
         .and_then(|source| source.object())
         .map_err(|mut flaw| {
-            let start = Flaw::at(text, item.get().as_ptr().addr() - text.as_ptr().addr(), "").place;
+            let start =
+                ParseError::at(text, item.get().as_ptr().addr() - text.as_ptr().addr(), "").place;
             if let (Some(place), Some(start)) = (&mut flaw.place, start) {
                 place.column += if place.line == 1 { start.column - 1 } else { 0 };
                 place.line += start.line - 1;

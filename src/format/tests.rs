@@ -12,7 +12,7 @@ use super::registry::Registry;
 use super::secrets::{self, Secrets};
 use super::settings::Settings;
 use super::task::Task;
-use super::task_file::Batch;
+use super::task_file::TaskFile;
 
 fn read(json: &str) -> Task {
     Task::parse("tasks/x.json", json.as_bytes()).unwrap()
@@ -285,13 +285,13 @@ fn a_batch_has_four_forms_and_places_its_flaws() {
         ("{\"name\": \"g\", \"tasks\": [{}, {}]}", 2),
     ] {
         assert_eq!(
-            Batch::parse(text.as_bytes()).unwrap().tasks.len(),
+            TaskFile::parse(text.as_bytes()).unwrap().tasks.len(),
             count,
             "{text}"
         );
     }
     assert!(
-        Batch::parse(b"{}\n{\"a\": 1, \"a\": 2}")
+        TaskFile::parse(b"{}\n{\"a\": 1, \"a\": 2}")
             .unwrap_err()
             .to_string()
             .starts_with("line 2, column 10")
@@ -379,7 +379,7 @@ proptest! {
         let input = whole.document.entries().next().map(|(_, raw)| RawValue::get(raw));
         prop_assert_eq!(input, Some(json.as_str()));
         let broken = [&text[..cut.index(text.len())], &junk[..junk.len().min(3)], b"\x01"].concat();
-        prop_assert!(Task::parse("tasks/x.json", &broken).is_err() && Batch::parse(&broken).is_err());
+        prop_assert!(Task::parse("tasks/x.json", &broken).is_err() && TaskFile::parse(&broken).is_err());
     }
 }
 

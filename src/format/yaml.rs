@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
 
-use super::document::{self, Flaw, Place};
+use super::document::{self, ParseError, Place};
 use super::{limits, path};
 
 /// A value, and where it stands in its file.
@@ -41,11 +41,11 @@ pub(crate) fn is_file(file: &str) -> bool {
         .any(|extension| path::has_extension(file, extension))
 }
 
-pub(crate) fn parse(bytes: &[u8]) -> Result<Node, Flaw> {
-    limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(Flaw::new)?;
+pub(crate) fn parse(bytes: &[u8]) -> Result<Node, ParseError> {
+    limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(ParseError::new)?;
     let text = document::decode(bytes)?;
     if let Some(offset) = document::conflict_marker(&text) {
-        return Err(Flaw::at(&text, offset, document::CONFLICT));
+        return Err(ParseError::at(&text, offset, document::CONFLICT));
     }
     let options = serde_saphyr::options! {
         strict_booleans: true,
@@ -82,14 +82,14 @@ impl Node {
         document::raw(&self.json())
     }
 
-    pub(crate) fn flaw(&self, cause: impl Into<String>) -> Flaw {
-        Flaw {
+    pub(crate) fn flaw(&self, cause: impl Into<String>) -> ParseError {
+        ParseError {
             place: self.place,
             cause: cause.into(),
         }
     }
 
-    fn of(read: Spanned<Read>, text: &str) -> Result<Self, Flaw> {
+    fn of(read: Spanned<Read>, text: &str) -> Result<Self, ParseError> {
         let span = read.defined.span();
         let range = span.byte_offset().zip(span.byte_len());
         let range = range.map(|(start, length)| start as usize..(start + length) as usize);
@@ -128,8 +128,8 @@ impl Node {
 }
 
 impl Entry {
-    pub(crate) fn flaw(&self, cause: impl Into<String>) -> Flaw {
-        Flaw {
+    pub(crate) fn flaw(&self, cause: impl Into<String>) -> ParseError {
+        ParseError {
             place: self.place,
             cause: cause.into(),
         }
@@ -137,11 +137,11 @@ impl Entry {
 }
 
 /// YAML drops the rest of `prompt: Pick seat #12`. A comment that is meant has a space after its `#`.
-fn refuse_cut(text: &str, end: usize) -> Result<(), Flaw> {
+fn refuse_cut(text: &str, end: usize) -> Result<(), ParseError> {
     let rest = text.get(end..).filter(|rest| rest.starts_with(' '));
     let rest = rest.filter(|_| !text[..end].ends_with('\n'));
     match rest.and_then(|rest| rest.strip_prefix(" #")) {
-        Some(after) if after.starts_with(char::is_alphanumeric) => Err(Flaw::at(
+        Some(after) if after.starts_with(char::is_alphanumeric) => Err(ParseError::at(
             text,
             end + 1,
             "YAML drops the text from this # on; put the value in quotes, or a space after the # of a comment",
@@ -157,7 +157,7 @@ fn place(location: Location) -> Option<Place> {
     })
 }
 
-fn syntax_flaw(text: &str, error: &serde_saphyr::Error) -> Flaw {
+fn syntax_flaw(text: &str, error: &serde_saphyr::Error) -> ParseError {
     let place = error.location().and_then(place);
     let line = place.and_then(|place| text.lines().nth(place.line - 1));
     let line = line.unwrap_or_default();
@@ -182,7 +182,7 @@ fn syntax_flaw(text: &str, error: &serde_saphyr::Error) -> Flaw {
         ""
     };
     let message = UserMessageFormatter.format_message(error.without_snippet());
-    Flaw {
+    ParseError {
         place,
         cause: format!(
             "not valid YAML: {}{hint}",

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Fault, FaultKind};
+use super::{GitError, GitErrorKind};
 use crate::process::{self, End, Job};
 
 const MAX_STDOUT_BYTES: usize = 64 << 20;
@@ -90,7 +90,7 @@ impl Git {
         self
     }
 
-    pub(super) async fn run(self, deadline: Duration) -> Result<Reply, Fault> {
+    pub(super) async fn run(self, deadline: Duration) -> Result<Reply, GitError> {
         let output = self.run_raw(deadline).await?;
         Ok(Reply {
             end: output.end,
@@ -100,7 +100,7 @@ impl Git {
     }
 
     /// For names and contents of files, which needn't be UTF-8.
-    pub(super) async fn run_raw(self, deadline: Duration) -> Result<process::Output, Fault> {
+    pub(super) async fn run_raw(self, deadline: Duration) -> Result<process::Output, GitError> {
         let job = Job {
             command: self.0,
             stdin: None,
@@ -110,19 +110,19 @@ impl Git {
         };
         let output = process::run(job, std::future::pending()).await;
         output.map_err(|error| {
-            Fault::new(
-                FaultKind::Local,
+            GitError::new(
+                GitErrorKind::Local,
                 format!("can't run git: {error}; gitcrew needs git 2.31 or later on the PATH"),
             )
         })
     }
 
     /// What a local command printed, less the final newline.
-    pub(super) async fn output(self) -> Result<String, Fault> {
+    pub(super) async fn output(self) -> Result<String, GitError> {
         let reply = self.run(LOCAL_DEADLINE).await?;
         if !reply.is_ok() {
-            return Err(Fault::new(
-                FaultKind::Local,
+            return Err(GitError::new(
+                GitErrorKind::Local,
                 format!("git failed: {}", super::reply::gist(&reply.stderr)),
             ));
         }

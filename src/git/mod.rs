@@ -15,7 +15,7 @@ pub(crate) mod user_repo;
 pub(crate) mod worktree;
 
 /// What `git --version` says, as in `2.47.3`.
-pub(crate) async fn version() -> Result<String, Fault> {
+pub(crate) async fn version() -> Result<String, GitError> {
     let said = command::Git::nowhere().args(["version"]).output().await?;
     Ok(said.trim_start_matches("git version ").to_owned())
 }
@@ -39,13 +39,13 @@ pub(crate) fn hunks(old: &str, new: &str) -> String {
 /// Why the remote or the private clone couldn't be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct Fault {
-    pub(crate) kind: FaultKind,
+pub(crate) struct GitError {
+    pub(crate) kind: GitErrorKind,
     pub(crate) message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FaultKind {
+pub(crate) enum GitErrorKind {
     /// An outage or a wrong address. It may pass.
     Unreachable,
     /// The host wants fewer requests for a while.
@@ -62,7 +62,7 @@ pub(crate) enum FaultKind {
     Local,
 }
 
-impl FaultKind {
+impl GitErrorKind {
     /// Whether the host said no, rather than nothing or "later".
     pub(crate) fn is_denial(self) -> bool {
         matches!(self, Self::Denied | Self::Refused)
@@ -78,11 +78,11 @@ pub(crate) enum Push {
     /// With the host's reason.
     Refused(String),
     /// It may have landed, or may still land.
-    Unknown(Fault),
+    Unknown(GitError),
 }
 
-impl Fault {
-    pub(crate) fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+impl GitError {
+    pub(crate) fn new(kind: GitErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
             message: message.into(),
@@ -90,19 +90,19 @@ impl Fault {
     }
 
     pub(crate) fn io(path: &std::path::Path, error: &std::io::Error) -> Self {
-        Self::new(FaultKind::Local, format!("{}: {error}", path.display()))
+        Self::new(GitErrorKind::Local, format!("{}: {error}", path.display()))
     }
 }
 
-impl From<git2::Error> for Fault {
+impl From<git2::Error> for GitError {
     fn from(error: git2::Error) -> Self {
         let is_full = ["No space left", "quota exceeded", "Too many open files"]
             .iter()
             .any(|text| error.message().contains(text));
         let kind = if is_full {
-            FaultKind::Local
+            GitErrorKind::Local
         } else {
-            FaultKind::Damaged
+            GitErrorKind::Damaged
         };
         Self::new(
             kind,

@@ -7,7 +7,7 @@ use git2::{Oid, Repository, RepositoryOpenFlags as OpenFlags};
 use jiff::Timestamp;
 
 use super::pack::NewObjects;
-use super::{Fault, FaultKind, trees};
+use super::{GitError, GitErrorKind, trees};
 use crate::format::ids::Revision;
 use crate::format::tree::{BlobId, Writes};
 
@@ -33,7 +33,7 @@ pub(crate) struct Author {
 
 impl Objects {
     /// The repository is opened, or created, at the first call.
-    pub(crate) fn start(dir: PathBuf) -> Result<Self, Fault> {
+    pub(crate) fn start(dir: PathBuf) -> Result<Self, GitError> {
         let (calls, queue) = mpsc::channel::<Call>();
         let path = dir.clone();
         let serve = move || {
@@ -45,14 +45,14 @@ impl Objects {
         std::thread::Builder::new()
             .name("git objects".to_owned())
             .spawn(serve)
-            .map_err(|error| Fault::io(&dir, &error))?;
+            .map_err(|error| GitError::io(&dir, &error))?;
         Ok(Self(calls))
     }
 
     pub(crate) async fn with<T: Send + 'static>(
         &self,
-        act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+        act: impl FnOnce(&Repository) -> Result<T, GitError> + Send + 'static,
+    ) -> Result<T, GitError> {
         let (reply, answer) = tokio::sync::oneshot::channel();
         self.send(act, move |done| drop(reply.send(done)));
         answer.await.unwrap_or_else(|_| Err(stopped()))
@@ -61,8 +61,8 @@ impl Objects {
     /// For a short read from code that can't await. Never call it from within another call.
     pub(crate) fn wait_for<T: Send + 'static>(
         &self,
-        act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+        act: impl FnOnce(&Repository) -> Result<T, GitError> + Send + 'static,
+    ) -> Result<T, GitError> {
         let (reply, answer) = mpsc::channel();
         self.send(act, move |done| drop(reply.send(done)));
         answer.recv().unwrap_or_else(|_| Err(stopped()))
@@ -70,8 +70,8 @@ impl Objects {
 
     fn send<T>(
         &self,
-        act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
-        reply: impl FnOnce(Result<T, Fault>) + Send + 'static,
+        act: impl FnOnce(&Repository) -> Result<T, GitError> + Send + 'static,
+        reply: impl FnOnce(Result<T, GitError>) + Send + 'static,
     ) {
         let _ = self.0.send(Box::new(move |dir, slot| {
             let repository = slot.take().map_or_else(|| open(dir), Ok);
@@ -85,15 +85,15 @@ impl Objects {
     }
 }
 
-fn stopped() -> Fault {
-    Fault::new(
-        FaultKind::Local,
+fn stopped() -> GitError {
+    GitError::new(
+        GitErrorKind::Local,
         "the thread that reads the private clone has stopped",
     )
 }
 
 /// SHA-1 with file refs, whatever the user's defaults say: libgit2 reads nothing else.
-fn open(dir: &Path) -> Result<Repository, Fault> {
+fn open(dir: &Path) -> Result<Repository, GitError> {
     if dir.exists() {
         // `open_bare` would ignore the shallow boundary.
         let flags = OpenFlags::NO_SEARCH | OpenFlags::BARE | OpenFlags::NO_DOTGIT;
@@ -108,7 +108,7 @@ fn open(dir: &Path) -> Result<Repository, Fault> {
     )?)
 }
 
-pub(crate) fn oid(revision: &Revision) -> Result<Oid, Fault> {
+pub(crate) fn oid(revision: &Revision) -> Result<Oid, GitError> {
     Ok(revision.0.parse()?)
 }
 
@@ -116,14 +116,14 @@ pub(crate) fn revision(oid: Oid) -> Revision {
     Revision(oid.to_string())
 }
 
-pub(crate) fn resolve(repository: &Repository, name: &str) -> Result<Option<Revision>, Fault> {
+pub(crate) fn resolve(repository: &Repository, name: &str) -> Result<Option<Revision>, GitError> {
     match repository.refname_to_id(name) {
         Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
         found => Ok(Some(revision(found?))),
     }
 }
 
-pub(crate) fn set_ref(repository: &Repository, name: &str, to: &Revision) -> Result<(), Fault> {
+pub(crate) fn set_ref(repository: &Repository, name: &str, to: &Revision) -> Result<(), GitError> {
     Ok(repository.reference(name, oid(to)?, true, "").map(drop)?)
 }
 
@@ -136,7 +136,7 @@ pub(crate) fn read_blob(
     repository: &Repository,
     blob: BlobId,
     max_bytes: u64,
-) -> Result<Option<Arc<[u8]>>, Fault> {
+) -> Result<Option<Arc<[u8]>>, GitError> {
     let (odb, oid) = (repository.odb()?, Oid::from_bytes(&blob.0)?);
     if odb.read_header(oid)?.0 as u64 > max_bytes {
         return Ok(None);
@@ -144,7 +144,7 @@ pub(crate) fn read_blob(
     Ok(Some(odb.read(oid)?.data().into()))
 }
 
-pub(crate) fn read_commit(repository: &Repository, oid: Oid) -> Result<Commit, Fault> {
+pub(crate) fn read_commit(repository: &Repository, oid: Oid) -> Result<Commit, GitError> {
     let commit = repository.find_commit(oid)?;
     Ok(Commit {
         revision: revision(oid),
@@ -160,7 +160,7 @@ pub(crate) fn commits_between(
     repository: &Repository,
     from: &Revision,
     to: &Revision,
-) -> Result<Option<Vec<Commit>>, Fault> {
+) -> Result<Option<Vec<Commit>>, GitError> {
     let mut walk = repository.revwalk()?;
     walk.push(oid(to)?)?;
     walk.hide(oid(from)?)?;
@@ -178,9 +178,9 @@ pub(crate) fn write_commit(
     message: &str,
     author: &Author,
     time: Timestamp,
-) -> Result<Revision, Fault> {
+) -> Result<Revision, GitError> {
     let parent = parent
-        .map(|parent| Ok::<_, Fault>(repository.find_commit(oid(parent)?)?))
+        .map(|parent| Ok::<_, GitError>(repository.find_commit(oid(parent)?)?))
         .transpose()?;
     let (base, mut new) = (
         parent.as_ref().map(git2::Commit::tree_id),
@@ -209,7 +209,7 @@ pub(crate) fn copy_tree(
     to: &std::path::Path,
     branch: &str,
     time: Timestamp,
-) -> Result<(), Fault> {
+) -> Result<(), GitError> {
     let (tree, to) = (
         from.find_commit(oid(revision)?)?.tree_id(),
         Repository::open_bare(to)?,

@@ -12,7 +12,7 @@ use flate2::write::ZlibEncoder;
 use git2::{ObjectType, Oid, Repository};
 use sha1::{Digest, Sha1};
 
-use super::{Fault, FaultKind};
+use super::{GitError, GitErrorKind};
 
 const MOST_LOOSE: usize = 16;
 const SMALL_BYTES: usize = 1024;
@@ -24,7 +24,7 @@ pub(super) struct NewObjects {
 }
 
 impl NewObjects {
-    pub(super) fn add(&mut self, kind: ObjectType, bytes: Arc<[u8]>) -> Result<Oid, Fault> {
+    pub(super) fn add(&mut self, kind: ObjectType, bytes: Arc<[u8]>) -> Result<Oid, GitError> {
         let hash = Sha1::new()
             .chain_update(format!("{kind} {}\0", bytes.len()))
             .chain_update(&bytes);
@@ -35,7 +35,7 @@ impl NewObjects {
         Ok(oid)
     }
 
-    pub(super) fn store(self, repository: &Repository) -> Result<(), Fault> {
+    pub(super) fn store(self, repository: &Repository) -> Result<(), GitError> {
         let odb = repository.odb()?;
         if self.objects.len() <= MOST_LOOSE {
             for (kind, bytes) in &self.objects {
@@ -47,8 +47,8 @@ impl NewObjects {
         self.pack()
             .and_then(|pack| writer.write_all(&pack))
             .map_err(|error| {
-                Fault::new(
-                    FaultKind::Local,
+                GitError::new(
+                    GitErrorKind::Local,
                     format!("can't write to the private clone; is the disk full? ({error})"),
                 )
             })?;

@@ -1,6 +1,6 @@
 //! Reads what `git push` and `git fetch` print. Pure functions.
 
-use super::{Fault, FaultKind, Push};
+use super::{GitError, GitErrorKind, Push};
 use crate::format::text;
 
 /// How servers of different ages say that the ref wasn't where we expected it.
@@ -87,7 +87,7 @@ pub(crate) fn push(stdout: &str, stderr: &str, remote: &str) -> Push {
 }
 
 /// Why git couldn't talk to `remote`.
-pub(crate) fn fault(stderr: &str, remote: &str) -> Fault {
+pub(crate) fn fault(stderr: &str, remote: &str) -> GitError {
     let (all, gist) = (stderr.to_lowercase(), gist(stderr));
     let ours: String = all
         .lines()
@@ -98,37 +98,37 @@ pub(crate) fn fault(stderr: &str, remote: &str) -> Fault {
     } else if DENIED.iter().any(|text| all.contains(text)) {
         let fix = "gitcrew never prompts, so make `git push` work there without a prompt (a credential helper, an ssh agent, a known host key)";
         (
-            FaultKind::Denied,
+            GitErrorKind::Denied,
             format!("access to {remote} was denied: {gist}; {fix}"),
         )
     } else if all.contains("mismatched algorithms") || all.contains("hash algorithm") {
         return sha256(remote);
     } else if all.contains("unknown option: --config-env") {
         (
-            FaultKind::Local,
+            GitErrorKind::Local,
             "this git is too old; gitcrew needs git 2.31 or later".to_owned(),
         )
     } else if ours.contains("no space left") || ours.contains("quota exceeded") {
-        (FaultKind::Local, format!("the disk is full: {gist}"))
+        (GitErrorKind::Local, format!("the disk is full: {gist}"))
     } else if DAMAGED.iter().any(|text| ours.contains(text))
         || ours.contains("fatal: not a git repository")
     {
         (
-            FaultKind::Damaged,
+            GitErrorKind::Damaged,
             format!("the private clone can't be used: {gist}"),
         )
     } else if all.contains("not found") || all.contains("does not appear to be a git repository") {
         (
-            FaultKind::Unreachable,
+            GitErrorKind::Unreachable,
             format!("no repository was found at {remote}: {gist}"),
         )
     } else {
         (
-            FaultKind::Unreachable,
+            GitErrorKind::Unreachable,
             format!("can't reach {remote}: {gist}"),
         )
     };
-    Fault::new(kind, message)
+    GitError::new(kind, message)
 }
 
 fn is_throttled(said: &str) -> bool {
@@ -136,16 +136,16 @@ fn is_throttled(said: &str) -> bool {
     THROTTLED.iter().any(|text| said.contains(text))
 }
 
-fn throttled(remote: &str, said: &str) -> Fault {
-    Fault::new(
-        FaultKind::Throttled,
+fn throttled(remote: &str, said: &str) -> GitError {
+    GitError::new(
+        GitErrorKind::Throttled,
         format!("{remote} is throttling us: {said}"),
     )
 }
 
-pub(crate) fn sha256(remote: &str) -> Fault {
-    Fault::new(
-        FaultKind::Local,
+pub(crate) fn sha256(remote: &str) -> GitError {
+    GitError::new(
+        GitErrorKind::Local,
         format!(
             "{remote} is a SHA-256 repository; gitcrew needs a SHA-1 one (`git init --object-format=sha1`)"
         ),
@@ -243,31 +243,31 @@ mod tests {
         for (stderr, kind) in [
             (
                 "fatal: Authentication failed for 'http://hub/'",
-                FaultKind::Denied,
+                GitErrorKind::Denied,
             ),
             (
                 "me@hub: Permission denied (publickey).\nfatal: Could not read from remote repository.",
-                FaultKind::Denied,
+                GitErrorKind::Denied,
             ),
             (
                 "ssh: connect to host hub port 22: Connection refused\nfatal: Could not read from remote repository.",
-                FaultKind::Unreachable,
+                GitErrorKind::Unreachable,
             ),
             (
                 "fatal: unable to access 'http://hub/': The requested URL returned error: 429",
-                FaultKind::Throttled,
+                GitErrorKind::Throttled,
             ),
             (
                 "remote: You have exceeded a secondary rate limit.\nfatal: The requested URL returned error: 403",
-                FaultKind::Throttled,
+                GitErrorKind::Throttled,
             ),
             (
                 "remote: fatal: bad object 12\nfatal: early EOF",
-                FaultKind::Unreachable,
+                GitErrorKind::Unreachable,
             ),
             (
                 "fatal: loose object 12 (stored in x) is corrupt",
-                FaultKind::Damaged,
+                GitErrorKind::Damaged,
             ),
         ] {
             assert!(

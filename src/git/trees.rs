@@ -7,7 +7,7 @@ use std::sync::Arc;
 use git2::{ObjectType, Oid, Repository};
 
 use super::pack::NewObjects;
-use super::{Fault, objects};
+use super::{GitError, objects};
 use crate::format::ids::Revision;
 use crate::format::tree::{BlobId, Entry, Writes};
 
@@ -29,7 +29,7 @@ pub(crate) fn diff(
     repository: &Repository,
     from: Option<&Revision>,
     to: &Revision,
-) -> Result<Vec<Difference>, Fault> {
+) -> Result<Vec<Difference>, GitError> {
     Ok(diff_around(repository, from, to, |_| false)?.0)
 }
 
@@ -39,9 +39,9 @@ pub(crate) fn diff_around(
     from: Option<&Revision>,
     to: &Revision,
     is_closed: fn(&str) -> bool,
-) -> Result<(Vec<Difference>, Vec<Closed>), Fault> {
+) -> Result<(Vec<Difference>, Vec<Closed>), GitError> {
     let root =
-        |revision| Ok::<_, Fault>(repository.find_commit(objects::oid(revision)?)?.tree_id());
+        |revision| Ok::<_, GitError>(repository.find_commit(objects::oid(revision)?)?.tree_id());
     walk(
         repository,
         (Vec::new(), from.map(root).transpose()?, Some(root(to)?)),
@@ -54,7 +54,7 @@ pub(crate) fn files(
     repository: &Repository,
     folder: &str,
     tree: Oid,
-) -> Result<Vec<Difference>, Fault> {
+) -> Result<Vec<Difference>, GitError> {
     Ok(walk(
         repository,
         (format!("{folder}/").into_bytes(), None, Some(tree)),
@@ -67,7 +67,7 @@ fn walk(
     repository: &Repository,
     top: (Vec<u8>, Option<Oid>, Option<Oid>),
     is_closed: fn(&str) -> bool,
-) -> Result<(Vec<Difference>, Vec<Closed>), Fault> {
+) -> Result<(Vec<Difference>, Vec<Closed>), GitError> {
     let (mut folders, mut differences, mut closed) = (vec![top], Vec::new(), Vec::new());
     while let Some((prefix, old, new)) = folders.pop() {
         let (mut old, new) = (listing(repository, old)?, listing(repository, new)?);
@@ -112,7 +112,7 @@ fn walk(
 fn listing(
     repository: &Repository,
     tree: Option<Oid>,
-) -> Result<HashMap<Vec<u8>, (i32, Oid)>, Fault> {
+) -> Result<HashMap<Vec<u8>, (i32, Oid)>, GitError> {
     let Some(tree) = tree else {
         return Ok(HashMap::new());
     };
@@ -138,7 +138,7 @@ pub(super) fn write(
     base: Option<Oid>,
     writes: &Writes,
     new: &mut NewObjects,
-) -> Result<Oid, Fault> {
+) -> Result<Oid, GitError> {
     let writes: Vec<_> = writes
         .iter()
         .map(|(path, content)| (path.as_str(), content.as_ref()))
@@ -153,7 +153,7 @@ fn write_folder(
     base: Option<Oid>,
     writes: &[(&str, Option<&Arc<[u8]>>)],
     new: &mut NewObjects,
-) -> Result<Option<Oid>, Fault> {
+) -> Result<Option<Oid>, GitError> {
     let mut written: HashMap<&[u8], Option<(i32, Oid)>> = writes
         .iter()
         .map(|(path, _)| (first_name(path).as_bytes(), None))

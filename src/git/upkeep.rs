@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Fault;
+use super::GitError;
 use super::command::Git;
 
 /// For a repository that gets many small pushes, of which some lose a race and become garbage.
@@ -35,7 +35,7 @@ pub(crate) fn is_ours(dir: &Path) -> bool {
 }
 
 /// Rolls loose objects and small packs into larger packs. It drops no object.
-pub(crate) async fn repack(dir: &Path) -> Result<(), Fault> {
+pub(crate) async fn repack(dir: &Path) -> Result<(), GitError> {
     let args = [
         "repack",
         "-d",
@@ -48,7 +48,7 @@ pub(crate) async fn repack(dir: &Path) -> Result<(), Fault> {
 }
 
 /// Packs everything anew, and drops what no ref has reached for an hour.
-pub(crate) async fn sweep(dir: &Path) -> Result<(), Fault> {
+pub(crate) async fn sweep(dir: &Path) -> Result<(), GitError> {
     let args = [
         "-c",
         "gc.writeCommitGraph=false",
@@ -62,7 +62,7 @@ pub(crate) async fn sweep(dir: &Path) -> Result<(), Fault> {
 
 /// Lets git pack a mirror, if it finds that due. Garbage stays for two weeks: the commits that
 /// running attempts started from have no ref.
-pub(crate) async fn tidy(dir: &Path) -> Result<(), Fault> {
+pub(crate) async fn tidy(dir: &Path) -> Result<(), GitError> {
     let settings = [
         "gc.auto=6700",
         "gc.autoDetach=false",

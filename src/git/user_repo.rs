@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use super::remote::Remote;
-use super::{Fault, upkeep};
+use super::{GitError, upkeep};
 
 /// The settings that decide how git reaches a remote and whom it commits as.
 const CARRIED: &[&str] = &[
@@ -34,8 +34,8 @@ impl Checkout {
         Some(Self { root: root.into() })
     }
 
-    pub(crate) async fn create(dir: &Path) -> Result<Self, Fault> {
-        std::fs::create_dir_all(dir).map_err(|error| Fault::io(dir, &error))?;
+    pub(crate) async fn create(dir: &Path) -> Result<Self, GitError> {
+        std::fs::create_dir_all(dir).map_err(|error| GitError::io(dir, &error))?;
         Git::within(dir)
             .args([
                 "init",
@@ -46,12 +46,14 @@ impl Checkout {
             .output()
             .await?;
         Ok(Self {
-            root: dir.canonicalize().map_err(|error| Fault::io(dir, &error))?,
+            root: dir
+                .canonicalize()
+                .map_err(|error| GitError::io(dir, &error))?,
         })
     }
 
     /// The remote named `gitcrew`, else the current branch's, else `origin`, else the only one.
-    pub(crate) async fn remote(&self) -> Result<Option<Remote>, Fault> {
+    pub(crate) async fn remote(&self) -> Result<Option<Remote>, GitError> {
         let (mut here, elsewhere) = (settings(self.git()).await?, settings(Git::nowhere()).await?);
         // What every repository sees is read again by the private clone, and must not count twice.
         for shared in elsewhere {
@@ -127,7 +129,7 @@ impl Checkout {
         Some(listed.split_terminator('\0').map(str::to_owned).collect())
     }
 
-    pub(crate) async fn git_dir(&self) -> Result<PathBuf, Fault> {
+    pub(crate) async fn git_dir(&self) -> Result<PathBuf, GitError> {
         Ok(self
             .git()
             .args(["rev-parse", "--path-format=absolute", "--git-common-dir"])
@@ -136,7 +138,7 @@ impl Checkout {
             .into())
     }
 
-    pub(crate) async fn add_remote(&self, name: &str, remote: &Remote) -> Result<(), Fault> {
+    pub(crate) async fn add_remote(&self, name: &str, remote: &Remote) -> Result<(), GitError> {
         self.git()
             .args(["remote", "add", "--", name, remote.url()])
             .output()
@@ -145,7 +147,7 @@ impl Checkout {
     }
 
     /// Copies the current commit to a new branch of `remote`.
-    pub(crate) async fn publish(&self, remote: &str, branch: &str) -> Result<(), Fault> {
+    pub(crate) async fn publish(&self, remote: &str, branch: &str) -> Result<(), GitError> {
         self.git()
             .args([
                 "push",
@@ -160,7 +162,7 @@ impl Checkout {
     }
 
     /// Fills a checkout that has no commit yet. Git refuses rather than overwrite a file.
-    pub(crate) async fn follow(&self, remote: &str, branch: &str) -> Result<(), Fault> {
+    pub(crate) async fn follow(&self, remote: &str, branch: &str) -> Result<(), GitError> {
         self.git()
             .args(["fetch", "--quiet", "--", remote])
             .output()
@@ -180,7 +182,7 @@ impl Checkout {
     }
 
     /// Fast-forwards a checkout that we made.
-    pub(crate) async fn pull(&self) -> Result<(), Fault> {
+    pub(crate) async fn pull(&self) -> Result<(), GitError> {
         self.git()
             .args(["pull", "--quiet", "--no-rebase", "--ff-only"])
             .output()
@@ -188,7 +190,7 @@ impl Checkout {
             .map(drop)
     }
 
-    pub(crate) async fn one_line_log(&self) -> Result<String, Fault> {
+    pub(crate) async fn one_line_log(&self) -> Result<String, GitError> {
         self.git()
             .args(["log", "--oneline", "--no-decorate", "--no-show-signature"])
             .output()
@@ -201,8 +203,8 @@ impl Checkout {
 }
 
 /// Creates a bare repository that keeps what it accepts, even through a power cut.
-pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), Fault> {
-    std::fs::create_dir_all(dir).map_err(|error| Fault::io(dir, &error))?;
+pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), GitError> {
+    std::fs::create_dir_all(dir).map_err(|error| GitError::io(dir, &error))?;
     Git::within(dir)
         .args([
             "init",
@@ -230,7 +232,7 @@ pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), Fault> {
         }
         Ok::<_, git2::Error>(())
     };
-    configure().map_err(|error| Fault::io(&file, &std::io::Error::other(error)))
+    configure().map_err(|error| GitError::io(&file, &std::io::Error::other(error)))
 }
 
 /// The branch that a bare repository's `HEAD` names, even if it doesn't exist yet.
@@ -242,7 +244,7 @@ pub(crate) async fn head_of_bare(dir: &Path) -> Option<String> {
         .ok()
 }
 
-async fn settings(git: Git) -> Result<Vec<(String, String)>, Fault> {
+async fn settings(git: Git) -> Result<Vec<(String, String)>, GitError> {
     let listed = git.args(["config", "--list", "-z"]).output().await?;
     let entries = listed
         .split_terminator('\0')

@@ -12,7 +12,7 @@ use git2::Oid;
 
 use super::command::Git;
 use super::objects::Author;
-use super::{Fault, FaultKind, reply};
+use super::{GitError, GitErrorKind, reply};
 use crate::process::End;
 
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -31,7 +31,7 @@ pub(crate) async fn check_out(
     (base, head): (Oid, Oid),
     hidden: &str,
     author: &Author,
-) -> Result<(), Fault> {
+) -> Result<(), GitError> {
     let git = || plain(Git::within(folder)).args(["-c", "core.logAllRefUpdates=false"]);
     let init = ["init", "--quiet", "--template=", "--initial-branch=work"];
     read(git().args(init), DEADLINE).await?;
@@ -39,7 +39,7 @@ pub(crate) async fn check_out(
     std::fs::create_dir_all(&info)
         .and_then(|()| std::fs::write(info.join("attributes"), VERBATIM))
         .and_then(|()| std::fs::write(info.join("exclude"), format!("/{hidden}\n")))
-        .map_err(|error| Fault::io(&info, &error))?;
+        .map_err(|error| GitError::io(&info, &error))?;
     for (key, value) in [("user.name", &author.name), ("user.email", &author.email)] {
         git2::Config::open(&folder.join(".git/config"))?.set_str(key, value)?;
     }
@@ -53,8 +53,8 @@ pub(crate) async fn check_out(
     read(fetch, DEADLINE)
         .await
         .map_err(|fault| match fault.kind {
-            FaultKind::Local => fault,
-            _ => Fault::new(FaultKind::Damaged, fault.message),
+            GitErrorKind::Local => fault,
+            _ => GitError::new(GitErrorKind::Damaged, fault.message),
         })?;
     let checkout = git().args(["checkout", "--quiet", "-B", "work", &head.to_string(), "--"]);
     read(checkout, DEADLINE).await.map(drop)
@@ -66,7 +66,7 @@ pub(crate) async fn list(
     mirror: &Path,
     folder: &Path,
     hidden: &str,
-) -> Result<Vec<PathBuf>, Fault> {
+) -> Result<Vec<PathBuf>, GitError> {
     let mut git = plain(Git::bare(mirror))
         .args([OsStr::new("--work-tree"), folder.as_os_str()])
         .args(["ls-files", "-z", "--others"])
@@ -86,7 +86,7 @@ pub(crate) async fn files_with(
     mirror: &Path,
     tree: Oid,
     starts: &[String],
-) -> Result<Vec<String>, Fault> {
+) -> Result<Vec<String>, GitError> {
     let git = plain(Git::bare(mirror))
         .args(["grep", "-z", "--files-with-matches"])
         .args(starts.iter().map(|start| format!("-e^{start}")))
@@ -101,7 +101,7 @@ pub(crate) async fn files_with(
 }
 
 /// A patch that `git apply` takes.
-pub(crate) async fn diff(mirror: &Path, from: Oid, to: Oid) -> Result<Vec<u8>, Fault> {
+pub(crate) async fn diff(mirror: &Path, from: Oid, to: Oid) -> Result<Vec<u8>, GitError> {
     let git = plain(Git::bare(mirror))
         .args(["-c", "core.quotePath=false", "diff-tree", "--patch"])
         .args(["--binary", "--find-renames"])
@@ -117,7 +117,7 @@ fn plain(mut git: Git) -> Git {
     git
 }
 
-async fn read(git: Git, deadline: Duration) -> Result<Vec<u8>, Fault> {
+async fn read(git: Git, deadline: Duration) -> Result<Vec<u8>, GitError> {
     let output = git.run_raw(deadline).await?;
     match output.end {
         End::Exited(0) => Ok(output.stdout),
@@ -126,15 +126,15 @@ async fn read(git: Git, deadline: Duration) -> Result<Vec<u8>, Fault> {
 }
 
 /// Unless the disk is full, the trouble lies in these files, and no reason to stop the worker.
-fn failed(end: End, stderr: &str) -> Fault {
+fn failed(end: End, stderr: &str) -> GitError {
     let said = match end {
         End::TimedOut => "it took too long".to_owned(),
         End::Overflowed => "what it printed is over the limit of 64 MiB".to_owned(),
         _ => reply::gist(stderr),
     };
     let kind = match reply::fault(stderr, "").kind {
-        FaultKind::Local => FaultKind::Local,
-        _ => FaultKind::Refused,
+        GitErrorKind::Local => GitErrorKind::Local,
+        _ => GitErrorKind::Refused,
     };
-    Fault::new(kind, format!("git failed: {said}"))
+    GitError::new(kind, format!("git failed: {said}"))
 }

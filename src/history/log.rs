@@ -12,7 +12,7 @@ use crate::format::task::Task;
 use crate::format::tree::Entry;
 use crate::format::{limits, path};
 use crate::git::objects::{self, Commit};
-use crate::git::{Fault, trees};
+use crate::git::{GitError, trees};
 use crate::store::git::GitStore;
 
 #[derive(Clone, Debug, Serialize)]
@@ -31,7 +31,7 @@ pub(crate) async fn log(
     tip: &Revision,
     task: Option<&str>,
     limit: usize,
-) -> Result<Vec<Event>, Fault> {
+) -> Result<Vec<Event>, GitError> {
     let mut depth = if task.is_some() {
         WHOLE
     } else {
@@ -65,7 +65,7 @@ fn read(
     task: Option<&str>,
     limit: usize,
     is_cut: bool,
-) -> Result<Vec<Event>, Fault> {
+) -> Result<Vec<Event>, GitError> {
     let mut walk = repository.revwalk()?;
     // By ancestry, never by date: the writers' clocks may be hours apart.
     walk.set_sorting(git2::Sort::TOPOLOGICAL)?;
@@ -111,7 +111,7 @@ fn read(
 pub(crate) fn hand_made(
     repository: &git2::Repository,
     commit: &Commit,
-) -> Result<Vec<Transition>, Fault> {
+) -> Result<Vec<Transition>, GitError> {
     let subject = commit.message.lines().next().map(str::to_owned);
     let base = Transition {
         by: Some(commit.author.clone()),
@@ -142,7 +142,7 @@ pub(crate) fn hand_made(
             continue;
         }
         let parse = |entry| match entry {
-            Some(Entry::File(blob)) => Ok::<_, Fault>(
+            Some(Entry::File(blob)) => Ok::<_, GitError>(
                 objects::read_blob(repository, blob, limits::DOCUMENT_BYTES)?
                     .and_then(|bytes| Task::parse(&difference.path, &bytes).ok()),
             ),

@@ -8,7 +8,7 @@ use super::audit::{Auditor, Point, Violation};
 use super::{Event, WHOLE, log};
 use crate::format::commit;
 use crate::format::ids::Revision;
-use crate::git::{Fault, objects, trees};
+use crate::git::{GitError, objects, trees};
 use crate::store::changes;
 use crate::store::git::GitStore;
 
@@ -23,7 +23,7 @@ pub(crate) struct Verdict {
     pub(crate) by_hand: Vec<Event>,
 }
 
-pub(crate) async fn verify(store: &GitStore, tip: &Revision) -> Result<Verdict, Fault> {
+pub(crate) async fn verify(store: &GitStore, tip: &Revision) -> Result<Verdict, GitError> {
     let is_whole = store.deepen(WHOLE).await?;
     let tip = tip.clone();
     store
@@ -32,7 +32,11 @@ pub(crate) async fn verify(store: &GitStore, tip: &Revision) -> Result<Verdict, 
         .await
 }
 
-fn replay(repository: &git2::Repository, tip: &Revision, is_whole: bool) -> Result<Verdict, Fault> {
+fn replay(
+    repository: &git2::Repository,
+    tip: &Revision,
+    is_whole: bool,
+) -> Result<Verdict, GitError> {
     let mut walk = repository.revwalk()?;
     walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::REVERSE)?;
     walk.push(objects::oid(tip)?)?;

@@ -12,7 +12,7 @@ pub(crate) mod scripted;
 use std::collections::BTreeMap;
 
 pub(crate) use conversation::{Conversation, Message, Said, ToolCall, ToolResult, ToolSpec};
-pub(crate) use request::{Failure, Patience, Request, Role, Shape, Spent, Turn};
+pub(crate) use request::{ModelError, Patience, Request, Role, Shape, Spent, Turn};
 
 /// The operator's environment, as `cli` read it.
 type Env = BTreeMap<String, String>;
@@ -164,11 +164,11 @@ impl Model {
         &self,
         conversation: &Conversation,
         spent: &(dyn Fn(Spent) + Send + Sync),
-    ) -> Result<Said, Failure> {
+    ) -> Result<Said, ModelError> {
         match &self.backend {
             Backend::Server(client) => client.converse(conversation, spent).await,
             #[cfg(feature = "embedded")]
-            Backend::Embedded(_) => Err(Failure::worker(
+            Backend::Embedded(_) => Err(ModelError::worker(
                 "the embedded model can't call tools: drop --tools, or choose another --model",
             )),
         }
@@ -180,7 +180,7 @@ impl Model {
         &self,
         request: &Request,
         spent: &(dyn Fn(Spent) + Send + Sync),
-    ) -> Result<String, Failure> {
+    ) -> Result<String, ModelError> {
         match &self.backend {
             Backend::Server(client) => client.complete(request, spent).await,
             #[cfg(feature = "embedded")]

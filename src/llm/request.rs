@@ -73,7 +73,7 @@ pub(crate) struct Spent {
 
 /// Why there is no reply, by whose fault it is.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Failure {
+pub(crate) enum ModelError {
     /// The prompt is too long for the model; a shorter one may do.
     Overflow(String),
     /// This request failed, and another may not.
@@ -85,10 +85,10 @@ pub(crate) enum Failure {
     },
 }
 
-impl Failure {
+impl ModelError {
     #[cfg(feature = "embedded")]
-    pub(super) fn worker(reason: impl Into<String>) -> Failure {
-        Failure::Worker {
+    pub(super) fn worker(reason: impl Into<String>) -> ModelError {
+        ModelError::Worker {
             reason: reason.into(),
             retry_after: None,
         }

@@ -17,9 +17,9 @@ use rmcp::transport::streamable_http_client::{
 use rmcp::transport::{DynamicTransportError, IntoTransport};
 
 use super::server::{Server, Transport};
-use super::session::Fault;
+use super::session::McpError;
 use super::tool::Tool;
-use crate::computer::{Desk, Guard};
+use crate::computer::{Guard, WorkDir};
 use crate::format::text;
 use crate::http;
 
@@ -50,21 +50,24 @@ pub(super) enum Failed {
 
 impl Connection {
     /// Starts or reaches the server, and lists the tools that the operator allows.
-    pub(super) async fn open(server: &Server, desk: &Desk) -> Result<(Self, Vec<Tool>), Fault> {
+    pub(super) async fn open(
+        server: &Server,
+        work_dir: &WorkDir,
+    ) -> Result<(Self, Vec<Tool>), McpError> {
         let mut guard = None;
         let opening = async {
             let service = match &server.transport {
                 Transport::Stdio(program) => {
                     // A worker with no sandbox can still use the catalogue's other servers.
-                    desk.can_run().map_err(|why| Fault::Server(why.0))?;
-                    let piped = desk.spawn(program.at(desk)).await?;
+                    work_dir.can_run().map_err(|why| McpError::Server(why.0))?;
+                    let piped = work_dir.spawn(program.at(work_dir)).await?;
                     guard = Some(piped.guard);
                     let pipes = AsyncRwTransport::new_client(piped.stdout, piped.stdin);
                     greet(server, pipes.with_max_line_length(MAX_MESSAGE_BYTES)).await?
                 }
                 Transport::Http(endpoint) => {
                     let client = http::client(&endpoint.url);
-                    let client = client.map_err(|error| Fault::Server(error.to_string()))?;
+                    let client = client.map_err(|error| McpError::Server(error.to_string()))?;
                     let config =
                         StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str())
                             .custom_headers(endpoint.headers.clone())
@@ -76,18 +79,20 @@ impl Connection {
                     greet(server, transport).await?
                 }
             };
-            let tools = list(&service, server).await.map_err(Fault::Server)?;
+            let tools = list(&service, server).await.map_err(McpError::Server)?;
             Ok((service, tools))
         };
         let timeout = server.timeout.max(START_TIMEOUT);
         let why = match tokio::time::timeout(timeout, opening).await {
             Ok(Ok((service, tools))) => return Ok((Self { service, guard }, tools)),
-            Ok(Err(Fault::Server(why))) => why,
+            Ok(Err(McpError::Server(why))) => why,
             Ok(Err(broken)) => return Err(broken),
             Err(_) => silence(timeout),
         };
         let what = format!("can't be used: {}", shorten(server, &why));
-        Err(Fault::Server(report(server, &what, guard.as_ref()).await))
+        Err(McpError::Server(
+            report(server, &what, guard.as_ref()).await,
+        ))
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -139,7 +144,7 @@ impl Drop for Connection {
 async fn greet<E: std::error::Error + Send + Sync + 'static, A>(
     server: &Server,
     transport: impl IntoTransport<RoleClient, E, A>,
-) -> Result<Service, Fault> {
+) -> Result<Service, McpError> {
     let lifecycle = if server.is_legacy {
         ClientLifecycleMode::Initialize
     } else {
@@ -152,7 +157,7 @@ async fn greet<E: std::error::Error + Send + Sync + 'static, A>(
     let mut client = ClientConfig::new(ClientCapabilities::default(), us);
     client.protocol_version = ProtocolVersion::V_2025_11_25;
     let greeted = client.serve_with_lifecycle(transport, lifecycle).await;
-    greeted.map_err(|error| Fault::Server(explain_greeting(error)))
+    greeted.map_err(|error| McpError::Server(explain_greeting(error)))
 }
 
 /// Pages by hand, so that what is kept of each page is bounded before the next is read.

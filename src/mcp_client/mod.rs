@@ -15,12 +15,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::computer::Desk;
+use crate::computer::WorkDir;
 use crate::config::mcp::McpConfig;
 use crate::format::text;
 
 pub(crate) use server::Server;
-pub(crate) use session::{Fault, Session};
+pub(crate) use session::{McpError, Session};
 pub(crate) use tool::Tool;
 
 const MAX_SERVERS: usize = 64;
@@ -78,10 +78,10 @@ impl Catalogue {
     }
 
     /// Starts each server at `desk`, and gives its name with its number of tools or its error.
-    pub(crate) async fn probe(&self, desk: &Desk) -> Vec<(String, Result<usize, String>)> {
+    pub(crate) async fn probe(&self, work_dir: &WorkDir) -> Vec<(String, Result<usize, String>)> {
         let mut found = Vec::new();
         for (name, server) in &self.servers {
-            let mut session = Session::new(server.clone(), desk);
+            let mut session = Session::new(server.clone(), work_dir);
             let listed = session.list().await.map_err(|fault| fault.to_string());
             let picks = self.groups.values().flatten().chain(&self.start);
             let picks = picks.filter(|pick| pick.server == *name);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::Catalogue;
-use crate::computer::{Computers, Desk};
+use crate::computer::{Computers, WorkDir};
 use crate::llm::scripted::{Canned, Seen, Server, env};
 
 pub(crate) const KEY: &str = "key-0123456789";
@@ -25,8 +25,8 @@ impl Rig {
         Self { folder, computers }
     }
 
-    pub(crate) async fn desk(&self, agent: &str) -> Desk {
-        self.computers.desk(agent).await.unwrap()
+    pub(crate) async fn work_dir(&self, agent: &str) -> WorkDir {
+        self.computers.work_dir(agent).await.unwrap()
     }
 
     /// The settings of a stdio server, to which more keys can be appended.

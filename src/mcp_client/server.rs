@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
-use crate::computer::{Desk, Mount, Run};
+use crate::computer::{Mount, Run, WorkDir};
 use crate::config::computer::check_variables;
 use crate::config::mcp::ServerConfig;
 use crate::format::secrets::Secrets;
@@ -127,10 +127,10 @@ impl Program {
         })
     }
 
-    pub(super) fn at(&self, desk: &Desk) -> Run {
+    pub(super) fn at(&self, work_dir: &WorkDir) -> Run {
         let place = |text: &String| {
-            let text = text.replace("{work}", desk.path());
-            text.replace("{home}", desk.home())
+            let text = text.replace("{work}", work_dir.path());
+            text.replace("{home}", work_dir.home())
         };
         let mut argv: Vec<_> = self.argv.iter().map(place).collect();
         let env = self.env.iter();
@@ -139,7 +139,7 @@ impl Program {
             .collect();
         // npx, python and their like load code from the current folder and the home, where the agent
         // could leave some to run with the server's keys.
-        if self.is_privileged && desk.is_sandboxed() {
+        if self.is_privileged && work_dir.is_sandboxed() {
             argv.splice(..0, ["/bin/sh", "-c", FROM_ROOT, "sh"].map(str::to_owned));
             env.entry("HOME".to_owned())
                 .or_insert_with(|| "/nonexistent".to_owned());

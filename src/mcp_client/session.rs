@@ -8,10 +8,10 @@ use super::connection::{Connection, Failed};
 use super::content;
 use super::server::Server;
 use super::tool::Tool;
-use crate::computer::{Broken, Desk};
+use crate::computer::{Broken, WorkDir};
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum McpError {
     /// The server's or the tool's own failure.
     #[error("{0}")]
     Server(String),
@@ -21,16 +21,16 @@ pub(crate) enum Fault {
 
 pub(crate) struct Session<'a> {
     server: Arc<Server>,
-    desk: &'a Desk,
+    work_dir: &'a WorkDir,
     connection: Option<Connection>,
     tools: Option<Vec<Tool>>,
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(server: Arc<Server>, desk: &'a Desk) -> Self {
+    pub(crate) fn new(server: Arc<Server>, work_dir: &'a WorkDir) -> Self {
         Self {
             server,
-            desk,
+            work_dir,
             connection: None,
             tools: None,
         }
@@ -62,7 +62,7 @@ impl<'a> Session<'a> {
     }
 
     /// Learns the server's tools, unless they are known.
-    pub(crate) async fn list(&mut self) -> Result<(), Fault> {
+    pub(crate) async fn list(&mut self) -> Result<(), McpError> {
         if !self.is_listed() {
             self.connection = Some(self.connect().await?);
         }
@@ -78,7 +78,7 @@ impl<'a> Session<'a> {
         &mut self,
         tool: &str,
         arguments: JsonObject,
-    ) -> Result<String, Fault> {
+    ) -> Result<String, McpError> {
         let connection = match self.connection.take().filter(|open| !open.is_closed()) {
             Some(connection) => connection,
             None => self.connect().await?,
@@ -86,13 +86,13 @@ impl<'a> Session<'a> {
         let answer = connection.call(&self.server, tool, arguments).await;
         self.connection = (!matches!(answer, Err(Failed::Lost(_)))).then_some(connection);
         match answer {
-            Ok(response) => content::read(&self.server, response).map_err(Fault::Server),
-            Err(Failed::Refused(why) | Failed::Lost(why)) => Err(Fault::Server(why)),
+            Ok(response) => content::read(&self.server, response).map_err(McpError::Server),
+            Err(Failed::Refused(why) | Failed::Lost(why)) => Err(McpError::Server(why)),
         }
     }
 
-    async fn connect(&mut self) -> Result<Connection, Fault> {
-        let (connection, tools) = Connection::open(&self.server, self.desk).await?;
+    async fn connect(&mut self) -> Result<Connection, McpError> {
+        let (connection, tools) = Connection::open(&self.server, self.work_dir).await?;
         // The first list stands for the whole attempt, since the model's choice was measured by it.
         self.tools.get_or_insert(tools);
         Ok(connection)

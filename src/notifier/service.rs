@@ -24,7 +24,7 @@ pub(super) enum Service {
 }
 
 /// Why a request didn't deliver its message.
-pub(super) struct Fault {
+pub(super) struct SendError {
     pub(super) why: String,
     /// Whether another try may do better.
     pub(super) passes: bool,
@@ -147,7 +147,7 @@ impl Service {
     }
 
     /// Feishu and WeCom put their errors inside HTTP 200.
-    pub(super) fn judge(self, status: StatusCode, body: &str) -> Result<(), Fault> {
+    pub(super) fn judge(self, status: StatusCode, body: &str) -> Result<(), SendError> {
         let reply: Value = serde_json::from_str(body).unwrap_or_default();
         let (code, words) = match self {
             Self::Feishu => (
@@ -191,11 +191,11 @@ impl Service {
                 | (Self::WeCom, Some(WECOM_THROTTLED | WECOM_BUSY))
         );
         let passes = is_busy || status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-        Err(Fault::new(why, passes))
+        Err(SendError::new(why, passes))
     }
 }
 
-impl Fault {
+impl SendError {
     pub(super) fn new(why: String, passes: bool) -> Self {
         Self {
             why,

@@ -7,7 +7,7 @@ use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Response, Url};
 
 use super::digest::{Digest, Origin};
-use super::service::{Fault, Service};
+use super::service::{SendError, Service};
 use crate::config::notify::TargetConfig;
 use crate::format::secrets::Secrets;
 use crate::format::text;
@@ -126,7 +126,7 @@ impl Target {
     }
 
     /// A fault's reason is fit for a log.
-    pub(super) async fn post(&self, digest: &Digest) -> Result<(), Fault> {
+    pub(super) async fn post(&self, digest: &Digest) -> Result<(), SendError> {
         self.exchange(digest).await.map_err(|mut fault| {
             // Servers echo the path, and cutting first could leave half of it.
             let mut secrets = self.secrets.clone();
@@ -137,14 +137,14 @@ impl Target {
         })
     }
 
-    async fn exchange(&self, digest: &Digest) -> Result<(), Fault> {
+    async fn exchange(&self, digest: &Digest) -> Result<(), SendError> {
         let board = self.board.as_deref();
         let (text, _) = digest.text(self.service, board);
         let (data, now) = (|| digest.json(&text, board), jiff::Timestamp::now());
         let (body, signature) = self
             .service
             .request(&text, data, self.secret.as_deref(), now);
-        let client = http::client(&self.url).map_err(|why| Fault::new(why, false))?;
+        let client = http::client(&self.url).map_err(|why| SendError::new(why, false))?;
         let mut request = client.post(self.url.clone()).timeout(TIMEOUT).body(body);
         request = request.header(CONTENT_TYPE, "application/json; charset=utf-8");
         if let Some(signature) = signature {
@@ -160,7 +160,7 @@ impl Target {
         let judged = self
             .service
             .judge(response.status(), &String::from_utf8_lossy(&reply));
-        judged.map_err(|fault| Fault {
+        judged.map_err(|fault| SendError {
             retry_after: retry_after(&response),
             ..fault
         })
@@ -204,12 +204,12 @@ fn board(written: &str) -> Result<String, String> {
 }
 
 /// The outer errors say only "error sending request", and repeat the URL.
-fn unreachable(error: reqwest::Error) -> Fault {
+fn unreachable(error: reqwest::Error) -> SendError {
     if error.is_timeout() {
-        return Fault::new(format!("it didn't answer in {}", text::span(TIMEOUT)), true);
+        return SendError::new(format!("it didn't answer in {}", text::span(TIMEOUT)), true);
     }
     let cause = http::cause(&error.without_url());
-    Fault::new(format!("it can't be reached: {cause}"), true)
+    SendError::new(format!("it can't be reached: {cause}"), true)
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {

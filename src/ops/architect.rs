@@ -17,7 +17,7 @@ use crate::rules::lifecycle::progress;
 use crate::rules::policy::budget;
 
 // What a run's record means, for a front end that tells of it.
-pub(crate) use crate::builtin::architect::rules::{Step, best, is_agreement, next, passes};
+pub(crate) use crate::builtin::architect::rules::{NextStep, best, is_agreement, next, passes};
 pub(crate) use crate::rules::policy::gate::seeks_verdict;
 
 /// The id under which a run's own worker is registered, and its spending listed.

@@ -55,11 +55,11 @@ pub(crate) async fn claim(
     } else {
         registry::capabilities(&claim.can)
     };
-    let mut taker = by_hand::taker(&snapshot, &claim.agent, &can)?;
-    taker.group = claim.group;
+    let mut claimant = by_hand::claimant(&snapshot, &claim.agent, &can)?;
+    claimant.group = claim.group;
     by_hand::claim(
         queue,
-        taker,
+        claimant,
         Instance(queue.random_id()),
         claim.lease,
         claim.name,

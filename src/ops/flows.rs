@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Author, Explainer, Phase, Problem, Snapshot, problems_of};
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::flow::Flow;
 use crate::format::flow::run::RunState;
 use crate::format::task::Task;
@@ -39,7 +39,7 @@ pub(crate) struct Filter<'a> {
     pub(crate) flow: Option<&'a str>,
 }
 
-pub(crate) struct Step<'a> {
+pub(crate) struct RunStep<'a> {
     pub(crate) id: &'a str,
     /// `None` in a draft, or once the task has been deleted.
     pub(crate) task: Option<&'a Arc<Task>>,
@@ -90,9 +90,9 @@ pub(crate) fn list(snapshot: &Snapshot, filter: &Filter<'_>) -> Vec<Run> {
 }
 
 /// In the flow's order.
-pub(crate) fn steps<'a>(snapshot: &'a Snapshot, run: &'a Run) -> Vec<Step<'a>> {
+pub(crate) fn steps<'a>(snapshot: &'a Snapshot, run: &'a Run) -> Vec<RunStep<'a>> {
     life::steps(snapshot, &run.file)
-        .map(|(id, task)| Step { id, task })
+        .map(|(id, task)| RunStep { id, task })
         .collect()
 }
 
@@ -113,7 +113,7 @@ pub(crate) fn explain(
 pub(crate) async fn follow(
     queue: &Queue,
     id: &str,
-    mut look: impl FnMut(&Snapshot, &Explainer<'_>, &[Step<'_>]),
+    mut look: impl FnMut(&Snapshot, &Explainer<'_>, &[RunStep<'_>]),
 ) -> Result<(Arc<Snapshot>, Run), Error> {
     let look = |snapshot: &Arc<Snapshot>| {
         let run = Run::find(snapshot, id)?;
@@ -144,6 +144,6 @@ fn check_agents_limits(create: &Create) -> Result<(), String> {
     let tasks = create
         .flow
         .tasks(create.id.as_deref().unwrap_or("run"), &values);
-    let tasks = tasks.map_err(|flaw: Flaw| format!("`definition`, {flaw}"))?;
+    let tasks = tasks.map_err(|flaw: ParseError| format!("`definition`, {flaw}"))?;
     tasks.iter().try_for_each(reach::check_outputs)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::submit;
 use crate::format::task::Task;
-use crate::format::task_file::Batch;
+use crate::format::task_file::TaskFile;
 use crate::queue::{self, Error, Location, Queue};
 use crate::rules::Operation;
 use crate::rules::features::roles::Template;
@@ -19,7 +19,7 @@ pub(crate) struct Started {
 
 pub(crate) async fn init(
     location: &Location,
-    game: Batch,
+    game: TaskFile,
     team: Option<Template>,
 ) -> Result<Started, Error> {
     let (queue, outcome) = queue::init::init(location, game).await?;

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Snapshot, bad_request, not_found, submit};
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::memory::pattern::Pattern;
 use crate::format::memory::preference::{Confidence, Standing, Taste};
 use crate::format::{fields, registry, text};
@@ -219,7 +219,7 @@ fn stranger(snapshot: &Snapshot, agent: &str) -> Option<String> {
     ))
 }
 
-fn left_out<'a>(flaws: impl Iterator<Item = (&'a str, Flaw)>) -> Vec<String> {
+fn left_out<'a>(flaws: impl Iterator<Item = (&'a str, ParseError)>) -> Vec<String> {
     flaws
         .map(|(file, flaw)| format!("{file} is left out: {flaw}"))
         .collect()

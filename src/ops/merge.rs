@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::steer::{self, Action};
 use super::{Selection, Snapshot, bad_request, submit};
-use crate::code_repo::Mirror;
+use crate::code_repo::CodeClone;
 use crate::executor::workspace::merge_base;
 use crate::format::code::{self, Work};
 use crate::format::record::State;
@@ -33,7 +33,7 @@ struct Wish<'a> {
 pub(crate) async fn merge(
     queue: &Queue,
     merge: Merge,
-    open: impl Fn(&str) -> Option<Mirror>,
+    open: impl Fn(&str) -> Option<CodeClone>,
 ) -> Result<Vec<Arc<Task>>, Error> {
     let snapshot = queue.snapshot();
     let tasks = choose(queue, &snapshot, &merge.selection)?;
@@ -42,7 +42,7 @@ pub(crate) async fn merge(
     let wishes = wishes.collect::<Result<Vec<_>, _>>()?;
 
     let (mut ids, mut new, mut again) = (Vec::new(), Vec::new(), Vec::new());
-    let mut mirrors = BTreeMap::new();
+    let mut clones = BTreeMap::new();
     for wish in &wishes {
         let (id, step) = code::merge_step(wish.task, wish.work, wish.into);
         let known = snapshot.dependency(&id);
@@ -59,15 +59,15 @@ pub(crate) async fn merge(
             }
         }
         let repo = &wish.work.repo;
-        if !mirrors.contains_key(repo)
-            && let Some(mirror) = open(repo)
+        if !clones.contains_key(repo)
+            && let Some(clone) = open(repo)
         {
-            let default = mirror.default_branch().await?;
-            mirror.refresh(default.as_deref().as_slice()).await?;
-            mirrors.insert(repo, (mirror, default));
+            let default = clone.default_branch().await?;
+            clone.refresh(default.as_deref().as_slice()).await?;
+            clones.insert(repo, (clone, default));
         }
-        if let Some((mirror, default)) = mirrors.get(repo) {
-            wish.vet(mirror, default.as_deref(), &snapshot, &wishes)
+        if let Some((clone, default)) = clones.get(repo) {
+            wish.vet(clone, default.as_deref(), &snapshot, &wishes)
                 .await?;
         }
     }
@@ -123,13 +123,13 @@ impl<'a> Wish<'a> {
     /// Refuses now what the merge task would refuse, even after `all` the others have been merged.
     async fn vet(
         &self,
-        mirror: &Mirror,
+        clone: &CodeClone,
         default: Option<&str>,
         snapshot: &Snapshot,
         all: &[Wish<'_>],
     ) -> Result<(), Error> {
         let (into, built) = (self.into, (self.task, self.work));
-        let branches = mirror.with(|repo| repo.branches()).await?;
+        let branches = clone.with(|repo| repo.branches()).await?;
         if !branches.iter().any(|name| name == into) {
             return Err(Error::invalid(code::no_branch(
                 into,
@@ -137,7 +137,7 @@ impl<'a> Wish<'a> {
             )));
         }
         let is_coming = |id: &String| all.iter().any(|it| it.task.id == *id && it.into == into);
-        for gap in merge_base::gaps(mirror, snapshot, built, into, default).await? {
+        for gap in merge_base::gaps(clone, snapshot, built, into, default).await? {
             if gap.awaits.is_none() && !gap.owner.as_ref().is_some_and(is_coming) {
                 return Err(Error::invalid(gap.why));
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Problem, problems_of};
 use crate::format::document::Document;
-use crate::format::each::Mould;
+use crate::format::each::RowTemplate;
 use crate::format::flow::USUAL_TYPE;
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
@@ -19,7 +19,7 @@ const COMMIT_BYTES: u64 = 16 << 20;
 
 pub(crate) struct NewRows<'a> {
     pub(crate) group: &'a str,
-    pub(crate) mould: &'a Mould<'a>,
+    pub(crate) row_template: &'a RowTemplate<'a>,
     /// Only this many of the first rows.
     pub(crate) limit: usize,
     /// Whether to start over the rows that were added with another template or schema.
@@ -28,7 +28,7 @@ pub(crate) struct NewRows<'a> {
 
 /// What publishing the rows would do.
 pub(crate) struct Plan<'a> {
-    mould: &'a Mould<'a>,
+    row_template: &'a RowTemplate<'a>,
     redo: bool,
     /// The rows to write, each with its index in the table.
     due: Vec<(usize, Planned)>,
@@ -56,11 +56,11 @@ pub(crate) fn template(mut fields: Document, group: &str) -> Document {
 pub(crate) fn plan<'a>(queue: &Queue, rows: NewRows<'a>) -> Result<Plan<'a>, Error> {
     let NewRows {
         group,
-        mould,
+        row_template,
         limit,
         redo,
     } = rows;
-    let plan = plan::plan(&queue.snapshot(), group, mould, limit)?;
+    let plan = plan::plan(&queue.snapshot(), group, row_template, limit)?;
     queue.check_archive()?;
     let count = |standing| {
         plan.rows
@@ -72,7 +72,7 @@ pub(crate) fn plan<'a>(queue: &Queue, rows: NewRows<'a>) -> Result<Plan<'a>, Err
         row.standing == Standing::New || (redo && row.standing == Standing::Changed)
     };
     Ok(Plan {
-        mould,
+        row_template,
         redo,
         considered: plan.rows.len(),
         new: count(Standing::New),
@@ -122,7 +122,7 @@ impl Plan<'_> {
     }
 
     fn task(&self, index: usize, row: &Planned) -> Result<Document, Error> {
-        self.mould
+        self.row_template
             .task(index, &row.id, row.position)
             .map_err(Error::invalid)
     }
@@ -136,7 +136,7 @@ impl Plan<'_> {
         let most = written.clamp(FIRST_COMMIT_ROWS, MOST_COMMIT_ROWS);
         for (index, row) in self.due[written..].iter().take(most) {
             let task = self.task(*index, row)?;
-            let file = self.mould.table.rows[*index].attachment.clone();
+            let file = self.row_template.table.rows[*index].attachment.clone();
             bytes += task.size_bytes() + file.as_ref().map_or(0, |(_, text)| text.len() as u64);
             rows.tasks.push(task);
             rows.files.extend(file);

@@ -15,9 +15,9 @@ use crate::format::{registry, text};
 use crate::queue::{Error, Queue};
 use crate::rules::features::memory::preferences;
 use crate::rules::lifecycle::finish;
-use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::lifecycle::readiness::Claimant;
 use crate::worker::by_hand;
-use crate::worker::claim_session::Holder;
+use crate::worker::claim_session::ClaimSession;
 
 pub(crate) use crate::worker::claim_session::{Delivered, Held, check_lease};
 
@@ -30,7 +30,7 @@ pub(crate) struct Settings {
 
 pub(crate) struct Session {
     queue: Queue,
-    holder: Arc<Holder>,
+    claims: Arc<ClaimSession>,
     pub(crate) agent: String,
     can: Vec<String>,
 }
@@ -56,9 +56,9 @@ pub(crate) enum Claimed {
 impl Session {
     pub(crate) async fn open(queue: &Queue, settings: Settings) -> Result<Self, Error> {
         let Settings { agent, can, lease } = settings;
-        let agent = taker(&queue.snapshot(), &agent, &can)?.agent;
+        let agent = claimant(&queue.snapshot(), &agent, &can)?.agent;
         Ok(Self {
-            holder: Holder::open(queue, &agent, lease).await?,
+            claims: ClaimSession::open(queue, &agent, lease).await?,
             queue: queue.clone(),
             agent,
             can,
@@ -67,33 +67,33 @@ impl Session {
 
     /// Delivers what was reported, and gives the other claims back.
     pub(crate) async fn close(&self) -> Result<(), Error> {
-        self.holder.close().await
+        self.claims.close().await
     }
 
     pub(crate) fn secrets(&self) -> &Secrets {
-        &self.holder.secrets
+        &self.claims.secrets
     }
 
     pub(crate) async fn claim(&self, claim: Claim<'_>) -> Result<Claimed, Error> {
         let snapshot = self.queue.refresh().await?;
         if let Some(held) = claim
             .name
-            .and_then(|name| self.holder.holding(&snapshot, name))
+            .and_then(|name| self.claims.holding(&snapshot, name))
         {
             return Ok(Claimed::Again(held));
         }
-        let taker = self.narrowed(&snapshot, &claim)?;
-        let types = taker.types();
+        let claimant = self.narrowed(&snapshot, &claim)?;
+        let types = claimant.types();
         let held = self
-            .holder
-            .claim(taker, claim.name.map(str::to_owned))
+            .claims
+            .claim(claimant, claim.name.map(str::to_owned))
             .await?;
         Ok(held.map_or(Claimed::Nothing { types }, Claimed::New))
     }
 
     /// Gives back a claim that the model never heard of.
     pub(crate) fn disown(&self, token: &Token) {
-        self.holder.disown(token);
+        self.claims.disown(token);
     }
 
     pub(crate) async fn complete(&self, token: &str, answer: Answer) -> Result<Delivered, Error> {
@@ -136,30 +136,30 @@ impl Session {
     }
 
     /// The agent, taking no more than `claim` asks for.
-    fn narrowed(&self, snapshot: &Snapshot, claim: &Claim<'_>) -> Result<Taker, Error> {
+    fn narrowed(&self, snapshot: &Snapshot, claim: &Claim<'_>) -> Result<Claimant, Error> {
         let agent = &self.agent;
         if snapshot.team.is_away(agent) {
             let why = format!("{agent} takes no tasks: its role is inactive, or can't be read");
             return Err(Error::invalid(why));
         }
-        let mut taker = taker(snapshot, agent, &self.can)?;
-        taker.group = claim.group.map(str::to_owned);
+        let mut claimant = claimant(snapshot, agent, &self.can)?;
+        claimant.group = claim.group.map(str::to_owned);
         if let Some(kind) = claim.kind.map(str::to_lowercase) {
-            let can = &taker.capabilities;
+            let can = &claimant.capabilities;
             if !can.iter().any(|can| *can == kind || can == registry::ANY) {
                 let (kind, can) = (text::head(&kind, 80), can.join(", "));
                 let why = format!("{agent} doesn't take the type {kind}, only [{can}]");
                 return Err(Error::invalid(why));
             }
-            taker.capabilities = vec![kind];
+            claimant.capabilities = vec![kind];
         }
-        Ok(taker)
+        Ok(claimant)
     }
 
     /// The claim that `token` names. One that this process holds needs no remote.
     async fn claimed(&self, token: &str) -> Result<Held, Error> {
         let token = Token(token.trim().to_owned());
-        if let Some(held) = self.holder.held(&token) {
+        if let Some(held) = self.claims.held(&token) {
             return Ok(held);
         }
         let snapshot = self.queue.refresh().await?;
@@ -169,7 +169,7 @@ impl Session {
             ))
         })?;
         // Anyone can read a token in its task's file.
-        let owner = claimant(&task, &token).unwrap_or("another agent");
+        let owner = owner_of(&task, &token).unwrap_or("another agent");
         if !registry::same_agent(owner, &self.agent) {
             let (id, agent) = (&task.id, &self.agent);
             let why = format!("that is {owner}'s claim on {id}, and you are {agent}");
@@ -185,7 +185,7 @@ impl Session {
     async fn end(&self, held: Held, verdict: Verdict) -> Result<Delivered, Error> {
         let Held { token, task, .. } = held;
         let finished = by_hand::finished(&self.queue, &task, token, verdict).await?;
-        Ok(match self.holder.report(finished).await? {
+        Ok(match self.claims.report(finished).await? {
             Delivered::Pushed(None) => {
                 Delivered::Pushed(self.queue.snapshot().task(&task.file).cloned())
             }
@@ -195,12 +195,12 @@ impl Session {
 }
 
 /// An agent that the queue doesn't know, and whose operator named no types, takes any.
-fn taker(snapshot: &Snapshot, agent: &str, can: &[String]) -> Result<Taker, Error> {
+fn claimant(snapshot: &Snapshot, agent: &str, can: &[String]) -> Result<Claimant, Error> {
     let is_known =
         snapshot.team.name(agent).is_some() || snapshot.registry().get(agent.trim()).is_some();
     match can {
-        [] if !is_known => by_hand::taker(snapshot, agent, &[registry::ANY.to_owned()]),
-        can => by_hand::taker(snapshot, agent, can),
+        [] if !is_known => by_hand::claimant(snapshot, agent, &[registry::ANY.to_owned()]),
+        can => by_hand::claimant(snapshot, agent, can),
     }
 }
 
@@ -217,7 +217,7 @@ fn check_declared(task: &Task, answer: &Answer) -> Result<(), String> {
     Ok(())
 }
 
-fn claimant<'a>(task: &'a Task, token: &Token) -> Option<&'a str> {
+fn owner_of<'a>(task: &'a Task, token: &Token) -> Option<&'a str> {
     let mut attempts = task.attempts.iter();
     match attempts.find(|attempt| attempt.token.as_ref() == Some(token)) {
         Some(attempt) => attempt.agent.as_deref(),

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::steer::{self, Action, Word};
+use super::steer::{self, Action, GateDecision};
 use super::{Selection, submit};
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
@@ -26,15 +26,15 @@ pub(crate) async fn prepare(copy: &Queue, start: Option<Timestamp>) -> Result<us
 /// Answers every question with `answer`, and approves everything else that waits.
 pub(crate) async fn stand_in(copy: &Queue, answer: &str) -> Result<(), Error> {
     for task in copy.snapshot().unfinished() {
-        let word = match gate::wait(task) {
-            Some(Wait::Question(_)) => Word::Answer(answer.to_owned()),
+        let decision = match gate::wait(task) {
+            Some(Wait::Question(_)) => GateDecision::Answer(answer.to_owned()),
             // A task that was edited while it waited can't be approved.
-            Some(_) if !task.edited => Word::Approve,
+            Some(_) if !task.edited => GateDecision::Approve,
             _ => continue,
         };
         steer::steer(
             copy,
-            Action::Gate(word),
+            Action::Gate(decision),
             Selection::named(vec![task.file.clone()]),
         )
         .await?;

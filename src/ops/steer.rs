@@ -16,7 +16,7 @@ use crate::rules::policy::gate::{self, Wait};
 use crate::rules::{self, Operation, graph};
 
 pub(crate) use crate::rules::lifecycle::steer::Action;
-pub(crate) use crate::rules::policy::gate::Word;
+pub(crate) use crate::rules::policy::gate::GateDecision;
 
 /// The most tasks that a queue can have and still be taken for a game.
 const GAME_SIZE: usize = 20;
@@ -100,15 +100,15 @@ pub(crate) async fn archive(
 pub(crate) fn choices(snapshot: &Snapshot, task: &Task, phase: Phase, now: Timestamp) -> Choices {
     let is_waiting = phase == Phase::Stored(State::Waiting);
     let offered = [
-        ("approve", Action::Gate(Word::Approve), is_waiting),
+        ("approve", Action::Gate(GateDecision::Approve), is_waiting),
         (
             "answer",
-            Action::Gate(Word::Answer(String::new())),
+            Action::Gate(GateDecision::Answer(String::new())),
             is_waiting,
         ),
         (
             "reject",
-            Action::Gate(Word::Reject(String::new())),
+            Action::Gate(GateDecision::Reject(String::new())),
             is_waiting,
         ),
         (
@@ -143,8 +143,8 @@ pub(crate) fn choices(snapshot: &Snapshot, task: &Task, phase: Phase, now: Times
 
 fn check(action: &Action) -> Result<(), Error> {
     let checked = match action {
-        Action::Gate(Word::Answer(answer)) => gate::check_text("an answer", answer),
-        Action::Gate(Word::Reject(note)) => gate::check_text("a note", note),
+        Action::Gate(GateDecision::Answer(answer)) => gate::check_text("an answer", answer),
+        Action::Gate(GateDecision::Reject(note)) => gate::check_text("a note", note),
         Action::Retry { note: Some(note) } if !note.trim().is_empty() => {
             gate::check_text("a note", note)
         }

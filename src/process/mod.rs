@@ -16,9 +16,9 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use observers::Lines;
-pub(crate) use observers::{Tail, Taps};
+pub(crate) use observers::{Observers, Tail};
 pub(crate) use piped::piped;
-use tree::Family;
+use tree::ProcessTree;
 
 /// How much of the end of stderr is kept.
 pub(crate) const STDERR_BYTES: usize = 64 * 1024;
@@ -63,13 +63,13 @@ impl End {
 
 /// Runs `job` to its end, or until `cancel` resolves. Dropping the future ends the child too.
 pub(crate) async fn run(job: Job, cancel: impl Future<Output = ()>) -> io::Result<Output> {
-    run_tapped(job, Taps::default(), cancel).await
+    run_tapped(job, Observers::default(), cancel).await
 }
 
 /// Like [`run`], for a caller that follows the child as it goes.
 pub(crate) async fn run_tapped(
     mut job: Job,
-    taps: Taps,
+    observers: Observers,
     cancel: impl Future<Output = ()>,
 ) -> io::Result<Output> {
     let stdin = if job.stdin.is_some() {
@@ -81,14 +81,14 @@ pub(crate) async fn run_tapped(
         .stdin(stdin)
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let (mut child, mut family) = Family::spawn(job.command, job.leave_nothing)?;
+    let (mut child, mut tree) = ProcessTree::spawn(job.command, job.leave_nothing)?;
     let (input, out_pipe, err_pipe) = (
         child.stdin.take().zip(job.stdin),
         child.stdout.take(),
         child.stderr.take(),
     );
-    taps.started(&child);
-    let (mut stdout, mut lines) = (Vec::new(), Lines::new(taps.lines));
+    observers.started(&child);
+    let (mut stdout, mut lines) = (Vec::new(), Lines::new(observers.lines));
 
     let end = {
         let feed = async {
@@ -102,7 +102,7 @@ pub(crate) async fn run_tapped(
             tokio::try_join!(
                 read_all(out_pipe, &mut stdout, job.max_stdout_bytes, &mut lines),
                 async {
-                    taps.stderr.fill(err_pipe).await;
+                    observers.stderr.fill(err_pipe).await;
                     Ok(())
                 }
             )
@@ -133,11 +133,11 @@ pub(crate) async fn run_tapped(
             if drained.is_none() {
                 drained = tokio::time::timeout(PIPE_GRACE, &mut drain).await.ok();
             }
-            family.ended(drained.is_none());
+            tree.ended(drained.is_none());
         } else {
-            family.terminate();
+            tree.terminate();
             let _ = tokio::time::timeout(TERM_GRACE, child.wait()).await;
-            family.kill();
+            tree.kill();
             child.wait().await?;
         }
         if drained.is_none() {
@@ -155,7 +155,7 @@ pub(crate) async fn run_tapped(
     Ok(Output {
         end,
         stdout,
-        stderr: taps.stderr.text(),
+        stderr: observers.stderr.text(),
     })
 }
 

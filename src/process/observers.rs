@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use super::STDERR_BYTES;
 
 #[derive(Clone, Default)]
-pub(crate) struct Taps {
+pub(crate) struct Observers {
     /// Set once the child has started.
     pub(crate) pid: Arc<OnceLock<u32>>,
     /// Gets each line of stdout, less its ending. The limit on stdout bounds what can wait here.
@@ -27,7 +27,7 @@ pub(super) struct Lines {
     searched: usize,
 }
 
-impl Taps {
+impl Observers {
     pub(super) fn started(&self, child: &tokio::process::Child) {
         if let Some(pid) = child.id() {
             let _ = self.pid.set(pid);

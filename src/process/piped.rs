@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 
 use tokio::process::{ChildStdin, ChildStdout};
 
-use super::tree::Family;
-use super::{End, PIPE_GRACE, TERM_GRACE, Taps};
+use super::tree::ProcessTree;
+use super::{End, Observers, PIPE_GRACE, TERM_GRACE};
 
 /// Starts `command`. The future that comes with its pipes must be polled: it resolves when the child
 /// has ended, by itself or because `stop` resolved. Dropping it ends the child too.
@@ -15,7 +15,7 @@ use super::{End, PIPE_GRACE, TERM_GRACE, Taps};
 pub(crate) fn piped<Stop: Future<Output = ()>>(
     mut command: Command,
     leave_nothing: bool,
-    taps: Taps,
+    observers: Observers,
     stop: Stop,
 ) -> io::Result<(
     ChildStdin,
@@ -26,12 +26,12 @@ pub(crate) fn piped<Stop: Future<Output = ()>>(
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let (mut child, mut family) = Family::spawn(command, leave_nothing)?;
-    taps.started(&child);
+    let (mut child, mut tree) = ProcessTree::spawn(command, leave_nothing)?;
+    observers.started(&child);
     let pipes = child.stdin.take().zip(child.stdout.take());
     let (stdin, stdout) = pipes.ok_or_else(|| io::Error::other("the child has no pipes"))?;
     let life = async move {
-        let drain = taps.stderr.fill(child.stderr.take());
+        let drain = observers.stderr.fill(child.stderr.take());
         tokio::pin!(drain, stop);
         let mut drained = false;
         let end = loop {
@@ -42,12 +42,12 @@ pub(crate) fn piped<Stop: Future<Output = ()>>(
             }
         };
         if end == End::Cancelled {
-            family.terminate();
+            tree.terminate();
             let _ = tokio::time::timeout(TERM_GRACE, child.wait()).await;
-            family.kill();
+            tree.kill();
             let _ = child.wait().await;
         } else {
-            family.ended(true);
+            tree.ended(true);
         }
         if !drained {
             let _ = tokio::time::timeout(PIPE_GRACE, drain).await;

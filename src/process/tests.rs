@@ -4,7 +4,7 @@ use std::future::pending;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{End, Job, STDERR_BYTES, Taps, run, run_tapped};
+use super::{End, Job, Observers, STDERR_BYTES, run, run_tapped};
 
 fn job(script: &str) -> Job {
     let mut command = Command::new("/bin/sh");
@@ -63,12 +63,12 @@ async fn what_a_child_leaves_holding_its_pipe_is_not_waited_for() {
 #[tokio::test]
 async fn lines_are_sent_whole_however_they_were_written() {
     let (lines, mut heard) = tokio::sync::mpsc::unbounded_channel();
-    let taps = Taps {
+    let observers = Observers {
         lines: Some(lines),
-        ..Taps::default()
+        ..Observers::default()
     };
     let script = r"printf 'a\r\n\nb'; sleep 0.1; printf 'c\nlast'";
-    let output = run_tapped(job(script), taps, pending()).await.unwrap();
+    let output = run_tapped(job(script), observers, pending()).await.unwrap();
     let mut all = Vec::new();
     heard.recv_many(&mut all, 9).await;
     assert_eq!(all, ["a", "", "bc", "last"]);

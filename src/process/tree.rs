@@ -8,7 +8,7 @@ use super::{TERM_GRACE, detach};
 use crate::format::sync::lock;
 
 /// A child's process group and, on Linux, every process that inherited its mark.
-pub(super) struct Family {
+pub(super) struct ProcessTree {
     group: i32,
     mark: Option<String>,
     alive: bool,
@@ -24,7 +24,7 @@ struct Reaper {
 
 static REAPER: Mutex<Option<Reaper>> = Mutex::new(None);
 
-impl Family {
+impl ProcessTree {
     pub(super) fn spawn(
         mut command: Command,
         marked: bool,
@@ -41,13 +41,13 @@ impl Family {
         let group = child
             .id()
             .ok_or_else(|| io::Error::other("the child has no id"))? as i32;
-        let family = Self {
+        let tree = Self {
             group,
             mark: marked.then(|| format!("{variable}={number}\0")),
             alive: true,
         };
         tell_reaper('+', group)?;
-        Ok((child, family))
+        Ok((child, tree))
     }
 
     /// Asks only the group, so that the child can wind down what it started elsewhere.
@@ -88,7 +88,7 @@ impl Family {
     }
 }
 
-impl Drop for Family {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         if self.alive {
             self.terminate();

@@ -1,7 +1,7 @@
 //! The library's one error type.
 
 use crate::rules::{Cause, Refusal};
-use crate::store::{Fault, FaultKind};
+use crate::store::{GitError, GitErrorKind};
 
 /// What happened, where, and what to do next.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -50,15 +50,15 @@ impl Error {
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl From<GitError> for Error {
+    fn from(fault: GitError) -> Self {
         let kind = match fault.kind {
-            FaultKind::Damaged | FaultKind::Local => ErrorKind::Local,
-            FaultKind::Unreachable
-            | FaultKind::Throttled
-            | FaultKind::Denied
-            | FaultKind::Refused
-            | FaultKind::Rewound => ErrorKind::Remote,
+            GitErrorKind::Damaged | GitErrorKind::Local => ErrorKind::Local,
+            GitErrorKind::Unreachable
+            | GitErrorKind::Throttled
+            | GitErrorKind::Denied
+            | GitErrorKind::Refused
+            | GitErrorKind::Rewound => ErrorKind::Remote,
         };
         Self {
             is_denial: fault.kind.is_denial(),

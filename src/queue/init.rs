@@ -7,14 +7,14 @@ use super::open::{self, Location, OWN_BRANCH};
 use super::{Error, Queue};
 use crate::clock::Clock;
 use crate::format::path;
-use crate::format::task_file::Batch;
+use crate::format::task_file::TaskFile;
 use crate::git::objects;
 use crate::git::remote::{Branches, Remote};
 use crate::git::user_repo::{self, Checkout};
 use crate::rules::{Operation, Outcome};
 
 /// Makes `location` a queue that holds `game`, however much of that is so already.
-pub(crate) async fn init(location: &Location, game: Batch) -> Result<(Queue, Outcome), Error> {
+pub(crate) async fn init(location: &Location, game: TaskFile) -> Result<(Queue, Outcome), Error> {
     let local = location.remote.local_path();
     if let Some(dir) = local.as_deref().filter(|dir| is_vacant(dir)) {
         user_repo::create_bare(dir, location.branch.as_deref().unwrap_or("main")).await?;
@@ -106,7 +106,7 @@ async fn warn_of_displacing(location: &Location, branches: &Branches) {
 }
 
 /// A folder on this machine from which people use a queue.
-pub(crate) struct Desk {
+pub(crate) struct UserCheckout {
     checkout: Checkout,
     /// The remote to check the queue out from, in a checkout that has nothing in it yet.
     fill_from: Option<&'static str>,
@@ -115,7 +115,7 @@ pub(crate) struct Desk {
     pub(crate) branch: Option<String>,
 }
 
-impl Desk {
+impl UserCheckout {
     /// Gives `dir` a checkout with a remote: its own, `remote`, or a new bare one inside `.git`.
     /// With `nested`, a checkout that merely contains `dir` is taken as it.
     pub(crate) async fn prepare(
@@ -222,7 +222,7 @@ fn holds_queue<'a>(paths: impl Iterator<Item = &'a str>) -> bool {
 }
 
 /// Refuses a game that no queue would take, before anything is created for it.
-pub(crate) fn rehearse(game: &Batch) -> Result<(), Error> {
+pub(crate) fn rehearse(game: &TaskFile) -> Result<(), Error> {
     let operation = Operation::Init {
         game: game.clone(),
         by: String::new(),

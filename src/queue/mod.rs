@@ -35,7 +35,7 @@ pub use error::{Error, ErrorKind};
 pub use flows::{NewRun, Run};
 use listener::Listener;
 pub use open::Location;
-use participant::Member;
+use participant::CommitParticipant;
 pub(crate) use wait::WAIT_POLL;
 use writer::{Command, Writer};
 
@@ -161,8 +161,8 @@ impl Queue {
     }
 
     /// The writer consults `member` for every commit, until it is dropped.
-    pub(crate) fn attach(&self, member: Weak<dyn Member>) {
-        let _ = self.0.commands.send(Command::Attach(member));
+    pub(crate) fn attach(&self, participant: Weak<dyn CommitParticipant>) {
+        let _ = self.0.commands.send(Command::Attach(participant));
     }
 
     /// `listener` hears of each commit of this writer's that lands. Only the first one counts.

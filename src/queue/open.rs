@@ -13,7 +13,7 @@ use crate::git::remote::{self, Branches, Remote};
 use crate::git::user_repo::Checkout;
 use crate::store::folder::Folder;
 use crate::store::git::{GitStore, OnRewind};
-use crate::store::{Fault, FaultKind, Store};
+use crate::store::{GitError, GitErrorKind, Store};
 
 /// The branch that holds the queue in a repository that also holds code.
 pub(super) const OWN_BRANCH: &str = "gitcrew";
@@ -84,12 +84,12 @@ pub(crate) async fn find_remote(repo: Option<&str>, dir: &Path) -> Result<Option
 }
 
 /// Waits out a host's throttling for two minutes.
-async fn patiently<T, F: Future<Output = Result<T, Fault>>>(
+async fn patiently<T, F: Future<Output = Result<T, GitError>>>(
     ask: impl Fn() -> F,
-) -> Result<T, Fault> {
+) -> Result<T, GitError> {
     for seconds in [1, 2, 4, 8, 15, 30, 60] {
         match ask().await {
-            Err(fault) if fault.kind == FaultKind::Throttled => {
+            Err(fault) if fault.kind == GitErrorKind::Throttled => {
                 if seconds == 1 {
                     tracing::warn!("{fault}; waiting");
                 }

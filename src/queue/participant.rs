@@ -9,11 +9,11 @@ use crate::format::ids::Instance;
 use crate::rules::lifecycle::leases::Watch;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome, Refusal};
-use crate::store::Fault;
+use crate::store::GitError;
 
 /// The writer asks its members afresh for every commit that it tries, so nothing that they
 /// propose is ever out of date, and a lost race needs no undoing. No method may block.
-pub(crate) trait Member: Send + Sync {
+pub(crate) trait CommitParticipant: Send + Sync {
     /// Named in every commit, which renews its claims.
     fn instance(&self) -> &Instance;
 
@@ -33,7 +33,7 @@ pub(crate) trait Member: Send + Sync {
     fn observe(&self, snapshot: &Arc<Snapshot>);
 
     /// A fetch or a push failed. The writer will try again.
-    fn troubled(&self, fault: &Fault);
+    fn troubled(&self, fault: &GitError);
 
     /// How long until it will have something to propose even if nothing else happens.
     fn next_due(&self, snapshot: &Snapshot, now: Timestamp) -> Option<Duration>;

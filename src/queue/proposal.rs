@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::participant::Member;
+use super::participant::CommitParticipant;
 use crate::format::archive::shard_of;
 use crate::format::commit::Transition;
 use crate::format::ids::{Random, Token};
@@ -20,7 +20,7 @@ const COMMIT_BYTES: usize = 64 << 20;
 #[derive(Clone)]
 pub(super) enum Origin {
     Caller(u64),
-    Member(Weak<dyn Member>),
+    CommitParticipant(Weak<dyn CommitParticipant>),
 }
 
 /// Tells an operation from the others, from one try to the next.

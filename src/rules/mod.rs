@@ -21,7 +21,7 @@ use crate::format::finished::Finished;
 use crate::format::ids::Random;
 use crate::format::settings;
 use crate::format::task::Task;
-use crate::format::task_file::Batch;
+use crate::format::task_file::TaskFile;
 use crate::format::tree::Writes;
 use draft::Draft;
 use features::{agenda, each, flows, memory, roles};
@@ -33,7 +33,7 @@ use snapshot::Snapshot;
 pub(crate) enum Operation {
     /// Creates the control files that are missing, and the game's agents and tasks that are.
     Init {
-        game: Batch,
+        game: TaskFile,
         by: String,
     },
     /// Creates those of a ready-made team's roles that are missing.

@@ -11,7 +11,7 @@ use crate::format::ids::{Instance, Random};
 use crate::format::sync::lock;
 use crate::rules::features::agenda;
 use crate::rules::features::roles::sharing::Shared;
-use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::policy::budget;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{self, Operation};
@@ -48,9 +48,9 @@ impl Clock for FastClock {
 }
 
 /// Whether nothing runs, and the worker with these agents would have nothing to push.
-pub(crate) fn is_idle(snapshot: &Snapshot, takers: Vec<Taker>, now: Timestamp) -> bool {
+pub(crate) fn is_idle(snapshot: &Snapshot, claimants: Vec<Claimant>, now: Timestamp) -> bool {
     let claim = Shared {
-        takers,
+        claimants,
         instance: Instance(String::new()),
         lease: Duration::from_secs(1),
         count: 1,

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::registry::{self, Agent};
-use crate::format::task_file::Batch;
+use crate::format::task_file::TaskFile;
 use crate::format::{fields, text};
 use crate::process::{self, End, Job};
 use crate::rules::features::roles::Template;
@@ -65,10 +65,10 @@ pub(crate) fn team(name: &str) -> Result<Template, String> {
 }
 
 /// Reads a game, and gives each task an id and a group, so that it is the same game in every queue.
-pub(crate) fn read_game(bytes: &[u8], file_stem: &str) -> Result<Batch, Flaw> {
-    let mut game = Batch::parse(bytes)?;
+pub(crate) fn read_game(bytes: &[u8], file_stem: &str) -> Result<TaskFile, ParseError> {
+    let mut game = TaskFile::parse(bytes)?;
     if game.tasks.is_empty() {
-        return Err(Flaw::new("the game has no tasks"));
+        return Err(ParseError::new("the game has no tasks"));
     }
     let name = game.name.get_or_insert_with(|| file_stem.to_owned());
     for (index, task) in game.tasks.iter_mut().enumerate() {
@@ -84,9 +84,9 @@ pub(crate) fn read_game(bytes: &[u8], file_stem: &str) -> Result<Batch, Flaw> {
 
 /// Gives `game` players for all its tasks: its own agents or else the usual three, with the types
 /// that none of them has dealt out in turn.
-pub(crate) fn cast(game: &mut Batch) -> Result<(), Flaw> {
+pub(crate) fn cast(game: &mut TaskFile) -> Result<(), ParseError> {
     if game.agents.agents.is_empty() {
-        game.agents = Batch::parse(BUILT_IN[0].1.as_bytes())?.agents;
+        game.agents = TaskFile::parse(BUILT_IN[0].1.as_bytes())?.agents;
     }
     let mut turn = 0;
     for task in &game.tasks {

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Transaction, params};
 use super::{Episode, Hit, Kind};
 use crate::format::ids::Revision;
 use crate::format::memory::words;
-use crate::git::Fault;
+use crate::git::GitError;
 use crate::git::objects::Commit;
 
 /// The number changes with the schema, the tokens or what counts as an episode.
@@ -30,11 +30,11 @@ impl Index {
         Ok(Self(connection))
     }
 
-    pub(super) fn delete(file: &Path) -> Result<(), Fault> {
+    pub(super) fn delete(file: &Path) -> Result<(), GitError> {
         for file in [file.with_extension("sqlite-journal"), file.to_owned()] {
             match std::fs::remove_file(&file) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    return Err(Fault::io(&file, &error));
+                    return Err(GitError::io(&file, &error));
                 }
                 _ => {}
             }

@@ -12,9 +12,9 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use crate::format::ids::Revision;
-use crate::git::{Fault, FaultKind, objects};
+use crate::git::{GitError, GitErrorKind, objects};
 use crate::store::git::GitStore;
-use crate::store::history_clone::Mirror;
+use crate::store::history_clone::HistoryClone;
 use index::Index;
 pub(crate) use query::Query;
 
@@ -60,11 +60,11 @@ struct Episode {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Trouble {
+enum SearchError {
     #[error(transparent)]
     Index(#[from] rusqlite::Error),
     #[error(transparent)]
-    Git(#[from] Fault),
+    Git(#[from] GitError),
 }
 
 /// The newest matches in a history that reaches at least as far as `seen`.
@@ -72,13 +72,13 @@ pub(crate) async fn search(
     store: &GitStore,
     seen: Option<&Revision>,
     query: Query,
-) -> Result<Vec<Hit>, Fault> {
+) -> Result<Vec<Hit>, GitError> {
     let library = Library::open(store).await?;
     library.ask(seen, move |index| query.run(index)).await
 }
 
 /// Returns how many episodes there are.
-pub(crate) async fn rebuild(store: &GitStore) -> Result<i64, Fault> {
+pub(crate) async fn rebuild(store: &GitStore) -> Result<i64, GitError> {
     let library = Library::open(store).await?;
     Index::delete(&library.file)?;
     library.ask(None, Index::count).await
@@ -119,18 +119,18 @@ impl Serialize for Kind {
 /// The mirror, and the index that its lock also guards. So a bad index can be deleted safely.
 struct Library<'a> {
     store: &'a GitStore,
-    mirror: Arc<Mirror>,
+    clone: Arc<HistoryClone>,
     file: PathBuf,
 }
 
 impl<'a> Library<'a> {
-    async fn open(store: &'a GitStore) -> Result<Self, Fault> {
-        let mirror = Arc::new(Mirror::acquire(store).await?);
+    async fn open(store: &'a GitStore) -> Result<Self, GitError> {
+        let clone = Arc::new(HistoryClone::acquire(store).await?);
         let folder = store.folder.make("episodes");
-        let folder = folder.map_err(|error| Fault::io(&store.folder.0, &error))?;
+        let folder = folder.map_err(|error| GitError::io(&store.folder.0, &error))?;
         Ok(Self {
             store,
-            mirror,
+            clone,
             file: folder.join(index::FILE),
         })
     }
@@ -140,7 +140,7 @@ impl<'a> Library<'a> {
         &self,
         seen: Option<&Revision>,
         question: impl Fn(&Index) -> rusqlite::Result<T> + Clone + Send + Sync + 'static,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, GitError> {
         let (mut is_index_new, mut is_mirror_new) = (false, false);
         loop {
             let question = question.clone();
@@ -150,31 +150,33 @@ impl<'a> Library<'a> {
             };
             match answer.await {
                 Ok(answer) => return Ok(answer),
-                Err(Trouble::Index(error)) if !is_index_new => {
+                Err(SearchError::Index(error)) if !is_index_new => {
                     tracing::warn!("rebuilding the search index ({error})");
                     Index::delete(&self.file)?;
                     is_index_new = true;
                 }
-                Err(Trouble::Git(fault)) if fault.kind == FaultKind::Damaged && !is_mirror_new => {
+                Err(SearchError::Git(fault))
+                    if fault.kind == GitErrorKind::Damaged && !is_mirror_new =>
+                {
                     tracing::warn!("fetching the history again ({fault})");
-                    self.mirror.discard()?;
+                    self.clone.discard()?;
                     is_mirror_new = true;
                 }
-                Err(Trouble::Index(error)) => {
+                Err(SearchError::Index(error)) => {
                     let message = format!("{}: {error}", self.file.display());
-                    return Err(Fault::new(FaultKind::Local, message));
+                    return Err(GitError::new(GitErrorKind::Local, message));
                 }
-                Err(Trouble::Git(fault)) => return Err(fault),
+                Err(SearchError::Git(fault)) => return Err(fault),
             }
         }
     }
 
-    async fn update(&self, seen: Option<&Revision>) -> Result<(), Trouble> {
+    async fn update(&self, seen: Option<&Revision>) -> Result<(), SearchError> {
         let mark = self.with(|_, index| Ok(index.mark()?)).await?;
         if mark.is_some() && mark.as_ref() == seen {
             return Ok(());
         }
-        let tip = self.mirror.fetch(self.store).await?;
+        let tip = self.clone.fetch(self.store).await?;
         self.with(move |repository, index| {
             let follows = (mark.as_ref().zip(tip.as_ref()))
                 .map_or(Ok(false), |(mark, tip)| descends(repository, tip, mark))?;
@@ -193,19 +195,19 @@ impl<'a> Library<'a> {
     /// Runs on the mirror's own thread, which keeps the lock even if the caller is cancelled.
     async fn with<T: Send + 'static>(
         &self,
-        act: impl FnOnce(&Repository, &Index) -> Result<T, Trouble> + Send + 'static,
-    ) -> Result<T, Trouble> {
-        let (held, file) = (self.mirror.clone(), self.file.clone());
+        act: impl FnOnce(&Repository, &Index) -> Result<T, SearchError> + Send + 'static,
+    ) -> Result<T, SearchError> {
+        let (held, file) = (self.clone.clone(), self.file.clone());
         let act = move |repository: &Repository| {
             let _held = held;
-            let index = Index::open(&file).map_err(Trouble::from);
+            let index = Index::open(&file).map_err(SearchError::from);
             Ok(index.and_then(|index| act(repository, &index)))
         };
-        self.mirror.objects.with(act).await?
+        self.clone.objects.with(act).await?
     }
 }
 
-fn descends(repository: &Repository, tip: &Revision, from: &Revision) -> Result<bool, Fault> {
+fn descends(repository: &Repository, tip: &Revision, from: &Revision) -> Result<bool, GitError> {
     Ok(tip == from
         || (objects::has_commit(repository, from)
             && repository.graph_descendant_of(objects::oid(tip)?, objects::oid(from)?)?))
@@ -217,7 +219,7 @@ fn follow(
     index: &Index,
     mark: Option<&Revision>,
     tip: &Revision,
-) -> Result<(), Trouble> {
+) -> Result<(), SearchError> {
     let commits = parents_first(repository, mark, tip)?;
     if commits.len() >= NOTABLE_COMMITS {
         tracing::info!("indexing {} commits", commits.len());
@@ -242,7 +244,7 @@ fn parents_first(
     repository: &Repository,
     mark: Option<&Revision>,
     tip: &Revision,
-) -> Result<Vec<git2::Oid>, Fault> {
+) -> Result<Vec<git2::Oid>, GitError> {
     let mut walk = repository.revwalk()?;
     walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::REVERSE)?;
     walk.push(objects::oid(tip)?)?;

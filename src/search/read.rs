@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use git2::Repository;
 use serde_json::Value;
 
-use super::{Episode, Kind, Trouble};
+use super::{Episode, Kind, SearchError};
 use crate::format::commit::{self, CommitAction, Transition};
 use crate::format::record::Ending;
 use crate::format::task::Task;
 use crate::format::tree::{BlobId, Entry};
 use crate::format::{limits, path, text};
 use crate::git::objects::{self, Commit};
-use crate::git::{Fault, trees};
+use crate::git::{GitError, trees};
 use crate::history::log;
 
 /// How much of one input or result can be found.
@@ -25,8 +25,8 @@ const NOTE_START_BYTES: usize = 60;
 pub(super) fn episodes(
     repository: &Repository,
     commit: &Commit,
-    add: &dyn Fn(Episode) -> Result<(), Trouble>,
-) -> Result<usize, Trouble> {
+    add: &dyn Fn(Episode) -> Result<(), SearchError>,
+) -> Result<usize, SearchError> {
     let holds_no_tasks = |folder: &str| !matches!(folder.split('/').next(), Some("tasks" | "done"));
     let (from, to) = (commit.parents.first(), &commit.revision);
     let (differences, _) = trees::diff_around(repository, from, to, holds_no_tasks)?;
@@ -72,7 +72,7 @@ pub(super) fn episodes(
     Ok(count)
 }
 
-fn events(repository: &Repository, commit: &Commit) -> Result<Vec<Transition>, Fault> {
+fn events(repository: &Repository, commit: &Commit) -> Result<Vec<Transition>, GitError> {
     if let Some(mut listed) = commit::transitions(&commit.message) {
         listed.retain(|transition| transition.action != CommitAction::Renewed);
         return Ok(listed);
@@ -89,7 +89,11 @@ fn events(repository: &Repository, commit: &Commit) -> Result<Vec<Transition>, F
     Ok(events)
 }
 
-fn of_task(repository: &Repository, commit: &Commit, task: &Task) -> Result<Vec<Episode>, Fault> {
+fn of_task(
+    repository: &Repository,
+    commit: &Commit,
+    task: &Task,
+) -> Result<Vec<Episode>, GitError> {
     let id = Some(task.id.as_str());
     let input = readable(task.input());
     let asked = match task.title.as_ref().filter(|title| **title != input) {
@@ -130,7 +134,11 @@ fn of_task(repository: &Repository, commit: &Commit, task: &Task) -> Result<Vec<
 }
 
 /// `None` if the commit has no such file.
-fn overflow(repository: &Repository, commit: &Commit, file: &str) -> Result<Option<String>, Fault> {
+fn overflow(
+    repository: &Repository,
+    commit: &Commit,
+    file: &str,
+) -> Result<Option<String>, GitError> {
     let oid = objects::oid(&commit.revision)?;
     let tree = repository.find_commit(oid)?.tree()?;
     let item = tree.get_path(file.as_ref()).ok();

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::Clues;
 use super::grid::{Grid, HEAD};
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::table::{Cell, Row, Table};
 
 /// `separators` are the candidates, the likeliest first.
@@ -119,7 +119,7 @@ fn tidy_quotes(text: &str, separator: char) -> Result<String, String> {
             || !(end == text.len() || text[end..].starts_with([separator, '\r', '\n']))
         {
             let cause = r#"this cell starts with a quote and doesn't end with one; write a cell that holds quotes as in "say ""yes"" twice""#;
-            return Err(Flaw::at(text, cell.start(), cause).to_string());
+            return Err(ParseError::at(text, cell.start(), cause).to_string());
         }
         tidy.extend([&text[copied..spaces.start()], cell.as_str()]);
         copied = end;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::shards::Shards;
-use super::{Fault, FaultKind, Update};
+use super::{GitError, GitErrorKind, Update};
 use crate::format::file_kind::FileKind;
 use crate::format::ids::Revision;
 use crate::format::tree::{Changed, Entry};
@@ -21,11 +21,11 @@ pub(super) fn compare(
     known: Option<&Revision>,
     tip: Option<Revision>,
     guard: bool,
-) -> Result<Result<Update, Revision>, Fault> {
+) -> Result<Result<Update, Revision>, GitError> {
     let held = base.filter(|base| objects::has_commit(repository, base));
     if held.is_none() && base.is_some() && objects::resolve(repository, SEEN)?.as_ref() == base {
-        return Err(Fault::new(
-            FaultKind::Damaged,
+        return Err(GitError::new(
+            GitErrorKind::Damaged,
             "the private clone has lost its last commit",
         ));
     }
@@ -48,7 +48,7 @@ pub(super) fn compare(
     let commits = commits.filter(|_| known.is_some());
     let from = known.filter(|_| commits.is_some());
     let (differences, folders) = trees::diff_around(repository, from, &tip, archive::is_shard)?;
-    let (changed, shelved) = (
+    let (changed, shard_updates) = (
         with_content(repository, differences)?,
         shards.open(repository, folders)?,
     );
@@ -62,7 +62,7 @@ pub(super) fn compare(
     Ok(Ok(Update {
         tip: Some(tip),
         changed,
-        shelved,
+        shard_updates,
         commits,
     }))
 }
@@ -71,7 +71,7 @@ pub(super) fn compare(
 pub(crate) fn with_content(
     repository: &git2::Repository,
     differences: Vec<trees::Difference>,
-) -> Result<Vec<Changed>, Fault> {
+) -> Result<Vec<Changed>, GitError> {
     let changed = |difference: trees::Difference| {
         let content = match difference.after {
             Some(Entry::File(blob)) if FileKind::of(&difference.path).is_some() => {

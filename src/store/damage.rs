@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use super::{Fault, FaultKind};
+use super::{GitError, GitErrorKind};
 use crate::format::sync::lock;
 
 pub(super) struct Damage {
     mark: PathBuf,
     found: Mutex<Option<String>>,
     /// A read of the archive that failed, and so passed for an archive without that task.
-    missed: Mutex<Option<Fault>>,
+    missed: Mutex<Option<GitError>>,
 }
 
 impl Damage {
@@ -23,8 +23,8 @@ impl Damage {
         }
     }
 
-    pub(super) fn note(&self, fault: &Fault) {
-        if fault.kind == FaultKind::Damaged {
+    pub(super) fn note(&self, fault: &GitError) {
+        if fault.kind == GitErrorKind::Damaged {
             let _ = std::fs::write(&self.mark, &fault.message);
             *lock(&self.found) = Some(fault.message.clone());
         }
@@ -35,7 +35,7 @@ impl Damage {
         lock(&self.found).take()
     }
 
-    pub(super) fn missed(&self) -> MutexGuard<'_, Option<Fault>> {
+    pub(super) fn missed(&self) -> MutexGuard<'_, Option<GitError>> {
         lock(&self.missed)
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::Fault;
+use super::GitError;
 use crate::format::ids::{self, Revision};
 use crate::format::path;
 
@@ -80,14 +80,14 @@ impl Folder {
         let _ = fs::remove_file(self.0.join("rewound"));
     }
 
-    pub(crate) fn accept_rewind(&self) -> Result<(), Fault> {
+    pub(crate) fn accept_rewind(&self) -> Result<(), GitError> {
         let write = || {
             fs::write(
                 self.make("")?.join("epoch"),
                 uuid::Uuid::new_v4().to_string(),
             )
         };
-        write().map_err(|error| Fault::io(&self.0, &error))
+        write().map_err(|error| GitError::io(&self.0, &error))
     }
 }
 

@@ -14,10 +14,10 @@ use super::folder::Folder;
 use super::local::LocalRef;
 use super::shards::Shards;
 use super::upkeep::Upkeep;
-use super::{Fault, FaultKind, Push, Store, Update};
+use super::{GitError, GitErrorKind, Push, Store, Update};
 use crate::format::archive;
 use crate::format::ids::Revision;
-use crate::format::shard::Shelved;
+use crate::format::shard::ShardUpdate;
 use crate::format::tree::{BlobId, Writes};
 use crate::git::objects::{self, Author, Objects};
 use crate::git::remote::{Depth, FETCHED, Remote};
@@ -64,14 +64,14 @@ impl GitStore {
         folder: Folder,
         on_rewind: OnRewind,
         advertised: Option<Revision>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, GitError> {
         let kind = if on_rewind == OnRewind::Pause {
             "worker"
         } else {
             "command"
         };
-        let clone =
-            PrivateClone::acquire(&folder, kind).map_err(|error| Fault::io(&folder.0, &error))?;
+        let clone = PrivateClone::acquire(&folder, kind)
+            .map_err(|error| GitError::io(&folder.0, &error))?;
         let (objects, damage) = (
             Objects::start(clone.dir.clone())?,
             Arc::new(Damage::of(&clone.dir)),
@@ -116,7 +116,7 @@ impl GitStore {
     }
 
     /// Makes the clone hold the last `commits` commits. Returns whether it now has all of them.
-    pub(crate) async fn deepen(&self, commits: u32) -> Result<bool, Fault> {
+    pub(crate) async fn deepen(&self, commits: u32) -> Result<bool, GitError> {
         let _fetching = self.advertised.lock().await;
         if self.clone.is_shallow() {
             self.download(Depth::Commits(commits)).await?;
@@ -125,7 +125,7 @@ impl GitStore {
     }
 
     /// The size of the repository: the remote's own if it is here, else that of this branch's history.
-    pub(crate) async fn size_bytes(&self) -> Result<u64, Fault> {
+    pub(crate) async fn size_bytes(&self) -> Result<u64, GitError> {
         let local = self
             .remote
             .local_path()
@@ -156,7 +156,7 @@ impl GitStore {
         self.clone.is_shallow()
     }
 
-    async fn download(&self, depth: Depth) -> Result<Option<Revision>, Fault> {
+    async fn download(&self, depth: Depth) -> Result<Option<Revision>, GitError> {
         let boundary = self.clone.boundary();
         let fetched = self
             .remote
@@ -184,7 +184,7 @@ impl GitStore {
         &self,
         known: Option<&Revision>,
         advertised: Option<Revision>,
-    ) -> Result<Update, Fault> {
+    ) -> Result<Update, GitError> {
         if let Some(damage) = self.damage.take() {
             self.upkeep.lock().await.abandon();
             tracing::warn!(
@@ -193,7 +193,7 @@ impl GitStore {
             );
             self.clone
                 .discard()
-                .map_err(|error| Fault::io(&self.clone.dir, &error))?;
+                .map_err(|error| GitError::io(&self.clone.dir, &error))?;
             self.objects.reopen();
         }
         let epoch = self.folder.epoch();
@@ -230,7 +230,7 @@ impl GitStore {
                 None => Ok(false),
             };
             if !self.objects.with(is_back).await? {
-                return Err(Fault::new(FaultKind::Rewound, message));
+                return Err(GitError::new(GitErrorKind::Rewound, message));
             }
             self.folder.clear_rewind();
         }
@@ -263,8 +263,12 @@ impl GitStore {
         }
         let has_missed = self.damage.missed().is_some();
         if let Some(tip) = update.tip.as_ref().filter(|_| has_missed) {
-            update.shelved.retain(|shelved| shelved.shard.is_none());
-            update.shelved.extend(self.shelved(None, tip).await?);
+            update
+                .shard_updates
+                .retain(|shard_updates| shard_updates.shard.is_none());
+            update
+                .shard_updates
+                .extend(self.shard_updates(None, tip).await?);
             *self.damage.missed() = None;
         }
         self.clone.note_seen(update.tip.as_ref(), &epoch);
@@ -280,7 +284,7 @@ impl GitStore {
         }
     }
 
-    fn rewound(&self, lost: &Revision, epoch: &str) -> Fault {
+    fn rewound(&self, lost: &Revision, epoch: &str) -> GitError {
         let (address, branch, kept) = (
             self.remote.address(),
             &self.branch,
@@ -301,18 +305,18 @@ impl GitStore {
             lost.short(),
         );
         self.folder.note_rewind(epoch, lost, &message);
-        Fault::new(FaultKind::Rewound, message)
+        GitError::new(GitErrorKind::Rewound, message)
     }
 
     /// Fails if a read of the archive has, so that the snapshot may have left a task out.
-    pub(crate) fn check_archive(&self) -> Result<(), Fault> {
+    pub(crate) fn check_archive(&self) -> Result<(), GitError> {
         self.damage.missed().clone().map_or(Ok(()), Err)
     }
 }
 
 #[async_trait]
 impl Store for GitStore {
-    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
+    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, GitError> {
         let mut advertised = self.advertised.lock().await;
         self.tend().await;
         if known.is_none() {
@@ -327,7 +331,7 @@ impl Store for GitStore {
             .await
             .inspect_err(|fault| self.damage.note(fault))
         {
-            Err(fault) if fault.kind == FaultKind::Damaged => self
+            Err(fault) if fault.kind == GitErrorKind::Damaged => self
                 .try_fetch(known, None)
                 .await
                 .inspect_err(|fault| self.damage.note(fault)),
@@ -341,7 +345,7 @@ impl Store for GitStore {
         writes: Writes,
         message: String,
         time: Timestamp,
-    ) -> Result<Revision, Fault> {
+    ) -> Result<Revision, GitError> {
         self.check_archive()?;
         let (parent, author) = (parent.cloned(), self.author().await.clone());
         let write = move |repository: &git2::Repository| {
@@ -396,11 +400,11 @@ impl Store for GitStore {
         push
     }
 
-    async fn shelved(
+    async fn shard_updates(
         &self,
         parent: Option<&Revision>,
         commit: &Revision,
-    ) -> Result<Vec<Shelved>, Fault> {
+    ) -> Result<Vec<ShardUpdate>, GitError> {
         let (parent, commit, shards) = (parent.cloned(), commit.clone(), self.shards.clone());
         let open = move |repository: &git2::Repository| {
             let (_, folders) =
@@ -425,7 +429,7 @@ impl Store for GitStore {
         }
     }
 
-    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault> {
+    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, GitError> {
         self.objects
             .with(move |repository| objects::read_blob(repository, blob, max_bytes))
             .await

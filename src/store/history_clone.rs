@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::clone::PrivateClone;
 use super::git::GitStore;
 use super::upkeep::Upkeep;
-use super::{Fault, FaultKind};
+use super::{GitError, GitErrorKind};
 use crate::format::ids::Revision;
 use crate::git::objects::{self, Objects};
 use crate::git::remote::{Depth, FETCHED};
@@ -18,16 +18,16 @@ const POLLS_UNTIL_NOTICE: u32 = 100;
 const MOST_POLLS: u32 = 30_000;
 
 /// No other process, and no other part of this one, has it until this is dropped.
-pub(crate) struct Mirror {
+pub(crate) struct HistoryClone {
     pub(crate) objects: Objects,
     clone: PrivateClone,
 }
 
-impl Mirror {
-    pub(crate) async fn acquire(store: &GitStore) -> Result<Self, Fault> {
+impl HistoryClone {
+    pub(crate) async fn acquire(store: &GitStore) -> Result<Self, GitError> {
         for polls in 0..MOST_POLLS {
             let free = PrivateClone::try_acquire(&store.folder, "history");
-            if let Some(clone) = free.map_err(|error| Fault::io(&store.folder.0, &error))? {
+            if let Some(clone) = free.map_err(|error| GitError::io(&store.folder.0, &error))? {
                 let objects = Objects::start(clone.dir.clone())?;
                 return Ok(Self { objects, clone });
             }
@@ -37,11 +37,11 @@ impl Mirror {
             tokio::time::sleep(POLL).await;
         }
         let why = "other searches have been reading the history for ten minutes; try again later";
-        Err(Fault::new(FaultKind::Local, why))
+        Err(GitError::new(GitErrorKind::Local, why))
     }
 
     /// Brings in what is new, and returns the tip. `None` if the branch is gone.
-    pub(crate) async fn fetch(&self, store: &GitStore) -> Result<Option<Revision>, Fault> {
+    pub(crate) async fn fetch(&self, store: &GitStore) -> Result<Option<Revision>, GitError> {
         // The first call creates the repository.
         self.objects.with(|_| Ok(())).await?;
         let dir = &self.clone.dir;
@@ -58,9 +58,9 @@ impl Mirror {
     }
 
     /// Makes the next fetch start from nothing.
-    pub(crate) fn discard(&self) -> Result<(), Fault> {
+    pub(crate) fn discard(&self) -> Result<(), GitError> {
         self.objects.reopen();
         let discarded = self.clone.discard();
-        discarded.map_err(|error| Fault::io(&self.clone.dir, &error))
+        discarded.map_err(|error| GitError::io(&self.clone.dir, &error))
     }
 }

@@ -9,11 +9,11 @@ use imbl::ordmap::DiffItem;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::{Fault, FaultKind, Push, Store, Update};
+use super::{GitError, GitErrorKind, Push, Store, Update};
 use crate::format::archive;
 use crate::format::file_kind::FileKind;
 use crate::format::ids::{self, Revision};
-use crate::format::shard::{Census, Shard, Shelf, Shelved};
+use crate::format::shard::{Census, Shard, ShardSource, ShardUpdate};
 use crate::format::tree::{BlobId, Changed, Entry, Writes};
 
 /// The remote that stores share.
@@ -136,7 +136,7 @@ impl History {
         &self,
         from: Option<&Revision>,
         to: Option<&Revision>,
-    ) -> (Vec<Changed>, Vec<Shelved>) {
+    ) -> (Vec<Changed>, Vec<ShardUpdate>) {
         let (archived, changed): (Vec<_>, _) = (self.changes(from, to).into_iter())
             .partition(|changed| archive::shard_of(&changed.path).is_some());
         let folders: BTreeSet<_> = archived
@@ -144,7 +144,7 @@ impl History {
             .filter_map(|changed| archive::shard_of(&changed.path))
             .collect();
         let tree = self.tree(to);
-        let shelved = |folder: &str| {
+        let shard_updates = |folder: &str| {
             let files = tree.range(format!("{folder}/")..format!("{folder}0"));
             let (sealed, loose): (Vec<_>, Vec<_>) =
                 files.partition(|(file, blob)| archive::sealed(file, **blob).is_some());
@@ -152,22 +152,22 @@ impl History {
                 .iter()
                 .filter_map(|(file, _)| archive::Label::of(file))
                 .collect();
-            let shelf = Files(
+            let source = Files(
                 sealed
                     .iter()
                     .map(|(file, blob)| ((*file).clone(), self.blobs[&blob.0].clone()))
                     .collect(),
             );
-            Shelved {
+            ShardUpdate {
                 folder: folder.to_owned(),
-                shard: Some(Shard::new(Census::of(&labels).into(), shelf)),
+                shard: Some(Shard::new(Census::of(&labels).into(), source)),
                 loose: loose
                     .into_iter()
                     .map(|(file, blob)| self.changed(file, Some(*blob)))
                     .collect(),
             }
         };
-        (changed, folders.into_iter().map(shelved).collect())
+        (changed, folders.into_iter().map(shard_updates).collect())
     }
 
     fn changed(&self, path: &str, blob: Option<BlobId>) -> Changed {
@@ -192,7 +192,7 @@ impl History {
 
 struct Files(Vec<(String, Arc<[u8]>)>);
 
-impl Shelf for Files {
+impl ShardSource for Files {
     fn files(&self) -> Option<Vec<(String, BlobId)>> {
         Some(
             self.0
@@ -213,14 +213,17 @@ impl Shelf for Files {
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault> {
+    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, GitError> {
         let history = self.hub.history();
         let tip = history.tip.as_ref();
         let follows = |base: &Revision| history.ancestry(tip).any(|revision| revision == base);
         if let Some(last_seen) = &self.last_seen {
             let mut last_seen = last_seen.lock().unwrap();
             if last_seen.as_ref().is_some_and(|seen| !follows(seen)) {
-                return Err(Fault::new(FaultKind::Rewound, "the branch was rewound"));
+                return Err(GitError::new(
+                    GitErrorKind::Rewound,
+                    "the branch was rewound",
+                ));
             }
             *last_seen = tip.cloned();
         }
@@ -235,11 +238,11 @@ impl Store for MemoryStore {
             new.map(|revision| (revision.clone(), history.commits[revision].message.clone()))
                 .collect()
         });
-        let (changed, shelved) = history.update(known, tip);
+        let (changed, shard_updates) = history.update(known, tip);
         Ok(Update {
             tip: tip.cloned(),
             changed,
-            shelved,
+            shard_updates,
             commits,
         })
     }
@@ -250,7 +253,7 @@ impl Store for MemoryStore {
         writes: Writes,
         message: String,
         time: Timestamp,
-    ) -> Result<Revision, Fault> {
+    ) -> Result<Revision, GitError> {
         Ok(self.hub.history().build(parent, writes, message, time))
     }
 
@@ -262,15 +265,15 @@ impl Store for MemoryStore {
         push
     }
 
-    async fn shelved(
+    async fn shard_updates(
         &self,
         parent: Option<&Revision>,
         commit: &Revision,
-    ) -> Result<Vec<Shelved>, Fault> {
+    ) -> Result<Vec<ShardUpdate>, GitError> {
         Ok(self.hub.history().update(parent, Some(commit)).1)
     }
 
-    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault> {
+    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, GitError> {
         Ok(Some(self.hub.history().blobs[&blob.0].clone())
             .filter(|bytes| bytes.len() as u64 <= max_bytes))
     }

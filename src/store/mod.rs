@@ -23,14 +23,14 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::format::ids::Revision;
-use crate::format::shard::Shelved;
+use crate::format::shard::ShardUpdate;
 use crate::format::tree::{BlobId, Changed, Writes};
-pub(crate) use crate::git::{Fault, FaultKind, Push};
+pub(crate) use crate::git::{GitError, GitErrorKind, Push};
 
 #[async_trait]
 pub(crate) trait Store: Send + Sync {
     /// Asks the remote for its tip, and says what changed since `known`.
-    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, Fault>;
+    async fn fetch(&self, known: Option<&Revision>) -> Result<Update, GitError>;
 
     /// Builds a commit. Nobody else sees it until it is pushed.
     async fn commit(
@@ -39,17 +39,17 @@ pub(crate) trait Store: Send + Sync {
         writes: Writes,
         message: String,
         time: Timestamp,
-    ) -> Result<Revision, Fault>;
+    ) -> Result<Revision, GitError>;
 
     /// Makes `commit` the tip, if its parent still is. Pushing it again does no harm.
     async fn push(&self, parent: Option<&Revision>, commit: &Revision) -> Push;
 
     /// The archive's shards that `commit` changed, so that its tasks needn't stay in memory.
-    async fn shelved(
+    async fn shard_updates(
         &self,
         parent: Option<&Revision>,
         commit: &Revision,
-    ) -> Result<Vec<Shelved>, Fault>;
+    ) -> Result<Vec<ShardUpdate>, GitError>;
 
     /// The time between pushes that the host is known to want. Zero for no limit.
     fn usual_push_interval(&self) -> Duration {
@@ -57,7 +57,7 @@ pub(crate) trait Store: Send + Sync {
     }
 
     /// A file's content, or `None` if it is over `max_bytes`.
-    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, Fault>;
+    async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, GitError>;
 
     /// Fires when the tip may have moved, where the store can tell without asking.
     fn hints(&self) -> watch::Receiver<()>;
@@ -69,7 +69,7 @@ pub(crate) struct Update {
     pub(crate) tip: Option<Revision>,
     /// Outside the archive's shards.
     pub(crate) changed: Vec<Changed>,
-    pub(crate) shelved: Vec<Shelved>,
+    pub(crate) shard_updates: Vec<ShardUpdate>,
     /// The new commits and their messages. `None` if the tip doesn't follow from the known one,
     /// and then `changed` is the whole tree.
     pub(crate) commits: Option<Vec<(Revision, String)>>,

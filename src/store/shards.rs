@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use git2::{Oid, Repository};
 
 use super::damage::Damage;
-use super::{Fault, changes};
-use crate::format::shard::{Census, Shard, Shelf, Shelved};
+use super::{GitError, changes};
+use crate::format::shard::{Census, Shard, ShardSource, ShardUpdate};
 use crate::format::sync::lock;
 use crate::format::tree::{BlobId, Entry};
 use crate::format::{archive, limits};
@@ -45,7 +45,7 @@ impl Shards {
         self: &Arc<Self>,
         repository: &Repository,
         folders: Vec<Closed>,
-    ) -> Result<Vec<Shelved>, Fault> {
+    ) -> Result<Vec<ShardUpdate>, GitError> {
         if folders.is_empty() {
             return Ok(Vec::new());
         }
@@ -54,10 +54,10 @@ impl Shards {
             .index
             .get_or_init(|| Mutex::new(cached().unwrap_or_default()));
         let mut index = lock(index);
-        let (mut shelved, mut is_new) = (Vec::new(), false);
+        let (mut shard_updates, mut is_new) = (Vec::new(), false);
         for (folder, oid) in folders {
             let Some(oid) = oid else {
-                shelved.push(Shelved {
+                shard_updates.push(ShardUpdate {
                     folder,
                     shard: None,
                     loose: Vec::new(),
@@ -83,7 +83,7 @@ impl Shards {
                 folder: folder.clone(),
                 oid,
             };
-            shelved.push(Shelved {
+            shard_updates.push(ShardUpdate {
                 folder,
                 shard: Some(Shard::new(census, tree)),
                 loose,
@@ -93,14 +93,14 @@ impl Shards {
             // A file that was cut short doesn't parse, and is made again.
             let _ = std::fs::write(&self.file, serde_json::to_vec(&*index).unwrap_or_default());
         }
-        Ok(shelved)
+        Ok(shard_updates)
     }
 
     fn read<T: Send + 'static>(
         &self,
-        act: impl FnOnce(&Repository) -> Result<T, Fault> + Send + 'static,
+        act: impl FnOnce(&Repository) -> Result<T, GitError> + Send + 'static,
     ) -> Option<T> {
-        let miss = |fault: Fault| {
+        let miss = |fault: GitError| {
             self.damage.note(&fault);
             *self.damage.missed() = Some(fault);
         };
@@ -120,7 +120,7 @@ fn survey(files: Vec<Difference>) -> (Arc<Census>, Vec<Difference>) {
     (Arc::new(Census::of(&labels)), loose)
 }
 
-impl Shelf for Tree {
+impl ShardSource for Tree {
     fn files(&self) -> Option<Vec<(String, BlobId)>> {
         let (folder, oid) = (self.folder.clone(), self.oid);
         let files = self

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::folder::Folder;
 use super::git::{GitStore, OnRewind};
 use super::memory::Hub;
-use super::{FaultKind, Push, Store};
+use super::{GitErrorKind, Push, Store};
 use crate::format::ids::Revision;
 use crate::format::tree::{BlobId, Entry, Writes};
 use crate::git::remote::Remote;
@@ -119,7 +119,7 @@ async fn contract(a: &dyn Store, b: &dyn Store, rewind: impl Fn(&Revision)) {
     for store in [a, b] {
         assert_eq!(
             store.fetch(Some(&winner)).await.unwrap_err().kind,
-            FaultKind::Rewound
+            GitErrorKind::Rewound
         );
     }
     let onward = commit(a, Some(&winner), &[("tasks/b.json", Some("3"))]).await;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
-use crate::computer::{Broken, Desk, Run, Uncopied};
+use crate::computer::{Broken, Run, Uncopied, WorkDir};
 use crate::format::text;
 use crate::llm::ToolSpec;
 use crate::process::{End, Output};
@@ -21,11 +21,11 @@ const STDOUT_BYTES: usize = 1 << 20;
 const COMMAND_BYTES: usize = 24 * 1024;
 
 pub(super) struct ShellKit<'a> {
-    desk: &'a Desk,
+    work_dir: &'a WorkDir,
     may_have_programs: bool,
 }
 
-pub(super) struct ComputerKit<'a>(pub(super) &'a Desk);
+pub(super) struct ComputerKit<'a>(pub(super) &'a WorkDir);
 
 /// Run a command with sh in your working folder, and get its exit code and output. Each call starts a
 /// new shell, with no input.
@@ -65,9 +65,9 @@ impl From<Broken> for ToolError {
 }
 
 impl<'a> ShellKit<'a> {
-    pub(super) fn new(desk: &'a Desk) -> Self {
+    pub(super) fn new(work_dir: &'a WorkDir) -> Self {
         Self {
-            desk,
+            work_dir,
             may_have_programs: false,
         }
     }
@@ -102,7 +102,7 @@ impl Kit for ShellKit<'_> {
             max_stdout_bytes: STDOUT_BYTES,
             ..Run::default()
         };
-        let output = self.desk.run(run, std::future::pending()).await?;
+        let output = self.work_dir.run(run, std::future::pending()).await?;
         report(&output, deadline)
     }
 

@@ -15,7 +15,7 @@ use crate::mcp_client::Catalogue;
 const DEFAULT: &str = "default";
 /// In the order in which they are offered. MCP's tools come and go, so they are last, where a
 /// change spoils least of a provider's prompt cache.
-pub(super) const FAMILIES: [&str; 15] = [
+pub(super) const GROUPS: [&str; 15] = [
     "files",
     "shell",
     "computer",
@@ -70,7 +70,7 @@ impl Grant {
             subtasks: config.subtasks.clone(),
             catalogue,
             no_commands: Once::new(),
-            lacking: lacking.map(|(family, _, need)| (family, need)).collect(),
+            lacking: lacking.map(|(group, _, need)| (group, need)).collect(),
         };
         for kind in &mut grant.subtasks.types {
             *kind = kind.trim().to_lowercase();
@@ -87,23 +87,23 @@ impl Grant {
             return Ok(());
         }
         let mut known = Vec::new();
-        for family in FAMILIES {
-            let tools = match family {
+        for group in GROUPS {
+            let tools = match group {
                 "web" => self.web.specs(),
-                _ => specs::of(family),
+                _ => specs::of(group),
             };
-            known.push((family, None));
-            known.extend(tools.into_iter().map(|tool| (family, Some(tool.name))));
+            known.push((group, None));
+            known.extend(tools.into_iter().map(|tool| (group, Some(tool.name))));
         }
         let names = known
             .iter()
-            .map(|(family, tool)| tool.as_deref().unwrap_or(family));
+            .map(|(group, tool)| tool.as_deref().unwrap_or(group));
         let Some(at) = names.clone().position(|known| known == name) else {
             let hint = match text::closest(name, names.chain([DEFAULT])) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!(
                     "give `{DEFAULT}`, a tool's name, or one of {}",
-                    FAMILIES.join(", ")
+                    GROUPS.join(", ")
                 ),
             };
             return Err(format!(
@@ -111,36 +111,36 @@ impl Grant {
                 text::one_line(name)
             ));
         };
-        let (family, tool) = known.swap_remove(at);
-        if let Some(need) = self.lack(family) {
+        let (group, tool) = known.swap_remove(at);
+        if let Some(need) = self.lack(group) {
             return Err(format!("`{name}` in `tools` needs {need} in worker.toml"));
         }
-        self.named.insert((family, tool));
+        self.named.insert((group, tool));
         Ok(())
     }
 
-    fn lack(&self, family: &str) -> Option<&'static str> {
-        let found = self.lacking.iter().find(|(lacking, _)| *lacking == family);
+    fn lack(&self, group: &str) -> Option<&'static str> {
+        let found = self.lacking.iter().find(|(lacking, _)| *lacking == group);
         found.map(|(_, need)| *need)
     }
 
     /// Whether any of the family was asked for by name, so that doing without it is an error.
-    pub(super) fn names(&self, family: &str) -> bool {
-        self.named.iter().any(|(named, _)| *named == family)
+    pub(super) fn names(&self, group: &str) -> bool {
+        self.named.iter().any(|(named, _)| *named == group)
     }
 
-    pub(super) fn includes(&self, family: &str) -> bool {
-        self.names(family) || self.is_by_default(family) && self.lack(family).is_none()
+    pub(super) fn includes(&self, group: &str) -> bool {
+        self.names(group) || self.is_by_default(group) && self.lack(group).is_none()
     }
 
-    fn is_by_default(&self, family: &str) -> bool {
-        self.has_default && family != NOT_BY_DEFAULT
+    fn is_by_default(&self, group: &str) -> bool {
+        self.has_default && group != NOT_BY_DEFAULT
     }
 
     /// For a family that it [includes](Self::includes).
-    pub(super) fn allows(&self, family: &str, tool: &str) -> bool {
+    pub(super) fn allows(&self, group: &str, tool: &str) -> bool {
         let mut named = self.named.iter();
-        self.is_by_default(family)
-            || named.any(|(of, one)| *of == family && one.as_deref().is_none_or(|one| one == tool))
+        self.is_by_default(group)
+            || named.any(|(of, one)| *of == group && one.as_deref().is_none_or(|one| one == tool))
     }
 }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::kit::{self, Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
-use crate::format::agenda::Deed;
-use crate::format::checkpoint::Act;
+use crate::format::agenda::AgendaEffect;
+use crate::format::checkpoint::Effect;
 use crate::format::role::Role;
 use crate::llm::ToolSpec;
 use crate::rules::features::hiring;
@@ -64,13 +64,13 @@ impl<'a> HiringKit<'a> {
         }
     }
 
-    fn take_on(&mut self, deed: Deed) -> Result<String, String> {
+    fn take_on(&mut self, effect: AgendaEffect) -> Result<String, String> {
         if self.hired >= MOST_HIRES {
             return Err(format!(
                 "this task has made its limit of {MOST_HIRES} hires"
             ));
         }
-        self.attempt.act(Act::Do(deed))?;
+        self.attempt.act(Effect::Do(effect))?;
         self.hired += 1;
         Ok(
             match hiring::asker(&self.attempt.view(), self.attempt.task()) {
@@ -115,11 +115,11 @@ impl Kit for HiringKit<'_> {
                     .into_iter()
                     .for_each(|all| all.retain(|_, it| !it.is_null()));
                 let candidate = arguments.to_string();
-                self.take_on(Deed::Hire { candidate })
+                self.take_on(AgendaEffect::Hire { candidate })
             }
             "activate_role" => {
                 let Activate { name } = parse(arguments)?;
-                self.take_on(Deed::Activate { name })
+                self.take_on(AgendaEffect::Activate { name })
             }
             _ => Ok(self.list()),
         }

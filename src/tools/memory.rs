@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::kit::{Kit, ToolError, parse};
 use super::{episodes, specs};
 use crate::attempt::Attempt;
-use crate::format::checkpoint::Act;
+use crate::format::checkpoint::Effect;
 use crate::format::memory::Feedback;
 use crate::format::memory::preference::{self, Taste};
 use crate::format::text;
@@ -93,7 +93,7 @@ impl<'a> MemoryKit<'a> {
         );
         // Scrubbed first, since a cut could leave half of a key.
         let evidence = (self.attempt.secrets).scrub(&record.evidence.unwrap_or_default());
-        self.attempt.act(Act::Prefer(Feedback {
+        self.attempt.act(Effect::Prefer(Feedback {
             agent: agent.clone(),
             category: record.category,
             value: record.value,

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
-use crate::format::agenda::Deed;
-use crate::format::checkpoint::Act;
+use crate::format::agenda::AgendaEffect;
+use crate::format::checkpoint::Effect;
 use crate::format::{path, text};
 use crate::llm::ToolSpec;
 use crate::rules::features::agenda::notes;
@@ -59,7 +59,7 @@ impl NoteKit<'_> {
         } else {
             "saved"
         };
-        self.0.act(Act::Do(Deed::Note { name, text }))?;
+        self.0.act(Effect::Do(AgendaEffect::Note { name, text }))?;
         Ok(done.to_owned())
     }
 

@@ -10,8 +10,8 @@ use super::kit::{self, Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
 use crate::format::agenda::signal::{Form, Signal};
-use crate::format::agenda::{Deed, zone};
-use crate::format::checkpoint::Act;
+use crate::format::agenda::{AgendaEffect, zone};
+use crate::format::checkpoint::Effect;
 use crate::format::{path, text};
 use crate::llm::ToolSpec;
 use crate::rules::features::agenda::{messages, shifts};
@@ -84,7 +84,7 @@ impl ReminderKit<'_> {
                 show(back)
             );
         }
-        self.0.act(Act::Do(Deed::Remind {
+        self.0.act(Effect::Do(AgendaEffect::Remind {
             id,
             text,
             at,
@@ -136,7 +136,7 @@ impl Kit for ReminderKit<'_> {
             "edit_reminder" => self.edit(parse(arguments)?),
             "delete_reminder" => {
                 let Delete { id } = parse(arguments)?;
-                let deleted = self.0.act(Act::Do(Deed::Unremind { id }));
+                let deleted = self.0.act(Effect::Do(AgendaEffect::Unremind { id }));
                 deleted.map(|()| "deleted".to_owned())
             }
             _ => Ok(self.list()),

@@ -1,6 +1,6 @@
 //! A role's `skills`, which narrow the tools that the operator granted.
 
-use super::grant::{FAMILIES, FOR_ROLES, Grant};
+use super::grant::{FOR_ROLES, GROUPS, Grant};
 use super::kit::Kit;
 use super::notify::{self, NOTIFY};
 use super::specs;
@@ -24,11 +24,11 @@ const LOOKS_ONLY: &str = "list_tasks";
 static UNHEARD: std::sync::Once = std::sync::Once::new();
 
 /// Whether the family has a place in this attempt. gitcrew's own tasks want an answer, and no side effects.
-pub(super) fn suits(grant: &Grant, attempt: &Attempt, family: &str) -> bool {
+pub(super) fn suits(grant: &Grant, attempt: &Attempt, group: &str) -> bool {
     let role = attempt.snapshot.team.role(attempt.agent());
     match attempt.task().builtin() {
-        Some(Builtin::Summary | Builtin::Hire) if !matches!(family, "time" | "notes") => false,
-        _ if family == NOTIFY => {
+        Some(Builtin::Summary | Builtin::Hire) if !matches!(group, "time" | "notes") => false,
+        _ if group == NOTIFY => {
             let is_wanted = grant.names(NOTIFY) || notify::is_called_for(attempt);
             let is_heard = notify::is_heard(attempt);
             if is_wanted && !is_heard {
@@ -36,21 +36,21 @@ pub(super) fn suits(grant: &Grant, attempt: &Attempt, family: &str) -> bool {
             }
             is_wanted && is_heard
         }
-        _ if !FOR_ROLES.contains(&family) => true,
-        Some(Builtin::Ask) if family != "notes" => false,
-        _ => role.is_some() || (grant.names(family) && family != "hiring"),
+        _ if !FOR_ROLES.contains(&group) => true,
+        Some(Builtin::Ask) if group != "notes" => false,
+        _ => role.is_some() || (grant.names(group) && group != "hiring"),
     }
 }
 
 /// Whether the attempt's role asks for this tool.
-pub(super) fn asks_for(attempt: &Attempt, family: &str, tool: &str) -> bool {
+pub(super) fn asks_for(attempt: &Attempt, group: &str, tool: &str) -> bool {
     attempt
         .snapshot
         .team
         .role(attempt.agent())
         .is_none_or(|role| {
-            let is_it = |skill: &String| names(skill, family, tool);
-            may_have(role, family, tool)
+            let is_it = |skill: &String| names(skill, group, tool);
+            may_have(role, group, tool)
                 && !role.without.iter().any(is_it)
                 && role
                     .skills
@@ -59,12 +59,12 @@ pub(super) fn asks_for(attempt: &Attempt, family: &str, tool: &str) -> bool {
         })
 }
 
-fn names(skill: &str, family: &str, tool: &str) -> bool {
-    skill == family || skill.eq_ignore_ascii_case(tool) || SYNONYMS.contains(&(skill, tool))
+fn names(skill: &str, group: &str, tool: &str) -> bool {
+    skill == group || skill.eq_ignore_ascii_case(tool) || SYNONYMS.contains(&(skill, tool))
 }
 
-fn may_have(role: &Role, family: &str, tool: &str) -> bool {
-    match family {
+fn may_have(role: &Role, group: &str, tool: &str) -> bool {
+    match group {
         "tasks" => role.can_delegate || tool == LOOKS_ONLY,
         "hiring" => role.can_hire,
         _ => true,
@@ -85,29 +85,29 @@ impl Grant {
         if skill == "mcp" || skill.starts_with("mcp_") {
             return (!self.includes("mcp")).then(|| UNGRANTED.to_owned());
         }
-        let tools = FAMILIES.into_iter().flat_map(|family| {
-            let specs = match family {
+        let tools = GROUPS.into_iter().flat_map(|group| {
+            let specs = match group {
                 "web" => self.web.specs(),
-                _ => specs::of(family),
+                _ => specs::of(group),
             };
-            specs.into_iter().map(move |spec| (family, spec.name))
+            specs.into_iter().map(move |spec| (group, spec.name))
         });
         let tools: Vec<_> = tools.collect();
         let named = || {
             tools
                 .iter()
-                .filter(|(family, tool)| names(skill, family, tool))
+                .filter(|(group, tool)| names(skill, group, tool))
         };
         let granted =
-            || named().filter(|(family, tool)| self.includes(family) && self.allows(family, tool));
+            || named().filter(|(group, tool)| self.includes(group) && self.allows(group, tool));
         if named().next().is_none() {
-            let known = tools.iter().map(|(_, tool)| tool.as_str()).chain(FAMILIES);
+            let known = tools.iter().map(|(_, tool)| tool.as_str()).chain(GROUPS);
             let near = text::closest(skill, known).map(|near| format!(" (did you mean `{near}`?)"));
             Some(format!("{UNKNOWN}{}", near.unwrap_or_default()))
         } else if granted().next().is_none() {
             Some(UNGRANTED.to_owned())
-        } else if !granted().any(|(family, tool)| may_have(role, family, tool)) {
-            let is_hiring = granted().any(|(family, _)| *family == "hiring");
+        } else if !granted().any(|(group, tool)| may_have(role, group, tool)) {
+            let is_hiring = granted().any(|(group, _)| *group == "hiring");
             Some(format!(
                 "that takes `{}`",
                 if is_hiring {

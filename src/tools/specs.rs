@@ -12,7 +12,7 @@ use super::{
 use crate::json_schema;
 use crate::llm::ToolSpec;
 
-static FAMILIES: LazyLock<HashMap<&str, Vec<ToolSpec>>> = LazyLock::new(|| {
+static GROUPS: LazyLock<HashMap<&str, Vec<ToolSpec>>> = LazyLock::new(|| {
     HashMap::from([
         (
             "files",
@@ -93,8 +93,8 @@ static FAMILIES: LazyLock<HashMap<&str, Vec<ToolSpec>>> = LazyLock::new(|| {
     ])
 });
 
-pub(super) fn of(family: &str) -> Vec<ToolSpec> {
-    FAMILIES.get(family).cloned().unwrap_or_default()
+pub(super) fn of(group: &str) -> Vec<ToolSpec> {
+    GROUPS.get(group).cloned().unwrap_or_default()
 }
 
 /// The tool `name`, whose arguments are a `T`.

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::kit::{self, Kit, ToolError, parse};
 use super::specs;
 use crate::attempt::Attempt;
-use crate::format::agenda::Deed;
-use crate::format::checkpoint::Act;
+use crate::format::agenda::AgendaEffect;
+use crate::format::checkpoint::Effect;
 use crate::format::registry::same_agent;
 use crate::format::role::Role;
 use crate::llm::ToolSpec;
@@ -58,7 +58,7 @@ impl<'a> TalkKit<'a> {
         }
         let (view, now) = (self.attempt.view(), self.attempt.queue.clock().calendar());
         let to = messages::addressee(&view, &to).map_err(|why| why.message)?;
-        self.attempt.act(Act::Do(Deed::Send {
+        self.attempt.act(Effect::Do(AgendaEffect::Send {
             to: to.to_owned(),
             text,
             priority: priority.unwrap_or("normal".to_owned()),

@@ -10,7 +10,7 @@ use super::specs;
 use crate::attempt::Attempt;
 use crate::config::agent::SubtaskConfig;
 use crate::format::builtin::Builtin;
-use crate::format::checkpoint::Act;
+use crate::format::checkpoint::Effect;
 use crate::format::registry::ANY;
 use crate::format::task::Task;
 use crate::format::{gate, text};
@@ -126,14 +126,14 @@ impl<'a> TaskKit<'a> {
         }
         self.review("create_task", &mut fields)?;
         let is_given = |key| fields.get(key).is_some_and(|value: &Value| value != "");
-        let taker = if is_given("agent") { "agent" } else { "type" };
-        if let Some(key) = [taker, "input"].into_iter().find(|key| !is_given(*key)) {
+        let claimant = if is_given("agent") { "agent" } else { "type" };
+        if let Some(key) = [claimant, "input"].into_iter().find(|key| !is_given(*key)) {
             return Err(format!("bad arguments: missing field `{key}`"));
         }
         let id = delegate::next_id(&view, task);
         fields.shift_insert(0, "id".to_owned(), id.clone().into());
         let task = Value::Object(fields).to_string();
-        self.attempt.act(Act::Create { task })?;
+        self.attempt.act(Effect::Create { task })?;
         self.created += 1;
         Ok(format!("created {id}"))
     }
@@ -144,7 +144,7 @@ impl<'a> TaskKit<'a> {
             return Err("bad arguments: give a field to change".to_owned());
         }
         let (done, fields) = (format!("edited {id}"), Value::Object(fields).to_string());
-        self.attempt.act(Act::Edit { id, fields }).map(|()| done)
+        self.attempt.act(Effect::Edit { id, fields }).map(|()| done)
     }
 
     /// Lets through only the fields that `tool` describes, and a type that the operator granted.
@@ -250,7 +250,7 @@ impl Kit for TaskKit<'_> {
             "cancel_task" => {
                 let CancelTask { id } = parse(arguments)?;
                 let done = format!("cancelled {id}");
-                self.attempt.act(Act::Cancel { id }).map(|()| done)
+                self.attempt.act(Effect::Cancel { id }).map(|()| done)
             }
             _ => Ok(self.list()),
         }

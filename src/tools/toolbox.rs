@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::computer::{ComputerKit, ShellKit};
 use super::files::Files;
-use super::grant::{FAMILIES, Grant};
+use super::grant::{GROUPS, Grant};
 use super::hiring::HiringKit;
 use super::kit::{Kit, ToolError, parse};
 use super::mcp::McpKit;
@@ -21,7 +21,7 @@ use super::tasks::TaskKit;
 use super::time::{self, TimeKit};
 use super::{skills, specs};
 use crate::attempt::Attempt;
-use crate::computer::Desk;
+use crate::computer::WorkDir;
 use crate::format::{limits, text};
 use crate::llm::{ToolCall, ToolSpec};
 
@@ -71,18 +71,18 @@ impl<'a> Toolbox<'a> {
     pub(crate) async fn open(
         grant: &'a Grant,
         attempt: &'a Attempt,
-        desk: &'a Desk,
+        work_dir: &'a WorkDir,
         saved: &KitStates,
     ) -> Result<Self, String> {
         let mut kits = Vec::new();
-        for family in FAMILIES
+        for group in GROUPS
             .into_iter()
-            .filter(|family| grant.includes(family) && skills::suits(grant, attempt, family))
+            .filter(|group| grant.includes(group) && skills::suits(grant, attempt, group))
         {
-            if let ("shell" | "computer", Err(why)) = (family, desk.can_run()) {
-                if grant.names(family) {
+            if let ("shell" | "computer", Err(why)) = (group, work_dir.can_run()) {
+                if grant.names(group) {
                     return Err(format!(
-                        "the {family} tools need a computer that runs programs: {why}"
+                        "the {group} tools need a computer that runs programs: {why}"
                     ));
                 }
                 grant
@@ -90,11 +90,11 @@ impl<'a> Toolbox<'a> {
                     .call_once(|| tracing::warn!("the model gets no commands, because {why}"));
                 continue;
             }
-            let saved = saved.get(family).unwrap_or(&Value::Null);
-            let kit: Box<dyn Kit + 'a> = match family {
-                "files" => Box::new(Files::new(desk)),
-                "shell" => Box::new(ShellKit::new(desk)),
-                "computer" => Box::new(ComputerKit(desk)),
+            let saved = saved.get(group).unwrap_or(&Value::Null);
+            let kit: Box<dyn Kit + 'a> = match group {
+                "files" => Box::new(Files::new(work_dir)),
+                "shell" => Box::new(ShellKit::new(work_dir)),
+                "computer" => Box::new(ComputerKit(work_dir)),
                 "time" => Box::new(TimeKit(attempt)),
                 "tasks" => Box::new(TaskKit::new(attempt, &grant.subtasks, saved)),
                 "memory" => Box::new(MemoryKit::new(attempt, saved)),
@@ -105,13 +105,13 @@ impl<'a> Toolbox<'a> {
                 "notify" => Box::new(NotifyKit::new(attempt, saved)),
                 "web" => Box::new(grant.web.clone()),
                 "mcp" => Box::new(
-                    McpKit::open(&grant.catalogue, desk, saved)
+                    McpKit::open(&grant.catalogue, work_dir, saved)
                         .await
                         .map_err(|(ToolError::Model(why) | ToolError::Worker(why))| why)?,
                 ),
                 _ => continue,
             };
-            kits.push((family, kit));
+            kits.push((group, kit));
         }
         Ok(Self {
             grant,
@@ -127,10 +127,10 @@ impl<'a> Toolbox<'a> {
 
     /// Leaves the states of families that this worker lacks, for one that has them.
     pub(crate) fn save(&self, states: &mut KitStates) {
-        for (family, kit) in &self.kits {
+        for (group, kit) in &self.kits {
             match kit.state() {
-                Value::Null => states.remove(*family),
-                state => states.insert((*family).to_owned(), state),
+                Value::Null => states.remove(*group),
+                state => states.insert((*group).to_owned(), state),
             };
         }
     }
@@ -141,20 +141,20 @@ impl<'a> Toolbox<'a> {
 
     /// Whether the desk's files may differ after a call of `tool`.
     pub(crate) fn may_write(&self, tool: &str) -> bool {
-        let family = self.family_of(tool);
-        matches!(tool, "write_file" | "edit_file") || matches!(family, Ok("shell" | "mcp"))
+        let group = self.group_of(tool);
+        matches!(tool, "write_file" | "edit_file") || matches!(group, Ok("shell" | "mcp"))
     }
 
     pub(crate) async fn call(&mut self, call: &ToolCall) -> Result<Outcome, ToolError> {
-        let family = self.family_of(&call.name)?;
+        let group = self.group_of(&call.name)?;
         let arguments = arguments(&call.arguments)?;
-        match self.kits.iter_mut().find(|(of, _)| *of == family) {
+        match self.kits.iter_mut().find(|(of, _)| *of == group) {
             Some((_, kit)) => match kit.awaits(&call.name) {
                 Some(subtasks) => Ok(Outcome::Later(subtasks)),
                 None => kit.call(&call.name, arguments).await.map(Outcome::Done),
             },
-            None if family == "ask" => question(parse(arguments)?),
-            None if family == "rest" => time::rest(self.attempt, arguments).map(Outcome::Rest),
+            None if group == "ask" => question(parse(arguments)?),
+            None if group == "rest" => time::rest(self.attempt, arguments).map(Outcome::Rest),
             None => parse(arguments).map(|Reread { id, offset }| Outcome::Reread {
                 id,
                 offset: offset.unwrap_or(0),
@@ -163,16 +163,16 @@ impl<'a> Toolbox<'a> {
     }
 
     fn offered(&self) -> Vec<(&'static str, ToolSpec)> {
-        let kitless = ["ask", "rest"].into_iter().filter(|family| {
-            self.grant.includes(family) && skills::suits(self.grant, self.attempt, family)
+        let kitless = ["ask", "rest"].into_iter().filter(|group| {
+            self.grant.includes(group) && skills::suits(self.grant, self.attempt, group)
         });
-        let kits = self.kits.iter().map(|(family, kit)| (*family, kit.specs()));
+        let kits = self.kits.iter().map(|(group, kit)| (*group, kit.specs()));
         let granted = kitless
-            .map(|family| (family, specs::of(family)))
+            .map(|group| (group, specs::of(group)))
             .chain(kits)
-            .flat_map(|(family, specs)| specs.into_iter().map(move |spec| (family, spec)))
-            .filter(|(family, spec)| self.grant.allows(family, &spec.name))
-            .filter(|(family, spec)| skills::asks_for(self.attempt, family, &spec.name));
+            .flat_map(|(group, specs)| specs.into_iter().map(move |spec| (group, spec)))
+            .filter(|(group, spec)| self.grant.allows(group, &spec.name))
+            .filter(|(group, spec)| skills::asks_for(self.attempt, group, &spec.name));
         // Reading what was cut from its own context gives a model no new power.
         let always = specs::of("context").into_iter();
         always
@@ -181,10 +181,10 @@ impl<'a> Toolbox<'a> {
             .collect()
     }
 
-    fn family_of(&self, tool: &str) -> Result<&'static str, ToolError> {
+    fn group_of(&self, tool: &str) -> Result<&'static str, ToolError> {
         let offered = self.offered();
-        if let Some((family, _)) = offered.iter().find(|(_, spec)| spec.name == tool) {
-            return Ok(family);
+        if let Some((group, _)) = offered.iter().find(|(_, spec)| spec.name == tool) {
+            return Ok(group);
         }
         let names: Vec<_> = offered.iter().map(|(_, spec)| spec.name.as_str()).collect();
         Err(ToolError::Model(format!(

@@ -6,7 +6,7 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
-use super::Parts;
+use super::AppState;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
@@ -44,7 +44,7 @@ const FILES: &[(&str, &str)] = files![
     "views/files.js",
 ];
 
-pub(super) fn routes() -> Router<Arc<Parts>> {
+pub(super) fn routes() -> Router<Arc<AppState>> {
     FILES
         .iter()
         .fold(Router::new(), |router, &(name, content)| {

@@ -41,11 +41,11 @@ pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> 
     (!value.is_empty()).then_some(value)
 }
 
-pub(super) async fn check_place(site: State, request: Request, next: Next) -> Reply {
+pub(super) async fn check_place(app: State, request: Request, next: Next) -> Reply {
     let headers = request.headers();
     let host = header(headers, "host").and_then(|host| host.parse::<Authority>().ok());
     let host = host.ok_or_else(|| Refused::bad("the request has no Host"))?;
-    if !site.access.is_ours(host.host()) {
+    if !app.access.is_ours(host.host()) {
         return Err(Refused::forbidden(format!(
             "the board doesn't answer to the Host {}; if that name is yours, give it with --allow-host",
             text::head(host.host(), 255)
@@ -55,7 +55,7 @@ pub(super) async fn check_place(site: State, request: Request, next: Next) -> Re
         let origin = header(headers, "origin").and_then(|origin| origin.split_once("://"));
         let origin = origin.and_then(|(_, origin)| origin.parse::<Authority>().ok());
         // A proxy may have put its own Host in.
-        if !origin.is_some_and(|origin| origin == host || site.access.is_listed(origin.host())) {
+        if !origin.is_some_and(|origin| origin == host || app.access.is_listed(origin.host())) {
             return Err(Refused::forbidden(
                 "the request's Origin is another site; behind a proxy, give its name with --allow-host",
             ));
@@ -64,13 +64,13 @@ pub(super) async fn check_place(site: State, request: Request, next: Next) -> Re
     Ok(next.run(request).await)
 }
 
-pub(super) async fn check_token(site: State, request: Request, next: Next) -> Reply {
+pub(super) async fn check_token(app: State, request: Request, next: Next) -> Reply {
     let given = header(request.headers(), "authorization")
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     // How long it takes to compare two digests says nothing of the token.
     let why = match given {
-        Some((_, token)) if Sha256::digest(token.trim()) == Sha256::digest(&site.access.token) => {
+        Some((_, token)) if Sha256::digest(token.trim()) == Sha256::digest(&app.access.token) => {
             return Ok(next.run(request).await);
         }
         Some(_) => "that isn't this board's token",

@@ -14,12 +14,12 @@ pub(super) struct Prose {
     text: String,
     is_cut: bool,
     /// None for JSON, which is shown as it is.
-    steps: Option<Vec<Step>>,
+    steps: Option<Vec<Instruction>>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Step {
+enum Instruction {
     Open(&'static str),
     /// Opens a link.
     Link(String),
@@ -55,15 +55,15 @@ fn indented(text: &str) -> Option<String> {
         .then(|| if is_same { indented } else { text.to_owned() })
 }
 
-fn steps(text: &str) -> Vec<Step> {
+fn steps(text: &str) -> Vec<Instruction> {
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut steps, mut depth) = (Vec::new(), 0);
     let leaf = |name, text: &str| {
         [
-            Step::Open(name),
-            Step::Text(text.to_owned()),
-            Step::Close(()),
+            Instruction::Open(name),
+            Instruction::Text(text.to_owned()),
+            Instruction::Close(()),
         ]
     };
     for event in Parser::new_ext(text, options) {
@@ -73,28 +73,28 @@ fn steps(text: &str) -> Vec<Step> {
                 steps.extend((depth <= DEEPEST).then(|| open(&tag)));
             }
             Event::End(_) => {
-                steps.extend((depth <= DEEPEST).then_some(Step::Close(())));
+                steps.extend((depth <= DEEPEST).then_some(Instruction::Close(())));
                 depth -= 1;
             }
             Event::Code(code) => steps.extend(leaf("code", &code)),
             Event::SoftBreak | Event::HardBreak => steps.extend(leaf("br", "")),
             Event::Rule => steps.extend(leaf("hr", "")),
-            Event::TaskListMarker(is_done) => {
-                steps.push(Step::Text(if is_done { "☑ " } else { "☐ " }.to_owned()))
-            }
+            Event::TaskListMarker(is_done) => steps.push(Instruction::Text(
+                if is_done { "☑ " } else { "☐ " }.to_owned(),
+            )),
             Event::Text(text)
             | Event::Html(text)
             | Event::InlineHtml(text)
             | Event::InlineMath(text)
             | Event::DisplayMath(text)
-            | Event::FootnoteReference(text) => steps.push(Step::Text(text.into_string())),
+            | Event::FootnoteReference(text) => steps.push(Instruction::Text(text.into_string())),
         }
     }
     steps
 }
 
-fn open(tag: &Tag<'_>) -> Step {
-    Step::Open(match tag {
+fn open(tag: &Tag<'_>) -> Instruction {
+    Instruction::Open(match tag {
         Tag::Link {
             link_type: LinkType::Email,
             ..
@@ -103,12 +103,12 @@ fn open(tag: &Tag<'_>) -> Step {
         Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
             match reqwest::Url::parse(dest_url) {
                 Ok(url) if matches!(url.scheme(), "http" | "https") => {
-                    return Step::Link(url.into());
+                    return Instruction::Link(url.into());
                 }
                 _ => "span",
             }
         }
-        Tag::List(Some(first)) => return Step::List(*first),
+        Tag::List(Some(first)) => return Instruction::List(*first),
         Tag::List(None) => "ul",
         Tag::Item => "li",
         Tag::Paragraph => "p",

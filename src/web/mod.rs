@@ -25,9 +25,9 @@ pub(crate) use guard::Access;
 
 /// One queue, served.
 #[derive(Clone)]
-pub(crate) struct Site(Arc<Parts>);
+pub(crate) struct WebServer(Arc<AppState>);
 
-struct Parts {
+struct AppState {
     queue: Queue,
     access: Access,
     news: watch::Sender<News>,
@@ -43,11 +43,11 @@ struct News {
     trouble: Option<String>,
 }
 
-type State = axum::extract::State<Arc<Parts>>;
+type State = axum::extract::State<Arc<AppState>>;
 
-impl Site {
+impl WebServer {
     pub(crate) fn new(queue: &Queue, access: Access) -> Self {
-        Self(Arc::new(Parts {
+        Self(Arc::new(AppState {
             queue: queue.clone(),
             access,
             news: watch::Sender::new(News {
@@ -61,20 +61,20 @@ impl Site {
 
     /// Answers requests, and asks the remote for news every `poll`. It returns only to say what failed.
     pub(crate) async fn run(&self, listener: TcpListener, poll: Duration) -> String {
-        let site = || self.0.clone();
+        let app = || self.0.clone();
         let behind_token = api::routes()
             .nest("/ui", pages::routes())
-            .route_layer(middleware::from_fn_with_state(site(), guard::check_token))
+            .route_layer(middleware::from_fn_with_state(app(), guard::check_token))
             .layer(DefaultBodyLimit::max(limits::TASK_BYTES as usize));
         // A webhook's signature is its key, and a tunnel or a probe comes under any name.
         let router = Router::new()
             .merge(behind_token)
             .merge(assets::routes())
-            .layer(middleware::from_fn_with_state(site(), guard::check_place))
+            .layer(middleware::from_fn_with_state(app(), guard::check_place))
             .route("/webhook", post(webhook::receive))
             .route("/healthz", get(async || "ok\n"))
             .layer(middleware::map_response(reply::finish))
-            .with_state(site());
+            .with_state(app());
         tokio::select! {
             served = axum::serve(listener, router).into_future() => format!("{served:?}"),
             stopped = self.0.follow(poll) => stopped.to_string(),
@@ -87,7 +87,7 @@ impl Site {
     }
 }
 
-impl Parts {
+impl AppState {
     async fn catalogue(&self) -> Result<Arc<Catalogue>, crate::queue::Error> {
         self.catalogue.get(&self.queue).await
     }

@@ -77,8 +77,8 @@ impl Deliveries {
     }
 }
 
-pub(super) async fn receive(site: State, request: Request) -> Reply {
-    let secret = (site.access.webhook_secret.as_deref()).ok_or_else(|| {
+pub(super) async fn receive(app: State, request: Request) -> Reply {
+    let secret = (app.access.webhook_secret.as_deref()).ok_or_else(|| {
         Refused::forbidden("webhooks are off; set GITCREW_WEBHOOK_SECRET to the hook's secret")
     })?;
     let (head, body) = request.into_parts();
@@ -100,7 +100,7 @@ pub(super) async fn receive(site: State, request: Request) -> Reply {
         // Once, since anyone can send these.
         let warn =
             || tracing::warn!("a webhook's delivery was refused, because the signature is wrong");
-        site.deliveries.warned.call_once(warn);
+        app.deliveries.warned.call_once(warn);
         return Err(unsigned(
             "the signature is wrong; the hook's secret isn't GITCREW_WEBHOOK_SECRET",
         ));
@@ -112,7 +112,7 @@ pub(super) async fn receive(site: State, request: Request) -> Reply {
         .find_map(|source| Some((source, header(headers, &format!("x-{source}-event"))?)));
     let (source, kind) = sender
         .ok_or_else(|| Refused::bad("the delivery has no X-GitHub-Event or X-Gitea-Event"))?;
-    let queue = site.queue.clone();
+    let queue = app.queue.clone();
     let event = match kind {
         "ping" => return outcome("ignored"),
         // Never an event: recording one is a push, which would be delivered in its turn.
@@ -122,7 +122,7 @@ pub(super) async fn receive(site: State, request: Request) -> Reply {
         }
         _ => event(source, kind, headers, &body)?,
     };
-    let place = site
+    let place = app
         .deliveries
         .places
         .clone()

@@ -11,29 +11,29 @@ use crate::format::record::State;
 use crate::format::task::Task;
 use crate::queue::{Error, Queue};
 use crate::rules::lifecycle::claim::{Request, Wanted};
-use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::policy::budget::Metering;
-use crate::rules::policy::grant::Offer;
+use crate::rules::policy::grant::WorkerGrant;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 
 /// With no `capabilities`, `agent` has its role's or the registry's.
-pub(crate) fn taker(
+pub(crate) fn claimant(
     snapshot: &Snapshot,
     agent: &str,
     capabilities: &[String],
-) -> Result<Taker, Error> {
-    let offer = Arc::new(Offer {
+) -> Result<Claimant, Error> {
+    let grant = Arc::new(WorkerGrant {
         is_by_hand: true,
-        ..Offer::plain(Metering::Free)
+        ..WorkerGrant::plain(Metering::Free)
     });
-    super::taker(snapshot, agent, capabilities, offer).map_err(Error::invalid)
+    super::claimant(snapshot, agent, capabilities, grant).map_err(Error::invalid)
 }
 
 /// Claims the task that `name` means, or else the best ready one, if there is one.
 pub(crate) async fn claim(
     queue: &Queue,
-    taker: Taker,
+    claimant: Claimant,
     instance: Instance,
     lease: Option<Duration>,
     name: Option<String>,
@@ -44,7 +44,7 @@ pub(crate) async fn claim(
         except: Default::default(),
     };
     let request = Request {
-        taker,
+        claimant,
         instance,
         lease,
         wanted: name.map_or(next, Wanted::Named),

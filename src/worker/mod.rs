@@ -22,10 +22,10 @@ use crate::format::secrets::Secrets;
 use crate::queue::participant::Timing;
 use crate::queue::{Error, ErrorKind, Queue};
 use crate::rules::policy::budget::Metering;
-use crate::rules::policy::grant::Offer;
+use crate::rules::policy::grant::WorkerGrant;
 use outbox::{DiskOutbox, Outbox};
 use roster::Roster;
-pub(crate) use roster::{TEAM, taker, team};
+pub(crate) use roster::{TEAM, claimant, team};
 
 /// The log's target for warnings that only repeat what the queue says of a task.
 pub(crate) const TASK_LOG: &str = "gitcrew::worker::task";
@@ -59,7 +59,7 @@ pub struct Worker {
 /// What the operator can change while a worker runs.
 #[derive(Clone, Debug)]
 pub(crate) struct Terms {
-    pub(crate) offer: Arc<Offer>,
+    pub(crate) grant: Arc<WorkerGrant>,
     /// In place of those that it began with, if there are any.
     pub(crate) capabilities: Vec<String>,
     pub(crate) secrets: Secrets,
@@ -109,7 +109,7 @@ impl Worker {
                 .map(|store| store.remote.secrets())
                 .unwrap_or_default(),
             terms: watch::Sender::new(Terms {
-                offer: Arc::new(Offer::plain(Metering::Budgeted)),
+                grant: Arc::new(WorkerGrant::plain(Metering::Budgeted)),
                 capabilities: Vec::new(),
                 secrets: Secrets::default(),
             })
@@ -192,14 +192,14 @@ impl Worker {
         instance: Instance,
         outbox: Arc<dyn Outbox>,
     ) -> Result<(), Error> {
-        let offer = self.terms.borrow().offer.clone();
+        let grant = self.terms.borrow().grant.clone();
         let roster = match self.check().and_then(|()| {
             Roster::new(
                 &self.queue.snapshot(),
                 &self.agents,
                 &self.capabilities,
                 self.group.clone(),
-                &offer,
+                &grant,
             )
         }) {
             Ok(roster) => roster,
@@ -208,7 +208,7 @@ impl Worker {
                 return Err(Error::invalid(why));
             }
         };
-        worker_loop::Shift::begin(self, roster, instance, outbox)
+        worker_loop::WorkerLoop::begin(self, roster, instance, outbox)
             .await
             .work(Arc::new(executor))
             .await

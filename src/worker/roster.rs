@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Terms;
 use crate::format::registry;
-use crate::rules::lifecycle::readiness::Taker;
-use crate::rules::policy::grant::Offer;
+use crate::rules::lifecycle::readiness::Claimant;
+use crate::rules::policy::grant::WorkerGrant;
 use crate::rules::snapshot::Snapshot;
 
 /// What stands for the whole team where one name is needed.
@@ -28,7 +28,7 @@ impl Roster {
         agents: &[String],
         capabilities: &[String],
         group: Option<String>,
-        offer: &Offer,
+        grant: &WorkerGrant,
     ) -> Result<Self, String> {
         if agents.is_empty() && snapshot.team.names().next().is_none() {
             return Err(
@@ -38,7 +38,7 @@ impl Roster {
         }
         let mut named: Vec<(String, Vec<String>)> = Vec::new();
         for agent in agents {
-            let id = identify(snapshot, agent, capabilities, offer)?;
+            let id = identify(snapshot, agent, capabilities, grant)?;
             if named
                 .iter()
                 .all(|(other, _)| !registry::same_agent(other, &id))
@@ -55,26 +55,28 @@ impl Roster {
     }
 
     /// Those that may work on this tip: an agent whose role is broken or inactive may not.
-    pub(super) fn takers(&self, snapshot: &Snapshot, terms: &Terms) -> Vec<Taker> {
+    pub(super) fn claimants(&self, snapshot: &Snapshot, terms: &Terms) -> Vec<Claimant> {
         let given = match terms.capabilities.as_slice() {
             [] => &self.capabilities,
             reloaded => reloaded,
         };
-        let taker = |id: &str, registered: &[String]| Taker {
+        let claimant = |id: &str, registered: &[String]| Claimant {
             group: self.group.clone(),
-            ..cast(snapshot, id, given, registered, terms.offer.clone())
+            ..cast(snapshot, id, given, registered, terms.grant.clone())
         };
         if self.named.is_empty() {
             let ids = snapshot
                 .team
                 .roles()
                 .map(|role| spelled(snapshot, &role.name));
-            return ids.map(|id| taker(id, registered(snapshot, id))).collect();
+            return ids
+                .map(|id| claimant(id, registered(snapshot, id)))
+                .collect();
         }
         let named = self.named.iter();
         named
             .filter(|(id, _)| !snapshot.team.is_away(id))
-            .map(|(id, registered)| taker(id, registered))
+            .map(|(id, registered)| claimant(id, registered))
             .collect()
     }
 
@@ -89,20 +91,20 @@ impl Roster {
 }
 
 /// The agents of a worker that works as every role.
-pub(crate) fn team(snapshot: &Snapshot, terms: &Terms) -> Vec<Taker> {
-    Roster::default().takers(snapshot, terms)
+pub(crate) fn team(snapshot: &Snapshot, terms: &Terms) -> Vec<Claimant> {
+    Roster::default().claimants(snapshot, terms)
 }
 
 /// Who `agent` is in this queue. With no `capabilities`, it has its role's or the registry's.
-pub(crate) fn taker(
+pub(crate) fn claimant(
     snapshot: &Snapshot,
     agent: &str,
     capabilities: &[String],
-    offer: Arc<Offer>,
-) -> Result<Taker, String> {
-    let id = identify(snapshot, agent, capabilities, &offer)?;
+    grant: Arc<WorkerGrant>,
+) -> Result<Claimant, String> {
+    let id = identify(snapshot, agent, capabilities, &grant)?;
     let registered = registered(snapshot, &id);
-    Ok(cast(snapshot, &id, capabilities, registered, offer))
+    Ok(cast(snapshot, &id, capabilities, registered, grant))
 }
 
 fn cast(
@@ -110,8 +112,8 @@ fn cast(
     id: &str,
     given: &[String],
     registered: &[String],
-    offer: Arc<Offer>,
-) -> Taker {
+    grant: Arc<WorkerGrant>,
+) -> Claimant {
     let role = snapshot.team.role(id);
     let capabilities = match (given, role) {
         ([], Some(role)) if role.lists_capabilities => &role.capabilities,
@@ -120,12 +122,12 @@ fn cast(
     };
     let names = role.into_iter();
     let names = names.flat_map(|role| role.alias.iter().chain([&role.name]));
-    Taker {
+    Claimant {
         agent: id.to_owned(),
         aliases: names.cloned().collect(),
         capabilities: capabilities.to_vec(),
         group: None,
-        offer,
+        grant,
     }
 }
 
@@ -144,7 +146,7 @@ fn identify(
     snapshot: &Snapshot,
     agent: &str,
     capabilities: &[String],
-    offer: &Offer,
+    grant: &WorkerGrant,
 ) -> Result<String, String> {
     if let Some(name) = snapshot.team.name(agent) {
         return Ok(spelled(snapshot, name).to_owned());
@@ -153,7 +155,7 @@ fn identify(
         return Ok(known.id.clone());
     }
     registry::check_agent_id(agent)?;
-    if !capabilities.is_empty() || !offer.by_type.is_empty() || offer.usual.is_none() {
+    if !capabilities.is_empty() || !grant.by_type.is_empty() || grant.usual.is_none() {
         return Ok(agent.to_owned());
     }
     if let Some(flaw) = snapshot.registry_flaw() {

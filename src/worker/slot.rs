@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::state::Started;
-use crate::attempt::{Attempt, Blame, Executor, Failure, Stage, each};
+use crate::attempt::{Attempt, Disposition, Executor, Failure, Stage, each};
 use crate::format::builtin::Builtin;
 use crate::format::finished::{Finished, Product, Verdict};
 use crate::format::secrets::Secrets;
@@ -56,7 +56,7 @@ pub(super) async fn run<E: Executor>(
     queue: Queue,
     started: Started,
     secrets: &Secrets,
-) -> (Finished, Option<Blame>) {
+) -> (Finished, Option<Disposition>) {
     let Started {
         token,
         task,
@@ -114,10 +114,10 @@ pub(super) async fn run<E: Executor>(
         reason: reason.to_owned(),
         interrupted,
     };
-    let blame = returned
+    let disposition = returned
         .as_ref()
         .err()
-        .map(|failure| failure.blame)
+        .map(|failure| failure.disposition)
         .filter(|_| stopper.halt.get().is_none());
     // A result that arrives while the attempt is being stopped is paid for, so it is never dropped.
     let verdict = match (returned, stopper.halt.get()) {
@@ -130,30 +130,36 @@ pub(super) async fn run<E: Executor>(
         (_, Some(Halt::GraceOver)) => {
             released("its worker stopped, and the grace period ran out", true)
         }
-        (Err(Failure { message, blame }), None) => {
+        (
+            Err(Failure {
+                message,
+                disposition,
+            }),
+            None,
+        ) => {
             // Scrubbed before it is cut, so that no part of a key is left at the cut.
             let said = secrets.scrub(&message);
             let error = text::abridge(&said, limits::ERROR_BYTES);
-            match blame {
-                Blame::Worker(_) => released(&error, false),
-                Blame::Attempt | Blame::Task => Verdict::Failed {
+            match disposition {
+                Disposition::Worker(_) => released(&error, false),
+                Disposition::Attempt | Disposition::Task => Verdict::Failed {
                     error,
-                    retry: blame == Blame::Attempt,
+                    retry: disposition == Disposition::Attempt,
                 },
-                Blame::Budget if attempt.allowance().is_spent() => Verdict::OverBudget,
+                Disposition::Budget if attempt.allowance().is_spent() => Verdict::OverBudget,
                 // Giving it back would only meet the same cap again, at a price.
-                Blame::Budget => Verdict::Failed {
+                Disposition::Budget => Verdict::Failed {
                     error: "it was stopped by a spending cap of the executor's own".to_owned(),
                     retry: false,
                 },
-                Blame::Subtasks => Verdict::Suspended {
+                Disposition::Subtasks => Verdict::Suspended {
                     subtasks: take(&mut stage.lock().awaited),
                 },
-                Blame::Rest(until) => Verdict::Resting {
+                Disposition::Rest(until) => Verdict::Resting {
                     reason: error,
                     until,
                 },
-                Blame::Person => Verdict::Waiting {
+                Disposition::Person => Verdict::Waiting {
                     question: text::abridge(&said, limits::QUESTION_BYTES),
                 },
             }
@@ -182,7 +188,7 @@ pub(super) async fn run<E: Executor>(
             task.id,
             text::abridge(error, 500)
         ),
-        Verdict::Released { .. } if blame.is_some() => {
+        Verdict::Released { .. } if disposition.is_some() => {
             tracing::info!("gave {} back, with no attempt spent", task.id)
         }
         Verdict::Released { reason, .. } | Verdict::Resting { reason, .. } => {
@@ -225,7 +231,7 @@ pub(super) async fn run<E: Executor>(
         work: staged.work.clone(),
         ..Finished::new(token, &task, attempt.agent(), verdict)
     };
-    (finished, blame)
+    (finished, disposition)
 }
 
 /// A claim may have waited for its slot, and a role that was edited meanwhile applies to it. One

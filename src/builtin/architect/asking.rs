@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::attempt::{Attempt, Blame, Failure};
+use crate::attempt::{Attempt, Disposition, Failure};
 use crate::executor::correction::{self, CallError};
 use crate::executor::meter::Metered;
 use crate::executor::reply::Check;
@@ -47,15 +47,15 @@ impl Asker<'_> {
         };
         let replied = model.complete(attempt, &request).await;
         replied.map_err(|failure| match failure {
-            llm::Failure::Overflow(why) | llm::Failure::Task(why) => CallError::Reply(why),
+            llm::ModelError::Overflow(why) | llm::ModelError::Task(why) => CallError::Reply(why),
             // A pause spends no attempt, so a step whose second call always fails would be billed for ever.
-            llm::Failure::Worker { reason, .. } if has_paid => Failure::new(reason).into(),
-            llm::Failure::Worker {
+            llm::ModelError::Worker { reason, .. } if has_paid => Failure::new(reason).into(),
+            llm::ModelError::Worker {
                 reason,
                 retry_after,
             } => CallError::Other(Failure {
                 message: reason,
-                blame: Blame::Worker(retry_after),
+                disposition: Disposition::Worker(retry_after),
             }),
         })
     }

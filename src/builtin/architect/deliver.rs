@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::record::{Delivery, Design, RECORD, Record};
 use crate::attempt::{Attempt, Failure};
-use crate::format::agenda::Deed;
-use crate::format::checkpoint::Act;
+use crate::format::agenda::AgendaEffect;
+use crate::format::checkpoint::Effect;
 use crate::format::hire::Candidate;
 use crate::format::{document, path, role, text};
 
@@ -64,7 +64,7 @@ fn hire(attempt: &Attempt, design: &Design) -> Result<String, String> {
             format!("{own}_{number}")
         };
         let candidate = document::raw(&candidate(design, &name)).to_string();
-        match attempt.act(Act::Do(Deed::Hire { candidate })) {
+        match attempt.act(Effect::Do(AgendaEffect::Hire { candidate })) {
             Ok(()) => return Ok(name),
             Err(refusal) => why = refusal,
         }

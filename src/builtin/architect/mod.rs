@@ -16,7 +16,7 @@ use crate::format::transcript::{Entry, Kind};
 use crate::format::{document, text};
 use asking::Asker;
 use record::{Limits, RECORD, Record};
-use rules::Step;
+use rules::NextStep;
 use trial::Lab;
 
 pub(crate) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Failure> {
@@ -36,7 +36,7 @@ pub(crate) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Fa
         .map_or(Ok(Record::default()), Record::parse);
     let mut work = Work {
         asker: Asker { attempt, model },
-        lab: Lab::new(&routes.workshop.computers),
+        lab: Lab::new(&routes.workspace_config.computers),
         record: record.map_err(Failure::permanent)?,
         turn: saved.turn,
         limits,
@@ -68,13 +68,13 @@ impl Work<'_> {
         loop {
             let step = rules::next(&self.record, self.limits);
             match (&step, done) {
-                (Step::Deliver, _) => return deliver::deliver(attempt, &self.record),
-                (Step::Ask(gate), _) => {
+                (NextStep::Deliver, _) => return deliver::deliver(attempt, &self.record),
+                (NextStep::Ask(gate), _) => {
                     let question = rules::open(&mut self.record, *gate, self.limits);
                     self.save()?;
                     return Err(Failure::question(question));
                 }
-                (Step::Stop(what), _) => {
+                (NextStep::Stop(what), _) => {
                     return Err(self.stop(&format!("it reached the limit on {what}")));
                 }
                 (_, Some(done)) => return Err(Failure::rest(done, None)),

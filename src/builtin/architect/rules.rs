@@ -14,7 +14,7 @@ const AGREEMENT: [&str; 12] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum NextStep {
     Clarify {
         may_ask: bool,
     },
@@ -36,44 +36,44 @@ pub(crate) enum Gate {
     Build,
 }
 
-pub(crate) fn next(record: &Record, limits: Limits) -> Step {
+pub(crate) fn next(record: &Record, limits: Limits) -> NextStep {
     if record.idea.is_none() {
         return match record.interview.last() {
-            Some(last) if last.answer.is_none() => Step::Ask(Gate::Question),
-            _ => Step::Clarify {
+            Some(last) if last.answer.is_none() => NextStep::Ask(Gate::Question),
+            _ => NextStep::Clarify {
                 may_ask: record.interview.len() < limits.questions,
             },
         };
     }
     let Some(draft) = record.drafts.last() else {
-        return Step::Draft;
+        return NextStep::Draft;
     };
     let (is_first, is_last) = (
         record.drafts.len() == 1,
         record.drafts.len() >= limits.drafts,
     );
     match draft.verdict {
-        _ if draft.result.is_none() => Step::Try,
+        _ if draft.result.is_none() => NextStep::Try,
         Some(Verdict::Approved) => next_for_code(record, limits),
-        Some(Verdict::Awaited) => Step::Ask(Gate::Design),
+        Some(Verdict::Awaited) => NextStep::Ask(Gate::Design),
         // The model wrote the first before it had seen any result, whatever it says of it.
-        None if !is_first && (draft.design.finished || is_last) => Step::Ask(Gate::Design),
-        _ if is_last => Step::Stop("drafts"),
-        _ => Step::Draft,
+        None if !is_first && (draft.design.finished || is_last) => NextStep::Ask(Gate::Design),
+        _ if is_last => NextStep::Stop("drafts"),
+        _ => NextStep::Draft,
     }
 }
 
-fn next_for_code(record: &Record, limits: Limits) -> Step {
+fn next_for_code(record: &Record, limits: Limits) -> NextStep {
     let Some(build) = record.builds.last() else {
-        return Step::Generate;
+        return NextStep::Generate;
     };
     match build.verdict {
-        _ if build.fault().is_none() && build.runs.len() < build.tests.len() => Step::Run,
-        _ if build.rating.is_none() => Step::Rate,
-        Some(Verdict::Approved) if passes(build) => Step::Deliver,
-        None | Some(Verdict::Awaited) if passes(build) => Step::Ask(Gate::Build),
-        _ if record.builds.len() >= limits.builds => Step::Stop("builds"),
-        _ => Step::Generate,
+        _ if build.fault().is_none() && build.runs.len() < build.tests.len() => NextStep::Run,
+        _ if build.rating.is_none() => NextStep::Rate,
+        Some(Verdict::Approved) if passes(build) => NextStep::Deliver,
+        None | Some(Verdict::Awaited) if passes(build) => NextStep::Ask(Gate::Build),
+        _ if record.builds.len() >= limits.builds => NextStep::Stop("builds"),
+        _ => NextStep::Generate,
     }
 }
 
@@ -242,23 +242,23 @@ mod tests {
     fn the_first_draft_is_never_final_and_the_last_always_goes_to_a_person() {
         let step = |drafts: &[Value]| next(&record(drafts, &[]), LIMITS);
         let (done, open) = (draft(true, Value::Null), draft(false, Value::Null));
-        assert_eq!(step(std::slice::from_ref(&done)), Step::Draft);
-        assert_eq!(step(&[open.clone(), done]), Step::Ask(Gate::Design));
-        assert_eq!(step(&vec![open.clone(); 2]), Step::Draft);
-        assert_eq!(step(&vec![open; 3]), Step::Ask(Gate::Design));
+        assert_eq!(step(std::slice::from_ref(&done)), NextStep::Draft);
+        assert_eq!(step(&[open.clone(), done]), NextStep::Ask(Gate::Design));
+        assert_eq!(step(&vec![open.clone(); 2]), NextStep::Draft);
+        assert_eq!(step(&vec![open; 3]), NextStep::Ask(Gate::Design));
         let rejected = draft(true, json!({"rejected": "no"}));
-        assert_eq!(step(&vec![rejected.clone(); 2]), Step::Draft);
-        assert_eq!(step(&vec![rejected; 3]), Step::Stop("drafts"));
+        assert_eq!(step(&vec![rejected.clone(); 2]), NextStep::Draft);
+        assert_eq!(step(&vec![rejected; 3]), NextStep::Stop("drafts"));
     }
 
     #[test]
     fn a_fault_is_no_pass_whatever_the_rating() {
         let step = |builds: &[Value]| next(&built(builds), LIMITS);
         let crashed = build(Some("crashed"), 10, false);
-        assert_eq!(step(&[build(None, 6, false)]), Step::Ask(Gate::Build));
+        assert_eq!(step(&[build(None, 6, false)]), NextStep::Ask(Gate::Build));
         for failed in [crashed.clone(), build(None, 5, false), build(None, 9, true)] {
-            assert_eq!(step(std::slice::from_ref(&failed)), Step::Generate);
-            assert_eq!(step(&[failed.clone(), failed]), Step::Stop("builds"));
+            assert_eq!(step(std::slice::from_ref(&failed)), NextStep::Generate);
+            assert_eq!(step(&[failed.clone(), failed]), NextStep::Stop("builds"));
         }
         let record = built(&[build(None, 2, true), crashed]);
         assert_eq!(best(&record).unwrap().0, 1);

@@ -9,7 +9,7 @@ use super::Work;
 use super::asking::turn;
 use super::record::describe::numbered;
 use super::record::{Build, Design, Draft, Exchange, Idea, Rating, Verdict};
-use super::rules::{self as rules, Step};
+use super::rules::{self as rules, NextStep};
 use crate::attempt::Failure;
 use crate::executor::correction::CallError;
 use crate::executor::reply::Check;
@@ -34,22 +34,22 @@ struct Clarified {
 
 impl Work<'_> {
     /// Returns what was done, for the history.
-    pub(super) async fn take(&mut self, step: &Step) -> Result<String, CallError> {
+    pub(super) async fn take(&mut self, step: &NextStep) -> Result<String, CallError> {
         let design = self.record.design().cloned();
         match (
             step,
             design,
             self.record
                 .builds
-                .pop_if(|_| matches!(step, Step::Run | Step::Rate)),
+                .pop_if(|_| matches!(step, NextStep::Run | NextStep::Rate)),
         ) {
-            (Step::Clarify { may_ask }, ..) => self.clarify(*may_ask).await,
-            (Step::Draft, ..) => self.draft().await,
-            (Step::Try, Some(design), _) => self.try_out(&design).await,
-            (Step::Generate, Some(design), _) => self.generate(&design).await,
+            (NextStep::Clarify { may_ask }, ..) => self.clarify(*may_ask).await,
+            (NextStep::Draft, ..) => self.draft().await,
+            (NextStep::Try, Some(design), _) => self.try_out(&design).await,
+            (NextStep::Generate, Some(design), _) => self.generate(&design).await,
             (_, Some(design), Some(mut build)) => {
                 let done = match step {
-                    Step::Run => self.run(&mut build).await,
+                    NextStep::Run => self.run(&mut build).await,
                     _ => self.rate(&design, &mut build).await,
                 };
                 self.record.builds.push(build);

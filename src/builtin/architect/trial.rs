@@ -10,7 +10,7 @@ use super::asking::Asker;
 use super::record::Trial;
 use super::relay;
 use crate::attempt::Failure;
-use crate::computer::{Broken, Computers, Desk, Piped, Run};
+use crate::computer::{Broken, Computers, Piped, Run, WorkDir};
 use crate::format::checkpoint::Part;
 use crate::format::{document, text};
 use crate::process::End;
@@ -56,13 +56,13 @@ impl Lab {
 
     pub(super) async fn probe(&self) -> Result<(), Failure> {
         self.0.can_run().map_err(broken)?;
-        let desk = self.0.desk(OWNER).await.map_err(broken)?;
+        let work_dir = self.0.work_dir(OWNER).await.map_err(broken)?;
         let run = Run {
             deadline: PROBE_DEADLINE,
             max_stdout_bytes: OUTPUT_BYTES,
             ..python(&["-c", "import sys; sys.exit(sys.version_info < (3, 9))"])
         };
-        match desk
+        match work_dir
             .run(run, std::future::pending())
             .await
             .map_err(broken)?
@@ -82,11 +82,11 @@ impl Lab {
         input: &str,
         seconds: usize,
     ) -> Result<Trial, Failure> {
-        let desk = self.0.desk(OWNER).await.map_err(broken)?;
-        furnish(&desk, code)
+        let work_dir = self.0.work_dir(OWNER).await.map_err(broken)?;
+        furnish(&work_dir, code)
             .map_err(|error| Failure::not_now(format!("can't lay out a desk: {error}")))?;
-        desk.upload().await.map_err(broken)?;
-        let piped = desk.spawn(python(&[HARNESS.0])).await.map_err(broken)?;
+        work_dir.upload().await.map_err(broken)?;
+        let piped = work_dir.spawn(python(&[HARNESS.0])).await.map_err(broken)?;
         let mut seen = Seen::default();
         let fault = seen.follow(piped, asker, input, seconds).await?;
         let kept = |bytes: &[u8]| {
@@ -185,16 +185,16 @@ async fn send(stdin: &mut (impl AsyncWrite + Unpin), value: &impl Serialize, dea
     let _ = timeout_at(deadline, stdin.write_all(line.as_bytes())).await;
 }
 
-fn furnish(desk: &Desk, code: &str) -> std::io::Result<()> {
+fn furnish(work_dir: &WorkDir, code: &str) -> std::io::Result<()> {
     // Nothing that one run leaves in the home may pile up, or reach the next.
-    if let Some(home) = desk.home_files().transpose()? {
+    if let Some(home) = work_dir.home_files().transpose()? {
         for name in home.entries()?.flatten().map(|entry| entry.file_name()) {
             let _ = home
                 .remove_file(&name)
                 .or_else(|_| home.remove_dir_all(&name));
         }
     }
-    let files = desk.files()?;
+    let files = work_dir.files()?;
     files.write(HARNESS.0, HARNESS.1)?;
     files.write("agent.py", code)
 }

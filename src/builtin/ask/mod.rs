@@ -10,7 +10,7 @@ use crate::attempt::subtasks::{handed_out, restart};
 use crate::attempt::{Attempt, Failure};
 use crate::executor::correction::Rejected;
 use crate::executor::router::Routes;
-use crate::format::checkpoint::Act;
+use crate::format::checkpoint::Effect;
 use crate::format::memory::Feedback;
 use crate::format::text;
 use crate::format::transcript::{Entry, Kind};
@@ -45,7 +45,7 @@ pub(crate) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Fa
             is_against: false,
         };
         // A paid plan is worth more than what it noticed in passing.
-        if let Err(why) = attempt.act(Act::Prefer(feedback)) {
+        if let Err(why) = attempt.act(Effect::Prefer(feedback)) {
             attempt.note(Entry::new(
                 Kind::Note,
                 format!("a preference was not kept: {why}"),
@@ -109,7 +109,7 @@ fn hand_out(attempt: &Attempt, plan: &Plan) -> Result<Vec<String>, Failure> {
         }
         let task = task.to_string();
         attempt
-            .act(Act::Create { task })
+            .act(Effect::Create { task })
             .map_err(|why| Failure::new(format!("the subtask {id} was refused: {why}")))?;
         ids.push(id);
     }

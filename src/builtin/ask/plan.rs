@@ -12,7 +12,7 @@ const MOST_PREFERENCES: usize = 5;
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Plan {
-    pub(crate) tasks: Vec<Step>,
+    pub(crate) tasks: Vec<PlannedTask>,
     #[serde(default)]
     pub(crate) preferences: Vec<Taste>,
     /// The answer to a request that needs nobody else.
@@ -21,7 +21,7 @@ pub(crate) struct Plan {
 }
 
 #[derive(Debug, Deserialize)]
-pub(crate) struct Step {
+pub(crate) struct PlannedTask {
     pub(crate) id: String,
     pub(crate) agent: String,
     pub(crate) title: String,

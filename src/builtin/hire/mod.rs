@@ -6,8 +6,8 @@ use super::own_executor;
 use crate::attempt::{Attempt, Failure};
 use crate::executor::correction::Rejected;
 use crate::executor::router::Routes;
-use crate::format::agenda::Deed;
-use crate::format::checkpoint::Act;
+use crate::format::agenda::AgendaEffect;
+use crate::format::checkpoint::Effect;
 use crate::format::hire::Candidate;
 use crate::format::prompt::render;
 use crate::format::{limits, role, text};
@@ -30,7 +30,7 @@ fn stage(attempt: &Attempt, candidate: String) -> Result<String, String> {
     let Candidate {
         name, alias, role, ..
     } = Candidate::parse(&candidate)?;
-    attempt.act(Act::Do(Deed::Hire { candidate }))?;
+    attempt.act(Effect::Do(AgendaEffect::Hire { candidate }))?;
     let file = format!("{}/{name}.yaml", role::FOLDER);
     Ok(json!({"name": name, "alias": alias, "role": role, "file": file}).to_string())
 }

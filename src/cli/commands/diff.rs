@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 
 use crate::cli::context::{self, Context};
 use crate::cli::{logging, output};
-use crate::code_repo::{Mirror, Repo};
+use crate::code_repo::{CodeClone, Repo};
 use crate::config::WorkerConfig;
 use crate::format::task::Task;
 use crate::queue::Queue;
@@ -15,15 +15,15 @@ pub(super) async fn opener<'a>(
     context: &Context,
     queue: &Queue,
     config: &'a WorkerConfig,
-) -> Result<impl Fn(&str) -> Result<Mirror> + use<'a>> {
+) -> Result<impl Fn(&str) -> Result<CodeClone> + use<'a>> {
     let (address, branch) = queue.whereabouts();
     let folder = Folder::new(&context::state_dir()?, &address, &branch);
     let own = (context.location().await?.remote, branch);
     Ok(move |repo: &str| {
-        let mirror = Mirror::named(repo, &config.repos, &own, &folder.0)
+        let clone = CodeClone::named(repo, &config.repos, &own, &folder.0)
             .map_err(|why| anyhow!("{why}; name one that has with --config"))?;
-        logging::hide(&mirror.remote.secrets());
-        Ok(mirror)
+        logging::hide(&clone.remote.secrets());
+        Ok(clone)
     })
 }
 
@@ -39,14 +39,14 @@ pub(super) async fn print(
         Some(_) => anyhow!("{} is {} and has pushed no changes", task.id, task.state),
         None => anyhow!("{} has no `code`, and so no diff", task.id),
     })?;
-    let mirror = opener(context, queue, config).await?(&work.repo)?;
+    let clone = opener(context, queue, config).await?(&work.repo)?;
 
     let (base, commit) = (work.base.clone(), work.commit.clone());
     let find = move |repo: &Repo| Ok(repo.commit(&base).zip(repo.commit(&commit)));
-    let mut found = mirror.with(find.clone()).await.unwrap_or(None);
+    let mut found = clone.with(find.clone()).await.unwrap_or(None);
     if found.is_none() {
-        mirror.refresh(&[]).await?;
-        found = mirror.with(find).await?;
+        clone.refresh(&[]).await?;
+        found = clone.with(find).await?;
     }
     let (base, commit) = found.ok_or_else(|| {
         anyhow!(
@@ -55,6 +55,6 @@ pub(super) async fn print(
             work.branch
         )
     })?;
-    output::content(&mirror.diff(base, commit).await?);
+    output::content(&clone.diff(base, commit).await?);
     Ok(())
 }

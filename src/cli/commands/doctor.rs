@@ -150,7 +150,7 @@ async fn try_executors(
     }
     if let Some(queue) = queue {
         let routes = grant.routes(queue, computers.clone())?;
-        executors::code(&routes.workshop)
+        executors::code(&routes.workspace_config)
             .await
             .into_iter()
             .for_each(&mut *found);

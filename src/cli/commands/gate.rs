@@ -6,7 +6,7 @@ use super::steer::submit;
 use crate::cli::context::{self, Context};
 use crate::format::limits;
 use crate::ops::Selection;
-use crate::ops::steer::{Action, Word};
+use crate::ops::steer::{Action, GateDecision};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -57,21 +57,21 @@ pub(in crate::cli) struct Reject {
 }
 
 pub(super) async fn answer(args: Answer, context: &Context) -> Result<()> {
-    let word = Word::Answer(context::text_or_stdin(&args.text, limits::TASK_BYTES)?);
-    say(word, vec![args.id], None, context).await
+    let decision = GateDecision::Answer(context::text_or_stdin(&args.text, limits::TASK_BYTES)?);
+    say(decision, vec![args.id], None, context).await
 }
 
 pub(super) async fn approve(args: Approve, context: &Context) -> Result<()> {
-    say(Word::Approve, args.ids, args.group, context).await
+    say(GateDecision::Approve, args.ids, args.group, context).await
 }
 
 pub(super) async fn reject(args: Reject, context: &Context) -> Result<()> {
-    let word = Word::Reject(context::text_or_stdin(&args.note, limits::TASK_BYTES)?);
-    say(word, vec![args.id], None, context).await
+    let decision = GateDecision::Reject(context::text_or_stdin(&args.note, limits::TASK_BYTES)?);
+    say(decision, vec![args.id], None, context).await
 }
 
 async fn say(
-    word: Word,
+    decision: GateDecision,
     names: Vec<String>,
     group: Option<String>,
     context: &Context,
@@ -81,5 +81,5 @@ async fn say(
         group,
         ..Selection::default()
     };
-    submit(Action::Gate(word), selection, context).await
+    submit(Action::Gate(decision), selection, context).await
 }

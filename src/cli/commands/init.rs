@@ -12,7 +12,7 @@ use crate::cli::usage;
 use crate::format::text;
 use crate::ops;
 use crate::ops::init::Started;
-use crate::queue::init::{self, Desk};
+use crate::queue::init::{self, UserCheckout};
 use crate::queue::open;
 use crate::scenario;
 
@@ -53,20 +53,22 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         Some(repo) => open::find_remote(Some(repo), Path::new(".")).await?,
         None => None,
     };
-    let (desk, mut location) = match (&args.dir, named) {
+    let (user_checkout, mut location) = match (&args.dir, named) {
         (None, Some(remote)) => (None, context.locate(remote)?),
         (dir, remote) => {
-            let desk = Desk::prepare(
+            let user_checkout = UserCheckout::prepare(
                 dir.as_deref().unwrap_or(Path::new(".")),
                 dir.is_none(),
                 remote,
             )
             .await?;
-            let location = context.locate(desk.remote.clone())?;
-            (Some(desk), location)
+            let location = context.locate(user_checkout.remote.clone())?;
+            (Some(user_checkout), location)
         }
     };
-    location.branch = location.branch.or_else(|| desk.as_ref()?.branch.clone());
+    location.branch = location
+        .branch
+        .or_else(|| user_checkout.as_ref()?.branch.clone());
     let (dealt, player) = (
         game.tasks.len(),
         game.agents.agents.first().map(|agent| agent.id.clone()),
@@ -76,8 +78,8 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         tasks,
         roles,
     } = ops::init::init(&location, game, team).await?;
-    let checkout = match &desk {
-        Some(desk) => desk.fill(&queue).await.unwrap_or_else(|error| {
+    let checkout = match &user_checkout {
+        Some(user_checkout) => user_checkout.fill(&queue).await.unwrap_or_else(|error| {
             tracing::warn!("the queue is ready, but it couldn't be checked out here: {error}");
             None
         }),
@@ -119,7 +121,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         ))),
     }
     let mut next = vec![String::new(), "Next:".to_owned()];
-    match (&args.dir, &desk) {
+    match (&args.dir, &user_checkout) {
         (Some(dir), _) => next.push(format!("  cd {}", shell_word(&dir.to_string_lossy()))),
         (None, None) => next.push(format!("  export GITCREW_REPO={}", shell_word(&remote))),
         (None, Some(_)) => {}

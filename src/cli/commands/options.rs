@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use crate::cli::context;
 use crate::format::document::raw;
 use crate::format::limits;
-use crate::format::task_file::Batch;
+use crate::format::task_file::TaskFile;
 use crate::ops::{Phase, Problem, Selection};
 use crate::scenario;
 
@@ -117,7 +117,7 @@ pub(super) fn json_or_text(value: &str) -> Box<RawValue> {
 }
 
 /// A built-in game by its name, or a file of tasks.
-pub(super) fn game(name: &str) -> Result<Batch> {
+pub(super) fn game(name: &str) -> Result<TaskFile> {
     let path = Path::new(name);
     let bytes = match scenario::BUILT_IN
         .iter()

@@ -21,7 +21,7 @@ use crate::format::task::Task;
 use crate::format::text;
 use crate::git::remote::Remote;
 use crate::ops::{self, Explainer, Snapshot};
-use crate::queue::init::{self, Desk};
+use crate::queue::init::{self, UserCheckout};
 use crate::queue::{Location, Queue};
 use crate::scenario::{self, Launch};
 
@@ -119,8 +119,8 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
     let remote = Remote::new(&hub.to_string_lossy(), &dir);
     let location = Location::of(remote.clone(), state_dir.clone());
     let queue = ops::init::init(&location, game, None).await?.queue;
-    let desk = Desk::prepare(&checkout, false, Some(remote)).await?;
-    desk.fill(&queue).await?;
+    let user_checkout = UserCheckout::prepare(&checkout, false, Some(remote)).await?;
+    user_checkout.fill(&queue).await?;
 
     // The board is the command's data, unless JSON is.
     let term = if context.json {
@@ -155,7 +155,7 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
         let trouble = referee(&queue, &launch, &players, &dir, Live::on(term)).await?;
         let stopped = args.serve.then(serve::until_stopped).transpose()?;
         let was_interrupted = trouble.as_deref() == Some(INTERRUPTED);
-        let won = report(&queue, &desk, &dir, trouble, is_tiny, context).await?;
+        let won = report(&queue, &user_checkout, &dir, trouble, is_tiny, context).await?;
         if let Some(stopped) = stopped.filter(|_| !was_interrupted) {
             output::note("\nThe board stays open. Ctrl-C closes it.");
             stopped.await;
@@ -171,7 +171,7 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
 /// Says how the game ended, and returns whether it was won.
 async fn report(
     queue: &Queue,
-    desk: &Desk,
+    user_checkout: &UserCheckout,
     dir: &Path,
     trouble: Option<String>,
     is_tiny: bool,
@@ -180,7 +180,7 @@ async fn report(
     let (hub, checkout) = (dir.join("hub.git"), dir.join("checkout"));
     let snapshot = queue.refresh().await?;
     let tasks = all_tasks(&snapshot);
-    let (won, log) = (ops::status::is_won(&tasks), desk.catch_up().await?);
+    let (won, log) = (ops::status::is_won(&tasks), user_checkout.catch_up().await?);
     let why = trouble.map_or_else(
         || Explainer::new(&snapshot, queue.clock().calendar()).queue(&tasks),
         |trouble| vec![trouble],

@@ -15,7 +15,7 @@ use super::work;
 use crate::cli::context::{self, Context};
 use crate::cli::{output, usage};
 use crate::queue::Queue;
-use crate::web::{Access, Site};
+use crate::web::{Access, WebServer};
 
 const TOKEN: &str = "GITCREW_TOKEN";
 const SHORTEST_TOKEN: usize = 16;
@@ -140,7 +140,7 @@ impl Door {
         poll: Duration,
         until: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let site = Site::new(queue, self.access);
+        let site = WebServer::new(queue, self.access);
         let ended = tokio::select! {
             ended = until => ended,
             failed = site.run(self.listener, poll) => Err(anyhow!("the board stopped: {failed}")),

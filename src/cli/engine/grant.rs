@@ -17,7 +17,7 @@ use crate::executor::meter::Metered;
 use crate::executor::preset::PresetExecutor;
 use crate::executor::router::{Engine, Engines, Routes};
 use crate::executor::single_shot::ModelExecutor;
-use crate::executor::workspace::Workshop;
+use crate::executor::workspace::WorkspaceConfig;
 use crate::format::builtin::Builtin;
 use crate::format::code::THIS_REPO;
 use crate::format::registry;
@@ -154,8 +154,8 @@ impl Grant {
     /// Fails if the operator set up a computer that can't be had: agents would go on with no shell.
     pub(in crate::cli) fn computers(&self, folder: &Path) -> Result<Computers> {
         let computers = Computers::new(&self.config.computer, folder, &self.environment);
-        let at_desk = |(_, engine)| matches!(engine, &Engine::Agent(_) | &Engine::Preset(_));
-        let is_used = !self.config.checks.is_empty() || self.engines.all().any(at_desk);
+        let at_work_dir = |(_, engine)| matches!(engine, &Engine::Agent(_) | &Engine::Preset(_));
+        let is_used = !self.config.checks.is_empty() || self.engines.all().any(at_work_dir);
         if is_used && self.config.computer != Default::default() {
             computers.can_run().context("[computer]")?;
         }
@@ -168,7 +168,7 @@ impl Grant {
         secrets.extend(&self.secrets);
         Ok(Routes {
             engines: self.engines.clone(),
-            workshop: Workshop {
+            workspace_config: WorkspaceConfig {
                 computers,
                 repos: self.config.repos.clone(),
                 checks: self.config.checks.clone(),

@@ -172,7 +172,7 @@ impl Reloader {
 
 fn terms(grant: &Grant, routes: &Routes) -> Terms {
     Terms {
-        offer: Arc::new(routes.offer()),
+        grant: Arc::new(routes.grant()),
         capabilities: registry::capabilities(&grant.config.can),
         secrets: grant.secrets.clone(),
     }

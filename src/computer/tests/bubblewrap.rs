@@ -18,7 +18,7 @@ async fn bubblewrap_keeps_the_contract() {
 #[ignore = "needs bubblewrap"]
 async fn an_agent_sees_only_its_own_files_and_processes() {
     let rig = Rig::new("");
-    let (ann, bob) = (rig.desk("ann").await, rig.desk("bob").await);
+    let (ann, bob) = (rig.work_dir("ann").await, rig.work_dir("bob").await);
     out(&bob, "touch ~/diary plan /tmp/note /dev/shm/note").await;
     std::fs::write(rig.path("user/.git-credentials"), "").unwrap();
     let hidden = [
@@ -60,7 +60,7 @@ async fn the_network_is_off_until_it_is_granted() {
             network,
             ..script(&format!("bash -c ': >/dev/tcp/127.0.0.1/{port}'"))
         };
-        let output = rig.desk("ann").await.run(run, pending()).await.unwrap();
+        let output = rig.work_dir("ann").await.run(run, pending()).await.unwrap();
         assert_eq!(output.end == End::Exited(0), reaches, "{}", output.stderr);
     }
 }
@@ -90,7 +90,7 @@ async fn the_operator_can_show_folders_but_not_the_keys() {
             tools.display()
         ))
     };
-    let output = rig.desk("ann").await.run(run, pending()).await.unwrap();
+    let output = rig.work_dir("ann").await.run(run, pending()).await.unwrap();
     assert_eq!(
         (output.end, &*output.stdout),
         (End::Exited(1), &b"sharp"[..])
@@ -114,7 +114,7 @@ async fn the_operator_can_show_folders_but_not_the_keys() {
 #[ignore = "needs bubblewrap"]
 async fn a_program_over_a_limit_is_ended_and_told_why() {
     let rig = Rig::new("processes = 20\nmemory = '64M'");
-    let (desk, nap) = (rig.desk("ann").await, nap());
+    let (work_dir, nap) = (rig.work_dir("ann").await, nap());
     let crowd = |count: u32, seconds: &str| {
         format!("for n in $(seq {count}); do sleep {seconds} & done; wait")
     };
@@ -122,10 +122,10 @@ async fn a_program_over_a_limit_is_ended_and_told_why() {
     let hogs = |count: u32, then: &str| {
         format!("for n in $(seq {count}); do dd if=/dev/zero bs=24M count=1 | {then} & done; wait")
     };
-    let ceiling = out(&desk, "grep 'Max processes' /proc/self/limits").await;
+    let ceiling = out(&work_dir, "grep 'Max processes' /proc/self/limits").await;
     assert!(ceiling.contains(" 2068 "), "{ceiling}");
-    out(&desk, &crowd(15, "0.2")).await;
-    out(&desk, &hogs(1, "sleep 0.2")).await;
+    out(&work_dir, &crowd(15, "0.2")).await;
+    out(&work_dir, &hogs(1, "sleep 0.2")).await;
     for (text, expected) in [
         (crowd(200, &nap), "more than 20 processes"),
         (
@@ -133,7 +133,7 @@ async fn a_program_over_a_limit_is_ended_and_told_why() {
             "more than 64 MiB of memory",
         ),
     ] {
-        let output = sh(&desk, &text).await;
+        let output = sh(&work_dir, &text).await;
         assert_eq!(output.end, End::Signalled(libc::SIGKILL));
         assert!(output.stderr.contains(expected), "{}", output.stderr);
         until("none sleeps", || sleepers(&nap) == 0).await;
@@ -153,10 +153,10 @@ async fn a_sandbox_that_cannot_start_is_not_the_programs_failure() {
     std::fs::set_permissions(&refusing, PermissionsExt::from_mode(0o755)).unwrap();
     let env = [("PATH".to_owned(), scratch.path().display().to_string())].into();
     let computers = Computers::new(&Default::default(), scratch.path(), &env);
-    let desk = computers.desk("ann").await.unwrap();
+    let work_dir = computers.work_dir("ann").await.unwrap();
     for broken in [
-        desk.run(script("true"), pending()).await.unwrap_err(),
-        desk.spawn(script("true")).await.err().unwrap(),
+        work_dir.run(script("true"), pending()).await.unwrap_err(),
+        work_dir.spawn(script("true")).await.err().unwrap(),
     ] {
         assert!(
             broken

@@ -6,24 +6,24 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::{Rig, commands_with, nap, out, script, sh, sleepers, until};
-use crate::computer::{Desk, Run};
+use crate::computer::{Run, WorkDir};
 use crate::process::End;
 
 pub(super) async fn all(rig: &Rig) {
-    the_home_lasts_and_the_desk_does_not(rig).await;
-    let desk = rig.desk("ann").await;
-    text_stays_text(&desk).await;
-    a_programs_failure_is_its_own(&desk).await;
-    lines_come_early_and_values_stay_off_command_lines(&desk).await;
-    a_stopped_program_leaves_nothing(&desk).await;
-    a_piped_program_talks_until_it_is_ended(desk).await;
+    the_home_lasts_and_the_work_dir_does_not(rig).await;
+    let work_dir = rig.work_dir("ann").await;
+    text_stays_text(&work_dir).await;
+    a_programs_failure_is_its_own(&work_dir).await;
+    lines_come_early_and_values_stay_off_command_lines(&work_dir).await;
+    a_stopped_program_leaves_nothing(&work_dir).await;
+    a_piped_program_talks_until_it_is_ended(work_dir).await;
     let probed = rig.computers.probe("ann").await.unwrap();
     assert!(probed.contains("; network "), "{probed}");
     rig.computers.shut_down().await;
 }
 
-async fn the_home_lasts_and_the_desk_does_not(rig: &Rig) {
-    let (first, beside) = (rig.desk("ann").await, rig.desk("ann").await);
+async fn the_home_lasts_and_the_work_dir_does_not(rig: &Rig) {
+    let (first, beside) = (rig.work_dir("ann").await, rig.work_dir("ann").await);
     first.files().unwrap().write("given", "a gift").unwrap();
     first.upload().await.unwrap();
     let seen = out(&first, "cp given made; cp given ~/kept; pwd; echo ~").await;
@@ -38,7 +38,7 @@ async fn the_home_lasts_and_the_desk_does_not(rig: &Rig) {
     assert!(status.contains(first.path()) && status.contains(first.home()));
     drop((first, beside));
 
-    let (next, other) = (rig.desk("ann").await, rig.desk("Bo b/..").await);
+    let (next, other) = (rig.work_dir("ann").await, rig.work_dir("Bo b/..").await);
     assert_eq!(out(&next, "ls -A; cat ~/kept").await, "a gift");
     assert_eq!(out(&other, "ls -A ~").await, "");
     let home = next.home_files().map(|home| home.unwrap().exists("kept"));
@@ -50,14 +50,14 @@ async fn the_home_lasts_and_the_desk_does_not(rig: &Rig) {
     );
 }
 
-async fn text_stays_text(desk: &Desk) {
+async fn text_stays_text(work_dir: &WorkDir) {
     let odd = "a 'b' \"c\" $(touch x) `d` \\n\\\n\t* é中 ;!\n";
     let mut run = script("printf '%s|' \"$@\" \"$ODD\"; cat");
     run.argv.extend(["sh", odd, "", "--"].map(String::from));
     run.env.insert("ODD".to_owned(), odd.to_owned());
     let input: Vec<u8> = (0..=255).cycle().take(300_000).collect();
     run.stdin = Some(input.clone());
-    let output = desk.run(run, pending()).await.unwrap();
+    let output = work_dir.run(run, pending()).await.unwrap();
     let expected = [format!("{odd}||--|{odd}|").as_bytes(), &input].concat();
     assert!(
         output.stdout == expected,
@@ -67,14 +67,14 @@ async fn text_stays_text(desk: &Desk) {
     );
     // Cargo gives this to the test, as a worker is given its keys.
     assert_eq!(
-        out(desk, "cat; echo ${CARGO_MANIFEST_DIR-unset}").await,
+        out(work_dir, "cat; echo ${CARGO_MANIFEST_DIR-unset}").await,
         "unset\n"
     );
 }
 
-async fn a_programs_failure_is_its_own(desk: &Desk) {
+async fn a_programs_failure_is_its_own(work_dir: &WorkDir) {
     for code in [1, 125, 255] {
-        let output = sh(desk, &format!("printf oops >&2; exit {code}")).await;
+        let output = sh(work_dir, &format!("printf oops >&2; exit {code}")).await;
         assert_eq!((output.end, &*output.stderr), (End::Exited(code), "oops"));
     }
     let missing = Run {
@@ -82,21 +82,21 @@ async fn a_programs_failure_is_its_own(desk: &Desk) {
         ..script("")
     };
     assert_eq!(
-        desk.run(missing, pending()).await.unwrap().end,
+        work_dir.run(missing, pending()).await.unwrap().end,
         End::Exited(127)
     );
-    assert_eq!(sh(desk, "echo \0").await.end, End::Exited(126));
+    assert_eq!(sh(work_dir, "echo \0").await.end, End::Exited(126));
     assert_eq!(
-        sh(desk, "yes | head -c 300000 >&2; exit 255").await.end,
+        sh(work_dir, "yes | head -c 300000 >&2; exit 255").await.end,
         End::Exited(255)
     );
-    assert_ne!(sh(desk, "kill -s KILL 0").await.end, End::Exited(0));
-    assert_eq!(sh(desk, "yes").await.end, End::Overflowed);
-    out(desk, "chmod 0 .").await;
-    assert_eq!(out(desk, "sleep 600 & echo done").await, "done\n");
+    assert_ne!(sh(work_dir, "kill -s KILL 0").await.end, End::Exited(0));
+    assert_eq!(sh(work_dir, "yes").await.end, End::Overflowed);
+    out(work_dir, "chmod 0 .").await;
+    assert_eq!(out(work_dir, "sleep 600 & echo done").await, "done\n");
 }
 
-async fn lines_come_early_and_values_stay_off_command_lines(desk: &Desk) {
+async fn lines_come_early_and_values_stay_off_command_lines(work_dir: &WorkDir) {
     let (key, (lines, mut heard)) = (nap(), tokio::sync::mpsc::unbounded_channel());
     let mut run = script("echo \"$KEY\"; sleep 600");
     run.env.insert("KEY".to_owned(), key.clone());
@@ -105,14 +105,14 @@ async fn lines_come_early_and_values_stay_off_command_lines(desk: &Desk) {
         assert_eq!(heard.recv().await.unwrap(), key);
         assert_eq!(commands_with(&key), [""; 0]);
     };
-    let output = desk.run(run, cancel).await.unwrap();
+    let output = work_dir.run(run, cancel).await.unwrap();
     assert_eq!(
         (output.end, output.stdout),
         (End::Cancelled, format!("{key}\n").into_bytes())
     );
 }
 
-async fn a_stopped_program_leaves_nothing(desk: &Desk) {
+async fn a_stopped_program_leaves_nothing(work_dir: &WorkDir) {
     let nap = nap();
     // One ignores SIGTERM, one forgets its environment, and one leaves the group where it can.
     let brood = format!(
@@ -121,12 +121,12 @@ async fn a_stopped_program_leaves_nothing(desk: &Desk) {
     let born = || until("three sleep", || sleepers(&nap) == 3);
     let gone = || until("none sleeps", || sleepers(&nap) == 0);
 
-    let cancelled = desk.run(script(&brood), born()).await.unwrap();
+    let cancelled = work_dir.run(script(&brood), born()).await.unwrap();
     assert_eq!(cancelled.end, End::Cancelled);
     gone().await;
 
     tokio::select! {
-        output = desk.run(script(&brood), pending()) => panic!("{output:?}"),
+        output = work_dir.run(script(&brood), pending()) => panic!("{output:?}"),
         () = born() => {}
     }
     gone().await;
@@ -135,17 +135,25 @@ async fn a_stopped_program_leaves_nothing(desk: &Desk) {
         deadline: Duration::from_millis(700),
         ..script(&brood)
     };
-    assert_eq!(desk.run(late, pending()).await.unwrap().end, End::TimedOut);
+    assert_eq!(
+        work_dir.run(late, pending()).await.unwrap().end,
+        End::TimedOut
+    );
     gone().await;
 }
 
-async fn a_piped_program_talks_until_it_is_ended(desk: Desk) {
+async fn a_piped_program_talks_until_it_is_ended(work_dir: WorkDir) {
     let nap = nap();
     let server =
         format!("sleep {nap} & echo up >&2; while read -r line; do echo \"<$line>\"; done; wait");
-    let mut desk = Some(desk);
+    let mut work_dir = Some(work_dir);
     for ending in ["guard", "reboot", "desk"] {
-        let mut piped = desk.as_ref().unwrap().spawn(script(&server)).await.unwrap();
+        let mut piped = work_dir
+            .as_ref()
+            .unwrap()
+            .spawn(script(&server))
+            .await
+            .unwrap();
         piped.stdin.write_all(b"hello\n").await.unwrap();
         let mut lines = BufReader::new(piped.stdout).lines();
         assert_eq!(lines.next_line().await.unwrap().unwrap(), "<hello>");
@@ -155,8 +163,8 @@ async fn a_piped_program_talks_until_it_is_ended(desk: Desk) {
         .await;
         match ending {
             "guard" => drop(piped.guard),
-            "reboot" => drop(desk.as_ref().unwrap().reboot().await.unwrap()),
-            _ => desk = None,
+            "reboot" => drop(work_dir.as_ref().unwrap().reboot().await.unwrap()),
+            _ => work_dir = None,
         }
         until(ending, || sleepers(&nap) == 0).await;
         assert_eq!(lines.next_line().await.unwrap(), None);

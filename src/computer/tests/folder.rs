@@ -19,38 +19,41 @@ async fn with_no_sandbox_files_work_and_programs_get_advice() {
     let scratch = tempfile::tempdir().unwrap();
     let env = BTreeMap::from([("PATH".to_owned(), "/nowhere".to_owned())]);
     let computers = Computers::new(&ComputerConfig::default(), scratch.path(), &env);
-    let desk = computers.desk("ann").await.unwrap();
-    desk.files().unwrap().write("a", "b").unwrap();
+    let work_dir = computers.work_dir("ann").await.unwrap();
+    work_dir.files().unwrap().write("a", "b").unwrap();
     for broken in [
         computers.can_run().unwrap_err(),
         computers.probe("ann").await.unwrap_err(),
-        desk.run(script("touch ran"), pending()).await.unwrap_err(),
-        desk.spawn(script("touch ran")).await.err().unwrap(),
+        work_dir
+            .run(script("touch ran"), pending())
+            .await
+            .unwrap_err(),
+        work_dir.spawn(script("touch ran")).await.err().unwrap(),
     ] {
         assert!(broken.0.contains("install bubblewrap"), "{broken}");
     }
-    assert!(!desk.folder().join("ran").exists());
+    assert!(!work_dir.folder().join("ran").exists());
 }
 
 #[tokio::test]
-async fn a_desk_is_removed_whatever_is_in_it_and_no_link_is_followed() {
+async fn a_work_dir_is_removed_whatever_is_in_it_and_no_link_is_followed() {
     let rig = Rig::new(FOLDER);
     std::fs::write(rig.path("user/precious"), "").unwrap();
-    let desk = rig.desk("ann").await;
+    let work_dir = rig.work_dir("ann").await;
     let user = rig.path("user").display().to_string();
     out(
-        &desk,
+        &work_dir,
         &format!("mkdir -p a/b; touch a/b/c; ln -s {user} a/out; chmod 0 a/b; chmod 500 a"),
     )
     .await;
     // Deeper than a path can be long.
-    let mut deep = desk.files().unwrap();
+    let mut deep = work_dir.files().unwrap();
     for _ in 0..2500 {
         deep.create_dir("d").unwrap();
         deep = deep.open_dir("d").unwrap();
     }
-    let (folder, slot) = (desk.folder().to_owned(), desk.slot.folder.clone());
-    drop((deep, desk));
+    let (folder, slot) = (work_dir.folder().to_owned(), work_dir.slot.folder.clone());
+    drop((deep, work_dir));
     assert!(!folder.exists());
     until("the slot is empty", || {
         slot.read_dir().unwrap().count() == 0
@@ -60,16 +63,16 @@ async fn a_desk_is_removed_whatever_is_in_it_and_no_link_is_followed() {
 }
 
 #[tokio::test]
-async fn a_later_worker_sweeps_dead_desks_and_spares_live_ones() {
+async fn a_later_worker_sweeps_dead_work_dirs_and_spares_live_ones() {
     let rig = Rig::new(FOLDER);
-    let live = rig.desk("ann").await;
+    let live = rig.work_dir("ann").await;
     live.files().unwrap().write("work", "").unwrap();
     rig.computers.shut_down().await;
-    let dead = live.place.desks().join("7/desk");
+    let dead = live.place.work_dirs().join("7/desk");
     std::fs::create_dir_all(&dead).unwrap();
 
     let later = worker(rig.scratch.path(), "", FOLDER);
-    let beside = later.desk("ann").await.unwrap();
+    let beside = later.work_dir("ann").await.unwrap();
     until("it is swept", || !dead.exists()).await;
     assert!(beside.folder() != live.folder() && live.folder().join("work").exists());
 }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::host::SYSTEM_PATH;
-use super::{Computers, Desk, Run};
+use super::{Computers, Run, WorkDir};
 use crate::process::{End, Output};
 
 const LONG: Duration = Duration::from_secs(120);
@@ -41,8 +41,8 @@ impl Rig {
         self.scratch.path().join(name)
     }
 
-    async fn desk(&self, agent: &str) -> Desk {
-        self.computers.desk(agent).await.unwrap()
+    async fn work_dir(&self, agent: &str) -> WorkDir {
+        self.computers.work_dir(agent).await.unwrap()
     }
 }
 
@@ -71,13 +71,13 @@ fn script(text: &str) -> Run {
     }
 }
 
-async fn sh(desk: &Desk, text: &str) -> Output {
-    desk.run(script(text), pending()).await.unwrap()
+async fn sh(work_dir: &WorkDir, text: &str) -> Output {
+    work_dir.run(script(text), pending()).await.unwrap()
 }
 
 /// What a script that must succeed prints.
-async fn out(desk: &Desk, text: &str) -> String {
-    let output = sh(desk, text).await;
+async fn out(work_dir: &WorkDir, text: &str) -> String {
+    let output = sh(work_dir, text).await;
     assert_eq!(output.end, End::Exited(0), "{text}: {}", output.stderr);
     String::from_utf8(output.stdout).unwrap()
 }

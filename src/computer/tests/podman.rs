@@ -24,7 +24,7 @@ async fn a_container_keeps_the_contract() {
 async fn neighbours_reach_each_other_and_nothing_beyond() {
     let podman = Podman::start();
     let rig = rig(&podman, "idle = '1s'");
-    let (ann, bob) = (rig.desk("ann").await, rig.desk("bob").await);
+    let (ann, bob) = (rig.work_dir("ann").await, rig.work_dir("bob").await);
     assert_eq!(ann.neighbours().await.unwrap(), "bob: not running");
     assert_eq!(podman.running(), [""; 0]);
     out(&bob, "echo hello >index.html; touch ~/diary; httpd -p 8080").await;
@@ -72,12 +72,12 @@ async fn neighbours_reach_each_other_and_nothing_beyond() {
 async fn limits_hold_and_a_reboot_or_new_settings_make_a_new_container() {
     let podman = Podman::start();
     let rig = rig(&podman, "processes = 20\nmemory = '64M'");
-    let (desk, beside, nap) = (rig.desk("ann").await, rig.desk("ann").await, nap());
+    let (work_dir, beside, nap) = (rig.work_dir("ann").await, rig.work_dir("ann").await, nap());
     out(&beside, "touch /tmp/old").await;
-    let hog = sh(&desk, "dd if=/dev/zero of=/dev/null bs=200M count=1").await;
+    let hog = sh(&work_dir, "dd if=/dev/zero of=/dev/null bs=200M count=1").await;
     assert_eq!(hog.end, End::Exited(137));
     let crowd = sh(
-        &desk,
+        &work_dir,
         &format!("for n in $(seq 200); do sleep {nap} & done"),
     )
     .await;
@@ -86,24 +86,36 @@ async fn limits_hold_and_a_reboot_or_new_settings_make_a_new_container() {
         "{crowd:?}"
     );
 
-    assert!(desk.reboot().await.unwrap().contains("for another task"));
+    assert!(
+        work_dir
+            .reboot()
+            .await
+            .unwrap()
+            .contains("for another task")
+    );
     assert_eq!(
-        (sleepers(&nap), &*out(&desk, "ls /tmp; touch kept").await),
+        (
+            sleepers(&nap),
+            &*out(&work_dir, "ls /tmp; touch kept").await
+        ),
         (0, "old\n")
     );
-    beside.keeper().unwrap().dismiss().await;
-    assert!(desk.reboot().await.unwrap().contains("restarted"));
-    assert_eq!(out(&desk, "ls /tmp; ls").await, "kept\n");
+    beside.supervisor().unwrap().dismiss().await;
+    assert!(work_dir.reboot().await.unwrap().contains("restarted"));
+    assert_eq!(out(&work_dir, "ls /tmp; ls").await, "kept\n");
 
     let first = podman.running();
-    desk.keeper().unwrap().dismiss().await;
+    work_dir.supervisor().unwrap().dismiss().await;
     let changed = format!(
         "{}network = true\nread_only = ['/usr/include']",
         podman.settings
     );
     let later = worker(rig.scratch.path(), &podman.path, &changed);
     let look = "ip route | grep -c default; test -e /usr/include/stdio.h && ! touch /usr/include";
-    assert_eq!(out(&later.desk("ann").await.unwrap(), look).await, "1\n");
+    assert_eq!(
+        out(&later.work_dir("ann").await.unwrap(), look).await,
+        "1\n"
+    );
     assert!(podman.running().len() == 1 && podman.running() != first);
 
     let absent = podman

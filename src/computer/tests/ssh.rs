@@ -27,7 +27,7 @@ async fn an_ssh_account_keeps_the_contract() {
 async fn bubblewrap_on_the_host_keeps_agents_of_one_account_apart() {
     let sshd = Sshd::start();
     let rig = Rig::new(&format!("{}bubblewrap = true", sshd.settings));
-    let (ann, bob) = (rig.desk("ann").await, rig.desk("bob").await);
+    let (ann, bob) = (rig.work_dir("ann").await, rig.work_dir("bob").await);
     out(&bob, "touch ~/diary").await;
     let (diary, nap) = (sshd.folder_of("bob").join("home/diary"), nap());
     assert!(diary.exists());
@@ -52,21 +52,21 @@ async fn bubblewrap_on_the_host_keeps_agents_of_one_account_apart() {
 async fn changes_are_mirrored_both_ways_and_no_link_leads_out() {
     let sshd = Sshd::start();
     let rig = Rig::new(&sshd.settings);
-    let desk = rig.desk("ann").await;
+    let work_dir = rig.work_dir("ann").await;
     let (files, odd) = (
-        desk.files().unwrap(),
+        work_dir.files().unwrap(),
         format!("-a \n'é\\n{}", "x".repeat(150)),
     );
     files.create_dir_all("tree/deep").unwrap();
     for name in ["tree/deep/leaf", "gone", "same", "grows", &odd] {
         files.write(name, "1").unwrap();
     }
-    desk.upload().await.unwrap();
+    work_dir.upload().await.unwrap();
     let edits = "rm -r gone tree grows; echo 2 >tree; mkdir -p grows/empty; cp ./-a* copy; echo 3 | tee ./-a*; \
                  chmod 4755 copy; ln copy hard; ln -s ../same grows/near; mkfifo pipe; \
                  ln -s /etc far; ln -s ../.. grows/up; ln -s . self; ln -s self/.. sly";
-    out(&desk, edits).await;
-    desk.download().await.unwrap();
+    out(&work_dir, edits).await;
+    work_dir.download().await.unwrap();
     let listed = Listing::of(&files).unwrap().0;
     let names: Vec<_> = listed.keys().map(|path| path.to_str().unwrap()).collect();
     assert_eq!(
@@ -86,7 +86,7 @@ async fn changes_are_mirrored_both_ways_and_no_link_leads_out() {
     let read = [&odd, "copy", "hard", "grows/near", "tree"]
         .map(|name| files.read_to_string(name).unwrap());
     assert_eq!(read.concat(), "3\n1112\n");
-    let mode = desk
+    let mode = work_dir
         .folder()
         .join("copy")
         .metadata()
@@ -96,8 +96,8 @@ async fn changes_are_mirrored_both_ways_and_no_link_leads_out() {
     assert_eq!(mode & 0o7777, 0o755);
 
     let logins = sshd.logins();
-    desk.upload().await.unwrap();
-    desk.download().await.unwrap();
+    work_dir.upload().await.unwrap();
+    work_dir.download().await.unwrap();
     assert_eq!(sshd.logins(), logins, "an unchanged desk takes no login");
 
     files.remove_dir_all("grows").unwrap();
@@ -105,11 +105,12 @@ async fn changes_are_mirrored_both_ways_and_no_link_leads_out() {
     files.create_dir("tree").unwrap();
     files.write("tree/new", "4").unwrap();
     files.write("same", "5").unwrap();
-    desk.upload().await.unwrap();
+    work_dir.upload().await.unwrap();
     let look = "test ! -e grows && cat tree/new same && readlink far && truncate -s 600M huge";
-    assert_eq!(out(&desk, look).await, "45/etc\n");
+    assert_eq!(out(&work_dir, look).await, "45/etc\n");
     assert!(
-        desk.download()
+        work_dir
+            .download()
             .await
             .unwrap_err()
             .to_string()
@@ -122,25 +123,28 @@ async fn changes_are_mirrored_both_ways_and_no_link_leads_out() {
 async fn a_lost_connection_is_not_the_programs_failure_and_deletes_nothing() {
     let (sshd, nap) = (Sshd::start(), nap());
     let rig = Rig::new(&sshd.settings);
-    let desk = rig.desk("ann").await;
-    desk.files().unwrap().write("work", "").unwrap();
-    desk.upload().await.unwrap();
+    let work_dir = rig.work_dir("ann").await;
+    work_dir.files().unwrap().write("work", "").unwrap();
+    work_dir.upload().await.unwrap();
     let cut = async {
         until("it sleeps", || sleepers(&nap) == 1).await;
         sshd.hang_up();
         pending().await
     };
-    let broken = desk
+    let broken = work_dir
         .run(script(&format!("sleep {nap}")), cut)
         .await
         .unwrap_err();
     assert!(broken.0.contains("connection was lost"), "{broken}");
     until("none sleeps", || sleepers(&nap) == 0).await;
     until("the copy is gone", || {
-        !std::path::Path::new(desk.path()).parent().unwrap().exists()
+        !std::path::Path::new(work_dir.path())
+            .parent()
+            .unwrap()
+            .exists()
     })
     .await;
-    assert!(desk.download().await.is_err() && desk.folder().join("work").exists());
+    assert!(work_dir.download().await.is_err() && work_dir.folder().join("work").exists());
 
     let own = Rig::new(&sshd.settings.replace("root@", "{agent}@")).computers;
     assert!(own.probe("root").await.unwrap().contains("Linux"));

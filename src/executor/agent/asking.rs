@@ -1,9 +1,9 @@
 //! Asks the model for its next turn, with a request that fits its context.
 
-use super::result_store::Shelf;
+use super::result_store::ResultStore;
 use super::state::Stop;
 use super::{Run, history, unless_stopped};
-use crate::attempt::{Blame, Failure};
+use crate::attempt::{Disposition, Failure};
 use crate::executor::meter::BYTES_PER_TOKEN;
 use crate::format::text;
 use crate::format::transcript::{Entry, Kind};
@@ -65,15 +65,15 @@ impl Run<'_> {
                     }
                     return Ok(said);
                 }
-                Err(llm::Failure::Overflow(why)) => why,
-                Err(llm::Failure::Task(why)) => return Err(Failure::new(why)),
-                Err(llm::Failure::Worker {
+                Err(llm::ModelError::Overflow(why)) => why,
+                Err(llm::ModelError::Task(why)) => return Err(Failure::new(why)),
+                Err(llm::ModelError::Worker {
                     reason,
                     retry_after,
                 }) => {
                     return Err(Failure {
                         message: reason,
-                        blame: Blame::Worker(retry_after),
+                        disposition: Disposition::Worker(retry_after),
                     });
                 }
             };
@@ -108,7 +108,7 @@ impl Run<'_> {
             .saturating_sub(size(&request) + pinned.len())
             .max(room / 4);
         let history = &mut self.state.history;
-        let dropped = history.fit(room, must_fit, &mut Shelf(&mut self.checkpoint));
+        let dropped = history.fit(room, must_fit, &mut ResultStore(&mut self.checkpoint));
         if dropped > 0 {
             let note = format!(
                 "dropped {} from the model's context",

@@ -1,7 +1,7 @@
 //! Runs the model's calls one at a time, and saves after each, so that none is lost or run again.
 
 use super::notice::Notice;
-use super::result_store::{self, Shelf};
+use super::result_store::{self, ResultStore};
 use super::{Run, unless_stopped};
 use crate::attempt::Failure;
 use crate::format::transcript::{Entry, Kind};
@@ -100,10 +100,10 @@ impl Run<'_> {
         // Before it is cut, so that no part of a key is left at the cut.
         let whole = self.attempt.secrets.scrub(&whole);
         let max_bytes = self.result_bytes();
-        let shelf = &mut Shelf(&mut self.checkpoint);
+        let results = &mut ResultStore(&mut self.checkpoint);
         self.state
             .history
-            .answer(&whole, kind == Kind::Error, max_bytes, shelf);
+            .answer(&whole, kind == Kind::Error, max_bytes, results);
         let warning = self.state.count(call, &whole);
         self.attempt.note(Entry::of_tool(kind, &call.name, whole));
         if let Some(warning) = warning {
@@ -114,7 +114,7 @@ impl Run<'_> {
     async fn reread(&mut self, id: &str, offset: usize) -> Result<Result<String, String>, Failure> {
         self.state.history.reuse(id);
         let shown = || self.state.history.result(id).map(str::to_owned);
-        let whole = match Shelf(&mut self.checkpoint).get(id).or_else(shown) {
+        let whole = match ResultStore(&mut self.checkpoint).get(id).or_else(shown) {
             Some(whole) => Some(whole),
             None => self.pinned.whole(id).await?,
         };

@@ -21,7 +21,7 @@ impl Run<'_> {
                     return self.correct(Notice::Unusable, &format!("{path}: {problem}"));
                 }
             };
-            let written = Files::new(&self.bench.desk)
+            let written = Files::new(&self.workspace.work_dir)
                 .write_output(&path, content)
                 .await;
             tool_outcome(written)?.map_err(Failure::new)?;
@@ -59,7 +59,7 @@ impl Run<'_> {
 
     /// The first few declared outputs that won't do, each with why.
     async fn output_problems(&self) -> Result<Vec<(String, String)>, Failure> {
-        let files = Files::new(&self.bench.desk);
+        let files = Files::new(&self.workspace.work_dir);
         let mut problems = Vec::new();
         for path in &self.pinned.brief.outputs {
             // Whatever is there isn't this model's work, or is what it has been asked to redo.

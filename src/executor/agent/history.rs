@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::notice::Notice;
-use super::result_store::{self, Shelf};
+use super::result_store::{self, ResultStore};
 use crate::format::text;
 use crate::llm::{Message, Said, ToolCall, ToolResult};
 
@@ -21,7 +21,7 @@ const STUB_BYTES: usize = 240;
 pub(super) struct History {
     /// How many replies there have been.
     turn: u32,
-    steps: Vec<Step>,
+    steps: Vec<Turn>,
     /// A line for each dropped turn, by its number.
     stubs: BTreeMap<u32, String>,
     /// What people said in dropped turns, which the model can't get back by calling a tool.
@@ -31,7 +31,7 @@ pub(super) struct History {
 /// One reply and all that answered it. It stays or goes whole, as the APIs demand.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Step {
+struct Turn {
     turn: u32,
     /// None before the first reply, and where the latest had to be dropped.
     said: Option<Said>,
@@ -76,12 +76,12 @@ impl History {
                 step.used = self.turn;
             }
         }
-        self.steps.push(Step {
+        self.steps.push(Turn {
             turn: self.turn,
             said: Some(said),
             paths,
             used: self.turn,
-            ..Step::default()
+            ..Turn::default()
         });
     }
 
@@ -91,7 +91,7 @@ impl History {
         whole: &str,
         is_error: bool,
         max_bytes: usize,
-        shelf: &mut Shelf<'_>,
+        results: &mut ResultStore<'_>,
     ) {
         let Some(call_id) = self.pending_call().map(|call| call.id.clone()) else {
             return;
@@ -100,7 +100,7 @@ impl History {
         let id = result_store::id(step.turn, step.results.len());
         step.results.push(ToolResult {
             call_id,
-            content: shelf.trim(&id, whole, max_bytes),
+            content: results.trim(&id, whole, max_bytes),
             is_error,
         });
     }
@@ -134,8 +134,13 @@ impl History {
 
     /// Brings the turns within `room` bytes, and returns how many it dropped. The latest goes only
     /// if `must_fit`: without it a model can't go on, so that is for when it can't go on with it.
-    pub(super) fn fit(&mut self, room: usize, must_fit: bool, shelf: &mut Shelf<'_>) -> usize {
-        let mut size: usize = self.steps.iter().map(Step::size).sum();
+    pub(super) fn fit(
+        &mut self,
+        room: usize,
+        must_fit: bool,
+        results: &mut ResultStore<'_>,
+    ) -> usize {
+        let mut size: usize = self.steps.iter().map(Turn::size).sum();
         // The rest is for the stubs and what people said.
         let room = room - if self.stubs.is_empty() { 0 } else { room / 4 };
         if size <= room {
@@ -148,7 +153,7 @@ impl History {
             let stalest = earlier.min_by_key(|(_, step)| step.used);
             let step = self.steps.remove(stalest.map_or(0, |(at, _)| at));
             size -= step.size();
-            self.leave_stub(step, shelf);
+            self.leave_stub(step, results);
         }
         let dropped = before - self.steps.len();
         if size <= room {
@@ -158,18 +163,18 @@ impl History {
         let share = room / 2 / step.results.len().max(1);
         for (index, result) in step.results.iter_mut().enumerate() {
             result.content =
-                shelf.retrim(&result_store::id(step.turn, index), &result.content, share);
+                results.retrim(&result_store::id(step.turn, index), &result.content, share);
         }
         if !must_fit || step.size() <= room || step.said.is_none() {
             return dropped;
         }
-        let gone = Step {
+        let gone = Turn {
             turn: step.turn,
             said: step.said.take(),
             results: std::mem::take(&mut step.results),
-            ..Step::default()
+            ..Turn::default()
         };
-        self.leave_stub(gone, shelf);
+        self.leave_stub(gone, results);
         dropped + 1
     }
 
@@ -194,22 +199,22 @@ impl History {
         messages
     }
 
-    fn last(&mut self) -> &mut Step {
+    fn last(&mut self) -> &mut Turn {
         if self.steps.is_empty() {
-            self.steps.push(Step::default());
+            self.steps.push(Turn::default());
         }
         let last = self.steps.len() - 1;
         &mut self.steps[last]
     }
 
-    fn leave_stub(&mut self, step: Step, shelf: &mut Shelf<'_>) {
+    fn leave_stub(&mut self, step: Turn, results: &mut ResultStore<'_>) {
         self.told.extend(step.told);
         self.told.drain(..self.told.len().saturating_sub(MAX_TOLD));
         let Some(said) = step.said else { return };
         let mut parts = Vec::new();
         for (index, (call, result)) in said.calls.iter().zip(&step.results).enumerate() {
             let id = result_store::id(step.turn, index);
-            shelf.keep(&id, &result.content);
+            results.keep(&id, &result.content);
             let about = path(call).unwrap_or_else(|| call.arguments.clone());
             parts.push(format!("{} {} [{id}]", call.name, text::head(&about, 80)));
         }
@@ -225,7 +230,7 @@ impl History {
     }
 }
 
-impl Step {
+impl Turn {
     fn size(&self) -> usize {
         let results = self.results.iter().map(|result| result.content.len());
         let notices = self.notices.iter().map(String::len);

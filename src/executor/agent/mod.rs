@@ -17,7 +17,7 @@ use async_trait::async_trait;
 
 use super::meter::Metered;
 use super::reply::Check;
-use super::workspace::{Bench, Hands};
+use super::workspace::{Workspace, WorkspaceExecutor};
 use crate::attempt::{Attempt, Failure};
 use crate::computer::Uncopied;
 use crate::config::ExecutorConfig;
@@ -29,7 +29,7 @@ use crate::rules::features::agenda::shifts::{self, Duty};
 use crate::tools::{Grant, Toolbox};
 use notice::Notice;
 use pinned::Pinned;
-use result_store::Shelf;
+use result_store::ResultStore;
 use state::{Next, State, Unusable};
 
 pub(crate) struct AgentExecutor {
@@ -42,7 +42,7 @@ pub(crate) struct AgentExecutor {
 struct Run<'a> {
     agent: &'a AgentExecutor,
     attempt: &'a Attempt,
-    bench: &'a Bench,
+    workspace: &'a Workspace,
     pinned: Pinned<'a>,
     /// The task's `schema`, compiled.
     fits: Option<Check>,
@@ -76,9 +76,9 @@ impl AgentExecutor {
 }
 
 #[async_trait]
-impl Hands for AgentExecutor {
-    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
-        let mut run = unless_stopped(attempt, Run::start(self, attempt, bench)).await??;
+impl WorkspaceExecutor for AgentExecutor {
+    async fn work(&self, attempt: &Attempt, workspace: &Workspace) -> Result<String, Failure> {
+        let mut run = unless_stopped(attempt, Run::start(self, attempt, workspace)).await??;
         // The turn limit bounds this: every step but asking uses up part of a reply.
         loop {
             match run.state.next() {
@@ -101,7 +101,7 @@ impl<'a> Run<'a> {
     async fn start(
         agent: &'a AgentExecutor,
         attempt: &'a Attempt,
-        bench: &'a Bench,
+        workspace: &'a Workspace,
     ) -> Result<Self, Failure> {
         let mut checkpoint = attempt.saved().await.map_err(Failure::reading)?;
         let state = match State::load(&checkpoint) {
@@ -116,18 +116,18 @@ impl<'a> Run<'a> {
                 let note = format!("starting afresh, because the checkpoint can't be read: {why}");
                 tracing::warn!("{}: {note}", attempt.task().id);
                 attempt.note(Entry::new(Kind::Note, note));
-                Shelf(&mut checkpoint).clear();
+                ResultStore(&mut checkpoint).clear();
                 State::default()
             }
         };
-        let pinned = Pinned::read(attempt, bench).await?;
+        let pinned = Pinned::read(attempt, workspace).await?;
         // Compiled first, so that a bad schema costs nothing.
         let fits = pinned.brief.schema.as_ref().map(Check::schema).transpose();
-        let tools = Toolbox::open(&agent.grant, attempt, &bench.desk, &state.kits).await;
+        let tools = Toolbox::open(&agent.grant, attempt, &workspace.work_dir, &state.kits).await;
         let mut run = Self {
             agent,
             attempt,
-            bench,
+            workspace,
             pinned,
             fits: fits.map_err(Failure::permanent)?,
             tools: tools.map_err(Failure::not_now)?,
@@ -165,7 +165,7 @@ impl<'a> Run<'a> {
 
     /// Saves the state with the desk's files as they are now.
     async fn save_with_files(&mut self) -> Result<(), Failure> {
-        match self.bench.desk.download().await {
+        match self.workspace.work_dir.download().await {
             Ok(()) => {}
             // The model can still clear it out, and its turns are kept meanwhile.
             Err(Uncopied::Overfull(_)) => {
@@ -174,7 +174,7 @@ impl<'a> Run<'a> {
             }
             Err(Uncopied::Broken(broken)) => return Err(Failure::not_now(broken.0)),
         }
-        self.bench.save(&mut self.checkpoint).await?;
+        self.workspace.save(&mut self.checkpoint).await?;
         self.state.lacks_files = false;
         self.save()
     }
@@ -190,7 +190,7 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let mut lighter = self.checkpoint.clone();
-        Shelf(&mut lighter).clear();
+        ResultStore(&mut lighter).clear();
         if self.attempt.save(lighter).is_ok() {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use super::result_store;
 use crate::attempt::{Attempt, Failure};
 use crate::executor::brief::{self, Brief, Document};
 use crate::executor::single_shot::prompt::{Background, TASK};
-use crate::executor::workspace::Bench;
+use crate::executor::workspace::Workspace;
 use crate::format::prompt::render;
 use crate::format::text;
 
@@ -18,7 +18,7 @@ const MIN_SHARE_BYTES: usize = 400;
 /// Rebuilt from the queue by each attempt, so no checkpoint holds it.
 pub(super) struct Pinned<'a> {
     attempt: &'a Attempt,
-    bench: &'a Bench,
+    workspace: &'a Workspace,
     pub(super) brief: Brief,
     /// The last message and its room. Attachments may be large, and the room seldom changes.
     built: Option<(usize, String)>,
@@ -34,10 +34,13 @@ struct Source<'a> {
 }
 
 impl<'a> Pinned<'a> {
-    pub(super) async fn read(attempt: &'a Attempt, bench: &'a Bench) -> Result<Self, Failure> {
+    pub(super) async fn read(
+        attempt: &'a Attempt,
+        workspace: &'a Workspace,
+    ) -> Result<Self, Failure> {
         Ok(Self {
             attempt,
-            bench,
+            workspace,
             brief: brief::of(attempt).await?,
             built: None,
         })
@@ -86,7 +89,7 @@ impl<'a> Pinned<'a> {
                 "rejected",
                 &text::abridge(brief.rejected.as_deref().unwrap_or_default(), room / 4),
             ),
-            ("briefing", &self.bench.briefing),
+            ("briefing", &self.workspace.briefing),
             ("outputs", &brief.outputs.join(", ")),
             (
                 "output_shape",

@@ -12,7 +12,7 @@ const RESULTS: usize = 200;
 /// Less than this shows nothing beside the line that says how to read on.
 const MIN_SHOWN_BYTES: usize = 300;
 
-pub(super) struct Shelf<'a>(pub(super) &'a mut Checkpoint);
+pub(super) struct ResultStore<'a>(pub(super) &'a mut Checkpoint);
 
 /// The id of the result of a turn's call, as in `r3.1` for the first of turn 3.
 pub(super) fn id(turn: u32, index: usize) -> String {
@@ -57,7 +57,7 @@ pub(super) fn cut(id: &str, offset: usize, bytes: usize) -> String {
     format!("[cut: {bytes} more bytes; call read_result with {arguments}]")
 }
 
-impl Shelf<'_> {
+impl ResultStore<'_> {
     pub(super) fn get(&self, id: &str) -> Option<String> {
         let bytes = self.0.get(&part(id)?)?;
         Some(String::from_utf8_lossy(bytes).into_owned())

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::result_store::{self, Shelf};
+use super::result_store::{self, ResultStore};
 use super::state::{Next, State};
 use crate::config::agent::LoopLimits;
 use crate::format::checkpoint::Checkpoint;
@@ -90,17 +90,22 @@ fn only_a_person_renews_the_allowance_and_only_a_failure_is_told() {
 #[test]
 fn the_shelf_keeps_the_latest_results_within_its_bounds() {
     let mut checkpoint = Checkpoint::default();
-    let mut shelf = Shelf(&mut checkpoint);
-    (1..=300).for_each(|turn| shelf.keep(&result_store::id(turn, 0), "x"));
+    let mut results = ResultStore(&mut checkpoint);
+    (1..=300).for_each(|turn| results.keep(&result_store::id(turn, 0), "x"));
     assert_eq!(
-        (shelf.get("r100.1"), shelf.get("r101.1")),
+        (results.get("r100.1"), results.get("r101.1")),
         (None, Some("x".into()))
     );
     let huge = "长".repeat(1 << 20);
     for turn in 301..=305 {
-        assert!(shelf.trim(&result_store::id(turn, 0), &huge, 1000).len() <= 1000);
+        assert!(results.trim(&result_store::id(turn, 0), &huge, 1000).len() <= 1000);
     }
-    assert!(shelf.get("r305.1").unwrap().ends_with("too long to keep]"));
+    assert!(
+        results
+            .get("r305.1")
+            .unwrap()
+            .ends_with("too long to keep]")
+    );
     assert_eq!(checkpoint.parts.len(), 3);
 }
 

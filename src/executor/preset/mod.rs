@@ -25,9 +25,9 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::brief;
-use super::workspace::{Bench, Hands};
-use crate::attempt::{Attempt, Blame, Failure};
-use crate::computer::{Broken, Desk, Run};
+use super::workspace::{Workspace, WorkspaceExecutor};
+use crate::attempt::{Attempt, Disposition, Failure};
+use crate::computer::{Broken, Run, WorkDir};
 use crate::config::ExecutorConfig;
 use crate::format::text;
 use crate::format::usage::Price;
@@ -35,7 +35,7 @@ use crate::process::End;
 use grant::Grant;
 use report::Ending;
 use session::{Request, Session};
-use usage_meter::Tab;
+use usage_meter::UsageMeter;
 
 const SAVE_EVERY: Duration = Duration::from_secs(60);
 /// The worker enforces the task's time-out. This only backs it up.
@@ -80,7 +80,7 @@ impl PresetExecutor {
     }
 
     /// Tries it with one tiny prompt, which is paid for. Says its version and how that went, or what to fix.
-    pub(crate) async fn probe(&self, desk: &Desk) -> Result<String, String> {
+    pub(crate) async fn probe(&self, work_dir: &WorkDir) -> Result<String, String> {
         let request = Request {
             prompt: prompt::PROBE,
             is_checkout: false,
@@ -89,12 +89,12 @@ impl PresetExecutor {
             deadline: PROBE_TIME,
         };
         let tried = async {
-            let mut session = Session::open(&self.grant, desk)?;
+            let mut session = Session::open(&self.grant, work_dir)?;
             let asked = Run {
                 deadline: CHORE_TIME,
                 ..session.command(&request, Some("--version"))?
             };
-            let version = desk.run(asked, pending()).await?;
+            let version = work_dir.run(asked, pending()).await?;
             let output = session.run(&request, |_| false, pending()).await?;
             let ending = session.ending(&output, Timestamp::now());
             Ok((version, ending, session.report.tokens))
@@ -138,33 +138,39 @@ impl PresetExecutor {
     }
 
     /// Runs it once. Returns how that ended, and whether it may have cost anything.
-    async fn run(&self, attempt: &Attempt, bench: &Bench) -> Result<(Ending, bool), Failure> {
-        let (task, desk, preset) = (attempt.task(), &bench.desk, self.grant.preset);
+    async fn run(
+        &self,
+        attempt: &Attempt,
+        workspace: &Workspace,
+    ) -> Result<(Ending, bool), Failure> {
+        let (task, work_dir, preset) = (attempt.task(), &workspace.work_dir, self.grant.preset);
         let broken = |Broken(why)| Failure::not_now(why);
-        let prompt = prompt::build(&brief::of(attempt).await?, &bench.briefing);
+        let prompt = prompt::build(&brief::of(attempt).await?, &workspace.briefing);
         let model = self.grant.model.as_deref().unwrap_or(preset.name);
         let price = attempt.uses_model(model, self.price);
         if attempt.allowance().is_spent() {
             return Ok((Ending::OverBudget, false));
         }
-        let mut session = Session::open(&self.grant, desk).map_err(broken)?;
-        let mut tab = Tab::open(attempt, price, preset.caps_itself);
-        let has_inputs = desk.files().is_ok_and(|files| files.is_dir(bench.inputs));
+        let mut session = Session::open(&self.grant, work_dir).map_err(broken)?;
+        let mut usage_meter = UsageMeter::open(attempt, price, preset.caps_itself);
+        let has_inputs = work_dir
+            .files()
+            .is_ok_and(|files| files.is_dir(workspace.inputs));
         let request = Request {
             prompt: &prompt,
             is_checkout: task.code.is_some(),
-            inputs: has_inputs.then_some(bench.inputs),
-            cap: tab.cap,
+            inputs: has_inputs.then_some(workspace.inputs),
+            cap: usage_meter.cap,
             deadline: attempt.snapshot.timeout(task) + DEADLINE_SLACK,
         };
         let mut is_spent = false;
         let watch = |report: &mut _| {
-            is_spent |= tab.take(report);
+            is_spent |= usage_meter.take(report);
             is_spent
         };
         let output = tokio::select! {
             output = session.run(&request, watch, attempt.cancelled()) => output,
-            never = keep_saving(attempt, bench) => match never {},
+            never = keep_saving(attempt, workspace) => match never {},
         };
         let now = attempt.queue.clock().calendar();
         let ending = output.map(|output| session.ending(&output, now));
@@ -172,7 +178,7 @@ impl PresetExecutor {
         // A computer that is broken starts nothing.
         report.is_whole |= ending.is_err() && !report.has_started;
         let is_paid = report.has_tokens() || !report.is_known();
-        tab.close(report);
+        usage_meter.close(report);
         drop(session);
 
         if !preset.litter.is_empty() {
@@ -183,7 +189,7 @@ impl PresetExecutor {
                 ..Run::default()
             };
             // What is paid for counts for more than a stray cache.
-            let _ = desk.run(tidy, pending()).await;
+            let _ = work_dir.run(tidy, pending()).await;
         }
         match ending.map_err(broken)? {
             Some(ending) => Ok((ending, is_paid)),
@@ -194,9 +200,9 @@ impl PresetExecutor {
 }
 
 #[async_trait]
-impl Hands for PresetExecutor {
-    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
-        let (why, until, counts) = match self.run(attempt, bench).await? {
+impl WorkspaceExecutor for PresetExecutor {
+    async fn work(&self, attempt: &Attempt, workspace: &Workspace) -> Result<String, Failure> {
+        let (why, until, counts) = match self.run(attempt, workspace).await? {
             (Ending::Answer(answer), _) => return Ok(answer),
             (Ending::Failed(why), _) => return Err(Failure::new(why)),
             (Ending::OverBudget, _) => return Err(Failure::over_budget()),
@@ -212,18 +218,18 @@ impl Hands for PresetExecutor {
         let wait = until.and_then(|until| now.duration_until(until).try_into().ok());
         Err(Failure {
             message: why,
-            blame: Blame::Worker(wait),
+            disposition: Disposition::Worker(wait),
         })
     }
 }
 
 /// Saves the files so far, so that a crash loses little. The bench saves them once more at the end.
-async fn keep_saving(attempt: &Attempt, bench: &Bench) -> std::convert::Infallible {
+async fn keep_saving(attempt: &Attempt, workspace: &Workspace) -> std::convert::Infallible {
     loop {
         tokio::time::sleep(SAVE_EVERY).await;
         let saved = async {
             let mut checkpoint = attempt.saved().await?;
-            bench.save(&mut checkpoint).await?;
+            workspace.save(&mut checkpoint).await?;
             attempt.save(checkpoint).map_err(Failure::new)
         };
         if let Err(why) = saved.await {

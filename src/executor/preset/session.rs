@@ -13,7 +13,7 @@ use super::login::Loan;
 use super::own::{Own, PROMPT};
 use super::program::Program;
 use super::report::{Ending, Exit, Reader, Report};
-use crate::computer::{Broken, Desk, Mount, Run};
+use crate::computer::{Broken, Mount, Run, WorkDir};
 use crate::format::secrets::Secrets;
 use crate::format::usage::Money;
 use crate::format::{limits, text};
@@ -35,7 +35,7 @@ pub(super) struct Request<'a> {
 /// Dropping it takes back the login, and removes the run's own folder.
 pub(super) struct Session<'a> {
     grant: &'a Grant,
-    desk: &'a Desk,
+    work_dir: &'a WorkDir,
     own: Own,
     loan: Option<Loan<'a>>,
     /// With the tokens that it gets by refreshing, which the worker has never seen.
@@ -45,8 +45,8 @@ pub(super) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn open(grant: &'a Grant, desk: &'a Desk) -> Result<Self, Broken> {
-        if desk.is_remote() {
+    pub(super) fn open(grant: &'a Grant, work_dir: &'a WorkDir) -> Result<Self, Broken> {
+        if work_dir.is_remote() {
             return Err(Broken(format!(
                 "the {} preset can't lend its login to another machine: run the worker there, or \
                  choose another `kind` under [computer]",
@@ -54,10 +54,10 @@ impl<'a> Session<'a> {
             )));
         }
         // Beside the desk: out of what is committed, out of the lasting home, and swept with the desk.
-        let beside = desk.folder().parent().unwrap_or(desk.folder());
+        let beside = work_dir.folder().parent().unwrap_or(work_dir.folder());
         let mut session = Self {
             grant,
-            desk,
+            work_dir,
             own: Own::new_in(beside).map_err(no_folder)?,
             loan: grant.login.as_ref().map(|login| login.loan()),
             secrets: Secrets::default(),
@@ -75,7 +75,7 @@ impl<'a> Session<'a> {
         let invocation = (preset.invoke)(&Occasion {
             model: grant.model.as_deref(),
             own: self.own.path(),
-            is_sandboxed: self.desk.is_sandboxed(),
+            is_sandboxed: self.work_dir.is_sandboxed(),
             is_checkout: request.is_checkout,
             inputs: request.inputs,
             cap: request.cap,
@@ -126,8 +126,8 @@ impl<'a> Session<'a> {
             lines: Some(sender),
             ..self.command(request, None)?
         };
-        let (desk, stop) = (self.desk, CancellationToken::new());
-        let running = desk.run(run, async {
+        let (work_dir, stop) = (self.work_dir, CancellationToken::new());
+        let running = work_dir.run(run, async {
             stop.run_until_cancelled(cancel).await;
         });
         let reading = async {

@@ -13,7 +13,7 @@ use crate::format::usage::{Money, Price, Tokens, Usage};
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
 /// Unless it is closed with whole figures, dropping it reports that more was used.
-pub(super) struct Tab<'a> {
+pub(super) struct UsageMeter<'a> {
     attempt: &'a Attempt,
     price: Option<Price>,
     /// The program gives its cost at its end, and nobody has set a price.
@@ -26,7 +26,7 @@ pub(super) struct Tab<'a> {
     is_known: bool,
 }
 
-impl<'a> Tab<'a> {
+impl<'a> UsageMeter<'a> {
     pub(super) fn open(attempt: &'a Attempt, price: Option<Price>, caps_itself: bool) -> Self {
         let cost_comes_last = caps_itself && price.is_none();
         Self {
@@ -69,7 +69,7 @@ impl<'a> Tab<'a> {
     }
 }
 
-impl Drop for Tab<'_> {
+impl Drop for UsageMeter<'_> {
     fn drop(&mut self) {
         // A run that was cut short keeps its whole charge, which under a cap is the most that it cost.
         let is_covered = !self.is_known && self.cap.is_some();

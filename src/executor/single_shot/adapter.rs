@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Produced, Trouble, answer};
-use crate::attempt::{Attempt, Blame, Executor, Failure};
+use super::{AnswerError, Produced, answer};
+use crate::attempt::{Attempt, Disposition, Executor, Failure};
 use crate::executor::brief::{self};
 use crate::executor::meter::Metered;
-use crate::executor::workspace::{Bench, Hands};
+use crate::executor::workspace::{Workspace, WorkspaceExecutor};
 use crate::format::path::{self};
 
 pub(crate) struct ModelExecutor(pub(crate) Arc<Metered>);
@@ -25,14 +25,14 @@ impl Executor for ModelExecutor {
 
 /// For a task with a `check`, which looks at the files on a desk.
 #[async_trait]
-impl Hands for ModelExecutor {
-    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure> {
+impl WorkspaceExecutor for ModelExecutor {
+    async fn work(&self, attempt: &Attempt, workspace: &Workspace) -> Result<String, Failure> {
         let produced = self.produce(attempt).await?;
         let write = || {
-            let desk = bench.desk.files()?;
+            let work_dir = workspace.work_dir.files()?;
             produced.files.iter().try_for_each(|(file, content)| {
-                path::folders(file).try_for_each(|folder| desk.create_dir_all(folder))?;
-                desk.write(file, content)
+                path::folders(file).try_for_each(|folder| work_dir.create_dir_all(folder))?;
+                work_dir.write(file, content)
             })
         };
         write()
@@ -54,15 +54,15 @@ impl ModelExecutor {
             () = attempt.cancelled() => return Err(Failure::new("the model was stopped")),
         };
         answered.map_err(|trouble| match trouble {
-            Trouble::Task(error) => Failure::new(error),
-            Trouble::Worker {
+            AnswerError::Task(error) => Failure::new(error),
+            AnswerError::Worker {
                 reason,
                 retry_after,
             } => Failure {
                 message: reason,
-                blame: Blame::Worker(retry_after),
+                disposition: Disposition::Worker(retry_after),
             },
-            Trouble::OverBudget => Failure::over_budget(),
+            AnswerError::OverBudget => Failure::over_budget(),
         })
     }
 }

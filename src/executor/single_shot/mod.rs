@@ -13,7 +13,7 @@ use super::correction::{self, CallError, Rejected};
 use super::meter::Metered;
 use super::reply::{self, Check};
 use crate::attempt::Attempt;
-use crate::llm::{Failure, Model, Patience, Request};
+use crate::llm::{Model, ModelError, Patience, Request};
 pub(crate) use adapter::ModelExecutor;
 use prompt::Goal;
 
@@ -30,7 +30,7 @@ pub(crate) struct Produced {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Trouble {
+pub(crate) enum AnswerError {
     /// The attempt failed.
     Task(String),
     /// The worker should pause, and the task keeps its attempt.
@@ -46,7 +46,7 @@ pub(crate) async fn answer(
     model: &Model,
     brief: &Brief,
     payer: Option<(&Metered, &Attempt)>,
-) -> Result<Produced, Trouble> {
+) -> Result<Produced, AnswerError> {
     let paid = AtomicBool::new(false);
     let mut work = Work {
         model,
@@ -58,11 +58,11 @@ pub(crate) async fn answer(
     };
     match work.produce().await {
         // A pause spends no attempt, so a task whose second call always fails would be billed for ever.
-        Err(Trouble::Worker { reason, .. })
+        Err(AnswerError::Worker { reason, .. })
             if paid.load(Ordering::Relaxed)
                 && model.note_waste((&brief.title, &brief.input, &brief.outputs)) >= MAX_WASTED =>
         {
-            Err(Trouble::Task(format!(
+            Err(AnswerError::Task(format!(
                 "paid replies were lost {MAX_WASTED} times or more: {reason}"
             )))
         }
@@ -82,7 +82,7 @@ struct Work<'a> {
 }
 
 impl Work<'_> {
-    async fn produce(&mut self) -> Result<Produced, Trouble> {
+    async fn produce(&mut self) -> Result<Produced, AnswerError> {
         let brief = self.brief;
         // Compiled first, so that a bad schema costs nothing.
         let fits = brief
@@ -90,7 +90,7 @@ impl Work<'_> {
             .as_ref()
             .map(Check::schema)
             .transpose()
-            .map_err(Trouble::Task)?;
+            .map_err(AnswerError::Task)?;
         let json_files = brief
             .outputs
             .iter()
@@ -123,7 +123,7 @@ impl Work<'_> {
         })
     }
 
-    async fn complete(&self, request: &Request) -> Result<String, Failure> {
+    async fn complete(&self, request: &Request) -> Result<String, ModelError> {
         let prompt_bytes = request.turns.iter().map(|turn| turn.text.len()).sum();
         let call = self
             .payer
@@ -140,7 +140,7 @@ impl Work<'_> {
     }
 
     /// Gets one acceptable reply: the file at `path`, or else the result.
-    async fn ask(&self, path: Option<&str>, check: &Check) -> Result<String, Trouble> {
+    async fn ask(&self, path: Option<&str>, check: &Check) -> Result<String, AnswerError> {
         let goal = &Goal {
             path,
             shape: &check.shape(),
@@ -150,16 +150,20 @@ impl Work<'_> {
         let accepted =
             correction::until_accepted("a reply", None, ask, |reply| check.accept(reply));
         accepted.await.map_err(|error| match (error, path) {
-            (CallError::Reply(why) | CallError::Other(Trouble::Task(why)), Some(path)) => {
-                Trouble::Task(format!("{path}: {why}"))
+            (CallError::Reply(why) | CallError::Other(AnswerError::Task(why)), Some(path)) => {
+                AnswerError::Task(format!("{path}: {why}"))
             }
-            (CallError::Reply(why), None) => Trouble::Task(why),
+            (CallError::Reply(why), None) => AnswerError::Task(why),
             (CallError::Other(trouble), _) => trouble,
         })
     }
 
     /// Gets one reply, with less background each time that the prompt proves too long.
-    async fn call(&self, goal: &Goal<'_>, rejected: Option<Rejected>) -> Result<String, Trouble> {
+    async fn call(
+        &self,
+        goal: &Goal<'_>,
+        rejected: Option<Rejected>,
+    ) -> Result<String, AnswerError> {
         let correction = correction::turns(rejected, goal.terse);
         loop {
             let room_bytes = self.room_bytes.load(Ordering::Relaxed);
@@ -179,22 +183,24 @@ impl Work<'_> {
                 .payer
                 .is_some_and(|(_, attempt)| attempt.allowance().is_spent())
             {
-                return Err(Trouble::OverBudget);
+                return Err(AnswerError::OverBudget);
             }
             match self.complete(&request).await {
                 Ok(reply) => return Ok(reply),
-                Err(Failure::Overflow(why)) if prompt.background_bytes > 0 => {
+                Err(ModelError::Overflow(why)) if prompt.background_bytes > 0 => {
                     let half = prompt.background_bytes.min(room_bytes) / 2;
                     let room_bytes = if half < MIN_ROOM_BYTES { 0 } else { half };
                     self.room_bytes.store(room_bytes, Ordering::Relaxed);
                     tracing::debug!(why, room_bytes, "asking again with less background");
                 }
-                Err(Failure::Overflow(why) | Failure::Task(why)) => return Err(Trouble::Task(why)),
-                Err(Failure::Worker {
+                Err(ModelError::Overflow(why) | ModelError::Task(why)) => {
+                    return Err(AnswerError::Task(why));
+                }
+                Err(ModelError::Worker {
                     reason,
                     retry_after,
                 }) => {
-                    return Err(Trouble::Worker {
+                    return Err(AnswerError::Worker {
                         reason,
                         retry_after,
                     });

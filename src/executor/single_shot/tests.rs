@@ -41,7 +41,7 @@ fn counted() -> Option<Value> {
 async fn run(
     brief: &Brief,
     replies: impl Into<Vec<Canned>>,
-) -> (Result<Produced, Trouble>, Vec<String>) {
+) -> (Result<Produced, AnswerError>, Vec<String>) {
     let server = Server::script(replies).await;
     let outcome = answer(&server.model(), brief, None).await;
     let prompts = server.seen().into_iter().map(|seen| {
@@ -135,7 +135,7 @@ async fn background_is_cut_and_the_task_is_not() {
     }
     assert!(prompts[1].len() + 40_000 < prompts[0].len());
     let (outcome, _) = run(&brief, [Canned::error(400, "maximum context length")]).await;
-    assert!(matches!(outcome, Err(Trouble::Task(why)) if why.contains("too long")));
+    assert!(matches!(outcome, Err(AnswerError::Task(why)) if why.contains("too long")));
 }
 
 #[tokio::test]
@@ -196,7 +196,7 @@ async fn asking_again_is_bounded() {
     ] {
         let (outcome, prompts) = run(&brief(&[path], None), [Canned::says(reply)]).await;
         assert!(
-            matches!(outcome, Err(Trouble::Task(why)) if why.starts_with(path) && why.contains(words))
+            matches!(outcome, Err(AnswerError::Task(why)) if why.starts_with(path) && why.contains(words))
         );
         assert_eq!(prompts.len(), 3);
     }
@@ -217,7 +217,7 @@ async fn a_bad_schema_costs_nothing_and_fetches_nothing() {
     let outside = Server::script([Canned::raw(200, "{}")]).await;
     for schema in [json!({"type": 3}), json!({"$ref": outside.url})] {
         let (outcome, prompts) = run(&brief(&[], Some(schema)), [Canned::says("1")]).await;
-        assert!(matches!(outcome, Err(Trouble::Task(why)) if why.contains("schema")));
+        assert!(matches!(outcome, Err(AnswerError::Task(why)) if why.contains("schema")));
         assert!(prompts.is_empty() && outside.seen().is_empty());
     }
 }
@@ -251,7 +251,11 @@ async fn a_task_that_keeps_losing_paid_work_takes_the_blame() {
             let trouble = answer(&model, &brief(outputs, None), None)
                 .await
                 .unwrap_err();
-            assert_eq!(matches!(trouble, Trouble::Task(_)), blamed, "{trouble:?}");
+            assert_eq!(
+                matches!(trouble, AnswerError::Task(_)),
+                blamed,
+                "{trouble:?}"
+            );
         }
     }
 }

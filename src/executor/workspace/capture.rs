@@ -15,7 +15,7 @@ use crate::format::path::QueuePath;
 use crate::format::secrets::Secrets;
 use crate::format::sync::lock;
 use crate::format::{code, limits};
-use crate::git::{Fault, FaultKind};
+use crate::git::{GitError, GitErrorKind};
 
 /// The most files that one attempt may add or change.
 const FILES: usize = 10_000;
@@ -25,7 +25,7 @@ impl Checkout {
     /// The files in `folder` that git would take, and the changes that it couldn't.
     pub(super) async fn list(&self, folder: &Path) -> Result<(Vec<PathBuf>, Changes), Failure> {
         let (mut files, mut unfit) = (Vec::new(), Changes::new());
-        for path in self.mirror.list(folder, INPUTS).await.map_err(fault)? {
+        for path in self.clone.list(folder, INPUTS).await.map_err(fault)? {
             let mut submodules = self.start.submodules.iter();
             let is_nested = path.as_os_str().as_bytes().ends_with(b"/");
             let why = match submodules.find(|submodule| path.starts_with(submodule)) {
@@ -56,7 +56,7 @@ impl Checkout {
         changes.retain(|path, _| reports.iter().all(|it| *path != *it.as_str()));
         self.admit(&changes).map_err(nothing_pushed)?;
         let (head, secrets) = (self.start.head, secrets.clone());
-        let tree = self.mirror.with(move |repo| {
+        let tree = self.clone.with(move |repo| {
             let tracker = lock(&tracker);
             let mut edits = Vec::new();
             for (path, change) in changes {
@@ -76,7 +76,7 @@ impl Checkout {
             repo.edited(head, edits)
         });
         tree.await.map_err(|error| match error.kind {
-            FaultKind::Refused => nothing_pushed(error.message),
+            GitErrorKind::Refused => nothing_pushed(error.message),
             _ => fault(error),
         })
     }
@@ -127,7 +127,7 @@ fn adds_secret(
     path: &Path,
     bytes: &[u8],
     secrets: &Secrets,
-) -> Result<bool, Fault> {
+) -> Result<bool, GitError> {
     let before = tracker.laid_out(path);
     if before.is_none() && holds_secret(secrets, path.as_os_str().as_bytes()) {
         return Ok(true);
@@ -141,8 +141,8 @@ fn adds_secret(
     Ok(!holds_secret(secrets, &before) || added.any(|line| holds_secret(secrets, line)))
 }
 
-fn refused(path: &Path, why: &str) -> Fault {
-    Fault::new(FaultKind::Refused, format!("{}: {why}", path.display()))
+fn refused(path: &Path, why: &str) -> GitError {
+    GitError::new(GitErrorKind::Refused, format!("{}: {why}", path.display()))
 }
 
 fn nothing_pushed(why: String) -> Failure {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Workshop;
+use super::WorkspaceConfig;
 use crate::attempt::{Attempt, Failure};
-use crate::computer::{Broken, Desk, Run};
+use crate::computer::{Broken, Run, WorkDir};
 use crate::config::code::CheckConfig;
 use crate::format::secrets::Secrets;
 use crate::format::task::Task;
@@ -25,20 +25,27 @@ pub(super) struct Check<'a> {
 
 impl<'a> Check<'a> {
     /// The check that the attempt's task names.
-    pub(super) fn of(workshop: &'a Workshop, attempt: &Attempt) -> Result<Option<Self>, Failure> {
+    pub(super) fn of(
+        workspace_config: &'a WorkspaceConfig,
+        attempt: &Attempt,
+    ) -> Result<Option<Self>, Failure> {
         let name = attempt.task().check.as_deref();
-        name.map(|name| Self::named(workshop, name)).transpose()
+        name.map(|name| Self::named(workspace_config, name))
+            .transpose()
     }
 
-    pub(super) fn named(workshop: &'a Workshop, name: &str) -> Result<Self, Failure> {
-        let (name, config) = workshop.checks.get_key_value(name).ok_or_else(|| {
+    pub(super) fn named(
+        workspace_config: &'a WorkspaceConfig,
+        name: &str,
+    ) -> Result<Self, Failure> {
+        let (name, config) = workspace_config.checks.get_key_value(name).ok_or_else(|| {
             let name = text::one_line(text::head(name, 80));
             Failure::not_now(format!("worker.toml has no `{name}` under [checks]"))
         })?;
         Ok(Self {
             name,
             config,
-            secrets: &workshop.secrets,
+            secrets: &workspace_config.secrets,
         })
     }
 
@@ -53,13 +60,13 @@ impl<'a> Check<'a> {
     }
 
     /// Finds out, before any work is paid for, whether this computer could run a check at all.
-    pub(super) async fn probe(&self, desk: &Desk) -> Result<(), Failure> {
+    pub(super) async fn probe(&self, work_dir: &WorkDir) -> Result<(), Failure> {
         let program = self.program().unwrap_or(":");
         let run = Run {
             deadline: PROBE_DEADLINE,
             ..shell(&format!("command -v {program} || exit 127"))
         };
-        let ran = desk.run(run, std::future::pending()).await;
+        let ran = work_dir.run(run, std::future::pending()).await;
         match ran.map_err(broken)?.end {
             End::Exited(127) => Err(self.lacks(program)),
             _ => Ok(()),
@@ -80,7 +87,7 @@ impl<'a> Check<'a> {
         &self,
         attempt: &Attempt,
         task: &Task,
-        desk: &Desk,
+        work_dir: &WorkDir,
         result: &str,
         is_in_edits: &(dyn Fn(&str) -> bool + Sync),
     ) -> Result<Result<(), String>, Failure> {
@@ -95,8 +102,11 @@ impl<'a> Check<'a> {
             // Stderr keeps its end, however much is written.
             ..shell(&format!("exec >&2; {}", self.config.command))
         };
-        desk.upload().await.map_err(broken)?;
-        let output = desk.run(run, attempt.cancelled()).await.map_err(broken)?;
+        work_dir.upload().await.map_err(broken)?;
+        let output = work_dir
+            .run(run, attempt.cancelled())
+            .await
+            .map_err(broken)?;
         if matches!(output.end, End::Exited(126 | 127))
             && let Some(program) = unrunnable(&output.stderr)
             && (self

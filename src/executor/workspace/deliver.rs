@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::start::Checkout;
-use super::{Workshop, briefing, fault};
+use super::{WorkspaceConfig, briefing, fault};
 use crate::attempt::{Attempt, Failure};
 use crate::code_repo::Oid;
 use crate::format::code::{self, Work};
 use crate::format::ids::Token;
 use crate::format::task::Task;
 use crate::format::text;
-use crate::git::{FaultKind, Push};
+use crate::git::{GitErrorKind, Push};
 
 /// How often a push is tried before the edits are left to the checkpoint.
 const TRIES: u32 = 4;
@@ -31,7 +31,7 @@ impl Checkout {
             ));
         }
         let marked = match self.had_markers {
-            true => self.mirror.marked(tree).await.map_err(fault)?,
+            true => self.clone.marked(tree).await.map_err(fault)?,
             false => Vec::new(),
         };
         if !marked.is_empty() {
@@ -44,7 +44,7 @@ impl Checkout {
     }
 
     pub(super) async fn is_at(&self, commit: Oid, tree: Oid) -> Result<bool, Failure> {
-        let found = self.mirror.with(move |repo| repo.tree(commit)).await;
+        let found = self.clone.with(move |repo| repo.tree(commit)).await;
         Ok(found.map_err(fault)? == tree)
     }
 
@@ -62,11 +62,11 @@ impl Checkout {
         let branch = code::work_branch(&task.id, &token);
         let (parents, author) = (self.start.parents.clone(), self.author.clone());
         let written = self
-            .mirror
+            .clone
             .with(move |repo| repo.write_commit(tree, &parents, &author, &message));
         let commit = written.await.map_err(fault)?;
         for tries in 1.. {
-            let (why, may_pass) = match self.mirror.push(&branch, None, commit).await {
+            let (why, may_pass) = match self.clone.push(&branch, None, commit).await {
                 Push::Accepted => break,
                 Push::Refused(why) => {
                     // It may be the host's rules or the task's files, and only a person can tell.
@@ -75,7 +75,7 @@ impl Checkout {
                     )));
                 }
                 Push::Conflict(why) => (why, true),
-                Push::Unknown(fault) => (fault.message, fault.kind != FaultKind::Denied),
+                Push::Unknown(fault) => (fault.message, fault.kind != GitErrorKind::Denied),
             };
             let why = format!("can't push {branch}: {why}");
             if (saved && (tries >= TRIES || !may_pass)) || !back_off(attempt, tries).await {
@@ -103,7 +103,7 @@ impl Checkout {
             Some((branch, attempt.code.is_some()))
         });
         let (earlier, head): (Vec<_>, _) = (earlier.collect(), self.start.head);
-        let superseded = self.mirror.with(move |repo| {
+        let superseded = self.clone.with(move |repo| {
             let mut found = Vec::new();
             for (branch, is_recorded) in earlier {
                 if let Some(tip) = repo.branch(&branch)
@@ -115,12 +115,12 @@ impl Checkout {
             Ok(found)
         });
         for (branch, tip) in superseded.await.unwrap_or_default() {
-            self.mirror.retire(&branch, tip).await;
+            self.clone.retire(&branch, tip).await;
         }
     }
 }
 
-impl Workshop {
+impl WorkspaceConfig {
     /// The task's title, and then the result or what went wrong.
     pub(super) fn message(&self, task: &Task, outcome: &Result<String, Failure>) -> String {
         let title = task.title.clone().unwrap_or_else(|| task.input());

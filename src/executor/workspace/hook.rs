@@ -1,23 +1,23 @@
 //! Runs the operator's hook for a completed task. Task text reaches it only as data.
 
 use super::inputs::no_folder;
-use super::merge_tasks::{Step, not_at};
-use super::{Workshop, fault};
+use super::merge_tasks::{MergeTask, not_at};
+use super::{WorkspaceConfig, fault};
 use crate::attempt::Failure;
 use crate::executor::command;
 use crate::format::text;
 
-impl Workshop {
+impl WorkspaceConfig {
     pub(super) fn hook(&self, repo: &str) -> Option<&str> {
         self.repos.get(repo)?.hook.as_deref()
     }
 
-    pub(super) async fn run_hook(&self, step: &Step<'_>) -> Result<String, Failure> {
-        let (repo, parent, mirror) = (&step.code.repo, step.parent, &step.mirror);
+    pub(super) async fn run_hook(&self, step: &MergeTask<'_>) -> Result<String, Failure> {
+        let (repo, parent, clone) = (&step.code.repo, step.parent, &step.clone);
         let hook = self.hook(repo).ok_or_else(|| {
             Failure::not_now(format!("worker.toml has no `hook` under [repos.{repo}]"))
         })?;
-        let branches = mirror.remote.branches().await.map_err(fault)?;
+        let branches = clone.remote.branches().await.map_err(fault)?;
         let tip = branches.tips.get(&step.work.branch);
         if tip.is_none_or(|tip| tip.0 != step.work.commit) {
             return Err(Failure::permanent(not_at(&step.work.branch, step.commit)));
@@ -27,7 +27,7 @@ impl Workshop {
         let mut asked = asked.filter(|it| branches.tips.contains_key(*it) && !it.starts_with('-'));
         let base = match asked.next() {
             Some(base) => Some(base.clone()),
-            None => mirror.default_branch().await.map_err(fault)?,
+            None => clone.default_branch().await.map_err(fault)?,
         };
         let scratch = command::scratch()?;
         let mut shell = command::shell(hook, scratch.path(), &self.variables);
@@ -43,7 +43,7 @@ impl Workshop {
         shell
             .env("GITCREW_TASK_ID", parent.id.replace('\0', ""))
             .env("GITCREW_CODE_REPO", repo)
-            .env("GITCREW_CODE_URL", mirror.remote.address())
+            .env("GITCREW_CODE_URL", clone.remote.address())
             .env("GITCREW_CODE_BRANCH", &step.work.branch)
             .env("GITCREW_CODE_COMMIT", &step.work.commit)
             .env("GITCREW_CODE_BASE", base.unwrap_or_default());

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::merge_tasks::Step;
+use super::merge_tasks::MergeTask;
 use super::{WIND_DOWN, fault};
 use crate::attempt::{Attempt, Failure};
-use crate::code_repo::{Mirror, Missing, Repo};
+use crate::code_repo::{CodeClone, Missing, Repo};
 use crate::format::builtin::Builtin;
 use crate::format::code::{self, Work};
 use crate::format::record::State;
 use crate::format::task::Task;
 use crate::format::{document, text};
-use crate::git::{Fault, FaultKind};
+use crate::git::{GitError, GitErrorKind};
 use crate::rules::Operation;
 use crate::rules::lifecycle::steer::{Action, Selection};
 use crate::rules::report::explain::Phase;
@@ -30,28 +30,28 @@ pub(crate) struct Gap {
 /// The gaps between `into` and what `task` built `work` on. `default` is the default branch.
 /// The mirror must be no older than `snapshot`.
 pub(crate) async fn gaps(
-    mirror: &Mirror,
+    clone: &CodeClone,
     snapshot: &Snapshot,
     (task, work): (&Task, &Work),
     into: &str,
     default: Option<&str>,
-) -> Result<Vec<Gap>, Fault> {
+) -> Result<Vec<Gap>, GitError> {
     let named = task.code.as_ref().and_then(|code| code.base.as_deref());
     // Nothing is cut from a work branch, whatever history the two share.
     let start = named.filter(|it| !it.starts_with(code::WORK_BRANCHES));
     let names = [start.or(default), default, Some(into), Some(&work.base)];
     let [start, default, target, base] = names.map(|it| it.unwrap_or_default().to_owned());
-    let missing = mirror.with(move |repo: &Repo| {
+    let missing = clone.with(move |repo: &Repo| {
         let (tip, base) = repo
             .branch(&target)
             .zip(repo.commit(&base))
             .ok_or_else(|| {
                 let why = "the commit that the task was built on is no longer in the repository";
-                Fault::new(FaultKind::Refused, why)
+                GitError::new(GitErrorKind::Refused, why)
             })?;
         repo.missing(base, tip, repo.resolve(&start), repo.branch(&default))
     });
-    let is_on_queue = named.is_some_and(|base| mirror.is_queue_branch(base));
+    let is_on_queue = named.is_some_and(|base| clone.is_queue_branch(base));
     let gap = |missing| Gap::of(snapshot, task, into, is_on_queue, &missing);
     Ok(missing.await?.into_iter().map(gap).collect())
 }
@@ -103,7 +103,7 @@ impl Gap {
     }
 }
 
-impl Step<'_> {
+impl MergeTask<'_> {
     /// Ends the attempt, with none spent, by making the step depend on what `gaps` await.
     pub(super) async fn wait_for(&self, gaps: Vec<Gap>) -> Failure {
         if let Some(gap) = gaps.iter().find(|gap| gap.awaits.is_none()) {
@@ -154,7 +154,7 @@ impl Step<'_> {
         default: Option<&str>,
     ) -> Result<Vec<Gap>, Failure> {
         let (snapshot, built) = (&self.attempt.snapshot, (self.parent, self.work));
-        let found = gaps(&self.mirror, snapshot, built, into, default).await;
+        let found = gaps(&self.clone, snapshot, built, into, default).await;
         found.map_err(fault)
     }
 }

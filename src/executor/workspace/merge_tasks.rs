@@ -11,16 +11,16 @@ use super::folder::Folder;
 use super::inputs::{self, no_folder};
 use super::merge_base::Gap;
 use super::start::INPUTS;
-use super::{Workshop, briefing, fault, unless_cancelled};
+use super::{WorkspaceConfig, briefing, fault, unless_cancelled};
 use crate::attempt::{Attempt, Failure};
-use crate::code_repo::{self, Mirror, Oid, Repo};
+use crate::code_repo::{self, CodeClone, Oid, Repo};
 use crate::format::builtin::Builtin;
-use crate::format::checkpoint::Act;
+use crate::format::checkpoint::Effect;
 use crate::format::code::{self, Code, Mode, Work};
 use crate::format::task::Task;
 use crate::git::objects::Author;
 use crate::git::remote::check_branch_name;
-use crate::git::{Fault, FaultKind, Push};
+use crate::git::{GitError, GitErrorKind, Push};
 use crate::rules::features::merge_tasks;
 
 /// How many races one attempt at a merge may lose.
@@ -29,13 +29,13 @@ const RACES: u32 = 30;
 const OUTAGES: u32 = 3;
 
 /// A step, with the completed task that it follows.
-pub(super) struct Step<'a> {
+pub(super) struct MergeTask<'a> {
     pub(super) attempt: &'a Attempt,
     pub(super) code: &'a Code,
     pub(super) parent: &'a Task,
     pub(super) work: &'a Work,
     pub(super) commit: Oid,
-    pub(super) mirror: Mirror,
+    pub(super) clone: CodeClone,
 }
 
 /// What merging would come to, as the target stands now.
@@ -59,7 +59,7 @@ struct Request {
     allow_ci_changes: bool,
 }
 
-impl Workshop {
+impl WorkspaceConfig {
     /// Does a merge task or a hook task.
     pub(crate) async fn step(&self, attempt: &Attempt) -> Result<String, Failure> {
         let step = self.read_step(attempt)?;
@@ -72,7 +72,7 @@ impl Workshop {
         }
     }
 
-    fn read_step<'a>(&self, attempt: &'a Attempt) -> Result<Step<'a>, Failure> {
+    fn read_step<'a>(&self, attempt: &'a Attempt) -> Result<MergeTask<'a>, Failure> {
         let task = attempt.task();
         let parent = task.parent.as_deref();
         let parent = parent.and_then(|id| attempt.snapshot.dependency(id));
@@ -91,31 +91,31 @@ impl Workshop {
         let is_ours =
             work.branch.starts_with(code::WORK_BRANCHES) && check_branch_name(&work.branch).is_ok();
         let commit = code_repo::commit_id(&work.commit).filter(|_| is_ours);
-        Ok(Step {
+        Ok(MergeTask {
             attempt,
             code,
             parent,
             work,
             commit: commit.ok_or_else(|| refuse("records no commit on a gitcrew-work/ branch"))?,
-            mirror: self.mirror(&code.repo)?,
+            clone: self.clone(&code.repo)?,
         })
     }
 
     /// The inner error is what has to reach the target first.
-    async fn merge(&self, step: &Step<'_>) -> Result<Result<String, Vec<Gap>>, Failure> {
-        let (attempt, mirror) = (step.attempt, &step.mirror);
+    async fn merge(&self, step: &MergeTask<'_>) -> Result<Result<String, Vec<Gap>>, Failure> {
+        let (attempt, clone) = (step.attempt, &step.clone);
         let request = self.request(step).await?;
         let (into, check) = (&request.into, Check::of(self, attempt)?);
         step.take_over_waiters().await?;
-        let default = mirror.default_branch().await.map_err(fault)?;
+        let default = clone.default_branch().await.map_err(fault)?;
         let default = default.as_deref();
         // Slots that raced each other would each run the check again for every race that they lost.
-        let _turn = mirror.lock(&format!("merge {into}")).await.map_err(fault)?;
+        let _turn = clone.lock(&format!("merge {into}")).await.map_err(fault)?;
         let (mut outages, mut passed) = (0, None);
         for _ in 0..RACES {
-            mirror.refresh(default.as_slice()).await.map_err(fault)?;
+            clone.refresh(default.as_slice()).await.map_err(fault)?;
             let asked = request.clone();
-            let plan = mirror
+            let plan = clone
                 .with(move |repo| asked.plan(repo))
                 .await
                 .map_err(fault)?;
@@ -144,7 +144,7 @@ impl Workshop {
                 verdict.await?.map_err(reopen)?;
                 passed = Some(tip);
             }
-            match mirror.push(into, Some(tip), commit).await {
+            match clone.push(into, Some(tip), commit).await {
                 Push::Accepted => return Ok(Ok(self.merged(step, "was merged into", into).await)),
                 Push::Conflict(why) => tracing::info!("{into} has moved ({why}); merging again"),
                 Push::Refused(why) => {
@@ -155,7 +155,7 @@ impl Workshop {
                 }
                 Push::Unknown(unknown) => {
                     outages += 1;
-                    if unknown.kind == FaultKind::Denied || outages > OUTAGES {
+                    if unknown.kind == GitErrorKind::Denied || outages > OUTAGES {
                         return Err(Failure::not_now(unknown.message));
                     }
                     back_off(attempt, outages).await;
@@ -167,11 +167,11 @@ impl Workshop {
         )))
     }
 
-    async fn request(&self, step: &Step<'_>) -> Result<Request, Failure> {
+    async fn request(&self, step: &MergeTask<'_>) -> Result<Request, Failure> {
         let into = step.code.merge.as_deref();
         let into = into.ok_or_else(|| Failure::permanent("`code` names no branch as `merge`"))?;
         check_branch_name(into).map_err(Failure::permanent)?;
-        merge_tasks::check_target(into, step.mirror.is_queue_branch(into))
+        merge_tasks::check_target(into, step.clone.is_queue_branch(into))
             .map_err(|why| Failure::permanent(why.message))?;
         let repo = self.repos.get(&step.code.repo);
         let repo = repo.filter(|repo| repo.grants_merge(into)).ok_or_else(|| {
@@ -186,7 +186,7 @@ impl Workshop {
             into: into.to_owned(),
             branch: step.work.branch.clone(),
             commit: step.commit,
-            author: step.mirror.author(step.attempt.agent()).await,
+            author: step.clone.author(step.attempt.agent()).await,
             message: format!("Merge: {about}"),
             queue_commit: revision.map(ToString::to_string).unwrap_or_default(),
             allow_ci_changes: repo.allow_ci_changes,
@@ -196,18 +196,22 @@ impl Workshop {
     /// Runs the check on the files that the parent's own check saw, as they are after the merge.
     async fn check_merged(
         &self,
-        step: &Step<'_>,
+        step: &MergeTask<'_>,
         check: &Check<'_>,
         commit: Oid,
         author: &Author,
     ) -> Result<Result<(), String>, Failure> {
         let attempt = step.attempt;
-        let desk = self.computers.desk(attempt.agent()).await.map_err(broken)?;
+        let work_dir = self
+            .computers
+            .work_dir(attempt.agent())
+            .await
+            .map_err(broken)?;
         let checked_out = step
-            .mirror
-            .check_out(desk.folder(), (commit, commit), INPUTS, author);
+            .clone
+            .check_out(work_dir.folder(), (commit, commit), INPUTS, author);
         checked_out.await.map_err(fault)?;
-        let folder = Folder(desk.files().map_err(no_folder)?);
+        let folder = Folder(work_dir.files().map_err(no_folder)?);
         inputs::lay_out(attempt, step.parent, &folder, INPUTS).await?;
         for output in &step.parent.outputs {
             let (path, read) = (
@@ -221,20 +225,20 @@ impl Workshop {
         let result = step.result().await?;
         // It passed on the task's own files, so those aren't why a program is missing.
         check
-            .run(attempt, step.parent, &desk, &result, &|_| false)
+            .run(attempt, step.parent, &work_dir, &result, &|_| false)
             .await
     }
 
     /// The step's result. The work branch has served, unless a hook may still want it.
-    async fn merged(&self, step: &Step<'_>, how: &str, into: &str) -> String {
+    async fn merged(&self, step: &MergeTask<'_>, how: &str, into: &str) -> String {
         if self.hook(&step.code.repo).is_none() {
-            step.mirror.retire(&step.work.branch, step.commit).await;
+            step.clone.retire(&step.work.branch, step.commit).await;
         }
         format!("{} {how} {into}", step.commit)
     }
 }
 
-impl Step<'_> {
+impl MergeTask<'_> {
     pub(super) async fn result(&self) -> Result<String, Failure> {
         let (queue, snapshot) = (&self.attempt.queue, &self.attempt.snapshot);
         let result = queue.whole_result(snapshot, self.parent).await;
@@ -244,7 +248,7 @@ impl Step<'_> {
     /// Sends the parent back for another attempt. Repeating this step would end the same way.
     fn reopen(&self, why: String) -> Failure {
         let reason = format!("the commit wasn't merged: {why}");
-        let act = Act::Reopen {
+        let act = Effect::Reopen {
             reason: reason.clone(),
         };
         Failure::permanent(self.attempt.act(act).err().unwrap_or(reason))
@@ -252,7 +256,7 @@ impl Step<'_> {
 }
 
 impl Request {
-    fn plan(&self, repo: &Repo) -> Result<Plan, Fault> {
+    fn plan(&self, repo: &Repo) -> Result<Plan, GitError> {
         let into = &self.into;
         let Some(tip) = repo.branch(into) else {
             let why =

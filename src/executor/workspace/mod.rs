@@ -23,9 +23,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use crate::attempt::{Attempt, Blame, Failure};
+use crate::attempt::{Attempt, Disposition, Failure};
 use crate::code_repo::Oid;
-use crate::computer::{Computers, Desk, Uncopied};
+use crate::computer::{Computers, Uncopied, WorkDir};
 use crate::config::code::{CheckConfig, RepoConfig};
 use crate::format::checkpoint::Checkpoint;
 use crate::format::ids;
@@ -34,7 +34,7 @@ use crate::format::secrets::Secrets;
 use crate::format::sync::lock;
 use crate::format::task::Task;
 use crate::git::remote::Remote;
-use crate::git::{Fault, FaultKind};
+use crate::git::{GitError, GitErrorKind};
 use changes::{Change, Changes, Tracker};
 use check::{Check, broken};
 use saved::{Manifest, Packed};
@@ -51,9 +51,9 @@ const WIND_DOWN: Duration = Duration::from_secs(120);
 
 /// An executor that works at a desk.
 #[async_trait]
-pub(crate) trait Hands: Send + Sync {
+pub(crate) trait WorkspaceExecutor: Send + Sync {
     /// Returns the result. It leaves the declared outputs in the desk's folder, from where they are collected.
-    async fn work(&self, attempt: &Attempt, bench: &Bench) -> Result<String, Failure>;
+    async fn work(&self, attempt: &Attempt, workspace: &Workspace) -> Result<String, Failure>;
 
     /// Whether it works only in this machine's copy of the folder, which a download would undo.
     fn is_local(&self) -> bool {
@@ -62,7 +62,7 @@ pub(crate) trait Hands: Send + Sync {
 }
 
 /// What the operator granted for work at a desk.
-pub(crate) struct Workshop {
+pub(crate) struct WorkspaceConfig {
     pub(crate) computers: Computers,
     pub(crate) repos: BTreeMap<String, RepoConfig>,
     pub(crate) checks: BTreeMap<String, CheckConfig>,
@@ -77,8 +77,8 @@ pub(crate) struct Workshop {
 }
 
 /// A desk that is laid out for one attempt, with the files of its last checkpoint.
-pub(crate) struct Bench {
-    pub(crate) desk: Desk,
+pub(crate) struct Workspace {
+    pub(crate) work_dir: WorkDir,
     /// The folder, relative to the desk's, that holds attachments and dependencies' outputs.
     pub(crate) inputs: &'static str,
     /// For the prompt: what the folder holds, and what will be done with it. May be empty.
@@ -91,26 +91,28 @@ pub(crate) struct Bench {
     finished: Option<String>,
 }
 
-impl Workshop {
+impl WorkspaceConfig {
     /// Lays out a bench, has `hands` work at it, and then collects, checks and pushes what they did.
     pub(crate) async fn run(
         &self,
         attempt: &Attempt,
-        hands: &dyn Hands,
+        executor: &dyn WorkspaceExecutor,
     ) -> Result<String, Failure> {
         let time_up = Instant::now() + attempt.snapshot.timeout(attempt.task());
         let check = Check::of(self, attempt)?;
         let laid_out = self.lay_out(attempt, check.as_ref());
-        let bench = unless_cancelled(attempt, Duration::ZERO, laid_out).await?;
+        let workspace = unless_cancelled(attempt, Duration::ZERO, laid_out).await?;
         attempt.wind_down_for(WIND_DOWN);
-        let worked = match &bench.finished {
+        let worked = match &workspace.finished {
             Some(result) => Ok(result.clone()),
-            None => unless_cancelled(attempt, HANDS_WIND_DOWN, hands.work(attempt, &bench)).await,
+            None => {
+                unless_cancelled(attempt, HANDS_WIND_DOWN, executor.work(attempt, &workspace)).await
+            }
         };
-        if !hands.is_local() {
+        if !executor.is_local() {
             // Half a download must not take the place of the files that were saved last.
-            bench
-                .desk
+            workspace
+                .work_dir
                 .download()
                 .await
                 .map_err(|uncopied| match uncopied {
@@ -120,17 +122,17 @@ impl Workshop {
         }
 
         // All of it is taken before the check, so that nothing which that writes passes for the work.
-        let (changes, tree) = match bench.changes().await {
+        let (changes, tree) = match workspace.changes().await {
             Ok(changes) => {
-                let tree = bench.capture(&changes).await;
+                let tree = workspace.capture(&changes).await;
                 (changes, tree)
             }
-            Err(failure) => (bench.changes_among(None).await?, Err(failure)),
+            Err(failure) => (workspace.changes_among(None).await?, Err(failure)),
         };
-        let mut packed = bench.pack(changes).await?;
+        let mut packed = workspace.pack(changes).await?;
         packed.manifest.note = note(attempt.task());
         // Until the work has been judged and pushed, whoever comes next needs only to do that.
-        let is_delayed = check.is_some() || bench.checkout.is_some();
+        let is_delayed = check.is_some() || workspace.checkout.is_some();
         let done = worked.as_ref().ok().filter(|_| is_delayed && tree.is_ok());
         let is_finished = done.is_some_and(|result| packed.finish(&self.secrets.scrub(result)))
             && keep(attempt, &packed).await;
@@ -141,11 +143,14 @@ impl Workshop {
         // An attempt that is given back leaves no record.
         let is_recorded = |failure: &Failure| match is_cancelled(attempt) {
             true => Instant::now() + HEAD_START >= time_up,
-            false => matches!(failure.blame, Blame::Attempt | Blame::Task),
+            false => matches!(
+                failure.disposition,
+                Disposition::Attempt | Disposition::Task
+            ),
         };
         let mut outcome = match (&worked, &tree) {
             (Ok(result), Ok(tree)) => {
-                bench
+                workspace
                     .judge(attempt, check.as_ref(), (*tree, &packed), result)
                     .await
             }
@@ -153,9 +158,9 @@ impl Workshop {
         };
 
         // Finished work that the set-up stands in the way of stays as it is, for a `retry` to deliver.
-        let is_stuck = |failure: &Failure| is_finished && failure.blame == Blame::Task;
+        let is_stuck = |failure: &Failure| is_finished && failure.disposition == Disposition::Task;
 
-        if let (Some(checkout), Ok(Some(tree))) = (&bench.checkout, tree.clone()) {
+        if let (Some(checkout), Ok(Some(tree))) = (&workspace.checkout, tree.clone()) {
             let message = self.message(attempt.task(), &outcome);
             let deliver = checkout.deliver(attempt, tree, message, is_saved);
             match &outcome {
@@ -181,7 +186,7 @@ impl Workshop {
             }
             // The work would be paid for again after every pause, so it has to spend an attempt.
             Err(failure) if !is_recorded(failure) && done.is_some() => {
-                failure.blame = Blame::Attempt
+                failure.disposition = Disposition::Attempt
             }
             _ if packed.manifest.result.take().is_some() => drop(keep(attempt, &packed).await),
             _ => {}
@@ -190,7 +195,7 @@ impl Workshop {
     }
 }
 
-impl Bench {
+impl Workspace {
     /// Puts the files written so far into `checkpoint`, as the parts whose names start with `bench`.
     pub(crate) async fn save(&self, checkpoint: &mut Checkpoint) -> Result<(), Failure> {
         self.pack(self.changes().await?).await?.put_into(checkpoint);
@@ -199,7 +204,7 @@ impl Bench {
 
     async fn changes(&self) -> Result<Changes, Failure> {
         let listed = match &self.checkout {
-            Some(checkout) => Some(checkout.list(self.desk.folder()).await?),
+            Some(checkout) => Some(checkout.list(self.work_dir.folder()).await?),
             None => None,
         };
         self.changes_among(listed).await
@@ -272,7 +277,13 @@ impl Bench {
             let start = self.checkout.as_ref().map(|it| &it.start);
             let has_earlier = start.is_some_and(|it| it.head != it.base);
             let is_in_edits = |word: &str| has_earlier || packed.may_mention(word);
-            let verdict = check.run(attempt, attempt.task(), &self.desk, result, &is_in_edits);
+            let verdict = check.run(
+                attempt,
+                attempt.task(),
+                &self.work_dir,
+                result,
+                &is_in_edits,
+            );
             verdict.await?.map_err(Failure::new)?;
         }
         Ok(result.to_owned())
@@ -330,9 +341,9 @@ fn is_cancelled(attempt: &Attempt) -> bool {
 }
 
 /// A repository that can't be reached or read is no fault of the task.
-fn fault(fault: Fault) -> Failure {
+fn fault(fault: GitError) -> Failure {
     match fault.kind {
-        FaultKind::Refused => Failure::new(fault.message),
+        GitErrorKind::Refused => Failure::new(fault.message),
         _ => Failure::not_now(fault.message),
     }
 }

@@ -8,19 +8,23 @@ use super::check::{Check, broken};
 use super::folder::Folder;
 use super::inputs::{self, no_folder};
 use super::saved::Manifest;
-use super::{Bench, Workshop, blocking, note, start};
+use super::{Workspace, WorkspaceConfig, blocking, note, start};
 use crate::attempt::{Attempt, Failure};
 
-impl Workshop {
+impl WorkspaceConfig {
     pub(super) async fn lay_out(
         &self,
         attempt: &Attempt,
         check: Option<&Check<'_>>,
-    ) -> Result<Bench, Failure> {
+    ) -> Result<Workspace, Failure> {
         let task = attempt.task();
-        let desk = self.computers.desk(attempt.agent()).await.map_err(broken)?;
+        let work_dir = self
+            .computers
+            .work_dir(attempt.agent())
+            .await
+            .map_err(broken)?;
         if let Some(check) = check {
-            check.probe(&desk).await?;
+            check.probe(&work_dir).await?;
         }
         let checkpoint = attempt.saved().await.map_err(Failure::reading)?;
         let (mut manifest, mut briefing) = (Manifest::read(&checkpoint), Briefing::default());
@@ -30,13 +34,14 @@ impl Workshop {
         let (checkout, files) = match &task.code {
             Some(code) => {
                 let (manifest, briefing) = (&mut manifest, &mut briefing);
-                let checked_out = self.check_out(attempt, code, desk.folder(), manifest, briefing);
+                let checked_out =
+                    self.check_out(attempt, code, work_dir.folder(), manifest, briefing);
                 Some(checked_out.await?).unzip()
             }
             None => (None, None),
         };
         let inputs = checkout.as_ref().map_or(inputs::INPUTS, |_| start::INPUTS);
-        let folder = Folder(desk.files().map_err(no_folder)?);
+        let folder = Folder(work_dir.files().map_err(no_folder)?);
         let attached = inputs::lay_out(attempt, task, &folder, inputs).await?;
         let restored = blocking(move || {
             manifest.restore(&checkpoint, &folder);
@@ -62,9 +67,9 @@ impl Workshop {
                 &[("check", check.name), ("command", &check.command())],
             );
         }
-        desk.upload().await.map_err(broken)?;
-        Ok(Bench {
-            desk,
+        work_dir.upload().await.map_err(broken)?;
+        Ok(Workspace {
+            work_dir,
             inputs,
             briefing: briefing.finish(),
             outputs: task.outputs.clone(),

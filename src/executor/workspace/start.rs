@@ -7,16 +7,16 @@ use std::sync::Arc;
 use super::briefing::{self, Briefing};
 use super::changes::LaidOut;
 use super::saved::Manifest;
-use super::{Workshop, fault};
+use super::{WorkspaceConfig, fault};
 use crate::attempt::{Attempt, Failure};
-use crate::code_repo::{JOINT, Mirror, Oid, Repo};
+use crate::code_repo::{CodeClone, JOINT, Oid, Repo};
 use crate::format::builtin::Builtin;
 use crate::format::code::{Code, Origin, Work};
 use crate::format::record::{Ending, State};
 use crate::format::task::Task;
 use crate::format::text;
 use crate::git::objects::Author;
-use crate::git::{Fault, FaultKind};
+use crate::git::{GitError, GitErrorKind};
 use crate::rules::graph;
 use crate::rules::snapshot::Snapshot;
 
@@ -27,7 +27,7 @@ const UPSTREAM: usize = 1_000;
 
 /// A desk's checkout, as it was laid out.
 pub(super) struct Checkout {
-    pub(super) mirror: Mirror,
+    pub(super) clone: CodeClone,
     pub(super) repo: String,
     pub(super) allow_ci_changes: bool,
     pub(super) author: Author,
@@ -64,9 +64,9 @@ struct Sources {
     targets: Vec<String>,
 }
 
-impl Workshop {
-    pub(super) fn mirror(&self, repo: &str) -> Result<Mirror, Failure> {
-        Mirror::named(repo, &self.repos, &self.queue, &self.folder).map_err(Failure::not_now)
+impl WorkspaceConfig {
+    pub(super) fn clone(&self, repo: &str) -> Result<CodeClone, Failure> {
+        CodeClone::named(repo, &self.repos, &self.queue, &self.folder).map_err(Failure::not_now)
     }
 
     /// Checks the code out into `folder`. Of `manifest`, only what still applies to it is left.
@@ -78,19 +78,19 @@ impl Workshop {
         manifest: &mut Manifest,
         briefing: &mut Briefing,
     ) -> Result<(Checkout, LaidOut), Failure> {
-        let (task, mirror) = (attempt.task(), self.mirror(&code.repo)?);
-        let default = mirror.default_branch().await.map_err(fault)?;
+        let (task, clone) = (attempt.task(), self.clone(&code.repo)?);
+        let default = clone.default_branch().await.map_err(fault)?;
         let sources = Sources::of(&attempt.snapshot, task, code, default.as_deref())?;
         let wanted = [&sources.base, default.as_deref().unwrap_or_default()];
-        mirror.refresh(&wanted).await.map_err(fault)?;
-        let author = mirror.author(attempt.agent()).await;
+        clone.refresh(&wanted).await.map_err(fault)?;
+        let author = clone.author(attempt.agent()).await;
 
         // Once an attempt's commit is on record, it has all that the checkpoint has.
         let earlier = sources.earlier.as_ref().map(|work| &work.commit);
         let saved = manifest.origin.take();
         let saved = saved.filter(|origin| origin.earlier.as_ref() == earlier);
         let (pinned, who) = (saved.clone(), author.clone());
-        let found = mirror.with(move |repo| {
+        let found = clone.with(move |repo| {
             let is_here = |origin: &Origin| {
                 (1..=UPSTREAM).contains(&origin.upstream.len())
                     && origin.upstream.iter().all(|it| repo.commit(it).is_some())
@@ -113,13 +113,13 @@ impl Workshop {
             return Err(Failure::permanent(why));
         }
         let commits = (start.base, start.head);
-        let checked_out = mirror.check_out(folder, commits, INPUTS, &author).await;
+        let checked_out = clone.check_out(folder, commits, INPUTS, &author).await;
         checked_out.map_err(fault)?;
 
         let is_plain = start.origin.upstream.len() == 1 && start.origin.earlier.is_none();
         let marked = match is_plain {
             true => Vec::new(),
-            false => mirror.marked(start.head).await.map_err(fault)?,
+            false => clone.marked(start.head).await.map_err(fault)?,
         };
         let last = task.attempts.iter().rfind(|it| it.code.is_some());
         let checkout = Checkout {
@@ -129,7 +129,7 @@ impl Workshop {
             allow_ci_changes: (self.repos.get(&code.repo)).is_some_and(|it| it.allow_ci_changes),
             repo: code.repo.clone(),
             had_markers: !marked.is_empty(),
-            mirror,
+            clone,
             author,
             start,
         };
@@ -238,10 +238,10 @@ fn dependencies(
 }
 
 impl Start {
-    fn at(repo: &Repo, origin: Origin, author: &Author) -> Result<(Self, LaidOut), Fault> {
+    fn at(repo: &Repo, origin: Origin, author: &Author) -> Result<(Self, LaidOut), GitError> {
         let mut conflicts = Vec::new();
         let mut upstream = origin.upstream.iter().filter_map(|it| repo.commit(it));
-        let gone = || Fault::new(FaultKind::Damaged, "a commit has gone from the mirror");
+        let gone = || GitError::new(GitErrorKind::Damaged, "a commit has gone from the mirror");
         let mut base = upstream.next().ok_or_else(gone)?;
         for commit in upstream {
             let merged = repo.merge(base, commit, author, JOINT)?;

@@ -7,8 +7,8 @@ use tokio::time::sleep;
 use super::Process;
 use crate::attempt::{Attempt, Executor, Failure};
 use crate::fault_sim::{LEASE, POISON};
-use crate::format::agenda::Deed;
-use crate::format::checkpoint::Act;
+use crate::format::agenda::AgendaEffect;
+use crate::format::checkpoint::Effect;
 use crate::format::ids::Token;
 use crate::rules::lifecycle::suspension;
 
@@ -45,11 +45,11 @@ impl Executor for Arc<Process> {
             if turn == 2 && task.field("delegates").is_some() {
                 let task =
                     serde_json::json!({"type": "job", "input": format!("part-{line}")}).to_string();
-                let _ = attempt.act(Act::Create { task });
+                let _ = attempt.act(Effect::Create { task });
             }
             if let Some(to) = task.text("talks_to").filter(|_| turn == 2) {
                 let (text, priority) = (format!("word-{line}"), "normal".to_owned());
-                let _ = attempt.act(Act::Do(Deed::Send { to, text, priority }));
+                let _ = attempt.act(Effect::Do(AgendaEffect::Send { to, text, priority }));
             }
             if turn < turns {
                 attempt.checkpoint(serde_json::to_vec(&(&line, turn))?)?;

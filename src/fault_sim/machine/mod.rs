@@ -20,7 +20,7 @@ use crate::format::finished::Finished;
 use crate::format::ids::{Instance, Random, Token};
 use crate::queue::Queue;
 use crate::store::memory::LastSeen;
-use crate::store::{Fault, FaultKind, Store, Update};
+use crate::store::{GitError, GitErrorKind, Store, Update};
 use crate::worker::outbox::{Adopted, Outbox};
 use crate::worker::{StopHandle, Worker};
 
@@ -208,10 +208,10 @@ impl Process {
         self.machine.world.now() < self.machine.state().cut_off_until
     }
 
-    pub(super) fn fetched(&self, update: &Result<Update, Fault>) {
+    pub(super) fn fetched(&self, update: &Result<Update, GitError>) {
         self.machine.state().is_paused_by_rewind |= update
             .as_ref()
-            .is_err_and(|fault| fault.kind == FaultKind::Rewound);
+            .is_err_and(|fault| fault.kind == GitErrorKind::Rewound);
     }
 
     async fn work(self: Arc<Self>, random: Random) {

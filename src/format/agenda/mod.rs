@@ -65,7 +65,7 @@ fn is_litter(name: &str) -> bool {
 /// What an agent does for itself or to a colleague. It is stored in outboxes, as part of an act.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "deed", rename_all = "snake_case")]
-pub(crate) enum Deed {
+pub(crate) enum AgendaEffect {
     Send {
         to: String,
         text: String,
@@ -96,7 +96,7 @@ pub(crate) enum Deed {
     },
 }
 
-impl Deed {
+impl AgendaEffect {
     /// Whatever a model wrote in it.
     pub(crate) fn texts(&mut self) -> Vec<&mut String> {
         match self {

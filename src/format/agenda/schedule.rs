@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::signal::{Form, Signal};
 use super::zone;
-use crate::format::document::{self, Document, Flaw};
+use crate::format::document::{self, Document, ParseError};
 use crate::format::keys::{self, Keyed};
 use crate::format::task::Task;
 use crate::format::yaml::{self, Node, Shape};
@@ -58,7 +58,7 @@ pub(crate) struct Schedule {
     pub(crate) start: Option<Timestamp>,
     pub(crate) is_enabled: bool,
     pub(crate) starts: Starts,
-    pub(crate) warnings: Vec<Flaw>,
+    pub(crate) warnings: Vec<ParseError>,
 }
 
 /// What becomes of due times that passed with no worker running.
@@ -91,10 +91,10 @@ pub(crate) struct Fired {
 }
 
 impl Schedule {
-    pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, ParseError> {
         let name = path::stem(file);
         if flow::check_id("schedule", name).is_err() || name.len() > NAME_BYTES {
-            return Err(Flaw::new(format!(
+            return Err(ParseError::new(format!(
                 "a schedule's name takes letters, digits, - and _, up to {NAME_BYTES} bytes; rename the file"
             )));
         }
@@ -120,7 +120,7 @@ impl Schedule {
             description: text::one_line(keys::trimmed(&keyed, "description")?),
             line,
             cron,
-            warnings: Vec::from_iter(zone.is_none().then(|| Flaw::new(zone::UNSET))),
+            warnings: Vec::from_iter(zone.is_none().then(|| ParseError::new(zone::UNSET))),
             zone: zone.unwrap_or(TimeZone::UTC),
             missed: word(&keyed, "missed", &missed)?,
             may_overlap: word(&keyed, "overlap", &[("allow", true), ("skip", false)])?,
@@ -201,7 +201,7 @@ impl Schedule {
     }
 
     /// Finds now what would otherwise go wrong at night.
-    fn rehearse(&mut self, keyed: &Keyed<'_>, due: Timestamp) -> Result<(), Flaw> {
+    fn rehearse(&mut self, keyed: &Keyed<'_>, due: Timestamp) -> Result<(), ParseError> {
         match &self.starts {
             Starts::Task(template) => {
                 let about = |cause: &str| keyed["task"].flaw(format!("`task`: {cause}"));
@@ -281,7 +281,7 @@ fn cron(typed: &str) -> Result<(String, Cron), String> {
     ))
 }
 
-fn starts(node: &Node, keyed: &Keyed<'_>) -> Result<Starts, Flaw> {
+fn starts(node: &Node, keyed: &Keyed<'_>) -> Result<Starts, ParseError> {
     let map = |key: &str| match &keyed[key].shape {
         Shape::Map(entries) => Ok(entries),
         _ => Err(keyed[key].flaw(format!("`{key}` takes keys of its own, indented under it"))),
@@ -313,7 +313,7 @@ fn value<T>(
     keyed: &Keyed<'_>,
     key: &str,
     parse: impl FnOnce(&str) -> Result<T, String>,
-) -> Result<Option<T>, Flaw> {
+) -> Result<Option<T>, ParseError> {
     let read = |node: &&Node| {
         parse(keys::text(node, key)?.trim()).map_err(|why| node.flaw(format!("`{key}`: {why}")))
     };
@@ -321,7 +321,7 @@ fn value<T>(
 }
 
 /// The first of `words` is the default.
-fn word<T: Copy>(keyed: &Keyed<'_>, key: &str, words: &[(&str, T)]) -> Result<T, Flaw> {
+fn word<T: Copy>(keyed: &Keyed<'_>, key: &str, words: &[(&str, T)]) -> Result<T, ParseError> {
     let found = value(keyed, key, |typed| {
         let found = words
             .iter()

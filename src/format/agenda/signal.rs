@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::format::document::{self, Document, Flaw, Source};
+use crate::format::document::{self, Document, ParseError, Source};
 use crate::format::{fields, path, spelling, text, yaml};
 
 pub(crate) const NORMAL: f64 = 3.0;
@@ -98,8 +98,8 @@ impl Signal {
         })
     }
 
-    pub(crate) fn parse_event(bytes: &[u8]) -> Result<Self, Flaw> {
-        Self::event(&Source::from_bytes(bytes)?.object()?).map_err(Flaw::new)
+    pub(crate) fn parse_event(bytes: &[u8]) -> Result<Self, ParseError> {
+        Self::event(&Source::from_bytes(bytes)?.object()?).map_err(ParseError::new)
     }
 
     /// A file in the folder of the agent `to`. One that isn't JSON or YAML is all text.
@@ -108,7 +108,7 @@ impl Signal {
         to: &str,
         file: &str,
         bytes: &[u8],
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, ParseError> {
         let fields = if path::has_extension(file, "json") {
             Source::from_bytes(bytes)?.object()?
         } else if yaml::is_file(file) {
@@ -130,9 +130,9 @@ impl Signal {
             }
             fields
         } else {
-            return plain(form, &document::decode(bytes)?).map_err(Flaw::new);
+            return plain(form, &document::decode(bytes)?).map_err(ParseError::new);
         };
-        Self::of_letter(form, to, &fields).map_err(Flaw::new)
+        Self::of_letter(form, to, &fields).map_err(ParseError::new)
     }
 
     fn of_letter(form: Form, folder: &str, fields: &Document) -> Result<Self, String> {

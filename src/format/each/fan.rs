@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Mould, template};
+use super::{RowTemplate, template};
 use crate::format::document::{self, Document};
 use crate::format::flow::Values;
 use crate::format::task::Task;
@@ -55,10 +55,10 @@ impl Fan {
             return Ok(Vec::new());
         }
         let table = table::of_items(&items)?;
-        let mould = Mould::new(&table, &parent.id, &self.task, &self.values)?;
+        let row_template = RowTemplate::new(&table, &parent.id, &self.task, &self.values)?;
         let (mut tasks, mut bytes) = (Vec::new(), 0);
         for number in 1..=items.len() {
-            let task = mould.task(number - 1, &item_id(parent, number), number as f64);
+            let task = row_template.task(number - 1, &item_id(parent, number), number as f64);
             let mut task = task.map_err(|why| format!("item {number}: {why}"))?;
             task.set("parent", &parent.id);
             parent

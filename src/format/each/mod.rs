@@ -41,7 +41,7 @@ pub(crate) struct Origin {
 }
 
 /// Makes the task of any row of one table.
-pub(crate) struct Mould<'a> {
+pub(crate) struct RowTemplate<'a> {
     pub(crate) table: &'a Table,
     pub(crate) source: &'a str,
     fields: &'a Document,
@@ -55,7 +55,7 @@ impl Origin {
     }
 }
 
-impl<'a> Mould<'a> {
+impl<'a> RowTemplate<'a> {
     /// Every task has `fields`, with their templates filled in from its row and from `constants`.
     pub(crate) fn new(
         table: &'a Table,

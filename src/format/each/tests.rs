@@ -34,7 +34,7 @@ fn prompt(template: &str) -> Result<String, String> {
         table("Full name,评论,Price (USD),e-mail,note,empty\nAda,好,3.50,a@b,{{ 7*7 }} <b>,\n");
     let fields = asking(template);
     Ok(input(
-        &Mould::new(&table, "t.csv", &fields, &Values::new())?.task(0, "id", 1.0)?,
+        &RowTemplate::new(&table, "t.csv", &fields, &Values::new())?.task(0, "id", 1.0)?,
     ))
 }
 
@@ -104,8 +104,8 @@ fn a_number_in_json_is_a_number_unless_it_would_lose_digits() {
         let line = format!("{{\"p\": {number}}}");
         let table = crate::format::table::records::read(&line).unwrap();
         let fields = asking(template);
-        let mould = Mould::new(&table, "t.jsonl", &fields, &Values::new()).unwrap();
-        input(&mould.task(0, "id", 1.0).unwrap())
+        let row_template = RowTemplate::new(&table, "t.jsonl", &fields, &Values::new()).unwrap();
+        input(&row_template.task(0, "id", 1.0).unwrap())
     };
     for (number, doubled) in [("2.50", "5.0"), ("25e-1", "5.0"), ("3", "6")] {
         let expected = format!("{doubled} false");

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{MOST_EDGES, Step, hint, keys};
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::text;
 use crate::format::yaml::{Node, Shape};
 
@@ -18,7 +18,7 @@ pub(super) fn connect(
     steps: &mut Steps,
     links: &[(&str, &Node)],
     edges: Option<&Node>,
-) -> Result<(), Flaw> {
+) -> Result<(), ParseError> {
     let mut graph = Graph { steps, edges: 0 };
     for (id, node) in links {
         graph.join(&names(node)?, &[*id], node)?;
@@ -29,7 +29,7 @@ pub(super) fn connect(
         };
         if !graph.steps.contains_key(&list) {
             let hint = hint(&list, graph.steps.keys().map(String::as_str));
-            return Err(Flaw {
+            return Err(ParseError {
                 place: graph.steps[at].fields["each"].place,
                 cause: format!(
                     "`each` names the step that produces a list, and no step has the id `{}`: {hint}",
@@ -51,7 +51,7 @@ struct Graph<'a> {
 }
 
 impl Graph<'_> {
-    fn read(&mut self, edge: &Node) -> Result<(), Flaw> {
+    fn read(&mut self, edge: &Node) -> Result<(), ParseError> {
         match &edge.shape {
             Shape::Scalar(lines, _) => {
                 let mut lines = lines.lines().filter(|line| !line.trim().is_empty());
@@ -76,7 +76,7 @@ impl Graph<'_> {
         }
     }
 
-    fn read_pair(&mut self, first: &Node, then: &Node) -> Result<(), Flaw> {
+    fn read_pair(&mut self, first: &Node, then: &Node) -> Result<(), ParseError> {
         match (names(first)?, names(then)?) {
             (from, to) if from.is_empty() || to.is_empty() => Err(first.flaw(EXPECTED)),
             (from, to) => self.join(&from, &to, first),
@@ -84,7 +84,7 @@ impl Graph<'_> {
     }
 
     /// `a -> b, c -> d`, or `(a, b)`.
-    fn read_line(&mut self, line: &str, at: &Node) -> Result<(), Flaw> {
+    fn read_line(&mut self, line: &str, at: &Node) -> Result<(), ParseError> {
         let line = ["-->", "=>", "→", ">>"]
             .into_iter()
             .fold(line.to_owned(), |line, arrow| line.replace(arrow, "->"));
@@ -102,7 +102,7 @@ impl Graph<'_> {
         pairs.try_for_each(|pair| self.join(&pair[0], &pair[1], at))
     }
 
-    fn join(&mut self, first: &[&str], then: &[&str], at: &Node) -> Result<(), Flaw> {
+    fn join(&mut self, first: &[&str], then: &[&str], at: &Node) -> Result<(), ParseError> {
         if let Some(id) = (first.iter().chain(then)).find(|id| !self.steps.contains_key(**id)) {
             let hint = hint(id, self.steps.keys().map(String::as_str));
             let id = text::head(id, 80);
@@ -120,7 +120,7 @@ impl Graph<'_> {
     }
 }
 
-fn names(node: &Node) -> Result<Vec<&str>, Flaw> {
+fn names(node: &Node) -> Result<Vec<&str>, ParseError> {
     let mut names = Vec::new();
     for item in keys::items(node) {
         let text = item.text();
@@ -137,7 +137,7 @@ fn split(ids: &str) -> Vec<&str> {
     ids.map(|id| id.trim_matches(is_around)).collect()
 }
 
-fn refuse_cycle(steps: &Steps) -> Result<(), Flaw> {
+fn refuse_cycle(steps: &Steps) -> Result<(), ParseError> {
     let mut cleared = HashSet::new();
     for start in steps.keys() {
         // Each step of the walk, with the dependencies that are yet to be followed from it.
@@ -153,7 +153,7 @@ fn refuse_cycle(steps: &Steps) -> Result<(), Flaw> {
                 let back = walk.iter().skip(at).rev().map(|id| id.as_str());
                 let path: Vec<_> = [next.as_str()].into_iter().chain(back).collect();
                 let path = text::abridge(&path.join(" -> "), 600);
-                return Err(Flaw {
+                return Err(ParseError {
                     place: steps[next].place,
                     cause: format!("the steps form a cycle: {path}"),
                 });

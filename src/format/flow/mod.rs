@@ -13,7 +13,7 @@ mod tests;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::document::{Flaw, Place};
+use super::document::{ParseError, Place};
 use super::yaml::{self, Entry, Node, Shape};
 use super::{keys, path, text};
 pub(crate) use parameters::{Parameter, Values};
@@ -33,7 +33,7 @@ pub(crate) struct Flow {
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) steps: IndexMap<String, Step>,
     pub(crate) max_parallelism: Option<usize>,
-    pub(crate) warnings: Vec<Flaw>,
+    pub(crate) warnings: Vec<ParseError>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,11 +52,11 @@ struct Field {
 
 impl Flow {
     /// `name` serves if the file gives none.
-    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self, ParseError> {
         read::flow(name, &yaml::parse(bytes)?)
     }
 
-    pub(crate) fn from_json(name: &str, json: &Value) -> Result<Self, Flaw> {
+    pub(crate) fn from_json(name: &str, json: &Value) -> Result<Self, ParseError> {
         read::flow(name, &node(json))
     }
 

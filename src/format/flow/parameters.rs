@@ -3,7 +3,7 @@
 use serde_json::{Number, Value, json};
 
 use super::{Flow, hint, keys, template};
-use crate::format::document::{Flaw, Place};
+use crate::format::document::{ParseError, Place};
 use crate::format::yaml::{Node, Shape};
 use crate::format::{limits, text};
 
@@ -91,7 +91,7 @@ impl Flow {
 }
 
 /// A map from name to parameter, or a list of names or of parameters.
-pub(super) fn read(node: &Node) -> Result<Vec<Parameter>, Flaw> {
+pub(super) fn read(node: &Node) -> Result<Vec<Parameter>, ParseError> {
     let listed: Vec<_> = match &node.shape {
         Shape::Map(entries) => (entries.iter())
             .map(|entry| (Some(entry.key.as_str()), Some(&entry.value), entry.place))
@@ -119,17 +119,17 @@ pub(super) fn read(node: &Node) -> Result<Vec<Parameter>, Flaw> {
         };
         body.map(|body| describe(&mut parameter, body))
             .transpose()?;
-        template::check_name(&parameter.name).map_err(|cause| Flaw { place, cause })?;
+        template::check_name(&parameter.name).map_err(|cause| ParseError { place, cause })?;
         if parameters.iter().any(|other| other.name == parameter.name) {
             let cause = format!("two parameters have the name `{}`", parameter.name);
-            return Err(Flaw { place, cause });
+            return Err(ParseError { place, cause });
         }
         parameters.push(parameter);
     }
     Ok(parameters)
 }
 
-fn describe(parameter: &mut Parameter, body: &Node) -> Result<(), Flaw> {
+fn describe(parameter: &mut Parameter, body: &Node) -> Result<(), ParseError> {
     match &body.shape {
         Shape::Null => {}
         Shape::Scalar(_, Value::String(_)) => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::keys::{self, Keyed};
 use super::{Field, Flow, MOST_STEPS, Step, check_id, edges, parameters, run};
-use crate::format::document::{Flaw, Place};
+use crate::format::document::{ParseError, Place};
 use crate::format::task::table::{self, Trait};
 use crate::format::yaml::{Node, Shape};
 use crate::format::{limits, text};
@@ -40,7 +40,7 @@ fn step_keys() -> Vec<&'static str> {
         .collect()
 }
 
-pub(super) fn flow(name: &str, root: &Node) -> Result<Flow, Flaw> {
+pub(super) fn flow(name: &str, root: &Node) -> Result<Flow, ParseError> {
     let top = keys::read(root, "a flow", FLOW)?;
     let shared = Vec::from_iter(table::with(Trait::OnEveryStep));
     let defaults = top.get("defaults");
@@ -91,7 +91,7 @@ pub(super) fn flow(name: &str, root: &Node) -> Result<Flow, Flaw> {
 fn listed_steps<'a>(
     root: &Node,
     steps: Option<&'a Node>,
-) -> Result<Vec<(Option<&'a str>, &'a Node)>, Flaw> {
+) -> Result<Vec<(Option<&'a str>, &'a Node)>, ParseError> {
     let is_step = |node: &Node| matches!(node.shape, Shape::Map(_));
     let listed: Vec<_> = match steps.map(|node| (node, &node.shape)) {
         Some((_, Shape::Map(entries))) if entries.iter().all(|entry| is_step(&entry.value)) => {
@@ -109,7 +109,7 @@ fn listed_steps<'a>(
     }
 }
 
-fn step_id<'a>(key: Option<&'a str>, node: &Node, own: &Keyed<'a>) -> Result<&'a str, Flaw> {
+fn step_id<'a>(key: Option<&'a str>, node: &Node, own: &Keyed<'a>) -> Result<&'a str, ParseError> {
     let id = match (key, keys::trimmed(own, "id")?) {
         (None, "") => return Err(node.flaw("this step has no `id`")),
         (Some(key), id) if !id.is_empty() && id != key => {
@@ -121,7 +121,12 @@ fn step_id<'a>(key: Option<&'a str>, node: &Node, own: &Keyed<'a>) -> Result<&'a
     Ok(id)
 }
 
-fn step(id: &str, at: Option<Place>, own: Keyed<'_>, defaults: &Keyed<'_>) -> Result<Step, Flaw> {
+fn step(
+    id: &str,
+    at: Option<Place>,
+    own: Keyed<'_>,
+    defaults: &Keyed<'_>,
+) -> Result<Step, ParseError> {
     // A step that says who does it isn't narrowed further by the default for the others.
     let is_addressed = own.contains_key("type") || own.contains_key("agent");
     let mut fields = IndexMap::new();
@@ -154,7 +159,7 @@ fn step(id: &str, at: Option<Place>, own: Keyed<'_>, defaults: &Keyed<'_>) -> Re
     }
     if !fields.contains_key("prompt") {
         let cause = format!("the step `{id}` has no `prompt`");
-        return Err(Flaw { place: at, cause });
+        return Err(ParseError { place: at, cause });
     }
     Ok(Step {
         place: at,
@@ -163,7 +168,7 @@ fn step(id: &str, at: Option<Place>, own: Keyed<'_>, defaults: &Keyed<'_>) -> Re
     })
 }
 
-fn paths(node: &Node, key: &str) -> Result<Value, Flaw> {
+fn paths(node: &Node, key: &str) -> Result<Value, ParseError> {
     let has_comma = |part: &str| part.split("{{").next().is_some_and(|it| it.contains(','));
     if node.text().is_some_and(|it| it.split("}}").any(has_comma)) {
         return Err(node.flaw(format!(
@@ -178,12 +183,12 @@ fn paths(node: &Node, key: &str) -> Result<Value, Flaw> {
 }
 
 /// A slip would quietly run on the usual model. Any other word may mean something to a worker.
-fn review_discipline(step: &Step) -> Result<Option<Flaw>, Flaw> {
+fn review_discipline(step: &Step) -> Result<Option<ParseError>, ParseError> {
     let Some(Field { place, value }) = step.fields.get("discipline") else {
         return Ok(None);
     };
     let word = value.as_str().unwrap_or_default();
-    let flaw = Flaw {
+    let flaw = ParseError {
         place: *place,
         cause: format!(
             "unknown discipline `{}`: {}",

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::{Flow, Values, check_id};
-use crate::format::document::{Document, Flaw, Source};
+use crate::format::document::{Document, ParseError, Source};
 use crate::format::record::State;
 use crate::format::{fields, path};
 
@@ -101,11 +101,11 @@ pub(crate) struct RunFile {
 }
 
 impl RunFile {
-    pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, ParseError> {
         let source = Source::from_bytes(bytes)?;
         let document = source.object()?;
         let id = path::stem(file);
-        check_id("run", id).map_err(Flaw::new)?;
+        check_id("run", id).map_err(ParseError::new)?;
         let name = |key| document.get(key).and_then(|raw| fields::name(raw).ok());
         if name("id").is_some_and(|own| own != id) {
             return Err(source.flaw("id", "a run's `id` must be the name of its file"));

@@ -6,7 +6,7 @@ use super::run::task_id;
 use super::template::Renderer;
 use super::{Flow, Step, Values};
 use crate::format::builtin::Builtin;
-use crate::format::document::{Document, Flaw};
+use crate::format::document::{Document, ParseError};
 use crate::format::each::fan::{self, Fan};
 use crate::format::task::Task;
 
@@ -16,12 +16,12 @@ pub(crate) const USUAL_TYPE: &str = "general";
 
 impl Flow {
     /// In the order of the steps.
-    pub(crate) fn tasks(&self, run: &str, values: &Values) -> Result<Vec<Document>, Flaw> {
+    pub(crate) fn tasks(&self, run: &str, values: &Values) -> Result<Vec<Document>, ParseError> {
         self.render(run, &mut Renderer::new(run, values))
     }
 
     /// Finds the faults that any run would meet, and returns warnings of unused parameters.
-    pub(super) fn rehearse(&self) -> Result<Vec<Flaw>, Flaw> {
+    pub(super) fn rehearse(&self) -> Result<Vec<ParseError>, ParseError> {
         let values = self.parameters.iter().map(|each| {
             let value = each.default.clone().filter(|value| value != "");
             (each.name.clone(), value.unwrap_or("1".into()))
@@ -47,15 +47,15 @@ impl Flow {
                 slips.iter().any(|slip| text.contains(slip))
             }) {
                 let place = field.place;
-                return Err(Flaw { place, cause });
+                return Err(ParseError { place, cause });
             }
             let place = parameter.place;
-            warnings.push(Flaw { place, cause });
+            warnings.push(ParseError { place, cause });
         }
         Ok(warnings)
     }
 
-    fn render(&self, run: &str, renderer: &mut Renderer) -> Result<Vec<Document>, Flaw> {
+    fn render(&self, run: &str, renderer: &mut Renderer) -> Result<Vec<Document>, ParseError> {
         let steps = self.steps.iter();
         steps
             .map(|(id, step)| match step.list() {
@@ -67,7 +67,7 @@ impl Flow {
 }
 
 impl Step {
-    fn task(&self, run: &str, id: &str, renderer: &mut Renderer) -> Result<Document, Flaw> {
+    fn task(&self, run: &str, id: &str, renderer: &mut Renderer) -> Result<Document, ParseError> {
         let mut task = Document::default();
         task.set("id", &task_id(run, id));
         task.set("group", run);
@@ -75,7 +75,7 @@ impl Step {
             task.set("type", USUAL_TYPE);
         }
         for (key, field) in &self.fields {
-            let refuse = |why: &str| Flaw {
+            let refuse = |why: &str| ParseError {
                 place: field.place,
                 cause: format!("the `{key}` of step `{id}`: {why}"),
             };
@@ -112,7 +112,7 @@ impl Step {
         id: &str,
         (list, keys): (String, Vec<String>),
         renderer: &mut Renderer,
-    ) -> Result<Document, Flaw> {
+    ) -> Result<Document, ParseError> {
         let (mut item, mut values, mut varies) = (Document::default(), Values::new(), false);
         if !self.fields.contains_key("type") && !self.fields.contains_key("agent") {
             item.set("type", USUAL_TYPE);
@@ -128,7 +128,7 @@ impl Step {
             };
             item.set(own, &field.value);
             for source in sources.iter().filter_map(Value::as_str) {
-                let names = fan::variables(source).map_err(|why| Flaw {
+                let names = fan::variables(source).map_err(|why| ParseError {
                     place: field.place,
                     cause: format!("the `{key}` of step `{id}`: {why}"),
                 })?;
@@ -144,7 +144,7 @@ impl Step {
             let cause = format!(
                 "the step `{id}` has `each`, so its `prompt` must say which item is meant, as with {{{{ item }}}}"
             );
-            return Err(Flaw {
+            return Err(ParseError {
                 place: self.fields["prompt"].place,
                 cause,
             });
@@ -184,13 +184,13 @@ impl Step {
     }
 
     /// The reader of tasks judges the values, and its complaint is moved to the flow's own line.
-    fn review(&self, id: &str, task: &Document) -> Result<(), Flaw> {
+    fn review(&self, id: &str, task: &Document) -> Result<(), ParseError> {
         let read = Task::parse("tasks/step.json", &task.to_bytes());
         let Some(flaw) = read.map_or_else(Some, |task| task.holds.into_iter().next()) else {
             return Ok(());
         };
         let field = (flaw.cause.split('`').nth(1)).and_then(|key| self.fields.get(key));
-        Err(Flaw {
+        Err(ParseError {
             place: field.map_or(self.place, |field| field.place),
             cause: format!("step `{id}`: {}", flaw.cause),
         })

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::{shape, words};
-use crate::format::document::{self, Document, Flaw, Source};
+use crate::format::document::{self, Document, ParseError, Source};
 use crate::format::gate::Approval;
 use crate::format::{fields, ids, limits, text};
 
@@ -26,12 +26,12 @@ pub(crate) struct Pattern {
     /// The requests that it served, the latest last.
     pub(crate) about: Vec<String>,
     pub(crate) updated_at: Option<Timestamp>,
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<PatternStep>,
     document: Document,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Step {
+pub(crate) struct PatternStep {
     pub(crate) id: String,
     pub(crate) name: Option<String>,
     /// Its `agent`, `type` and `discipline`, in lower case.
@@ -52,8 +52,8 @@ impl Pattern {
         Self::parse(file.as_bytes()).map_err(|flaw| flaw.cause)
     }
 
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
-        limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(Flaw::new)?;
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
+        limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(ParseError::new)?;
         let source = Source::from_bytes(bytes)?;
         let document = source.object()?;
         let wrong = |key: &str, why: &str| source.flaw(key, format!("`{key}`: {why}"));
@@ -130,7 +130,7 @@ impl Pattern {
     }
 }
 
-fn steps(flow: Option<&RawValue>) -> Result<Vec<Step>, String> {
+fn steps(flow: Option<&RawValue>) -> Result<Vec<PatternStep>, String> {
     let flow = flow.and_then(fields::object).unwrap_or_default();
     let listed = flow
         .get("steps")
@@ -145,7 +145,7 @@ fn steps(flow: Option<&RawValue>) -> Result<Vec<Step>, String> {
         };
         let needs = step.get("depends_on").map_or(Ok(Vec::new()), fields::names);
         let approval = step.get("approval").map_or(Ok(None), Approval::parse);
-        Ok(Step {
+        Ok(PatternStep {
             id: name("id").ok_or("a step has no `id`")?,
             name: name("name"),
             doer: ["agent", "type", "discipline"].map(|key| Some(name(key)?.to_lowercase())),

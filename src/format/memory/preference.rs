@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use crate::format::document::{self, Document, Flaw, Source};
+use crate::format::document::{self, Document, ParseError, Source};
 use crate::format::{fields, ids, limits, path, text};
 
 pub(crate) const FILE: &str = "preferences.json";
@@ -193,12 +193,12 @@ impl Preference {
 }
 
 impl Preferences {
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
-        limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(Flaw::new)?;
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
+        limits::check_size("the file", bytes.len(), limits::YAML_BYTES).map_err(ParseError::new)?;
         let whole = document::decode(bytes)?;
         let source = Source::from_text((&*whole).into(), limits::NESTING)?;
         let flaw = |part: &str, cause: String| {
-            Flaw::at(&whole, part.as_ptr().addr() - whole.as_ptr().addr(), cause)
+            ParseError::at(&whole, part.as_ptr().addr() - whole.as_ptr().addr(), cause)
         };
         let items: Vec<&RawValue> = serde_json::from_str(source.text())
             .map_err(|_| flaw(source.text(), format!("expected a list, as in {EXAMPLE}")))?;

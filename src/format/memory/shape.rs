@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::pattern::Step;
+use super::pattern::PatternStep;
 
 /// Each step gets a colour from who does it and then, round by round, from its neighbours' colours.
 /// Ids and order play no part. Colours are never stored, so the hash may change between versions.
-pub(super) fn is_same(a: &[Step], b: &[Step]) -> bool {
+pub(super) fn is_same(a: &[PatternStep], b: &[PatternStep]) -> bool {
     if a.len() != b.len() {
         return false;
     }
@@ -23,7 +23,7 @@ struct Graph {
 }
 
 impl Graph {
-    fn of(steps: &[Step]) -> Self {
+    fn of(steps: &[PatternStep]) -> Self {
         let numbers: HashMap<_, _> = steps.iter().map(|step| &step.id).zip(0..).collect();
         let mut graph = Self {
             labels: steps
@@ -84,11 +84,11 @@ mod tests {
     use super::*;
 
     /// `"b:y<a"` is the step `b` of the agent `y`, after `a`.
-    fn steps(written: &str) -> Vec<Step> {
+    fn steps(written: &str) -> Vec<PatternStep> {
         let step = |written: &str| {
             let (step, needs) = written.split_once('<').unwrap_or((written, ""));
             let (id, agent) = step.split_once(':').unwrap_or((step, "x"));
-            Step {
+            PatternStep {
                 id: id.to_owned(),
                 name: None,
                 doer: [Some(agent.to_owned()), None, None],

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::agenda::hours::{self, Hours};
 use super::agenda::interests::Interests;
 use super::agenda::zone;
-use super::document::Flaw;
+use super::document::ParseError;
 use super::yaml::{self, Entry, Node, Shape};
 use super::{path, registry, text};
 use values::{LINE_BYTES, alias, line, names, number, parsed, prose, skills, switch};
@@ -92,8 +92,8 @@ pub(crate) struct RoleFile {
     /// Known even of a file with errors, so that an agent can't escape its role by that name.
     pub(crate) alias: Option<String>,
     /// Why no agent may run with it.
-    pub(crate) errors: Vec<Flaw>,
-    pub(crate) warnings: Vec<Flaw>,
+    pub(crate) errors: Vec<ParseError>,
+    pub(crate) warnings: Vec<ParseError>,
 }
 
 /// Editors and macOS leave hidden files beside the real ones.
@@ -107,7 +107,7 @@ pub(crate) fn is_base(file: &str) -> bool {
 }
 
 impl RoleFile {
-    pub(crate) fn unreadable(flaw: Flaw) -> Self {
+    pub(crate) fn unreadable(flaw: ParseError) -> Self {
         Self {
             errors: vec![flaw],
             ..Self::default()
@@ -170,7 +170,7 @@ impl RoleFile {
         let typed = typed.and_then(|entry| Some((entry, entry.value.text()?.trim())));
         if let Err(why) = registry::check_agent_id(stem) {
             self.errors
-                .push(Flaw::new(format!("{why}; rename the file")));
+                .push(ParseError::new(format!("{why}; rename the file")));
         } else if let Some((entry, name)) = typed
             && !name.is_empty()
             && !registry::same_agent(name, stem)
@@ -207,7 +207,7 @@ impl Role {
         format!("{}{}", self.name, String::from_iter(alias.chain(purpose)))
     }
 
-    fn set(&mut self, entry: &Entry) -> Result<(), Flaw> {
+    fn set(&mut self, entry: &Entry) -> Result<(), ParseError> {
         let value = &entry.value;
         let set = match entry.key.as_str() {
             "name" => line(value, LINE_BYTES).map(|name| {
@@ -237,7 +237,7 @@ impl Role {
             "dismissed_by" => line(value, LINE_BYTES).map(|by| self.dismissed_by = by),
             _ => Ok(()),
         };
-        set.map_err(|flaw| Flaw {
+        set.map_err(|flaw| ParseError {
             place: flaw.place.or(entry.place),
             cause: format!("`{}`: {}", entry.key, flaw.cause),
         })
@@ -245,15 +245,15 @@ impl Role {
 }
 
 /// Whether a switch that is on by default is turned off.
-fn unless(node: &Node) -> Result<bool, Flaw> {
+fn unless(node: &Node) -> Result<bool, ParseError> {
     Ok(!switch(node)? && !matches!(node.shape, Shape::Null))
 }
 
-fn entries(file: &str, node: Node) -> Result<Vec<Entry>, Flaw> {
+fn entries(file: &str, node: Node) -> Result<Vec<Entry>, ParseError> {
     match node.shape {
         Shape::Map(entries) => Ok(entries),
         Shape::Null if is_base(file) => Ok(Vec::new()),
-        Shape::Null => Err(Flaw::new(
+        Shape::Null => Err(ParseError::new(
             "the file is empty; give the role at least a `system_prompt`",
         )),
         _ => Err(node.flaw(

@@ -90,7 +90,10 @@ fn what_would_be_misread_is_an_error_with_its_place() {
         ("", "empty"),
     ] {
         let errors = read(yaml).errors;
-        let first = errors.first().map(Flaw::to_string).unwrap_or_default();
+        let first = errors
+            .first()
+            .map(ParseError::to_string)
+            .unwrap_or_default();
         assert!(first.contains(cause), "{yaml}: {errors:?}");
     }
 }

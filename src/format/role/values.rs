@@ -2,7 +2,7 @@
 
 use crate::format::agenda::hours;
 use crate::format::agenda::interests::Keyword;
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::yaml::{Entry, Node, Shape};
 use crate::format::{registry, text};
 
@@ -11,7 +11,7 @@ pub(super) const LINE_BYTES: usize = 2_000;
 const MOST_NAMES: usize = 200;
 
 /// `None` if it is blank, which takes back what the base says.
-pub(super) fn prose(node: &Node, most_bytes: usize) -> Result<Option<String>, Flaw> {
+pub(super) fn prose(node: &Node, most_bytes: usize) -> Result<Option<String>, ParseError> {
     let typed = match &node.shape {
         Shape::Null => "",
         Shape::Scalar(typed, _) => typed.trim(),
@@ -27,11 +27,11 @@ pub(super) fn prose(node: &Node, most_bytes: usize) -> Result<Option<String>, Fl
     Ok((!typed.is_empty()).then(|| typed.to_owned()))
 }
 
-pub(super) fn line(node: &Node, most_bytes: usize) -> Result<Option<String>, Flaw> {
+pub(super) fn line(node: &Node, most_bytes: usize) -> Result<Option<String>, ParseError> {
     Ok(prose(node, most_bytes)?.map(|text| text::one_line(&text)))
 }
 
-pub(super) fn alias(node: &Node) -> Result<Option<String>, Flaw> {
+pub(super) fn alias(node: &Node) -> Result<Option<String>, ParseError> {
     match line(node, ALIAS_BYTES)? {
         Some(alias) if alias.contains([',', '，']) => {
             Err(node.flaw("expected one name, with no comma"))
@@ -41,7 +41,7 @@ pub(super) fn alias(node: &Node) -> Result<Option<String>, Flaw> {
 }
 
 /// From 0 to `most`.
-pub(super) fn number(node: &Node, most: f64) -> Result<Option<f64>, Flaw> {
+pub(super) fn number(node: &Node, most: f64) -> Result<Option<f64>, ParseError> {
     let refuse = || node.flaw(format!("expected a number from 0 to {most}, as in 0.7"));
     let typed = prose(node, LINE_BYTES).map_err(|_| refuse())?;
     let number = |typed: String| typed.parse().ok().filter(|n| (0.0..=most).contains(n));
@@ -50,7 +50,7 @@ pub(super) fn number(node: &Node, most: f64) -> Result<Option<f64>, Flaw> {
         .transpose()
 }
 
-pub(super) fn switch(node: &Node) -> Result<bool, Flaw> {
+pub(super) fn switch(node: &Node) -> Result<bool, ParseError> {
     let typed = prose(node, LINE_BYTES).map(|typed| typed.unwrap_or_default().to_lowercase());
     match typed.as_deref() {
         Ok("true" | "yes" | "on" | "1") => Ok(true),
@@ -60,7 +60,7 @@ pub(super) fn switch(node: &Node) -> Result<bool, Flaw> {
 }
 
 /// An empty list asks for no tools, and so does a key with nothing after it.
-pub(super) fn skills(node: &Node) -> Result<Option<Vec<String>>, Flaw> {
+pub(super) fn skills(node: &Node) -> Result<Option<Vec<String>>, ParseError> {
     let mut skills = names(node)?;
     skills.retain(|skill| skill != "none");
     let is_all = |skill: &String| matches!(skill.as_str(), "all" | "default" | registry::ANY);
@@ -68,7 +68,7 @@ pub(super) fn skills(node: &Node) -> Result<Option<Vec<String>>, Flaw> {
 }
 
 /// A list of names or of `{name, description}`, or names with commas between them.
-pub(super) fn names(node: &Node) -> Result<Vec<String>, Flaw> {
+pub(super) fn names(node: &Node) -> Result<Vec<String>, ParseError> {
     let items = match &node.shape {
         Shape::List(items) => items.as_slice(),
         _ => std::slice::from_ref(node),
@@ -112,13 +112,13 @@ pub(super) fn names(node: &Node) -> Result<Vec<String>, Flaw> {
 pub(super) fn parsed<T>(
     node: &Node,
     parse: fn(&str) -> Result<T, String>,
-) -> Result<Option<T>, Flaw> {
+) -> Result<Option<T>, ParseError> {
     let typed = line(node, LINE_BYTES)?;
     let read = typed.as_deref().map(parse).transpose();
     read.map_err(|why| node.flaw(why))
 }
 
-pub(super) fn days(node: &Node) -> Result<Option<[bool; 7]>, Flaw> {
+pub(super) fn days(node: &Node) -> Result<Option<[bool; 7]>, ParseError> {
     let typed = names(node)?;
     if matches!(&node.shape, Shape::List(items) if items.is_empty()) {
         return Err(node.flaw("no days, or all? Write `active: false`, or `days: daily`"));
@@ -128,7 +128,7 @@ pub(super) fn days(node: &Node) -> Result<Option<[bool; 7]>, Flaw> {
 }
 
 /// A list of words, or a map from each to its weight.
-pub(super) fn keywords(node: &Node) -> Result<Vec<Keyword>, Flaw> {
+pub(super) fn keywords(node: &Node) -> Result<Vec<Keyword>, ParseError> {
     let weighted = |entry: &Entry| {
         let weight = number(&entry.value, 1.0)?.unwrap_or(1.0);
         Keyword::new(&entry.key, weight).map_err(|why| entry.flaw(why))

@@ -12,7 +12,7 @@ use super::budget::Cap;
 use super::builtin::Builtin;
 use super::checkpoint::Resume;
 use super::code::Code;
-use super::document::{self, Document, Flaw};
+use super::document::{self, Document, ParseError};
 use super::fields;
 use super::gate::Approval;
 use super::ids::{self, Token};
@@ -56,12 +56,12 @@ pub struct Task {
     /// Whether it asked for something else when it was last claimed.
     pub(crate) edited: bool,
     /// Why it must not start until its file is changed.
-    pub(crate) holds: Vec<Flaw>,
+    pub(crate) holds: Vec<ParseError>,
     /// Set while a person has yet to approve its start. That holds it too, and is no mistake.
-    pub(crate) unapproved: Option<Flaw>,
+    pub(crate) unapproved: Option<ParseError>,
     /// Whether a safeguard holds it, even a misspelled one, so that no result may be accepted either.
     pub(crate) guarded: bool,
-    pub(crate) warnings: Vec<Flaw>,
+    pub(crate) warnings: Vec<ParseError>,
     pub(crate) input_key: Option<&'static str>,
     pub(crate) state_key: &'static str,
 }
@@ -138,7 +138,7 @@ impl Task {
     }
 
     /// The first reason in its own file why the task must not start.
-    pub(crate) fn hold(&self) -> Option<&Flaw> {
+    pub(crate) fn hold(&self) -> Option<&ParseError> {
         self.holds.first().or(self.unapproved.as_ref())
     }
 

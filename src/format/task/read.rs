@@ -7,7 +7,7 @@ use super::{Task, raw_attempts};
 use crate::format::budget::Cap;
 use crate::format::checkpoint::Resume;
 use crate::format::code::Code;
-use crate::format::document::{Document, Flaw, Source};
+use crate::format::document::{Document, ParseError, Source};
 use crate::format::gate::Approval;
 use crate::format::path::{self, QueuePath};
 use crate::format::record::{AttemptRecord, Claim, State};
@@ -18,7 +18,7 @@ const MAX_FLAWS: usize = 20;
 
 impl Task {
     /// Fails only if not even the task's state is certain. A bad value elsewhere holds the task.
-    pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, ParseError> {
         let source = Source::from_bytes(bytes)?;
         let document = source.object()?;
         let by_workers: usize = table::with(Trait::ByWorker)
@@ -32,7 +32,10 @@ impl Task {
             0
         };
         if (source.text().len() - by_workers) as u64 > limits::TASK_BYTES + slack {
-            return Err(Flaw::new(limits::too_large("the file", limits::TASK_BYTES)));
+            return Err(ParseError::new(limits::too_large(
+                "the file",
+                limits::TASK_BYTES,
+            )));
         }
 
         let mut reader = Reader {
@@ -113,7 +116,9 @@ impl Task {
         if task.approval == Some(Approval::Before)
             && task.text("approved_spec").as_ref() != Some(&task.spec)
         {
-            task.unapproved = Some(Flaw::new("a person must `approve` it before it starts"));
+            task.unapproved = Some(ParseError::new(
+                "a person must `approve` it before it starts",
+            ));
         }
         task.guarded |= task.has_unreadable_safeguard() || task.unapproved.is_some();
         Ok(task)
@@ -166,7 +171,7 @@ impl Task {
             }
         }
         if self.kind.is_none() && self.agent.is_none() {
-            self.holds.push(Flaw::new(
+            self.holds.push(ParseError::new(
                 "it has no `type`, so no worker knows that it is meant; set `type` or `agent`",
             ));
         }
@@ -176,7 +181,7 @@ impl Task {
 struct Reader<'a> {
     source: &'a Source<'a>,
     document: &'a Document,
-    holds: Vec<Flaw>,
+    holds: Vec<ParseError>,
 }
 
 impl Reader<'_> {

@@ -8,14 +8,14 @@ use super::{Branches, Depth, FETCHED, NAME, Remote};
 use crate::format::ids::Revision;
 use crate::format::text;
 use crate::git::command::{Git, Reply};
-use crate::git::{Fault, FaultKind, Push, reply, ssh};
+use crate::git::{GitError, GitErrorKind, Push, reply, ssh};
 use crate::process::End;
 
 /// A throttling GitLab holds an ssh push for up to two minutes.
 const FIRST_DEADLINE: Duration = Duration::from_secs(150);
 
 impl Remote {
-    pub(crate) async fn branches(&self) -> Result<Branches, Fault> {
+    pub(crate) async fn branches(&self) -> Result<Branches, GitError> {
         let reply = self
             .run(self.git(Git::nowhere()).args([
                 "ls-remote",
@@ -73,7 +73,7 @@ impl Remote {
         clone: &Path,
         branch: &str,
         depth: Depth,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, GitError> {
         let depth = match depth {
             Depth::Tip => Some("--depth=1".to_owned()),
             Depth::New => None,
@@ -112,7 +112,11 @@ impl Remote {
     }
 
     /// Makes the branches and tags of `mirror` the same as the remote's, all but the branch `except`.
-    pub(crate) async fn fetch_all(&self, mirror: &Path, except: Option<&str>) -> Result<(), Fault> {
+    pub(crate) async fn fetch_all(
+        &self,
+        mirror: &Path,
+        except: Option<&str>,
+    ) -> Result<(), GitError> {
         // A pack arrives whole or not at all, so a commit that is there has all its files.
         let git = self
             .git(Git::bare(mirror))
@@ -197,15 +201,15 @@ impl Remote {
         command.get_or_init(find).await.as_ref()
     }
 
-    async fn run(&self, mut git: Git) -> Result<Reply, Fault> {
+    async fn run(&self, mut git: Git) -> Result<Reply, GitError> {
         git.0
             .envs(self.ssh_command().await.map(|ssh| ("GIT_SSH_COMMAND", ssh)));
         let deadline = FIRST_DEADLINE * (1 << self.time_outs.load(Ordering::Relaxed).min(4));
         let mut reply = git.run(deadline).await?;
         if reply.end == End::TimedOut {
             self.time_outs.fetch_add(1, Ordering::Relaxed);
-            return Err(Fault::new(
-                FaultKind::Unreachable,
+            return Err(GitError::new(
+                GitErrorKind::Unreachable,
                 format!(
                     "can't reach {}: no answer in {}",
                     self.address(),

@@ -3,7 +3,7 @@
 use reqwest::Url;
 use serde_json::Value;
 
-use super::history::Step;
+use super::history::HistoryEntry;
 use super::reply::Reader;
 use super::wording::Wording;
 use super::{chat, messages, responses};
@@ -14,7 +14,7 @@ use crate::llm::provider::Api;
 pub(super) struct Ask<'a> {
     pub(super) model: &'a str,
     pub(super) system: &'a str,
-    pub(super) steps: &'a [Step],
+    pub(super) steps: &'a [HistoryEntry],
     pub(super) tools: &'a [ToolSpec],
     pub(super) wording: &'a Wording,
 }

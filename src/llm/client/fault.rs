@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::phrases::{classify, status_of};
 use crate::http;
-use crate::llm::Failure;
+use crate::llm::ModelError;
 use crate::llm::provider::Endpoint;
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
@@ -19,7 +19,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// One call's failure.
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct ClientError {
     pub(super) kind: Kind,
     pub(super) detail: String,
     pub(super) retry_after: Option<Duration>,
@@ -63,9 +63,9 @@ impl Kind {
     }
 }
 
-impl Fault {
-    pub(super) fn new(kind: Kind, detail: impl Into<String>) -> Fault {
-        Fault {
+impl ClientError {
+    pub(super) fn new(kind: Kind, detail: impl Into<String>) -> ClientError {
+        ClientError {
             kind,
             detail: detail.into(),
             retry_after: None,
@@ -73,11 +73,11 @@ impl Fault {
         }
     }
 
-    pub(super) fn silent(idle: Duration) -> Fault {
-        Fault::new(Kind::Silent, format!("nothing arrived for {idle:?}"))
+    pub(super) fn silent(idle: Duration) -> ClientError {
+        ClientError::new(Kind::Silent, format!("nothing arrived for {idle:?}"))
     }
 
-    pub(super) async fn from_response(mut response: Response) -> Fault {
+    pub(super) async fn from_response(mut response: Response) -> ClientError {
         let status = response.status().as_u16();
         let mut bytes = Vec::new();
         // The status says enough if the body never comes.
@@ -93,17 +93,17 @@ impl Fault {
         let json = serde_json::from_str(&body).unwrap_or(Value::Null);
         let detail = format!("HTTP {status} {}", message(&json).unwrap_or(&body));
         let headers = response.headers();
-        Fault {
+        ClientError {
             retry_after: retry_after(headers),
             should_retry: headers
                 .get("x-should-retry")
                 .and_then(|value| value.to_str().ok()?.parse().ok()),
-            ..Fault::new(classify(Some(status), &body), detail)
+            ..ClientError::new(classify(Some(status), &body), detail)
         }
     }
 
     /// The error that an HTTP 200 body or a stream's event carries, if any.
-    pub(super) fn inside(value: &Value) -> Option<Fault> {
+    pub(super) fn inside(value: &Value) -> Option<ClientError> {
         let minimax = &value["base_resp"];
         if let Some(code) = minimax["status_code"].as_u64().filter(|code| *code != 0) {
             let text = minimax["status_msg"].as_str().unwrap_or_default();
@@ -113,7 +113,7 @@ impl Fault {
                 1026 | 1027 | 1039 | 2013 => 400,
                 _ => 503,
             };
-            return Some(Fault::new(
+            return Some(ClientError::new(
                 classify(Some(status), text),
                 format!("error {code} {text}"),
             ));
@@ -137,15 +137,15 @@ impl Fault {
                     .find_map(|name| status_of(name.as_str()?))
             });
         let whole = error.to_string();
-        Some(Fault::new(
+        Some(ClientError::new(
             classify(status, &whole),
             message(error).unwrap_or(&whole),
         ))
     }
 
     /// Whose trouble it is, and what to do about it.
-    pub(super) fn blame(self, endpoint: &Endpoint) -> Failure {
-        let Fault {
+    pub(super) fn blame(self, endpoint: &Endpoint) -> ModelError {
+        let ClientError {
             kind,
             detail,
             retry_after,
@@ -154,12 +154,14 @@ impl Fault {
         let (server, model) = (http::display(&endpoint.base), &endpoint.model);
         let reason = match kind {
             Kind::Overflow => {
-                return Failure::Overflow(format!("the prompt is too long for {model}: {detail}"));
+                return ModelError::Overflow(format!(
+                    "the prompt is too long for {model}: {detail}"
+                ));
             }
             Kind::BadRequest => {
-                return Failure::Task(format!("{server} rejected the request: {detail}"));
+                return ModelError::Task(format!("{server} rejected the request: {detail}"));
             }
-            Kind::Unusable | Kind::Blank | Kind::Garbled => return Failure::Task(detail),
+            Kind::Unusable | Kind::Blank | Kind::Garbled => return ModelError::Task(detail),
             Kind::Key => format!("{server} denied access ({detail}); {}", endpoint.key_advice),
             Kind::Balance => {
                 format!("{server} wants payment ({detail}); top up the account or raise its limit")
@@ -186,7 +188,7 @@ impl Fault {
                 format!("{server} is busy or down ({detail})")
             }
         };
-        Failure::Worker {
+        ModelError::Worker {
             reason,
             retry_after,
         }

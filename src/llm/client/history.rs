@@ -13,7 +13,7 @@ const MAX_ID_BYTES: usize = 40;
 const MAX_NAME_BYTES: usize = 64;
 
 /// No step is empty, and no two of the user's are adjacent.
-pub(super) enum Step {
+pub(super) enum HistoryEntry {
     User(String),
     /// The messages, items or blocks of a turn that this model sent over this API.
     Verbatim(Vec<Value>),
@@ -55,7 +55,7 @@ impl Author {
 }
 
 /// With no `author`, every turn is rebuilt.
-pub(super) fn steps(messages: &[Message], author: Option<&Author>) -> Vec<Step> {
+pub(super) fn steps(messages: &[Message], author: Option<&Author>) -> Vec<HistoryEntry> {
     let own = |said| author?.own(said);
     // Ids need only be unique in their turn, but Messages wants them unique in the request.
     let mut taken = HashSet::new();
@@ -71,12 +71,12 @@ pub(super) fn steps(messages: &[Message], author: Option<&Author>) -> Vec<Step> 
         let said = match (message, steps.last_mut()) {
             (Message::User(text), _) if text.trim().is_empty() => continue,
             // Many chat templates insist that the roles alternate.
-            (Message::User(text), Some(Step::User(before))) => {
+            (Message::User(text), Some(HistoryEntry::User(before))) => {
                 *before = format!("{before}\n\n{text}");
                 continue;
             }
             (Message::User(text), _) => {
-                steps.push(Step::User(text.clone()));
+                steps.push(HistoryEntry::User(text.clone()));
                 continue;
             }
             (Message::Results(_), _) => continue,
@@ -88,7 +88,7 @@ pub(super) fn steps(messages: &[Message], author: Option<&Author>) -> Vec<Step> 
         }
         let mut results = answers(&said.calls, messages.get(at + 1));
         if let Some(raw) = own(said) {
-            steps.push(Step::Verbatim(raw.clone()));
+            steps.push(HistoryEntry::Verbatim(raw.clone()));
         } else {
             let mut calls: Vec<_> = said.calls.iter().map(presentable).collect();
             for (call, result) in calls.iter_mut().zip(&mut results) {
@@ -103,10 +103,10 @@ pub(super) fn steps(messages: &[Message], author: Option<&Author>) -> Vec<Step> 
                 }
                 result.call_id.clone_from(&call.id);
             }
-            steps.push(Step::Rebuilt(said.text.clone(), calls));
+            steps.push(HistoryEntry::Rebuilt(said.text.clone(), calls));
         }
         if !results.is_empty() {
-            steps.push(Step::Results(results));
+            steps.push(HistoryEntry::Results(results));
         }
     }
     steps

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::Ask;
-use super::history::Step;
+use super::history::HistoryEntry;
 use super::reply::{Draft, Reader, Tally, append, list, string};
 use super::wording::Format;
 
@@ -36,9 +36,9 @@ fn messages(ask: &Ask<'_>) -> Vec<Value> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     for step in ask.steps {
         let (role, blocks) = match step {
-            Step::User(words) => ("user", vec![text(words)]),
-            Step::Verbatim(raw) => ("assistant", raw.clone()),
-            Step::Rebuilt(words, calls) => {
+            HistoryEntry::User(words) => ("user", vec![text(words)]),
+            HistoryEntry::Verbatim(raw) => ("assistant", raw.clone()),
+            HistoryEntry::Rebuilt(words, calls) => {
                 let calls = calls.iter().map(|call| {
                     let input = object(&call.arguments);
                     json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
@@ -46,7 +46,7 @@ fn messages(ask: &Ask<'_>) -> Vec<Value> {
                 let words = (!words.trim().is_empty()).then(|| text(words));
                 ("assistant", words.into_iter().chain(calls).collect())
             }
-            Step::Results(results) => {
+            HistoryEntry::Results(results) => {
                 let results = results.iter().map(|result| {
                     json!({
                         "type": "tool_result", "tool_use_id": result.call_id,

@@ -25,14 +25,14 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::provider::{Api, Endpoint};
 use super::{
-    Conversation, Failure, Message, ModelChoice, Request, Role, Said, SetupError, Shape, Spent,
+    Conversation, Message, ModelChoice, ModelError, Request, Role, Said, SetupError, Shape, Spent,
 };
 use crate::format::sync::lock;
 use crate::http;
 use api::Ask;
 use extra::Extra;
-use fault::{Fault, Kind};
-use history::{Author, Step};
+use fault::{ClientError, Kind};
+use history::{Author, HistoryEntry};
 use reply::{Draft, Reply};
 use retry::Tries;
 use wording::Wording;
@@ -102,7 +102,7 @@ impl Client {
         &self,
         request: &Request,
         spent: Report<'_>,
-    ) -> Result<String, Failure> {
+    ) -> Result<String, ModelError> {
         let (mut system, mut messages) = (Vec::new(), Vec::new());
         for turn in &request.turns {
             let text = turn.text.clone();
@@ -137,7 +137,7 @@ impl Client {
         &self,
         conversation: &Conversation,
         spent: Report<'_>,
-    ) -> Result<Said, Failure> {
+    ) -> Result<Said, ModelError> {
         let job = Job {
             conversation,
             shape: None,
@@ -165,7 +165,7 @@ impl Client {
     }
 
     /// The one retry loop: asks until there is a whole turn, or no point in asking again.
-    async fn turn(&self, api: Api, job: &Job<'_>) -> Result<Said, Fault> {
+    async fn turn(&self, api: Api, job: &Job<'_>) -> Result<Said, ClientError> {
         let author = Author::new(api, &self.endpoint);
         let mut wording = Wording::new(api, self.endpoint.dialect, job.shape, self.max_tokens);
         let mut tries = Tries::new(job.conversation.patience, self.backoff, self.idle);
@@ -206,7 +206,7 @@ impl Client {
     }
 
     /// Whether `fault` is about a role's temperature in `body`, which is then never sent again.
-    fn gives_up_temperature(&self, body: &Value, fault: &Fault) -> bool {
+    fn gives_up_temperature(&self, body: &Value, fault: &ClientError) -> bool {
         let is_about_it = fault.kind == Kind::BadRequest
             && fault.detail.to_lowercase().contains("temperature")
             && !self.extra.is_named_in("temperature");
@@ -235,7 +235,7 @@ impl Client {
     ) -> Value {
         let mut steps = history::steps(&talk.messages, wording.verbatim.then_some(author));
         if !paused.raw.is_empty() {
-            steps.push(Step::Verbatim(paused.raw.clone()));
+            steps.push(HistoryEntry::Verbatim(paused.raw.clone()));
         }
         let mut body = author.api.body(&Ask {
             model: &self.endpoint.model,
@@ -251,7 +251,7 @@ impl Client {
         body
     }
 
-    async fn send(&self, api: Api, body: String, reply: &mut Reply<'_>) -> Result<(), Fault> {
+    async fn send(&self, api: Api, body: String, reply: &mut Reply<'_>) -> Result<(), ClientError> {
         let mut post = self
             .http
             .post(api.url(&self.endpoint.base))
@@ -272,32 +272,32 @@ impl Client {
         let exchange = async {
             let response = timeout(self.idle, post.send())
                 .await
-                .map_err(|_| Fault::silent(self.idle))?
+                .map_err(|_| ClientError::silent(self.idle))?
                 .map_err(|error| {
-                    Fault::new(Kind::Unreachable, http::cause(&error.without_url()))
+                    ClientError::new(Kind::Unreachable, http::cause(&error.without_url()))
                 })?;
             if response.status().is_success() {
                 wire::read(response, self.idle, reply).await
             } else {
-                Err(Fault::from_response(response).await)
+                Err(ClientError::from_response(response).await)
             }
         };
         timeout(self.total, exchange).await.unwrap_or_else(|_| {
             let detail = format!("the call took longer than call_timeout ({:?})", self.total);
-            Err(Fault::new(Kind::Late, detail))
+            Err(ClientError::new(Kind::Late, detail))
         })
     }
 }
 
 impl Job<'_> {
     /// Why a turn that arrived whole is no answer to this job.
-    fn objection(&self, draft: &Draft) -> Option<Fault> {
+    fn objection(&self, draft: &Draft) -> Option<ClientError> {
         let is_results = |message: &Message| matches!(message, Message::Results(_));
         if draft.is_paused {
             let detail = format!("the server paused the turn more than {MAX_PAUSES} times");
-            Some(Fault::new(Kind::Unusable, detail))
+            Some(ClientError::new(Kind::Unusable, detail))
         } else if self.shape.is_some() && draft.wants_tools {
-            Some(Fault::new(
+            Some(ClientError::new(
                 Kind::Unusable,
                 "the model called a tool, but has none",
             ))
@@ -306,7 +306,7 @@ impl Job<'_> {
             // A model that has worked with tools may just have nothing to add.
             && !self.conversation.messages.iter().any(is_results)
         {
-            Some(Fault::new(Kind::Blank, "the model's reply was empty"))
+            Some(ClientError::new(Kind::Blank, "the model's reply was empty"))
         } else {
             None
         }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Report;
-use super::fault::{Fault, Kind};
+use super::fault::{ClientError, Kind};
 use super::history::presentable;
 use crate::llm::{Spent, ToolCall};
 
@@ -85,34 +85,34 @@ impl<'a> Reply<'a> {
         }
     }
 
-    pub(super) fn event(&mut self, value: &Value) -> Result<(), Fault> {
+    pub(super) fn event(&mut self, value: &Value) -> Result<(), ClientError> {
         self.reader.absorb(value, &mut self.tally);
         if self.tally.bytes > MAX_TEXT_BYTES || self.tally.parts > MAX_PARTS {
             return Err(too_long());
         }
-        let fault = Fault::inside(value);
+        let fault = ClientError::inside(value);
         self.is_accepted = fault.is_none();
         fault.map_or(Ok(()), Err)
     }
 
-    pub(super) fn whole(&mut self, body: &Value) -> Result<(), Fault> {
+    pub(super) fn whole(&mut self, body: &Value) -> Result<(), ClientError> {
         self.event(body)?;
         self.is_accepted = false;
         if self.reader.recognises(body) {
             Ok(())
         } else {
-            Err(Fault::new(
+            Err(ClientError::new(
                 Kind::NotFound,
                 "its reply is not a chat completion, response or message, as asked for",
             ))
         }
     }
 
-    pub(super) fn done(&self) -> Result<(), Fault> {
+    pub(super) fn done(&self) -> Result<(), ClientError> {
         if self.has_finish() || self.reader.ends_with_done() {
             Ok(())
         } else {
-            Err(Fault::new(Kind::Outage, "the stream ended early"))
+            Err(ClientError::new(Kind::Outage, "the stream ended early"))
         }
     }
 
@@ -125,7 +125,10 @@ impl<'a> Reply<'a> {
     }
 
     /// The turn, and whether the model is known to have worked on the request.
-    pub(super) fn close(mut self, outcome: Result<(), Fault>) -> (Result<Draft, Fault>, bool) {
+    pub(super) fn close(
+        mut self,
+        outcome: Result<(), ClientError>,
+    ) -> (Result<Draft, ClientError>, bool) {
         let Tally {
             usage,
             bytes,
@@ -148,15 +151,15 @@ impl<'a> Reply<'a> {
         (outcome, worked)
     }
 
-    fn judge(&mut self) -> Result<Draft, Fault> {
+    fn judge(&mut self) -> Result<Draft, ClientError> {
         let mut draft = self.reader.draft();
-        let unusable = |detail: &str| Err(Fault::new(Kind::Unusable, detail));
+        let unusable = |detail: &str| Err(ClientError::new(Kind::Unusable, detail));
         if !draft.refusal.trim().is_empty() {
             return unusable(&format!("the model refused: {}", draft.refusal));
         }
         let finish = self.tally.finish.as_deref().unwrap_or_default();
         let stopped = |kind| {
-            Err(Fault::new(
+            Err(ClientError::new(
                 kind,
                 format!("the server stopped the reply: {finish}"),
             ))
@@ -256,9 +259,9 @@ pub(super) fn append(target: &mut Value, piece: &str) {
     }
 }
 
-pub(super) fn too_long() -> Fault {
+pub(super) fn too_long() -> ClientError {
     let limit = MAX_TEXT_BYTES >> 20;
-    Fault::new(
+    ClientError::new(
         Kind::Unusable,
         format!("the reply grew past {limit} MiB or {MAX_PARTS} parts: set --max-tokens"),
     )

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::Ask;
-use super::history::Step;
+use super::history::HistoryEntry;
 use super::reply::{Draft, Reader, Tally, list, string};
 use super::wording::Format;
 use crate::llm::Spent;
@@ -46,9 +46,9 @@ fn input(ask: &Ask<'_>) -> Vec<Value> {
     }
     for step in ask.steps {
         match step {
-            Step::User(text) => items.push(json!({"role": "user", "content": text})),
-            Step::Verbatim(raw) => items.extend(raw.iter().cloned()),
-            Step::Rebuilt(text, calls) => {
+            HistoryEntry::User(text) => items.push(json!({"role": "user", "content": text})),
+            HistoryEntry::Verbatim(raw) => items.extend(raw.iter().cloned()),
+            HistoryEntry::Rebuilt(text, calls) => {
                 if !text.is_empty() {
                     items.push(json!({
                         "type": "message", "role": "assistant",
@@ -62,7 +62,7 @@ fn input(ask: &Ask<'_>) -> Vec<Value> {
                     })
                 }));
             }
-            Step::Results(results) => items.extend(results.iter().map(|result| {
+            HistoryEntry::Results(results) => items.extend(results.iter().map(|result| {
                 json!({
                     "type": "function_call_output", "call_id": result.call_id,
                     "output": result.content,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::fault::{Fault, Kind};
+use super::fault::{ClientError, Kind};
 use crate::llm::Patience;
 
 /// Replies that may break after tokens were billed before the task takes the blame.
@@ -38,10 +38,10 @@ impl Tries {
     /// produced anything in the time that the request `took`.
     pub(super) fn after(
         &mut self,
-        fault: Fault,
+        fault: ClientError,
         worked: bool,
         took: Duration,
-    ) -> Result<Duration, Fault> {
+    ) -> Result<Duration, ClientError> {
         if !fault.kind.passes() && fault.should_retry != Some(true) {
             return Err(fault);
         }
@@ -49,7 +49,7 @@ impl Tries {
         if worked {
             self.broken += 1;
             if fault.kind == Kind::Late {
-                return Err(Fault::new(Kind::Unusable, fault.detail));
+                return Err(ClientError::new(Kind::Unusable, fault.detail));
             }
             if self.broken == MAX_BROKEN || fault.should_retry == Some(false) {
                 let times = match self.broken {
@@ -60,7 +60,7 @@ impl Tries {
                     "the reply broke off{times} after tokens were billed: {}",
                     fault.detail
                 );
-                return Err(Fault::new(Kind::Unusable, detail));
+                return Err(ClientError::new(Kind::Unusable, detail));
             }
         } else if matches!(fault.kind, Kind::Silent | Kind::Late) || took > self.idle / 2 {
             // One more such wait would use up the task's whole time-out.

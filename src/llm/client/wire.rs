@@ -9,7 +9,7 @@ use reqwest::Response;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::fault::{Fault, Kind};
+use super::fault::{ClientError, Kind};
 use super::reply::{Reply, too_long};
 use crate::http;
 
@@ -20,7 +20,7 @@ pub(super) async fn read(
     response: Response,
     idle: Duration,
     reply: &mut Reply<'_>,
-) -> Result<(), Fault> {
+) -> Result<(), ClientError> {
     let mut chunks = pin!(chunks(response, idle).fuse());
     // Content types are often wrong, so the first bytes decide: JSON is read to its end here.
     let (mut head, mut streamed) = (Vec::new(), false);
@@ -30,7 +30,10 @@ pub(super) async fn read(
         streamed = head.len() >= BOM.len() && !head.starts_with(b"{");
     }
     if head.starts_with(b"<") {
-        return Err(Fault::new(Kind::NotFound, "it answered with a web page"));
+        return Err(ClientError::new(
+            Kind::NotFound,
+            "it answered with a web page",
+        ));
     }
     if !streamed {
         return reply.whole(&parse(&head)?);
@@ -47,8 +50,8 @@ pub(super) async fn read(
         let event = match events.next().await {
             Some(Ok(event)) => event,
             Some(Err(EventStreamError::Transport(fault))) => break fault,
-            Some(Err(_)) => break Fault::new(Kind::Outage, "the stream is garbled"),
-            None => break Fault::new(Kind::Outage, "the stream ended early"),
+            Some(Err(_)) => break ClientError::new(Kind::Outage, "the stream is garbled"),
+            None => break ClientError::new(Kind::Outage, "the stream ended early"),
         };
         match event.data.trim() {
             "[DONE]" => return reply.done(),
@@ -78,7 +81,7 @@ pub(super) async fn read(
 /// Any byte ends a silence, a keep-alive's too: the call's total deadline bounds those. Each chunk
 /// but the last holds the end of a line, because the event parser reads an unfinished line again
 /// from its start for every chunk.
-fn chunks(response: Response, idle: Duration) -> impl Stream<Item = Result<Vec<u8>, Fault>> {
+fn chunks(response: Response, idle: Duration) -> impl Stream<Item = Result<Vec<u8>, ClientError>> {
     stream::try_unfold((Some(response), 0), move |(response, before)| async move {
         let (Some(mut response), mut bytes) = (response, Vec::new()) else {
             return Ok(None);
@@ -86,8 +89,10 @@ fn chunks(response: Response, idle: Duration) -> impl Stream<Item = Result<Vec<u
         loop {
             let chunk = timeout(idle, response.chunk())
                 .await
-                .map_err(|_| Fault::silent(idle))?
-                .map_err(|error| Fault::new(Kind::Outage, http::cause(&error.without_url())))?;
+                .map_err(|_| ClientError::silent(idle))?
+                .map_err(|error| {
+                    ClientError::new(Kind::Outage, http::cause(&error.without_url()))
+                })?;
             let Some(chunk) = chunk else {
                 return Ok(Some((bytes, (None, 0))));
             };
@@ -112,7 +117,7 @@ fn significant(bytes: &[u8]) -> &[u8] {
     rest
 }
 
-fn parse(bytes: &[u8]) -> Result<Value, Fault> {
+fn parse(bytes: &[u8]) -> Result<Value, ClientError> {
     serde_json::from_slice(bytes)
-        .map_err(|error| Fault::new(Kind::Outage, format!("the reply is not JSON: {error}")))
+        .map_err(|error| ClientError::new(Kind::Outage, format!("the reply is not JSON: {error}")))
 }

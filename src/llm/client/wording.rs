@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::fault::{Fault, Kind};
+use super::fault::{ClientError, Kind};
 use crate::llm::Shape;
 use crate::llm::provider::{Api, Dialect};
 
@@ -83,7 +83,7 @@ impl Wording {
     }
 
     /// Changes the part that `fault` may be about. False if there is none.
-    pub(super) fn concede(&mut self, fault: &Fault) -> bool {
+    pub(super) fn concede(&mut self, fault: &ClientError) -> bool {
         let detail = fault.detail.to_lowercase();
         let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
         let turn = |part: &mut bool, to: bool| std::mem::replace(part, to) != to;

@@ -15,7 +15,7 @@ use super::files::Files;
 use super::llama::{self, Cache, Llama};
 use super::template::{Piece, Template};
 use super::weights::Weights;
-use crate::llm::{Failure, Request, Shape, Spent};
+use crate::llm::{ModelError, Request, Shape, Spent};
 
 /// Attention on a CPU slows with the square of the prompt; past this a reply takes many minutes.
 const MAX_CONTEXT_TOKENS: usize = 4096;
@@ -43,14 +43,14 @@ pub(super) struct Engine {
 
 /// A generation that ran, whether or not it gave an answer.
 pub(super) struct Generated {
-    pub(super) text: Result<String, Failure>,
+    pub(super) text: Result<String, ModelError>,
     pub(super) spent: Spent,
 }
 
 impl Engine {
-    pub(super) fn load(files: &Files) -> Result<Engine, Failure> {
+    pub(super) fn load(files: &Files) -> Result<Engine, ModelError> {
         Engine::read(files).map_err(|error| {
-            Failure::worker(format!(
+            ModelError::worker(format!(
                 "can't load the model in {}: {}. Replace the files if they are damaged",
                 files
                     .tokenizer
@@ -101,12 +101,12 @@ impl Engine {
         request: &Request,
         length: Length,
         cancel: &CancellationToken,
-    ) -> Result<Generated, Failure> {
+    ) -> Result<Generated, ModelError> {
         let prompt = self.encode(request)?;
         let context = self.context;
         let room = context.saturating_sub(prompt.len());
         if room < MIN_REPLY_TOKENS {
-            return Err(Failure::Overflow(format!(
+            return Err(ModelError::Overflow(format!(
                 "the prompt has {} tokens, and the embedded model has {context} for prompt and reply",
                 prompt.len()
             )));
@@ -126,7 +126,7 @@ impl Engine {
         let input_tokens = Some(prompt.len() as u64);
         let text = match self.run(prompt.clone(), grammar, &mut reply, length.limit, cancel) {
             Ok(()) => Ok(String::from_utf8_lossy(&reply.bytes).trim().to_owned()),
-            Err(error) => Err(Failure::Task(first_line(error))),
+            Err(error) => Err(ModelError::Task(first_line(error))),
         };
         let output_tokens = Some(reply.tokens.len() as u64);
         Ok(Generated {
@@ -190,19 +190,19 @@ impl Engine {
         )
     }
 
-    fn encode(&self, request: &Request) -> Result<Vec<u32>, Failure> {
+    fn encode(&self, request: &Request) -> Result<Vec<u32>, ModelError> {
         let tokenizer = &self.tokenizer.hf_tokenizer;
         let mut tokens = Vec::new();
         for piece in self.template.render(&request.turns) {
             match piece {
                 Piece::Marker(marker) => {
                     tokens.push(tokenizer.token_to_id(marker).ok_or_else(|| {
-                        Failure::worker(format!("the model's tokenizer lacks {marker}"))
+                        ModelError::worker(format!("the model's tokenizer lacks {marker}"))
                     })?)
                 }
                 Piece::Text(text) => {
                     let encoded = tokenizer.encode(text, false).map_err(|error| {
-                        Failure::Task(format!("can't tokenize the prompt: {error}"))
+                        ModelError::Task(format!("can't tokenize the prompt: {error}"))
                     })?;
                     tokens.extend(encoded.get_ids());
                 }
@@ -211,7 +211,7 @@ impl Engine {
         Ok(tokens)
     }
 
-    fn grammar(&self, schema: Option<&Value>) -> Result<Matcher, Failure> {
+    fn grammar(&self, schema: Option<&Value>) -> Result<Matcher, ModelError> {
         let mut schema = match schema {
             Some(schema) if schema.is_object() => schema.clone(),
             _ => json!({"anyOf": [
@@ -232,7 +232,7 @@ impl Engine {
             .grammars
             .create_parser(TopLevelGrammar::from_json_schema(schema));
         let parser = parser.map_err(|error| {
-            Failure::Task(format!(
+            ModelError::Task(format!(
                 "the embedded model can't follow the schema: {}",
                 first_line(error)
             ))

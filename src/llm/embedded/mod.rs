@@ -17,7 +17,7 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::sync::CancellationToken;
 
-use super::{Download, Env, Failure, Request, SetupError, Spent, var};
+use super::{Download, Env, ModelError, Request, SetupError, Spent, var};
 use constrain::Length;
 use engine::Engine;
 use files::{Files, Source};
@@ -96,11 +96,11 @@ impl Embedded {
         &self,
         request: &Request,
         spent: &(dyn Fn(Spent) + Send + Sync),
-    ) -> Result<String, Failure> {
+    ) -> Result<String, ModelError> {
         let files = self
             .files(&|_| {})
             .await
-            .map_err(|error| Failure::worker(error.0))?;
+            .map_err(|error| ModelError::worker(error.0))?;
         let mut slot = Arc::clone(&self.engine).lock_owned().await;
         let cancel = CancellationToken::new();
         let _cancel_on_drop = cancel.clone().drop_guard();
@@ -114,7 +114,7 @@ impl Embedded {
         });
         let generated = work
             .await
-            .map_err(|error| Failure::Task(format!("the model crashed: {error}")))??;
+            .map_err(|error| ModelError::Task(format!("the model crashed: {error}")))??;
         spent(generated.spent);
         generated.text
     }

@@ -240,11 +240,11 @@ async fn too_much_is_never_a_success() {
     let long = model
         .complete(&request(&"a".repeat(500), Shape::Text), &|_| {})
         .await;
-    assert!(matches!(long, Err(Failure::Overflow(_))), "{long:?}");
+    assert!(matches!(long, Err(ModelError::Overflow(_))), "{long:?}");
     let shape = Shape::Json(Some(json!({"type": "string", "minLength": 100})));
     let cut = model.complete(&request("hi", shape), &|_| {}).await;
     assert!(
-        matches!(&cut, Err(Failure::Task(why)) if why.contains("cut off")),
+        matches!(&cut, Err(ModelError::Task(why)) if why.contains("cut off")),
         "{cut:?}"
     );
 }

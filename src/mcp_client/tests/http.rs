@@ -25,7 +25,7 @@ fn text(text: impl Into<Value>) -> Value {
 #[tokio::test]
 async fn both_eras_answer_as_json_or_as_events() {
     let rig = Rig::new();
-    let desk = rig.desk("ann").await;
+    let work_dir = rig.work_dir("ann").await;
     for (is_modern, version) in [(true, "2026-07-28"), (false, "2025-11-25")] {
         for form in [as_json, as_events] {
             let server = http(is_modern, move |seen| {
@@ -40,7 +40,7 @@ async fn both_eras_answer_as_json_or_as_events() {
                 form(seen, result)
             })
             .await;
-            let mut session = session(&at(&server, ""), &desk);
+            let mut session = session(&at(&server, ""), &work_dir);
             assert_eq!(call(&mut session, "second").await.unwrap(), "héllo");
             assert_eq!(session.tools().len(), 2);
             let headers = &asked(&server, "tools/call")[0].headers;
@@ -56,7 +56,7 @@ async fn both_eras_answer_as_json_or_as_events() {
 #[tokio::test]
 async fn a_failed_call_is_sent_once_and_the_next_one_works() {
     let rig = Rig::new();
-    let desk = rig.desk("ann").await;
+    let work_dir = rig.work_dir("ann").await;
     let stream = Canned::raw(200, "").header("content-type", "text/event-stream");
     let huge = Canned::raw(200, vec![b' '; 9 << 20]).header("content-type", "application/json");
     for (failure, timeout, said) in [
@@ -75,7 +75,7 @@ async fn a_failed_call_is_sent_once_and_the_next_one_works() {
             }
         })
         .await;
-        let mut session = session(&at(&server, &format!("timeout = {timeout}")), &desk);
+        let mut session = session(&at(&server, &format!("timeout = {timeout}")), &work_dir);
         assert_fails(call(&mut session, "bad").await, &[said]);
         assert_eq!(call(&mut session, "good").await.unwrap(), "fine");
         assert_eq!(asked(&server, "tools/call").len(), 2, "{said}");
@@ -85,7 +85,7 @@ async fn a_failed_call_is_sent_once_and_the_next_one_works() {
 #[tokio::test]
 async fn a_refused_key_and_a_list_without_end_are_errors() {
     let rig = Rig::new();
-    let desk = rig.desk("ann").await;
+    let work_dir = rig.work_dir("ann").await;
     let locked = Server::script([Canned::raw(401, "").header("www-authenticate", "Bearer")]);
     let endless = http(true, |seen| {
         let cursor = seen.body["id"].to_string();
@@ -99,14 +99,14 @@ async fn a_refused_key_and_a_list_without_end_are_errors() {
         (endless.await, "past 64 pages"),
         (crowded.await, "over 1000 tools"),
     ] {
-        assert_fails(session(&at(&server, ""), &desk).list().await, &[said]);
+        assert_fails(session(&at(&server, ""), &work_dir).list().await, &[said]);
     }
 }
 
 #[tokio::test]
 async fn what_is_not_text_is_named_and_a_long_result_is_cut() {
     let rig = Rig::new();
-    let desk = rig.desk("ann").await;
+    let work_dir = rig.work_dir("ann").await;
     let mixed = json!({"structuredContent": {"n": 1}, "content": [
         {"type": "image", "mimeType": "image/png", "data": "AAAAAA=="},
         {"type": "resource", "resource": {"uri": "file:///a.bin", "blob": "AAAA"}},
@@ -124,7 +124,7 @@ async fn what_is_not_text_is_named_and_a_long_result_is_cut() {
         as_json(seen, result)
     })
     .await;
-    let mut session = session(&at(&server, ""), &desk);
+    let mut session = session(&at(&server, ""), &work_dir);
     assert_eq!(
         call(&mut session, "mixed").await.unwrap(),
         "[image/png, 4 bytes, not shown]\n[file:///a.bin, 3 bytes, not shown]\n\

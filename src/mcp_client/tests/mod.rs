@@ -7,19 +7,19 @@ mod stdio;
 use serde_json::{Value, json};
 
 use super::tool::{model_name, parameters};
-use super::{Catalogue, Fault, Session};
-use crate::computer::Desk;
+use super::{Catalogue, McpError, Session};
+use crate::computer::WorkDir;
 
-fn session<'a>(catalogue: &Catalogue, desk: &'a Desk) -> Session<'a> {
-    Session::new(catalogue.servers().next().unwrap().clone(), desk)
+fn session<'a>(catalogue: &Catalogue, work_dir: &'a WorkDir) -> Session<'a> {
+    Session::new(catalogue.servers().next().unwrap().clone(), work_dir)
 }
 
 async fn call(session: &mut Session<'_>, tool: &str) -> Result<String, String> {
     let arguments = json!({"text": "héllo"}).as_object().unwrap().clone();
     let called = session.call(tool, arguments).await;
     called.map_err(|fault| match fault {
-        Fault::Server(why) => why,
-        Fault::Computer(broken) => panic!("{broken}"),
+        McpError::Server(why) => why,
+        McpError::Computer(broken) => panic!("{broken}"),
     })
 }
 

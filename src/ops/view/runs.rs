@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::format::document::Document;
 use crate::format::task::Task;
-use crate::ops::flows::{self, Step};
+use crate::ops::flows::{self, RunStep};
 use crate::ops::{Explainer, Phase, Snapshot};
 use crate::queue::Run;
 
@@ -45,7 +45,7 @@ pub(crate) fn step(
     snapshot: &Snapshot,
     explainer: &Explainer<'_>,
     run: &Run,
-    step: &Step<'_>,
+    step: &RunStep<'_>,
     planned: Option<&Document>,
 ) -> Document {
     let mut view = match step.task {

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::isolation::Isolation;
 use super::pace::Pace;
-use super::participant::Member;
+use super::participant::CommitParticipant;
 use super::proposal::{Item, Key, Origin, Proposal};
 use super::turns::Turns;
 use super::{Error, listener};
@@ -23,7 +23,7 @@ use crate::format::sabotage::Safeguard;
 use crate::rules::lifecycle::leases::{self, Watch};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
-use crate::store::{Fault, FaultKind, Store, Update};
+use crate::store::{GitError, GitErrorKind, Store, Update};
 
 /// A rival may hold the ref's lock for a moment. If it stays held, something is broken.
 const BLOCKED_PUSHES: u32 = 8;
@@ -33,7 +33,7 @@ type Reply<T> = oneshot::Sender<Result<T, Error>>;
 pub(super) enum Command {
     Submit(Box<Operation>, Reply<Outcome>),
     Refresh(Reply<Arc<Snapshot>>),
-    Attach(Weak<dyn Member>),
+    Attach(Weak<dyn CommitParticipant>),
     Wake,
 }
 
@@ -69,7 +69,7 @@ pub(super) struct Writer {
     callers: BTreeMap<u64, Caller>,
     callers_seen: u64,
     refreshes: Vec<Reply<Arc<Snapshot>>>,
-    members: Vec<Weak<dyn Member>>,
+    participants: Vec<Weak<dyn CommitParticipant>>,
     pub(super) listener: listener::Slot,
     hints: Option<watch::Receiver<()>>,
     snapshot: Arc<Snapshot>,
@@ -90,7 +90,7 @@ pub(super) struct Writer {
     blocked: Option<(String, u32)>,
     /// Operations that came to nothing before the last fetch, so that the verdict can be trusted.
     rechecked: BTreeSet<Key>,
-    trouble: Option<Fault>,
+    trouble: Option<GitError>,
     watch: Watch,
     pace: Pace,
     isolation: Isolation,
@@ -120,7 +120,7 @@ impl Writer {
             callers: BTreeMap::new(),
             callers_seen: 0,
             refreshes: Vec::new(),
-            members: Vec::new(),
+            participants: Vec::new(),
             listener: Default::default(),
             hints: None,
             snapshot,
@@ -154,7 +154,7 @@ impl Writer {
 
     async fn step(&mut self) -> Next {
         self.take_commands();
-        if self.callers.is_empty() && self.refreshes.is_empty() && self.members.is_empty() {
+        if self.callers.is_empty() && self.refreshes.is_empty() && self.participants.is_empty() {
             return Next::Idle;
         }
         self.gather().await;
@@ -170,8 +170,8 @@ impl Writer {
             .blocked
             .take_if(|(_, pushes)| *pushes >= BLOCKED_PUSHES)
         {
-            return self.failed(&Fault::new(
-                FaultKind::Refused,
+            return self.failed(&GitError::new(
+                GitErrorKind::Refused,
                 format!("the remote can't update the queue's branch: {obstacle}"),
             ));
         }
@@ -200,8 +200,8 @@ impl Writer {
             proposal.add_overflow(self.clock.calendar(), &mut self.random);
         }
         let mut instances: Vec<_> = self
-            .members()
-            .map(|member| member.instance().clone())
+            .participants()
+            .map(|participant| participant.instance().clone())
             .collect();
         instances.extend(instances.is_empty().then(|| self.instance.clone()));
         let message = commit::compose(&proposal.transitions, &self.random.id(), &instances);
@@ -232,7 +232,8 @@ impl Writer {
             self.take(command);
         }
         self.callers.retain(|_, caller| !caller.reply.is_closed());
-        self.members.retain(|member| member.strong_count() > 0);
+        self.participants
+            .retain(|participant| participant.strong_count() > 0);
     }
 
     fn take(&mut self, command: Command) {
@@ -249,13 +250,13 @@ impl Writer {
                 );
             }
             Command::Refresh(reply) => self.refreshes.push(reply),
-            Command::Attach(member) => {
-                if self.members.is_empty() && !leases::fleet(&self.snapshot).is_empty() {
+            Command::Attach(participant) => {
+                if self.participants.is_empty() && !leases::fleet(&self.snapshot).is_empty() {
                     // For all that a newcomer knows, one of them has just pushed.
                     self.turns
                         .heard(1, self.push_interval(), self.clock.monotonic());
                 }
-                self.members.push(member);
+                self.participants.push(participant);
                 self.hints.get_or_insert_with(|| self.store.hints());
                 self.must_fetch = true;
             }
@@ -263,11 +264,11 @@ impl Writer {
         }
     }
 
-    fn members(&self) -> impl Iterator<Item = Arc<dyn Member>> + use<'_> {
-        self.members.iter().filter_map(Weak::upgrade)
+    fn participants(&self) -> impl Iterator<Item = Arc<dyn CommitParticipant>> + use<'_> {
+        self.participants.iter().filter_map(Weak::upgrade)
     }
 
-    async fn fetch(&mut self) -> Result<(), Fault> {
+    async fn fetch(&mut self) -> Result<(), GitError> {
         let asked = self.clock.monotonic();
         self.hints
             .iter_mut()
@@ -307,13 +308,13 @@ impl Writer {
             self.snapshot = Arc::new(updated(&self.snapshot, &update));
             self.turns
                 .heard(pushes as u32, self.push_interval(), self.moved);
-        } else if !update.shelved.is_empty() {
+        } else if !update.shard_updates.is_empty() {
             self.snapshot = Arc::new(updated(&self.snapshot, &update));
         }
         if self
             .trouble
             .as_ref()
-            .is_some_and(|fault| fault.kind == FaultKind::Rewound)
+            .is_some_and(|fault| fault.kind == GitErrorKind::Rewound)
         {
             self.recovered();
         }
@@ -334,8 +335,8 @@ impl Writer {
         self.next_poll = now + self.pace.jittered(poll);
         self.watch.observe(&self.snapshot, heard, asked, now);
         self.published.send_replace(self.snapshot.clone());
-        self.members()
-            .for_each(|member| member.observe(&self.snapshot));
+        self.participants()
+            .for_each(|participant| participant.observe(&self.snapshot));
     }
 
     fn propose(&mut self) -> Proposal {
@@ -351,13 +352,14 @@ impl Writer {
             .iter()
             .map(|(id, caller)| (Origin::Caller(*id), caller.operation.clone()))
             .collect();
-        for member in self.members() {
-            let proposed = member.propose(&self.snapshot, &self.watch, self.pace.round());
-            operations.extend(
-                proposed.into_iter().map(|operation| {
-                    (Origin::Member(Arc::downgrade(&member)), Arc::new(operation))
-                }),
-            );
+        for participant in self.participants() {
+            let proposed = participant.propose(&self.snapshot, &self.watch, self.pace.round());
+            operations.extend(proposed.into_iter().map(|operation| {
+                (
+                    Origin::CommitParticipant(Arc::downgrade(&participant)),
+                    Arc::new(operation),
+                )
+            }));
         }
         // A large commit can take longer to build than a rival leaves, and a bare renewal far less.
         let renews = |(_, it): &(Origin, Arc<Operation>)| matches!(**it, Operation::Renew { .. });
@@ -409,7 +411,7 @@ fn updated(known: &Snapshot, update: &Update) -> Snapshot {
         .changed
         .iter()
         .for_each(|changed| snapshot.apply(changed));
-    snapshot.shelve(&update.shelved);
+    snapshot.shelve(&update.shard_updates);
     snapshot.revision.clone_from(&update.tip);
     snapshot
 }

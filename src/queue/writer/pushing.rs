@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::{Built, Next, Writer};
 use crate::format::commit::Transition;
 use crate::queue::isolation::Finding;
-use crate::queue::participant::{Member, Settled};
+use crate::queue::participant::{CommitParticipant, Settled};
 use crate::queue::proposal::{Item, Key, Origin, Proposal};
 use crate::queue::{Error, ErrorKind};
 use crate::rules::Outcome;
 use crate::rules::report::notices::{self, Kind};
 use crate::rules::snapshot::Snapshot;
-use crate::store::{Fault, FaultKind, Push};
+use crate::store::{GitError, GitErrorKind, Push};
 
 /// How many failed fetches and pushes a caller sits through. Members never give up.
 const CALLER_PATIENCE: u32 = 5;
@@ -36,24 +36,24 @@ impl Writer {
                 self.blocked = None;
                 self.moved = self.clock.monotonic();
                 if built.proposal.changes_archive
-                    && let Ok(shelved) = self
+                    && let Ok(shard_updates) = self
                         .store
-                        .shelved(self.snapshot.revision.as_ref(), &built.revision)
+                        .shard_updates(self.snapshot.revision.as_ref(), &built.revision)
                         .await
                 {
-                    built.proposal.snapshot.shelve(&shelved);
+                    built.proposal.snapshot.shelve(&shard_updates);
                 }
                 let is_work = built
                     .proposal
                     .effects()
-                    .any(|item| matches!(item.origin, Origin::Member(_)));
+                    .any(|item| matches!(item.origin, Origin::CommitParticipant(_)));
                 self.snapshot = self.landed(built);
                 if is_work {
                     self.turns.pushed(self.push_interval(), self.moved);
                 }
                 let ours: Vec<_> = self
-                    .members()
-                    .map(|member| member.instance().clone())
+                    .participants()
+                    .map(|participant| participant.instance().clone())
                     .collect();
                 // A reply this late says nothing of the present: its claims may have been taken over.
                 if self
@@ -67,7 +67,7 @@ impl Writer {
                 self.publish(&ours, started);
                 let (late, now) = (self.watch.latest(&self.snapshot), self.clock.monotonic());
                 // A command's commits are alike in size. A worker's last says little of its next.
-                let lull = match self.members.is_empty() {
+                let lull = match self.participants.is_empty() {
                     true => build_time,
                     false => Duration::ZERO,
                 };
@@ -81,7 +81,7 @@ impl Writer {
                 let pushes = self.blocked.take().map_or(0, |(_, pushes)| pushes);
                 self.blocked = Some((obstacle, pushes + 1));
                 self.must_fetch = true;
-                let wait = self.pace.lost(self.members.is_empty(), build_time);
+                let wait = self.pace.lost(self.participants.is_empty(), build_time);
                 match pushes {
                     0 => Next::GiveWay(self.within_lease(wait)),
                     _ => Next::Rest(self.within_lease(wait) + Duration::from_millis(100) * pushes),
@@ -93,9 +93,9 @@ impl Writer {
                 next
             }
             Push::Unknown(fault) => {
-                built.in_doubt |= fault.kind != FaultKind::Denied;
+                built.in_doubt |= fault.kind != GitErrorKind::Denied;
                 // A rebuilt clone no longer holds the commit.
-                self.push_again = built.in_doubt && fault.kind != FaultKind::Damaged;
+                self.push_again = built.in_doubt && fault.kind != GitErrorKind::Damaged;
                 self.unconfirmed.extend(built.in_doubt.then_some(built));
                 self.failed(&fault)
             }
@@ -118,7 +118,8 @@ impl Writer {
         self.announce(&snapshot, &transitions);
         self.isolation.accepted(is_partial);
         self.recovered();
-        self.members().for_each(|member| member.renewed(at));
+        self.participants()
+            .for_each(|participant| participant.renewed(at));
         if items
             .iter()
             .any(|item| matches!(item.origin, Origin::Caller(_)))
@@ -148,10 +149,12 @@ impl Writer {
     pub(super) fn settle(&mut self, item: &Item, snapshot: &Arc<Snapshot>) {
         match (&item.origin, &item.decided) {
             (Origin::Caller(id), decided) => self.answer(*id, decided.clone().map_err(Error::from)),
-            (Origin::Member(member), Ok(outcome)) => {
-                tell(member, item, Settled::Done(outcome, snapshot))
+            (Origin::CommitParticipant(participant), Ok(outcome)) => {
+                tell(participant, item, Settled::Done(outcome, snapshot))
             }
-            (Origin::Member(member), Err(refusal)) => tell(member, item, Settled::Refused(refusal)),
+            (Origin::CommitParticipant(participant), Err(refusal)) => {
+                tell(participant, item, Settled::Refused(refusal))
+            }
         }
     }
 
@@ -163,8 +166,8 @@ impl Writer {
 
     fn refused(&mut self, built: &Built, reason: &str) -> Next {
         let proposal = &built.proposal;
-        let fault = Fault::new(
-            FaultKind::Refused,
+        let fault = GitError::new(
+            GitErrorKind::Refused,
             format!("the remote refused the push: {reason}"),
         );
         self.watch.restart();
@@ -190,13 +193,13 @@ impl Writer {
                 Finding::Culprit,
                 Some(
                     item @ Item {
-                        origin: Origin::Member(member),
+                        origin: Origin::CommitParticipant(participant),
                         decided: Ok(outcome),
                         ..
                     },
                 ),
             ) => {
-                tell(member, item, Settled::Barred(outcome, reason));
+                tell(participant, item, Settled::Barred(outcome, reason));
             }
             _ => {}
         }
@@ -207,15 +210,15 @@ impl Writer {
         })
     }
 
-    pub(super) fn failed(&mut self, fault: &Fault) -> Next {
+    pub(super) fn failed(&mut self, fault: &GitError) -> Next {
         self.watch.restart();
         self.must_fetch = true;
         for reply in self.refreshes.drain(..) {
             let _ = reply.send(Err(fault.clone().into()));
         }
         let patience = match fault.kind {
-            FaultKind::Unreachable | FaultKind::Damaged => CALLER_PATIENCE,
-            FaultKind::Throttled => THROTTLED_PATIENCE,
+            GitErrorKind::Unreachable | GitErrorKind::Damaged => CALLER_PATIENCE,
+            GitErrorKind::Throttled => THROTTLED_PATIENCE,
             _ => 0,
         };
         self.callers
@@ -230,7 +233,7 @@ impl Writer {
         spent
             .into_iter()
             .for_each(|id| self.give_up(id, fault, false));
-        if !self.members.is_empty()
+        if !self.participants.is_empty()
             && self
                 .trouble
                 .as_ref()
@@ -239,11 +242,12 @@ impl Writer {
             tracing::warn!("{fault}; no task starts until that is over");
             self.trouble = Some(fault.clone());
         }
-        self.members().for_each(|member| member.troubled(fault));
+        self.participants()
+            .for_each(|participant| participant.troubled(fault));
         Next::Rest(self.pace.failed(self.lease()))
     }
 
-    fn give_up(&mut self, id: u64, fault: &Fault, in_doubt: bool) {
+    fn give_up(&mut self, id: u64, fault: &GitError, in_doubt: bool) {
         let error = if in_doubt || self.in_doubt().any(|item| item.key() == Key::Caller(id)) {
             Error::new(
                 ErrorKind::Unconfirmed,
@@ -271,8 +275,8 @@ impl Writer {
     }
 }
 
-fn tell(member: &Weak<dyn Member>, item: &Item, settled: Settled<'_>) {
-    if let Some(member) = member.upgrade() {
-        member.settle(&item.operation, settled);
+fn tell(participant: &Weak<dyn CommitParticipant>, item: &Item, settled: Settled<'_>) {
+    if let Some(participant) = participant.upgrade() {
+        participant.settle(&item.operation, settled);
     }
 }

@@ -20,21 +20,23 @@ impl Writer {
             return;
         }
         let since = self.clock.monotonic();
-        let has_members = !self.members.is_empty();
+        let has_participants = !self.participants.is_empty();
         let look_at = self
             .watch
             .next_deadline(&self.snapshot)
             .map_or(self.next_poll, |deadline| deadline.min(self.next_poll));
         let due = self
-            .members()
-            .filter_map(|member| member.next_due(&self.snapshot, self.clock.calendar()))
+            .participants()
+            .filter_map(|participant| participant.next_due(&self.snapshot, self.clock.calendar()))
             .chain(self.turn().checked_sub(since))
             .min();
         let wait = look_at
             .saturating_sub(since)
             .min(due.unwrap_or(Duration::MAX))
             .max(Duration::from_millis(1));
-        let has_room = self.members().any(|member| member.has_room());
+        let has_room = self
+            .participants()
+            .any(|participant| participant.has_room());
         let hint = async {
             match self.hints.as_mut().filter(|_| has_room) {
                 Some(hints) => hints.changed().await.is_ok(),
@@ -45,10 +47,10 @@ impl Writer {
             biased;
             command = self.commands.recv() => command.into_iter().for_each(|command| self.take(command)),
             true = hint => self.must_fetch = true,
-            () = tokio::time::sleep(wait), if has_members => {}
+            () = tokio::time::sleep(wait), if has_participants => {}
         }
         let now = self.clock.monotonic();
-        self.must_fetch |= has_members && now >= look_at;
+        self.must_fetch |= has_participants && now >= look_at;
         self.pace.idled(now.saturating_sub(since));
     }
 
@@ -61,7 +63,11 @@ impl Writer {
         {
             tokio::time::sleep(left.min(self.pace.push_time() * 3)).await;
             self.take_commands();
-            if !self.callers.is_empty() || self.members().any(|member| member.is_leaving()) {
+            if !self.callers.is_empty()
+                || self
+                    .participants()
+                    .any(|participant| participant.is_leaving())
+            {
                 return;
             }
         }
@@ -71,8 +77,8 @@ impl Writer {
     pub(super) async fn gather(&mut self) {
         let in_hand = |writer: &Self| {
             writer
-                .members()
-                .map(|member| member.in_hand())
+                .participants()
+                .map(|participant| participant.in_hand())
                 .sum::<usize>()
         };
         let mut before = if self.callers.is_empty() {
@@ -92,13 +98,13 @@ impl Writer {
 
     pub(super) fn poll(&self, now: Duration) -> Duration {
         let usual = self
-            .members()
-            .map(|member| member.timing().poll)
+            .participants()
+            .map(|participant| participant.timing().poll)
             .min()
             .unwrap_or_default();
         let holds_tasks = self
-            .members()
-            .any(|member| member.renewal_due(&self.snapshot).is_some());
+            .participants()
+            .any(|participant| participant.renewal_due(&self.snapshot).is_some());
         let still = if holds_tasks {
             Duration::ZERO
         } else {
@@ -123,9 +129,9 @@ impl Writer {
         let turn = self.turns.next(self.push_interval());
         let is_urgent = || {
             !self.callers.is_empty()
-                || self.members().any(|member| {
-                    member.is_leaving()
-                        || member.renewal_due(&self.snapshot) == Some(Duration::ZERO)
+                || self.participants().any(|participant| {
+                    participant.is_leaving()
+                        || participant.renewal_due(&self.snapshot) == Some(Duration::ZERO)
                 })
         };
         if turn.is_zero() || is_urgent() {
@@ -138,13 +144,15 @@ impl Writer {
     /// Courtesy to rivals must never cost a lease.
     pub(super) fn within_lease(&self, wait: Duration) -> Duration {
         let renewal = self
-            .members()
-            .filter_map(|member| member.renewal_due(&self.snapshot))
+            .participants()
+            .filter_map(|participant| participant.renewal_due(&self.snapshot))
             .min();
         wait.min(renewal.unwrap_or(Duration::MAX))
     }
 
     pub(super) fn lease(&self) -> Option<Duration> {
-        self.members().map(|member| member.timing().lease).min()
+        self.participants()
+            .map(|participant| participant.timing().lease)
+            .min()
     }
 }

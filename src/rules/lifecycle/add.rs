@@ -8,7 +8,7 @@ use crate::format::commit::CommitAction;
 use crate::format::document::Document;
 use crate::format::registry::Registry;
 use crate::format::settings::Settings;
-use crate::format::task_file::Batch;
+use crate::format::task_file::TaskFile;
 use crate::format::{fields, limits, path, text};
 use crate::rules::draft::Draft;
 use crate::rules::policy::budget::charges;
@@ -16,7 +16,11 @@ use crate::rules::{Cause, Refusal, graph};
 
 const GUIDE: &str = include_str!("guide.md");
 
-pub(in crate::rules) fn init(draft: &mut Draft<'_>, game: &Batch, by: &str) -> Result<(), Refusal> {
+pub(in crate::rules) fn init(
+    draft: &mut Draft<'_>,
+    game: &TaskFile,
+    by: &str,
+) -> Result<(), Refusal> {
     let is_new = draft.snapshot.entry(path::SETTINGS).is_none();
     if is_new {
         draft.write(path::SETTINGS, Some(Settings::initial_bytes().into()));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::readiness::{self, Taker};
+use super::readiness::{self, Claimant};
 use super::steer;
 use crate::format::commit::CommitAction;
 use crate::format::fields;
@@ -23,7 +23,7 @@ use crate::rules::snapshot::{Lane, Rank, Snapshot};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
-    pub(crate) taker: Taker,
+    pub(crate) claimant: Claimant,
     pub(crate) instance: Instance,
     /// A claim with none never expires.
     pub(crate) lease: Option<Duration>,
@@ -52,7 +52,7 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, request: &Request) -> Resul
         } => {
             let mut tasks = best(
                 &draft.snapshot,
-                &request.taker,
+                &request.claimant,
                 draft.now,
                 count + ahead,
                 except,
@@ -72,7 +72,7 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, request: &Request) -> Resul
                 let is_modest = budget::is_modest(
                     &draft.snapshot,
                     &request.instance,
-                    &request.taker.agent,
+                    &request.claimant.agent,
                     draft.now,
                 );
                 is_modest.then_some(()).ok_or_else(|| {
@@ -83,7 +83,7 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, request: &Request) -> Resul
         }
         Wanted::Named(name) => {
             let task = draft.snapshot.find(name)?;
-            let agent = &request.taker.agent;
+            let agent = &request.claimant.agent;
             let duty = shifts::duty(&draft.snapshot, agent, draft.now);
             let why = if task.state != State::Pending {
                 format!("it is {}", task.state)
@@ -93,12 +93,14 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, request: &Request) -> Resul
                 format!("{agent} is {}", duty.describe(&draft.snapshot, agent))
             } else if task.check.is_some() || task.code.is_some() {
                 "only a worker can enforce its `check` or `code`".to_owned()
-            } else if let Err(shortfall) = request.taker.charge(&draft.snapshot, &task, draft.now) {
+            } else if let Err(shortfall) =
+                request.claimant.charge(&draft.snapshot, &task, draft.now)
+            {
                 shortfall.to_string()
-            } else if !request.taker.serves(&Lane::of(&task)) {
+            } else if !request.claimant.serves(&Lane::of(&task)) {
                 format!(
                     "it is for another agent or needs a capability that {} lacks",
-                    request.taker.agent
+                    request.claimant.agent
                 )
             } else {
                 return take(draft, request, &task);
@@ -110,7 +112,7 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, request: &Request) -> Resul
 
 fn best(
     snapshot: &Snapshot,
-    taker: &Taker,
+    claimant: &Claimant,
     now: Timestamp,
     count: usize,
     except: &BTreeSet<String>,
@@ -119,10 +121,10 @@ fn best(
         return Vec::new();
     }
     let is_ready = |task: &&Arc<Task>| {
-        let metering = taker.metering(task.kind.as_deref());
+        let metering = claimant.metering(task.kind.as_deref());
         let is_affordable = || match metering {
-            Metering::Free => taker.charge(snapshot, task, now).is_ok(),
-            _ => budget::task_allows(snapshot, task, &taker.agent, metering).is_ok(),
+            Metering::Free => claimant.charge(snapshot, task, now).is_ok(),
+            _ => budget::task_allows(snapshot, task, &claimant.agent, metering).is_ok(),
         };
         !except.contains(&task.file)
             && readiness::obstacle(snapshot, task, now).is_none()
@@ -130,10 +132,10 @@ fn best(
     };
     // A paid lane stops at the first task that the day can't afford. So cheap tasks don't starve a
     // dear one, and a spent day costs nothing to look at.
-    let is_covered = |task: &&Arc<Task>| taker.charge(snapshot, task, now).is_ok();
-    let lanes = snapshot.lanes().filter(|(lane, _)| taker.serves(lane));
+    let is_covered = |task: &&Arc<Task>| claimant.charge(snapshot, task, now).is_ok();
+    let lanes = snapshot.lanes().filter(|(lane, _)| claimant.serves(lane));
     // A lane is in order of priority, so a night costs nothing to look at either.
-    let duty = shifts::duty(snapshot, &taker.agent, now);
+    let duty = shifts::duty(snapshot, &claimant.agent, now);
     let mut tasks: Vec<_> = lanes
         .flat_map(|(lane, tasks)| {
             let room = flows::room(snapshot, lane.group.as_deref());
@@ -150,11 +152,11 @@ fn best(
 }
 
 fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Refusal> {
-    let agent = &request.taker.agent;
+    let agent = &request.claimant.agent;
     if let Some(why) = flows::held_back(&draft.snapshot, task) {
         return Err(Refusal::new(format!("{} can't be claimed: {why}", task.id)));
     }
-    let charge = request.taker.charge(&draft.snapshot, task, draft.now);
+    let charge = request.claimant.charge(&draft.snapshot, task, draft.now);
     let charge = charge.map_err(|shortfall| Refusal::new(shortfall.to_string()))?;
     let task = shifts::begin(draft, task, agent);
     let (task, claim) = assign(draft, &task, agent, &request.instance, request.lease)?;

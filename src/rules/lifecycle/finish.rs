@@ -137,12 +137,16 @@ pub(crate) fn check_product(task: &Task, product: &mut Product) -> Result<(), St
 }
 
 pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Result<(), Refusal> {
-    let welcome = welcome(&draft.snapshot, finished);
-    let ending = welcome.iter().flatten().next().map(|(task, _)| &**task);
+    let accept_result = accept_result(&draft.snapshot, finished);
+    let ending = accept_result
+        .iter()
+        .flatten()
+        .next()
+        .map(|(task, _)| &**task);
     let left = progress::left_alone(&draft.snapshot, finished);
     let was_charged = charges::settle(draft, finished, ending);
-    let (task, is_late) = match welcome {
-        Ok(Some(welcome)) => welcome,
+    let (task, is_late) = match accept_result {
+        Ok(Some(accept_result)) => accept_result,
         // The money is spent, whether or not the queue still wants what it bought.
         unwanted if was_charged => {
             let task = draft.snapshot.task(&finished.file).cloned();
@@ -155,7 +159,7 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
                 Some(&note),
             );
             if left {
-                progress::bequeath(draft, finished);
+                progress::save_orphaned_checkpoint(draft, finished);
             }
             return Ok(());
         }
@@ -225,7 +229,10 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
 }
 
 /// The task whose attempt `finished` ends, and whether that had been written off. `None` for a replay.
-fn welcome(snapshot: &Snapshot, finished: &Finished) -> Result<Option<(Arc<Task>, bool)>, Refusal> {
+fn accept_result(
+    snapshot: &Snapshot,
+    finished: &Finished,
+) -> Result<Option<(Arc<Task>, bool)>, Refusal> {
     let Finished {
         file,
         id,

@@ -2,7 +2,7 @@
 
 use super::finish::{self, Standing};
 use super::readiness;
-use crate::format::checkpoint::{self, Act, Checkpoint, Resume};
+use crate::format::checkpoint::{self, Checkpoint, Effect, Resume};
 use crate::format::commit::CommitAction;
 use crate::format::document::Document;
 use crate::format::finished::Finished;
@@ -28,7 +28,7 @@ pub(crate) struct Progress {
     pub(crate) usage: Usage,
     pub(crate) checkpoint: Option<Checkpoint>,
     /// All that the checkpoint knows of, those that have landed included.
-    pub(crate) acts: Vec<Act>,
+    pub(crate) acts: Vec<Effect>,
 }
 
 pub(in crate::rules) fn progress(
@@ -96,7 +96,7 @@ pub(in crate::rules) fn left_alone(snapshot: &Snapshot, finished: &Finished) -> 
 }
 
 /// Saves the last checkpoint of an attempt whose task was [left alone](left_alone).
-pub(in crate::rules) fn bequeath(draft: &mut Draft<'_>, finished: &Finished) {
+pub(in crate::rules) fn save_orphaned_checkpoint(draft: &mut Draft<'_>, finished: &Finished) {
     let task = draft.snapshot.task(&finished.file).cloned();
     if let Some((task, checkpoint)) = task.zip(finished.checkpoint.as_ref()) {
         let _ = draft.all_or_nothing(|draft| {
@@ -115,7 +115,7 @@ pub(in crate::rules) fn bequeath(draft: &mut Draft<'_>, finished: &Finished) {
 }
 
 /// Those of an attempt's `acts` that no checkpoint of its own has brought yet.
-pub(crate) fn unlanded<'a>(task: &Task, token: &Token, acts: &'a [Act]) -> &'a [Act] {
+pub(crate) fn unlanded<'a>(task: &Task, token: &Token, acts: &'a [Effect]) -> &'a [Effect] {
     let own = task
         .resume
         .as_deref()

@@ -16,24 +16,24 @@ use crate::format::tree::Entry;
 use crate::rules::features::agenda::shifts::{self, Duty};
 use crate::rules::features::roles;
 use crate::rules::policy::budget::{self, Metering, Shortfall};
-use crate::rules::policy::grant::Offer;
+use crate::rules::policy::grant::WorkerGrant;
 use crate::rules::snapshot::{Lane, Snapshot};
 
 /// An agent that takes tasks, and which ones.
 #[derive(Clone, Debug)]
-pub(crate) struct Taker {
+pub(crate) struct Claimant {
     pub(crate) agent: String,
     /// What else a task's `agent` may call it.
     pub(crate) aliases: Vec<String>,
     pub(crate) capabilities: Vec<String>,
     /// Takes only this group's tasks, if set.
     pub(crate) group: Option<String>,
-    pub(crate) offer: Arc<Offer>,
+    pub(crate) grant: Arc<WorkerGrant>,
 }
 
-impl Taker {
+impl Claimant {
     pub(crate) fn serves(&self, lane: &Lane) -> bool {
-        self.is_meant(lane) && self.offer.lack(lane).is_none()
+        self.is_meant(lane) && self.grant.lack(lane).is_none()
     }
 
     /// Whether the lane's type, agent and group are this taker's, whatever else its tasks need.
@@ -41,7 +41,7 @@ impl Taker {
         let own = lane
             .kind
             .as_ref()
-            .filter(|kind| self.offer.by_type.contains_key(*kind));
+            .filter(|kind| self.grant.by_type.contains_key(*kind));
         let is_called = |named: &str| {
             let mut names = self.aliases.iter().chain([&self.agent]);
             names.any(|name| same_agent(named, name))
@@ -58,12 +58,12 @@ impl Taker {
         let usual = self
             .capabilities
             .iter()
-            .filter(|_| self.offer.usual.is_some());
-        registry::capabilities(usual.chain(self.offer.by_type.keys()))
+            .filter(|_| self.grant.usual.is_some());
+        registry::capabilities(usual.chain(self.grant.by_type.keys()))
     }
 
     pub(crate) fn metering(&self, kind: Option<&str>) -> Metering {
-        self.offer.means(kind).unwrap_or_default().metering
+        self.grant.traits(kind).unwrap_or_default().metering
     }
 
     /// What its claim on `task` would be charged.
@@ -74,7 +74,7 @@ impl Taker {
         now: Timestamp,
     ) -> Result<Option<Cap>, Shortfall> {
         // Paid work is gathered, merged and announced whatever is left of its budget.
-        if task.kind.as_deref().is_some_and(is_chore) {
+        if task.kind.as_deref().is_some_and(needs_no_model) {
             return Ok(None);
         }
         budget::charge(
@@ -89,7 +89,7 @@ impl Taker {
 
 /// Why no registered agent could pay for `task`, if it takes a paid executor.
 pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<Shortfall> {
-    if task.kind.as_deref().is_some_and(is_chore) {
+    if task.kind.as_deref().is_some_and(needs_no_model) {
         return None;
     }
     let mut agents: Vec<_> = able_agents(snapshot, task)
@@ -108,7 +108,7 @@ pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opt
 }
 
 /// Whether tasks of this type are gitcrew's own, which any worker does with no model.
-pub(in crate::rules) fn is_chore(kind: &str) -> bool {
+pub(in crate::rules) fn needs_no_model(kind: &str) -> bool {
     Builtin::of(kind).map(Builtin::taken_by) == Some(TakenBy::AnyWorker)
 }
 

@@ -24,7 +24,7 @@ pub(crate) const SEEKING: &str = "Do you approve ";
 
 /// What a person says at a gate.
 #[derive(Clone, Debug)]
-pub(crate) enum Word {
+pub(crate) enum GateDecision {
     Approve,
     Reject(String),
     Answer(String),
@@ -39,7 +39,7 @@ pub(crate) enum Wait<'a> {
     Review,
 }
 
-impl Word {
+impl GateDecision {
     pub(in crate::rules) fn recorded_as(&self) -> CommitAction {
         match self {
             Self::Approve => CommitAction::Approved,
@@ -116,17 +116,17 @@ pub(in crate::rules) fn describe(task: &Task) -> String {
 }
 
 /// Why `word` means nothing to `task`, as the end of "ID is STATE".
-pub(in crate::rules) fn objection(word: &Word, task: &Task) -> Option<&'static str> {
-    match (word, wait(task)) {
-        (Word::Answer(_), Some(Wait::Start)) => {
+pub(in crate::rules) fn objection(decision: &GateDecision, task: &Task) -> Option<&'static str> {
+    match (decision, wait(task)) {
+        (GateDecision::Answer(_), Some(Wait::Start)) => {
             Some(", and has no question to answer; `approve` lets it start")
         }
-        (Word::Approve, Some(Wait::Review)) if task.edited => Some(
+        (GateDecision::Approve, Some(Wait::Review)) if task.edited => Some(
             ", but was edited after it gave its result, which answers another question; `answer` or `reject` runs it again",
         ),
         (_, Some(_)) => None,
         (_, None) if task.state == State::Waiting => None,
-        (Word::Answer(_), None) => Some(", and has no question to answer"),
+        (GateDecision::Answer(_), None) => Some(", and has no question to answer"),
         (_, None) => Some(", and doesn't wait for a person"),
     }
 }
@@ -134,25 +134,25 @@ pub(in crate::rules) fn objection(word: &Word, task: &Task) -> Option<&'static s
 /// Writes `word` into the task's `document`, and returns the state that it leaves the task in.
 pub(in crate::rules) fn apply(
     draft: &mut Draft<'_>,
-    word: &Word,
+    decision: &GateDecision,
     task: &Task,
     document: &mut Document,
     by: &str,
 ) -> State {
     let wait = wait(task);
-    if let Word::Reject(note) = word
+    if let GateDecision::Reject(note) = decision
         && wait != Some(Wait::Start)
     {
         learn(draft, task, note, by);
     }
-    match (wait, word) {
-        (Some(Wait::Start), Word::Approve) => document.set("approved_spec", &task.spec),
+    match (wait, decision) {
+        (Some(Wait::Start), GateDecision::Approve) => document.set("approved_spec", &task.spec),
         (Some(Wait::Start), _) => return State::Cancelled,
         (Some(Wait::Question(_)), _) => {
-            let answer = match word {
-                Word::Approve => gate::YES.to_owned(),
-                Word::Reject(note) => format!("{}{note}", gate::NO),
-                Word::Answer(answer) => answer.clone(),
+            let answer = match decision {
+                GateDecision::Approve => gate::YES.to_owned(),
+                GateDecision::Reject(note) => format!("{}{note}", gate::NO),
+                GateDecision::Answer(answer) => answer.clone(),
             };
             let mut resume = document
                 .get("resume")
@@ -161,15 +161,22 @@ pub(in crate::rules) fn apply(
             resume.set("answer", &answer);
             document.set("resume", &resume);
         }
-        (Some(Wait::Review), Word::Approve) => {
-            decide(draft, document, word.recorded_as(), Some(by), None);
+        (Some(Wait::Review), GateDecision::Approve) => {
+            decide(draft, document, decision.recorded_as(), Some(by), None);
             return State::Completed;
         }
         (Some(Wait::Review) | None, _) => {
-            decide(draft, document, word.recorded_as(), Some(by), word.note());
+            decide(
+                draft,
+                document,
+                decision.recorded_as(),
+                Some(by),
+                decision.note(),
+            );
             set_aside(document);
             steer::clear_claim(document);
-            word.note()
+            decision
+                .note()
                 .iter()
                 .for_each(|note| document.set("retry_note", note));
         }

@@ -8,13 +8,13 @@ use crate::format::code::{self, Code};
 use crate::rules::snapshot::Lane;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Offer {
+pub(crate) struct WorkerGrant {
     /// What does the types among its capabilities, and tasks with no type.
-    pub(crate) usual: Option<Means>,
+    pub(crate) usual: Option<ExecutorTraits>,
     /// Types that have an executor of their own. It takes these whatever its capabilities.
-    pub(crate) by_type: BTreeMap<String, Means>,
+    pub(crate) by_type: BTreeMap<String, ExecutorTraits>,
     pub(crate) checks: BTreeSet<String>,
-    pub(crate) repos: BTreeMap<String, RepoOffer>,
+    pub(crate) repos: BTreeMap<String, RepoGrant>,
     pub(crate) queue_branch: String,
     /// Whether a person or an outside agent claims, with no worker to do gitcrew's own tasks.
     pub(crate) is_by_hand: bool,
@@ -22,24 +22,24 @@ pub(crate) struct Offer {
 
 /// What an executor is like.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Means {
+pub(crate) struct ExecutorTraits {
     pub(crate) metering: Metering,
     /// Whether it can work in a checkout.
     pub(crate) edits_code: bool,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct RepoOffer {
+pub(crate) struct RepoGrant {
     /// Branches to merge into. One that ends in `*` stands for all that start so.
     pub(crate) merge: Vec<String>,
     pub(crate) has_hook: bool,
 }
 
-impl Offer {
+impl WorkerGrant {
     /// One executor, with no checks and no repositories.
     pub(crate) fn plain(metering: Metering) -> Self {
         Self {
-            usual: Some(Means {
+            usual: Some(ExecutorTraits {
                 metering,
                 edits_code: false,
             }),
@@ -51,13 +51,13 @@ impl Offer {
         }
     }
 
-    pub(crate) fn means(&self, kind: Option<&str>) -> Option<Means> {
+    pub(crate) fn traits(&self, kind: Option<&str>) -> Option<ExecutorTraits> {
         match kind.and_then(Builtin::of) {
-            Some(Builtin::Merge | Builtin::Hook) => Some(Means {
+            Some(Builtin::Merge | Builtin::Hook) => Some(ExecutorTraits {
                 metering: Metering::Free,
                 edits_code: true,
             }),
-            Some(Builtin::Each) => (!self.is_by_hand).then_some(Means {
+            Some(Builtin::Each) => (!self.is_by_hand).then_some(ExecutorTraits {
                 metering: Metering::Free,
                 edits_code: false,
             }),
@@ -72,7 +72,7 @@ impl Offer {
     /// What keeps this worker from the lane's tasks even if they are of a type that it takes.
     pub(crate) fn lack(&self, lane: &Lane) -> Option<String> {
         let kind = lane.kind.as_deref();
-        let Some(means) = self.means(kind) else {
+        let Some(traits) = self.traits(kind) else {
             return Some("it has no executor for that type".to_owned());
         };
         let is_hook = lane.builtin() == Some(Builtin::Hook);
@@ -89,18 +89,18 @@ impl Offer {
                 .is_some_and(Builtin::is_merge_or_hook)
                 .then(|| "the task has no `code`".to_owned());
         };
-        let Some(offer) = self.repos.get(repo) else {
+        let Some(grant) = self.repos.get(repo) else {
             return Some(format!("its worker.toml has no [repos.{repo}]"));
         };
         Some(match merge {
             _ if is_hook => {
-                return (!offer.has_hook).then(|| format!("its [repos.{repo}] has no `hook`"));
+                return (!grant.has_hook).then(|| format!("its [repos.{repo}] has no `hook`"));
             }
-            _ if !means.edits_code => "a model with no --tools can't work on code".to_owned(),
+            _ if !traits.edits_code => "a model with no --tools can't work on code".to_owned(),
             Some(branch) if repo == code::THIS_REPO && *branch == self.queue_branch => {
                 format!("nothing is ever merged into {branch}, the queue's branch")
             }
-            Some(branch) if !code::is_granted(&offer.merge, branch) => {
+            Some(branch) if !code::is_granted(&grant.merge, branch) => {
                 format!("`merge` in its [repos.{repo}] doesn't grant the branch {branch}")
             }
             _ => return None,

@@ -10,13 +10,13 @@ use crate::format::record::State;
 use crate::format::registry::{self, same_agent};
 use crate::format::task::Task;
 use crate::rules::features::agenda::{self, shifts};
-use crate::rules::lifecycle::readiness::{self, Obstacle, Taker};
+use crate::rules::lifecycle::readiness::{self, Claimant, Obstacle};
 use crate::rules::lifecycle::{leases, suspension};
 use crate::rules::policy::budget::Shortfall;
 use crate::rules::snapshot::{Lane, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outlook {
+pub(crate) enum DrainStatus {
     /// A task that the worker could take is ready or running, or will become ready.
     Work,
     /// One becomes ready only if an agent that isn't registered turns up, or if a holder with no
@@ -26,30 +26,33 @@ pub(crate) enum Outlook {
 }
 
 /// `takers` are the worker's agents.
-pub(crate) fn outlook(snapshot: &Snapshot, takers: &[Taker], now: Timestamp) -> Outlook {
-    if has_prospect(snapshot, takers, now, false) || agenda::is_due(snapshot, now) {
-        Outlook::Work
-    } else if has_prospect(snapshot, takers, now, true) {
-        Outlook::Perhaps
+pub(crate) fn outlook(snapshot: &Snapshot, claimants: &[Claimant], now: Timestamp) -> DrainStatus {
+    if has_prospect(snapshot, claimants, now, false) || agenda::is_due(snapshot, now) {
+        DrainStatus::Work
+    } else if has_prospect(snapshot, claimants, now, true) {
+        DrainStatus::Perhaps
     } else {
-        Outlook::Drained
+        DrainStatus::Drained
     }
 }
 
 /// The first task of each lane that is meant for `taker` and that it can't take, with the reason.
 pub(crate) fn passed_over(
     snapshot: &Snapshot,
-    taker: &Taker,
+    claimant: &Claimant,
     now: Timestamp,
 ) -> Vec<(String, String)> {
-    let lanes = snapshot.lanes().filter(|(lane, _)| taker.is_meant(lane));
+    let lanes = snapshot.lanes().filter(|(lane, _)| claimant.is_meant(lane));
     let reasons = lanes.filter_map(|(lane, mut tasks)| {
         let task = tasks.next()?;
-        let why = match (taker.offer.lack(lane), taker.charge(snapshot, task, now)) {
+        let why = match (
+            claimant.grant.lack(lane),
+            claimant.charge(snapshot, task, now),
+        ) {
             // Every worker is asked to merge, and most have no repository.
             (Some(_), _)
                 if lane.builtin().is_some_and(Builtin::is_merge_or_hook)
-                    && taker.offer.repos.is_empty() =>
+                    && claimant.grant.repos.is_empty() =>
             {
                 None
             }
@@ -64,7 +67,7 @@ pub(crate) fn passed_over(
 /// Starts from the tasks that can move now, and follows what their completion would free.
 fn has_prospect(
     snapshot: &Snapshot,
-    takers: &[Taker],
+    claimants: &[Claimant],
     now: Timestamp,
     trust_strangers: bool,
 ) -> bool {
@@ -94,24 +97,25 @@ fn has_prospect(
         let is_stopped = |shortfall: Option<Shortfall>| {
             matches!(shortfall, Some(Shortfall::Spent(_) | Shortfall::DayOver(_)))
         };
-        let may_get = |taker: &Taker| {
+        let may_get = |claimant: &Claimant| {
             if is_pending {
-                shifts::duty(snapshot, &taker.agent, now).allows(task)
-                    && !is_stopped(taker.charge(snapshot, task, now).err())
+                shifts::duty(snapshot, &claimant.agent, now).allows(task)
+                    && !is_stopped(claimant.charge(snapshot, task, now).err())
             } else {
                 leases::lease(snapshot, task).is_some()
             }
         };
-        if takers
+        if claimants
             .iter()
-            .any(|taker| taker.serves(&lane) && may_get(taker))
+            .any(|claimant| claimant.serves(&lane) && may_get(claimant))
         {
             return true;
         }
         let is_another = |agent: &registry::Agent| {
-            let is_it =
-                |taker: &Taker| same_agent(&agent.id, &taker.agent) && taker.is_meant(&lane);
-            !takers.iter().any(is_it)
+            let is_it = |claimant: &Claimant| {
+                same_agent(&agent.id, &claimant.agent) && claimant.is_meant(&lane)
+            };
+            !claimants.iter().any(is_it)
         };
         let will_run = !is_pending
             || trust_strangers

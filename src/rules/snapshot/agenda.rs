@@ -11,7 +11,7 @@ use crate::format::agenda::journal::Journal;
 use crate::format::agenda::schedule::{Fired, Schedule};
 use crate::format::agenda::signal::{Form, Signal};
 use crate::format::agenda::{Kind, NOTE_BYTES};
-use crate::format::document::{self, Flaw, Source};
+use crate::format::document::{self, ParseError, Source};
 use crate::format::{path, text};
 
 /// By file.
@@ -28,7 +28,7 @@ pub(crate) struct Agenda {
     /// Messages and reminders, by their folder's name in lower case.
     pub(crate) letters: OrdMap<String, Signals>,
     /// The files of events, messages, reminders and notes that can't be read.
-    pub(crate) unreadable: OrdMap<String, Flaw>,
+    pub(crate) unreadable: OrdMap<String, ParseError>,
     pub(crate) ambient: Files<Ambient>,
     pub(crate) journals: Files<Journal>,
     /// By file.
@@ -41,7 +41,7 @@ impl Agenda {
         &mut self,
         kind: Kind<'_>,
         file: &str,
-        content: Option<Result<&[u8], Flaw>>,
+        content: Option<Result<&[u8], ParseError>>,
     ) {
         self.unreadable.remove(file);
         match kind {
@@ -80,7 +80,7 @@ impl Agenda {
         form: Form,
         to: &str,
         file: &str,
-        content: Option<Result<&[u8], Flaw>>,
+        content: Option<Result<&[u8], ParseError>>,
     ) {
         let read = content.map(|content| Signal::parse_letter(form, to, file, content?));
         let (read, key) = (self.readable(file, read), to.to_lowercase());
@@ -94,7 +94,7 @@ impl Agenda {
         }
     }
 
-    fn readable<T>(&mut self, file: &str, read: Option<Result<T, Flaw>>) -> Option<T> {
+    fn readable<T>(&mut self, file: &str, read: Option<Result<T, ParseError>>) -> Option<T> {
         read?
             .map_err(|flaw| self.unreadable.insert(file.to_owned(), flaw))
             .ok()
@@ -102,7 +102,7 @@ impl Agenda {
 }
 
 /// A file that only gitcrew writes.
-fn own<T: DeserializeOwned>(content: Result<&[u8], Flaw>) -> Result<T, Flaw> {
+fn own<T: DeserializeOwned>(content: Result<&[u8], ParseError>) -> Result<T, ParseError> {
     let source = Source::from_bytes(content?)?;
     source.object()?;
     serde_json::from_str(source.text())

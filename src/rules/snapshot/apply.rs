@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::OrdSet;
 
 use super::{Lane, Name, Rank, Snapshot, file_key, set};
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::file_kind::FileKind;
 use crate::format::flow::run::RunFile;
 use crate::format::ledger::Ledger;
@@ -42,11 +42,14 @@ impl Snapshot {
             return;
         };
         let content = entry.map(|entry| match (entry, content) {
-            (Entry::Link, _) => Err(Flaw::new(
+            (Entry::Link, _) => Err(ParseError::new(
                 "it is a link or a submodule, and neither is followed",
             )),
-            (Entry::Misnamed, _) => Err(Flaw::new("its name isn't UTF-8; rename it")),
-            (_, None) => Err(Flaw::new(limits::too_large("the file", limits::TASK_BYTES))),
+            (Entry::Misnamed, _) => Err(ParseError::new("its name isn't UTF-8; rename it")),
+            (_, None) => Err(ParseError::new(limits::too_large(
+                "the file",
+                limits::TASK_BYTES,
+            ))),
             (_, Some(bytes)) => Ok(&**bytes),
         });
         match kind {
@@ -80,7 +83,7 @@ impl Snapshot {
         }
     }
 
-    fn replace_task(&mut self, file: Name, read: Option<Result<Task, Flaw>>) {
+    fn replace_task(&mut self, file: Name, read: Option<Result<Task, ParseError>>) {
         self.unreadable.remove(&file);
         let new = match read {
             Some(Err(flaw)) => {

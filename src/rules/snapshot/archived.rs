@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Snapshot, under};
 use crate::format::record::State;
-use crate::format::shard::{Shard, Shelved};
+use crate::format::shard::{Shard, ShardUpdate};
 use crate::format::task::Task;
 use crate::format::tree::Changed;
 use crate::format::{archive, path};
@@ -90,11 +90,11 @@ impl Snapshot {
     }
 
     /// Replaces whole shards.
-    pub(crate) fn shelve(&mut self, changes: &[Shelved]) {
+    pub(crate) fn shelve(&mut self, changes: &[ShardUpdate]) {
         if changes.is_empty() {
             return;
         }
-        for Shelved {
+        for ShardUpdate {
             folder,
             shard,
             loose,

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use imbl::{OrdMap, OrdSet};
 
 use super::{Lane, Name, Snapshot, set, under};
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::flow::run::{self, RunFile, RunState};
 use crate::format::flow::{self, Flow};
 use crate::format::path;
@@ -18,8 +18,8 @@ use crate::format::task::Task;
 pub(crate) struct Flows {
     flows: OrdMap<Name, Arc<FlowFile>>,
     /// By (id in lower case, file).
-    runs: OrdMap<(Name, Name), Result<Arc<RunFile>, Flaw>>,
-    unreadable: OrdMap<Name, Flaw>,
+    runs: OrdMap<(Name, Name), Result<Arc<RunFile>, ParseError>>,
+    unreadable: OrdMap<Name, ParseError>,
     /// The ids of the runs that are neither drafts nor closed.
     open: OrdSet<Name>,
     /// (group, file) of every assigned task.
@@ -33,8 +33,8 @@ pub(crate) struct Flows {
 /// Read when it is first wanted, which for a worker is seldom.
 #[derive(Debug)]
 struct FlowFile {
-    bytes: Result<Vec<u8>, Flaw>,
-    read: OnceLock<Result<Arc<Flow>, Flaw>>,
+    bytes: Result<Vec<u8>, ParseError>,
+    read: OnceLock<Result<Arc<Flow>, ParseError>>,
 }
 
 impl Flows {
@@ -43,14 +43,15 @@ impl Flows {
         self.flows.keys().map(|file| &**file)
     }
 
-    pub(crate) fn flow(&self, file: &str) -> Option<&Result<Arc<Flow>, Flaw>> {
+    pub(crate) fn flow(&self, file: &str) -> Option<&Result<Arc<Flow>, ParseError>> {
         let (held, name) = (self.flows.get(file)?, flow::name_of(file)?);
-        let read = || Flow::parse(name, held.bytes.as_ref().map_err(Flaw::clone)?).map(Arc::new);
+        let read =
+            || Flow::parse(name, held.bytes.as_ref().map_err(ParseError::clone)?).map(Arc::new);
         Some(held.read.get_or_init(read))
     }
 
     /// The file of the run with this id in any letter case, and what it holds.
-    pub(crate) fn named(&self, id: &str) -> Option<(&str, &Result<Arc<RunFile>, Flaw>)> {
+    pub(crate) fn named(&self, id: &str) -> Option<(&str, &Result<Arc<RunFile>, ParseError>)> {
         if self.runs.is_empty() {
             return None;
         }
@@ -71,7 +72,7 @@ impl Flows {
         self.runs.values().flatten()
     }
 
-    pub(crate) fn unreadable_runs(&self) -> impl Iterator<Item = (&str, &Flaw)> {
+    pub(crate) fn unreadable_runs(&self) -> impl Iterator<Item = (&str, &ParseError)> {
         self.unreadable.iter().map(|(file, flaw)| (&**file, flaw))
     }
 
@@ -142,7 +143,7 @@ impl Snapshot {
     }
 
     /// `content` is `None` if the file is gone.
-    pub(super) fn replace_flow(&mut self, file: &str, content: Option<Result<&[u8], Flaw>>) {
+    pub(super) fn replace_flow(&mut self, file: &str, content: Option<Result<&[u8], ParseError>>) {
         match content {
             Some(content) => {
                 let (bytes, read) = (content.map(<[u8]>::to_vec), OnceLock::new());
@@ -152,7 +153,11 @@ impl Snapshot {
         };
     }
 
-    pub(super) fn replace_run(&mut self, file: &str, read: Option<Result<Arc<RunFile>, Flaw>>) {
+    pub(super) fn replace_run(
+        &mut self,
+        file: &str,
+        read: Option<Result<Arc<RunFile>, ParseError>>,
+    ) {
         let (flows, id) = (&mut self.flows, Name::from(path::stem(file)));
         let key = (Name::from(id.to_lowercase()), Name::from(file));
         match &read {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use jiff::civil::Date;
 
 use super::Snapshot;
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::ids::Token;
 use crate::format::ledger::{self, Charge, Ledger};
 use crate::format::tree::{BlobId, Changed, Entry, Writes};
 
 impl Snapshot {
     /// Empty if nothing was spent on that day.
-    pub(crate) fn ledger(&self, day: Date) -> Result<Arc<Ledger>, Flaw> {
+    pub(crate) fn ledger(&self, day: Date) -> Result<Arc<Ledger>, ParseError> {
         self.ledgers
             .get(&day)
             .cloned()
@@ -22,7 +22,7 @@ impl Snapshot {
     /// Oldest first.
     pub(crate) fn ledgers(
         &self,
-    ) -> impl DoubleEndedIterator<Item = (Date, Result<&Ledger, &Flaw>)> {
+    ) -> impl DoubleEndedIterator<Item = (Date, Result<&Ledger, &ParseError>)> {
         self.ledgers
             .iter()
             .map(|(day, ledger)| (*day, ledger.as_deref()))
@@ -68,7 +68,7 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn replace_ledger(&mut self, day: Date, read: Option<Result<Ledger, Flaw>>) {
+    pub(super) fn replace_ledger(&mut self, day: Date, read: Option<Result<Ledger, ParseError>>) {
         let has_charges = matches!(&read, Some(Ok(ledger)) if ledger.charges().next().is_some());
         super::set(&mut self.unsettled, day, has_charges);
         match read {

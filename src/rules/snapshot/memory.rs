@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::memory::Kind;
 use crate::format::memory::pattern::Pattern;
 use crate::format::memory::preference::Preferences;
@@ -19,13 +19,13 @@ pub(crate) struct Memory {
 
 /// By (name in lower case, path). Of files whose names differ only in case, the first counts.
 #[derive(Clone, Debug)]
-pub(crate) struct Files<T>(OrdMap<(String, String), Result<Arc<T>, Flaw>>);
+pub(crate) struct Files<T>(OrdMap<(String, String), Result<Arc<T>, ParseError>>);
 
 pub(crate) struct File<'a, T> {
     /// In lower case.
     pub(crate) name: &'a str,
     pub(crate) path: &'a str,
-    pub(crate) read: Result<&'a T, &'a Flaw>,
+    pub(crate) read: Result<&'a T, &'a ParseError>,
 }
 
 impl Memory {
@@ -34,7 +34,7 @@ impl Memory {
         &mut self,
         kind: Kind<'_>,
         path: &str,
-        content: Option<Result<&[u8], Flaw>>,
+        content: Option<Result<&[u8], ParseError>>,
     ) {
         match kind {
             Kind::Preferences(agent) => {
@@ -50,7 +50,7 @@ impl Memory {
 }
 
 impl<'a, T> File<'a, T> {
-    fn of(((name, path), read): (&'a (String, String), &'a Result<Arc<T>, Flaw>)) -> Self {
+    fn of(((name, path), read): (&'a (String, String), &'a Result<Arc<T>, ParseError>)) -> Self {
         Self {
             name,
             path,
@@ -86,11 +86,11 @@ impl<T> Files<T> {
     }
 
     /// Each file that isn't used, and why.
-    pub(crate) fn flaws(&self) -> impl Iterator<Item = (&str, Flaw)> {
+    pub(crate) fn flaws(&self) -> impl Iterator<Item = (&str, ParseError)> {
         self.all().filter_map(|file| {
             let first = self.get(file.name)?.path;
             let twin = || {
-                Flaw::new(format!(
+                ParseError::new(format!(
                     "its name differs only in case or ending from {first}; keep one"
                 ))
             };
@@ -103,7 +103,7 @@ impl<T> Files<T> {
         self.0.iter().map(File::of)
     }
 
-    pub(super) fn replace(&mut self, name: &str, path: &str, read: Option<Result<T, Flaw>>) {
+    pub(super) fn replace(&mut self, name: &str, path: &str, read: Option<Result<T, ParseError>>) {
         let key = (name.to_lowercase(), path.to_owned());
         match read {
             Some(read) => self.0.insert(key, read.map(Arc::new)),

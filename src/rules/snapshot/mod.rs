@@ -19,7 +19,7 @@ use jiff::civil::Date;
 
 use crate::format::builtin::Builtin;
 use crate::format::code::Code;
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::ids::Revision;
 use crate::format::ledger::Ledger;
 use crate::format::record::State;
@@ -45,7 +45,7 @@ pub(crate) struct Snapshot {
     unsealed: OrdSet<Name>,
     /// Every task that isn't in a sealed file.
     tasks: OrdMap<Name, Arc<Task>>,
-    unreadable: OrdMap<Name, Flaw>,
+    unreadable: OrdMap<Name, ParseError>,
     /// (id, file)
     ids: OrdSet<(Name, Name)>,
     /// (the id depended on, the pending file that depends on it)
@@ -57,13 +57,13 @@ pub(crate) struct Snapshot {
     unfinished: OrdSet<Name>,
     /// Finished tasks under `tasks/`, other than stale ones.
     finished: OrdSet<Name>,
-    ledgers: OrdMap<Date, Result<Arc<Ledger>, Flaw>>,
+    ledgers: OrdMap<Date, Result<Arc<Ledger>, ParseError>>,
     /// The days that have open charges.
     unsettled: OrdSet<Date>,
     /// The days that the commit being decided has changed.
     unwritten: OrdSet<Date>,
     registry: Arc<Registry>,
-    registry_flaw: Option<Flaw>,
+    registry_flaw: Option<ParseError>,
     settings: Arc<Settings>,
     pub(crate) team: team::Team,
     pub(crate) flows: flows::Flows,
@@ -124,7 +124,7 @@ impl Snapshot {
         &self.registry
     }
 
-    pub(crate) fn registry_flaw(&self) -> Option<&Flaw> {
+    pub(crate) fn registry_flaw(&self) -> Option<&ParseError> {
         self.registry_flaw.as_ref()
     }
 
@@ -135,16 +135,16 @@ impl Snapshot {
     }
 
     /// Why a task file can't be read.
-    pub(crate) fn flaw(&self, file: &str) -> Option<&Flaw> {
+    pub(crate) fn flaw(&self, file: &str) -> Option<&ParseError> {
         self.unreadable.get(file)
     }
 
-    pub(crate) fn unreadable(&self) -> impl Iterator<Item = (&str, &Flaw)> {
+    pub(crate) fn unreadable(&self) -> impl Iterator<Item = (&str, &ParseError)> {
         self.unreadable.iter().map(|(file, flaw)| (&**file, flaw))
     }
 
     /// A file that can't be read and whose name suggests the task `id`.
-    pub(crate) fn unreadable_as(&self, id: &str) -> Option<(&str, &Flaw)> {
+    pub(crate) fn unreadable_as(&self, id: &str) -> Option<(&str, &ParseError)> {
         let stem = path::file_stem_for(id);
         self.unreadable().find(|(file, _)| {
             path::stem(file) == id

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use imbl::OrdMap;
 
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::path;
 use crate::format::role::{self, Role, RoleFile};
 
@@ -24,7 +24,7 @@ pub(crate) struct Broken {
     pub(crate) name: String,
     /// Its own, or the base's.
     file: String,
-    flaw: Flaw,
+    flaw: ParseError,
 }
 
 /// Keys are in lower case.
@@ -34,13 +34,13 @@ struct Cast {
     /// From alias to name.
     aliases: BTreeMap<String, String>,
     /// What is wrong between files, each with the file that it is reported under.
-    clashes: Vec<(String, Flaw)>,
+    clashes: Vec<(String, ParseError)>,
     has_away: bool,
 }
 
 impl Team {
     /// `content` is `None` if the file is gone.
-    pub(super) fn apply(&mut self, path: &str, content: Option<Result<&[u8], Flaw>>) {
+    pub(super) fn apply(&mut self, path: &str, content: Option<Result<&[u8], ParseError>>) {
         let parse = |bytes| RoleFile::parse(path, bytes).named_by(path);
         match content.map(|content| content.map_or_else(RoleFile::unreadable, parse)) {
             Some(read) => self.files.insert(path.to_owned(), Arc::new(read)),
@@ -91,7 +91,7 @@ impl Team {
         self.files.iter().map(|(file, read)| (&**file, &**read))
     }
 
-    pub(crate) fn clashes(&self) -> &[(String, Flaw)] {
+    pub(crate) fn clashes(&self) -> &[(String, ParseError)] {
         &self.cast().clashes
     }
 
@@ -132,7 +132,7 @@ impl Cast {
                 .usable(files)
                 .and_then(|own| Ok(own.over(base.clone().transpose()?, stem)));
             cast.has_away |= member.as_ref().map_or(true, |role| role.is_inactive);
-            let broken = |(file, flaw): (&str, Flaw)| Broken {
+            let broken = |(file, flaw): (&str, ParseError)| Broken {
                 name: stem.to_owned(),
                 file: file.to_owned(),
                 flaw,
@@ -160,10 +160,10 @@ impl Cast {
     fn usable<'a>(
         &mut self,
         files: &[(&'a str, &'a RoleFile)],
-    ) -> Result<&'a RoleFile, (&'a str, Flaw)> {
+    ) -> Result<&'a RoleFile, (&'a str, ParseError)> {
         let (file, read) = files[0];
         if let Some((twin, _)) = files.get(1) {
-            let flaw = Flaw::new(format!("{file} has the same name; keep one"));
+            let flaw = ParseError::new(format!("{file} has the same name; keep one"));
             self.clashes.push(((*twin).to_owned(), flaw.clone()));
             return Err((twin, flaw));
         }
@@ -178,7 +178,7 @@ impl Cast {
             role.alias = None;
         }
         let cause = format!("another role is also called \"{alias}\", so that alias isn't used");
-        self.clashes.push((file.to_owned(), Flaw::new(cause)));
+        self.clashes.push((file.to_owned(), ParseError::new(cause)));
     }
 }
 

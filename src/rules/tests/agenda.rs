@@ -1,9 +1,9 @@
 //! Schedules, shifts, signals and hiring, on a calendar that the test sets.
 
 use super::*;
-use crate::format::agenda::Deed;
+use crate::format::agenda::AgendaEffect;
 use crate::format::agenda::signal::{Form, Signal};
-use crate::format::checkpoint::Act;
+use crate::format::checkpoint::Effect;
 use crate::rules::features::agenda::{self, shifts, waking};
 
 const MONDAY: &str = "2027-01-04";
@@ -72,12 +72,12 @@ impl Table {
     }
 
     fn take(&mut self, agent: &str) -> Option<Arc<Task>> {
-        agent.clone_into(&mut self.taker.agent);
+        agent.clone_into(&mut self.claimant.agent);
         self.claim(1).pop()
     }
 
     /// Has the agent do its next task, and returns that as it was claimed.
-    fn work(&mut self, agent: &str, deeds: &[Deed]) -> Option<Arc<Task>> {
+    fn work(&mut self, agent: &str, deeds: &[AgendaEffect]) -> Option<Arc<Task>> {
         let task = self.take(agent)?;
         let product = Product {
             result: format!("done by {agent}"),
@@ -85,24 +85,24 @@ impl Table {
         };
         let token = task.claim.clone().unwrap().token;
         let mut finished = Finished::new(token, &task, agent, Verdict::Completed(product));
-        finished.acts = deeds.iter().cloned().map(Act::Do).collect();
+        finished.acts = deeds.iter().cloned().map(Effect::Do).collect();
         self.apply(Operation::Finish(Arc::new(finished))).unwrap();
         self.advance();
         Some(task)
     }
 }
 
-fn talk(to: &str, priority: &str) -> Deed {
-    Deed::Send {
+fn talk(to: &str, priority: &str) -> AgendaEffect {
+    AgendaEffect::Send {
         to: to.to_owned(),
         text: "and you?".to_owned(),
         priority: priority.to_owned(),
     }
 }
 
-fn hire(name: &str) -> Deed {
+fn hire(name: &str) -> AgendaEffect {
     let candidate = json!({"name": name, "role": "New", "system_prompt": "You are new."});
-    Deed::Hire {
+    AgendaEffect::Hire {
         candidate: candidate.to_string(),
     }
 }
@@ -291,7 +291,7 @@ fn a_dismissal_releases_its_tasks_alone_and_only_a_person_undoes_it() {
 
     table.send("hr", 3.0);
     let name = "ann".to_owned();
-    table.work("hr", &[Deed::Activate { name: name.clone() }]);
+    table.work("hr", &[AgendaEffect::Activate { name: name.clone() }]);
     assert!(table.take("ann").is_none());
     table.request(agenda::Request::Activate(name)).unwrap();
     assert!(table.take("ann").unwrap().attempts.is_empty());

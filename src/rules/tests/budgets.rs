@@ -6,12 +6,12 @@ use crate::format::checkpoint::Checkpoint;
 use crate::format::usage::{Money, Tokens, Usage};
 use crate::rules::lifecycle::progress::Progress;
 use crate::rules::policy::budget::{self, Shortfall};
-use crate::rules::report::drain::{Outlook, outlook};
+use crate::rules::report::drain::{DrainStatus, outlook};
 use crate::rules::report::explain::{Explainer, Phase};
 
 fn paid(settings: Value, tasks: Value) -> Table {
     let mut table = Table::new(tasks);
-    table.taker.offer = Arc::new(Offer::plain(Metering::Resumable));
+    table.claimant.grant = Arc::new(WorkerGrant::plain(Metering::Resumable));
     table.push("gitcrew.json", &settings.to_string());
     table
 }
@@ -111,10 +111,10 @@ fn the_last_of_a_day_is_used_and_the_task_goes_on_the_next_day_with_no_attempt_s
     assert_eq!(
         outlook(
             &table.snapshot,
-            std::slice::from_ref(&table.taker),
+            std::slice::from_ref(&table.claimant),
             table.now
         ),
-        Outlook::Drained
+        DrainStatus::Drained
     );
 
     table.now += Duration::from_secs(86_400);
@@ -299,7 +299,7 @@ fn a_command_is_charged_only_for_a_task_with_a_budget_of_its_own() {
         json!({"free": {}, "own": {"budget": {"tokens": 5}}}),
     );
     assert!(table.claim(9).is_empty());
-    table.taker = taker();
+    table.claimant = claimant();
     assert_eq!(table.claimed_ids(), ["free"]);
     assert_eq!(table.snapshot.charges().count(), 0);
 }
@@ -345,7 +345,7 @@ fn a_subtask_that_cannot_resume_gets_all_that_is_left_and_running_out_spends_an_
         day(300, 100),
         json!({"root": root, "a": {"parent": "root"}}),
     );
-    table.taker.offer = Arc::new(Offer::plain(Metering::Paid));
+    table.claimant.grant = Arc::new(WorkerGrant::plain(Metering::Paid));
     let (task, cap) = table.next();
     assert_eq!(cap, 300);
     let finished = Finished {
@@ -365,7 +365,7 @@ fn claims_made_ahead_hold_under_a_tenth_of_the_day() {
         let tasks = (0..20).map(|number| (format!("t{number}"), json!({})));
         let mut table = paid(day(1_000, cap), Value::Object(tasks.collect()));
         let claim = Operation::Claim(Request {
-            taker: table.taker.clone(),
+            claimant: table.claimant.clone(),
             instance: Instance("i".to_owned()),
             lease: Some(LEASE),
             wanted: Wanted::Next {
@@ -382,7 +382,7 @@ fn claims_made_ahead_hold_under_a_tenth_of_the_day() {
 fn a_task_that_the_day_cannot_afford_holds_up_no_free_one() {
     let tasks = json!({"dear": {"budget": {"tokens": 5}, "priority": "high"}, "free": {}});
     let mut table = paid(day(0, 100), tasks);
-    table.taker = taker();
+    table.claimant = claimant();
     assert_eq!(
         [table.why("dear").0, table.why("free").0],
         [Phase::Blocked, Phase::Ready]

@@ -7,9 +7,9 @@ use crate::format::finished::{Product, Verdict};
 use crate::format::record::State;
 use crate::rules::Operation;
 use crate::rules::lifecycle::steer::{Action, Selection};
-use crate::rules::policy::gate::Word;
+use crate::rules::policy::gate::GateDecision;
 
-fn say(table: &mut Table, word: Word) {
+fn say(table: &mut Table, word: GateDecision) {
     let selection = Selection::named(vec!["a".to_owned()]);
     let (action, by) = (Action::Gate(word), "ann".to_owned());
     table
@@ -38,13 +38,13 @@ fn only_the_follow_ups_of_the_approved_result_run() {
         .end(&first, with_follow_ups(&["same", "old"], "first"))
         .unwrap();
     assert!(table.claimed_ids().is_empty());
-    say(&mut table, Word::Reject("no".to_owned()));
+    say(&mut table, GateDecision::Reject("no".to_owned()));
     let second = table.claim(100);
     assert_eq!(second.len(), 1);
     table
         .end(&second[0], with_follow_ups(&["same"], "second"))
         .unwrap();
-    say(&mut table, Word::Approve);
+    say(&mut table, GateDecision::Approve);
     assert_eq!(table.claimed_ids(), ["same"]);
     assert_eq!(table.task("same").input(), "second");
     assert_eq!(table.task("old").state, State::Cancelled);
@@ -53,8 +53,8 @@ fn only_the_follow_ups_of_the_approved_result_run() {
 #[test]
 fn a_result_that_is_delivered_again_undoes_no_verdict() {
     for (word, state) in [
-        (Word::Approve, State::Completed),
-        (Word::Reject("no".to_owned()), State::Pending),
+        (GateDecision::Approve, State::Completed),
+        (GateDecision::Reject("no".to_owned()), State::Pending),
     ] {
         let mut table = Table::new(json!({"a": {"input": "q", "approval": true}}));
         let claimed = table.claim(1).remove(0);

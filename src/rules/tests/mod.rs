@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 
 use super::lifecycle::claim::{Request, Wanted};
 use super::lifecycle::leases::{TakeOver, Watch};
-use super::lifecycle::readiness::Taker;
+use super::lifecycle::readiness::Claimant;
 use super::lifecycle::steer::{Action, Selection};
 use super::policy::budget::Metering;
-use super::policy::grant::{Means, Offer, RepoOffer};
+use super::policy::grant::{ExecutorTraits, RepoGrant, WorkerGrant};
 use super::snapshot::Snapshot;
 use super::{Operation, Outcome, Refusal, decide};
 use crate::format::finished::{Finished, Product, Verdict};
@@ -33,7 +33,7 @@ struct Table {
     snapshot: Snapshot,
     now: Timestamp,
     random: Random,
-    taker: Taker,
+    claimant: Claimant,
 }
 
 impl Table {
@@ -43,7 +43,7 @@ impl Table {
             snapshot: Snapshot::default(),
             now: Timestamp::UNIX_EPOCH,
             random: Random::seeded(1),
-            taker: taker(),
+            claimant: claimant(),
         };
         for (stem, task) in tasks.as_object().unwrap() {
             let mut task = task.clone();
@@ -89,7 +89,7 @@ impl Table {
             except: Default::default(),
         };
         self.apply(Operation::Claim(Request {
-            taker: self.taker.clone(),
+            claimant: self.claimant.clone(),
             instance: Instance("i".to_owned()),
             lease: Some(LEASE),
             wanted,
@@ -150,12 +150,12 @@ fn ending(claimed: &Task, verdict: Verdict) -> Finished {
     Finished::new(claimed.claim.clone().unwrap().token, claimed, "me", verdict)
 }
 
-fn taker() -> Taker {
-    Taker {
+fn claimant() -> Claimant {
+    Claimant {
         agent: "me".to_owned(),
         aliases: Vec::new(),
         capabilities: vec!["job".to_owned()],
         group: None,
-        offer: Arc::new(Offer::plain(Metering::Free)),
+        grant: Arc::new(WorkerGrant::plain(Metering::Free)),
     }
 }

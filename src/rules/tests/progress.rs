@@ -1,10 +1,10 @@
 //! Checkpoints, questions, and what an attempt may do to other tasks.
 
 use super::*;
-use crate::format::checkpoint::{Act, Checkpoint, TRANSCRIPT};
+use crate::format::checkpoint::{Checkpoint, Effect, TRANSCRIPT};
 use crate::rules::features::delegate;
 use crate::rules::lifecycle::progress::{self, Progress};
-use crate::rules::policy::gate::Word;
+use crate::rules::policy::gate::GateDecision;
 
 fn checkpoint(turn: u32, parts: &[&str]) -> Checkpoint {
     let mut checkpoint = Checkpoint {
@@ -17,15 +17,15 @@ fn checkpoint(turn: u32, parts: &[&str]) -> Checkpoint {
     checkpoint
 }
 
-fn create(task: Value) -> Act {
-    Act::Create {
+fn create(task: Value) -> Effect {
+    Effect::Create {
         task: task.to_string(),
     }
 }
 
 impl Table {
     /// Returns whether anything was written.
-    fn save(&mut self, claimed: &Arc<Task>, checkpoint: Checkpoint, acts: &[Act]) -> bool {
+    fn save(&mut self, claimed: &Arc<Task>, checkpoint: Checkpoint, acts: &[Effect]) -> bool {
         let operation = Operation::Progress(Progress {
             token: claimed.claim.clone().unwrap().token,
             task: claimed.clone(),
@@ -111,7 +111,7 @@ fn a_question_holds_no_claim_and_its_answer_lasts_until_the_conversation_moves_o
             && table.claim(9).is_empty()
     );
 
-    table.steer(Action::Gate(Word::Answer("That one".to_owned())));
+    table.steer(Action::Gate(GateDecision::Answer("That one".to_owned())));
     let task = table.claim_again();
     for (turn, answer) in [(1, Some("That one")), (2, None)] {
         table.save(&task, checkpoint(turn, &["state"]), &[]);
@@ -155,11 +155,11 @@ fn an_agent_reaches_only_its_descendants_and_weakens_nothing() {
     );
     table.push("docs/manual.md", "");
     let task = table.task("a");
-    let edit = |id: &str, fields: Value| Act::Edit {
+    let edit = |id: &str, fields: Value| Effect::Edit {
         id: id.to_owned(),
         fields: fields.to_string(),
     };
-    let cancel = |id: &str| Act::Cancel { id: id.to_owned() };
+    let cancel = |id: &str| Effect::Cancel { id: id.to_owned() };
     let child = |key: &str, value: Value| create(json!({"type": "job", key: value}));
     let refused = [
         cancel("other"),
@@ -181,7 +181,7 @@ fn an_agent_reaches_only_its_descendants_and_weakens_nothing() {
         child("inputs", json!("tasks/other.json")),
         child("depends_on", json!("other")),
         child("type", json!("Gitcrew.Merge")),
-        Act::Reopen {
+        Effect::Reopen {
             reason: String::new(),
         },
     ];
@@ -191,7 +191,7 @@ fn an_agent_reaches_only_its_descendants_and_weakens_nothing() {
         child("outputs", json!("docs/a.md")),
         child("depends_on", json!(["a", "own"])),
     ];
-    let is_allowed = |act: &Act| {
+    let is_allowed = |act: &Effect| {
         delegate::rehearse(&table.snapshot, &task, std::slice::from_ref(act), table.now)
             .1
             .is_ok()
@@ -215,12 +215,12 @@ fn a_task_with_a_check_or_code_is_left_to_a_worker_that_was_granted_them() {
         "no-hook": {"type": "gitcrew.hook", "code": true},
     }));
     assert!(table.claim(9).is_empty());
-    let repo = RepoOffer {
+    let repo = RepoGrant {
         merge: vec!["night/*".to_owned()],
         has_hook: false,
     };
-    table.taker.offer = Arc::new(Offer {
-        usual: Some(Means {
+    table.claimant.grant = Arc::new(WorkerGrant {
+        usual: Some(ExecutorTraits {
             metering: Metering::Free,
             edits_code: true,
         }),

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::format::tests::{json_text, seeded};
-use crate::rules::report::drain::{Outlook, outlook};
+use crate::rules::report::drain::{DrainStatus, outlook};
 
 #[test]
 fn tasks_are_taken_by_priority_then_age_then_path() {
@@ -230,24 +230,24 @@ fn silence_counts_only_between_two_good_looks() {
 fn draining_waits_only_for_what_needs_no_person() {
     let registry = r#"[{"id": "other", "capabilities": ["staffed"]}]"#;
     for (up, expected) in [
-        (json!({"type": "staffed"}), Outlook::Work),
+        (json!({"type": "staffed"}), DrainStatus::Work),
         (
             json!({"type": "staffed", "not_before": "2030-01-01T00:00:00Z"}),
-            Outlook::Work,
+            DrainStatus::Work,
         ),
-        (json!({"type": "unstaffed"}), Outlook::Perhaps),
-        (json!({"state": "assigned"}), Outlook::Perhaps),
-        (json!({"state": "failed"}), Outlook::Drained),
-        (json!({"approval": "before"}), Outlook::Drained),
-        (json!({"state": "waiting"}), Outlook::Drained),
-        (json!({"depends_on": "mine"}), Outlook::Drained),
+        (json!({"type": "unstaffed"}), DrainStatus::Perhaps),
+        (json!({"state": "assigned"}), DrainStatus::Perhaps),
+        (json!({"state": "failed"}), DrainStatus::Drained),
+        (json!({"approval": "before"}), DrainStatus::Drained),
+        (json!({"state": "waiting"}), DrainStatus::Drained),
+        (json!({"depends_on": "mine"}), DrainStatus::Drained),
     ] {
         let mut table = Table::new(
             json!({"up": up, "between": {"type": "staffed", "depends_on": "up"}, "mine": {"depends_on": "between"}}),
         );
         table.push("agents.json", registry);
         assert_eq!(
-            outlook(&table.snapshot, &[taker()], table.now),
+            outlook(&table.snapshot, &[claimant()], table.now),
             expected,
             "{up}"
         );

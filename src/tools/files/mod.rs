@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::kit::{Kit, ToolError, parse};
 use super::specs;
-use crate::computer::Desk;
+use crate::computer::WorkDir;
 use crate::format::text;
 use crate::llm::ToolSpec;
 use place::Place;
@@ -19,7 +19,7 @@ const USUAL_LINES: usize = 2_000;
 const USUAL_DEPTH: usize = 3;
 
 pub(crate) struct Files<'a> {
-    desk: &'a Desk,
+    work_dir: &'a WorkDir,
 }
 
 /// Read a text file. Paths are relative to your working folder, or start with ~/ for your home.
@@ -74,8 +74,8 @@ pub(super) struct Search {
 }
 
 impl<'a> Files<'a> {
-    pub(crate) fn new(desk: &'a Desk) -> Self {
-        Self { desk }
+    pub(crate) fn new(work_dir: &'a WorkDir) -> Self {
+        Self { work_dir }
     }
 
     /// A declared output, as it will be collected.
@@ -93,9 +93,9 @@ impl<'a> Files<'a> {
         path: &str,
         job: impl FnOnce(&Place) -> Result<T, String> + Send + 'static,
     ) -> Result<T, ToolError> {
-        let place = Place::find(self.desk, path)?;
+        let place = Place::find(self.work_dir, path)?;
         // A program on a remote computer may have written since the last look.
-        self.desk.download().await?;
+        self.work_dir.download().await?;
         let done = tokio::task::spawn_blocking(move || job(&place)).await;
         done.unwrap_or_else(|crash| Err(crash.to_string()))
             .map_err(|why| ToolError::Model(format!("{}: {why}", text::head(path, 300))))
@@ -107,7 +107,7 @@ impl<'a> Files<'a> {
         job: impl FnOnce(&Place) -> Result<(), String> + Send + 'static,
     ) -> Result<(), ToolError> {
         self.look(path, job).await?;
-        Ok(self.desk.upload().await?)
+        Ok(self.work_dir.upload().await?)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 
-use crate::computer::Desk;
+use crate::computer::WorkDir;
 use crate::format::limits;
 use crate::tools::ToolError;
 
@@ -20,13 +20,16 @@ pub(super) struct Place {
 }
 
 impl Place {
-    pub(super) fn find(desk: &Desk, typed: &str) -> Result<Self, ToolError> {
+    pub(super) fn find(work_dir: &WorkDir, typed: &str) -> Result<Self, ToolError> {
         let path = Path::new(typed);
         let under = |folder: &str| path.strip_prefix(folder).ok();
         // A command prints absolute paths, and models copy them.
-        let (root, inside, prefix) = match (under(desk.path()), under("~").or(under(desk.home()))) {
-            (None, Some(inside)) => (home(desk)?, inside, "~/"),
-            (inside, _) => (desk.files(), inside.unwrap_or(path), ""),
+        let (root, inside, prefix) = match (
+            under(work_dir.path()),
+            under("~").or(under(work_dir.home())),
+        ) {
+            (None, Some(inside)) => (home(work_dir)?, inside, "~/"),
+            (inside, _) => (work_dir.files(), inside.unwrap_or(path), ""),
         };
         if inside.is_absolute() {
             return Err(ToolError::Model(format!("{typed}: {OUTSIDE}")));
@@ -109,8 +112,8 @@ impl Place {
     }
 }
 
-fn home(desk: &Desk) -> Result<io::Result<Dir>, ToolError> {
-    desk.home_files().ok_or_else(|| {
+fn home(work_dir: &WorkDir) -> Result<io::Result<Dir>, ToolError> {
+    work_dir.home_files().ok_or_else(|| {
         ToolError::Model("your home is on another machine, where only commands reach it".into())
     })
 }

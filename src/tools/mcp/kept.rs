@@ -9,7 +9,7 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use serde_json::{Value, json};
 
 use super::MAX_TOOLS;
-use crate::computer::{Desk, Run};
+use crate::computer::{Run, WorkDir};
 use crate::mcp_client::{Catalogue, Pick};
 use crate::process::End;
 
@@ -30,10 +30,10 @@ pub(super) fn write<'a>(picks: impl IntoIterator<Item = &'a Pick>) -> Value {
 }
 
 /// What the agent added in earlier tasks, latest first. A missing or spoiled file holds nothing.
-pub(super) async fn load(catalogue: &Catalogue, desk: &Desk) -> Vec<Pick> {
-    let bytes = match desk.home_files() {
+pub(super) async fn load(catalogue: &Catalogue, work_dir: &WorkDir) -> Vec<Pick> {
+    let bytes = match work_dir.home_files() {
         Some(home) => home.and_then(|home| read_file(&home)),
-        None => on_computer(desk, "cat", None).await,
+        None => on_computer(work_dir, "cat", None).await,
     };
     let kept = serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default();
     read(catalogue, &kept)
@@ -42,16 +42,18 @@ pub(super) async fn load(catalogue: &Catalogue, desk: &Desk) -> Vec<Pick> {
 /// Reads the file afresh, since the agent may be at another task too.
 pub(super) async fn change(
     catalogue: &Catalogue,
-    desk: &Desk,
+    work_dir: &WorkDir,
     removed: &[Pick],
     added: &BTreeSet<Pick>,
 ) {
-    let mut old = load(catalogue, desk).await;
+    let mut old = load(catalogue, work_dir).await;
     old.retain(|old| !removed.iter().chain(added).any(|pick| pick.covers(old)));
     let new = write(added.iter().chain(&old).take(MAX_TOOLS)).to_string();
-    let written = match desk.home_files() {
+    let written = match work_dir.home_files() {
         Some(home) => home.and_then(|home| write_file(&home, &new)),
-        None => on_computer(desk, "tee", Some(new.into())).await.map(drop),
+        None => on_computer(work_dir, "tee", Some(new.into()))
+            .await
+            .map(drop),
     };
     if let Err(error) = written {
         tracing::warn!("the agent's choice of MCP tools won't last to its next task: {error}");
@@ -76,15 +78,19 @@ fn write_file(home: &Dir, text: &str) -> io::Result<()> {
 }
 
 /// Runs `program` on the file, for a home that is on another machine.
-async fn on_computer(desk: &Desk, program: &str, stdin: Option<Vec<u8>>) -> io::Result<Vec<u8>> {
+async fn on_computer(
+    work_dir: &WorkDir,
+    program: &str,
+    stdin: Option<Vec<u8>>,
+) -> io::Result<Vec<u8>> {
     let run = Run {
-        argv: vec![program.to_owned(), format!("{}/{FILE}", desk.home())],
+        argv: vec![program.to_owned(), format!("{}/{FILE}", work_dir.home())],
         stdin,
         deadline: DEADLINE,
         max_stdout_bytes: MAX_BYTES,
         ..Run::default()
     };
-    let output = desk.run(run, std::future::pending()).await;
+    let output = work_dir.run(run, std::future::pending()).await;
     let output = output.map_err(io::Error::other)?;
     match output.end {
         End::Exited(0) => Ok(output.stdout),

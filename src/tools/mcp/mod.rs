@@ -15,9 +15,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::kit::{Kit, ToolError, parse};
-use crate::computer::Desk;
+use crate::computer::WorkDir;
 use crate::llm::ToolSpec;
-use crate::mcp_client::{Catalogue, Fault, Pick, Session, Tool};
+use crate::mcp_client::{Catalogue, McpError, Pick, Session, Tool};
 
 /// Every tool is paid for in every request, and some APIs take only 128 in all.
 const MAX_TOOLS: usize = 64;
@@ -26,7 +26,7 @@ const STARTED_AT_ONCE: usize = 4;
 
 pub(crate) struct McpKit<'a> {
     catalogue: Catalogue,
-    desk: &'a Desk,
+    work_dir: &'a WorkDir,
     sessions: BTreeMap<String, Session<'a>>,
     /// Single tools, each listed by its server.
     mine: BTreeSet<Pick>,
@@ -53,16 +53,16 @@ impl<'a> McpKit<'a> {
     /// Starts only the servers whose tools the agent has. `saved` is an earlier [`Kit::state`], or null.
     pub(crate) async fn open(
         catalogue: &Catalogue,
-        desk: &'a Desk,
+        work_dir: &'a WorkDir,
         saved: &Value,
     ) -> Result<McpKit<'a>, ToolError> {
         let sessions = catalogue.servers().map(|server| {
-            let session = Session::new(server.clone(), desk);
+            let session = Session::new(server.clone(), work_dir);
             (server.name.clone(), session)
         });
         let mut kit = Self {
             catalogue: catalogue.clone(),
-            desk,
+            work_dir,
             sessions: sessions.collect(),
             mine: BTreeSet::new(),
             faults: BTreeMap::new(),
@@ -71,7 +71,7 @@ impl<'a> McpKit<'a> {
             return Ok(kit);
         }
         let (start, chosen) = if saved.is_null() {
-            (catalogue.start(), kept::load(catalogue, desk).await)
+            (catalogue.start(), kept::load(catalogue, work_dir).await)
         } else {
             (&[][..], kept::read(catalogue, saved))
         };
@@ -97,7 +97,7 @@ impl<'a> McpKit<'a> {
         self.list(&servers(&picks)).await?;
         let added = self.take(&picks);
         let added = added.map_err(|why| ToolError::Model(format!("nothing was added: {why}")))?;
-        kept::change(&self.catalogue, self.desk, &[], &added).await;
+        kept::change(&self.catalogue, self.work_dir, &[], &added).await;
         let tools = self.tools().filter(|tool| added.contains(&tool.pick));
         let names: Vec<_> = tools.map(|tool| tool.spec.name.as_str()).collect();
         if names.is_empty() {
@@ -108,7 +108,7 @@ impl<'a> McpKit<'a> {
 
     async fn remove(&mut self, arguments: Value) -> Result<String, ToolError> {
         let picks = self.resolve(arguments)?;
-        kept::change(&self.catalogue, self.desk, &picks, &BTreeSet::new()).await;
+        kept::change(&self.catalogue, self.work_dir, &picks, &BTreeSet::new()).await;
         let is_meant = |mine: &Pick| picks.iter().any(|pick| pick.covers(mine));
         let removed = self.mine.extract_if(.., is_meant);
         let removed: Vec<_> = removed.map(|pick| pick.to_string()).collect();
@@ -182,7 +182,7 @@ impl<'a> McpKit<'a> {
             for ((name, _), listed) in batch.iter().zip(listed) {
                 match listed {
                     Ok(()) => self.faults.remove(*name),
-                    Err(Fault::Server(why)) => self.faults.insert((*name).clone(), why),
+                    Err(McpError::Server(why)) => self.faults.insert((*name).clone(), why),
                     Err(broken) => return Err(blame(broken)),
                 };
             }
@@ -252,9 +252,9 @@ fn servers<'a>(picks: impl IntoIterator<Item = &'a Pick>) -> BTreeSet<String> {
     picks.into_iter().map(|pick| pick.server.clone()).collect()
 }
 
-fn blame(fault: Fault) -> ToolError {
+fn blame(fault: McpError) -> ToolError {
     match fault {
-        Fault::Server(why) => ToolError::Model(why),
-        Fault::Computer(broken) => ToolError::Worker(broken.0),
+        McpError::Server(why) => ToolError::Model(why),
+        McpError::Computer(broken) => ToolError::Worker(broken.0),
     }
 }

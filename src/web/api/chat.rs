@@ -29,8 +29,8 @@ struct Request {
     wait_seconds: Option<u64>,
 }
 
-pub(super) async fn ask(site: State, bytes: Bytes) -> Reply {
-    let (asked, queue): (Request, _) = (body(&bytes)?, &site.queue);
+pub(super) async fn ask(app: State, bytes: Bytes) -> Reply {
+    let (asked, queue): (Request, _) = (body(&bytes)?, &app.queue);
     queue.refresh().await?;
     let ask = Ask {
         text: asked.message,

@@ -10,14 +10,14 @@ use axum::Router;
 use axum::routing::{get, post};
 use serde::de::DeserializeOwned;
 
-use super::Parts;
+use super::AppState;
 use super::reply::{Refused, Reply};
 use crate::format::document::Source;
 use crate::format::task::Task;
 use crate::format::text;
 use crate::ops::Snapshot;
 
-pub(super) fn routes() -> Router<Arc<Parts>> {
+pub(super) fn routes() -> Router<Arc<AppState>> {
     Router::new()
         .route("/tasks", get(reading::tasks).post(steering::add))
         .route("/tasks/{id}", get(reading::task))

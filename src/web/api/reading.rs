@@ -48,13 +48,13 @@ pub(super) struct Search {
     q: String,
 }
 
-pub(super) async fn tasks(site: State, Query(asked): Query<Listing>) -> Reply {
+pub(super) async fn tasks(app: State, Query(asked): Query<Listing>) -> Reply {
     let states = match asked.state.as_deref().unwrap_or("pending") {
         all if all.trim().eq_ignore_ascii_case("all") => Ok(Vec::new()),
         list => list.split(',').map(Phase::parse).collect(),
     };
     let states = states.map_err(|why| Refused::bad(format!("`state`: {why}, or all")))?;
-    let catalogue = site.catalogue().await?;
+    let catalogue = app.catalogue().await?;
     let cards = catalogue.select(&Filter {
         states: &states,
         group: asked.group.as_deref(),
@@ -72,39 +72,35 @@ pub(super) async fn tasks(site: State, Query(asked): Query<Listing>) -> Reply {
     Ok((counts, Json(Vec::from_iter(page))).into_response())
 }
 
-pub(super) async fn task(site: State, Path(id): Path<String>) -> Reply {
-    let snapshot = site.queue.snapshot();
+pub(super) async fn task(app: State, Path(id): Path<String>) -> Reply {
+    let snapshot = app.queue.snapshot();
     let task = find(&snapshot, &id)?;
-    let explainer = Explainer::new(&snapshot, site.queue.clock().calendar());
+    let explainer = Explainer::new(&snapshot, app.queue.clock().calendar());
     let tag = [(header::ETAG, format!("\"{}\"", task.version()))];
     Ok((tag, Json(view::task(&task, &explainer))).into_response())
 }
 
-pub(super) async fn result(site: State, Path(id): Path<String>) -> Reply<String> {
-    let snapshot = site.queue.snapshot();
+pub(super) async fn result(app: State, Path(id): Path<String>) -> Reply<String> {
+    let snapshot = app.queue.snapshot();
     let task = find(&snapshot, &id)?;
-    Ok(ops::read::result(&site.queue, &snapshot, &task).await?)
+    Ok(ops::read::result(&app.queue, &snapshot, &task).await?)
 }
 
-pub(super) async fn transcript(site: State, Path(id): Path<String>) -> Reply {
-    let snapshot = site.queue.snapshot();
+pub(super) async fn transcript(app: State, Path(id): Path<String>) -> Reply {
+    let snapshot = app.queue.snapshot();
     let task = find(&snapshot, &id)?;
-    reply::json(&ops::read::transcript(&site.queue, &snapshot, &task).await?)
+    reply::json(&ops::read::transcript(&app.queue, &snapshot, &task).await?)
 }
 
-pub(super) async fn commits(site: State, Path(id): Path<String>) -> Reply {
-    let task = find(&site.queue.snapshot(), &id)?;
-    reply::json(&site.queue.log(Some(&task.id), MOST_COMMITS).await?)
+pub(super) async fn commits(app: State, Path(id): Path<String>) -> Reply {
+    let task = find(&app.queue.snapshot(), &id)?;
+    reply::json(&app.queue.log(Some(&task.id), MOST_COMMITS).await?)
 }
 
 /// Always as a download: a model may have written a page with a script in it.
-pub(super) async fn file(site: State, Path(path): Path<String>) -> Reply {
-    let content = ops::read::file(
-        &site.queue,
-        &site.queue.snapshot(),
-        &ops::read::path(&path)?,
-    )
-    .await?;
+pub(super) async fn file(app: State, Path(path): Path<String>) -> Reply {
+    let content =
+        ops::read::file(&app.queue, &app.queue.snapshot(), &ops::read::path(&path)?).await?;
     Ok((
         [(header::CONTENT_DISPOSITION, "attachment")],
         content.to_vec(),
@@ -112,21 +108,21 @@ pub(super) async fn file(site: State, Path(path): Path<String>) -> Reply {
         .into_response())
 }
 
-pub(super) async fn agents(site: State) -> Reply {
-    let (snapshot, now) = (site.queue.snapshot(), site.queue.clock().calendar());
+pub(super) async fn agents(app: State) -> Reply {
+    let (snapshot, now) = (app.queue.snapshot(), app.queue.clock().calendar());
     let agents = team::all(&snapshot)?.into_iter();
     reply::json(&Vec::from_iter(
         agents.map(|agent| team::as_json(&agent, &snapshot, now)),
     ))
 }
 
-pub(super) async fn preferences(site: State, Path(agent): Path<String>) -> Reply {
-    let mut used = ops::memory::preferences(&site.queue, Some(&agent))?.found;
+pub(super) async fn preferences(app: State, Path(agent): Path<String>) -> Reply {
+    let mut used = ops::memory::preferences(&app.queue, Some(&agent))?.found;
     used.retain(|preference| preference.in_prompt);
     reply::json(&used)
 }
 
-pub(super) async fn usage(site: State, Query(asked): Query<Since<Date>>) -> Reply {
+pub(super) async fn usage(app: State, Query(asked): Query<Since<Date>>) -> Reply {
     let cut = Cut {
         by_day: true,
         by_agent: true,
@@ -134,17 +130,17 @@ pub(super) async fn usage(site: State, Query(asked): Query<Since<Date>>) -> Repl
         since: asked.since,
         agent: None,
     };
-    let report = Report::of(&site.queue.snapshot(), &cut, site.queue.clock().calendar());
+    let report = Report::of(&app.queue.snapshot(), &cut, app.queue.clock().calendar());
     reply::json(&report.map_err(Refused::conflict)?.to_json())
 }
 
-pub(super) async fn search(site: State, Query(asked): Query<Search>) -> Reply {
-    reply::json(&ops::memory::search(&site.queue, &asked.q, None, MOST_HITS).await?)
+pub(super) async fn search(app: State, Query(asked): Query<Search>) -> Reply {
+    reply::json(&ops::memory::search(&app.queue, &asked.q, None, MOST_HITS).await?)
 }
 
 /// Answers once the queue is at another commit than `since`, or the remote goes or comes back.
-pub(super) async fn changes(site: State, Query(asked): Query<Since<String>>) -> Reply {
-    let mut news = site.news.subscribe();
+pub(super) async fn changes(app: State, Query(asked): Query<Since<String>>) -> Reply {
+    let mut news = app.news.subscribe();
     let commit = news
         .borrow_and_update()
         .revision

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{body, find};
 use crate::format::document::Source;
 use crate::ops::add::NewTasks;
-use crate::ops::steer::{Action, Word};
+use crate::ops::steer::{Action, GateDecision};
 use crate::ops::{self, Author, Selection, view};
 use crate::web::reply::{self, Refused, Reply};
 use crate::web::{State, guard};
@@ -22,19 +22,19 @@ struct Said {
     text: String,
 }
 
-pub(super) async fn add(site: State, bytes: Bytes) -> Reply {
+pub(super) async fn add(app: State, bytes: Bytes) -> Reply {
     let task = Source::from_bytes(&bytes).and_then(|source| source.object());
     let task = task.map_err(|flaw| Refused::bad(format!("not a task: {flaw}")))?;
     let new = NewTasks::new(vec![task], Author::Person)?;
-    let added = ops::add::add(&site.queue, new)
+    let added = ops::add::add(&app.queue, new)
         .await
         .map_err(Refused::of_creation)?;
-    let shown = view::tasks(&site.queue, &added.tasks);
+    let shown = view::tasks(&app.queue, &added.tasks);
     Ok((StatusCode::CREATED, Json(shown.first())).into_response())
 }
 
 pub(super) async fn steer(
-    site: State,
+    app: State,
     Path((id, verb)): Path<(String, String)>,
     headers: HeaderMap,
     bytes: Bytes,
@@ -42,11 +42,11 @@ pub(super) async fn steer(
     let Said { text } = body(&bytes)?;
     let text = Some(text).filter(|text| !text.trim().is_empty());
     let action = match (verb.as_str(), text) {
-        ("approve", None) => Action::Gate(Word::Approve),
+        ("approve", None) => Action::Gate(GateDecision::Approve),
         ("cancel", None) => Action::Cancel,
         ("retry", note) => Action::Retry { note },
-        ("reject", Some(note)) => Action::Gate(Word::Reject(note)),
-        ("answer", Some(answer)) => Action::Gate(Word::Answer(answer)),
+        ("reject", Some(note)) => Action::Gate(GateDecision::Reject(note)),
+        ("answer", Some(answer)) => Action::Gate(GateDecision::Answer(answer)),
         ("reject" | "answer", None) => {
             return Err(Refused::bad(format!("`{verb}` needs a `text`")));
         }
@@ -59,7 +59,7 @@ pub(super) async fn steer(
             ));
         }
     };
-    let queue = &site.queue;
+    let queue = &app.queue;
     let task = find(&*queue.refresh().await?, &id)?;
     let seen = guard::header(&headers, "if-match").filter(|seen| *seen != "*");
     let selection = Selection {

@@ -18,8 +18,8 @@ const MOST_NODES: usize = 150;
 /// In a larger queue, tasks with no link to another would crowd the rest out.
 const FEW: usize = 20;
 
-pub(super) async fn drawn(site: State, Query(scope): Query<Scope>) -> Reply {
-    let catalogue = site.catalogue().await?;
+pub(super) async fn drawn(app: State, Query(scope): Query<Scope>) -> Reply {
+    let catalogue = app.catalogue().await?;
     let snapshot = &catalogue.snapshot;
     let cards = catalogue.select(&Filter {
         group: scope.group.as_deref(),

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::markdown::Prose;
 use super::reply::{self, Reply};
-use super::{Parts, State};
+use super::{AppState, State};
 use crate::format::builtin::Builtin;
 use crate::format::record::State::{Assigned, Cancelled, Completed, Failed, Suspended, Waiting};
 use crate::format::registry;
@@ -43,7 +43,7 @@ struct Scope {
     group: Option<String>,
 }
 
-pub(super) fn routes() -> Router<Arc<Parts>> {
+pub(super) fn routes() -> Router<Arc<AppState>> {
     Router::new()
         .route("/frame", get(frame))
         .route("/board", get(board))
@@ -55,12 +55,12 @@ pub(super) fn routes() -> Router<Arc<Parts>> {
 }
 
 /// What stands around every view, and what the form for a new task offers.
-async fn frame(site: State) -> Reply {
-    let (catalogue, now) = (site.catalogue().await?, site.queue.clock().calendar());
+async fn frame(app: State) -> Reply {
+    let (catalogue, now) = (app.catalogue().await?, app.queue.clock().calendar());
     let (snapshot, cards) = (&catalogue.snapshot, &catalogue.cards);
     let agents = team::with_roles(snapshot);
     let mut types = BTreeSet::from_iter(agents.iter().flat_map(|agent| &agent.capabilities));
-    types.retain(|kind| *kind != registry::ANY && !Builtin::is_reserved(&kind));
+    types.retain(|kind| *kind != registry::ANY && !Builtin::is_reserved(kind));
     let groups = cards.iter().filter_map(|card| card.task.group.as_deref());
     let mut groups = indexmap::IndexSet::<_>::from_iter(groups);
     groups.truncate(MOST_GROUPS);
@@ -76,13 +76,13 @@ async fn frame(site: State) -> Reply {
             agent.text("pause_reason")?
         ))
     });
-    let warnings = site
+    let warnings = app
         .queue
         .rewind()
         .into_iter()
         .chain(paused)
         .chain(unreadable);
-    let (remote, branch) = site.queue.whereabouts();
+    let (remote, branch) = app.queue.whereabouts();
     reply::json(&json!({
         "remote": remote,
         "branch": branch,
@@ -95,8 +95,8 @@ async fn frame(site: State) -> Reply {
     }))
 }
 
-async fn board(site: State, Query(scope): Query<Scope>) -> Reply {
-    let catalogue = site.catalogue().await?;
+async fn board(app: State, Query(scope): Query<Scope>) -> Reply {
+    let catalogue = app.catalogue().await?;
     let cards = catalogue.select(&Filter {
         group: scope.group.as_deref(),
         ..Filter::default()
@@ -115,21 +115,21 @@ async fn board(site: State, Query(scope): Query<Scope>) -> Reply {
     reply::json(&IndexMap::<_, _>::from_iter(COLUMNS.map(column)))
 }
 
-async fn needs(site: State) -> Reply {
-    let catalogue = site.catalogue().await?;
+async fn needs(app: State) -> Reply {
+    let catalogue = app.catalogue().await?;
     let mut cards = catalogue.select(&Filter {
         states: NEEDY,
         ..Filter::default()
     })?;
     cards.sort_by_key(|card| card.standing != Phase::Stored(Waiting));
-    let explainer = Explainer::new(&catalogue.snapshot, site.queue.clock().calendar());
+    let explainer = Explainer::new(&catalogue.snapshot, app.queue.clock().calendar());
     let item = |card: &&Card| {
         let upstream = ops::read::upstream(&catalogue.snapshot, &card.task);
         let unmet = upstream.filter(|task| !catalogue.snapshot.is_satisfied(&task.id));
         let preview = |text: String| Prose::within(&text, PREVIEW_BYTES);
         json!({
             "card": card,
-            "choices": task::choices(&catalogue.snapshot, card, site.queue.clock().calendar()),
+            "choices": task::choices(&catalogue.snapshot, card, app.queue.clock().calendar()),
             "input": preview(card.task.input()),
             "result": card.task.result().map(preview),
             "is_partial": card.task.document.get("result_file").is_some(),
@@ -142,8 +142,8 @@ async fn needs(site: State) -> Reply {
     )
 }
 
-async fn agents(site: State) -> Reply {
-    let (catalogue, now) = (site.catalogue().await?, site.queue.clock().calendar());
+async fn agents(app: State) -> Reply {
+    let (catalogue, now) = (app.catalogue().await?, app.queue.clock().calendar());
     let snapshot = &catalogue.snapshot;
     let describe = |agent: &registry::Agent| {
         let held = catalogue.select(&Filter {
@@ -162,13 +162,13 @@ async fn agents(site: State) -> Reply {
 }
 
 /// The latest requests to the team, oldest first.
-async fn chat(site: State) -> Reply {
-    let catalogue = site.catalogue().await?;
+async fn chat(app: State) -> Reply {
+    let catalogue = app.catalogue().await?;
     let snapshot = &catalogue.snapshot;
     let is_request = |card: &&Card| card.task.is(Builtin::Ask) && card.task.parent.is_none();
     let mut requests = Vec::from_iter(catalogue.cards.iter().filter(is_request));
     requests.sort_by_key(|card| Reverse(card.task.created_at));
-    let explainer = Explainer::new(snapshot, site.queue.clock().calendar());
+    let explainer = Explainer::new(snapshot, app.queue.clock().calendar());
     let exchange = |card: &&Card| -> Value {
         let mut steps = ops::read::descendants(snapshot, &card.task);
         steps.sort_by_key(|step| step.created_at);

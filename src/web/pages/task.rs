@@ -22,12 +22,12 @@ pub(super) struct Name {
     id: String,
 }
 
-pub(super) async fn page(site: State, Query(name): Query<Name>) -> Reply {
-    let catalogue = site.catalogue().await?;
+pub(super) async fn page(app: State, Query(name): Query<Name>) -> Reply {
+    let catalogue = app.catalogue().await?;
     let snapshot = &catalogue.snapshot;
     let task = api::find(snapshot, &name.id)?;
-    let result = site.queue.whole_result(snapshot, &task).await?;
-    let explainer = Explainer::new(snapshot, site.queue.clock().calendar());
+    let result = app.queue.whole_result(snapshot, &task).await?;
+    let explainer = Explainer::new(snapshot, app.queue.clock().calendar());
     let card = Card::of(&task, &explainer);
     let cards = |tasks: &mut dyn Iterator<Item = &Arc<Task>>| {
         Vec::from_iter(
@@ -43,7 +43,7 @@ pub(super) async fn page(site: State, Query(name): Query<Name>) -> Reply {
     };
     let used = task.used();
     reply::json(&json!({
-        "choices": choices(snapshot, &card, site.queue.clock().calendar()),
+        "choices": choices(snapshot, &card, app.queue.clock().calendar()),
         "card": card,
         "input": Prose::of(&task.input()),
         "result": result.map(|result| Prose::of(&result)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::Holder;
+use super::ClaimSession;
 use crate::format::document::raw;
 use crate::format::finished::Finished;
 use crate::format::task::Task;
@@ -27,11 +27,11 @@ pub(crate) enum Delivered {
 pub(super) struct Delivery {
     pub(super) finished: Arc<Finished>,
     /// Set for as long as the writer is to propose it.
-    pub(super) awaits: Option<oneshot::Sender<Word>>,
+    pub(super) awaits: Option<oneshot::Sender<DeliveryResult>>,
 }
 
 /// What the writer made of a report.
-pub(super) enum Word {
+pub(super) enum DeliveryResult {
     Done(Outcome),
     Refused(String),
     /// By the git host, which takes other changes.
@@ -40,12 +40,12 @@ pub(super) enum Word {
 
 type Reply = Result<Delivered, Error>;
 
-impl Holder {
+impl ClaimSession {
     pub(crate) async fn report(self: &Arc<Self>, finished: Finished) -> Reply {
         let (finished, trouble) = (Arc::new(finished), self.troubles.notified());
-        let unbooked = self.unbooked.read().await;
+        let in_flight = self.in_flight.read().await;
         let saving = self.saving.lock().await;
-        let earlier = (self.books().delivering.get(&finished.token)).map(|it| it.finished.clone());
+        let earlier = (self.state().delivering.get(&finished.token)).map(|it| it.finished.clone());
         match earlier {
             Some(earlier) if is_same(&earlier, &finished) => return Ok(Delivered::Saved),
             Some(_) => {
@@ -62,7 +62,7 @@ impl Holder {
             Error::new(ErrorKind::Local, message)
         })?;
         let reply = self.deliver(finished);
-        drop((saving, unbooked));
+        drop((saving, in_flight));
         self.queue.wake();
         tokio::select! {
             biased;
@@ -75,12 +75,14 @@ impl Holder {
     /// Delivers a report that is in the outbox, whether or not anyone waits for the reply.
     pub(super) fn deliver(self: &Arc<Self>, finished: Arc<Finished>) -> oneshot::Receiver<Reply> {
         let (waiter, reply) = oneshot::channel();
-        let (holder, word) = (self.clone(), self.offer(finished.clone()));
+        let (session, result) = (self.clone(), self.offer(finished.clone()));
         tokio::spawn(async move {
-            if let Ok(word) = word.await {
-                let reply = holder.conclude(&finished, word, !waiter.is_closed()).await;
-                holder.books().delivering.remove(&finished.token);
-                holder.queue.wake();
+            if let Ok(result) = result.await {
+                let reply = session
+                    .conclude(&finished, result, !waiter.is_closed())
+                    .await;
+                session.state().delivering.remove(&finished.token);
+                session.queue.wake();
                 if let Err(Err(error)) = waiter.send(reply) {
                     tracing::warn!("{error}");
                 }
@@ -89,22 +91,29 @@ impl Holder {
         reply
     }
 
-    fn offer(&self, finished: Arc<Finished>) -> oneshot::Receiver<Word> {
-        let (awaits, word) = oneshot::channel();
+    fn offer(&self, finished: Arc<Finished>) -> oneshot::Receiver<DeliveryResult> {
+        let (awaits, result) = oneshot::channel();
         let (token, awaits) = (finished.token.clone(), Some(awaits));
         let delivery = Delivery { finished, awaits };
-        self.books().delivering.insert(token, delivery);
+        self.state().delivering.insert(token, delivery);
         self.queue.wake();
-        word
+        result
     }
 
-    async fn conclude(&self, finished: &Arc<Finished>, word: Word, is_awaited: bool) -> Reply {
+    async fn conclude(
+        &self,
+        finished: &Arc<Finished>,
+        result: DeliveryResult,
+        is_awaited: bool,
+    ) -> Reply {
         let (id, token) = (&finished.id, &finished.token);
-        let is_barred = matches!(word, Word::Barred(_));
-        let ended = match word {
-            Word::Done(outcome) => by_hand::ended(id, outcome),
-            Word::Refused(why) => Err(Error::invalid(format!("{id} was not finished: {why}"))),
-            Word::Barred(why) => Err(Error::invalid(format!(
+        let is_barred = matches!(result, DeliveryResult::Barred(_));
+        let ended = match result {
+            DeliveryResult::Done(outcome) => by_hand::ended(id, outcome),
+            DeliveryResult::Refused(why) => {
+                Err(Error::invalid(format!("{id} was not finished: {why}")))
+            }
+            DeliveryResult::Barred(why) => Err(Error::invalid(format!(
                 "the remote refused what {id} produced{}: {}",
                 if is_awaited {
                     ", so the claim still stands; change it and report again"
@@ -140,7 +149,7 @@ impl Holder {
             let failure = Arc::new(finished.failed_for_good(error.to_owned()));
             let _ = self.offer(failure).await;
         }
-        self.books().held.remove(token);
+        self.state().held.remove(token);
         reply
     }
 }

@@ -19,10 +19,10 @@ use crate::format::record::Claim;
 use crate::format::secrets::Secrets;
 use crate::format::task::Task;
 use crate::format::{sync, text};
-use crate::queue::participant::Member;
+use crate::queue::participant::CommitParticipant;
 use crate::queue::{Error, ErrorKind, Queue};
 use crate::rules::lifecycle::leases;
-use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::snapshot::Snapshot;
 pub(crate) use delivery::Delivered;
 use delivery::Delivery;
@@ -32,7 +32,7 @@ const MOST_CLAIMS: usize = 32;
 /// How long it keeps trying to deliver and to give back, once it is closing.
 const LAST_DELIVERY: Duration = Duration::from_secs(8);
 
-pub(crate) struct Holder {
+pub(crate) struct ClaimSession {
     queue: Queue,
     agent: String,
     instance: Instance,
@@ -41,29 +41,29 @@ pub(crate) struct Holder {
     outbox: DiskOutbox,
     pub(crate) secrets: Secrets,
     /// Shared by each claim and each report until the books know of it.
-    unbooked: RwLock<()>,
+    in_flight: RwLock<()>,
     /// Held while a claim is made, so that calls which arrive together keep to the limit.
     claiming: tokio::sync::Mutex<()>,
     /// Held while a report is saved, so that one that is sent twice is saved once.
     saving: tokio::sync::Mutex<()>,
     /// Signalled by each failed fetch or push.
     troubles: Notify,
-    books: Mutex<Books>,
+    state: Mutex<SessionState>,
 }
 
 #[derive(Default)]
-struct Books {
+struct SessionState {
     /// Also claims that were lost, so that a result that comes too late can still be kept.
     held: BTreeMap<Token, Held>,
     delivering: BTreeMap<Token, Delivery>,
     /// Claims that the host won't let us end.
-    shunned: BTreeSet<Token>,
+    blocked: BTreeSet<Token>,
     is_closing: bool,
 }
 
-impl Books {
+impl SessionState {
     fn keeps(&self, claim: &Claim) -> bool {
-        !self.shunned.contains(&claim.token)
+        !self.blocked.contains(&claim.token)
     }
 }
 
@@ -80,7 +80,7 @@ pub(crate) fn check_lease(lease: Duration) -> Result<(), String> {
     (is_usable.then_some(())).ok_or_else(|| format!("the lease is from {MIN_LEASE:?} to a year"))
 }
 
-impl Holder {
+impl ClaimSession {
     /// Also delivers the results that ended processes left in the state folder.
     pub(crate) async fn open(
         queue: &Queue,
@@ -95,7 +95,7 @@ impl Holder {
             let message = format!("can't use the state folder {folder}: {error}");
             Error::new(ErrorKind::Local, message)
         })?;
-        let holder = Arc::new(Self {
+        let session = Arc::new(Self {
             queue: queue.clone(),
             agent: agent.to_owned(),
             renewal: Renewal::new(queue, instance.clone(), lease),
@@ -103,38 +103,38 @@ impl Holder {
             lease,
             outbox,
             secrets: store.remote.secrets(),
-            unbooked: RwLock::default(),
+            in_flight: RwLock::default(),
             claiming: Default::default(),
             saving: Default::default(),
             troubles: Notify::new(),
-            books: Mutex::default(),
+            state: Mutex::default(),
         });
-        queue.attach(Arc::downgrade(&holder) as Weak<dyn Member>);
-        let (adopted, snapshot) = (holder.outbox.adopt().await, queue.snapshot());
+        queue.attach(Arc::downgrade(&session) as Weak<dyn CommitParticipant>);
+        let (adopted, snapshot) = (session.outbox.adopt().await, queue.snapshot());
         for finished in adopted.results {
             tracing::info!("delivering the saved result of {}", finished.id);
-            drop(holder.deliver(Arc::new(finished)));
+            drop(session.deliver(Arc::new(finished)));
         }
         // The lock of one that still has claims tells a starting worker that it needn't wait for them.
         let fleet = leases::fleet(&snapshot);
         for dead in adopted.dead.iter().filter(|dead| !fleet.contains(dead)) {
-            holder.outbox.forget(dead).await;
+            session.outbox.forget(dead).await;
         }
-        Ok(holder)
+        Ok(session)
     }
 
     /// Claims the task that `name` means, or else the best ready one, if there is one.
     pub(crate) async fn claim(
         &self,
-        taker: Taker,
+        claimant: Claimant,
         name: Option<String>,
     ) -> Result<Option<Held>, Error> {
         let _turn = self.claiming.lock().await;
-        let unbooked = self.unbooked.read().await;
+        let in_flight = self.in_flight.read().await;
         let snapshot = self.queue.snapshot();
         self.make_room(&snapshot)?;
         let (instance, lease) = (self.instance.clone(), self.renewal.fitting_lease(&snapshot));
-        let claimed = by_hand::claim(&self.queue, taker, instance, Some(lease), name).await;
+        let claimed = by_hand::claim(&self.queue, claimant, instance, Some(lease), name).await;
         let held = claimed.map(|claimed| {
             let (task, token) = claimed?;
             let held = Held {
@@ -142,10 +142,10 @@ impl Holder {
                 task,
                 snapshot: self.queue.snapshot(),
             };
-            self.books().held.insert(token, held.clone());
+            self.state().held.insert(token, held.clone());
             Some(held)
         });
-        drop(unbooked);
+        drop(in_flight);
         // A claim whose push was never confirmed may have landed all the same, and is given back.
         self.queue.wake();
         held
@@ -158,24 +158,24 @@ impl Holder {
     }
 
     pub(crate) fn held(&self, token: &Token) -> Option<Held> {
-        self.books().held.get(token).cloned()
+        self.state().held.get(token).cloned()
     }
 
     /// Gives back a claim that its agent never heard of.
     pub(crate) fn disown(&self, token: &Token) {
-        self.books().held.remove(token);
+        self.state().held.remove(token);
         self.queue.wake();
     }
 
     /// Delivers what was reported, and gives the other claims back.
     pub(crate) async fn close(self: &Arc<Self>) -> Result<(), Error> {
         let is_clear = || {
-            let books = self.books();
-            books.delivering.is_empty() && self.ours(&books, &self.queue.snapshot()).count() == 0
+            let state = self.state();
+            state.delivering.is_empty() && self.ours(&state, &self.queue.snapshot()).count() == 0
         };
         let closed = tokio::time::timeout(LAST_DELIVERY, async {
-            let alone = self.unbooked.write().await;
-            self.books().is_closing = true;
+            let alone = self.in_flight.write().await;
+            self.state().is_closing = true;
             drop(alone);
             self.queue.wake();
             while !is_clear() {
@@ -186,7 +186,7 @@ impl Holder {
             self.outbox.retire().await;
             return Ok(());
         }
-        let undelivered = self.books().delivering.len();
+        let undelivered = self.state().delivering.len();
         let message = match undelivered {
             0 => {
                 "its claims could not be given back; workers take them over when the lease runs out"
@@ -201,17 +201,17 @@ impl Holder {
     }
 
     fn make_room(&self, snapshot: &Snapshot) -> Result<(), Error> {
-        let mut books = self.books();
-        if books.is_closing {
+        let mut state = self.state();
+        if state.is_closing {
             return Err(Error::invalid("the server is stopping"));
         }
-        if books.held.len() >= MOST_CLAIMS {
-            books.held.retain(|token, held| {
+        if state.held.len() >= MOST_CLAIMS {
+            state.held.retain(|token, held| {
                 let task = snapshot.task(&held.task.file);
                 task.is_some_and(|task| task.is_held_by(token))
             });
         }
-        if books.held.len() >= MOST_CLAIMS {
+        if state.held.len() >= MOST_CLAIMS {
             return Err(Error::invalid(format!(
                 "{} holds {MOST_CLAIMS} tasks, which is the limit; finish or release one first",
                 self.agent
@@ -223,24 +223,24 @@ impl Holder {
     /// The claims on this tip that are ours to renew and to end.
     fn ours<'a>(
         &self,
-        books: &Books,
+        state: &SessionState,
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Claim)> {
         let claims = self.renewal.claims(snapshot);
-        claims.filter(|(_, claim)| books.keeps(claim))
+        claims.filter(|(_, claim)| state.keeps(claim))
     }
 
     /// The records that give back the claims that nobody is working on.
-    fn given_back(&self, books: &Books, snapshot: &Snapshot) -> Vec<Finished> {
-        if self.unbooked.try_write().is_err() {
+    fn given_back(&self, state: &SessionState, snapshot: &Snapshot) -> Vec<Finished> {
+        if self.in_flight.try_write().is_err() {
             return Vec::new();
         }
         let back = |(task, claim): (&Arc<Task>, &Claim)| {
             // A copy of a claimed task's file carries its token too.
-            let held = books.held.get(&claim.token);
+            let held = state.held.get(&claim.token);
             let is_begun = held.is_some_and(|held| held.task.file == task.file);
-            let reason = match (is_begun, books.is_closing) {
-                _ if books.delivering.contains_key(&claim.token) => return None,
+            let reason = match (is_begun, state.is_closing) {
+                _ if state.delivering.contains_key(&claim.token) => return None,
                 (true, false) => return None,
                 (true, true) => "its agent's host stopped before it finished",
                 (false, _) => "its agent never received it",
@@ -254,10 +254,10 @@ impl Holder {
                 ..Finished::new(claim.token.clone(), task, &self.agent, verdict)
             })
         };
-        self.ours(books, snapshot).filter_map(back).collect()
+        self.ours(state, snapshot).filter_map(back).collect()
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
-        sync::lock(&self.books)
+    fn state(&self) -> MutexGuard<'_, SessionState> {
+        sync::lock(&self.state)
     }
 }

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Holder;
-use super::delivery::Word;
+use super::ClaimSession;
+use super::delivery::DeliveryResult;
 use crate::format::ids::Instance;
-use crate::queue::participant::{Member, Settled, Timing};
+use crate::queue::participant::{CommitParticipant, Settled, Timing};
 use crate::rules::Operation;
 use crate::rules::lifecycle::leases::Watch;
 use crate::rules::snapshot::Snapshot;
-use crate::store::Fault;
+use crate::store::GitError;
 
 /// It starts nothing unasked, and each request fetches for itself, so it has little need to look.
 const POLL: Duration = Duration::from_secs(60);
 
-impl Member for Holder {
+impl CommitParticipant for ClaimSession {
     fn instance(&self) -> &Instance {
         &self.instance
     }
@@ -30,19 +30,19 @@ impl Member for Holder {
     }
 
     fn propose(&self, snapshot: &Snapshot, _: &Watch, _: Duration) -> Vec<Operation> {
-        let books = self.books();
+        let state = self.state();
         // A result whose file is unreadable waits for the person who broke it.
-        let reports = books.delivering.values().filter(|delivery| {
+        let reports = state.delivering.values().filter(|delivery| {
             delivery.awaits.is_some()
                 && snapshot.flaw(&delivery.finished.file).is_none()
                 && snapshot.settings().too_new.is_none()
         });
-        let given_back = self.given_back(&books, snapshot).into_iter();
+        let given_back = self.given_back(&state, snapshot).into_iter();
         let ends = (reports.map(|it| it.finished.clone())).chain(given_back.map(Arc::new));
         let mut operations = Vec::from_iter(ends.map(Operation::Finish));
         operations.extend(
             self.renewal
-                .operations(snapshot, &self.agent, &|claim| books.keeps(claim)),
+                .operations(snapshot, &self.agent, &|claim| state.keeps(claim)),
         );
         operations
     }
@@ -51,20 +51,20 @@ impl Member for Holder {
         let Operation::Finish(finished) = operation else {
             return;
         };
-        let word = match settled {
-            Settled::Done(outcome, _) => Word::Done(outcome.clone()),
-            Settled::Refused(refusal) => Word::Refused(refusal.message.clone()),
-            Settled::Barred(_, reason) => Word::Barred(reason.to_owned()),
+        let result = match settled {
+            Settled::Done(outcome, _) => DeliveryResult::Done(outcome.clone()),
+            Settled::Refused(refusal) => DeliveryResult::Refused(refusal.message.clone()),
+            Settled::Barred(_, reason) => DeliveryResult::Barred(reason.to_owned()),
         };
-        let mut books = self.books();
-        let delivery = books.delivering.get_mut(&finished.token);
+        let mut state = self.state();
+        let delivery = state.delivering.get_mut(&finished.token);
         let delivery = delivery.filter(|it| Arc::ptr_eq(&it.finished, finished));
-        match (delivery.and_then(|it| it.awaits.take()), word) {
-            (Some(awaits), word) => drop(awaits.send(word)),
-            (None, Word::Done(_)) => {}
-            (None, Word::Refused(why) | Word::Barred(why)) => {
+        match (delivery.and_then(|it| it.awaits.take()), result) {
+            (Some(awaits), result) => drop(awaits.send(result)),
+            (None, DeliveryResult::Done(_)) => {}
+            (None, DeliveryResult::Refused(why) | DeliveryResult::Barred(why)) => {
                 tracing::warn!("{} can't be given back: {why}", finished.id);
-                books.shunned.insert(finished.token.clone());
+                state.blocked.insert(finished.token.clone());
             }
         }
     }
@@ -75,7 +75,7 @@ impl Member for Holder {
 
     fn observe(&self, _: &Arc<Snapshot>) {}
 
-    fn troubled(&self, _: &Fault) {
+    fn troubled(&self, _: &GitError) {
         self.troubles.notify_waiters();
     }
 
@@ -84,8 +84,8 @@ impl Member for Holder {
     }
 
     fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration> {
-        let books = self.books();
-        self.renewal.due(snapshot, &|claim| books.keeps(claim))
+        let state = self.state();
+        self.renewal.due(snapshot, &|claim| state.keeps(claim))
     }
 
     fn in_hand(&self) -> usize {
@@ -94,8 +94,8 @@ impl Member for Holder {
 
     /// An agent waits for the reply to its report, as a person does for a command's.
     fn is_leaving(&self) -> bool {
-        let books = self.books();
-        books.is_closing || books.delivering.values().any(|it| it.awaits.is_some())
+        let state = self.state();
+        state.is_closing || state.delivering.values().any(|it| it.awaits.is_some())
     }
 
     fn has_room(&self) -> bool {

@@ -15,7 +15,7 @@ use super::brake::Brake;
 use super::renewal::Renewal;
 use super::roster::Roster;
 use super::slot::{Halt, Stopper};
-use crate::attempt::{Blame, Stage};
+use crate::attempt::{Disposition, Stage};
 use crate::clock::Clock;
 use crate::format::finished::{Finished, Verdict};
 use crate::format::ids::{Instance, Token};
@@ -25,12 +25,12 @@ use crate::format::task::Task;
 use crate::queue::Error;
 use crate::queue::participant::Timing;
 use crate::rules::lifecycle::leases;
-use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::snapshot::Snapshot;
 use reserve::Reserve;
 
 /// What the books ask of the worker's loop, which does the I/O.
-pub(super) enum Chore {
+pub(super) enum WorkerAction {
     Start(Started),
     /// The result needs no more delivering. If the queue didn't take it, this says why.
     Settled(Arc<Finished>, Option<String>),
@@ -50,7 +50,7 @@ pub(super) struct Started {
     pub(super) stage: Stage,
 }
 
-pub(super) struct Crew {
+pub(super) struct SharedWorker {
     pub(super) instance: Instance,
     pub(super) renewal: Renewal,
     pub(super) roster: Roster,
@@ -61,12 +61,12 @@ pub(super) struct Crew {
     pub(super) drain: bool,
     pub(super) first_secrets: Secrets,
     pub(super) clock: Arc<dyn Clock>,
-    pub(super) chores: mpsc::UnboundedSender<Chore>,
-    pub(super) books: Mutex<Books>,
+    pub(super) actions: mpsc::UnboundedSender<WorkerAction>,
+    pub(super) state: Mutex<WorkerState>,
 }
 
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct WorkerState {
     /// Claims that have landed, to be started if they still stand on the tip.
     claimed: Vec<Started>,
     reserve: Reserve,
@@ -81,7 +81,7 @@ pub(super) struct Books {
     /// Except these, whose results another worker on this machine may be delivering.
     in_hand: BTreeSet<Token>,
     /// Files that the host won't let us change, and until when to leave them alone.
-    shunned: BTreeMap<String, Duration>,
+    blocked_until: BTreeMap<String, Duration>,
     /// After the host refused a claim of several tasks: how many to claim at once.
     claim_limit: Option<usize>,
     brake: Brake,
@@ -99,18 +99,18 @@ struct Running {
     since: Duration,
 }
 
-impl Crew {
+impl SharedWorker {
     /// Its agents on this tip, under the operator's latest terms.
-    pub(super) fn takers(&self, snapshot: &Snapshot) -> Vec<Taker> {
-        self.roster.takers(snapshot, &self.terms.borrow())
+    pub(super) fn claimants(&self, snapshot: &Snapshot) -> Vec<Claimant> {
+        self.roster.claimants(snapshot, &self.terms.borrow())
     }
 
     /// The unblocked tasks that one of its agents could take.
     fn unblocked<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Task>> {
-        let takers = self.takers(snapshot);
+        let claimants = self.claimants(snapshot);
         let lanes = snapshot.lanes();
         lanes
-            .filter(move |(lane, _)| takers.iter().any(|taker| taker.serves(lane)))
+            .filter(move |(lane, _)| claimants.iter().any(|claimant| claimant.serves(lane)))
             .flat_map(|(_, tasks)| tasks)
     }
 
@@ -121,40 +121,40 @@ impl Crew {
     }
 
     /// Moves an attempt from its slot to the results that wait for a commit.
-    pub(super) fn finished(&self, finished: Arc<Finished>, blame: Option<Blame>) {
-        let (mut books, now) = (self.books(), self.clock.monotonic());
-        match (&finished.verdict, blame) {
-            (Verdict::Completed(_), _) => books.brake.succeeded(),
-            (Verdict::Released { reason, .. }, Some(Blame::Worker(wait))) => {
-                books.brake.pause(reason, wait, now)
+    pub(super) fn finished(&self, finished: Arc<Finished>, disposition: Option<Disposition>) {
+        let (mut state, now) = (self.state(), self.clock.monotonic());
+        match (&finished.verdict, disposition) {
+            (Verdict::Completed(_), _) => state.brake.succeeded(),
+            (Verdict::Released { reason, .. }, Some(Disposition::Worker(wait))) => {
+                state.brake.pause(reason, wait, now)
             }
             (Verdict::Failed { error, .. } | Verdict::TimedOut { error }, _) => {
-                books.brake.failed(&finished.file, error, now)
+                state.brake.failed(&finished.file, error, now)
             }
             _ => {}
         }
-        if let Some(running) = books
+        if let Some(running) = state
             .running
             .remove(&finished.token)
             .filter(|_| finished.product().is_some())
         {
-            books.reserve.timed(now.saturating_sub(running.since));
+            state.reserve.timed(now.saturating_sub(running.since));
         }
-        books.delivering.insert(finished.token.clone(), finished);
-        if now < books.sure_until {
-            self.fill_slots(&mut books);
+        state.delivering.insert(finished.token.clone(), finished);
+        if now < state.sure_until {
+            self.fill_slots(&mut state);
         }
     }
 
     /// Starts reserved claims in the free slots. Those of a worker that may start nothing become
     /// orphans, which the next commit gives back.
-    fn fill_slots(&self, books: &mut Books) {
-        let slots = self.open_slots(books);
+    fn fill_slots(&self, state: &mut WorkerState) {
+        let slots = self.open_slots(state);
         if slots == 0 {
-            books.reserve.claims.clear();
+            state.reserve.claims.clear();
         }
-        while books.running.len() < slots
-            && let Some(started) = books.reserve.claims.pop_front()
+        while state.running.len() < slots
+            && let Some(started) = state.reserve.claims.pop_front()
         {
             let running = Running {
                 task: started.task.clone(),
@@ -162,62 +162,62 @@ impl Crew {
                 stage: started.stage.clone(),
                 since: self.clock.monotonic(),
             };
-            books.running.insert(started.token.clone(), running);
-            let _ = self.chores.send(Chore::Start(started));
+            state.running.insert(started.token.clone(), running);
+            let _ = self.actions.send(WorkerAction::Start(started));
         }
     }
 
     /// Queues a record that no slot of ours produced just now.
     pub(super) fn deliver(&self, finished: Arc<Finished>) {
-        let mut books = self.books();
-        books.replacing.remove(&finished.token);
-        books.delivering.insert(finished.token.clone(), finished);
+        let mut state = self.state();
+        state.replacing.remove(&finished.token);
+        state.delivering.insert(finished.token.clone(), finished);
     }
 
     pub(super) fn recover(&self, dead: Vec<Instance>, in_hand: BTreeSet<Token>) {
-        let mut books = self.books();
-        books.dead.extend(dead);
-        books.in_hand = in_hand;
+        let mut state = self.state();
+        state.dead.extend(dead);
+        state.in_hand = in_hand;
     }
 
     pub(super) fn pause(&self, reason: &str) {
-        self.books()
+        self.state()
             .brake
             .pause(reason, None, self.clock.monotonic());
     }
 
     /// Returns how many attempts are running.
     pub(super) fn stop_claiming(&self) -> usize {
-        let mut books = self.books();
-        books.is_stopping = true;
-        self.fill_slots(&mut books);
-        books.running.len()
+        let mut state = self.state();
+        state.is_stopping = true;
+        self.fill_slots(&mut state);
+        state.running.len()
     }
 
     pub(super) fn halt_all(&self, halt: &Halt) {
-        self.books()
+        self.state()
             .running
             .values()
             .for_each(|running| running.stopper.stop(halt.clone()));
     }
 
     pub(super) fn undelivered(&self) -> usize {
-        let books = self.books();
-        books.delivering.len() + books.replacing.len()
+        let state = self.state();
+        state.delivering.len() + state.replacing.len()
     }
 
     /// Whether leaving now would abandon nothing that could be done on this tip.
     pub(super) fn is_clear(&self, snapshot: &Snapshot) -> bool {
-        let books = self.books();
-        let is_busy = !(books.claimed.is_empty()
-            && books.reserve.claims.is_empty()
-            && books.running.is_empty()
-            && books.replacing.is_empty());
-        let is_registered = |taker: &Taker| books.registered.contains_key(&taker.agent);
+        let state = self.state();
+        let is_busy = !(state.claimed.is_empty()
+            && state.reserve.claims.is_empty()
+            && state.running.is_empty()
+            && state.replacing.is_empty());
+        let is_registered = |claimant: &Claimant| state.registered.contains_key(&claimant.agent);
         !is_busy
-            && (books.is_stopping || self.takers(snapshot).iter().all(is_registered))
-            && books.deliverable(snapshot).next().is_none()
-            && self.orphans(&books, snapshot).next().is_none()
+            && (state.is_stopping || self.claimants(snapshot).iter().all(is_registered))
+            && state.deliverable(snapshot).next().is_none()
+            && self.orphans(&state, snapshot).next().is_none()
     }
 
     pub(super) fn held<'a>(
@@ -231,39 +231,39 @@ impl Crew {
     /// Our claims that we are neither running nor delivering.
     fn orphans<'a>(
         &self,
-        books: &Books,
+        state: &WorkerState,
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = (&'a Arc<Task>, &'a Token)> {
         self.held(snapshot).filter(|(task, token)| {
             // A copy of a running task's file carries its token too.
-            let is_running = books
+            let is_running = state
                 .running
                 .get(*token)
                 .is_some_and(|running| running.task.file == task.file);
-            let is_delivering = books
+            let is_delivering = state
                 .delivering
                 .get(*token)
                 .is_some_and(|finished| finished.file == task.file);
             !(is_running
                 || is_delivering
-                || books.reserve.holds(task, token)
-                || books.replacing.contains(*token)
-                || books.shunned.contains_key(&task.file))
+                || state.reserve.holds(task, token)
+                || state.replacing.contains(*token)
+                || state.blocked_until.contains_key(&task.file))
         })
     }
 
-    fn open_slots(&self, books: &Books) -> usize {
-        if books.is_stopping {
+    fn open_slots(&self, state: &WorkerState) -> usize {
+        if state.is_stopping {
             0
         } else {
-            books.brake.slots(self.slots, self.clock.monotonic())
+            state.brake.slots(self.slots, self.clock.monotonic())
         }
     }
 
-    fn room(&self, books: &Books) -> usize {
-        self.open_slots(books)
-            .saturating_sub(books.running.len() + books.reserve.claims.len())
-            .min(books.claim_limit.unwrap_or(usize::MAX))
+    fn room(&self, state: &WorkerState) -> usize {
+        self.open_slots(state)
+            .saturating_sub(state.running.len() + state.reserve.claims.len())
+            .min(state.claim_limit.unwrap_or(usize::MAX))
     }
 
     /// How many workers share the push rate, this one included, and the time between their pushes.
@@ -282,27 +282,27 @@ impl Crew {
     /// Gives up a reserve that has proved far too large. Returns how many more to claim ahead.
     fn trim_reserve(
         &self,
-        books: &mut Books,
+        state: &mut WorkerState,
         snapshot: &Snapshot,
         (fleet, interval): (usize, Duration),
         contention: Duration,
     ) -> usize {
         let now = self.clock.monotonic();
-        let ages = books
+        let ages = state
             .running
             .values()
             .map(|running| now.saturating_sub(running.since));
-        let age = ages.sum::<Duration>() / books.running.len().max(1) as u32;
-        let is_sound = self.open_slots(books) == self.slots && books.claim_limit.is_none();
+        let age = ages.sum::<Duration>() / state.running.len().max(1) as u32;
+        let is_sound = self.open_slots(state) == self.slots && state.claim_limit.is_none();
         let wanted = if is_sound {
-            books
+            state
                 .reserve
                 .wanted(self.slots, interval * fleet as u32, contention, age)
         } else {
             0
         };
-        if books.reserve.claims.len() > wanted * 2 {
-            books.reserve.claims.truncate(wanted);
+        if state.reserve.claims.len() > wanted * 2 {
+            state.reserve.claims.truncate(wanted);
         }
         if wanted == 0 {
             return 0;
@@ -312,15 +312,15 @@ impl Crew {
         let share = (ready.count() + snapshot.assigned().count()).div_ceil(fleet);
         wanted
             .min(share.saturating_sub(self.slots))
-            .saturating_sub(books.reserve.claims.len())
+            .saturating_sub(state.reserve.claims.len())
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
-        lock(&self.books)
+    fn state(&self) -> MutexGuard<'_, WorkerState> {
+        lock(&self.state)
     }
 }
 
-impl Books {
+impl WorkerState {
     /// A result whose file is unreadable waits for the person who broke it.
     fn deliverable(&self, snapshot: &Snapshot) -> impl Iterator<Item = &Arc<Finished>> {
         self.delivering.values().filter(|finished| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Books, Chore, Crew, Started};
+use super::{SharedWorker, Started, WorkerAction, WorkerState};
 use crate::attempt::Stage;
 use crate::format::finished::{Finished, Verdict};
 use crate::format::ids::{Instance, Token};
@@ -13,7 +13,7 @@ use crate::format::record::{Claim, Ending};
 use crate::format::task::Task;
 use crate::format::{settings, text};
 use crate::queue::Error;
-use crate::queue::participant::{Member, Settled, Timing};
+use crate::queue::participant::{CommitParticipant, Settled, Timing};
 use crate::rules::features::agenda;
 use crate::rules::features::roles::sharing::Shared;
 use crate::rules::lifecycle::finish::{self, Standing};
@@ -21,14 +21,14 @@ use crate::rules::lifecycle::leases::{TakeOver, Watch};
 use crate::rules::lifecycle::presence::Presence;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
-use crate::store::{Fault, FaultKind};
+use crate::store::{GitError, GitErrorKind};
 use crate::worker::slot::{Halt, Stopper};
 use crate::worker::{DENIALS, renewal};
 
 /// How long a task is left alone after the host has refused a change to its file.
-const SHUN: Duration = Duration::from_secs(600);
+const BLOCKED_FOR: Duration = Duration::from_secs(600);
 
-impl Member for Crew {
+impl CommitParticipant for SharedWorker {
     fn instance(&self) -> &Instance {
         &self.instance
     }
@@ -38,22 +38,22 @@ impl Member for Crew {
     }
 
     fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation> {
-        let (mut books, now) = (self.books(), self.clock.monotonic());
-        let (takers, agent) = (self.takers(snapshot), &self.roster.speaker().to_owned());
-        books.shunned.retain(|_, until| *until > now);
+        let (mut state, now) = (self.state(), self.clock.monotonic());
+        let (claimants, agent) = (self.claimants(snapshot), &self.roster.speaker().to_owned());
+        state.blocked_until.retain(|_, until| *until > now);
         let (fleet, interval) = self.rate(snapshot);
-        let ahead = self.trim_reserve(&mut books, snapshot, (fleet, interval), round);
-        let mut operations: Vec<_> = books
+        let ahead = self.trim_reserve(&mut state, snapshot, (fleet, interval), round);
+        let mut operations: Vec<_> = state
             .deliverable(snapshot)
             .cloned()
             .map(Operation::Finish)
             .collect();
-        let orphans = self.orphans(&books, snapshot);
+        let orphans = self.orphans(&state, snapshot);
         operations.extend(orphans.map(|(task, token)| Operation::Finish(unstarted(task, token))));
-        if !books.is_stopping {
+        if !state.is_stopping {
             let owner = |task: &Task| task.claim.as_ref().map(|claim| claim.instance.clone());
             let is_recoverable = |claim: &Claim| {
-                books.dead.contains(&claim.instance) && !books.in_hand.contains(&claim.token)
+                state.dead.contains(&claim.instance) && !state.in_hand.contains(&claim.token)
             };
             let of_dead = snapshot
                 .assigned()
@@ -64,7 +64,8 @@ impl Member for Crew {
             let abandoned = of_dead
                 .map(|task| (task, Ending::Interrupted))
                 .chain(overdue.map(|task| (task, Ending::Expired)));
-            let abandoned = abandoned.filter(|(task, _)| !books.shunned.contains_key(&task.file));
+            let abandoned =
+                abandoned.filter(|(task, _)| !state.blocked_until.contains_key(&task.file));
             operations.extend(abandoned.map(|(task, ending)| {
                 Operation::TakeOver(TakeOver {
                     task: task.clone(),
@@ -73,27 +74,27 @@ impl Member for Crew {
                 })
             }));
             operations.push(Operation::Advance { by: agent.clone() });
-            for taker in &takers {
-                let capabilities = taker.types();
-                if books.registered.get(&taker.agent) != Some(&capabilities) {
+            for claimant in &claimants {
+                let capabilities = claimant.types();
+                if state.registered.get(&claimant.agent) != Some(&capabilities) {
                     operations.push(Operation::Register {
-                        agent: taker.agent.clone(),
+                        agent: claimant.agent.clone(),
                         capabilities,
                     });
                 }
             }
         }
-        let count = self.room(&books);
+        let count = self.room(&state);
         if count + ahead > 0 {
-            let except = books
+            let except = state
                 .running
                 .values()
                 .map(|running| &running.task.file)
-                .chain(books.shunned.keys())
+                .chain(state.blocked_until.keys())
                 .cloned()
                 .collect();
             let shared = Shared {
-                takers: takers.clone(),
+                claimants: claimants.clone(),
                 instance: self.instance.clone(),
                 lease: self.renewal.fitting_lease(snapshot),
                 count,
@@ -103,24 +104,24 @@ impl Member for Crew {
             operations.push(shared.into_operation());
         }
         operations.extend(self.renewal.operations(snapshot, agent, renewal::ALL));
-        let progress = books
+        let progress = state
             .running
             .values()
             .filter_map(|running| running.stage.lock().progress(&running.task));
         operations.extend(progress.map(Operation::Progress));
-        operations.extend(takers.into_iter().map(|taker| {
+        operations.extend(claimants.into_iter().map(|claimant| {
             Operation::Presence(Presence {
-                agent: taker.agent,
-                paused: books.brake.reason(now).map(str::to_owned),
+                agent: claimant.agent,
+                paused: state.brake.reason(now).map(str::to_owned),
             })
         }));
         operations
     }
 
     fn settle(&self, operation: &Operation, settled: Settled<'_>) {
-        let mut books = self.books();
+        let mut state = self.state();
         match (operation, &settled) {
-            (Operation::Finish(finished), _) => self.settle_finish(&mut books, finished, &settled),
+            (Operation::Finish(finished), _) => self.settle_finish(&mut state, finished, &settled),
             (
                 Operation::Register {
                     agent,
@@ -128,11 +129,11 @@ impl Member for Crew {
                 },
                 _,
             ) => {
-                books.registered.insert(agent.clone(), capabilities.clone());
-                let _ = self.chores.send(Chore::Look);
+                state.registered.insert(agent.clone(), capabilities.clone());
+                let _ = self.actions.send(WorkerAction::Look);
             }
             (Operation::Claim(_) | Operation::Share(_), Settled::Done(outcome, snapshot)) => {
-                books.claim_limit = books
+                state.claim_limit = state
                     .claim_limit
                     .map(|limit| limit * 2)
                     .filter(|limit| *limit < self.slots);
@@ -141,7 +142,7 @@ impl Member for Crew {
                     .iter()
                     .filter_map(|task| Some((task, task.claim.as_ref()?)))
                 {
-                    books.claimed.push(Started {
+                    state.claimed.push(Started {
                         token: claim.token.clone(),
                         task: task.clone(),
                         snapshot: Arc::clone(snapshot),
@@ -162,7 +163,7 @@ impl Member for Crew {
             (
                 Operation::Claim(_) | Operation::Share(_) | Operation::TakeOver(_),
                 Settled::Barred(outcome, reason),
-            ) => self.shun(&mut books, outcome, reason),
+            ) => self.block(&mut state, outcome, reason),
             _ => {}
         }
     }
@@ -172,11 +173,11 @@ impl Member for Crew {
     }
 
     fn observe(&self, snapshot: &Arc<Snapshot>) {
-        let mut books = self.books();
+        let mut state = self.state();
         let standing = |task: &Task, token: &Token| {
             finish::standing(snapshot, &task.file, &task.id, token, &task.spec)
         };
-        for (token, running) in &books.running {
+        for (token, running) in &state.running {
             match standing(&running.task, token) {
                 Standing::Lost(why) => running.stopper.stop(Halt::Lost(why)),
                 Standing::Recorded(ending) => running
@@ -185,13 +186,13 @@ impl Member for Crew {
                 Standing::Holds(_) | Standing::Late(_) | Standing::Unknown => {}
             }
         }
-        let claimed = std::mem::take(&mut books.claimed);
-        books.reserve.add(claimed);
-        let Books {
+        let claimed = std::mem::take(&mut state.claimed);
+        state.reserve.add(claimed);
+        let WorkerState {
             reserve,
             delivering,
             ..
-        } = &mut *books;
+        } = &mut *state;
         reserve.claims.retain(|Started { task, token, .. }| {
             let stands = matches!(standing(task, token), Standing::Holds(_));
             // Only we know that it never started, and so that its charge can be refunded.
@@ -200,8 +201,8 @@ impl Member for Crew {
             }
             stands
         });
-        books.sure_until = self.renewal.safe_until(snapshot).unwrap_or_default();
-        self.fill_slots(&mut books);
+        state.sure_until = self.renewal.safe_until(snapshot).unwrap_or_default();
+        self.fill_slots(&mut state);
         let holds_nothing = |dead: &Instance| {
             snapshot.assigned().all(|task| {
                 task.claim
@@ -209,37 +210,39 @@ impl Member for Crew {
                     .is_none_or(|claim| claim.instance != *dead)
             })
         };
-        for dead in books.dead.extract_if(.., holds_nothing) {
-            let _ = self.chores.send(Chore::Forget(dead));
+        for dead in state.dead.extract_if(.., holds_nothing) {
+            let _ = self.actions.send(WorkerAction::Forget(dead));
         }
         let too_new = snapshot
             .settings()
             .too_new
-            .map(|version| Chore::GiveUp(Error::invalid(settings::too_new(version))));
-        let _ = self.chores.send(too_new.unwrap_or(Chore::Look));
+            .map(|version| WorkerAction::GiveUp(Error::invalid(settings::too_new(version))));
+        let _ = self.actions.send(too_new.unwrap_or(WorkerAction::Look));
     }
 
-    fn troubled(&self, fault: &Fault) {
-        let mut books = self.books();
+    fn troubled(&self, fault: &GitError) {
+        let mut state = self.state();
         // Waiting out the host's throttling is what the reserve is for.
-        if fault.kind != FaultKind::Throttled {
-            books.sure_until = Duration::ZERO;
+        if fault.kind != GitErrorKind::Throttled {
+            state.sure_until = Duration::ZERO;
         }
         // The registration may be among the lost commits, and an unknown agent gets no mail.
-        if fault.kind == FaultKind::Rewound {
-            books.registered.clear();
+        if fault.kind == GitErrorKind::Rewound {
+            state.registered.clear();
         }
         if self.drain && !self.renewal.has_landed() && fault.kind.is_denial() {
-            books.denials += 1;
-            if books.denials == DENIALS {
-                let _ = self.chores.send(Chore::GiveUp(fault.clone().into()));
+            state.denials += 1;
+            if state.denials == DENIALS {
+                let _ = self
+                    .actions
+                    .send(WorkerAction::GiveUp(fault.clone().into()));
             }
         }
     }
 
     fn next_due(&self, snapshot: &Snapshot, now: Timestamp) -> Option<Duration> {
-        let books = self.books();
-        let timed = (self.room(&books) > 0).then(|| {
+        let state = self.state();
+        let timed = (self.room(&state) > 0).then(|| {
             let next = self
                 .unblocked(snapshot)
                 .filter_map(|task| task.not_before.max(task.retry_time()))
@@ -247,11 +250,11 @@ impl Member for Crew {
                 .min()?;
             Some(now.duration_until(next).unsigned_abs())
         });
-        let due = agenda::next(snapshot, now).filter(|_| !books.is_stopping);
+        let due = agenda::next(snapshot, now).filter(|_| !state.is_stopping);
         [
             due.map(|due| now.duration_until(due).unsigned_abs()),
             self.renewal_due(snapshot),
-            books.brake.remaining(self.clock.monotonic()),
+            state.brake.remaining(self.clock.monotonic()),
             timed.flatten(),
         ]
         .into_iter()
@@ -264,50 +267,57 @@ impl Member for Crew {
     }
 
     fn in_hand(&self) -> usize {
-        let books = self.books();
-        books.running.len() + books.reserve.claims.len()
+        let state = self.state();
+        state.running.len() + state.reserve.claims.len()
     }
 
     fn is_leaving(&self) -> bool {
-        let books = self.books();
-        books.is_stopping && books.running.is_empty()
+        let state = self.state();
+        state.is_stopping && state.running.is_empty()
     }
 
     fn has_room(&self) -> bool {
-        self.room(&self.books()) > 0
+        self.room(&self.state()) > 0
     }
 }
 
-impl Crew {
-    fn settle_finish(&self, books: &mut Books, finished: &Arc<Finished>, settled: &Settled<'_>) {
-        if !books
+impl SharedWorker {
+    fn settle_finish(
+        &self,
+        state: &mut WorkerState,
+        finished: &Arc<Finished>,
+        settled: &Settled<'_>,
+    ) {
+        if !state
             .delivering
             .get(&finished.token)
             .is_some_and(|ours| Arc::ptr_eq(ours, finished))
         {
             if let Settled::Barred(outcome, reason) = settled {
-                self.shun(books, outcome, reason);
+                self.block(state, outcome, reason);
             }
             return;
         }
-        books.delivering.shift_remove(&finished.token);
+        state.delivering.shift_remove(&finished.token);
         const UNSPEAKABLE: &str =
             "the remote refused this attempt's record; the worker's log has the reason";
-        let chore = match settled {
-            Settled::Done(outcome, _) => Chore::Settled(finished.clone(), outcome.rejected.clone()),
+        let action = match settled {
+            Settled::Done(outcome, _) => {
+                WorkerAction::Settled(finished.clone(), outcome.rejected.clone())
+            }
             Settled::Refused(refusal) => {
-                Chore::Settled(finished.clone(), Some(refusal.message.clone()))
+                WorkerAction::Settled(finished.clone(), Some(refusal.message.clone()))
             }
             Settled::Barred(_, reason) if finished.checkpoint.is_some() => {
                 tracing::warn!(
                     "the remote refused the checkpoint or transcript of {}: {reason}",
                     finished.id
                 );
-                books.delivering.insert(
+                state.delivering.insert(
                     finished.token.clone(),
                     Arc::new(finished.without_checkpoint()),
                 );
-                Chore::Look
+                WorkerAction::Look
             }
             Settled::Barred(outcome, reason) => {
                 let reason = self.secrets().scrub(reason);
@@ -328,31 +338,34 @@ impl Crew {
                 };
                 match error {
                     Some(error) => {
-                        books.replacing.insert(finished.token.clone());
-                        Chore::Replace(finished.clone(), Arc::new(finished.failed_for_good(error)))
+                        state.replacing.insert(finished.token.clone());
+                        WorkerAction::Replace(
+                            finished.clone(),
+                            Arc::new(finished.failed_for_good(error)),
+                        )
                     }
                     None => {
-                        self.shun(books, outcome, &reason);
-                        Chore::Settled(finished.clone(), Some(reason))
+                        self.block(state, outcome, &reason);
+                        WorkerAction::Settled(finished.clone(), Some(reason))
                     }
                 }
             }
         };
-        let _ = self.chores.send(chore);
+        let _ = self.actions.send(action);
     }
 
-    fn shun(&self, books: &mut Books, outcome: &Outcome, reason: &str) {
+    fn block(&self, state: &mut WorkerState, outcome: &Outcome, reason: &str) {
         if let [task] = outcome.tasks.as_slice() {
             tracing::warn!(
                 "the remote refuses changes to {}, so it is left alone for {}: {reason}",
                 task.file,
-                text::span(SHUN)
+                text::span(BLOCKED_FOR)
             );
-            books
-                .shunned
-                .insert(task.file.clone(), self.clock.monotonic() + SHUN);
+            state
+                .blocked_until
+                .insert(task.file.clone(), self.clock.monotonic() + BLOCKED_FOR);
         } else {
-            books.claim_limit = Some((outcome.tasks.len() / 2).max(1));
+            state.claim_limit = Some((outcome.tasks.len() / 2).max(1));
         }
     }
 }

@@ -14,15 +14,15 @@ use super::outbox::{Adopted, Outbox};
 use super::renewal::Renewal;
 use super::roster::Roster;
 use super::slot::{self, Halt};
-use super::state::{Chore, Crew, Started};
+use super::state::{SharedWorker, Started, WorkerAction};
 use super::{Stop, Worker};
 use crate::attempt::Executor;
 use crate::format::finished::Finished;
 use crate::format::ids::{Instance, Revision};
 use crate::format::text;
-use crate::queue::participant::Member;
+use crate::queue::participant::CommitParticipant;
 use crate::queue::{Error, ErrorKind, Queue};
-use crate::rules::report::drain::{self, Outlook};
+use crate::rules::report::drain::{self, DrainStatus};
 
 /// How often the loop looks around unprompted.
 const TICK: Duration = Duration::from_secs(1);
@@ -33,11 +33,11 @@ const LINGER: Duration = Duration::from_secs(10);
 const LAST_DELIVERY: Duration = Duration::from_secs(20);
 const HURRIED_DELIVERY: Duration = Duration::from_secs(8);
 
-pub(super) struct Shift {
+pub(super) struct WorkerLoop {
     queue: Queue,
-    crew: Arc<Crew>,
+    shared: Arc<SharedWorker>,
     outbox: Arc<dyn Outbox>,
-    chores: mpsc::UnboundedReceiver<Chore>,
+    actions: mpsc::UnboundedReceiver<WorkerAction>,
     signals: watch::Receiver<Stop>,
     grace: Duration,
     stop: Stop,
@@ -56,7 +56,7 @@ pub(super) struct Shift {
     is_idle: bool,
 }
 
-impl Shift {
+impl WorkerLoop {
     pub(super) async fn begin(
         worker: Worker,
         roster: Roster,
@@ -74,9 +74,9 @@ impl Shift {
             stop,
             ..
         } = worker;
-        let (sender, chores) = mpsc::unbounded_channel();
+        let (sender, actions) = mpsc::unbounded_channel();
         let clock = queue.clock().clone();
-        let crew = Arc::new(Crew {
+        let shared = Arc::new(SharedWorker {
             renewal: Renewal::new(&queue, instance.clone(), worker.timing.lease),
             instance,
             roster,
@@ -87,17 +87,17 @@ impl Shift {
             drain,
             first_secrets: secrets,
             clock,
-            chores: sender,
-            books: Default::default(),
+            actions: sender,
+            state: Default::default(),
         });
         let mut signals = stop.0.subscribe();
         signals.mark_changed();
         let now = Instant::now();
         let mut shift = Self {
             queue,
-            crew,
+            shared,
             outbox,
-            chores,
+            actions,
             signals,
             grace,
             stop: Stop::No,
@@ -112,17 +112,17 @@ impl Shift {
         };
         shift.announce(&shift.queue.snapshot());
         let adopted = shift.adopt().await;
-        shift.crew.recover(adopted.dead, adopted.in_hand);
+        shift.shared.recover(adopted.dead, adopted.in_hand);
         shift
     }
 
     pub(super) async fn work<E: Executor>(mut self, executor: Arc<E>) -> Result<(), Error> {
         self.queue
-            .attach(Arc::downgrade(&self.crew) as std::sync::Weak<dyn Member>);
+            .attach(Arc::downgrade(&self.shared) as std::sync::Weak<dyn CommitParticipant>);
         let mut attempts = JoinSet::new();
         // A fetch that confirms, once any push in progress has ended, that it is time to leave.
         let mut last_look = JoinSet::new();
-        let mut terms = self.crew.terms.clone();
+        let mut terms = self.shared.terms.clone();
         let mut tick = tokio::time::interval(TICK);
         tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -132,7 +132,7 @@ impl Shift {
                     let stop = *self.signals.borrow_and_update();
                     self.stop(stop);
                 }
-                Some(chore) = self.chores.recv() => self.do_chore(chore, &executor, &mut attempts).await,
+                Some(action) = self.actions.recv() => self.do_chore(action, &executor, &mut attempts).await,
                 Some(_) = attempts.join_next() => {}
                 Ok(()) = terms.changed() => {
                     self.reviewed.0 = None;
@@ -140,7 +140,7 @@ impl Shift {
                 }
                 Some(looked) = last_look.join_next() => {
                     let is_current = matches!(looked, Ok(Ok(_)));
-                    if self.chores.is_empty() && self.may_leave() && (is_current || self.stop != Stop::No) {
+                    if self.actions.is_empty() && self.may_leave() && (is_current || self.stop != Stop::No) {
                         break;
                     }
                 }
@@ -156,9 +156,9 @@ impl Shift {
                 .take_if(|ends| *ends <= Instant::now())
                 .is_some()
             {
-                self.crew.halt_all(&Halt::GraceOver);
+                self.shared.halt_all(&Halt::GraceOver);
             }
-            if !attempts.is_empty() || !self.chores.is_empty() {
+            if !attempts.is_empty() || !self.actions.is_empty() {
                 continue;
             }
             if self.stop != Stop::No {
@@ -184,16 +184,16 @@ impl Shift {
             return;
         }
         self.stop = stop;
-        let running = self.crew.stop_claiming();
+        let running = self.shared.stop_claiming();
         self.queue.wake();
-        if let undelivered @ 1.. = self.crew.undelivered() {
+        if let undelivered @ 1.. = self.shared.undelivered() {
             tracing::info!(
                 "stopping: {} not pushed yet, and safe in the outbox if that fails",
                 text::count(undelivered, "outcome")
             );
         }
         if stop == Stop::Release {
-            self.crew.halt_all(&Halt::Released);
+            self.shared.halt_all(&Halt::Released);
             self.last_call = self
                 .last_call
                 .map(|call| call.min(Instant::now() + HURRIED_DELIVERY));
@@ -209,34 +209,34 @@ impl Shift {
 
     async fn do_chore<E: Executor>(
         &mut self,
-        chore: Chore,
+        action: WorkerAction,
         executor: &Arc<E>,
         attempts: &mut JoinSet<()>,
     ) {
-        match chore {
-            Chore::Start(started) => {
+        match action {
+            WorkerAction::Start(started) => {
                 self.is_idle = false;
                 attempts.spawn(attempt(
                     executor.clone(),
                     self.queue.clone(),
-                    self.crew.clone(),
+                    self.shared.clone(),
                     self.outbox.clone(),
                     started,
                 ));
             }
-            Chore::Settled(finished, refusal) => {
+            WorkerAction::Settled(finished, refusal) => {
                 if self.keep(&finished, refusal.as_deref()).await {
                     self.outbox.remove(&finished.token).await;
                 }
             }
-            Chore::Replace(refused, record) => {
+            WorkerAction::Replace(refused, record) => {
                 self.keep(&refused, Some("the remote refused it")).await;
-                self.crew.deliver(record);
+                self.shared.deliver(record);
                 self.queue.wake();
             }
-            Chore::Forget(instance) => self.outbox.forget(&instance).await,
-            Chore::Look => {}
-            Chore::GiveUp(error) => {
+            WorkerAction::Forget(instance) => self.outbox.forget(&instance).await,
+            WorkerAction::Look => {}
+            WorkerAction::GiveUp(error) => {
                 self.error.get_or_insert(error);
                 self.stop(Stop::Finish);
             }
@@ -267,7 +267,7 @@ impl Shift {
         let mut adopted = self.outbox.adopt().await;
         for finished in adopted.results.drain(..) {
             tracing::info!("delivering the saved result of {}", finished.id);
-            self.crew.deliver(Arc::new(finished));
+            self.shared.deliver(Arc::new(finished));
             self.queue.wake();
         }
         adopted
@@ -278,23 +278,23 @@ impl Shift {
         if self.seen.0 != snapshot.revision {
             self.seen = (snapshot.revision.clone(), Instant::now());
         }
-        if !self.crew.is_clear(&snapshot) {
-            return self.error.is_some() && self.crew.held(&snapshot).next().is_none();
+        if !self.shared.is_clear(&snapshot) {
+            return self.error.is_some() && self.shared.held(&snapshot).next().is_none();
         }
         if self.stop != Stop::No {
             return true;
         }
-        if !self.crew.drain {
-            if !std::mem::replace(&mut self.is_idle, true) && self.crew.has_room() {
+        if !self.shared.drain {
+            if !std::mem::replace(&mut self.is_idle, true) && self.shared.has_room() {
                 tracing::info!("waiting for tasks");
             }
             return false;
         }
-        let takers = self.crew.takers(&snapshot);
-        match drain::outlook(&snapshot, &takers, self.queue.clock().calendar()) {
-            Outlook::Work => false,
-            Outlook::Perhaps => self.seen.1.elapsed() >= LINGER,
-            Outlook::Drained => true,
+        let claimants = self.shared.claimants(&snapshot);
+        match drain::outlook(&snapshot, &claimants, self.queue.clock().calendar()) {
+            DrainStatus::Work => false,
+            DrainStatus::Perhaps => self.seen.1.elapsed() >= LINGER,
+            DrainStatus::Drained => true,
         }
     }
 
@@ -302,7 +302,10 @@ impl Shift {
         let snapshot = self.queue.snapshot();
         self.is_idle = true;
         self.log_problems(&snapshot);
-        let (undelivered, held) = (self.crew.undelivered(), self.crew.held(&snapshot).count());
+        let (undelivered, held) = (
+            self.shared.undelivered(),
+            self.shared.held(&snapshot).count(),
+        );
         if undelivered == 0 && held == 0 {
             self.outbox.retire().await;
         }
@@ -331,7 +334,7 @@ impl Shift {
 async fn attempt<E: Executor>(
     executor: Arc<E>,
     queue: Queue,
-    crew: Arc<Crew>,
+    shared: Arc<SharedWorker>,
     outbox: Arc<dyn Outbox>,
     started: Started,
 ) {
@@ -339,7 +342,7 @@ async fn attempt<E: Executor>(
     if let Some(agent) = task
         .assigned_to
         .as_ref()
-        .filter(|_| !crew.roster.is_alone())
+        .filter(|_| !shared.roster.is_alone())
     {
         said += &format!(" as {agent}");
     }
@@ -347,15 +350,16 @@ async fn attempt<E: Executor>(
         said += &format!(" (attempt {})", task.attempts.len() + 1);
     }
     tracing::info!("started {}{said}", task.id);
-    let (finished, blame) = slot::run(executor, queue.clone(), started, &crew.secrets()).await;
+    let (finished, disposition) =
+        slot::run(executor, queue.clone(), started, &shared.secrets()).await;
     let finished = Arc::new(finished);
     let saved = outbox.save(&finished).await;
     // It is still pushed from memory, but more paid work would be just as unsafe.
     if let Err(error) = saved {
-        crew.pause(&format!(
+        shared.pause(&format!(
             "a result can't be saved in the state folder: {error}"
         ));
     }
-    crew.finished(finished, blame);
+    shared.finished(finished, disposition);
     queue.wake();
 }

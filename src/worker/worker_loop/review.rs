@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::Shift;
+use super::WorkerLoop;
 use crate::format::text;
 use crate::rules::features::roles;
 use crate::rules::report::{drain, problems};
@@ -12,7 +12,7 @@ use crate::worker::TASK_LOG;
 /// The most problems of the queue's files that a worker logs. `check` lists them all.
 const LOGGED_PROBLEMS: usize = 50;
 
-impl Shift {
+impl WorkerLoop {
     /// Names each problem in the queue's files once, and says when there is nothing to do.
     pub(super) fn review(&mut self) {
         let (snapshot, began) = (self.queue.snapshot(), Instant::now());
@@ -27,20 +27,23 @@ impl Shift {
 
     /// Says what it takes, or who its agents are, whenever that has changed.
     pub(super) fn announce(&mut self, snapshot: &Snapshot) {
-        let takers = self.crew.takers(snapshot);
-        let what = match takers.as_slice() {
+        let claimants = self.shared.claimants(snapshot);
+        let what = match claimants.as_slice() {
             [] => "takes nothing, for want of a role that is active and can be read,".to_owned(),
-            [taker] if self.crew.roster.is_alone() => match taker.types().join(", ") {
+            [claimant] if self.shared.roster.is_alone() => match claimant.types().join(", ") {
                 types if types.is_empty() => "takes only tasks that name it".to_owned(),
                 types => format!("takes {types}"),
             },
             _ => {
-                let agents: Vec<_> = takers.iter().map(|taker| taker.agent.as_str()).collect();
+                let agents: Vec<_> = claimants
+                    .iter()
+                    .map(|claimant| claimant.agent.as_str())
+                    .collect();
                 format!("works as {}", agents.join(", "))
             }
         };
         if what != self.announced {
-            tracing::info!("{what} in {}", text::count(self.crew.slots, "slot"));
+            tracing::info!("{what} in {}", text::count(self.shared.slots, "slot"));
             self.announced = what;
         }
     }
@@ -64,9 +67,12 @@ impl Shift {
                 tracing::warn!(target: TASK_LOG, "{problem}");
             }
         }
-        let (takers, now) = (self.crew.takers(snapshot), self.queue.clock().calendar());
-        let passed_over = |taker| drain::passed_over(snapshot, taker, now);
-        for (id, why) in takers.iter().flat_map(passed_over) {
+        let (claimants, now) = (
+            self.shared.claimants(snapshot),
+            self.queue.clock().calendar(),
+        );
+        let passed_over = |claimant| drain::passed_over(snapshot, claimant, now);
+        for (id, why) in claimants.iter().flat_map(passed_over) {
             if self.logged.len() < LOGGED_PROBLEMS
                 && self.logged.insert((String::new(), why.clone()))
             {

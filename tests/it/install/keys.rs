@@ -174,7 +174,7 @@ fn every_key_in_the_other_readers_source_is_in_a_schema() {
             "game",
             "/definitions/game.game",
             "task_file",
-            function("Batch", "read_game"),
+            function("TaskFile", "read_game"),
             lookup,
         ),
     ] {

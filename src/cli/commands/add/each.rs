@@ -10,7 +10,7 @@ use crate::cli::commands::options;
 use crate::cli::context::Context;
 use crate::cli::{output, usage};
 use crate::format::document::Document;
-use crate::format::each::{self, Mould};
+use crate::format::each::{self, RowTemplate};
 use crate::format::flow::Values;
 use crate::format::{fields, path, text};
 use crate::ops;
@@ -83,7 +83,7 @@ pub(super) async fn run(
         true => anyhow!("{why}"),
         false => anyhow!("{}: {why}", source.name),
     };
-    let mould = Mould::new(&source.table, &source.name, &fields, &Values::new())
+    let row_template = RowTemplate::new(&source.table, &source.name, &fields, &Values::new())
         .map_err(|why| match source.is_documents {
             true => anyhow!("{why}\nEach file is a document here, and its text is attached already. For rows, give --each one .csv, .tsv, .xlsx or .jsonl file."),
             false => in_source(&why),
@@ -91,7 +91,7 @@ pub(super) async fn run(
     let queue = context.open().await?;
     let rows = NewRows {
         group: &group,
-        mould: &mould,
+        row_template: &row_template,
         limit: args.limit.map_or(usize::MAX, |limit| limit as usize),
         redo: args.redo,
     };
@@ -117,7 +117,7 @@ pub(super) async fn run(
             summary["tasks"] = serde_json::to_value(tasks)?;
         } else {
             for (index, task) in &previews {
-                preview(&mould, *index, task);
+                preview(&row_template, *index, task);
             }
         }
     } else {
@@ -174,8 +174,8 @@ pub(super) async fn run(
     Ok(())
 }
 
-fn preview(mould: &Mould<'_>, index: usize, task: &Document) {
-    let row = &mould.table.rows[index];
+fn preview(row_template: &RowTemplate<'_>, index: usize, task: &Document) {
+    let row = &row_template.table.rows[index];
     let heading = match &row.attachment {
         Some((_, bytes)) => format!(
             "--- {} ({} bytes, attached)",

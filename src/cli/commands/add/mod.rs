@@ -12,7 +12,7 @@ use super::options::{self, Fields};
 use crate::cli::context::{self, Context};
 use crate::cli::{output, usage};
 use crate::format::document::{Document, Source};
-use crate::format::task_file::Batch;
+use crate::format::task_file::TaskFile;
 use crate::format::{limits, schema, text};
 use crate::ops::add::{Added, NewTasks};
 use crate::ops::{self, Author, view};
@@ -66,7 +66,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
     let mut tasks = match &args.file {
         Some(file) => {
-            let mut batch = Batch::parse(&context::read(file, limits::BATCH_BYTES)?)
+            let mut batch = TaskFile::parse(&context::read(file, limits::BATCH_BYTES)?)
                 .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
             // As under tasks/, a file that is one task lends it its name.
             let stem = file.file_stem().filter(|_| {

@@ -12,7 +12,7 @@ use crate::cli::output::{self, shell_word};
 use crate::format::record::State;
 use crate::format::task::Task;
 use crate::format::{limits, text};
-use crate::ops::steer::{Action, Word};
+use crate::ops::steer::{Action, GateDecision};
 use crate::ops::{self, Cause, Explainer, Phase, Selection, Snapshot, architect};
 use crate::queue::{Error, Queue};
 
@@ -135,17 +135,17 @@ impl<'a> Conversation<'a> {
         output::note(&format!("\n{}", style(line).bold().for_stderr()));
         self.doing.clear();
         let elsewhere = answered(self.queue, task, self.poll);
-        let word = match (&mut self.keyboard, self.stands_in, is_verdict) {
+        let decision = match (&mut self.keyboard, self.stands_in, is_verdict) {
             (_, true, true) => {
                 output::note("Approved, by --yes.");
-                Word::Approve
+                GateDecision::Approve
             }
             (_, true, false) => {
                 output::note("Left to the model, by --yes.");
-                Word::Answer(NO_OPINION.to_owned())
+                GateDecision::Answer(NO_OPINION.to_owned())
             }
             (Some(keyboard), ..) => tokio::select! {
-                word = typed(keyboard, is_verdict) => word?,
+                decision = typed(keyboard, is_verdict) => decision?,
                 moved = elsewhere => {
                     output::note("\nThat was answered elsewhere.");
                     return moved;
@@ -167,7 +167,7 @@ impl<'a> Conversation<'a> {
             seen: Some(task.version()),
             ..Selection::named(vec![task.id.clone()])
         };
-        match ops::steer::steer(self.queue, Action::Gate(word), selection).await {
+        match ops::steer::steer(self.queue, Action::Gate(decision), selection).await {
             Err(error) if error.cause == Some(Cause::Outdated) => {
                 output::note("The run has changed meanwhile, so that was not passed on.")
             }
@@ -188,7 +188,7 @@ async fn answered(queue: &Queue, then: &Task, poll: Duration) -> Result<()> {
     Ok(left.await?)
 }
 
-async fn typed(keyboard: &mut Keyboard, is_verdict: bool) -> Result<Word> {
+async fn typed(keyboard: &mut Keyboard, is_verdict: bool) -> Result<GateDecision> {
     keyboard.forget();
     if is_verdict {
         output::note("Type y, or what to change.");
@@ -200,10 +200,10 @@ async fn typed(keyboard: &mut Keyboard, is_verdict: bool) -> Result<Word> {
         match said.to_lowercase().as_str() {
             "" => {}
             _ if said.len() > limits::QUESTION_BYTES => output::note("That is over 64 KiB."),
-            _ if !is_verdict => return Ok(Word::Answer(said)),
+            _ if !is_verdict => return Ok(GateDecision::Answer(said)),
             "n" | "no" | "不" | "否" => output::note("What should change?"),
-            _ if architect::is_agreement(&said) => return Ok(Word::Approve),
-            _ => return Ok(Word::Reject(said)),
+            _ if architect::is_agreement(&said) => return Ok(GateDecision::Approve),
+            _ => return Ok(GateDecision::Reject(said)),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::cli::spending;
 use crate::format::record::State;
 use crate::format::task::Task;
 use crate::format::{path, text};
-use crate::ops::architect::{self, Step};
+use crate::ops::architect::{self, NextStep};
 use crate::queue::Queue;
 
 const MOST_NAMESAKES: u32 = 1_000;
@@ -142,7 +142,7 @@ fn stopped(
                 "To go on, with a higher budget in place of N:\n  {again} --set 'budget={{\"usd\": N}}'"
             ),
         ),
-        (_, Step::Stop(what)) => (
+        (_, NextStep::Stop(what)) => (
             error,
             format!("To go on, with a higher limit in place of N:\n  {again} --{what} N"),
         ),

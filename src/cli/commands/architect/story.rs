@@ -6,7 +6,7 @@ use crate::builtin::architect::record::describe::indented;
 use crate::builtin::architect::record::{Limits, Record};
 use crate::format::text;
 use crate::git;
-use crate::ops::architect::{self, Step};
+use crate::ops::architect::{self, NextStep};
 
 const EXCERPT_BYTES: usize = 600;
 
@@ -74,13 +74,13 @@ pub(super) fn of(record: &Record, limits: Limits) -> Vec<String> {
 pub(super) fn doing(record: &Record, limits: Limits) -> Option<String> {
     let (drafts, builds) = (record.drafts.len(), record.builds.len());
     Some(match architect::next(record, limits) {
-        Step::Clarify { .. } => "Thinking the idea over…".to_owned(),
-        Step::Draft => format!("Writing draft {} of at most {}…", drafts + 1, limits.drafts),
-        Step::Try => format!("Trying draft {drafts} on the model…"),
-        Step::Generate => format!("Writing build {} of at most {}…", builds + 1, limits.builds),
-        Step::Run => format!("Running build {builds} in the sandbox…"),
-        Step::Rate => format!("Rating build {builds}…"),
-        Step::Deliver | Step::Ask(_) | Step::Stop(_) => return None,
+        NextStep::Clarify { .. } => "Thinking the idea over…".to_owned(),
+        NextStep::Draft => format!("Writing draft {} of at most {}…", drafts + 1, limits.drafts),
+        NextStep::Try => format!("Trying draft {drafts} on the model…"),
+        NextStep::Generate => format!("Writing build {} of at most {}…", builds + 1, limits.builds),
+        NextStep::Run => format!("Running build {builds} in the sandbox…"),
+        NextStep::Rate => format!("Rating build {builds}…"),
+        NextStep::Deliver | NextStep::Ask(_) | NextStep::Stop(_) => return None,
     })
 }
 

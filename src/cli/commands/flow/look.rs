@@ -9,7 +9,7 @@ use crate::cli::output::{self, Table};
 use crate::format::flow::run::RunState;
 use crate::format::flow::{self, Parameter};
 use crate::format::{fields, text};
-use crate::ops::flows::{Filter, Step};
+use crate::ops::flows::{Filter, RunStep};
 use crate::ops::{self, Explainer, view};
 use crate::queue::{Queue, Run};
 
@@ -110,7 +110,7 @@ pub(super) fn ready(queue: &Queue, id: &str, context: &Context) -> Result<()> {
     let steps = (ready.iter()).filter_map(|task| Some((run.file.step_of(&task.id)?, task)));
     if context.json {
         let views = steps.map(|(id, task)| {
-            let step = Step {
+            let step = RunStep {
                 id,
                 task: Some(task),
             };

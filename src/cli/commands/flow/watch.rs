@@ -10,7 +10,7 @@ use crate::cli::context::Context;
 use crate::cli::output;
 use crate::format::flow::run::RunState;
 use crate::format::record::State;
-use crate::ops::flows::Step;
+use crate::ops::flows::RunStep;
 use crate::ops::{self, Explainer, Phase, Snapshot};
 use crate::queue::{Queue, Run};
 
@@ -40,10 +40,10 @@ pub(super) async fn watch(queue: &Queue, id: &str, context: &Context) -> Result<
 fn tell(
     snapshot: &Snapshot,
     explainer: &Explainer<'_>,
-    steps: &[Step<'_>],
+    steps: &[RunStep<'_>],
     told: &mut HashMap<String, Phase>,
 ) {
-    for &Step { id: step, task } in steps {
+    for &RunStep { id: step, task } in steps {
         let Some(task) = task else { continue };
         let (phase, why) = ops::flows::explain(snapshot, explainer, task);
         let is_routine =

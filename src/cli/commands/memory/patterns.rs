@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
-use crate::format::memory::pattern::{Pattern, Step};
+use crate::format::memory::pattern::{Pattern, PatternStep};
 use crate::format::{fields, text};
 use crate::ops;
 use crate::ops::memory::WithWarnings;
@@ -82,7 +82,7 @@ pub(super) async fn one(One { name, forget }: One, context: &Context) -> Result<
 }
 
 /// Its agent says most about a plan's step, whose id is only a number.
-fn label(step: &Step) -> &str {
+fn label(step: &PatternStep) -> &str {
     step.doer[0].as_deref().unwrap_or(&step.id)
 }
 

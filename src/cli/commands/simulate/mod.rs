@@ -196,8 +196,8 @@ impl Driver<'_> {
             if let Some(answer) = &self.answer {
                 ops::simulate::stand_in(self.queue, answer).await?;
             }
-            let takers = worker::team(&snapshot, &self.terms.borrow());
-            if fast_forward::is_idle(&snapshot, takers, now)
+            let claimants = worker::team(&snapshot, &self.terms.borrow());
+            if fast_forward::is_idle(&snapshot, claimants, now)
                 && snapshot.revision == self.queue.snapshot().revision
             {
                 let next = fast_forward::next(&snapshot, now).filter(|next| *next < self.end);

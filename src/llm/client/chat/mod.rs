@@ -5,7 +5,7 @@ mod deltas;
 use serde_json::{Value, json};
 
 use super::api::Ask;
-use super::history::Step;
+use super::history::HistoryEntry;
 use super::wording::Format;
 use crate::llm::provider::Dialect;
 pub(super) use deltas::Deltas;
@@ -54,9 +54,9 @@ fn messages(ask: &Ask<'_>) -> Vec<Value> {
     }
     for step in ask.steps {
         match step {
-            Step::User(text) => messages.push(json!({"role": "user", "content": text})),
-            Step::Verbatim(raw) => messages.extend(raw.iter().cloned()),
-            Step::Rebuilt(text, calls) => {
+            HistoryEntry::User(text) => messages.push(json!({"role": "user", "content": text})),
+            HistoryEntry::Verbatim(raw) => messages.extend(raw.iter().cloned()),
+            HistoryEntry::Rebuilt(text, calls) => {
                 let content = Some(text).filter(|text| !text.is_empty());
                 let mut message = json!({"role": "assistant", "content": content});
                 if !calls.is_empty() {
@@ -69,7 +69,7 @@ fn messages(ask: &Ask<'_>) -> Vec<Value> {
                 }
                 messages.push(message);
             }
-            Step::Results(results) => messages.extend(results.iter().map(|result| {
+            HistoryEntry::Results(results) => messages.extend(results.iter().map(|result| {
                 json!({"role": "tool", "tool_call_id": result.call_id, "content": result.content})
             })),
         }
@@ -78,7 +78,7 @@ fn messages(ask: &Ask<'_>) -> Vec<Value> {
         || ask
             .steps
             .iter()
-            .any(|step| matches!(step, Step::Results(_)))
+            .any(|step| matches!(step, HistoryEntry::Results(_)))
     {
         for message in &mut messages {
             stand_in_for_reasoning(message, ask.wording.dialect);

@@ -235,7 +235,7 @@ async fn a_long_retry_after_goes_to_the_worker() {
         busy().header("retry-after", "Tue, 01 Jan 2030 00:01:30 GMT"),
     ] {
         let server = Server::script([reply]).await;
-        let Err(Failure::Worker { retry_after, .. }) = ask(&server.model(), Shape::Text).await.0
+        let Err(ModelError::Worker { retry_after, .. }) = ask(&server.model(), Shape::Text).await.0
         else {
             panic!("not the worker's trouble");
         };
@@ -312,7 +312,7 @@ async fn silence_is_the_workers_trouble() {
     };
     let failure = ask(&hurried(&choice, &env(&[])), Shape::Text).await.0;
     assert!(
-        matches!(failure, Err(Failure::Worker { reason, .. }) if reason.contains("nothing arrived"))
+        matches!(failure, Err(ModelError::Worker { reason, .. }) if reason.contains("nothing arrived"))
     );
 }
 

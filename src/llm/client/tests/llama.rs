@@ -82,7 +82,7 @@ impl Llama {
     /// The server's own deadline bounds this wait.
     async fn loaded(&self) {
         let model = self.model("chat", KEY, 1, json!({}));
-        while let Err(Failure::Worker { .. }) = ask(&model, Shape::Text).await.0 {
+        while let Err(ModelError::Worker { .. }) = ask(&model, Shape::Text).await.0 {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }

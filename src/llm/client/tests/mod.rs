@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::llm::scripted::{Canned, Server, delta, env, finish, hurried};
 use crate::llm::{
-    Conversation, Failure, Message, Model, ModelChoice, Patience, Request, Role, Said, Shape,
+    Conversation, Message, Model, ModelChoice, ModelError, Patience, Request, Role, Said, Shape,
     Spent, ToolCall, ToolResult, ToolSpec, Turn,
 };
 
@@ -105,7 +105,7 @@ fn answered(mut talk: Conversation, said: &Said, content: &str) -> Conversation 
     talk
 }
 
-async fn converse(model: &Model, talk: &Conversation) -> (Result<Said, Failure>, Vec<Spent>) {
+async fn converse(model: &Model, talk: &Conversation) -> (Result<Said, ModelError>, Vec<Spent>) {
     let spent = Mutex::new(Vec::new());
     let said = model
         .converse(talk, &|usage| spent.lock().unwrap().push(usage))
@@ -117,7 +117,7 @@ async fn said(model: &Model, talk: &Conversation) -> Said {
     converse(model, talk).await.0.unwrap()
 }
 
-async fn ask(model: &Model, shape: Shape) -> (Result<String, Failure>, Vec<Spent>) {
+async fn ask(model: &Model, shape: Shape) -> (Result<String, ModelError>, Vec<Spent>) {
     complete(model, "hi", shape).await
 }
 
@@ -125,7 +125,7 @@ async fn complete(
     model: &Model,
     text: &str,
     shape: Shape,
-) -> (Result<String, Failure>, Vec<Spent>) {
+) -> (Result<String, ModelError>, Vec<Spent>) {
     let turns = vec![Turn {
         role: Role::User,
         text: text.into(),
@@ -163,11 +163,11 @@ async fn assert_sent_again_without(gone: &str, model: &Model, server: &Server, c
 }
 
 /// A failure as `class: text`.
-fn verdict(failure: Failure) -> String {
+fn verdict(failure: ModelError) -> String {
     match failure {
-        Failure::Task(why) => format!("task: {why}"),
-        Failure::Overflow(why) => format!("overflow: {why}"),
-        Failure::Worker { reason, .. } => format!("worker: {reason}"),
+        ModelError::Task(why) => format!("task: {why}"),
+        ModelError::Overflow(why) => format!("overflow: {why}"),
+        ModelError::Worker { reason, .. } => format!("worker: {reason}"),
     }
 }
 

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::hiring;
-use crate::format::agenda::Deed;
+use crate::format::agenda::AgendaEffect;
 use crate::format::agenda::signal::Signal;
 use crate::format::commit::CommitAction;
 use crate::format::ids::Random;
@@ -66,21 +66,23 @@ pub(in crate::rules) fn decide(
 pub(in crate::rules) fn perform(
     draft: &mut Draft<'_>,
     task: &Task,
-    deed: &Deed,
+    effect: &AgendaEffect,
 ) -> Result<(), Refusal> {
     let agent = task.assigned_to.as_deref().unwrap_or_default();
-    match deed {
-        Deed::Send { to, text, priority } => messages::talk(draft, task, to, text, priority),
-        Deed::Remind {
+    match effect {
+        AgendaEffect::Send { to, text, priority } => {
+            messages::talk(draft, task, to, text, priority)
+        }
+        AgendaEffect::Remind {
             id,
             text,
             at,
             is_edit,
         } => messages::remind(draft, task, (id, *is_edit), text, *at),
-        Deed::Unremind { id } => messages::unremind(draft, agent, id),
-        Deed::Note { name, text } => notes::keep(draft, agent, name, text),
-        Deed::Hire { candidate } => hiring::hire(draft, task, candidate),
-        Deed::Activate { name } => hiring::activate(draft, name, Some(task), agent),
+        AgendaEffect::Unremind { id } => messages::unremind(draft, agent, id),
+        AgendaEffect::Note { name, text } => notes::keep(draft, agent, name, text),
+        AgendaEffect::Hire { candidate } => hiring::hire(draft, task, candidate),
+        AgendaEffect::Activate { name } => hiring::activate(draft, name, Some(task), agent),
     }
 }
 

@@ -7,7 +7,7 @@ use super::{messages, schedules};
 use crate::format::agenda::schedule::{FOLDER, Schedule, Starts};
 use crate::format::agenda::signal::{Form, Signal};
 use crate::format::agenda::{Kind, zone};
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::yaml::{self, Shape};
 use crate::rules::report::problems::{Problem, Severity};
 use crate::rules::snapshot::Snapshot;
@@ -24,7 +24,7 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot, now: Timestamp) -> Vec<Pro
     let mut found =
         Vec::from_iter(broken.map(|(file, flaw)| Problem::new(Severity::Error, file, &flaw)));
     let mut say = |severity, file: &str, cause: &str| {
-        found.push(Problem::new(severity, file, &Flaw::new(cause)))
+        found.push(Problem::new(severity, file, &ParseError::new(cause)))
     };
 
     for schedule in schedules::all(snapshot) {
@@ -125,7 +125,7 @@ fn absence(snapshot: &Snapshot, name: &str, now: Timestamp) -> Option<String> {
 
 /// What the file of a schedule or a message shows by itself. `None` if it is meant as neither.
 pub(in crate::rules) fn of_local_file(file: &str, bytes: &[u8]) -> Option<Vec<Problem>> {
-    let error = |flaw: Flaw| vec![Problem::new(Severity::Error, file, &flaw)];
+    let error = |flaw: ParseError| vec![Problem::new(Severity::Error, file, &flaw)];
     let has_cron = || match yaml::parse(bytes).map(|node| node.shape) {
         Ok(Shape::Map(entries)) => ["cron", "task flow event"].iter().all(|keys| {
             entries

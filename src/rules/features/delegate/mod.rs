@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::memory::preferences;
 use super::{agenda, each};
 use crate::format::builtin::Builtin;
-use crate::format::checkpoint::Act;
+use crate::format::checkpoint::Effect;
 use crate::format::commit::CommitAction;
 use crate::format::document::{Document, Source};
 use crate::format::ids::Random;
@@ -32,7 +32,7 @@ pub(crate) use lineage::{depth, descendants, lineage, next_id};
 pub(crate) fn rehearse(
     snapshot: &Snapshot,
     task: &Task,
-    acts: &[Act],
+    acts: &[Effect],
     now: Timestamp,
 ) -> (Snapshot, Result<(), Refusal>) {
     let mut random = Random::seeded(0);
@@ -45,7 +45,7 @@ pub(crate) fn rehearse(
 }
 
 /// An act that a person has forestalled meanwhile is dropped, and the history says why.
-pub(in crate::rules) fn land(draft: &mut Draft<'_>, task: &Task, acts: &[Act], by: &str) {
+pub(in crate::rules) fn land(draft: &mut Draft<'_>, task: &Task, acts: &[Effect], by: &str) {
     for act in acts {
         if let Err(why) = draft.all_or_nothing(|draft| perform(draft, task, act)) {
             draft.record(CommitAction::Dropped, Some(task), by, Some(&why.message));
@@ -56,18 +56,18 @@ pub(in crate::rules) fn land(draft: &mut Draft<'_>, task: &Task, acts: &[Act], b
 pub(in crate::rules) fn perform(
     draft: &mut Draft<'_>,
     task: &Task,
-    act: &Act,
+    act: &Effect,
 ) -> Result<(), Refusal> {
     let by = task.assigned_to.clone().unwrap_or_default();
     let (action, target) = match act {
-        Act::Create { task: text } => return create(draft, task, object(text)?, &by),
-        Act::Prefer(feedback) => return preferences::by_agent(draft, task, feedback),
-        Act::Do(deed) => return agenda::perform(draft, task, deed),
-        Act::Spread { tasks } => {
+        Effect::Create { task: text } => return create(draft, task, object(text)?, &by),
+        Effect::Prefer(feedback) => return preferences::by_agent(draft, task, feedback),
+        Effect::Do(effect) => return agenda::perform(draft, task, effect),
+        Effect::Spread { tasks } => {
             let items: Result<Vec<_>, _> = tasks.iter().map(|text| object(text)).collect();
             return each::spread(draft, task, &items?, &by);
         }
-        Act::Reopen { reason } => {
+        Effect::Reopen { reason } => {
             let is_merge = task.is(Builtin::Merge);
             let parent = task
                 .parent
@@ -89,7 +89,7 @@ pub(in crate::rules) fn perform(
                     .map(drop)
             });
         }
-        Act::Edit { id, fields } => {
+        Effect::Edit { id, fields } => {
             let (target, mut fields) = (descendant(draft, task, id)?, object(fields)?);
             if target.state != State::Pending {
                 return Err(Refusal::new(format!(
@@ -103,7 +103,7 @@ pub(in crate::rules) fn perform(
                 .map(|(key, value)| (key.to_owned(), Some(value.to_owned())));
             (Action::Edit(changes.collect()), target)
         }
-        Act::Cancel { id } => (Action::Cancel, descendant(draft, task, id)?),
+        Effect::Cancel { id } => (Action::Cancel, descendant(draft, task, id)?),
     };
     let selection = Selection::named(vec![target.file.clone()]);
     steer::steer(draft, &action, &selection, &by)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::format::each::{self, Mould, Origin};
+use crate::format::each::{self, Origin, RowTemplate};
 use crate::format::path::{self, QueuePath};
 use crate::format::table::{Cell, Table};
 use crate::format::task::Task;
@@ -56,7 +56,7 @@ struct Members {
 pub(crate) fn plan(
     snapshot: &Snapshot,
     group: &str,
-    mould: &Mould<'_>,
+    row_template: &RowTemplate<'_>,
     limit: usize,
 ) -> Result<Plan, Refusal> {
     if group.is_empty() || group.len() > GROUP_BYTES {
@@ -69,8 +69,8 @@ pub(crate) fn plan(
             "{group} is a run of a flow; choose another --group"
         )));
     }
-    let (table, ids) = (mould.table, each::ids(group, mould.table));
-    let members = Members::of(snapshot, group, &ids, mould);
+    let (table, ids) = (row_template.table, each::ids(group, row_template.table));
+    let members = Members::of(snapshot, group, &ids, row_template);
     let mut unlike = BTreeSet::new();
     members.refuse_other_columns(table)?;
     let (mut rows, mut outputs, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -86,7 +86,7 @@ pub(crate) fn plan(
                 None => format!("row {}: {why}", row.number),
             })
         };
-        let document = mould
+        let document = row_template
             .task(index, &id, position)
             .map_err(|why| refuse(&why))?;
         bytes += document.size_bytes();
@@ -132,7 +132,7 @@ pub(crate) fn plan(
     refuse_shared_outputs(outputs.iter())?;
     rows.truncate(limit);
     let mut gone = members.others;
-    gone.retain(|(_, origin)| origin.source == mould.source);
+    gone.retain(|(_, origin)| origin.source == row_template.source);
     gone.sort_by(|a, b| a.1.position.total_cmp(&b.1.position));
     Ok(Plan {
         rows,
@@ -165,7 +165,12 @@ fn rough_tokens(text: &[u8]) -> u64 {
 }
 
 impl Members {
-    fn of(snapshot: &Snapshot, group: &str, ids: &[String], mould: &Mould<'_>) -> Self {
+    fn of(
+        snapshot: &Snapshot,
+        group: &str,
+        ids: &[String],
+        row_template: &RowTemplate<'_>,
+    ) -> Self {
         let indexes: HashMap<_, _> = ids.iter().zip(0..).collect();
         let mut members = Self::default();
         for task in snapshot.members(group) {
@@ -176,7 +181,11 @@ impl Members {
             match indexes.get(&task.id) {
                 Some(index) => drop(members.known.insert(
                     *index,
-                    (origin.position, task.spec.clone(), mould.unlike(&task)),
+                    (
+                        origin.position,
+                        task.spec.clone(),
+                        row_template.unlike(&task),
+                    ),
                 )),
                 None => members.others.push((task.id.clone(), origin)),
             }

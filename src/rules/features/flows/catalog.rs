@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::file_kind::FileKind;
 use crate::format::flow::run::RunFile;
 use crate::format::flow::{self, Flow};
@@ -50,7 +50,8 @@ pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Flow>, Refusal
 
 pub(in crate::rules) fn problems(snapshot: &Snapshot) -> Vec<Problem> {
     let flows = &snapshot.flows;
-    let warning = |file, cause: String| Problem::new(Severity::Warning, file, &Flaw::new(cause));
+    let warning =
+        |file, cause: String| Problem::new(Severity::Warning, file, &ParseError::new(cause));
     let runs = flows.unreadable_runs();
     let mut found =
         Vec::from_iter(runs.map(|(file, flaw)| Problem::new(Severity::Error, file, flaw)));
@@ -89,7 +90,7 @@ pub(in crate::rules) fn of_local_file(file: &str, bytes: &[u8]) -> Option<Vec<Pr
     flow::is_meant(file, bytes).then(|| of_flow(file, read().as_ref()))
 }
 
-fn of_flow(file: &str, read: Result<&Flow, &Flaw>) -> Vec<Problem> {
+fn of_flow(file: &str, read: Result<&Flow, &ParseError>) -> Vec<Problem> {
     match read {
         Ok(flow) => (flow.warnings.iter())
             .map(|flaw| Problem::new(Severity::Warning, file, flaw))

@@ -6,7 +6,7 @@ pub(crate) mod preferences;
 #[cfg(test)]
 mod tests;
 
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::memory::Kind;
 use crate::format::memory::pattern::Pattern;
 use crate::format::memory::preference::{Preferences, Taste};
@@ -54,7 +54,8 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot) -> Vec<Problem> {
         let name = path::stem(file).to_lowercase();
         Kind::of(file).is_none() && name.starts_with("preference")
     };
-    let cause = Flaw::new("not read: an agent's preferences are in memory/AGENT/preferences.json");
+    let cause =
+        ParseError::new("not read: an agent's preferences are in memory/AGENT/preferences.json");
     let strays = snapshot.paths_from("memory/").filter(is_stray);
     broken
         .chain(strays.map(|file| Problem::new(Severity::Warning, file, &cause)))

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::Value;
 
 use crate::format::commit::CommitAction;
-use crate::format::memory::pattern::{self, Pattern, Step};
+use crate::format::memory::pattern::{self, Pattern, PatternStep};
 use crate::format::memory::words;
 use crate::format::{ids, text};
 use crate::rules::Refusal;
@@ -136,7 +136,7 @@ fn describe(name: &str, pattern: &Pattern) -> String {
     if let Some(latest) = pattern.about.last() {
         lines[0] += &format!(", last for: {}", short(latest));
     }
-    let step = |step: &Step| {
+    let step = |step: &PatternStep| {
         let mut line = step.id.clone();
         let keys = ["agent", "type", "discipline"].into_iter();
         for (key, value) in keys.zip(&step.doer) {

@@ -3,7 +3,7 @@
 pub(crate) mod sharing;
 
 use crate::format::commit::CommitAction;
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::path;
 use crate::format::role::{self, RoleFile};
 use crate::format::task::Task;
@@ -27,7 +27,8 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot) -> Vec<Problem> {
             && !file.contains("/.")
             && (lower.contains(".yaml") || lower.contains(".yml"))
     });
-    let stray = Flaw::new("not read: a role is a file right in agents/ whose name ends in .yaml");
+    let stray =
+        ParseError::new("not read: a role is a file right in agents/ whose name ends in .yaml");
     let strays = strays.map(|file| Problem::new(Severity::Warning, file, &stray));
     own.chain(clashes).chain(strays).collect()
 }

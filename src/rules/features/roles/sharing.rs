@@ -7,14 +7,14 @@ use crate::format::ids::{Instance, Random};
 use crate::format::registry::same_agent;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::claim::{self, Request, Wanted};
-use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::snapshot::Rank;
 use crate::rules::{Operation, Refusal};
 
 /// The best ready tasks that any of `takers` can take. The rest is as in [`Wanted::Next`].
 #[derive(Clone, Debug)]
 pub(crate) struct Shared {
-    pub(crate) takers: Vec<Taker>,
+    pub(crate) claimants: Vec<Claimant>,
     pub(crate) instance: Instance,
     pub(crate) lease: Duration,
     pub(crate) count: usize,
@@ -25,10 +25,10 @@ pub(crate) struct Shared {
 impl Shared {
     /// A lone agent has nothing to share, and is spared the trial runs.
     pub(crate) fn into_operation(mut self) -> Operation {
-        match self.takers.as_slice() {
-            [taker] => {
+        match self.claimants.as_slice() {
+            [claimant] => {
                 let except = std::mem::take(&mut self.except);
-                Operation::Claim(self.request(taker, self.count, self.ahead, except))
+                Operation::Claim(self.request(claimant, self.count, self.ahead, except))
             }
             _ => Operation::Share(self),
         }
@@ -36,13 +36,13 @@ impl Shared {
 
     fn request(
         &self,
-        taker: &Taker,
+        claimant: &Claimant,
         count: usize,
         ahead: usize,
         except: BTreeSet<String>,
     ) -> Request {
         Request {
-            taker: taker.clone(),
+            claimant: claimant.clone(),
             instance: self.instance.clone(),
             lease: Some(self.lease),
             wanted: Wanted::Next {
@@ -71,10 +71,10 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, shared: &Shared) -> Result<
 /// Learns what each agent would claim alone, and gives each of the best to the least busy that would.
 fn deal(draft: &mut Draft<'_>, shared: &Shared, count: usize, ahead: usize) -> Result<(), Refusal> {
     let mut wanted = BTreeMap::<(Rank, String), Vec<usize>>::new();
-    for (at, taker) in shared.takers.iter().enumerate() {
+    for (at, claimant) in shared.claimants.iter().enumerate() {
         let mut random = Random::seeded(0);
         let mut trial = Draft::new(&draft.snapshot, draft.now, &mut random);
-        let alone = shared.request(taker, count, ahead, shared.except.clone());
+        let alone = shared.request(claimant, count, ahead, shared.except.clone());
         claim::claim(&mut trial, &alone)?;
         for task in &trial.outcome.tasks {
             let key = (Rank::of(task), task.file.clone());
@@ -84,12 +84,12 @@ fn deal(draft: &mut Draft<'_>, shared: &Shared, count: usize, ahead: usize) -> R
     if wanted.is_empty() {
         return Ok(());
     }
-    let held = |taker: &Taker| {
+    let held = |claimant: &Claimant| {
         let tasks = draft.snapshot.assigned();
         let holders = tasks.filter_map(|task| task.assigned_to.as_deref());
-        holders.filter(|to| same_agent(to, &taker.agent)).count()
+        holders.filter(|to| same_agent(to, &claimant.agent)).count()
     };
-    let mut loads: Vec<_> = shared.takers.iter().map(held).collect();
+    let mut loads: Vec<_> = shared.claimants.iter().map(held).collect();
     let mut dealt = Vec::new();
     for ((_, file), willing) in wanted.into_iter().take(count + ahead) {
         if let Some(at) = willing.into_iter().min_by_key(|at| loads[*at]) {
@@ -104,8 +104,8 @@ fn deal(draft: &mut Draft<'_>, shared: &Shared, count: usize, ahead: usize) -> R
         let own = |tasks: &[(usize, String)]| tasks.iter().filter(|(to, _)| *to == at).count();
         let others = dealt.iter().filter(|(to, _)| *to != at);
         let except = others.map(|(_, file)| file).chain(&shared.except).cloned();
-        let taker = &shared.takers[at];
-        let request = shared.request(taker, own(at_once), own(later), except.collect());
+        let claimant = &shared.claimants[at];
+        let request = shared.request(claimant, own(at_once), own(later), except.collect());
         claim::claim(draft, &request)?;
     }
     Ok(())

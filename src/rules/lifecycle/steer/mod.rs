@@ -16,7 +16,7 @@ use crate::format::task::{self, Task};
 use crate::rules::draft::Draft;
 use crate::rules::features::{each, merge_tasks};
 use crate::rules::policy::budget::charges;
-use crate::rules::policy::gate::{self, Wait, Word};
+use crate::rules::policy::gate::{self, GateDecision, Wait};
 use crate::rules::{Refusal, graph};
 pub(crate) use selection::Selection;
 
@@ -33,7 +33,7 @@ pub(crate) enum Action {
     /// Resets whatever depends on the tasks, too.
     ResetDownstream,
     /// Lets a task that waits for a person go on.
-    Gate(Word),
+    Gate(GateDecision),
 }
 
 impl Action {
@@ -44,7 +44,7 @@ impl Action {
             Self::Retry { .. } => CommitAction::Retried,
             Self::Release => CommitAction::Released,
             Self::Reset | Self::ResetDownstream => CommitAction::Reset,
-            Self::Gate(word) => word.recorded_as(),
+            Self::Gate(decision) => decision.recorded_as(),
         }
     }
 }
@@ -146,7 +146,7 @@ fn objection(action: &Action, task: &Task) -> Option<&'static str> {
         (Action::Retry { .. }, State::Waiting) if gate::wait(task) == Some(Wait::Review) => {
             Some("; `reject` runs it again with your note")
         }
-        (Action::Gate(word), _) => gate::objection(word, task),
+        (Action::Gate(decision), _) => gate::objection(decision, task),
         (Action::Retry { .. }, State::Waiting | State::Suspended) => {
             Some("; `reset` starts it over")
         }
@@ -182,9 +182,9 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             }
             (State::Pending, note.as_deref())
         }
-        Action::Gate(word) => (
-            gate::apply(draft, word, task, &mut document, by),
-            word.note(),
+        Action::Gate(decision) => (
+            gate::apply(draft, decision, task, &mut document, by),
+            decision.note(),
         ),
         Action::Reset | Action::ResetDownstream => {
             progress::discard(draft, task, &mut document);

@@ -1,12 +1,12 @@
 //! What a file shows by itself, before it is in any queue.
 
 use super::{Problem, Severity, of_file};
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::path;
 use crate::format::registry::Registry;
 use crate::format::settings::Settings;
 use crate::format::task::Task;
-use crate::format::task_file::Batch;
+use crate::format::task_file::TaskFile;
 use crate::format::tree::{BlobId, Changed, Entry};
 use crate::rules::features::{agenda, flows, memory, roles};
 use crate::rules::graph;
@@ -15,7 +15,7 @@ use crate::rules::snapshot::Snapshot;
 /// The tasks in a file outside any queue, and what that file shows by itself. `is_task` says that
 /// it stands where only a single task may.
 pub(crate) fn of_local_file(file: &str, bytes: &[u8], is_task: bool) -> (usize, Vec<Problem>) {
-    let error = |flaw: Flaw| Problem::new(Severity::Error, file, &flaw);
+    let error = |flaw: ParseError| Problem::new(Severity::Error, file, &flaw);
     let single = || {
         Task::parse(file, bytes).map_or_else(
             |flaw| (0, vec![error(flaw)]),
@@ -53,7 +53,7 @@ pub(crate) fn of_local_file(file: &str, bytes: &[u8], is_task: bool) -> (usize, 
             0,
             Settings::parse(bytes).hold.map(error).into_iter().collect(),
         ),
-        _ => match Batch::parse(bytes) {
+        _ => match TaskFile::parse(bytes) {
             Err(flaw) => (0, vec![error(flaw)]),
             Ok(batch) if batch.is_single => single(),
             Ok(batch) => (batch.tasks.len(), of_batch(file, &batch)),
@@ -62,7 +62,7 @@ pub(crate) fn of_local_file(file: &str, bytes: &[u8], is_task: bool) -> (usize, 
 }
 
 /// A batch may depend on tasks that are already in the queue, so only its own faults count.
-fn of_batch(file: &str, batch: &Batch) -> Vec<Problem> {
+fn of_batch(file: &str, batch: &TaskFile) -> Vec<Problem> {
     let mut snapshot = Snapshot::default();
     let mut found = Vec::new();
     for (index, task) in batch.tasks.iter().enumerate() {
@@ -89,7 +89,7 @@ fn of_batch(file: &str, batch: &Batch) -> Vec<Problem> {
             Problem::new(
                 Severity::Error,
                 file,
-                &Flaw::new(format!("the id \"{}\" is used twice", task.id)),
+                &ParseError::new(format!("the id \"{}\" is used twice", task.id)),
             )
         }));
         found.extend(own.into_iter().map(|problem| Problem {
@@ -102,7 +102,7 @@ fn of_batch(file: &str, batch: &Batch) -> Vec<Problem> {
     found.extend(
         graph::cycles(&snapshot)
             .into_iter()
-            .map(|cycle| Problem::new(Severity::Error, file, &Flaw::new(cycle.description))),
+            .map(|cycle| Problem::new(Severity::Error, file, &ParseError::new(cycle.description))),
     );
     found
 }

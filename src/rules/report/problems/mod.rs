@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::format::document::Flaw;
+use crate::format::document::ParseError;
 use crate::format::record::State;
 use crate::format::task::Task;
 use crate::format::{path, text};
@@ -45,7 +45,7 @@ pub(crate) enum Severity {
 }
 
 impl Problem {
-    pub(crate) fn new(severity: Severity, file: &str, flaw: &Flaw) -> Self {
+    pub(crate) fn new(severity: Severity, file: &str, flaw: &ParseError) -> Self {
         Self {
             severity,
             file: file.to_owned(),
@@ -84,7 +84,7 @@ pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
     }
     if task.is_stale() {
         let cause = "stale: it was edited after it completed, so its result answers another question; `retry` it";
-        found.push(Problem::new(Severity::Error, file, &Flaw::new(cause)));
+        found.push(Problem::new(Severity::Error, file, &ParseError::new(cause)));
     }
     found
 }
@@ -103,9 +103,10 @@ pub(crate) fn of_written<'a>(
 
 /// Errors first, then by file.
 pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
-    let error = |file: &str, cause: String| Problem::new(Severity::Error, file, &Flaw::new(cause));
+    let error =
+        |file: &str, cause: String| Problem::new(Severity::Error, file, &ParseError::new(cause));
     let warning =
-        |file: &str, cause: String| Problem::new(Severity::Warning, file, &Flaw::new(cause));
+        |file: &str, cause: String| Problem::new(Severity::Warning, file, &ParseError::new(cause));
     let controls = [
         (path::REGISTRY, snapshot.registry_flaw()),
         (path::SETTINGS, snapshot.settings().hold.as_ref()),

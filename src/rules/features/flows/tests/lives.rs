@@ -9,7 +9,7 @@ use crate::format::record::State;
 use crate::format::tests::seeded;
 use crate::rules::features::flows::{Verb, life};
 use crate::rules::lifecycle::steer::Action;
-use crate::rules::policy::gate::Word;
+use crate::rules::policy::gate::GateDecision;
 
 const STEPS: usize = 4;
 
@@ -21,25 +21,25 @@ fn upstream(edges: u16, step: usize) -> Vec<usize> {
 }
 
 /// Returns whether it was an edit by hand, which only a worker's next commit follows.
-fn act(table: &mut Table, deed: u8, step: usize) -> bool {
+fn act(table: &mut Table, effect: u8, step: usize) -> bool {
     let (name, id) = (step.to_string(), format!("r.{step}"));
-    match deed {
+    match effect {
         0..=2 => drop(table.ask(Verb::Start)),
         3..=9 => drop(table.claim(step + 1, step % 2)),
         10..=14 => (0..STEPS).for_each(|step| table.finish(&format!("r.{step}"), true)),
         15 | 16 => table.finish(&id, false),
-        17..=20 => drop(table.advance(&name, deed != 20)),
+        17..=20 => drop(table.advance(&name, effect != 20)),
         21 => drop(table.ask(Verb::Cancel { step: Some(name) })),
         22 if table.run().is_started => drop(table.ask(Verb::Cancel { step: None })),
         23 | 24 => drop(table.ask(retry(None))),
         25 => drop(table.ask(retry(Some(&name)))),
         26 => drop(table.steer(Action::ResetDownstream, &id)),
         27 => drop(table.steer(Action::Release, &id)),
-        28 => drop(table.steer(Action::Gate(Word::Approve), "r.1")),
-        29 => drop(table.steer(Action::Gate(Word::Reject("no".to_owned())), "r.1")),
+        28 => drop(table.steer(Action::Gate(GateDecision::Approve), "r.1")),
+        29 => drop(table.steer(Action::Gate(GateDecision::Reject("no".to_owned())), "r.1")),
         30 | 31 => table.archive(),
         32.. if table.run().is_started => {
-            let state = ["pending", "completed", "failed", "cancelled"][usize::from(deed) % 4];
+            let state = ["pending", "completed", "failed", "cancelled"][usize::from(effect) % 4];
             table.edit_by_hand(&id, "state", json!(state));
             return true;
         }
@@ -60,15 +60,15 @@ proptest! {
         let step = |id| json!({"id": id, "prompt": "x", "approval": id == 1, "depends_on": upstream(edges, id)});
         let flow = json!({"max_parallelism": most, "steps": Vec::from_iter((0..STEPS).map(step))});
         let mut table = Table::new(&flow.to_string(), false);
-        for (deed, step) in deeds {
+        for (effect, step) in deeds {
             let before = table.run().state;
-            if act(&mut table, deed, step) {
+            if act(&mut table, effect, step) {
                 let shown = life::state(&table.snapshot, &table.run());
                 table.settle();
                 prop_assert_eq!(table.run().state, shown);
             }
             let run = table.run();
-            if run.state != before && !(10..=14).contains(&deed) {
+            if run.state != before && !(10..=14).contains(&effect) {
                 let mut at = before;
                 let passed = table.actions.iter().filter_map(|it| RunState::parse(it.strip_prefix("run_")?).ok());
                 for next in passed {
@@ -95,7 +95,7 @@ proptest! {
             } else if !(0..STEPS).any(goes_on) {
                 match (before, states.contains(&State::Failed)) {
                     (RunState::Failed | RunState::Cancelled, _) => before,
-                    (_, true) if deed != 22 => RunState::Failed,
+                    (_, true) if effect != 22 => RunState::Failed,
                     _ => RunState::Cancelled,
                 }
             } else if matches!(before, RunState::Draft | RunState::Active) && states == [State::Pending; STEPS] {

@@ -17,11 +17,11 @@ use crate::format::record::State;
 use crate::format::task::Task;
 use crate::format::tree::{BlobId, Changed, Entry};
 use crate::rules::lifecycle::claim::{self, Wanted};
-use crate::rules::lifecycle::readiness::Taker;
+use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::lifecycle::steer::{Action, Selection};
 use crate::rules::policy::budget::Metering;
-use crate::rules::policy::grant::Offer;
-use crate::rules::report::drain::{Outlook, outlook};
+use crate::rules::policy::grant::WorkerGrant;
+use crate::rules::report::drain::{DrainStatus, outlook};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Refusal, decide};
 
@@ -104,7 +104,7 @@ impl Table {
     fn claim(&mut self, count: usize, ahead: usize) -> Vec<String> {
         let except = Default::default();
         let request = claim::Request {
-            taker: taker(),
+            claimant: claimant(),
             instance: Instance("i".to_owned()),
             lease: self.lease,
             wanted: Wanted::Next {
@@ -172,13 +172,13 @@ impl Table {
     }
 }
 
-fn taker() -> Taker {
-    Taker {
+fn claimant() -> Claimant {
+    Claimant {
         aliases: Vec::new(),
         agent: "me".to_owned(),
         capabilities: vec!["*".to_owned()],
         group: None,
-        offer: Arc::new(Offer::plain(Metering::Free)),
+        grant: Arc::new(WorkerGrant::plain(Metering::Free)),
     }
 }
 
@@ -282,7 +282,7 @@ fn no_worker_waits_for_a_place_that_only_a_person_can_free() {
         true,
     );
     let drains = |table: &Table| {
-        outlook(&table.snapshot, &[taker()], Timestamp::UNIX_EPOCH) != Outlook::Work
+        outlook(&table.snapshot, &[claimant()], Timestamp::UNIX_EPOCH) != DrainStatus::Work
     };
     let fresh = table.snapshot.clone();
     table.claim(1, 0);
