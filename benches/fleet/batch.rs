@@ -55,8 +55,8 @@ pub(crate) fn row(lab: &Lab) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-/// The runs of each of [`WORKS`], at each size. The sizes take turns, so that a machine whose speed
-/// drifts doesn't change their ratio.
+/// Measures each of [`WORKS`] at both sizes. Runs alternate between the sizes, so that a drift in
+/// the machine's speed doesn't change their ratio.
 fn measure(lab: &Lab, sizes: [usize; 2]) -> Result<[Vec<[Cost; 2]>; 4]> {
     for rows in sizes {
         std::fs::write(lab.home().join(format!("{rows}.csv")), reviews(rows))?;
@@ -122,7 +122,8 @@ fn cost(queue: &Queue, words: &str) -> Result<Cost> {
     })
 }
 
-/// The child's side. A process inherits the peak of the one that starts it, so that must be small.
+/// Runs `program`, and prints its time and peak memory. This runs in a small process of its own
+/// (`--peak-of`), because a child inherits the peak memory of its parent.
 pub(crate) fn report_peak(program: &str, arguments: &[String]) -> Result<()> {
     let began = Instant::now();
     let status = Command::new(program)

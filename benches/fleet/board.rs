@@ -1,4 +1,4 @@
-//! The web board's answers with 1,000 tasks and with 10,000, half of them done.
+//! The web board's response times with 1,000 tasks and with 10,000, half of them done.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -15,7 +15,7 @@ use crate::stats::median;
 use crate::table::{Figure, Line, count};
 
 const TOKEN: &str = "a-token-for-the-benchmark";
-/// The first follows a commit, and so works out where every task stands.
+/// The first view is requested just after a commit, so its time includes computing every task's status.
 const VIEWS: [(&str, &str); 3] = [
     ("The board after a commit", "/ui/board"),
     ("The graph", "/ui/graph"),

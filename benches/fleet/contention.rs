@@ -13,7 +13,7 @@ use crate::table::{Figure, Line};
 
 /// With one slot each, every worker always has something to push.
 const BUSY: Crew = Crew::of(8, 1);
-/// Time for them to join.
+/// Time for the workers to start before anything is measured.
 const WARM_UP: Duration = Duration::from_secs(6);
 /// Long enough for a forge that takes a second or two for each push.
 const WINDOW: Duration = Duration::from_secs(24);
@@ -56,7 +56,7 @@ pub(crate) fn add(lab: &Lab) -> Result<Vec<Line>> {
                 eprintln!("{error:#}");
             }
             seconds.push(began.elapsed().as_secs_f64());
-            // So that the workers have the branch again when the next one starts.
+            // Lets the workers resume pushing before the next `add` starts.
             std::thread::sleep(Duration::from_millis(250));
         }
         Ok(())

@@ -15,7 +15,7 @@ pub(crate) fn size(lab: &Lab) -> usize {
     lab.options.large.unwrap_or(lab.size(100_000, 300))
 }
 
-/// The large queue, in a copy that a row may change.
+/// Returns a copy of the large queue, which the caller may change.
 pub(crate) fn copy(lab: &Lab) -> Result<Queue<'_>> {
     let original = lab.large_queue.get(|| find_or_build(lab))?;
     let dir = lab.folder()?.join("queue.git");

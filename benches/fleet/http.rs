@@ -1,4 +1,4 @@
-//! A keep-alive HTTP server in front of `git http-backend`, which acts as if it were far away.
+//! A keep-alive HTTP server in front of `git http-backend`, with simulated network latency.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -31,7 +31,7 @@ pub(crate) enum Trip {
 struct Request {
     method: String,
     target: String,
-    /// By their names in lower case.
+    /// Keyed by the header's name in lower case.
     headers: HashMap<String, String>,
     body: Vec<u8>,
 }
@@ -66,7 +66,7 @@ impl Host {
         Ok(queue)
     }
 
-    /// How many began within a span of Unix time.
+    /// Counts the connections or requests that began within `span`, in Unix time.
     pub(crate) fn count(&self, kind: Trip, span: &std::ops::Range<f64>) -> usize {
         let trips = self.trips.lock().unwrap();
         let is_counted = |(trip, time): &&(Trip, f64)| *trip == kind && span.contains(time);

@@ -25,13 +25,13 @@ pub(crate) struct Lab {
     folders: Cell<u32>,
 }
 
-/// Something that several rows need, made when the first one asks.
+/// A lazily computed value that several benchmark rows share.
 #[derive(Default)]
 pub(crate) struct Once<T>(OnceCell<T>);
 
 impl Lab {
     pub(crate) fn new(options: Options) -> Result<Self> {
-        // Under the build folder, because /tmp is often memory, where a sync is free.
+        // Under the build folder, because /tmp is often in memory, where an fsync costs nothing.
         fs::create_dir_all(env!("CARGO_TARGET_TMPDIR"))?;
         let root = TempDir::with_prefix_in("fleet-", env!("CARGO_TARGET_TMPDIR"))?;
         fs::write(root.path().join(".gitconfig"), GIT_CONFIG)?;
@@ -131,7 +131,7 @@ pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// Writes the set-up's files out, so that a timed sync doesn't pay for them.
+/// Flushes the files of the set-up to disk, so that a timed fsync doesn't pay for them.
 pub(crate) fn settle() {
     // SAFETY: takes no arguments and can't fail.
     unsafe { libc::sync() };

@@ -48,7 +48,7 @@ pub(crate) fn status(lab: &Lab) -> Result<Vec<Line>> {
     let queue = over_file_url(lab)?;
     let clone = shallow_clone(lab, &queue)?.0;
     let fetch = || lab.git(&clone, "fetch origin main:main").seconds();
-    // These warm both sides.
+    // One untimed `git fetch` and one untimed `status` warm the caches.
     fetch()?;
     let status: Value = serde_json::from_str(&queue.gitcrew("status --json").text()?)?;
     let completed = &status["counts"]["completed"];
@@ -74,7 +74,7 @@ fn over_file_url(lab: &Lab) -> Result<Queue<'_>> {
     Ok(queue)
 }
 
-/// The clone, and the seconds that it took.
+/// Returns the clone's path, and the seconds that cloning took.
 fn shallow_clone(lab: &Lab, queue: &Queue) -> Result<(std::path::PathBuf, f64)> {
     let dir = lab.folder()?;
     let mut git = lab.git(&dir, "clone --quiet --depth 1 --bare");

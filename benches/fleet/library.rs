@@ -1,4 +1,4 @@
-//! The library's worker with a no-op executor, in a process of its own so that its memory is too.
+//! The library's worker with a no-op executor, in a separate process so that its memory can be measured.
 
 use anyhow::Result;
 use gitcrew::{Attempt, Executor, Failure, Location, Worker};
@@ -9,7 +9,7 @@ use crate::queue::Queue;
 
 pub(crate) struct Drained {
     pub(crate) seconds: f64,
-    /// Not counting its `git` processes. Known only on Linux.
+    /// The worker's peak memory, not counting its `git` processes. Known only on Linux.
     pub(crate) peak_bytes: Option<f64>,
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn drain(lab: &Lab, queue: &Queue, tasks: usize, slots: usize) -> Res
     })
 }
 
-/// The child's side.
+/// Runs the worker. This is the child process that [`drain`] starts.
 #[tokio::main]
 pub(crate) async fn work(slots: usize) -> Result<()> {
     let (repo, state) = (

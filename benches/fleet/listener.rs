@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 
-/// When it is dropped it hangs up, which also ends any connection that a client kept for reuse.
+/// Dropping the listener closes every connection, including any that a client kept for reuse.
 pub(crate) struct Listener {
     pub(crate) port: u16,
     has_ended: Arc<AtomicBool>,
@@ -30,7 +30,7 @@ impl Listener {
                 }
                 streams.push(Arc::downgrade(&stream));
                 let serve = serve.clone();
-                // The client reports a connection that fails.
+                // Errors are ignored here, since the client reports a failed connection.
                 std::thread::spawn(move || serve(&stream));
             }
             for stream in streams.iter().filter_map(std::sync::Weak::upgrade) {
@@ -49,7 +49,7 @@ impl Drop for Listener {
     }
 }
 
-/// For a server that binds its own port.
+/// Finds an unused port, for a server that binds its own.
 pub(crate) fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }

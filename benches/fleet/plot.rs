@@ -5,12 +5,12 @@ use crate::table::{Line, number};
 const WIDTH: usize = 860;
 const TOP: usize = 56;
 const PITCH: usize = 22;
-/// Where the labels end, and where the scale starts and ends.
+/// The x coordinates at which the labels end, and at which the scale starts and ends.
 const LABELS: f64 = 450.0;
 const LEFT: f64 = 470.0;
 const RIGHT: f64 = 805.0;
 
-/// It has its own background, since an image can't know the colour of the page around it.
+/// The image has its own background, since it can't know the colour of the page around it.
 pub(crate) fn svg<'a>(lines: impl Iterator<Item = &'a Line>) -> String {
     let bars: Vec<_> = lines
         .filter_map(|line| Some((line, line.margin()?)))

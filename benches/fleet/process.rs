@@ -23,12 +23,12 @@ pub(crate) trait Run {
 
     fn feed(&mut self, input: &str) -> Result<&mut Self>;
 
-    /// What it printed, if it succeeded.
+    /// Runs the command, which must succeed, and returns its stdout.
     fn text(&mut self) -> Result<String> {
         self.start()?.finish()
     }
 
-    /// How long it took to succeed.
+    /// Runs the command, which must succeed, and returns how long it took.
     fn seconds(&mut self) -> Result<f64> {
         let mut process = self.start()?;
         process.wait()?;
@@ -38,7 +38,7 @@ pub(crate) trait Run {
 
 impl Run for Command {
     fn start(&mut self) -> Result<Process> {
-        // Files, since reading pipes would take processor time from what is being measured.
+        // Output goes to files, since reading pipes would take processor time from what is measured.
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         self.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         let verb = self.get_args().next().unwrap_or_default();
@@ -63,18 +63,18 @@ impl Run for Command {
 }
 
 impl Process {
-    /// Since it was spawned.
+    /// The seconds since the process was spawned.
     pub(crate) fn seconds(&self) -> f64 {
         self.began.elapsed().as_secs_f64()
     }
 
-    /// Waits for it to succeed, and returns what it printed.
+    /// Waits for the process to succeed, and returns its stdout.
     pub(crate) fn finish(mut self) -> Result<String> {
         self.wait()?;
         read(&self.stdout)
     }
 
-    /// Returns the first thing that `look` finds. Fails if the process ends before that.
+    /// Polls `look` until it returns a value. Fails if the process ends first.
     pub(crate) fn until<T>(&mut self, mut look: impl FnMut() -> Result<Option<T>>) -> Result<T> {
         loop {
             let running = self.check_running();

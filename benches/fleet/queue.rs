@@ -1,4 +1,4 @@
-//! A scratch queue: filling it, working it off, and reading it back with git alone.
+//! A scratch queue: filling it, draining it, and reading it back with git alone.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -15,14 +15,14 @@ pub(crate) struct Queue<'a> {
     lab: &'a Lab,
     /// The bare repository.
     pub(crate) dir: PathBuf,
-    /// How commands reach it.
+    /// The address at which commands reach the repository.
     pub(crate) url: String,
     pub(crate) env: Vec<(&'static str, OsString)>,
     /// The state folder of every command but `work`.
     pub(crate) desk: PathBuf,
 }
 
-/// Workers that are all alike, but for their agent and their state folder.
+/// A set of workers that differ only in their agent and their state folder.
 #[derive(Clone, Copy)]
 pub(crate) struct Crew {
     pub(crate) workers: usize,
@@ -30,7 +30,7 @@ pub(crate) struct Crew {
     pub(crate) exec: &'static str,
 }
 
-/// Tasks that were added together, and whose ids start alike.
+/// Tasks that were added together, and whose ids share a prefix.
 pub(crate) struct Batch {
     pub(crate) prefix: String,
     pub(crate) count: usize,
@@ -93,7 +93,7 @@ impl<'a> Queue<'a> {
         command
     }
 
-    /// Git on the remote itself.
+    /// A git command that runs directly in the bare repository.
     pub(crate) fn git(&self, words: &str) -> Command {
         let mut git = self.lab.git(self.lab.home(), words);
         git.env("GIT_DIR", &self.dir);
@@ -163,7 +163,7 @@ impl<'a> Queue<'a> {
         Ok(self.git("rev-parse main").text()?.trim().to_owned())
     }
 
-    /// An accepted push adds one.
+    /// The number of commits on `main`. Each accepted push adds one.
     pub(crate) fn commits(&self) -> Result<usize> {
         Ok(self.git("rev-list --count main").text()?.trim().parse()?)
     }

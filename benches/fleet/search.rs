@@ -14,11 +14,11 @@ use crate::stats::median;
 use crate::table::Target::AtMost;
 use crate::table::{Figure, Line, count};
 
-/// Its input, its result, and the events of completing and of archiving it.
+/// A task's episodes are its input, its result, and the events of completing and of archiving it.
 const EPISODES_A_TASK: usize = 4;
 const LIMIT: usize = 20;
-/// What each is, the word, and how many hits it must give. Only the oldest task has the rare one,
-/// and every task has the others.
+/// Each query's description, its word, and the expected number of hits. Only the oldest task has
+/// the rare word, and every task has the other two.
 const QUERIES: [(&str, &str, usize); 3] = [
     ("a rare word", "zeppelin", 1),
     ("a common word", "report", LIMIT),
@@ -45,7 +45,7 @@ pub(crate) fn row(lab: &Lab) -> Result<Vec<Line>> {
     lab::settle();
     for (what, word, expected) in QUERIES {
         let words = format!("memory search {word} --limit {LIMIT} --json");
-        // This warms both.
+        // An untimed search warms the caches of both queues.
         for queue in &queues {
             let hits: Vec<Value> = serde_json::from_str(&queue.gitcrew(&words).text()?)?;
             ensure!(hits.len() == expected, "{word} gives {} hits", hits.len());
@@ -98,7 +98,7 @@ fn build(lab: &Lab, episodes: usize) -> Result<Queue<'_>> {
     Ok(queue)
 }
 
-/// A rank among `most`, the low ones far likelier, as with the words of a language.
+/// A random word rank below `most`. Low ranks are far likelier, as in natural language.
 fn rank(random: &mut fastrand::Rng, most: f64) -> u32 {
     most.powf(random.f64()) as u32
 }

@@ -18,7 +18,7 @@ pub(crate) struct Sshd {
 }
 
 impl Sshd {
-    /// `None` if it isn't installed.
+    /// Returns `None` if sshd isn't installed.
     pub(crate) fn start(lab: &Lab) -> Result<Option<Self>> {
         let Some(sshd) = lab::on_path("sshd") else {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! Summaries of samples, of which there is at least one.
+//! Summary statistics. Every function needs at least one sample.
 
 pub(crate) fn median(samples: &[f64]) -> f64 {
     let sorted = sorted(samples);
@@ -9,7 +9,7 @@ pub(crate) fn mean(samples: &[f64]) -> f64 {
     samples.iter().sum::<f64>() / samples.len() as f64
 }
 
-/// By nearest rank, so 0 is the least and 100 the greatest.
+/// Uses the nearest-rank method, so 0 gives the minimum and 100 the maximum.
 pub(crate) fn percentile(samples: &[f64], percent: usize) -> f64 {
     sorted(samples)[(samples.len() * percent).div_ceil(100).max(1) - 1]
 }

@@ -22,7 +22,7 @@ pub(crate) enum Target {
     AtLeast(f64),
     AtMost(f64),
     Under(f64),
-    /// Met or missed, with no margin to speak of.
+    /// Either met or missed, so it has no margin.
     Exactly(f64),
 }
 
@@ -73,7 +73,7 @@ impl Line {
         self
     }
 
-    /// How many times better than its target it is.
+    /// How many times better the measurement is than its target.
     pub(crate) fn margin(&self) -> Option<f64> {
         match self.target? {
             Target::AtLeast(bound) => Some(self.score()? / bound),
@@ -160,7 +160,7 @@ pub(crate) fn markdown(lines: &[(&str, Line)]) -> String {
     table
 }
 
-/// To about three digits.
+/// Formats `value` to about three significant digits.
 pub(crate) fn number(value: f64) -> String {
     let decimals = match value {
         100.0.. => return count(value.round() as usize),

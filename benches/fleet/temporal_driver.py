@@ -94,7 +94,7 @@ async def chain(client: Client, count: int) -> list[float]:
 
 
 async def connect(port: int) -> Client:
-    """The server listens a little before it serves."""
+    """Retries, since the server accepts connections shortly before it can serve them."""
     deadline = time.monotonic() + 60
     while True:
         try:

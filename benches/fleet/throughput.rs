@@ -98,7 +98,8 @@ pub(crate) fn scale(lab: &Lab) -> Result<Vec<Line>> {
     ])
 }
 
-/// With many slots tasks share commits, and with one they can't.
+/// Measures the repository's growth per task with many slots, where tasks share commits, and with
+/// one slot, where they can't.
 pub(crate) fn growth(lab: &Lab) -> Result<Vec<Line>> {
     let measure = |tasks: usize, slots, crew| {
         let queue = Queue::new(lab)?;
@@ -121,13 +122,14 @@ fn library_seconds(lab: &Lab) -> Result<f64> {
     lab.library_seconds.get(|| Ok(median(&lab.repeat(5, run)?)))
 }
 
-/// Each attempt shows at both ends. The far end also shows one that is made without `git push`.
+/// Counts the push attempts in a git trace. Each appears as both `push` and `receive-pack`, except
+/// that an attempt made without `git push` appears only as `receive-pack`.
 fn pushes(trace: &str) -> usize {
     let started = |command| trace.matches(&format!("built-in: git {command} ")).count();
     started("push").max(started("receive-pack"))
 }
 
-/// Packs with their indexes.
+/// The size of the repository's packs and their indexes, after `git gc`.
 fn packed_bytes(queue: &Queue) -> Result<f64> {
     queue.git("gc --quiet --prune=now").text()?;
     let files = queue.dir.join("objects/pack").read_dir()?;

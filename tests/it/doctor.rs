@@ -1,4 +1,4 @@
-//! `doctor` finds each fault of a set-up, and names its fix.
+//! `doctor` finds each mistake in a set-up, and names its fix.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -160,7 +160,7 @@ fn skew_shows_against_the_hosts_clock_or_the_queues_times() {
 #[test]
 fn a_large_repository_is_a_warning() {
     let world = World::new();
-    // Sparse, so it takes no room.
+    // The file is sparse, so it takes no disk space.
     std::fs::File::create(world.path("hub.git/objects/info/ballast"))
         .unwrap()
         .set_len(6_000_000_000)

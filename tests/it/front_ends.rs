@@ -11,9 +11,9 @@ use crate::web::client::Board;
 #[derive(Clone, Copy)]
 enum Verdict {
     Added,
-    /// With these words.
+    /// Refused with an error that contains this text.
     Refused(&'static str),
-    /// A person may add it. A model is refused with these words.
+    /// A person may add the task. A model is refused with an error that contains this text.
     OnlyForPeople(&'static str),
 }
 
@@ -108,7 +108,7 @@ fn every_way_to_add_a_task_gives_the_same_verdict() {
     let world = World::with(json!([{"id": "taken"}]));
     let (board, mut host) = (Board::start(&world, &[]), Host::greet(&world, &[]));
     for (task, verdict) in tasks() {
-        // The command needs a title, and a blank one says nothing.
+        // `add` needs a title argument, and a blank title counts as none.
         let title = task["title"].as_str().unwrap_or_default();
         let mut flags = vec!["add".to_owned(), title.to_owned()];
         for (key, value) in task.as_object().unwrap() {
@@ -146,7 +146,7 @@ fn every_way_to_add_a_task_gives_the_same_verdict() {
     assert_eq!(world.states().len(), 1 + added.sum::<usize>());
 }
 
-/// The result changes after the server has fetched and found the version current, while it pushes.
+/// The result changes while the server is pushing, after it has fetched and found the version current.
 #[test]
 fn an_approval_that_loses_a_race_does_not_land_on_a_result_that_nobody_read() {
     let world = World::with(json!([{"id": "a", "approval": true}]));

@@ -1,11 +1,11 @@
-//! What each layer must not do. `project` checks what it may import.
+//! What each layer must not do. The tests in `project` check what each layer may import.
 
 use glob::glob;
 
 use crate::support::project;
 
-/// Each line of the product's code that has one of `words`, in a file that `is_bound` by the rule.
-/// Files are named from `src/`. Comments and what only tests compile are left out.
+/// Finds each line of the product's code that contains one of `words`, in the files that `is_bound`
+/// accepts. Paths are relative to `src/`. Comments and test-only code are left out.
 fn breaches(words: &[&str], is_bound: impl Fn(&str) -> bool) -> Vec<String> {
     let src = project("src");
     let pattern = format!("{}/**/*.rs", glob::Pattern::escape(src.to_str().unwrap()));
@@ -28,7 +28,7 @@ fn breaches(words: &[&str], is_bound: impl Fn(&str) -> bool) -> Vec<String> {
     found
 }
 
-/// Nothing outside `allowed` has one of `words`.
+/// Asserts that no file outside `allowed` contains one of `words`.
 #[track_caller]
 fn assert_only(allowed: &[&str], words: &[&str]) {
     for place in allowed {
@@ -40,7 +40,7 @@ fn assert_only(allowed: &[&str], words: &[&str]) {
     assert!(found.is_empty(), "{found:#?}");
 }
 
-/// Others build a `Command` and hand it over.
+/// Other modules build a `Command` and pass it to `process`.
 #[test]
 fn only_process_spawns() {
     assert_only(
@@ -106,7 +106,7 @@ fn rules_have_no_io_clock_or_randomness_of_their_own() {
     assert!(found.is_empty(), "{found:#?}");
 }
 
-/// They reach the rules only through `ops`, so none can build an `Operation` or decide one.
+/// Front ends reach the rules only through `ops`, so they can't build or decide an `Operation`.
 #[test]
 fn front_ends_only_translate() {
     let words = [

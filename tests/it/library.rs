@@ -15,7 +15,7 @@ use crate::support::git_backend::serve_git;
 use crate::support::http::Server;
 use crate::support::{PATIENCE, Process, World, assert_has, outcomes};
 
-/// Does what the task's input names.
+/// An executor that does what the task's input names.
 #[derive(Clone, Default)]
 struct Puppet {
     started: Arc<Notify>,

@@ -90,7 +90,7 @@ fn the_projects_own_queue_holds_the_built_in_games() {
             }
         }
     }
-    // A copy, so that `check` needn't walk the build folder.
+    // The queue is copied, so that `check` needn't walk the build folder.
     let world = World::bare();
     world.write("queue/agents.json", registry.to_string());
     for file in project("tasks").read_dir().unwrap().map(Result::unwrap) {

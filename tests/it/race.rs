@@ -21,7 +21,7 @@ pub(crate) fn web(count: usize) -> Vec<Value> {
     (0..count).map(task).collect()
 }
 
-/// Drains `tasks` with `workers` processes, and holds the ledger against them.
+/// Drains `tasks` with `workers` processes, and checks the ledger against the tasks.
 pub(crate) fn race(world: &World, tasks: &[Value], workers: usize, flags: &[&str]) {
     world.add(json!(tasks));
     let flags = [flags, &["--drain"]].concat();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{World, assert_has, column};
 
-/// Commits to the queue by hand, under gitcrew's trailers or not.
+/// Commits to the queue with plain git, with or without gitcrew's trailers.
 struct Forger(World);
 
 impl Forger {

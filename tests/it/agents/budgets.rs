@@ -15,7 +15,7 @@ fn queue(settings: Value, tasks: Value) -> World {
     world
 }
 
-/// Never answers, and never repeats itself.
+/// A model that never gives a final answer, and never repeats a call.
 fn looping(usage: Option<(u64, u64)>) -> Script {
     Script::new(move |asked| script::write("notes.txt", &asked.turn().to_string()).using(usage))
 }

@@ -148,7 +148,7 @@ fn a_command_sees_its_budget_and_what_it_reports_counts_however_it_ends() {
             json!([30, 4, 0.25, null])
         );
     }
-    // The day bears the whole of an unknown charge, and the task half of it.
+    // Unreported usage is charged in full to the daily total, and by half to the task.
     assert_eq!(world.json(&["usage"])["total"]["estimated_tokens"], 2000);
     for id in ["silent", "garbled"] {
         assert_eq!(world.task(id)["usage"]["estimated_tokens"], 500, "{id}");

@@ -1,4 +1,4 @@
-//! Tasks on code: the checkout, the branch, and going on from the edits so far.
+//! Tasks on code: the checkout, the branch, and resuming from earlier edits.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! A merge lands only the task's own changes, and waits for or refuses what it was built on.
+//! The merge base: a merge lands only the task's own changes. If the task was built on unmerged
+//! work, the merge waits for that work or is refused.
 
 use serde_json::{Value, json};
 
@@ -84,7 +85,8 @@ fn a_chain_merges_by_itself_though_its_first_merge_is_delayed_and_then_conflicts
          "input": "if [ -e a ]; then echo both; else echo ours; fi > a.txt; touch a"},
         task("b", &["a"]), task("c", &["a"]), task("d", &["b", "c"]),
     ]));
-    // Only a worker that has the check can do the first step, and this one is gone by then.
+    // Delays the merge of `a`: only a worker that has the check can do it, and `w` has exited by
+    // the time that `main` accepts pushes again.
     shop.pre_receive(PROTECT_MAIN);
     shop.coder("w", &["--drain", "--group", "first"])
         .wait()

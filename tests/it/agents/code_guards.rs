@@ -228,7 +228,7 @@ fn a_work_branch_that_the_host_refuses_fails_with_its_reason_and_the_edits_are_k
     shop.work("w");
     assert_failed(&shop.task("t"), "no new branches");
     assert_eq!(endings(&shop.task("t")).len(), 1);
-    // Only a note has the executor run again.
+    // A retry runs the executor again only if it has a note.
     shop.run(&["retry", "t", "--note", "Once more"]).ok();
     shop.work("w");
     shop.pre_receive("");

@@ -1,4 +1,4 @@
-//! The steps after a task on code: the merge, and the operator's hook.
+//! What follows a task on code: the merge task, and the task that runs the operator's hook.
 
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ fn a_night_of_tasks_in_many_slots_and_workers_is_all_merged() {
                "check": "tests", "input": format!("echo {n} > f{n}")})
     };
     shop.add((0..10).map(task).collect());
-    // Two share a state folder, and so a mirror.
+    // Two of the workers share a state folder, and therefore a clone.
     let workers = ["a", "a", "b"].map(|agent| shop.coder(agent, &["--drain", "--slots", "3"]));
     workers.into_iter().for_each(|it| drop(it.wait().ok()));
     for n in 0..10 {
@@ -131,7 +131,7 @@ fn after_a_conflict_the_task_runs_again_on_its_edits_merged_with_the_target() {
 
 #[test]
 fn a_lost_race_is_merged_again_and_the_merged_tree_must_pass_the_check() {
-    // The second run is the first on a merged tree. While it goes on, someone else pushes.
+    // The check's second run is its first on a merged tree. During that run, someone else pushes.
     let shop = Shop::new(&format!(
         r#"{MAY_MERGE}[checks]
 tests = '''
@@ -155,7 +155,7 @@ test ! -e needs-b || test -e lib/b.txt || {{ echo b is gone; exit 1; }}
     assert_eq!(endings(&task)[1..], ["completed"]);
     let files = shop.git("hub.git", &["ls-tree", "-r", "--name-only", "main"]);
     assert_eq!(files, ".gitignore\na.txt\nfirst\n");
-    // The last merge was a fast-forward to a commit that had just passed.
+    // The last merge needed no check: it was a fast-forward to a commit that had just passed.
     assert_eq!(shop.lines("runs").len(), 4);
 }
 

@@ -1,4 +1,5 @@
-//! A repository with code on `main` and a queue beside it, and a coder whose input is its script.
+//! A repository with code on `main` and a queue beside it, and a worker that runs each task's input
+//! as a shell script.
 
 use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
@@ -8,7 +9,7 @@ use serde_json::Value;
 use crate::support::{Process, Ran, World};
 
 pub(super) const MAY_MERGE: &str = "[repos.this]\nmerge = ['main', 'night/*']\n";
-/// A pre-receive hook.
+/// A pre-receive hook that rejects pushes to `main`.
 pub(super) const PROTECT_MAIN: &str = r#"while read old new ref; do
   if [ "$ref" = refs/heads/main ]; then echo "main takes only pull requests" >&2; exit 1; fi
 done"#;
@@ -27,7 +28,7 @@ impl Deref for Shop {
 }
 
 impl Shop {
-    /// `settings` are the tables of `worker.toml`. `dev` is a person's clone.
+    /// `settings` are the tables of `worker.toml`. The folder `dev` is a person's clone.
     pub(super) fn new(settings: &str) -> Self {
         let shop = Self(World::bare());
         shop.start_repository("hub.git", "dev");
@@ -65,7 +66,7 @@ impl Shop {
         Process::start(&mut shell).wait().ok().stdout
     }
 
-    /// A person changes `main`.
+    /// Runs `script` in the person's clone, and pushes its changes to `main`.
     pub(super) fn commit(&self, script: &str) {
         self.by_hand(&format!(
             "git pull -q origin main; {script}; git add --all; git commit -qm Mine; git push -q origin main"
@@ -91,7 +92,7 @@ impl Shop {
         self.coder(agent, &["--drain"]).wait().ok()
     }
 
-    /// A file in the repository, as in `main:a.txt`.
+    /// The content of a file at a revision, as `git show main:a.txt` prints it.
     #[track_caller]
     pub(super) fn at(&self, revision: &str, path: &str) -> String {
         self.git("hub.git", &["show", &format!("{revision}:{path}")])
@@ -127,7 +128,7 @@ impl Shop {
         self.git("hub.git", &args).replace('\t', " ")
     }
 
-    /// The steps of a type that follow the task, oldest first.
+    /// The task's merge tasks or hook tasks, depending on `kind`, oldest first.
     pub(super) fn steps(&self, id: &str, kind: &str) -> Vec<Value> {
         let mut tasks = self.json(&["list"]).as_array().unwrap().clone();
         tasks.retain(|task| task["parent"] == id && task["type"] == format!("gitcrew.{kind}"));
@@ -153,7 +154,7 @@ pub(super) fn assert_says(text: &str, words: &str) {
     assert!(text.contains(words), "expected {words:?} in {text:?}");
 }
 
-/// Asserts that the task has failed, and with what words.
+/// Asserts that the task has failed, and that its last error contains `words`.
 #[track_caller]
 pub(super) fn assert_failed(task: &Value, words: &str) {
     assert_eq!(task["state"], "failed", "{task:#}");

@@ -10,7 +10,7 @@ use crate::support::{Process, World, assert_has, outcomes, project};
 
 const KEY: &str = "sk-from-the-login-file";
 const FORGETS_2000: &str = r"sed -i 's/-eq 0 \]/& \&\& [ $(($1 % 100)) -ne 0 ]/' leap.sh";
-/// Changes nothing unless the first edit is there.
+/// Changes nothing unless [`FORGETS_2000`] has been applied.
 const REMEMBERS_2000: &str = r"sed -i 's/-ne 0 \]/& || [ $(($1 % 400)) -eq 0 ]/' leap.sh";
 
 #[test]

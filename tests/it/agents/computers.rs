@@ -155,7 +155,7 @@ fn cannot_read_what_is_the_workers(world: &World, settings: &str) {
     assert_eq!(script.last().result(), "exit code 1\nstdout:\n0");
 }
 
-/// Returns a file that it left on its desk on this machine.
+/// Returns the path of a file that the killed worker left in its local working directory.
 fn a_killed_worker_leaves_no_program(world: &World, settings: &str) -> PathBuf {
     world.add(json!([{"id": "nap", "input": "Rest.", "max_retries": 0}]));
     let nap = format!("600.{}", fastrand::u64(1 << 40..1 << 41));

@@ -41,7 +41,7 @@ fn a_tool_added_in_one_task_is_there_in_the_next() {
     assert_eq!(world.task("a")["result"], "took 3 turns");
     assert_eq!(world.task("b")["result"], "took 2 turns");
     let mut events = world.lines("server.log");
-    // The folder may be cleared before the server has noted that.
+    // The working directory may be cleared before the server has logged "stdin closed".
     events.retain(|event| event != "stdin closed");
     assert_eq!(events, ["start", "call echo"].repeat(2));
 }

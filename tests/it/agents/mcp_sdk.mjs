@@ -1,4 +1,4 @@
-// An HTTP server from the protocol's own SDK: /modern is the new one's, and /legacy the old one's.
+// An HTTP server built on the official MCP SDK: /modern uses the new SDK, and /legacy the old SDK.
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { toNodeHandler } from "@modelcontextprotocol/node";

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Process, World, assert_has, outcomes, read_json};
 
-/// Counts its runs in `runs`, keeps the last prompt, and has words for Codex's events.
+/// The start of each stand-in script. It logs its arguments in `runs`, saves the last prompt, and
+/// defines shell functions that print Codex's events.
 const PRELUDE: &str = r#"#!/bin/sh
 cat > "$WORLD/prompt"
 echo "$*" >> "$WORLD/runs"
@@ -82,7 +83,7 @@ fn the_prompt_goes_on_stdin_and_the_answer_files_usage_and_transcript_come_back(
             "docs/a.md",
         ],
     );
-    // With no sandbox of ours, its own stays on.
+    // When gitcrew provides no sandbox, Codex's own sandbox stays on.
     let args = "exec --json --skip-git-repo-check --sandbox=workspace-write --extra";
     assert_eq!(world.lines("runs"), [args]);
 }
@@ -199,7 +200,7 @@ fn a_models_words_pause_nothing_and_a_run_with_no_figures_is_not_free() {
     assert!(!logged.contains("paused"), "{logged}");
     let task = world.task("a");
     assert_eq!(outcomes(&task), ["failed"]);
-    // The task's own budget bears half of a charge that nobody accounted for.
+    // The task's own budget is charged half of the estimate for a call that reported no usage.
     let used = json!({"unmetered_calls": 1, "estimated_tokens": 500});
     assert_eq!(task["usage"], used);
 }

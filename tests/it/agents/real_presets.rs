@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::http::{Response, Server};
 use crate::support::{Process, World, assert_has, outcomes};
 
-/// Writes the output, with any other key or file of the operator's that it can see.
+/// Writes the output file, and copies into it any other key or file of the operator's that is visible.
 const COMMAND: &str = r#"{ echo made; env | grep OTHER_KEY; cat "$OPERATOR/.gitconfig"; } > docs/a.md 2>/dev/null; true"#;
 
 #[test]
@@ -51,7 +51,7 @@ fn gemini() {
     assert_eq!(usage.get("priced_tokens"), None);
 }
 
-/// The server turns the key down for a first worker, and lets a second one work. Returns the usage.
+/// The server rejects the first worker's key, and accepts the second worker's. Returns the usage.
 fn pauses_and_then_works(
     config: &'static str,
     [key, url]: [&'static str; 2],
@@ -104,7 +104,7 @@ fn pauses_and_then_works(
     })
 }
 
-/// Anthropic's Messages: a call of the shell tool, and then an answer.
+/// Replies in the format of Anthropic's Messages API: first a call of the shell tool, then an answer.
 fn messages(body: &str, shell: &str) -> Response {
     let (block, delta, reason) = if body.contains("\"tool_use_id\"") {
         let delta = json!({"type": "text_delta", "text": "Done."});
@@ -150,7 +150,7 @@ pub(super) fn offline<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'stat
     thread.join().unwrap()
 }
 
-/// With no queue yet. Its first variable is a `PATH` that has the real programs.
+/// A world with no queue yet. The first entry of its `env` is a `PATH` that has the real programs.
 pub(super) fn world() -> World {
     let programs = std::env::var("GITCREW_PRESETS_BIN").expect("source .ci/setup/presets.sh");
     let path = format!("{programs}:{}", std::env::var("PATH").unwrap());

@@ -1,4 +1,4 @@
-//! What `wait`, `list` and `retry` make of a night's merges.
+//! How `wait`, `list` and `retry` treat the merge tasks of a night's work.
 
 use serde_json::json;
 

@@ -103,7 +103,7 @@ fn what_the_code_spends_counts_against_the_budget() {
         "    while Model().ask('a', 'b'): pass",
     );
     let (world, script) = (world(), model(&[&greedy]));
-    // Six calls of 18 tokens lead up to it, and the rest pays for three more.
+    // At 18 tokens a call, the budget covers six calls before the generated code runs, and three by it.
     let line = r#"teas --id t --yes --questions 0 --set budget={"tokens":162}"#;
     architect(&world, &script, line).wait().fails(1, "budget");
     assert_eq!(prompts(&script, Phase::Run).len(), 3);

@@ -1,4 +1,4 @@
-//! The loops before any code: they need no Python, but for one that says it is there.
+//! The phases before any code is written. They need only a stub of Python, to pass the check for it.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -10,7 +10,7 @@ use crate::support::{World, assert_has};
 
 const FOLDER: &str = "--config worker.toml";
 
-/// With a `python3` that does nothing, and exits with `code`.
+/// A world whose `python3` does nothing, and exits with `code`.
 fn world(code: u8) -> World {
     let mut world = super::world();
     let python = world.write("bin/python3", format!("#!/bin/sh\nexit {code}\n"));
@@ -38,7 +38,7 @@ fn with_no_terminal_the_gates_are_commands_and_a_limit_leaves_the_best_draft() {
     running.until_logged("In which language?");
     world.out("answer t 中文");
     running.until_logged("Waiting for `gitcrew approve t`");
-    // The model took the first draft for final too.
+    // There is a second draft, although the model called the first one final.
     assert_has(
         question(&world.task("t")),
         &["draft 2 of Tea_namer", "take 2", "Cloud Ridge"],

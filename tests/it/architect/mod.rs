@@ -19,7 +19,7 @@ enum Phase {
     Draft,
     Try,
     Generate,
-    /// The generated code asks.
+    /// A request from the generated code.
     Run,
     Rate,
 }
@@ -35,7 +35,8 @@ fn phase(asked: &Asked) -> Phase {
     }
 }
 
-/// A model that asks two questions, takes every draft for final, writes `codes` in turn, and rates all as perfect.
+/// A model that asks two questions, calls every draft final, writes `codes` in turn, and rates
+/// everything as perfect.
 fn play(asked: &Asked, codes: &[&str]) -> Reply {
     let text = asked.told().remove(0);
     let count = |start: &str| text.lines().filter(|line| line.starts_with(start)).count();
@@ -86,7 +87,7 @@ fn world() -> World {
     world
 }
 
-/// Starts `architect` on the script's model, with words that hold no spaces.
+/// Starts `architect` on the scripted model. `line` is split into arguments at spaces.
 fn architect(world: &World, script: &Script, line: &str) -> Process {
     let line = format!(
         "architect {line} --model m --base-url {} --poll 100ms",

@@ -95,7 +95,7 @@ fn killed_in_each_phase_and_at_each_gate_it_goes_on_elsewhere_and_asks_nothing_t
     let held = Arc::<Mutex<HashSet<Phase>>>::default();
     let (seen, gate) = (held.clone(), never.clone());
     let script = Script::new(move |asked| {
-        // Clarifying is killed just after an answer, which must not be lost.
+        // In the clarifying phase, the kill comes just after an answer, which must not be lost.
         let is_early = phase(asked) == Phase::Clarify && !asked.text().contains("Answer:");
         match !is_early && seen.lock().unwrap().insert(phase(asked)) {
             true => say("too late").after(&gate),
@@ -136,7 +136,8 @@ fn killed_in_each_phase_and_at_each_gate_it_goes_on_elsewhere_and_asks_nothing_t
     let events = column(&log, "action").into_iter().zip(column(&log, "note"));
     let asked = Vec::from_iter(events.filter(|it| it.0 == "asked").map(|it| it.1));
     assert_eq!((asked.len(), HashSet::<_>::from_iter(&asked).len()), (4, 4));
-    // 3 to clarify, 2 drafts and their trials, a build, 2 tests and a rating; and the 6 that were cut off.
+    // 11 calls: 3 to clarify, 2 drafts and their trials, a build, 2 tests and a rating. Another 6
+    // were interrupted.
     assert_eq!(script.asked().len(), 11 + 6);
     world.out("verify");
 }

@@ -1,4 +1,4 @@
-//! `export`, and steering a group up to it.
+//! `export`, and steering a group of tasks until it can be exported.
 
 use calamine::{Data, Reader, Xlsx};
 use serde_json::json;

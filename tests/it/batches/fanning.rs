@@ -11,7 +11,7 @@ steps:
   - {id: visit, each: find, prompt: '{{ tone }} {{ item }}', max_retries: 0}
   - {id: sum, prompt: Gather, depends_on: visit}
 ";
-/// Notes each input and repeats it. It fails on Bern until the file `go` exists.
+/// Logs each input in `asked`, and echoes it. Fails on "dry Bern" until the file `go` exists.
 const ECHO: &str = r#"w=$(cat); echo "$w" >> "$WORLD/asked"
 [ "$w" != "dry Bern" ] || [ -e "$WORLD/go" ] || { echo closed >&2; exit 1; }; echo "$w""#;
 

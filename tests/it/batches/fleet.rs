@@ -48,7 +48,7 @@ fn run_rows_and_kill_a_worker(world: &World, count: usize, slots: usize) {
     let is_doomed_stuck = Arc::new(AtomicBool::new(false));
     let stuck = is_doomed_stuck.clone();
     let server = Server::start(move |request| {
-        // Nobody is answered until all three have asked, so each gets a share however late it starts.
+        // No worker is answered until all three have asked, so each gets a share however late it starts.
         callers.lock().unwrap().insert(request.target.clone());
         until("every worker has asked", || {
             (callers.lock().unwrap().len() == 3).then_some(())
@@ -100,7 +100,7 @@ fn run_rows_and_kill_a_worker(world: &World, count: usize, slots: usize) {
     let (completed, lost): (Vec<_>, Vec<_>) =
         attempts.partition(|attempt| attempt["outcome"] == "completed");
     assert_eq!(completed.len(), count);
-    // Only what the killed worker held was asked twice.
+    // Only the killed worker's tasks were sent to the model twice.
     assert!(
         lost.iter().all(|attempt| attempt["agent"] == "a"),
         "{lost:?}"

@@ -13,7 +13,7 @@ fn add(world: &World, csv: &str, template: &str, flags: &[&str]) -> Ran {
     world.run(&[&["add", "--each", "t.csv", "--input", template], flags].concat())
 }
 
-/// The group `t` as CSV, after its byte order mark.
+/// Exports the group `t` as CSV, and strips the byte order mark.
 #[track_caller]
 fn export(world: &World) -> String {
     let text = world.out("export --group t");

@@ -158,7 +158,7 @@ fn past_a_thousand_finished_tasks_they_are_archived_in_a_commit_that_is_made_any
     assert_eq!(world.commits(), commits + 3);
     assert_eq!(files_in(&world, "tasks/").len(), 101);
 
-    // The archive is now too large to be read for `status`, which must count it all the same.
+    // The archive is too large for `status` to read, but its tasks must still be counted.
     world.out("add again --id t5 --type job");
     let status = world.json(&["status"]);
     assert_eq!(

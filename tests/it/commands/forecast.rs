@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::{World, assert_has};
 
-/// Ten tasks that ended a minute apart, each held for that minute and run for `seconds` of it. One
-/// more is running, and 19 are ready.
+/// Ten tasks that ended a minute apart. Each was claimed for that whole minute, and ran for
+/// `seconds`. One more task is running, and 19 are ready.
 fn busy_queue(seconds: u64) -> World {
     let ago = |minutes: u64| (Timestamp::now() - Duration::from_secs(60 * minutes)).to_string();
     let ended = |n| {

@@ -131,7 +131,7 @@ fn tables_align_with_chinese_text() {
     assert_aligned(&world.out("list"), "WHY", "no worker");
 }
 
-/// Both rows have `cell` right under `heading`.
+/// Asserts that both rows have `cell` directly under `heading`.
 #[track_caller]
 fn assert_aligned(table: &str, heading: &str, cell: &str) {
     let mut lines = table.lines().skip_while(|line| !line.contains(heading));

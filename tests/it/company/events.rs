@@ -1,4 +1,4 @@
-//! `emit`: who wakes, and what it costs.
+//! `emit`: which agents an event wakes, and what that costs.
 
 use serde_json::json;
 

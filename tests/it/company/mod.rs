@@ -12,13 +12,13 @@ use jiff::{SignedDuration, Timestamp};
 use crate::support::script::{Asked, Script};
 use crate::support::{Process, World};
 
-/// A role's hours, from and until so many minutes from now.
+/// The YAML for a role's working hours. `from` and `until` are minutes from now.
 pub(crate) fn hours(from: i64, until: i64) -> String {
     let at = |minutes| (Timestamp::now() + SignedDuration::from_mins(minutes)).strftime("%R");
     format!("hours: {}-{}\ntimezone: UTC\n", at(from), at(until))
 }
 
-/// The company, whose shift is under way or is hours off.
+/// A queue with the `company` team, whose shift is under way if `is_open`, and otherwise hours away.
 fn company(is_open: bool) -> World {
     let world = World::bare();
     world.out("init --team company");
@@ -52,7 +52,7 @@ fn drain(world: &World, script: &Script) {
     team(world, "one", script, &["--drain"]).wait().ok();
 }
 
-/// Which agent asks.
+/// The name of the agent that sent the request.
 fn who(asked: &Asked) -> String {
     let text = asked.text();
     let rest = text.split_once("You are ").unwrap().1;

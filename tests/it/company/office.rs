@@ -88,7 +88,7 @@ fn work_stops_between_turns_when_the_shift_ends_and_goes_on_with_the_next() {
     let _worker = team(&world, "one", &script, &[]);
     script.until_turn(1);
     set_hours(&world, false);
-    // The worker has seen the new hours once it has taken what was pushed after them.
+    // Once the worker has claimed `b`, which is pushed after the new hours, it must have seen them.
     world.add(json!([{"id": "b", "agent": "hr", "input": "Now.", "priority": "critical"}]));
     world.until_state("b", "assigned");
     evening.open();

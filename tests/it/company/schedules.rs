@@ -35,7 +35,7 @@ fn racing_workers_start_each_missed_task_flow_and_event_once() {
     ran.sort();
     let tasks = Vec::from_iter(years.map(|year: i32| format!("task {year}-01-01 09:00")));
     assert_eq!(ran[..2], ["An event that concern", "flow"]);
-    // On New Year's night the last is yet to come.
+    // Early on New Year's Day, this year's task isn't due yet.
     assert!(
         tasks.starts_with(&ran[2..]) && ran.len() > tasks.len(),
         "{ran:?}"
@@ -112,12 +112,13 @@ fn five_processes_with_clocks_minutes_apart_fire_each_of_100_due_times_once() {
         Process::start(command.env("GITCREW_HOME", world.path(&format!("state-{n}"))))
     });
     for (count, time) in due.iter().enumerate() {
-        // Only the two fast clocks have reached it.
+        // Only the two fast clocks have reached the due time.
         set_clocks(*time - SignedDuration::from_mins(3));
         until("it has run", || {
             (world.lines("ran").len() > count).then_some(())
         });
-        // All have, and on the night on which the clocks go back its hour comes again.
+        // Every clock is past the due time. On the night that summer time ends, the same local time
+        // has come round again.
         set_clocks(*time + SignedDuration::from_mins(68));
         world.until_state(&time.strftime("s-%Y%m%dT%H%MZ").to_string(), "completed");
     }

@@ -1,4 +1,4 @@
-//! Faults that meet the archive.
+//! Faults that involve the archive.
 
 use serde_json::json;
 

@@ -9,7 +9,7 @@ use super::rig::{QUICK, Rig, files_under, job, output};
 use crate::race::{race, web};
 use crate::support::{Process, World};
 
-/// Something of everything that reads or writes a queue.
+/// Runs a sample of every kind of command that reads or writes a queue.
 fn use_every_command(world: &World, dir: &str) {
     let run = |args: &[&str]| {
         let mut command = world.gitcrew(args);
@@ -43,7 +43,7 @@ fn use_every_command(world: &World, dir: &str) {
 fn a_dirty_staged_checkout_in_mid_rebase_stays_byte_identical() {
     let world = World::with(json!([job("a")]));
     world.git("", &["clone", "--quiet", &world.repo, "mine"]);
-    // Git's own upkeep runs in the background, and would change the checkout meanwhile.
+    // Git's automatic maintenance runs in the background, and would change the checkout during the test.
     world.git("mine", &["config", "maintenance.auto", "false"]);
     world.write("mine/notes.txt", "mine\n");
     world.git("mine", &["add", "notes.txt"]);

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::rig::{QUICK, Rig, job, job_with, last_error, output};
 use crate::support::{Process, World, assert_has, outcomes, until};
 
-/// Holds every push until the file `release` exists, and notes in `at-push` that it came.
+/// Adds a line to `at-push` for each push, and blocks the push until the file `release` exists.
 const BARRIER: &str = r#"if [ "$verb" = push ]; then echo >> "$WORLD/at-push"; await release; fi"#;
 
 /// Lets the workers push only when each has built its claim on the same tip.
@@ -35,7 +35,8 @@ fn held_at_push(world: &World) -> Process {
 
 /// Makes `command` and its children see the calendar as libfaketime's `time` says.
 pub(crate) fn with_clock<'a>(world: &World, command: &'a mut Command, time: &str) -> &'a Command {
-    // Preloaded directly, since the `faketime` program would stand between us and the worker.
+    // The library is preloaded directly, since the `faketime` program would be an extra process
+    // between the test and the worker.
     let ask = ["-m", "-f", "+0", "sh", "-c", "printf %s \"$LD_PRELOAD\""];
     let library = output(world.program("faketime").args(ask));
     command.env("LD_PRELOAD", library).envs([
@@ -161,7 +162,7 @@ fn a_command_whose_reply_is_lost_and_buried_takes_effect_once() {
 #[test]
 fn a_claim_that_lands_after_its_push_was_given_up_is_run_once() {
     let world = World::with(json!([job("a")]));
-    // The first push is held up somewhere on the way, and arrives just before the second.
+    // The first push is delayed in transit, and arrives just before the second.
     let delay = r#"if [ "$verb" = push ] && mkdir "$WORLD/first" 2> /dev/null; then
     echo 'fatal: the remote end hung up unexpectedly' >&2
     exit 128
@@ -183,7 +184,7 @@ fn an_idle_worker_runs_nothing_and_pushes_nothing() {
     let path = world.path_with_git("w", r#"echo "$verb" >> "$WORLD/verbs""#);
     let mut command = world.work_command("w", QUICK, &["--lease", "1s"]);
     let _worker = Process::start(command.env("PATH", path));
-    // At this poll interval, that many looks take longer than the lease.
+    // At this poll interval, 20 polls take longer than the lease.
     until("it has looked 20 times", || {
         (world.lines("verbs").len() > 20).then_some(())
     });

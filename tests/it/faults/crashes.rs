@@ -42,7 +42,8 @@ fi"#
         let is_completed = world.task("a")["state"] == "completed";
         assert_eq!(has_output, is_completed, "killed at {steps:?}");
 
-        // The lease is five minutes, so this ends only if the restart recovers its own claims.
+        // The lease is five minutes, so this drain ends in time only if the restarted worker
+        // recovers its own claims.
         world.drain_as("w", WRITE);
         assert_eq!(world.task("a")["result"], "answer", "killed at {steps:?}");
         assert_eq!(world.on_hub(&["show", "main:results/a.md"]), "made");

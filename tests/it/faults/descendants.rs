@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use super::rig::{Rig, job_with, output};
 use crate::support::{Process, World, until};
 
-/// A grandchild and an orphan, both deaf to SIGTERM. `$LAUNCH` may put them in other sessions.
+/// Starts a grandchild and an orphan, which both ignore SIGTERM. `$LAUNCH` may put them in other sessions.
 const BROOD: &str = r#"exec 3> "$WORLD/pipe"
 trap '' TERM
 $LAUNCH sh -c 'sleep 600; :' &
 ($LAUNCH sh -c 'echo a >> "$WORLD/runs"; sleep 600; :' > /dev/null 2>&1 &)
 "#;
 
-/// Every descendant holds a pipe open, so its end shows that all are gone, zombies or not.
+/// Every descendant holds a pipe open, so end-of-file shows that all have exited, even if some are zombies.
 fn leaves_nothing(launch: &str, fields: Value, last: &str, end: impl FnOnce(&World, &Process)) {
     let mut world = World::with(json!([job_with("a", fields)]));
     world.env.push(("LAUNCH".to_owned(), launch.to_owned()));
@@ -37,7 +37,7 @@ fn every_ending_leaves_nothing(launch: &str) {
         world.until_pushed("it has timed out", || {
             world.task("a")["attempts"].get(0).map(drop)
         });
-        // A retry would start another brood.
+        // A retry would start another process tree.
         world.run(&["cancel", "a"]);
     });
     leaves_nothing(launch, json!({}), "wait", |world, _| {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::rig::{GATED, QUICK, Rig, job, output};
 use crate::support::{World, outcomes};
 
-/// A small file system of its own.
+/// A small mounted file system that a test can fill.
 struct Disk(PathBuf);
 
 impl Disk {
@@ -38,7 +38,7 @@ impl Drop for Disk {
     }
 }
 
-/// Fills `disk` while a task runs, and frees it once the worker has said `words`.
+/// Fills `disk` while a task runs, and frees it once the worker has logged `words`.
 fn fill_during_a_task(world: &World, disk: &Disk, words: &str) {
     world.add(json!([job("a"), job("b")]));
     let worker = world.worker("w", GATED, &["--drain"]);

@@ -228,7 +228,7 @@ fn writer(id: &str) -> Value {
 
 #[test]
 fn two_tasks_that_write_one_path_at_once_never_overwrite_silently() {
-    // In two commits by two workers, and in one worker's batch.
+    // The two results land first in separate commits by two workers, and then in one worker's batch.
     for (agents, slots) in [(&["w", "v"][..], "1"), (&["w"], "2")] {
         let world = World::with(json!([writer("a"), writer("b")]));
         let exec = format!("echo $GITCREW_TASK_ID > results/shared.md; {GATED}");

@@ -353,7 +353,7 @@ fn files_from_a_quoted_heredoc_run_in_a_repository_made_by_hand() {
 #[test]
 fn a_gbk_file_name_and_a_submodule_under_tasks_are_named_and_survive() {
     let world = pushed(&[("good.json", r#"{"type": "job"}"#)]);
-    // Through the index, since some file systems refuse such a name.
+    // The entries are added through git's index, since some file systems refuse a name that isn't UTF-8.
     let script = r#"cd by-hand && name=$(printf 'tasks/\310\316\316\361.json') &&
 git update-index --add --cacheinfo "100644,$(git rev-parse HEAD:tasks/good.json),$name" &&
 git update-index --add --cacheinfo "160000,$(git rev-parse HEAD),tasks/module.json" &&

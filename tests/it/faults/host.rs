@@ -6,7 +6,7 @@ use crate::support::World;
 use crate::support::git_backend::serve_git;
 use crate::support::http::{Request, Response, Server};
 
-/// The password of the user `crew`, and the two as a header carries them.
+/// The password of the user `crew`, and the `Authorization` header for that user and password.
 pub(super) const PASSWORD: &str = "open-sesame-4711";
 const AUTHORIZATION: &str = "Basic Y3JldzpvcGVuLXNlc2FtZS00NzEx";
 
@@ -21,7 +21,7 @@ pub(super) struct Mood {
     pub(super) demands_token: bool,
     /// Answers every push with 429.
     pub(super) throttles: bool,
-    /// Carries out every push, then answers as a gateway that never heard back.
+    /// Accepts every push, but then answers like a gateway that got no reply from the server.
     pub(super) loses_replies: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Silence ends a claim, and nothing else does: not a long task, and not a wrong clock.
+//! A claim expires only when its owner stops renewing it, never because of a long task or a wrong clock.
 
 use std::process::Command;
 
@@ -10,8 +10,9 @@ use crate::support::{Process, World, assert_has, outcomes, until};
 
 const LEASE: [&str; 2] = ["--lease", "1s"];
 
-/// Until `free` exists, each fetch waits for a new commit. So a loaded machine can't make a live
-/// owner look silent, while an owner that didn't renew, or a rival that didn't listen, still fails.
+/// Until the file `free` exists, each fetch waits for a new commit, so a loaded machine can't make
+/// a live owner look silent. The test still fails if the owner doesn't renew, or if the rival
+/// ignores renewals.
 pub(crate) const IN_STEP: &str = r#"if [ "$verb" = fetch ]; then
     tip() { git --git-dir "$WORLD/hub.git" rev-parse main; }
     before=$(tip)
@@ -80,7 +81,7 @@ fn clocks_an_hour_apart_steal_nothing_and_dead_leases_still_expire() {
     }
 }
 
-/// A worker that is stopped while its command goes on to finish.
+/// Starts a worker and suspends it with SIGSTOP, while its command runs on and finishes.
 fn stalled_owner(world: &World) -> Process {
     let exec = format!("{GATED}; : > \"$WORLD/answered\"");
     let owner = world.worker("owner", &exec, &LEASE);

@@ -11,9 +11,9 @@ use crate::support::{World, assert_has, until};
 
 const MIB: usize = 1 << 20;
 
-/// Runs `command`. Returns what it logged, and the most memory that it held, in MiB.
+/// Runs `command`. Returns what it logged, and its peak memory in MiB.
 ///
-/// It is read from `/proc`, since `wait4` would count the test process's own peak against a child.
+/// The peak is read from `/proc`, since `wait4` would count the test process's own peak against a child.
 fn measured(command: &mut Command) -> (String, usize) {
     let mut child = command
         .stdin(Stdio::null())

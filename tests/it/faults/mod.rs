@@ -1,4 +1,4 @@
-//! Real faults, met by real processes over real git.
+//! Fault injection with real processes and real git.
 
 mod host;
 mod rig;

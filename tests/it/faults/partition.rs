@@ -28,7 +28,7 @@ impl Machine {
         );
     }
 
-    /// A cable to `other`, whose end here is the port `name` of the bridge.
+    /// Links this machine to `other` with a veth pair, whose local end is the bridge port `name`.
     fn connect(&self, name: &str, other: &Self, address: &str) {
         self.ip(&format!(
             "link add {name} type veth peer name wire netns {}",

@@ -54,7 +54,7 @@ fn github_and_gitee_have_a_rate_unless_the_queue_sets_its_own() {
         ("https://gitee.com/me/crew.git", json!(6.0)),
         ("git@github.com:me/crew.git", json!(6.0)),
     ] {
-        // Git is told to use the scratch remote in its place.
+        // `insteadOf` redirects the address to the scratch remote.
         world.git("", &["config", "--global", &key, address]);
         world.repo = address.to_owned();
         assert_eq!(

@@ -1,4 +1,4 @@
-//! A host that says no: to one result, to everything, to our token, or for now.
+//! A host that rejects pushes: of one result, of everything, with the worker's token, or temporarily.
 
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ fn until_refused(world: &World, times: usize) {
     });
 }
 
-/// A scanner that refuses any push whose files hold `word`, and says `reason`.
+/// Installs a hook that refuses any push whose files contain `word`, and prints `reason`.
 fn forbid(world: &World, word: &str, reason: &str) {
     let scan = format!(
         "read -r old new ref\ngit grep -q {word} \"$new\" || exit 0\necho '{reason}' >&2\nexit 1"
@@ -28,7 +28,7 @@ fn forbid(world: &World, word: &str, reason: &str) {
     world.install(HOOK, &scan);
 }
 
-/// Five results meet in one commit, and that of `t2` holds the word CONTRABAND.
+/// Delivers five results in one commit. The result of `t2` contains the word CONTRABAND.
 fn deliver_a_batch(world: &World) -> Value {
     let task = |n| {
         job_with(
@@ -199,7 +199,7 @@ fn a_worker_that_starts_with_a_revoked_token_exits_if_draining_and_else_waits() 
 
     let staying = world.worker("w", QUICK, &[]);
     staying.until_logged("was denied");
-    // It outlasts a second worker that began later and gave up.
+    // `staying` must still be waiting after a draining worker that started later has given up.
     let draining = world.worker("w", QUICK, &["--drain"]);
     draining.wait().fails(1, "was denied");
     server.mood().demands_token = false;
@@ -207,7 +207,7 @@ fn a_worker_that_starts_with_a_revoked_token_exits_if_draining_and_else_waits() 
     assert_eq!(world.lines("runs"), ["a", "b"]);
 }
 
-/// Finishes a task while `server` misbehaves, and expects the worker to say `words` and lose nothing.
+/// Finishes a task while the host misbehaves, and expects the worker to log `words` and lose nothing.
 fn sit_through(words: &str, set: impl Fn(&Host, bool)) {
     let world = World::with(json!([job("a"), job("b")]));
     let server = Host::start(&world);

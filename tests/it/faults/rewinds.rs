@@ -21,13 +21,13 @@ fn back_up(world: &World) {
     );
 }
 
-/// The later commits are gone from the remote altogether, not only from its branch.
+/// Restores the backup. Later commits vanish from the remote altogether, not only from its branch.
 fn restore(world: &World) {
     world.take_remote_down();
     std::fs::rename(world.path("backup.git"), world.path("hub.git")).unwrap();
 }
 
-/// A worker that completed `a`, and then saw the remote forget that.
+/// A worker that completed `a`, and then saw the remote restored to before that.
 fn paused_worker() -> (World, Process) {
     let world = World::with(json!([job("a")]));
     back_up(&world);

@@ -1,4 +1,4 @@
-//! Levers for staging a fault at an exact moment, and ways to see what came of it.
+//! Utilities for injecting a fault at an exact moment, and for inspecting the outcome.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Process, World, until};
 
-/// Notes its run in `runs`, and answers `AGENT: INPUT`.
+/// A command that logs its task's id in `runs`, and answers `AGENT: INPUT`.
 pub(super) const QUICK: &str =
     r#"echo "$GITCREW_TASK_ID" >> "$WORLD/runs"; echo "$GITCREW_AGENT: $(cat)""#;
 
@@ -60,7 +60,7 @@ pub(super) fn noise(seed: u64, bytes: usize) -> String {
     (0..bytes).map(|_| random.alphanumeric()).collect()
 }
 
-/// SIGKILL, which leaves the worker no chance to tidy up.
+/// Kills the worker with SIGKILL, which leaves it no chance to clean up.
 pub(super) fn crash(worker: Process) {
     worker.signal(libc::SIGKILL);
     worker.wait();
@@ -73,23 +73,23 @@ pub(super) fn output(command: &mut Command) -> String {
 }
 
 pub(crate) trait Rig {
-    /// What [`World::worker`] runs, for a test that changes it first.
+    /// The command that [`World::worker`] runs, for a test that changes the command before starting it.
     fn work_command(&self, agent: &str, exec: &str, flags: &[&str]) -> Command;
     /// Runs a worker until the queue is drained, and returns its log.
     fn drain_as(&self, agent: &str, exec: &str) -> String;
-    /// An executable shell script, which appears whole or not at all.
+    /// Writes an executable shell script atomically.
     fn install(&self, name: &str, body: &str) -> PathBuf;
     /// A `PATH` on which `git` runs `body` before the real git. `$verb` is `push`, `fetch`,
     /// `ls-remote` or empty, and `await FILE` waits for a file in the world.
     fn path_with_git(&self, name: &str, body: &str) -> String;
-    /// Gives the remote an address that doesn't look local, so that every look is a real fetch.
+    /// Gives the remote an address that doesn't look local, so that every poll is a real fetch.
     fn make_remote_distant(&mut self);
     fn take_remote_down(&self);
     fn bring_remote_up(&self);
     fn raise(&self, flag: &str);
     fn until_raised(&self, flag: &str);
     fn until_runs(&self, count: usize);
-    /// Plain git on the remote itself, trimmed.
+    /// Runs plain git in the bare repository, and returns its trimmed output.
     fn on_hub(&self, args: &[&str]) -> String;
     /// Changes a task's file with plain git.
     fn edit_by_hand(&self, id: &str, change: impl FnOnce(&mut Value));
@@ -97,7 +97,7 @@ pub(crate) trait Rig {
     fn stored(&self, agent: &str, part: &str) -> String;
     /// The private clone of the first worker that used an agent's state folder.
     fn private_clone(&self, agent: &str) -> PathBuf;
-    /// `verify` must find no violation.
+    /// Asserts that `verify` finds no violation.
     fn audit(&self);
 }
 
@@ -118,7 +118,8 @@ impl Rig for World {
     fn install(&self, name: &str, body: &str) -> PathBuf {
         let source = self.write(&format!("{name}.source"), format!("#!/bin/sh\n{body}\n"));
         let (copy, script) = (self.path(&format!("{name}.copy")), self.path(name));
-        // A file that this process wrote can be "busy": another test's fork may hold it open.
+        // `cp` makes the executable, because a file that this process wrote can fail with "text
+        // file busy": another test's fork may hold it open.
         output(self.program("cp").arg(source).arg(&copy));
         std::fs::set_permissions(&copy, std::fs::Permissions::from_mode(0o755)).unwrap();
         std::fs::rename(copy, &script).unwrap();

@@ -58,7 +58,7 @@ impl Listener {
         self.connections.load(Ordering::SeqCst)
     }
 
-    /// While it is down, it hangs up on every new connection.
+    /// While the listener is down, it closes every new connection.
     pub(super) fn set_down(&self, is_down: bool) {
         self.is_down.store(is_down, Ordering::SeqCst);
     }
@@ -71,7 +71,8 @@ impl Drop for Listener {
     }
 }
 
-/// `git daemon` for the world's repositories, pushes included. Its port is still to be chosen.
+/// The arguments of a `git daemon` that serves the world's repositories and accepts pushes. They
+/// don't include a port.
 pub(super) fn daemon_args(world: &World) -> [String; 4] {
     [
         "daemon".to_owned(),
@@ -91,7 +92,7 @@ pub(super) fn daemon(world: &World) -> (Listener, String) {
     (listener, url)
 }
 
-/// `Command` can't be cloned.
+/// Copies a `Command`, which doesn't implement `Clone`.
 fn like(model: &Command) -> Command {
     let mut command = Command::new(model.get_program());
     let variables = model

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::rig::{Rig, job_with};
 use crate::support::{Process, World, until};
 
-/// It leaves no lease, ignores `depends_on`, and merges when a push is rejected.
+/// The shell loop records no lease, ignores `depends_on`, and merges when a push is rejected.
 const LOOP: &str = r#"cd "$WORLD/loop" || exit 1
 publish() {
     jq "$1 | .updated_at = (now | todate)" "$file" > next && mv next "$file"
@@ -24,7 +24,7 @@ while :; do
         until git pull --quiet --no-rebase --no-edit && git push --quiet; do :; done
 done"#;
 
-/// Holds its task until the loop has won three, so that neither side can take them all.
+/// Our workers' command. It waits until the loop has run three tasks, so that neither side takes them all.
 const EXEC: &str = r#"echo "$GITCREW_TASK_ID ours" >> "$WORLD/runs"
 until [ "$(grep -c loop "$WORLD/runs")" -ge 3 ]; do sleep 0.1; done"#;
 

@@ -73,7 +73,7 @@ fn soak() {
 }
 
 impl Soak {
-    /// The release binary, reaching the remote past any outage.
+    /// A command of the release binary that reaches the remote directly, so outages don't affect it.
     fn gitcrew(&self, args: &[&str]) -> Command {
         let mut command = self.world.program(&self.binary);
         command.args(args);
@@ -183,7 +183,7 @@ impl Soak {
         faults
     }
 
-    /// Holds the queue against the ledger and the remote's own records. Returns the figures.
+    /// Checks the queue against the log of runs and the remote's own records. Returns a summary in figures.
     fn check(&self) -> String {
         let world = &self.world;
         let runs = world.lines("runs");

@@ -15,7 +15,7 @@ use crate::support::{Process, World, outcomes, until};
 
 fn overwrite(files: impl IntoIterator<Item = impl AsRef<Path>>, content: &str) {
     for file in files {
-        // Objects are read-only.
+        // Git's object files are read-only, so each is removed before it is written.
         let _ = fs::remove_file(&file);
         fs::write(file, content).unwrap();
     }
@@ -85,7 +85,7 @@ fn a_clone_damaged_under_a_running_worker_is_rebuilt_and_costs_no_attempt() {
         world.raise("go");
         world.add(json!([job("c")]));
         worker.wait().ok();
-        // It may have drained before `c` was there.
+        // The first worker may have exited before `c` was added.
         world.drain_as("w", QUICK);
 
         assert_eq!(world.lines("runs").len(), 3);
@@ -126,7 +126,8 @@ fn a_newcomer_leaves_a_live_siblings_claim_alone() {
     assert_eq!(world.lines("runs"), ["a", "b"]);
 }
 
-/// A sibling that takes none of the test's tasks, and whose pushes wait for the file `release`.
+/// A worker that shares the state folder of `w` and takes none of the test's tasks. Its pushes wait
+/// for the file `release`.
 fn slow_sibling(world: &World) -> Process {
     world.add(json!([job_with(
         "elsewhere",
@@ -197,7 +198,7 @@ sleep 600"#;
     }
     assert_eq!(bytes_under(&world.path("state")), before);
 
-    // A process that is killed can't tidy up, so the next one must.
+    // A process that is killed can't clean up, so the next process must.
     world.raise("hang");
     let killed = Process::start(&mut world.gitcrew(&["list"]));
     until("a part of the pack has arrived", || {

@@ -16,7 +16,7 @@ fn race_and_audit(world: &World, tasks: usize) {
 #[test]
 fn the_race_on_a_local_repository_whose_refs_get_packed() {
     let world = World::new();
-    // As `git gc` on the host does: the branch's ref file keeps vanishing.
+    // Packing the refs, as `git gc` on the host does, makes the branch's ref file keep vanishing.
     world.install("hub.git/hooks/post-receive", "git pack-refs --all");
     race_and_audit(&world, 30);
 }

@@ -1,4 +1,4 @@
-//! Whoever can push can write any task, and still can't reach past what the operator granted.
+//! Anyone who can push can write any task, but no task can do more than the operator granted.
 
 use serde_json::json;
 
@@ -133,7 +133,7 @@ fn a_result_file_or_token_in_a_task_cannot_name_a_path_outside_the_queue() {
             .contains("private")
     );
 
-    // A claim forged in a live worker's name makes that worker handle the token.
+    // A claim forged in a live worker's name makes that worker process the forged token, which is a path.
     world.add(json!([job("b")]));
     let worker = world.worker("w", GATED, &["--slots", "2"]);
     world.until_runs(1);

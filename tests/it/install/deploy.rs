@@ -1,4 +1,4 @@
-//! `examples/deploy`: each file passes its own tool, and its command lines run on a scratch queue.
+//! `examples/deploy`: each file passes its own validator, and its command lines run on a scratch queue.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -60,7 +60,7 @@ fn the_compose_file_is_valid_and_its_commands_run() {
     let has_key = |name: &str| services[name]["environment"]["DEEPSEEK_API_KEY"].is_string();
     assert!(has_key("worker") && !has_key("board"));
     let command = |name: &str| words(&services[name]["command"]);
-    // At every start of the stack.
+    // `init` runs at every start of the stack, so it must be safe to repeat.
     for _ in 0..2 {
         world.run(&command("init")).ok();
     }
@@ -146,10 +146,11 @@ fn tool(world: &World, line: &str) -> Ran {
     Process::start(command.env("PATH", path_with(&bin)).args(words)).wait()
 }
 
-/// The tool has nothing to say of the file, and does object once it has `mistake`.
+/// Asserts that the validator `line` accepts the example `name`, and objects once `mistake.0` is
+/// replaced with `mistake.1`.
 fn validate(line: &str, name: &str, mistake: (&str, &str)) {
     let world = World::bare();
-    // systemd looks for the program.
+    // systemd checks that the program exists.
     let text = example(name).replace(
         "ExecStart=/usr/local/bin/gitcrew",
         concat!("ExecStart=", env!("CARGO_BIN_EXE_gitcrew")),
@@ -192,7 +193,7 @@ fn assert_stops_in_good_order(world: &mut World, worker: impl Fn(&World) -> Comm
     model
 }
 
-/// The board's command line, but on loopback and a free port.
+/// Runs the example's command line for the board, but on loopback and a free port.
 fn assert_serves(world: &World, args: &[&str], probe: &str) {
     let address = TcpListener::bind("127.0.0.1:0")
         .unwrap()
@@ -205,7 +206,7 @@ fn assert_serves(world: &World, args: &[&str], probe: &str) {
         assert!(board.is_running());
         TcpStream::connect(address).ok()
     });
-    // A probe names the pod by its address.
+    // A Kubernetes probe sends the pod's IP address as the Host.
     let request =
         format!("GET {probe} HTTP/1.1\r\nHost: 192.0.2.1:7700\r\nConnection: close\r\n\r\n");
     stream.write_all(request.as_bytes()).unwrap();

@@ -24,7 +24,7 @@ fn captures<'a>(pattern: &str, text: &'a str) -> Vec<&'a str> {
     found
 }
 
-/// Each of its tables lists its keys when it meets an unknown one.
+/// The error for an unknown key lists the valid keys of that table.
 #[test]
 fn worker_toml_has_the_same_tables_and_keys_as_its_schema() {
     let (world, schema) = (World::bare(), &schemas()["worker"]);
@@ -41,7 +41,7 @@ fn worker_toml_has_the_same_tables_and_keys_as_its_schema() {
     }
 }
 
-/// One path to each different set of keys.
+/// Collects each distinct set of keys in the schema, with the path of the first table that has it.
 fn find_tables(root: &Value, at: &Value, path: Vec<String>, found: &mut Vec<(Vec<String>, Keys)>) {
     let below = |key: &str| [&path[..], &[key.to_owned()]].concat();
     if let Some(target) = at["$ref"].as_str() {
@@ -108,7 +108,7 @@ fn the_readers_that_list_their_keys_agree_with_their_schemas() {
         let said = world.run(&["check", file]).stdout;
         let listed = captures(r"it takes (.*?)(?:, and keys|\n)", &said)[0];
         let mut known = Keys::from_iter(listed.split(", ").map(str::to_owned));
-        // People aren't told of a key that only workers write.
+        // The schema leaves out `cause`, which only workers write.
         known.extend((kind == "message").then(|| "cause".to_owned()));
         let pointer = match definition {
             "" => String::new(),
@@ -119,7 +119,8 @@ fn the_readers_that_list_their_keys_agree_with_their_schemas() {
     }
 }
 
-/// These never list their keys, so their source is searched: for a passage, then for keys in that.
+/// These readers never list their keys in an error, so their source is searched instead. One regex
+/// finds the passage, and a second finds the keys in it.
 #[test]
 fn every_key_in_the_other_readers_source_is_in_a_schema() {
     let schemas = schemas();

@@ -52,7 +52,7 @@ fn the_images_build_gets_them_too_but_no_keys_and_no_tasks() {
     }
 }
 
-/// Each source file and whatever it includes, from the project's root.
+/// Each source file and each file that it includes, as paths relative to the project's root.
 fn compiled_in() -> Vec<PathBuf> {
     let included = Regex::new(r#"include_(?:str|bytes)!\(\s*"([^"]+)""#).unwrap();
     let root = project("").canonicalize().unwrap();

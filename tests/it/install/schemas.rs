@@ -1,4 +1,4 @@
-//! `gitcrew schema`: the schemas take what the readers take, and mark the usual mistakes.
+//! `gitcrew schema`: the schemas accept what gitcrew's parsers accept, and flag the usual mistakes.
 
 use std::collections::BTreeSet;
 
@@ -25,12 +25,12 @@ impl Validators {
     }
 }
 
-/// JSON is YAML too.
+/// Parses TOML or YAML. The YAML parser also handles JSON.
 fn parse(is_toml: bool, text: &str) -> Option<Value> {
     if is_toml {
         return toml::from_str(text).ok();
     }
-    // As editors read it: `no` is a word.
+    // Parse as editors do: `no` is a string, not a boolean.
     let options = serde_saphyr::options! { strict_booleans: true };
     serde_saphyr::from_str_with_options(text, options).ok()
 }
@@ -78,7 +78,7 @@ fn a_schema_and_its_reader_agree_on_loose_files_and_on_mistakes() {
     assert_eq!(tried.len(), 2 * validators.0.len());
 }
 
-/// What gitcrew itself has against the file.
+/// The error or warning, if any, that gitcrew itself gives for the file.
 fn complaint(world: &World, kind: &str, text: &str) -> Option<String> {
     let file = match kind {
         "task" => "tasks/a.json",
@@ -95,7 +95,7 @@ fn complaint(world: &World, kind: &str, text: &str) -> Option<String> {
     };
     world.write(file, text);
     if kind == "worker" {
-        // The file names no agent, which is noticed just after it has been read.
+        // A valid file gets as far as the error for a missing agent, which comes just after parsing.
         let said = world.run(&["work", "--config", file]).stderr;
         return (!said.contains("say who this worker is")).then_some(said);
     }
@@ -166,7 +166,8 @@ fn the_files_in_the_manual_fit() {
     assert!(seen.len() >= 9, "{seen:?}");
 }
 
-/// The manual also shows replies, stored formats and other programs' settings.
+/// Guesses which schema applies to a block of the manual. Returns `None` for replies, stored
+/// formats and other programs' settings.
 fn kind_of(language: &str, value: &Value) -> Option<&'static str> {
     let has = |keys: &str| keys.split(' ').any(|key| value.get(key).is_some());
     Some(match language {

@@ -6,15 +6,16 @@ use crate::support::http::Server;
 use crate::support::{World, assert_has, chat, project};
 use Account::{Prints, Stays, Test, Unrun};
 
-/// `syntax` checks the `gitcrew` lines of every block, whatever its account.
+/// How a block is tested. In every case, `syntax` also checks the block's `gitcrew` lines.
 enum Account {
-    /// On an empty queue, with a `deepseek/…` that obliges, it succeeds and prints these.
+    /// The block succeeds and prints these strings, on an empty queue with a scripted `deepseek/…` model.
     Prints(&'static [&'static str]),
-    /// There, it prints this and goes on until it is stopped.
+    /// In the same set-up, the block prints this string and keeps running until it is stopped.
     Stays(&'static str),
-    /// This test function runs it, and names its place.
+    /// The named test function runs the block, and must contain the block's place as a string.
     Test(&'static str),
-    /// Why no test runs it. With a page for its place, it stands for that page's other blocks.
+    /// The reason why no test runs the block. If the place is a page with no anchor, the entry
+    /// covers that page's other blocks.
     Unrun(&'static str),
 }
 

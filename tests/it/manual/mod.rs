@@ -1,4 +1,4 @@
-//! What the README and the manual show really works. `ledger` accounts for every `sh` block.
+//! What the README and the manual show really works. `ledger` lists how every `sh` block is tested.
 
 mod files;
 mod guides;

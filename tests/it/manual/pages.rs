@@ -6,23 +6,24 @@ use crate::support::{game, project};
 
 #[derive(Default)]
 pub(super) struct Page {
-    /// From the project's root.
+    /// Relative to the project's root.
     pub(super) path: String,
     pub(super) anchors: Vec<String>,
     pub(super) blocks: Vec<Block>,
     pub(super) links: Vec<String>,
-    /// Code that stands in a sentence or a table.
+    /// Inline code, in a sentence or a table.
     pub(super) spans: Vec<String>,
 }
 
 pub(super) struct Block {
-    /// `PAGE#ANCHOR` of the heading above it. That heading's second block in a language adds ` 2`.
+    /// `PAGE#ANCHOR` of the heading above the block. The second block in the same language under a
+    /// heading has ` 2` appended.
     pub(super) place: String,
     pub(super) language: String,
     pub(super) text: String,
 }
 
-/// The README and `docs/`, less what a game played on this repository would write there.
+/// The README and `docs/`, except files that a game played on this repository would write there.
 pub(super) fn manual() -> Vec<Page> {
     let games = format!("{}{}", game("trade"), game("city"));
     let mut paths = matching("docs/*.md");
@@ -118,7 +119,7 @@ impl Page {
     }
 }
 
-/// A shell's other names read as `sh`, so that no block escapes the ledger by its label.
+/// Other names for shell code count as `sh`, so that a block can't avoid the ledger by its label.
 fn language_of(kind: &CodeBlockKind) -> String {
     match kind {
         CodeBlockKind::Indented => "",

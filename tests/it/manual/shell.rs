@@ -14,13 +14,13 @@ pub(crate) fn use_model(world: &mut World, url: &str) {
     world.env.extend(variables);
 }
 
-/// What the script prints. Each of its commands must succeed.
+/// Runs the script and returns its stdout. Each of its commands must succeed.
 #[track_caller]
 pub(crate) fn run(world: &World, script: &str) -> String {
     start(world, script).wait().ok().stdout
 }
 
-/// For a script that goes on until it is stopped, which dropping the process does.
+/// Starts a script that runs until it is stopped. Dropping the returned process stops it.
 pub(crate) fn start(world: &World, script: &str) -> Process {
     let bin = Path::new(env!("CARGO_BIN_EXE_gitcrew")).parent().unwrap();
     let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
@@ -46,7 +46,7 @@ pub(super) fn until_printed(script: &mut Process, words: &str) {
     });
 }
 
-/// Puts a stand-in where the block names something that a test lacks.
+/// Replaces something that the block names, and that a test lacks, with a stand-in.
 #[track_caller]
 pub(crate) fn swap(script: &str, named: &str, stand_in: &str) -> String {
     assert_has(script, &[named]);

@@ -1,4 +1,4 @@
-//! Every `gitcrew` line in the manual, run or not, is one that the real parser takes.
+//! The real parser accepts every `gitcrew` line in the manual, whether or not a test runs it.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -8,7 +8,8 @@ use regex::Regex;
 use super::pages::manual;
 use crate::support::World;
 
-/// Up to the first argument: at the start of a command, or after another program's `--`.
+/// Matches a gitcrew call up to its first argument, at the start of a command or after another
+/// program's `--`.
 static CALL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)(^|[|&;(]| -- ) *(\w+=\S* +)*(gitcrew|cargo run( --release)? --) ").unwrap()
 });
@@ -27,7 +28,7 @@ fn every_command_in_a_block_parses() {
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
-/// Placeholders stand for values there, so only the names are judged.
+/// Inline code has placeholders for values, so only the names of commands and flags are checked.
 #[test]
 fn every_command_and_flag_in_a_sentence_exists() {
     let mut lines = BTreeMap::new();
@@ -65,8 +66,8 @@ cargo run --release -- memory search -- --force"#;
     assert_eq!(wrong.len(), 3, "{wrong:#?}");
 }
 
-/// What the parser says against these arguments, each given with its place. Nothing is run: the
-/// parser reads as far as a last `--help`, and stops there.
+/// Returns the parser's errors for these argument lists, each with its place in the manual. Nothing
+/// is run: `--help` is appended, and the parser stops there.
 fn refusals(lines: &BTreeMap<Vec<String>, String>) -> Vec<String> {
     let world = World::bare();
     let refusal = |(words, place): (&Vec<String>, &String)| {

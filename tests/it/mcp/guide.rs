@@ -33,7 +33,7 @@ impl<'a> Reader<'a> {
         Process::start(sh.current_dir(self.world.path("own"))).wait()
     }
 
-    /// What an agent does with its editor.
+    /// Edits a task's file as the guide's `step` tells an agent to.
     fn edit(&self, step: &str, file: &str) {
         let file = format!("own/{file}");
         let mut task = read_json(&self.world.path(&file));
@@ -62,7 +62,7 @@ fn an_agent_with_only_git_works_beside_a_worker() {
     world.until_agent("w", "idle");
     let reader = Reader::new(&world);
 
-    // The worker wins the race for this one, so the claim is rejected.
+    // The worker wins the race for this task, so the reader's claim is rejected.
     world.push(&[(
         "tasks/raced.json",
         Some(br#"{"type": "think", "input": "x"}"#),
@@ -86,7 +86,7 @@ fn an_agent_with_only_git_works_beside_a_worker() {
     assert_eq!(world.task("a")["result"], "YOUR ANSWER");
     assert_eq!(world.until_state("after", "completed")["result"], "by git");
 
-    // An answer to a question that has changed is not delivered.
+    // A result is not delivered if the task's input changed after the claim.
     reader.claim("tasks/b.json");
     world.edit_by_hand("b", |task| task["input"] = "y".into());
     reader.edit("3.", "tasks/b.json");

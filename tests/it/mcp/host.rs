@@ -1,4 +1,4 @@
-//! The smallest agent host.
+//! A minimal MCP host, which starts `gitcrew mcp` and sends it requests.
 
 use std::io::{PipeWriter, Write};
 
@@ -25,7 +25,7 @@ impl Host {
         }
     }
 
-    /// A server that has shaken hands in the manner of 2025.
+    /// A server that has completed the `initialize` handshake of the 2025 protocol.
     pub(crate) fn greet(world: &World, flags: &[&str]) -> Self {
         let mut host = Self::start(world, flags);
         let client = json!({"name": "test", "version": "1"});
@@ -49,7 +49,7 @@ impl Host {
         id
     }
 
-    /// Every whole line on stdout must be a message.
+    /// Waits for the reply to request `id`. Every complete line on stdout must be a JSON-RPC message.
     pub(crate) fn reply(&mut self, id: u64) -> Value {
         until("the server replies", || {
             let (is_running, stdout) = (self.server.is_running(), self.server.stdout());
@@ -70,7 +70,7 @@ impl Host {
         self.send("tools/call", json!({"name": tool, "arguments": arguments}))
     }
 
-    /// The reply to a call that must succeed. No reply may crowd a model's context.
+    /// The reply to a call that must succeed. The reply must also be small enough for a model's context.
     #[track_caller]
     pub(crate) fn answer(&mut self, id: u64) -> Value {
         let reply = self.reply(id);
@@ -86,7 +86,7 @@ impl Host {
         self.answer(id)
     }
 
-    /// Asserts that the call is refused in words for the model, which hold all the `parts`.
+    /// Asserts that the call returns a tool error for the model, which contains all the `parts`.
     #[track_caller]
     pub(crate) fn refused(&mut self, tool: &str, arguments: Value, parts: &[&str]) {
         let id = self.begin(tool, arguments);
@@ -96,7 +96,7 @@ impl Host {
         assert_has(text, parts);
     }
 
-    /// Returns the token.
+    /// Claims the task, and returns the claim's token.
     #[track_caller]
     pub(crate) fn claim(&mut self, id: &str) -> Value {
         self.call("claim_task", json!({"id": id}))["token"].clone()

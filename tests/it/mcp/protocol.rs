@@ -1,4 +1,4 @@
-//! Both eras of the protocol, bad requests, and the protocol's own Python client.
+//! The old and new versions of the protocol, bad requests, and the official Python client.
 
 use std::path::PathBuf;
 

@@ -19,7 +19,7 @@ fn a_flood_over_many_commits_is_a_few_messages_that_count_every_task() {
     let began = Instant::now();
     world.drain("sleep 0.03");
     assert_eq!(hook.heard().len(), 60);
-    // Five at once, one for each minute, and one on the way out.
+    // The rate limit allows a burst of five messages, then one a minute, and one more at exit.
     let most = 6 + began.elapsed().as_secs() as usize / 60;
     assert!(hook.bodies().len() <= most, "{}", hook.bodies().len());
 }

@@ -8,7 +8,7 @@ use crate::support::http::{Response, Server};
 use crate::support::script::{Script, call};
 use crate::support::{World, assert_has};
 
-/// Uses 60 tokens, and then does as its input says.
+/// Reports 60 tokens of usage, and then runs the task's input as a shell script.
 const SPENDS: &str = r#"echo '{"input_tokens": 60}' > "$GITCREW_USAGE_FILE"; sh"#;
 
 fn drain_paid(world: &World, agent: &str) {
@@ -102,7 +102,7 @@ fn a_run_tells_how_it_ended_each_time_that_it_ends() {
 fn a_days_budget_is_told_of_once_and_not_while_it_is_only_held() {
     let hook = Hook::new();
     let world = notifying(&hook.url());
-    // Noon where the queue is, so that the day doesn't end under the test.
+    // Picks a time zone in which it is noon, so that the budget's day doesn't end during the test.
     let hour = jiff::Timestamp::now().as_second() / 3_600 % 24;
     let settings = json!({
         "budgets": {

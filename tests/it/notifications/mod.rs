@@ -17,7 +17,7 @@ const TOKEN: &str = "hush0123456789hush0123456789";
 struct Hook(Server);
 
 impl Hook {
-    /// It takes everything, in the words of every service.
+    /// A hook that accepts every message, with a reply that every service's client takes for success.
     fn new() -> Self {
         Self::answering(|_| reply(200, r#"{"code": 0, "errcode": 0}"#))
     }
@@ -30,7 +30,7 @@ impl Hook {
         self.0.url(&format!("/hook/{TOKEN}"))
     }
 
-    /// Its table in a `worker.toml`, with `more` keys.
+    /// The hook's table in a `worker.toml`, with `more` keys.
     fn table(&self, name: &str, more: &str) -> String {
         format!("[notify.{name}]\nurl = '{}'\n{more}\n", self.url())
     }

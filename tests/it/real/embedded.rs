@@ -76,7 +76,7 @@ fn online(world: &World, program: &str) -> Command {
     command
 }
 
-/// Returns how many outputs the game left.
+/// Plays the game, and returns how many output files it left.
 fn play(args: &[&str], game: &str) -> usize {
     let world = World::bare();
     let game_on = Process::start(release(&world).args(["play", "--dir=game"]).args(args));

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{GAME_PATIENCE, required};
 use crate::support::{Process, World, assert_has, assert_outputs, column, until};
 
-/// Left to itself, so small a model repeats itself until it is cut off. Token 2 ends its turn.
+/// With default sampling, a model this small repeats itself until it is cut off. Token 2 ends its turn.
 pub(crate) const SAMPLING: &str =
     "--temp 0.4 --repeat-penalty 1.1 --dry-multiplier 0.8 --logit-bias 2+9";
 
@@ -38,7 +38,7 @@ fn a_real_model_calls_a_workers_tool_over_each_api() {
     let world = World::new();
     let template = include_str!("../../../src/llm/client/tests/llama.jinja");
     let (_server, url) = serve(&world, ["-t", "1", "--jinja", "--chat-template", template]);
-    // So small a model seldom calls a tool unless it must, and then it never gets to answer.
+    // A model this small seldom calls a tool unless forced to, and when forced it never gives an answer.
     for (api, must) in [
         ("chat", "'required'"),
         ("responses", "'required'"),

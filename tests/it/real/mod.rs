@@ -5,7 +5,7 @@ pub(crate) mod llama;
 
 use std::time::Duration;
 
-/// A small model on two busy cores, perhaps after a download.
+/// Long enough for a small model on two busy cores, perhaps after a download.
 const GAME_PATIENCE: Duration = Duration::from_secs(900);
 
 fn required(variable: &str) -> String {

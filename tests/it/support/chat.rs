@@ -68,7 +68,8 @@ pub(crate) fn oblige(request: &Request) -> Response {
     }
 }
 
-/// A value that fits `schema`, for the keywords that the games use. With none, an object.
+/// A value that fits `schema`. Only the keywords that the games use are supported. With no schema,
+/// the value is an object.
 pub(crate) fn instance(schema: &Value) -> Value {
     if let Some(choice) = schema["enum"].get(0) {
         return choice.clone();

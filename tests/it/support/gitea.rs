@@ -19,7 +19,7 @@ pub(crate) struct Gitea {
 }
 
 impl Gitea {
-    /// Gives `world` an empty queue on it.
+    /// Starts a Gitea, and gives `world` an empty queue on it.
     pub(crate) fn hosting(world: &mut World) -> Self {
         let gitea = Self::start(world);
         gitea.api(

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Process, Ran, World, until};
 
-/// A command that notes its start in `started`, and answers `done` once the file `go` exists.
+/// A command that logs its task's id in `started`, and answers `done` once the file `go` exists.
 pub(crate) const GATED: &str = r#"echo "$GITCREW_TASK_ID" >> "$WORLD/started"
 until [ -e "$WORLD/go" ]; do sleep 0.05; done; echo done"#;
 
@@ -19,12 +19,12 @@ impl World {
         Process::start(&mut self.gitcrew(args))
     }
 
-    /// Runs a command line whose words hold no spaces.
+    /// Runs gitcrew with `line`, which is split into arguments at spaces.
     pub(crate) fn cli(&self, line: &str) -> Ran {
         self.run(&line.split(' ').collect::<Vec<_>>())
     }
 
-    /// What such a command line, which must succeed, prints.
+    /// Like [`World::cli`], but the command must succeed. Returns its stdout.
     #[track_caller]
     pub(crate) fn out(&self, line: &str) -> String {
         self.cli(line).ok().stdout
@@ -35,7 +35,7 @@ impl World {
         Process::start_with_stdin(&mut self.gitcrew(args), stdin).wait()
     }
 
-    /// Runs as someone who stands in the folder `dir` and names no repository.
+    /// Runs gitcrew in the folder `dir`, without `GITCREW_REPO`.
     pub(crate) fn run_in(&self, dir: &str, args: &[&str]) -> Ran {
         let mut command = self.gitcrew(args);
         command.env_remove("GITCREW_REPO");

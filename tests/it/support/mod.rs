@@ -21,7 +21,7 @@ pub(crate) use games::{assert_outputs, game, project, read_json};
 pub(crate) use look::{GATED, assert_has, assert_row, column, outcomes, time};
 pub(crate) use process::{Process, Ran};
 
-/// Only a test that has already failed waits this long.
+/// The timeout for waits. Only a test that has already failed waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 
 pub(crate) struct World {
@@ -35,7 +35,7 @@ pub(crate) struct World {
 }
 
 impl World {
-    /// A folder with nothing in it yet.
+    /// A world with an empty folder and no queue.
     pub(crate) fn bare() -> Self {
         let dir = tempfile::Builder::new()
             .prefix("gitcrew-test-")
@@ -88,7 +88,7 @@ impl World {
         world
     }
 
-    /// Runs the release build from now on, for a test at full size.
+    /// Switches this world to the release build, for a test at full size.
     pub(crate) fn on_release_build(mut self) -> Self {
         let binary =
             std::env::var("GITCREW_RELEASE").expect("GITCREW_RELEASE names a release build");
@@ -123,7 +123,7 @@ impl World {
             .collect()
     }
 
-    /// `program`, knowing nothing of the user's settings. `$WORLD` is this world's folder.
+    /// A command for `program`, isolated from the user's settings. `$WORLD` is this world's folder.
     pub(crate) fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command
@@ -134,7 +134,7 @@ impl World {
             .env("HOME", self.path("home"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("WORLD", self.path(""));
-        // No test cuts the power or needs git's sample hooks, and both cost much of a test's time.
+        // No test needs fsync or git's sample hooks, and both cost much of a test's time.
         command
             .env("GIT_TEST_FSYNC", "0")
             .env("GIT_TEMPLATE_DIR", "");
@@ -155,12 +155,12 @@ impl World {
         Process::start(&mut self.gitcrew(args)).wait()
     }
 
-    /// What a command that must succeed prints with `--json`.
+    /// Runs a command with `--json`, and parses its output. The command must succeed.
     pub(crate) fn json(&self, args: &[&str]) -> Value {
         self.run(&[args, &["--json"]].concat()).ok().json()
     }
 
-    /// A task with neither a `type` nor an `agent` is given the type `job`.
+    /// Adds the tasks. A task with neither a `type` nor an `agent` is given the type `job`.
     pub(crate) fn add(&self, mut tasks: Value) {
         for task in tasks.as_array_mut().into_iter().flatten() {
             if task.get("type").or(task.get("agent")).is_none() {
@@ -193,8 +193,8 @@ impl World {
         })
     }
 
-    /// Like [`until`], for a `look` that starts processes to read the queue. It looks again when a
-    /// branch of `hub.git` has moved, and otherwise only once a second.
+    /// Like [`until`], for a `look` that starts processes to read the queue. Calls `look` again
+    /// when a branch of `hub.git` has moved, and otherwise only once a second.
     pub(crate) fn until_pushed<T>(&self, what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         let mut last_look: Option<(Instant, Vec<_>)> = None;
         until(what, || {
@@ -251,7 +251,7 @@ impl World {
     }
 }
 
-/// Waits for `look` to find something.
+/// Polls `look` until it returns a value.
 pub(crate) fn until<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
     until_within(PATIENCE, what, look)
 }
@@ -264,7 +264,7 @@ fn until_within<T>(patience: Duration, what: &str, mut look: impl FnMut() -> Opt
             return found;
         }
         assert!(began.elapsed() < patience, "gave up waiting until {what}");
-        // A look that starts processes must leave the cores to what it waits for.
+        // Pause longer after a slow poll, so that polling doesn't starve the processes being waited for.
         let pause = 2 * looked.elapsed();
         std::thread::sleep(pause.clamp(Duration::from_millis(20), Duration::from_millis(200)));
     }

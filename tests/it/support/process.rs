@@ -16,7 +16,7 @@ pub(crate) struct Process {
 
 #[derive(Debug)]
 pub(crate) struct Ran {
-    /// `None` if a signal ended it.
+    /// `None` if a signal ended the process.
     pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
@@ -41,7 +41,7 @@ impl Process {
         }
     }
 
-    /// What it has logged so far.
+    /// What the process has logged so far.
     pub(crate) fn stderr(&self) -> String {
         text(&self.stderr)
     }

@@ -12,7 +12,7 @@ pub(crate) struct Script {
     pub(crate) server: Server,
 }
 
-/// One request, as its body.
+/// The JSON body of one request.
 #[derive(Clone, Debug)]
 pub(crate) struct Asked(pub(crate) Value);
 
@@ -51,12 +51,12 @@ impl Script {
         self.server.url("/v1")
     }
 
-    /// What makes a worker ask this server.
+    /// The flags that point a worker at this server.
     pub(crate) fn flags(&self) -> [String; 4] {
         ["--model", "scripted", "--base-url", &self.url()].map(str::to_owned)
     }
 
-    /// Every request so far, also one whose reply is being held.
+    /// Every request so far, including any whose reply is being held back.
     pub(crate) fn asked(&self) -> Vec<Asked> {
         let requests = self.server.requests();
         requests
@@ -83,8 +83,9 @@ impl Script {
 }
 
 impl Asked {
-    /// Which reply this asks for, counted from 1. It holds also when earlier turns were dropped,
-    /// as long as the latest made a call: a call's id carries its turn.
+    /// The turn that this request asks for, counted from 1. A tool call's id contains its turn, so
+    /// the number is right even if earlier turns were dropped, as long as the latest reply made a
+    /// call.
     pub(crate) fn turn(&self) -> usize {
         self.of_role("assistant").fold(1, |turn, reply| {
             let id = reply["tool_calls"][0]["id"].as_str().unwrap_or_default();
@@ -93,7 +94,7 @@ impl Asked {
         })
     }
 
-    /// The names of the tools on offer.
+    /// The names of the tools that the request lists.
     pub(crate) fn tools(&self) -> Vec<String> {
         let tools = self.0["tools"].as_array().into_iter().flatten();
         tools
@@ -116,7 +117,7 @@ impl Asked {
         self.of_role("user").map(content).collect()
     }
 
-    /// The text of all its messages.
+    /// The text of all the request's messages.
     pub(crate) fn text(&self) -> String {
         self.messages().map(content).collect::<Vec<_>>().join("\n")
     }
@@ -168,12 +169,12 @@ pub(crate) fn refuse(status: u16, message: &str) -> Reply {
 }
 
 impl Reply {
-    /// With one more call.
+    /// Adds a tool call to the reply.
     pub(crate) fn and(self, tool: &str, arguments: Value) -> Self {
         self.and_raw(tool, &arguments.to_string())
     }
 
-    /// With one more call, whose arguments needn't be JSON.
+    /// Adds a tool call whose arguments needn't be valid JSON.
     pub(crate) fn and_raw(mut self, tool: &str, arguments: &str) -> Self {
         self.calls.push((tool.to_owned(), arguments.to_owned()));
         self
@@ -184,13 +185,13 @@ impl Reply {
         self
     }
 
-    /// With these tokens in and out, or with no figures at all.
+    /// Sets the input and output tokens that the reply reports. With `None`, it reports no usage.
     pub(crate) fn using(mut self, usage: Option<(u64, u64)>) -> Self {
         self.usage = usage;
         self
     }
 
-    /// Sent only once `gate` is open.
+    /// Holds the reply back until `gate` is open.
     pub(crate) fn after(mut self, gate: &Gate) -> Self {
         self.gate = Some(gate.clone());
         self

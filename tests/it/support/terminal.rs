@@ -37,7 +37,7 @@ impl World {
                 screen.lock().unwrap().extend(&chunk[..size]);
             }
         });
-        // `Process` takes stdout for itself, so the terminal goes in as stdin.
+        // `Process` captures stdout, so the terminal is passed as stdin and the shell redirects to it.
         let mut shell = self.program("/bin/sh");
         let gitcrew = env!("CARGO_BIN_EXE_gitcrew");
         shell.args(["-c", r#"exec "$0" "$@" >&0 2>&0"#, gitcrew]);
@@ -51,7 +51,7 @@ impl Terminal {
         String::from_utf8_lossy(&self.screen.lock().unwrap()).into_owned()
     }
 
-    /// Waits until `words` come after whatever was last waited for.
+    /// Waits until `words` appear on the screen, after the previous match.
     pub(crate) fn until_shown(&mut self, words: &str) {
         let found = || self.shown().get(self.read..)?.find(words);
         self.read += until(&format!("the screen shows {words:?}"), found) + words.len();

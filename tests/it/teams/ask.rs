@@ -30,7 +30,8 @@ fn plan(steps: &[Value]) -> Reply {
     say(&json!({"tasks": steps}).to_string())
 }
 
-/// Gives the plans in turn, `done ID` for each step, and the report's own prompt as the report.
+/// A model that gives the plans in turn, answers each step with `done ID`, and echoes the report's
+/// prompt as the report. `special` can override any reply.
 fn script(
     plans: Vec<Reply>,
     special: impl Fn(&Asked) -> Option<Reply> + Send + Sync + 'static,
@@ -280,7 +281,7 @@ fn subtasks_that_landed_before_a_crash_are_not_made_again() {
     let assistant = Process::start(assistant.args(script.flags()));
     world.until_state("q", "suspended");
     drop(assistant);
-    // As a takeover leaves it, if the checkpoint had landed and the suspension had not.
+    // Leaves the task as a takeover would, if the checkpoint had landed and the suspension had not.
     let mut task: Value = serde_json::from_str(&world.file("tasks/q.json")).unwrap();
     task["state"] = "pending".into();
     task["resume"].as_object_mut().unwrap().remove("subtasks");

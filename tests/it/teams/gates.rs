@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::script::{Script, say};
 use crate::support::{World, assert_has, column, outcomes};
 
-/// Notes its start, and answers with its attempt's number and whatever a person said.
+/// Logs its task's id, saves the task file as `seen-ID`, and answers with the attempt's number.
 const COUNT: &str = r#"echo "$GITCREW_TASK_ID" >> "$WORLD/started"
 cp "$GITCREW_TASK_FILE" "$WORLD/seen-$GITCREW_TASK_ID"; echo "take $GITCREW_ATTEMPT""#;
 
@@ -150,7 +150,7 @@ fn either_marker_makes_an_answer_wait_and_is_not_passed_on() {
         assert_eq!(world.states(), ["a completed", "b completed"]);
         assert_has(&world.task("b")["result"], &["Tuesday, then?"]);
         assert_eq!(outcomes(&world.task("a")), ["completed", "completed"]);
-        // An answer is no verdict on the agent's work.
+        // An answer doesn't judge the agent's work, so nothing is written to memory.
         assert!(
             world
                 .files()

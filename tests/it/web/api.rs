@@ -1,4 +1,4 @@
-//! The promised routes.
+//! The routes of the public HTTP API.
 
 use serde_json::{Value, json};
 

@@ -28,7 +28,7 @@ const scenes = {
     await page.getByRole("navigation").getByText("Needs you").click();
     const note = page.getByRole("textbox", { name: "say what to change" });
     await note.fill("Shorter");
-    // What is half typed outlasts an update.
+    // Half-typed text survives an update of the page.
     await page.evaluate(
       () =>
         new Promise((drawn) => {

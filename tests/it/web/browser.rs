@@ -1,4 +1,4 @@
-//! The page in real Chromium. `browser.mjs` is the person.
+//! The page in real Chromium. `browser.mjs` acts as the user.
 
 use serde_json::json;
 

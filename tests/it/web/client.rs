@@ -1,4 +1,4 @@
-//! A running board, and requests to it with nothing added by a library.
+//! A running board, and raw HTTP requests to it, so that no library adds headers.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -77,7 +77,7 @@ impl Board {
         }
     }
 
-    /// With the token.
+    /// Like [`Board::send`], with the board's token added.
     pub(crate) fn ask(&self, line: &str, headers: &[&str], body: &str) -> Answer {
         let token = format!("Authorization: Bearer {}", self.token());
         self.send(line, &[headers, &[&token]].concat(), body)

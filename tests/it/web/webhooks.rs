@@ -50,7 +50,8 @@ fn issue(title: &str) -> Value {
     })
 }
 
-/// The queue over HTTP, where no file is there to watch, and a switch that takes it down.
+/// Serves the queue over HTTP, so that the board has no local file to watch. Returns the server,
+/// and a flag that takes it down.
 fn hosted(world: &World) -> (Server, Arc<AtomicBool>) {
     let (root, is_down) = (world.path(""), Arc::<AtomicBool>::default());
     let switch = is_down.clone();

@@ -85,7 +85,7 @@ fn a_task_waits_for_its_not_before() {
 #[test]
 fn a_task_with_a_safeguard_that_the_worker_cannot_enforce_is_not_run() {
     let world = World::new();
-    // With whether a worker with other settings could take it.
+    // Each case is a field, its value, and whether a worker with other settings could take the task.
     let reserved = [
         ("approval", json!({"quorum": 2}), false),
         ("check", json!("tests"), true),
@@ -162,7 +162,7 @@ fn an_idle_worker_registers_once_and_then_pushes_nothing() {
         let targets = host.requests().into_iter().map(|request| request.target);
         targets.filter(|target| target.ends_with(service)).count()
     };
-    // At 100 ms a poll, that outlasts a lease.
+    // At 100 ms each, these polls take longer than the lease.
     until("it has polled many times", || {
         (asked("=git-upload-pack") > 12).then_some(())
     });

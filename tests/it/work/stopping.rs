@@ -108,7 +108,7 @@ fn two_tasks() -> World {
     World::with(json!([{"id": "a", "input": "x"}, {"id": "b", "input": "x"}]))
 }
 
-/// A worker in mid-task that has taken in its first signal.
+/// A worker that is running a task, and has handled its first signal.
 fn signalled(world: &World, signal: i32, grace: &str) -> Process {
     let worker = world.worker("w", GATED, &["--grace", grace]);
     world.until_started(1);

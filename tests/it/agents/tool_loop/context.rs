@@ -1,4 +1,4 @@
-//! Requests stay within the context, and what was cut can be read.
+//! Requests stay within the context window, and the model can read what was truncated.
 
 use std::sync::{Arc, Mutex};
 
@@ -15,7 +15,7 @@ fn numbers(last: usize) -> String {
     (1..=last).map(|n| format!("{n}\n")).collect()
 }
 
-/// Splits text at its first cut: what comes before, and the call that reads on.
+/// Splits text at its first `[cut: …]` marker. Returns the text before, and the call that reads the rest.
 fn at_cut(text: &str) -> Option<(&str, Reply)> {
     let (before, rest) = text.split_once("\n[cut: ")?;
     let (arguments, _) = rest.split_once("read_result with ")?.1.split_once("]")?;
@@ -25,7 +25,7 @@ fn at_cut(text: &str) -> Option<(&str, Reply)> {
     ))
 }
 
-/// A result of 2,000 bytes that names its turn.
+/// A call whose result is 2,000 bytes long and names its turn.
 fn bulky(turn: usize) -> Reply {
     run(&format!("echo mark-{turn}-; seq 1000 1400"))
 }

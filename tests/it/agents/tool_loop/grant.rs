@@ -1,4 +1,4 @@
-//! Which tools are offered, and what becomes of a call that is wrong.
+//! Which tools the model is granted, and how an invalid call is handled.
 
 use serde_json::json;
 
@@ -86,7 +86,7 @@ fn with_no_sandbox_the_default_has_no_commands_and_asking_for_them_pauses_the_wo
     let folders = std::env::split_paths(&path).flat_map(std::fs::read_dir);
     for program in folders.flatten().flatten() {
         if program.file_name() != "bwrap" {
-            // Of two with one name, the first counts.
+            // If two programs have the same name, the first is kept.
             let _ = std::os::unix::fs::symlink(program.path(), bin.join(program.file_name()));
         }
     }

@@ -6,7 +6,7 @@ use super::{drain, results, world};
 use crate::support::script::{Gate, Script, call, run, say, write};
 use crate::support::{assert_has, outcomes};
 
-/// Never finishes, and never repeats itself.
+/// A model that never finishes, and never repeats a call.
 fn restless(usage: Option<(u64, u64)>) -> Script {
     Script::new(move |asked| write("f", &asked.turn().to_string()).using(usage))
 }

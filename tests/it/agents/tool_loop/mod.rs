@@ -30,7 +30,7 @@ fn drain(world: &World, script: &Script, toml: &str) -> Value {
     world.task("a")
 }
 
-/// Has the model give these replies and then finish, and returns what its calls came to.
+/// Has the model give these replies and then finish. Returns the results of its tool calls.
 #[track_caller]
 fn results(world: &World, toml: &str, replies: impl IntoIterator<Item = Reply>) -> Vec<String> {
     let script = Script::of(replies.into_iter().chain([say("done")]));
@@ -39,7 +39,7 @@ fn results(world: &World, toml: &str, replies: impl IntoIterator<Item = Reply>) 
     script.last().results()
 }
 
-/// Asserts that there is one result for each of `parts`, and that it holds it.
+/// Asserts that there are as many results as `parts`, and that each result contains its part.
 #[track_caller]
 fn assert_each_has(results: &[String], parts: &[&str]) {
     assert_eq!(results.len(), parts.len(), "{results:#?}");

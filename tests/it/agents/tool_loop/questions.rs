@@ -1,4 +1,4 @@
-//! Asking a person: the task waits, and any worker goes on with the answer.
+//! Asking a person: the task waits, and any worker can resume it with the answer.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Going on from a checkpoint: after a crash, a stop, a failure or a person's note.
+//! Resuming from a checkpoint: after a crash, a stop, a failure or a person's note.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::support::{World, assert_has, outcomes, until};
 fn until_saved(world: &World, turn: u32, last_result: &str) {
     world.until_pushed(&format!("the checkpoint of turn {turn} lands"), || {
         (world.task("a")["resume"]["turn"] == turn).then_some(())?;
-        // The reply is saved first, and then its results.
+        // The model's reply is saved before its tool results, so wait for those too.
         let files = world.git(
             "hub.git",
             &["grep", "-h", "", "HEAD", "--", "checkpoints/*agent.json"],

@@ -10,7 +10,7 @@ fn create(fields: Value) -> Reply {
     call("create_task", fields)
 }
 
-/// The task `a` gives these replies, and then it and every other task finishes.
+/// A model that gives these replies for the task `a` and then finishes. Other tasks finish at once.
 fn parent(replies: impl IntoIterator<Item = Reply>) -> Script {
     let replies = Vec::from_iter(replies);
     Script::new(move |asked| {

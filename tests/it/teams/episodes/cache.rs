@@ -24,7 +24,7 @@ fn only_new_commits_are_read() {
     let world = World::new();
     add(&world, "a");
     assert_eq!(found(&world, "kiwi"), ["task a"]);
-    // A mark that reading the first commit again would undo.
+    // Alters the task's row in the index. Reading its commit again would undo the change.
     let index = rusqlite::Connection::open(state(&world, "episodes/index-1.sqlite")).unwrap();
     let mark = "UPDATE episodes SET task = 'marked', key = 1 WHERE kind = 'task'";
     index.execute_batch(mark).unwrap();
@@ -77,7 +77,7 @@ fn a_deleted_or_damaged_index_or_clone_is_rebuilt() {
         expected.insert(0, format!("task {id}"));
         assert_eq!(found(&world, "kiwi"), expected);
     }
-    // The clone looks whole, but has lost what the index is to be rebuilt from.
+    // The clone looks intact, but has lost the objects that the index is rebuilt from.
     let objects = state(&world, "clones/history.git/objects");
     fs::remove_dir_all(&objects).unwrap();
     fs::create_dir_all(objects.join("pack")).unwrap();

@@ -51,7 +51,7 @@ fn commits_by_hand_are_found_with_every_version_and_both_sides_of_a_merge() {
     world.push(&[
         ("tasks/a.json", Some(task("walrus").as_bytes())),
         ("tasks/broken.json", Some(b"{\"input\": \"narwhal\",}")),
-        // As Python writes it.
+        // With Unicode escapes, as Python's `json` writes it.
         (
             "tasks/b.json",
             Some(br#"{"state": "done", "result": {"t": "\u9009\u9898\nseal"}}"#),

@@ -84,7 +84,7 @@ fn racing_workers_never_exceed_max_parallelism() {
         (column(&world.json(&["agents"]), "id").len() == 4).then_some(())
     });
 
-    // Five slots are free, and neither they nor a person gets a fourth step.
+    // Five slots are free, but neither a worker nor a person can claim a fourth step.
     let why = "its run is at its `max_parallelism` of 3";
     world.cli("claim r.23 --agent me").fails(1, why);
     world

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{COPY, listed};
 use crate::support::{Process, World, assert_has, assert_row};
 
-/// A queue whose task `draft` has a result of the agent `copy` waiting for a verdict.
+/// A queue whose task `draft` has a result from the agent `copy` that is waiting for approval.
 fn waiting() -> World {
     let world = World::with(json!([{"id": "draft", "input": "Write", "approval": true}]));
     world.worker("copy", "echo Wow", &["--drain"]).wait().ok();

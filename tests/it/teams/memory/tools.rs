@@ -12,7 +12,7 @@ fn world() -> World {
     World::with(json!([{"id": "a", "input": "Do the job."}]))
 }
 
-/// What the calls of `reply` come to for `agent`.
+/// Has `agent` make the tool calls in `reply`, and returns their results.
 fn results(world: &World, agent: &str, reply: Reply) -> Vec<String> {
     let script = Script::of([reply, say("done")]);
     world.agent(agent, &script, GRANT, &["--drain"]).wait().ok();

@@ -1,4 +1,4 @@
-//! What `check`, `agents` and a worker make of roles' files, good and bad.
+//! How `check`, `agents` and a worker handle valid and invalid role files.
 
 use serde_json::json;
 

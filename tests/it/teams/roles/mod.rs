@@ -10,7 +10,7 @@ mod studio;
 use crate::support::script::Script;
 use crate::support::{Process, World};
 
-/// A command that answers with who it ran as.
+/// A command that answers with the name of its agent.
 const WHO: &str = r#"echo "$GITCREW_AGENT""#;
 
 /// An empty queue with these roles: each file's stem and text.

@@ -6,7 +6,7 @@ use super::{assert_once, on_model, results, team};
 use crate::support::assert_has;
 use crate::support::script::{Script, say};
 
-/// Answers with `server` and the model that it was asked for, at a million tokens in.
+/// Answers with `server` and the name of the requested model, and reports a million input tokens.
 fn naming(server: &'static str) -> Script {
     Script::new(move |asked| {
         let model = asked.0["model"].as_str().unwrap();

@@ -39,7 +39,7 @@ fn a_new_studio_is_checked_out_clean_and_ready_to_work() {
             .map(|it| json!({"id": it, "agent": it}))
             .collect(),
     );
-    // It does as its prompt says, so only a role that is told to ask for a person stops.
+    // The model obeys its prompt, so only a role that is told to ask for a person stops.
     let script = Script::new(|asked| match asked.text().contains("[WAIT_HUMAN]") {
         true => say("Ready.\n[WAIT_HUMAN]"),
         false => say("Done."),
@@ -58,7 +58,7 @@ fn an_existing_queue_keeps_its_own_roles() {
     let added = world.json(&["init", "--team", "Studio"]);
     assert_eq!(added["roles"].as_array().unwrap().len(), 6);
     assert_eq!(world.file("agents/Copy.yml"), "role: my writer");
-    // A base would have changed `mine`.
+    // `base.yaml` must not be added, since it would change the existing role `mine`.
     for file in ["agents/copy.yaml", "agents/base.yaml"] {
         assert!(!world.files().contains(&file.to_owned()), "{file}");
     }
