@@ -1,4 +1,4 @@
-//! Merges commits in memory. A conflict is written into the files, for whoever works on them next.
+//! Merges commits in memory. Conflicts are written into the files as markers, to be resolved later.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -10,25 +10,25 @@ use super::repo::{Repo, unfit};
 use crate::git::GitError;
 use crate::git::objects::Author;
 
-/// Labels of our own, so that a marker which a repository holds for its own reasons is no conflict.
+/// Our own labels, so that conflict markers which a repository holds on purpose aren't taken for a conflict.
 const OURS: &str = "gitcrew: this side";
 const THEIRS: &str = "gitcrew: the other side";
 
 pub(crate) struct Merged {
     pub(crate) commit: Oid,
-    /// Whether the commit was made just now, and isn't simply one of the two.
+    /// Whether `commit` is a new merge commit, rather than one of the two that were merged.
     pub(crate) is_new: bool,
-    /// Text has markers in it. Of anything else, one side was kept.
+    /// The paths that conflict. Text files get conflict markers. For any other conflict, one side is kept.
     pub(crate) conflicts: Vec<String>,
 }
 
-/// How the lines around a conflict start.
+/// The prefixes of the first and last marker lines of a conflict.
 pub(super) fn markers() -> [String; 2] {
     [format!("<<<<<<< {OURS}"), format!(">>>>>>> {THEIRS}")]
 }
 
 impl Repo {
-    /// A commit that contains both.
+    /// Returns a commit that contains both `ours` and `theirs`, writing a merge commit if needed.
     pub(crate) fn merge(
         &self,
         ours: Oid,
@@ -59,7 +59,7 @@ impl Repo {
             kept.extend(self.with_markers(conflict)?);
         }
         for entry in kept {
-            // The flags say which side it was.
+            // The flags hold the entry's conflict stage, so clearing them marks it as resolved.
             let entry = IndexEntry { flags: 0, ..entry };
             index.add(&entry).map_err(unfit)?;
         }

@@ -1,4 +1,4 @@
-//! What a commit was built on that a merge would bring into its target unseen.
+//! Finds the commits under a task's work that a merge would bring into the target branch unnoticed.
 
 use std::collections::HashSet;
 
@@ -11,17 +11,19 @@ use crate::git::GitError;
 /// The message of a merge that only joins the commits which a checkout starts from.
 pub(crate) const JOINT: &str = "Merge the changes to build on";
 
-/// A commit that the target lacks, with all that it lacks of those before it.
+/// A commit that the target branch lacks. It also stands for those of its ancestors that the target lacks.
 pub(crate) struct Missing {
     pub(crate) commit: Oid,
     pub(crate) message: String,
-    /// A branch that has it, other than a work branch.
+    /// A branch that contains the commit, other than a work branch.
     pub(crate) branch: Option<String>,
 }
 
 impl Repo {
-    /// What `base` has and `tip` lacks, apart from how far `tip` lags behind the branch that it was
-    /// cut from: `start`, where the work began, or else the repository's `default`.
+    /// The commits that `base` has and the target's `tip` lacks, except where the target is only
+    /// behind the branch that it was cut from. If `night/a` is behind `main`, the commits of `main`
+    /// that the task started from are not missing. That parent branch is `start`, where the work
+    /// began, or else the repository's `default`.
     pub(crate) fn missing(
         &self,
         base: Oid,
@@ -57,7 +59,7 @@ impl Repo {
         Ok(missing)
     }
 
-    /// The last commit that both have.
+    /// The merge base of two commits, if both are given and have one.
     fn fork(&self, one: Option<Oid>, other: Option<Oid>) -> Result<Option<Oid>, GitError> {
         match one.zip(other).map(|(a, b)| self.0.merge_base(a, b)) {
             Some(Err(error)) if error.code() == ErrorCode::NotFound => Ok(None),
@@ -65,7 +67,8 @@ impl Repo {
         }
     }
 
-    /// After a squash merge, a branch has a commit's changes without having the commit.
+    /// Whether merging `commit` would change the files of `tip`. After a squash merge, a branch has
+    /// a commit's changes without having the commit.
     fn would_change(&self, tip: Oid, commit: Oid) -> Result<bool, GitError> {
         let (ours, theirs) = (self.0.find_commit(tip)?, self.0.find_commit(commit)?);
         let mut index = self.0.merge_commits(&ours, &theirs, None).map_err(unfit)?;

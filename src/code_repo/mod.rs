@@ -31,12 +31,12 @@ const LOCK_POLL: Duration = Duration::from_millis(25);
 pub(crate) struct CodeClone {
     pub(crate) remote: Remote,
     dir: PathBuf,
-    /// The queue's branch, if this is its repository.
+    /// The queue's branch, if the queue is stored in this repository.
     queue_branch: Option<String>,
 }
 
 impl CodeClone {
-    /// The mirror, in the queue's `folder`, of the repository that the operator calls `name`.
+    /// The clone, in the queue's `folder`, of the repository that the operator calls `name`.
     pub(crate) fn named(
         name: &str,
         repos: &BTreeMap<String, RepoConfig>,
@@ -76,8 +76,8 @@ impl CodeClone {
         Ok(candidates.find(|branch| branches.tips.contains_key(branch)))
     }
 
-    /// Catches up with the remote. The queue's branch is long and seldom wanted, so it is left out
-    /// unless it is among `wanted`.
+    /// Fetches the remote's branches. The queue's branch has a long history and is seldom needed,
+    /// so it is skipped unless it is in `wanted`.
     pub(crate) async fn refresh(&self, wanted: &[&str]) -> Result<(), GitError> {
         let except = self.queue_branch.as_deref();
         let except = except.filter(|queue| !wanted.contains(queue));
@@ -101,7 +101,8 @@ impl CodeClone {
         Ok(())
     }
 
-    /// A fetch reads too little to notice all damage, so whoever does leaves word for the next one.
+    /// If `done` reports a damaged clone, leaves a marker file that makes the next fetch rebuild
+    /// the clone. A fetch reads too little to notice all damage itself.
     fn noting_damage<T>(&self, done: Result<T, GitError>) -> Result<T, GitError> {
         done.inspect_err(|fault| {
             if fault.kind == GitErrorKind::Damaged {
@@ -157,7 +158,7 @@ impl CodeClone {
         worktree::list(&self.dir, folder, hidden).await
     }
 
-    /// The files of a commit or tree that still hold the markers of a conflict of ours.
+    /// The files of a commit or tree that still contain gitcrew's conflict markers.
     pub(crate) async fn marked(&self, tree: Oid) -> Result<Vec<String>, GitError> {
         worktree::files_with(&self.dir, tree, &merge::markers()).await
     }
@@ -166,7 +167,7 @@ impl CodeClone {
         worktree::diff(&self.dir, from, to).await
     }
 
-    /// Moves `branch` to `commit` if it is at `expected`, or makes it if that is `None`.
+    /// Moves `branch` to `commit` if the branch is at `expected`. With `None`, creates the branch.
     pub(crate) async fn push(&self, branch: &str, expected: Option<Oid>, commit: Oid) -> Push {
         if self.is_queue_branch(branch) {
             return Push::Refused(format!("{branch} is the queue's own branch"));
@@ -177,7 +178,8 @@ impl CodeClone {
             .await
     }
 
-    /// Deletes a branch that has served, unless someone has moved it. One that stays does no harm.
+    /// Deletes a branch that is no longer needed, unless it has moved from `tip`. A failure is only
+    /// logged, since a leftover branch does no harm.
     pub(crate) async fn retire(&self, branch: &str, tip: Oid) {
         if !self.is_queue_branch(branch) {
             let pushed = self.remote.delete(&self.dir, branch, &revision(tip)).await;
@@ -186,7 +188,7 @@ impl CodeClone {
     }
 }
 
-/// A commit's full name. Text from the queue is nothing to git until it has passed through here.
+/// Parses a full commit id. Commit ids read from the queue must pass this check before they reach git.
 pub(crate) fn commit_id(text: &str) -> Option<Oid> {
     text.parse().ok().filter(|_| text.len() == 40)
 }

@@ -1,4 +1,4 @@
-//! A mirror's objects, through libgit2, which runs no hook or filter.
+//! Reads and writes a clone's objects through libgit2, which runs no hook or filter.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -22,7 +22,7 @@ const MODES: [(Mode, u32); 3] = [
 
 pub(crate) struct Repo(pub(super) Repository);
 
-/// A path, and what it now holds. `None` deletes it.
+/// A path and its new content. `None` deletes the path.
 pub(crate) type Edit = (PathBuf, Option<(Mode, Oid)>);
 
 /// What a commit holds.
@@ -33,7 +33,8 @@ pub(crate) struct Listing {
 }
 
 impl Repo {
-    /// SHA-1 with file refs, whatever the user's defaults say: libgit2 reads nothing else.
+    /// Creates the repository with SHA-1 and file refs, whatever the user's defaults: libgit2 reads
+    /// nothing else.
     pub(super) fn create(dir: &Path) -> Result<(), GitError> {
         if !dir.exists() {
             let mut options = git2::RepositoryInitOptions::new();
@@ -51,7 +52,7 @@ impl Repo {
         self.reference("heads", name)
     }
 
-    /// The branch, tag or commit called `name`. It is only a name, never an expression.
+    /// The branch, tag or commit called `name`. Revision expressions such as `HEAD~1` are not evaluated.
     pub(crate) fn resolve(&self, name: &str) -> Option<Oid> {
         let by_prefix = || {
             let is_hex = name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -64,7 +65,7 @@ impl Repo {
             .or_else(by_prefix)
     }
 
-    /// The commit with this full name, if it is here.
+    /// The commit with this full id, if the clone has it.
     pub(crate) fn commit(&self, name: &str) -> Option<Oid> {
         Some(self.0.find_commit(super::commit_id(name)?).ok()?.id())
     }
@@ -109,7 +110,7 @@ impl Repo {
     /// The tree of `commit`, with `edits` made.
     pub(crate) fn edited(&self, commit: Oid, mut edits: Vec<Edit>) -> Result<Oid, GitError> {
         let mut index = self.index(commit)?;
-        // A file may have become a folder.
+        // Deletions go first, since a file may have become a folder.
         edits.sort_by_key(|(_, content)| content.is_some());
         for (path, content) in edits {
             let done = match content {
@@ -170,7 +171,7 @@ fn entry(path: &Path, mode: Mode, id: Oid) -> IndexEntry {
     }
 }
 
-/// Git keeps no name such as `.GIT`. That is the files' fault, and no sign of a broken mirror.
+/// Git refuses names such as `.GIT`. Such an error is the files' fault, and doesn't mean a damaged clone.
 pub(super) fn unfit(error: git2::Error) -> GitError {
     match error.class() {
         git2::ErrorClass::Index | git2::ErrorClass::Tree => GitError::new(

@@ -15,10 +15,10 @@ pub(super) const DESK: &str = "/agent/desk";
 pub(super) const ADVICE: &str = "it needs user namespaces, which a container or AppArmor may forbid: \
      allow them, or choose another `kind` under [computer] in worker.toml";
 
-/// One sandbox, in the paths of the machine that makes it.
+/// One sandbox's settings. The paths are those of the machine that runs `bwrap`.
 pub(super) struct Sandbox<'a> {
     pub(super) home: &'a Path,
-    /// Holds `desk`, `shm`, `passwd` and `group`.
+    /// The folder that holds `desk` (the working directory), `shm`, `passwd` and `group`.
     pub(super) slot: &'a Path,
     pub(super) tmp: &'a Path,
     pub(super) mounts: &'a [Mount],
@@ -39,7 +39,7 @@ impl Sandbox<'_> {
             args.push("--share-net".into());
         }
         args.extend(system_paths().flat_map(|path| bind("--ro-bind-try", path, path)));
-        // Scratch space is on disk, where it can't take memory that no process is charged for.
+        // `/tmp` and `/dev/shm` are on disk, since a tmpfs would use memory that counts against no process.
         for (how, from, to) in [
             ("--ro-bind", &*self.slot.join("passwd"), "/etc/passwd"),
             ("--ro-bind", &self.slot.join("group"), "/etc/group"),
@@ -50,7 +50,7 @@ impl Sandbox<'_> {
         ] {
             args.extend(bind(how, from, Path::new(to)));
         }
-        // A folder comes before what is in it, which it would hide.
+        // Parents are mounted first, since a later mount would hide the mounts inside it.
         let mut mounts: Vec<_> = self.mounts.iter().collect();
         mounts.sort_by_key(|mount| (&mount.path, mount.writable));
         for Mount { path, writable } in mounts {
@@ -160,7 +160,8 @@ fn furnish(slot: &Path, mounts: &[Mount]) -> io::Result<PathBuf> {
             std::fs::write(slot.join(name), text)?;
         }
     }
-    // Bubblewrap makes mount points by name, so never where an earlier program could leave a link.
+    // Bubblewrap creates mount points by path, and an earlier program may have left a symlink in
+    // `/tmp`. So a mount under `/tmp` needs a fresh folder.
     let tmp = if mounts.iter().any(|mount| mount.path.starts_with("/tmp")) {
         slot.join(format!("tmp-{}", uuid::Uuid::new_v4()))
     } else {

@@ -1,6 +1,6 @@
 //! One agent's podman container.
 //!
-//! It stops by itself when it is idle (`idle.sh`), so it needs no living worker for that.
+//! The container stops by itself when idle (`idle.sh`), even if its worker has died.
 
 use std::fs::File;
 use std::path::Path;
@@ -13,8 +13,8 @@ use super::{Broken, PATIENCE, Run, bubblewrap, shell};
 use crate::format::ids;
 use crate::process::End;
 
-/// Each slot is a mount of its own, made as the container starts. Were their parent mounted instead,
-/// an agent could swap a desk for a link that the worker would follow.
+/// The most working directories in one container. Each is a separate mount, made as the container starts. If
+/// their parent were mounted instead, an agent could swap one for a symlink that the worker would follow.
 pub(super) const MOST_DESKS: usize = 64;
 pub(super) const DESKS: &str = "/agent/desks";
 
@@ -23,7 +23,7 @@ pub(super) struct Container {
     pub(super) podman: Podman,
     agent: String,
     place: Place,
-    /// Ends in a digest of the settings, so that other settings mean another container.
+    /// Ends in a digest of the settings, so that changed settings get a new container.
     name: String,
 }
 
@@ -43,7 +43,8 @@ impl Container {
         let _turn = podman.turn().await?;
         podman.computers.0.has_containers.get_or_init(|| ());
         let own = podman.prefix_for(&self.agent);
-        // An idle container may stop at any moment, so it is asked rather than listed.
+        // An idle container may stop at any moment, so a listing could be stale. This signal checks
+        // that it is running, and resets its idle timer.
         let revive = ["exec", &self.name, "/bin/sh", "-c", "kill -USR1 1"];
         if podman.call(&revive, PATIENCE).await?.end != End::Exited(0) {
             for name in podman.names("--all").await? {
@@ -65,7 +66,7 @@ impl Container {
         })
     }
 
-    /// Refuses what a running container can't be given.
+    /// Fails if `run` needs a network or a mount that a running container can't be given.
     pub(super) fn allows(&self, run: &Run) -> Result<(), Broken> {
         if run.network && !self.podman.computers.0.config.network {
             return Err(Broken(
@@ -99,7 +100,7 @@ impl Container {
         Ok(command)
     }
 
-    /// Whether it was removed, which it isn't while a desk uses it.
+    /// Removes the container unless a working directory is using it. Returns whether it was removed.
     pub(super) async fn remove(&self) -> Result<bool, Broken> {
         let _turn = self.podman.turn().await?;
         self.podman.remove_unused(&self.name).await
@@ -118,7 +119,8 @@ impl Container {
                 .ask(&["network", "create", "--disable-dns", &internal, &network])
                 .await?;
         }
-        // Root in the container is the worker's user. The worker's proxy settings may hold a password.
+        // Root in the container maps to the worker's user. Proxy settings are withheld, as they may
+        // hold a password.
         let fixed = "run --detach --rm --user=0:0 --cap-drop=ALL --security-opt=no-new-privileges \
                      --http-proxy=false --env-host=false --log-driver=none --entrypoint=/bin/sh";
         let mut args: Vec<_> = fixed.split(' ').map(String::from).collect();
@@ -163,7 +165,7 @@ impl Container {
         ];
         let args: Vec<_> = args.iter().map(String::as_str).chain(first).collect();
         let started = podman.succeeded(podman.call(&args, STARTING).await?)?;
-        // Without control groups, podman only warns.
+        // Without cgroups, podman ignores the limits and only prints a warning.
         let ignores = |line: &&str| {
             let line = line.to_lowercase();
             line.contains("limit")

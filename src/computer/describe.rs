@@ -1,4 +1,4 @@
-//! A computer in words, for a model and for `doctor`.
+//! Describes a computer in text, for a model and for `doctor`.
 
 use crate::config::computer::{ComputerConfig, Kind, SshConfig};
 

@@ -1,7 +1,7 @@
-//! Agents' folders in the state folder: a home each, and numbered slots for desks.
+//! Agents' folders in the state folder: a home each, and numbered slots for working directories.
 //!
-//! Whoever holds `desks/N.lock` owns `desks/N`, so workers can share the state folder, and what is in
-//! a slot that nobody holds was left by a worker that died.
+//! The process that locks `desks/N.lock` owns `desks/N`, so workers can share the state folder.
+//! Files in an unlocked slot were left by a worker that died.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use crate::format::{ids, path};
 use crate::store::folder::try_lock;
 
-/// Only something that keeps refilling a folder makes emptying it take this long.
+/// The timeout for emptying a folder. It is reached only if a program keeps refilling the folder.
 const EMPTYING: Duration = Duration::from_secs(600);
 
 /// One agent's folder.
@@ -28,7 +28,7 @@ pub(super) struct Place(pub(super) PathBuf);
 pub(super) struct Slot {
     pub(super) folder: PathBuf,
     lock: Option<File>,
-    /// Held until the folder is empty again.
+    /// Held until the folder is empty again, so that a worker that is shutting down can wait for that.
     pub(super) awaited: OnceLock<watch::Receiver<()>>,
 }
 
@@ -113,13 +113,13 @@ pub(super) fn sweep(root: PathBuf, awaited: watch::Receiver<()>) {
     });
 }
 
-/// Every agent that has had a desk here, in order.
+/// Every agent that has had a working directory here, sorted.
 pub(super) fn agents(root: &Path) -> BTreeSet<String> {
     let named = |folder: PathBuf| fs::read_to_string(folder.join("agent")).ok();
     entries(root).filter_map(named).collect()
 }
 
-/// Differs for ids that differ only in case, which some disks ignore.
+/// The name of an agent's folder. `Ann` and `ann` get different names even on a disk that ignores case.
 pub(super) fn folder_name(agent: &str) -> String {
     let stem = path::file_stem_for(agent);
     if !stem.is_empty() && stem == stem.to_lowercase() {

@@ -45,7 +45,8 @@ impl Host {
         }
     }
 
-    /// The operator's `read_only` paths, unless one would show what agents must not see.
+    /// The operator's `read_only` paths. Fails if one would expose the state folder or the worker's
+    /// whole home.
     pub(super) fn shown(&self, read_only: &[PathBuf]) -> Result<Vec<PathBuf>, Broken> {
         let check = |written: &PathBuf| {
             let path = self.expand(written);

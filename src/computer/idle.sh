@@ -1,11 +1,11 @@
 #!/bin/sh
-# A container's first process: exits once no desk's keeper has been there for $1 seconds.
+# The first process of a container: exits once no remote supervisor has been running for $1 seconds.
 trap exit TERM
-# A worker is about to start a keeper, which may take a while on a busy machine.
+# USR1 means that a worker is about to start a supervisor, which may take a while on a busy machine.
 trap 'idle=-10' USR1
 idle=-10
 while [ "$idle" -lt "$1" ]; do
-    # Under `command`, a fork that the limit on processes refuses doesn't end this shell.
+    # The command builtin keeps this shell alive if the process limit refuses the fork.
     command eval 'sleep 1' 2>/dev/null && idle=$((idle + 1))
     for process in /proc/[0-9]*; do
         words=

@@ -1,7 +1,7 @@
-//! Holds a sandbox to its limits by measuring its processes from outside.
+//! Enforces a sandbox's memory and process limits by measuring its processes from outside.
 //!
-//! Resource limits can't: the one on processes doesn't bind root, and those on memory bind each
-//! process alone and count what node or a JVM only reserves.
+//! `setrlimit` isn't enough. Its process limit doesn't apply to root. Its memory limits apply to
+//! each process separately, and count memory that node or a JVM only reserves.
 
 use std::fs;
 use std::sync::{Arc, OnceLock};
@@ -13,13 +13,14 @@ use super::describe;
 use crate::config::computer::{ComputerConfig, Kind};
 
 const INTERVAL: Duration = Duration::from_millis(20);
-/// Bubblewrap's own, outside and inside the sandbox.
+/// Bubblewrap's own two processes, one outside the sandbox and one inside.
 const OVERHEAD: usize = 2;
 
-/// Room for the user's other threads, which count against a ceiling before Linux 5.14.
+/// Room for the user's other threads, which count against the kernel's process limit before Linux 5.14.
 const HEADROOM: u32 = 2048;
 
-/// How many processes the kernel lets a sandbox reach between two measurements, unless it is root's.
+/// The kernel's process limit for a sandbox, which caps its growth between two measurements. The
+/// kernel doesn't apply it to root.
 pub(super) fn ceiling(config: &ComputerConfig) -> Option<u32> {
     let most = config.processes.filter(|_| config.kind == Kind::Bubblewrap);
     most.map(|most| most.saturating_add(HEADROOM))
@@ -32,8 +33,8 @@ pub(super) async fn exceeded(
     why: Arc<OnceLock<String>>,
 ) {
     let (tell, mut told) = mpsc::channel(1);
-    // Each has a thread of its own, which a busy runtime can't delay. Reading a process's memory
-    // waits while it forks, and a crowd must be counted meanwhile.
+    // Each limit is watched on its own thread, which a busy runtime can't delay. Reading a
+    // process's memory blocks while it forks, and a fork bomb must still be counted meanwhile.
     for limits in [(config.memory_bytes, None), (None, config.processes)] {
         let (root, found, tell) = (root.clone(), why.clone(), tell.clone());
         let watch = move || watch(&root, limits, &found, &tell);
@@ -54,7 +55,8 @@ fn watch(
     why: &OnceLock<String>,
     tell: &mpsc::Sender<()>,
 ) {
-    // Root has no ceiling, but may put this thread ahead of a crowd of processes.
+    // The kernel's process limit doesn't apply to root, but root may schedule this thread ahead of
+    // a fork bomb.
     // SAFETY: `setpriority` touches no memory. On Linux, 0 names the calling thread.
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
     while !tell.is_closed() {
@@ -69,10 +71,11 @@ fn watch(
     }
 }
 
-/// At one stroke. The sandbox's own end has to wait for its turn among the crowd, which grows meanwhile.
+/// Kills whole process groups at once. The sandbox's normal shutdown would have to compete for the
+/// CPU with a fork bomb, which grows meanwhile.
 fn kill_groups(family: &[u32]) {
     for pid in family.iter().rev().map(|pid| pid.cast_signed()) {
-        // SAFETY: neither call touches memory. Only a group that one of the family leads is signalled.
+        // SAFETY: neither call touches memory. Only a group whose leader is in the process tree is signalled.
         unsafe {
             if libc::getpgid(pid) == pid {
                 libc::killpg(pid, libc::SIGKILL);
@@ -81,7 +84,7 @@ fn kill_groups(family: &[u32]) {
     }
 }
 
-/// Adds to `family` the descendants that it finds.
+/// Says which limit the process tree exceeds, if any. Adds the descendants that it finds to `family`.
 fn measure(
     family: &mut Vec<u32>,
     memory_bytes: Option<u64>,
@@ -104,7 +107,7 @@ fn measure(
     }
     let most = memory_bytes?;
     let resident = |pid: &u32| bytes(*pid, "status", &["RssAnon", "RssShmem", "VmSwap"]);
-    // Slower to read, but counts once what a process shares with its forks.
+    // PSS is slower to read, but counts memory that a process shares with its forks only once.
     let share = |pid: &u32| {
         bytes(*pid, "smaps_rollup", &["Pss_Anon", "Pss_Shmem", "SwapPss"]).or_else(|| resident(pid))
     };
@@ -113,7 +116,7 @@ fn measure(
     is_over.then(|| format!("it used more than {} of memory", describe::size(most)))
 }
 
-/// The sum of some `Name: 12 kB` lines of a process's file.
+/// The sum, in bytes, of the `Name: 12 kB` lines with these `names` in `/proc/PID/FILE`.
 fn bytes(pid: u32, file: &str, names: &[&str]) -> Option<u64> {
     // A process's name, which is in `status`, needn't be UTF-8.
     let text = fs::read(format!("/proc/{pid}/{file}")).ok()?;

@@ -1,6 +1,6 @@
-//! What is in a desk's folder or its copy, and the archives that carry changes between them.
+//! Lists a working directory or its remote copy, and packs the archives that carry changes between the two.
 //!
-//! Lists and archives from the copy are untrusted.
+//! Listings and archives from the remote copy are untrusted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -15,7 +15,7 @@ use tar::EntryType;
 
 pub(super) const MAX_BYTES: u64 = 512 << 20;
 const MAX_ENTRIES: usize = 100_000;
-/// Longer paths aren't mirrored.
+/// Longer paths aren't synced.
 const MAX_PATH_BYTES: usize = 1000;
 
 /// Folders, files and links. A folder sorts before what is in it.
@@ -25,7 +25,7 @@ pub(super) struct Listing(pub(super) BTreeMap<PathBuf, Entry>);
 #[derive(Clone, PartialEq)]
 pub(super) enum Entry {
     Folder,
-    /// Or a link. The version changes whenever the file does.
+    /// A file or a symlink. `version` changes whenever the file does.
     File {
         bytes: u64,
         version: String,
@@ -97,7 +97,8 @@ impl Listing {
         self.0.get(path) == Some(&Entry::Folder)
     }
 
-    /// Leaves out a path that isn't a name inside a listed folder, so none leads through a link.
+    /// Adds `path`, and returns whether it did. The parent must be a listed folder, so that no path
+    /// leads through a symlink.
     fn add(&mut self, path: &Path, entry: Entry) -> io::Result<bool> {
         let is_inside = |parent: &Path| parent == Path::new("") || self.is_folder(parent);
         let fits = path.as_os_str().len() <= MAX_PATH_BYTES
@@ -152,7 +153,7 @@ pub(super) fn pack(top: &Dir, paths: &BTreeSet<PathBuf>) -> io::Result<Vec<u8>> 
     archive.into_inner()
 }
 
-/// Writes the `wanted` files and links, whose folders exist and whose names are free.
+/// Extracts the `wanted` files and symlinks. Their folders must exist, and their own paths must not.
 pub(super) fn unpack(top: &Dir, archive: &[u8], mut wanted: BTreeSet<PathBuf>) -> io::Result<()> {
     for entry in tar::Archive::new(archive).entries()? {
         let mut entry = entry?;
@@ -179,7 +180,8 @@ pub(super) fn unpack(top: &Dir, archive: &[u8], mut wanted: BTreeSet<PathBuf>) -
     Ok(())
 }
 
-/// A `..` after a name is refused too, since that name may be a link.
+/// Whether a symlink's target stays inside the working directory. `a/../b` is refused, since `a`
+/// may be a symlink.
 fn stays_inside(link: &Path, target: &Path) -> bool {
     let parts = || {
         target

@@ -1,4 +1,4 @@
-//! Each agent's computer: a sandbox with a home that lasts, in which a model's commands run.
+//! Each agent's computer: a sandbox with a persistent home, in which a model's commands run.
 
 mod bubblewrap;
 mod container;
@@ -36,9 +36,9 @@ use podman::Podman;
 pub(crate) use running::Guard;
 pub(crate) use work_dir::WorkDir;
 
-/// How long a computer has for a step of ours, such as starting or answering.
+/// The timeout for gitcrew's own operations on a computer, such as starting it or getting an answer.
 const PATIENCE: Duration = Duration::from_secs(120);
-/// How long a leaving worker waits for desks to be cleared. The next worker sweeps the rest.
+/// How long a stopping worker waits for working directories to be emptied. The next worker sweeps the rest.
 const TIDYING: Duration = Duration::from_secs(20);
 
 /// Why a computer can't be used, and what to do about it. Never the task's fault.
@@ -46,10 +46,10 @@ const TIDYING: Duration = Duration::from_secs(20);
 #[error("{0}")]
 pub(crate) struct Broken(pub(crate) String);
 
-/// Why a remote desk wasn't brought here.
+/// Why a remote working directory wasn't downloaded.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Uncopied {
-    /// The work has outgrown the limits, as it would on any other worker.
+    /// The files exceed the sync limits, as they would on any other worker.
     #[error("{0}")]
     Overfull(String),
     #[error(transparent)]
@@ -72,11 +72,11 @@ struct Shared {
     swept: Once,
     /// Set once podman was asked for a container.
     has_containers: OnceLock<()>,
-    /// Whatever is still clearing up after a desk holds a receiver.
+    /// Each background cleanup holds a receiver, so that shutdown can wait for them all.
     tidying: watch::Sender<()>,
 }
 
-/// A program to run at a desk, in the desk's folder.
+/// A program to run in a working directory.
 #[derive(Default)]
 pub(crate) struct Run {
     /// The program and its arguments. No shell reads them.
@@ -86,9 +86,9 @@ pub(crate) struct Run {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) deadline: Duration,
     pub(crate) max_stdout_bytes: usize,
-    /// Gives it the network even where the computer has none, as a coding agent needs.
+    /// Gives the program network access even if the computer has none, as a coding agent needs.
     pub(crate) network: bool,
-    /// Files and folders of this machine that it also sees, at the same paths.
+    /// Extra files and folders of this machine that the program sees, at the same paths.
     pub(crate) mounts: Vec<Mount>,
     /// Gets each line of stdout as it comes. The lines are in the output too.
     pub(crate) lines: Option<mpsc::UnboundedSender<String>>,
@@ -100,7 +100,7 @@ pub(crate) struct Mount {
     pub(crate) writable: bool,
 }
 
-/// A program that goes on running at a desk until this is dropped.
+/// A program that keeps running in a working directory until this is dropped.
 pub(crate) struct Piped {
     pub(crate) stdin: Box<dyn AsyncWrite + Send + Unpin>,
     pub(crate) stdout: Box<dyn AsyncRead + Send + Unpin>,
@@ -108,8 +108,8 @@ pub(crate) struct Piped {
 }
 
 impl Computers {
-    /// Touches nothing until a desk is opened. `folder` is this queue's own in the state folder, and
-    /// `env` is the worker's environment, for finding programs.
+    /// Touches nothing until a working directory is opened. `folder` is this queue's folder in the
+    /// state folder, and `env` is the worker's environment, for finding programs.
     pub(crate) fn new(
         config: &ComputerConfig,
         folder: &Path,
@@ -124,8 +124,8 @@ impl Computers {
         }))
     }
 
-    /// The same, for code that nobody has read. Bubblewrap then has no network, none of the operator's
-    /// variables but `PATH`, and at most these limits. The other kinds are as the operator set them up.
+    /// A stricter copy, for running unreviewed code. Bubblewrap then has no network, none of the operator's
+    /// variables but `PATH`, and at most these limits. Other kinds of computer are unchanged.
     pub(crate) fn confined(&self, memory_bytes: u64, processes: u32) -> Self {
         let mut config = self.0.config.clone();
         if config.kind != Kind::Bubblewrap {
@@ -144,8 +144,8 @@ impl Computers {
         }))
     }
 
-    /// Whether this machine has what it takes to run a program. Starts nothing. Desks and their
-    /// files work either way.
+    /// Checks that this machine can run programs, without starting any. Working directories and
+    /// their files are usable either way.
     pub(crate) fn can_run(&self) -> Result<(), Broken> {
         let Shared { config, host, .. } = &*self.0;
         match &config.kind {
@@ -177,7 +177,7 @@ impl Computers {
         Ok(format!("{}; {system}", describe::summary(&self.0.config)))
     }
 
-    /// Opens a fresh desk. The agent's computer is started when it is first needed.
+    /// Opens a fresh working directory. The agent's computer is started when it is first needed.
     pub(crate) async fn work_dir(&self, agent: &str) -> Result<WorkDir, Broken> {
         self.0.swept.call_once(|| {
             folders::sweep(self.0.host.root.clone(), self.0.tidying.subscribe());
@@ -185,8 +185,9 @@ impl Computers {
         WorkDir::open(self.clone(), agent).await
     }
 
-    /// Starts or stops the agent's container, and returns when to ask again. A container stops by
-    /// itself when it is idle, and not while a desk uses it. No other computer runs between tasks.
+    /// Starts or stops the agent's container, and returns how soon to call this again. A container
+    /// stops by itself when idle, and never while a working directory uses it. No other kind of
+    /// computer runs between tasks.
     pub(crate) async fn switch(&self, agent: &str, is_on: bool) -> Result<Duration, Broken> {
         let Kind::Podman(settings) = &self.0.config.kind else {
             return Ok(Duration::MAX);
@@ -209,7 +210,7 @@ impl Computers {
         })
     }
 
-    /// Stops what is still running, as the worker leaves.
+    /// Waits for cleanup and removes unused containers, as the worker exits.
     pub(crate) async fn shut_down(&self) {
         let _ = tokio::time::timeout(TIDYING, self.0.tidying.closed()).await;
         if let (Kind::Podman(settings), Some(())) =
@@ -229,7 +230,7 @@ impl Computers {
     }
 }
 
-/// What a program of ours said as it failed, on one line.
+/// One line on why a program that gitcrew ran failed: its stderr, or else how it ended.
 fn complaint(output: &Output) -> String {
     let said = text::one_line(output.stderr.trim());
     match output.end {

@@ -44,7 +44,7 @@ impl Podman {
         let (running, mut found) = (self.names(&filter).await?, BTreeMap::new());
         let format = "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
         for agent in agents {
-            // It may have stopped since it was listed.
+            // The container may have stopped since it was listed.
             if let Some(name) = running
                 .iter()
                 .find(|name| name.starts_with(&self.prefix_for(agent)))
@@ -57,7 +57,7 @@ impl Podman {
         Ok(found)
     }
 
-    /// Removes the queue's containers that no desk is using, and the network once it is empty.
+    /// Removes the queue's containers that no working directory is using, and the network once it is empty.
     pub(super) async fn shut_down(&self) -> Result<(), Broken> {
         let _turn = self.turn().await?;
         for name in self.names("--all").await? {
@@ -98,7 +98,7 @@ impl Podman {
         )
     }
 
-    /// One worker at a time starts or removes the queue's containers.
+    /// Takes the lock that lets one worker at a time start or remove the queue's containers.
     pub(super) async fn turn(&self) -> Result<File, Broken> {
         let (file, began) = (self.root().join(".podman.lock"), std::time::Instant::now());
         while began.elapsed() < STARTING {
@@ -110,12 +110,12 @@ impl Podman {
         Err(self.broken("another worker is taking too long to start a container"))
     }
 
-    /// Each desk that uses the container holds this file's lock, shared.
+    /// The file on which each working directory that uses the container holds a shared lock.
     pub(super) fn users(&self, name: &str) -> PathBuf {
         self.root().join(format!(".{name}.lock"))
     }
 
-    /// Whether it was unused. The caller has the turn.
+    /// Removes the container if it is unused, and returns whether it was. The caller holds [`Self::turn`].
     pub(super) async fn remove_unused(&self, name: &str) -> Result<bool, Broken> {
         let users = self.users(name);
         let Some(_held) = try_lock(&users, true).map_err(|error| unlockable(&users, &error))?

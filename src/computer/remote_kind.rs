@@ -1,4 +1,4 @@
-//! The kinds of computer that are reached through another program, and so need a keeper.
+//! The kinds of computer that are reached through `podman` or `ssh`, and so need a remote supervisor.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ pub(super) enum RemoteKind {
 }
 
 impl RemoteKind {
-    /// Starts the computer if need be. `is_first` is whether the desk has had no keeper yet.
+    /// Starts the computer if needed. `is_first` is true for the working directory's first supervisor.
     pub(super) async fn launch(&self, is_first: bool) -> Result<Launch, Broken> {
         match self {
             Self::Container(container) => container.launch().await,

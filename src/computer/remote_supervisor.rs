@@ -1,6 +1,6 @@
-//! The shell that stays beside a desk in a container or on an ssh host (`keeper.sh`).
+//! The shell (`supervisor.sh`) that looks after one working directory in a container or on an ssh host.
 //!
-//! Ending the `podman` or `ssh` that started a program doesn't end the program, so the keeper does.
+//! Killing the `podman` or `ssh` that started a program doesn't kill the program, so the supervisor does.
 
 use std::fs::File;
 use std::process::Command;
@@ -18,7 +18,7 @@ use super::remote_kind::RemoteKind;
 use super::{Broken, PATIENCE, complaint, shell};
 use crate::process::{self, End, Observers, Output, Tail};
 
-/// How long a keeper has to clear up once its input is closed.
+/// How long a supervisor has to clean up once its stdin is closed.
 const PARTING: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
@@ -28,7 +28,7 @@ pub(super) struct RemoteSupervisor(Arc<Kept>);
 struct Kept {
     site: RemoteKind,
     slot: Arc<Slot>,
-    /// Starts the mark of each of the desk's programs.
+    /// The working directory's random id, which prefixes the mark of each of its programs.
     work_dir: String,
     state: Mutex<State>,
 }
@@ -36,18 +36,18 @@ struct Kept {
 #[derive(Default)]
 struct State {
     link: Option<Link>,
-    /// What the first keeper said of its host.
+    /// What the first supervisor printed about its host.
     greeting: Option<String>,
-    /// Only [`RemoteSupervisor::wake`] then starts another.
+    /// While this is set, only [`RemoteSupervisor::wake`] starts another supervisor.
     is_dismissed: bool,
 }
 
-/// How to start a keeper.
+/// How to start a supervisor.
 pub(super) struct Launch {
     pub(super) command: Command,
-    /// The script's arguments after the desk's name.
+    /// The script's arguments after the working directory's id.
     pub(super) args: Vec<String>,
-    /// A lock to hold for as long as it runs.
+    /// A lock to hold for as long as the supervisor runs.
     pub(super) hold: Option<File>,
 }
 
@@ -79,12 +79,13 @@ impl RemoteSupervisor {
         &self.0.work_dir
     }
 
-    /// The variable by which [`Self::end`] knows a program and its descendants.
+    /// The environment variable by which [`Self::end`] recognises a program and its descendants.
     pub(super) fn mark(&self, program: &str) -> String {
         format!("GITCREW_RUN={}.{program}", self.0.work_dir)
     }
 
-    /// Starts the computer and the keeper if need be, and returns what it said of its host.
+    /// Starts the computer and the supervisor if needed, and returns what the supervisor printed
+    /// about its host.
     pub(super) async fn wake(&self) -> Result<String, Broken> {
         let kept = self.0.clone();
         self.whole(async move {
@@ -96,23 +97,23 @@ impl RemoteSupervisor {
         .await
     }
 
-    /// Ends one program and its descendants, or with `""` all of the desk's.
+    /// Kills one program and its descendants. `""` means every program of the working directory.
     pub(super) async fn end(&self, program: &str) -> Result<(), Broken> {
         let request = format!("end {}.{program}\n", self.0.work_dir);
         self.ask(request, true).await.map(drop)
     }
 
-    /// What is in the desk's copy, as `keeper.sh` prints it.
+    /// Lists the remote copy of the working directory, as `supervisor.sh` prints it.
     pub(super) async fn list(&self) -> Result<Vec<u8>, Broken> {
         self.ask("list\n".to_owned(), true).await
     }
 
-    /// Whether the keeper that was last started still answers.
+    /// Whether the supervisor that was last started still answers.
     pub(super) async fn answers(&self) -> bool {
         self.ask("\n".to_owned(), false).await.is_ok()
     }
 
-    /// Lets the keeper go, which ends the desk's programs, and waits for that.
+    /// Closes the supervisor's stdin, which makes it kill the working directory's programs, and waits for it.
     pub(super) async fn dismiss(&self) {
         let mut state = self.0.state.lock().await;
         state.is_dismissed = true;
@@ -143,7 +144,7 @@ impl RemoteSupervisor {
         .await
     }
 
-    /// In a task of its own, since an exchange that was dropped halfway would lose the keeper.
+    /// Runs `exchange` in its own tokio task, since cancelling it halfway would lose the supervisor.
     async fn whole<T: Send + 'static>(
         &self,
         exchange: impl Future<Output = Result<T, Broken>> + Send + 'static,
@@ -214,7 +215,7 @@ impl Kept {
 impl Link {
     async fn ask(&mut self, request: &[u8]) -> Result<Vec<u8>, &'static str> {
         let exchange = async {
-            // If this fails, so does the reading.
+            // If the write fails, the read fails too.
             let _ = self.stdin.write_all(request).await;
             self.answer().await
         };
@@ -224,7 +225,7 @@ impl Link {
 
     async fn answer(&mut self) -> Result<Vec<u8>, &'static str> {
         let sign = format!("\0{} ", self.token);
-        // The sign is followed by a digit and a newline.
+        // The delimiter is followed by a status digit and a newline.
         let (length, mut from) = (sign.len() + 2, 0);
         loop {
             let found = memchr::memmem::find(&self.unread[from..], sign.as_bytes());

@@ -1,7 +1,8 @@
 #!/bin/sh
-# Starts one program at a desk: TOKEN FOLDER INPUT WAIT CEILING [NAME=VALUE]... -- PROGRAM [ARGUMENT]...
+# Starts one program in a working directory. Arguments:
+# TOKEN FOLDER INPUT WAIT CEILING [NAME=VALUE]... -- PROGRAM [ARGUMENT]...
 #
-# What it says on stderr tells a computer that failed from a program that did.
+# The status lines on stderr let the worker tell a failed computer from a failed program.
 token=$1 folder=$2 input=$3 wait=$4 ceiling=$5
 shift 5
 # shellcheck disable=SC3045 # The limit on processes is -p in dash, and -u in other shells.

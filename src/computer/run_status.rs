@@ -1,4 +1,4 @@
-//! What `run.sh` says on stderr about one program, and what we have to add.
+//! Reads the status lines that `run.sh` writes to stderr about one program, and adds why it was killed.
 
 use std::sync::{Arc, OnceLock};
 
@@ -27,7 +27,8 @@ impl RunStatus {
         format!("{} ended ", self.token)
     }
 
-    /// Only a program that did start writes so much that the sign is lost.
+    /// Only the tail of stderr is kept. If that is full, the program started and pushed the
+    /// `started` line out.
     pub(super) fn has_started(&self, stderr: &str) -> bool {
         stderr.len() >= STDERR_BYTES || stderr.contains(&self.start())
     }

@@ -1,4 +1,4 @@
-//! Running a program at a desk, and telling its failure from its computer's.
+//! Runs a program in a working directory, and tells the program's failures from the computer's.
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -18,9 +18,9 @@ use crate::config::computer::{Kind, check_variables};
 use crate::process::{self, End, Job, Observers, Output, Tail};
 
 const UNRUNNABLE: &str = "a command can't be empty, or hold a NUL character";
-/// How long what a finished program left behind may keep its output open.
+/// How long a finished program's background processes may keep its output open.
 const LINGER: Duration = Duration::from_millis(500);
-/// How long a caller waits to hear that a stopped program is gone. It is ended regardless.
+/// How long a caller waits to hear that a stopped program is gone. The kill goes ahead regardless.
 const ENDING: Duration = Duration::from_secs(10);
 
 /// Ends its program when dropped.
@@ -30,7 +30,7 @@ pub(crate) struct Guard {
     _stop: DropGuard,
 }
 
-/// Has the keeper end a program when this is dropped, unless the keeper was taken out.
+/// When dropped, has the remote supervisor kill a program, unless `supervisor` is `None`.
 struct Leash {
     supervisor: Option<RemoteSupervisor>,
     token: String,
@@ -44,7 +44,8 @@ impl Guard {
 }
 
 impl WorkDir {
-    /// Runs a program to its end, or until `cancel` resolves. Nothing that it started outlives the desk.
+    /// Runs a program to its end, or until `cancel` resolves. No process that it starts outlives
+    /// the [`WorkDir`].
     ///
     /// A program that doesn't exist exits with 127, and one that goes over a limit is killed.
     pub(crate) async fn run(
@@ -99,8 +100,8 @@ impl WorkDir {
         Ok(output)
     }
 
-    /// Starts a program to talk to. Its `stdin`, `lines` and `max_stdout_bytes` are not used, nor is a
-    /// `deadline` of zero.
+    /// Starts a program with piped stdin and stdout. The `stdin`, `lines` and `max_stdout_bytes` of
+    /// `run` are ignored, and a `deadline` of zero means none.
     pub(crate) async fn spawn(&self, run: Run) -> Result<Piped, Broken> {
         if !is_runnable(&run) {
             return Err(Broken(UNRUNNABLE.to_owned()));
@@ -163,7 +164,7 @@ impl WorkDir {
     ) -> Result<(Command, Vec<u8>), Broken> {
         check_variables(&run.env).map_err(Broken)?;
         let (config, host) = (self.config(), &self.computers.0.host);
-        // A container and an account have a PATH of their own.
+        // A container and an ssh account have their own PATH.
         let (command, path) = match &self.way {
             Way::Bubblewrap => {
                 let folders = (&*self.place.home(), &*self.slot.folder);
@@ -207,8 +208,8 @@ impl WorkDir {
         Ok((command, shell::line(include_str!("run.sh"), &args)))
     }
 
-    /// Resolves if the program must be stopped: it is over a limit that is ours to enforce, or it has
-    /// finished and what it left behind would keep `ssh` waiting.
+    /// Resolves if the program must be stopped: it is over a limit that gitcrew enforces, or it has
+    /// finished and its background processes would keep `ssh` waiting.
     fn watch(&self, observers: &Observers, status: &RunStatus) -> impl Future<Output = ()> + use<> {
         let (computers, supervisor, status) = (
             self.computers.clone(),
@@ -250,7 +251,7 @@ impl WorkDir {
             Way::Podman(_, supervisor) if supervisor.answers().await => {
                 "it was killed, or the computer is out of memory or processes, which a reboot mends"
             }
-            // An agent can kill all that is in its container, the keeper included.
+            // An agent can kill every process in its container, including the supervisor.
             Way::Podman(_, supervisor) if has_started => {
                 supervisor.wake().await?;
                 "everything on the computer was killed"
@@ -285,7 +286,7 @@ impl WorkDir {
 impl Leash {
     fn pull(&mut self) -> Option<JoinHandle<()>> {
         let (supervisor, token) = (self.supervisor.take()?, self.token.clone());
-        // With no runtime the keeper's input closes, and it ends every program.
+        // With no runtime, the supervisor's stdin closes, and it kills every program anyway.
         let runtime = tokio::runtime::Handle::try_current().ok()?;
         Some(runtime.spawn(async move {
             if let Err(broken) = supervisor.end(&token).await {

@@ -1,13 +1,13 @@
 //! Hands a script and its arguments to a computer's shell, as the first line of its stdin.
 //!
-//! So nothing secret, and nothing that a model wrote, is on a command line or meets a login shell.
+//! This keeps secrets and a model's text off command lines, and away from login shells.
 
 use crate::format::text::shell_quoted;
 
 /// Runs the first line of its input, and leaves the rest unread.
 pub(super) const BOOT: [&str; 4] = ["/bin/sh", "-c", "read -r line && eval \"$line\"", "sh"];
 
-/// The line that makes [`BOOT`] run `script` with `args`, which hold no NUL.
+/// The line that makes [`BOOT`] run `script` with `args`, which must not contain a NUL.
 pub(super) fn line(script: &str, args: &[impl AsRef<str>]) -> Vec<u8> {
     let word = |text: &str| shell_quoted(text).replace('\n', "'\"$newline\"'");
     // The shell reads a byte at a time, so comments are left out.

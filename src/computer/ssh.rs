@@ -1,4 +1,4 @@
-//! An account on another machine, reached by `ssh`, where desks have a copy.
+//! An account on another machine, reached by `ssh`, which holds a copy of each working directory.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,7 +10,7 @@ use super::{Broken, Computers, Mount, Run, folders, shell};
 use crate::config::computer::SshConfig;
 use crate::format::text;
 
-/// These come first, where they win over the operator's own settings.
+/// Options that override the operator's. They come first, because ssh uses the first value that it sees.
 const FIRM: &str = "-o BatchMode=yes -o ForwardAgent=no -o ClearAllForwardings=yes \
                     -o RemoteCommand=none -o GSSAPIDelegateCredentials=no";
 const DEFAULTS: &str = "-o ConnectTimeout=30 -o ServerAliveInterval=15 -o LogLevel=ERROR -T -a -x";
@@ -65,7 +65,7 @@ impl Account {
         })
     }
 
-    /// Reads what the keeper of `desk` said as it started.
+    /// Parses what the supervisor of `work_dir` printed as it started.
     pub(super) fn layout(&self, greeting: &str, work_dir: &str) -> Result<Layout, Broken> {
         let [uid, login_home, folder] = greeting.lines().collect::<Vec<_>>()[..] else {
             return Err(self.broken("it didn't say where its folders are"));
@@ -78,7 +78,7 @@ impl Account {
         })
     }
 
-    /// The desk's folder and the home, as programs see them.
+    /// The working directory and the home, as programs see them.
     pub(super) fn paths(&self, layout: &Layout) -> (String, String) {
         if self.settings.bubblewrap {
             (bubblewrap::DESK.to_owned(), bubblewrap::HOME.to_owned())
@@ -153,7 +153,7 @@ impl Account {
         ))
     }
 
-    /// Has the account's own shell run `start`, followed by `words` as they are.
+    /// An `ssh` command that has the account's login shell run `start`, followed by `words`, each quoted.
     fn command(&self, start: &str, words: Vec<String>) -> Result<Command, Broken> {
         let host = &self.computers.0.host;
         let mut command = Command::new(check(host)?);
@@ -182,7 +182,8 @@ pub(super) fn check(host: &Host) -> Result<PathBuf, Broken> {
     host.find("ssh").ok_or_else(|| Broken(advice.to_owned()))
 }
 
-/// `None` if the id would have to go where it could name another account, host or option.
+/// The ssh destination, with `{agent}` filled in. `None` if the id is needed there but could name
+/// another account, host or option.
 fn destination(settings: &SshConfig, agent: &str) -> Option<String> {
     let is_plain = agent.starts_with(|c: char| c.is_ascii_alphanumeric())
         && agent

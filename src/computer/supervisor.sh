@@ -1,12 +1,13 @@
 #!/bin/sh
-# Stays beside one desk in a container or on an ssh host: TOKEN DESK [FOLDER AGENT FRESH PASSWD GROUP]
+# Looks after one working directory in a container or on an ssh host. Arguments:
+# TOKEN WORK_DIR_ID [FOLDER AGENT FRESH PASSWD GROUP]
 #
-# Answers "end MARK" and "list" until its input closes, as it does when the worker dies, and then ends
-# the desk's programs. Given a FOLDER, it also keeps the desk's copy there.
+# Answers the requests end MARK and list until stdin closes, as it does when the worker dies. Then kills the
+# programs of the working directory. Given a FOLDER, it also keeps the remote copy of the directory there.
 token=$1 desk=$2 slot=
 trap '' HUP PIPE
 
-# Only builtins, so that it works when no more processes can be started.
+# Kills the processes with a given mark. Uses only builtins, so it works even at the process limit.
 end() {
     passes=0 found=true
     while [ -n "$found" ] && [ $((passes += 1)) -le 50 ]; do
@@ -21,7 +22,7 @@ end() {
     done
 }
 
-# Its group goes too, unless another process leads that.
+# Kills a process, and its process group too unless another live process leads the group.
 end_one() {
     read -r stat <"/proc/$1/stat" || return
     group=${stat##*) ? }
@@ -54,7 +55,7 @@ settle() {
         mkdir "$slot" "$slot/desk" "$slot/tmp" "$slot/shm" || return
     fi
     echo $$ >"$slot/keeper" && printf %s "$4" >"$slot/passwd" && printf %s "$5" >"$slot/group" || return
-    # What is left when the host itself went down.
+    # Removes working directories that were left behind when the host itself went down.
     find desks -mindepth 2 -maxdepth 2 -name keeper -mmin +1440 | while read -r old; do
         read -r pid <"$old" && [ ! -e "/proc/$pid" ] && remove "${old%/keeper}"
     done

@@ -1,4 +1,4 @@
-//! Keeps a desk's folder and its copy on an ssh host the same, by sending only what changed.
+//! Keeps a working directory and its copy on an ssh host in sync, by sending only what changed.
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -16,7 +16,7 @@ use crate::process::End;
 
 const TRANSFER: Duration = Duration::from_secs(900);
 
-/// Both sides, as they were when they were last the same.
+/// The local and remote listings as of the last sync.
 #[derive(Default)]
 pub(super) struct WorkDirSync {
     here: Listing,
@@ -46,7 +46,8 @@ impl WorkDirSync {
             step(work_dir, supervisor, "unpack", archive).await?;
         }
         if !changed.is_empty() {
-            // What a running program changed elsewhere meanwhile must still look changed next time.
+            // Only the synced paths are updated, so that the next sync still sees what a running
+            // program has changed at other paths meanwhile.
             let mut after = remote(supervisor).await?;
             for path in changed {
                 now.there.0.remove(&path);
@@ -101,7 +102,7 @@ impl WorkDirSync {
         Ok(())
     }
 
-    /// Both sides as they are now, and the paths that changed on either.
+    /// The current local and remote listings, and the paths that changed on either side.
     async fn survey(
         &self,
         work_dir: &WorkDir,
@@ -122,7 +123,7 @@ async fn remote(supervisor: &RemoteSupervisor) -> Result<Listing, Uncopied> {
         .map_err(|error| Uncopied::Overfull(unmirrored(&error).0))
 }
 
-/// As a program at the desk, so that a sandbox on the host confines it too.
+/// Runs `sync.sh` like any program in the working directory, so that a sandbox on the host confines it too.
 async fn step(
     work_dir: &WorkDir,
     supervisor: &RemoteSupervisor,
@@ -153,7 +154,7 @@ async fn locally<T: Send + 'static>(
     work_dir: &WorkDir,
     act: impl FnOnce(&Dir) -> io::Result<T> + Send + 'static,
 ) -> Result<T, Broken> {
-    // The slot stays ours even if this future is dropped.
+    // Keeps the slot locked even if this future is dropped.
     let (top, slot) = (work_dir.files(), work_dir.slot.clone());
     let done = tokio::task::spawn_blocking(move || {
         let _slot = slot;

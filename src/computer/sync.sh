@@ -1,5 +1,5 @@
 #!/bin/sh
-# One step of mirroring, in a desk's copy. Paths come on stdin, each ended by a NUL.
+# One sync step, run in the remote copy of a working directory. Stdin has NUL-terminated paths, or an archive.
 [ "$1" = pack ] || find . -type d ! -perm -700 -exec chmod u+rwx {} \;
 case $1 in
 remove) exec xargs -0 rm -rf -- ;;
@@ -7,7 +7,7 @@ remove) exec xargs -0 rm -rf -- ;;
 unpack) exec tar -x --touch --no-same-owner -f - ;;
 pack)
     tar -c --no-recursion --hard-dereference --ignore-failed-read --null -T - -f -
-    # 1 means that a file changed meanwhile, which the next listing shows.
+    # Exit code 1 means that a file changed meanwhile, which the next listing shows.
     [ $? -le 1 ]
     ;;
 esac

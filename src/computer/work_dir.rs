@@ -19,7 +19,7 @@ use crate::config::computer::{ComputerConfig, Kind};
 use crate::format::sync::lock;
 use crate::format::text;
 
-/// More than a worker has slots.
+/// The most working directories for one agent, which is more than a worker has slots.
 const MOST_DESKS: usize = 65_536;
 /// How many neighbours a model is told of.
 const MOST_NEIGHBOURS: usize = 200;
@@ -39,7 +39,7 @@ pub(crate) struct WorkDir {
     power: Mutex<CancellationToken>,
 }
 
-/// How programs get to the computer.
+/// How programs are started on the computer.
 pub(super) enum Way {
     Bubblewrap,
     Folder,
@@ -132,28 +132,28 @@ impl WorkDir {
         })
     }
 
-    /// The folder on this machine. Whatever is in it may have been put there by a model, links
-    /// included, so go through [`Self::files`] unless the code that reads it follows no link.
+    /// The folder on this machine. A model may have put symlinks in it, so use [`Self::files`]
+    /// unless the code that reads the folder follows no symlink.
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The folder on this machine, from which no path or link leads out.
+    /// A handle on the local folder, which no path or symlink can escape.
     pub(crate) fn files(&self) -> io::Result<Dir> {
         folders::open(&self.folder)
     }
 
-    /// The agent's home, from which no path or link leads out. `None` if it is on another machine.
+    /// A handle on the agent's home, which no path or symlink can escape. `None` if it is on another machine.
     pub(crate) fn home_files(&self) -> Option<io::Result<Dir>> {
         (!self.is_remote()).then(|| folders::open(&self.place.home()))
     }
 
-    /// The folder's path as programs at the desk see it.
+    /// The folder's path as programs on the computer see it.
     pub(crate) fn path(&self) -> &str {
         &self.path
     }
 
-    /// The agent's home as programs at the desk see it.
+    /// The agent's home as programs on the computer see it.
     pub(crate) fn home(&self) -> &str {
         &self.home
     }
@@ -200,8 +200,8 @@ impl WorkDir {
         })
     }
 
-    /// Ends every program that this desk left running, and restarts the computer if no other desk is
-    /// using it. The home and the desk's folder stay.
+    /// Kills every program still running in this working directory, and restarts the computer if no
+    /// other working directory is using it. The home and the working directory keep their files.
     pub(crate) async fn reboot(&self) -> Result<String, Broken> {
         std::mem::take(&mut *lock(&self.power)).cancel();
         let mut more = "";
@@ -215,7 +215,7 @@ impl WorkDir {
                     false => " but kept the computer running for another task",
                 };
                 supervisor.wake().await?;
-                // The last keeper may have been killed before it could.
+                // The previous supervisor may have been killed before it could kill the programs.
                 supervisor.end("").await?;
             }
         }
@@ -259,7 +259,7 @@ impl WorkDir {
         &self.computers.0.config
     }
 
-    /// Cancelled by the next reboot, or when the desk is dropped.
+    /// A token that is cancelled by the next reboot, or when the working directory is dropped.
     pub(super) fn power(&self) -> CancellationToken {
         let power = lock(&self.power);
         power.child_token()
@@ -270,7 +270,8 @@ impl Drop for WorkDir {
     fn drop(&mut self) {
         lock(&self.power).cancel();
         let _ = self.slot.awaited.set(self.computers.0.tidying.subscribe());
-        // Gone at once, however long it takes to delete. A container's mount has to stay.
+        // Renaming makes the folder vanish at once, however long deleting it takes. A container's
+        // mount must stay.
         if self.folder != self.slot.folder {
             let _ = std::fs::rename(&self.folder, self.slot.folder.join("closed"));
         }

@@ -1,4 +1,4 @@
-//! A conversation with tools, in a form that no provider's API shapes and that a checkpoint can hold.
+//! A conversation with tools, in a form that is independent of any API and can be stored in a checkpoint.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,7 +12,7 @@ pub(crate) struct Conversation {
     pub(crate) messages: Vec<Message>,
     pub(crate) tools: Vec<ToolSpec>,
     pub(crate) patience: Patience,
-    /// Sent unless the server turns it down.
+    /// Sent unless the server rejects it.
     pub(crate) temperature: Option<f64>,
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct Said {
     /// For the transcript only.
     pub(crate) reasoning: String,
     pub(crate) calls: Vec<ToolCall>,
-    /// The turn as the provider sent it, and who that was. Only `llm` looks inside.
+    /// The turn as the provider sent it, with its API, provider and model. Only `llm` looks inside.
     pub(crate) verbatim: Value,
 }
 

@@ -17,7 +17,7 @@ pub(crate) use request::{ModelError, Patience, Request, Role, Shape, Spent, Turn
 /// The operator's environment, as `cli` read it.
 type Env = BTreeMap<String, String>;
 
-/// Bytes of background that a server is offered: about 25,000 tokens of English.
+/// The most bytes of background in a prompt for a server: about 25,000 tokens of English.
 pub(crate) const SERVER_ROOM_BYTES: usize = 96 * 1024;
 
 /// Why a model can't be used, and what to do about it.
@@ -41,7 +41,7 @@ pub(crate) struct ModelChoice {
     pub(crate) api: Option<String>,
     /// Fields to set in every request's body.
     pub(crate) extra_body: serde_json::Map<String, serde_json::Value>,
-    /// The longest silence within a call, and the longest call.
+    /// The idle timeout within a call. `call_timeout` limits the whole call.
     pub(crate) idle_timeout: Option<std::time::Duration>,
     pub(crate) call_timeout: Option<std::time::Duration>,
 }
@@ -189,13 +189,13 @@ impl Model {
     }
 }
 
-/// Who serves a model, if its name says so.
+/// The model's provider, if its name starts with one.
 pub(crate) fn provider_of(name: &str) -> Option<&'static str> {
     let name = name.trim();
     embedded_source(name).map_or(provider::of(name), |_| Some("embedded"))
 }
 
-/// What follows `embedded` in a name that asks for it: empty for the default model.
+/// The `SOURCE` of `embedded/SOURCE`. Empty for plain `embedded`, and `None` for any other model.
 fn embedded_source(name: &str) -> Option<&str> {
     let rest = name.strip_prefix("embedded")?;
     if rest.is_empty() {

@@ -15,7 +15,7 @@ pub(crate) struct Request {
     pub(crate) turns: Vec<Turn>,
     pub(crate) shape: Shape,
     pub(crate) patience: Patience,
-    /// Sent to a server, unless it turns that down.
+    /// Sent to a server, unless the server rejects it.
     pub(crate) temperature: Option<f64>,
 }
 
@@ -57,7 +57,7 @@ pub(crate) enum Shape {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Patience {
     Usual,
-    /// Giving up would throw away replies that are already paid for.
+    /// Retry for longer, because giving up would throw away replies that are already paid for.
     Insistent,
 }
 

@@ -27,11 +27,11 @@ const MAX_MESSAGE_BYTES: usize = 8 * 1024 * 1024;
 const MAX_PAGES: usize = 64;
 const MAX_TOOLS: usize = 1000;
 const STDERR_BYTES: usize = 2000;
-/// The least time that a server has to start and list its tools.
+/// The minimum timeout for a server to start and list its tools.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a server has to end by itself once its stdin is closed.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
-/// Stdout and stderr are separate pipes, so a server's last words may follow the news of its death.
+/// How long to wait for stderr after a failure. It is a separate pipe, so it may lag behind stdout's closing.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 type Service = RunningService<RoleClient, ClientConfig>;
@@ -73,7 +73,7 @@ impl Connection {
                             .custom_headers(endpoint.headers.clone())
                             .max_json_response_size(MAX_MESSAGE_BYTES)
                             .max_sse_event_size(MAX_MESSAGE_BYTES)
-                            // That would send a call again, which is for the model to decide.
+                            // Reinitialising would send a call again, which is for the model to decide.
                             .reinit_on_expired_session(false);
                     let transport = StreamableHttpClientTransport::with_client(client, config);
                     greet(server, transport).await?
@@ -99,7 +99,7 @@ impl Connection {
         self.service.is_transport_closed()
     }
 
-    /// Sends the call once, whatever comes of it.
+    /// Sends the call once, and never retries it.
     pub(super) async fn call(
         &self,
         server: &Server,
@@ -199,7 +199,7 @@ async fn report(server: &Server, what: &str, guard: Option<&Guard>) -> String {
     report
 }
 
-/// Scrubs first, since half a key would not be recognised.
+/// Redacts keys before shortening, since half a key would not be recognised.
 fn shorten(server: &Server, why: &str) -> String {
     text::abridge(&server.scrub(why), 2000)
 }

@@ -17,7 +17,7 @@ pub(super) fn read(server: &Server, response: CallToolResponse) -> Result<String
         );
     };
     let is_text = |block: &ContentBlock| matches!(block, ContentBlock::Text(_));
-    // Beside text, the structured form only says the same again.
+    // When there is text, the structured content only repeats it.
     let structured = result
         .structured_content
         .filter(|_| !result.content.iter().any(is_text));
@@ -62,7 +62,7 @@ fn describe(block: ContentBlock) -> String {
     }
 }
 
-/// Short, since a `data:` address holds the whole content.
+/// Truncates a name, since a `data:` URI holds the whole content.
 fn label(name: &str) -> String {
     text::one_line(text::head(name, 500))
 }

@@ -77,7 +77,7 @@ impl Catalogue {
         servers.flat_map(|server| server.keys.clone()).collect()
     }
 
-    /// Starts each server at `desk`, and gives its name with its number of tools or its error.
+    /// Starts each server in `work_dir`, and returns its name with its number of tools or its error.
     pub(crate) async fn probe(&self, work_dir: &WorkDir) -> Vec<(String, Result<usize, String>)> {
         let mut found = Vec::new();
         for (name, server) in &self.servers {
@@ -104,7 +104,7 @@ impl Catalogue {
         &self.groups
     }
 
-    /// What every agent starts with.
+    /// The servers and tools that every agent starts with.
     pub(crate) fn start(&self) -> &[Pick] {
         &self.start
     }
@@ -158,7 +158,7 @@ impl fmt::Display for Pick {
     }
 }
 
-/// `__` ends the server's part of a tool's name, so no server's name may hold it or run into it.
+/// In `mcp__SERVER__TOOL`, `__` ends the server's name, so that name may not contain `__` or end in `_`.
 fn check_name(name: &str) -> Result<(), String> {
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
     if name.len() <= 32 && name.split(['-', '_']).all(is_word) {
@@ -168,7 +168,7 @@ fn check_name(name: &str) -> Result<(), String> {
     }
 }
 
-/// `name` in quotes, with the known one that it may be a slip for.
+/// `name` in quotes, with a "did you mean" hint if a known name is close.
 fn unknown<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
     let hint = text::closest(name, known).filter(|near| *near != name);
     let hint = hint.map(|near| format!("; did you mean {near:?}?"));

@@ -54,14 +54,14 @@ impl Rig {
     }
 }
 
-/// Reads what stands under `[mcp]`. The worker has the variables `SOME_TOKEN` and `OTHER_TOKEN`.
+/// Parses the contents of `[mcp]`. The worker has the variables `SOME_TOKEN` and `OTHER_TOKEN`.
 pub(crate) fn catalogue(settings: &str) -> Result<Catalogue, String> {
     let config = toml::from_str(settings).map_err(|error| error.message().to_owned())?;
     let env = env(&[("SOME_TOKEN", KEY), ("OTHER_TOKEN", "Basic other-key")]);
     Catalogue::new(&config, &env)
 }
 
-/// A server of either era, which leaves requests about tools to `reply`.
+/// An HTTP server for the modern or the legacy protocol, which leaves requests about tools to `reply`.
 pub(crate) async fn http(
     is_modern: bool,
     mut reply: impl FnMut(&Seen) -> Canned + Send + 'static,

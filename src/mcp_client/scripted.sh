@@ -8,7 +8,7 @@ answer() { printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$1"; }
 refuse() { printf '{"jsonrpc":"2.0","id":%s,"error":{"code":%s,"message":"%s"}}\n' "$id" "$1" "$2"; }
 say() { answer "{\"content\":[{\"type\":\"text\",\"text\":\"$1\"}],\"isError\":${2:-false}}"; }
 tool() { printf '{"name":"%s","description":"%s","inputSchema":{}}' "$1" "$2"; }
-# The string that the first field of this name has.
+# Prints the string value of the first JSON field with this name.
 field() { rest=${line#*\""$1"\":\"} && printf %s "${rest%%\"*}"; }
 
 call() {

@@ -38,7 +38,7 @@ pub(super) struct Program {
     env: Env,
     mounts: Vec<Mount>,
     network: bool,
-    /// It is given keys or a network that the agent's own commands may not have.
+    /// The server gets keys or network access that the agent's own commands may not have.
     is_privileged: bool,
 }
 
@@ -137,8 +137,8 @@ impl Program {
         let mut env: Env = env
             .map(|(name, text)| (name.clone(), place(text)))
             .collect();
-        // npx, python and their like load code from the current folder and the home, where the agent
-        // could leave some to run with the server's keys.
+        // npx, python and the like load code from the current folder and the home, where the agent
+        // could plant code to run with the server's keys.
         if self.is_privileged && work_dir.is_sandboxed() {
             argv.splice(..0, ["/bin/sh", "-c", FROM_ROOT, "sh"].map(str::to_owned));
             env.entry("HOME".to_owned())
@@ -187,7 +187,7 @@ impl Endpoint {
             if headers.insert(header.clone(), value).is_some() {
                 return Err(format!("the header {header} is set twice"));
             }
-            // Of `Bearer KEY`, a server may quote the key alone.
+            // Given `Bearer KEY`, a server may quote `KEY` alone.
             keys.extend(key.rsplit(' ').next().map(str::to_owned));
         }
         Ok(Self { url, headers })

@@ -40,7 +40,7 @@ impl<'a> Session<'a> {
         &self.server
     }
 
-    /// As last listed, so none before [`Self::list`].
+    /// The server's tools. Empty before [`Self::list`].
     pub(crate) fn tools(&self) -> &[Tool] {
         self.tools.as_deref().unwrap_or_default()
     }
@@ -93,7 +93,8 @@ impl<'a> Session<'a> {
 
     async fn connect(&mut self) -> Result<Connection, McpError> {
         let (connection, tools) = Connection::open(&self.server, self.work_dir).await?;
-        // The first list stands for the whole attempt, since the model's choice was measured by it.
+        // The first list is kept for the whole attempt, since the model's choice of tools was sized
+        // against it.
         self.tools.get_or_insert(tools);
         Ok(connection)
     }

@@ -17,7 +17,7 @@ const CHOICES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 pub(crate) struct Tool {
     pub(crate) pick: Pick,
     pub(crate) spec: ToolSpec,
-    /// What offering it adds to every request.
+    /// The bytes that offering this tool adds to every request.
     pub(crate) bytes: usize,
 }
 
@@ -45,13 +45,14 @@ impl Tool {
         })
     }
 
-    /// What its server calls it.
+    /// The tool's name on its server.
     pub(crate) fn name(&self) -> &str {
         self.pick.tool.as_deref().unwrap_or_default()
     }
 }
 
-/// Depends on no other tool, so it is the same after a resume. No built-in name starts with `mcp__`.
+/// The name that a model sees: `mcp__SERVER__TOOL`, with a hash if it had to be changed or cut. It depends on
+/// no other tool, so it is the same after a resume. No built-in name starts with `mcp__`.
 pub(super) fn model_name(server: &str, tool: &str) -> String {
     let full = format!("mcp__{server}__{tool}");
     let safe = full.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -62,8 +63,8 @@ pub(super) fn model_name(server: &str, tool: &str) -> String {
     format!("{}_{hash}", text::head(&safe, MAX_NAME - 9))
 }
 
-/// Model APIs refuse the whole request over one schema that isn't a plain object at its top. What
-/// is loosened here, the server still checks.
+/// Makes a tool's schema a plain object at the top level, since model APIs reject the whole request
+/// otherwise. The MCP server still checks any constraint that is dropped here.
 pub(super) fn parameters(schema: Map<String, Value>) -> Value {
     let mut schema = Value::Object(schema);
     if schema.to_string().len() > MAX_SCHEMA_BYTES {
@@ -92,7 +93,8 @@ pub(super) fn parameters(schema: Map<String, Value>) -> Value {
     schema
 }
 
-/// Gives each array its `items`, and drops a `required` that is no list. The parser bounds the depth.
+/// Gives each array an `items`, and drops a `required` that isn't a list. The JSON parser bounds
+/// the recursion.
 fn mend(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else {
         return;

@@ -1,4 +1,4 @@
-//! What waits for one target. However much is put in, it stays small.
+//! The notices waiting for one target. The backlog stays small however many are added.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
@@ -6,7 +6,7 @@ use std::mem;
 use super::digest::{Digest, Origin};
 use crate::rules::report::notices::{Kind, Notice};
 
-/// Of each kind. The rest are only counted.
+/// The most notices kept of each kind. The rest are only counted.
 const MOST_KEPT: usize = 100;
 /// Agents' messages are never reduced to a count, so more than this are refused.
 const MOST_MESSAGES: usize = 20;
@@ -14,7 +14,7 @@ const MOST_MESSAGES: usize = 20;
 #[derive(Default)]
 pub(super) struct Backlog {
     pub(super) origin: Origin,
-    /// How many notices were given up on. The next digest owns up to them.
+    /// How many notices could not be delivered. The next digest reports the number.
     pub(super) lost: usize,
     events: BTreeMap<Kind, Vec<Notice>>,
     omitted: BTreeMap<Kind, usize>,
@@ -24,7 +24,7 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    /// Returns whether it was taken.
+    /// Adds a notice, and returns whether it was accepted.
     pub(super) fn put(&mut self, notice: &Notice) -> bool {
         if notice.kind == Kind::Message {
             let has_room = self.messages.len() < MOST_MESSAGES;
@@ -42,7 +42,7 @@ impl Backlog {
         self.events.is_empty() && self.messages.is_empty()
     }
 
-    /// All the events, or as many messages as `listed` says can be shown.
+    /// Takes the next digest: all the events, or as many messages as `listed` says can be shown.
     pub(super) fn take(&mut self, listed: impl FnOnce(&Digest) -> usize) -> Digest {
         let mut digest = Digest {
             lost: mem::take(&mut self.lost),
@@ -50,7 +50,7 @@ impl Backlog {
         };
         if self.events.is_empty() || (self.is_messages_turn && !self.messages.is_empty()) {
             digest.notices = mem::take(&mut self.messages).into();
-            // One that can never be shown must not stand in the way of the rest.
+            // At least one is taken, so that a message that can never be shown doesn't block the rest.
             let shown = listed(&digest).max(1).min(digest.notices.len());
             self.messages = digest.notices.split_off(shown).into();
             self.is_messages_turn = false;

@@ -14,9 +14,9 @@ use super::{LAST_CALL, Target};
 use crate::format::text;
 use crate::rules::report::notices::{Kind, Notice};
 
-/// The seconds before each further try. Together they outlast a limit that is counted by the minute.
+/// The seconds before each retry. Together they outlast a per-minute rate limit.
 const BACK_OFF: [u64; 4] = [1, 4, 16, 64];
-/// The most that `Retry-After` is believed.
+/// The cap on a server's `Retry-After`.
 const LONGEST_WAIT: Duration = Duration::from_secs(900);
 
 pub(super) struct Channel {
@@ -27,7 +27,7 @@ pub(super) struct Channel {
 struct State {
     target: Arc<Target>,
     backlog: Backlog,
-    /// It takes nothing more, and hurries with what it has.
+    /// The channel accepts no more notices, and sends its backlog without pacing.
     is_closing: bool,
 }
 
@@ -69,7 +69,7 @@ impl Channel {
         !state.is_closing && state.target.wants(kind)
     }
 
-    /// Returns whether it took any.
+    /// Adds the notices that the target wants to its backlog, and returns whether any was accepted.
     pub(super) fn offer(&self, origin: &Origin, notices: &[Notice]) -> bool {
         self.state.send_if_modified(|state| {
             let mut is_taken = false;
@@ -111,7 +111,7 @@ impl Courier {
             if self.state.borrow().backlog.is_empty() {
                 return;
             }
-            // What comes meanwhile joins this message.
+            // Notices that arrive during the wait join this message.
             self.pause(pace.book(Instant::now())).await;
             let mut taken = None;
             self.state.send_modify(
@@ -130,7 +130,7 @@ impl Courier {
         }
     }
 
-    /// Returns whether it arrived.
+    /// Posts the digest, with retries, and returns whether it was delivered.
     async fn deliver(&mut self, digest: &Digest) -> bool {
         let mut back_offs = BACK_OFF.into_iter().enumerate();
         loop {
@@ -154,13 +154,13 @@ impl Courier {
                 tracing::warn!("{name} was not sent {what}: {}", fault.why);
                 return false;
             };
-            // Uneven, because a fleet's processes share the service's limit.
+            // Jittered, because a fleet's processes share the service's rate limit.
             let back_off = Duration::from_secs(seconds).mul_f64(1.0 + fastrand::f64() / 4.0);
             self.pause(back_off).await;
         }
     }
 
-    /// Waits for the service's sake, and for `wait` unless the channel closes.
+    /// Waits for `wait`, or less if the channel closes, and then until the service allows a request.
     async fn pause(&self, wait: Duration) {
         let _ = timeout_at(Instant::now() + wait, self.until(|state| state.is_closing)).await;
         sleep_until(self.allowed).await;

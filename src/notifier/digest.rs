@@ -16,7 +16,7 @@ const FOOTER_BYTES: usize = 300;
 const NAME_BYTES: usize = 60;
 const IN_LINK: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// Which queue is speaking.
+/// The queue that the notices come from.
 #[derive(Clone, Default)]
 pub(crate) struct Origin {
     /// Without credentials.
@@ -29,7 +29,7 @@ pub(super) struct Digest {
     pub(super) id: String,
     pub(super) origin: Origin,
     pub(super) notices: Vec<Notice>,
-    /// How many more there were of each kind.
+    /// How many notices of each kind were counted but not kept.
     pub(super) omitted: BTreeMap<Kind, usize>,
     pub(super) lost: usize,
 }
@@ -59,13 +59,13 @@ impl Digest {
         }
     }
 
-    /// How many notices it stands for.
+    /// The number of notices, including the omitted ones.
     pub(super) fn count(&self) -> usize {
         self.notices.len() + self.omitted.values().sum::<usize>()
     }
 
-    /// Its text, escaped and within the service's size, and how many notices that lists. The first
-    /// always is, cut if need be.
+    /// The digest's text, escaped and within the service's size limit, and how many notices the
+    /// text lists. The first notice is always listed, truncated if necessary.
     pub(super) fn text(&self, service: Service, board: Option<&str>) -> (String, usize) {
         let heading = format!("gitcrew {}", self.origin.name());
         let mut text = service.escape(heading.trim_end(), usize::MAX);
@@ -75,7 +75,7 @@ impl Digest {
             let link = link.unwrap_or_default();
             let room =
                 (service.text_bytes() - FOOTER_BYTES).saturating_sub(text.len() + link.len() + 1);
-            // Indented, so that a line of an agent's can't pass for a notice.
+            // Indented, so that a line in an agent's text can't pass for a separate notice.
             let words = text::inert(&notice.text).replace(['\n', '\u{2028}', '\u{2029}'], "\n  ");
             let line = service.escape(&words, if listed == 0 { room } else { usize::MAX });
             if line.len() > room {

@@ -20,7 +20,7 @@ use channel::Channel;
 pub(crate) use digest::Origin;
 pub(crate) use target::Target;
 
-/// The longest that a process stays to send what is left.
+/// The longest that an exiting process waits to send its remaining notices.
 const LAST_CALL: Duration = Duration::from_secs(10);
 
 /// One process's targets. Clones share them.
@@ -33,7 +33,8 @@ struct Follower {
 }
 
 impl Notifier {
-    /// A URL that stays keeps its backlog and its pace. One that goes is still sent its backlog.
+    /// Replaces the targets. A URL that stays keeps its backlog and rate limit. A removed URL is
+    /// still sent its backlog.
     pub(crate) fn set_targets(&self, mut targets: Vec<Target>) {
         let mut channels = self.channels();
         channels.retain(|channel| !channel.is_done());

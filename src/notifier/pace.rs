@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 /// Messages that may follow each other as fast as the service allows.
 const BURST: u32 = 5;
-/// After those, there is one in this time.
+/// After a burst, the interval between messages.
 const CALM: Duration = Duration::from_secs(60);
 
 /// A token bucket, kept as the time at which it is full again.
@@ -17,7 +17,7 @@ impl Pace {
         Self(now)
     }
 
-    /// Books a message, and returns how long it must wait.
+    /// Takes a token for one message, and returns how long the message must wait.
     pub(super) fn book(&mut self, now: Instant) -> Duration {
         self.0 = self.0.max(now) + CALM;
         (self.0 - now).saturating_sub(CALM * BURST)

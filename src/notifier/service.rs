@@ -26,7 +26,7 @@ pub(super) enum Service {
 /// Why a request didn't deliver its message.
 pub(super) struct SendError {
     pub(super) why: String,
-    /// Whether another try may do better.
+    /// Whether the error is transient, so that a retry may succeed.
     pub(super) passes: bool,
     pub(super) retry_after: Option<Duration>,
 }
@@ -110,8 +110,8 @@ impl Service {
         escaped
     }
 
-    /// The body for `text`, and the signature header's value if there is one. `data` is the body
-    /// for a program.
+    /// The body for `text`, and the signature header's value if there is one. `data` builds the
+    /// body for [`Self::Json`].
     pub(super) fn request(
         self,
         text: &str,
@@ -130,7 +130,7 @@ impl Service {
         };
         if let (Self::Feishu, Some(secret)) = (self, secret) {
             let timestamp = now.as_second().to_string();
-            // Feishu puts everything in the key, and signs nothing.
+            // Feishu's signature is the HMAC of an empty message, keyed with the timestamp and the secret.
             body["sign"] = STANDARD
                 .encode(hmac(&format!("{timestamp}\n{secret}"), ""))
                 .into();

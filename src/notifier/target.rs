@@ -18,26 +18,26 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_BYTES: usize = 16 << 10;
 const REASON_BYTES: usize = 300;
 const BOARD_BYTES: usize = 200;
-/// A part of a URL that is this long is taken for its token.
+/// A URL's path or query part of at least this length is treated as a secret token.
 const TOKEN_BYTES: usize = 20;
 const SIGNATURE: &str = "X-Gitcrew-Signature-256";
 
-/// It has no `Debug`, because its URL is a secret.
+/// A checked target. It has no `Debug`, because its URL is a secret.
 #[derive(Clone)]
 pub(crate) struct Target {
-    /// What stands for it in messages.
+    /// The name that messages and logs show instead of the URL.
     pub(crate) name: String,
     url: Url,
     pub(super) service: Service,
     secret: Option<String>,
     kinds: Vec<Kind>,
-    /// With no final slash.
+    /// The board's URL for links, with no trailing slash.
     board: Option<String>,
     secrets: Secrets,
 }
 
 impl Target {
-    /// No error quotes a value.
+    /// Checks the settings. Errors never quote a value, which may be a secret.
     pub(crate) fn new(
         name: &str,
         config: &TargetConfig,
@@ -125,10 +125,10 @@ impl Target {
         digest.text(self.service, self.board.as_deref()).1
     }
 
-    /// A fault's reason is fit for a log.
+    /// Sends the digest once. An error's reason is redacted and shortened, so it is safe to log.
     pub(super) async fn post(&self, digest: &Digest) -> Result<(), SendError> {
         self.exchange(digest).await.map_err(|mut fault| {
-            // Servers echo the path, and cutting first could leave half of it.
+            // Servers echo the URL's path, so it is redacted first: truncating could leave half of it.
             let mut secrets = self.secrets.clone();
             secrets.add(self.url.path());
             secrets.add(self.url.query().unwrap_or_default());
@@ -174,7 +174,7 @@ fn variable<'a>(
 ) -> Result<&'a str, String> {
     let value = environment.get(name).map(|value| value.trim());
     value.filter(|value| !value.is_empty()).ok_or_else(|| {
-        // What isn't written like a name may be the secret itself.
+        // Text that doesn't look like a variable's name may be the secret itself, so it isn't quoted.
         let is_part = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
         match !name.is_empty() && name.chars().all(is_part) {
             true => format!("set {name} in the environment or in an env file"),
@@ -189,7 +189,7 @@ fn web_url(text: &str) -> Option<Url> {
     http::parse_url(text, "it").ok().filter(|_| is_one)
 }
 
-/// A whole chat reads its links, so it may hold nothing that could be the board's token.
+/// Checks the board's URL. Everyone in the chat sees its links, so it may hold nothing that could be a token.
 fn board(written: &str) -> Result<String, String> {
     let bare = |url: Url| {
         let bare = format!("{}{}", url.origin().ascii_serialization(), url.path());
@@ -203,7 +203,7 @@ fn board(written: &str) -> Result<String, String> {
     })
 }
 
-/// The outer errors say only "error sending request", and repeat the URL.
+/// Reports the root cause, since reqwest's outer errors say only "error sending request" and repeat the URL.
 fn unreachable(error: reqwest::Error) -> SendError {
     if error.is_timeout() {
         return SendError::new(format!("it didn't answer in {}", text::span(TIMEOUT)), true);

@@ -118,7 +118,7 @@ async fn a_program_over_a_limit_is_ended_and_told_why() {
     let crowd = |count: u32, seconds: &str| {
         format!("for n in $(seq {count}); do sleep {seconds} & done; wait")
     };
-    // Each is under the limit by itself.
+    // Each process is under the limit by itself.
     let hogs = |count: u32, then: &str| {
         format!("for n in $(seq {count}); do dd if=/dev/zero bs=24M count=1 | {then} & done; wait")
     };

@@ -65,7 +65,7 @@ async fn text_stays_text(work_dir: &WorkDir) {
         output.end,
         output.stderr
     );
-    // Cargo gives this to the test, as a worker is given its keys.
+    // Cargo sets this variable for the test. It stands in for a worker's keys, which must not leak.
     assert_eq!(
         out(work_dir, "cat; echo ${CARGO_MANIFEST_DIR-unset}").await,
         "unset\n"
@@ -114,7 +114,7 @@ async fn lines_come_early_and_values_stay_off_command_lines(work_dir: &WorkDir) 
 
 async fn a_stopped_program_leaves_nothing(work_dir: &WorkDir) {
     let nap = nap();
-    // One ignores SIGTERM, one forgets its environment, and one leaves the group where it can.
+    // One process ignores SIGTERM, one clears its environment, and one leaves the process group if it can.
     let brood = format!(
         "trap '' TERM; env -i sleep {nap} & ($(command -v setsid) sleep {nap} &); sleep {nap}"
     );

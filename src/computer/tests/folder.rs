@@ -1,4 +1,4 @@
-//! Desks, homes and settings, which need no sandbox.
+//! Working directories, homes and settings, which need no sandbox.
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -46,7 +46,7 @@ async fn a_work_dir_is_removed_whatever_is_in_it_and_no_link_is_followed() {
         &format!("mkdir -p a/b; touch a/b/c; ln -s {user} a/out; chmod 0 a/b; chmod 500 a"),
     )
     .await;
-    // Deeper than a path can be long.
+    // Nested beyond the maximum length of a path.
     let mut deep = work_dir.files().unwrap();
     for _ in 0..2500 {
         deep.create_dir("d").unwrap();

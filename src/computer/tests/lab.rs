@@ -1,4 +1,4 @@
-//! A podman and an sshd of a test's own, which end with it. The tests of the binary use this file too.
+//! A private podman and sshd for one test, stopped when it ends. The binary's tests use this file too.
 
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};

@@ -75,7 +75,7 @@ async fn sh(work_dir: &WorkDir, text: &str) -> Output {
     work_dir.run(script(text), pending()).await.unwrap()
 }
 
-/// What a script that must succeed prints.
+/// Runs a script that must succeed, and returns its stdout.
 async fn out(work_dir: &WorkDir, text: &str) -> String {
     let output = sh(work_dir, text).await;
     assert_eq!(output.end, End::Exited(0), "{text}: {}", output.stderr);
@@ -94,7 +94,7 @@ async fn until(what: &str, holds: impl Fn() -> bool) {
     );
 }
 
-/// A number of seconds to sleep, by which a test knows its own processes.
+/// A random argument for `sleep`, by which a test recognises its own processes.
 fn nap() -> String {
     format!("600.{}", fastrand::u64(1 << 40..1 << 41))
 }

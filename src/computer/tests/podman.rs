@@ -33,7 +33,7 @@ async fn neighbours_reach_each_other_and_nothing_beyond() {
         "wget -qO- http://{address}:8080/; ip route | grep -c default; find /agent -type f"
     );
     assert_eq!(out(&ann, &visit).await, "hello\n0\n");
-    // The worker would follow a link put in a desk's place.
+    // The worker would follow a symlink that replaced a working directory.
     assert_ne!(
         sh(&ann, "mv $PWD /agent/desks/moved").await.end,
         End::Exited(0)

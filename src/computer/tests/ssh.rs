@@ -1,4 +1,4 @@
-//! An account over ssh: the desk's copy, and a connection that fails.
+//! An account over ssh: syncing the working directory, and connection failures.
 
 use std::future::pending;
 use std::os::unix::fs::PermissionsExt;

@@ -10,7 +10,7 @@ use super::{chat, messages, responses};
 use crate::llm::ToolSpec;
 use crate::llm::provider::Api;
 
-/// One request, in no API's terms.
+/// One request, independent of the API.
 pub(super) struct Ask<'a> {
     pub(super) model: &'a str,
     pub(super) system: &'a str,

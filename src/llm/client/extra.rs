@@ -1,4 +1,4 @@
-//! The operator's own fields in every request's body.
+//! The operator's `extra_body` fields, which are merged into every request's body.
 
 use serde_json::{Map, Value, json};
 
@@ -6,7 +6,7 @@ use super::wording::Wording;
 use crate::llm::SetupError;
 use crate::llm::provider::Api;
 
-/// Fields that carry the conversation, or change how the reply must be read.
+/// Fields that the operator may not set: they carry the conversation, or change how the reply must be read.
 const OURS: &[&str] = &[
     "model",
     "messages",
@@ -62,7 +62,7 @@ impl Extra {
         }
     }
 
-    /// Whether a server's complaint has one of these fields as a word.
+    /// Whether a server's error message names one of these fields as a whole word.
     pub(super) fn is_named_in(&self, complaint: &str) -> bool {
         complaint
             .split(|c: char| !c.is_alphanumeric() && c != '_')

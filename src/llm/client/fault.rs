@@ -1,4 +1,4 @@
-//! One request's failure: read from a response, and blamed on the task or the worker.
+//! One request's error: parsed from the response, and classed as the task's fault or the worker's.
 
 use std::time::{Duration, SystemTime};
 
@@ -23,7 +23,7 @@ pub(super) struct ClientError {
     pub(super) kind: Kind,
     pub(super) detail: String,
     pub(super) retry_after: Option<Duration>,
-    /// What the server advises, if it does.
+    /// The server's `x-should-retry` header, if it sent one.
     pub(super) should_retry: Option<bool>,
 }
 
@@ -32,7 +32,7 @@ pub(super) enum Kind {
     Key,
     Balance,
     NotFound,
-    /// The operator's token limit or extra field, which every task would be sent with.
+    /// The server rejected the operator's token limit or extra field, so every task would fail the same way.
     Setting,
     /// The server or the model has no function calling.
     NoTools,
@@ -54,7 +54,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    /// Whether waiting may cure it.
+    /// Whether the error is transient, so that a retry may succeed.
     pub(super) fn passes(self) -> bool {
         matches!(
             self,
@@ -143,7 +143,7 @@ impl ClientError {
         ))
     }
 
-    /// Whose trouble it is, and what to do about it.
+    /// Decides whether the task or the worker is at fault, and adds advice for the operator.
     pub(super) fn blame(self, endpoint: &Endpoint) -> ModelError {
         let ClientError {
             kind,
@@ -194,7 +194,8 @@ impl ClientError {
         }
     }
 
-    /// Makes the detail one short line. Servers echo keys, and cutting first could leave half of one.
+    /// Redacts `secrets`, then makes the detail one short line. Servers echo keys, and truncating
+    /// first could leave half of a key.
     pub(super) fn scrub(&mut self, secrets: &[String]) {
         for secret in secrets {
             self.detail = self.detail.replace(secret, "***");
@@ -237,7 +238,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         .or_else(|| {
             let text = header("retry-after")?;
             seconds(text).or_else(|| {
-                // The server's own date, where it gives one, keeps our clock out of it.
+                // Measuring from the server's `Date` header, if there is one, avoids clock skew.
                 let now = header("date").and_then(|date| httpdate::parse_http_date(date).ok());
                 let then = httpdate::parse_http_date(text).ok()?;
                 then.duration_since(now.unwrap_or_else(SystemTime::now))

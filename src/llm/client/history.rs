@@ -1,4 +1,4 @@
-//! Turns a stored conversation into steps that every API accepts, whoever wrote its turns.
+//! Turns a stored conversation into history entries that every API accepts, whichever model wrote its turns.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,7 @@ use crate::llm::{Message, Said, ToolCall, ToolResult};
 const MAX_ID_BYTES: usize = 40;
 const MAX_NAME_BYTES: usize = 64;
 
-/// No step is empty, and no two of the user's are adjacent.
+/// No entry is empty, and no two `User` entries are adjacent.
 pub(super) enum HistoryEntry {
     User(String),
     /// The messages, items or blocks of a turn that this model sent over this API.
@@ -22,10 +22,11 @@ pub(super) enum HistoryEntry {
     Results(Vec<ToolResult>),
 }
 
-/// Who is asked. A raw turn means something only to the one who sent it.
+/// The API, provider and model being asked. A raw turn can be replayed only to the model that sent it.
 pub(super) struct Author {
     pub(super) api: Api,
-    /// It has no URL, since checkpoints are pushed for anyone to read.
+    /// Identifies the author in a stored turn. It omits the URL, since checkpoints are pushed for
+    /// anyone to read.
     mark: Value,
 }
 
@@ -97,7 +98,8 @@ pub(super) fn steps(messages: &[Message], author: Option<&Author>) -> Vec<Histor
                     || !call.id.chars().all(is_plain)
                     || !taken.insert(call.id.clone())
                 {
-                    // Counted and not random, so that the next request finds this one in the cache.
+                    // Sequential and not random, so that the next request has the same ids and hits
+                    // the prompt cache.
                     invented += 1;
                     call.id = format!("call{invented:05}");
                 }
@@ -112,7 +114,7 @@ pub(super) fn steps(messages: &[Message], author: Option<&Author>) -> Vec<Histor
     steps
 }
 
-/// The call as servers take it back: most parse the arguments, and some check the name.
+/// The call in a form that servers accept in a history: most parse the arguments, and some check the name.
 pub(super) fn presentable(call: &ToolCall) -> ToolCall {
     let name = call.name.chars().map(|c| if is_plain(c) { c } else { '_' });
     let name: String = name.take(MAX_NAME_BYTES).collect();

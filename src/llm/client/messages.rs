@@ -15,7 +15,7 @@ pub(super) fn body(ask: &Ask<'_>) -> Value {
     });
     if !ask.system.trim().is_empty() {
         body["system"] = json!([text(ask.system)]);
-        // A mark of its own lets other tasks share the tools and the system prompt.
+        // A separate cache breakpoint lets other tasks share the cached tools and system prompt.
         if wording.cache {
             mark_for_cache(&mut body["system"][0]);
         }
@@ -61,8 +61,8 @@ fn messages(ask: &Ask<'_>) -> Vec<Value> {
             _ => turns.push((role, blocks)),
         }
     }
-    // The last mark writes the cache. The one before finds the previous request's entry, which the
-    // server looks for only a few blocks back.
+    // The last cache breakpoint writes the cache. The one before it finds the previous request's
+    // entry, which the server looks for only a few blocks back.
     let asked = turns.iter_mut().rev().filter(|(role, _)| *role == "user");
     for (_, content) in asked.take(if ask.wording.cache { 2 } else { 0 }) {
         content.last_mut().into_iter().for_each(mark_for_cache);
@@ -81,7 +81,7 @@ fn object(json: &str) -> Value {
     serde_json::from_str(json).unwrap_or_else(|_| json!({}))
 }
 
-/// On a block and not on the request, which is a newer form that not every gateway knows.
+/// Sets a cache breakpoint on a block. The request-level form is newer, and not every gateway knows it.
 fn mark_for_cache(block: &mut Value) {
     block["cache_control"] = json!({"type": "ephemeral"});
 }
@@ -104,7 +104,7 @@ struct Block {
 impl Reader for Blocks {
     fn absorb(&mut self, value: &Value, tally: &mut Tally) {
         match string(&value["type"]) {
-            // Its output count is a placeholder, and would pass for the whole if the stream broke.
+            // This event's output count is a placeholder, and would pass for the total if the stream broke.
             "message_start" => self.count_input(&value["message"]["usage"], tally),
             "content_block_start" => {
                 self.begin(value["index"].as_u64(), &value["content_block"], tally);
@@ -132,7 +132,7 @@ impl Reader for Blocks {
             match string(&raw["type"]) {
                 "text" => {
                     words.push_str(string(&raw["text"]));
-                    // The server sends blank text, but doesn't take it back.
+                    // The server sends blank text blocks, but rejects them in a request.
                     if string(&raw["text"]).trim().is_empty() {
                         continue;
                     }
@@ -201,14 +201,14 @@ impl Blocks {
         }
     }
 
-    /// Counts are running totals, and each of the three kinds may come or not.
+    /// Counts are running totals, and any of the three kinds of input token may be absent from an event.
     fn count_input(&mut self, usage: &Value, tally: &mut Tally) {
         let spent = &mut tally.usage;
         let count = |kind: &str, before: u64| usage[kind].as_u64().unwrap_or(0).max(before);
         spent.cache_read_tokens = count("cache_read_input_tokens", spent.cache_read_tokens);
         spent.cache_write_tokens = count("cache_creation_input_tokens", spent.cache_write_tokens);
         let fresh = usage["input_tokens"].as_u64();
-        // Some gateways send a zero for what they have said before.
+        // Some gateways send zero for a count that they have already reported.
         self.fresh_tokens = fresh.filter(|n| *n > 0).or(self.fresh_tokens).or(fresh);
         spent.input_tokens = self.fresh_tokens.map(|fresh| {
             fresh

@@ -52,17 +52,17 @@ pub(super) struct Client {
     extra: Extra,
     /// The server has shown that it takes this model's tools only over Responses.
     tools_moved: AtomicBool,
-    /// The temperatures that it has turned down. Reasoning models take none but their own.
+    /// The temperatures that the server has rejected. Reasoning models accept only their default.
     refused: Mutex<Vec<f64>>,
     /// The first wait between tries; it doubles.
     pub(super) backoff: Duration,
-    /// The longest silence, which any byte ends.
+    /// The idle timeout, which any byte resets.
     idle: Duration,
-    /// The longest request, whatever arrives.
+    /// The timeout for a whole request, even while bytes keep arriving.
     total: Duration,
 }
 
-/// What a caller wants, for as many requests as it takes.
+/// One turn that a caller asked for, which may take several requests.
 struct Job<'a> {
     conversation: &'a Conversation,
     /// The form of a one-prompt call's answer; none for a turn of a conversation.
@@ -151,7 +151,7 @@ impl Client {
         let outcome = match self.turn(api, &job).await {
             Err(fault) if fault.kind == Kind::WrongApi && !self.endpoint.api_is_chosen => {
                 match self.turn(Api::Responses, &job).await {
-                    // A gateway may pass the complaint on without serving what it asks for.
+                    // A gateway may relay the error without serving the Responses API itself.
                     Err(second) if second.kind == Kind::NotFound => Err(fault),
                     outcome => {
                         self.tools_moved.store(outcome.is_ok(), Ordering::Relaxed);
@@ -164,7 +164,7 @@ impl Client {
         outcome.map_err(|fault| fault.blame(&self.endpoint))
     }
 
-    /// The one retry loop: asks until there is a whole turn, or no point in asking again.
+    /// The only retry loop: sends requests until a whole turn arrives, or a retry would be pointless.
     async fn turn(&self, api: Api, job: &Job<'_>) -> Result<Said, ClientError> {
         let author = Author::new(api, &self.endpoint);
         let mut wording = Wording::new(api, self.endpoint.dialect, job.shape, self.max_tokens);
@@ -205,7 +205,7 @@ impl Client {
         }
     }
 
-    /// Whether `fault` is about a role's temperature in `body`, which is then never sent again.
+    /// Whether the server rejected the role's temperature in `body`. If so, that value is never sent again.
     fn gives_up_temperature(&self, body: &Value, fault: &ClientError) -> bool {
         let is_about_it = fault.kind == Kind::BadRequest
             && fault.detail.to_lowercase().contains("temperature")
@@ -290,7 +290,7 @@ impl Client {
 }
 
 impl Job<'_> {
-    /// Why a turn that arrived whole is no answer to this job.
+    /// The error for a turn that arrived complete but doesn't answer this job.
     fn objection(&self, draft: &Draft) -> Option<ClientError> {
         let is_results = |message: &Message| matches!(message, Message::Results(_));
         if draft.is_paused {

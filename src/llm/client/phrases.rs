@@ -88,7 +88,7 @@ pub(super) fn classify(status: Option<u16>, body: &str) -> Kind {
     match status {
         Some(401 | 407) => Kind::Key,
         Some(402) => Kind::Balance,
-        // Early, because these errors quote the model, which may have written any of the phrases.
+        // Checked early, because these errors quote the model, which may have written any of the phrases.
         _ if says(GARBLED) => Kind::Garbled,
         _ if says(BALANCE) => Kind::Balance,
         Some(408 | 409 | 425 | 429) => Kind::Outage,
@@ -109,7 +109,7 @@ pub(super) fn classify(status: Option<u16>, body: &str) -> Kind {
     }
 }
 
-/// The status that goes with an error's type or code, for one that came inside a stream.
+/// The HTTP status that matches an error's type or code, for an error that came inside a stream.
 pub(super) fn status_of(name: &str) -> Option<u16> {
     Some(match name {
         "invalid_prompt" => 400,

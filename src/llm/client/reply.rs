@@ -11,7 +11,7 @@ use crate::llm::{Spent, ToolCall};
 const MAX_TEXT_BYTES: usize = 4 << 20;
 const MAX_PARTS: usize = 4096;
 
-/// Puts one API's events together.
+/// Assembles a reply from one API's events.
 pub(super) trait Reader: Send {
     /// Takes a stream's event, or a whole body. The usage is noted even if it holds an error.
     fn absorb(&mut self, value: &Value, tally: &mut Tally);
@@ -27,15 +27,15 @@ pub(super) trait Reader: Send {
     fn draft(&mut self) -> Draft;
 }
 
-/// What a reader has noticed, in no API's terms.
+/// What a [`Reader`] has seen so far, independent of the API.
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) usage: Spent,
-    /// Of text, reasoning and arguments.
+    /// Bytes of text, reasoning and arguments.
     pub(super) bytes: usize,
     /// Calls, blocks or items begun.
     pub(super) parts: usize,
-    /// Why the model stopped, in the server's word.
+    /// The finish reason, as the server sent it.
     pub(super) finish: Option<String>,
     /// Nothing more will come.
     pub(super) ended: bool,
@@ -48,10 +48,10 @@ pub(super) struct Draft {
     pub(super) reasoning: String,
     pub(super) refusal: String,
     pub(super) calls: Vec<ToolCall>,
-    /// What to send back for this turn.
+    /// The turn in the API's own form, to replay in later requests.
     pub(super) raw: Vec<Value>,
     pub(super) wants_tools: bool,
-    /// The server wants the turn sent back, to go on with it.
+    /// The server paused the turn, and continues it once it is sent back.
     pub(super) is_paused: bool,
 }
 
@@ -59,9 +59,9 @@ pub(super) struct Draft {
 pub(super) struct Reply<'a> {
     reader: Box<dyn Reader>,
     tally: Tally,
-    /// True until the server shows that it didn't take the request on.
+    /// True until the server shows that it didn't accept the request.
     may_be_billed: bool,
-    /// The last event was not an error, so the server took the request on and never took it back.
+    /// The last event was not an error, so the server accepted the request and has not failed it since.
     is_accepted: bool,
     spent: Report<'a>,
 }
@@ -139,7 +139,7 @@ impl<'a> Reply<'a> {
         let worked = matches!(kind, None | Some(Kind::Garbled))
             || bytes + parts > 0
             || usage.output_tokens > Some(0);
-        // When the line just goes dead, or we hang up, the model may have been thinking in silence.
+        // If the server went silent or the call timed out, the model may have been thinking all the while.
         self.may_be_billed = worked
             || self.is_accepted
             || usage.input_tokens > Some(0)
@@ -192,7 +192,7 @@ impl<'a> Reply<'a> {
 }
 
 impl Draft {
-    /// Notes a call as a server gave it, and returns the form in which to send it back.
+    /// Records a tool call as the server gave it, and returns the form in which to replay it.
     pub(super) fn call(&mut self, id: &Value, name: &Value, arguments: &Value) -> ToolCall {
         let id = id
             .as_str()
@@ -215,7 +215,7 @@ impl Draft {
         replayed
     }
 
-    /// Takes the model's text, which may open with its reasoning.
+    /// Sets the text from `content`, splitting off any reasoning that opens it.
     pub(super) fn say(&mut self, content: &str) {
         let answer = without_thoughts(content);
         if self.reasoning.is_empty() {

@@ -73,7 +73,7 @@ fn input(ask: &Ask<'_>) -> Vec<Value> {
     items
 }
 
-/// The output items. Each comes whole when it is done, so deltas only show that work goes on.
+/// The output items. Each arrives whole when it is done, so deltas only show progress.
 pub(super) struct Items {
     items: Vec<Value>,
     max_tokens: Option<u64>,
@@ -127,7 +127,7 @@ impl Reader for Items {
                 _ => {}
             }
         }
-        // Reasoning is refused back without the item that it led to.
+        // The server rejects a replayed reasoning item that lacks the item that followed it.
         while raw.last().is_some_and(|item| item["type"] == "reasoning") {
             raw.pop();
         }

@@ -1,11 +1,11 @@
-//! How long to wait after a fault, and when to give up.
+//! How long to wait before a retry, and when to give up.
 
 use std::time::Duration;
 
 use super::fault::{ClientError, Kind};
 use crate::llm::Patience;
 
-/// Replies that may break after tokens were billed before the task takes the blame.
+/// The task fails once this many replies have broken off after tokens were billed.
 const MAX_BROKEN: u32 = 2;
 
 /// The failed requests of one turn.
@@ -34,8 +34,8 @@ impl Tries {
         }
     }
 
-    /// The wait before the next try, or the fault to give up with. `worked` says whether the model
-    /// produced anything in the time that the request `took`.
+    /// The wait before the next try, or the error to give up with. `worked` says whether the model
+    /// produced anything, and `took` is how long the request ran.
     pub(super) fn after(
         &mut self,
         fault: ClientError,
@@ -45,7 +45,8 @@ impl Tries {
         if !fault.kind.passes() && fault.should_retry != Some(true) {
             return Err(fault);
         }
-        // A pause spends no attempt, so a reply that always breaks would be billed for ever.
+        // Blaming the worker pauses it without using up an attempt, so a reply that always breaks
+        // would be billed for ever. The task is blamed instead.
         if worked {
             self.broken += 1;
             if fault.kind == Kind::Late {

@@ -1,4 +1,4 @@
-//! Reads a successful response's body, streamed or whole, within limits of size and silence.
+//! Reads a successful response's body, streamed or whole, with a size limit and an idle timeout.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -78,9 +78,9 @@ pub(super) async fn read(
     }
 }
 
-/// Any byte ends a silence, a keep-alive's too: the call's total deadline bounds those. Each chunk
-/// but the last holds the end of a line, because the event parser reads an unfinished line again
-/// from its start for every chunk.
+/// The body in chunks. Any byte resets the idle timeout, so only the call's total timeout bounds
+/// keep-alives. Each chunk but the last holds the end of a line, because the event parser rereads
+/// an unfinished line from its start for every chunk.
 fn chunks(response: Response, idle: Duration) -> impl Stream<Item = Result<Vec<u8>, ClientError>> {
     stream::try_unfold((Some(response), 0), move |(response, before)| async move {
         let (Some(mut response), mut bytes) = (response, Vec::new()) else {

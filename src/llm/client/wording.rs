@@ -6,7 +6,7 @@ use super::fault::{ClientError, Kind};
 use crate::llm::Shape;
 use crate::llm::provider::{Api, Dialect};
 
-/// Messages demands a limit. Current Claude models all allow this one.
+/// The Messages API requires a token limit. Current Claude models all allow this one.
 const MESSAGES_TOKENS: u32 = 32_000;
 const FEWEST_MESSAGES_TOKENS: u32 = 4_000;
 
@@ -16,13 +16,13 @@ pub(super) enum Format {
     Schema(Value),
 }
 
-/// Each part changes in one direction only, so conceding ends.
+/// A request's optional parts. Each changes in one direction only, so retrying with [`Self::concede`] ends.
 pub(super) struct Wording {
     api: Api,
     /// The formats still to try, the best last.
     formats: Vec<Format>,
     pub(super) max_tokens: Option<u32>,
-    /// The limit is ours and not the operator's, so it may be lowered.
+    /// `max_tokens` is gitcrew's default and not the operator's setting, so it may be lowered.
     pub(super) limit_is_ours: bool,
     pub(super) dialect: Dialect,
     pub(super) ask_usage: bool,
@@ -82,7 +82,8 @@ impl Wording {
         self.formats.last()
     }
 
-    /// Changes the part that `fault` may be about. False if there is none.
+    /// Changes the part of the request that the error may be about. Returns false if there is
+    /// nothing to change.
     pub(super) fn concede(&mut self, fault: &ClientError) -> bool {
         let detail = fault.detail.to_lowercase();
         let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
@@ -111,10 +112,11 @@ impl Wording {
                         && turn(&mut self.dialect.needs_signature, true))
                     // A turn that another model began has no thinking to continue from.
                     || (says(&["expected `thinking`"]) && turn(&mut self.thinking, false))
-                    // Reasoning is sealed to an account, or to a history that has been trimmed since.
+                    // Signed reasoning is tied to an account and a history, and the history may
+                    // have been trimmed.
                     || (says(&["signature", "encrypted", "thinking", "reasoning"])
                         && turn(&mut self.verbatim, false))
-                    // Servers word this refusal in too many ways to match, and a rejected call is free.
+                    // Servers reject a format in too many wordings to match, and a rejected call is free.
                     || self.formats.pop().is_some()
             }
             Kind::NotFound if says(&["not persisted"]) => turn(&mut self.verbatim, false),

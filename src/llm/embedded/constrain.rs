@@ -8,9 +8,9 @@ const REPEAT_WINDOW: usize = 96;
 const REPEAT_PENALTY: f32 = 1.15;
 /// No run of this many tokens comes twice, outside JSON's structure.
 const ECHO_TOKENS: usize = 6;
-/// Tokens after the wind-down for which a sentence may run before it is made to stop.
+/// How many tokens past `wind_down` a sentence may run before it is made to stop.
 const GRACE_TOKENS: usize = 60;
-/// A JSON string closes at a sentence's end past the first length, and at a word's past the second.
+/// A JSON string is closed at the end of a sentence once past the first length, or of a word past the second.
 const STRING_BYTES: (usize, usize) = (30, 180);
 const MAX_WORD_BYTES: usize = 24;
 const MAX_DIGITS: usize = 12;
@@ -56,7 +56,7 @@ pub(super) struct Steering<'a> {
     vocabulary: &'a [Vec<u8>],
     ends: &'a [u32],
     shape: &'a Shape,
-    /// Text that the reply may not copy at length, besides its own.
+    /// Prompt tokens from which the reply may not copy long runs.
     prompt: &'a [u32],
     wind_down: usize,
     pub(super) tokens: Vec<u32>,
@@ -71,7 +71,7 @@ struct JsonPlace {
     string: Option<usize>,
     escaped: bool,
     depth: usize,
-    /// The last thing outside a string was a colon.
+    /// The last character outside a string, ignoring spaces, was a colon: this is a field's value.
     in_field: bool,
 }
 
@@ -237,7 +237,7 @@ impl<'a> Steering<'a> {
         });
     }
 
-    /// The full stop of a list's "2." ends nothing.
+    /// Whether the reply has just ended a sentence. The full stop in a list's "2." doesn't count.
     fn at_sentence_end(&self) -> bool {
         matches!(self.bytes[..], [.., b'a'..=b'z' | b')', b'.' | b'!' | b'?'])
             || self.bytes.ends_with("。".as_bytes())

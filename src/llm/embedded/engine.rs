@@ -219,8 +219,8 @@ impl Engine {
                 {"type": "array", "minItems": 1},
             ]}),
         };
-        // Free white space is something to loop on. `lenient` skips the keywords that no grammar can
-        // express, and leaves them to the caller's validation.
+        // A tiny model can loop on white space, so the separators are fixed. `lenient` skips the
+        // keywords that no grammar can express, and leaves them to the caller's validation.
         schema["x-guidance"] = json!({
             "whitespace_flexible": false,
             "item_separator": ", ",

@@ -218,8 +218,8 @@ impl Llama {
         normalized
     }
 
-    /// Marks each token's heads with its position. `rotations` has a sine and a cosine for each token
-    /// and each pair of numbers in a head.
+    /// Applies the rotary position embedding (RoPE). `rotations` has a sine and a cosine for each
+    /// token and each pair of numbers in a head.
     fn rotate(&self, rows: &mut [f32], rotations: &[(f32, f32)]) {
         let pairs = self.head_width / 2;
         let row_width = rows.len() / (rotations.len() / pairs);

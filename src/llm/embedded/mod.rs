@@ -124,7 +124,8 @@ fn folder(source: &str, env: &Env) -> Option<PathBuf> {
     if source.is_empty() {
         return None;
     }
-    // The shell expands no `~` inside a word, and `embedded/models/x` has used up the root's slash.
+    // The shell doesn't expand `~` inside a word. And `embedded/models/x` may mean `/models/x`,
+    // whose leading slash served as the separator.
     let home = source
         .strip_prefix("~/")
         .and_then(|rest| Some(format!("{}/{rest}", var(env, "HOME")?)));

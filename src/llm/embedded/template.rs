@@ -9,7 +9,7 @@ pub(super) enum Template {
     Zephyr,
 }
 
-/// Markers stay apart from text, so that a task which quotes one can't end its own turn.
+/// Markers are kept apart from text, so that a task which quotes a marker can't end its own turn.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Piece {
     Marker(&'static str),

@@ -58,7 +58,7 @@ impl Api {
         }
     }
 
-    /// The API of a URL that is a whole endpoint's, not a base.
+    /// The API that a full endpoint URL names, such as `…/v1/responses`. `None` for a base URL.
     pub(super) fn of_url(url: &Url) -> Option<Api> {
         [Api::Chat, Api::Responses, Api::Messages]
             .into_iter()

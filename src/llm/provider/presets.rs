@@ -32,7 +32,7 @@ pub(super) struct Preset {
     pub(super) names: &'static [&'static str],
     pub(super) url: &'static str,
     pub(super) china_url: Option<&'static str>,
-    /// The first that is set wins, here and in `url_vars`.
+    /// The first variable that is set wins, here and in `url_vars`.
     pub(super) key_vars: &'static [&'static str],
     pub(super) needs_key: bool,
     pub(super) url_vars: &'static [&'static str],

@@ -14,7 +14,7 @@ pub(in crate::llm::client) struct Deltas {
     /// Parts of an array `content` other than text, such as Mistral's thinking.
     blocks: Vec<Value>,
     refusal: String,
-    /// Each with the `index` that it was streamed under.
+    /// The tool calls, each with the `index` that it was streamed under.
     calls: Vec<(Option<u64>, Value)>,
     /// `reasoning_details`.
     details: Vec<Value>,
@@ -207,7 +207,8 @@ impl Deltas {
     }
 }
 
-/// Gemini and Ollama have sent all calls under one index, or under none.
+/// Whether `piece` starts a new call instead of continuing `call`. The index can't tell: Gemini and
+/// Ollama have sent all calls under one index, or under none.
 fn begins_another(call: &Value, piece: &Value) -> bool {
     let (id, own_id) = (string(&piece["id"]), string(&call["id"]));
     let opens = |arguments: &Value| arguments.is_object() || string(arguments).starts_with('{');
@@ -219,7 +220,7 @@ fn begins_another(call: &Value, piece: &Value) -> bool {
             || (opens(&piece["function"]["arguments"]) && is_whole(&call["function"]["arguments"])))
 }
 
-/// Adds a piece of a field that we don't know. A value that comes again is a label, not more text.
+/// Adds a streamed piece of an unknown field. A repeated value is taken for a label, and is not appended.
 fn merge(kept: &mut Value, piece: &Value) {
     match (kept, piece) {
         (_, Value::Null) => {}
@@ -235,7 +236,7 @@ fn merge(kept: &mut Value, piece: &Value) {
     }
 }
 
-/// Counts are running totals.
+/// Updates `spent` from a `usage` object. Its counts are running totals, so they replace earlier ones.
 fn count(usage: &Value, spent: &mut Spent) {
     let input = usage["prompt_tokens"].as_u64();
     // Gemini bills reasoning as output, but counts it only in the total.

@@ -10,7 +10,7 @@ use super::wording::Format;
 use crate::llm::provider::Dialect;
 pub(super) use deltas::Deltas;
 
-/// What Google documents for a call that Gemini didn't make.
+/// Google's documented placeholder signature for a tool call that Gemini didn't make.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(super) fn body(ask: &Ask<'_>) -> Value {
@@ -93,7 +93,7 @@ fn stand_in_for_reasoning(message: &mut Value, dialect: Dialect) {
         return;
     }
     if dialect.needs_reasoning && message.get("reasoning_content").is_none() {
-        // Kimi takes an empty string for a missing one.
+        // Kimi treats an empty string as missing.
         message["reasoning_content"] = " ".into();
     }
     if dialect.needs_signature

@@ -200,7 +200,7 @@ async fn another_models_turn_gets_the_stand_in_that_a_server_demands() {
             _ => Canned::error(400, complaint),
         })
         .await;
-        // The preset knows beforehand, and a gateway has to say so.
+        // With a preset the quirk is known up front. Behind a gateway it is learned from a rejected request.
         for (model, requests) in [(preset(&server, provider), 1), (server.model(), 1 + 2)] {
             assert_eq!(said(&model, &talk).await.text, "done");
             assert_eq!(server.seen().len(), requests, "{provider}");

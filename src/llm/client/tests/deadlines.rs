@@ -44,7 +44,7 @@ async fn keep_alives_end_a_silence_but_do_not_extend_the_call() {
             queued("event: ping\ndata: {\"type\":\"ping\"}\n\n"),
             "worker",
         ),
-        // A pause would have the same slow reply paid for again and again.
+        // Blaming the worker would have the same slow reply paid for again and again.
         ("chat", writing, "task"),
     ];
     let checks = cases.map(async |(api, reply, class)| {

@@ -3,7 +3,7 @@
 use super::*;
 use crate::llm::client::reply::{list, string};
 
-/// A request's history as one line a part, which fails on what no server would accept.
+/// A request's history, one line for each part. Panics on a history that no server would accept.
 fn outline(api: &str, body: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     let call = |id: &Value, name: &Value, arguments: &Value| {

@@ -49,7 +49,7 @@ async fn every_api_calls_a_tool_on_a_real_server() {
             server.answers_one_prompt(api).await;
             server.fails_in_its_own_words(api).await;
         }
-        // Its own turn goes back verbatim, and the other two's are rebuilt.
+        // Each API replays its own turn verbatim, and rebuilds the turns from the other two.
         for (api, turn) in APIS
             .into_iter()
             .flat_map(|api| turns.iter().map(move |turn| (api, turn)))
@@ -79,7 +79,7 @@ impl Llama {
         hurried(&choice, &env(&[("GITCREW_API_KEY", key)]))
     }
 
-    /// The server's own deadline bounds this wait.
+    /// Waits for the model to load. The deadline on the server's process bounds this wait.
     async fn loaded(&self) {
         let model = self.model("chat", KEY, 1, json!({}));
         while let Err(ModelError::Worker { .. }) = ask(&model, Shape::Text).await.0 {

@@ -143,7 +143,7 @@ async fn complete(
     (reply, spent.into_inner().unwrap())
 }
 
-/// Has the model give `first`; returns that turn, and the request that answers its calls.
+/// Has the model reply with `first`. Returns that turn, and the request that answers its calls.
 async fn replay(api: &str, first: Canned) -> (Said, Value) {
     let server = Server::script([first, stream(api, "done", &[])]).await;
     let model = model(&server, api);
@@ -153,7 +153,7 @@ async fn replay(api: &str, first: Canned) -> (Said, Value) {
     (turn, server.seen().remove(1).body)
 }
 
-/// The server's `complaint` at the second turn has that turn sent again with no `gone` in it.
+/// Asserts that after the server's `complaint` about the second request, the retry no longer contains `gone`.
 async fn assert_sent_again_without(gone: &str, model: &Model, server: &Server, complaint: &str) {
     let talk = answered(opening(), &said(model, &opening()).await, "text");
     assert_eq!(said(model, &talk).await.text, "done");

@@ -103,7 +103,7 @@ impl Repo {
             .map_err(|error| self.explain(file, error.into()))?;
         let remote = Remote::new(&self.endpoint, self.token.as_deref())?;
         let mut tries = 0;
-        // Whoever held the lock may have done the work.
+        // The process that held the lock may have downloaded the file already.
         while !settled() {
             tries += 1;
             match self.download(&remote, file, progress).await {
@@ -127,7 +127,7 @@ impl Repo {
         let pinned = self.commit();
         let path = |revision: &str| format!("{}/resolve/{revision}/{file}", self.name);
         let mut found = remote.open(path("main"), 0).await?;
-        // The files of one snapshot must come from one commit, though `main` has moved on.
+        // The files of one snapshot must come from one commit, even if `main` has moved on.
         if let (Some(pinned), Some(offer)) = (&pinned, &found)
             && pinned != NO_COMMIT
             && offer.commit.as_ref().is_some_and(|commit| commit != pinned)
@@ -167,7 +167,7 @@ impl Repo {
         Some(self.folder.join(area).join(self.commit()?).join(file)).filter(|path| path.is_file())
     }
 
-    /// Polls, because a blocking wait could not be cancelled. The lock dies with its holder.
+    /// Polls, because a blocking wait could not be cancelled. The lock is released if its process dies.
     async fn lock(&self) -> io::Result<File> {
         if let Some(folder) = self.lock.parent() {
             fs::create_dir_all(folder)?;

@@ -1,4 +1,4 @@
-//! Moves one file from the hub into a blob: resumed, checked, and renamed only when whole.
+//! Downloads one file from the hub into a blob: resumed, checked, and renamed only when complete.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -82,7 +82,8 @@ impl<'a> Remote<'a> {
             etag = etag.or_else(|| name_in("x-linked-etag"));
             match response.status() {
                 status if status.is_success() => {
-                    // Only the hub's own tags name the content; another server's may repeat.
+                    // Only the hub's ETags identify the content. Another server may give two files
+                    // the same ETag.
                     let etag = etag.or_else(|| name_in("etag").filter(|_| commit.is_some()));
                     return Ok(Some(Offer {
                         commit,
@@ -105,7 +106,7 @@ impl<'a> Remote<'a> {
         Err(Error::Passing("too many redirects".into()))
     }
 
-    /// Stores the offer under `blobs` and returns its name there. The caller holds the lock.
+    /// Downloads the file into `blobs` and returns its name there. The caller holds the lock.
     pub(super) async fn save(
         &self,
         offer: Offer,
