@@ -155,7 +155,7 @@ fn elapsed((from, to): (Timestamp, Timestamp)) -> Option<Duration> {
 pub(super) struct Live {
     term: Term,
     drawn: usize,
-    /// Each task's file, with its state and number of attempts when it was last shown.
+    /// The state and number of attempts that were last shown for each task, keyed by the task's file.
     shown: Option<HashMap<String, (State, usize)>>,
 }
 
@@ -177,7 +177,7 @@ impl Live {
                 let mut changed: Vec<_> = tasks
                     .iter()
                     .filter(|task| shown.get(&task.file) != Some(&mark(task)))
-                    // Archiving moves a file, and changes nothing.
+                    // Archiving only moves a finished task's file, so it isn't reported as a change.
                     .filter(|task| !task.is_archived() || !task.state.is_finished())
                     .collect();
                 changed.sort_by_key(|task| !task.state.is_finished());
@@ -200,7 +200,7 @@ impl Live {
         }
     }
 
-    /// Ends the block, so that what is printed next stands below it.
+    /// Ends the redrawn block, so that later output appears below it.
     pub(super) fn finish(&mut self) {
         self.drawn = 0;
         let _ = self.term.write_line("");

@@ -65,7 +65,7 @@ impl Context {
         Ok(queue)
     }
 
-    /// The process's one notifier, for a worker to give its own targets.
+    /// The process's only notifier, on which a worker sets its own targets.
     pub(super) fn notifier(&self) -> &Notifier {
         self.notifier.get_or_init(Notifier::default)
     }
@@ -77,7 +77,7 @@ impl Context {
         }
     }
 
-    /// Fails if what the command said of the queue may have been incomplete.
+    /// Fails if the archive couldn't be read, so that the command's output may have been incomplete.
     pub(super) fn check_answer(&self) -> Result<()> {
         let checked = self.opened.get().map_or(Ok(()), Queue::check_archive);
         checked.context(
@@ -100,7 +100,8 @@ impl Context {
     }
 }
 
-/// With the environment's targets. A mistake in them keeps nobody from the queue.
+/// A notifier with the targets from the environment. A mistake in the targets is only a warning, so
+/// that the command still runs.
 fn usual_notifier() -> Notifier {
     let notifier = Notifier::default();
     match targets::of_command(&Default::default()) {
@@ -126,7 +127,7 @@ pub(super) fn state_dir() -> Result<PathBuf> {
         .ok_or_else(|| anyhow!("there is no home folder to keep state in; set GITCREW_HOME"))
 }
 
-/// A file, or stdin for `-`. One over `max_bytes` is refused without being read to its end.
+/// Reads a file, or stdin for `-`. Input over `max_bytes` is refused without being read to its end.
 pub(super) fn read(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
     let name = || {
         if path == "-" {
@@ -156,7 +157,7 @@ pub(super) fn read(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The text of an option, or stdin's for `-`, less its final newline.
+/// Returns `text`, or for `-` reads stdin and drops its final newline.
 pub(super) fn text_or_stdin(text: &str, max_bytes: u64) -> Result<String> {
     if text != "-" {
         return Ok(text.to_owned());

@@ -1,4 +1,4 @@
-//! Writes the library's log to stderr, with keys removed and nothing that a terminal would act on.
+//! Writes the library's log to stderr, with secrets removed and terminal control characters made harmless.
 
 use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,17 +23,17 @@ pub(super) fn start() {
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Stderr));
 }
 
-/// From now on each line has the time and the agent, as suits a log that is read the next day.
+/// Prefixes each later line with the time and `agent`, as suits a log that is read the next day.
 pub(super) fn as_agent(agent: &str) {
     let _ = AGENT.set(text::one_line(agent));
 }
 
-/// For a command that tells of its worker's progress in its own way.
+/// Hides info lines, for a command that reports its worker's progress in its own way.
 pub(super) fn only_warnings() {
     IS_QUIET.store(true, Ordering::Relaxed);
 }
 
-/// For a command that also tells, itself, why a task has stopped.
+/// Hides the log lines about tasks, for a command that itself reports why a task has stopped.
 pub(super) fn without_tasks() {
     HIDES_TASKS.store(true, Ordering::Relaxed);
 }

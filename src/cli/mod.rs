@@ -55,7 +55,8 @@ fn usage(message: impl Into<String>) -> anyhow::Error {
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
     if matches!(cli.command, Command::Play(_) | Command::Simulate(_)) {
-        // Their queues are scratch copies, and this reaches the workers that they start too.
+        // These commands use scratch queues, so notifications are off. The workers that they start
+        // inherit this.
         // SAFETY: no other thread has started yet.
         unsafe { std::env::set_var(engine::targets::VARIABLE, engine::targets::OFF) };
     }
@@ -65,7 +66,7 @@ pub(crate) fn main() -> ExitCode {
         .and_then(|runtime| {
             let ran = runtime.block_on(cli.command.run(&cli.context));
             runtime.block_on(cli.context.flush());
-            // Not waiting for a model that is in mid-token, or for a read of stdin.
+            // Exit without waiting for blocking threads, such as a model in mid-token or a read of stdin.
             runtime.shutdown_background();
             cli.context.check_answer().and(ran)
         });

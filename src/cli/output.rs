@@ -7,7 +7,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::format::text;
 
-/// Prints a line of data. If nobody is reading any more, as after `| head`, there is nothing left to do.
+/// Prints a line of data. Exits with 0 if the reader has closed the pipe, as `| head` does.
 pub(super) fn print(line: &str) {
     bytes(format!("{line}\n").as_bytes());
 }
@@ -23,7 +23,8 @@ pub(super) fn bytes(bytes: &[u8]) {
     }
 }
 
-/// Prints someone's content: exactly into a pipe, and made inert on a terminal.
+/// Prints untrusted content: byte for byte into a pipe, and with control characters made harmless
+/// on a terminal.
 pub(super) fn content(content: &[u8]) {
     if console::Term::stdout().is_term() {
         print(text::inert(&String::from_utf8_lossy(content)).trim_end_matches('\n'));
@@ -36,7 +37,7 @@ pub(super) fn json(value: &impl serde::Serialize) {
     bytes(&crate::format::document::file_bytes(value));
 }
 
-/// A worker must go on even if its log can't be written.
+/// Prints a line to stderr. Errors are ignored, because a worker must go on even if its log can't be written.
 pub(super) fn note(line: &str) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
@@ -55,7 +56,7 @@ pub(super) fn fit(text: &str, width: usize) -> String {
     line.chars().take_while(fits).chain(['…']).collect()
 }
 
-/// `path` as it can be pasted into a shell.
+/// `word`, quoted if necessary so that it can be pasted into a shell.
 pub(super) fn shell_word(word: &str) -> String {
     let is_plain = word
         .chars()

@@ -1,4 +1,4 @@
-//! How far many tasks have come: a bar on a terminal, and a line now and then anywhere else.
+//! Shows the progress of many tasks: as a bar on a terminal, and as an occasional line elsewhere.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use crate::format::text;
 use crate::format::usage::Usage;
 use crate::ops::wait::Tally;
 
-/// The rate is that of about this long.
+/// The rate is averaged over about this long.
 const WINDOW: Duration = Duration::from_secs(120);
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
 
@@ -40,7 +40,7 @@ impl Progress {
 
     pub(super) fn show(&mut self, tally: Tally) {
         let now = Instant::now();
-        // After a `retry` the count falls, and the old rate says nothing.
+        // A `retry` lowers the count, which makes the samples with a higher count meaningless.
         self.samples.retain(|(_, ended)| *ended <= tally.ended);
         if self
             .samples

@@ -1,4 +1,4 @@
-//! Writes `docs/reference.md` from the parser's own tree, and holds the two together.
+//! Generates `docs/reference.md` from clap's command tree, and tests that the saved page is current.
 
 use clap::{Arg, Command, CommandFactory};
 
@@ -101,7 +101,7 @@ fn row(arg: &Arg) -> String {
     format!("| {name} | {} |\n", cell(&meaning))
 }
 
-/// Help as Markdown on one line. Its own backticks stay code.
+/// Escapes help text for a Markdown table cell, on one line. Text between backticks stays code.
 fn cell(help: &str) -> String {
     let line = Vec::from_iter(help.split_whitespace()).join(" ");
     let parts = line.split('`').enumerate().map(|(at, part)| match at % 2 {

@@ -18,7 +18,7 @@ pub(super) fn describe(usage: &Usage) -> String {
     parts.join(", ")
 }
 
-/// `None` if no price is known.
+/// The cost in words, or `None` if no price is known.
 pub(super) fn cost(usage: &Usage) -> Option<String> {
     match (usage.usd, usage.unpriced_tokens()) {
         (Money(0), 0) if usage.input_tokens == 0 => None,
@@ -28,7 +28,7 @@ pub(super) fn cost(usage: &Usage) -> Option<String> {
     }
 }
 
-/// What nobody gave figures for, and what it counts as.
+/// Describes the usage that no provider reported, and the estimate that is counted in its place.
 pub(super) fn estimate(usage: &Usage) -> Option<String> {
     let counted = Cap {
         tokens: Some(usage.estimated_tokens).filter(|tokens| *tokens > 0),

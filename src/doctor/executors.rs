@@ -1,4 +1,4 @@
-//! Tries what would do the work: each model and coding agent, the computer, MCP servers and repositories.
+//! Tests what a worker would use: each model and coding agent, the computer, MCP servers and repositories.
 
 use serde_json::json;
 
@@ -17,10 +17,10 @@ use crate::mcp_client::Catalogue;
 pub(crate) const MODEL_FIX: &str =
     "check the model's name, the key and its balance, and --base-url or --china";
 const COMPUTER_FIX: &str = "install bubblewrap, or see `kind` under [computer] in worker.toml";
-/// Whose computer is tried.
+/// The agent name under which the computer is tested.
 const AGENT: &str = "doctor";
 
-/// `is_needed` is whether work would stop without it. A model can do without a shell.
+/// Tests the computer. `is_needed` says that work would stop without one; a model can do without a shell.
 pub(crate) async fn computer(computers: &Computers, is_needed: bool) -> Finding {
     match computers.probe(AGENT).await {
         Ok(what) => Finding::ok("computer", what),
@@ -35,7 +35,8 @@ pub(crate) async fn computer(computers: &Computers, is_needed: bool) -> Finding 
     }
 }
 
-/// Makes one small paid call, since only that shows an empty balance. `None` for a command, which only a task can try.
+/// Tests an executor with one small paid call, since nothing else reveals an empty balance. Returns
+/// `None` for a command, which can be tested only by a task.
 pub(crate) async fn engine(engine: &Engine, computers: &Computers) -> Option<Finding> {
     Some(match engine {
         Engine::Command(_) => return None,
@@ -93,7 +94,7 @@ pub(crate) async fn mcp(catalogue: &Catalogue, computers: &Computers) -> Vec<Fin
         .collect()
 }
 
-/// Each repository and check.
+/// Tests each configured repository and check.
 pub(crate) async fn code(workspace_config: &WorkspaceConfig) -> Vec<Finding> {
     let finding = |(name, found): (String, Result<String, String>)| match found {
         Ok(what) => Finding::ok("code", format!("{name}: {what}")),

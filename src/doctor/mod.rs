@@ -17,13 +17,14 @@ use crate::queue::{Error, ErrorKind, Location, Queue};
 use crate::rules::Operation;
 use crate::rules::report::problems::{self, Severity};
 
-/// The first with `--config-env`.
+/// The first git version that has `--config-env`.
 const OLDEST_GIT: (u32, u32) = (2, 31);
 const TOLERATED_SKEW: Duration = Duration::from_secs(60);
-/// Four fifths of Gitee's free 500 MB, and half of the 10 GB that GitHub recommends.
+/// The repository sizes that draw a warning: four fifths of Gitee's free 500 MB, and elsewhere half
+/// of the 10 GB that GitHub recommends.
 const LARGE_ON_GITEE: u64 = 400_000_000;
 const LARGE: u64 = 5_000_000_000;
-/// GitHub's recommended most.
+/// The most entries that GitHub recommends for one folder.
 const WIDE_FOLDER: usize = 3_000;
 
 #[derive(Debug, Serialize)]
@@ -177,7 +178,8 @@ fn refused(error: &Error) -> Finding {
     Finding::failed("push", message, fix)
 }
 
-/// Against the host's clock where it tells it, and else against the newest time in the queue.
+/// Compares this machine's clock with the host's, if the host reports its time, and with the newest
+/// time in the queue.
 pub(crate) async fn clock(queue: &Queue) -> Finding {
     const FIX: &str = "turn on time synchronisation here and on the other machines; ownership doesn't depend on it, but back-off and not_before do";
     let host = match queue.git() {

@@ -9,7 +9,7 @@ use crate::queue::Queue;
 const CHECK: &str = "notify";
 const SET_UP: &str = "set GITCREW_NOTIFY to a webhook's URL, or give --config a worker.toml with a [notify.NAME] table";
 
-/// `targets` is why they can't be read, if so. Only with `sends` is any of them called.
+/// Reports on each target, or on the error in `targets`. A test message is sent only if `sends` is true.
 pub(crate) async fn check(
     targets: Result<Vec<Target>, String>,
     queue: Option<&Queue>,

@@ -1,4 +1,4 @@
-//! The arguments of each tool. A host is shown the doc comments, and the names are promised.
+//! The arguments of each tool. Hosts are shown the doc comments, and the names are a stable API.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -255,7 +255,7 @@ pub(super) struct Page {
     pub(super) offset: Option<usize>,
 }
 
-/// An optional name or keyword. Models fill in a blank one for what they leave out.
+/// Trims an optional name or keyword. Blank counts as absent, because models send "" for what they omit.
 pub(super) fn word(given: &Option<String>) -> Option<&str> {
     given
         .as_deref()

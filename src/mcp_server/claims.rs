@@ -13,7 +13,7 @@ use crate::ops::session::{Claim, Claimed, Delivered, Held};
 use crate::ops::{self, by_hand};
 use crate::queue::Error;
 
-/// How many dependencies, and how many files, a claim hands over.
+/// The most dependencies, and the most files, that the reply to a claim includes.
 const HANDED: usize = 20;
 const PERSONA_BYTES: usize = 6 * 1024;
 
@@ -68,7 +68,8 @@ impl Server {
         Ok(self.ended(self.session.release(&args.token).await?))
     }
 
-    /// All that the task needs, nearest first, as far as one reply has room.
+    /// The reply to a claim: the task, then its dependencies' results, then its files, as far as
+    /// there is room.
     async fn handover(&self, held: &Held) -> Document {
         let Held { task, snapshot, .. } = held;
         let explainer = self.explainer(snapshot);
@@ -101,7 +102,7 @@ impl Server {
         let (mut files, mut room) = (Vec::new(), left(&reply));
         for (at, path) in paths.iter().enumerate().take(HANDED) {
             let share = room / (paths.len().min(HANDED) - at);
-            // What can't be read here is named all the same, and read_file says why.
+            // A file that can't be read is still listed by its path; `read_file` gives the reason.
             let file = match self.queue.read_at(snapshot, path).await {
                 Ok(Some(bytes)) => reply::file(path, &bytes, 0, share),
                 _ => reply::one("path", text::head(path, 1024)),

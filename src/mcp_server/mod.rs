@@ -30,7 +30,8 @@ use specs::Call;
 
 const INSTRUCTIONS: &str = include_str!("instructions.md");
 
-/// The queue's refusals advise someone at a command line, and a host has other means.
+/// Replacements for advice in error messages: the queue words it for the command line, which a host
+/// can't use.
 const ADVICE: [(&str, &str); 2] = [
     ("with --set NAME=VALUE", "in `parameters`"),
     ("the path of a local file", "a `definition`"),
@@ -132,7 +133,7 @@ impl Server {
         }
     }
 
-    /// The queue once `waiting` has ended, or as it is after `seconds`.
+    /// Returns the latest snapshot once `waiting` resolves, `seconds` have passed or the call is cancelled.
     async fn wait(
         &self,
         seconds: Option<usize>,

@@ -10,9 +10,9 @@ use crate::format::task::table::{self, Trait};
 use crate::format::{fields, text};
 use crate::ops::{Explainer, Problem, Snapshot, view};
 
-/// What one reply may spend on the queue's content. Some hosts refuse 25,000 tokens.
+/// The most bytes of the queue's content in one reply. Some hosts refuse a reply of 25,000 tokens.
 pub(super) const ROOM_BYTES: usize = 48 * 1024;
-/// One field of one entry in a listing.
+/// The size limit for one field of an entry in a listing.
 const BRIEF_BYTES: usize = 300;
 const USUAL_LIMIT: usize = 20;
 const WARNINGS: usize = 10;
@@ -23,7 +23,8 @@ fn listed_keys() -> impl Iterator<Item = &'static str> {
     table::with(Trait::InListing).chain(["ready", "why"])
 }
 
-/// The whole task, as far as `room` goes. `cut` names the fields that are shortened or missing.
+/// The task's fields, as far as they fit in `room` bytes. The reply's `cut` names the fields that
+/// are shortened or left out.
 pub(super) fn task(
     snapshot: &Snapshot,
     explainer: &Explainer<'_>,
@@ -78,7 +79,7 @@ pub(super) fn warnings(problems: &[Problem]) -> Vec<String> {
         .collect()
 }
 
-/// Those of `keys` that are set. A value over `max_bytes` becomes the start of its text and `…`.
+/// Copies the fields named in `keys` that `view` has. A value over `max_bytes` is cut and ends in `…`.
 pub(super) fn pick(view: &Document, keys: &[&str], max_bytes: usize) -> Document {
     let mut picked = Document::default();
     for (key, value) in keys.iter().filter_map(|key| Some((key, view.get(key)?))) {
@@ -109,7 +110,7 @@ pub(super) fn page<T>(
     page
 }
 
-/// The first of `entries`, and as many more as `room` holds.
+/// The leading entries that fit in `room` bytes. The first entry is always included.
 pub(super) fn within(entries: impl Iterator<Item = Document>, room: usize) -> Vec<Document> {
     let mut used = 0;
     let fitting = entries.enumerate().take_while(|(at, entry)| {
@@ -119,7 +120,8 @@ pub(super) fn within(entries: impl Iterator<Item = Document>, room: usize) -> Ve
     fitting.map(|(_, entry)| entry).collect()
 }
 
-/// A part of a file, as text if it is text. Offsets count the bytes of its UTF-8 form then.
+/// The part of a file from `offset` that fits in `room`, as text or else as base64. For text,
+/// offsets count bytes of the UTF-8 form.
 pub(super) fn file(path: &str, bytes: &[u8], offset: usize, room: usize) -> Document {
     let mut shown = one("path", path);
     let (size, end) = if let Some(text) = text::decode(bytes) {

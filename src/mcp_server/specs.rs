@@ -1,4 +1,4 @@
-//! The list of tools, and a host's call read as one of them.
+//! Declares the tools, and parses a host's call into a tool's arguments.
 
 use std::sync::LazyLock;
 
@@ -68,7 +68,8 @@ pub(super) fn find(name: &str) -> Result<&'static Tool, String> {
     })
 }
 
-/// Checks `given` against the tool's schema. `add_task` takes any field, so `ops` checks that one.
+/// Checks `given` against the tool's schema, and parses it. `add_task` accepts any field, so its
+/// arguments are checked by `ops` instead.
 pub(super) fn read(tool: &Tool, mut given: JsonObject) -> Result<Call, String> {
     let schema = Value::Object(JsonObject::clone(&tool.input_schema));
     given.retain(|_, value| !value.is_null());
@@ -103,7 +104,8 @@ fn describe<T: JsonSchema>(name: &'static str, access: Access) -> Tool {
     Tool::new(name, description, schema).annotate(hints)
 }
 
-/// Models send JSON where its text is wanted, text where JSON is, and one item for a list.
+/// Coerces a value to its schema's type. Models send JSON where a string is wanted, a string where
+/// JSON is wanted, and a single item where a list is wanted.
 fn as_meant(value: Value, property: &Value) -> Value {
     let parsed = |text: &str| serde_json::from_str::<Value>(text).ok();
     match (property["type"].as_str(), value) {

@@ -20,7 +20,7 @@ pub(crate) struct NewTasks {
 
 pub(crate) struct Added {
     pub(crate) tasks: Vec<Arc<Task>>,
-    /// The ids that an archived task has too. From now on they mean the new task.
+    /// The new ids that an archived task has too. Such an id refers to the new task from here on.
     pub(crate) reused_ids: Vec<String>,
     pub(crate) problems: Vec<Problem>,
 }
@@ -61,13 +61,14 @@ pub(crate) async fn one(queue: &Queue, task: Document) -> Result<Arc<Task>, Erro
     Ok(added.tasks.remove(0))
 }
 
-/// The values of a task's fields are checked as it is added, by the reader of task files.
+/// Checks that the task says who can take it and what to do. The values of its fields are checked
+/// later, by the reader of task files.
 fn check(task: &Document) -> Result<(), String> {
     if !["type", "agent"].into_iter().any(|key| is_set(task, key)) {
         return Err("the task needs a `type` or an `agent`, to say who can take it".to_owned());
     }
-    // A command may need no more than the task's id or a field of its author's own. But an input
-    // that is there and blank is a mistake, such as a variable that wasn't set.
+    // A task may have no input, since a command may need only the task's id or a custom field. But
+    // an input that is present and blank is a mistake, such as an unset shell variable.
     let has_blank_input = table::with(Trait::ServesAsInput).any(|key| task.get(key).is_some());
     let has_other_fields = task
         .entries()

@@ -16,11 +16,11 @@ use crate::queue::{Error, Queue};
 use crate::rules::lifecycle::progress;
 use crate::rules::policy::budget;
 
-// What a run's record means, for a front end that tells of it.
+// Lets a front end interpret a run's record.
 pub(crate) use crate::builtin::architect::rules::{NextStep, best, is_agreement, next, passes};
 pub(crate) use crate::rules::policy::gate::seeks_verdict;
 
-/// The id under which a run's own worker is registered, and its spending listed.
+/// The agent id under which `gitcrew architect` registers its own worker and records its spending.
 pub(crate) const AGENT: &str = "agent-builder";
 /// A crash costs one step at most, so a run can afford more retries than a task that starts over.
 const RETRIES: u32 = 10;
@@ -58,8 +58,8 @@ pub(crate) async fn start(
     add::one(queue, task).await
 }
 
-/// Applies `options` to a run, and takes it up again if it has stopped. `has_worker` says that the
-/// caller is about to work on it as [`AGENT`].
+/// Applies `options` to a run, and restarts the run if it has stopped. `has_worker` says that the
+/// caller is about to work on the run as [`AGENT`].
 pub(crate) async fn resume(
     queue: &Queue,
     id: &str,
@@ -80,7 +80,8 @@ pub(crate) async fn resume(
     let edit = (!changes.is_empty()).then_some(Action::Edit(changes));
     let start = match task.state {
         State::Failed | State::Cancelled => Some(Action::Retry { note: None }),
-        // An earlier command held it, and was killed or is being left for this one. Nobody need wait for its lease.
+        // An earlier `gitcrew architect` holds the claim, and was killed or is being replaced by
+        // this one. Releasing the claim saves waiting for its lease to expire.
         State::Assigned if has_worker && task.assigned_to.as_deref() == Some(AGENT) => {
             Some(Action::Release)
         }
@@ -130,7 +131,7 @@ pub(crate) async fn record(
     record.map_err(Error::invalid)
 }
 
-/// If a [`stoppage`] is for want of money, its cause without the general advice.
+/// If a [`stoppage`] is due to an exhausted budget, returns its cause without the general advice.
 pub(crate) fn out_of_budget(stoppage: &str) -> Option<&str> {
     Some(stoppage.split_once(budget::ADVICE)?.0)
 }

@@ -40,13 +40,13 @@ pub(crate) async fn ask(queue: &Queue, ask: Ask) -> Result<Arc<Task>, Error> {
     add::one(queue, task).await
 }
 
-/// The name of the role that takes a request for which nobody is named.
+/// The name of the role that takes a request which names no agent.
 pub(crate) fn assistant(snapshot: &Snapshot) -> Result<&str, Error> {
     Ok(&plans::assistant(snapshot, None)?.name)
 }
 
-/// Waits until the task `id` has ended, or else returns what a person must do first. `look` is
-/// shown the task and its subtasks each time, in the order in which they happen.
+/// Waits until the task `id` has ended (`None`), or returns what a person must do before it can go
+/// on. At each poll, `look` gets the task and its subtasks in the order in which they run.
 pub(crate) async fn follow(
     queue: &Queue,
     id: &str,

@@ -27,7 +27,7 @@ pub(crate) struct Claim {
     pub(crate) lease: Option<Duration>,
 }
 
-/// An attempt, by its token.
+/// Identifies a claimed attempt by its token.
 pub(crate) struct Claimed {
     pub(crate) token: String,
     /// The task's id or file. By default, the one that has the token.
@@ -46,7 +46,7 @@ pub(crate) async fn claim(
     claim: Claim,
 ) -> Result<Option<(Arc<Task>, Token)>, Error> {
     let snapshot = queue.snapshot();
-    // Someone who names a task needn't be registered to do it.
+    // An agent that claims a task by name needn't be registered, and may then take any type.
     let is_guest = claim.name.is_some()
         && claim.can.is_empty()
         && snapshot.registry().get(&claim.agent).is_none();
@@ -67,7 +67,7 @@ pub(crate) async fn claim(
     .await
 }
 
-/// Returns the task as it then stands.
+/// Completes the claimed task with `answer`, and returns the updated task.
 pub(crate) async fn complete(
     queue: &Queue,
     claimed: Claimed,
@@ -81,7 +81,7 @@ pub(crate) async fn complete(
     end(queue, task, token, Verdict::Completed(product)).await
 }
 
-/// Without `retry`, the task fails whatever attempts it has left.
+/// Fails the attempt. If `retry` is false, the task fails even if it has attempts left.
 pub(crate) async fn fail(
     queue: &Queue,
     claimed: Claimed,
@@ -104,7 +104,7 @@ impl Claimed {
 }
 
 impl Answer {
-    /// Checks it against what `task` asks for, and removes `secrets` from it.
+    /// Checks the answer against what `task` asks for, and removes `secrets` from the result and the files.
     pub(super) fn into_product(
         self,
         task: &Task,
@@ -127,7 +127,7 @@ impl Answer {
     }
 }
 
-/// The error for an answer that won't do. It says whether a better one can still be given.
+/// The error for a rejected answer. The message says whether the claim still stands for another try.
 pub(super) fn unusable(task: &Task, token: &Token, why: &str) -> Error {
     Error::invalid(match task.is_held_by(token) {
         true => format!("{why}; the claim still stands, so mend that and complete the task again"),

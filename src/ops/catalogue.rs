@@ -1,4 +1,4 @@
-//! Every task with where it stands, worked out once a commit for all who are looking.
+//! A cached list of every task with its phase, computed once per commit and shared by all viewers.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -18,9 +18,9 @@ use crate::queue::{Error, Queue};
 use crate::rules::report::explain::{Explainer, Phase};
 use crate::rules::snapshot::{Rank, Snapshot};
 
-/// Time alone moves a task from blocked to ready.
+/// How long the cache lasts without a commit. It must expire, since time alone can make a blocked task ready.
 const FRESH: Duration = Duration::from_secs(2);
-/// Past this many, the archive's completed and cancelled tasks are counted but not read.
+/// With more archived tasks than this, the completed and cancelled ones are counted but not read.
 const MOST_ARCHIVED: usize = 20_000;
 const TITLE_BYTES: usize = 200;
 const WHY_BYTES: usize = 600;
@@ -31,13 +31,13 @@ pub(crate) struct Cache(Mutex<Option<(Instant, Arc<Catalogue>)>>);
 
 pub(crate) struct Catalogue {
     pub(crate) snapshot: Arc<Snapshot>,
-    /// Unfinished tasks in the order in which they are taken, then finished ones, latest first.
+    /// Unfinished tasks in the order in which they will be claimed, then finished tasks, latest first.
     pub(crate) cards: Vec<Card>,
-    /// The archived tasks that have no card.
+    /// How many archived tasks in each state have no card.
     pub(crate) unread: BTreeMap<State, usize>,
 }
 
-/// A task in short. These fields are promised.
+/// A summary of a task. The serialized fields are a stable API.
 #[derive(Serialize)]
 pub(crate) struct Card {
     #[serde(skip)]
@@ -57,7 +57,7 @@ pub(crate) struct Card {
     updated_at: Option<Timestamp>,
 }
 
-/// With nothing set, every task.
+/// Selects tasks. The default filter selects every task.
 #[derive(Default)]
 pub(crate) struct Filter<'a> {
     pub(crate) states: &'a [Phase],

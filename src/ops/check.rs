@@ -22,7 +22,8 @@ pub(crate) fn queue(snapshot: &Snapshot, now: Timestamp) -> Checked {
     }
 }
 
-/// The file's kind is told by its name and content, unless it `is_task` by lying under `tasks/`.
+/// Checks one local file. `is_task` says that the file is under `tasks/`; otherwise its kind is
+/// inferred from its name and content.
 pub(crate) fn file(name: &str, bytes: &[u8], is_task: bool) -> Checked {
     let (tasks, found) = problems::of_local_file(name, bytes, is_task);
     let folder = name.rsplit('/').nth(1);

@@ -1,4 +1,4 @@
-//! Puts events to every role, and wakes those that they concern.
+//! Offers events to every role, and wakes the roles that they concern.
 
 use super::Snapshot;
 use crate::format::agenda::signal::Signal;
@@ -17,7 +17,7 @@ pub(crate) async fn emit(queue: &Queue, all: Vec<Signal>, by: String) -> Result<
         .events)
 }
 
-/// What would become of each event. It changes nothing.
+/// A dry run of [`emit`]: what would become of each event.
 pub(crate) fn rehearse(queue: &Queue, all: &[Signal]) -> Vec<Fate> {
     let (snapshot, now) = (queue.snapshot(), queue.clock().calendar());
     let fate = |event: &Signal| match events::is_repeat(&snapshot, event) {

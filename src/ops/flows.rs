@@ -16,22 +16,22 @@ pub(crate) use crate::rules::features::flows::{Report, Verb};
 pub(crate) struct Create {
     pub(crate) flow: Arc<Flow>,
     pub(crate) parameters: Vec<(String, String)>,
-    /// By default, the flow's name and a random tail.
+    /// The run's id. By default, the flow's name with a random suffix.
     pub(crate) id: Option<String>,
-    /// Whether to leave it unstarted.
+    /// Whether to create the run without starting it.
     pub(crate) is_draft: bool,
-    /// Who wrote the flow. One in the queue counts as a person's.
+    /// Who wrote the flow. A flow that is stored in the queue counts as written by a person.
     pub(crate) written_by: Author,
 }
 
-/// A run as a request left it.
+/// A run after a request has changed it.
 pub(crate) struct Changed {
     pub(crate) run: Run,
     /// What will keep the steps that were just published from running.
     pub(crate) problems: Vec<Problem>,
 }
 
-/// With nothing set, every run.
+/// Selects runs. The default filter selects every run.
 #[derive(Default)]
 pub(crate) struct Filter<'a> {
     pub(crate) states: &'a [RunState],
@@ -76,11 +76,11 @@ pub(crate) async fn steer(queue: &Queue, run: &str, verb: Verb) -> Result<Change
     })
 }
 
-/// Newest first.
+/// The runs that match `filter`, newest first.
 pub(crate) fn list(snapshot: &Snapshot, filter: &Filter<'_>) -> Vec<Run> {
     let mut runs = Run::all(snapshot);
     if let Some(typed) = filter.flow {
-        // A flow's `name` need not be its file's.
+        // The user may have typed the file's name, which can differ from the flow's `name`.
         let named = catalog::find(snapshot, typed).map(|flow| flow.name.clone());
         let typed = typed.trim().to_lowercase();
         runs.retain(|run| run.flow().to_lowercase() == typed || named.as_deref() == Ok(run.flow()));
@@ -89,14 +89,14 @@ pub(crate) fn list(snapshot: &Snapshot, filter: &Filter<'_>) -> Vec<Run> {
     runs
 }
 
-/// In the flow's order.
+/// The run's steps, in the flow's order.
 pub(crate) fn steps<'a>(snapshot: &'a Snapshot, run: &'a Run) -> Vec<RunStep<'a>> {
     life::steps(snapshot, &run.file)
         .map(|(id, task)| RunStep { id, task })
         .collect()
 }
 
-/// Where a task stands and why, its run's `max_parallelism` included.
+/// The task's phase and the reason for it. A task that its run's `max_parallelism` holds back is blocked.
 pub(crate) fn explain(
     snapshot: &Snapshot,
     explainer: &Explainer<'_>,
@@ -108,8 +108,8 @@ pub(crate) fn explain(
     }
 }
 
-/// Waits until the run has ended, or no step can go on until something is repaired. A step at a
-/// gate is waited for. `look` is shown the steps each time.
+/// Waits until the run has ended, or no step can go on until something is repaired. Keeps waiting
+/// while a step is at a gate. `look` gets the steps at each poll.
 pub(crate) async fn follow(
     queue: &Queue,
     id: &str,
@@ -138,7 +138,7 @@ fn published(queue: &Queue, run: Run) -> Changed {
     }
 }
 
-/// The steps of a model's own flow may write only where a task that it adds may.
+/// Limits the outputs of a model-written flow to the paths that a model's own tasks may write.
 fn check_agents_limits(create: &Create) -> Result<(), String> {
     let values = create.flow.values(&create.parameters)?;
     let tasks = create

@@ -11,9 +11,9 @@ use crate::rules::features::roles::Template;
 
 pub(crate) struct Started {
     pub(crate) queue: Queue,
-    /// Those of the game's tasks that weren't there.
+    /// The game's tasks that were added, without those that the queue already had.
     pub(crate) tasks: Vec<Arc<Task>>,
-    /// The names of those of the team's roles that weren't there.
+    /// The names of the roles that were added, without those that the queue already had.
     pub(crate) roles: Vec<String>,
 }
 

@@ -16,13 +16,13 @@ use crate::store::git::GitStore;
 
 pub(crate) use crate::rules::features::memory::preferences::Change;
 
-/// A reply, with what the person should know besides.
+/// A reply, with warnings to show to the user.
 pub(crate) struct WithWarnings<T> {
     pub(crate) found: T,
     pub(crate) warnings: Vec<String>,
 }
 
-/// These fields are promised.
+/// One preference of an agent. The serialized fields are a stable API.
 #[derive(Serialize)]
 pub(crate) struct Preference {
     pub(crate) agent: String,
@@ -38,7 +38,7 @@ pub(crate) struct Preference {
 pub(crate) struct Correction {
     /// An agent's id, or a role's alias.
     pub(crate) agent: String,
-    /// With no `value`, the id of a preference.
+    /// The preference's category or, if `value` is `None`, its id.
     pub(crate) category: String,
     pub(crate) value: Option<String>,
     pub(crate) change: Change,
@@ -50,7 +50,7 @@ pub(crate) enum Corrected {
     Forgotten { agent: String, taste: Taste },
 }
 
-/// What holds all of `words`, newest first.
+/// Searches the history for entries that contain all of `words`, newest first.
 pub(crate) async fn search(
     queue: &Queue,
     words: &str,
@@ -66,7 +66,7 @@ pub(crate) async fn rebuild(queue: &Queue) -> Result<i64, Error> {
     Ok(search::rebuild(history(queue)?).await?)
 }
 
-/// Those of one agent or of all, the strongest first.
+/// The preferences of one agent or of all agents, each agent's strongest first.
 pub(crate) fn preferences(
     queue: &Queue,
     agent: Option<&str>,
@@ -151,7 +151,7 @@ pub(crate) async fn correct(
     Ok(WithWarnings { found, warnings })
 }
 
-/// Each pattern with its name: all, or those that match `request` with the best first.
+/// Each pattern with its name. Given a `request`, only the patterns that match it, the best first.
 pub(crate) fn patterns<'a>(
     snapshot: &'a Snapshot,
     request: Option<&str>,
@@ -201,7 +201,7 @@ fn history(queue: &Queue) -> Result<&GitStore, Error> {
         .ok_or_else(|| not_found("this queue keeps no history"))
 }
 
-/// A warning if the queue has never heard of `agent`. That is no error: its worker may be yet to start.
+/// A warning if the queue doesn't know `agent`. It isn't an error, since the agent's worker may start later.
 fn stranger(snapshot: &Snapshot, agent: &str) -> Option<String> {
     let owner = preferences::owner(snapshot, agent);
     if snapshot.team.role(agent).is_some()

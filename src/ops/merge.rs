@@ -17,7 +17,7 @@ use crate::rules::{Operation, graph};
 pub(crate) struct Merge {
     /// With a group, every task in it that has completed with a commit.
     pub(crate) selection: Selection,
-    /// By default the `merge`, or else the `base`, of each task's `code`.
+    /// The target branch. By default the `merge`, or else the `base`, of each task's `code`.
     pub(crate) into: Option<String>,
 }
 
@@ -29,7 +29,8 @@ struct Wish<'a> {
 }
 
 /// Returns the merge tasks, dependencies first. If one commit can't be merged, none is queued.
-/// `open` gives this machine's clone of a repository, in which to try that, if its address is known.
+/// `open` returns this machine's clone of a repository, in which the merges are checked beforehand.
+/// A repository for which it returns `None` isn't checked.
 pub(crate) async fn merge(
     queue: &Queue,
     merge: Merge,
@@ -72,7 +73,8 @@ pub(crate) async fn merge(
         }
     }
 
-    // Merges that failed before are retried first, so that a new one that must follow them waits.
+    // Failed merge tasks are retried before new ones are added, so that a new merge that must
+    // follow them waits.
     if !again.is_empty() {
         steer::steer(queue, Action::Retry { note: None }, Selection::named(again)).await?;
     }
@@ -83,7 +85,7 @@ pub(crate) async fn merge(
     ids.iter().map(|id| Ok(snapshot.find(id)?)).collect()
 }
 
-/// The tasks that are meant, each after those that it depends on.
+/// The selected tasks, each after the tasks that it depends on.
 fn choose(
     queue: &Queue,
     snapshot: &Snapshot,
@@ -120,7 +122,7 @@ impl<'a> Wish<'a> {
         Ok(Self { task, work, into })
     }
 
-    /// Refuses now what the merge task would refuse, even after `all` the others have been merged.
+    /// Fails early if the merge task would refuse this merge even after the other merges in `all` are done.
     async fn vet(
         &self,
         clone: &CodeClone,

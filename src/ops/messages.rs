@@ -1,4 +1,4 @@
-//! Sends an agent a message, and reads what has come for it.
+//! Sends a message to an agent, and reads an agent's inbox.
 
 use std::sync::Arc;
 
@@ -27,10 +27,10 @@ pub(crate) struct Message<'a> {
 }
 
 pub(crate) struct Sent {
-    /// The reader's id.
+    /// The recipient's agent id.
     pub(crate) to: String,
     pub(crate) file: String,
-    /// Whether the message wakes its reader, and why.
+    /// Whether the message wakes its recipient, and why.
     pub(crate) ruling: Ruling,
     /// What will become of the message, as a sentence.
     pub(crate) prospect: String,
@@ -41,13 +41,13 @@ pub(crate) struct Inbox {
     pub(crate) waiting: Vec<Waiting>,
     /// The latest tasks that were made of messages, oldest first.
     pub(crate) delivered: Vec<Arc<Task>>,
-    /// What didn't wake the agent, and is shown with its next task.
+    /// The messages and events that didn't wake the agent. The agent sees them with its next task.
     pub(crate) ambient: Ambient,
     /// One line for each message whose file can't be read.
     pub(crate) unreadable: Vec<String>,
 }
 
-/// A message that is not yet a task. These fields are promised.
+/// A message that is not yet a task. The serialized fields are a stable API.
 #[derive(Serialize)]
 pub(crate) struct Waiting {
     file: String,

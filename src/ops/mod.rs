@@ -1,4 +1,4 @@
-//! Each thing that a user can do, once: a typed request, its validation and a typed reply.
+//! Each user operation, implemented once: a typed request, its validation and a typed reply.
 //!
 //! The command line, the web board and the MCP server translate to and from these. They never
 //! import `rules`, so whatever one of them offers, the others can offer with the same behaviour.
@@ -58,12 +58,12 @@ impl Author {
     }
 }
 
-/// Submits the operation that `build` makes of the person's name.
+/// Submits the operation that `build` returns when given the user's name.
 async fn submit(queue: &Queue, build: impl FnOnce(String) -> Operation) -> Result<Outcome, Error> {
     queue.submit(build(queue.user().await)).await
 }
 
-/// What will keep freshly written tasks from running as their author expects.
+/// The problems that will keep newly written tasks from running as their author expects.
 fn problems_of<'a>(
     queue: &Queue,
     written: impl IntoIterator<Item = &'a Arc<Task>>,

@@ -18,7 +18,7 @@ pub(crate) use crate::rules::features::delegate::descendants;
 pub(crate) use crate::rules::graph::{phases, upstream};
 pub(crate) use crate::rules::policy::gate::question;
 
-/// The chosen tasks, each after those that it depends on, with the number of its phase.
+/// The selected tasks in dependency order, each with its phase number in the dependency graph.
 pub(crate) fn list(
     queue: &Queue,
     snapshot: &Snapshot,
@@ -57,7 +57,7 @@ pub(crate) async fn file(
     })
 }
 
-/// A path as a person typed it.
+/// Parses a path in the queue that a user typed.
 pub(crate) fn path(typed: &str) -> Result<QueuePath, Error> {
     QueuePath::parse(typed).map_err(bad_request)
 }
@@ -91,21 +91,22 @@ pub(crate) async fn log(
     limit: usize,
 ) -> Result<Vec<Event>, Error> {
     let snapshot = queue.snapshot();
-    // An archived task did its work under another file name.
+    // An archived task's history is under its earlier file name, so it is looked up by id.
     let archived = name
         .and_then(|file| snapshot.task(file))
         .filter(|task| task.is_archived());
     let events = queue
         .log(archived.map(|task| task.id.as_str()).or(name), limit)
         .await?;
-    // A deleted task still has a history, so only a task with none must exist.
+    // A deleted task still has a history, so an unknown name is an error only if there are no events.
     if let Some(name) = name.filter(|_| events.is_empty()) {
         snapshot.find(name)?;
     }
     Ok(events)
 }
 
-/// The events after the commit `last`, newest first. It asks for few, so that old history isn't fetched.
+/// The events after the commit `last`, newest first. The log is read in growing batches, so that
+/// old history isn't fetched.
 pub(crate) async fn log_since(
     queue: &Queue,
     name: Option<&str>,

@@ -11,16 +11,17 @@ use crate::rules::Operation;
 use crate::rules::features::each::Rows;
 use crate::rules::features::each::plan::{self, Planned, Standing};
 
-/// Every commit rewrites the whole tasks folder, so later commits take more rows.
+/// The most rows in each of the first commits. Every commit rewrites the whole tasks folder, so
+/// later commits take more rows.
 const FIRST_COMMIT_ROWS: usize = 2_500;
-/// A commit is built in memory, several times over.
+/// The most rows in any commit. Building a commit holds several copies of it in memory.
 const MOST_COMMIT_ROWS: usize = 5_000;
 const COMMIT_BYTES: u64 = 16 << 20;
 
 pub(crate) struct NewRows<'a> {
     pub(crate) group: &'a str,
     pub(crate) row_template: &'a RowTemplate<'a>,
-    /// Only this many of the first rows.
+    /// Only the first `limit` rows are considered.
     pub(crate) limit: usize,
     /// Whether to start over the rows that were added with another template or schema.
     pub(crate) redo: bool,
@@ -39,11 +40,11 @@ pub(crate) struct Plan<'a> {
     pub(crate) changed: usize,
     /// The ids of the group's rows that the table no longer has.
     pub(crate) gone: Vec<String>,
-    /// The fields, such as `budget`, in which rows that are there already differ from the template.
+    /// The fields, such as `budget`, in which the group's existing rows differ from the template.
     pub(crate) unlike: BTreeSet<String>,
 }
 
-/// Completes the fields that every row's task is made from.
+/// Adds the group, and the default type if needed, to the fields from which every row's task is made.
 pub(crate) fn template(mut fields: Document, group: &str) -> Document {
     fields.set("group", group);
     if fields.get("type").or(fields.get("agent")).is_none() {
@@ -84,24 +85,25 @@ pub(crate) fn plan<'a>(queue: &Queue, rows: NewRows<'a>) -> Result<Plan<'a>, Err
 }
 
 impl Plan<'_> {
-    /// How many tasks it would write.
+    /// How many tasks [`Self::publish`] would write.
     pub(crate) fn writes(&self) -> usize {
         self.due.len()
     }
 
-    /// A rough count of the tokens that those tasks would send to a model.
+    /// A rough count of the input tokens of the tasks to be written.
     pub(crate) fn input_tokens(&self) -> u64 {
         self.due.iter().map(|(_, row)| row.tokens).sum()
     }
 
-    /// The first `count` of those tasks, each with its row's index in the table.
+    /// The first `count` tasks to be written, each with its row's index in the table.
     pub(crate) fn preview(&self, count: usize) -> Result<Vec<(usize, Document)>, Error> {
         let due = self.due.iter().take(count);
         due.map(|(index, row)| Ok((*index, self.task(*index, row)?)))
             .collect()
     }
 
-    /// In several commits if need be. Workers can start on the first while the others are made.
+    /// Writes the tasks, in several commits if needed. Workers can start on the first commit while
+    /// the rest are made.
     pub(crate) async fn publish(&self, queue: &Queue) -> Result<Vec<Problem>, Error> {
         let (by, mut written, mut first) = (queue.user().await, 0, None);
         let mut rows = self.next_commit(written)?;
@@ -117,7 +119,7 @@ impl Plan<'_> {
             first = first.or(receipt?.tasks.into_iter().next());
             rows = next?;
         }
-        // The rows are alike, so one stands for all.
+        // The rows share a template, so checking the first is enough.
         Ok(problems_of(queue, &first))
     }
 

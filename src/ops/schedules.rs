@@ -20,7 +20,7 @@ pub(crate) struct Listing {
     pub(crate) broken: Vec<String>,
 }
 
-/// A schedule, a reminder or a timed event. These fields are promised.
+/// A schedule, a reminder or a timed event. The serialized fields are a stable API.
 #[derive(Serialize)]
 pub(crate) struct Upcoming {
     pub(crate) name: String,
@@ -42,11 +42,12 @@ pub(crate) struct Recurring {
     pub(crate) timezone: String,
     missed: Missed,
     description: String,
-    /// The id of what it last started.
+    /// The id of what the schedule last started.
     pub(crate) last: Option<String>,
 }
 
-/// Everything, or what has this name, each with its next `count` times.
+/// Lists every schedule, reminder and timed event, or only those called `name`. A schedule is
+/// listed with its next `count` due times.
 pub(crate) fn list(queue: &Queue, name: Option<&str>, count: usize) -> Result<Listing, Error> {
     let (snapshot, now) = (queue.snapshot(), queue.clock().calendar());
     let is_wanted =

@@ -21,7 +21,7 @@ use crate::worker::claim_session::ClaimSession;
 
 pub(crate) use crate::worker::claim_session::{Delivered, Held, check_lease};
 
-/// What the operator chose, which no request can widen.
+/// The operator's settings for a session. No request can widen them.
 pub(crate) struct Settings {
     pub(crate) agent: String,
     pub(crate) can: Vec<String>,
@@ -35,7 +35,7 @@ pub(crate) struct Session {
     can: Vec<String>,
 }
 
-/// With nothing set, the best ready task.
+/// Which task to claim. With no field set, the best ready task.
 pub(crate) struct Claim<'a> {
     /// The task's id or file.
     pub(crate) name: Option<&'a str>,
@@ -45,7 +45,7 @@ pub(crate) struct Claim<'a> {
 
 pub(crate) enum Claimed {
     New(Held),
-    /// The session held the task already. A model that has lost a reply, or its context, asks again.
+    /// The session already held the task. A model claims again after it has lost a reply or its context.
     Again(Held),
     /// No task of these types is ready.
     Nothing {
@@ -65,7 +65,7 @@ impl Session {
         })
     }
 
-    /// Delivers what was reported, and gives the other claims back.
+    /// Pushes the results that were reported, and releases the remaining claims.
     pub(crate) async fn close(&self) -> Result<(), Error> {
         self.claims.close().await
     }
@@ -91,7 +91,7 @@ impl Session {
         Ok(held.map_or(Claimed::Nothing { types }, Claimed::New))
     }
 
-    /// Gives back a claim that the model never heard of.
+    /// Releases a claim whose reply never reached the model.
     pub(crate) fn disown(&self, token: &Token) {
         self.claims.disown(token);
     }
@@ -105,7 +105,7 @@ impl Session {
         self.end(held, Verdict::Completed(product)).await
     }
 
-    /// Without `retry`, the task fails whatever attempts it has left.
+    /// Fails the attempt. If `retry` is false, the task fails even if it has attempts left.
     pub(crate) async fn fail(
         &self,
         token: &str,
@@ -126,7 +126,7 @@ impl Session {
         self.end(self.claimed(token).await?, verdict).await
     }
 
-    /// What the agent's role says of it, and what it has learnt. Empty if there is neither.
+    /// The agent's role description, system prompt and learnt preferences. Empty if it has none of them.
     pub(crate) fn persona(&self, snapshot: &Snapshot) -> String {
         let role = snapshot.team.role(&self.agent).into_iter();
         let said = role.flat_map(|role| role.role.iter().chain(&role.system_prompt));
@@ -135,7 +135,7 @@ impl Session {
         all.trim().to_owned()
     }
 
-    /// The agent, taking no more than `claim` asks for.
+    /// The session's agent as a claimant, restricted to the type and group that `claim` asks for.
     fn narrowed(&self, snapshot: &Snapshot, claim: &Claim<'_>) -> Result<Claimant, Error> {
         let agent = &self.agent;
         if snapshot.team.is_away(agent) {
@@ -156,7 +156,7 @@ impl Session {
         Ok(claimant)
     }
 
-    /// The claim that `token` names. One that this process holds needs no remote.
+    /// Finds the claim that `token` names. A claim that this process holds is found without a fetch.
     async fn claimed(&self, token: &str) -> Result<Held, Error> {
         let token = Token(token.trim().to_owned());
         if let Some(held) = self.claims.held(&token) {
@@ -168,7 +168,7 @@ impl Session {
                 "{why}; if the task is pending, claim_task with its `id` gives a new token"
             ))
         })?;
-        // Anyone can read a token in its task's file.
+        // Anyone can read a token in its task's file, so check that the claim is this agent's.
         let owner = owner_of(&task, &token).unwrap_or("another agent");
         if !registry::same_agent(owner, &self.agent) {
             let (id, agent) = (&task.id, &self.agent);
@@ -194,7 +194,7 @@ impl Session {
     }
 }
 
-/// An agent that the queue doesn't know, and whose operator named no types, takes any.
+/// The claimant for `agent`. If the queue doesn't know the agent and `can` is empty, it takes any type.
 fn claimant(snapshot: &Snapshot, agent: &str, can: &[String]) -> Result<Claimant, Error> {
     let is_known =
         snapshot.team.name(agent).is_some() || snapshot.registry().get(agent.trim()).is_some();

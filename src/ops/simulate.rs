@@ -10,7 +10,7 @@ use crate::rules::features::agenda;
 use crate::rules::policy::gate::{self, Wait};
 
 /// Releases the claims that were copied from the real queue, and returns how many there were.
-/// With a `start`, no schedule owes a run from before it.
+/// Given a `start`, schedules restart there, so that none makes up for runs missed before it.
 pub(crate) async fn prepare(copy: &Queue, start: Option<Timestamp>) -> Result<usize, Error> {
     let held = Vec::from_iter(copy.snapshot().assigned().map(|task| task.file.clone()));
     let count = held.len();

@@ -17,23 +17,23 @@ use crate::rules::lifecycle::readiness;
 pub(crate) struct Hire {
     /// What the team needs, or the name of an inactive role.
     pub(crate) need: String,
-    /// The role that writes the new one. By default one with `can_hire`, or the assistant.
+    /// The role that writes the new role. By default a role with `can_hire`, or the assistant.
     pub(crate) recruiter: Option<String>,
     pub(crate) priority: Box<RawValue>,
 }
 
 pub(crate) enum Hiring {
-    /// The role with this name was there, and is now at work.
+    /// An existing role with this name was activated.
     Activated(String),
-    /// The task `id` has the recruiter write the role.
+    /// The task `id` was added, in which the recruiter writes the role.
     Requested { id: String, is_off_duty: bool },
 }
 
 pub(crate) struct Dismissed {
     pub(crate) name: String,
-    /// The ids of the tasks that it was running.
+    /// The ids of the tasks that the agent was running.
     pub(crate) released: Vec<String>,
-    /// The ids of the tasks that name it as their `agent`, which now can't start.
+    /// The ids of the tasks that name the dismissed agent as their `agent`, and so can't start.
     pub(crate) held: Vec<String>,
 }
 

@@ -20,9 +20,9 @@ pub(crate) struct Status<'a> {
     queue: &'a Queue,
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) tasks: Vec<Arc<Task>>,
-    /// The tasks of a large archive, which are counted but not read.
+    /// How many tasks of a large archive are in each state. These tasks are counted but not read.
     pub(crate) unread: BTreeMap<State, usize>,
-    /// The messages that will become tasks, as reasons.
+    /// Lines for [`Self::why`] about the messages that are waiting to become tasks.
     mail: Vec<String>,
     pub(crate) now: Timestamp,
 }

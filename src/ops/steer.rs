@@ -1,4 +1,4 @@
-//! What a person does to tasks that exist: edit, cancel, retry, release, reset, archive, and decide at a gate.
+//! A person's actions on existing tasks: edit, cancel, retry, release, reset, archive and gate decisions.
 
 use std::sync::Arc;
 
@@ -18,23 +18,23 @@ use crate::rules::{self, Operation, graph};
 pub(crate) use crate::rules::lifecycle::steer::Action;
 pub(crate) use crate::rules::policy::gate::GateDecision;
 
-/// The most tasks that a queue can have and still be taken for a game.
+/// The most tasks that a queue can have and still count as a game.
 const GAME_SIZE: usize = 20;
 
 pub(crate) struct Steered {
     pub(crate) recorded_as: CommitAction,
-    /// Those that changed, as they now stand.
+    /// The tasks that changed, as they are after the change.
     pub(crate) tasks: Vec<Arc<Task>>,
     pub(crate) problems: Vec<Problem>,
-    /// The ids of completed tasks that were built on a result which has now been discarded.
+    /// The ids of completed tasks that were built on a result which this action discarded.
     pub(crate) outdated: Vec<String>,
 }
 
 /// What a person can do to a task as it stands.
 pub(crate) struct Choices {
-    /// Of `approve`, `answer`, `reject`, `retry` and `cancel`.
+    /// The allowed actions, out of `approve`, `answer`, `reject`, `retry` and `cancel`.
     pub(crate) verbs: Vec<&'static str>,
-    /// What it waits for: leave to `start`, an `answer`, or a `review`.
+    /// What the task waits for: permission to `start`, an `answer`, or a `review`.
     pub(crate) wants: Option<&'static str>,
 }
 
@@ -63,8 +63,8 @@ pub(crate) async fn steer(
     })
 }
 
-/// Resets every task for a game's next round. A game's tasks are few and all have a group. Any
-/// other queue may hold too much paid work to be reset unless the person has said which tasks.
+/// Resets every task for a game's next round. Refuses unless the queue looks like a game: few tasks, all in
+/// groups. Any other queue may hold too much paid work to reset without an explicit selection.
 pub(crate) async fn next_round(queue: &Queue) -> Result<Steered, Error> {
     let snapshot = queue.snapshot();
     let size = snapshot.count();

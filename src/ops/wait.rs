@@ -11,7 +11,7 @@ use crate::format::usage::Usage;
 use crate::queue::{Error, Queue, WAIT_POLL};
 use crate::rules::features::merge_tasks;
 
-/// The most tasks of which a reply says why they didn't complete.
+/// The most entries in [`Waited::reasons`].
 const MOST_REASONS: usize = 20;
 
 pub(crate) struct Wait {
@@ -49,7 +49,7 @@ pub(crate) async fn task(queue: &Queue, name: &str) -> Result<(), Error> {
         .await
 }
 
-/// Waits for the tasks that are chosen now, and for their merges and hooks.
+/// Waits for the tasks that the selection matches at the start, and for their merge and hook tasks.
 pub(crate) async fn tasks(
     queue: &Queue,
     wait: Wait,
@@ -106,7 +106,8 @@ async fn until_settled(
         ..Tally::default()
     };
     let look = |snapshot: &Arc<Snapshot>| {
-        // Looking archived tasks up again would read the archive at every commit.
+        // Archived tasks are counted once and dropped, since looking them up again would read the
+        // archive at every commit.
         awaited.retain(|task| {
             let done = snapshot
                 .current(task)

@@ -1,4 +1,4 @@
-//! Runs days in minutes: the calendar jumps to whatever is next whenever nobody has anything to do.
+//! Runs days in minutes: whenever the queue is idle, the calendar jumps to the next time that work is due.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -16,10 +16,10 @@ use crate::rules::policy::budget;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{self, Operation};
 
-/// Only its calendar jumps. Leases and time-outs follow the monotonic clock, and stay real.
+/// A clock whose calendar can jump ahead. Leases and timeouts follow the monotonic clock, which stays real.
 pub(crate) struct FastClock {
     real: SystemClock,
-    /// What the calendar read at some monotonic time.
+    /// A calendar time, and the monotonic time at which the calendar was set to it.
     set: Mutex<(Timestamp, Duration)>,
 }
 
@@ -47,7 +47,7 @@ impl Clock for FastClock {
     }
 }
 
-/// Whether nothing runs, and the worker with these agents would have nothing to push.
+/// Whether no task is running, and a worker with these claimants would have nothing to push.
 pub(crate) fn is_idle(snapshot: &Snapshot, claimants: Vec<Claimant>, now: Timestamp) -> bool {
     let claim = Shared {
         claimants,

@@ -82,8 +82,8 @@ pub(crate) fn read_game(bytes: &[u8], file_stem: &str) -> Result<TaskFile, Parse
     Ok(game)
 }
 
-/// Gives `game` players for all its tasks: its own agents or else the usual three, with the types
-/// that none of them has dealt out in turn.
+/// Makes sure that some agent can take each of the game's tasks. A game without agents gets the
+/// trade game's three. Task types that no agent has are assigned round-robin.
 pub(crate) fn cast(game: &mut TaskFile) -> Result<(), ParseError> {
     if game.agents.agents.is_empty() {
         game.agents = TaskFile::parse(BUILT_IN[0].1.as_bytes())?.agents;
@@ -128,13 +128,13 @@ pub(crate) fn cast(game: &mut TaskFile) -> Result<(), ParseError> {
 #[derive(Clone)]
 pub(crate) struct Launch {
     pub(crate) program: PathBuf,
-    /// Everything but `--agent`.
+    /// The worker's arguments, without `--agent`.
     pub(crate) args: Vec<OsString>,
     pub(crate) state_dir: PathBuf,
 }
 
 impl Launch {
-    /// Runs `agent`'s worker process to its end, and saves what it logged as `log`.
+    /// Runs `agent`'s worker process until it exits, and saves its stderr in the file `log`.
     pub(crate) async fn play(
         self,
         agent: String,

@@ -1,4 +1,4 @@
-//! Who may ask: the token, and the Host and Origin checks that keep other sites' pages out.
+//! Access control: the token, and the Host and Origin checks that keep other sites' pages out.
 
 use std::net::IpAddr;
 
@@ -18,12 +18,13 @@ pub(crate) struct Access {
     pub(crate) webhook_secret: Option<String>,
     /// Names besides `localhost` under which the board is reached, in lower case and with no port.
     pub(crate) hosts: Vec<String>,
-    /// Whether it listens on more than loopback.
+    /// Whether the server listens on more than loopback.
     pub(crate) is_exposed: bool,
 }
 
 impl Access {
-    /// Whoever owns a name can point it at this machine. Nobody can do that with an address.
+    /// Whether the board answers to this Host. Against DNS rebinding, a name must be `localhost` or listed.
+    /// An IP address can't be rebound, so it only needs to be loopback, unless the server is exposed.
     fn is_ours(&self, host: &str) -> bool {
         match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) if address.is_loopback() || self.is_exposed => true,
@@ -54,7 +55,7 @@ pub(super) async fn check_place(app: State, request: Request, next: Next) -> Rep
     if headers.contains_key(header::ORIGIN) {
         let origin = header(headers, "origin").and_then(|origin| origin.split_once("://"));
         let origin = origin.and_then(|(_, origin)| origin.parse::<Authority>().ok());
-        // A proxy may have put its own Host in.
+        // A proxy may have rewritten Host, so an Origin with a listed name is accepted too.
         if !origin.is_some_and(|origin| origin == host || app.access.is_listed(origin.host())) {
             return Err(Refused::forbidden(
                 "the request's Origin is another site; behind a proxy, give its name with --allow-host",
@@ -68,7 +69,7 @@ pub(super) async fn check_token(app: State, request: Request, next: Next) -> Rep
     let given = header(request.headers(), "authorization")
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    // How long it takes to compare two digests says nothing of the token.
+    // Digests are compared, so that the comparison's timing reveals nothing about the token.
     let why = match given {
         Some((_, token)) if Sha256::digest(token.trim()) == Sha256::digest(&app.access.token) => {
             return Ok(next.run(request).await);

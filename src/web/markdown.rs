@@ -1,11 +1,11 @@
-//! Someone's text as elements for the page to build. No markup ever leaves the server.
+//! Turns untrusted Markdown into a list of elements for the page to build. The server never sends HTML.
 
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag};
 use serde::Serialize;
 
 use crate::format::text;
 
-/// What is shown of one text. The rest can be downloaded.
+/// The most bytes that are shown of one text. The rest can be downloaded.
 const SHOWN_BYTES: usize = 256 * 1024;
 const DEEPEST: usize = 32;
 
@@ -13,7 +13,7 @@ const DEEPEST: usize = 32;
 pub(super) struct Prose {
     text: String,
     is_cut: bool,
-    /// None for JSON, which is shown as it is.
+    /// The instructions that build the rendered text. `None` for JSON, which is shown as plain text.
     steps: Option<Vec<Instruction>>,
 }
 
@@ -23,7 +23,7 @@ enum Instruction {
     Open(&'static str),
     /// Opens a link.
     Link(String),
-    /// Opens a list that counts from there.
+    /// Opens a numbered list that starts at this number.
     List(u64),
     Text(String),
     Close(()),
@@ -45,7 +45,8 @@ impl Prose {
     }
 }
 
-/// `None` unless it is a JSON object or array. One that indenting would respell stays as it is.
+/// Pretty-prints a JSON object or array, and returns `None` for anything else. If pretty-printing
+/// would change more than whitespace, the text is returned unchanged.
 fn indented(text: &str) -> Option<String> {
     let value: serde_json::Value = serde_json::from_str(text).ok()?;
     let indented = format!("{value:#}");
@@ -112,7 +113,7 @@ fn open(tag: &Tag<'_>) -> Instruction {
         Tag::List(None) => "ul",
         Tag::Item => "li",
         Tag::Paragraph => "p",
-        // The page's own headings come first.
+        // `h1` and `h2` are reserved for the page's own headings.
         Tag::Heading { level, .. } => ["h3", "h4", "h5", "h6"][(*level as usize - 1).min(3)],
         Tag::BlockQuote(_) => "blockquote",
         Tag::CodeBlock(_) | Tag::HtmlBlock => "pre",

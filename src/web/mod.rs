@@ -23,7 +23,7 @@ use crate::ops::catalogue::{self, Catalogue};
 use crate::queue::Queue;
 pub(crate) use guard::Access;
 
-/// One queue, served.
+/// The web server of one queue.
 #[derive(Clone)]
 pub(crate) struct WebServer(Arc<AppState>);
 
@@ -35,11 +35,11 @@ struct AppState {
     deliveries: webhook::Deliveries,
 }
 
-/// What the page waits on.
+/// The state whose changes the page's long poll waits for.
 #[derive(Clone, Default, PartialEq)]
 struct News {
     revision: Option<Revision>,
-    /// Why the last look at the remote failed.
+    /// Why the last poll of the remote failed.
     trouble: Option<String>,
 }
 
@@ -59,14 +59,15 @@ impl WebServer {
         }))
     }
 
-    /// Answers requests, and asks the remote for news every `poll`. It returns only to say what failed.
+    /// Answers requests, and polls the remote every `poll`. Returns only on a failure, with the reason.
     pub(crate) async fn run(&self, listener: TcpListener, poll: Duration) -> String {
         let app = || self.0.clone();
         let behind_token = api::routes()
             .nest("/ui", pages::routes())
             .route_layer(middleware::from_fn_with_state(app(), guard::check_token))
             .layer(DefaultBodyLimit::max(limits::TASK_BYTES as usize));
-        // A webhook's signature is its key, and a tunnel or a probe comes under any name.
+        // `/webhook` and `/healthz` skip the token and Host checks. A webhook is authenticated by
+        // its signature, and a tunnel or a health probe may use any host name.
         let router = Router::new()
             .merge(behind_token)
             .merge(assets::routes())
@@ -81,7 +82,7 @@ impl WebServer {
         }
     }
 
-    /// Gives the deliveries that were acknowledged a last chance to land.
+    /// Waits a limited time for acknowledged webhook deliveries to be pushed.
     pub(crate) async fn close(&self) {
         self.0.deliveries.settle().await;
     }
@@ -92,7 +93,7 @@ impl AppState {
         self.catalogue.get(&self.queue).await
     }
 
-    /// Returns if the queue's writer has stopped.
+    /// Keeps `news` up to date. Returns only if the queue's writer has stopped.
     async fn follow(&self, poll: Duration) -> crate::queue::Error {
         let mut seen = self.queue.snapshot();
         loop {
@@ -102,7 +103,8 @@ impl AppState {
             let moved = self.queue.until(Duration::MAX, |latest| {
                 Ok((latest.revision != seen.revision).then_some(()))
             });
-            // `until` waits an outage out in silence, but the page must say that it is out of date.
+            // `until` hides an outage, but the page must say that it is out of date, so `refresh`
+            // gets the error.
             let looked = match tokio::time::timeout(poll, moved).await {
                 Ok(Ok(())) => Ok(()),
                 _ => self.queue.refresh().await.map(drop),

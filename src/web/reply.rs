@@ -1,4 +1,4 @@
-//! What every answer has in common: errors as JSON, and headers that keep content from running.
+//! What every response has in common: errors as JSON, and headers that keep content from running as script.
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -9,7 +9,8 @@ use crate::format::limits;
 use crate::ops::Cause;
 use crate::queue::{Error, ErrorKind};
 
-/// With Trusted Types and no policy, the browser refuses to make markup of any string.
+/// The Content-Security-Policy. It requires Trusted Types and allows no policy for them, so the
+/// browser refuses to parse any string as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
 connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
 require-trusted-types-for 'script'; trusted-types 'none'";
@@ -32,8 +33,8 @@ impl Refused {
         Self(StatusCode::FORBIDDEN, why.to_string())
     }
 
-    /// For a request that creates a task. There a conflict only ever means that the id is taken, so
-    /// a client that sends its request again can take one for success.
+    /// Converts the error of a request that creates a task. Status 409 then only ever means that
+    /// the id is taken, so a client that repeats its request can treat 409 as success.
     pub(super) fn of_creation(error: Error) -> Self {
         match error.cause {
             Some(Cause::Rule | Cause::NotFound) => Self::bad(error),
@@ -78,7 +79,7 @@ pub(super) async fn finish(mut response: Response) -> Response {
         response.status(),
         response.headers().get(header::CONTENT_TYPE),
     );
-    // The router's own refusals are plain text, or empty.
+    // axum's own errors are plain text or empty, so they are converted to JSON.
     if status.is_client_error() && kind.is_none_or(|kind| kind != "application/json") {
         let (head, body) = response.into_parts();
         let said = axum::body::to_bytes(body, limits::ERROR_BYTES).await;

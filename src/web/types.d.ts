@@ -48,7 +48,7 @@ interface Route {
 
 type Child = Node | string | number | null | undefined | false | Child[];
 
-/** A view loads what it needs, and returns a way to draw it once the frame is known. */
+/** A view loads its data, and returns a function that draws it once the frame is known. */
 type View = (route: Route) => Promise<(frame: Frame) => { title: string; tools?: Child; body: Child }>;
 
 interface Column {

@@ -22,16 +22,17 @@ use crate::ops;
 use crate::ops::events::Fate;
 use crate::queue::{Error, ErrorKind, Queue};
 
-/// GitHub sends nothing larger.
+/// The size limit of a delivery. GitHub sends nothing larger.
 const BODY_BYTES: u64 = 25 << 20;
-/// GitHub hangs up after 10 seconds and Gitea after 5, and neither tries again by itself.
+/// How long to wait for the push before answering 202. GitHub hangs up after 10 seconds and Gitea
+/// after 5, and neither retries by itself.
 const PATIENCE: Duration = Duration::from_secs(4);
 const RETRY: Duration = Duration::from_secs(5);
 const LAST_CHANCE: Duration = Duration::from_secs(15);
 const MOST_WAITING: u32 = 1_000;
 const TEXT_BYTES: usize = 8 * 1024;
-/// What is kept of each object in a payload. The rest is URLs and settings, which would cost tokens
-/// and set keywords off.
+/// The keys that are kept of each object in a payload. The rest are URLs and settings, which would
+/// cost tokens and match roles' keywords by accident.
 const KEPT: &[&str] = &[
     "number",
     "title",
@@ -50,7 +51,7 @@ const KEPT: &[&str] = &[
 ];
 
 pub(super) struct Deliveries {
-    /// One for each delivery that has yet to land.
+    /// Each delivery holds one permit until its event is pushed.
     places: Arc<Semaphore>,
     warned: Once,
 }
@@ -97,7 +98,7 @@ pub(super) async fn receive(app: State, request: Request) -> Reply {
     let body = (axum::body::to_bytes(body, BODY_BYTES as usize).await)
         .map_err(|_| Refused(StatusCode::PAYLOAD_TOO_LARGE, too_large()))?;
     if !is_signed(secret, &body, signature) {
-        // Once, since anyone can send these.
+        // Warn only once, since anyone could flood the log with these.
         let warn =
             || tracing::warn!("a webhook's delivery was refused, because the signature is wrong");
         app.deliveries.warned.call_once(warn);
@@ -115,7 +116,7 @@ pub(super) async fn receive(app: State, request: Request) -> Reply {
     let queue = app.queue.clone();
     let event = match kind {
         "ping" => return outcome("ignored"),
-        // Never an event: recording one is a push, which would be delivered in its turn.
+        // A push never becomes an event: recording the event is itself a push, which would cause a loop.
         "push" => {
             tokio::spawn(async move { queue.refresh().await });
             return outcome("fetching");
@@ -152,11 +153,11 @@ fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
     let mac =
         Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("a key of any length will do");
     let expected = ids::hex(&mac.chain_update(body).finalize().into_bytes());
-    // How long it takes to compare two digests says nothing of the signature.
+    // Digests are compared, so that the comparison's timing reveals nothing about the signature.
     Sha256::digest(expected) == Sha256::digest(signature.to_lowercase())
 }
 
-/// Goes on through an outage. The event's id makes it safe to try again.
+/// Emits the event, and retries through an outage. The event's id makes a retry safe.
 async fn emit(queue: &Queue, event: Signal) -> Result<&'static str, Error> {
     loop {
         match ops::events::emit(queue, vec![event.clone()], event.source.clone()).await {
@@ -188,12 +189,12 @@ fn event(source: &str, kind: &str, headers: &HeaderMap, body: &[u8]) -> Reply<Si
     Signal::event(&fields).map_err(Refused::bad)
 }
 
-/// What an agent needs of one of a payload's keys.
+/// Reduces one top-level entry of a payload to what an agent needs, or drops it.
 fn gist((key, value): (&String, &Value)) -> Option<(String, Value)> {
     let kept = match (key.as_str(), value) {
         ("repository", _) => plain(&value["full_name"])?,
         ("sender", _) => plain(&value["login"])?,
-        // The sender's own data, in a dispatch.
+        // In a dispatch event these keys hold the sender's own data, which is kept whole.
         ("client_payload" | "inputs", Value::Object(_)) => value.clone(),
         (_, Value::Object(object)) => {
             let kept = KEPT

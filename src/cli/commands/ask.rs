@@ -17,7 +17,7 @@ use crate::ops::ask::{Ask, AtGate};
 use crate::ops::{self, Phase, view};
 use crate::queue::Queue;
 
-/// A task that is ready for this long is told why nobody has taken it.
+/// Once a task has been ready for this long, the user is told why nobody has claimed it.
 const UNCLAIMED: Duration = Duration::from_secs(10);
 const LINE_WIDTH: usize = 600;
 const PREVIEW_BYTES: usize = 2_000;
@@ -99,9 +99,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!is_reported)))
 }
 
-/// Tells of each change to the request and its subtasks, until it has ended or never will by itself.
+/// Prints each change to the request and its subtasks, until the request has ended or is stuck.
 pub(super) async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()> {
-    // Each task's stage, since when it has been at it, and whether a reason was given.
+    // For each task's file: its (phase, attempt count), when that began, and whether a reason was printed.
     let mut told = HashMap::<String, ((Phase, usize), Duration, bool)>::new();
     let followed = ops::ask::follow(queue, id, poll, AtGate::KeepWaiting, |tasks, explainer| {
         let now = queue.clock().monotonic();
@@ -114,7 +114,7 @@ pub(super) async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()>
                 Phase::Ready => now.saturating_sub(since) >= UNCLAIMED,
                 _ => phase != Phase::Stored(State::Suspended),
             });
-            // A reason's wording changes as time passes, which is no news.
+            // A reason is printed only once per stage, because its wording changes as time passes.
             if last.is_none_or(|(.., had_reason)| why.is_some() && !had_reason) {
                 output::note(&progress(task, phase, why.as_deref()));
                 preview(task);
@@ -161,7 +161,7 @@ fn progress(task: &Task, phase: Phase, why: Option<&str>) -> String {
     output::fit(&line, LINE_WIDTH)
 }
 
-/// Shows a result that a person is to judge.
+/// Prints the start of the task's result, if the result is waiting for review.
 fn preview(task: &Task) {
     let Some(result) = ops::read::result_for_review(task) else {
         return;

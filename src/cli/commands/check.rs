@@ -100,8 +100,8 @@ fn file(path: &Path) -> Result<Checked> {
     Ok(ops::check::file(&path.to_string_lossy(), &bytes, in_queue))
 }
 
-/// A checkout of a queue is checked as a whole. `agents`, `flows`, `schedules` and `inbox` are taken as
-/// a queue's, and any other folder as its `tasks/`.
+/// Checks a folder. A checkout of a queue is checked as a whole. A folder named `agents`, `flows`,
+/// `schedules` or `inbox` is treated as that folder of a queue, and any other folder as `tasks/`.
 fn folder(root: &Path) -> Result<Checked> {
     let is_queue = ["tasks", role::FOLDER, path::REGISTRY, path::SETTINGS]
         .iter()
@@ -143,7 +143,7 @@ fn folder(root: &Path) -> Result<Checked> {
             let content = is_read
                 .then(|| context::read(&item.path(), limits::DOCUMENT_BYTES))
                 .transpose()?;
-            // No check compares content, so it isn't hashed.
+            // No check compares blob ids, so a dummy id saves hashing the file.
             let entry = if kind.is_file() {
                 Entry::File(BlobId([0; 20]))
             } else {

@@ -25,7 +25,7 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    // The generator panics on a closed pipe, so it doesn't get stdout itself.
+    // The generator panics on a closed pipe, so it writes to a buffer instead of stdout.
     let mut script = Vec::new();
     clap_complete::generate(
         args.shell,
@@ -37,7 +37,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The parsers take more spellings than are worth offering, so the usual ones are listed only here.
+/// Adds the values that the shell completes. They are listed here and not on the arguments, because
+/// the parsers accept more spellings than are worth suggesting.
 fn with_values(command: Command, parent: &str) -> Command {
     let name = command.get_name().to_owned();
     let command = command.mut_args(|arg| {

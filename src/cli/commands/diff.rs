@@ -10,7 +10,7 @@ use crate::format::task::Task;
 use crate::queue::Queue;
 use crate::store::folder::Folder;
 
-/// Returns what opens this machine's clone of a repository, by the name that tasks call it.
+/// Returns a function that opens this machine's clone of a repository, given its name in a task's `code`.
 pub(super) async fn opener<'a>(
     context: &Context,
     queue: &Queue,
@@ -27,7 +27,7 @@ pub(super) async fn opener<'a>(
     })
 }
 
-/// Prints the task's own changes, as its last attempt to push left them.
+/// Prints the diff of the task's own changes, from the latest attempt that pushed a commit.
 pub(super) async fn print(
     context: &Context,
     queue: &Queue,

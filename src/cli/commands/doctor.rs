@@ -67,7 +67,8 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     found(remote);
     match &queue {
         Some(queue) => {
-            // Before the push, which would put this machine's own time at the tip.
+            // The clock is checked before the test push, which would make this machine's time the
+            // queue's newest.
             found(doctor::clock(queue).await);
             found(if args.no_push {
                 Finding::skipped("push", "--no-push was given")
@@ -81,7 +82,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             .into_iter()
             .for_each(|check| found(Finding::skipped(check, "it needs the remote"))),
     }
-    // An env file may be a pipe, which can be read only once.
+    // Reuse the grant's targets if there is a grant: an env file may be a pipe, which can be read only once.
     let targets = match try_executors(&config, queue.as_ref(), &mut found).await? {
         Some(grant) => grant.targets(),
         None => engine::targets::of_command(&config),
@@ -99,7 +100,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!ok)))
 }
 
-/// Returns the settings as a worker would have them, if it came to that.
+/// Tests the configured executors. Returns the [`Grant`] that a worker would have, if one was built.
 async fn try_executors(
     config: &WorkerConfig,
     queue: Option<&Queue>,

@@ -64,7 +64,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     };
     let (queue, group) = (context.open().await?, args.group.trim());
     let results = ops::read::results(&queue, group).await?;
-    // A table with rows missing must not replace a whole one.
+    // Fail before writing, so that a table with missing rows never replaces a complete export.
     context.check_answer()?;
     let is_source = |file: &&PathBuf| {
         file.is_file()
@@ -123,7 +123,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Replaces `file` only once the new one is whole.
+/// Writes to a temporary file, which replaces `file` only once it is complete.
 fn save(table: &Table, format: Format, file: &Path) -> Result<()> {
     let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
     let existing = file.metadata().ok();
@@ -150,7 +150,8 @@ fn save(table: &Table, format: Format, file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A file may be opened by Excel, while a program that reads a pipe would trip over the mark.
+/// CSV and TSV get a byte order mark only in a file: Excel needs the mark, but it would confuse a
+/// program that reads a pipe.
 fn emit(table: &Table, format: Format, is_file: bool, mut to: impl Write) -> io::Result<()> {
     if is_file && matches!(format, Format::Csv | Format::Tsv) {
         to.write_all(BYTE_ORDER_MARK)?;

@@ -1,4 +1,4 @@
-//! `gitcrew log --follow`: the queue's events as they land, and this machine's transcripts as they are written.
+//! `gitcrew log --follow`: streams the queue's new events and this machine's live transcripts.
 
 use std::time::Duration;
 
@@ -14,12 +14,12 @@ use crate::ops;
 use crate::queue::{Queue, WAIT_POLL};
 
 const TAIL_POLL: Duration = Duration::from_millis(100);
-/// The most events that are shown of one look at the queue.
+/// The most events that are shown after one poll of the queue.
 const EVENTS_AT_ONCE: usize = 500;
 const ENTRY_LINES: usize = 12;
 
-/// Runs until the task has finished or, with none, until it is interrupted. `name` is as for
-/// [`Queue::log`], and `earlier` is what has happened so far, newest first.
+/// Follows the named task until it has finished, or the whole queue until interrupted. `name` is as
+/// for [`Queue::log`], and `earlier` holds the events so far, newest first.
 pub(super) async fn run(
     queue: &Queue,
     name: Option<&str>,
@@ -29,7 +29,7 @@ pub(super) async fn run(
     let mut snapshot = queue.snapshot();
     let task = name.map(|name| snapshot.find(name)).transpose()?;
     let folder = &queue.git().context("the queue has no state folder")?.folder;
-    // Of a task that is running already, this attempt's beginning is shown too.
+    // If the task is already running, show the current attempt's transcript from its start.
     let began = task
         .as_ref()
         .and_then(|task| crate::format::record::time(task.claim.as_ref()?.started_at.as_deref()));

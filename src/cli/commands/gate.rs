@@ -1,4 +1,4 @@
-//! `gitcrew answer`, `approve` and `reject`: a person's word to a task that waits for one.
+//! `gitcrew answer`, `approve` and `reject`: a person's decision on a task that waits at a gate.
 
 use anyhow::Result;
 

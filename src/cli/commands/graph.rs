@@ -81,7 +81,7 @@ fn label(snapshot: &Snapshot, id: &str) -> String {
 
 fn mermaid(snapshot: &Snapshot, tasks: &[(usize, Arc<Task>)], explainer: &Explainer<'_>) -> String {
     let mut lines = vec!["flowchart LR".to_owned()];
-    // Nodes have numbers for names, so that no id can be read as syntax.
+    // Nodes are named by number, so that Mermaid can't read a task's id as syntax.
     let mut nodes = HashMap::new();
     for (node, (_, task)) in tasks.iter().enumerate() {
         let phase = explainer.task(task).0.as_str();

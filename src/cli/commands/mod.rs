@@ -1,4 +1,4 @@
-//! One module a command: its arguments, and one function that translates them for `ops`.
+//! One module per command, with its arguments and a function that translates them for `ops`.
 
 mod add;
 mod agents;

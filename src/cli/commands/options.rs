@@ -93,14 +93,14 @@ pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
-/// The values of `--set`.
+/// Converts the values of `--set` to task fields.
 pub(super) fn fields(set: &[(String, String)]) -> Vec<(String, Box<RawValue>)> {
     set.iter()
         .map(|(key, value)| (key.clone(), json_or_text(value)))
         .collect()
 }
 
-/// The values of `--output PATH[=FILE]`: each path in the queue, with the local file's content.
+/// Reads the files of `--output PATH[=FILE]`. Returns each path in the queue with its local file's content.
 pub(super) fn outputs(given: &[String]) -> Result<Vec<(String, Vec<u8>)>> {
     let read = |output: &String| {
         let (path, file) = output.split_once('=').unwrap_or((output, output));
@@ -116,7 +116,7 @@ pub(super) fn json_or_text(value: &str) -> Box<RawValue> {
     RawValue::from_string(value.to_owned()).unwrap_or_else(|_| raw(value))
 }
 
-/// A built-in game by its name, or a file of tasks.
+/// Loads the built-in game called `name`, or else the file of tasks at that path.
 pub(super) fn game(name: &str) -> Result<TaskFile> {
     let path = Path::new(name);
     let bytes = match scenario::BUILT_IN
@@ -134,7 +134,7 @@ pub(super) fn game(name: &str) -> Result<TaskFile> {
     .map_err(|flaw| anyhow!("{name}, {flaw}"))
 }
 
-/// Warns of what will keep freshly written tasks from running as their author expects.
+/// Warns of problems that will keep newly written tasks from running as their author expects.
 pub(super) fn warn_about(found: &[Problem]) {
     const SHOWN: usize = 10;
     for problem in found.iter().take(SHOWN) {

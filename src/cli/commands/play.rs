@@ -122,7 +122,7 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
     let user_checkout = UserCheckout::prepare(&checkout, false, Some(remote)).await?;
     user_checkout.fill(&queue).await?;
 
-    // The board is the command's data, unless JSON is.
+    // The board goes to stdout, unless `--json` needs stdout.
     let term = if context.json {
         Term::stderr()
     } else {
@@ -139,7 +139,7 @@ pub(super) async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
         "--grace=0".into(),
         "--repo".into(),
         hub.clone().into(),
-        // So that GITCREW_BRANCH can't send the players elsewhere.
+        // An explicit branch keeps GITCREW_BRANCH from sending the players to another one.
         format!("--branch={}", queue.whereabouts().1).into(),
     ];
     flags.extend(args.engine.to_flags());
@@ -221,7 +221,8 @@ async fn report(
     Ok(won)
 }
 
-/// Runs the players and shows the board until they have left. Returns what cut the game short.
+/// Runs the players' workers and shows the board until they exit. Returns why the game was cut
+/// short, if it was.
 async fn referee(
     queue: &Queue,
     launch: &Launch,
@@ -252,7 +253,7 @@ async fn referee(
         if is_stopping {
             stop.cancel();
         }
-        // A worker would wait out a bad key for ever, but someone is watching this one.
+        // A paused worker (after a bad key, say) would wait for ever. Someone is watching, so end the game.
         let paused = queue.until(FRAME, |snapshot| {
             show(snapshot);
             let mut agents = snapshot.registry().agents.iter().filter(|_| !is_stopping);

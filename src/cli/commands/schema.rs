@@ -24,7 +24,7 @@ const KINDS: [(&str, &str); 11] = [
     ("game", include_str!("../schemas/game.json")),
     ("worker", r#"{"title": "worker.toml"}"#),
 ];
-/// The shapes that several kinds share.
+/// The definitions that the schemas of several kinds share.
 const VALUES: (&str, &str) = ("values", include_str!("../schemas/values.json"));
 
 #[derive(clap::Args)]
@@ -72,7 +72,7 @@ fn list(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// What stands at `pointer` in the file `name`, without the keys that only a whole file has.
+/// The subschema at the JSON Pointer `pointer` in the schema `name`, without `$schema` and `definitions`.
 fn part(name: &str, pointer: &str) -> Result<Map<String, Value>> {
     let missing = || format!("there is no schema at {name}.json#{pointer}");
     let file = whole(name).with_context(missing)?;
@@ -82,7 +82,7 @@ fn part(name: &str, pointer: &str) -> Result<Map<String, Value>> {
     Ok(part)
 }
 
-/// The file `name`, with the parts that are derived from the code.
+/// The complete schema `name`, including the parts that are derived from the code.
 fn whole(name: &str) -> Option<Value> {
     let (_, text) = KINDS.into_iter().chain([VALUES]).find(|it| it.0 == name)?;
     let mut file: Value = serde_json::from_str(text).ok()?;

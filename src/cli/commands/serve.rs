@@ -46,11 +46,12 @@ Examples:
   gitcrew serve --team --model deepseek/deepseek-chat       The board, and workers behind it
   gitcrew serve --bind 0.0.0.0 --allow-host crew.example.com";
 
-/// A port that is open, so that one in use is known before any work starts.
+/// The board's listening socket and access settings. The port is bound early, so that a port in use
+/// is reported before any work starts.
 pub(super) struct Door {
     listener: TcpListener,
     access: Access,
-    /// The address to open.
+    /// The URL for the user to open.
     pub(super) link: String,
 }
 
@@ -105,7 +106,8 @@ impl Door {
         if reached.ip().is_unspecified() {
             reached.set_ip(LOOPBACK);
         }
-        // The operator's own token stays out of the log. A fragment is never sent to a server.
+        // A token from GITCREW_TOKEN is left out of the link, so that it stays out of logs. A
+        // generated token goes in the URL's fragment, which a browser never sends to a server.
         let (token, link) = match given {
             Some(token) => (token, format!("http://{reached}/")),
             None => {
@@ -133,7 +135,7 @@ impl Door {
         })
     }
 
-    /// Shows the queue for as long as `until` runs.
+    /// Serves the board until the future `until` resolves.
     pub(super) async fn serve<T>(
         self,
         queue: &Queue,
@@ -150,7 +152,7 @@ impl Door {
     }
 }
 
-/// Listens from now on, and resolves at Ctrl-C or SIGTERM.
+/// Installs the signal handlers at once, and returns a future that resolves on Ctrl-C or SIGTERM.
 pub(super) fn until_stopped() -> Result<impl Future<Output = ()>> {
     let mut interrupts = signal(SignalKind::interrupt())?;
     let mut terminations = signal(SignalKind::terminate())?;
@@ -167,12 +169,12 @@ fn variable(name: &str) -> Option<String> {
     (!value.is_empty()).then_some(value)
 }
 
-/// The same at every start, so that an open page outlasts a restart.
+/// Reads the token from `file`, and generates it on first use. An open page thus survives a restart.
 fn kept_token(file: &Path) -> std::io::Result<String> {
     if !file.exists() {
         let folder = file.parent().unwrap_or(file);
         std::fs::create_dir_all(folder)?;
-        // Only its owner can read a temporary file.
+        // A temporary file is created readable only by its owner, as the token must be.
         let mut new = tempfile::NamedTempFile::new_in(folder)?;
         writeln!(new, "{}", uuid::Uuid::new_v4().simple())?;
         match new.persist_noclobber(file) {
@@ -183,7 +185,7 @@ fn kept_token(file: &Path) -> std::io::Result<String> {
     Ok(std::fs::read_to_string(file)?.trim().to_owned())
 }
 
-/// Also from a pasted address, such as `https://Crew.example.com:8443/`.
+/// Parses a host name. A pasted URL such as `https://Crew.example.com:8443/` is accepted too.
 fn host_name(typed: &str) -> Result<String, String> {
     let bare = typed.trim().rsplit("://").next().unwrap_or_default();
     let url = reqwest::Url::parse(&format!("http://{bare}")).ok();

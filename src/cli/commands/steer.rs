@@ -146,7 +146,7 @@ pub(super) async fn reset(args: Reset, context: &Context) -> Result<()> {
 }
 
 impl Targets {
-    /// Also says whether anything was chosen, if only by `--all`.
+    /// The selection, and whether the user chose any tasks explicitly. `--all` counts as a choice.
     fn selection(self) -> (Selection, bool) {
         let selection = self.filter.select(self.ids);
         let is_explicit = self.all

@@ -19,7 +19,8 @@ use crate::worker::{DENIALS, StopHandle, TEAM, Worker};
 const USUAL_POLL: Duration = Duration::from_secs(3);
 const SHORTEST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_RECONNECT: Duration = Duration::from_secs(30);
-/// Enough for the steps of one plan to overlap, and few enough for a small provider's rate limit.
+/// The default number of slots with `--team`: enough for the steps of one plan to overlap, and few
+/// enough for a small provider's rate limit.
 pub(super) const TEAM_SLOTS: usize = 4;
 
 #[derive(clap::Args)]
@@ -102,7 +103,8 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Also hands out the queue, once the worker is about to start. Returns who it worked as.
+/// Runs the worker, and sends the queue to `opened` just before the worker starts. Returns the
+/// agent name that the worker ran as.
 pub(super) async fn run_on(
     args: Args,
     context: &Context,
@@ -178,7 +180,7 @@ pub(super) async fn run_on(
     Ok(agent)
 }
 
-/// Each name in lists with commas. The whole team is none at all.
+/// Splits comma-separated lists into distinct agent names. An empty result stands for the whole team.
 fn agents(lists: &[String], is_team: bool) -> Result<Vec<String>> {
     let names = lists.iter().flat_map(|list| list.split([',', '，']));
     let names = names.map(str::trim).filter(|name| !name.is_empty());
@@ -192,7 +194,8 @@ fn agents(lists: &[String], is_team: bool) -> Result<Vec<String>> {
     }
 }
 
-/// Waits for a remote that this machine has used before. A new address that fails is likelier a typo.
+/// Opens the queue, and retries while a remote that this machine has used before is unreachable. A
+/// new address fails at once, because it is more likely a typo.
 async fn connect(location: Location, drain: bool) -> Result<Queue> {
     let (mut wait, mut denials) = (Duration::ZERO, 0);
     loop {

@@ -9,7 +9,7 @@ use crate::cli::output;
 use crate::format::sync;
 use crate::llm::{Download, Model};
 
-/// A bar for each file on a terminal, and a line for each anywhere else.
+/// Downloads the model's files, with a progress bar per file on a terminal and a line per file elsewhere.
 pub(super) async fn download(model: &Model) -> Result<()> {
     let style =
         ProgressStyle::with_template("Downloading {msg} {bar:30} {bytes}/{total_bytes} {eta}")?;

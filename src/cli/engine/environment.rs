@@ -1,4 +1,4 @@
-//! The process's variables, with those of an env file.
+//! The process's environment variables, merged with those of an env file.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -15,11 +15,11 @@ pub(super) type Variables = BTreeMap<String, String>;
 
 pub(super) struct Environment {
     pub(super) all: Variables,
-    /// What the file adds to the process's own.
+    /// The variables that the env file adds to the process's environment.
     pub(super) added: Variables,
-    /// The file as it was read.
+    /// The env file's raw content.
     pub(super) bytes: Vec<u8>,
-    /// The keys in either, also one that the other overrides.
+    /// The secrets in both the environment and the env file, including values that are overridden.
     pub(super) secrets: Secrets,
 }
 

@@ -1,4 +1,4 @@
-//! Turns the operator's settings into executors, and into the workshop in which they work.
+//! Turns the operator's settings into executors and their workspace config.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -32,20 +32,21 @@ use crate::tools::NOTIFY;
 pub(in crate::cli) const NEEDS_A_MODEL: &str =
     "the architect needs a --model, and can't work through a command or a coding agent";
 
-/// One version of the settings, checked and ready to work.
+/// One version of the operator's settings, validated and with its executors built.
 pub(in crate::cli) struct Grant {
     pub(in crate::cli) config: WorkerConfig,
     pub(in crate::cli) engines: Engines,
-    /// An executor on each model that roles and tasks may ask for, with where the file grants that.
+    /// An executor for each model that roles and tasks may ask for, labelled with the model's place
+    /// in `worker.toml`.
     pub(in crate::cli) granted: Vec<(String, Arc<Engine>)>,
     /// The embedded models, with the settings that they were built from.
     embedded: Vec<(ExecutorConfig, Arc<Metered>)>,
     pub(in crate::cli) mcp: Catalogue,
-    /// A mistake in them matters only to a command that notifies.
+    /// The notification targets. An error is stored, because it matters only to a command that notifies.
     targets: Result<Vec<Target>, String>,
-    /// Every key that it knows.
+    /// Every secret found in the settings and the environment.
     pub(in crate::cli) secrets: Secrets,
-    /// The env file as it was read.
+    /// The env file's raw content, for detecting a change.
     pub(super) env_bytes: Vec<u8>,
     /// What the env file adds to the worker's own environment.
     variables: Variables,
@@ -53,7 +54,8 @@ pub(in crate::cli) struct Grant {
 }
 
 impl Grant {
-    /// Downloads a model if need be. An embedded model that `last` has loaded is used again.
+    /// Builds the executors, and downloads a model if needed. An embedded model that `last`, the
+    /// previous grant, has loaded is reused.
     pub(in crate::cli) async fn build(config: WorkerConfig, last: Option<&Self>) -> Result<Self> {
         let Environment {
             all: environment,
@@ -118,7 +120,8 @@ impl Grant {
         Ok(grant)
     }
 
-    /// Neither `*` nor a role's capabilities grant that type: only `can` or a table that names it.
+    /// Enables the architect's task type if `can` or a `[types]` table names it, and checks that
+    /// its executor has a model. Neither `*` nor a role's capabilities enable that type.
     fn admit_architect(&mut self) -> Result<()> {
         let Engines { usual, by_type, .. } = &mut self.engines;
         let can = registry::capabilities(&self.config.can);
@@ -151,7 +154,8 @@ impl Grant {
         Ok(targets)
     }
 
-    /// Fails if the operator set up a computer that can't be had: agents would go on with no shell.
+    /// Fails if the operator configured a computer that can't run here, since agents would
+    /// otherwise go on without a shell.
     pub(in crate::cli) fn computers(&self, folder: &Path) -> Result<Computers> {
         let computers = Computers::new(&self.config.computer, folder, &self.environment);
         let at_work_dir = |(_, engine)| matches!(engine, &Engine::Agent(_) | &Engine::Preset(_));
@@ -251,7 +255,7 @@ impl Grant {
         }))
     }
 
-    /// The embedded model that was built from these very settings.
+    /// The loaded embedded model that was built from exactly the settings `wanted`, if any.
     fn loaded(&self, wanted: &ExecutorConfig) -> Option<Arc<Metered>> {
         let found = self.embedded.iter().find(|(config, _)| config == wanted);
         found.map(|(_, model)| model.clone())

@@ -1,4 +1,4 @@
-//! The flags that say what does the work, and how they combine with `worker.toml`.
+//! The flags that choose the executor, and how they combine with `worker.toml`.
 
 mod download;
 mod environment;
@@ -55,9 +55,9 @@ pub(super) struct EngineArgs {
 }
 
 impl EngineArgs {
-    /// `config` with the flags in place of its keys. A flag's executor replaces the file's, with its
-    /// address, key and price, so that one provider's key never goes to another's address. The
-    /// file's tools and limits stay with any model.
+    /// Overrides `config` with the flags. An executor chosen by a flag replaces the file's
+    /// executor, including its address, key and price, so that one provider's key is never sent to
+    /// another's address. The file's tools and limits apply to any model.
     pub(super) fn over(self, config: WorkerConfig) -> WorkerConfig {
         let file = config.executor();
         let mut chosen = match (&self.exec, &self.preset, &self.model) {
@@ -80,7 +80,7 @@ impl EngineArgs {
             },
             _ => ExecutorConfig::default(),
         };
-        // Settings that name no executor are meant for the flag's.
+        // If the file names no executor, its model settings apply to the executor that the flags choose.
         if !config.executor().is_chosen() && self.exec.is_none() {
             let file = config.executor();
             (chosen.api, chosen.extra_body, chosen.price) = (file.api, file.extra_body, file.price);
@@ -106,12 +106,12 @@ impl EngineArgs {
         }
     }
 
-    /// Whether any flag says what does the work.
+    /// Whether any of these flags was given.
     pub(super) fn are_given(&self) -> bool {
         !self.to_flags().is_empty()
     }
 
-    /// The same choices, for another process.
+    /// These flags as command-line arguments, to pass to another process.
     pub(super) fn to_flags(&self) -> Vec<OsString> {
         let max_tokens = self.max_tokens.map(|tokens| tokens.to_string());
         let texts = [
@@ -142,7 +142,7 @@ impl EngineArgs {
     }
 }
 
-/// A relative `env_file` in it is relative to the file.
+/// Reads `worker.toml`, or returns the defaults. A relative `env_file` is resolved against the file's folder.
 pub(super) fn read_config(file: Option<&Path>) -> Result<WorkerConfig> {
     let Some(file) = file else {
         return Ok(WorkerConfig::default());

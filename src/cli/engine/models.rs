@@ -1,4 +1,4 @@
-//! Builds the models under `[models]` and `[disciplines]`, and each executor anew on each of them.
+//! Builds a copy of each executor for each model under `[models]` and `[disciplines]`.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::executor::router::Engine;
 use crate::llm::provider_of;
 
 impl Grant {
-    /// `executor`, on its own model and on each granted one that it can use.
+    /// Builds `executor` with its own model, and once more with each granted model that it can use.
     pub(super) async fn choice(
         &mut self,
         executor: &ExecutorConfig,
@@ -51,7 +51,8 @@ impl Grant {
         Ok(choice)
     }
 
-    /// Names each granted model that no executor can use. A flag may have replaced the one that could.
+    /// Warns of each granted model that no executor can use. This is no error, because a flag may
+    /// have replaced the executor that could use the model.
     pub(super) fn warn_of_idle_models(&self) {
         let choices = || {
             self.engines
@@ -77,7 +78,7 @@ impl Grant {
         }
     }
 
-    /// `None` if that model isn't for this kind of executor.
+    /// Builds `executor` with `model`. Returns `None` if the model isn't for this kind of executor.
     async fn on_model(
         &mut self,
         executor: &ExecutorConfig,
@@ -113,7 +114,8 @@ impl Grant {
     }
 }
 
-/// Only then may it have the worker's key, so that one provider's never goes to another's address.
+/// Whether `model` is on the same server as the worker's default model. Only then may it use the
+/// worker's key, so that one provider's key is never sent to another's address.
 fn shares_server(model: &ExecutorConfig, usual: &ExecutorConfig) -> bool {
     let provider = |config: &ExecutorConfig| provider_of(config.model.as_deref()?);
     model.preset.is_none()

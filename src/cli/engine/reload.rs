@@ -19,7 +19,8 @@ use crate::notifier::Notifier;
 use crate::queue::Queue;
 use crate::worker::Terms;
 
-/// A change counts once the files have read the same twice, so that a half-saved one never does.
+/// How often the settings files are read. A change is applied once two reads in a row agree, so
+/// that a half-saved file is never applied.
 const LOOK: Duration = Duration::from_millis(500);
 
 /// Where the settings come from.
@@ -36,7 +37,7 @@ pub(in crate::cli) struct Reloader {
     grant: Grant,
     routes: watch::Sender<Arc<Routes>>,
     terms: watch::Sender<Terms>,
-    /// The latest last. Attempts may still be using the earlier ones.
+    /// One entry for each version of `[computer]`, the latest last. Attempts may still use the earlier ones.
     computers: Vec<Computers>,
     notifier: Option<Notifier>,
 }
@@ -72,7 +73,7 @@ impl Reloader {
         })
     }
 
-    /// Has the queue's commits notify the targets of these settings, and of later ones.
+    /// Starts sending notifications of the queue's commits. The targets follow later reloads.
     pub(in crate::cli) fn notify(&mut self, context: &Context) -> Result<()> {
         let targets = self.grant.targets()?;
         let notifier = self.notifier.insert(context.notifier().clone());
@@ -85,9 +86,9 @@ impl Reloader {
         (Router(self.routes.subscribe()), self.terms.subscribe())
     }
 
-    /// Never returns.
+    /// Reloads the settings whenever `worker.toml` or the env file changes. Never returns.
     pub(in crate::cli) async fn watch(&mut self) {
-        // A pipe can be read only once.
+        // Only a regular file is watched: a pipe can be read only once.
         let Some(file) = self.source.file.clone().filter(|file| file.is_file()) else {
             return std::future::pending().await;
         };
@@ -112,7 +113,8 @@ impl Reloader {
         }
     }
 
-    /// Never returns. `agents` are the worker's, and none at all stands for every role.
+    /// Runs the schedule of the agents' computers, and never returns. `agents` are the worker's
+    /// agents; an empty list stands for every role.
     pub(in crate::cli) fn tend_computers<'a>(
         &self,
         agents: &'a [String],
@@ -148,7 +150,7 @@ impl Reloader {
         let is_new_computer = config.computer != old.computer;
         let mut grant = Grant::build(config, Some(&self.grant)).await?;
         let targets = grant.targets()?;
-        // An old key may still turn up in what a running task produces.
+        // Keep scrubbing the old secrets, which may still appear in a running task's output.
         grant.secrets.extend(&self.grant.secrets);
         if is_new_computer {
             self.computers.push(grant.computers(folder(&self.queue)?)?);
@@ -156,7 +158,8 @@ impl Reloader {
         let computers = self.computers[self.computers.len() - 1].clone();
         let routes = grant.routes(&self.queue, computers)?;
         let terms = terms(&grant, &routes);
-        // Its keys are known before any attempt uses them, and its executors before any claim needs them.
+        // The order matters: publish the secrets before an attempt can use them, and the executors
+        // before a claim can need them.
         self.terms
             .send_modify(|old| old.secrets.clone_from(&terms.secrets));
         self.routes.send_replace(Arc::new(routes));

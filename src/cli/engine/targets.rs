@@ -15,7 +15,7 @@ use crate::notifier::Target;
 pub(in crate::cli) const VARIABLE: &str = "GITCREW_NOTIFY";
 pub(in crate::cli) const OFF: &str = "off";
 
-/// The targets of a command that runs no worker. `config` may be the default.
+/// The notification targets of a command that runs no worker. `config` may be the default.
 pub(in crate::cli) fn of_command(config: &WorkerConfig) -> Result<Vec<Target>> {
     let environment = Environment::read(config.env_file.as_deref())?.all;
     match is_off(&environment) {
@@ -28,7 +28,7 @@ pub(super) fn is_off(environment: &Variables) -> bool {
     (environment.get(VARIABLE)).is_some_and(|value| value.trim().eq_ignore_ascii_case(OFF))
 }
 
-/// Those of `config`, then the variable's. A URL counts once.
+/// The targets in `config`, followed by those of [`VARIABLE`], without duplicate URLs.
 pub(super) fn read(config: &WorkerConfig, environment: &Variables) -> Result<Vec<Target>> {
     let mut targets = in_tables(config, environment)?;
     for target in in_variable(environment)? {
@@ -68,7 +68,7 @@ fn in_variable(environment: &Variables) -> Result<Vec<Target>> {
         };
         return Ok(vec![target(VARIABLE, &table, environment)?]);
     }
-    // Not quoted, since it may be a URL that lacks its scheme.
+    // The error doesn't quote the value, which may be a secret URL that lacks its scheme.
     if !Path::new(value).is_file() {
         bail!(
             "{VARIABLE} must be a URL that starts with https:// or http://, the path of a worker.toml, or {OFF}"

@@ -13,15 +13,15 @@ use crate::format::usage::{Tokens, Usage};
 use crate::rules::policy::budget;
 use crate::rules::snapshot::Snapshot;
 
-/// One of today's budgets. These fields are promised.
+/// One of today's budgets. The serialized fields are a stable API.
 #[derive(Serialize)]
 pub(crate) struct Budget {
     day: Date,
-    /// Null for the queue's.
+    /// The agent whose budget this is, or null for the whole queue's budget.
     agent: Option<String>,
     limit: Cap,
     spent: Cap,
-    /// The part of `spent` that nobody reported or priced, and that is counted high.
+    /// The part of `spent` that had no report or no price, and so is a high estimate.
     assumed: Cap,
     /// What running attempts may still use.
     held: Cap,
@@ -33,7 +33,7 @@ pub(crate) fn day(snapshot: &Snapshot, now: Timestamp) -> Date {
     budget::today(snapshot, now)
 }
 
-/// The queue's and each registered agent's, where one is set.
+/// Today's budgets of the queue and of each registered agent, where a limit is set.
 pub(crate) fn today(snapshot: &Snapshot, now: Timestamp) -> Vec<Budget> {
     let (day, days) = (budget::today(snapshot, now), &snapshot.settings().days);
     let Ok(ledger) = snapshot.ledger(day) else {

@@ -1,4 +1,4 @@
-//! The queue as JSON, for `--json`, the board and the MCP server. These fields are promised.
+//! The queue as JSON, for `--json`, the board and the MCP server. The fields are a stable API.
 
 pub(crate) mod budgets;
 pub(crate) mod runs;
@@ -14,8 +14,8 @@ use crate::queue::Queue;
 use crate::rules::report::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
 
-/// The task's file, with the fields that have several spellings in their plain one, and with
-/// `file`, `ready`, `stale` and `why` added.
+/// The task's file as JSON. A field that has several spellings is given under its standard name,
+/// and `file`, `ready`, `stale` and `why` are added.
 pub(crate) fn task(task: &Task, explainer: &Explainer<'_>) -> Document {
     let (phase, why) = explainer.task(task);
     let mut view = task.document.clone();
@@ -45,7 +45,7 @@ pub(crate) fn task(task: &Task, explainer: &Explainer<'_>) -> Document {
     view
 }
 
-/// `tasks`, against the last snapshot seen.
+/// The view of each task, explained against the queue's latest snapshot.
 pub(crate) fn tasks(queue: &Queue, tasks: &[Arc<Task>]) -> Vec<Document> {
     let snapshot = queue.snapshot();
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
@@ -63,7 +63,8 @@ pub(crate) fn agent(agent: &Agent, snapshot: &Snapshot) -> Document {
     view
 }
 
-/// The registry's word, unless the tasks show that it is out of date.
+/// The agent's status in the registry, except that `busy` and `idle` are derived from the tasks
+/// that it holds.
 pub(crate) fn status(agent: &Agent, snapshot: &Snapshot) -> String {
     match agent.status() {
         Some(status) if status != "busy" && status != "idle" => status,

@@ -31,7 +31,7 @@ pub(crate) fn summary(run: &Run) -> Document {
     view
 }
 
-/// As [`super::task`], but a task isn't `ready` while its run has no place for it.
+/// As [`super::task`], but a task isn't `ready` while its run's `max_parallelism` holds it back.
 pub(crate) fn task(snapshot: &Snapshot, explainer: &Explainer<'_>, task: &Task) -> Document {
     let (phase, why) = flows::explain(snapshot, explainer, task);
     let mut view = super::task(task, explainer);

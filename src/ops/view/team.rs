@@ -9,7 +9,8 @@ use crate::queue::Error;
 use crate::rules::features::agenda::shifts::{self, Duty};
 use crate::rules::snapshot::Snapshot;
 
-/// The registry's agents and those that so far only have a role, each with what its role adds.
+/// The registered agents and the roles that aren't registered yet. Each agent also gets its role's
+/// capabilities, and is shown as paused if its role's file is broken.
 pub(crate) fn with_roles(snapshot: &Snapshot) -> Vec<Agent> {
     let (registry, team) = (snapshot.registry(), &snapshot.team);
     let unregistered = team.names().filter(|name| registry.get(name).is_none());
@@ -27,7 +28,7 @@ pub(crate) fn with_roles(snapshot: &Snapshot) -> Vec<Agent> {
     agents
 }
 
-/// As [`with_roles`], but refused while `agents.json` can't be read.
+/// As [`with_roles`], but fails if `agents.json` can't be read.
 pub(crate) fn all(snapshot: &Snapshot) -> Result<Vec<Agent>, Error> {
     match snapshot.registry_flaw() {
         Some(flaw) => Err(Error::invalid(format!("agents.json can't be read: {flaw}"))),
@@ -35,7 +36,7 @@ pub(crate) fn all(snapshot: &Snapshot) -> Result<Vec<Agent>, Error> {
     }
 }
 
-/// `None` for an agent that is always on duty.
+/// The agent's duty in words, or `None` for an agent that is always on duty.
 pub(crate) fn duty(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Option<String> {
     let role = snapshot.team.role(&agent.id)?;
     let duty = shifts::duty(snapshot, &agent.id, now);
@@ -46,7 +47,7 @@ pub(crate) fn duty(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Option
     }
 }
 
-/// With its role's keys as they stand over the base.
+/// The agent's view with the keys of its role, including those inherited from the base role.
 pub(crate) fn as_json(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Document {
     let mut view = super::agent(agent, snapshot);
     if let Some(role) = snapshot.team.role(&agent.id) {

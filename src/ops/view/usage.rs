@@ -20,7 +20,7 @@ pub(crate) struct Report {
     pub(crate) budgets: Vec<Budget>,
 }
 
-/// What each row is for, and what is left out.
+/// How the report's rows are grouped and filtered.
 pub(crate) struct Cut {
     pub(crate) by_day: bool,
     pub(crate) by_agent: bool,
@@ -29,7 +29,7 @@ pub(crate) struct Cut {
     pub(crate) agent: Option<String>,
 }
 
-/// What isn't grouped by is null.
+/// The key of one row. A field that the report isn't grouped by is null.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Key {
     pub(crate) day: Option<Date>,
@@ -45,7 +45,7 @@ pub(crate) struct Sum {
     pub(crate) usage: Usage,
 }
 
-/// These fields are promised.
+/// One row of the JSON report. The fields are a stable API.
 #[derive(Serialize)]
 struct Row {
     #[serde(flatten)]
@@ -64,7 +64,7 @@ struct Row {
 }
 
 impl Report {
-    /// Fails with the ledger that can't be read.
+    /// Sums the ledgers. The error names a ledger that can't be read.
     pub(crate) fn of(snapshot: &Snapshot, cut: &Cut, now: Timestamp) -> Result<Self, String> {
         let sums = gather(snapshot, cut)?;
         let mut total = Sum::default();

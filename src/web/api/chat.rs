@@ -17,7 +17,7 @@ use crate::web::State;
 use crate::web::reply::{Refused, Reply};
 
 const USUAL_WAIT_SECONDS: u64 = 600;
-/// The server asks the remote by itself, so a waiting request hardly needs to.
+/// Long, because the server polls the remote anyway and a waiting request sees those updates.
 const POLL: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]

@@ -1,4 +1,4 @@
-//! The JSON API. Its routes and fields are promised.
+//! The JSON API. Its routes and fields are stable.
 
 mod chat;
 mod reading;
@@ -38,7 +38,7 @@ pub(super) fn find(snapshot: &Snapshot, name: &str) -> Reply<Arc<Task>> {
     Ok(snapshot.find(name).map_err(crate::queue::Error::from)?)
 }
 
-/// A JSON object, whatever the request calls it. An empty body is an empty object.
+/// Parses the body as a JSON object, whatever its Content-Type. An empty body counts as `{}`.
 fn body<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
     let bytes = if bytes.trim_ascii().is_empty() {
         b"{}"

@@ -18,7 +18,7 @@ use crate::ops::{self, Explainer, Phase};
 use crate::web::State;
 use crate::web::reply::{self, Refused, Reply};
 
-/// Under the minute after which proxies tend to hang up.
+/// The timeout of a long poll. It is under a minute, after which proxies tend to hang up.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 const MOST_COMMITS: usize = 200;
 const MOST_HITS: u32 = 50;
@@ -97,7 +97,7 @@ pub(super) async fn commits(app: State, Path(id): Path<String>) -> Reply {
     reply::json(&app.queue.log(Some(&task.id), MOST_COMMITS).await?)
 }
 
-/// Always as a download: a model may have written a page with a script in it.
+/// Serves a file of the queue, always as a download: a model may have written a page with a script in it.
 pub(super) async fn file(app: State, Path(path): Path<String>) -> Reply {
     let content =
         ops::read::file(&app.queue, &app.queue.snapshot(), &ops::read::path(&path)?).await?;
@@ -138,7 +138,8 @@ pub(super) async fn search(app: State, Query(asked): Query<Search>) -> Reply {
     reply::json(&ops::memory::search(&app.queue, &asked.q, None, MOST_HITS).await?)
 }
 
-/// Answers once the queue is at another commit than `since`, or the remote goes or comes back.
+/// A long poll that answers once the queue's commit differs from `since`, or the remote's
+/// reachability changes.
 pub(super) async fn changes(app: State, Query(asked): Query<Since<String>>) -> Reply {
     let mut news = app.news.subscribe();
     let commit = news

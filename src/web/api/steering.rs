@@ -1,4 +1,4 @@
-//! Adding a task, and what a person does to one.
+//! The routes that add a task or act on one.
 
 use axum::Json;
 use axum::body::Bytes;

@@ -40,7 +40,7 @@ export async function request(path, options = {}) {
 }
 
 /**
- * `path` with those of the parameters that have a value.
+ * `path` with a query string of the parameters that have a value.
  * @param {string} path
  * @param {Record<string, string | number | null | undefined>} parameters
  * @returns {string}
@@ -72,7 +72,7 @@ export async function post(path, body, headers = {}) {
 }
 
 /**
- * A task's route. Its file names it even when two tasks share an id.
+ * The API path of a task. It uses the task's file, which is unique even when two tasks share an id.
  * @param {Card} card
  * @param {string} rest
  * @returns {string}

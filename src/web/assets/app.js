@@ -1,4 +1,4 @@
-// The frame around the views: where you are, signing in, the keys, and keeping up with the queue.
+// The frame around the views: routing, signing in, keyboard shortcuts, and live updates.
 
 import { address, get, keepToken, Refusal, token } from "./api.js";
 import { compose } from "./compose.js";
@@ -26,11 +26,11 @@ const TABS = [
   ["ask", "Ask"],
 ];
 const VIEWS = new Map(Object.entries({ board, graph, needs, agents, spending, ask: chat, search, task }));
-/** A busy queue commits many times a second. */
+/** The pause between redraws, since a busy queue commits many times a second. */
 const PAUSE_MILLISECONDS = 400;
 const RECONNECT_MILLISECONDS = 2000;
 const SHOWN_WARNINGS = 3;
-/** The views that tell of paused agents and of files that can't be read. */
+/** The views that show warnings about paused agents and unreadable files. */
 const WARNED = ["board", "needs"];
 
 /** @type {Frame} */
@@ -182,14 +182,14 @@ function signIn() {
 }
 
 /**
- * Draws again at each commit, and when the server's wait runs out, since time moves tasks too.
+ * Redraws at each commit, and when the long poll times out, since time alone can change a task's phase.
  * @returns {Promise<never>}
  */
 async function follow() {
   /** @type {string | null} */
   let commit = null;
   for (;;) {
-    // A browser opens only six connections to a server, so a tab in the background holds none.
+    // A browser opens only six connections to a server, so a background tab doesn't long-poll.
     /** @type {Error | { commit: string, trouble: string | null }} */
     const news = await get("changes", { since: document.hidden ? null : commit }).catch((error) => error);
     const isLost = news instanceof Error;

@@ -4,7 +4,7 @@ import { get, post, randomTail } from "./api.js";
 import { byId, field, h, patch, redraw } from "./dom.js";
 import { attempt, taskLink, toast } from "./parts.js";
 
-/** Kept until a task is added, so that sending the form again after a lost answer adds no second one. */
+/** The new task's id suffix. It is kept until the add succeeds, so that a resend can't add a duplicate. */
 let tail = randomTail();
 
 /** @returns {Promise<void>} */

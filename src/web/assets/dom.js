@@ -17,7 +17,7 @@ export function h(selector, attributes, ...children) {
 }
 
 /**
- * The same for SVG.
+ * Like `h`, for an SVG element.
  * @param {string} selector
  * @param {Attributes | null} [attributes]
  * @param {...Child} children
@@ -58,8 +58,8 @@ function nodes(child) {
 }
 
 /**
- * Gives `parent` these children, and keeps the nodes that are there already where it can: by their
- * `data-key`, or else in order. So focus, scrolling and half-typed text outlast an update.
+ * Updates `parent` to have these children. Existing nodes are reused where possible, matched by
+ * `data-key` or else in order, so that focus, scrolling and half-typed text survive an update.
  * @param {Element} parent
  * @param {Child} children
  */
@@ -99,7 +99,7 @@ function update(old, wanted) {
     if (old.nodeValue !== wanted.nodeValue) old.nodeValue = wanted.nodeValue;
     return;
   }
-  // These are the user's doing, or a request's that is under way.
+  // The user sets `open`, and a request in flight sets `aria-busy`, so an update leaves both alone.
   const isOurs = (/** @type {string} */ name) => name !== "open" && name !== "aria-busy";
   for (const name of old.getAttributeNames().filter(isOurs)) {
     if (!wanted.hasAttribute(name)) old.removeAttribute(name);
@@ -119,7 +119,7 @@ export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** Has the page load its view again. */
+/** Makes the page reload its current view. */
 export function redraw() {
   window.dispatchEvent(new Event("redraw"));
 }

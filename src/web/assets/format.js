@@ -65,7 +65,7 @@ export function sentence(text) {
 }
 
 /**
- * On the reader's clock, and with its day unless that is today.
+ * Formats a time in the browser's time zone, with the date unless that is today.
  * @param {string} time
  * @returns {string}
  */

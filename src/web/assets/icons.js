@@ -1,4 +1,4 @@
-// Line icons on a grid of 24.
+// Line icons on a 24 by 24 grid.
 
 import { s } from "./dom.js";
 

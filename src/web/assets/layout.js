@@ -3,14 +3,14 @@
 /** @typedef {{ layer: number, slot: number, before: Point[], after: Point[] }} Point */
 
 const SWEEPS = 4;
-/** An edge that passes through a layer takes this much of a node's room. */
+/** The room that an edge takes in a layer that it passes through, as a fraction of a node's room. */
 const PASSAGE = 0.35;
-/** Past this many, long edges are drawn straight. */
+/** The most points for edges passing through layers. Beyond that, long edges are drawn straight. */
 const MOST_PASSAGES = 3000;
 
 /**
- * Each node's layer and its place across it, and for each edge the points that it runs through.
- * Parts that aren't linked stand side by side or, where there is no room across, one after another.
+ * Returns each node's layer and its position within the layer, and the points that each edge runs
+ * through. Unconnected parts are placed side by side or, if `isNarrow`, one after another.
  * @param {number} size
  * @param {[from: number, to: number, ...unknown[]][]} edges
  * @param {boolean} isNarrow
@@ -54,7 +54,7 @@ export function layOut(size, edges, isNarrow) {
 }
 
 /**
- * The length of the longest path to each node. A cycle is cut where it is met again.
+ * Each node's layer: the length of the longest path to it. A cycle is cut at the edge that closes it.
  * @param {number} size
  * @param {[from: number, to: number, ...unknown[]][]} edges
  * @returns {number[]}
@@ -77,7 +77,7 @@ function layers(size, edges) {
 }
 
 /**
- * Sorts each layer by where its neighbours stand, forwards and backwards, and returns the breadth.
+ * Sorts each layer by its neighbours' mean position, in alternating sweeps. Returns the part's breadth.
  * @param {Point[]} part
  * @param {number} start
  * @param {(point: Point) => number} room

@@ -19,7 +19,7 @@ export function taskLink(name) {
 }
 
 /**
- * An id stays the same when its task is archived, and a file tells two with one id apart.
+ * The link to a task's page. The id survives archiving, and the file tells apart two tasks with the same id.
  * @param {Card} card
  * @returns {string}
  */
@@ -52,7 +52,7 @@ export function time(when) {
 }
 
 /**
- * One of the queue's messages, which have commands between backticks, and times in UTC.
+ * Renders a message from the server: text between backticks as code, and UTC times as local times.
  * @param {string} message
  * @returns {Child}
  */
@@ -98,7 +98,7 @@ export function panel(heading, body, tools) {
 }
 
 /**
- * A list to choose from, which sets one parameter of the address.
+ * A drop-down list that sets one query parameter of the route.
  * @param {Route} route
  * @param {string} parameter
  * @param {[value: string, text: string][]} options
@@ -130,7 +130,7 @@ export function groupChooser(route, frame) {
 }
 
 /**
- * Someone's text, rendered. The server names the elements, from a fixed list.
+ * Renders untrusted Markdown. The server has parsed it into elements from a fixed list.
  * @param {Prose} content
  * @param {boolean} [isRaw]
  * @returns {Child}
@@ -149,7 +149,7 @@ export function prose(content, isRaw) {
 }
 
 /**
- * An input, letter for letter as its agent gets it.
+ * Renders a task's input verbatim, as its agent gets it.
  * @param {Prose} content
  * @returns {Child}
  */
@@ -178,7 +178,7 @@ export function toast(mood, message) {
 }
 
 /**
- * Runs a request for `element`, never twice at once, and tells of its failure.
+ * Runs `work` unless `element` is already busy with a request, and reports a failure through `complain`.
  * @param {Element} element
  * @param {() => Promise<unknown>} work
  * @param {(why: Child) => void} [complain]

@@ -8,7 +8,7 @@ import { attempt, toast } from "./parts.js";
 /** @type {Record<string, string>} */
 const DONE = { approve: "Approved", reject: "Rejected", answer: "Answered", retry: "Retrying", cancel: "Cancelled" };
 
-/** What the box is for, and what the buttons do. */
+/** For each kind of gate: the text box's placeholder, and a hint on what the buttons do. */
 const PROMPTS = {
   start: ["To reject it, say why", "Reject cancels the task."],
   review: [
@@ -17,7 +17,7 @@ const PROMPTS = {
   ],
   answer: ["Your answer", "Approve says yes, and Reject says no with your note."],
 };
-/** Long enough for a second click, or for a hand that was already on its way. */
+/** How long a changed form ignores clicks: enough for a double click, or a click already on its way. */
 const SETTLING_MILLISECONDS = 900;
 
 /** @type {Map<string, string>} What is typed for each task's file, on any view. */
@@ -33,14 +33,16 @@ const places = new Map();
  * @returns {Promise<void>}
  */
 async function steer(card, choices, verb, text) {
-  // A running task's file changes with each checkpoint, and stopping it is right whatever it says.
+  // Cancel skips the version check: a running task's file changes at each checkpoint, and stopping
+  // the task is right whatever the file says.
   const seen = verb === "cancel" ? "*" : `"${choices.version}"`;
   await post(taskPath(card, verb), { text }, { "if-match": seen }).finally(redraw);
   toast("good", `${DONE[verb]}: ${card.title}`);
 }
 
 /**
- * Whether another task, or another result, stood in this place a moment ago. A click was meant for that one.
+ * Whether this place in the list showed another task or result a moment ago. A click was then meant
+ * for the earlier one, and must be ignored.
  * @param {number} place
  * @param {string} occupant
  * @returns {boolean}
@@ -58,7 +60,7 @@ function isSettling(place, occupant) {
  * The form for a task that waits for a person.
  * @param {Card} card
  * @param {Choices} choices
- * @param {number} place Where it stands in a list, or -1
+ * @param {number} place The form's position in a list, or -1
  * @returns {Child}
  */
 export function verdictForm(card, choices, place) {

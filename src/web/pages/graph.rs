@@ -13,9 +13,9 @@ use crate::ops::catalogue::Filter;
 use crate::web::State;
 use crate::web::reply::{self, Reply};
 
-/// More can't be read on a screen.
+/// A graph with more nodes than this is unreadable on a screen.
 const MOST_NODES: usize = 150;
-/// In a larger queue, tasks with no link to another would crowd the rest out.
+/// With more tasks than this, unlinked tasks are left out, since they would crowd out the rest.
 const FEW: usize = 20;
 
 pub(super) async fn drawn(app: State, Query(scope): Query<Scope>) -> Reply {
@@ -42,7 +42,7 @@ pub(super) async fn drawn(app: State, Query(scope): Query<Scope>) -> Reply {
         }
     }
 
-    // Outwards from what is happening now.
+    // Pick the nodes breadth-first, starting from the tasks that are running or waiting for a person.
     let mut seeds = Vec::from_iter(
         (0..cards.len()).filter(|at| cards.len() <= FEW || !neighbours[*at].is_empty()),
     );
@@ -68,7 +68,7 @@ pub(super) async fn drawn(app: State, Query(scope): Query<Scope>) -> Reply {
             next += 1;
         }
     }
-    // An order that doesn't follow the states, so that the picture stands still while they change.
+    // The order is independent of the tasks' states, so that the layout is stable while they change.
     shown.sort_by_key(|at: &usize| (cards[*at].task.created_at, cards[*at].task.id.clone()));
     let mut edges = Vec::from_iter(edges.into_iter().filter_map(|(from, to, is_parent)| {
         Some((

@@ -1,4 +1,5 @@
-//! What each view of the page needs, in one request. None of it is promised: it ships with the page.
+//! The data for each view of the page, in one request. These routes ship with the page and aren't a
+//! stable API.
 
 mod graph;
 mod task;
@@ -33,7 +34,7 @@ const COLUMNS: [(&str, &[Phase]); 6] = [
     ("done", &[Phase::Stored(Completed)]),
     ("failed", &[Phase::Stored(Failed), Phase::Stored(Cancelled)]),
 ];
-/// How many of anything one view lists. The search pages through the rest.
+/// The most items in one list of a view. The search view pages through the rest.
 const SHOWN: usize = 30;
 const MOST_GROUPS: usize = 200;
 const PREVIEW_BYTES: usize = 16 * 1024;
@@ -54,7 +55,7 @@ pub(super) fn routes() -> Router<Arc<AppState>> {
         .route("/task", get(task::page))
 }
 
-/// What stands around every view, and what the form for a new task offers.
+/// The data for the frame around every view, and the suggestions for the new-task form.
 async fn frame(app: State) -> Reply {
     let (catalogue, now) = (app.catalogue().await?, app.queue.clock().calendar());
     let (snapshot, cards) = (&catalogue.snapshot, &catalogue.cards);

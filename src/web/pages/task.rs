@@ -16,7 +16,7 @@ use crate::web::{State, api};
 
 const MOST_LINKS: usize = 100;
 
-/// In the query, since a browser would resolve an id such as `..` in a path.
+/// The task's id. It is a query parameter, since a browser would resolve an id such as `..` in a path.
 #[derive(Deserialize)]
 pub(super) struct Name {
     id: String,

@@ -68,7 +68,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         Some(file) => {
             let mut batch = TaskFile::parse(&context::read(file, limits::BATCH_BYTES)?)
                 .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
-            // As under tasks/, a file that is one task lends it its name.
+            // A `.json` file with a single task gives the task its default id, as it would under `tasks/`.
             let stem = file.file_stem().filter(|_| {
                 batch.is_single
                     && file
@@ -131,13 +131,14 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// On one line, since every task holds a copy.
+/// Reads and checks a JSON Schema, and compacts it to one line because every task holds a copy.
 fn read_schema(file: &Path) -> Result<Box<RawValue>> {
     let refuse = |why: &dyn std::fmt::Display| anyhow!("{}, {why}", file.display());
     let bytes = context::read(file, limits::TASK_BYTES)?;
     let source = Source::from_bytes(&bytes).map_err(|flaw| refuse(&flaw))?;
     let object = source.object().map_err(|flaw| refuse(&flaw))?;
-    // An example of an answer is a valid schema too, and one that anything fits.
+    // A sample answer given by mistake would be a valid schema that accepts anything, so a schema
+    // keyword is required.
     const KEYWORDS: [&str; 8] = [
         "type",
         "properties",

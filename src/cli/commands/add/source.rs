@@ -1,4 +1,4 @@
-//! What `--each` names: one table, or documents.
+//! Reads the input of `--each`: either one table or a set of documents.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::format::{document, ids, limits, path, text};
 use crate::llm::SERVER_ROOM_BYTES;
 use crate::spreadsheet::{self, Clues, Format};
 
-/// Formats that hold no plain text, and what to do with such a file.
+/// The extensions of formats that aren't plain text, each with advice for the user.
 const UNREADABLE: [(&[&str], &str); 4] = [
     (
         &["xls", "xlsb", "ods", "numbers", "et"],
@@ -36,7 +36,7 @@ const UNREADABLE: [(&[&str], &str); 4] = [
 ];
 
 pub(super) struct Source {
-    /// The table's file or the documents' folder, without the folders above it.
+    /// The name of the table's file or of the documents' common folder, without its parent path.
     pub(super) name: String,
     pub(super) table: Table,
     pub(super) is_documents: bool,
@@ -70,7 +70,7 @@ pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<Source> {
     })
 }
 
-/// Each file that is named, lies in a named folder or fits a pattern. Hidden ones must be named.
+/// Expands files, folders and glob patterns to a set of files. A hidden file must be named explicitly.
 fn files(typed: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     let mut files = BTreeSet::new();
     for name in typed {
@@ -113,7 +113,7 @@ fn files(typed: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     Ok(files)
 }
 
-/// A table whose one column is `file`.
+/// Reads the documents into a table with one column, `file`. Each row has its document attached.
 fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
     let (mut table, mut total, mut empty) = (Table::default(), 0, Vec::new());
     table.columns.push("file".to_owned());
@@ -146,7 +146,8 @@ fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
             empty.push(shown);
             continue;
         }
-        // By its name and its text, so that it is the same row from whichever folder it is added.
+        // The stored path depends only on the file's name and text, so the document is the same row
+        // whichever folder it is added from.
         let (name, hash) = (stored_name(&file_name(file)), ids::digest(&text, 16));
         let stored = format!(
             "documents/{}/{}/{}",
@@ -191,7 +192,7 @@ fn documents(files: &BTreeSet<PathBuf>) -> Result<Source> {
     })
 }
 
-/// Valid on every system, and still with its extension.
+/// Makes a file name valid on every system, and keeps its extension.
 fn stored_name(name: &str) -> String {
     let is_plain = |it: &str| (1..=10).contains(&it.len()) && it.chars().all(char::is_alphanumeric);
     match name.rsplit_once('.').filter(|(_, it)| is_plain(it)) {

@@ -1,4 +1,4 @@
-//! Follows a run from the queue, wherever it is worked on, and puts its gates to the person.
+//! Follows an architect run through the queue, whichever worker runs it, and asks the user its questions.
 
 use std::time::Duration;
 
@@ -17,23 +17,24 @@ use crate::ops::{self, Cause, Explainer, Phase, Selection, Snapshot, architect};
 use crate::queue::{Error, Queue};
 
 const NO_OPINION: &str = "I have no opinion. Make a sensible assumption.";
-/// A run that nobody has taken for this long is told why.
+/// Once a run has gone unclaimed for this long, the user is told why.
 const UNCLAIMED: Duration = Duration::from_secs(5);
 
 pub(super) struct Conversation<'a> {
     queue: &'a Queue,
     id: &'a str,
-    /// That of this command's own worker.
+    /// The agent id of this command's own worker, if it runs one.
     agent: Option<&'a str>,
     stands_in: bool,
     keyboard: Option<Keyboard>,
     poll: Duration,
     began: Timestamp,
-    /// When that agent was last seen before this command. A pause from then is another's.
+    /// When `agent` was last seen before this command started. A pause with that time was left by
+    /// another worker, and is ignored.
     seen_before: Option<Timestamp>,
-    /// How much of the story has been told. What came before this command isn't told again.
+    /// How many parts of [`story::of`] are shown. Parts from before this command started count as shown.
     told: Option<usize>,
-    /// The last line of progress.
+    /// The last progress line that was printed.
     doing: String,
 }
 
@@ -60,7 +61,7 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Until the run has ended, or can't go on.
+    /// Shows progress and asks the run's questions, until the run has ended or can't go on.
     pub(super) async fn hold(&mut self) -> Result<()> {
         loop {
             let snapshot = self.queue.snapshot();
@@ -98,7 +99,8 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// What keeps it from moving just now. An error if its own worker is paused.
+    /// Why the run isn't moving at the moment, if there is a reason. Fails if this command's worker
+    /// is paused.
     fn hindrance(&self, snapshot: &Snapshot, task: &Task) -> Result<Option<String>, Error> {
         let own = self.agent.and_then(|agent| snapshot.registry().get(agent));
         let own = own.filter(|it| it.last_seen() != self.seen_before);
@@ -121,7 +123,7 @@ impl<'a> Conversation<'a> {
         })
     }
 
-    /// Returns once someone has answered, here or elsewhere.
+    /// Asks the user `question`, and returns once someone has answered, at this terminal or elsewhere.
     async fn put(&mut self, task: &Task, question: &str) -> Result<()> {
         let (is_verdict, id) = (
             architect::seeks_verdict(task, question),
@@ -162,7 +164,8 @@ impl<'a> Conversation<'a> {
                 return elsewhere.await;
             }
         };
-        // A yes is for what was shown, and not for a later gate that the run has reached meanwhile.
+        // `seen` ties the decision to the question that was shown, so that it can't approve a later
+        // gate that the run has reached meanwhile.
         let selection = Selection {
             seen: Some(task.version()),
             ..Selection::named(vec![task.id.clone()])
@@ -177,7 +180,7 @@ impl<'a> Conversation<'a> {
     }
 }
 
-/// Waits until the run has left the gate at which `then` stands.
+/// Waits until the run has left the gate where it was waiting in `then`, an earlier version of its task.
 async fn answered(queue: &Queue, then: &Task, poll: Duration) -> Result<()> {
     let left = queue.until(poll, |snapshot| {
         let now = snapshot.task(&then.file);

@@ -1,4 +1,4 @@
-//! How a run ends for the person: the files on this machine, and what to do with them.
+//! Ends an architect run: copies its files to this machine, and tells the user what to do next.
 
 use std::path::{Path, PathBuf};
 
@@ -32,7 +32,7 @@ pub(super) async fn conclude(
     for file in delivery.iter().flat_map(|it| [&it.file, &it.tests]) {
         let bytes = queue.read_at(&snapshot, file).await?;
         let bytes = bytes.with_context(|| format!("{file} is no longer in the queue"))?;
-        // A result can be edited, and must not choose where a file goes.
+        // Only the file name is used, because anyone can edit a result and it must not choose the folder.
         let name = Path::new(file)
             .file_name()
             .context("the result names no file")?;
@@ -67,7 +67,8 @@ pub(super) async fn conclude(
     Ok(delivery.is_some())
 }
 
-/// A file's name and content. The name says that it is no finished agent.
+/// The file name and content of a stopped run's best build, or else of its last draft. The name
+/// marks the file as unfinished.
 fn best(record: &Record) -> Option<(String, String)> {
     let (stem, draft) = (record.design()?.stem(), record.drafts.last()?);
     Some(match architect::best(record) {
@@ -79,7 +80,8 @@ fn best(record: &Record) -> Option<(String, String)> {
     })
 }
 
-/// Writes the files, by name. If another file has one of those names, they all get a number.
+/// Writes each (name, content) pair into `folder`. If a file with other content already has one of
+/// the names, every name gets a number, as in `agent_2.py`.
 fn keep(folder: &Path, copies: &[(String, Vec<u8>)]) -> Result<Vec<PathBuf>> {
     let places = |number: u32| {
         Vec::from_iter(copies.iter().map(|(name, _)| match number {

@@ -1,4 +1,4 @@
-//! What a person types at a terminal, a reply at a time.
+//! Reads the user's replies from the terminal.
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -17,7 +17,7 @@ impl Keyboard {
             return None;
         }
         let (typed, lines) = mpsc::unbounded_channel();
-        // A read can't be called off, so it gets a thread that nothing waits for.
+        // A read of stdin can't be cancelled, so it runs on a detached thread.
         std::thread::spawn(move || {
             let lines = std::io::BufRead::split(std::io::stdin().lock(), b'\n');
             let mut lines = lines.map_while(Result::ok);
@@ -26,7 +26,7 @@ impl Keyboard {
         Some(Self(lines))
     }
 
-    /// What was typed before a question was shown can't be its answer.
+    /// Discards pending input: text typed before a question was shown can't be the answer.
     pub(super) fn forget(&mut self) {
         while self.0.try_recv().is_ok() {}
     }

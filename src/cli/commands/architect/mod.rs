@@ -134,7 +134,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         Some(reloader) => work(&queue, &task, reloader, &args).await,
         None => converse(&queue, &task, &args, None).await,
     };
-    // The exit status and the files say how it ended, also if that was just as the person left.
+    // The exit status and the files depend on the task's state, even if the run ended just as the user left.
     let task = queue.snapshot().find(&task.id)?;
     let out = args.out.as_deref();
     let is_delivered = handover::conclude(&queue, &task, out, &again, context.json).await?;
@@ -147,7 +147,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
 }
 
-/// Converses, while a worker of its own does the steps.
+/// Holds the conversation while a worker in this process runs the architect's steps.
 async fn work(queue: &Queue, task: &Task, reloader: &Reloader, args: &Args) -> Result<()> {
     logging::only_warnings();
     logging::without_tasks();
@@ -186,7 +186,7 @@ async fn converse(queue: &Queue, task: &Task, args: &Args, agent: Option<&str>) 
 }
 
 impl Args {
-    /// Refuses now what would otherwise come out after the model has been paid.
+    /// Rejects, before any model call is paid for, arguments that would otherwise fail later.
     fn check(&self) -> Result<()> {
         if self.config.is_none() && self.engine.are_given() && self.engine.model.is_none() {
             return Err(usage(NEEDS_A_MODEL));
@@ -210,7 +210,7 @@ impl Args {
         Ok(())
     }
 
-    /// The command that takes this run up again, with the choices that its task doesn't keep.
+    /// The command line that resumes this run, including the flags that aren't stored in its task.
     fn again(&self, task: &Task) -> String {
         let mut flags = self.engine.to_flags();
         for (flag, path) in [("--config", &self.config), ("--out", &self.out)] {

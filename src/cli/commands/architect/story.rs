@@ -1,4 +1,4 @@
-//! A run's record, as it is told to the person who watches.
+//! Formats an architect run's record for the user who is watching.
 
 use console::style;
 
@@ -10,7 +10,7 @@ use crate::ops::architect::{self, NextStep};
 
 const EXCERPT_BYTES: usize = 600;
 
-/// What has happened, in parts. A later record only adds parts at the end.
+/// The run so far, as a list of text blocks. As the record grows, blocks are only appended.
 pub(super) fn of(record: &Record, limits: Limits) -> Vec<String> {
     let part = |heading: String, body: &str| {
         let heading = style(text::one_line(&heading)).bold().for_stderr();
@@ -70,7 +70,7 @@ pub(super) fn of(record: &Record, limits: Limits) -> Vec<String> {
     parts
 }
 
-/// The step that is under way.
+/// A progress line for the step that is under way.
 pub(super) fn doing(record: &Record, limits: Limits) -> Option<String> {
     let (drafts, builds) = (record.drafts.len(), record.builds.len());
     Some(match architect::next(record, limits) {
@@ -84,7 +84,7 @@ pub(super) fn doing(record: &Record, limits: Limits) -> Option<String> {
     })
 }
 
-/// A traceback ends with what went wrong.
+/// The last three lines of `stderr`, where a traceback states the error.
 fn tail(stderr: &str) -> &str {
     let third_last = stderr.trim_end().rmatch_indices('\n').nth(2);
     third_last.map_or(stderr, |(at, _)| &stderr[at + 1..])

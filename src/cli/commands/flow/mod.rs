@@ -195,7 +195,7 @@ async fn create(queue: &Queue, create: Create, wait: bool, context: &Context) ->
 impl New {
     fn read(self, queue: &Queue, is_draft: bool) -> Result<Create> {
         let (name, file) = (self.flow.as_str(), Path::new(&self.flow));
-        // A bare word is a name, whatever files lie in this folder.
+        // A bare word always names a flow in the queue, even if a local file has the same name.
         let is_path = yaml::is_file(name) || name.contains('/');
         let flow = if name == "-" || name.starts_with(['.', '/']) || (is_path && file.is_file()) {
             let bytes = context::read(file, limits::YAML_BYTES)?;

@@ -62,7 +62,7 @@ fn tell(
     }
 }
 
-/// Of the steps that no other depends on.
+/// Prints the results of the final steps: those that no other step depends on.
 async fn print_results(queue: &Queue, snapshot: &Snapshot, run: &Run) -> Result<()> {
     let steps = ops::flows::steps(snapshot, run)
         .into_iter()

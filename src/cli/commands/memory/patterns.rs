@@ -81,7 +81,7 @@ pub(super) async fn one(One { name, forget }: One, context: &Context) -> Result<
     Ok(())
 }
 
-/// Its agent says most about a plan's step, whose id is only a number.
+/// The step's agent, or else its id. The id of a plan's step is only a number, so the agent says more.
 fn label(step: &PatternStep) -> &str {
     step.doer[0].as_deref().unwrap_or(&step.id)
 }

@@ -65,7 +65,7 @@ pub(in crate::cli) struct Args {
     engine: EngineArgs,
 }
 
-/// Moves the calendar on.
+/// Advances the simulated calendar whenever the team is idle.
 struct Driver<'a> {
     queue: &'a Queue,
     clock: &'a FastClock,
@@ -81,7 +81,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         can: Vec::new(),
     };
     let mut config = source.read()?;
-    // Those are real repositories, and no copy.
+    // Only the queue is copied, so the simulation must not touch the real code repositories.
     config.repos.clear();
     let slots = args
         .slots
@@ -154,14 +154,14 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
     let worked = working.await;
     reloader.shut_down().await;
-    // What was spent is told however it ended.
+    // The cost is reported even if the simulation failed.
     let trouble = driven.and(worked.map_err(Into::into)).err();
     timeline.catch_up().await?;
     timeline.conclude(clock.calendar().min(end), trouble.as_ref());
     trouble.map_or(Ok(ExitCode::SUCCESS), Err)
 }
 
-/// A queue with the files of `real` and no history.
+/// Creates a scratch queue with the files of `real` and no history.
 async fn copy(real: &Queue, dir: Option<&Path>, clock: Arc<FastClock>) -> Result<Queue> {
     let dir = match dir {
         Some(dir) => std::path::absolute(dir)?,
@@ -189,7 +189,7 @@ impl Driver<'_> {
             if now >= self.end {
                 return Ok(());
             }
-            // A worker would wait out a bad key for ever, but someone is watching this one.
+            // A paused worker (after a bad key, say) would wait for ever. Someone is watching, so fail.
             if let Some(why) = timeline.new_pause(&snapshot) {
                 bail!("the worker is paused: {why}");
             }
@@ -202,7 +202,7 @@ impl Driver<'_> {
             {
                 let next = fast_forward::next(&snapshot, now).filter(|next| *next < self.end);
                 let Some(next) = next else {
-                    // The worker is stopped first, or it would start what is due just then.
+                    // The clock doesn't jump to the end, or the worker would start whatever is due just then.
                     timeline.ran_until(self.end);
                     return Ok(());
                 };

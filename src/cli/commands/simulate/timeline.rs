@@ -19,7 +19,7 @@ use crate::history::Event;
 use crate::ops::{self, Explainer, Snapshot};
 use crate::queue::Queue;
 
-/// Bookkeeping, which `log` on the copy still shows.
+/// Bookkeeping actions that the timeline leaves out. `gitcrew log` on the copy still shows them.
 const UNTOLD: [CommitAction; 6] = [
     CommitAction::Registered,
     CommitAction::Renewed,
@@ -36,7 +36,7 @@ pub(super) struct Timeline<'a> {
     start: Timestamp,
     reached: Timestamp,
     as_json: bool,
-    /// The copy as it was made.
+    /// The snapshot of the copy when it was made.
     first: Arc<Snapshot>,
     seen: Option<Revision>,
     events: Vec<Event>,
@@ -63,7 +63,7 @@ impl<'a> Timeline<'a> {
         self.reached = time;
     }
 
-    /// Why the worker is paused. A pause that the copy came with is another worker's.
+    /// Why the simulation's worker is paused, if it is. A pause copied from the real queue is ignored.
     pub(super) fn new_pause(&self, snapshot: &Snapshot) -> Option<String> {
         snapshot.registry().agents.iter().find_map(|agent| {
             let old = self.first.registry().get(&agent.id);
@@ -179,7 +179,7 @@ impl<'a> Timeline<'a> {
         output::print(&text::inert(&lines.join("\n")));
     }
 
-    /// Since the copy was made.
+    /// What `agent`, or the whole queue, has spent since the copy was made.
     fn spent(&self, snapshot: &Snapshot, agent: Option<&str>) -> Usage {
         let all = |snapshot: &Snapshot| -> Usage {
             let ledgers = snapshot.ledgers().filter_map(|(_, ledger)| ledger.ok());

@@ -77,7 +77,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     Ok(queue.until(args.poll, show).await?)
 }
 
-/// A task that was written in this checkout but never reached the queue's branch looks like a lost one.
+/// Warns of a task file that is in this checkout but not on the queue's branch, as the task would seem lost.
 fn warn_of_unpushed(queue: &Queue) {
     let snapshot = queue.snapshot();
     let local = std::fs::read_dir("tasks")

@@ -1,4 +1,4 @@
-// The agents, and what each holds.
+// The agents, and the tasks that each one holds.
 
 import { address, get } from "../api.js";
 import { h } from "../dom.js";

@@ -54,7 +54,7 @@ export async function board(route) {
 function column(name, { cards, count: total, states }, group) {
   const [heading, phase, nothing] = COLUMNS[name];
   const all = address("#/search", { state: states, group });
-  // Ready tasks tend to share their reason, so the first one tells it.
+  // Ready tasks tend to share their reason, so only the first card shows it.
   const isExplained = (/** @type {number} */ index) => name !== "done" && (name !== "ready" || index === 0);
   return h(
     `section.column.${total ? "filled" : "vacant"}`,

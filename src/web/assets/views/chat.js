@@ -4,7 +4,7 @@ import { get, post, randomTail } from "../api.js";
 import { field, h, redraw } from "../dom.js";
 import { attempt, badge, cardLink, empty, prose, row, time, words } from "../parts.js";
 
-/** Kept until a request is taken, so that sending again after a lost answer asks only once. */
+/** The request's id suffix. It is kept until the request is accepted, so that a resend asks only once. */
 let tail = randomTail();
 let wasAtEnd = false;
 

@@ -11,7 +11,7 @@ const SHOWN_BYTES = 256 * 1024;
 
 /**
  * @param {QueueFile[]} all
- * @param {string} version The task's, with which a file that is open goes out of date
+ * @param {string} version The task's version. When it changes, an open preview is discarded
  * @returns {Child}
  */
 export function files(all, version) {
@@ -34,7 +34,7 @@ export function files(all, version) {
 
 /**
  * @param {string} route
- * @param {string} path What it is saved as, less its folders
+ * @param {string} path The file is saved under the last component of this path
  * @returns {HTMLElement}
  */
 export function downloadButton(route, path) {
@@ -48,7 +48,7 @@ export function downloadButton(route, path) {
 }
 
 /**
- * With a type that no browser renders as a page.
+ * Fetches a file as a blob, with a type that no browser renders as a page.
  * @param {string} route
  * @returns {Promise<Blob>}
  */

@@ -12,7 +12,7 @@ const HEIGHT = 74;
 const [NARROWEST, WIDEST] = [150, 220];
 const GAP = 44;
 const MARGIN = 20;
-/** The sidebar, the padding and a scroll bar. */
+/** The width in pixels of the sidebar, the padding and a scroll bar. */
 const AROUND = 262;
 const narrow = matchMedia("(max-width: 760px)");
 narrow.onchange = redraw;
@@ -43,7 +43,7 @@ export async function graph(route) {
 }
 
 /**
- * From left to right, or downwards on a phone.
+ * Draws the graph from left to right, or downwards on a phone.
  * @param {Graph} drawn
  * @returns {SVGElement}
  */

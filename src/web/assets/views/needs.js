@@ -1,4 +1,4 @@
-// Everything that waits for a person, each with what it takes to decide.
+// The tasks that wait for a person, each with the information needed to decide.
 
 import { address, get } from "../api.js";
 import { h } from "../dom.js";

@@ -14,14 +14,14 @@ const UNITS = {
 };
 const SPANS = [14, 30, 90];
 const DAY_MILLISECONDS = 86_400_000;
-/** The agents that get a colour of their own. */
+/** How many agents get a colour of their own in the chart. */
 const SERIES = 5;
 const [TOP, BOTTOM] = [18, 208];
 
 /** @type {View} */
 export async function spending(route) {
   const length = SPANS.find((days) => String(days) === route.query.get("days")) ?? SPANS[0];
-  // The queue's day may be a day behind this calendar.
+  // Fetch an extra day: the queue's day may be one behind the UTC date.
   const since = day(Date.now() - (length + 1) * DAY_MILLISECONDS);
   /** @type {{ rows: UsageRow[], budgets: Budget[] }} */
   const usage = await get("usage", { since });
@@ -100,7 +100,7 @@ function sum(rows, of) {
 }
 
 /**
- * The rows of each agent or model, the dearest first.
+ * Groups the rows by agent or model, the most expensive group first.
  * @param {UsageRow[]} rows
  * @param {"agent" | "model"} key
  * @param {Unit} unit
@@ -133,7 +133,7 @@ function figure(heading, rows, isPriced) {
 }
 
 /**
- * A bar a day, stacked by agent.
+ * A chart with one bar per day, stacked by agent.
  * @param {UsageRow[]} rows
  * @param {string[]} days
  * @param {Unit} unit

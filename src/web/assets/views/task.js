@@ -10,7 +10,7 @@ import { WANTS } from "./needs.js";
 
 /** @typedef {{ transcript?: TranscriptEntry[], commits?: Commit[], error?: string }} Past */
 
-/** Finding a task's commits reads the whole history, so the page doesn't wait for it, and asks once a version. */
+/** Finding a task's commits reads the whole history, so this loads in the background, once per version. */
 let past = { file: "", version: "", isLoading: false, found: /** @type {Past} */ ({}) };
 let isRaw = false;
 
@@ -73,7 +73,7 @@ export async function task(route) {
 }
 
 /**
- * What is known of the task's past. If that is out of date, the page is drawn again once it isn't.
+ * The cached transcript and commits of the task. If they are out of date, reloads them and then redraws.
  * @param {TaskPage} page
  * @returns {Past}
  */
