@@ -1,4 +1,4 @@
-//! Holds the ledger and the checkpoints to what the executors really spent and saved.
+//! Checks the ledger and the checkpoints against what the executors really spent and saved.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,14 +18,15 @@ pub(super) struct Accounts {
     charged: BTreeMap<Token, Date>,
     /// What each attempt has really spent.
     spent: BTreeMap<Token, u64>,
-    /// The checkpoint that stood for each claim's task when the claim was accepted.
+    /// The checkpoint that each claim's task had when the claim was accepted.
     checkpoints: BTreeMap<Token, Option<Entry>>,
-    /// Each subtask's parent and input, which names the line of checkpoints that asked for it.
+    /// Each subtask's parent and input. The input identifies the chain of checkpoints
+    /// that created the subtask.
     subtasks: BTreeSet<(String, String)>,
 }
 
 impl Accounts {
-    /// `after` is what one of gitcrew's commits made of `before`.
+    /// Checks the day's budget across one of gitcrew's commits, which turned `before` into `after`.
     pub(super) fn audit(&mut self, before: &Snapshot, after: &Snapshot) -> Result<(), String> {
         for (day, charge) in after.charges() {
             let is_new = before.charge(&charge.token, &charge.file).is_none();
@@ -74,7 +75,7 @@ impl Accounts {
         *self.spent.entry(token.clone()).or_default() += 1;
     }
 
-    /// Each day counts no less than was spent, and each settled attempt exactly once.
+    /// Checks that each day's ledger counts at least what was spent, and each settled attempt exactly once.
     pub(super) fn balance(&self, tip: &Snapshot) -> Result<(), String> {
         for (day, ledger) in tip.ledgers().filter(|_| !self.charged.is_empty()) {
             let ledger = ledger.unwrap();

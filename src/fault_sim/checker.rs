@@ -1,4 +1,4 @@
-//! Holds a run to the promises, from what the hub accepted and what the executors really did.
+//! Checks a run against the queue's guarantees, from what the hub accepted and what the executors really did.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -180,7 +180,7 @@ impl Checker {
         self.audited = history.accepted.len();
     }
 
-    /// What the history alone can't show of one task's change.
+    /// Checks the parts of one task's change that the auditor can't judge from the history alone.
     fn review(&mut self, old: Option<&Task>, new: &Task, now: Duration) {
         self.claimed
             .extend(new.claim.as_ref().map(|claim| claim.token.clone()));
@@ -243,7 +243,7 @@ impl Checker {
 
     pub(super) fn rewound(&mut self, to: &Revision) {
         self.tip = self.points[to].snapshot.clone();
-        // What the host has forgotten, nobody can be held to.
+        // The host has lost these commits, so forget what was recorded about them.
         self.heard.clear();
         self.auditor = Auditor::default();
         self.points
@@ -301,7 +301,7 @@ impl Checker {
         }
     }
 
-    /// Whether all mail is delivered, and every task has ended or waits for one that never will complete.
+    /// Whether all mail is delivered, and every task has ended or depends on a task that will never complete.
     pub(super) fn is_settled(&self) -> bool {
         self.tip.paths_from("inbox/").next().is_none()
             && self.tip.unfinished().all(|task| {
@@ -337,7 +337,7 @@ impl Checker {
         }
     }
 
-    /// A host that lost commits lost their charges and subtasks too.
+    /// Fails the run if `promise` is broken, except after a rewind, which also loses charges and subtasks.
     fn hold_to(&mut self, promise: Result<(), String>) {
         if let Some(why) = promise.err().filter(|_| !self.was_rewound) {
             self.fail(why);

@@ -1,4 +1,4 @@
-//! Holds schedules and messages to "once, and none lost", by what each commit did to the files.
+//! Checks, from each commit's files, that no scheduled run or message is lost or happens twice.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +36,7 @@ impl Diary {
             let tasks = added.iter().filter(|task| task.input().contains(text));
             tasks.count()
         };
-        // One that is sent and delivered in one commit is never seen in an inbox.
+        // A message that is sent and delivered in one commit never appears in an inbox.
         let words = added.iter().filter_map(|task| {
             let input = task.input();
             let word = input.lines().find(|line| line.starts_with("word-"))?;

@@ -1,4 +1,5 @@
-//! Fleets that compete for the branch, most at six pushes a minute, with clocks hours apart and no faults.
+//! Tests of fleets that compete for the branch, with clocks hours apart and no faults. Most are
+//! limited to six pushes a minute.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -295,7 +296,7 @@ async fn an_idle_worker_polls_less_and_less_often_and_still_finds_a_task() {
 const SLOW_BY_SIZE: fn(u32) -> Duration = |files| Duration::from_millis(500) * files;
 const ALWAYS_SLOW: fn(u32) -> Duration = |_| Duration::from_secs(4);
 
-/// With no push rate, beside a worker that always has something to push.
+/// Runs a slow worker with no push rate, next to a quick worker that always has something to push.
 async fn a_slow_worker_keeps_its_lease(
     seeds: Range<u64>,
     slots: usize,

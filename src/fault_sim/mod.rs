@@ -29,13 +29,13 @@ use machine::Machine;
 
 const LEASE: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_secs(2);
-/// Long enough for a paused worker's longest waits, and for the slowest calendar to reach the end of
-/// a back-off that the fastest set: a message's task waits for its one reader.
+/// Long enough for a paused worker's longest waits, and for the slowest calendar to reach the end of a
+/// backoff that the fastest one set. That matters for a message's task, which only its recipient can run.
 const TIME_TO_FINISH: Duration = Duration::from_secs((4 + 12) * 3600);
-/// A result with this in it is one that the host won't take.
+/// The simulated host refuses any push that contains this text.
 const POISON: &str = "POISON";
 
-/// What is taken out of the protocol, to show that the simulation would notice.
+/// A safeguard to remove from the protocol, to show that the simulation notices its absence.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Mutation {
     #[default]
@@ -63,7 +63,7 @@ struct State {
     scripted: VecDeque<Push>,
 }
 
-/// How bad things are. Each run draws its own mix, so that rare faults aren't drowned by common ones.
+/// The rate of each fault. Each run draws its own mix, so that common faults don't hide rare ones.
 #[derive(Clone, Copy, Default)]
 struct Weather {
     lost_requests: f64,
@@ -74,7 +74,7 @@ struct Weather {
     refuses_pushes_until: Duration,
 }
 
-/// What a run that passed went through.
+/// The outcome of a run that passed.
 #[derive(Debug, PartialEq, Eq)]
 struct Run {
     tip: Option<Revision>,
@@ -123,12 +123,12 @@ impl World {
         self.state().random.usize(..bound)
     }
 
-    /// Up to `longest`, and mostly far less.
+    /// A random duration up to `longest`, and usually much shorter.
     fn span(&self, longest: Duration) -> Duration {
         longest.mul_f64(self.state().random.f64().powi(2))
     }
 
-    /// Has the checker judge whatever the hub has accepted since it last looked.
+    /// Runs the checker on the commits that the hub has accepted since the last audit.
     fn audit(&self) {
         self.state().checker.audit(&self.hub.history(), self.now());
     }
@@ -190,7 +190,7 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
     let is_done = || {
         world.state().checker.is_settled() && machines.iter().all(|machine| machine.has_delivered())
     };
-    // Pushes and commands from the storm may still be under way, so it must also stay done.
+    // Pushes and commands from the faulty phase may still be in flight, so the queue must also stay settled.
     let mut quiet_since = (world.now(), world.hub.history().accepted.len());
     while world.now() < quiet_since.0 + link::LATEST_PUSH + LEASE {
         sleep(POLL).await;

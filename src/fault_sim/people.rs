@@ -86,7 +86,7 @@ pub(super) fn edit_by_hand(world: &World) {
     }
     match world.below(9) {
         0 | 1 => task["state"] = json!("pending"),
-        // On a completed task this is what a rebase makes: a new question with an old answer.
+        // On a completed task, this mimics a rebase that leaves a new input with the old result.
         2 | 3 => task["input"] = json!(format!("v{}", world.below(1000))),
         4 => task["priority"] = json!(world.below(10)),
         5 => task["state"] = json!("cancelled"),
@@ -125,7 +125,7 @@ pub(super) fn repair_files(world: &World) {
     }
 }
 
-/// With an editor, so that whatever depends on them can run.
+/// Approves waiting results by editing their files, so that the tasks that depend on them can run.
 pub(super) fn approve_results(world: &World) {
     let files = world.state().checker.files();
     let approved = |file: String| {
@@ -140,7 +140,7 @@ pub(super) fn approve_results(world: &World) {
     }
 }
 
-/// So that everything can finish.
+/// Raises the budgets, so that every task can finish.
 pub(super) fn raise_budgets(world: &World) {
     let mut settings: Value = serde_json::from_str(&read(world, "gitcrew.json").unwrap()).unwrap();
     if settings.get("budgets").is_some() {
@@ -153,14 +153,14 @@ pub(super) fn raise_budgets(world: &World) {
     }
 }
 
-/// So that the queue can come to rest.
+/// Deletes the schedule, so that the queue can settle.
 pub(super) fn end_schedule(world: &World) {
     if read(world, SCHEDULE).is_some() {
         push(world, vec![(SCHEDULE.to_owned(), None)]);
     }
 }
 
-/// With plain git.
+/// Sends a message by pushing a file to the inbox with plain git.
 pub(super) fn push_message(world: &World, to: &str) {
     let word = format!("word-{}", Random::seeded(world.state().random.u64(..)).id());
     push(world, vec![(format!("inbox/{to}/{word}.md"), Some(word))]);
@@ -178,9 +178,9 @@ pub(super) async fn send(world: Arc<World>, to: String) {
     submit(&world, operation, by, random).await;
 }
 
-/// One command, through a real writer on a link as bad as any other.
+/// Runs one random command, through a real writer on a link with the same faults as any other.
 pub(super) async fn run_command(world: Arc<World>) {
-    // People go to what waits for them.
+    // Half of the time, pick a task that is waiting for a person, if there is one.
     let waiting = world.state().checker.waiting();
     let is_gate = waiting.is_some() && world.below(2) == 0;
     let chosen = waiting.filter(|_| is_gate);

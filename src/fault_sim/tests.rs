@@ -61,8 +61,8 @@ fn totals(tallies: &[Tally]) -> [(&'static str, usize); 18] {
     ]
 }
 
-/// Tries seeds until one breaks a promise. `first_seed` is the one that last did, which saves time
-/// until the simulation changes.
+/// Tries seeds from `first_seed` until one fails with `words`. Pass the seed that last caught the
+/// mutation, which saves time until the simulation changes.
 #[track_caller]
 fn assert_caught(mutation: Mutation, words: &str, first_seed: u64) {
     let is_caught = |seed: &u64| run(*seed, mutation).is_err_and(|why| why.contains(words));

@@ -1,4 +1,4 @@
-//! A schedule through both changes of the clocks, on five workers who disagree about the time.
+//! Runs a schedule through both daylight saving changes, on five workers whose clocks disagree.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::machine::{EPOCH, Machine};
 use super::{Mutation, Weather, World, people};
 
-/// 02:30 in Berlin on three days a week, worked out with no time zone's help.
+/// 02:30 in Berlin on three days a week, worked out without the time zone database.
 fn due_times() -> Vec<Timestamp> {
     let (spring, autumn) = (date(2027, 3, 28), date(2027, 10, 31));
     let days = std::iter::successors(Some(date(2027, 3, 21)), |day| day.tomorrow().ok());
@@ -33,7 +33,7 @@ async fn at(world: &Arc<World>, time: Timestamp) {
     sleep(Duration::from_secs(45)).await;
 }
 
-/// The fourth is the day on which the clocks go forward.
+/// The fourth due time is on the day when the clocks go forward.
 #[tokio::test(start_paused = true)]
 async fn five_workers_with_clocks_minutes_apart_fire_each_of_6_due_times_once() {
     fire_each_once(&due_times()[..6]).await;
@@ -55,12 +55,13 @@ async fn fire_each_once(due: &[Timestamp]) {
     let schedule = "cron: 30 2 * * sun,tue,thu\ntimezone: Europe/Berlin\nstart: 2027-03-21T00:00Z\ntask: {type: job, input: '{{ id }}'}";
     let file = (people::SCHEDULE.to_owned(), Some(schedule.to_owned()));
     people::push(&world, vec![file]);
-    // Two agree, so that they race.
+    // Two clocks agree, so that their workers race.
     for (number, minutes) in [-7, -2, 0, 4, 4].into_iter().enumerate() {
         Machine::boot_skewed(&world, number, minutes * 60, false);
     }
     for time in due {
-        // The fast ones reach it, then all do, and then its hour may come again.
+        // First only the fast clocks reach the due time, then all do. An hour later, in
+        // autumn, it comes again.
         for minutes in [-4, 8, 68] {
             at(&world, *time + SignedDuration::from_mins(minutes)).await;
         }

@@ -1,4 +1,4 @@
-//! Runs the `git` program so that it never prompts and always says the same things.
+//! Runs the `git` program so that it never prompts, and so that its output doesn't depend on the locale.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::process::{self, End, Job};
 const MAX_STDOUT_BYTES: usize = 64 << 20;
 const LOCAL_DEADLINE: Duration = Duration::from_secs(600);
 
-/// Set when we run inside a hook, where they would point git at the user's own repository.
+/// Git sets these when it runs gitcrew from a hook. They would point our commands at the user's repository.
 const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -70,17 +70,17 @@ impl Git {
         Self(command)
     }
 
-    /// Git on a bare repository.
+    /// A git command that works on the bare repository `dir`.
     pub(super) fn bare(dir: &Path) -> Self {
         Self::new().args([OsStr::new("--git-dir"), dir.as_os_str()])
     }
 
-    /// Git on no repository, wherever we were started.
+    /// A git command that sees no repository, whichever directory gitcrew was started in.
     pub(super) fn nowhere() -> Self {
         Self::bare(Path::new("/dev/null"))
     }
 
-    /// Git as it behaves for someone in `dir`.
+    /// A git command that behaves as if the user ran it in `dir`.
     pub(super) fn within(dir: &Path) -> Self {
         Self::new().args([OsStr::new("-C"), dir.as_os_str()])
     }
@@ -99,7 +99,7 @@ impl Git {
         })
     }
 
-    /// For names and contents of files, which needn't be UTF-8.
+    /// Like [`Self::run`], but keeps stdout as bytes: the names and contents of files needn't be UTF-8.
     pub(super) async fn run_raw(self, deadline: Duration) -> Result<process::Output, GitError> {
         let job = Job {
             command: self.0,
@@ -117,7 +117,7 @@ impl Git {
         })
     }
 
-    /// What a local command printed, less the final newline.
+    /// Runs a local command and returns its stdout, without the final newline.
     pub(super) async fn output(self) -> Result<String, GitError> {
         let reply = self.run(LOCAL_DEADLINE).await?;
         if !reply.is_ok() {

@@ -46,7 +46,7 @@ pub(crate) struct GitError {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GitErrorKind {
-    /// An outage or a wrong address. It may pass.
+    /// An outage or a wrong address. A retry may succeed.
     Unreachable,
     /// The host wants fewer requests for a while.
     Throttled,
@@ -54,16 +54,16 @@ pub(crate) enum GitErrorKind {
     Denied,
     /// The host answered, and turned the push down.
     Refused,
-    /// The branch no longer holds a commit that it was seen to hold.
+    /// The branch has lost a commit that it held earlier, as after a force push.
     Rewound,
     /// The private clone is broken, and can be rebuilt.
     Damaged,
-    /// Something on this machine, or something that we don't support.
+    /// A failure on this machine, such as a full disk, or a set-up that gitcrew doesn't support.
     Local,
 }
 
 impl GitErrorKind {
-    /// Whether the host said no, rather than nothing or "later".
+    /// Whether the host rejected the request, as opposed to not answering or throttling it.
     pub(crate) fn is_denial(self) -> bool {
         matches!(self, Self::Denied | Self::Refused)
     }
@@ -73,11 +73,12 @@ impl GitErrorKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Push {
     Accepted,
-    /// Someone else was first, if the tip has moved. If it hasn't, the text says what was in the way.
+    /// The ref couldn't be updated. If the tip has moved, another push came first. If not, the text
+    /// says what blocked the update.
     Conflict(String),
-    /// With the host's reason.
+    /// The host rejected the push, for this reason.
     Refused(String),
-    /// It may have landed, or may still land.
+    /// The push may have landed, or may still land.
     Unknown(GitError),
 }
 

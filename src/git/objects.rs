@@ -1,4 +1,4 @@
-//! A bare repository's objects and refs. One thread owns it and hands out owned data.
+//! A bare repository's objects and refs. One thread owns the repository and returns owned data.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -58,7 +58,8 @@ impl Objects {
         answer.await.unwrap_or_else(|_| Err(stopped()))
     }
 
-    /// For a short read from code that can't await. Never call it from within another call.
+    /// A blocking [`Self::with`], for a short read from code that can't await. Calling it from
+    /// inside another call's closure deadlocks.
     pub(crate) fn wait_for<T: Send + 'static>(
         &self,
         act: impl FnOnce(&Repository) -> Result<T, GitError> + Send + 'static,
@@ -79,7 +80,7 @@ impl Objects {
         }));
     }
 
-    /// libgit2 reads the shallow boundary only when it opens a repository.
+    /// Makes the next call reopen the repository: libgit2 reads the shallow boundary only on opening.
     pub(crate) fn reopen(&self) {
         let _ = self.0.send(Box::new(|_, slot| *slot = None));
     }
@@ -92,7 +93,8 @@ fn stopped() -> GitError {
     )
 }
 
-/// SHA-1 with file refs, whatever the user's defaults say: libgit2 reads nothing else.
+/// Opens or creates the repository. A new one has SHA-1 and file refs whatever the user's defaults
+/// are, because libgit2 reads nothing else.
 fn open(dir: &Path) -> Result<Repository, GitError> {
     if dir.exists() {
         // `open_bare` would ignore the shallow boundary.

@@ -1,7 +1,7 @@
 //! Stores one commit's new objects: a few as loose files, many as one pack.
 //!
-//! A file for each would be most of a large commit's time, and `git push` sends what is in a pack
-//! without compressing it again.
+//! Writing a file per object would take most of a large commit's time. Also, `git push` sends
+//! packed objects without compressing them again.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -74,7 +74,8 @@ impl NewObjects {
                 (byte, size) = ((size & 0x7f) as u8, size >> 7);
             }
             pack.push(byte);
-            // Trees are mostly hashes, and a small file gains less than unpacking it costs every reader.
+            // Trees are mostly hashes, which don't compress. A small file saves too little to make
+            // every reader decompress it.
             let is_worth_it = *kind == ObjectType::Blob && bytes.len() > SMALL_BYTES;
             let zlib = if is_worth_it {
                 &mut squeezed

@@ -28,7 +28,7 @@ const DENIED: &[&str] = &[
     "write access to repository not granted",
 ];
 
-/// Whole phrases, since a refusal may quote a task's own words.
+/// These are whole phrases, because a host's refusal may quote a task's text, which must not match.
 const THROTTLED: &[&str] = &[
     "returned error: 429",
     "http 429",
@@ -63,7 +63,8 @@ pub(crate) fn push(stdout: &str, stderr: &str, remote: &str) -> Push {
         Some((fields.next()?, fields.nth(1)?))
     });
     match status {
-        // `=` means that the remote has this very commit, and no other writer builds the same one.
+        // `=` means that the remote already has this commit. We pushed it: no two writers
+        // build the same commit.
         Some((" " | "+" | "-" | "*" | "=", _)) => Push::Accepted,
         Some((_, summary)) if summary.starts_with("[rejected]") => {
             Push::Conflict(summary.to_owned())
@@ -152,7 +153,7 @@ pub(crate) fn sha256(remote: &str) -> GitError {
     )
 }
 
-/// What git said, on one line and without its standing advice.
+/// Git's error output on one line, without its hints and boilerplate.
 pub(crate) fn gist(stderr: &str) -> String {
     const NOISE: &[&str] = &[
         "hint:",

@@ -1,4 +1,4 @@
-//! Has git's ssh commands share one connection: logging in costs several times what a push does.
+//! Makes git's ssh commands share one connection, because logging in takes several times as long as a push.
 
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixListener;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::format::ids;
 use crate::process::{self, End, Job};
 
-/// The connection outlives its last use by a minute, and is given up 45 seconds into an outage.
+/// The connection closes a minute after its last use, or after 45 seconds with no answer from the host.
 const OPTIONS: &str = "-o ControlMaster=auto -o ControlPersist=60 -o ServerAliveInterval=15";
 
 /// The `[user@]host` and port of an ssh address.
@@ -36,8 +36,8 @@ pub(super) fn destination(url: &str) -> Option<(&str, Option<&str>)> {
     (!login.starts_with('-') && !login.contains('/')).then_some((login, port))
 }
 
-/// The command for `GIT_SSH_COMMAND`. `None` leaves ssh as the user has it: if it isn't plain
-/// OpenSSH, if it has sharing settings of its own, or if `sockets` can't hold a socket.
+/// The value of `GIT_SSH_COMMAND` that shares connections. `None` leaves the user's ssh command alone: if it
+/// isn't plain OpenSSH, if it has its own sharing settings, or if `sockets` can't hold a socket.
 pub(super) async fn sharing(
     url: &str,
     configured: Option<String>,
@@ -57,7 +57,7 @@ pub(super) async fn sharing(
     {
         return None;
     }
-    // One host may know each repository by a key of its own.
+    // The whole URL picks the socket, because a host may need a different key for each repository.
     let identity = format!("{url}\n{ssh}\n{settings}\n{:?}", variable("SSH_AUTH_SOCK"));
     let socket = std::path::absolute(sockets)
         .ok()?
@@ -70,7 +70,7 @@ pub(super) async fn sharing(
         .mode(0o700)
         .create(sockets)
         .ok()?;
-    // ssh first binds a name this much longer, and gives up on the connection if it can't.
+    // ssh first binds a temporary name of this length, and drops the connection if that fails.
     let trial = format!("{socket}.{}", ids::Random::from_entropy().id());
     UnixListener::bind(&trial)
         .and_then(|_| std::fs::remove_file(&trial))
@@ -78,7 +78,7 @@ pub(super) async fn sharing(
     Some(format!("{ssh} {OPTIONS} -o 'ControlPath=\"{socket}\"'"))
 }
 
-/// Whether options can be added at its end.
+/// Whether `command` is a simple call of ssh with no sharing options, so that ours can be appended.
 fn is_plain(command: &str) -> bool {
     let program = command.split_whitespace().next().unwrap_or_default();
     program.rsplit('/').next() == Some("ssh")
@@ -86,7 +86,7 @@ fn is_plain(command: &str) -> bool {
         && !command.to_lowercase().contains("control")
 }
 
-/// The settings that ssh would use. It connects to nothing.
+/// The settings that ssh would use, from `ssh -G`, which makes no connection.
 async fn resolve(ssh: &str, login: &str, port: Option<&str>) -> Option<String> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", &format!("{ssh} -G \"$@\""), "ssh"]);

@@ -22,7 +22,7 @@ pub(crate) struct Difference {
     pub(crate) after: Option<Entry>,
 }
 
-/// A folder that differs but wasn't opened, and its new tree.
+/// The path of a changed folder that the diff didn't open, and its new tree (`None` if it was deleted).
 pub(crate) type Closed = (String, Option<Oid>);
 
 pub(crate) fn diff(
@@ -49,7 +49,7 @@ pub(crate) fn diff_around(
     )
 }
 
-/// Every file in `tree`, which stands at `folder`.
+/// Every file in `tree`, with `folder` as the prefix of its path.
 pub(crate) fn files(
     repository: &Repository,
     folder: &str,
@@ -147,7 +147,7 @@ pub(super) fn write(
     root.map_or_else(|| new.add(ObjectType::Tree, [].into()), Ok)
 }
 
-/// `None` if the folder ends up empty. `writes` are sorted and relative to `base`.
+/// Returns the new tree, or `None` if the folder ends up empty. `writes` are sorted and relative to `base`.
 fn write_folder(
     repository: &Repository,
     base: Option<Oid>,
@@ -210,7 +210,8 @@ fn sortable(name: &[u8], (mode, oid): (i32, Oid)) -> (Vec<u8>, i32, Oid) {
     ([name, end].concat(), mode, oid)
 }
 
-/// libgit2's builder would want every item on disk first, as a file of its own.
+/// Encodes a tree object. libgit2's tree builder would need each item to be written to disk first,
+/// as a loose object.
 fn encode(mut items: Vec<(Vec<u8>, i32, Oid)>) -> Vec<u8> {
     items.sort_by(|a, b| a.0.cmp(&b.0));
     let mut tree = Vec::new();

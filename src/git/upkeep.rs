@@ -1,4 +1,4 @@
-//! Packing a repository and dropping its garbage, in ways that are safe beside its writers.
+//! Packs a repository and drops its garbage, safely while other processes write to it.
 
 use std::path::Path;
 
@@ -7,22 +7,22 @@ use super::command::Git;
 
 /// For a repository that gets many small pushes, of which some lose a race and become garbage.
 pub(super) const SETTINGS: [(&str, &str); 5] = [
-    // A push takes minutes at most. Git's two weeks would keep every lost race on disk.
+    // A push takes minutes at most. Git's default of two weeks would keep every losing commit on disk.
     ("gc.pruneExpire", "1.hour.ago"),
-    // Else the garbage becomes loose files, so many that git gives up collecting for a day.
+    // Without this, garbage becomes so many loose files that git stops collecting for a day.
     ("gc.cruftPacks", "true"),
-    // A ref that stays a file can be watched.
+    // Only a ref that is a file of its own can be watched for changes.
     ("gc.packRefs", "false"),
     ("pack.windowMemory", "32m"),
     ("pack.threads", "1"),
 ];
 
-/// For a remote that we made. Workers on its machine pack it bit by bit; git's own collection,
-/// which reads the whole history each time, steps in only if there are none.
+/// For a remote that gitcrew created. Workers on the same machine pack it incrementally. Git's own
+/// `gc`, which reads the whole history each time, runs only if there are no such workers.
 pub(super) const REMOTE_SETTINGS: [(&str, &str); 3] = [
     (MARK, "true"),
     ("gc.autoPackLimit", "200"),
-    // A pack is synced to disk once, and loose objects one by one.
+    // Keep larger pushes as packs: a pack takes one fsync, and loose objects take one each.
     ("receive.unpackLimit", "16"),
 ];
 const MARK: &str = "gitcrew.upkeep";
@@ -47,7 +47,7 @@ pub(crate) async fn repack(dir: &Path) -> Result<(), GitError> {
     git(dir).args(args).output().await.map(drop)
 }
 
-/// Packs everything anew, and drops what no ref has reached for an hour.
+/// Repacks everything, and drops unreachable objects that are over an hour old.
 pub(crate) async fn sweep(dir: &Path) -> Result<(), GitError> {
     let args = [
         "-c",
@@ -60,8 +60,8 @@ pub(crate) async fn sweep(dir: &Path) -> Result<(), GitError> {
     git(dir).args(args).output().await.map(drop)
 }
 
-/// Lets git pack a mirror, if it finds that due. Garbage stays for two weeks: the commits that
-/// running attempts started from have no ref.
+/// Runs `git gc --auto` on a clone of a code repository. Garbage stays for two weeks, because no
+/// ref points to the commits that running attempts started from.
 pub(crate) async fn tidy(dir: &Path) -> Result<(), GitError> {
     let settings = [
         "gc.auto=6700",

@@ -55,7 +55,8 @@ impl Checkout {
     /// The remote named `gitcrew`, else the current branch's, else `origin`, else the only one.
     pub(crate) async fn remote(&self) -> Result<Option<Remote>, GitError> {
         let (mut here, elsewhere) = (settings(self.git()).await?, settings(Git::nowhere()).await?);
-        // What every repository sees is read again by the private clone, and must not count twice.
+        // Drop the global and system settings: git reads them itself in the private clone, and they
+        // must not apply twice.
         for shared in elsewhere {
             if let Some(at) = here.iter().position(|setting| *setting == shared) {
                 here.remove(at);
@@ -87,7 +88,7 @@ impl Checkout {
             .output()
             .await?;
         let own = format!("remote.{name}.");
-        // Several push addresses are mirrors, and a race can be won in only one place.
+        // Several push URLs are mirrors, and are ignored: only one repository can decide a race to push.
         let one_push_url = here
             .iter()
             .filter(|(key, _)| key.strip_prefix(&own) == Some("pushurl"))
@@ -161,7 +162,7 @@ impl Checkout {
             .map(drop)
     }
 
-    /// Fills a checkout that has no commit yet. Git refuses rather than overwrite a file.
+    /// Checks `branch` out into a checkout that has no commit yet. Git fails rather than overwrite a file.
     pub(crate) async fn follow(&self, remote: &str, branch: &str) -> Result<(), GitError> {
         self.git()
             .args(["fetch", "--quiet", "--", remote])
@@ -202,7 +203,7 @@ impl Checkout {
     }
 }
 
-/// Creates a bare repository that keeps what it accepts, even through a power cut.
+/// Creates a bare repository that syncs each push to disk, so that a power cut loses no accepted push.
 pub(crate) async fn create_bare(dir: &Path, branch: &str) -> Result<(), GitError> {
     std::fs::create_dir_all(dir).map_err(|error| GitError::io(dir, &error))?;
     Git::within(dir)

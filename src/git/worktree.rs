@@ -1,7 +1,7 @@
-//! A mirror's commits as files in a folder, and the questions about them that git answers best.
+//! Checks commits of a bare clone out into a folder, and lists, searches and diffs files with `git`.
 //!
-//! Whatever is in such a folder later, `.git` included, may be a trap. So git is run in it only
-//! while it is new, and afterwards looks at it from the mirror.
+//! Once a task has used such a folder, anything in it may be hostile, including `.git`. So git runs
+//! in the folder only while it is new. Later commands use the bare clone as their git directory.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -16,15 +16,15 @@ use super::{GitError, GitErrorKind, reply};
 use crate::process::End;
 
 const DEADLINE: Duration = Duration::from_secs(600);
-/// A pipe in the place of a `.gitignore` would hold git for ever.
+/// A named pipe called `.gitignore` would block git forever.
 const LIST_DEADLINE: Duration = Duration::from_secs(60);
 /// How much history a checkout has, for `git log` and `git blame`.
 const DEPTH: &str = "--depth=50";
-/// Files go out and come back byte for byte, so no attribute may change them on the way.
+/// Git attributes that turn off every conversion, so that files are checked out and read back byte for byte.
 const VERBATIM: &str = "* -text -filter -ident -working-tree-encoding\n";
 
-/// Makes the empty `folder` a checkout of `head`, with a branch at `base`, in which git overlooks
-/// the top-level name `hidden`. It shares no file with the mirror, and names no remote.
+/// Checks `head` out into the empty `folder`, with a branch at `base`. Git ignores the top-level
+/// name `hidden` there. The checkout shares no file with the bare clone, and has no remote.
 pub(crate) async fn check_out(
     mirror: &Path,
     folder: &Path,
@@ -49,7 +49,7 @@ pub(crate) async fn check_out(
         .args(["--no-auto-gc", "--update-shallow", DEPTH, "--"])
         .args([mirror])
         .args([format!("{base}:refs/heads/base"), head.to_string()]);
-    // No file has been written yet, so unless the disk is full, it is the mirror that is at fault.
+    // No file is checked out yet, so unless the disk is full, a failure means that the bare clone is damaged.
     read(fetch, DEADLINE)
         .await
         .map_err(|fault| match fault.kind {
@@ -74,7 +74,7 @@ pub(crate) async fn list(
             "--exclude-per-directory=.gitignore",
             &format!("--exclude=/{hidden}"),
         ]);
-    // From inside the folder, it would list only what is below.
+    // If git ran in a subfolder of `folder`, it would list only that subfolder.
     git.0.current_dir("/");
     let listed = read(git, LIST_DEADLINE).await?;
     let names = listed.split(|byte| *byte == 0).filter(|it| !it.is_empty());
@@ -109,7 +109,7 @@ pub(crate) async fn diff(mirror: &Path, from: Oid, to: Oid) -> Result<Vec<u8>, G
     read(git, DEADLINE).await
 }
 
-/// Without the user's settings, which name filters and change what git prints.
+/// Ignores the global and system git config, which can define filters and change git's output.
 fn plain(mut git: Git) -> Git {
     git.0
         .env("GIT_CONFIG_GLOBAL", "/dev/null")
@@ -125,7 +125,7 @@ async fn read(git: Git, deadline: Duration) -> Result<Vec<u8>, GitError> {
     }
 }
 
-/// Unless the disk is full, the trouble lies in these files, and no reason to stop the worker.
+/// Unless the disk is full, the error is put down to the task's files, so that it doesn't stop the worker.
 fn failed(end: End, stderr: &str) -> GitError {
     let said = match end {
         End::TimedOut => "it took too long".to_owned(),

@@ -50,7 +50,7 @@ pub(crate) async fn log(
             return Ok(events);
         }
         store.deepen(depth).await?;
-        // A remote that is itself shallow has no more to give.
+        // Depth 0 ends the loop after one more read: a remote that is itself shallow has no more history.
         depth = if depth == WHOLE {
             0
         } else {
@@ -134,7 +134,7 @@ pub(crate) fn hand_made(
         if !path::is_task_file(&difference.path) {
             continue;
         }
-        // A merge did only what differs from both sides.
+        // A merge commit itself changed only the files that differ from both parents.
         if on_other_side
             .as_ref()
             .is_some_and(|differing| !differing.contains(&difference.path))

@@ -7,5 +7,5 @@ mod verify;
 pub(crate) use log::{Event, log};
 pub(crate) use verify::{Verdict, verify};
 
-/// Git's depth for "everything".
+/// The fetch depth that git treats as the whole history.
 pub(crate) const WHOLE: u32 = i32::MAX as u32;

@@ -61,7 +61,7 @@ fn replay(
             .filter_map(|parent| points.get(parent))
             .map(|(point, _)| point)
             .collect();
-        // Where the remote's own history is cut, nothing can be said of the first commit.
+        // If the remote itself is shallow, its first commit can't be judged.
         let is_cut = !is_whole && parents.is_empty();
         let (point, violations) = auditor.step(
             &parents,

@@ -1,4 +1,4 @@
-//! The only code that spawns. Every child has a deadline and bounded output, and dies with us.
+//! The only code that spawns processes. Every child has a timeout and an output limit, and dies with gitcrew.
 
 mod observers;
 mod piped;
@@ -24,7 +24,7 @@ use tree::ProcessTree;
 pub(crate) const STDERR_BYTES: usize = 64 * 1024;
 /// How long a child has to clean up after SIGTERM. Git removes its lock files in that time.
 const TERM_GRACE: Duration = Duration::from_secs(1);
-/// How long to wait for a pipe that something the child left behind still holds.
+/// How long to wait for a pipe to close after the child exits. A process that it started may hold it open.
 const PIPE_GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Job {
@@ -32,8 +32,8 @@ pub(crate) struct Job {
     pub(crate) stdin: Option<Vec<u8>>,
     pub(crate) deadline: Duration,
     pub(crate) max_stdout_bytes: usize,
-    /// Whether what the child leaves running is ended with it. Git's helpers, such as a shared ssh
-    /// connection or the remote's garbage collection, are meant to stay.
+    /// Whether to kill the processes that the child leaves running. False for git, whose helpers,
+    /// such as a shared ssh connection or the remote's garbage collection, are meant to stay.
     pub(crate) leave_nothing: bool,
 }
 
@@ -50,7 +50,7 @@ pub(crate) enum End {
     Signalled(i32),
     TimedOut,
     Cancelled,
-    /// It wrote more to stdout than it may.
+    /// The child wrote more than `max_stdout_bytes` to stdout.
     Overflowed,
 }
 
@@ -66,7 +66,7 @@ pub(crate) async fn run(job: Job, cancel: impl Future<Output = ()>) -> io::Resul
     run_tapped(job, Observers::default(), cancel).await
 }
 
-/// Like [`run`], for a caller that follows the child as it goes.
+/// Like [`run`], but reports the child's pid and output to `observers` while it runs.
 pub(crate) async fn run_tapped(
     mut job: Job,
     observers: Observers,
@@ -159,11 +159,11 @@ pub(crate) async fn run_tapped(
     })
 }
 
-/// Starts `command` in a session of its own. With no terminal, nothing in it can prompt, and
-/// Ctrl-C reaches only us, who decide what to stop.
+/// Starts `command` in a session of its own. With no terminal, the child can't prompt, and Ctrl-C
+/// reaches only gitcrew, which decides what to stop.
 fn detach(command: &mut Command) {
-    // Where there is no terminal to lose, a group does as well, and spares forking: that takes the
-    // longer the more memory we have.
+    // If gitcrew has no terminal, a process group is enough. That avoids `fork`, which gets slower
+    // as this process uses more memory.
     static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
     if !*HAS_TERMINAL {
         command.process_group(0);

@@ -11,7 +11,7 @@ use super::STDERR_BYTES;
 pub(crate) struct Observers {
     /// Set once the child has started.
     pub(crate) pid: Arc<OnceLock<u32>>,
-    /// Gets each line of stdout, less its ending. The limit on stdout bounds what can wait here.
+    /// Receives each line of stdout, without its line ending. The limit on stdout bounds this channel.
     pub(crate) lines: Option<mpsc::UnboundedSender<String>>,
     pub(crate) stderr: Tail,
 }
@@ -40,7 +40,7 @@ impl Tail {
         String::from_utf8_lossy(&self.0.borrow()).into_owned()
     }
 
-    /// Resolves once the tail holds `text`, which may be never.
+    /// Resolves once the tail contains `text`. It may never resolve.
     pub(crate) async fn shows(&self, text: &str) {
         let holds = |tail: &Vec<u8>| memchr::memmem::find(tail, text.as_bytes()).is_some();
         let _ = self.0.subscribe().wait_for(holds).await;

@@ -8,8 +8,8 @@ use tokio::process::{ChildStdin, ChildStdout};
 use super::tree::ProcessTree;
 use super::{End, Observers, PIPE_GRACE, TERM_GRACE};
 
-/// Starts `command`. The future that comes with its pipes must be polled: it resolves when the child
-/// has ended, by itself or because `stop` resolved. Dropping it ends the child too.
+/// Starts `command`, and returns its pipes and a future that must be polled. The future resolves when the
+/// child has ended, by itself or because `stop` resolved. Dropping the future ends the child too.
 ///
 /// `leave_nothing` is as in a [`super::Job`].
 pub(crate) fn piped<Stop: Future<Output = ()>>(

@@ -1,8 +1,9 @@
 #!/bin/sh
-# Ends a process's children once that process is gone, however it went.
+# Kills a process's children once that process has exited, even if it crashed or was killed.
 #
-# Reads "+ GROUP" and "- GROUP" until its input closes. $1 starts the environment entry that marks
-# descendants, by which Linux also finds those that left their process group.
+# Reads "+ GROUP" and "- GROUP" lines, which add and remove process groups, until its input closes.
+# $1 is the prefix of the environment entry that marks descendants. On Linux, the mark also finds
+# descendants that left their process group.
 marker=$1
 groups=' '
 while read -r sign group; do

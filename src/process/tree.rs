@@ -7,17 +7,18 @@ use std::sync::Mutex;
 use super::{TERM_GRACE, detach};
 use crate::format::sync::lock;
 
-/// A child's process group and, on Linux, every process that inherited its mark.
+/// A child's process group and, on Linux, every process that inherited the child's marker variable.
 pub(super) struct ProcessTree {
     group: i32,
     mark: Option<String>,
     alive: bool,
 }
 
-/// A shell that waits for its input to close, which the kernel does even after SIGKILL.
+/// A shell that kills our children when its stdin closes. The kernel closes the pipe even if we get SIGKILL.
 struct Reaper {
     shell: std::process::Child,
-    /// A variable name of this process's own, so that a worker run by a worker adds a second mark.
+    /// The marker variable's name. It is unique to this process, so that a worker started by
+    /// another worker adds its own marker and keeps the first.
     variable: String,
     families: u64,
 }
@@ -50,7 +51,7 @@ impl ProcessTree {
         Ok((child, tree))
     }
 
-    /// Asks only the group, so that the child can wind down what it started elsewhere.
+    /// Sends SIGTERM to the process group only, so that the child can stop its other descendants cleanly.
     pub(super) fn terminate(&self) {
         self.signal(libc::SIGTERM, false);
     }
@@ -60,8 +61,9 @@ impl ProcessTree {
         self.forget();
     }
 
-    /// The child exited by itself. Searching all processes is slow, so that is done only if
-    /// something still holds its pipes; other strays last until we exit.
+    /// Cleans up after a child that exited by itself. Searching all processes for the marker is
+    /// slow, so that is done only if the child's pipes are still open. Otherwise, descendants
+    /// outside its group live until we exit.
     pub(super) fn ended(&mut self, pipes_held: bool) {
         if self.mark.is_some() {
             self.signal(libc::SIGKILL, pipes_held);
@@ -105,7 +107,7 @@ impl Drop for ProcessTree {
     }
 }
 
-/// Empty where there is no `/proc`.
+/// The processes whose environment contains `mark`. Empty on systems with no `/proc`.
 fn marked_processes(mark: &str) -> Vec<i32> {
     let has_mark = |pid: &i32| {
         std::fs::read(format!("/proc/{pid}/environ"))
@@ -152,7 +154,7 @@ fn with_reaper<T>(act: impl FnOnce(&mut Reaper) -> io::Result<T>) -> io::Result<
 
 fn start_reaper(variable: &str) -> io::Result<std::process::Child> {
     let mut command = Command::new("/bin/sh");
-    // The script goes by the environment, to keep `ps` readable.
+    // The script is passed in an environment variable, to keep the output of `ps` readable.
     command.args([
         "-c",
         "eval \"$GITCREW_REAPER\"",

@@ -39,12 +39,12 @@ enum Origin {
 }
 
 impl NewRun {
-    /// Of the queue's flow `flows/NAME.yaml`, or of the learnt pattern with that name.
+    /// A run of the queue's flow `flows/NAME.yaml`, or of the learnt pattern with that name.
     pub fn named(name: impl Into<String>) -> Self {
         Self::of(Origin::Named(name.into()))
     }
 
-    /// Of the flow whose file would hold this YAML or JSON. It needn't be in the queue.
+    /// A run of the flow that this YAML or JSON text defines. The flow needn't be in the queue.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let flow = Flow::parse("flow", text.as_bytes());
         let flow = flow.map_err(|flaw| Error::invalid(format!("not a flow: {flaw}")))?;
@@ -58,7 +58,7 @@ impl NewRun {
         self
     }
 
-    /// Chooses the run's id. One that is taken is refused, so a repeated call pays nothing twice.
+    /// Chooses the run's id. An id that is in use is refused, so a repeated call can't pay for a second run.
     #[must_use]
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
@@ -97,7 +97,7 @@ impl Run {
         &self.file.flow
     }
 
-    /// Where the run is in its life.
+    /// The run's state.
     pub fn state(&self) -> RunState {
         self.state
     }
@@ -137,15 +137,15 @@ impl Run {
     }
 }
 
-/// A step is named by its own id or by its task's. What a run's state doesn't allow is refused
-/// as [`Invalid`](super::ErrorKind::Invalid). Each change returns the run as it then stands.
+/// A step can be named by its own id or by its task's id. A request that the run's state doesn't allow fails
+/// as [`Invalid`](super::ErrorKind::Invalid). Each method that changes a run returns the updated run.
 impl Queue {
     /// Creates a run and starts it, in one commit.
     pub async fn run_flow(&self, new: NewRun) -> Result<Run, Error> {
         self.create(new, true).await
     }
 
-    /// Creates a run as a draft. No later edit of its flow reaches it.
+    /// Creates a run as a draft. Later edits of the flow don't affect the run.
     pub async fn create_run(&self, new: NewRun) -> Result<Run, Error> {
         self.create(new, false).await
     }
@@ -174,15 +174,15 @@ impl Queue {
         self.check_archive().map(|()| ended)
     }
 
-    /// The steps that nobody holds and that wait for nothing but a worker, or a place in the run.
+    /// The unclaimed steps that wait only for a worker, or for room under the run's `max_parallelism`.
     pub async fn ready_steps(&self, run: &str) -> Result<Vec<Task>, Error> {
         let ready = self.ready_at(&*self.refresh().await?, run)?;
         self.check_archive()?;
         Ok(ready.into_iter().map(Arc::unwrap_or_clone).collect())
     }
 
-    /// Gives a ready or failed step its result, with no worker. `outputs` has the path and content
-    /// of each file that the step declares. A step with `approval` then waits for that.
+    /// Completes a ready or failed step with `result`, without a worker. `outputs` has the path and content
+    /// of each file that the step declares. A step with `approval` then waits to be approved.
     pub async fn complete_step(
         &self,
         run: &str,
@@ -199,27 +199,26 @@ impl Queue {
         self.steer_run(run, Verb::Advance { step, report }).await
     }
 
-    /// Fails a ready step, whatever attempts it has left.
+    /// Fails a ready step, even if it has attempts left.
     pub async fn fail_step(&self, run: &str, step: &str, error: &str) -> Result<Run, Error> {
         let (step, report) = (step.to_owned(), Report::Error(error.to_owned()));
         self.steer_run(run, Verb::Advance { step, report }).await
     }
 
-    /// Cancels one step, or else the run and all that is unfinished in it.
+    /// Cancels `step`. With `None`, cancels the run and all of its unfinished tasks.
     pub async fn cancel_run(&self, run: &str, step: Option<&str>) -> Result<Run, Error> {
         let step = step.map(str::to_owned);
         self.steer_run(run, Verb::Cancel { step }).await
     }
 
-    /// Gives one step another attempt, or else each that failed or was cancelled. Completed steps
-    /// don't run again.
+    /// Retries `step`. With `None`, retries every failed or cancelled step. Completed steps don't run again.
     pub async fn retry_run(&self, run: &str, step: Option<&str>) -> Result<Run, Error> {
         let step = step.map(str::to_owned);
         self.steer_run(run, Verb::Retry { step, note: None }).await
     }
 
-    /// Makes any task pending again, with all that depends on it, and returns those that changed.
-    /// A run that they are steps of is reopened.
+    /// Makes a task, and every task that depends on it, pending again. Returns the tasks that
+    /// changed. If they are steps of a run, the run is reopened.
     pub async fn reset_downstream(&self, task: &str) -> Result<Vec<Task>, Error> {
         let reset = Operation::Steer {
             action: Action::ResetDownstream,

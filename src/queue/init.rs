@@ -1,4 +1,4 @@
-//! Starts a queue. It only ever creates: a repository, a branch, a remote, files that are missing.
+//! Starts a queue. This only creates what is missing: a repository, a branch, a remote or files.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,13 +13,13 @@ use crate::git::remote::{Branches, Remote};
 use crate::git::user_repo::{self, Checkout};
 use crate::rules::{Operation, Outcome};
 
-/// Makes `location` a queue that holds `game`, however much of that is so already.
+/// Makes `location` a queue that holds `game`, skipping whatever exists already.
 pub(crate) async fn init(location: &Location, game: TaskFile) -> Result<(Queue, Outcome), Error> {
     let local = location.remote.local_path();
     if let Some(dir) = local.as_deref().filter(|dir| is_vacant(dir)) {
         user_repo::create_bare(dir, location.branch.as_deref().unwrap_or("main")).await?;
     }
-    // A path can be spelled for certain only once it exists.
+    // A path can be canonicalized only once it exists.
     let mut location = Location {
         remote: location.remote.clone().canonical(),
         ..location.clone()
@@ -40,7 +40,7 @@ pub(crate) async fn init(location: &Location, game: TaskFile) -> Result<(Queue, 
     let queue = match existing {
         Some(queue) => queue,
         None => {
-            // Only of a local repository can we learn which branch a plain clone will check out.
+            // Only an empty local repository can tell us which branch a plain clone will check out.
             let default = match local.filter(|_| branches.tips.is_empty()) {
                 Some(dir) => user_repo::head_of_bare(&dir).await,
                 None => None,
@@ -53,7 +53,7 @@ pub(crate) async fn init(location: &Location, game: TaskFile) -> Result<(Queue, 
             if location.branch.as_deref() == Some(OWN_BRANCH) {
                 warn_of_displacing(&location, &branches).await;
             }
-            // A new queue at an old address owes nothing to the history that was there.
+            // A new queue at an old address must not be paused because the old queue's commits are gone.
             location.accept_rewind = true;
             open::connect(&location, &branch, &branches).await?
         }
@@ -67,7 +67,7 @@ pub(crate) async fn init(location: &Location, game: TaskFile) -> Result<(Queue, 
     Ok((queue, outcome))
 }
 
-/// A scratch queue on `clock`, whose one commit holds the files of `queue`. `hub` becomes its remote.
+/// Creates a scratch queue on `clock`, with a new remote at `hub` and one commit of the files of `queue`.
 pub(crate) async fn copy(
     queue: &Queue,
     hub: &Path,
@@ -91,7 +91,8 @@ pub(crate) async fn copy(
     open::connect_on(&location, &store.branch, &branches, clock).await
 }
 
-/// The branch gitcrew wins over the default branch, so making it redirects every command.
+/// Warns if another branch holds a queue. Commands prefer the branch `gitcrew` to the default
+/// branch, so creating it redirects them all.
 async fn warn_of_displacing(location: &Location, branches: &Branches) {
     let unnamed = Location {
         branch: None,
@@ -116,8 +117,8 @@ pub(crate) struct UserCheckout {
 }
 
 impl UserCheckout {
-    /// Gives `dir` a checkout with a remote: its own, `remote`, or a new bare one inside `.git`.
-    /// With `nested`, a checkout that merely contains `dir` is taken as it.
+    /// Makes `dir` a checkout with a remote: `remote` if given, else the checkout's own, else a new bare
+    /// repository inside `.git`. With `nested`, a checkout that contains `dir` is used if there is one.
     pub(crate) async fn prepare(
         dir: &Path,
         nested: bool,
@@ -136,7 +137,8 @@ impl UserCheckout {
             .is_some_and(|paths| !holds_queue(paths.iter().map(String::as_str)));
         if let Some(own) = checkout.remote().await? {
             let remote = remote.unwrap_or(own);
-            // The code may be pushed later, and must find its branch free.
+            // The code may be pushed to this empty remote later, so the queue must not
+            // take the code's branch.
             let is_empty = holds_code
                 && remote
                     .branches()
@@ -221,7 +223,7 @@ fn holds_queue<'a>(paths: impl Iterator<Item = &'a str>) -> bool {
     placeholder && !foreign
 }
 
-/// Refuses a game that no queue would take, before anything is created for it.
+/// Checks that a queue would accept `game`, before anything is created for it.
 pub(crate) fn rehearse(game: &TaskFile) -> Result<(), Error> {
     let operation = Operation::Init {
         game: game.clone(),

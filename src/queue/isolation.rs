@@ -1,20 +1,20 @@
 //! Finds the operation at fault when the host refuses a commit, so that the others can land.
 //!
-//! A refused batch is halved until one operation is left. That one is blamed only if the host
-//! keeps refusing it while accepting empty commits in between: a host that refuses everything, or
-//! that is flaky, must not cost a paid result.
+//! A refused batch is halved until one operation is left. That operation is at fault only if the
+//! host keeps refusing it while accepting empty commits (probes) in between. A host that refuses
+//! everything, or that is flaky, must not cost a result that was paid for.
 
 use super::proposal::Key;
 
 /// An operation is tried this often before each probe, and after the last.
 const TRIES: u32 = 2;
-/// How many empty commits must land between refusals of one operation before it is blamed.
+/// How many probes must land between refusals of an operation before it is judged to be at fault.
 const PROBES: u32 = 2;
 
 #[derive(Debug, Default)]
 pub(super) struct Isolation {
     limit: Option<usize>,
-    /// The operation refused alone, and how often.
+    /// The operation that was refused in a commit of its own, and how many times.
     suspect: Option<(Key, u32)>,
     probing: bool,
 }
@@ -55,7 +55,7 @@ impl Isolation {
                 self.suspect = None;
                 Finding::Everything
             }
-            // A caller is there to read the reason, and loses nothing by being told at once.
+            // A caller is waiting for the reason and loses nothing by failing, so it is told at once.
             [Key::Caller(_)] => self.blame(),
             [key] => {
                 let refusals = 1 + self

@@ -1,14 +1,14 @@
-//! How a process hears of what its own commits should tell people.
+//! Passes the notices from this process's own commits to a listener, which delivers them to people.
 
 use std::sync::{Arc, OnceLock};
 
 use crate::rules::report::notices::{Kind, Notice};
 
-/// The writer calls it between two pushes, so nothing here may wait.
+/// The writer calls these methods between pushes, so they must not block.
 pub(crate) trait Listener: Send + Sync {
     fn wants(&self, kind: Kind) -> bool;
 
-    /// Returns whether any of them was taken for delivery.
+    /// Returns whether any notice was accepted for delivery.
     fn hear(&self, notices: &[Notice]) -> bool;
 }
 

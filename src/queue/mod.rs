@@ -119,7 +119,7 @@ impl Queue {
             .map(|bytes| bytes.to_vec()))
     }
 
-    /// Starts the writer on a store whose first fetch brought `first`.
+    /// Starts the writer. `first` is the result of the store's first fetch.
     pub(crate) fn start(
         store: Arc<dyn Store>,
         git: Option<Arc<GitStore>>,
@@ -154,18 +154,18 @@ impl Queue {
         self.ask(Command::Refresh).await
     }
 
-    /// Resolves once the remote has accepted the operation, or it is refused on a current tip.
+    /// Resolves once the remote has accepted the operation, or a rule has refused it on an up-to-date tip.
     pub(crate) async fn submit(&self, operation: Operation) -> Result<Outcome, Error> {
         self.ask(|reply| Command::Submit(Box::new(operation), reply))
             .await
     }
 
-    /// The writer consults `member` for every commit, until it is dropped.
+    /// The writer consults `participant` for every commit, until the participant is dropped.
     pub(crate) fn attach(&self, participant: Weak<dyn CommitParticipant>) {
         let _ = self.0.commands.send(Command::Attach(participant));
     }
 
-    /// `listener` hears of each commit of this writer's that lands. Only the first one counts.
+    /// Tells `listener` of each commit that this writer lands. Only the first call has any effect.
     pub(crate) fn listen(&self, listener: Box<dyn Listener>) {
         let _ = self.0.listener.set(listener);
     }
@@ -193,7 +193,7 @@ impl Queue {
         self.0.store.usual_push_interval()
     }
 
-    /// Tells the writer that a member has something new to propose.
+    /// Tells the writer that a participant has something new to propose.
     pub(crate) fn wake(&self) {
         let _ = self.0.commands.send(Command::Wake);
     }
@@ -238,7 +238,7 @@ impl Queue {
         }
     }
 
-    /// Replays the whole history against the promises.
+    /// Audits the whole history, as `gitcrew verify` does.
     pub(crate) async fn verify(&self) -> Result<history::Verdict, Error> {
         match (self.git(), &self.snapshot().revision) {
             (Some(store), Some(tip)) => Ok(history::verify(store, tip).await?),
@@ -297,7 +297,7 @@ impl fmt::Debug for Queue {
     }
 }
 
-/// A task that a program gave us, as the content of its file.
+/// Serializes a task from a library caller into the content of a task file.
 pub(crate) fn task_document(task: &impl serde::Serialize) -> Result<Document, Error> {
     let json = serde_json::to_vec(task)
         .map_err(|error| Error::invalid(format!("the task isn't JSON: {error}")))?;

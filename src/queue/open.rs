@@ -53,7 +53,7 @@ impl Location {
         }
     }
 
-    /// Whether this machine has reached the remote before, so that its address is no typo.
+    /// Whether this machine has reached the remote before, which shows that the address isn't a typo.
     pub(crate) fn is_known(&self) -> bool {
         Folder::of_remote(&self.state_dir, &self.remote.address()).exists()
     }
@@ -68,8 +68,8 @@ impl fmt::Debug for Location {
     }
 }
 
-/// The remote that `repo` names or, with none, the one of the checkout around `dir`. A path to a
-/// checkout stands for that checkout's remote: a checkout is never pushed to.
+/// The remote that `repo` names or, without `repo`, the remote of the checkout that contains `dir`.
+/// A path to a checkout means that checkout's remote, because gitcrew never pushes to a checkout.
 pub(crate) async fn find_remote(repo: Option<&str>, dir: &Path) -> Result<Option<Remote>, Error> {
     let named = repo.map(|repo| Remote::new(repo, dir));
     let checkout_dir = match named.as_ref().map(Remote::local_path) {
@@ -83,7 +83,7 @@ pub(crate) async fn find_remote(repo: Option<&str>, dir: &Path) -> Result<Option
     }
 }
 
-/// Waits out a host's throttling for two minutes.
+/// Calls `ask`, and retries for up to two minutes while the host is throttling.
 async fn patiently<T, F: Future<Output = Result<T, GitError>>>(
     ask: impl Fn() -> F,
 ) -> Result<T, GitError> {

@@ -7,7 +7,7 @@ use crate::format::ids::{Instance, Random};
 use crate::rules::lifecycle::leases::Late;
 
 const MOST_RIVALS: usize = 16;
-/// After this many lost races in a row, chance no longer explains them.
+/// After this many lost races in a row, the writer counts as starved rather than unlucky.
 const STARVED: u32 = 4;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -17,19 +17,20 @@ pub(super) struct Pace {
     random: Random,
     /// A moving average of how long a push takes.
     push_time: Duration,
-    /// And of a fetch that brings something.
+    /// A moving average of how long a fetch with new commits takes.
     fetch_time: Duration,
-    /// Who else has written since we last did, and when they were last heard.
+    /// The other writers that have pushed since our last push, and when each was last seen.
     rivals: BTreeMap<Instance, Duration>,
-    /// How many there were before our last push.
+    /// How many rivals there were before our last push.
     last_rivals: usize,
     losses: u32,
-    /// Whether one of those commits took longer to build than a rival needs for a whole turn.
+    /// Whether a commit in this streak of lost races took longer to build than a rival
+    /// needs to fetch and push.
     is_outrun: bool,
     failures: u32,
-    /// Since when we have pushed with no gap in which another writer could get in.
+    /// Since when we have been pushing with no gap long enough for another writer.
     busy_since: Option<Duration>,
-    /// When we next make room for a late owner.
+    /// The earliest time at which to leave another gap for a worker that is late with its renewal.
     room_from: Duration,
 }
 
@@ -65,13 +66,13 @@ impl Pace {
         self.push_time
     }
 
-    /// Whether a rival has probably pushed in the time since we `looked`.
+    /// Whether a rival has probably pushed since our last look at the remote, which was `looked` ago.
     pub(super) fn is_outdated(&self, looked: Duration) -> bool {
         self.last_rivals + self.rivals.len() > 0 && looked > self.push_time / 2
     }
 
-    /// After a lost race. The wait shrinks with each loss, which favours whoever has waited longest.
-    /// A person's command hardly waits at all.
+    /// The wait after a lost race. It shrinks with each loss, which favours the writer that has
+    /// waited longest. A person's command hardly waits at all.
     pub(super) fn lost(&mut self, is_command: bool, build_time: Duration) -> Duration {
         self.losses += 1;
         self.is_outrun = (self.is_outrun && self.losses > 1) || build_time > self.cycle();
@@ -86,9 +87,9 @@ impl Pace {
             / (self.losses + 1)
     }
 
-    /// After a push that landed. It leaves each rival the time to fetch and push once, and with
-    /// little jitter, so that a busy fleet falls into an order in which nobody collides.
-    /// The branch is expected to lie still for `lull` before our next push in any case.
+    /// The wait after a push that landed. It gives each rival time to fetch and push once. The
+    /// jitter is small, so that a busy fleet settles into an order with no collisions. `lull` is
+    /// how long we expect to leave the branch alone before our next push anyway.
     pub(super) fn won(&mut self, started: Duration, now: Duration, lull: Duration) -> Duration {
         self.push_time = averaged(self.push_time, now.saturating_sub(started));
         (self.failures, self.losses) = (0, 0);
@@ -106,8 +107,9 @@ impl Pace {
         gap
     }
 
-    /// What to add to the gap after a push. The usual one fits a rival that is as quick as we are.
-    /// This grows until it fits a far slower one, and a dead one costs only three of them.
+    /// Extra wait after a push, for a worker that is late with its renewal. The usual gap suits a
+    /// rival as fast as we are. This one grows as the lease runs out, to suit a much slower rival.
+    /// A dead worker costs at most three such waits.
     pub(super) fn room_for(&mut self, late: Option<Late>, now: Duration) -> Duration {
         let Some(Late { stage, sixth }) = late.filter(|_| now >= self.room_from) else {
             return Duration::ZERO;
@@ -120,8 +122,8 @@ impl Pace {
         self.losses >= if self.is_outrun { 1 } else { STARVED }
     }
 
-    /// After a fetch or push that failed. An owner must be back well within its lease once the
-    /// remote is.
+    /// The backoff after a failed fetch or push. It is at most a quarter of `lease`, so that a
+    /// worker renews in time once the remote is back.
     pub(super) fn failed(&mut self, lease: Option<Duration>) -> Duration {
         let longest = lease.map_or(LONGEST_RETRY, |lease| (lease / 4).min(LONGEST_RETRY));
         let wait = FIRST_RETRY
@@ -131,7 +133,7 @@ impl Pace {
         self.jittered(wait)
     }
 
-    /// There was nothing to push for `rested`.
+    /// Records that there was nothing to push for the time `rested`.
     pub(super) fn idled(&mut self, rested: Duration) {
         self.failures = 0;
         self.losses = 0;
@@ -140,7 +142,8 @@ impl Pace {
         }
     }
 
-    /// So that workers which started together don't poll together.
+    /// Shortens `wait` by up to a quarter at random, so that workers that started
+    /// together don't poll together.
     pub(super) fn jittered(&mut self, wait: Duration) -> Duration {
         wait.mul_f64(0.75 + self.random.fraction() / 4.0)
     }
@@ -155,7 +158,7 @@ impl Pace {
     }
 }
 
-/// One transfer that hung says little of the next.
+/// Updates a moving average. `took` is capped, because one transfer that hung says little about the next.
 fn averaged(usual: Duration, took: Duration) -> Duration {
     ((usual * 3 + took.min(usual * 5)) / 4).max(Duration::from_millis(1))
 }

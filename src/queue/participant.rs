@@ -11,43 +11,43 @@ use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome, Refusal};
 use crate::store::GitError;
 
-/// The writer asks its members afresh for every commit that it tries, so nothing that they
-/// propose is ever out of date, and a lost race needs no undoing. No method may block.
+/// The writer asks its participants again for every commit that it tries, so their proposals are
+/// never out of date, and a lost race leaves nothing to undo. No method may block.
 pub(crate) trait CommitParticipant: Send + Sync {
-    /// Named in every commit, which renews its claims.
+    /// The writer names this instance in every commit, which renews the instance's claims.
     fn instance(&self) -> &Instance;
 
     fn timing(&self) -> Timing;
 
-    /// What it wants done on this tip, in order. `round` is how long its rivals are likely to keep
-    /// it from pushing again.
+    /// The operations that the participant wants on this tip, in order. `round` is how long other
+    /// writers are likely to delay the next push.
     fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation>;
 
-    /// The final word on something that it proposed.
+    /// Reports the final outcome of an operation that the participant proposed.
     fn settle(&self, operation: &Operation, settled: Settled<'_>);
 
     /// A commit that was built at `built` has landed.
     fn renewed(&self, built: Duration);
 
-    /// The remote's tip, after everything up to it has been settled.
+    /// Reports the remote's tip. Every operation that landed up to that tip has been settled.
     fn observe(&self, snapshot: &Arc<Snapshot>);
 
     /// A fetch or a push failed. The writer will try again.
     fn troubled(&self, fault: &GitError);
 
-    /// How long until it will have something to propose even if nothing else happens.
+    /// How long until the participant has something to propose, even if the queue doesn't change.
     fn next_due(&self, snapshot: &Snapshot, now: Timestamp) -> Option<Duration>;
 
-    /// How long until it must have a commit to keep its claims, if it has any.
+    /// How long until the participant needs a commit to renew its claims. `None` if it has no claims.
     fn renewal_due(&self, snapshot: &Snapshot) -> Option<Duration>;
 
-    /// How many tasks it is running or about to run.
+    /// How many tasks the participant is running or about to run.
     fn in_hand(&self) -> usize;
 
-    /// Whether it is about to leave, and so can't wait for its turn under a push rate.
+    /// Whether the participant is about to exit, and so can't wait for its turn under a push rate.
     fn is_leaving(&self) -> bool;
 
-    /// Whether it could take a task now, so that news of the remote is worth a fetch.
+    /// Whether the participant could take a task now, so that a change on the remote is worth a fetch.
     fn has_room(&self) -> bool;
 }
 
@@ -58,9 +58,10 @@ pub(crate) struct Timing {
 }
 
 pub(crate) enum Settled<'a> {
-    /// It landed, or had nothing to change, in this snapshot.
+    /// The operation landed, or had nothing to change, in this snapshot.
     Done(&'a Outcome, &'a Arc<Snapshot>),
     Refused(&'a Refusal),
-    /// The host turns this operation down while it accepts others. With what it would have done.
+    /// The host refuses this operation but accepts others. Holds the outcome that the operation
+    /// would have had, and the host's reason.
     Barred(&'a Outcome, &'a str),
 }

@@ -23,7 +23,7 @@ pub(super) enum Origin {
     CommitParticipant(Weak<dyn CommitParticipant>),
 }
 
-/// Tells an operation from the others, from one try to the next.
+/// Identifies an operation across retries of a commit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Key {
     Caller(u64),
@@ -40,15 +40,15 @@ pub(super) struct Item {
 
 pub(super) struct Proposal {
     pub(super) items: Vec<Item>,
-    /// The queue as it will be if this lands.
+    /// The queue as it will be if this commit lands.
     pub(super) snapshot: Snapshot,
     pub(super) writes: Writes,
     pub(super) transitions: Vec<Transition>,
-    /// When it was decided, on the monotonic clock.
+    /// When the proposal was decided, on the monotonic clock.
     pub(super) built: Duration,
     /// Whether some operations had to wait for another commit.
     pub(super) is_partial: bool,
-    /// Whether it archives tasks that nobody asked it to.
+    /// Whether the commit also archives tasks automatically, because `tasks/` has too many.
     pub(super) has_overflow: bool,
     pub(super) changes_archive: bool,
 }
@@ -95,7 +95,8 @@ impl Proposal {
         for (origin, operation) in operations {
             let is_full = limit.is_some_and(|limit| effects >= limit) || bytes > COMMIT_BYTES;
             match &*operation {
-                // Any commit renews, and a suspect commit is best kept to its one operation.
+                // Any commit renews leases. Also, a commit that tests a suspect operation
+                // should hold no other.
                 Operation::Renew { .. } if effects > 0 => continue,
                 Operation::Presence(_) | Operation::Lengthen(_) | Operation::Progress(_)
                     if effects == 0 || limit.is_some() || bytes > COMMIT_BYTES =>
@@ -130,7 +131,7 @@ impl Proposal {
         self.snapshot.write_ledgers(&mut self.writes);
     }
 
-    /// Archives finished tasks in this commit, if there is one and `tasks/` has too many.
+    /// Also archives finished tasks if `tasks/` has too many. This never causes a commit by itself.
     pub(super) fn add_overflow(&mut self, now: Timestamp, random: &mut Random) {
         let Some(by) = self
             .transitions

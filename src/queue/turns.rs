@@ -7,20 +7,21 @@ use std::time::Duration;
 
 use crate::format::ids::Random;
 
-/// How much of an interval the last winner lets pass after its turn. The others learn of its push
-/// up to a poll later, and must still get in first.
+/// The extra wait, as a fraction of an interval, of the worker that pushed last. The others learn
+/// of that push up to a poll later, and must still be able to go first.
 const COURTESY: f64 = 0.35;
-/// A worker that seems to be alone pays that courtesy only this often, for a newcomer.
+/// A worker that seems to be alone adds [`COURTESY`] only once in this many pushes, to let a newcomer in.
 const LONE_PUSHES: u32 = 4;
 const MOST_OWED: f64 = 64.0;
 
 #[derive(Debug)]
 pub(super) struct Turns {
     random: Random,
-    /// In intervals, as of `counted`.
+    /// The debt in intervals, at the time `counted`.
     owed: f64,
     counted: Duration,
-    /// Added to the debt. It shrinks for each push by another, which favours who has waited longest.
+    /// Extra wait on top of the debt, in intervals. It shrinks with each push by another worker,
+    /// which favours the worker that has waited longest.
     delay: f64,
     others_since_ours: u32,
     ours_in_a_row: u32,
@@ -46,7 +47,7 @@ impl Turns {
         self.counted + interval.mul_f64(self.owed + self.delay)
     }
 
-    /// A fetch brought this many pushes of workers.
+    /// Records that a fetch brought this many pushes by workers.
     pub(super) fn heard(&mut self, pushes: u32, interval: Duration, now: Duration) {
         if pushes > 0 {
             self.owe(pushes, interval, now);

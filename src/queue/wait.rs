@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::{Error, ErrorKind, Queue};
 use crate::rules::snapshot::Snapshot;
 
-/// How often a caller that waits asks the remote, unless it is told otherwise.
+/// How often a waiting caller polls the remote by default.
 pub(crate) const WAIT_POLL: Duration = Duration::from_secs(3);
-/// A local remote announces each push, and a busy one must not be fetched from without a break.
+/// The least time between fetches. A local remote signals every push, so a busy one would be fetched nonstop.
 const BETWEEN_FETCHES: Duration = Duration::from_millis(10);
-/// Looking at a large queue is costly, so each look is followed by a rest this many times as long.
+/// Scanning a large queue is slow, so after each call of `look` the loop sleeps this many times as long.
 const REST_PER_LOOK: u32 = 4;
 
 impl Queue {
@@ -33,7 +33,8 @@ impl Queue {
         }
     }
 
-    /// Waits until the queue may have moved on from `seen`, for at most `poll`, and looks again.
+    /// Waits up to `poll` for a sign that the queue has changed since `seen`, then returns the
+    /// latest snapshot.
     async fn next(&self, seen: &Snapshot, poll: Duration) -> Result<Arc<Snapshot>, Error> {
         let hint = async {
             tokio::time::sleep(BETWEEN_FETCHES).await;
@@ -47,7 +48,7 @@ impl Queue {
             }
         };
         let mut snapshots = self.0.snapshots.clone();
-        // The channel stays locked for as long as what `wait_for` returns is alive.
+        // Clone at once: the channel stays locked while the guard that `wait_for` returns is alive.
         let moved = async {
             snapshots
                 .wait_for(|snapshot| snapshot.revision != seen.revision)

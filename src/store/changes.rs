@@ -1,4 +1,4 @@
-//! Turns the difference between two commits of a clone into what a snapshot must be told.
+//! Turns the difference between two commits of a clone into an update for a snapshot.
 
 use std::sync::Arc;
 
@@ -10,10 +10,11 @@ use crate::format::tree::{Changed, Entry};
 use crate::format::{archive, limits};
 use crate::git::{objects, trees};
 
-/// Keeps the last tip seen in the clone, and tells the next fetch what we have.
+/// The ref to the last tip seen. It keeps that commit in the clone, and tells the next fetch what we have.
 pub(super) const SEEN: &str = "refs/gitcrew/seen";
 
-/// What changed from `known` to `tip`; or, if `guard` is set and `tip` lacks `base`, that commit.
+/// The changes from `known` to `tip`. If `guard` is set and `tip` doesn't descend from `base`, the
+/// branch was rewound, and the inner `Err` holds `base`.
 pub(super) fn compare(
     repository: &git2::Repository,
     shards: &Arc<Shards>,
@@ -67,7 +68,7 @@ pub(super) fn compare(
     }))
 }
 
-/// What a snapshot must be told of these differences.
+/// Adds the content of each changed file that a snapshot parses.
 pub(crate) fn with_content(
     repository: &git2::Repository,
     differences: Vec<trees::Difference>,

@@ -13,7 +13,7 @@ const NOTE_BYTES: usize = 128;
 
 pub(super) struct PrivateClone {
     pub(super) dir: PathBuf,
-    /// Also holds the last tip seen, which must outlive a rebuild of the clone.
+    /// The lock file. It also records the last tip seen, which must survive a rebuild of the clone.
     lock: File,
 }
 
@@ -50,11 +50,11 @@ impl PrivateClone {
             "{:NOTE_BYTES$}",
             format!("{} {epoch}", tip.map_or("", |tip| &tip.0))
         );
-        // An older note only makes the check for a rewind less strict.
+        // A failed write leaves an older note, which only makes the check for a rewind less strict.
         let _ = self.lock.write_all_at(note.as_bytes(), 0);
     }
 
-    /// Removes what an interrupted git left behind. Nobody else writes here.
+    /// Removes the temporary files and locks that an interrupted git left. No other process writes here.
     pub(super) fn tidy(&self) {
         for place in ["", "refs/gitcrew", "objects", "objects/pack"] {
             for entry in fs::read_dir(self.dir.join(place))
@@ -75,8 +75,8 @@ impl PrivateClone {
         }
     }
 
-    /// Makes way for a new clone. The last one with any history is set aside, not deleted: it may
-    /// hold the only copy of commits that the remote has lost.
+    /// Removes the clone, so that a new one can be made. A clone with history is renamed to `*.damaged`
+    /// instead, replacing any earlier one: it may hold the only copy of commits that the remote has lost.
     pub(super) fn discard(&self) -> io::Result<()> {
         if !self.dir.join("refs/gitcrew/seen").exists() {
             return remove(&self.dir);

@@ -9,7 +9,7 @@ use crate::format::sync::lock;
 pub(super) struct Damage {
     mark: PathBuf,
     found: Mutex<Option<String>>,
-    /// A read of the archive that failed, and so passed for an archive without that task.
+    /// The error of a failed read of the archive. To the reader, it looked as if the task wasn't archived.
     missed: Mutex<Option<GitError>>,
 }
 
@@ -30,7 +30,7 @@ impl Damage {
         }
     }
 
-    /// What showed the damage. The caller rebuilds the clone.
+    /// Takes the error message that revealed the damage, if there is one. The caller must rebuild the clone.
     pub(super) fn take(&self) -> Option<String> {
         lock(&self.found).take()
     }

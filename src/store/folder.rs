@@ -22,7 +22,7 @@ impl Folder {
         )))
     }
 
-    /// The folder above those of a remote's branches. It exists once the remote has been reached.
+    /// The parent of the folders of a remote's branches. It exists once the remote has been reached.
     pub(crate) fn of_remote(state: &Path, address: &str) -> PathBuf {
         let address = address
             .strip_prefix("file://")
@@ -40,7 +40,7 @@ impl Folder {
         ))
     }
 
-    /// A subfolder that only this user can read: it holds the queue's content.
+    /// Creates a subfolder. Only this user can read it, because it holds the queue's content.
     pub(crate) fn make(&self, name: &str) -> io::Result<PathBuf> {
         let dir = self.0.join(name);
         fs::DirBuilder::new()
@@ -50,7 +50,7 @@ impl Folder {
             .map(|()| dir)
     }
 
-    /// Changes each time the operator accepts the remote's history as it now stands.
+    /// An id that changes each time the operator accepts a rewind of the remote's history.
     pub(crate) fn epoch(&self) -> String {
         fs::read_to_string(self.0.join("epoch"))
             .unwrap_or_default()
@@ -58,7 +58,7 @@ impl Folder {
             .to_owned()
     }
 
-    /// The commit that a worker here saw the remote lose in this epoch, and what it said of that.
+    /// If a worker on this machine saw a rewind in this epoch: the lost commit, and the error message.
     pub(crate) fn rewind(&self, epoch: &str) -> Option<(Revision, String)> {
         let note = fs::read_to_string(self.0.join("rewound")).ok()?;
         let (lost, message) = note
@@ -68,7 +68,7 @@ impl Folder {
         Some((Revision(lost.to_owned()), message.to_owned()))
     }
 
-    /// Pauses this machine's other workers too, including those that never saw the commit.
+    /// Records a rewind, which also pauses this machine's other workers, even if they never saw the commit.
     pub(super) fn note_rewind(&self, epoch: &str, lost: &Revision, message: &str) {
         let _ = fs::write(
             self.0.join("rewound"),
@@ -91,7 +91,7 @@ impl Folder {
     }
 }
 
-/// Takes the lock at `path` if nobody holds it. It is let go when the file is dropped or we die.
+/// Takes the file lock at `path` if it is free. Dropping the file, or the process's death, releases it.
 pub(crate) fn try_lock(path: &Path, create: bool) -> io::Result<Option<File>> {
     let file = File::options()
         .create(create)

@@ -26,15 +26,16 @@ use crate::git::{trees, upkeep};
 /// GitHub advises at most six pushes a minute to a repository. Gitee states no figure.
 const RATED_HOSTS: [&str; 2] = ["github.com", "gitee.com"];
 const RATED_INTERVAL: Duration = Duration::from_secs(10);
-/// Beside reading this many files, opening the clone again costs nothing.
+/// A fetch that changes more files than this reopens the clone to free memory. That costs little
+/// next to reading so many files.
 const MANY_FILES: usize = 5_000;
 
-/// What to do when the branch has lost a commit that it was seen to hold.
+/// What to do when the branch has lost a commit that it held earlier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OnRewind {
-    /// Fail until the history is back or the operator accepts it: finished tasks would run again.
+    /// Fail until the history is restored or the operator accepts the loss, so that no finished task reruns.
     Pause,
-    /// Go on, as a command that starts no work can.
+    /// Use the branch as it is. That is safe for a command that starts no work.
     Follow,
 }
 
@@ -48,12 +49,13 @@ pub(crate) struct GitStore {
     author: OnceCell<Author>,
     local: Option<LocalRef>,
     hints: watch::Sender<()>,
-    /// The tip that the remote named a moment ago, if it hasn't been used. Locked during a fetch.
+    /// The tip that the remote listed just before the store was opened, until the first fetch uses
+    /// it. The mutex is also held during each fetch.
     advertised: Mutex<Option<Revision>>,
     damage: Arc<Damage>,
     shards: Arc<Shards>,
     upkeep: Mutex<Upkeep>,
-    /// Of the remote, if `init` made it on this machine and this is a worker.
+    /// Packs the remote itself. Set only in a worker, and only if `init` created the remote on this machine.
     remote_upkeep: Option<Mutex<Upkeep>>,
 }
 
@@ -115,7 +117,7 @@ impl GitStore {
         self.author.get_or_init(ask).await
     }
 
-    /// Makes the clone hold the last `commits` commits. Returns whether it now has all of them.
+    /// Deepens the clone to the last `commits` commits. Returns whether it then has the whole history.
     pub(crate) async fn deepen(&self, commits: u32) -> Result<bool, GitError> {
         let _fetching = self.advertised.lock().await;
         if self.clone.is_shallow() {
@@ -124,7 +126,7 @@ impl GitStore {
         Ok(!self.clone.is_shallow())
     }
 
-    /// The size of the repository: the remote's own if it is here, else that of this branch's history.
+    /// The size of the remote's objects if the remote is local, and otherwise of this branch's history.
     pub(crate) async fn size_bytes(&self) -> Result<u64, GitError> {
         let local = self
             .remote
@@ -218,7 +220,7 @@ impl GitStore {
         let tip = match (&held, &base) {
             (Some(_), _) if named == held => named,
             (None, None) if rewind.is_none() => self.download(Depth::Tip).await?,
-            // A rebuilt clone takes the whole history, to see what happened since `base`.
+            // A rebuilt clone fetches the whole history, to see what happened since `base`.
             _ => self.download(Depth::New).await?,
         };
         if let Some((lost, message)) = rewind {
@@ -258,7 +260,7 @@ impl GitStore {
             }
         };
         if update.changed.len() > MANY_FILES {
-            // The packs that they were read from stay mapped into memory until then.
+            // The packs that the files came from stay mapped into memory until the repository is reopened.
             self.objects.reopen();
         }
         let has_missed = self.damage.missed().is_some();
@@ -276,7 +278,7 @@ impl GitStore {
     }
 
     async fn tend(&self) {
-        // libgit2 keeps deleted packs open, and so on disk.
+        // Reopen after packing: libgit2 keeps deleted packs open, so their disk space isn't freed.
         let objects = self.objects.clone();
         self.upkeep.lock().await.start(move || objects.reopen());
         if let Some(upkeep) = &self.remote_upkeep {
@@ -308,7 +310,7 @@ impl GitStore {
         GitError::new(GitErrorKind::Rewound, message)
     }
 
-    /// Fails if a read of the archive has, so that the snapshot may have left a task out.
+    /// Fails if a read of the archive failed, in which case the snapshot may be missing a task.
     pub(crate) fn check_archive(&self) -> Result<(), GitError> {
         self.damage.missed().clone().map_or(Ok(()), Err)
     }
@@ -320,7 +322,7 @@ impl Store for GitStore {
         let mut advertised = self.advertised.lock().await;
         self.tend().await;
         if known.is_none() {
-            // A process that is soon gone would else never see them end.
+            // The first fetch waits for upkeep. Otherwise a short-lived process would never let it finish.
             self.upkeep.lock().await.finish().await;
             if let Some(upkeep) = &self.remote_upkeep {
                 upkeep.lock().await.finish().await;

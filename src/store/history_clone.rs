@@ -1,4 +1,4 @@
-//! One clone with the whole history for each machine, which its processes take turns to use.
+//! A clone with the whole history. Each machine has one, and its processes take turns to use it.
 //!
 //! Deepening a worker's own clone, or reading all of it, would keep its writer from renewing leases.
 
@@ -17,7 +17,7 @@ const POLLS_UNTIL_NOTICE: u32 = 100;
 /// Ten minutes.
 const MOST_POLLS: u32 = 30_000;
 
-/// No other process, and no other part of this one, has it until this is dropped.
+/// Exclusive use of the history clone, across and within processes, until this is dropped.
 pub(crate) struct HistoryClone {
     pub(crate) objects: Objects,
     clone: PrivateClone,
@@ -40,7 +40,7 @@ impl HistoryClone {
         Err(GitError::new(GitErrorKind::Local, why))
     }
 
-    /// Brings in what is new, and returns the tip. `None` if the branch is gone.
+    /// Fetches new commits and returns the tip, or `None` if the branch is gone.
     pub(crate) async fn fetch(&self, store: &GitStore) -> Result<Option<Revision>, GitError> {
         // The first call creates the repository.
         self.objects.with(|_| Ok(())).await?;

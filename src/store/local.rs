@@ -1,4 +1,4 @@
-//! Shortcuts for a remote on this machine: seeing its tip, and hearing when it moves.
+//! Shortcuts for a remote on this machine: reading its tip from the ref's file, and watching that file.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -21,13 +21,13 @@ impl LocalRef {
         }
     }
 
-    /// The tip, if the ref is a plain file. Packed refs and reftables take a real fetch.
+    /// The tip, if the ref is a plain file. Packed refs and reftables need a real fetch.
     pub(super) fn peek(&self) -> Option<Revision> {
         let tip = std::fs::read_to_string(&self.file).ok()?;
         (tip.len() == 41).then(|| Revision(tip.trim().to_owned()))
     }
 
-    /// Best effort: polling goes on regardless.
+    /// Signals `hints` when the ref's file changes. Errors are ignored, because polling continues anyway.
     pub(super) fn watch(&self, hints: &watch::Sender<()>) {
         self.watcher.get_or_init(|| {
             let (hints, name) = (hints.clone(), self.file.file_name()?.to_owned());
@@ -42,7 +42,7 @@ impl LocalRef {
                     hints.send_replace(());
                 }
             };
-            // With reads too, each look at the tip would wake every watcher on the machine.
+            // Leave out read events, or each read of the tip would wake every watcher on the machine.
             let config = notify::Config::default().with_event_kinds(notify::EventKindMask::CORE);
             let mut watcher = notify::RecommendedWatcher::new(on_event, config).ok()?;
             watcher

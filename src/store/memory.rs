@@ -42,7 +42,7 @@ pub(crate) type LastSeen = Arc<Mutex<Option<Revision>>>;
 
 pub(crate) struct MemoryStore {
     pub(crate) hub: Hub,
-    /// `None` follows a rewind instead of pausing.
+    /// With `None`, the store follows a rewind instead of pausing.
     pub(crate) last_seen: Option<LastSeen>,
     pub(crate) hints: watch::Sender<()>,
 }
@@ -100,7 +100,7 @@ impl History {
 
     pub(crate) fn push(&mut self, commit: &Revision) -> Push {
         if self.tip.as_ref() == Some(commit) {
-            // As git does, whatever the lease says.
+            // Git also accepts a push of the current tip, whatever `--force-with-lease` expects.
             return Push::Accepted;
         }
         if self.tip != self.commits[commit].parent {
@@ -131,7 +131,7 @@ impl History {
         old.diff(&new).map(changed).collect()
     }
 
-    /// As [`Self::changes`], but with the archive's shards handed out whole.
+    /// Like [`Self::changes`], but changes to the archive are returned as whole shards.
     fn update(
         &self,
         from: Option<&Revision>,

@@ -41,7 +41,7 @@ pub(crate) trait Store: Send + Sync {
         time: Timestamp,
     ) -> Result<Revision, GitError>;
 
-    /// Makes `commit` the tip, if its parent still is. Pushing it again does no harm.
+    /// Makes `commit` the tip, if `parent` is still the tip. Repeating a push is harmless.
     async fn push(&self, parent: Option<&Revision>, commit: &Revision) -> Push;
 
     /// The archive's shards that `commit` changed, so that its tasks needn't stay in memory.
@@ -51,7 +51,7 @@ pub(crate) trait Store: Send + Sync {
         commit: &Revision,
     ) -> Result<Vec<ShardUpdate>, GitError>;
 
-    /// The time between pushes that the host is known to want. Zero for no limit.
+    /// The time between pushes that the host's known rate limit asks for. Zero for no limit.
     fn usual_push_interval(&self) -> Duration {
         Duration::ZERO
     }
@@ -59,7 +59,7 @@ pub(crate) trait Store: Send + Sync {
     /// A file's content, or `None` if it is over `max_bytes`.
     async fn read(&self, blob: BlobId, max_bytes: u64) -> Result<Option<Arc<[u8]>>, GitError>;
 
-    /// Fires when the tip may have moved, where the store can tell without asking.
+    /// Signals when the tip may have moved, if the store can tell that without a fetch.
     fn hints(&self) -> watch::Receiver<()>;
 }
 
@@ -67,11 +67,11 @@ pub(crate) trait Store: Send + Sync {
 pub(crate) struct Update {
     /// `None` if the branch doesn't exist.
     pub(crate) tip: Option<Revision>,
-    /// Outside the archive's shards.
+    /// The changed files outside the archive's shards.
     pub(crate) changed: Vec<Changed>,
     pub(crate) shard_updates: Vec<ShardUpdate>,
-    /// The new commits and their messages. `None` if the tip doesn't follow from the known one,
-    /// and then `changed` is the whole tree.
+    /// The new commits and their messages. `None` if the tip doesn't descend from the known commit,
+    /// in which case `changed` is the whole tree.
     pub(crate) commits: Option<Vec<(Revision, String)>>,
 }
 

@@ -1,4 +1,4 @@
-//! The archive's shards in a private clone, and the cache that spares opening them.
+//! The archive's shards in a private clone, and an index on disk that avoids opening unchanged shards.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::format::{archive, limits};
 use crate::git::objects::{self, Objects};
 use crate::git::trees::{self, Closed, Difference};
 
-/// For each shard with no loose file: its tree, and its census.
+/// Maps a shard's folder to its tree id and census. Only shards whose files are all sealed are listed.
 type Index = HashMap<String, (String, Arc<Census>)>;
 
 pub(super) struct Shards {
@@ -90,7 +90,7 @@ impl Shards {
             });
         }
         if is_new {
-            // A file that was cut short doesn't parse, and is made again.
+            // A truncated index fails to parse, and is then rebuilt.
             let _ = std::fs::write(&self.file, serde_json::to_vec(&*index).unwrap_or_default());
         }
         Ok(shard_updates)

@@ -1,4 +1,4 @@
-//! One contract, held against both stores.
+//! Tests of the `Store` contract, run against both stores, and of upkeep.
 
 use std::path::{Path, PathBuf};
 
@@ -34,7 +34,7 @@ async fn commit(
         .unwrap()
 }
 
-/// `rewind` moves the remote's branch behind the stores' backs.
+/// `rewind` moves the remote's branch without going through either store.
 async fn contract(a: &dyn Store, b: &dyn Store, rewind: impl Fn(&Revision)) {
     assert_eq!(a.fetch(None).await.unwrap().tip, None);
     let first = commit(
@@ -297,7 +297,7 @@ async fn the_old_garbage_of_a_lost_race_is_dropped_from_a_clone_that_has_grown()
     assert_eq!(store.push(Some(&kept), &unpushed).await, Push::Accepted);
 }
 
-/// Eight that land in the folder of loose objects by which clutter is judged.
+/// Eight texts whose blobs are stored in `objects/17`, the folder that `is_cluttered` samples.
 fn cluttering_texts() -> Vec<String> {
     (0..)
         .map(|n: u32| n.to_string())

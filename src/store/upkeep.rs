@@ -1,4 +1,4 @@
-//! Keeps a repository small: it packs what has piled up, and drops the commits of lost races.
+//! Keeps a repository small: packs loose objects and small packs, and drops commits that lost a push race.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,17 +9,18 @@ use tokio::task::JoinSet;
 use super::folder;
 use crate::git::upkeep;
 
-/// How long to leave it after a failure, as on a full disk or with a git older than 2.32.
+/// How long to wait before retrying after a failure, such as a full disk or a git older than 2.32.
 const RETRY: Duration = Duration::from_secs(600);
-/// A sweep reads the whole history, so it waits until the packs have doubled and grown by this.
+/// A sweep reads the whole history, so it waits until the packs exceed twice their size after the
+/// last sweep, plus this much.
 const SWEEP_SLACK_BYTES: u64 = 32 << 20;
-/// The size of the packs after the last sweep.
+/// The file that records the size of the packs after the last sweep.
 const SWEPT: &str = "gitcrew-swept-bytes";
 const LOCK: &str = "gitcrew-upkeep";
 
 pub(super) struct Upkeep {
     dir: PathBuf,
-    /// Says whether it helped.
+    /// The upkeep in progress, if any. The task returns whether it succeeded.
     running: JoinSet<bool>,
     failed: Option<Instant>,
 }
@@ -33,8 +34,8 @@ impl Upkeep {
         }
     }
 
-    /// Starts upkeep if it is due and no other process is at it. It runs beside the writer, whose
-    /// leases can't wait, and calls `then` at its end.
+    /// Starts upkeep if it is due and no other process is doing it, and calls `then` when it ends.
+    /// It runs in the background, because the writer must keep renewing leases.
     pub(super) fn start(&mut self, then: impl FnOnce() + Send + 'static) {
         if self.is_running()
             || self.failed.is_some_and(|at| at.elapsed() < RETRY)
@@ -83,7 +84,7 @@ async fn compact(dir: &Path) -> bool {
         && fs::write(dir.join(SWEPT), packed_bytes(dir).to_string()).is_ok()
 }
 
-/// Whether it has about 2,000 loose objects, judged by one of their 256 folders, or 50 packs or more.
+/// Whether the repository has 50 packs or about 2,000 loose objects, estimated from one of their 256 folders.
 fn is_cluttered(dir: &Path) -> bool {
     let entries = |folder| fs::read_dir(dir.join(folder)).map_or(0, Iterator::count);
     let packs = fs::read_dir(dir.join("objects/pack"))
@@ -97,7 +98,7 @@ fn is_cluttered(dir: &Path) -> bool {
             >= 50
 }
 
-/// Leaves out the pack in which git keeps garbage until it is old enough to drop.
+/// The size of the packs, without the cruft pack, where git keeps garbage until it is old enough to drop.
 fn packed_bytes(dir: &Path) -> u64 {
     let files = fs::read_dir(dir.join("objects/pack"))
         .into_iter()

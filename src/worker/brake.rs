@@ -1,11 +1,11 @@
-//! Pauses a worker whose trouble is its own, so that one broken machine can't burn through a queue.
+//! Pauses a worker when failures are its own fault, so that one broken machine can't fail a whole queue.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::format::text;
 
-/// This many different tasks failing in a row say more about the worker than about them.
+/// When this many different tasks fail in a row, the worker is the likely cause.
 const FAILURES_IN_A_ROW: usize = 5;
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -13,7 +13,7 @@ const LONGEST_REQUESTED_PAUSE: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default)]
 pub(super) struct Brake {
-    /// Until when, on the monotonic clock, and why.
+    /// When the pause ends, on the monotonic clock, and its reason.
     pause: Option<(Duration, String)>,
     /// Pauses since the last success. While there are any, tasks are taken one at a time.
     strikes: u32,
@@ -64,7 +64,7 @@ impl Brake {
     }
 
     pub(super) fn pause(&mut self, reason: &str, at_least: Option<Duration>, now: Duration) {
-        // Attempts that were running together meet the same trouble, which counts once.
+        // Concurrent attempts hit the same problem, which should count only once.
         if self.reason(now).is_some() {
             return;
         }

@@ -1,4 +1,4 @@
-//! Claiming and finishing for a person or an outside agent, whose work no executor of ours does.
+//! Claims and finishes tasks for a person or an outside agent, who works without a gitcrew executor.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::rules::policy::grant::WorkerGrant;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 
-/// With no `capabilities`, `agent` has its role's or the registry's.
+/// If `capabilities` is empty, `agent` gets those of its role, or else those in the registry.
 pub(crate) fn claimant(
     snapshot: &Snapshot,
     agent: &str,
@@ -30,7 +30,7 @@ pub(crate) fn claimant(
     super::claimant(snapshot, agent, capabilities, grant).map_err(Error::invalid)
 }
 
-/// Claims the task that `name` means, or else the best ready one, if there is one.
+/// Claims the task `name`. With no name, claims the best ready task, if there is one.
 pub(crate) async fn claim(
     queue: &Queue,
     claimant: Claimant,
@@ -80,7 +80,7 @@ pub(crate) async fn finished(
         .unwrap_or_default();
     let last = task.attempts.last();
     let is_last = last.is_some_and(|attempt| attempt.token.as_ref() == Some(&token));
-    // Repeating a command whose reply was lost is fine. Another answer must not vanish silently.
+    // Repeating a command whose reply was lost is fine, but a different result must not be dropped silently.
     if let Verdict::Completed(product) = &verdict
         && matches!(task.state, State::Completed | State::Waiting)
         && is_last
@@ -99,13 +99,13 @@ pub(crate) async fn finished(
     }
     Ok(Finished {
         spec: task.text("spec").unwrap_or_else(|| task.spec.clone()),
-        // Nobody can tell what was spent by hand, so a charge stands.
+        // The cost of work by hand is unknown, so the task's charge isn't refunded.
         usage_unknown: true,
         ..Finished::new(token, task, &agent, verdict)
     })
 }
 
-/// The task `id` as the end of its attempt left it. `None` if that was on record already.
+/// The task `id` after its attempt ended, or `None` if that ending was already recorded.
 pub(crate) fn ended(id: &str, outcome: Outcome) -> Result<Option<Arc<Task>>, Error> {
     let task = outcome.tasks.into_iter().next();
     let Some(why) = outcome.rejected else {

@@ -27,10 +27,10 @@ use outbox::{DiskOutbox, Outbox};
 use roster::Roster;
 pub(crate) use roster::{TEAM, claimant, team};
 
-/// The log's target for warnings that only repeat what the queue says of a task.
+/// The log target for warnings that only repeat what the queue already records about a task.
 pub(crate) const TASK_LOG: &str = "gitcrew::worker::task";
 
-/// A draining worker that is turned down this often before any push has landed is set up wrongly.
+/// A draining worker gives up after this many denials if none of its pushes has landed: it is misconfigured.
 pub(crate) const DENIALS: u32 = 3;
 
 const MAX_SLOTS: usize = 4096;
@@ -43,7 +43,7 @@ const MAX_WAIT: Duration = Duration::from_secs(366 * 86_400);
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
     queue: Queue,
-    /// Ids or aliases, which share the slots. None at all stands for every role.
+    /// The ids or aliases of the agents that share the slots. Empty means every role.
     pub(crate) agents: Vec<String>,
     capabilities: Vec<String>,
     pub(crate) group: Option<String>,
@@ -60,7 +60,7 @@ pub struct Worker {
 #[derive(Clone, Debug)]
 pub(crate) struct Terms {
     pub(crate) grant: Arc<WorkerGrant>,
-    /// In place of those that it began with, if there are any.
+    /// If not empty, these replace the capabilities that the worker started with.
     pub(crate) capabilities: Vec<String>,
     pub(crate) secrets: Secrets,
 }
@@ -157,7 +157,8 @@ impl Worker {
         self
     }
 
-    /// A key to remove from results, output files and errors before they are saved or pushed.
+    /// A secret, such as an API key, to remove from results, output files and errors before they
+    /// are saved or pushed.
     pub fn secret(mut self, secret: &str) -> Self {
         self.secrets.add(secret);
         self

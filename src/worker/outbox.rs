@@ -16,28 +16,28 @@ use crate::format::ids::{Instance, Token};
 use crate::format::sync::lock;
 use crate::store::folder::{self, Folder};
 
-/// A worker delivers no record with a higher version, since it would drop what it doesn't know.
+/// A worker doesn't deliver records with a higher version, because it would drop their unknown fields.
 const FORMAT_VERSION: u32 = 2;
-/// A result up to this size, with no output file, may share a record.
+/// A result up to this size, with no output file, may share a record with other results.
 const SMALL_BYTES: usize = 16 * 1024;
 
 #[async_trait]
 pub(crate) trait Outbox: Send + Sync {
     async fn save(&self, finished: &Arc<Finished>) -> io::Result<()>;
 
-    /// The remote has the result, or it is kept elsewhere.
+    /// Deletes a saved result, once the remote has it or it is kept elsewhere.
     async fn remove(&self, token: &Token);
 
-    /// Puts a result that the queue won't take where a person can find it. Says where.
+    /// Stores a result that the queue rejected where a person can find it. Returns that location.
     async fn keep(&self, finished: &Arc<Finished>, why: &str) -> io::Result<String>;
 
     /// Takes over the results of instances that used this state folder and are gone.
     async fn adopt(&self) -> Adopted;
 
-    /// A dead instance's claims have been dealt with.
+    /// Removes a dead instance's lock, once its claims have been dealt with.
     async fn forget(&self, instance: &Instance);
 
-    /// This instance is leaving and holds no claim.
+    /// Removes this instance's lock, unless it still has saved results. Call it on exit, with no claim held.
     async fn retire(&self);
 }
 
@@ -50,8 +50,8 @@ pub(crate) struct Adopted {
 }
 
 /// `outbox/INSTANCE.lock` is held while that instance lives. Its results are
-/// `outbox/INSTANCE.TOKEN.json`, with their output files under `outbox/TOKEN/`. Small results
-/// that end together share a record, and so one wait for the disk.
+/// `outbox/INSTANCE.TOKEN.json`, with their output files under `outbox/TOKEN/`. Small results that
+/// finish together share a record, so that they need only one sync to disk.
 #[derive(Clone)]
 pub(super) struct DiskOutbox {
     folder: Folder,
@@ -59,7 +59,7 @@ pub(super) struct DiskOutbox {
     instance: Instance,
     _lock: Arc<File>,
     shared: Arc<Mutex<Shared>>,
-    /// Held while a shared record is written. The results that end meanwhile make up the next.
+    /// Held while a shared record is written. Results that finish meanwhile go into the next record.
     writing: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -85,7 +85,7 @@ struct Entry<T> {
 impl DiskOutbox {
     pub(super) fn open(folder: &Folder, instance: &Instance) -> io::Result<Self> {
         let dir = folder.make("outbox")?;
-        // Locked before it has its name, so that nobody takes a newborn instance for a dead one.
+        // Lock the file before renaming it to `.lock`, so that nobody mistakes a new instance for a dead one.
         let unnamed = dir.join(format!("{instance}.new"));
         let lock = folder::try_lock(&unnamed, true)?
             .ok_or_else(|| io::Error::other("the instance's lock is taken"))?;
@@ -293,8 +293,8 @@ impl Outbox for DiskOutbox {
         let Some(name) = self.shared().records.remove(token) else {
             return;
         };
-        // The last of a record's results removes it. One that stays is only delivered again,
-        // which changes nothing.
+        // A record is deleted when its last result is removed. If that fails, the record is
+        // delivered again, which is harmless.
         if let Some(name) = Arc::into_inner(name) {
             let _ = fs::remove_file(self.record(&name));
             let _ = fs::remove_dir_all(self.dir.join(&name.0));

@@ -1,5 +1,5 @@
-//! Keeps one instance's claims from running out. Any commit that names the instance renews them,
-//! so a commit is made only for that when there has been no other.
+//! Keeps one instance's leases from expiring. Any commit that names the instance renews them, so a
+//! commit just for renewal is made only when there has been no other.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::rules::snapshot::Snapshot;
 
 pub(super) struct Renewal {
     instance: Instance,
-    /// What the operator asked for. A large fleet needs longer ones.
+    /// The lease that the operator asked for. A large fleet under a push rate needs longer leases.
     lease: Duration,
     usual_push_interval: Duration,
     clock: Arc<dyn Clock>,
@@ -57,7 +57,7 @@ impl Renewal {
         self.fitting(snapshot).lease
     }
 
-    /// What the next commit must do for the claims.
+    /// The operations that the next commit needs in order to renew or lengthen the leases.
     pub(super) fn operations(
         &self,
         snapshot: &Snapshot,
@@ -95,7 +95,7 @@ impl Renewal {
         )
     }
 
-    /// Until when nobody can have taken a claim over, with half of the lease as a margin.
+    /// The time until which no other worker can have taken a claim over, with half of the lease as a margin.
     pub(super) fn safe_until(&self, snapshot: &Snapshot) -> Option<Duration> {
         let renewed = (*lock(&self.renewed))?;
         Some(renewed + self.shortest_lease(snapshot, ALL)? / 2)

@@ -1,4 +1,4 @@
-//! Who a worker's agents are, on each tip: a pushed role changes that with no restart.
+//! Works out a worker's agents on each tip, so that a pushed change to a role needs no restart.
 
 use std::sync::Arc;
 
@@ -8,21 +8,21 @@ use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::policy::grant::WorkerGrant;
 use crate::rules::snapshot::Snapshot;
 
-/// What stands for the whole team where one name is needed.
+/// The name for the whole team, where a single agent's name is needed.
 pub(crate) const TEAM: &str = "team";
 const LISTED: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Roster {
-    /// Each id, with what the registry said of it at the start. With none, it is every role.
+    /// Each agent's id, with its capabilities in the registry at start-up. Empty means every role.
     named: Vec<(String, Vec<String>)>,
-    /// The operator's, which outrank a role's.
+    /// The capabilities that the operator gave, which override a role's.
     capabilities: Vec<String>,
     group: Option<String>,
 }
 
 impl Roster {
-    /// `agents` are ids or aliases. None at all stands for every role.
+    /// `agents` are ids or aliases. An empty list means every role.
     pub(super) fn new(
         snapshot: &Snapshot,
         agents: &[String],
@@ -54,7 +54,7 @@ impl Roster {
         })
     }
 
-    /// Those that may work on this tip: an agent whose role is broken or inactive may not.
+    /// The agents that may work on this tip. An agent whose role is broken or inactive may not.
     pub(super) fn claimants(&self, snapshot: &Snapshot, terms: &Terms) -> Vec<Claimant> {
         let given = match terms.capabilities.as_slice() {
             [] => &self.capabilities,
@@ -80,7 +80,7 @@ impl Roster {
             .collect()
     }
 
-    /// Who the history credits with what the worker does for no agent in particular.
+    /// The agent that commits name for operations that belong to no particular agent, such as a takeover.
     pub(super) fn speaker(&self) -> &str {
         self.named.first().map_or(TEAM, |(id, _)| id)
     }
@@ -95,7 +95,7 @@ pub(crate) fn team(snapshot: &Snapshot, terms: &Terms) -> Vec<Claimant> {
     Roster::default().claimants(snapshot, terms)
 }
 
-/// Who `agent` is in this queue. With no `capabilities`, it has its role's or the registry's.
+/// Resolves `agent` in this queue. If `capabilities` is empty, it gets its role's or the registry's.
 pub(crate) fn claimant(
     snapshot: &Snapshot,
     agent: &str,
@@ -136,12 +136,13 @@ fn registered<'a>(snapshot: &'a Snapshot, id: &str) -> &'a [String] {
     known.map_or(&[], |known| &known.capabilities)
 }
 
-/// The registry's spelling names an agent's home and its spending, so it outlasts a role's.
+/// `id` as the registry spells it. That spelling names the agent's home and spending, so it
+/// overrides a role's.
 fn spelled<'a>(snapshot: &'a Snapshot, id: &'a str) -> &'a str {
     snapshot.registry().get(id).map_or(id, |known| &known.id)
 }
 
-/// The id of the agent that the operator means, if something says which tasks it takes.
+/// Resolves an id or alias to an agent's id. Fails if nothing says which task types that agent takes.
 fn identify(
     snapshot: &Snapshot,
     agent: &str,

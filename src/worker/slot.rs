@@ -21,14 +21,14 @@ use crate::rules::snapshot::Snapshot;
 
 /// How long an executor has to wind down once it is told to stop.
 const WIND_DOWN: Duration = Duration::from_secs(2);
-/// The most that it can ask for instead, when someone is waiting for it to end.
+/// The longest wind-down that an executor can ask for, unless it is being stopped by its timeout.
 const HURRIED_WIND_DOWN: Duration = Duration::from_secs(10);
 
 /// Why an attempt is being stopped.
 #[derive(Clone, Debug)]
 pub(super) enum Halt {
     TimedOut(Duration),
-    /// Its claim no longer stands.
+    /// The attempt's claim was lost, for this reason.
     Lost(String),
     /// The operator asked for the tasks to be given back.
     Released,
@@ -119,7 +119,7 @@ pub(super) async fn run<E: Executor>(
         .err()
         .map(|failure| failure.disposition)
         .filter(|_| stopper.halt.get().is_none());
-    // A result that arrives while the attempt is being stopped is paid for, so it is never dropped.
+    // A result that arrives while the attempt is being stopped has been paid for, so it is never dropped.
     let verdict = match (returned, stopper.halt.get()) {
         (Ok(product), _) => Verdict::Completed(product),
         (_, Some(Halt::TimedOut(limit))) => Verdict::TimedOut {
@@ -137,7 +137,7 @@ pub(super) async fn run<E: Executor>(
             }),
             None,
         ) => {
-            // Scrubbed before it is cut, so that no part of a key is left at the cut.
+            // Scrub before truncating, or part of a secret could survive at the cut.
             let said = secrets.scrub(&message);
             let error = text::abridge(&said, limits::ERROR_BYTES);
             match disposition {
@@ -147,7 +147,7 @@ pub(super) async fn run<E: Executor>(
                     retry: disposition == Disposition::Attempt,
                 },
                 Disposition::Budget if attempt.allowance().is_spent() => Verdict::OverBudget,
-                // Giving it back would only meet the same cap again, at a price.
+                // Releasing the task would only spend more money to hit the same cap again.
                 Disposition::Budget => Verdict::Failed {
                     error: "it was stopped by a spending cap of the executor's own".to_owned(),
                     retry: false,
@@ -234,8 +234,8 @@ pub(super) async fn run<E: Executor>(
     (finished, disposition)
 }
 
-/// A claim may have waited for its slot, and a role that was edited meanwhile applies to it. One
-/// that was broken or removed doesn't: the task runs with the role under which it was claimed.
+/// Applies any edit of the agent's role that was made while the claim waited for a slot. If the
+/// role was broken or removed meanwhile, the task runs with the role under which it was claimed.
 fn with_latest_roles(mut claimed: Arc<Snapshot>, latest: &Snapshot, task: &Task) -> Arc<Snapshot> {
     let agent = task.assigned_to.as_deref().unwrap_or_default();
     let role = latest.team.role(agent);
@@ -263,10 +263,10 @@ async fn execute<E: Executor>(
     }
     attempt.load().await.map_err(Failure::reading)?;
     attempt.recall().await.map_err(Failure::reading)?;
-    // A task of its own, so that a panic fails only the attempt. Dropping the set aborts it.
+    // A separate tokio task, so that a panic fails only the attempt. Dropping the set aborts the task.
     let (mut execution, executed) = (JoinSet::new(), attempt.clone());
     execution.spawn(async move {
-        // Here, so that a program's own executor needn't know of it.
+        // `each` is handled here, so that a library user's executor needn't know about it.
         if executed.task().is(Builtin::Each) {
             return each::run(&executed).await;
         }
@@ -294,7 +294,7 @@ async fn execute<E: Executor>(
         },
         () = overstayed => stopped(),
     };
-    // It had no chance to report the call that it was making.
+    // The executor crashed or was aborted, so it couldn't report the cost of any call in progress.
     if attempt.charge().is_some() {
         attempt.report_unknown();
     }

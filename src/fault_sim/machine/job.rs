@@ -20,7 +20,7 @@ impl Executor for Arc<Process> {
         world.state().checker.started(token);
         let state = attempt.resumed();
         world.state().checker.resumed(token, state.as_deref());
-        // The first claim of this line of checkpoints, and how many turns it has had.
+        // The claim that started this chain of checkpoints, and how many turns are done.
         let (line, done): (Token, u64) = state.map_or((token.clone(), 0), |state| {
             serde_json::from_slice(&state).unwrap()
         });
@@ -28,7 +28,7 @@ impl Executor for Arc<Process> {
             .field("turns")
             .and_then(|turns| turns.as_u64())
             .unwrap_or(1);
-        // Some executors never look whether they should stop.
+        // Some executors never check for cancellation.
         let (takes, is_deaf) = (world.span(LEASE * 3 / 2), world.below(2) == 0);
         for turn in done + 1..=turns {
             if attempt.allowance().is_spent() {

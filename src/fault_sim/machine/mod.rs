@@ -1,4 +1,4 @@
-//! A machine: a clock that is off, a disk that lasts, and a worker process that is restarted.
+//! A simulated machine: a skewed clock, a disk that survives crashes, and a worker process that is restarted.
 
 mod job;
 
@@ -88,7 +88,7 @@ impl Machine {
         Self::boot_skewed(world, number, skew, twins)
     }
 
-    /// Its calendar is `skew` seconds ahead.
+    /// Boots a machine whose calendar is `skew` seconds ahead.
     pub(super) fn boot_skewed(
         world: &Arc<World>,
         number: usize,
@@ -241,7 +241,7 @@ impl Process {
             .grace(Duration::from_secs(3));
         self.machine.state().stop = Some(worker.stop_handle());
         self.machine.state().instances.insert(self.instance.clone());
-        // It fails if it is stopped while cut off. Its results are then in the outbox.
+        // The worker fails if it is stopped while cut off from the hub. Its results are then in the outbox.
         let _ = worker
             .run_with(self.clone(), self.instance.clone(), self.clone())
             .await;

@@ -25,13 +25,14 @@ pub(crate) struct Remote {
     url: String,
     /// Settings of the checkout that named this remote, such as its credential helper.
     settings: Vec<(String, String)>,
-    /// Each time-out doubles the deadline, so that a slow link gets a large transfer through.
+    /// How many commands have timed out since the last successful push. Each doubles the timeout,
+    /// up to 16 times the first, so that a large transfer gets through a slow link.
     time_outs: Arc<AtomicU32>,
-    /// Where ssh may keep a shared connection's socket, and the command that uses it.
+    /// The folder for a shared ssh connection's socket, and the ssh command that uses the socket.
     ssh: Option<Arc<(PathBuf, OnceCell<Option<String>>)>>,
 }
 
-/// What a remote says of its branches.
+/// A remote's branches, as `git ls-remote` lists them.
 #[derive(Debug, Default)]
 pub(crate) struct Branches {
     pub(crate) tips: BTreeMap<String, Revision>,
@@ -42,7 +43,7 @@ pub(crate) struct Branches {
 pub(crate) enum Depth {
     /// The tip alone.
     Tip,
-    /// Everything since what the clone has.
+    /// Every commit that the clone doesn't have yet.
     New,
     /// This many commits, counted from the tip.
     Commits(u32),
@@ -73,7 +74,7 @@ impl Remote {
         }
     }
 
-    /// With any links in a local path resolved, so that one repository has one address.
+    /// Resolves symlinks in a local path, so that one repository has one address.
     pub(crate) fn canonical(self) -> Self {
         Self {
             url: Self::new(&self.url, Path::new("/")).url,
@@ -81,7 +82,7 @@ impl Remote {
         }
     }
 
-    /// `settings` that start with `remote.` are this remote's own: `remote.pushurl`.
+    /// A key that starts with `remote.`, such as `remote.pushurl`, applies to this remote only.
     pub(super) fn with_settings(mut self, settings: Vec<(String, String)>) -> Self {
         let own = |key: String| {
             key.strip_prefix("remote.")
@@ -95,7 +96,7 @@ impl Remote {
         self
     }
 
-    /// For a local remote that the caller packs itself, so that no push need start git's upkeep.
+    /// Stops pushes from triggering `git gc --auto`, for a local remote that the caller packs itself.
     pub(crate) fn without_upkeep(mut self) -> Self {
         let key = format!("remote.{NAME}.receivepack");
         if self.settings.iter().all(|(set, _)| *set != key) {
@@ -105,13 +106,13 @@ impl Remote {
         self
     }
 
-    /// Lets ssh connections to it be shared, through sockets in the folder `sockets`.
+    /// Lets git commands share one ssh connection to this remote, through a socket in the folder `sockets`.
     pub(crate) fn sharing_ssh(self, sockets: PathBuf) -> Self {
         let ssh = ssh::destination(&self.url).map(|_| Arc::new((sockets, OnceCell::new())));
         Self { ssh, ..self }
     }
 
-    /// Empty for a path.
+    /// The host's name. Empty for a local path.
     pub(crate) fn host(&self) -> &str {
         let rest = self
             .url
@@ -150,7 +151,7 @@ impl Remote {
         path.starts_with('/').then(|| PathBuf::from(path))
     }
 
-    /// The user's name and address for commits, as far as git knows them.
+    /// The `user.name` and `user.email` that git would commit with, where they are set.
     pub(crate) async fn identity(&self) -> (Option<String>, Option<String>) {
         let listed = self
             .git(Git::nowhere())
@@ -167,7 +168,7 @@ impl Remote {
         (last("user.name\n"), last("user.email\n"))
     }
 
-    /// Passes the address and settings by the environment, where other users can't read them.
+    /// Passes the address and settings to git in environment variables, which other users can't read.
     fn git(&self, mut git: Git) -> Git {
         let url = (format!("remote.{NAME}.url"), self.url.clone());
         for (index, (key, value)) in self.settings.iter().chain([&url]).enumerate() {

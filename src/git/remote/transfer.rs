@@ -11,7 +11,7 @@ use crate::git::command::{Git, Reply};
 use crate::git::{GitError, GitErrorKind, Push, reply, ssh};
 use crate::process::End;
 
-/// A throttling GitLab holds an ssh push for up to two minutes.
+/// The initial timeout. When GitLab throttles, it holds an ssh push for up to two minutes.
 const FIRST_DEADLINE: Duration = Duration::from_secs(150);
 
 impl Remote {
@@ -117,7 +117,8 @@ impl Remote {
         mirror: &Path,
         except: Option<&str>,
     ) -> Result<(), GitError> {
-        // A pack arrives whole or not at all, so a commit that is there has all its files.
+        // Keep what arrives as one pack. A pack is stored whole or not at all, so an interrupted
+        // fetch leaves no commit without its files.
         let git = self
             .git(Git::bare(mirror))
             .args(["-c", "fetch.unpackLimit=1", "fetch", "--quiet", "--prune"])
@@ -150,7 +151,7 @@ impl Remote {
             "--force-with-lease=refs/heads/{branch}:{}",
             expected.map_or("", |tip| &tip.0)
         );
-        // Looking for deltas costs more than it saves where no network is crossed.
+        // For a local remote, searching for deltas costs more time than it saves.
         let is_local = self.local_path().is_some();
         let git = self.git(Git::bare(clone)).args(
             is_local

@@ -80,7 +80,7 @@ impl Change<'_> {
             && (self.is_steered() || self.old.is_none_or(|old| old.state != State::Assigned))
     }
 
-    /// `add` and `edit` write whatever state their user gives.
+    /// Whether the task's state comes from `add` or `edit`, which write whatever state the user gives.
     fn is_dictated(&self) -> bool {
         let has = |action| self.actions.contains(&action);
         (has(CommitAction::Added) || has(CommitAction::Edited))
@@ -152,7 +152,7 @@ impl Change<'_> {
         })
     }
 
-    /// Why the result or failure that the commit records isn't the owner's to record.
+    /// If the commit records a result or failure that didn't come from the claim's owner, says what is wrong.
     pub(super) fn foreign_ending(&self, completes: bool) -> Option<String> {
         let before = self.old.map_or(&[][..], |old| &old.attempts);
         let is_new = |token: &Option<Token>, outcome| {

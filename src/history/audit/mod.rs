@@ -33,11 +33,11 @@ pub(crate) enum Kind {
     LostTask,
 }
 
-/// The queue at one commit, and which of gitcrew's commits that one descends from.
+/// The queue at one commit, and which of gitcrew's commits are its ancestors.
 #[derive(Clone, Default)]
 pub(crate) struct Point {
     pub(crate) snapshot: Snapshot,
-    /// It descends from those numbered up to here, except the `missed`.
+    /// Commits are numbered as they are judged. The ancestors are those up to `latest`, except `missed`.
     latest: usize,
     missed: BTreeSet<usize>,
 }
@@ -69,7 +69,7 @@ impl Point {
 }
 
 impl Auditor {
-    /// Takes commits parents first. `changed` is against the first of `parents`.
+    /// Judges one commit. Parents must be judged first. `changed` is the diff from the first of `parents`.
     pub(crate) fn step(
         &mut self,
         parents: &[&Point],
@@ -260,7 +260,8 @@ impl Auditor {
                 "its result was discarded with no `retry`, `reset` or `edit`".to_owned(),
             ));
         }
-        // Every commit of ours is pushed onto the tip, so two can never stand side by side.
+        // gitcrew always pushes onto the tip, so two of its commits can never be on
+        // parallel lines of history.
         if (starts || completes)
             && self
                 .last_decided
@@ -276,7 +277,7 @@ impl Auditor {
     }
 }
 
-/// Says so if the run of `task` has more tasks under way than it allows.
+/// An error message if the run of `task` has more assigned tasks than its `max_parallelism` allows.
 fn crowding(snapshot: &Snapshot, task: &Task) -> Option<String> {
     let most = snapshot
         .flows
@@ -287,7 +288,7 @@ fn crowding(snapshot: &Snapshot, task: &Task) -> Option<String> {
         .then(|| format!("it started beyond its run's `max_parallelism` of {most}"))
 }
 
-/// Of the vanished tasks with its id, the one that `new` was moved from.
+/// Removes and returns the task that `new` was moved from. `gone` holds the vanished tasks with its id.
 fn take_origin<'a>(gone: &mut Vec<&'a Task>, new: &Task) -> Option<&'a Task> {
     let story = |task: &Task| (task.state, task.result(), task.text("attempts"));
     let same = gone.iter().position(|old| story(old) == story(new));

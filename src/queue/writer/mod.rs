@@ -25,7 +25,8 @@ use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
 use crate::store::{GitError, GitErrorKind, Store, Update};
 
-/// A rival may hold the ref's lock for a moment. If it stays held, something is broken.
+/// How many conflicts in a row, with the tip not moving, count as an error. A rival may hold the
+/// ref's lock for a moment, but a lock that stays held means that something is broken.
 const BLOCKED_PUSHES: u32 = 8;
 
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
@@ -47,7 +48,7 @@ struct Caller {
 struct Built {
     revision: Revision,
     proposal: Proposal,
-    /// Whether a push of it ended unknown, so that it may land at any time until the tip moves.
+    /// Whether a push of this commit had an unknown outcome, so that it may still land until the tip moves.
     in_doubt: bool,
 }
 
@@ -63,7 +64,7 @@ pub(super) struct Writer {
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
     random: Random,
-    /// Named in commits while no member is attached.
+    /// The instance that commits name while no participant is attached.
     instance: Instance,
     commands: mpsc::UnboundedReceiver<Command>,
     callers: BTreeMap<u64, Caller>,
@@ -79,16 +80,16 @@ pub(super) struct Writer {
     /// When the last look at the remote ended, and when the tip was last seen to move.
     looked: Duration,
     moved: Duration,
-    /// When to archive again, after the host refused a commit that did.
+    /// When automatic archiving resumes, after the host refused a commit that included it.
     archive_from: Duration,
     turns: Turns,
     /// Commits on the current tip whose push didn't say "accepted". At most one can ever land.
     unconfirmed: Vec<Built>,
-    /// Whether the last of those is to be pushed again before anything new is decided.
+    /// Whether to push the last unconfirmed commit again before deciding anything new.
     push_again: bool,
-    /// What stood in the way of the last push, while the tip hasn't been seen to move.
+    /// What blocked the last push, and how many pushes were blocked since the tip last moved.
     blocked: Option<(String, u32)>,
-    /// Operations that came to nothing before the last fetch, so that the verdict can be trusted.
+    /// Operations that changed nothing before the last fetch. A second such outcome can be trusted.
     rechecked: BTreeSet<Key>,
     trouble: Option<GitError>,
     watch: Watch,
@@ -252,7 +253,7 @@ impl Writer {
             Command::Refresh(reply) => self.refreshes.push(reply),
             Command::Attach(participant) => {
                 if self.participants.is_empty() && !leases::fleet(&self.snapshot).is_empty() {
-                    // For all that a newcomer knows, one of them has just pushed.
+                    // A worker that has just started must assume that another worker has just pushed.
                     self.turns
                         .heard(1, self.push_interval(), self.clock.monotonic());
                 }
@@ -326,7 +327,7 @@ impl Writer {
         Ok(())
     }
 
-    /// The snapshot was the remote's tip at some moment since `asked`.
+    /// Shares the snapshot with readers and participants. It was the remote's tip at some time since `asked`.
     fn publish(&mut self, heard: &[Instance], asked: Duration) {
         let now = self.clock.monotonic();
         self.must_fetch = false;
@@ -361,7 +362,8 @@ impl Writer {
                 )
             }));
         }
-        // A large commit can take longer to build than a rival leaves, and a bare renewal far less.
+        // A large commit may take longer to build than the gap between a rival's pushes. A renewal
+        // alone is much quicker to build.
         let renews = |(_, it): &(Origin, Arc<Operation>)| matches!(**it, Operation::Renew { .. });
         if self.pace.is_starved() && operations.iter().any(renews) {
             operations.retain(renews);
@@ -375,7 +377,8 @@ impl Writer {
         proposal
     }
 
-    /// No push will prove that the tip was current, so a verdict that matters takes a fetch first.
+    /// Settles a proposal that changes nothing. No push will prove that the tip was current, so a caller's
+    /// operation or an attempt's result is settled only after a fetch and a second decision.
     fn settle_without_commit(&mut self, proposal: &Proposal) -> Next {
         let keys: BTreeSet<_> = proposal
             .items

@@ -1,4 +1,4 @@
-//! What the writer does about each way in which a push can end, and whom it tells.
+//! How the writer handles each outcome of a push, and how it reports to callers and participants.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -14,11 +14,11 @@ use crate::rules::report::notices::{self, Kind};
 use crate::rules::snapshot::Snapshot;
 use crate::store::{GitError, GitErrorKind, Push};
 
-/// How many failed fetches and pushes a caller sits through. Members never give up.
+/// After this many failed fetches and pushes, a caller gets an error. Participants retry forever.
 const CALLER_PATIENCE: u32 = 5;
-/// The same while the host is throttling, which comes to about two minutes.
+/// The same limit while the host is throttling. It adds up to about two minutes.
 const THROTTLED_PATIENCE: u32 = 12;
-/// How long nothing is archived unasked, once the host has refused a commit that did so.
+/// How long automatic archiving pauses after the host refuses a commit that included it.
 const ARCHIVE_RETRY: Duration = Duration::from_secs(600);
 
 impl Writer {
@@ -55,7 +55,7 @@ impl Writer {
                     .participants()
                     .map(|participant| participant.instance().clone())
                     .collect();
-                // A reply this late says nothing of the present: its claims may have been taken over.
+                // After a reply this late, the tip may be stale and our claims may have been taken over.
                 if self
                     .lease()
                     .is_some_and(|lease| self.clock.monotonic() - started > lease / 2)
@@ -66,7 +66,8 @@ impl Writer {
                 }
                 self.publish(&ours, started);
                 let (late, now) = (self.watch.latest(&self.snapshot), self.clock.monotonic());
-                // A command's commits are alike in size. A worker's last says little of its next.
+                // A command's commits are of similar size, so one build time predicts the
+                // next. A worker's vary.
                 let lull = match self.participants.is_empty() {
                     true => build_time,
                     false => Duration::ZERO,
@@ -75,7 +76,7 @@ impl Writer {
                 Next::GiveWay(self.within_lease(gap))
             }
             Push::Conflict(obstacle) => {
-                // It is looked for after the fetch all the same, in case git misread the reply.
+                // The next fetch still looks for this commit, in case git misread the host's reply.
                 self.unconfirmed.retain(|earlier| earlier.in_doubt);
                 self.unconfirmed.push(built);
                 let pushes = self.blocked.take().map_or(0, |(_, pushes)| pushes);
@@ -102,7 +103,7 @@ impl Writer {
         }
     }
 
-    /// Tells everyone with an operation in `built` how it went. Returns the queue as of then.
+    /// Reports the outcome of each operation in `built`. Returns the snapshot at that commit.
     pub(super) fn landed(&mut self, built: Built) -> Arc<Snapshot> {
         let Proposal {
             items,
@@ -114,7 +115,7 @@ impl Writer {
         } = built.proposal;
         snapshot.revision = Some(built.revision);
         let snapshot = Arc::new(snapshot);
-        // Before any caller is answered, whose process may then exit.
+        // Announce before answering callers, because a caller's process may then exit.
         self.announce(&snapshot, &transitions);
         self.isolation.accepted(is_partial);
         self.recovered();
@@ -131,7 +132,7 @@ impl Writer {
         snapshot
     }
 
-    /// The writer's own snapshot is still the commit's parent.
+    /// Sends the commit's notices to the listener. `self.snapshot` must still be the commit's parent.
     fn announce(&self, landed: &Snapshot, transitions: &[Transition]) {
         if let Some(listener) = self.listener.get()
             && Kind::ALL.into_iter().any(|kind| listener.wants(kind))

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::Writer;
 use crate::rules::lifecycle::leases;
 
-/// An idle worker polls every tenth of the time that the queue has been still, and at least once
-/// in this many of its usual intervals.
+/// An idle worker's poll interval is a tenth of the time since the queue last changed, up to ten
+/// times its usual interval.
 const BACK_OFF: u32 = 10;
 /// Under a push rate, the whole fleet polls at most this often. GitHub advises 15 reads a second.
 const FLEET_POLL: Duration = Duration::from_millis(200);
@@ -15,7 +15,7 @@ const GATHER_STEPS: u32 = 6;
 
 impl Writer {
     pub(super) async fn idle(&mut self) {
-        // These arrived during the last fetch, so they need one of their own.
+        // These refreshes arrived during the last fetch, so they need another fetch.
         if !self.refreshes.is_empty() {
             return;
         }
@@ -54,7 +54,8 @@ impl Writer {
         self.pace.idled(now.saturating_sub(since));
     }
 
-    /// A caller or a worker that is leaving cuts it short, once one rival has had time to get in.
+    /// Sleeps for `wait`, so that rivals can push. A waiting caller or an exiting worker ends the
+    /// sleep early, but only after one rival has had time to push.
     pub(super) async fn give_way(&mut self, wait: Duration) {
         let until = self.clock.monotonic() + wait;
         while let Some(left) = until
@@ -73,7 +74,7 @@ impl Writer {
         }
     }
 
-    /// Lets results that are streaming in share a commit, for at most the time of one push.
+    /// Waits while tasks keep finishing, so that their results share a commit. Takes at most one push's time.
     pub(super) async fn gather(&mut self) {
         let in_hand = |writer: &Self| {
             writer
@@ -124,7 +125,8 @@ impl Writer {
             .unwrap_or_else(|| self.store.usual_push_interval())
     }
 
-    /// When the push rate lets us push. It holds back no caller, no renewal and no last delivery.
+    /// When the push rate next allows a push. Callers, due renewals and an exiting
+    /// worker's results don't wait.
     pub(super) fn turn(&self) -> Duration {
         let turn = self.turns.next(self.push_interval());
         let is_urgent = || {
@@ -141,7 +143,7 @@ impl Writer {
         }
     }
 
-    /// Courtesy to rivals must never cost a lease.
+    /// Shortens `wait` to end when the next renewal is due, so that yielding to rivals never loses a lease.
     pub(super) fn within_lease(&self, wait: Duration) -> Duration {
         let renewal = self
             .participants()

@@ -1,4 +1,4 @@
-//! The way of an outside agent's report: to the disk, then to the remote or to `kept/`.
+//! Delivers an outside agent's report: first to the outbox on disk, then to the remote or to `kept/`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,27 +14,27 @@ use crate::rules::Outcome;
 use crate::worker::by_hand;
 use crate::worker::outbox::Outbox;
 
-/// How long a report waits for the remote. Hosts give up on a call after about a minute.
+/// How long a report waits for the remote. MCP hosts time a call out after about a minute.
 const PATIENCE: Duration = Duration::from_secs(25);
 
 pub(crate) enum Delivered {
-    /// With the task as that left it, unless the report was on record already.
+    /// Holds the updated task, or `None` if the report was already recorded.
     Pushed(Option<Arc<Task>>),
-    /// It is on disk, and is pushed when the remote allows.
+    /// The report is on disk, and will be pushed when the remote allows.
     Saved,
 }
 
 pub(super) struct Delivery {
     pub(super) finished: Arc<Finished>,
-    /// Set for as long as the writer is to propose it.
+    /// Receives the writer's answer. The report is proposed only while this is set.
     pub(super) awaits: Option<oneshot::Sender<DeliveryResult>>,
 }
 
-/// What the writer made of a report.
+/// The writer's answer to a report.
 pub(super) enum DeliveryResult {
     Done(Outcome),
     Refused(String),
-    /// By the git host, which takes other changes.
+    /// The git host refuses this report, but accepts other changes.
     Barred(String),
 }
 
@@ -143,7 +143,7 @@ impl ClaimSession {
         if is_barred && is_awaited {
             return reply;
         }
-        // Nobody is there to change it, and running the task again would pay for the same refusal.
+        // No agent is waiting to fix the result, and a rerun would cost money and be refused again.
         if is_barred {
             let error = "the remote refused what it produced; the MCP server's log has the reason";
             let failure = Arc::new(finished.failed_for_good(error.to_owned()));

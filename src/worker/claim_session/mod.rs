@@ -1,5 +1,5 @@
-//! Holds claims for an agent that works outside this process: renews them, delivers what it
-//! reports through the outbox, and gives the rest back at the end.
+//! Holds claims for an agent that works outside this process: renews them, delivers the agent's
+//! reports through the outbox, and releases the unfinished claims on closing.
 
 mod delivery;
 mod participant;
@@ -29,7 +29,7 @@ use delivery::Delivery;
 
 /// An agent that claims in a loop must not take the whole queue from the workers.
 const MOST_CLAIMS: usize = 32;
-/// How long it keeps trying to deliver and to give back, once it is closing.
+/// How long a closing session keeps trying to deliver reports and release claims.
 const LAST_DELIVERY: Duration = Duration::from_secs(8);
 
 pub(crate) struct ClaimSession {
@@ -40,11 +40,11 @@ pub(crate) struct ClaimSession {
     renewal: Renewal,
     outbox: DiskOutbox,
     pub(crate) secrets: Secrets,
-    /// Shared by each claim and each report until the books know of it.
+    /// Read-locked while a claim or report is in flight, until it is recorded in the state.
     in_flight: RwLock<()>,
-    /// Held while a claim is made, so that calls which arrive together keep to the limit.
+    /// Held while a claim is made, so that concurrent calls can't exceed [`MOST_CLAIMS`].
     claiming: tokio::sync::Mutex<()>,
-    /// Held while a report is saved, so that one that is sent twice is saved once.
+    /// Held while a report is saved, so that a report that is sent twice is saved once.
     saving: tokio::sync::Mutex<()>,
     /// Signalled by each failed fetch or push.
     troubles: Notify,
@@ -53,10 +53,10 @@ pub(crate) struct ClaimSession {
 
 #[derive(Default)]
 struct SessionState {
-    /// Also claims that were lost, so that a result that comes too late can still be kept.
+    /// The agent's claims, including lost ones, so that a result that comes too late can still be kept.
     held: BTreeMap<Token, Held>,
     delivering: BTreeMap<Token, Delivery>,
-    /// Claims that the host won't let us end.
+    /// Claims whose release was refused. They are no longer renewed.
     blocked: BTreeSet<Token>,
     is_closing: bool,
 }
@@ -81,7 +81,7 @@ pub(crate) fn check_lease(lease: Duration) -> Result<(), String> {
 }
 
 impl ClaimSession {
-    /// Also delivers the results that ended processes left in the state folder.
+    /// Opens a session, and starts delivering the results that dead processes left in the state folder.
     pub(crate) async fn open(
         queue: &Queue,
         agent: &str,
@@ -115,7 +115,8 @@ impl ClaimSession {
             tracing::info!("delivering the saved result of {}", finished.id);
             drop(session.deliver(Arc::new(finished)));
         }
-        // The lock of one that still has claims tells a starting worker that it needn't wait for them.
+        // A dead instance that still has claims keeps its lock file, which tells a starting worker
+        // to take those claims over without waiting for their leases.
         let fleet = leases::fleet(&snapshot);
         for dead in adopted.dead.iter().filter(|dead| !fleet.contains(dead)) {
             session.outbox.forget(dead).await;
@@ -123,7 +124,7 @@ impl ClaimSession {
         Ok(session)
     }
 
-    /// Claims the task that `name` means, or else the best ready one, if there is one.
+    /// Claims the task `name`. With no name, claims the best ready task, if there is one.
     pub(crate) async fn claim(
         &self,
         claimant: Claimant,
@@ -146,12 +147,12 @@ impl ClaimSession {
             Some(held)
         });
         drop(in_flight);
-        // A claim whose push was never confirmed may have landed all the same, and is given back.
+        // A claim whose push was never confirmed may still have landed. Waking the writer releases it.
         self.queue.wake();
         held
     }
 
-    /// The claim that it has on the task that `name` means, if it has one.
+    /// This session's claim on the task `name`, if it has one.
     pub(crate) fn holding(&self, snapshot: &Snapshot, name: &str) -> Option<Held> {
         let task = snapshot.find(name).ok()?;
         self.held(&task.claim.as_ref()?.token)
@@ -161,7 +162,7 @@ impl ClaimSession {
         self.state().held.get(token).cloned()
     }
 
-    /// Gives back a claim that its agent never heard of.
+    /// Releases a claim that the agent was never told about.
     pub(crate) fn disown(&self, token: &Token) {
         self.state().held.remove(token);
         self.queue.wake();
@@ -230,7 +231,7 @@ impl ClaimSession {
         claims.filter(|(_, claim)| state.keeps(claim))
     }
 
-    /// The records that give back the claims that nobody is working on.
+    /// The records that release the claims that nobody is working on.
     fn given_back(&self, state: &SessionState, snapshot: &Snapshot) -> Vec<Finished> {
         if self.in_flight.try_write().is_err() {
             return Vec::new();

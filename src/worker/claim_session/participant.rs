@@ -1,4 +1,4 @@
-//! What a holder asks of each commit, and what it makes of the answers.
+//! What a claim session proposes for each commit, and how it handles the outcomes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::rules::lifecycle::leases::Watch;
 use crate::rules::snapshot::Snapshot;
 use crate::store::GitError;
 
-/// It starts nothing unasked, and each request fetches for itself, so it has little need to look.
+/// A session rarely needs to poll: it starts no task by itself, and each request does its own fetch.
 const POLL: Duration = Duration::from_secs(60);
 
 impl CommitParticipant for ClaimSession {
@@ -31,7 +31,7 @@ impl CommitParticipant for ClaimSession {
 
     fn propose(&self, snapshot: &Snapshot, _: &Watch, _: Duration) -> Vec<Operation> {
         let state = self.state();
-        // A result whose file is unreadable waits for the person who broke it.
+        // If a task's file can't be parsed, its result waits until someone repairs the file.
         let reports = state.delivering.values().filter(|delivery| {
             delivery.awaits.is_some()
                 && snapshot.flaw(&delivery.finished.file).is_none()
@@ -92,7 +92,8 @@ impl CommitParticipant for ClaimSession {
         0
     }
 
-    /// An agent waits for the reply to its report, as a person does for a command's.
+    /// Also true while a report is pending: an agent is waiting for the reply, so the push rate
+    /// must not delay it.
     fn is_leaving(&self) -> bool {
         let state = self.state();
         state.is_closing || state.delivering.values().any(|it| it.awaits.is_some())

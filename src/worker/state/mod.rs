@@ -1,4 +1,4 @@
-//! A worker's books: what it runs, and what it has yet to deliver.
+//! A worker's state: the attempts that it runs, and the results that it has yet to deliver.
 
 mod participant;
 mod reserve;
@@ -29,12 +29,12 @@ use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::snapshot::Snapshot;
 use reserve::Reserve;
 
-/// What the books ask of the worker's loop, which does the I/O.
+/// What the worker state asks of the worker loop, which does the I/O.
 pub(super) enum WorkerAction {
     Start(Started),
-    /// The result needs no more delivering. If the queue didn't take it, this says why.
+    /// Delivery of the result is over. If the queue rejected it, the text says why.
     Settled(Arc<Finished>, Option<String>),
-    /// The host won't take the result: keep it, then deliver the second record in its place.
+    /// The host refuses the first record. Keep it locally, and deliver the second in its place.
     Replace(Arc<Finished>, Arc<Finished>),
     Forget(Instance),
     Look,
@@ -70,15 +70,16 @@ pub(super) struct WorkerState {
     /// Claims that have landed, to be started if they still stand on the tip.
     claimed: Vec<Started>,
     reserve: Reserve,
-    /// Until when the reserve is certainly ours, so that a task can start from it with no look at the remote.
+    /// Until this time the reserved claims are certainly ours, so a task can start from them without a fetch.
     sure_until: Duration,
     running: BTreeMap<Token, Running>,
     delivering: IndexMap<Token, Arc<Finished>>,
-    /// Results that the host refused, while they are being put somewhere safe.
+    /// Results that the host refused, while they are being copied to `kept/`.
     replacing: BTreeSet<Token>,
     /// Instances known to be dead, whose claims needn't wait for a lease.
     dead: BTreeSet<Instance>,
-    /// Except these, whose results another worker on this machine may be delivering.
+    /// Claims of dead instances not to take over: another worker on this machine may be
+    /// delivering their results.
     in_hand: BTreeSet<Token>,
     /// Files that the host won't let us change, and until when to leave them alone.
     blocked_until: BTreeMap<String, Duration>,
@@ -91,7 +92,7 @@ pub(super) struct WorkerState {
     denials: u32,
 }
 
-/// Holds no snapshot: a long task must not pin the queue as it was.
+/// A running attempt. It holds no snapshot, so that a long task doesn't keep an old one in memory.
 struct Running {
     task: Arc<Task>,
     stopper: Stopper,
@@ -100,12 +101,12 @@ struct Running {
 }
 
 impl SharedWorker {
-    /// Its agents on this tip, under the operator's latest terms.
+    /// The worker's agents on this tip, under the operator's latest terms.
     pub(super) fn claimants(&self, snapshot: &Snapshot) -> Vec<Claimant> {
         self.roster.claimants(snapshot, &self.terms.borrow())
     }
 
-    /// The unblocked tasks that one of its agents could take.
+    /// The unblocked tasks that one of the worker's agents could take.
     fn unblocked<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Task>> {
         let claimants = self.claimants(snapshot);
         let lanes = snapshot.lanes();
@@ -146,8 +147,8 @@ impl SharedWorker {
         }
     }
 
-    /// Starts reserved claims in the free slots. Those of a worker that may start nothing become
-    /// orphans, which the next commit gives back.
+    /// Starts reserved claims in the free slots. If the worker is stopping or paused, its reserved
+    /// claims become orphans, which the next commit releases.
     fn fill_slots(&self, state: &mut WorkerState) {
         let slots = self.open_slots(state);
         if slots == 0 {
@@ -167,7 +168,7 @@ impl SharedWorker {
         }
     }
 
-    /// Queues a record that no slot of ours produced just now.
+    /// Queues a record that didn't come from a slot, such as one adopted from a dead instance.
     pub(super) fn deliver(&self, finished: Arc<Finished>) {
         let mut state = self.state();
         state.replacing.remove(&finished.token);
@@ -206,7 +207,7 @@ impl SharedWorker {
         state.delivering.len() + state.replacing.len()
     }
 
-    /// Whether leaving now would abandon nothing that could be done on this tip.
+    /// Whether the worker could exit without abandoning anything that it can do on this tip.
     pub(super) fn is_clear(&self, snapshot: &Snapshot) -> bool {
         let state = self.state();
         let is_busy = !(state.claimed.is_empty()
@@ -279,7 +280,7 @@ impl SharedWorker {
         )
     }
 
-    /// Gives up a reserve that has proved far too large. Returns how many more to claim ahead.
+    /// Shrinks the reserve if it is over twice the size needed. Returns how many more tasks to claim ahead.
     fn trim_reserve(
         &self,
         state: &mut WorkerState,
@@ -321,7 +322,7 @@ impl SharedWorker {
 }
 
 impl WorkerState {
-    /// A result whose file is unreadable waits for the person who broke it.
+    /// The results that can be pushed. If a task's file can't be parsed, its result waits for a repair.
     fn deliverable(&self, snapshot: &Snapshot) -> impl Iterator<Item = &Arc<Finished>> {
         self.delivering.values().filter(|finished| {
             snapshot.flaw(&finished.file).is_none() && snapshot.settings().too_new.is_none()

@@ -1,4 +1,4 @@
-//! What a worker asks of each commit, and what it makes of the answers.
+//! What a worker proposes for each commit, and how it handles the outcomes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -195,7 +195,7 @@ impl CommitParticipant for SharedWorker {
         } = &mut *state;
         reserve.claims.retain(|Started { task, token, .. }| {
             let stands = matches!(standing(task, token), Standing::Holds(_));
-            // Only we know that it never started, and so that its charge can be refunded.
+            // Only this worker knows that the task never started, so it must report that to get the refund.
             if !stands && snapshot.charge(token, &task.file).is_some() {
                 delivering.insert(token.clone(), unstarted(task, token));
             }
@@ -222,7 +222,7 @@ impl CommitParticipant for SharedWorker {
 
     fn troubled(&self, fault: &GitError) {
         let mut state = self.state();
-        // Waiting out the host's throttling is what the reserve is for.
+        // Throttling leaves the reserve usable: its purpose is to keep the slots busy while pushes wait.
         if fault.kind != GitErrorKind::Throttled {
             state.sure_until = Duration::ZERO;
         }
@@ -322,7 +322,8 @@ impl SharedWorker {
             Settled::Barred(outcome, reason) => {
                 let reason = self.secrets().scrub(reason);
                 tracing::warn!("the remote refused what {} produced: {reason}", finished.id);
-                // The host's reason may quote the very text that it objects to.
+                // The host's reason may quote the text that it refused, so a second
+                // refusal gets a fixed error.
                 let error = match &finished.verdict {
                     Verdict::Completed(_) => {
                         Some(format!("the remote refused the result: {reason}"))

@@ -1,4 +1,4 @@
-//! Claims that wait for a slot. When pushes are scarce, a worker claims enough to last until its next.
+//! Claims that wait for a slot. When pushes are rare, a worker claims enough to last until its next push.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use crate::format::ids::Token;
 use crate::format::task::Task;
 use crate::rules::snapshot::Rank;
 
-/// Turns come unevenly, so the reserve is sized for this many rounds of the fleet.
+/// A worker's turns to push come unevenly, so the reserve lasts for this many rounds of pushes by the fleet.
 const ROUNDS: f64 = 2.0;
 /// The most that one worker claims ahead.
 const MOST: usize = 1_000;
@@ -16,7 +16,7 @@ const MOST_PER_SLOT_IN_A_RACE: f64 = 3.0;
 
 #[derive(Default)]
 pub(super) struct Reserve {
-    /// The best first.
+    /// Sorted by rank, best first.
     pub(super) claims: VecDeque<Started>,
     /// A moving average of how long this worker's attempts take.
     task_time: Option<Duration>,
@@ -42,9 +42,9 @@ impl Reserve {
         self.task_time = Some(self.task_time.map_or(took, |usual| (usual * 3 + took) / 4));
     }
 
-    /// How many claims keep `slots` busy until the next push, if a round of the fleet takes `rated`
-    /// under the push rate and `contended` by racing. `running` is the mean age of the attempts in
-    /// hand, which shows a long task before it has ended.
+    /// How many claims keep `slots` busy until the next push. One round of pushes by the fleet
+    /// takes `rated` under the push rate, and `contended` when workers race. `running` is the mean
+    /// age of the running attempts, which reveals long tasks before they end.
     pub(super) fn wanted(
         &self,
         slots: usize,
@@ -56,7 +56,7 @@ impl Reserve {
             round.div_duration_f64(task_time.max(running).max(Duration::from_millis(1)))
         };
         let for_rate = ROUNDS * per_slot(rated, self.task_time.unwrap_or(rated));
-        // A race is short, and worth a reserve only for tasks that are known to be shorter still.
+        // Racing delays a push only briefly, so it needs a reserve only for tasks known to be even shorter.
         let for_race = self
             .task_time
             .map_or(0.0, |task_time| per_slot(contended, task_time) - 1.0);

@@ -1,4 +1,4 @@
-//! One run of a worker: the loop that starts attempts, tends the outbox, and decides when to leave.
+//! One run of a worker: the loop that starts attempts, manages the outbox, and decides when to exit.
 
 mod review;
 
@@ -24,10 +24,10 @@ use crate::queue::participant::CommitParticipant;
 use crate::queue::{Error, ErrorKind, Queue};
 use crate::rules::report::drain::{self, DrainStatus};
 
-/// How often the loop looks around unprompted.
+/// How often the loop runs its periodic checks.
 const TICK: Duration = Duration::from_secs(1);
-/// How long a draining worker waits, on a queue that doesn't change, for an upstream task that no
-/// registered agent can take or that is held with no lease. Its worker may be starting just now.
+/// How long a draining worker waits, while the queue doesn't change, for an upstream task that no registered
+/// agent can take or that is held with no lease. A worker for that task may be just starting.
 const LINGER: Duration = Duration::from_secs(10);
 /// How long a stopping worker keeps trying to deliver. After that the outbox holds the results.
 const LAST_DELIVERY: Duration = Duration::from_secs(20);
@@ -43,7 +43,7 @@ pub(super) struct WorkerLoop {
     stop: Stop,
     /// When running attempts are cut short, once the worker is stopping.
     grace_ends: Option<Instant>,
-    /// When a stopping worker leaves, delivered or not.
+    /// When a stopping worker exits, even with results undelivered.
     last_call: Option<Instant>,
     error: Option<Error>,
     /// The last tip seen, and since when.
@@ -51,7 +51,7 @@ pub(super) struct WorkerLoop {
     /// The tip at which problems were last looked for, and the earliest time to look again.
     reviewed: (Option<Revision>, Instant),
     logged: BTreeSet<(String, String)>,
-    /// What the log last said of its agents.
+    /// The last description of the worker's agents that was logged.
     announced: String,
     is_idle: bool,
 }
@@ -120,7 +120,7 @@ impl WorkerLoop {
         self.queue
             .attach(Arc::downgrade(&self.shared) as std::sync::Weak<dyn CommitParticipant>);
         let mut attempts = JoinSet::new();
-        // A fetch that confirms, once any push in progress has ended, that it is time to leave.
+        // A final fetch, after any push in progress, to confirm that the worker can exit.
         let mut last_look = JoinSet::new();
         let mut terms = self.shared.terms.clone();
         let mut tick = tokio::time::interval(TICK);
@@ -146,7 +146,8 @@ impl WorkerLoop {
                 }
                 _ = tick.tick() => {
                     self.queue.check_alive()?;
-                    // A dead sibling's claims are left to their leases, but its results must not wait.
+                    // If another worker on this machine died, deliver its results. Its claims
+                    // expire as usual.
                     self.adopt().await;
                     self.review();
                 }
@@ -243,7 +244,7 @@ impl WorkerLoop {
         }
     }
 
-    /// Sets a paid result aside if the queue didn't take it. Returns whether the outbox can let go.
+    /// Copies a rejected result to `kept/`. Returns whether the result can be removed from the outbox.
     async fn keep(&self, finished: &Arc<Finished>, refusal: Option<&str>) -> bool {
         let Some(why) = refusal.filter(|_| finished.product().is_some()) else {
             return true;
@@ -354,7 +355,7 @@ async fn attempt<E: Executor>(
         slot::run(executor, queue.clone(), started, &shared.secrets()).await;
     let finished = Arc::new(finished);
     let saved = outbox.save(&finished).await;
-    // It is still pushed from memory, but more paid work would be just as unsafe.
+    // This result is still pushed from memory. Pause, because a crash would lose further results too.
     if let Err(error) = saved {
         shared.pause(&format!(
             "a result can't be saved in the state folder: {error}"

@@ -1,4 +1,4 @@
-//! What a worker says of the queue in its log: what it takes, and each problem once.
+//! What a worker logs about the queue: which tasks it takes, and each problem once.
 
 use tokio::time::Instant;
 
@@ -13,7 +13,7 @@ use crate::worker::TASK_LOG;
 const LOGGED_PROBLEMS: usize = 50;
 
 impl WorkerLoop {
-    /// Names each problem in the queue's files once, and says when there is nothing to do.
+    /// If the tip has moved, logs any change to the worker's agents and any new problem in the queue's files.
     pub(super) fn review(&mut self) {
         let (snapshot, began) = (self.queue.snapshot(), Instant::now());
         if snapshot.revision == self.reviewed.0 || began < self.reviewed.1 {
@@ -21,11 +21,11 @@ impl WorkerLoop {
         }
         self.announce(&snapshot);
         self.log_problems(&snapshot);
-        // It reads the whole queue, so a large one is reviewed less often.
+        // A review reads the whole queue, so a large queue is reviewed less often.
         self.reviewed = (snapshot.revision.clone(), began + began.elapsed() * 100);
     }
 
-    /// Says what it takes, or who its agents are, whenever that has changed.
+    /// Logs the worker's task types, or its agents, if they have changed.
     pub(super) fn announce(&mut self, snapshot: &Snapshot) {
         let claimants = self.shared.claimants(snapshot);
         let what = match claimants.as_slice() {
@@ -50,7 +50,7 @@ impl WorkerLoop {
 
     pub(super) fn log_problems(&mut self, snapshot: &Snapshot) {
         let problems = problems::of_queue(snapshot, self.queue.clock().calendar());
-        // A broken role is named once, not again for each task that it holds.
+        // A broken role is logged once, not again for each task that it blocks.
         let is_echo = |problem: &problems::Problem| {
             let task = snapshot.task(&problem.file);
             task.and_then(|task| roles::hold(snapshot, task)).as_ref() == Some(&problem.message)
