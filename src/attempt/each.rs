@@ -17,7 +17,8 @@ use crate::rules::lifecycle::{progress, suspension};
 struct Gathered {
     item: Cell,
     result: Cell,
-    /// The text of the files that it wrote. The next step doesn't depend on the items' own tasks.
+    /// The text of the item's output files. It is copied here because the next step doesn't depend
+    /// on the items' own tasks.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     outputs: IndexMap<String, Option<String>>,
 }

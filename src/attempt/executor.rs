@@ -15,7 +15,7 @@ pub trait Executor: Send + Sync + 'static {
     fn execute(&self, attempt: &Attempt) -> impl Future<Output = Result<String, Failure>> + Send;
 }
 
-/// Why an attempt has no result. Any error converts into one that spends an attempt.
+/// Why an attempt has no result. Any error converts into a `Failure` that spends one of the task's attempts.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) message: String,
@@ -26,7 +26,7 @@ pub struct Failure {
 pub(crate) enum Disposition {
     Attempt,
     Task,
-    /// With how long the service asked us to stay away.
+    /// The worker is at fault. Holds how long the service asked it to wait before a retry.
     Worker(Option<Duration>),
     /// The claim's charge is used up.
     Budget,
@@ -34,12 +34,12 @@ pub(crate) enum Disposition {
     Person,
     /// The task is suspended until the subtasks that the attempt awaits have ended.
     Subtasks,
-    /// The task goes on from its checkpoint, and not before this time.
+    /// The task resumes from its checkpoint, but not before this time.
     Rest(Option<Timestamp>),
 }
 
 impl Failure {
-    /// Spends one of the task's attempts. It is tried again, after a wait, while it has any left.
+    /// Spends one of the task's attempts. The task is retried after a delay while it has attempts left.
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
@@ -55,7 +55,7 @@ impl Failure {
         }
     }
 
-    /// The trouble is this worker's, such as a bad key or an outage. The task is given back with no
+    /// For a problem of this worker's, such as a bad key or an outage. The task is released with no
     /// attempt spent, and the worker pauses.
     pub fn not_now(message: impl Into<String>) -> Self {
         Self {
@@ -64,7 +64,8 @@ impl Failure {
         }
     }
 
-    /// The task fails if that was all of its own budget, and else goes on from its checkpoint later.
+    /// The claim's charge is used up. The task fails if its own budget is spent too, and otherwise
+    /// resumes from its checkpoint later.
     pub(crate) fn over_budget() -> Self {
         Self {
             message: "its charge is used up".to_owned(),
@@ -89,7 +90,7 @@ impl Failure {
         }
     }
 
-    /// The task is given back with no attempt spent, and the worker goes on.
+    /// The task is released with no attempt spent, and the worker doesn't pause.
     pub(crate) fn rest(reason: impl Into<String>, until: Option<Timestamp>) -> Self {
         Self {
             message: reason.into(),

@@ -1,4 +1,4 @@
-//! The transcripts of this machine's attempts as they are written, in one file that all its workers share.
+//! Live transcripts of this machine's attempts, in one file that all the machine's workers share.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, Write};
@@ -12,7 +12,7 @@ use crate::format::document;
 use crate::format::transcript::Entry;
 use crate::store::folder::Folder;
 
-/// Past this the file starts again. The queue has the transcripts that matter.
+/// Past this size the file is deleted and started again. The lasting transcripts are in the queue.
 const FILE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub(crate) struct Line {
     pub(crate) entry: Entry,
 }
 
-/// A line that can't be written is only not shown.
+/// Ignores write errors, which only leave the line out of the live view.
 pub(super) fn append(folder: &Folder, line: &Line) {
     let write = || {
         let mut file = open(folder)?;
@@ -37,7 +37,7 @@ pub(super) fn append(folder: &Folder, line: &Line) {
     let _ = write();
 }
 
-/// Reads what is appended from now on.
+/// Follows the live transcript file, like `tail -F`.
 pub(crate) struct Tail {
     folder: Folder,
     file: BufReader<File>,
@@ -45,7 +45,7 @@ pub(crate) struct Tail {
 }
 
 impl Tail {
-    /// With `from_start`, also what the file holds already.
+    /// With `from_start`, the lines already in the file are read too.
     pub(crate) fn open(folder: &Folder, from_start: bool) -> io::Result<Self> {
         let mut file = open(folder)?;
         if !from_start {

@@ -39,7 +39,7 @@ pub struct Attempt {
     stage: Stage,
 }
 
-/// What an attempt has staged, shared with its worker, which takes the progress along in commits.
+/// What an attempt has staged. Shared with the worker, which includes the attempt's progress in its commits.
 #[derive(Clone, Default)]
 pub(crate) struct Stage(Arc<Mutex<Staged>>);
 
@@ -50,19 +50,19 @@ pub(crate) struct Staged {
     pub(crate) usage: Usage,
     pub(crate) usage_unknown: bool,
     pub(crate) model: Option<String>,
-    /// Whether the attempt was cancelled for what it reported.
+    /// Whether the attempt was cancelled because its reported usage reached its budget.
     pub(crate) is_over_budget: bool,
     pub(crate) acts: Vec<Effect>,
     pub(crate) awaited: Vec<String>,
     pub(crate) work: Option<Work>,
     pub(crate) wind_down: Duration,
     summary: Option<(jiff::civil::Date, String)>,
-    /// Without its transcript.
+    /// The latest checkpoint, without its transcript.
     saved: Checkpoint,
-    /// How many of the acts that checkpoint knows of.
+    /// How many of `acts` had been staged when `saved` was saved.
     saved_acts: usize,
     transcript: Vec<transcript::Entry>,
-    /// Whether the checkpoint or the transcript is no longer the one that was resumed.
+    /// Whether the checkpoint or the transcript has changed since the attempt began.
     has_news: bool,
 }
 
@@ -149,7 +149,8 @@ impl Attempt {
         }
     }
 
-    /// The same attempt, with its budget, checkpoint and stage, at a task that is put differently.
+    /// A handle on the same attempt, sharing its budget, checkpoint and stage, that shows the
+    /// executor `task` in place of the claimed task.
     pub(crate) fn put_as(&self, task: Task) -> Self {
         Self {
             queue: self.queue.clone(),
@@ -175,7 +176,7 @@ impl std::fmt::Debug for Attempt {
     }
 }
 
-/// Adds a file to `outputs` within the limits, as a replacement for whatever `seen` has there.
+/// Adds a file to `outputs` if the limits allow it, and records which file in `seen` it replaces.
 pub(crate) fn stage_output(
     outputs: &mut BTreeMap<QueuePath, Output>,
     seen: &Snapshot,

@@ -1,4 +1,4 @@
-//! The side of an attempt that outlasts it: checkpoints, the transcript, and changes to other tasks.
+//! What outlasts an attempt: its checkpoints, its transcript, and its changes to other tasks.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -18,12 +18,12 @@ use crate::rules::features::delegate;
 use crate::rules::lifecycle::progress::{self, Progress};
 use crate::rules::snapshot::Snapshot;
 
-/// The part that holds what a program's own executor saved.
+/// The name of the checkpoint part that holds the state passed to [`Attempt::checkpoint`].
 const OWN_STATE: &str = "state";
 
 impl Attempt {
-    /// Saves how far the work has come, up to 32 MiB. It joins the next commit that the worker makes
-    /// anyway, so a crash can lose the latest ones. Any later attempt finds it in [`Self::resumed`].
+    /// Saves the work's state, up to 32 MiB. The checkpoint goes out with the worker's next commit, so a
+    /// crash can lose the latest checkpoints. Any later attempt finds the state in [`Self::resumed`].
     pub fn checkpoint(&self, state: impl Into<Vec<u8>>) -> Result<(), Error> {
         let mut checkpoint = Checkpoint {
             turn: self.saved_now().turn + 1,
@@ -39,7 +39,7 @@ impl Attempt {
         self.saved_now().get(OWN_STATE).map(<[u8]>::to_vec)
     }
 
-    /// Reads the checkpoint that an earlier attempt left. The worker does so before the executor starts.
+    /// Reads the checkpoint that an earlier attempt left. The worker calls this before the executor starts.
     pub(crate) async fn load(&self) -> Result<(), Error> {
         let Some(resume) = progress::usable(&self.task) else {
             return Ok(());
@@ -68,7 +68,7 @@ impl Attempt {
         Ok(())
     }
 
-    /// Reads its agent's latest summary from before today. The worker does so before the executor starts.
+    /// Reads the agent's latest summary from before today. The worker calls this before the executor starts.
     pub(crate) async fn recall(&self) -> Result<(), Error> {
         let now = self.queue.clock().calendar();
         let Some((day, file)) = shifts::last_summary(&self.snapshot, self.agent(), now) else {
@@ -85,7 +85,7 @@ impl Attempt {
         Ok(())
     }
 
-    /// What was [recalled](Self::recall), and its day.
+    /// The day and the text of the summary that [`Self::recall`] read.
     pub(crate) fn summary(&self) -> Option<(Date, String)> {
         self.staged().summary.clone()
     }
@@ -100,9 +100,9 @@ impl Attempt {
         self.staged().saved.clone()
     }
 
-    /// Replaces the checkpoint. It joins the next commit that is made anyway, or the attempt's end,
-    /// with the transcript and every act so far. One over `limits::CHECKPOINT_BYTES` or
-    /// `limits::CHECKPOINT_PARTS` is refused, and the last one stands.
+    /// Replaces the checkpoint. It goes out with the worker's next commit or at the attempt's end, along with
+    /// the transcript and every effect staged so far. A checkpoint over `limits::CHECKPOINT_BYTES` or
+    /// `limits::CHECKPOINT_PARTS` is refused, and the previous checkpoint is kept.
     pub(crate) fn save(&self, mut checkpoint: Checkpoint) -> Result<(), String> {
         checkpoint.parts.remove(checkpoint::TRANSCRIPT);
         checkpoint.check_size()?;
@@ -144,7 +144,7 @@ impl Attempt {
         staged.has_news = true;
     }
 
-    /// What a person answered, if the task was waiting for that.
+    /// A person's answer, if the task was waiting for one.
     pub(crate) fn answer(&self) -> Option<&str> {
         progress::usable(&self.task)?.answer.as_deref()
     }
@@ -163,7 +163,8 @@ impl Attempt {
         for said in texts {
             *said = self.secrets.scrub(said);
         }
-        // A merge is refused for its own reason, whether or not its task can be reopened.
+        // `Reopen` isn't checked: the merge is refused for its own reason, whether or not the task
+        // whose commit it merges can be reopened.
         if !matches!(act, Effect::Reopen { .. }) {
             self.rehearse(Some(act.clone())).1?;
         }
@@ -176,7 +177,7 @@ impl Attempt {
         self.staged().awaited = ids;
     }
 
-    /// The queue as last seen, with this attempt's acts done.
+    /// The latest snapshot of the queue, with this attempt's effects applied.
     pub(crate) fn view(&self) -> Snapshot {
         self.rehearse(None).0
     }
@@ -193,12 +194,12 @@ impl Attempt {
         (view, last.map_err(|refusal| refusal.message))
     }
 
-    /// Notes the commit that this attempt pushed. It goes on record however the attempt ends.
+    /// Notes the commit that this attempt pushed. The commit is recorded however the attempt ends.
     pub(crate) fn record_work(&self, work: Work) {
         self.staged().work = Some(work);
     }
 
-    /// Asks for this long, once the attempt is cancelled, in which to put its work somewhere safe.
+    /// Asks for a grace period of `time` after cancellation, in which the executor can save its work.
     pub(crate) fn wind_down_for(&self, time: Duration) {
         self.staged().wind_down = time;
     }
@@ -217,7 +218,7 @@ impl Staged {
         Some(checkpoint)
     }
 
-    /// What the next commit can take along.
+    /// The progress to include in the worker's next commit, if there is any.
     pub(crate) fn progress(&self, task: &Arc<Task>) -> Option<Progress> {
         let token = &task
             .claim
@@ -234,7 +235,8 @@ impl Staged {
         })
     }
 
-    /// The acts that land if the attempt ends with no result: a retry would do the others again.
+    /// The effects that land if the attempt ends with no result: those saved with a checkpoint, and
+    /// any `Reopen`. A retry would repeat the others.
     pub(crate) fn acts_that_stand(&self) -> Vec<Effect> {
         let (saved, later) = self.acts.split_at(self.saved_acts);
         let verdicts = later

@@ -35,8 +35,7 @@ impl Attempt {
         self.staged().usage.add(usage);
     }
 
-    /// Says that the attempt used more than it reported, and that nobody can tell how much. None of
-    /// its charge is refunded.
+    /// Records that the attempt used an unknown amount more than it reported. None of its charge is refunded.
     pub(crate) fn report_unknown(&self) {
         let mut staged = self.staged();
         if !std::mem::replace(&mut staged.usage_unknown, true) {
@@ -44,7 +43,7 @@ impl Attempt {
         }
     }
 
-    /// Says that the cost of what was reported, which was to follow, never came.
+    /// Marks the reported tokens as unpriced, because their cost was to be reported later and never was.
     pub(crate) fn report_unpriced(&self) {
         self.staged().usage.priced_tokens = 0;
     }
@@ -63,13 +62,13 @@ impl Attempt {
         self.staged().usage
     }
 
-    /// What is left of the claim's charge. Once it `is_spent`, the executor must start nothing that
-    /// costs, and returns `Failure::over_budget`.
+    /// What is left of the claim's charge. Once the allowance `is_spent`, the executor must start
+    /// nothing that costs money, and must return `Failure::over_budget`.
     pub(crate) fn allowance(&self) -> Cap {
         self.charge().unwrap_or_default().less(&self.used())
     }
 
-    /// `None` if the claim isn't in the ledger.
+    /// The cap that the claim was charged. `None` if the claim isn't in the ledger.
     pub(crate) fn charge(&self) -> Option<Cap> {
         let token = &self.task.claim.as_ref()?.token;
         Some(self.snapshot.charge(token, &self.task.file)?.1.cap)

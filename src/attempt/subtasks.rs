@@ -4,16 +4,18 @@ use super::{Attempt, Failure};
 use crate::format::checkpoint::Checkpoint;
 use crate::format::document;
 
-/// The checkpoint's file with the subtasks' ids. It lands in the same commit as they do.
+/// The checkpoint part that lists the subtasks' ids. It lands in the same commit as the subtasks.
 const PART: &str = "subtasks.json";
 
-/// The subtasks of a worker that died after they had landed, and before its suspension did.
+/// The ids of the subtasks that are already published. A worker may have died after they landed,
+/// and before the task's suspension did.
 pub(crate) async fn handed_out(attempt: &Attempt) -> Result<Option<Vec<String>>, Failure> {
     let saved = attempt.saved().await.map_err(Failure::reading)?;
     Ok(saved.get(PART).map(serde_json::from_slice).transpose()?)
 }
 
-/// Drops whatever the executor saved, so that it takes the next request for a new one.
+/// Replaces the checkpoint with one that holds only `subtasks`, so that the executor starts the
+/// next request afresh instead of resuming the last.
 pub(crate) async fn restart(attempt: &Attempt, subtasks: Option<&[String]>) -> Result<(), Failure> {
     let mut checkpoint = Checkpoint {
         turn: attempt.saved().await.map_err(Failure::reading)?.turn + 1,

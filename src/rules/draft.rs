@@ -21,7 +21,7 @@ pub(super) struct Draft<'a> {
     pub(super) outcome: Outcome,
     writes: Writes,
     transitions: Vec<Transition>,
-    /// The subfolders of `tasks/` before this one are known to be full.
+    /// The subfolders of `tasks/` with a lower number than this are known to be full.
     subfolder: usize,
 }
 
@@ -61,13 +61,14 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Runs `step` on each item, and leaves out those for which it is refused.
+    /// Runs `step` on each item, and skips the items for which it is refused.
     pub(super) fn each<T>(
         &mut self,
         items: &[T],
         step: impl Fn(&mut Draft<'_>, &T) -> Result<(), Refusal>,
     ) {
-        // Each trial copies whatever it changes of the snapshot, so first try them all in one.
+        // Each trial copies the parts of the snapshot that it changes, so first try all the items
+        // in one trial.
         if self
             .all_or_nothing(|draft| items.iter().try_for_each(|item| step(draft, item)))
             .is_err()
@@ -90,7 +91,7 @@ impl<'a> Draft<'a> {
         self.writes.insert(path.to_owned(), content);
     }
 
-    /// Writes a task's file. Whatever we write we can read back, or it isn't written.
+    /// Writes a task's file. Refused if the file can't be read back as a task.
     pub(super) fn put(&mut self, file: &str, document: &Document) -> Result<Arc<Task>, Refusal> {
         self.write(file, Some(document.to_bytes().into()));
         let task = self.snapshot.task(file).cloned();
@@ -126,7 +127,7 @@ impl<'a> Draft<'a> {
         Ok(task)
     }
 
-    /// A file for a new task that no other file resembles, even where case is ignored.
+    /// A path for a new task's file that clashes with no existing path, even where case is ignored.
     pub(super) fn free_file(&mut self, id: &str) -> String {
         let folder = self.folder_with_room();
         let stem = path::file_stem_for(id);
@@ -160,7 +161,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// The shard of `base` for a name whose hash is `digits`, or a subfolder of it once it is full.
+    /// The shard folder under `base` for a name whose hash is `digits`, or its subfolder if the
+    /// shard is full.
     pub(super) fn shard(&self, base: &str, digits: &str) -> String {
         let shard = format!("{base}/{}", &digits[..2]);
         if self.snapshot.files_in(&shard) < limits::SHARD_ENTRIES {
@@ -177,7 +179,7 @@ impl<'a> Draft<'a> {
             .all(|folder| self.snapshot.namesake(folder).is_none())
     }
 
-    /// Who made the first of its changes.
+    /// The author of the draft's first transition.
     pub(super) fn author(&self) -> &str {
         let first = self.transitions.first();
         first.and_then(|it| it.by.as_deref()).unwrap_or("gitcrew")

@@ -10,7 +10,7 @@ use super::snapshot::Snapshot;
 use crate::format::record::State;
 use crate::format::task::Task;
 
-/// One cycle from each knot of unfinished tasks that wait for each other.
+/// One cycle from each knot (strongly connected component) of unfinished tasks that wait for each other.
 pub(crate) fn cycles(snapshot: &Snapshot) -> Vec<Cycle> {
     let mut graph = DiGraphMap::<&str, ()>::new();
     for task in snapshot.unfinished() {
@@ -108,7 +108,7 @@ pub(crate) fn ancestors<'a>(
     })
 }
 
-/// The ids of the completed tasks that were built on one of `changed` that is now to run again.
+/// The ids of the completed tasks that depend on a task in `changed` that is pending again.
 pub(crate) fn outdated<'a>(snapshot: &'a Snapshot, changed: &[Arc<Task>]) -> Vec<&'a str> {
     let reopened = changed.iter().filter(|task| task.state == State::Pending);
     let reopened: HashSet<_> = reopened.map(|task| &task.id).collect();
@@ -138,7 +138,8 @@ pub(super) fn with_downstream(snapshot: &Snapshot, mut tasks: Vec<Arc<Task>>) ->
             }
         }
     }
-    // A task that runs again makes its own subtasks and merges, so the old ones would be paid twice.
+    // A task that runs again creates its own subtasks and merge tasks, so the old ones are left
+    // out: running them too would pay for the work twice.
     let ids: HashSet<_> = tasks.iter().chain(&found).map(|it| it.id.clone()).collect();
     let is_offspring = |task: &Task| {
         let parent = task.parent.as_ref().filter(|parent| ids.contains(*parent));

@@ -31,12 +31,12 @@ use snapshot::Snapshot;
 /// Something to do to the queue. It is decided afresh on every tip until one commit lands.
 #[derive(Clone, Debug)]
 pub(crate) enum Operation {
-    /// Creates the control files that are missing, and the game's agents and tasks that are.
+    /// Creates the missing control files, and the game's missing agents and tasks.
     Init {
         game: TaskFile,
         by: String,
     },
-    /// Creates those of a ready-made team's roles that are missing.
+    /// Creates the missing roles of a ready-made team.
     AddRoles {
         template: roles::Template,
         by: String,
@@ -45,7 +45,7 @@ pub(crate) enum Operation {
         tasks: Vec<Document>,
         by: String,
     },
-    /// Adds those of a batch's rows that are missing.
+    /// Adds the missing rows of a batch.
     Rows {
         rows: each::Rows,
         by: String,
@@ -81,8 +81,8 @@ pub(crate) enum Operation {
         request: agenda::Request,
         by: String,
     },
-    /// Moves on whatever has been waiting: suspended tasks and runs for other tasks to end, and
-    /// schedules and signals for their time.
+    /// Resumes suspended tasks whose subtasks have ended, updates runs, and handles the schedules
+    /// and signals that are due.
     Advance {
         by: String,
     },
@@ -123,7 +123,7 @@ pub(crate) struct Outcome {
     pub(crate) files: Vec<String>,
 }
 
-/// Why an operation can't be done on this tip, in words for whoever asked.
+/// Why an operation can't be done on this tip, with a message for whoever requested it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Refusal {
@@ -131,7 +131,7 @@ pub(crate) struct Refusal {
     pub(crate) cause: Cause,
 }
 
-/// The kinds of refusal that a front end tells apart, as by an HTTP status.
+/// The kinds of refusal that a front end tells apart, for example by HTTP status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     /// The request is wrong whatever the queue holds.

@@ -17,7 +17,8 @@ use crate::rules::draft::Draft;
 use crate::rules::lifecycle::steer::{self, Action, Selection};
 use crate::rules::snapshot::Snapshot;
 
-/// The role that writes a person's new role: the one `named`, or one that may hire, or the assistant.
+/// The role that writes a new role at a person's request: the `named` role, or else a role that may
+/// hire, or else the assistant.
 pub(crate) fn recruiter<'a>(
     snapshot: &'a Snapshot,
     named: Option<&str>,
@@ -37,7 +38,7 @@ pub(crate) fn recruiter<'a>(
 
 pub(crate) fn check_room(snapshot: &Snapshot) -> Result<(), Refusal> {
     let team = &snapshot.team;
-    // A role that can't be read is back at work as soon as it is mended.
+    // An unreadable role counts too, because it is back at work as soon as its file is fixed.
     let heads = team
         .names()
         .filter(|name| team.role(name).is_none_or(|role| !role.is_inactive));
@@ -61,7 +62,7 @@ pub(in crate::rules) fn hire(
     check_room(&draft.snapshot)?;
     let candidate = Candidate::parse(candidate).map_err(Refusal::new)?;
     let (name, snapshot) = (&candidate.name, &draft.snapshot);
-    // An agent that was here before has left a home, a memory and perhaps mail under its name.
+    // A former agent may have left a home, a memory and messages under its name.
     let is_taken = |name: &&String| {
         messages::addressee(snapshot, name).is_ok()
             || ["memory", "inbox"]
@@ -91,7 +92,7 @@ pub(in crate::rules) fn hire(
     Ok(())
 }
 
-/// `task` is that of the agent who does it. A person has none.
+/// `task` is the task of the agent that activates the role, or `None` if a person does.
 pub(in crate::rules) fn activate(
     draft: &mut Draft<'_>,
     name: &str,
@@ -121,7 +122,7 @@ pub(in crate::rules) fn activate(
     Ok(())
 }
 
-/// The outcome's tasks are those that it was running.
+/// Deactivates a role. The outcome's tasks are those that its agent was running, which are released.
 pub(in crate::rules) fn dismiss(
     draft: &mut Draft<'_>,
     name: &str,
@@ -158,7 +159,8 @@ pub(in crate::rules) fn dismiss(
     steer::steer(draft, &Action::Release, &selection, by)
 }
 
-/// A person's request is a task of its own type, which no agent can make.
+/// Hiring needs `can_hire`, or a task of a built-in type that hires. A person's request is such a
+/// task, and no agent can create one.
 fn check_right(snapshot: &Snapshot, task: &Task) -> Result<(), Refusal> {
     let role = task
         .assigned_to
@@ -216,12 +218,12 @@ fn announce(draft: &mut Draft<'_>, name: &str, task: Option<&Task>, by: &str) {
     draft.record(CommitAction::Hired, None, by, Some(&who));
     if let Some((task, asker)) = task.and_then(|task| Some((task, asker(&draft.snapshot, task)?))) {
         let news = format!("I have hired {who}, who is at work from now on.");
-        // The hire stands even if that inbox is full.
+        // The hire stands even if the asker's inbox is full.
         let _ = draft.all_or_nothing(|draft| messages::talk(draft, task, &asker, &news, "high"));
     }
 }
 
-/// The colleague who is told of a hire that is made in `task`.
+/// The colleague whose message led to `task`, and who is told if the task hires someone.
 pub(crate) fn asker(snapshot: &Snapshot, task: &Task) -> Option<String> {
     let sender = waking::sender(snapshot, task)?;
     messages::addressee(snapshot, &sender)

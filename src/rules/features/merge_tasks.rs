@@ -1,4 +1,4 @@
-//! The merges and hooks that follow a task on code, as they bear on that task.
+//! The merge tasks and hook tasks that follow a task on code, and what they mean for that parent task.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use crate::format::task::Task;
 use crate::rules::Refusal;
 use crate::rules::snapshot::Snapshot;
 
-/// Whether `task` is a step for a commit that its parent has since been sent back from.
+/// Whether `task` is a merge or hook task for an outdated commit: its parent has since been sent
+/// back, or has made another commit.
 pub(crate) fn is_superseded(snapshot: &Snapshot, task: &Task) -> bool {
     let parent = task.parent.as_deref().filter(|_| task.is_merge_or_hook());
     parent
@@ -22,7 +23,8 @@ pub(crate) fn is_superseded(snapshot: &Snapshot, task: &Task) -> bool {
         })
 }
 
-/// The steps that still count, by their parent's id. Those in a large archive are left out.
+/// The merge and hook tasks that aren't superseded, by their parent's id. Those in a large archive
+/// are left out.
 pub(crate) fn by_parent(snapshot: &Snapshot) -> HashMap<&str, Vec<&Arc<Task>>> {
     let mut steps = HashMap::<_, Vec<_>>::new();
     for step in snapshot
@@ -36,13 +38,13 @@ pub(crate) fn by_parent(snapshot: &Snapshot) -> HashMap<&str, Vec<&Arc<Task>>> {
     steps
 }
 
-/// The ids of those of `tasks` that can have steps.
+/// The ids of the `tasks` that are on code, and so can have merge or hook tasks.
 pub(crate) fn on_code(tasks: &[Arc<Task>]) -> Vec<String> {
     let coded = tasks.iter().filter(|task| task.code.is_some());
     coded.map(|task| task.id.clone()).collect()
 }
 
-/// A task on code isn't over until the merge and the hook that its completion queued are.
+/// The merge and hook tasks of the tasks in `ids`. A task on code isn't over until these have ended too.
 pub(crate) fn of(snapshot: &Snapshot, ids: &[String]) -> Vec<Arc<Task>> {
     if ids.is_empty() {
         return Vec::new();
@@ -52,7 +54,8 @@ pub(crate) fn of(snapshot: &Snapshot, ids: &[String]) -> Vec<Arc<Task>> {
     theirs.flatten().map(|step| Arc::clone(step)).collect()
 }
 
-/// Of a group's `tasks`, those with a commit to merge, and why each other one on code has none.
+/// Splits a group's tasks on code into the tasks with a commit to merge, and the reasons why the
+/// others have none.
 pub(crate) fn mergeable(mut tasks: Vec<Arc<Task>>) -> (Vec<Arc<Task>>, Vec<String>) {
     tasks.retain(|task| task.code.is_some() && !task.is_merge_or_hook());
     let (done, rest): (Vec<_>, Vec<_>) =
@@ -63,7 +66,7 @@ pub(crate) fn mergeable(mut tasks: Vec<Arc<Task>>) -> (Vec<Arc<Task>>, Vec<Strin
     )
 }
 
-/// Nothing is merged into the queue's own branch, or into a task's.
+/// Refuses a merge into the queue's own branch, or into a task's work branch.
 pub(crate) fn check_target(into: &str, is_queue: bool) -> Result<(), Refusal> {
     if is_queue || into.starts_with(code::WORK_BRANCHES) {
         return Err(Refusal::new(code::not_for_code(into)));
@@ -81,7 +84,7 @@ pub(crate) fn nothing_to_merge(task: &Task) -> String {
     format!("{} {why}, so there is nothing to merge", task.id)
 }
 
-/// Where a completed task's commit stands, given its `steps`.
+/// Says whether a completed task's commit has been merged. `steps` are the task's merge and hook tasks.
 pub(in crate::rules) fn describe(steps: &[&Arc<Task>]) -> String {
     let merges = steps.iter().filter(|step| step.is(Builtin::Merge));
     let merge = |step: &&Arc<Task>| {

@@ -13,10 +13,10 @@ use crate::rules::draft::Draft;
 use crate::rules::lifecycle::suspension;
 use crate::rules::snapshot::Snapshot;
 
-/// The roles that take a request for which nobody is named.
+/// The roles that take a request if it names no agent.
 const ASSISTANTS: [&str; 2] = ["assistant", "ceo"];
 
-/// The task that puts `text` to the team. Its id is also the group of its subtasks.
+/// The task that asks the team to do `text`. Its id is also the group of its subtasks.
 pub(crate) fn request(
     snapshot: &Snapshot,
     agent: Option<&str>,
@@ -40,7 +40,8 @@ pub(crate) fn request_id(random: &str) -> String {
     format!("ask-{}", text::head(random, 6))
 }
 
-/// The role that a request goes to: the one `named`, or the assistant, or the only one that delegates.
+/// The role that a request goes to: the `named` role, or else the assistant, or else the only
+/// delegating role.
 pub(crate) fn assistant<'a>(
     snapshot: &'a Snapshot,
     named: Option<&str>,
@@ -76,7 +77,7 @@ pub(crate) fn assistant<'a>(
     team(snapshot, name).map(|(own, _)| own)
 }
 
-/// The role of an agent that is to plan, and those that it can hand work to.
+/// The role of the planning `agent`, and the roles that it can delegate to.
 pub(crate) fn team<'a>(
     snapshot: &'a Snapshot,
     agent: &str,
@@ -104,7 +105,7 @@ pub(crate) fn team<'a>(
     }
 }
 
-/// Yields a pattern if `task`, which is giving its report, is a plan whose every step completed.
+/// Learns a pattern if the completing `task` is a plan whose steps all completed.
 pub(in crate::rules) fn learn(draft: &mut Draft<'_>, task: &Task, by: &str) {
     let ids = suspension::awaited(task);
     if !task.is(Builtin::Ask) || ids.is_empty() {
@@ -121,8 +122,8 @@ pub(in crate::rules) fn learn(draft: &mut Draft<'_>, task: &Task, by: &str) {
             .snapshot
             .dependency(id)
             .filter(|_| draft.snapshot.is_satisfied(id))?;
-        // A step's input is about one request, while its title names the kind of work. A prompt is a
-        // template, in which a model's text must open no tag.
+        // The pattern uses the title, which names the kind of work, while the input is about one request.
+        // Braces are removed so that a model's text can't open a tag in the prompt template.
         let title = text::one_line(text::head(step.title.as_deref()?, 200)).replace(['{', '}'], "");
         let mut fields = json!({
             "id": name(id)?,

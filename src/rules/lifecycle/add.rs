@@ -93,7 +93,7 @@ pub(in crate::rules) fn add(
         if let Some(mistake) = task.holds.first() {
             return Err(refuse(&mistake.cause));
         }
-        // A script that adds the same task twice must not pay twice because time has passed.
+        // A script that adds the same task twice must not pay twice because the first has been archived.
         if let Some(other) = earlier.iter().find(|other| other.spec == task.spec) {
             return Err(refuse(&format!(
                 "{} already has that id and asks the same; `retry` that file to run it again",

@@ -1,4 +1,4 @@
-//! Moving finished tasks to `done/`, so that a commit costs what is live, not what has ever run.
+//! Moves finished tasks to `done/`, so that a commit's cost grows only with the number of live tasks.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,11 +13,12 @@ use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::snapshot::Snapshot;
 
-/// The most ids that one commit moves. A worker's lease must outlast it.
+/// The most ids that one commit moves. That commit must take less time than a worker's lease.
 pub(crate) const BATCH: usize = 10_000;
 
-/// The ids to archive along with a commit that makes `writes` and leaves `snapshot`. The latest
-/// tenth of the allowance stays: `status` tells the queue's pace from those tasks.
+/// The ids to archive along with a commit that makes `writes` and results in `snapshot`. With an
+/// `archive_after` of 1,000, the latest 100 finished tasks stay: `status` computes the queue's pace
+/// from them.
 pub(crate) fn overflow(snapshot: &Snapshot, writes: &Writes) -> Vec<String> {
     let allowance = snapshot.settings().archive_after;
     if snapshot.finished().len() <= allowance || snapshot.settings().hold.is_some() {
@@ -76,8 +77,8 @@ fn movable<'a>(snapshot: &Snapshot, tasks: impl IntoIterator<Item = &'a Arc<Task
         .collect()
 }
 
-/// Tasks with one id go together or not at all. Else one would shadow the other, and so free the
-/// tasks that depend on that id.
+/// Why `task` can't be archived. Tasks that share an id move together or not at all. Otherwise one
+/// would shadow the other, and so unblock the tasks that depend on that id.
 fn objection(snapshot: &Snapshot, task: &Task) -> Option<String> {
     snapshot.named(&task.id).into_iter().find_map(|namesake| {
         let who = if namesake.file == task.file {
@@ -128,7 +129,7 @@ fn move_task(draft: &mut Draft<'_>, task: &Task, generation: u32, by: &str) -> R
     };
     let mut file = label.file(&folder, BlobId::of(&document.to_bytes()));
     if draft.snapshot.entry(&file).is_some() {
-        // Its twin has the same content.
+        // Another task with this id has the same content, and so the same path. Make the content differ.
         document.set("archived_from", &task.file);
         file = label.file(&folder, BlobId::of(&document.to_bytes()));
     }

@@ -25,7 +25,7 @@ use crate::rules::snapshot::{Lane, Rank, Snapshot};
 pub(crate) struct Request {
     pub(crate) claimant: Claimant,
     pub(crate) instance: Instance,
-    /// A claim with none never expires.
+    /// A claim with no lease never expires.
     pub(crate) lease: Option<Duration>,
     pub(crate) wanted: Wanted,
 }
@@ -57,8 +57,9 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, request: &Request) -> Resul
                 count + ahead,
                 except,
             );
-            // A crash costs each claim an attempt, and no task should fail before it has started.
-            // Nor should one that only waits keep a place in its run from another worker.
+            // A crash costs every claim an attempt, so a task on its last attempt isn't claimed ahead: it
+            // could fail without having started. Nor is a task whose run has a `max_parallelism`: while it
+            // waited for a slot, it would keep a place from another worker.
             let can_wait = |task: &&Arc<Task>| {
                 task.spent_attempts() < draft.snapshot.max_retries(task)
                     && flows::room(&draft.snapshot, task.group.as_deref()).is_none()
@@ -130,11 +131,11 @@ fn best(
             && readiness::obstacle(snapshot, task, now).is_none()
             && is_affordable()
     };
-    // A paid lane stops at the first task that the day can't afford. So cheap tasks don't starve a
-    // dear one, and a spent day costs nothing to look at.
+    // A paid lane stops at the first task that the day's budget can't cover. So cheap tasks don't
+    // starve an expensive one, and no lane is scanned once the budget is spent.
     let is_covered = |task: &&Arc<Task>| claimant.charge(snapshot, task, now).is_ok();
     let lanes = snapshot.lanes().filter(|(lane, _)| claimant.serves(lane));
-    // A lane is in order of priority, so a night costs nothing to look at either.
+    // A lane is in order of priority, so an off-duty agent's scan also stops at the first task it can't take.
     let duty = shifts::duty(snapshot, &claimant.agent, now);
     let mut tasks: Vec<_> = lanes
         .flat_map(|(lane, tasks)| {

@@ -1,4 +1,4 @@
-//! Putting the end of an attempt on record, and what becomes of its task.
+//! Records the end of an attempt, and moves its task to the next state.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::rules::policy::budget::{self, Metering, Shortfall};
 const FIRST_BACK_OFF: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(3600);
 
-/// A task whose attempt is being put on record.
+/// A task whose attempt is being recorded as ended.
 #[derive(Clone)]
 pub(in crate::rules) struct Ended<'a> {
     pub(in crate::rules) task: &'a Task,
@@ -58,7 +58,7 @@ impl<'a> Ended<'a> {
         }
     }
 
-    /// The attempt was written off too soon: its real end takes the takeover's place.
+    /// For a late report from an attempt that was taken over: the report replaces the record of the takeover.
     pub(in crate::rules) fn replace_takeover(&mut self) {
         if let Some(takeover) = self.task.attempts.last() {
             self.record = AttemptRecord {
@@ -150,7 +150,8 @@ impl<'a> Ended<'a> {
         Ok(())
     }
 
-    /// Its charge is used up and settled. If that was only a part of its budget, it can go on later.
+    /// For an attempt whose charge is used up and settled. If the charge was only a part of the
+    /// task's budget, the task can resume later.
     pub(in crate::rules) fn run_out(self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
         let resume = self
             .document
@@ -168,7 +169,7 @@ impl<'a> Ended<'a> {
                 false,
             ),
             _ if turn > 0 => self.release(draft, reason, false),
-            // With no turn saved, going on is a new start.
+            // With no turn saved, the task has to start over, so this spends an attempt.
             _ => self.fail(
                 draft,
                 Ending::Failed,

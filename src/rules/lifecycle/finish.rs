@@ -1,4 +1,4 @@
-//! Ending an attempt: who may, what lands, and when the task is tried again.
+//! Ending an attempt: who may report it, what is committed, and when the task is retried.
 
 use std::sync::Arc;
 
@@ -24,11 +24,11 @@ use crate::rules::snapshot::Snapshot;
 #[derive(Clone, Debug)]
 pub(crate) enum Standing {
     Holds(Arc<Task>),
-    /// Taken over, but neither claimed again nor edited, so a result is still welcome.
+    /// The claim was taken over, but the task was neither claimed again nor edited, so a result is accepted.
     Late(Arc<Task>),
     /// The attempt's end is already on record.
     Recorded(Ending),
-    /// The file can't be read just now, so nothing can be said.
+    /// The task's file can't be read just now, so the claim's standing is unknown.
     Unknown,
     Lost(String),
 }
@@ -42,7 +42,7 @@ pub(crate) fn standing(
     spec: &str,
 ) -> Standing {
     let in_place = snapshot.task(file);
-    // It may have ended, and been archived, before its result was delivered or delivered again.
+    // The task may have ended and been archived before this result was delivered, or redelivered.
     let moved = || {
         snapshot
             .archived(id)
@@ -67,7 +67,7 @@ pub(crate) fn standing(
     {
         return Standing::Recorded(attempt.outcome);
     }
-    // A takeover leaves `spec` and removes `claim`. Whatever happens next changes one or the other.
+    // A takeover keeps `spec` and removes `claim`. Anything that happens next changes one of the two.
     let as_taken_over = task.attempts.last().filter(is_ours).is_some_and(|attempt| {
         let left_in = if attempt.retry_after.is_some() {
             State::Pending
@@ -96,7 +96,7 @@ fn has_ended(task: &Task, token: &Token) -> bool {
         .any(|attempt| attempt.token.as_ref() == Some(token))
 }
 
-/// The task, among all or those that `name` means, that was claimed with `token`.
+/// The task that was claimed with `token`. With a `name`, only tasks with that id or file are searched.
 pub(crate) fn claimed_task(
     snapshot: &Snapshot,
     name: Option<&str>,
@@ -147,7 +147,7 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
     let was_charged = charges::settle(draft, finished, ending);
     let (task, is_late) = match accept_result {
         Ok(Some(accept_result)) => accept_result,
-        // The money is spent, whether or not the queue still wants what it bought.
+        // The money was spent, so the settled charge is committed even though the result is refused.
         unwanted if was_charged => {
             let task = draft.snapshot.task(&finished.file).cloned();
             draft.outcome.rejected = unwanted.err().map(|why| why.message);
@@ -165,7 +165,7 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
         }
         unwanted => return unwanted.map(drop),
     };
-    // Its usage has just been added.
+    // Read the task again, because settling the charge has just added to its `usage`.
     let task = draft.snapshot.task(&task.file).cloned().unwrap_or(task);
     let mut ending = Ended::new(&task, &finished.agent);
     if is_late {
@@ -177,7 +177,7 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
     if let Verdict::Completed(product) = &finished.verdict {
         let completed = draft.all_or_nothing(|draft| {
             complete(draft, ending.clone(), finished, product)?;
-            // Such a task says that it has hired, which must not be so without the hire.
+            // This task's result says that a role was hired, so the result must not land without the hire.
             if task.builtin().is_some_and(Builtin::hires) {
                 return acts
                     .iter()
@@ -193,7 +193,7 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
         return Ok(());
     }
     let is_current = task.spec == finished.spec;
-    // A retry that knows nothing of the acts would do them again.
+    // Effects are dropped if their checkpoint can't be saved, because a retry would repeat them.
     let mut acts_stand = is_current;
     if let Some(checkpoint) = finished.checkpoint.as_ref().filter(|_| is_current) {
         let (token, acts) = (&finished.token, finished.acts.len());
@@ -228,7 +228,7 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
     Ok(())
 }
 
-/// The task whose attempt `finished` ends, and whether that had been written off. `None` for a replay.
+/// The task whose attempt `finished` ends, and whether the attempt had been taken over. `None` for a replay.
 fn accept_result(
     snapshot: &Snapshot,
     finished: &Finished,
@@ -262,7 +262,7 @@ fn accept_result(
     ))
 }
 
-/// Writes a file that is named by the claim, as `FOLDER/SHARD/TOKEN.EXTENSION`.
+/// Writes a file named after the claim's token, as `FOLDER/SHARD/TOKEN.EXTENSION`, and returns its path.
 fn keep(
     draft: &mut Draft<'_>,
     folder: &str,

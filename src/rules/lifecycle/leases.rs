@@ -1,4 +1,4 @@
-//! When a silent owner loses its claims. Only the watcher's own monotonic clock counts.
+//! Lease expiry: when a silent owner loses its claims. Only the watcher's own monotonic clock counts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,13 +19,13 @@ use crate::rules::snapshot::Snapshot;
 /// Ends the attempt of an owner that is gone. It counts as a failed attempt.
 #[derive(Clone, Debug)]
 pub(crate) struct TakeOver {
-    /// The task as it was watched.
+    /// The task as the watcher last saw it.
     pub(crate) task: Arc<Task>,
     pub(crate) ending: Ending,
     pub(crate) by: String,
 }
 
-/// Sets every claim of `instance` that has less than `least` to `lease`.
+/// Extends to `lease` every claim of `instance` whose lease is shorter than `least`.
 #[derive(Clone, Debug)]
 pub(crate) struct Lengthen {
     pub(crate) instance: Instance,
@@ -37,21 +37,21 @@ pub(crate) struct Lengthen {
 #[derive(Debug, Default)]
 pub(crate) struct Watch {
     silent_since: BTreeMap<Instance, Duration>,
-    /// The latest moment at which the tip that we know was certainly the remote's.
+    /// The latest moment at which the tip that we know was certainly the remote's tip.
     as_of: Duration,
 }
 
-/// An owner that should have renewed by now. It is dead, or it loses every race.
+/// An owner that should have renewed by now. It is dead, or it keeps losing the race to push.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Late {
-    /// Which of its lease's last three sixths it is in, from 0.
+    /// How far the owner is into the second half of its lease, in sixths of the lease: 0, 1 or 2.
     pub(crate) stage: u32,
     pub(crate) sixth: Duration,
 }
 
 impl Watch {
-    /// Notes a look at the remote that began at `asked` and was answered at `answered`. `heard`
-    /// are the instances named in the commits that it brought.
+    /// Records a fetch that began at `asked` and finished at `answered`. `heard` are the instances
+    /// named in the fetched commits.
     pub(crate) fn observe(
         &mut self,
         snapshot: &Snapshot,
@@ -107,7 +107,7 @@ impl Watch {
         snapshot.assigned().filter_map(late).max()
     }
 
-    /// When to look again, to see the next lease run out.
+    /// When to fetch again, to see the next lease expire.
     pub(crate) fn next_deadline(&self, snapshot: &Snapshot) -> Option<Duration> {
         snapshot
             .assigned()
@@ -122,7 +122,7 @@ impl Watch {
     }
 }
 
-/// Whose silence ends the hold on an assigned task, and after how long. `None` if nothing does.
+/// The owner whose silence ends an assignment, and after how long. `None` if the assignment never expires.
 pub(crate) fn lease(snapshot: &Snapshot, task: &Task) -> Option<(Instance, Duration)> {
     match &task.claim {
         Some(claim) => Some((claim.instance.clone(), claim.lease()?)),
@@ -194,13 +194,13 @@ pub(crate) fn fleet(snapshot: &Snapshot) -> BTreeSet<&Instance> {
         .collect()
 }
 
-/// The shortest lease at which the renewals of `fleet` instances, one each third of a lease, use at
-/// most half of a rate of one push each `interval`.
+/// The shortest lease at which renewals use at most half of the push rate. Each of `fleet`
+/// instances renews three times a lease, and the queue allows one push every `interval`.
 pub(crate) fn shortest_for(fleet: usize, interval: Duration) -> Duration {
     interval * 6 * fleet as u32
 }
 
-/// What `instance` needs so that its leases are `chosen`, or as long as the push rate asks.
+/// The lease that `instance` should have: `chosen`, or longer if the push rate requires it.
 pub(crate) fn fitting(
     snapshot: &Snapshot,
     instance: &Instance,

@@ -7,7 +7,7 @@ use crate::format::registry::{self, Agent, same_agent};
 use crate::format::{fields, path, text};
 use crate::rules::draft::Draft;
 
-/// `last_seen` is no fresher than this, so that most commits leave `agents.json` alone.
+/// `last_seen` may lag by this much, so that most commits leave `agents.json` alone.
 const LAST_SEEN_STEP: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub(crate) struct Presence {
     pub(crate) paused: Option<String>,
 }
 
-/// Writes only if the registry doesn't yet say that the agent can do all this.
+/// Writes only if the registry doesn't yet list the agent with all of `capabilities`.
 pub(in crate::rules) fn register(draft: &mut Draft<'_>, agent: &str, capabilities: &[String]) {
     enrol(draft, &Agent::new(agent, capabilities), agent);
 }

@@ -18,16 +18,16 @@ use crate::rules::features::delegate;
 use crate::rules::policy::budget::charges;
 use crate::rules::snapshot::Snapshot;
 
-/// What a running attempt has to show so far.
+/// A running attempt's usage, checkpoint and effects so far.
 #[derive(Clone, Debug)]
 pub(crate) struct Progress {
     pub(crate) token: Token,
-    /// As it was claimed.
+    /// The task as it was claimed.
     pub(crate) task: std::sync::Arc<Task>,
     pub(crate) model: Option<String>,
     pub(crate) usage: Usage,
     pub(crate) checkpoint: Option<Checkpoint>,
-    /// All that the checkpoint knows of, those that have landed included.
+    /// All the effects staged before the checkpoint, including those that have already landed.
     pub(crate) acts: Vec<Effect>,
 }
 
@@ -72,8 +72,8 @@ pub(in crate::rules) fn progress(
     Ok(())
 }
 
-/// Whether the task of an attempt that lost its claim, as by `release` or `cancel`, is otherwise as
-/// that attempt left it. Its charge, still open, shows that the task wasn't `reset`.
+/// Whether an attempt lost its claim, as by `release` or `cancel`, and nothing else has happened to
+/// its task since. If the attempt's open charge still names the task, the task wasn't `reset`.
 pub(in crate::rules) fn left_alone(snapshot: &Snapshot, finished: &Finished) -> bool {
     let Finished { token, file, .. } = finished;
     let (Some((attempts, resumed)), Some(task), Some((_, charge))) = (
@@ -91,7 +91,7 @@ pub(in crate::rules) fn left_alone(snapshot: &Snapshot, finished: &Finished) -> 
         && charge.tasks.first() == Some(&task.id)
         && (is_ours(saver) || saver == resumed.as_ref())
         && task.attempts.get(*attempts..).is_some_and(|since| since.iter().all(|attempt| is_ours(attempt.token.as_ref())))
-        // With no claim it may change no other task, and a checkpoint must not say that it did.
+        // Without a claim the attempt's effects can't land, so its checkpoint must not count any as landed.
         && unlanded(task, token, &finished.acts).is_empty()
 }
 
@@ -114,7 +114,7 @@ pub(in crate::rules) fn save_orphaned_checkpoint(draft: &mut Draft<'_>, finished
     }
 }
 
-/// Those of an attempt's `acts` that no checkpoint of its own has brought yet.
+/// The effects in `acts` that haven't yet landed with one of this attempt's checkpoints.
 pub(crate) fn unlanded<'a>(task: &Task, token: &Token, acts: &'a [Effect]) -> &'a [Effect] {
     let own = task
         .resume
@@ -124,8 +124,8 @@ pub(crate) fn unlanded<'a>(task: &Task, token: &Token, acts: &'a [Effect]) -> &'
         .unwrap_or_default()
 }
 
-/// Writes `checkpoint` in place of the task's last, and points `document` to it. Returns whether
-/// that is news.
+/// Replaces the task's checkpoint with `checkpoint`, and points `document` to it. Returns whether
+/// anything changed.
 pub(in crate::rules) fn save(
     draft: &mut Draft<'_>,
     task: &Task,
@@ -180,7 +180,7 @@ pub(in crate::rules) fn discard(draft: &mut Draft<'_>, task: &Task, document: &m
     document.remove("resume");
 }
 
-/// The task's `resume`, unless it was saved for another question than the file now asks.
+/// The task's `resume`, unless the task's `spec` has changed since the checkpoint was saved.
 pub(crate) fn usable(task: &Task) -> Option<&Resume> {
     task.resume
         .as_deref()

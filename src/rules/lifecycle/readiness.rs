@@ -23,7 +23,7 @@ use crate::rules::snapshot::{Lane, Snapshot};
 #[derive(Clone, Debug)]
 pub(crate) struct Claimant {
     pub(crate) agent: String,
-    /// What else a task's `agent` may call it.
+    /// Other names by which a task's `agent` field may refer to this agent.
     pub(crate) aliases: Vec<String>,
     pub(crate) capabilities: Vec<String>,
     /// Takes only this group's tasks, if set.
@@ -36,7 +36,7 @@ impl Claimant {
         self.is_meant(lane) && self.grant.lack(lane).is_none()
     }
 
-    /// Whether the lane's type, agent and group are this taker's, whatever else its tasks need.
+    /// Whether the lane's type, agent and group match this claimant, whatever else the lane's tasks need.
     pub(crate) fn is_meant(&self, lane: &Lane) -> bool {
         let own = lane
             .kind
@@ -53,7 +53,7 @@ impl Claimant {
         ) && (self.group.is_none() || self.group == lane.group)
     }
 
-    /// The types that it takes, for the registry.
+    /// The task types that this claimant takes, for the registry.
     pub(crate) fn types(&self) -> Vec<String> {
         let usual = self
             .capabilities
@@ -66,14 +66,14 @@ impl Claimant {
         self.grant.traits(kind).unwrap_or_default().metering
     }
 
-    /// What its claim on `task` would be charged.
+    /// What this claimant would be charged for claiming `task`.
     pub(crate) fn charge(
         &self,
         snapshot: &Snapshot,
         task: &Task,
         now: Timestamp,
     ) -> Result<Option<Cap>, Shortfall> {
-        // Paid work is gathered, merged and announced whatever is left of its budget.
+        // The tasks that gather, merge and announce paid work run even if its budget is spent.
         if task.kind.as_deref().is_some_and(needs_no_model) {
             return Ok(None);
         }
@@ -87,7 +87,7 @@ impl Claimant {
     }
 }
 
-/// Why no registered agent could pay for `task`, if it takes a paid executor.
+/// Why no registered agent could pay for `task`, assuming that it needs a paid executor.
 pub(crate) fn shortfall(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<Shortfall> {
     if task.kind.as_deref().is_some_and(needs_no_model) {
         return None;
@@ -131,7 +131,7 @@ pub(crate) fn able_agents<'a>(
     meant_agents(snapshot, task).filter(|agent| !snapshot.team.is_away(&agent.id))
 }
 
-/// [`able_agents`], and those that would be if their roles were active and could be read.
+/// [`able_agents`], plus the agents that would be able if their roles were active and could be read.
 pub(in crate::rules) fn meant_agents<'a>(
     snapshot: &'a Snapshot,
     task: &Task,
@@ -140,7 +140,7 @@ pub(in crate::rules) fn meant_agents<'a>(
     agents.filter(move |agent| is_for(snapshot, &agent.id, &agent.capabilities, &lane))
 }
 
-/// If all who could take `task` are off duty: the one who is back first, and its state.
+/// If every agent that could take `task` is off duty: the agent that is back first, and its duty.
 pub(crate) fn first_back<'a>(
     snapshot: &'a Snapshot,
     task: &Task,
@@ -185,7 +185,7 @@ fn is_for(snapshot: &Snapshot, agent: &str, capabilities: &[String], lane: &Lane
 /// What keeps a pending task from starting.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Obstacle {
-    /// Only a person can clear it.
+    /// An obstacle that only a person can clear.
     Held(String),
     /// A dependency that may yet complete, and the state that it is in.
     Upstream(String, State),
@@ -243,7 +243,7 @@ pub(crate) fn obstacle(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Opti
         .map(Obstacle::BackOff))
 }
 
-/// What `task` depends on and doesn't have yet.
+/// The obstacle from a dependency of `task` that isn't satisfied yet, if there is one.
 pub(in crate::rules) fn upstream(snapshot: &Snapshot, task: &Task) -> Option<Obstacle> {
     let open = || {
         task.depends_on
@@ -257,7 +257,7 @@ pub(in crate::rules) fn upstream(snapshot: &Snapshot, task: &Task) -> Option<Obs
     Some(Obstacle::Upstream(upstream.id.clone(), upstream.state))
 }
 
-/// Why an open dependency will never complete by itself.
+/// Why the unsatisfied dependency `id` will never complete without a person's help.
 fn dead_end(snapshot: &Snapshot, id: &str) -> Option<String> {
     Some(match snapshot.named(id).as_slice() {
         [] => match snapshot.unreadable_as(id) {

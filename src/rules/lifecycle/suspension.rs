@@ -13,14 +13,14 @@ use crate::rules::features::delegate;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Refusal, graph};
 
-/// The ids that `task` is suspended for. One that a person suspended has none, and stays so.
+/// The ids of the subtasks that `task` waits for. A task suspended by hand has none, and stays suspended.
 pub(crate) fn awaited(task: &Task) -> &[String] {
     task.resume
         .as_deref()
         .map_or(&[], |resume| &resume.subtasks)
 }
 
-/// The subtasks that `task` can wait for: its own, less those that wait for it.
+/// The subtasks that `task` can wait for: its direct subtasks, except any that depend on `task` itself.
 pub(crate) fn awaitable(snapshot: &Snapshot, task: &Task) -> Vec<Arc<Task>> {
     let mut subtasks = delegate::descendants(snapshot, task);
     subtasks.retain(|subtask| {
@@ -39,8 +39,8 @@ pub(in crate::rules) fn waiter<'a>(
     (parent.state == State::Suspended && awaited(parent).contains(&subtask.id)).then_some(parent)
 }
 
-/// Those of `ids` that have yet to end. A task that can't start, because what it depends on has
-/// failed, counts as ended. So does a deleted one, but not one whose file is only broken.
+/// The `ids` whose tasks have yet to end. A task that can't start because a dependency failed
+/// counts as ended. So does a deleted task, but not a task whose file is only unreadable.
 pub(crate) fn open<'a>(snapshot: &'a Snapshot, ids: &'a [String]) -> impl Iterator<Item = &'a str> {
     let is_open = |id: &&String| match snapshot.named(id).as_slice() {
         [] => snapshot.unreadable_as(id).is_some(),
@@ -51,7 +51,7 @@ pub(crate) fn open<'a>(snapshot: &'a Snapshot, ids: &'a [String]) -> impl Iterat
     ids.iter().filter(is_open).map(String::as_str)
 }
 
-/// The failed, cancelled or deleted task that keeps a pending one from ever starting.
+/// The failed, cancelled or deleted dependency that keeps the pending `task` from ever starting.
 fn blocker<'a>(snapshot: &'a Snapshot, task: &'a Task) -> Option<&'a str> {
     let (mut next, mut seen) = (vec![task], HashSet::new());
     while let Some(task) = next.pop() {
@@ -94,7 +94,7 @@ pub(in crate::rules) fn describe(snapshot: &Snapshot, task: &Task) -> String {
     }
 }
 
-/// Makes every task pending whose subtasks have ended.
+/// Sets each suspended task whose subtasks have ended to pending.
 pub(in crate::rules) fn wake(draft: &mut Draft<'_>, by: &str) {
     let ripe = draft
         .snapshot
@@ -106,7 +106,7 @@ pub(in crate::rules) fn wake(draft: &mut Draft<'_>, by: &str) {
     }
     draft.each(&ripe, |draft, task| {
         call_off(draft, task, by)?;
-        // Calling off another's subtasks may have reached this one.
+        // Calling off another task's subtasks may have cancelled this task.
         if let Some(task) = draft
             .snapshot
             .task(&task.file)
@@ -120,7 +120,8 @@ pub(in crate::rules) fn wake(draft: &mut Draft<'_>, by: &str) {
     });
 }
 
-/// Cancels whatever `task` still waits for, and what those wait for in turn: nobody would read their results.
+/// Cancels the unfinished subtasks that `task` waits for, and theirs in turn. Nobody would read
+/// their results.
 pub(in crate::rules) fn call_off(
     draft: &mut Draft<'_>,
     task: &Task,
@@ -146,7 +147,8 @@ pub(in crate::rules) fn call_off(
     Ok(())
 }
 
-/// `tasks`, and the subtasks that were cancelled with one of them. It would report on nothing otherwise.
+/// `tasks`, plus the cancelled subtasks of the cancelled tasks among them. Retried without its
+/// subtasks, a task would have no results to report on.
 pub(in crate::rules) fn with_called_off(
     snapshot: &Snapshot,
     mut tasks: Vec<Arc<Task>>,

@@ -1,4 +1,4 @@
-//! Human gates: what a task waits for, and what a person's word does to it.
+//! Human gates: what a task waits for, and what a person's decision does to the task.
 
 use std::collections::HashSet;
 
@@ -19,10 +19,10 @@ use crate::rules::lifecycle::steer;
 /// The field in which a follow-up names the attempt whose approval it waits for.
 const FOLLOWS: &str = "follows_attempt";
 
-/// How a question of the architect's begins that wants a verdict.
+/// The start of an architect's question that asks for `approve` or `reject`.
 pub(crate) const SEEKING: &str = "Do you approve ";
 
-/// What a person says at a gate.
+/// What a person decides at a gate.
 #[derive(Clone, Debug)]
 pub(crate) enum GateDecision {
     Approve,
@@ -56,7 +56,7 @@ impl GateDecision {
     }
 }
 
-/// Whether a person may say `text` at a gate. `what` names it, as in "an answer".
+/// Checks the length of a person's note or answer. `what` names the text in the error, as in "an answer".
 pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
     if text.trim().is_empty() || text.len() > limits::QUESTION_BYTES {
         let most = limits::QUESTION_BYTES / 1024;
@@ -77,7 +77,7 @@ pub(crate) fn wait(task: &Task) -> Option<Wait<'_>> {
     }
 }
 
-/// What a waiting task's agent wants to know.
+/// The question that a waiting task's agent has asked.
 pub(crate) fn question(task: &Task) -> Option<&str> {
     match wait(task)? {
         Wait::Question(question) => Some(question),
@@ -90,7 +90,7 @@ pub(crate) fn seeks_verdict(task: &Task, question: &str) -> bool {
     task.is(Builtin::Architect) && question.starts_with(SEEKING) && question.contains('\n')
 }
 
-/// What the task waits for, with the commands that give it.
+/// Says what the task waits for, with the commands that let it go on.
 pub(in crate::rules) fn describe(task: &Task) -> String {
     let id = &task.id;
     match wait(task) {
@@ -105,7 +105,7 @@ pub(in crate::rules) fn describe(task: &Task) -> String {
         Some(Wait::Review) if task.edited => {
             format!("was edited after it gave its result; `gitcrew answer {id} TEXT` runs it again")
         }
-        // Its agent chose to wait, often with a question.
+        // The task doesn't require approval: its agent chose to wait, often with a question.
         Some(Wait::Review) if task.approval != Some(Approval::After) => format!(
             "its result waits for `gitcrew approve {id}`, `gitcrew answer {id} TEXT` or `gitcrew reject {id} NOTE`"
         ),
@@ -115,7 +115,7 @@ pub(in crate::rules) fn describe(task: &Task) -> String {
     }
 }
 
-/// Why `word` means nothing to `task`, as the end of "ID is STATE".
+/// Why `decision` doesn't apply to `task`, as words that continue "ID is STATE".
 pub(in crate::rules) fn objection(decision: &GateDecision, task: &Task) -> Option<&'static str> {
     match (decision, wait(task)) {
         (GateDecision::Answer(_), Some(Wait::Start)) => {
@@ -131,7 +131,7 @@ pub(in crate::rules) fn objection(decision: &GateDecision, task: &Task) -> Optio
     }
 }
 
-/// Writes `word` into the task's `document`, and returns the state that it leaves the task in.
+/// Writes `decision` into the task's `document`, and returns the task's next state.
 pub(in crate::rules) fn apply(
     draft: &mut Draft<'_>,
     decision: &GateDecision,
@@ -209,7 +209,7 @@ pub(in crate::rules) fn notice_rejection(
 }
 
 fn learn(draft: &mut Draft<'_>, task: &Task, note: &str, by: &str) {
-    // A question leaves no record of an attempt, so only the task's `agent` can say whose it was.
+    // A question leaves no attempt record, so only the task's `agent` field can say who asked it.
     let author = task.attempts.last().filter(|last| last.gate.is_some());
     let author = author.and_then(|last| last.agent.as_deref());
     if let Some(agent) = task
@@ -222,7 +222,7 @@ fn learn(draft: &mut Draft<'_>, task: &Task, note: &str, by: &str) {
     }
 }
 
-/// The next attempt is shown what was turned down.
+/// Moves the result to `rejected_result`, which the next attempt is shown.
 fn set_aside(document: &mut Document) {
     if let Some(result) = document.get("result").map(ToOwned::to_owned) {
         document.set_raw("rejected_result", result);
@@ -252,7 +252,7 @@ fn decide(
     }
 }
 
-/// Whether `product` must be put to a person before `task` counts as completed.
+/// Whether a person must review `product` before `task` counts as completed.
 pub(crate) fn is_due(task: &Task, product: &Product) -> bool {
     let is_report = task.builtin().is_some_and(Builtin::only_reports);
     task.approval == Some(Approval::After)
@@ -265,7 +265,7 @@ pub(in crate::rules) fn hold_back(follow_ups: &mut [Document], task: &Task, toke
         let after = follow_up
             .get("depends_on")
             .map_or(Ok(Vec::new()), fields::names);
-        // One that can't be read is refused as it is.
+        // An unreadable `depends_on` is left as it is, so that adding the follow-up is refused.
         if let Ok(mut after) = after {
             after.extend((!after.contains(&task.id)).then(|| task.id.clone()));
             follow_up.set("depends_on", &after);
@@ -274,8 +274,8 @@ pub(in crate::rules) fn hold_back(follow_ups: &mut [Document], task: &Task, toke
     }
 }
 
-/// Does away with the follow-ups of the task's earlier results, which a person turned down. One
-/// whose id is among the `new` gives way, and the others are cancelled.
+/// Retires the follow-ups of the task's earlier results, which a person rejected. A follow-up whose
+/// id is reused in `new` is deleted, and the others are cancelled.
 pub(in crate::rules) fn retire_follow_ups(
     draft: &mut Draft<'_>,
     task: &Task,

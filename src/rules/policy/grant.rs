@@ -9,18 +9,18 @@ use crate::rules::snapshot::Lane;
 
 #[derive(Clone, Debug)]
 pub(crate) struct WorkerGrant {
-    /// What does the types among its capabilities, and tasks with no type.
+    /// The default executor, for the types among the worker's capabilities and for tasks with no type.
     pub(crate) usual: Option<ExecutorTraits>,
-    /// Types that have an executor of their own. It takes these whatever its capabilities.
+    /// Types that have an executor of their own. The worker takes these whatever its capabilities.
     pub(crate) by_type: BTreeMap<String, ExecutorTraits>,
     pub(crate) checks: BTreeSet<String>,
     pub(crate) repos: BTreeMap<String, RepoGrant>,
     pub(crate) queue_branch: String,
-    /// Whether a person or an outside agent claims, with no worker to do gitcrew's own tasks.
+    /// Whether the claimant is a person or an outside agent, with no worker to do gitcrew's own tasks.
     pub(crate) is_by_hand: bool,
 }
 
-/// What an executor is like.
+/// The properties of an executor that decide which tasks it can take.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ExecutorTraits {
     pub(crate) metering: Metering,
@@ -30,7 +30,7 @@ pub(crate) struct ExecutorTraits {
 
 #[derive(Clone, Debug)]
 pub(crate) struct RepoGrant {
-    /// Branches to merge into. One that ends in `*` stands for all that start so.
+    /// Branches to merge into. A trailing `*` matches any branch with that prefix, as in `night/*`.
     pub(crate) merge: Vec<String>,
     pub(crate) has_hook: bool,
 }
@@ -61,7 +61,8 @@ impl WorkerGrant {
                 metering: Metering::Free,
                 edits_code: false,
             }),
-            // It runs code that a model wrote, so the operator must have named it.
+            // The architect runs code that a model wrote, so the operator must have granted this
+            // type by name.
             Some(Builtin::Architect) => self.by_type.get(kind?).copied(),
             Some(Builtin::Ask | Builtin::Hire | Builtin::Summary) | None => kind
                 .and_then(|kind| self.by_type.get(kind).copied())

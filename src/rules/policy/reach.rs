@@ -10,7 +10,8 @@ pub(in crate::rules) fn is_open(path: &QueuePath) -> bool {
     (["results/", "docs/"].iter()).any(|open| path.as_str().starts_with(open))
 }
 
-/// A task from an agent host has the reach of a subtask. So it can't replace `AGENTS.md`, or code.
+/// Limits a task from an agent host to the output folders of a subtask, `results/` and `docs/`. So
+/// the task can't replace `AGENTS.md`, or code.
 pub(crate) fn check_outputs(task: &Document) -> Result<(), String> {
     let kind = task.get("type").and_then(|kind| fields::name(kind).ok());
     if kind.is_some_and(|kind| kind.eq_ignore_ascii_case(Builtin::Each.as_str())) {

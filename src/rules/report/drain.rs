@@ -19,13 +19,13 @@ use crate::rules::snapshot::{Lane, Snapshot};
 pub(crate) enum DrainStatus {
     /// A task that the worker could take is ready or running, or will become ready.
     Work,
-    /// One becomes ready only if an agent that isn't registered turns up, or if a holder with no
-    /// lease finishes. That may be moments away, or never happen without a person.
+    /// A task becomes ready only if an unregistered agent turns up, or if a holder with no lease
+    /// finishes. That may be moments away, or never happen without a person.
     Perhaps,
     Drained,
 }
 
-/// `takers` are the worker's agents.
+/// `claimants` are the worker's agents.
 pub(crate) fn outlook(snapshot: &Snapshot, claimants: &[Claimant], now: Timestamp) -> DrainStatus {
     if has_prospect(snapshot, claimants, now, false) || agenda::is_due(snapshot, now) {
         DrainStatus::Work
@@ -36,7 +36,7 @@ pub(crate) fn outlook(snapshot: &Snapshot, claimants: &[Claimant], now: Timestam
     }
 }
 
-/// The first task of each lane that is meant for `taker` and that it can't take, with the reason.
+/// The first task of each lane that is meant for `claimant` but that it can't take, with the reason.
 pub(crate) fn passed_over(
     snapshot: &Snapshot,
     claimant: &Claimant,
@@ -49,7 +49,8 @@ pub(crate) fn passed_over(
             claimant.grant.lack(lane),
             claimant.charge(snapshot, task, now),
         ) {
-            // Every worker is asked to merge, and most have no repository.
+            // Merge and hook tasks are meant for every worker, and most workers have no repository
+            // to merge in.
             (Some(_), _)
                 if lane.builtin().is_some_and(Builtin::is_merge_or_hook)
                     && claimant.grant.repos.is_empty() =>
@@ -64,7 +65,8 @@ pub(crate) fn passed_over(
     reasons.collect()
 }
 
-/// Starts from the tasks that can move now, and follows what their completion would free.
+/// Whether any of `claimants` will get a task. Starts from the tasks that can move now, and follows
+/// what their completion would unblock.
 fn has_prospect(
     snapshot: &Snapshot,
     claimants: &[Claimant],
@@ -93,7 +95,8 @@ fn has_prospect(
             continue;
         }
         let lane = Lane::of(task);
-        // A spent day and a night end by themselves, but waiting would spend the next day unasked.
+        // A spent daily budget and off-duty hours end by themselves, but a worker that waited for
+        // that would spend the next day's budget without being asked to.
         let is_stopped = |shortfall: Option<Shortfall>| {
             matches!(shortfall, Some(Shortfall::Spent(_) | Shortfall::DayOver(_)))
         };

@@ -20,7 +20,7 @@ use crate::rules::policy::budget::{self, Shortfall};
 use crate::rules::policy::{gate, grant};
 use crate::rules::snapshot::{Lane, Snapshot};
 
-/// A task's state, with `pending` and `completed` told apart further.
+/// A task's state, with `pending` and `completed` subdivided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
     Ready,
@@ -57,7 +57,7 @@ impl Phase {
 pub(crate) struct Explainer<'a> {
     snapshot: &'a Snapshot,
     now: Timestamp,
-    /// The tasks that are in a cycle, and that cycle.
+    /// The description of its cycle for each task that is in one, by the task's file.
     cycles: HashMap<String, Arc<str>>,
     steps: OnceCell<HashMap<&'a str, Vec<&'a Arc<Task>>>>,
 }
@@ -110,7 +110,7 @@ impl<'a> Explainer<'a> {
             State::Suspended => Some(suspension::describe(self.snapshot, task)),
             State::Failed => Some(match (task.last_error(), task.result()) {
                 (Some(error), _) => error.to_owned(),
-                // Someone with only git has no other place for the reason.
+                // Someone who uses only git has nowhere but `result` to give the reason.
                 (None, Some(said)) if task.attempts.is_empty() => format!(
                     "set to failed by hand: {}",
                     text::abridge(&said, limits::ERROR_BYTES)
@@ -121,7 +121,7 @@ impl<'a> Explainer<'a> {
         (Phase::Stored(task.state), why)
     }
 
-    /// The pending tasks that only a person can free, each with the reason at the root of that.
+    /// The tasks that only a person can unblock, by file, each with the root cause.
     pub(crate) fn stuck(&self) -> HashMap<&'a str, Arc<str>> {
         let mut next = Vec::new();
         for task in self.snapshot.unfinished() {
@@ -195,7 +195,7 @@ impl<'a> Explainer<'a> {
         lines
     }
 
-    /// "3m ago", by the calendars of two machines that may disagree.
+    /// Such as "3m ago". `time` comes from another machine's clock, which may disagree with ours.
     pub(crate) fn ago(&self, time: Timestamp) -> String {
         match std::time::Duration::try_from(time.duration_until(self.now)) {
             Ok(age) if age.as_secs() >= 10 => format!("{} ago", text::span(age)),
@@ -243,7 +243,8 @@ impl<'a> Explainer<'a> {
         (phase, Some(why))
     }
 
-    /// Of an archived task nothing can be said without reading the archive.
+    /// Whether the task's commit is merged. `None` for an archived task, where that takes reading
+    /// the archive.
     fn merged(&self, task: &Task) -> Option<String> {
         task.attempts
             .last()?
@@ -273,7 +274,7 @@ impl<'a> Explainer<'a> {
             able.iter()
                 .find(|agent| agent.status().as_deref() == Some(status))
         };
-        // The registry's word outlasts a worker that was killed.
+        // The registry still says "busy" after a worker is killed, so check that the agent holds a task.
         let holds_any = |agent: &&&Agent| {
             self.snapshot.assigned().any(|task| {
                 task.assigned_to

@@ -1,4 +1,4 @@
-//! What limits a queue's pace, and how long the rest will take. It trusts the calendars.
+//! What limits a queue's pace, and how long the rest will take. It trusts the workers' wall clocks.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,15 +13,16 @@ use crate::format::text;
 use crate::rules::lifecycle::{leases, readiness};
 use crate::rules::snapshot::Snapshot;
 
-/// The pace is that of this many of the latest attempts, or a whole commit's if that is more.
+/// The pace is measured over this many of the latest attempts, extended to cover whole commits.
 const SAMPLE: usize = 200;
-/// A longer time with no task held, beyond waiting for a turn to push, parts one run from the next.
+/// The queue stood still if no task was held for longer than this, plus the wait for a turn to
+/// push. The pace ignores the attempts before such a gap.
 const STANDSTILL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Bottleneck {
-    /// Tasks wait for a worker, and none that is running can take them.
+    /// Tasks wait for a worker, and no running worker can take them.
     Workers,
     /// Tasks spend most of their time waiting for a push.
     Pushes,
@@ -40,7 +41,7 @@ pub(crate) struct Forecast {
     pub(crate) bottleneck: Option<Bottleneck>,
     pub(crate) tasks_per_minute: Option<f64>,
     pub(crate) left: Option<Duration>,
-    /// Whether tasks are ready for a worker that is running. Only then can more of them share a push.
+    /// Whether tasks are ready for a running worker. Only then can more tasks share a push.
     has_backlog: bool,
     interval: Duration,
 }
@@ -82,7 +83,7 @@ impl Forecast {
     }
 }
 
-/// `interval` is the time between pushes that the queue is held to, or zero.
+/// `interval` is the queue's minimum time between pushes, or zero.
 pub(crate) fn forecast(
     snapshot: &Snapshot,
     tasks: &[Arc<Task>],
@@ -102,7 +103,7 @@ pub(crate) fn forecast(
             .map(|(task, _)| *task)
     };
     let assigned = || in_phase(Phase::Stored(State::Assigned));
-    // A running task needs no explanation. One that is held by hand or by a silent worker has one.
+    // The explainer gives no reason for a running task, but does if its holder has no lease or is silent.
     let is_running = |task: &&Arc<Task>| explainer.task(task).1.is_none();
     let at_work: HashSet<_> = (snapshot.assigned().filter(is_running))
         .filter_map(|task| snapshot.registry().get(task.assigned_to.as_deref()?))
@@ -154,8 +155,8 @@ pub(crate) fn forecast(
     }
 }
 
-/// The files of the tasks that no pace brings nearer: they wait for a date or for an agent that
-/// doesn't exist, or follow one that does.
+/// The files of the tasks that a faster pace wouldn't start sooner: they wait for a date or for an
+/// agent that doesn't exist, or depend on a task that does.
 fn for_later(snapshot: &Snapshot, now: Timestamp) -> HashSet<&str> {
     let mut next: Vec<_> = (snapshot.unfinished())
         .filter(|task| task.state == State::Pending)
@@ -208,7 +209,7 @@ fn latest_attempts<'a>(
     attempts
 }
 
-/// Tasks a second. Those of the oldest commit only mark when the count begins, unless it is the only one.
+/// Tasks per second. The oldest commit's tasks only mark the start of the count, unless no commit is newer.
 fn pace(latest: &[Timed<'_>], now: Timestamp) -> Option<f64> {
     let (newest, (oldest_start, oldest)) = (latest.first()?.1.1, latest.last()?.1);
     let (count, since) = match latest
@@ -219,7 +220,8 @@ fn pace(latest: &[Timed<'_>], now: Timestamp) -> Option<f64> {
         0 => (latest.len(), oldest_start),
         later => (later, oldest),
     };
-    // Results come in bursts, so a silence counts only once it has outlasted the sample.
+    // Results come in bursts, so the time since the newest counts only once it is longer than the
+    // sample's span.
     let span = seconds(since, newest).max(seconds(newest, now));
     (span > 0.0).then(|| count as f64 / span)
 }

@@ -1,4 +1,4 @@
-//! What a commit should tell people. A notice is for a change, so only one commit ever gives it.
+//! What a commit should tell people. A notice reports a change, so only one commit ever gives that notice.
 
 use std::collections::BTreeSet;
 
@@ -23,15 +23,15 @@ const DETAIL_BYTES: usize = 600;
 #[derive(Clone, Debug)]
 pub(crate) struct Notice {
     pub(crate) kind: Kind,
-    /// Whether a spent budget is the cause, whatever its kind.
+    /// Whether a spent budget is the cause, whatever the notice's kind.
     pub(crate) is_for_budget: bool,
     pub(crate) task: Option<String>,
     pub(crate) run: Option<String>,
-    /// It holds people's and models' words as they wrote them.
+    /// May contain text from people and models, unescaped.
     pub(crate) text: String,
 }
 
-/// The queue on both sides of a commit.
+/// The queue before and after a commit.
 struct Change<'a> {
     before: &'a Snapshot,
     after: &'a Snapshot,
@@ -80,7 +80,7 @@ impl Kind {
     }
 }
 
-/// What the commit of `transitions` gives, which turned `before` into `after`.
+/// The notices for the commit whose `transitions` turned `before` into `after`.
 pub(crate) fn of_commit(
     before: &Snapshot,
     after: &Snapshot,
@@ -103,7 +103,7 @@ pub(crate) fn of_commit(
 }
 
 impl Notice {
-    /// What `agent` has to say, while it works on `task`.
+    /// A message from `agent`, sent while it works on `task`.
     pub(crate) fn message(task: &Task, agent: &str, words: &str) -> Self {
         let agent = text::one_line(text::head(agent, TITLE_BYTES));
         Self {
@@ -135,7 +135,8 @@ impl Notice {
 }
 
 impl<'a> Change<'a> {
-    /// Adds what one transition does to its task, its dependents and its ancestors, by file.
+    /// Adds the notices that one transition causes for its task, the task's dependents and its
+    /// ancestors. `notices` is keyed by file.
     fn follow(&self, transition: &Transition, notices: &mut IndexMap<&'a str, Notice>) {
         let Self { before, after } = *self;
         let action = &transition.action;
@@ -187,7 +188,7 @@ impl<'a> Change<'a> {
             _ => None,
         };
         let lineage = delegate::lineage(self.after, task);
-        // From the root down, since all that is below a spent budget is held by it too.
+        // Search from the root down, since a spent budget also holds up every descendant.
         let (owner, reason) = (lineage.into_iter().rev())
             .filter(|owner| has_work_left(owner))
             .find_map(|owner| Some((owner, why(self.after, owner)?)))?;
@@ -254,7 +255,7 @@ impl<'a> Change<'a> {
     }
 }
 
-/// A start can be approved at any time, but holds nothing up until its dependencies are done.
+/// A task's start can be approved at any time, but needs a person only once its dependencies are done.
 fn needs_person(snapshot: &Snapshot, task: &Task) -> bool {
     match gate::wait(task) {
         Some(Wait::Start) => (task.depends_on.iter().rev()).all(|id| snapshot.is_satisfied(id)),
@@ -269,7 +270,7 @@ fn has_work_left(task: &Task) -> bool {
     ) || gate::question(task).is_some()
 }
 
-/// `post "Write the launch post"`
+/// The task's id and title, as in `post "Write the launch post"`.
 fn name(task: &Task) -> String {
     let title = task.title.as_deref().filter(|title| *title != task.id);
     let title = title.map(|title| format!(" \"{}\"", text::abridge(title, TITLE_BYTES)));

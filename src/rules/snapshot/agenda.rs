@@ -1,4 +1,4 @@
-//! Schedules, the signals that wait, and what agents keep of their days.
+//! Schedules, waiting signals, and agents' journals, buffers and notes, as a snapshot holds them.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub(crate) struct Agenda {
     pub(crate) schedules: Files<Schedule>,
     pub(crate) fired: Files<Fired>,
     pub(crate) events: Signals,
-    /// Those by their time, with their files.
+    /// (time, file) of every event in `events`.
     pub(crate) timetable: OrdSet<(Option<jiff::Timestamp>, String)>,
     /// Messages and reminders, by their folder's name in lower case.
     pub(crate) letters: OrdMap<String, Signals>,
@@ -101,7 +101,7 @@ impl Agenda {
     }
 }
 
-/// A file that only gitcrew writes.
+/// Parses a file that only gitcrew writes.
 fn own<T: DeserializeOwned>(content: Result<&[u8], ParseError>) -> Result<T, ParseError> {
     let source = Source::from_bytes(content?)?;
     source.object()?;

@@ -163,7 +163,7 @@ impl Snapshot {
 
     pub(super) fn reconsider(&mut self, task: &Task) {
         if task.state == State::Pending {
-            // Dependencies tend to finish in order, so the last is the likeliest to be open.
+            // Dependencies tend to finish in order, so the last is the likeliest to be unsatisfied.
             let unblocked = task.hold().is_none()
                 && task.depends_on.iter().rev().all(|id| self.is_satisfied(id));
             self.set_unblocked(task, unblocked);

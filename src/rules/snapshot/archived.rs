@@ -1,4 +1,4 @@
-//! The part of a snapshot that lies in the archive's shards, and is read only when it is wanted.
+//! The part of a snapshot that lies in the archive's shards, which are read lazily.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -49,7 +49,7 @@ impl Snapshot {
         loaded.cloned().chain(shown.map(|(task, _)| Arc::new(task)))
     }
 
-    /// The tasks that are quick to get at: all of them, unless the archive is large.
+    /// The tasks that are cheap to read: all tasks, or only the loaded tasks if the archive is large.
     pub(crate) fn at_hand(&self) -> impl Iterator<Item = &Arc<Task>> {
         let states = if self.has_large_archive() {
             &[][..]
@@ -129,7 +129,7 @@ impl Snapshot {
             .filter(|file| !is_replaced(file))
             .cloned()
             .collect();
-        // Each once, however many of its dependencies have moved.
+        // A set, so that each task is reconsidered once, however many of its dependencies have moved.
         let affected: HashSet<_> = (self.dependents.iter())
             .filter(|(id, _)| under(&self.ids, id).all(|file| self.tasks[file].is_archived()))
             .filter(|(id, _)| folders.contains(archive::shard_for(id).as_str()))

@@ -1,4 +1,5 @@
-//! The flows and their runs, as a snapshot holds them. The indexes keep finished runs free of cost.
+//! The flows and their runs, as a snapshot holds them. The indexes spare a commit from looking at
+//! closed runs.
 
 use std::ops::Bound;
 use std::sync::{Arc, OnceLock};
@@ -26,11 +27,11 @@ pub(crate) struct Flows {
     assigned: OrdSet<(Name, Name)>,
     /// (run, file) of every unfinished task that is named like a step.
     unfinished: OrdSet<(Name, Name)>,
-    /// (run, file) of every step that isn't as its run's file has it.
+    /// (run, file) of every step whose state disagrees with its run's file.
     astray: OrdSet<(Name, Name)>,
 }
 
-/// Read when it is first wanted, which for a worker is seldom.
+/// Parsed on first use, which a worker seldom needs.
 #[derive(Debug)]
 struct FlowFile {
     bytes: Result<Vec<u8>, ParseError>,
@@ -76,7 +77,7 @@ impl Flows {
         self.unreadable.iter().map(|(file, flaw)| (&**file, flaw))
     }
 
-    /// The ids of the only runs whose state may be due to change. One may come up more than once.
+    /// The ids of the only runs whose state may need to change. An id may appear more than once.
     pub(crate) fn unsettled(&self) -> impl Iterator<Item = &str> {
         let astray = self.astray.iter().map(|(run, _)| run);
         self.open.iter().chain(astray).map(|id| &**id)
@@ -86,7 +87,8 @@ impl Flows {
         under(&self.astray, &run.id).next().is_some()
     }
 
-    /// How many of the group's tasks may be assigned at once. A limit that can't be read allows none.
+    /// How many of the group's tasks may be assigned at once. An unreadable or hand-cancelled run
+    /// allows none.
     pub(crate) fn places(&self, group: &str) -> Option<usize> {
         match self.named(group)? {
             (file, _) if path::stem(file) != group => None,
@@ -96,7 +98,7 @@ impl Flows {
         }
     }
 
-    /// Takes note of a task that appears or, if not `present`, goes.
+    /// Adds a task to the indexes or, if not `present`, removes it.
     pub(super) fn index(&mut self, file: &Name, task: &Task, present: bool) {
         let Some(group) = task.group.as_deref() else {
             return;
@@ -130,7 +132,8 @@ impl Snapshot {
         tasks.filter(|task| run.step_of(&task.id).is_some())
     }
 
-    /// Whether the lane's run has no place to give until a person acts.
+    /// Whether the lane's run has no free place until a person acts, as when claims with no lease
+    /// hold them all.
     pub(super) fn is_stalled(&self, lane: &Lane) -> bool {
         let never_expires = |task: &&Arc<Task>| {
             let claim = task.claim.as_ref();
@@ -185,7 +188,8 @@ impl Snapshot {
     }
 }
 
-/// An active run's steps are untouched, and a closed run's are as they ended.
+/// Whether a step disagrees with its run's file. An active run's steps should be untouched, and a
+/// closed run's steps should match its `outcomes`.
 fn is_astray(run: &RunFile, task: &Task) -> bool {
     run.step_of(&task.id).is_some_and(|step| match run.state {
         RunState::Active => task.state != State::Pending || !task.attempts.is_empty(),

@@ -47,14 +47,14 @@ impl Snapshot {
             .filter_map(|day| Some((*day, self.ledgers[day].as_deref().ok()?)))
     }
 
-    /// Changes a day in memory only, until [`Self::write_ledgers`].
+    /// Changes a day's ledger in memory only, until [`Self::write_ledgers`].
     pub(in crate::rules) fn change_ledger(&mut self, day: Date, ledger: Ledger) {
         self.replace_ledger(day, Some(Ok(ledger)));
         self.unwritten.insert(day);
     }
 
-    /// Adds the days that have changed to a commit's `writes`. Doing that for each of its operations
-    /// would cost the square of their number.
+    /// Adds the changed ledgers to a commit's `writes`. Serializing them after each of the commit's
+    /// operations would take quadratic time.
     pub(crate) fn write_ledgers(&mut self, writes: &mut Writes) {
         for day in std::mem::take(&mut self.unwritten) {
             let bytes: Arc<[u8]> = self.ledger(day).unwrap_or_default().to_bytes().into();

@@ -46,7 +46,7 @@ impl Snapshot {
     }).because(Cause::NotFound))
     }
 
-    /// The task that `awaited` has become, even if its file has moved.
+    /// The current version of `awaited`, even if its file has moved.
     pub(crate) fn current(&self, awaited: &Task) -> Option<&Arc<Task>> {
         let in_place = self
             .task(&awaited.file)
@@ -62,12 +62,12 @@ impl Snapshot {
             .or(self.task(&awaited.file))
     }
 
-    /// The task's own, or else the queue's default.
+    /// The task's `max_retries`, or else the queue's default.
     pub(crate) fn max_retries(&self, task: &Task) -> u32 {
         task.max_retries.unwrap_or(self.settings().max_retries)
     }
 
-    /// The task's own, or else the queue's default.
+    /// The task's `timeout`, or else the queue's default.
     pub(crate) fn timeout(&self, task: &Task) -> Duration {
         task.timeout.unwrap_or(self.settings().timeout)
     }

@@ -17,7 +17,7 @@ pub(crate) struct Memory {
     pub(crate) patterns: Files<Pattern>,
 }
 
-/// By (name in lower case, path). Of files whose names differ only in case, the first counts.
+/// Parsed files, by (name in lower case, path). If several files have the same name, only the first is used.
 #[derive(Clone, Debug)]
 pub(crate) struct Files<T>(OrdMap<(String, String), Result<Arc<T>, ParseError>>);
 
@@ -78,7 +78,7 @@ impl<T> Files<T> {
         from.map(File::of).take_while(move |file| file.name == name)
     }
 
-    /// The files that count, by name.
+    /// The first file of each name, in order of name.
     pub(crate) fn each(&self) -> impl Iterator<Item = File<'_, T>> {
         let mut last = None;
         self.all()

@@ -36,12 +36,12 @@ type Name = Arc<str>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Snapshot {
     pub(crate) revision: Option<Revision>,
-    /// Every path in the tree but the sealed files, as (lower case, as spelled).
+    /// Every path in the tree except the sealed files (see [`archive`]), as (lower case, as spelled).
     files: OrdMap<(Name, Name), Entry>,
-    /// How many of those stand directly in each folder.
+    /// How many of `files` are directly in each folder.
     folders: OrdMap<Name, usize>,
     shards: OrdMap<Name, Arc<Shard>>,
-    /// Sealed files that were rewritten or removed after their shard was handed out.
+    /// Sealed files that were rewritten or removed after the store supplied their shard.
     unsealed: OrdSet<Name>,
     /// Every task that isn't in a sealed file.
     tasks: OrdMap<Name, Arc<Task>>,
@@ -60,7 +60,7 @@ pub(crate) struct Snapshot {
     ledgers: OrdMap<Date, Result<Arc<Ledger>, ParseError>>,
     /// The days that have open charges.
     unsettled: OrdSet<Date>,
-    /// The days that the commit being decided has changed.
+    /// The days whose ledgers were changed by the commit being decided.
     unwritten: OrdSet<Date>,
     registry: Arc<Registry>,
     registry_flaw: Option<ParseError>,
@@ -71,14 +71,14 @@ pub(crate) struct Snapshot {
     pub(crate) agenda: agenda::Agenda,
 }
 
-/// Who may take a task.
+/// The fields that decide who may take a task. Tasks with the same values share a lane.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Lane {
     pub(crate) kind: Option<String>,
     pub(crate) agent: Option<String>,
     pub(crate) group: Option<String>,
     pub(crate) check: Option<String>,
-    /// With no `base`, which needs no grant.
+    /// The task's `code` without its `base`, which needs no grant.
     pub(crate) code: Option<Code>,
 }
 
@@ -152,7 +152,7 @@ impl Snapshot {
         })
     }
 
-    /// Every task that isn't shadowed. Going to its end reads the whole archive.
+    /// Every task that isn't shadowed. Iterating to the end reads the whole archive.
     pub(crate) fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.loaded().chain(self.sealed(&State::FINISHED))
     }
@@ -179,7 +179,8 @@ impl Snapshot {
         self.unfinished.iter().map(|file| &self.tasks[file])
     }
 
-    /// The tasks with this id. A live one shadows any that is archived, and so does a later one.
+    /// The tasks with this id. A live task shadows all archived tasks, and a later archived
+    /// generation shadows earlier ones.
     pub(crate) fn named(&self, id: &str) -> Vec<&Arc<Task>> {
         let mut tasks: Vec<_> = under(&self.ids, id).map(|file| &self.tasks[file]).collect();
         tasks.retain(|task| !task.is_archived());
@@ -219,8 +220,8 @@ impl Snapshot {
         under(&self.dependents, id).map(|file| &self.tasks[file])
     }
 
-    /// Each lane's unblocked tasks, in the order in which they are taken. The lanes of a run in
-    /// which only a person can make room are left out, so that no worker waits for them.
+    /// Each lane's unblocked tasks, in the order in which they are taken. If only a person can free
+    /// a place in a run, the run's lanes are left out, so that no worker waits for them.
     pub(crate) fn lanes(&self) -> impl Iterator<Item = (&Lane, impl Iterator<Item = &Arc<Task>>)> {
         self.unblocked
             .iter()
@@ -247,19 +248,19 @@ impl Snapshot {
             .map(|key| &*key.1)
     }
 
-    /// The file that is `path` where case is ignored.
+    /// The file whose path equals `path`, ignoring case.
     pub(crate) fn namesake(&self, path: &str) -> Option<&str> {
         self.paths_from(path)
             .next()
             .filter(|found| found.to_lowercase() == path.to_lowercase())
     }
 
-    /// Whether a file or a folder is `path` where case is ignored.
+    /// Whether a file or a folder has this path, ignoring case.
     pub(crate) fn has_namesake(&self, path: &str) -> bool {
         self.namesake(path).is_some() || self.paths_from(&format!("{path}/")).next().is_some()
     }
 
-    /// How many files stand directly in `folder`. For a shard, its subfolders' count too.
+    /// How many files are directly in `folder`. For a shard, the files in its subfolders count too.
     pub(crate) fn files_in(&self, folder: &str) -> usize {
         self.folders.get(folder).copied().unwrap_or(0)
             + self

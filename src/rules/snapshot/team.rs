@@ -1,4 +1,4 @@
-//! The roles under `agents/`, each over `base.yaml`.
+//! The roles under `agents/`, each with the defaults from `base.yaml` applied.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,26 +14,26 @@ use crate::format::role::{self, Role, RoleFile};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Team {
     files: OrdMap<String, Arc<RoleFile>>,
-    /// Worked out at first use after a change, so that a commit of many roles costs one pass.
+    /// Computed on first use after a change, so that a commit of many roles costs one pass.
     cast: Arc<OnceLock<Cast>>,
 }
 
-/// An agent that has a role's file, and must not run until that can be read.
+/// An agent whose role can't be read. It must not run until the file is fixed.
 #[derive(Clone, Debug)]
 pub(crate) struct Broken {
     pub(crate) name: String,
-    /// Its own, or the base's.
+    /// The file with the mistake: the role's own file, or `base.yaml`.
     file: String,
     flaw: ParseError,
 }
 
-/// Keys are in lower case.
+/// The roles as resolved from all the files. Keys are in lower case.
 #[derive(Debug, Default)]
 struct Cast {
     members: BTreeMap<String, Result<Role, Broken>>,
     /// From alias to name.
     aliases: BTreeMap<String, String>,
-    /// What is wrong between files, each with the file that it is reported under.
+    /// Conflicts between files, each with the file that it is reported under.
     clashes: Vec<(String, ParseError)>,
     has_away: bool,
 }
@@ -54,7 +54,7 @@ impl Team {
         self.member(agent)?.as_ref().ok()
     }
 
-    /// Those that are active and can be read, by name.
+    /// The roles that are active and can be read, in order of name.
     pub(crate) fn roles(&self) -> impl Iterator<Item = &Role> {
         self.all_roles().filter(|role| !role.is_inactive)
     }
@@ -82,7 +82,7 @@ impl Team {
         self.member(agent).map(name)
     }
 
-    /// Those of broken roles too.
+    /// The names of all roles, including inactive and broken ones.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.cast().members.values().map(name)
     }
@@ -156,7 +156,7 @@ impl Cast {
         cast
     }
 
-    /// The one file of a name, or the file that is at fault and why.
+    /// The only file among `files`, which share a name. The error is the file at fault, and its mistake.
     fn usable<'a>(
         &mut self,
         files: &[(&'a str, &'a RoleFile)],
@@ -172,7 +172,8 @@ impl Cast {
             .map_or(Ok(read), |flaw| Err((file, flaw.clone())))
     }
 
-    /// Guessing who is meant could give a task to the wrong agent. The role still works by name.
+    /// Drops an ambiguous alias, since a guess could give a task to the wrong agent. The role's
+    /// name still works.
     fn withdraw_alias(&mut self, key: &str, file: &str, alias: &str) {
         if let Some(Ok(role)) = self.members.get_mut(key) {
             role.alias = None;

@@ -63,7 +63,7 @@ impl Table {
         self.snapshot.tasks().map(|task| task.input()).collect()
     }
 
-    /// Whose the unfinished tasks are.
+    /// The agents of the unfinished tasks.
     fn awake(&self) -> Vec<String> {
         let agents = self.snapshot.unfinished().filter_map(|it| it.agent.clone());
         let mut agents = Vec::from_iter(agents);
@@ -76,7 +76,7 @@ impl Table {
         self.claim(1).pop()
     }
 
-    /// Has the agent do its next task, and returns that as it was claimed.
+    /// Makes the agent do its next task, and returns the task as it was claimed.
     fn work(&mut self, agent: &str, deeds: &[AgendaEffect]) -> Option<Arc<Task>> {
         let task = self.take(agent)?;
         let product = Product {

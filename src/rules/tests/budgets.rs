@@ -160,7 +160,7 @@ fn a_displaced_attempt_counts_whole_against_the_day_until_it_reports() {
     table.apply(Operation::Progress(progress)).unwrap();
     table.expire(&first);
     assert_eq!(table.counted(), 100);
-    // The 20 that are known, and half of the other 80.
+    // Counted against the task: the 20 tokens that are known, and half of the other 80.
     let (second, cap) = table.next();
     assert_eq!((cap, table.counted()), (40, 140));
 

@@ -1,4 +1,4 @@
-//! Events: each is put once to every active role.
+//! Events: each event is shown once to every active role, which may or may not wake for it.
 
 use jiff::Timestamp;
 
@@ -15,12 +15,12 @@ use crate::rules::snapshot::Snapshot;
 
 const MOST_WAITING: usize = 1_000;
 
-/// What became of an event, or would.
+/// What happened to an emitted event, or would happen to it.
 #[derive(Clone, Debug)]
 pub(crate) enum Fate {
-    /// Its id was seen before.
+    /// An event with the same source and id was seen before.
     Repeat,
-    /// It waits for its time, in the file with this stem.
+    /// The event waits for its time, in the file with this stem.
     Waits(String),
     Spread(Vec<Ruling>),
 }
@@ -29,12 +29,12 @@ pub(crate) fn is_repeat(snapshot: &Snapshot, event: &Signal) -> bool {
     mark(event).is_some_and(|mark| snapshot.entry(&mark).is_some())
 }
 
-/// What each active role makes of the event at `time`. One that can't be read keeps it for later.
+/// Whether the event wakes each active role at `time`. A role that can't be read keeps the event for later.
 pub(crate) fn rulings(snapshot: &Snapshot, event: &Signal, time: Timestamp) -> Vec<Ruling> {
     let words = Haystack::new(&event.words());
     let judge = |name| match snapshot.team.role(name) {
         Some(role) if role.is_inactive => None,
-        // With its keywords unknown, anything may concern it.
+        // An unreadable role's keywords are unknown, so any event may concern it.
         role => Some(waking::judge(
             snapshot,
             name,
@@ -133,12 +133,12 @@ pub(super) fn next(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
     times.into_iter().find(|at| *at > now)
 }
 
-/// Whether `emit` wrote the file. One that was pushed with plain git hasn't had its id looked up yet.
+/// Whether `emit` wrote the file. An event pushed with plain git hasn't yet been checked for a repeated id.
 pub(super) fn is_ours(file: &str) -> bool {
     file.starts_with(&format!("{FOLDER}/events/event-"))
 }
 
-/// The empty file that says that an event with this source and id has been seen.
+/// The path of the empty marker file that records that an event with this source and id has been seen.
 pub(super) fn mark(event: &Signal) -> Option<String> {
     let Form::Event { id: Some(id), .. } = &event.form else {
         return None;

@@ -35,7 +35,7 @@ pub(crate) fn addressee<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a st
     })
 }
 
-/// The agent's letters of one form, with their files.
+/// The agent's waiting messages or reminders, as `form` selects, with their files.
 pub(crate) fn waiting<'a>(
     snapshot: &'a Snapshot,
     agent: &str,
@@ -93,7 +93,7 @@ pub(in crate::rules) fn send(
             "{MOST_MESSAGES} messages are waiting for {to}, which is the limit"
         )));
     }
-    // The names sort in the order of sending, also within a commit.
+    // File names sort in the order of sending, even within one commit.
     let stamp = format!("inbox/{to}/{}", draft.now.strftime("%Y%m%dT%H%M%S%3f"));
     let place = draft.snapshot.paths_from(&stamp).count();
     let file = format!("{stamp}-{place:03}{}.json", &draft.random.id()[..6]);
@@ -108,7 +108,7 @@ pub(in crate::rules) fn send(
     Ok(())
 }
 
-/// A message from the holder of `task`.
+/// Sends a message from the agent that holds `task`.
 pub(in crate::rules) fn talk(
     draft: &mut Draft<'_>,
     task: &Task,
@@ -124,7 +124,7 @@ pub(in crate::rules) fn talk(
     }
     let asked = signal::priority(&document::raw(priority))
         .map_err(|why| Refusal::new(format!("`priority`: {why}")))?;
-    // Only an emergency gets a colleague out of bed.
+    // Only a critical task can send a critical message, which wakes a colleague who is off duty.
     let priority = asked.min(task.priority.max(HIGH));
     let mut message = Signal::letter(Form::Message, from, said, priority).map_err(Refusal::new)?;
     message.cause = Some(cause(&draft.snapshot, task)?);
@@ -188,7 +188,7 @@ pub(crate) fn reminder<'a>(
 }
 
 fn cause(snapshot: &Snapshot, task: &Task) -> Result<Cause, Refusal> {
-    // Whatever a summary set off would be another day's work, with a summary of its own.
+    // Work started by a daily summary would count as another day's work, and need a summary of its own.
     if task.is(Builtin::Summary) {
         return Err(Refusal::new("a summary starts nothing".to_owned()));
     }
@@ -201,8 +201,8 @@ fn cause(snapshot: &Snapshot, task: &Task) -> Result<Cause, Refusal> {
     })
 }
 
-/// A letter leaves its folder in the commit that makes its task, so it is delivered once. One that
-/// its reader's state holds back stays where it is.
+/// A message's file is deleted in the commit that creates its task, so the message is delivered once. It
+/// stays in its folder while the recipient is away, or is off duty and the message isn't critical.
 pub(super) fn deliver_due(draft: &mut Draft<'_>) {
     let (before, now) = (draft.snapshot.clone(), draft.now);
     let mut due: Vec<(&str, &String, &Arc<Signal>)> = Vec::new();
@@ -242,13 +242,14 @@ pub(super) fn deliver_due(draft: &mut Draft<'_>) {
     });
 }
 
-/// [`addressee`], without the cost of a hint.
+/// Like [`addressee`], without the cost of computing a hint for an unknown name.
 pub(super) fn reader<'a>(snapshot: &'a Snapshot, folder: &str) -> Option<&'a str> {
     let registered = || Some(snapshot.registry().get(folder)?.id.as_str());
     snapshot.team.name(folder).or_else(registered)
 }
 
-/// Those that wait for a shift are due with its start, which `shifts` knows.
+/// The next time at which a timed message or reminder is due. `shifts::next` covers messages that
+/// wait for a shift to start.
 pub(super) fn next(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
     let letters = snapshot
         .agenda

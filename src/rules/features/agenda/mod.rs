@@ -26,10 +26,10 @@ use crate::rules::snapshot::Snapshot;
 use crate::rules::snapshot::memory::Files;
 pub(in crate::rules) use problems::{of_local_file, problems};
 
-/// How many signals one commit takes up. The rest go with the next.
+/// How many timed events, and how many messages for each agent, one commit handles. The rest wait.
 const AT_ONCE: usize = 200;
 
-/// What a person or a program asks.
+/// A change to the agenda that a person or a program requests.
 #[derive(Clone, Debug)]
 pub(crate) enum Request {
     Emit(Vec<Signal>),
@@ -39,7 +39,7 @@ pub(crate) enum Request {
     },
     /// Removes the reminder or the timed event with this id.
     Withdraw(String),
-    /// For a copy whose calendar is set to this time: no schedule owes a run from before.
+    /// For a copy of the queue whose calendar is set to this time: no schedule makes up for earlier runs.
     Restart(Timestamp),
     Activate(String),
     Dismiss(String),
@@ -62,7 +62,7 @@ pub(in crate::rules) fn decide(
     }
 }
 
-/// What the holder of `task` does.
+/// Applies an effect from the agent that holds `task`.
 pub(in crate::rules) fn perform(
     draft: &mut Draft<'_>,
     task: &Task,
@@ -86,9 +86,9 @@ pub(in crate::rules) fn perform(
     }
 }
 
-/// Does whatever has come due. Whoever pushes that first has done it for everyone.
+/// Does whatever has come due. Every worker tries this, and the first to push has done it for all.
 pub(in crate::rules) fn advance(draft: &mut Draft<'_>, by: &str) {
-    // A setting that can't be read starts no task, and tasks would only pile up behind it.
+    // No task starts while the settings can't be read, so new tasks would only pile up.
     if draft.snapshot.settings().hold.is_none() {
         shifts::close_days(draft);
         schedules::fire_due(draft, by);
@@ -97,7 +97,7 @@ pub(in crate::rules) fn advance(draft: &mut Draft<'_>, by: &str) {
     }
 }
 
-/// Whether a worker's next commit would have something of this kind to do.
+/// Whether [`advance`] would do anything in a worker's next commit.
 pub(crate) fn is_due(snapshot: &Snapshot, now: Timestamp) -> bool {
     let mut random = Random::seeded(0);
     let mut trial = Draft::new(snapshot, now, &mut random);
@@ -146,7 +146,7 @@ fn withdraw(draft: &mut Draft<'_>, id: &str, by: &str) -> Result<(), Refusal> {
         }));
     };
     draft.write(file, None);
-    // It never happened, so its id is free for another time.
+    // A withdrawn event never happened, so its id can be used again.
     if let Some(mark) = events::mark(signal).filter(|_| events::is_ours(file)) {
         draft.write(&mark, None);
     }
@@ -159,7 +159,8 @@ fn withdraw(draft: &mut Draft<'_>, id: &str, by: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Writes `wanted`, with its folders spelled as they are already: a checkout may ignore case.
+/// Writes the file `wanted` and returns its path. Existing files and folders keep their letter
+/// case, because a checkout may ignore case.
 pub(in crate::rules) fn write(
     draft: &mut Draft<'_>,
     wanted: &str,
@@ -196,7 +197,8 @@ pub(in crate::rules) fn write(
     Ok(file)
 }
 
-/// The agent's file among `files`, or a blank one. One that can't be read is left for a person to mend.
+/// The agent's file among `files`, or the default if it has none. An unreadable file is an error,
+/// so that it is left for a person to fix.
 fn own<T: Clone + Default>(files: &Files<T>, agent: &str) -> Result<T, Refusal> {
     files.get(agent).map_or(Ok(T::default()), |file| {
         let unreadable = |flaw| Refusal::new(format!("{} can't be read: {flaw}", file.path));

@@ -9,7 +9,7 @@ use crate::rules::snapshot::Snapshot;
 
 const MOST_NOTES: usize = 100;
 
-/// Each with its file.
+/// The agent's notes, as (file, text).
 pub(crate) fn all<'a>(snapshot: &'a Snapshot, agent: &str) -> Vec<(&'a str, &'a str)> {
     let files = snapshot.paths_from(&format!("memory/{agent}/notes/"));
     files

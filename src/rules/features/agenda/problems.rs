@@ -123,7 +123,8 @@ fn absence(snapshot: &Snapshot, name: &str, now: Timestamp) -> Option<String> {
     }
 }
 
-/// What the file of a schedule or a message shows by itself. `None` if it is meant as neither.
+/// The problems in a schedule, message, reminder or event file, checked without a queue. `None` if
+/// the file isn't meant as any of those.
 pub(in crate::rules) fn of_local_file(file: &str, bytes: &[u8]) -> Option<Vec<Problem>> {
     let error = |flaw: ParseError| vec![Problem::new(Severity::Error, file, &flaw)];
     let has_cron = || match yaml::parse(bytes).map(|node| node.shape) {

@@ -1,4 +1,4 @@
-//! Firing schedules: once for each due time, whoever gets there first.
+//! Firing schedules: once for each due time, by whichever worker pushes first.
 
 use std::sync::Arc;
 
@@ -18,12 +18,12 @@ use crate::rules::features::flows;
 use crate::rules::lifecycle::add;
 use crate::rules::snapshot::Snapshot;
 
-/// With `missed: all`, a long outage is made up for only this far.
+/// With `missed: all`, at most this many runs are made up after an outage.
 const MOST_MISSED: usize = 100;
 /// With `missed: skip`, a run that is later than this is left out.
 const LATE: SignedDuration = SignedDuration::from_mins(10);
 
-/// Those that can be read. Of two files with one name neither runs, since either could be the old one.
+/// The schedules that can be read. If two files have the same name, neither runs: either could be outdated.
 pub(crate) fn all(snapshot: &Snapshot) -> impl Iterator<Item = &Schedule> {
     let files = &snapshot.agenda.schedules;
     let sole = files.each().filter(|file| !files.has_twin(file.name));
@@ -45,7 +45,7 @@ pub(crate) fn coming(
     std::iter::successors(first, |due| schedule.after(*due))
 }
 
-/// The due times that the next commit of any worker starts.
+/// The past due times for which the next commit of any worker starts a run.
 pub(crate) fn overdue(snapshot: &Snapshot, schedule: &Schedule, now: Timestamp) -> Vec<Timestamp> {
     let mut passed = passed(schedule, since(snapshot, schedule, now), now);
     passed.retain(|due| schedule.missed != Missed::Skip || due.duration_until(now) <= LATE);
@@ -57,7 +57,7 @@ pub(super) fn next(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
     firsts.min()
 }
 
-/// One that can't start keeps its due time, so that it fires when it is mended. `check` says why.
+/// A schedule that can't start its run keeps its due time, and fires once it is fixed. `check` says why.
 pub(super) fn fire_due(draft: &mut Draft<'_>, by: &str) {
     let before = draft.snapshot.clone();
     for schedule in all(&before) {
@@ -84,7 +84,7 @@ pub(crate) fn hindrance(
         .err()
 }
 
-/// The time after which its runs are owed. A schedule that is new or retimed owes none from before.
+/// The time after which the schedule's runs are due. A new or retimed schedule makes up no earlier runs.
 fn since(snapshot: &Snapshot, schedule: &Schedule, now: Timestamp) -> Timestamp {
     let start = (schedule.start).and_then(|it| it.checked_sub(SignedDuration::from_secs(1)).ok());
     let through = match record(snapshot, schedule) {
@@ -95,7 +95,8 @@ fn since(snapshot: &Snapshot, schedule: &Schedule, now: Timestamp) -> Timestamp 
     start.map_or(through, |start| start.max(through))
 }
 
-/// The last few due times up to `now`, at a cost that doesn't grow with the outage.
+/// The latest due times up to `now`: one, or up to `MOST_MISSED` with `missed: all`. The search
+/// goes backwards, so its cost doesn't grow with the length of an outage.
 fn passed(schedule: &Schedule, since: Timestamp, now: Timestamp) -> Vec<Timestamp> {
     let wanted = if schedule.missed == Missed::All {
         MOST_MISSED
@@ -169,8 +170,8 @@ fn fire(draft: &mut Draft<'_>, schedule: &Schedule, by: &str) -> Result<(), Refu
     save(draft, schedule, &fired)
 }
 
-/// A run that nobody began before the next came due was missed as surely as if no worker had been
-/// up. Otherwise a weekend off duty would end in a pile of them, all to be paid for.
+/// Cancels the run `id` if nobody began it before `next` came due. It counts as missed, as in an
+/// outage. Otherwise a weekend off duty would leave a pile of runs, all to be paid for.
 fn supersede(draft: &mut Draft<'_>, id: &str, next: &str, by: &str) -> Result<(), Refusal> {
     let is_untouched = |task: &&Arc<Task>| {
         task.state == State::Pending && task.attempts.is_empty() && task.resume.is_none()
@@ -186,7 +187,7 @@ fn supersede(draft: &mut Draft<'_>, id: &str, next: &str, by: &str) -> Result<()
     Ok(())
 }
 
-/// Has every schedule count from `time`, as if all before had run.
+/// Makes every schedule count from `time`, as if all its earlier runs had fired.
 pub(super) fn restart(draft: &mut Draft<'_>, time: Timestamp, by: &str) -> Result<(), Refusal> {
     let before = draft.snapshot.clone();
     for schedule in all(&before) {
@@ -228,7 +229,7 @@ fn start(
     by: &str,
 ) -> Result<(), Refusal> {
     let id = schedule.id(due);
-    // It has fired before, and someone reverted or deleted the record of that.
+    // The schedule has already fired for this time, and someone reverted or deleted the record of that.
     if !draft.snapshot.named(&id).is_empty() || draft.snapshot.flows.named(&id).is_some() {
         return Ok(());
     }

@@ -30,9 +30,9 @@ pub(crate) const SUMMARY_BYTES: usize = 8 * 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Duty {
     On,
-    /// Until then.
+    /// Off duty until this time.
     Off(Timestamp),
-    /// Its role isn't active, or can't be read.
+    /// The agent's role isn't active, or can't be read.
     Away,
 }
 
@@ -46,7 +46,7 @@ impl Duty {
         }
     }
 
-    /// Completes "the agent is".
+    /// Words that complete the sentence "the agent is …".
     pub(crate) fn describe(self, snapshot: &Snapshot, agent: &str) -> String {
         match self {
             Self::On => "on duty".to_owned(),
@@ -64,7 +64,8 @@ impl Duty {
     }
 }
 
-/// A summary is written when the day is over, and a merge costs nothing.
+/// Whether tasks of this type may run off duty. A summary is written when the day is over, and a
+/// merge or hook task costs nothing.
 fn is_after_hours(kind: Option<&str>) -> bool {
     matches!(
         kind.and_then(Builtin::of),
@@ -97,7 +98,8 @@ pub(super) fn next(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
     starts.chain(ends).filter(|time| *time > now).min()
 }
 
-/// Notes that `agent` takes `task`, and returns the task as it is to be claimed.
+/// Notes `task` in the journal of `agent`. Returns the task to claim, with the agent's buffered
+/// signals added.
 pub(in crate::rules) fn begin<'a>(
     draft: &mut Draft<'_>,
     task: &'a Task,
@@ -107,7 +109,7 @@ pub(in crate::rules) fn begin<'a>(
     if is_after_hours(task.kind.as_deref()) {
         return task;
     }
-    // A journal that can't be kept costs a summary, which is no reason to hold the work up.
+    // If the journal can't be written, only a summary is lost, which is no reason to hold up the task.
     let _ = enter(draft, &task.id, agent);
     if draft.snapshot.agenda.ambient.get(agent).is_some() {
         waking::hand_over(draft, &mut task.to_mut().document, agent);
@@ -121,7 +123,7 @@ fn enter(draft: &mut Draft<'_>, id: &str, agent: &str) -> Result<(), Refusal> {
         return Ok(());
     };
     let mut journal = super::own(&draft.snapshot.agenda.journals, agent)?;
-    // An emergency at night is a part of the next day.
+    // Critical work after a day has been closed counts towards the next day.
     let after = journal.closed.and_then(|day| day.tomorrow().ok());
     let shift = match (role.hours.shift(draft.now), after) {
         (Some(shift), Some(after)) if shift.day < after => role.hours.shifts(after).next(),
@@ -164,7 +166,7 @@ fn open_days(snapshot: &Snapshot) -> impl Iterator<Item = (&str, &Day)> {
     })
 }
 
-/// Asks for the summary of each day that is over, once the work that ran late has ended too.
+/// Adds a summary task for each working day that is over, once the tasks that ran late have ended too.
 pub(super) fn close_days(draft: &mut Draft<'_>) {
     let (before, now) = (draft.snapshot.clone(), draft.now);
     for (agent, day) in open_days(&before).filter(|(_, day)| day.ends <= now) {
@@ -211,7 +213,7 @@ fn close(draft: &mut Draft<'_>, agent: &str, day: &Day) -> Result<(), Refusal> {
     task.set("title", &format!("Summary of {}", day.day));
     task.set("type", &Builtin::Summary);
     task.set("agent", agent);
-    // After an outage it must come before the next day's work, whose prompts carry it.
+    // After an outage the summary must run before the next day's tasks, whose prompts include it.
     task.set("priority", &(CRITICAL - 1.0));
     task.set("day", &day.day);
     task.set("input", &render(PROMPT, &values));
@@ -241,7 +243,7 @@ fn line(snapshot: &Snapshot, id: &str) -> String {
     )
 }
 
-/// Files the result of a summary's task. The task keeps it even if that can't be done.
+/// Saves a summary task's result among the agent's summaries. If that fails, the task still has its result.
 pub(in crate::rules) fn keep_summary(
     draft: &mut Draft<'_>,
     task: &Task,
@@ -269,7 +271,7 @@ pub(crate) fn last_summary<'a>(
     dated.filter(|(day, _)| *day < today).max()
 }
 
-/// Counted from the first day on which anyone with hours worked.
+/// The number of `today`, where 1 is the first day on which any agent with working hours worked.
 pub(crate) fn day_number(snapshot: &Snapshot, today: Date) -> i64 {
     let journals = snapshot.agenda.journals.each();
     let first = journals.filter_map(|file| file.read.ok()?.first_day).min();

@@ -1,4 +1,4 @@
-//! The filter between a signal and an agent: state, salience, waking. No model is asked.
+//! Decides whether a signal wakes an agent, in three layers: state, salience and waking. No model is asked.
 
 use std::time::Duration;
 
@@ -21,28 +21,28 @@ use crate::rules::features::delegate;
 use crate::rules::lifecycle::add;
 use crate::rules::snapshot::Snapshot;
 
-/// How many agents' signals in a row may each wake the next, with no person or schedule between.
+/// The longest chain of agents waking each other, with no person or schedule in between.
 pub(crate) const MOST_HOPS: u32 = 20;
-/// A chain can branch, so agents may wake one agent only this often in a day.
+/// A chain can branch, so there is also a limit on how often agents may wake one agent in a day.
 const WAKES_A_DAY: u32 = 50;
 const WAKING: &str = include_str!("prompts/waking.md");
 /// The task's field that says what woke its agent.
 const WAKE: &str = "wake";
-/// The task's field that holds what its agent had been spared.
+/// The task's field that lists the signals that reached its agent without waking it.
 const AMBIENT: &str = "ambient";
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Ruling {
     pub(crate) agent: String,
     pub(crate) wakes: bool,
-    /// The one that decided.
+    /// The layer that made the decision.
     pub(crate) layer: Layer,
     pub(crate) score: f64,
     pub(crate) threshold: f64,
-    /// Those of its keywords that were found.
+    /// The agent's keywords that were found in the event.
     pub(crate) keywords: Vec<String>,
     pub(crate) why: String,
-    /// The id of the task that was made.
+    /// The id of the task that was created, if the agent woke.
     pub(crate) task: Option<String>,
 }
 
@@ -54,7 +54,7 @@ pub(crate) enum Layer {
     Waking,
 }
 
-/// `words` are an event's. A signal with none is addressed to the agent, and so wholly relevant.
+/// `words` are the words of an event. Without them the signal is addressed to the agent, and fully relevant.
 pub(crate) fn judge(
     snapshot: &Snapshot,
     agent: &str,
@@ -111,7 +111,7 @@ pub(crate) fn judge(
     }
 }
 
-/// Why agents may not wake this one now.
+/// Why a signal from an agent may not wake `agent` now, such as a chain that is too long.
 fn restraint(snapshot: &Snapshot, agent: &str, signal: &Signal, now: Timestamp) -> Option<String> {
     if signal.cause.as_ref()?.hops > MOST_HOPS {
         return Some(format!(
@@ -127,7 +127,7 @@ fn restraint(snapshot: &Snapshot, agent: &str, signal: &Signal, now: Timestamp) 
     }
 }
 
-/// Makes the task, or keeps the signal for later.
+/// Creates a task if the ruling wakes the agent, and otherwise adds the signal to the agent's buffer.
 pub(super) fn carry_out(
     draft: &mut Draft<'_>,
     signal: &Signal,
@@ -157,7 +157,7 @@ pub(super) fn carry_out(
         }
     };
     let mut task = task(&id, agent, signal);
-    // A microsecond apart, so that a night's mail is read in the order in which it came.
+    // Tasks are created a microsecond apart, so that a night's messages are read in order of arrival.
     let place = Duration::from_micros(draft.outcome.tasks.len() as u64);
     task.set("created_at", &format!("{:.6}", draft.now + place));
     add::add(draft, &[task], agent)?;
@@ -185,7 +185,7 @@ fn task(id: &str, agent: &str, signal: &Signal) -> Document {
     task.set("input", &input);
     if let Some(cause) = &signal.cause {
         (wake["task"], wake["hops"]) = (json!(cause.task), json!(cause.hops));
-        // Talking must be no way around a budget or a gate.
+        // Sending a message must not get around the sender's budget or gate.
         if cause.shares_budget {
             task.set("parent", &cause.task);
         }
@@ -195,7 +195,7 @@ fn task(id: &str, agent: &str, signal: &Signal) -> Document {
     task
 }
 
-/// What the task says of the signal that made it.
+/// The task's record of the signal that created it.
 pub(crate) fn woken_by(task: &Task) -> Option<serde_json::Value> {
     task.field(WAKE)
 }
@@ -210,7 +210,7 @@ pub(crate) fn hops(snapshot: &Snapshot, task: &Task) -> u32 {
     most.map_or(0, |hops| hops.min(u64::from(MOST_HOPS)) as u32)
 }
 
-/// Who sent the message that `task`, or the work that it is a part of, answers.
+/// The sender of the message that created `task` or the ancestor that it does work for.
 pub(crate) fn sender(snapshot: &Snapshot, task: &Task) -> Option<String> {
     let mut lineage = delegate::lineage(snapshot, task).into_iter();
     let wake = lineage
@@ -219,12 +219,13 @@ pub(crate) fn sender(snapshot: &Snapshot, task: &Task) -> Option<String> {
     wake["source"].as_str().map(str::to_owned)
 }
 
-/// Moves the agent's buffer into the task that it is taking, where a retry finds it too.
+/// Moves the agent's buffered signals into the task that it is claiming, where a retry finds them too.
 pub(super) fn hand_over(draft: &mut Draft<'_>, task: &mut Document, agent: &str) {
     let Some(file) = draft.snapshot.agenda.ambient.get(agent) else {
         return;
     };
-    // A field of that name may be the author's own.
+    // The task's author may have set a field of that name, which is left alone unless it is a list
+    // of strings.
     let earlier = task
         .get(AMBIENT)
         .map_or(Ok(Vec::new()), |raw| serde_json::from_str(raw.get()));

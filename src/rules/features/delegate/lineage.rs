@@ -38,7 +38,7 @@ pub(crate) fn next_id(snapshot: &Snapshot, task: &Task) -> String {
     format!("{}.{}", task.id, last + 1)
 }
 
-/// Oldest first.
+/// The subtasks of `task`, their subtasks and so on, oldest first.
 pub(crate) fn descendants(snapshot: &Snapshot, task: &Task) -> Vec<Arc<Task>> {
     let mut found = BTreeMap::new();
     let live = snapshot.loaded().filter(|other| other.parent.is_some());

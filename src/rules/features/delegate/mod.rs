@@ -1,4 +1,4 @@
-//! What an attempt may do to other tasks: it reaches its own descendants, and weakens no safeguard.
+//! What an attempt may do to other tasks: it can change only its own descendants, and weaken no safeguard.
 
 mod lineage;
 
@@ -27,8 +27,8 @@ use crate::rules::snapshot::Snapshot;
 use lineage::descends;
 pub(crate) use lineage::{depth, descendants, lineage, next_id};
 
-/// The queue as it would be after `acts`. Those that are refused change nothing, and the last
-/// one's refusal is returned.
+/// The queue as it would be after the effects in `acts`, and the outcome of the last effect.
+/// Refused effects change nothing.
 pub(crate) fn rehearse(
     snapshot: &Snapshot,
     task: &Task,
@@ -44,7 +44,8 @@ pub(crate) fn rehearse(
     (draft.snapshot, last)
 }
 
-/// An act that a person has forestalled meanwhile is dropped, and the history says why.
+/// Applies the effects. An effect that is no longer allowed, say after a person's edit, is dropped,
+/// and the history records why.
 pub(in crate::rules) fn land(draft: &mut Draft<'_>, task: &Task, acts: &[Effect], by: &str) {
     for act in acts {
         if let Err(why) = draft.all_or_nothing(|draft| perform(draft, task, act)) {
@@ -77,7 +78,8 @@ pub(in crate::rules) fn perform(
             let parent = parent
                 .ok_or_else(|| Refusal::new("only a merge can reopen its task".to_owned()))?;
             ending::reopen(draft, &parent, reason, &by)?;
-            // The next completion brings a merge of its own, so this one is no failure to look into.
+            // The parent's next completion queues a new merge task, so this one is cancelled rather
+            // than left as a failure to look into.
             let step = draft
                 .snapshot
                 .task(&task.file)
@@ -144,7 +146,7 @@ fn create(
         .iter()
         .for_each(|agent| child.set_first("agent", agent));
     child.set_first("id", &id);
-    // Work that is handed on mustn't escape the gate that it was under.
+    // A subtask inherits its parent's gate, so that delegating can't bypass an approval.
     match task
         .document
         .get("approval")
@@ -155,7 +157,7 @@ fn create(
         None => {}
     }
     child.set("parent", &task.id);
-    // Code never comes without the check that guards it.
+    // A subtask on code inherits the parent's `check` along with its `code`.
     let on_code = ["code", "check"].into_iter().filter(|_| wants_code);
     for key in table::with(Trait::Inherited).chain(on_code) {
         if let Some(value) = task.document.get(key) {
@@ -165,7 +167,7 @@ fn create(
     add::add(draft, &[child], by)
 }
 
-/// The name of the role that the holder of `task` hands work to.
+/// The name of the role that `named` means, if the agent that holds `task` may delegate to it.
 fn colleague(snapshot: &Snapshot, task: &Task, named: &RawValue) -> Result<String, Refusal> {
     let own = task
         .assigned_to
@@ -195,7 +197,7 @@ fn colleague(snapshot: &Snapshot, task: &Task, named: &RawValue) -> Result<Strin
     })
 }
 
-/// Refuses fields that reach beyond `task`, and lowers a priority above its own.
+/// Refuses fields that a subtask of `task` may not have, and caps its priority at that of `task`.
 fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Refusal> {
     if let Some((key, _)) = given
         .entries()
@@ -266,7 +268,8 @@ fn vet(snapshot: &Snapshot, task: &Task, given: &mut Document) -> Result<(), Ref
     Ok(())
 }
 
-/// Whether a subtask of `task` may write `path`. One that could replace any file could undo a check.
+/// Whether a subtask of `task` may write `path`. If a subtask could replace any file, it could
+/// overwrite an output that had passed a check.
 fn is_free(snapshot: &Snapshot, task: &Task, path: &QueuePath) -> bool {
     let lower = path.as_str().to_lowercase();
     let declares = |other: &Task| {

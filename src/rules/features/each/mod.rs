@@ -22,13 +22,13 @@ use crate::rules::snapshot::Snapshot;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rows {
     pub(crate) tasks: Vec<Document>,
-    /// The documents that they attach, at paths that hold the content's hash.
+    /// The documents that the tasks attach, at paths that contain the content's hash.
     pub(crate) files: Vec<(String, Arc<[u8]>)>,
-    /// Whether a task that asks for something else is replaced.
+    /// Whether to replace a row's existing task if its `spec` differs from the new task's.
     pub(crate) redo: bool,
 }
 
-/// A row that someone else has added meanwhile is left as it is.
+/// Adds the rows' tasks. A row that someone else has added meanwhile is left as it is.
 pub(in crate::rules) fn add_rows(
     draft: &mut Draft<'_>,
     rows: &Rows,
@@ -46,8 +46,8 @@ pub(in crate::rules) fn add_rows(
     })
 }
 
-/// A step that runs again replaces its earlier items, and cancels those that it no longer has.
-/// They leave the group, so that its export, `wait` and `retry` pass over them.
+/// Publishes a step's items. A step that runs again replaces its earlier items, and cancels any that are no
+/// longer in the list. Cancelled items leave the group, so that its export, `wait` and `retry` skip them.
 pub(in crate::rules) fn spread(
     draft: &mut Draft<'_>,
     parent: &Task,
@@ -85,7 +85,8 @@ pub(in crate::rules) fn spread(
     Ok(())
 }
 
-/// Adds the tasks whose ids are free, and starts over each other one that `replaces` its namesake.
+/// Adds each task whose id is free. If the id is taken and `replaces(old, new)` holds, the old task
+/// is replaced and starts over.
 fn put(
     draft: &mut Draft<'_>,
     tasks: &[Document],
@@ -119,7 +120,8 @@ fn put(
     add::add(draft, &absent, by)
 }
 
-/// `tasks`, and the items with no result of each step among them. It would only fail again otherwise.
+/// `tasks`, plus the items that ended with no result of any `each` step among them. Retried without
+/// those items, the step would only fail again.
 pub(in crate::rules) fn with_failed_items(
     snapshot: &Snapshot,
     mut tasks: Vec<Arc<Task>>,
@@ -138,7 +140,7 @@ pub(in crate::rules) fn with_failed_items(
     tasks
 }
 
-/// `tasks` without the items of the steps among them, which make their items anew when they run.
+/// `tasks` without the items of any `each` step among them, since a step recreates its items when it runs.
 pub(in crate::rules) fn without_items(mut tasks: Vec<Arc<Task>>) -> Vec<Arc<Task>> {
     let fans = tasks.iter().filter(|task| task.is(Builtin::Each));
     let fans: HashSet<_> = fans.map(|task| task.id.clone()).collect();

@@ -1,4 +1,4 @@
-//! What adding a table to a group comes to: which rows are new, and where each belongs.
+//! Plans how a table is added to a group: which rows are new, and at what position each row belongs.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -10,18 +10,18 @@ use crate::format::{limits, text};
 use crate::rules::Refusal;
 use crate::rules::snapshot::Snapshot;
 
-/// Above this, a group's name leaves no room in its tasks' ids.
+/// A longer group name would leave no room for the rest of its tasks' ids.
 const GROUP_BYTES: usize = 100;
-/// All tasks of one table, which a template can make far larger than the table.
+/// The most that all the tasks of one table may take. A template can make them far larger than the table.
 const ALL_TASKS_BYTES: u64 = 4 * limits::TABLE_BYTES;
 
 #[derive(Debug)]
 pub(crate) struct Plan {
-    /// One for each row, up to the limit that was asked for.
+    /// The table's rows, up to the limit that was asked for.
     pub(crate) rows: Vec<Planned>,
     /// The ids of the group's rows that came from a file of this name, and are no longer in it.
     pub(crate) gone: Vec<String>,
-    /// The fields, such as `budget`, that rows which are [present](Standing::Present) have otherwise.
+    /// The fields, such as `budget`, in which [present](Standing::Present) rows differ from the row template.
     pub(crate) unlike: BTreeSet<String>,
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct Planned {
     pub(crate) id: String,
     pub(crate) position: f64,
     pub(crate) standing: Standing,
-    /// A rough count of what its task would send to a model.
+    /// A rough count of the tokens that the row's task would send to a model.
     pub(crate) tokens: u64,
 }
 
@@ -38,21 +38,21 @@ pub(crate) struct Planned {
 pub(crate) enum Standing {
     New,
     Present,
-    /// Its task asks for something else than the template now gives.
+    /// The row's existing task has a different `spec` from the one that the template gives.
     Changed,
 }
 
-/// What the queue has of a group.
+/// The rows of a group that are already in the queue.
 #[derive(Default)]
 struct Members {
-    /// The position and the `spec` of each row of the table that is there, and its [unlike](Mould::unlike) fields.
+    /// By index in the table: the row's position, its `spec` and its [unlike](RowTemplate::unlike) fields.
     known: HashMap<usize, (f64, String, Vec<String>)>,
-    /// The rows that aren't the table's, by id.
+    /// The group's rows that aren't in the table, with their ids.
     others: Vec<(String, Origin)>,
     positions: Vec<f64>,
 }
 
-/// Makes and checks the task of every row, also past `limit`, so that a trial vouches for the rest.
+/// Builds and checks every row's task, even past `limit`, so that a trial of a few rows validates the rest.
 pub(crate) fn plan(
     snapshot: &Snapshot,
     group: &str,
@@ -141,7 +141,7 @@ pub(crate) fn plan(
     })
 }
 
-/// Tasks that write one file would replace each other's paid work.
+/// Tasks with the same output file would overwrite each other's paid work.
 pub(super) fn refuse_shared_outputs<'a>(
     outputs: impl Iterator<Item = &'a QueuePath> + Clone,
 ) -> Result<(), Refusal> {
@@ -154,7 +154,7 @@ pub(super) fn refuse_shared_outputs<'a>(
     }
 }
 
-/// Four bytes of ASCII make a token, and so does any other character.
+/// Counts one token for every four ASCII characters, and one for each other character.
 fn rough_tokens(text: &[u8]) -> u64 {
     let quarters = text.iter().map(|byte| match byte {
         0..0x80 => 1,
@@ -194,8 +194,8 @@ impl Members {
         members
     }
 
-    /// A new row goes right after the known one above it, or else right before the one below it.
-    /// A table with no known row goes after all that the group has.
+    /// A new row goes right after the known row above it, or else right before the known row below
+    /// it. If no row is known, the table goes after all the group's rows.
     fn positions_for(&self, rows: usize) -> Vec<f64> {
         let (all, mut placed) = (&self.positions, Vec::<f64>::new());
         while placed.len() < rows {

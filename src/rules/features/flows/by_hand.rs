@@ -17,7 +17,7 @@ use crate::rules::lifecycle::{claim, finish};
 use crate::rules::policy::gate;
 use crate::rules::snapshot::Snapshot;
 
-/// How a step went.
+/// The outcome of a step, as a person or a program reports it.
 #[derive(Clone, Debug)]
 pub(crate) enum Report {
     Result {
@@ -63,7 +63,7 @@ fn objection(draft: &Draft<'_>, task: &Task, report: &Report) -> Option<String> 
             task.assigned_to.as_deref().unwrap_or("someone"),
             task.id
         ),
-        // A person may well supply what the agents couldn't.
+        // A person may supply the result of a step at which the agents failed.
         state if state != State::Pending && !(state == State::Failed && is_result) => {
             format!("it is {state}")
         }

@@ -13,7 +13,7 @@ use crate::rules::features::memory::patterns;
 use crate::rules::report::problems::{Problem, Severity};
 use crate::rules::snapshot::Snapshot;
 
-/// The flow with this file, else with this file name, else with this `name`, else a learnt one.
+/// Finds a flow by its path, else by its file name, else by its `name`, else among the learnt patterns.
 pub(crate) fn find(snapshot: &Snapshot, name: &str) -> Result<Arc<Flow>, Refusal> {
     let (flows, name) = (&snapshot.flows, name.trim());
     let lower = name.to_lowercase();
@@ -77,7 +77,7 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot) -> Vec<Problem> {
     found
 }
 
-/// What the file of a flow or a run shows by itself. `None` if it is meant as neither.
+/// The problems in a flow's or a run's file, checked without a queue. `None` if the file is meant as neither.
 pub(in crate::rules) fn of_local_file(file: &str, bytes: &[u8]) -> Option<Vec<Problem>> {
     let is_in_runs = file.rsplit('/').nth(2) == Some(flow::run::FOLDER);
     if is_in_runs && path::has_extension(file, "json") && flow::is_meant(file, bytes) {

@@ -16,7 +16,7 @@ use crate::rules::lifecycle::add;
 use crate::rules::lifecycle::steer::Action;
 use crate::rules::snapshot::Snapshot;
 
-/// Each step, with its task unless that is yet to be published, deleted or unreadable.
+/// Each step with its task. The task is `None` if it is unpublished, deleted or unreadable.
 pub(crate) fn steps<'a>(
     snapshot: &'a Snapshot,
     run: &'a RunFile,
@@ -27,7 +27,7 @@ pub(crate) fn steps<'a>(
     })
 }
 
-/// How many steps have completed. Of a closed run, the archive isn't read.
+/// How many steps have completed. A closed run is counted from its own file, without reading the archive.
 pub(crate) fn completed(snapshot: &Snapshot, run: &RunFile) -> usize {
     if run.is_closed && !snapshot.flows.has_astray(run) {
         let outcomes = run.outcomes.values();
@@ -37,7 +37,7 @@ pub(crate) fn completed(snapshot: &Snapshot, run: &RunFile) -> usize {
     tasks.filter(|task| snapshot.is_satisfied(&task.id)).count()
 }
 
-/// Where the run stands, whether or not its file says so yet.
+/// The run's state as its steps imply it, even if the run's file doesn't say so yet.
 pub(crate) fn state(snapshot: &Snapshot, run: &RunFile) -> RunState {
     let has_astray = snapshot.flows.has_astray(run);
     if !run.is_started || run.is_cancelled_by_hand() || (run.is_closed && !has_astray) {
@@ -59,7 +59,7 @@ pub(crate) fn state(snapshot: &Snapshot, run: &RunFile) -> RunState {
             Some(task) if can_move(task) => return going,
             Some(task) if task.is_stale() => State::Pending,
             Some(task) => task.state,
-            // Tidying old tasks away doesn't rewrite what happened.
+            // Deleting a closed run's tasks doesn't change its recorded outcomes.
             None if run.is_closed => run.outcomes.get(step).copied().unwrap_or(State::Cancelled),
             None if is_broken() => return going,
             None => State::Cancelled,
@@ -75,7 +75,8 @@ pub(crate) fn state(snapshot: &Snapshot, run: &RunFile) -> RunState {
     }
 }
 
-/// Whether a step keeps its run going. One behind another step doesn't: that one speaks for both.
+/// Whether a step keeps its run going. A step that waits for another step of the run doesn't: the
+/// earlier step decides for both.
 fn can_move(snapshot: &Snapshot, run: &RunFile, task: &Task) -> bool {
     let is_coming = |id: &str| {
         let other = snapshot
@@ -87,7 +88,7 @@ fn can_move(snapshot: &Snapshot, run: &RunFile, task: &Task) -> bool {
         State::Pending => {
             (task.depends_on.iter().rev()).all(|id| snapshot.is_satisfied(id) || is_coming(id))
         }
-        // It waits for a person to retry it.
+        // A stale step waits for a person to retry it.
         State::Completed => {
             task.is_stale() && !matches!(run.state, RunState::Failed | RunState::Cancelled)
         }
@@ -95,21 +96,22 @@ fn can_move(snapshot: &Snapshot, run: &RunFile, task: &Task) -> bool {
     }
 }
 
-/// Brings the runs of the tasks that `draft` has written up to date. It follows every operation.
+/// Updates the runs of the tasks that `draft` has written. Called after every operation.
 pub(in crate::rules) fn follow(draft: &mut Draft<'_>) {
     let groups = (draft.outcome.tasks.iter()).filter_map(|task| task.group.as_deref());
     let runs = BTreeSet::from_iter(groups).into_iter();
     let runs = runs.filter_map(|group| draft.snapshot.flows.run(group).cloned());
     for run in Vec::from_iter(runs) {
         let by = draft.author().to_owned();
-        // Callers read the outcome as their own tasks, so stopping other steps is left to `settle`.
+        // Cancelling the run's other steps is left to `settle`: here they would be added to the
+        // outcome, which callers read as the tasks that they changed.
         if !run.is_cancelled_by_hand() {
             reconcile(draft, &run.id, &by);
         }
     }
 }
 
-/// Brings runs up to date after edits by hand. A worker asks for it with every commit that it tries.
+/// Updates runs after edits by hand. A worker requests this with every commit that it tries.
 pub(in crate::rules) fn settle(draft: &mut Draft<'_>, by: &str) {
     let flows = draft.snapshot.flows.clone();
     for id in BTreeSet::from_iter(flows.unsettled()) {
@@ -117,7 +119,7 @@ pub(in crate::rules) fn settle(draft: &mut Draft<'_>, by: &str) {
     }
 }
 
-/// Writes nothing if the run's file is right.
+/// Brings the run's file in line with its steps. Writes nothing if the file is already right.
 pub(super) fn reconcile(draft: &mut Draft<'_>, id: &str, by: &str) {
     let Some(run) = draft.snapshot.flows.run(id).cloned() else {
         return;
@@ -154,7 +156,7 @@ pub(super) fn start(draft: &mut Draft<'_>, run: &RunFile, by: &str) -> Result<()
     add::add(draft, &tasks, by).map_err(|why| refuse(why.message))
 }
 
-/// Stops its subtasks too.
+/// Cancels the run and its unfinished steps, including their subtasks.
 pub(super) fn cancel(draft: &mut Draft<'_>, run: &RunFile, by: &str) -> Result<(), Refusal> {
     let is_ours =
         |task: &&Arc<Task>| task.group.as_ref() == Some(&run.id) || run.step_of(&task.id).is_some();
@@ -188,11 +190,12 @@ fn write(draft: &mut Draft<'_>, run: &RunFile, mut document: Document, next: Run
         document.remove("outcomes");
     }
     if next == RunState::Completed {
-        // So a run counts as one success however often it is reopened, and is small from now on.
+        // Without its definition, the run's file is small, and the run counts as one success for
+        // its pattern however often it is reopened.
         document.remove("definition");
     }
     draft.write(&run.file, Some(document.to_bytes().into()));
-    // A step that is ended by hand begins and ends in one commit.
+    // A step that is ended by hand begins and ends in one commit, so the run may have skipped `running`.
     if next.is_finished() && next != run.state && !run.state.may_become(next) {
         draft.record_run(
             CommitAction::RunBecame(RunState::Running),

@@ -63,7 +63,7 @@ pub(in crate::rules) fn decide(
     if let Verb::Create { flow, given, .. } = &request.verb {
         create(draft, id, flow, given, by)?;
     }
-    // A request is judged by where the run really stands, edits by hand included.
+    // Reconcile first, so that the request is checked against the run's real state, edits by hand included.
     let id = find(&draft.snapshot, id)?.id.clone();
     life::reconcile(draft, &id, by);
     let run = find(&draft.snapshot, &id)?;
@@ -151,7 +151,7 @@ fn create(
         )));
     }
     let values = flow.values(given).map_err(Refusal::new)?;
-    // A draft that could never start is no use to anyone.
+    // Refuse to create a draft that could never start.
     (flow.tasks(id, &values))
         .map_err(|flaw| Refusal::new(format!("the flow {}, {flaw}", flow.name)))?;
     let bytes = RunFile::draft(id, flow, &values, draft.now).to_bytes();

@@ -1,4 +1,4 @@
-//! `max_parallelism`: each assigned task in a run's group takes one of its places.
+//! Enforces `max_parallelism`: each assigned task in a run's group takes one of the run's places.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ pub(in crate::rules) fn room(snapshot: &Snapshot, group: Option<&str>) -> Option
     Some(most.saturating_sub(snapshot.assigned_in(group?).count()))
 }
 
-/// Keeps as many of each run's `tasks` as it has room for, the first ones first.
+/// Drops the tasks for which their run has no room. Tasks earlier in `tasks` get the places first.
 pub(in crate::rules) fn share_out(snapshot: &Snapshot, tasks: &mut Vec<Arc<Task>>) {
     let mut rooms = HashMap::new();
     tasks.retain(|task| {
@@ -25,7 +25,7 @@ pub(in crate::rules) fn share_out(snapshot: &Snapshot, tasks: &mut Vec<Arc<Task>
     });
 }
 
-/// Why its run keeps a task from being claimed.
+/// Why the task's run keeps it from being claimed, if it does.
 pub(crate) fn held_back(snapshot: &Snapshot, task: &Task) -> Option<String> {
     let group = task.group.as_deref()?;
     room(snapshot, Some(group)).filter(|room| *room == 0)?;

@@ -62,7 +62,8 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot) -> Vec<Problem> {
         .collect()
 }
 
-/// What a file of the memory shows by itself. `None` if it isn't named like one.
+/// The problems in a preferences or pattern file, checked without a queue. `None` if it is named
+/// like neither.
 pub(in crate::rules) fn of_local_file(file: &str, bytes: &[u8]) -> Option<Vec<Problem>> {
     let mut names = file.rsplit('/');
     let (name, folder) = (names.next()?, names.next().unwrap_or_default());
@@ -75,7 +76,7 @@ pub(in crate::rules) fn of_local_file(file: &str, bytes: &[u8]) -> Option<Vec<Pr
     Some(problem.into_iter().collect())
 }
 
-/// Writes or deletes a file of the memory. Whatever we write we can read back, or it isn't written.
+/// Writes or deletes a preferences or pattern file. Refused if the content couldn't be read back.
 fn write(draft: &mut Draft<'_>, file: &str, content: Option<Vec<u8>>) -> Result<(), Refusal> {
     let refuse = |why: &str| Err(Refusal::new(format!("{file} can't be written: {why}")));
     let snapshot = &draft.snapshot;

@@ -14,21 +14,22 @@ use crate::rules::snapshot::Snapshot;
 
 const IN_PROMPT: usize = 3;
 const SHOWN_STEPS: usize = 20;
-/// How much of a request is compared.
+/// How much of a request is compared with the patterns' topics.
 const REQUEST_BYTES: usize = 4_000;
 
 /// A run or a plan that has completed.
 pub(in crate::rules) struct Success<'a> {
     /// The run's id, or the planning task's.
     pub(in crate::rules) source: &'a str,
-    /// What it was for, in the words of whoever asked.
+    /// What the run or plan was for, in the words of whoever asked.
     pub(in crate::rules) about: &'a str,
     /// A flow file's content, with `parameters` and `steps`. Each step has its `id`, and all its edges
     /// in `depends_on`.
     pub(in crate::rules) flow: Value,
 }
 
-/// This never keeps the completion from landing.
+/// Learns a pattern from `success`. A failure is only recorded, so it never keeps the completion
+/// from landing.
 pub(in crate::rules) fn learn(draft: &mut Draft<'_>, success: &Success<'_>, by: &str) {
     if let Err(why) = draft.all_or_nothing(|draft| try_learn(draft, success, by)) {
         let note = format!("{} yields no pattern: {why}", success.source);
@@ -48,7 +49,7 @@ pub(crate) fn named<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Patter
         .map_err(|flaw| Refusal::new(format!("{} can't be read: {flaw}", file.path)))
 }
 
-/// Those that can be read, with their names: the most successful first and, among equals, the newer.
+/// The readable patterns with their names: the most successful first and, among equals, the newer.
 pub(crate) fn all(snapshot: &Snapshot) -> Vec<(&str, &Pattern)> {
     let files = snapshot.memory.patterns.each();
     let mut all: Vec<_> = files
@@ -58,7 +59,7 @@ pub(crate) fn all(snapshot: &Snapshot) -> Vec<(&str, &Pattern)> {
     all
 }
 
-/// Those that share a topic with `request`, the one that shares most first.
+/// The patterns that share a topic with `request`, best match first.
 pub(crate) fn matching<'a>(snapshot: &'a Snapshot, request: &str) -> Vec<(&'a str, &'a Pattern)> {
     let wanted = words::topics(text::head(request, REQUEST_BYTES));
     let mut scored: Vec<_> = (all(snapshot).into_iter())
@@ -88,7 +89,7 @@ pub(super) fn forget(draft: &mut Draft<'_>, name: &str, by: &str) -> Result<(), 
 fn try_learn(draft: &mut Draft<'_>, success: &Success<'_>, by: &str) -> Result<(), Refusal> {
     let (snapshot, new) = (draft.snapshot.clone(), Pattern::new(&success.flow));
     let (known, new) = (all(&snapshot), new.map_err(Refusal::new)?);
-    // The flow that is there stays as it is: a person may have improved it.
+    // A known pattern of the same shape keeps its flow, because a person may have improved it.
     let twin = known.iter().find(|(_, known)| known.has_shape_of(&new));
     let (name, mut pattern) = match twin {
         Some((name, twin)) => ((*name).to_owned(), Pattern::clone(twin)),
@@ -111,7 +112,7 @@ fn try_learn(draft: &mut Draft<'_>, success: &Success<'_>, by: &str) -> Result<(
     Ok(())
 }
 
-/// The flow's name or `plan`, and digits that keep it from shadowing a flow.
+/// A name for a new pattern: the flow's name or `plan`, plus digits that keep it from shadowing a flow.
 fn free_name(draft: &mut Draft<'_>, success: &Success<'_>) -> String {
     let own = success.flow["name"].as_str().unwrap_or_default();
     let own = text::head(own, 40).to_lowercase();

@@ -12,7 +12,7 @@ use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::snapshot::Snapshot;
 
-/// The category of a rejection's note.
+/// The category of a preference that is learnt from a rejection's note.
 const CORRECTION: &str = "correction";
 
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +22,7 @@ pub(crate) enum Change {
     Forget,
 }
 
-/// The name under which the agent with this id, or role with this alias, remembers.
+/// The name of the folder under `memory/` for the agent with this id, or the role with this alias.
 pub(crate) fn owner(snapshot: &Snapshot, agent: &str) -> String {
     let role = snapshot.team.role(agent.trim());
     preference::folder(role.map_or(agent, |role| role.name.as_str()))
@@ -51,7 +51,7 @@ pub(crate) fn line(standing: &Standing<'_>) -> String {
     format!("- {taste} (confidence {confidence})")
 }
 
-/// The agent whose preferences `own` reaches by the name `wanted`.
+/// Resolves `wanted` to an agent whose preferences the agent `own` may access. A blank name means `own`.
 pub(crate) fn reach(snapshot: &Snapshot, own: &str, wanted: &str) -> Result<String, Refusal> {
     if wanted.trim().is_empty() || same_agent(&owner(snapshot, own), &owner(snapshot, wanted)) {
         return Ok(own.to_owned());
@@ -74,7 +74,8 @@ pub(crate) fn reach(snapshot: &Snapshot, own: &str, wanted: &str) -> Result<Stri
     })
 }
 
-/// A person has turned down what `agent` did for `task`. This never keeps the rejection from landing.
+/// Saves the note with which a person rejected the work of `agent` on `task`, as a preference. A
+/// failure never keeps the rejection from landing.
 pub(in crate::rules) fn rejected(
     draft: &mut Draft<'_>,
     agent: &str,
@@ -108,7 +109,7 @@ pub(in crate::rules) fn by_agent(
     let feed = Change::Feed {
         is_against: feedback.is_against,
     };
-    // Whoever reads the list must be able to tell a model's word from a person's.
+    // The evidence names the agent, so that a reader can tell a model's feedback from a person's.
     let evidence = match feedback.evidence.trim() {
         "" => format!("{own}, in {}", task.id),
         said => format!("{own}, in {}: {said}", task.id),
@@ -162,13 +163,14 @@ pub(super) fn change(
     Ok(())
 }
 
-/// Where the owner's preferences are, or would be.
+/// The path of the owner's preferences file, and its content if the file exists.
 fn read<'a>(
     snapshot: &'a Snapshot,
     owner: &str,
 ) -> Result<(String, Option<&'a Preferences>), Refusal> {
     let Some(file) = snapshot.memory.preferences.get(owner) else {
-        // Two folders that differ only in case can't be checked out everywhere.
+        // Reuse an existing folder's spelling: folders that differ only in case can't be checked
+        // out everywhere.
         let beside = snapshot.paths_from(&format!("memory/{owner}/")).next();
         let beside = beside.and_then(|path| path.strip_prefix("memory/")?.split('/').next());
         let folder = beside.unwrap_or(owner);

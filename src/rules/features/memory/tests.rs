@@ -25,7 +25,7 @@ fn pass(draft: &mut Draft<'_>, hours: i64) {
     draft.now += SignedDuration::from_hours(hours);
 }
 
-/// Returns the confidence that it leaves.
+/// Returns the preference's confidence after the change.
 fn feed(draft: &mut Draft<'_>, value: &str, change: Change) -> String {
     let taste = Taste::new("tone", value).unwrap();
     preferences::change(draft, "copy", &taste, change, "", "me").unwrap();

@@ -1,4 +1,4 @@
-//! What roles mean for the queue.
+//! Roles in the queue: problems in their files, the tasks that those hold up, and adding a ready-made team.
 
 pub(crate) mod sharing;
 
@@ -33,7 +33,7 @@ pub(in crate::rules) fn problems(snapshot: &Snapshot) -> Vec<Problem> {
     own.chain(clashes).chain(strays).collect()
 }
 
-/// What a role's file shows by itself.
+/// The problems in a role's file, checked without a queue.
 pub(crate) fn of_local_file(file: &str, bytes: &[u8]) -> Vec<Problem> {
     let read = RoleFile::parse(file, bytes);
     if file.rsplit('/').nth(1) == Some(role::FOLDER) {
@@ -52,7 +52,7 @@ fn of_file(file: &str, read: &RoleFile) -> Vec<Problem> {
         .collect()
 }
 
-/// Why `task` waits for a role's file: it names that agent, or no other could take it.
+/// Why an inactive or unreadable role holds `task` up: the task names that agent, or no other could take it.
 pub(crate) fn hold(snapshot: &Snapshot, task: &Task) -> Option<String> {
     let team = &snapshot.team;
     if !team.has_away() {
@@ -93,7 +93,7 @@ pub(in crate::rules) fn add(
         let file = format!("{}/{stem}.yaml", role::FOLDER);
         let is_taken =
             team.files().any(|(file, _)| is(stem, file)) || draft.snapshot.has_namesake(&file);
-        // A new base would change roles that aren't ours.
+        // Adding `base.yaml` would change the existing roles that aren't from this template.
         if !(is_taken || has_others && role::is_base(&file)) {
             draft.write(&file, Some(text.as_bytes().into()));
             draft.record(CommitAction::Staffed, None, by, Some(&file));

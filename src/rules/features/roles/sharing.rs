@@ -11,7 +11,8 @@ use crate::rules::lifecycle::readiness::Claimant;
 use crate::rules::snapshot::Rank;
 use crate::rules::{Operation, Refusal};
 
-/// The best ready tasks that any of `takers` can take. The rest is as in [`Wanted::Next`].
+/// A claim on the best ready tasks that any of `claimants` can take. `count`, `ahead` and `except`
+/// are as in [`Wanted::Next`].
 #[derive(Clone, Debug)]
 pub(crate) struct Shared {
     pub(crate) claimants: Vec<Claimant>,
@@ -23,7 +24,7 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    /// A lone agent has nothing to share, and is spared the trial runs.
+    /// A single agent has nothing to share, so it makes a plain claim and skips the trial claims.
     pub(crate) fn into_operation(mut self) -> Operation {
         match self.claimants.as_slice() {
             [claimant] => {
@@ -56,7 +57,7 @@ impl Shared {
 
 pub(in crate::rules) fn claim(draft: &mut Draft<'_>, shared: &Shared) -> Result<(), Refusal> {
     let (mut count, mut ahead) = (shared.count, shared.ahead);
-    // Agents can stand in each other's way, as under one budget, and then leave slots for a second deal.
+    // Agents can block each other's claims, as under a shared budget. Deal again for the slots left free.
     while count + ahead > 0 {
         let before = draft.outcome.tasks.len();
         deal(draft, shared, count, ahead)?;
@@ -68,7 +69,8 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, shared: &Shared) -> Result<
     Ok(())
 }
 
-/// Learns what each agent would claim alone, and gives each of the best to the least busy that would.
+/// Works out what each agent would claim alone, then gives each of the best tasks to the least busy
+/// agent that would claim it.
 fn deal(draft: &mut Draft<'_>, shared: &Shared, count: usize, ahead: usize) -> Result<(), Refusal> {
     let mut wanted = BTreeMap::<(Rank, String), Vec<usize>>::new();
     for (at, claimant) in shared.claimants.iter().enumerate() {
@@ -97,7 +99,7 @@ fn deal(draft: &mut Draft<'_>, shared: &Shared, count: usize, ahead: usize) -> R
             dealt.push((at, file));
         }
     }
-    // In the order of each one's best task, since a budget that they share may not last for all.
+    // Agents claim in the order of their best tasks, since a budget that they share may not last for all.
     let order: indexmap::IndexSet<_> = dealt.iter().map(|(at, _)| *at).collect();
     let (at_once, later) = dealt.split_at(count.min(dealt.len()));
     for at in order {

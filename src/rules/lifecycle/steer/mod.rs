@@ -22,7 +22,7 @@ pub(crate) use selection::Selection;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
-    /// Sets each field, or removes it.
+    /// Sets each field, or removes it if the value is `None`.
     Edit(Vec<(String, Option<Box<RawValue>>)>),
     Cancel,
     Retry {
@@ -65,7 +65,7 @@ pub(in crate::rules) fn steer(
         tasks = each::with_failed_items(&draft.snapshot, tasks);
     }
     if matches!(action, Action::Gate(_)) && !by_name {
-        // Whoever approves a group hasn't come to the gates that lie further on in it.
+        // A decision on a whole group doesn't apply to later gates, whose tasks still wait for dependencies.
         tasks.retain(|task| {
             task.state != State::Pending || readiness::upstream(&draft.snapshot, task).is_none()
         });
@@ -91,7 +91,8 @@ pub(in crate::rules) fn steer(
         {
             continue;
         }
-        // A commit that awaits review is rejected so, but never in passing with its group.
+        // Cancelling a completed task on code rejects its commit. That needs the task's name, so
+        // that cancelling a group never does it by accident.
         let is_rejection = matches!(action, Action::Cancel)
             && by_name
             && task.state == State::Completed
@@ -124,7 +125,7 @@ pub(in crate::rules) fn steer(
     Ok(())
 }
 
-/// The merge or hook that waited with a result has nothing left to wait for.
+/// Cancels the merge and hook tasks that waited for the approval of `task`, which has been cancelled.
 fn cancel_steps(draft: &mut Draft<'_>, task: &Task, by: &str) -> Result<(), Refusal> {
     let before = draft.snapshot.clone();
     let own = |other: &&Arc<Task>| merge_tasks::is_superseded(&before, other);
@@ -173,7 +174,7 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             clear_claim(&mut document);
             clear_result(&mut document);
             end_back_off(&mut document);
-            // What was approved has happened, and doing it again is another decision.
+            // The approval covered the run that completed, so running the task again needs a new approval.
             if task.state == State::Completed {
                 document.remove("approved_spec");
             }
@@ -270,7 +271,7 @@ pub(in crate::rules) fn clear_result(document: &mut Document) {
         .for_each(|key| clear(document, key));
 }
 
-/// Hand-written files list `assigned_to` and `result` as null, so those two keep their place.
+/// Hand-written files list `assigned_to` and `result` as null, so those two are set to null, not removed.
 fn clear(document: &mut Document, key: &str) {
     if matches!(key, "assigned_to" | "result") && document.has_key(key) {
         document.set(key, &());

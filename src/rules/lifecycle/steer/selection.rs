@@ -53,7 +53,7 @@ impl Selection {
                 .map(|name| snapshot.find(name))
                 .collect::<Result<_, _>>()?
         };
-        // Checked on each tip that the operation is decided on, so it holds after a lost race too.
+        // This is checked on each tip that the operation is decided on, so it holds after a lost race too.
         if let Some(seen) = &self.seen
             && let Some(task) = tasks.iter().find(|task| task.version() != *seen)
         {

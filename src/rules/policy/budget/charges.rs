@@ -63,10 +63,10 @@ pub(in crate::rules) fn update(
     change(draft, day, |ledger| ledger.put(charge));
 }
 
-/// Puts what an attempt used in place of its charge, and adds it to its task and that one's
-/// ancestors. `ending` is the task, if the report ends its attempt. An attempt that was never
-/// charged counts only then, because nothing else tells a report from its replay. Returns whether a
-/// charge was settled.
+/// Replaces an attempt's charge with what it used, and adds that usage to its task and the task's
+/// ancestors. `ending` is the task, if the report ends its attempt. The usage of an attempt that
+/// was never charged counts only in that case, because nothing else tells a report from its replay.
+/// Returns whether a charge was settled.
 pub(in crate::rules) fn settle(
     draft: &mut Draft<'_>,
     finished: &Finished,
@@ -85,7 +85,7 @@ pub(in crate::rules) fn settle(
         }
         (None, _) => return false,
     };
-    // A claim that is given back by a worker with no memory of it must not erase what is on record.
+    // A worker may release a claim that it has no usage for, which must not erase the usage on record.
     if finished.usage.tokens() >= charge.usage.tokens() {
         charge.usage = finished.usage;
     }
@@ -111,8 +111,8 @@ pub(in crate::rules) fn settle(
     true
 }
 
-/// A task that starts over, or is new under an old id, owes nothing for earlier attempts. Their days
-/// still do.
+/// Detaches open charges from the tasks that start over, or are new under an old id, so that
+/// earlier attempts don't count against them. The charges still count against their days' budgets.
 pub(in crate::rules) fn forgive(draft: &mut Draft<'_>, is_fresh: impl Fn(&str) -> bool) {
     let owed = draft
         .snapshot
@@ -136,7 +136,8 @@ fn ids(draft: &Draft<'_>, task: &Task) -> Vec<String> {
     lineage.iter().map(|task| task.id.clone()).collect()
 }
 
-/// The first of `ids` was at `file`. The others get the usage under `subtasks`.
+/// Adds `more` to the usage of the first of `ids`, which was at `file`. The other ids are its
+/// ancestors, which record it under `usage.subtasks`.
 fn add_to_tasks(draft: &mut Draft<'_>, file: &str, ids: &[String], more: Usage) {
     for (index, id) in ids.iter().enumerate().filter(|_| more != Usage::default()) {
         let in_place = draft
@@ -166,7 +167,7 @@ fn add_to_tasks(draft: &mut Draft<'_>, file: &str, ids: &[String], more: Usage) 
     }
 }
 
-/// A ledger that can't be read is left alone. Returns whether it was written.
+/// Edits a day's ledger, and returns whether that was possible. An unreadable ledger is left alone.
 fn change(draft: &mut Draft<'_>, day: Date, edit: impl FnOnce(&mut Ledger)) -> bool {
     let ledger = draft
         .snapshot

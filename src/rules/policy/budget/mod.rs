@@ -16,16 +16,16 @@ use crate::format::usage::Usage;
 use crate::rules::features::delegate;
 use crate::rules::snapshot::Snapshot;
 
-/// With no cap set anywhere, a task may spend one of this many shares of the day.
+/// With a daily budget of $20 and no other cap, one task may spend $20 divided by this number.
 const TASKS_A_DAY: u64 = 10;
-/// A subtask that can resume is charged one of this many shares of an ancestor's cap at a time, so that others can
-/// run beside it.
+/// A resumable subtask is charged at most an ancestor's cap divided by this number at a time, so
+/// that other subtasks can run beside it.
 const SUBTASKS_AT_ONCE: u64 = 4;
-/// An attempt that can't say what it used counts whole against the day. Against its task it counts
-/// as one of this many shares of what it had left, or a single crash would end the task.
+/// An attempt whose usage is unknown counts against the day with its whole charge. Against its task, the
+/// unreported part of the charge is divided by this number, or else a single crash would end the task.
 const UNKNOWN_SHARES: u64 = 2;
 
-/// What follows the news that a task's budget is spent.
+/// Appended to the message that a task's budget is spent.
 pub(crate) const ADVICE: &str = "; set a higher `budget`";
 
 /// Whether an executor spends money.
@@ -36,20 +36,21 @@ pub(crate) enum Metering {
     Free,
     /// A program's own executor, which is charged wherever a budget applies.
     Budgeted,
-    /// A model or a coding agent. Even with no budget, the ledger shows an attempt that never reports.
+    /// A model or a coding agent. It is charged even with no budget, so that the ledger shows an
+    /// attempt that never reports.
     Paid,
-    /// Paid, and able to go on from where a charge ran out: a model with tools.
+    /// Paid, and able to resume after its charge runs out: a model with tools.
     Resumable,
 }
 
 /// Why a task can't be paid for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Shortfall {
-    /// Only a person can end it.
+    /// Lasts until a person acts, usually by raising a budget.
     Spent(String),
     /// Running attempts hold what is left, and will give back what they don't use.
     Reserved(String),
-    /// It ends with the day.
+    /// A daily budget is spent. Lasts until the day ends.
     DayOver(String),
 }
 
@@ -111,8 +112,8 @@ pub(crate) fn charge(
     Ok(Some(cap))
 }
 
-/// Whether `instance`'s charges today are few enough for it to have claimed ahead. A crash forfeits
-/// them all, and meanwhile they keep other workers from their share.
+/// Whether the open charges of `instance` are under a tenth of each daily budget, so that it may claim ahead.
+/// A crash forfeits all those charges, and until then other workers can't use that budget.
 pub(in crate::rules) fn is_modest(
     snapshot: &Snapshot,
     instance: &Instance,
@@ -129,8 +130,8 @@ pub(in crate::rules) fn is_modest(
     })
 }
 
-/// Whether anything says that `task` would cost money: a budget of its family's, or that one of
-/// `agents` has been paid before. With none registered, that anyone has.
+/// Whether `task` is likely to cost money: a task in its lineage has a budget, or one of `agents`
+/// appears in a ledger. If `agents` is empty, any agent in a ledger counts.
 pub(in crate::rules) fn seems_paid(snapshot: &Snapshot, task: &Task, agents: &[&str]) -> bool {
     let has_paid = |ledger: &Ledger| {
         let spenders = ledger.spent.iter().map(|row| &row.agent);
@@ -210,11 +211,12 @@ pub(in crate::rules) fn task_allows(
     Ok(allowed)
 }
 
-/// The cap of a task that sets none.
+/// The cap of a task that sets no `budget`: the queue's default, or else a tenth of the tightest
+/// daily budget.
 fn usual_cap(snapshot: &Snapshot, agent: &str) -> Cap {
     let days = day_budgets(snapshot, agent).map(|(_, budget)| budget);
     let day = days.fold(Cap::default(), Cap::min);
-    // A day's budget of nothing is a stop switch, which is no fault of any task's.
+    // A daily budget of zero pauses paid work, and must not make each task's own budget look spent.
     let share = if day.is_spent() {
         day.at_least_one()
     } else {
@@ -223,7 +225,7 @@ fn usual_cap(snapshot: &Snapshot, agent: &str) -> Cap {
     snapshot.settings().budget.or(share)
 }
 
-/// The agent's and the queue's, where they are set.
+/// The daily budgets of the queue (`None`) and of `agent`, where they are set.
 fn day_budgets<'a>(
     snapshot: &Snapshot,
     agent: &'a str,

@@ -1,4 +1,4 @@
-//! What a file shows by itself, before it is in any queue.
+//! Checks a local file by itself, before it is in any queue.
 
 use super::{Problem, Severity, of_file};
 use crate::format::document::ParseError;
@@ -12,8 +12,8 @@ use crate::rules::features::{agenda, flows, memory, roles};
 use crate::rules::graph;
 use crate::rules::snapshot::Snapshot;
 
-/// The tasks in a file outside any queue, and what that file shows by itself. `is_task` says that
-/// it stands where only a single task may.
+/// Returns the number of tasks in a local file, and the file's problems. `is_task` says that the
+/// file is at a path where only a single task is allowed.
 pub(crate) fn of_local_file(file: &str, bytes: &[u8], is_task: bool) -> (usize, Vec<Problem>) {
     let error = |flaw: ParseError| Problem::new(Severity::Error, file, &flaw);
     let single = || {
@@ -61,7 +61,7 @@ pub(crate) fn of_local_file(file: &str, bytes: &[u8], is_task: bool) -> (usize, 
     }
 }
 
-/// A batch may depend on tasks that are already in the queue, so only its own faults count.
+/// A batch may depend on tasks that are already in the queue, so only mistakes within the batch count.
 fn of_batch(file: &str, batch: &TaskFile) -> Vec<Problem> {
     let mut snapshot = Snapshot::default();
     let mut found = Vec::new();

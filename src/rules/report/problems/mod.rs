@@ -67,7 +67,7 @@ impl fmt::Display for Problem {
     }
 }
 
-/// What one task's file shows by itself, reported under the name `file`.
+/// The problems in one task's file by itself, reported under the name `file`.
 pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
     let mut found = Vec::new();
     if !task.state.is_finished() {
@@ -101,7 +101,7 @@ pub(crate) fn of_written<'a>(
     found
 }
 
-/// Errors first, then by file.
+/// All the queue's problems: errors first, then by file.
 pub(crate) fn of_queue(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
     let error =
         |file: &str, cause: String| Problem::new(Severity::Error, file, &ParseError::new(cause));

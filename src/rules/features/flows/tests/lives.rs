@@ -20,7 +20,7 @@ fn upstream(edges: u16, step: usize) -> Vec<usize> {
         .collect()
 }
 
-/// Returns whether it was an edit by hand, which only a worker's next commit follows.
+/// Returns whether the effect was an edit by hand, which the run reflects only after a worker's next commit.
 fn act(table: &mut Table, effect: u8, step: usize) -> bool {
     let (name, id) = (step.to_string(), format!("r.{step}"));
     match effect {

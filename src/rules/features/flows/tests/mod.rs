@@ -33,7 +33,7 @@ struct Table {
     snapshot: Snapshot,
     random: Random,
     lease: Option<Duration>,
-    /// What the last operation put on record.
+    /// The commit actions that the last operation recorded.
     actions: Vec<String>,
 }
 
@@ -60,7 +60,7 @@ impl Table {
         self.actions.clear();
         let now = Timestamp::UNIX_EPOCH;
         let decision = decide(&self.snapshot, &operation, now, &mut self.random)?;
-        // The writer makes no commit for what isn't on record.
+        // The writer makes no commit for writes that come without a transition.
         assert!(decision.writes.is_empty() || !decision.transitions.is_empty());
         self.snapshot = decision.snapshot;
         self.actions = decision
@@ -151,7 +151,7 @@ impl Table {
         });
     }
 
-    /// Of the run, or of a task.
+    /// Edits the file of the task `id`, or the run's file if there is no such task.
     fn edit_by_hand(&mut self, id: &str, key: &str, value: Value) {
         let (file, mut document) = match self.snapshot.dependency(id) {
             Some(task) => (task.file.clone(), task.document.clone()),
