@@ -1,4 +1,4 @@
-//! The built-in tasks that need a model, and the executor that sends every task to what does it.
+//! The built-in tasks that need a model, and the top-level executor that dispatches every task.
 
 pub(crate) mod architect;
 pub(crate) mod ask;
@@ -13,7 +13,8 @@ use crate::attempt::{Attempt, Executor, Failure};
 use crate::executor::router::Routes;
 use crate::format::builtin::Builtin;
 
-/// An attempt keeps the routes with which it began.
+/// Dispatches each attempt. An attempt keeps the routes with which it began, even if the
+/// settings are reloaded.
 pub(crate) struct Router(pub(crate) watch::Receiver<Arc<Routes>>);
 
 impl Executor for Router {
@@ -24,7 +25,7 @@ impl Executor for Router {
             Some(Builtin::Hire) => hire::run(&routes, attempt).await,
             Some(Builtin::Architect) => architect::run(&routes, attempt).await,
             Some(Builtin::Merge | Builtin::Hook) => routes.workspace_config.step(attempt).await,
-            // The worker does an `each` itself, so that one never comes here.
+            // The worker runs an `each` task itself, so `Each` never gets here.
             Some(Builtin::Summary | Builtin::Each) | None => routes.perform(attempt).await,
         }
     }

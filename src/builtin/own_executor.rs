@@ -9,8 +9,8 @@ use crate::executor::reply::Check;
 use crate::executor::router::Routes;
 use crate::format::task::Task;
 
-/// Has the executor of the attempt's agent do the task that `request` makes, until its reply fits
-/// `schema` and `accept` takes it. At first `request` is given an empty rejection.
+/// Has the agent's executor do the task that `request` makes, until the reply fits `schema` and `accept`
+/// takes it. On the first call, `request` is given an empty rejection.
 pub(super) async fn ask<T>(
     routes: &Routes,
     attempt: &Attempt,
@@ -37,7 +37,7 @@ pub(super) async fn ask<T>(
     Err(Failure::new(why))
 }
 
-/// [`asking`], for nothing but a reply that fits `schema`.
+/// Like [`asking`], but the task wants only a reply that fits `schema`: no outputs, check or code.
 pub(super) fn asking_for(
     attempt: &Attempt,
     input: &str,
@@ -53,12 +53,12 @@ pub(super) fn asking_for(
     task
 }
 
-/// The attempt's task with another input, which builds on those of `subtasks` that completed.
+/// A copy of the attempt's task with a new `input`, which also depends on the completed `subtasks`.
 pub(super) fn asking(attempt: &Attempt, input: &str, subtasks: &[String]) -> Task {
     let mut task = attempt.task().clone();
     task.document.set("input", input);
     (task.input_key, task.title) = (Some("input"), None);
-    // The last steps are nearest to what was asked for, so they get the prompt's room first.
+    // Reversed: the last steps are closest to the final answer, so they get room in the prompt first.
     let completed = subtasks
         .iter()
         .rev()

@@ -8,8 +8,8 @@ use crate::format::path::QueuePath;
 use crate::format::{gate, limits, registry, text};
 use crate::rules::graph;
 
-/// Ancestors are read until this much has been, which is far more than a prompt takes. Direct
-/// dependencies are always named.
+/// Ancestors' full results and outputs are read up to this total, which is far more than a prompt takes.
+/// Direct dependencies are always listed.
 const ANCESTOR_BYTES: usize = 4 << 20;
 const DISTANT_ANCESTORS: usize = 100;
 const REJECTED_BYTES: usize = 16 << 10;
@@ -20,7 +20,7 @@ pub(crate) struct Brief {
     /// The agent's display name.
     pub(crate) agent: String,
     pub(crate) capabilities: Vec<String>,
-    /// Its role and preferences, as paragraphs. Empty if it has neither.
+    /// The agent's role and preferences, as paragraphs. Empty if it has neither.
     pub(crate) persona: String,
     pub(crate) temperature: Option<f64>,
     pub(crate) title: Option<String>,

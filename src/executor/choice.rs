@@ -1,4 +1,4 @@
-//! The model for one attempt: its task's discipline's, else its role's, else the executor's own.
+//! Chooses an attempt's model: its task's discipline's, else its role's, else the executor's default.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -9,10 +9,10 @@ use crate::format::role::Role;
 use crate::format::sync::lock;
 use crate::format::{fields, text};
 
-/// Anyone who can push chooses the words, so only so many are remembered, and said.
+/// The limit on distinct warnings. They quote text that anyone who can push controls, so the set is bounded.
 const MOST_SAID: usize = 200;
 
-/// One of the operator's executors, and the same on each granted model that it can use.
+/// One of the operator's executors, with a copy of it for each granted model that it can use.
 #[derive(Clone)]
 pub(crate) struct Choice {
     pub(crate) own: Arc<Engine>,
@@ -26,8 +26,8 @@ pub(crate) struct Choice {
 pub(crate) struct Said(Arc<Mutex<HashSet<String>>>);
 
 impl Engines {
-    /// The executor of the attempt's type, on the model for this attempt, which [`Engine::model`]
-    /// then gives. Whatever its task or role asks for in vain is said once.
+    /// The executor for the task's type, set up with the model for this attempt (see [`Engine::model`]). If
+    /// the task or role asks for something that isn't granted, a warning is logged once.
     pub(crate) fn for_attempt(&self, attempt: &Attempt) -> Option<&Engine> {
         let task = attempt.task();
         let own = task.kind.as_ref().and_then(|kind| self.by_type.get(kind));
@@ -61,7 +61,8 @@ impl Choice {
         engine.map(AsRef::as_ref)
     }
 
-    /// A role may give a granted model's name in `worker.toml`, or its own with or without its provider.
+    /// A role may name a granted model by its key in `worker.toml`, or by its real name with or
+    /// without the provider.
     fn for_role(&self, role: &Role, said: &Said) -> Option<&Engine> {
         let asked = role.model.as_ref()?;
         let lower = asked.to_lowercase();

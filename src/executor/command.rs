@@ -1,4 +1,4 @@
-//! Runs the operator's shell command, in a fresh folder or at a desk. Task text reaches it only as data.
+//! Runs the operator's shell command, in a fresh folder or a workspace. Task text reaches it only as data.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -23,7 +23,8 @@ use crate::process::{self, End, Job, Output};
 
 /// `EX_TEMPFAIL`: the command can't work just now, through no fault of the task.
 const NOT_NOW: i32 = 75;
-/// The worker enforces the task's time-out. This only backs it up.
+/// Added to the task's timeout. The worker enforces that timeout, so the process's deadline is
+/// only a backstop.
 const DEADLINE_SLACK: Duration = Duration::from_secs(60);
 const USAGE_BYTES: u64 = 64 * 1024;
 
@@ -31,7 +32,7 @@ pub(crate) struct CommandExecutor {
     pub(crate) command: String,
     /// Set on top of the worker's own environment.
     pub(crate) variables: BTreeMap<String, String>,
-    /// Whether the command costs money, so that its silence about usage doesn't mean none.
+    /// Whether the command costs money. If so, a run that reports no usage counts as unknown, not as free.
     pub(crate) paid: bool,
 }
 
@@ -65,7 +66,7 @@ impl WorkspaceExecutor for CommandExecutor {
 }
 
 impl CommandExecutor {
-    /// Runs it in `folder`. The files through which we talk to it are in `scratch`.
+    /// Runs the command in `folder`. The files that it exchanges with gitcrew are in `scratch`.
     async fn run(
         &self,
         attempt: &Attempt,
@@ -81,7 +82,7 @@ impl CommandExecutor {
             ["task.json", "briefing.md", "usage.json"].map(|name| scratch.join(name));
         std::fs::write(&task_file, describe(attempt).await?).map_err(no_folder)?;
         std::fs::write(&briefing_file, brief(task, briefing)).map_err(no_folder)?;
-        // Most commands have no role, and one more file would be a good part of a short task's cost.
+        // Most agents have no role, and writing one more file would be a good part of a short task's cost.
         let mut role_file = PathBuf::from("/dev/null");
         let persona = persona::of(attempt);
         if !persona.is_empty() {
@@ -147,7 +148,7 @@ pub(super) async fn run_shell(
     process::run(job, attempt.cancelled()).await
 }
 
-/// The result of an operator's command, which errors call `what`.
+/// Turns an operator's command's output into a result or a failure. `what` names the command in errors.
 pub(super) fn outcome(what: &str, ran: io::Result<Output>) -> Result<String, Failure> {
     let output = ran.map_err(|error| Failure::not_now(format!("can't start {what}: {error}")))?;
     let stdout = String::from_utf8_lossy(&output.stdout);
@@ -176,7 +177,7 @@ pub(super) fn outcome(what: &str, ran: io::Result<Output>) -> Result<String, Fai
     })
 }
 
-/// Reports the command's usage when it is dropped, and so however the attempt ends.
+/// Reports the command's usage on drop, so that it is reported however the attempt ends.
 struct Bill<'a> {
     attempt: &'a Attempt,
     /// None if the command never started.
@@ -239,7 +240,7 @@ impl Drop for Bill<'_> {
     }
 }
 
-/// What a model would be told beside the task: the bench's briefing, and why the task runs again.
+/// The briefing file's content: the workspace's briefing, and why the task is running again.
 fn brief(task: &Task, briefing: &str) -> String {
     let error = task.last_error();
     let paragraphs = [

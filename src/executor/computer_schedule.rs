@@ -13,10 +13,10 @@ use crate::rules::features::agenda::shifts::{self, Duty};
 use crate::rules::snapshot::Snapshot;
 
 const LOOK: Duration = Duration::from_secs(1);
-/// How long to leave a computer alone after it couldn't be switched.
+/// How long to wait before retrying a computer that couldn't be started or stopped.
 const AFTER_TROUBLE: Duration = Duration::from_secs(300);
 
-/// Never returns. `agents` are the worker's, and none at all stands for every role.
+/// Never returns. `agents` are the worker's agents, and an empty list means every role.
 pub(crate) async fn tend(queue: &Queue, routes: watch::Receiver<Arc<Routes>>, agents: &[String]) {
     // For each agent: whether it was switched on, and until when that holds.
     let mut switched = BTreeMap::<String, (bool, Duration)>::new();
@@ -50,7 +50,8 @@ pub(crate) async fn tend(queue: &Queue, routes: watch::Receiver<Arc<Routes>>, ag
     }
 }
 
-/// `None` for a computer that is left to start on demand: its agent keeps no hours, or works after them.
+/// Whether each agent's computer should be on. `None` leaves a computer to start on demand, because its agent
+/// has no working hours, or is busy outside them.
 fn wanted(
     snapshot: &Snapshot,
     agents: &[String],
@@ -61,7 +62,7 @@ fn wanted(
         |name: &str| agents.is_empty() || agents.iter().any(|it| team.name(it) == Some(name));
     let roles = team.all_roles().filter(|role| is_ours(&role.name));
     let state = |role: &crate::format::role::Role| {
-        // As the worker spells it, since that names the computer.
+        // Use the id as the worker spells it, since the computer is named after that.
         let id = snapshot
             .registry()
             .get(&role.name)

@@ -7,7 +7,7 @@ use crate::format::prompt::render;
 use crate::format::transcript::{Entry, Kind};
 use crate::llm::{Role, Turn};
 
-/// How often one reply is asked for.
+/// How many times the model is asked for one reply.
 const MOST_ASKS: u32 = 3;
 const CORRECTION: &str = include_str!("prompts/correction.md");
 
@@ -19,7 +19,7 @@ pub(crate) struct Rejected {
 }
 
 pub(crate) enum CallError<E = Failure> {
-    /// The model gave no reply that will do, and why. Asking again may help.
+    /// The model gave no acceptable reply, for this reason. Asking again may help.
     Reply(String),
     /// Anything else, such as an outage or a spent budget.
     Other(E),
@@ -31,9 +31,9 @@ impl<E> From<E> for CallError<E> {
     }
 }
 
-/// Calls `ask` until `accept` takes its reply. From the second call on, `ask` is given the last
-/// reply that was sent back. `what` names the reply for people, as in "a plan". Each rejection is
-/// noted in the `transcript`'s attempt.
+/// Calls `ask` until `accept` takes its reply. From the second call on, `ask` is given the last rejected
+/// reply. `what` names the reply in messages, as in "a plan". If `transcript` is given, each rejection is
+/// noted in that attempt's transcript.
 pub(crate) async fn until_accepted<T, E, F>(
     what: &str,
     transcript: Option<&Attempt>,
@@ -73,8 +73,8 @@ where
     )))
 }
 
-/// The turns that show a model its last reply and what was wrong with it. A tiny model copies a
-/// mistake that it is shown, so it gets none and simply tries again.
+/// The turns that show a model its last reply and what was wrong with it. A tiny model copies any mistake
+/// that it is shown, so it gets no such turns and simply tries again.
 pub(crate) fn turns(rejected: Option<Rejected>, is_tiny: bool) -> Vec<Turn> {
     match rejected.filter(|_| !is_tiny) {
         Some(Rejected { reply, problem }) => vec![

@@ -1,4 +1,4 @@
-//! A model whose every call is counted against the attempt's budget, also one that is cut short.
+//! Wraps a model so that every call counts against the attempt's budget, even a call that is cut short.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -9,21 +9,21 @@ use crate::llm::{self, Conversation, Model, Said, Spent};
 
 /// English takes about four bytes a token and Chinese about three. A guess should err upwards.
 pub(crate) const BYTES_PER_TOKEN: usize = 3;
-/// What a reply counts as when it never arrived whole.
+/// The tokens assumed for a reply that never arrived in full.
 const UNSEEN_REPLY_TOKENS: u64 = 2_000;
 
 pub(crate) struct Metered {
     pub(crate) model: Model,
-    /// The operator's, which outranks the queue's.
+    /// The operator's price for the model, which overrides the queue's.
     pub(crate) price: Option<Price>,
 }
 
-/// One request under way, with its retries. It reports to the attempt when it is dropped.
+/// One request in flight, with its retries. On drop, it reports an estimate for any usage that is missing.
 pub(crate) struct Call<'a> {
     attempt: &'a Attempt,
     price: Option<Price>,
     prompt_bytes: usize,
-    /// Calls that were billed with a figure missing.
+    /// Calls that were billed, but came with a token count missing.
     unmetered: Mutex<Vec<Spent>>,
     reply_bytes: Option<usize>,
     has_ended: bool,
@@ -84,7 +84,7 @@ impl Metered {
 impl Call<'_> {
     pub(crate) fn spent(&self, spent: Spent) {
         match (spent.input_tokens, spent.output_tokens) {
-            // Some gateways fill in zeros where they have no figures, and no prompt is that short.
+            // Some gateways report 0 when they have no count, and no real prompt has 0 tokens.
             (Some(input @ 1..), Some(output)) => {
                 let tokens = Tokens {
                     input,
@@ -98,7 +98,7 @@ impl Call<'_> {
         }
     }
 
-    /// With the size of the reply, if there is one.
+    /// Marks the call as finished. `reply_bytes` is the size of the reply, if there was one.
     pub(crate) fn end(mut self, reply_bytes: Option<usize>) {
         (self.reply_bytes, self.has_ended) = (reply_bytes, true);
     }
@@ -112,7 +112,7 @@ impl Drop for Call<'_> {
             .get_mut()
             .unwrap_or_else(PoisonError::into_inner);
         if !self.has_ended && unmetered.is_empty() {
-            // The call that was cut short is billed, and nobody will say for how much.
+            // A call that was cut short is still billed, but its usage is never reported, so estimate it.
             unmetered.push(Spent::default());
         }
         for spent in unmetered.drain(..) {

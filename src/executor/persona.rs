@@ -7,7 +7,7 @@ use crate::rules::features::memory::preferences;
 
 const PERSONA: &str = include_str!("prompts/persona.md");
 
-/// Paragraphs for a prompt. Empty for an agent that has none of them.
+/// The agent's persona, as paragraphs for a prompt. Empty if there is nothing to tell.
 pub(super) fn of(attempt: &Attempt) -> String {
     let (snapshot, agent) = (&attempt.snapshot, attempt.agent());
     let role = snapshot.team.role(agent);

@@ -1,4 +1,4 @@
-//! Decides whether a reply will do, and unwraps it from a code fence.
+//! Decides whether a model's reply is acceptable, and unwraps it from a code fence.
 
 use jsonschema::Validator;
 use serde_json::Value;
@@ -11,13 +11,13 @@ const MAX_ERROR_BYTES: usize = 240;
 
 /// What a reply has to be.
 pub(crate) enum Check {
-    /// A result in the model's own form.
+    /// A task's result, in whatever form the model likes.
     Answer,
     /// A file for people to read.
     Prose,
     /// Any other file that isn't JSON.
     File,
-    /// With the shape that the model is asked for, and that isn't checked.
+    /// Any JSON. Holds the shape that the model is asked for, which isn't enforced.
     Json(Option<Value>),
     Schema(Value, Box<Validator>),
 }
@@ -61,7 +61,7 @@ impl Check {
         }
     }
 
-    /// The text to keep, or what is wrong in words that the model can act on.
+    /// Returns the text to keep, or what is wrong, in words that the model can act on.
     pub(crate) fn accept(&self, reply: &str) -> Result<String, String> {
         let text = match self {
             Check::Answer => reply,
@@ -119,7 +119,7 @@ impl Check {
     }
 }
 
-/// Lays JSON out for people and diffs, unless that would respell anything.
+/// Pretty-prints long JSON for people and diffs, unless that would change anything but whitespace.
 fn indented(text: &str, value: &Value) -> String {
     const SHORT_BYTES: usize = 100;
     let pretty = format!("{value:#}");
@@ -131,7 +131,7 @@ fn indented(text: &str, value: &Value) -> String {
     }
 }
 
-/// The inside of the reply's one fence, whatever is said around it.
+/// The content of the reply's one code fence, ignoring any text around it.
 fn fenced_json(reply: &str) -> Option<&str> {
     let (_, rest) = reply.split_once("```")?;
     let inner = rest
@@ -153,7 +153,7 @@ fn unfence(reply: &str) -> Option<(&str, &str)> {
     if fence.len() < 3 || last.trim() != fence {
         return None;
     }
-    // A bare fence that closes no inner block closes the first one: the reply is several blocks.
+    // A bare fence that closes no inner block must close the outer one, so the reply is several blocks.
     let tag = tag.trim();
     let mut nested = false;
     for after in inner.lines().filter_map(|line| line.strip_prefix(fence)) {

@@ -56,7 +56,7 @@ impl Engine {
 }
 
 impl Engines {
-    /// Each with the type that it is for.
+    /// Every executor, with the task type that it is for, or `None` for the default executor.
     pub(crate) fn all(&self) -> impl Iterator<Item = (Option<&str>, &Engine)> {
         let by_type = self
             .by_type

@@ -17,7 +17,7 @@ use crate::process::{End, Output};
 const USUAL_SECONDS: f64 = 120.0;
 const MOST_SECONDS: f64 = 1800.0;
 const STDOUT_BYTES: usize = 1 << 20;
-/// Linux passes no argument over 128 KiB, and quoting for ssh adds to it.
+/// Linux accepts no argument over 128 KiB, and quoting for ssh makes a command longer.
 const COMMAND_BYTES: usize = 24 * 1024;
 
 pub(super) struct ShellKit<'a> {

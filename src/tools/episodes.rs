@@ -38,7 +38,7 @@ pub(super) async fn search(attempt: &Attempt, arguments: Value) -> Result<String
         }
         None => Ok(Vec::new()),
     };
-    // A task can be done without its history, so this pauses no worker.
+    // A task can be done without the history, so this error goes to the model and doesn't pause the worker.
     let hits = hits.map_err(|fault| {
         tracing::warn!("the history can't be searched: {fault}");
         ToolError::Model("the history can't be searched just now; go on without it".to_owned())

@@ -11,10 +11,10 @@ use crate::config::agent::SubtaskConfig;
 use crate::format::text;
 use crate::mcp_client::Catalogue;
 
-/// Everything that is set up.
+/// The name in `tools` that grants every tool group that is set up, except `NOT_BY_DEFAULT`.
 const DEFAULT: &str = "default";
-/// In the order in which they are offered. MCP's tools come and go, so they are last, where a
-/// change spoils least of a provider's prompt cache.
+/// The tool groups, in the order in which the model sees them. MCP tools come and go, so they are last, where
+/// a change invalidates the least of a provider's prompt cache.
 pub(super) const GROUPS: [&str; 15] = [
     "files",
     "shell",
@@ -34,20 +34,20 @@ pub(super) const GROUPS: [&str; 15] = [
 ];
 /// An agent with no role gets these only if the operator names them.
 pub(super) const FOR_ROLES: [&str; 5] = ["notes", "reminders", "talk", "hiring", "rest"];
-/// It reads every task's history and outlasts its own task, so the operator must name it.
+/// This group reads every task's history, and its writes outlast the task, so the operator must name it.
 const NOT_BY_DEFAULT: &str = "memory";
 
 /// A worker's `tools`, checked, with the settings that they need.
 pub(crate) struct Grant {
     has_default: bool,
-    /// Asked for by name: a family, with one tool of it or else all.
+    /// What was granted by name: a tool group, with one of its tools or `None` for all.
     named: BTreeSet<(&'static str, Option<String>)>,
     pub(super) web: WebKit,
     pub(super) subtasks: SubtaskConfig,
     pub(super) catalogue: Catalogue,
-    /// Says once that `default` has to do without commands.
+    /// Guards the one-time warning that `default` includes no commands, because the computer can't run any.
     pub(super) no_commands: Once,
-    /// The families that aren't set up, each with what it lacks.
+    /// The tool groups that aren't set up, each with the setting that it lacks.
     lacking: Vec<(&'static str, &'static str)>,
 }
 
@@ -124,7 +124,7 @@ impl Grant {
         found.map(|(_, need)| *need)
     }
 
-    /// Whether any of the family was asked for by name, so that doing without it is an error.
+    /// Whether the group or any of its tools was granted by name. If so, doing without the group is an error.
     pub(super) fn names(&self, group: &str) -> bool {
         self.named.iter().any(|(named, _)| *named == group)
     }
@@ -137,7 +137,7 @@ impl Grant {
         self.has_default && group != NOT_BY_DEFAULT
     }
 
-    /// For a family that it [includes](Self::includes).
+    /// Whether `tool` is granted. `group` must be one that the grant [includes](Self::includes).
     pub(super) fn allows(&self, group: &str, tool: &str) -> bool {
         let mut named = self.named.iter();
         self.is_by_default(group)

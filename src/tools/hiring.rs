@@ -1,4 +1,4 @@
-//! Adding roles to the team. Who may, and how many, is in `rules::hiring`.
+//! Tools that add roles to the team. `rules::features::hiring` decides who may hire, and how many.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -14,7 +14,7 @@ use crate::format::role::Role;
 use crate::llm::ToolSpec;
 use crate::rules::features::hiring;
 
-/// So that one model in a loop doesn't use up the head count.
+/// The limit for one task, so that a model in a loop doesn't use up the team's head count.
 const MOST_HIRES: u64 = 3;
 
 pub(super) struct HiringKit<'a> {

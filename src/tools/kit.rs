@@ -1,14 +1,14 @@
-//! What every family of tools has in common.
+//! What every tool group has in common.
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::llm::ToolSpec;
 
-/// A family of tools, for one attempt.
+/// A tool group, set up for one attempt.
 #[async_trait]
 pub(crate) trait Kit: Send + Sync {
-    /// What it offers just now. This is asked again for every turn.
+    /// The tools that the kit currently has. Called again for every turn.
     fn specs(&self) -> Vec<ToolSpec>;
 
     /// Runs one of [`Self::specs`]. The arguments are a JSON object. A long result is trimmed by the
@@ -28,9 +28,9 @@ pub(crate) trait Kit: Send + Sync {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum ToolError {
-    /// Goes back to the model, which may do better.
+    /// The error is returned to the model, which can try something else.
     Model(String),
-    /// No fault of the model's or the task's: the worker pauses.
+    /// Neither the model's fault nor the task's, so the worker pauses.
     Worker(String),
 }
 
@@ -44,7 +44,7 @@ pub(super) fn parse<T: serde::de::DeserializeOwned>(arguments: Value) -> Result<
     })
 }
 
-/// One item a line, or a word that there are no `things`.
+/// One item on each line, or `[no things]` if there are none.
 pub(super) fn lines(items: impl Iterator<Item = String>, things: &str) -> String {
     match Vec::from_iter(items) {
         all if all.is_empty() => format!("[no {things}]"),

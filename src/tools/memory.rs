@@ -1,4 +1,4 @@
-//! Preferences, the history and patterns. Whose preferences an agent reaches is in `rules::memory`.
+//! Tools for preferences, history and patterns. `rules::features::memory` controls access.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -15,7 +15,7 @@ use crate::format::text;
 use crate::llm::ToolSpec;
 use crate::rules::features::memory::{patterns, preferences};
 
-/// So that a model in a loop can't crowd out what people have said.
+/// The limit for one task, so that a model in a loop can't crowd out what people have said.
 const MOST_RECORDS: u64 = 10;
 const RECALLED: usize = 20;
 
@@ -91,7 +91,7 @@ impl<'a> MemoryKit<'a> {
             record.agent.unwrap_or_default(),
             Taste::new(&record.category, &record.value)?.id(),
         );
-        // Scrubbed first, since a cut could leave half of a key.
+        // Scrub before truncating, since a cut could leave half of a secret.
         let evidence = (self.attempt.secrets).scrub(&record.evidence.unwrap_or_default());
         self.attempt.act(Effect::Prefer(Feedback {
             agent: agent.clone(),
@@ -105,7 +105,7 @@ impl<'a> MemoryKit<'a> {
         Ok(format!("recorded\n{}", now.concat()).trim_end().to_owned())
     }
 
-    /// As they stand with this attempt's own feedback, the strongest first.
+    /// One line for each wanted preference of `agent`, strongest first, counting this attempt's own feedback.
     fn lines(
         &self,
         agent: &str,

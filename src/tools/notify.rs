@@ -11,7 +11,7 @@ use crate::attempt::Attempt;
 use crate::llm::ToolSpec;
 use crate::rules::report::notices::{Kind, Notice};
 
-/// The family, its one tool, and the capability that brings it.
+/// The name of the tool group, of its one tool, and of the capability that enables it.
 pub(crate) const NOTIFY: &str = "notify";
 const MOST_MESSAGES: u64 = 5;
 /// Half of WeCom's limit, which leaves room for a heading and a link.
@@ -37,7 +37,7 @@ pub(super) fn is_heard(attempt: &Attempt) -> bool {
     (attempt.queue.listener()).is_some_and(|listener| listener.wants(Kind::Message))
 }
 
-/// Whether the task's type, the agent's capabilities or its role's `skills` name it.
+/// Whether the task's type, the agent's capabilities or its role's `skills` name `notify`.
 pub(super) fn is_called_for(attempt: &Attempt) -> bool {
     let (snapshot, agent) = (&attempt.snapshot, attempt.agent());
     let role = snapshot.team.role(agent);

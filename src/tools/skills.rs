@@ -9,7 +9,7 @@ use crate::format::builtin::Builtin;
 use crate::format::role::Role;
 use crate::format::text;
 
-/// What roles that were written for other tools call ours.
+/// Tool names used by roles that were written for other frameworks, each with gitcrew's name for the tool.
 const SYNONYMS: [(&str, &str); 6] = [
     ("list_roles", "list_colleagues"),
     ("talk_to_client", "ask_person"),
@@ -19,11 +19,12 @@ const SYNONYMS: [(&str, &str); 6] = [
     ("recall_preferences", "recall_preference"),
 ];
 const UNKNOWN: &str = "there is no such tool";
-/// The one tool of its family that hands out no work.
+/// The only tool of the `tasks` group that a role gets without `can_delegate`, since it hands out no work.
 const LOOKS_ONLY: &str = "list_tasks";
 static UNHEARD: std::sync::Once = std::sync::Once::new();
 
-/// Whether the family has a place in this attempt. gitcrew's own tasks want an answer, and no side effects.
+/// Whether this attempt may have the tool group. Built-in tasks get fewer groups, since they need an answer
+/// and no side effects.
 pub(super) fn suits(grant: &Grant, attempt: &Attempt, group: &str) -> bool {
     let role = attempt.snapshot.team.role(attempt.agent());
     match attempt.task().builtin() {
@@ -72,16 +73,16 @@ fn may_have(role: &Role, group: &str, tool: &str) -> bool {
 }
 
 impl Grant {
-    /// Whether `name` is a tool or a family at all. A slip in `without` would leave a tool in reach.
+    /// Whether `name` is a known tool or tool group. A typo in `without` would leave a tool available.
     pub(crate) fn knows(&self, role: &Role, name: &str) -> bool {
         self.withholds(role, name)
             .is_none_or(|why| !why.starts_with(UNKNOWN))
     }
 
-    /// Why `role` gets nothing for `skill`, if it doesn't.
+    /// Why `role` gets no tool for `skill`, or `None` if it gets one.
     pub(crate) fn withholds(&self, role: &Role, skill: &str) -> Option<String> {
         const UNGRANTED: &str = "this worker's `tools` don't grant it";
-        // Which tools its servers have is known only once they run.
+        // The MCP servers' tools are known only once the servers run, so these names can't be checked.
         if skill == "mcp" || skill.starts_with("mcp_") {
             return (!self.includes("mcp")).then(|| UNGRANTED.to_owned());
         }

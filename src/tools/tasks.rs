@@ -1,4 +1,4 @@
-//! Subtasks, within the operator's limits. What holds for every agent is in `rules::delegate`.
+//! Subtask tools, within the operator's limits. Rules for all agents are in `rules::features::delegate`.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -25,7 +25,7 @@ const SUMMARY_BYTES: usize = 200;
 pub(super) struct TaskKit<'a> {
     attempt: &'a Attempt,
     config: &'a SubtaskConfig,
-    /// Cancelling one doesn't give it back, or a model could create tasks for ever.
+    /// How many subtasks were created. Cancelled ones still count, or a model could create tasks for ever.
     created: u64,
 }
 
@@ -217,7 +217,7 @@ impl<'a> TaskKit<'a> {
 impl Kit for TaskKit<'_> {
     fn specs(&self) -> Vec<ToolSpec> {
         let mut specs = specs::of("tasks");
-        // An assistant's plan is what makes its subtasks. Others beside it would be waited for by nobody.
+        // An `ask` task's subtasks come from its plan. Nothing would wait for any that a tool created.
         if self.attempt.task().is(Builtin::Ask) {
             specs.retain(|spec| spec.name == "list_tasks");
         }

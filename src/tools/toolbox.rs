@@ -25,7 +25,7 @@ use crate::computer::WorkDir;
 use crate::format::{limits, text};
 use crate::llm::{ToolCall, ToolSpec};
 
-/// What a checkpoint holds for each family.
+/// The state that a checkpoint holds for each tool group.
 pub(crate) type KitStates = BTreeMap<String, Value>;
 
 pub(crate) struct Toolbox<'a> {
@@ -34,13 +34,13 @@ pub(crate) struct Toolbox<'a> {
     kits: Vec<(&'static str, Box<dyn Kit + 'a>)>,
 }
 
-/// What came of a call. All but the first need the conversation, so they are the caller's to answer.
+/// The outcome of a call. All but `Done` need the conversation, so the caller must answer them.
 pub(crate) enum Outcome {
     Done(String),
     /// The call is to be made again when these subtasks have ended.
     Later(Vec<String>),
     Question(String),
-    /// The task is given up until then.
+    /// The task is suspended until this time.
     Rest(jiff::Timestamp),
     Reread {
         id: String,
@@ -67,7 +67,7 @@ pub(super) struct Reread {
 }
 
 impl<'a> Toolbox<'a> {
-    /// An error is the worker's trouble, not the task's.
+    /// Sets up the attempt's tools. An error is the worker's fault, not the task's.
     pub(crate) async fn open(
         grant: &'a Grant,
         attempt: &'a Attempt,
@@ -125,7 +125,8 @@ impl<'a> Toolbox<'a> {
         saved.get("shell") == Some(&Value::Bool(true))
     }
 
-    /// Leaves the states of families that this worker lacks, for one that has them.
+    /// Stores each kit's state. The states of groups that this worker lacks are kept, for a
+    /// worker that has them.
     pub(crate) fn save(&self, states: &mut KitStates) {
         for (group, kit) in &self.kits {
             match kit.state() {
@@ -139,7 +140,7 @@ impl<'a> Toolbox<'a> {
         self.offered().into_iter().map(|(_, spec)| spec).collect()
     }
 
-    /// Whether the desk's files may differ after a call of `tool`.
+    /// Whether a call of `tool` may change files in the working directory.
     pub(crate) fn may_write(&self, tool: &str) -> bool {
         let group = self.group_of(tool);
         matches!(tool, "write_file" | "edit_file") || matches!(group, Ok("shell" | "mcp"))

@@ -48,7 +48,8 @@ impl Asker<'_> {
         let replied = model.complete(attempt, &request).await;
         replied.map_err(|failure| match failure {
             llm::ModelError::Overflow(why) | llm::ModelError::Task(why) => CallError::Reply(why),
-            // A pause spends no attempt, so a step whose second call always fails would be billed for ever.
+            // Pausing the worker spends no attempt, so a step whose second call always fails
+            // would be billed for ever.
             llm::ModelError::Worker { reason, .. } if has_paid => Failure::new(reason).into(),
             llm::ModelError::Worker {
                 reason,
@@ -60,7 +61,7 @@ impl Asker<'_> {
         })
     }
 
-    /// A reply that fits `schema` and that `vet` takes. `what` names it for people.
+    /// Asks for a reply that fits `schema` and that `vet` accepts. `what` names the reply in messages.
     pub(super) async fn structured<T: DeserializeOwned>(
         &self,
         what: &str,

@@ -9,7 +9,7 @@ use crate::format::checkpoint::Effect;
 use crate::format::hire::Candidate;
 use crate::format::{document, path, role, text};
 
-/// How many agents of one name a team can have before the next is left for a person to name.
+/// How many names are tried for the agent (`x`, `x_2`, …). If all are taken, a person must name it.
 const NAMESAKES: usize = 20;
 
 pub(super) fn deliver(attempt: &Attempt, record: &Record) -> Result<String, Failure> {
@@ -54,7 +54,7 @@ pub(super) fn deliver(attempt: &Attempt, record: &Record) -> Result<String, Fail
     Ok(format!("{:#}", json!(delivery)))
 }
 
-/// Stages its role under the first name that is free, and returns that.
+/// Stages the agent's role under the first free name, and returns that name.
 fn hire(attempt: &Attempt, design: &Design) -> Result<String, String> {
     let (own, mut why) = (design.stem().to_lowercase(), String::new());
     for number in 1..=NAMESAKES {

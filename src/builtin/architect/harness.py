@@ -100,7 +100,7 @@ def supervise() -> None:
 
 
 def become_agent(alarm: int) -> None:
-    """The sandbox is what keeps files from it. This only gets an attempt on them reported."""
+    """Runs agent.py. The sandbox protects files; the audit hook only reports attempts on them."""
     system = [sys.base_prefix, "/usr", "/dev", "/etc/localtime", "/etc/os-release"]
     roots = [os.getcwd(), *sys.path, *system, *mimetypes.knownfiles]
     allowed = tuple(os.path.realpath(root) + "/" for root in roots)
@@ -118,7 +118,7 @@ def become_agent(alarm: int) -> None:
         (resource.RLIMIT_FSIZE, FILE_BYTES),
         (resource.RLIMIT_CORE, 0),
     ):
-        # It fails only where a lower limit is in force, or the system has none.
+        # This fails only where a lower limit is in force, or the system has no such limit.
         with contextlib.suppress(ValueError):
             resource.setrlimit(limit, (most, most))
     site.setquit()

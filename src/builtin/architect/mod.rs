@@ -78,7 +78,7 @@ impl Work<'_> {
                     return Err(self.stop(&format!("it reached the limit on {what}")));
                 }
                 (_, Some(done)) => return Err(Failure::rest(done, None)),
-                // Nothing is paid for on a machine that couldn't run what comes of it.
+                // Check the sandbox first, so that nothing is paid for on a machine that can't run the code.
                 (_, None) => self.lab.probe().await?,
             }
             done = Some(match self.take(&step).await {
@@ -90,7 +90,7 @@ impl Work<'_> {
         }
     }
 
-    /// A new turn each time, which is what uses a person's answer up.
+    /// Saves the record under a new turn number, which marks a person's answer as consumed.
     fn save(&mut self) -> Result<(), Failure> {
         self.turn += 1;
         let mut checkpoint = Checkpoint {

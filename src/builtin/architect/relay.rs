@@ -24,7 +24,8 @@ struct Message {
     content: String,
 }
 
-/// The status and the body. The code chooses the text, and nothing of where it goes.
+/// Returns the HTTP status and body of the response. The generated code chooses the messages, but has no say
+/// in where they are sent.
 pub(super) async fn answer(asker: Asker<'_>, body: &[u8]) -> Result<(u16, Value), Failure> {
     let refuse = |why: &str| {
         let message = asker.attempt.secrets.scrub(why);

@@ -5,7 +5,7 @@ use super::record::{Build, Case, Design, Draft, Limits, Record, Verdict};
 use crate::format::{gate, text};
 use crate::rules::policy::gate::SEEKING;
 
-/// Of 10.
+/// The lowest rating that passes, out of 10.
 const PASS_MARK: f64 = 6.0;
 const MOST_TESTS: usize = 5;
 const LAST: &str = " It is the last within the limit, so a no stops the run.";
@@ -25,7 +25,7 @@ pub(crate) enum NextStep {
     Rate,
     Deliver,
     Ask(Gate),
-    /// With the loop whose limit is reached.
+    /// Give up. Holds the name of the limit that was reached, such as "drafts".
     Stop(&'static str),
 }
 
@@ -56,7 +56,7 @@ pub(crate) fn next(record: &Record, limits: Limits) -> NextStep {
         _ if draft.result.is_none() => NextStep::Try,
         Some(Verdict::Approved) => next_for_code(record, limits),
         Some(Verdict::Awaited) => NextStep::Ask(Gate::Design),
-        // The model wrote the first before it had seen any result, whatever it says of it.
+        // The first draft is never final, even if marked `finished`: the model had seen no result yet.
         None if !is_first && (draft.design.finished || is_last) => NextStep::Ask(Gate::Design),
         _ if is_last => NextStep::Stop("drafts"),
         _ => NextStep::Draft,
@@ -83,8 +83,8 @@ pub(crate) fn passes(build: &Build) -> bool {
         && rating.is_some_and(|it| !it.remake && it.follows_instructions && it.rating >= PASS_MARK)
 }
 
-/// The approved sample, then whatever broke an earlier build, then the model's own: a remake can't
-/// pass by dropping the test that it failed.
+/// A build's tests: the approved sample, then the tests that earlier builds failed, then those that the model
+/// proposed. So a new build can't pass by dropping a test that the last one failed.
 pub(crate) fn tests(record: &Record, design: &Design, proposed: Vec<Case>) -> Vec<Case> {
     let sample = Case {
         input: design.sample(),
@@ -103,7 +103,8 @@ pub(crate) fn tests(record: &Record, design: &Design, proposed: Vec<Case>) -> Ve
     tests
 }
 
-/// Notes that the gate is open, and returns what the person is asked: one line, and all that they need to judge.
+/// Records that the gate awaits a decision, and returns the question for the person: one line, followed by
+/// all that they need to decide.
 pub(crate) fn open(record: &mut Record, gate: Gate, limits: Limits) -> String {
     let name = record.design().map(Design::stem).unwrap_or_default();
     let (drafts, builds) = (record.drafts.len(), record.builds.len());
@@ -127,7 +128,8 @@ pub(crate) fn open(record: &mut Record, gate: Gate, limits: Limits) -> String {
     }
 }
 
-/// Takes a person's word at the gate that is open. Anything but a plain yes is a note to act on.
+/// Records a person's reply at the open gate. For a draft or a build, anything but a plain yes is a
+/// rejection, with the reply as its note.
 pub(crate) fn hear(record: &mut Record, said: &str) {
     let said = said.trim();
     let drafts = record.drafts.last_mut().map(|it| &mut it.verdict);
@@ -151,7 +153,7 @@ pub(crate) fn is_agreement(said: &str) -> bool {
     said == gate::YES || AGREEMENT.contains(&word.as_str())
 }
 
-/// The build that came furthest and, among equals, the later, with its number.
+/// The build that got furthest, with its number. Of two equal builds, the later wins.
 pub(crate) fn best(record: &Record) -> Option<(usize, &Build)> {
     let merit = |(_, build): &(usize, &Build)| {
         let clean = build.runs.iter().filter(|run| run.fault.is_none()).count();
@@ -167,7 +169,7 @@ pub(crate) fn best(record: &Record) -> Option<(usize, &Build)> {
     (1..).zip(&record.builds).max_by_key(merit)
 }
 
-/// Why the build isn't delivered, as the end of "it …".
+/// Why the build isn't delivered, worded to follow "it", as in "hasn't been rated".
 pub(crate) fn shortcoming(build: &Build) -> String {
     match (build.fault(), &build.rating, &build.verdict) {
         (Some((test, fault)), ..) => format!("failed test {test}, where it {fault}"),
@@ -178,7 +180,7 @@ pub(crate) fn shortcoming(build: &Build) -> String {
     }
 }
 
-/// The whole truth about a run that ends with no agent.
+/// The error message for a run that ends with no agent: why it stopped, and how far it got.
 pub(crate) fn obituary(record: &Record, because: &str) -> String {
     let is_tried = |(_, draft): &(usize, &Draft)| draft.result.is_some();
     let left = match (

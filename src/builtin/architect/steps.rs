@@ -1,4 +1,4 @@
-//! The steps that cost something: what the model is asked in each, and what is kept of it.
+//! The steps that cost something: what the model is asked in each, and what is kept of its reply.
 
 use std::sync::LazyLock;
 
@@ -20,7 +20,7 @@ use crate::llm::{Role, Shape};
 
 const REFERENCE: &str = include_str!("reference.py");
 const RESULT_BYTES: usize = 4_000;
-/// A person is shown all of it, in a question.
+/// The size limit for generated code, all of which is shown to a person in the request for approval.
 const CODE_BYTES: usize = 24 * 1024;
 
 static SCHEMAS: LazyLock<Value> =
@@ -33,7 +33,7 @@ struct Clarified {
 }
 
 impl Work<'_> {
-    /// Returns what was done, for the history.
+    /// Performs `step`, and returns a summary for the task's history.
     pub(super) async fn take(&mut self, step: &NextStep) -> Result<String, CallError> {
         let design = self.record.design().cloned();
         match (
@@ -190,7 +190,7 @@ impl Work<'_> {
             .structured("the code", (asked, &SCHEMAS["generate"]), vet))
         .await?;
         let code = Check::File.accept(&build.code).map_err(CallError::Reply)?;
-        // What a person reads must be what runs, so it can hold nothing that a terminal hides.
+        // The code that a person reads must be the code that runs, so neutralise what a terminal would hide.
         build.code = text::inert(code.replace("\r\n", "\n").trim()) + "\n";
         build.tests = rules::tests(record, design, build.tests);
         self.record.builds.push(build);

@@ -1,4 +1,4 @@
-//! Runs generated code on one input in the sandbox, and holds it to its limits from outside.
+//! Runs generated code on one input in the sandbox, and enforces its limits from outside.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::format::checkpoint::Part;
 use crate::format::{document, text};
 use crate::process::End;
 
-/// Whose computer it is. No real agent can have that id, and so none shares its home.
+/// The owner of the computer on which trials run. No real agent can have this id, so none shares its home.
 const OWNER: &str = "_trial";
 const HARNESS: (&str, &str) = ("harness.py", include_str!("harness.py"));
 const MEMORY_BYTES: u64 = 512 << 20;
@@ -104,7 +104,8 @@ impl Lab {
 }
 
 impl Seen {
-    /// Returns the run's fault, if it has one. Dropping `piped` ends all that it started.
+    /// Follows the harness until the run ends, and returns why the run failed, if it did. Dropping `piped`
+    /// kills every process that the run started.
     async fn follow(
         &mut self,
         piped: Piped,
@@ -137,7 +138,7 @@ impl Seen {
                     self.calls += 1;
                     let began = Instant::now();
                     let answer = relay::answer(asker, &body.bytes).await?;
-                    // A slow model is no fault of the code's.
+                    // Time spent waiting for the model doesn't count against the code.
                     deadline += began.elapsed();
                     send(&mut stdin, &answer, deadline).await;
                 }
@@ -179,7 +180,7 @@ impl Seen {
     }
 }
 
-/// If the harness isn't listening, what it says next, or doesn't, tells why.
+/// Ignores write errors: if the harness isn't listening, its next line or its silence tells why.
 async fn send(stdin: &mut (impl AsyncWrite + Unpin), value: &impl Serialize, deadline: Instant) {
     let line = format!("{}\n", document::raw(value));
     let _ = timeout_at(deadline, stdin.write_all(line.as_bytes())).await;

@@ -1,4 +1,4 @@
-//! An `ask`: has the agent's own executor write a plan, waits for its subtasks, and has it report.
+//! An `ask` task: has the agent's own executor write a plan, waits for the subtasks, then asks for a report.
 
 pub(crate) mod plan;
 mod requests;
@@ -24,7 +24,7 @@ pub(crate) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Fa
     let (task, snapshot) = (attempt.task(), &attempt.snapshot);
     let awaited = progress::usable(task).map_or(&[][..], |resume| &resume.subtasks);
     if !awaited.is_empty() {
-        // A person can set it to pending before its time.
+        // A person can set the task to pending before its subtasks have ended.
         if suspension::open(snapshot, awaited).next().is_some() {
             return Err(Failure::suspension(attempt, awaited.to_vec()));
         }
@@ -44,7 +44,7 @@ pub(crate) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Fa
             evidence: text::abridge(&task.input(), EVIDENCE_BYTES),
             is_against: false,
         };
-        // A paid plan is worth more than what it noticed in passing.
+        // A refused preference must not cost the plan, which has been paid for.
         if let Err(why) = attempt.act(Effect::Prefer(feedback)) {
             attempt.note(Entry::new(
                 Kind::Note,
@@ -91,7 +91,7 @@ fn hand_out(attempt: &Attempt, plan: &Plan) -> Result<Vec<String>, Failure> {
         let mut task =
             json!({"id": id, "agent": step.agent, "title": step.title, "input": step.input});
         let own = attempt.task();
-        // The team works from what the request came with.
+        // Subtasks inherit the request's dependencies and attachments.
         let after = after.into_iter().chain(&own.depends_on).collect::<Vec<_>>();
         for (key, value, is_set) in [
             ("depends_on", json!(after), !after.is_empty()),

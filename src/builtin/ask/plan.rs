@@ -40,7 +40,7 @@ pub(crate) struct Taste {
 }
 
 impl Plan {
-    /// What a model's plan must fit. Steps go to `others`, and preferences also to `own`.
+    /// The schema for a model's plan. Steps may be given to `others`. Preferences may also be for `own`.
     pub(crate) fn schema(own: &str, others: &[&str]) -> Value {
         let text = json!({"type": "string", "minLength": 1});
         let object = |required: &[&str], properties| json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
@@ -67,8 +67,8 @@ impl Plan {
         )
     }
 
-    /// Reads a reply that fits [`Self::schema`], with each step after those that it depends on. The
-    /// error is for the model.
+    /// Parses a reply that fits [`Self::schema`], and sorts each step after those that it depends on. The
+    /// error is worded for the model.
     pub(crate) fn parse(reply: &str) -> Result<Self, String> {
         let mut plan: Self = serde_json::from_str(reply).map_err(|error| error.to_string())?;
         if plan.tasks.is_empty() && plan.reply.trim().is_empty() {
@@ -83,7 +83,7 @@ impl Plan {
         Ok(plan)
     }
 
-    /// As close to the model's own order as the dependencies allow.
+    /// The steps' indices in dependency order, as close to the model's own order as possible.
     fn order(&self) -> Result<Vec<usize>, String> {
         let mut numbers = HashMap::new();
         for (at, step) in self.tasks.iter().enumerate() {
@@ -114,7 +114,8 @@ impl Plan {
         Ok(order)
     }
 
-    /// Every step that isn't `placed` needs another such, so following those comes round.
+    /// Describes a dependency cycle. Every step that isn't `placed` depends on another unplaced step, so
+    /// following those dependencies must lead into a cycle.
     fn cycle(&self, needs: &[Vec<usize>], placed: &[usize]) -> String {
         let is_left = |at: &usize| !placed.contains(at);
         let first = (0..needs.len()).find(is_left);

@@ -1,4 +1,4 @@
-//! The two things that an assistant is asked for, each put as an ordinary task.
+//! The two requests to an assistant, for a plan and for a report. Each is framed as an ordinary task.
 
 use serde_json::Value;
 
@@ -38,7 +38,7 @@ pub(super) fn plan(
         ("problem", &rejected.problem),
         ("refused", &text::abridge(&rejected.reply, REFUSED_BYTES)),
     ];
-    // After a report that was sent back, the next plan starts from what the last one brought.
+    // If a person rejected the report, the next plan is given the results of the earlier subtasks.
     let earlier = match attempt.task().document.get("rejected_result") {
         Some(_) => delegate::descendants(snapshot, attempt.task()),
         None => Vec::new(),

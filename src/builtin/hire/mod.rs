@@ -1,4 +1,4 @@
-//! A `hire`: has the agent's own executor write a role, until the rules take it.
+//! A `hire` task: has the agent's own executor write a role, and asks again until the rules accept it.
 
 use serde_json::json;
 
@@ -25,7 +25,7 @@ pub(crate) async fn run(routes: &Routes, attempt: &Attempt) -> Result<String, Fa
     .await
 }
 
-/// The role lands with the result, which this returns.
+/// Stages the role, to be committed together with the task's result, and returns that result.
 fn stage(attempt: &Attempt, candidate: String) -> Result<String, String> {
     let Candidate {
         name, alias, role, ..

@@ -9,7 +9,7 @@ use crate::format::text;
 use crate::format::transcript::{Entry, Kind};
 use crate::llm::{self, Conversation, Patience, Said};
 
-/// A request this small has nothing left that could be dropped.
+/// Shrinking stops here: a request this small has nothing left that could be dropped.
 const MIN_ROOM_BYTES: usize = 600;
 const RESULT_BYTES: usize = 30_000;
 
@@ -34,7 +34,7 @@ impl Run<'_> {
         said.and(saved)
     }
 
-    /// The most of one result that the model is shown.
+    /// The most bytes of one tool result that the model is shown.
     pub(super) fn result_bytes(&self) -> usize {
         (self.room() / 8).min(RESULT_BYTES)
     }
@@ -42,7 +42,7 @@ impl Run<'_> {
     /// The bytes that one request may take.
     fn room(&self) -> usize {
         let tokens = usize::try_from(self.agent.limits.context).unwrap_or(usize::MAX);
-        // The history multiplies it, and no context is near a gigabyte.
+        // Capped, so that `History::fit` can multiply it without overflow. No context is near a gigabyte.
         let set = tokens.saturating_mul(BYTES_PER_TOKEN).min(1 << 29);
         match &self.state.shrunk {
             Some((model, room)) if model == self.agent.model.model.name() => set.min(*room),

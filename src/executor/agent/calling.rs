@@ -13,7 +13,7 @@ const CALLS_PER_TURN: usize = 64;
 impl Run<'_> {
     pub(super) async fn call(&mut self, call: &ToolCall) -> Result<(), Failure> {
         if self.state.history.answered() >= CALLS_PER_TURN {
-            // Saved with the next reply: there may be very many, and refusing again costs nothing.
+            // Not saved until the next reply: there may be very many such calls, and refusing again is free.
             self.answer(call, Err(Notice::MostCalls(CALLS_PER_TURN).text()));
             return Ok(());
         }
@@ -27,7 +27,7 @@ impl Run<'_> {
         });
         let outcome = match called.await {
             Ok(outcome) => outcome,
-            // Its files are kept as it left them, so it can't simply be run again.
+            // The call may have changed files, and those changes are kept, so it can't be run again.
             Err(stopped) if has_begun && may_write => {
                 self.answer(call, Err(Notice::CutShort.text()));
                 return self.save().and(Err(stopped));
@@ -66,7 +66,7 @@ impl Run<'_> {
         }
     }
 
-    /// Answers the call that asked a person, if the task has been waiting for that.
+    /// If the task was waiting for a person, gives their answer to the tool call that asked the question.
     pub(super) fn take_answer(&mut self) {
         let (Some(asked), Some(call)) = (
             self.state.asked.take(),
@@ -74,8 +74,8 @@ impl Run<'_> {
         ) else {
             return;
         };
-        // A worker that dies just after saving a question has put it to nobody. The task then holds
-        // no question, or an earlier one of the same turn, and the call is made again.
+        // If a worker died just after saving a question, nobody was asked. The task then holds no question,
+        // or an earlier question from the same turn, and the call is made again.
         let resume = self.attempt.task().resume.as_deref();
         let put = resume.and_then(|resume| resume.question.as_ref());
         if !put.is_some_and(|put| *put == asked || self.state.history.answered() == 0) {
@@ -97,7 +97,7 @@ impl Run<'_> {
             Ok(text) => (Kind::Result, text),
             Err(error) => (Kind::Error, error),
         };
-        // Before it is cut, so that no part of a key is left at the cut.
+        // Scrub before truncating, so that no part of a secret is left at the cut.
         let whole = self.attempt.secrets.scrub(&whole);
         let max_bytes = self.result_bytes();
         let results = &mut ResultStore(&mut self.checkpoint);

@@ -7,7 +7,7 @@ use crate::executor::reply::{self, Check};
 use crate::format::text;
 use crate::tools::{Files, ToolError};
 
-/// How often the model may be told that it isn't done, before the attempt fails.
+/// How many times the model may be told that it isn't done, before the attempt fails.
 const MAX_CORRECTIONS: u32 = 3;
 const MAX_PROBLEMS: usize = 10;
 
@@ -57,12 +57,13 @@ impl Run<'_> {
         }
     }
 
-    /// The first few declared outputs that won't do, each with why.
+    /// The first few declared outputs that are missing or invalid, each with its problem.
     async fn output_problems(&self) -> Result<Vec<(String, String)>, Failure> {
         let files = Files::new(&self.workspace.work_dir);
         let mut problems = Vec::new();
         for path in &self.pinned.brief.outputs {
-            // Whatever is there isn't this model's work, or is what it has been asked to redo.
+            // A model that has called no tool wrote no file. Any file there is someone else's work, or is
+            // what the model has been asked to redo.
             let is_owed = !self.state.has_called && !self.state.closing.dictated.contains(path);
             let problem = match tool_outcome(files.output(path).await)? {
                 Err(problem) => format!(
@@ -107,7 +108,7 @@ fn parse_json(bytes: &[u8]) -> Result<(), String> {
     parsed.map(drop).map_err(|error| error.to_string())
 }
 
-/// Sets the worker's trouble apart from the model's.
+/// Splits a tool's error: the outer error pauses the worker, and the inner one is the model's mistake.
 fn tool_outcome<T>(outcome: Result<T, ToolError>) -> Result<Result<T, String>, Failure> {
     match outcome {
         Ok(done) => Ok(Ok(done)),

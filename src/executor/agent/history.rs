@@ -28,21 +28,22 @@ pub(super) struct History {
     told: Vec<String>,
 }
 
-/// One reply and all that answered it. It stays or goes whole, as the APIs demand.
+/// One reply of the model, with the results and notices that followed. It is kept or dropped whole, as the
+/// providers' APIs demand.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Turn {
     turn: u32,
-    /// None before the first reply, and where the latest had to be dropped.
+    /// `None` before the first reply, and when the latest reply had to be dropped.
     said: Option<Said>,
     results: Vec<ToolResult>,
     /// What gitcrew said after the results.
     notices: Vec<String>,
-    /// What in this step came from a person.
+    /// What a person said during this turn.
     told: Vec<String>,
     /// The files that its calls named.
     paths: Vec<String>,
-    /// The last turn that used it.
+    /// The number of the last turn that reread this turn's results or named one of its files.
     used: u32,
 }
 
@@ -108,16 +109,17 @@ impl History {
     pub(super) fn tell(&mut self, notice: String) {
         let notices = &mut self.last().notices;
         notices.push(notice);
-        // Attempts that fail with no reply each add one here, and the latest turn is never dropped.
+        // Each attempt that fails before any reply adds a notice here. The latest turn is never dropped, so
+        // the list needs its own limit.
         notices.drain(..notices.len().saturating_sub(MAX_NOTICES));
     }
 
-    /// Has a person's words outlast the latest turn.
+    /// Records a person's words, so that they stay in the conversation when the latest turn is dropped.
     pub(super) fn keep(&mut self, words: String) {
         self.last().told.push(words);
     }
 
-    /// Counts a second look at a result as a use of its turn.
+    /// Marks the turn that holds result `id` as just used, so that it is among the last to be dropped.
     pub(super) fn reuse(&mut self, id: &str) {
         let turn = result_store::place(id).map(|(turn, _)| turn);
         if let Some(step) = self.steps.iter_mut().find(|step| Some(step.turn) == turn) {
@@ -132,8 +134,9 @@ impl History {
         Some(&step.results.get(index)?.content)
     }
 
-    /// Brings the turns within `room` bytes, and returns how many it dropped. The latest goes only
-    /// if `must_fit`: without it a model can't go on, so that is for when it can't go on with it.
+    /// Drops turns until the rest fit in `room` bytes, and returns how many it dropped. The
+    /// latest turn is dropped only if `must_fit`. The model needs that turn to go on, so this
+    /// is a last resort after an overflow.
     pub(super) fn fit(
         &mut self,
         room: usize,
@@ -141,13 +144,13 @@ impl History {
         results: &mut ResultStore<'_>,
     ) -> usize {
         let mut size: usize = self.steps.iter().map(Turn::size).sum();
-        // The rest is for the stubs and what people said.
+        // A quarter is reserved for the stubs and for what people said.
         let room = room - if self.stubs.is_empty() { 0 } else { room / 4 };
         if size <= room {
             return 0;
         }
         let before = self.steps.len();
-        // Each drop spoils the provider's prompt cache, so one makes room for many turns.
+        // Each drop invalidates the provider's prompt cache, so make room for many turns at once.
         while size > room * 3 / 5 && self.steps.len() > 1 {
             let earlier = self.steps[..self.steps.len() - 1].iter().enumerate();
             let stalest = earlier.min_by_key(|(_, step)| step.used);
@@ -247,7 +250,7 @@ pub(super) fn size(message: &Message) -> usize {
     }
 }
 
-/// A turn is sent as the provider gave it, or else rebuilt from its text and calls.
+/// A reply is sent either as the provider gave it or rebuilt from its text and calls. This counts the larger.
 fn said_size(said: &Said) -> usize {
     let calls = said
         .calls
@@ -256,7 +259,7 @@ fn said_size(said: &Said) -> usize {
     (said.text.len() + calls.sum::<usize>()).max(said.verbatim.to_string().len())
 }
 
-/// Some chat templates refuse two user messages in a row.
+/// Adds a user message, or extends the last one: some chat templates refuse two user messages in a row.
 fn say(messages: &mut Vec<Message>, text: &str) {
     match messages.last_mut() {
         _ if text.is_empty() => {}

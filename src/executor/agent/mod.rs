@@ -1,4 +1,4 @@
-//! A model with tools: asks, runs what it calls, and saves each turn, until it answers or meets a limit.
+//! The agent loop: asks a model, runs its tool calls and saves each turn, until it answers or hits a limit.
 
 mod asking;
 mod calling;
@@ -79,7 +79,7 @@ impl AgentExecutor {
 impl WorkspaceExecutor for AgentExecutor {
     async fn work(&self, attempt: &Attempt, workspace: &Workspace) -> Result<String, Failure> {
         let mut run = unless_stopped(attempt, Run::start(self, attempt, workspace)).await??;
-        // The turn limit bounds this: every step but asking uses up part of a reply.
+        // The turn limit bounds this loop: every step but `Ask` consumes part of a reply.
         loop {
             match run.state.next() {
                 Next::Ask => {
@@ -121,7 +121,7 @@ impl<'a> Run<'a> {
             }
         };
         let pinned = Pinned::read(attempt, workspace).await?;
-        // Compiled first, so that a bad schema costs nothing.
+        // Compile the schema before any model call, so that a bad schema costs nothing.
         let fits = pinned.brief.schema.as_ref().map(Check::schema).transpose();
         let tools = Toolbox::open(&agent.grant, attempt, &workspace.work_dir, &state.kits).await;
         let mut run = Self {
@@ -151,7 +151,7 @@ impl<'a> Run<'a> {
             self.state.closing = state::Closing::default();
             self.tell(Notice::FilesGone);
         }
-        // A model that has given its answer has no more use for its programs.
+        // A model that has given its final answer needn't be told that its programs are gone.
         if Toolbox::had_programs(&self.state.kits) && self.state.history.last_word().is_none() {
             self.tell(Notice::ProgramsGone);
         }
@@ -163,11 +163,11 @@ impl<'a> Run<'a> {
         self.state.history.tell(text);
     }
 
-    /// Saves the state with the desk's files as they are now.
+    /// Saves the state together with the current files of the working directory.
     async fn save_with_files(&mut self) -> Result<(), Failure> {
         match self.workspace.work_dir.download().await {
             Ok(()) => {}
-            // The model can still clear it out, and its turns are kept meanwhile.
+            // The model can still delete files, so go on, and save its turns without the files meanwhile.
             Err(Uncopied::Overfull(_)) => {
                 self.state.lacks_files = true;
                 return self.save();
@@ -179,8 +179,8 @@ impl<'a> Run<'a> {
         self.save()
     }
 
-    /// Saves the state with the files of the last save. If that is too much, it gives up first the
-    /// whole results and then the files: the turns are what was paid for.
+    /// Saves the state with the files of the last save. If the checkpoint is too large, it leaves out first
+    /// the result store and then the files. The turns are always kept, because they were paid for.
     fn save(&mut self) -> Result<(), Failure> {
         let used = self.attempt.used().tokens();
         self.state.spent.tokens = self.earlier_tokens.saturating_add(used);
@@ -201,7 +201,7 @@ impl<'a> Run<'a> {
     }
 }
 
-/// The end of a shift comes between two turns, where all that was paid for is saved.
+/// Suspends the task if the agent's shift has ended. Called between turns, when all paid work is saved.
 fn check_duty(attempt: &Attempt) -> Result<(), Failure> {
     let (snapshot, agent) = (attempt.queue.snapshot(), attempt.agent());
     match shifts::duty(&snapshot, agent, attempt.queue.clock().calendar()) {

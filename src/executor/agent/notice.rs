@@ -25,7 +25,7 @@ pub(super) enum Notice<'a> {
 }
 
 impl Notice<'_> {
-    /// Empty if what it would quote is blank.
+    /// The notice's text, which is empty if the value to be quoted is blank.
     pub(super) fn text(self) -> String {
         let one = |key, value: &str| render(NOTICES, &[(key, value)]);
         match self {

@@ -12,7 +12,7 @@ use crate::format::text;
 
 const ROLE: &str = include_str!("prompts/role.md");
 const GOAL: &str = include_str!("prompts/goal.md");
-/// A dependency's share is never less, while there is room at all.
+/// The least room that a dependency's result gets, while there is any room left.
 const MIN_SHARE_BYTES: usize = 400;
 
 /// Rebuilt from the queue by each attempt, so no checkpoint holds it.
@@ -20,7 +20,8 @@ pub(super) struct Pinned<'a> {
     attempt: &'a Attempt,
     workspace: &'a Workspace,
     pub(super) brief: Brief,
-    /// The last message and its room. Attachments may be large, and the room seldom changes.
+    /// A cache of the last message built, with its `room`. Attachments may be large, and the
+    /// room seldom changes.
     built: Option<(usize, String)>,
 }
 
@@ -106,7 +107,7 @@ impl<'a> Pinned<'a> {
         let (queue, snapshot) = (&self.attempt.queue, &self.attempt.snapshot);
         let sources = self.sources();
         let source = sources.iter().find(|source| source.id == id);
-        // The brief holds only so much of all results together.
+        // Read a result from the queue, because the brief limits the total size of the results that it holds.
         if let Some(task) = source
             .and(id.strip_prefix("result:"))
             .and_then(|id| snapshot.dependency(id))
@@ -129,7 +130,7 @@ impl<'a> Pinned<'a> {
         })
     }
 
-    /// In order of importance.
+    /// The documents that the task builds on, most important first.
     fn sources(&self) -> Vec<Source<'_>> {
         let depends_on = &self.attempt.task().depends_on;
         let attached = self.brief.attachments.iter();
@@ -203,7 +204,7 @@ fn background(sources: Vec<Source<'_>>, mut room: usize) -> Background {
     background
 }
 
-/// The most that any one may take, when those that need less leave the rest to the others.
+/// The largest share of `room` that one document may take, when smaller ones leave their surplus to the rest.
 fn even_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
     /// The quotes around a document, and the line that says where it was cut.
     const FRAME_BYTES: usize = 120;

@@ -6,10 +6,11 @@ use crate::format::text;
 const PREFIX: &str = "result-";
 const RESULT_BYTES: usize = 2 << 20;
 const NOT_KEPT: &str = "\n[the rest was too long to keep]";
-/// Beyond these the oldest go. The rest of a checkpoint's room is for files.
+/// The limits on the store's size and count, beyond which the oldest results are evicted. The rest of a
+/// checkpoint's room is for files.
 const ALL_BYTES: usize = 6 << 20;
 const RESULTS: usize = 200;
-/// Less than this shows nothing beside the line that says how to read on.
+/// With less room than this, nothing would fit beside the line that says how to read more.
 const MIN_SHOWN_BYTES: usize = 300;
 
 pub(super) struct ResultStore<'a>(pub(super) &'a mut Checkpoint);
@@ -28,7 +29,7 @@ pub(super) fn place(id: &str) -> Option<(u32, usize)> {
     ))
 }
 
-/// At most `max_bytes` of `whole` from `offset`, with the way to the next page.
+/// At most `max_bytes` of `whole` from `offset`, followed by a line that says how to get the next page.
 pub(super) fn page(
     id: &str,
     whole: &str,
@@ -51,7 +52,7 @@ pub(super) fn page(
     })
 }
 
-/// Stands where `bytes` were left out, from `offset` on.
+/// The marker shown in place of `bytes` omitted bytes, which start at `offset`.
 pub(super) fn cut(id: &str, offset: usize, bytes: usize) -> String {
     let arguments = serde_json::json!({"id": id, "offset": offset});
     format!("[cut: {bytes} more bytes; call read_result with {arguments}]")
@@ -63,7 +64,7 @@ impl ResultStore<'_> {
         Some(String::from_utf8_lossy(bytes).into_owned())
     }
 
-    /// `whole` if it fits, and else its two ends, with the whole kept under `id`.
+    /// Returns `whole` if it fits. Otherwise stores it under `id`, and returns its start and its end.
     pub(super) fn trim(&mut self, id: &str, whole: &str, max_bytes: usize) -> String {
         let max_bytes = max_bytes.max(MIN_SHOWN_BYTES);
         if whole.len() <= max_bytes {
@@ -76,7 +77,7 @@ impl ResultStore<'_> {
             _ => self.put(id, whole),
         }
         let room = max_bytes.saturating_sub(cut(id, whole.len(), whole.len()).len() + 2);
-        // A command's errors come last.
+        // Keep the end too, since a command's errors come last.
         let head = text::head(whole, room * 2 / 3);
         let tail = text::tail(whole, room / 3);
         let note = cut(id, head.len(), whole.len() - head.len() - tail.len());
@@ -91,7 +92,7 @@ impl ResultStore<'_> {
         }
     }
 
-    /// Keeps a result that leaves the conversation, unless more of it is kept already.
+    /// Stores a result that is leaving the conversation, unless a fuller copy is stored already.
     pub(super) fn keep(&mut self, id: &str, shown: &str) {
         if part(id).is_some_and(|name| self.0.get(&name).is_none()) {
             self.put(id, shown);
@@ -119,7 +120,7 @@ impl ResultStore<'_> {
     }
 }
 
-/// Padded, so that the parts sort by age.
+/// The name of the checkpoint part for a result. Numbers are zero-padded, so that the parts sort by age.
 fn part(id: &str) -> Option<String> {
     let (turn, index) = place(id)?;
     Some(format!("{PREFIX}{turn:06}-{:03}.txt", index + 1))

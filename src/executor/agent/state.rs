@@ -1,4 +1,4 @@
-//! Where the loop stands, and what it does next. This is what a checkpoint holds, and it does no I/O.
+//! The agent loop's state machine. It is what a checkpoint holds, and it does no I/O.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,11 +18,12 @@ const VERSION: u64 = 1;
 
 /// The model is warned when this many turns are left.
 const LAST_TURNS: u32 = 3;
-/// How often the same turns may come round before a warning, and before the attempt fails.
+/// How many times the same turns may repeat before a warning, and before the attempt fails.
 const ROUNDS_TO_WARN: usize = 3;
 const ROUNDS_TO_FAIL: usize = 5;
 const LONGEST_CYCLE: usize = 4;
-/// A note can be as long as a task file, and would crowd out everything else.
+/// The limit on a quoted retry note or error. A note can be as long as a task file, and would
+/// crowd out the rest.
 const NOTE_BYTES: usize = 8 * limits::ERROR_BYTES;
 
 /// A stored format: fields may be added, with defaults. Any other change needs a new version.
@@ -32,7 +33,7 @@ pub(super) struct State {
     version: u64,
     pub(super) history: History,
     pub(super) kits: KitStates,
-    /// Since the task began, or a person last retried it.
+    /// What was spent since the task began, or since a person last retried it.
     pub(super) spent: Spent,
     /// How many of the task's `attempts` are accounted for, and a hash of its last `retry_note`.
     seen_attempts: usize,
@@ -40,13 +41,13 @@ pub(super) struct State {
     /// A hash of each recent turn's calls and results, and of the turn under way.
     rounds: Vec<String>,
     round: String,
-    /// The question of the next call, once it is on its way to a person.
+    /// The pending call's question, once it is on its way to a person.
     pub(super) asked: Option<String>,
     pub(super) has_called: bool,
     /// Whether the checkpoint's files are older than its turns.
     pub(super) lacks_files: bool,
     pub(super) closing: Closing,
-    /// A model whose context proved smaller than the setting, and how many bytes it is sent.
+    /// The name of a model whose context proved smaller than configured, and the request size that worked.
     pub(super) shrunk: Option<(String, usize)>,
 }
 
@@ -63,9 +64,9 @@ pub(super) struct Spent {
 #[serde(default)]
 pub(super) struct Closing {
     pub(super) corrections: u32,
-    /// The answer, held while files are asked for one by one.
+    /// The final answer, held while the model is asked for missing output files one by one.
     pub(super) answer: Option<String>,
-    /// The file whose content the next reply is, and those that were written that way.
+    /// The output file whose content the next reply will be, and the files already written that way.
     pub(super) dictating: Option<String>,
     pub(super) dictated: Vec<String>,
 }
@@ -73,7 +74,7 @@ pub(super) struct Closing {
 pub(super) enum Next {
     Ask,
     Call(ToolCall),
-    /// Look at a reply that calls nothing.
+    /// Check whether a reply with no tool calls finishes the task.
     Judge(String),
 }
 
@@ -116,12 +117,13 @@ impl State {
         }
     }
 
-    /// Takes in what has happened to the task since this was saved. Returns what the model is now told.
+    /// Catches up on the task's failures and retry note since the last save. Returns the
+    /// notices given to the model.
     pub(super) fn catch_up(&mut self, task: &Task) -> Vec<String> {
         let unseen = task.attempts.get(self.seen_attempts..).unwrap_or_default();
         let unseen = unseen.iter().rev();
         let unseen = unseen.take_while(|attempt| attempt.outcome != Ending::Completed);
-        // With no time set for another attempt, only a person can have started this one.
+        // An attempt with no `retry_after` was the last, so only a person can have retried the task.
         if unseen
             .clone()
             .any(|attempt| attempt.outcome.is_spent() && attempt.retry_after.is_none())
@@ -194,7 +196,8 @@ impl State {
         self.history.push(said);
     }
 
-    /// Notes a call's whole result, once the history has it. Returns a warning if the turn repeats.
+    /// Hashes a call and its whole result, to detect loops. Call it once the history has the result. Returns
+    /// a warning if the turn is a repeat.
     pub(super) fn count(&mut self, call: &ToolCall, result: &str) -> Option<Notice<'static>> {
         self.asked = None;
         let mut arguments =
@@ -216,7 +219,7 @@ impl State {
         (self.repeats() == ROUNDS_TO_WARN).then_some(Notice::Repeating)
     }
 
-    /// How many times in a row the latest turn, or cycle of turns, has come.
+    /// How many times in a row the latest turn, or cycle of turns, has occurred.
     fn repeats(&self) -> usize {
         let repeats = |length| {
             let cycles = self.rounds.rchunks_exact(length);

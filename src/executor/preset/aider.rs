@@ -21,7 +21,7 @@ pub(super) const PRESET: Preset = Preset {
 };
 
 const SETTINGS: &str = "aider.yml";
-/// A record of each call, with its tokens. Nothing is sent anywhere.
+/// aider's analytics log, which records each call with its tokens. Nothing is sent anywhere.
 const EVENTS: &str = "logs/events.jsonl";
 /// The conversation, with its speaker's name before each line.
 const REPLIES: &str = "logs/replies.txt";
@@ -63,17 +63,17 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
     if !occasion.is_sandboxed {
         run.words("--no-auto-lint --no-auto-test");
     }
-    // It has no tool with which to open a file.
+    // aider has no tool for opening a file, so the attachments are passed up front.
     run.args
         .extend(occasion.inputs.map(|folder| format!("--read={folder}")));
-    // Or it breaks its errors into lines.
+    // Otherwise aider wraps its error messages over several lines.
     run.set("COLUMNS", "10000");
     run.set("LITELLM_LOCAL_MODEL_COST_MAP", "True");
     run.settings = "{}".to_owned();
     run
 }
 
-/// Stdout mixes aider's words with the model's, so it is believed only as far as the logs bear it out.
+/// Stdout mixes aider's messages with the model's text, so it is trusted only where the logs confirm it.
 #[derive(Default)]
 struct Output {
     /// The last call has had no reply.
@@ -81,7 +81,8 @@ struct Output {
     has_ended: bool,
     reply: Option<String>,
     answer: String,
-    /// The last error since aider's line of figures, which follows all that a model wrote.
+    /// The last error since aider's `Tokens:` line. The model's text all comes before that
+    /// line, so it can't fake one.
     error: Option<String>,
     last_line: String,
 }
@@ -166,7 +167,7 @@ impl Output {
     }
 }
 
-/// From `litellm.BadRequestError: AnthropicException - {"error": {"message": …}}`.
+/// Extracts the message from `litellm.BadRequestError: AnthropicException - {"error": {"message": …}}`.
 fn provider_message(error: &str) -> Option<String> {
     let said = error.split_once("Exception - ")?.1;
     let body = event(said).unwrap_or_default();

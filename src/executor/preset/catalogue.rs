@@ -20,38 +20,38 @@ pub(crate) fn names() -> [&'static str; 5] {
 }
 
 pub(super) struct Preset {
-    /// Its program's name too.
+    /// The preset's name, which is also its program's name.
     pub(super) name: &'static str,
     pub(super) keys: Keys,
     pub(super) login: Option<LoginFile>,
-    /// Where in the run's own folder it reads its user's settings.
+    /// The path, within the run's own folder, from which the program reads its user settings.
     pub(super) settings: &'static str,
-    /// The folder there whose files tell, as they grow, what stdout doesn't.
+    /// The subfolder of the run's own folder whose log files are followed for what stdout doesn't report.
     pub(super) logs: Option<&'static str>,
-    /// What it leaves in the working folder that is no part of the work.
+    /// What the program leaves in the working directory that isn't part of the work.
     pub(super) litter: &'static [&'static str],
-    /// Whether it gives its cost only at the end, and keeps to a cap in dollars itself until then.
+    /// Whether the program reports its cost only at the end, and enforces a cap in dollars itself until then.
     pub(super) caps_itself: bool,
     pub(super) invoke: fn(&Occasion<'_>) -> Invocation,
     pub(super) reader: fn() -> Box<dyn Reader>,
 }
 
-/// The worker's variables that it gets.
+/// Which of the worker's environment variables the program gets.
 pub(super) enum Keys {
     Named(&'static [&'static str]),
-    /// It can use many providers, and gets only those of the one in `PROVIDER/MODEL`.
+    /// The program supports many providers, and gets only the variables of the one in `PROVIDER/MODEL`.
     OfProvider,
 }
 
 /// Where the program keeps the operator's login.
 pub(super) struct LoginFile {
-    /// The variable that names its folder.
+    /// The environment variable that names the login's folder.
     pub(super) variable: &'static str,
-    /// That folder otherwise, from the operator's home.
+    /// The folder to use when that variable isn't set, relative to the operator's home.
     pub(super) folder: &'static str,
-    /// From that folder, and from the run's own.
+    /// The file's path, relative both to that folder and to the run's own folder.
     pub(super) file: &'static str,
-    /// The one entry that it gets, where the file holds other services' logins too.
+    /// The only entry of the file that a run gets, if the file holds other services' logins too.
     pub(super) entry: Option<&'static str>,
 }
 
@@ -74,7 +74,7 @@ pub(super) struct Occasion<'a> {
 pub(super) struct Invocation {
     pub(super) args: Vec<String>,
     pub(super) env: Vec<(&'static str, String)>,
-    /// Its settings, unless the operator gave some.
+    /// The content of the program's settings file, unless the operator supplies one.
     pub(super) settings: String,
 }
 
@@ -103,7 +103,7 @@ impl Occasion<'_> {
 }
 
 impl Invocation {
-    /// Starts with these words, and the model if one was chosen.
+    /// Starts a command line with `words`, followed by `--model` if a model was chosen.
     pub(super) fn new(words: &str, occasion: &Occasion<'_>) -> Self {
         let mut invocation = Self::default();
         invocation.words(words);

@@ -32,9 +32,10 @@ pub(super) const PRESET: Preset = Preset {
     reader: || Box::new(Events::default()),
 };
 
-/// It would go on trying for three minutes. The first tries may yet refresh a token.
+/// How many denials in a row stop the run. Claude Code would retry for three minutes, but the first tries may
+/// still refresh a token.
 const DENIALS: u32 = 3;
-/// The values of an event's `error` that no task is to blame for. The first two don't pass by themselves.
+/// The values of an event's `error` that aren't the task's fault. The first two don't clear up by themselves.
 const WORKERS_TROUBLE: [&str; 5] = [
     "authentication_failed",
     "billing_error",
@@ -70,15 +71,15 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
 
 #[derive(Default)]
 struct Events {
-    /// By message: each block of one repeats its figures.
+    /// Usage by message id, because each block of a message repeats that message's counts.
     calls: BTreeMap<String, Tokens>,
     /// The message that is streaming, for the agent and for each of its subagents.
     streaming: BTreeMap<String, String>,
     tools: BTreeMap<String, String>,
-    /// The kind of error that the last reply stood for.
+    /// The `error` of the last reply, if that reply was an error.
     error: String,
     resets: Option<Timestamp>,
-    /// How often in a row its login or its account was turned down.
+    /// How many times in a row the login or the account was refused.
     denials: u32,
     result: Option<Value>,
 }
@@ -126,7 +127,7 @@ impl Events {
         report.has_started = true;
         let blocks = event["message"]["content"].as_array().into_iter().flatten();
         match text(&event["type"]) {
-            // Written by the program, in a model's place.
+            // Claude Code wrote this message itself, in place of a model's reply.
             "assistant" if event["error"].is_string() => {
                 self.error = text(&event["error"]).to_owned();
                 blocks.for_each(|block| report.say(Kind::Error, text(&block["text"])));
@@ -213,7 +214,7 @@ impl Events {
         let call = self.calls.entry(message.to_owned()).or_default();
         *call = each(*call, tokens(usage), u64::max);
         report.reach(sum(self.calls.values().copied()));
-        // It may go on after a result, when something that it left in the background ends.
+        // Claude Code may go on after a result, when something that it left in the background ends.
         report.is_whole = false;
     }
 }

@@ -30,7 +30,8 @@ pub(super) const PRESET: Preset = Preset {
     reader: || Box::new(Events::default()),
 };
 
-/// A failed turn has only a message. These are beginnings that Codex writes itself.
+/// Prefixes of Codex's own messages for errors that aren't the task's fault. A failed turn has
+/// only a message.
 const WORKERS_TROUBLE: [&str; 14] = [
     "You've hit your",
     "You hit your spend cap",
@@ -47,26 +48,26 @@ const WORKERS_TROUBLE: [&str; 14] = [
     "Connection failed",
     "stream disconnected before completion: error sending request",
 ];
-/// The same, for a call that may have been billed.
+/// Like `WORKERS_TROUBLE`, but for a call that may have been billed.
 const CUT_OFF: [&str; 3] = [
     "stream disconnected before completion",
     "Error while reading the server response",
     "request timed out",
 ];
 const OFFLINE: &str = "Reconnecting... waiting for network";
-/// It never gives up by itself. This many tries take half a minute, and later ones far longer.
+/// Codex never stops reconnecting by itself. This many tries take half a minute, and later ones far longer.
 const OFFLINE_TRIES: u32 = 3;
 
 fn invoke(occasion: &Occasion<'_>) -> Invocation {
     let mut run = Invocation::new("exec --json --skip-git-repo-check", occasion);
-    // Its own sandbox needs privileges that ours has dropped.
+    // Codex's own sandbox needs privileges that ours has dropped.
     run.words(if occasion.is_sandboxed {
         "--sandbox=danger-full-access"
     } else {
         "--sandbox=workspace-write"
     });
     run.set("CODEX_HOME", occasion.path(""));
-    // It gives the time at which a limit ends with no zone.
+    // Codex prints the time at which a usage limit resets without a time zone.
     run.set("TZ", "UTC");
     run.settings = include_str!("codex.toml").to_owned();
     run
@@ -74,7 +75,7 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
 
 #[derive(Default)]
 struct Events {
-    /// By file: each subagent has a session of its own.
+    /// Usage by session file, because each subagent has a session of its own.
     sessions: BTreeMap<PathBuf, Tokens>,
     said: String,
     is_complete: bool,
@@ -103,7 +104,7 @@ impl Reader for Events {
                 (self.is_complete, self.failure) = (true, None);
             }
             "turn.failed" => self.failure = Some(text(&event["error"]["message"]).to_owned()),
-            // Most are retries. Only `turn.failed` says that it has given up.
+            // Most errors announce a retry. Only `turn.failed` means that Codex has given up.
             "error" => report.say(Kind::Error, message),
             _ => {}
         }
@@ -161,7 +162,7 @@ impl Events {
             "command_execution" => {
                 report.outcome("shell", failed, text(&item["aggregated_output"]));
             }
-            // A warning, which runs that succeed have too.
+            // Only a warning: successful runs have these too.
             "error" => report.say(Kind::Error, text(&item["message"])),
             tool => report.call(tool, item),
         }

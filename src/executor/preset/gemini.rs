@@ -35,7 +35,7 @@ pub(super) const PRESET: Preset = Preset {
 };
 
 const NO_LOGIN: i32 = 41;
-/// Beginnings of errors that come with no status.
+/// Prefixes of errors that aren't the task's fault, and that come with no HTTP status.
 const WORKERS_TROUBLE: [&str; 4] = [
     "exception TypeError: fetch failed",
     "fetch failed",
@@ -56,7 +56,8 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
         "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
         "privacy": {"usageStatisticsEnabled": false},
     });
-    // It uses a login only when told to, and mistakes a key with a base URL for something else.
+    // Gemini CLI must be told how to authenticate: otherwise it ignores a login, and misreads a key that
+    // comes with a base URL.
     let login = if (occasion.has_variable)("GOOGLE_GENAI_USE_VERTEXAI") {
         None
     } else if (occasion.has_variable)("GEMINI_API_KEY") {
@@ -73,12 +74,13 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
 
 #[derive(Default)]
 struct Events {
-    /// By message, which is written again each time that it changes.
+    /// Usage by message id, because a message is logged again each time that it changes.
     calls: BTreeMap<String, Tokens>,
     tools: BTreeMap<String, String>,
     /// The pieces of the reply so far.
     said: String,
-    /// An error after which the model said no more. It stops a loop so, and calls that a success.
+    /// An error after which the model said no more. Gemini CLI stops a looping model this way,
+    /// yet reports success.
     error: Option<String>,
     result: Option<Value>,
 }
@@ -134,7 +136,7 @@ impl Reader for Events {
     fn end(&mut self, exit: &Exit<'_>, report: &mut Report) -> Option<Ending> {
         report.say(Kind::Said, &self.said);
         let Some(result) = self.result.take() else {
-            // Its own advice names the run's copy of the settings, which is gone by now.
+            // Gemini CLI's own advice names the run's copy of the settings, which is deleted with the run.
             let why = "it has no login that works: run `gemini` to log in, or set GEMINI_API_KEY";
             return (exit.code == Some(NO_LOGIN)).then_some(Ending::Paused(why.into(), None));
         };
@@ -145,7 +147,7 @@ impl Reader for Events {
         };
         let inner = message.strip_prefix("[API Error: ");
         let message = inner.map_or(message.to_owned(), |rest| rest.replacen(']', "", 1));
-        // It exits with the provider's status, of which a process keeps the lowest byte.
+        // Gemini CLI exits with the provider's HTTP status, cut to its lowest byte: 401 becomes 145.
         let status = exit
             .code
             .filter(|code| error.is_some() && *code >= 400 - 256);
@@ -160,7 +162,7 @@ impl Reader for Events {
     }
 }
 
-/// Its output leaves out thoughts, which are billed as output and are in its total.
+/// Gemini's output count leaves out thoughts, which are billed as output, so they are derived from the total.
 fn tokens(used: &Value, keys: [&str; 4]) -> Tokens {
     let [input, cache_read, output, total] = keys.map(|key| count(&used[key]));
     Tokens {

@@ -9,7 +9,7 @@ use crate::config::ExecutorConfig;
 use crate::config::computer::check_variables;
 use crate::format::secrets::Secrets;
 
-/// Without these, some machines reach no service at all.
+/// Proxy variables are always passed on: without them, some machines reach no service at all.
 const PROXIES: [&str; 6] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -143,7 +143,7 @@ fn variables_of(provider: &str) -> Vec<String> {
     names
 }
 
-/// A relative path would mean another file in each folder that the worker is started from.
+/// Expands `~`, and refuses a relative path, whose meaning would depend on where the worker was started.
 fn full(key: &str, path: &Path, home: Option<&Path>) -> Result<PathBuf, String> {
     match (path.strip_prefix("~"), home) {
         (Ok(rest), Some(home)) => Ok(home.join(rest)),

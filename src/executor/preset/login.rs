@@ -10,7 +10,7 @@ use super::own::Own;
 use crate::format::secrets::Secrets;
 use crate::format::sync::lock;
 
-/// What a refresh changes, in any of the programs' files.
+/// The fields that a token refresh changes, in any of the programs' login files.
 const REFRESHED: [&str; 11] = [
     "access",
     "access_token",
@@ -36,10 +36,11 @@ pub(super) struct Login {
     pub(super) entry: Option<String>,
 }
 
-/// One run's copy. A refresh token works once, so copy and original are kept level all through the run.
+/// One run's copy of a login. A refresh token works only once, so the copy and the original are
+/// kept in sync throughout the run.
 pub(super) struct Loan<'a> {
     login: &'a Login,
-    /// What the original held when the two were last level.
+    /// What the original held when the two were last in sync.
     lent: Option<Value>,
 }
 
@@ -68,7 +69,7 @@ impl Login {
     }
 
     fn replace(&self, whole: &Value) -> io::Result<()> {
-        // It may be a link into the operator's dotfiles.
+        // Follow links, since the original may be a symlink into the operator's dotfiles.
         let file = self.original.canonicalize()?;
         let mut new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
         new.write_all(format!("{whole:#}\n").as_bytes())?;
@@ -82,7 +83,8 @@ impl Loan<'_> {
         self.lent.is_some()
     }
 
-    /// Carries a change on either side to the other, and adds every token that it meets to `secrets`.
+    /// Syncs a change in the original or the copy to the other, and adds every token that it
+    /// sees to `secrets`.
     pub(super) fn level(&mut self, own: &Own, secrets: &mut Secrets) -> io::Result<()> {
         let (login, _turn) = (self.login, lock(&TURN));
         let Some(mut whole) = login.read() else {
@@ -111,7 +113,8 @@ impl Loan<'_> {
     }
 }
 
-/// A model can write the copy, and other fields can name a server from which settings are loaded.
+/// Copies only the `REFRESHED` fields into `original`. A model can write to the copy, and other fields can
+/// name a server from which settings are loaded.
 fn take_tokens(original: &mut Value, copy: &Value) {
     for (name, old) in original.as_object_mut().into_iter().flatten() {
         let new = &copy[name];

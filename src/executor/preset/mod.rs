@@ -38,14 +38,16 @@ use session::{Request, Session};
 use usage_meter::UsageMeter;
 
 const SAVE_EVERY: Duration = Duration::from_secs(60);
-/// The worker enforces the task's time-out. This only backs it up.
+/// Added to the task's timeout. The worker enforces that timeout, so the process's deadline is
+/// only a backstop.
 const DEADLINE_SLACK: Duration = Duration::from_secs(60);
 const PROBE_TIME: Duration = Duration::from_secs(120);
-/// For asking its version, and for tidying up after it.
+/// The timeout for asking the program's version, and for cleaning up after it.
 const CHORE_TIME: Duration = Duration::from_secs(30);
-/// A pause spends no attempt, so a task that always ends in one would be billed for ever.
+/// How many possibly billed runs may pause the worker before one fails the attempt. A pause spends no
+/// attempt, so a task that always ends in one would be billed for ever.
 const FREE_PAUSES: u32 = 3;
-/// The part of the checkpoint that counts them, so that the whole fleet shares the count.
+/// The checkpoint part that counts those pauses, so that all workers share the count.
 const PAUSES: &str = "preset-pauses";
 
 pub(crate) struct PresetExecutor {
@@ -74,12 +76,13 @@ impl PresetExecutor {
         self.grant.model.as_deref()
     }
 
-    /// The credentials that it is given, to be scrubbed from whatever leaves the process.
+    /// The credentials that the program is given, to be scrubbed from whatever leaves the process.
     pub(crate) fn secrets(&self) -> Vec<String> {
         self.grant.secrets()
     }
 
-    /// Tries it with one tiny prompt, which is paid for. Says its version and how that went, or what to fix.
+    /// Tries the program with one tiny prompt, which is billed. Returns its version and answer,
+    /// or what to fix.
     pub(crate) async fn probe(&self, work_dir: &WorkDir) -> Result<String, String> {
         let request = Request {
             prompt: prompt::PROBE,
@@ -124,7 +127,7 @@ impl PresetExecutor {
         Err(format!("{why} (it was given {})", self.credentials()))
     }
 
-    /// For the operator, who may have logged in somewhere that a run doesn't see.
+    /// Lists the credentials that a run gets, since the operator may have logged in where a run can't see it.
     fn credentials(&self) -> String {
         let login = self.grant.login.iter();
         let files = login.filter(|login| !login.secrets().is_empty());
@@ -137,7 +140,7 @@ impl PresetExecutor {
         }
     }
 
-    /// Runs it once. Returns how that ended, and whether it may have cost anything.
+    /// Runs the program once. Returns how the run ended, and whether it may have cost anything.
     async fn run(
         &self,
         attempt: &Attempt,
@@ -175,7 +178,7 @@ impl PresetExecutor {
         let now = attempt.queue.clock().calendar();
         let ending = output.map(|output| session.ending(&output, now));
         let report = &mut session.report;
-        // A computer that is broken starts nothing.
+        // If the computer broke before the program started, nothing was spent.
         report.is_whole |= ending.is_err() && !report.has_started;
         let is_paid = report.has_tokens() || !report.is_known();
         usage_meter.close(report);
@@ -188,7 +191,7 @@ impl PresetExecutor {
                 deadline: CHORE_TIME,
                 ..Run::default()
             };
-            // What is paid for counts for more than a stray cache.
+            // Ignore errors: a leftover cache is no reason to lose paid work.
             let _ = work_dir.run(tidy, pending()).await;
         }
         match ending.map_err(broken)? {
@@ -223,7 +226,7 @@ impl WorkspaceExecutor for PresetExecutor {
     }
 }
 
-/// Saves the files so far, so that a crash loses little. The bench saves them once more at the end.
+/// Saves the files periodically, so that a crash loses little. The workspace saves them once more at the end.
 async fn keep_saving(attempt: &Attempt, workspace: &Workspace) -> std::convert::Infallible {
     loop {
         tokio::time::sleep(SAVE_EVERY).await;
@@ -238,7 +241,7 @@ async fn keep_saving(attempt: &Attempt, workspace: &Workspace) -> std::convert::
     }
 }
 
-/// Returns whether the task may pause once more for free. If not, the count starts again.
+/// Counts a pause, and returns whether it is within `FREE_PAUSES`. If not, the count starts again.
 async fn count_pause(attempt: &Attempt) -> Result<bool, Failure> {
     let mut checkpoint = attempt.saved().await.map_err(Failure::reading)?;
     let saved = checkpoint.get(PAUSES).map(serde_json::from_slice::<u32>);

@@ -24,11 +24,11 @@ pub(super) const PRESET: Preset = Preset {
     reader: || Box::new(Events::default()),
 };
 
-/// What it logs when it has no key for the provider. The event itself names no cause.
+/// What opencode logs when it has no key for the provider. The error event itself names no cause.
 const NO_MODEL: &str = "ProviderModelNotFoundError";
 
 fn invoke(occasion: &Occasion<'_>) -> Invocation {
-    // With no title it pays a model for one, and doesn't report that call.
+    // Without `--title`, opencode pays a model to write one, and doesn't report that call.
     let mut run = Invocation::new(
         "run --format=json --thinking --title=gitcrew --print-logs --log-level=ERROR",
         occasion,
@@ -36,7 +36,7 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
     if occasion.is_sandboxed {
         run.words("--auto");
     } else {
-        // By default it allows commands, and a checkout's settings and plugins can run more.
+        // By default opencode allows commands, and a checkout's settings and plugins can run more.
         let denied = json!({"bash": "deny", "external_directory": "deny"});
         run.words("--pure");
         run.set("OPENCODE_PERMISSION", denied.to_string());
@@ -55,7 +55,7 @@ struct Events {
     said: Vec<String>,
     /// Why that step ended, once it has.
     reason: Option<String>,
-    /// It doesn't report the steps of subagents.
+    /// Whether a subagent ran. opencode doesn't report subagents' steps, so the usage is then incomplete.
     has_delegated: bool,
     error: Option<Value>,
 }
@@ -105,7 +105,7 @@ impl Reader for Events {
         let Some(event) = self.error.take() else {
             return match self.reason.as_deref()? {
                 "stop" => Some(Ending::Answer(self.said.join("\n\n"))),
-                // So it ends, with exit code 0, when it is refused a permission.
+                // opencode ends this way, with exit code 0, when it is refused a permission.
                 reason if exit.code == Some(0) => Some(Ending::Failed(format!(
                     "it stopped with no answer, after a step that ended with `{reason}`"
                 ))),

@@ -1,4 +1,4 @@
-//! A folder of one run's own, for its login, settings and logs. The run can write anything there.
+//! A private folder for one run's login, settings and logs. The run can write anything there.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -45,7 +45,7 @@ impl Own {
         self.dir.create_dir_all(name)
     }
 
-    /// Replaces a file at one stroke.
+    /// Replaces a file atomically.
     pub(super) fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         self.make_folder(Path::new(name).parent().unwrap_or(Path::new("")))?;
         let new = format!("{name}.{}", uuid::Uuid::new_v4());
@@ -62,7 +62,7 @@ impl Own {
         Ok(bytes)
     }
 
-    /// Passes on the whole lines that the files under `folder` have gained.
+    /// Calls `read` with each complete line that the files under `folder` have gained since the last call.
     pub(super) fn follow(&mut self, folder: &str, mut read: impl FnMut(&Path, &str)) {
         let mut room_bytes = LOG_BYTES;
         for path in self.files_under(folder) {
@@ -101,7 +101,7 @@ impl Own {
         files
     }
 
-    /// Opening a named pipe would otherwise wait for ever.
+    /// Opens without blocking, since opening a named pipe would otherwise wait for ever.
     fn open(&self, path: &Path) -> io::Result<File> {
         let mut options = OpenOptions::new();
         options.read(true).custom_flags(libc::O_NONBLOCK);

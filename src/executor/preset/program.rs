@@ -1,10 +1,10 @@
-//! Finds a program as the worker would run it, with the files that a sandbox must show for that.
+//! Finds a program as the worker would run it, and the files that a sandbox must mount to run it.
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// What every computer has of its own.
+/// Folders that every computer already has, so nothing in them is mounted.
 const SYSTEM: [&str; 6] = [
     "/bin",
     "/lib",
@@ -14,20 +14,20 @@ const SYSTEM: [&str; 6] = [
     "/usr/local/lib",
 ];
 const VENV: &str = "pyvenv.cfg";
-/// Files that lie beside the `bin` of a package that needs all of its folder.
+/// A package with one of these files beside its `bin` needs its whole folder mounted.
 const PACKAGE_MARKS: [&str; 2] = [VENV, "codex-package.json"];
 const MOST_LINKS: usize = 16;
 const SHEBANG_BYTES: u64 = 512;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Program {
-    /// The words that start it.
+    /// The command line that starts the program.
     pub(super) argv: Vec<String>,
     pub(super) needs: Vec<PathBuf>,
 }
 
 impl Program {
-    /// One that isn't on `path` is left for the computer to find, or to report as missing.
+    /// A program that isn't on `path` keeps its bare name, for the computer to find or to report as missing.
     pub(super) fn find(name: &str, path: &str) -> Self {
         let mut program = Self::default();
         let Some(file) = which(name, path).and_then(|file| file.canonicalize().ok()) else {
@@ -37,7 +37,7 @@ impl Program {
         let package = package(&file);
         program.need(package.unwrap_or(&file));
         let words = match package.filter(|package| package.join(VENV).exists()) {
-            // Where its path is long, the script's first line names a shell instead.
+            // Ignore the script's shebang, which names a shell when the venv's path is long.
             Some(venv) => vec![venv.join("bin/python").display().to_string()],
             None => interpreter(&file),
         };
@@ -52,7 +52,8 @@ impl Program {
         program
     }
 
-    /// Each link on the way to it, and its libraries. The rest of a prefix such as `~/.local` is private.
+    /// Mounts each symlink on the way to the interpreter, and the `lib` folder of each. The rest of a prefix
+    /// such as `~/.local` stays private.
     fn need_interpreter(&mut self, interpreter: &Path) {
         let hops = std::iter::successors(Some(interpreter.to_owned()), |link| {
             let target = link.read_link().ok()?;
@@ -103,7 +104,7 @@ fn prefix(file: &Path) -> Option<&Path> {
     file.parent().filter(|bin| bin.ends_with("bin"))?.parent()
 }
 
-/// The words of a script's first line, less any `env -S`.
+/// The words of a script's shebang, without any leading `env -S`.
 fn interpreter(file: &Path) -> Vec<String> {
     let mut head = Vec::new();
     let _ = std::fs::File::open(file).and_then(|f| f.take(SHEBANG_BYTES).read_to_end(&mut head));

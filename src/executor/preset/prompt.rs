@@ -5,10 +5,10 @@ use crate::format::prompt::render;
 use crate::format::text;
 
 pub(super) const PROBE: &str = include_str!("prompts/probe.md");
-/// It begins with our own words, since programs take a first `/` or `!` for a command.
+/// The template begins with fixed text, since coding agents take a leading `/` or `!` for a command.
 const TASK: &str = include_str!("prompts/task.md");
 
-/// For all earlier results. Each gets at least `RESULT_BYTES`, until there is no more room.
+/// The room for all earlier results together. Each gets at least `RESULT_BYTES`, until the room runs out.
 const RESULTS_BYTES: usize = 128 * 1024;
 const RESULT_BYTES: usize = 1024;
 

@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::format::transcript::{Entry, Kind};
 use crate::format::usage::{Money, Tokens};
 
-/// How providers begin the message of a 400 that is about the account. Only the beginning counts,
-/// since the rest may quote the request.
+/// Prefixes of providers' HTTP 400 messages that are about the account. Only the prefix is matched, since the
+/// rest may quote the request.
 const ACCOUNT: [&str; 5] = [
     "Your credit balance is too low",
     "You have reached your specified",
@@ -30,7 +30,7 @@ pub(super) trait Reader: Send {
 }
 
 pub(super) struct Exit<'a> {
-    /// `None` if it was killed.
+    /// `None` if the program was killed.
     pub(super) code: Option<i32>,
     pub(super) stderr: &'a str,
     pub(super) now: Timestamp,
@@ -38,18 +38,18 @@ pub(super) struct Exit<'a> {
 
 #[derive(Debug, Default)]
 pub(super) struct Report {
-    /// For the transcript, until they are taken.
+    /// Transcript entries that haven't been passed on to the attempt yet.
     pub(super) entries: Vec<Entry>,
     /// The run's totals, which only grow.
     pub(super) tokens: Tokens,
     pub(super) usd: Money,
-    /// It got far enough to have called a model.
+    /// The program got far enough to have called a model.
     pub(super) has_started: bool,
     /// A model has answered.
     pub(super) has_replied: bool,
-    /// It has accounted for every call that it made.
+    /// The totals cover every call that the program made.
     pub(super) is_whole: bool,
-    /// It would wait for ever for a service that isn't there.
+    /// The program would wait for ever for a service that is unavailable.
     pub(super) is_stuck: bool,
 }
 
@@ -57,9 +57,9 @@ pub(super) struct Report {
 pub(super) enum Ending {
     Answer(String),
     Failed(String),
-    /// The trouble is the worker's, until the time if one was given.
+    /// The fault is the worker's, so the worker pauses, until the given time if there is one.
     Paused(String, Option<Timestamp>),
-    /// It gave up before its first call, for a reason that may be the worker's or the task's.
+    /// The program gave up before its first call, and the fault may be the worker's or the task's.
     Refused(String),
     OverBudget,
 }
@@ -83,7 +83,8 @@ impl Report {
         self.entries.push(Entry::of_tool(kind, tool, text));
     }
 
-    /// Takes a new figure for the run's total. Of two counts of the same calls, the higher stands.
+    /// Raises each token count to that in `total`. When two sources count the same calls, the
+    /// higher count wins.
     pub(super) fn reach(&mut self, total: Tokens) {
         self.tokens = each(self.tokens, total, u64::max);
     }
@@ -97,14 +98,15 @@ impl Report {
         self.tokens != Tokens::default()
     }
 
-    /// Whether the totals are all that a run which has ended used. No reply takes no tokens.
+    /// Whether the totals of a finished run are complete. Every reply uses tokens, so a reply with none
+    /// counted means that they aren't.
     pub(super) fn is_known(&self) -> bool {
         self.is_whole && (self.has_tokens() || !self.has_replied)
     }
 }
 
 impl Ending {
-    /// For a call that the provider refused, from the error fields that the program gives.
+    /// Classifies a call that the provider refused, by the status and message that the program reports.
     pub(super) fn of_status(status: Option<u64>, message: &str, until: Option<Timestamp>) -> Self {
         let is_account = ACCOUNT.iter().any(|start| message.starts_with(start));
         match status {
@@ -115,7 +117,7 @@ impl Ending {
     }
 }
 
-/// A line of JSON. Programs print warnings among their events, and those aren't events.
+/// Parses a line of JSON. Returns `None` for the plain warnings that programs print among their events.
 pub(super) fn event(line: &str) -> Option<Value> {
     serde_json::from_str(line).ok()
 }
@@ -132,7 +134,7 @@ pub(super) fn dollars(value: &Value) -> Money {
     Money::from(value.as_f64().unwrap_or(0.0))
 }
 
-/// From figures whose input leaves out what the cache served or stored.
+/// Converts counts whose `input` excludes cache reads and writes. In [`Tokens`], `input` includes them.
 pub(super) fn beside_cache([input, read, write, output]: [&Value; 4]) -> Tokens {
     let (cache_read, cache_write) = (count(read), count(write));
     Tokens {

@@ -1,4 +1,4 @@
-//! One run of a coding agent at a desk: starts it, reads it as it goes, and says how it ended.
+//! One run of a coding agent in a working directory: starts it, follows its output, and says how it ended.
 
 use std::io;
 use std::time::Duration;
@@ -19,9 +19,9 @@ use crate::format::usage::Money;
 use crate::format::{limits, text};
 use crate::process::{End, Output};
 
-/// Events repeat every file that the agent reads, and some come for each token.
+/// Large, because events repeat every file that the agent reads, and some programs emit one for each token.
 const STDOUT_BYTES: u64 = 256 << 20;
-/// How often its logs and its login are looked at while it is silent.
+/// How often the logs are read and the login is synced while the program is silent.
 const TICK: Duration = Duration::from_millis(500);
 
 pub(super) struct Request<'a> {
@@ -32,13 +32,13 @@ pub(super) struct Request<'a> {
     pub(super) deadline: Duration,
 }
 
-/// Dropping it takes back the login, and removes the run's own folder.
+/// Dropping a session syncs refreshed tokens back to the operator's login, and removes the run's own folder.
 pub(super) struct Session<'a> {
     grant: &'a Grant,
     work_dir: &'a WorkDir,
     own: Own,
     loan: Option<Loan<'a>>,
-    /// With the tokens that it gets by refreshing, which the worker has never seen.
+    /// Includes the tokens that the program gets by refreshing, which the worker has never seen.
     secrets: Secrets,
     reader: Box<dyn Reader>,
     pub(super) report: Report,
@@ -53,7 +53,8 @@ impl<'a> Session<'a> {
                 grant.preset.name
             )));
         }
-        // Beside the desk: out of what is committed, out of the lasting home, and swept with the desk.
+        // The run's own folder goes beside the working directory. There it is not committed, stays out of the
+        // agent's lasting home, and is cleaned up with the working directory.
         let beside = work_dir.folder().parent().unwrap_or(work_dir.folder());
         let mut session = Self {
             grant,
@@ -69,7 +70,7 @@ impl<'a> Session<'a> {
         Ok(session)
     }
 
-    /// The program with `args` in place of the preset's.
+    /// Builds the command that runs the program. If given, `args` replaces the usual arguments.
     pub(super) fn command(&self, request: &Request<'_>, args: Option<&str>) -> Result<Run, Broken> {
         let (grant, preset) = (self.grant, self.grant.preset);
         let invocation = (preset.invoke)(&Occasion {
@@ -90,7 +91,7 @@ impl<'a> Session<'a> {
             .and_then(|()| self.own.make_folder(preset.logs.unwrap_or_default()))
             .map_err(no_folder)?;
 
-        // Looked for each time, since it may be installed or upgraded while the worker runs.
+        // Find the program for each run, since it may be installed or upgraded while the worker runs.
         let Program { mut argv, needs } = Program::find(&grant.program, &grant.path);
         match args {
             Some(args) => argv.push(args.to_owned()),
@@ -99,7 +100,7 @@ impl<'a> Session<'a> {
         let env = invocation.env.into_iter();
         let env = env.map(|(name, value)| (name.to_owned(), value));
         let shown = needs.into_iter().chain(grant.mounts.clone());
-        // First, so that a computer which can't give this says so before it asks for the rest.
+        // Mounted first, so that a computer which can't mount this folder reports that before other mounts.
         let own = std::iter::once((self.own.path().to_owned(), true));
         let mounts = own.chain(shown.map(|path| (path, false)));
         Ok(Run {
@@ -114,7 +115,8 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Runs it to its end. `watch` sees the report whenever that may have changed, and says whether to stop.
+    /// Runs the program to its end. `watch` is called whenever the report may have changed, and returns
+    /// whether to stop the program.
     pub(super) async fn run(
         &mut self,
         request: &Request<'_>,
@@ -143,7 +145,7 @@ impl<'a> Session<'a> {
                     }
                     _ = ticks.tick() => {
                         self.read_logs();
-                        // Tried again on the next tick, and reported at the end.
+                        // A failed sync is retried on the next tick, and reported at the end.
                         let _ = self.level();
                     }
                 }
@@ -156,7 +158,7 @@ impl<'a> Session<'a> {
         tokio::join!(running, reading).0
     }
 
-    /// `None` if we stopped it before it had come to an end of its own.
+    /// How the run ended, or `None` if gitcrew stopped the program before it reported an ending.
     pub(super) fn ending(&mut self, output: &Output, now: Timestamp) -> Option<Ending> {
         self.read_logs();
         let code = match output.end {
@@ -222,7 +224,7 @@ impl<'a> Session<'a> {
 
     fn scrub_entries(&mut self) {
         if !self.report.entries.is_empty() {
-            // It may have refreshed its tokens since the last tick.
+            // The program may have refreshed its tokens since the last tick.
             let _ = self.level();
         }
         for entry in &mut self.report.entries {

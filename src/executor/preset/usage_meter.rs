@@ -9,16 +9,17 @@ use crate::attempt::Attempt;
 use crate::format::transcript::Kind;
 use crate::format::usage::{Money, Price, Tokens, Usage};
 
-/// The call that spends the last of a budget may be the answer, which is paid for and worth the wait.
+/// How long a run may go on once its budget is spent. The call that spent the last of it may be the final
+/// answer, which is paid for and worth the wait.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
-/// Unless it is closed with whole figures, dropping it reports that more was used.
+/// Unless the meter is closed with complete totals, dropping it reports that some usage is unknown.
 pub(super) struct UsageMeter<'a> {
     attempt: &'a Attempt,
     price: Option<Price>,
-    /// The program gives its cost at its end, and nobody has set a price.
+    /// The program reports its cost only at the end, and nobody has set a price.
     cost_comes_last: bool,
-    /// What such a program is told to keep to.
+    /// The cap in dollars that such a program is told to enforce.
     pub(super) cap: Option<Money>,
     tokens: Tokens,
     usd: Money,
@@ -41,7 +42,7 @@ impl<'a> UsageMeter<'a> {
         }
     }
 
-    /// Takes what is new in `report`. Returns whether the run must stop.
+    /// Passes what is new in `report` on to the attempt. Returns whether the run must stop.
     pub(super) fn take(&mut self, report: &mut Report) -> bool {
         let mut goes_on = false;
         for entry in report.entries.drain(..) {
@@ -71,7 +72,8 @@ impl<'a> UsageMeter<'a> {
 
 impl Drop for UsageMeter<'_> {
     fn drop(&mut self) {
-        // A run that was cut short keeps its whole charge, which under a cap is the most that it cost.
+        // A run that was cut short keeps its whole charge. Under a cap, that is the most that
+        // it can have cost.
         let is_covered = !self.is_known && self.cap.is_some();
         if self.cost_comes_last && self.usd == Money(0) && !is_covered {
             self.attempt.report_unpriced();

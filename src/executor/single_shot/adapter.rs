@@ -23,7 +23,7 @@ impl Executor for ModelExecutor {
     }
 }
 
-/// For a task with a `check`, which looks at the files on a desk.
+/// Used for a task with a `check`, which needs the outputs as files in a working directory.
 #[async_trait]
 impl WorkspaceExecutor for ModelExecutor {
     async fn work(&self, attempt: &Attempt, workspace: &Workspace) -> Result<String, Failure> {

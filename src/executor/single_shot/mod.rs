@@ -17,7 +17,7 @@ use crate::llm::{Model, ModelError, Patience, Request};
 pub(crate) use adapter::ModelExecutor;
 use prompt::Goal;
 
-/// How often a task may lose paid replies to an outage before it takes the blame.
+/// How many times a task may lose paid replies to an outage before the outage counts as the task's failure.
 const MAX_WASTED: u32 = 3;
 /// Below this, a prompt that is still too long is tried with no background at all.
 const MIN_ROOM_BYTES: usize = 512;
@@ -57,7 +57,8 @@ pub(crate) async fn answer(
         files: Vec::new(),
     };
     match work.produce().await {
-        // A pause spends no attempt, so a task whose second call always fails would be billed for ever.
+        // Pausing the worker spends no attempt, so a task whose second call always fails would
+        // be billed for ever.
         Err(AnswerError::Worker { reason, .. })
             if paid.load(Ordering::Relaxed)
                 && model.note_waste((&brief.title, &brief.input, &brief.outputs)) >= MAX_WASTED =>
@@ -76,7 +77,7 @@ struct Work<'a> {
     brief: &'a Brief,
     payer: Option<(&'a Metered, &'a Attempt)>,
     paid: &'a AtomicBool,
-    /// Shrinks when the model turns out to have a smaller context.
+    /// The room for background in the prompt. It shrinks when the model turns out to have a smaller context.
     room_bytes: AtomicUsize,
     files: Vec<(String, Vec<u8>)>,
 }
@@ -84,7 +85,7 @@ struct Work<'a> {
 impl Work<'_> {
     async fn produce(&mut self) -> Result<Produced, AnswerError> {
         let brief = self.brief;
-        // Compiled first, so that a bad schema costs nothing.
+        // Compile the schema before any model call, so that a bad schema costs nothing.
         let fits = brief
             .schema
             .as_ref()

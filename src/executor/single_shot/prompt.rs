@@ -137,7 +137,7 @@ pub(super) fn build(
     }
 }
 
-/// Documents in order of importance, until the room is used up.
+/// The prompt's background: documents added in order of importance, until the room is used up.
 #[derive(Default)]
 pub(in crate::executor) struct Background {
     terse: bool,

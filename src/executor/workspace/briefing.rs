@@ -1,4 +1,4 @@
-//! What a model or a command is told about its bench.
+//! What a model or a command is told about its workspace.
 
 use crate::format::prompt::render;
 use crate::format::text;
@@ -43,7 +43,7 @@ impl Briefing {
     }
 }
 
-/// The first of `names`, of which there are `count` in all, on one line.
+/// Lists the first few `names` on one line, and says how many of the `count` in all are left out.
 pub(super) fn list(names: impl IntoIterator<Item = impl AsRef<str>>, count: usize) -> String {
     let shown = |name: &str| text::one_line(text::head(name, 200));
     let names = names.into_iter().take(NAMED);

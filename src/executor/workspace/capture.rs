@@ -1,4 +1,4 @@
-//! Takes the changes in a checkout into a tree, unless one of them must not be pushed.
+//! Writes a checkout's changes to a git tree, unless one of them must not be pushed.
 
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
@@ -22,7 +22,8 @@ const FILES: usize = 10_000;
 const IGNORE_IT: &str = "delete it, or add it to .gitignore";
 
 impl Checkout {
-    /// The files in `folder` that git would take, and the changes that it couldn't.
+    /// The files in `folder` that git would commit, and the paths that it can't: nested repositories and
+    /// files in submodules.
     pub(super) async fn list(&self, folder: &Path) -> Result<(Vec<PathBuf>, Changes), Failure> {
         let (mut files, mut unfit) = (Vec::new(), Changes::new());
         for path in self.clone.list(folder, INPUTS).await.map_err(fault)? {
@@ -44,7 +45,8 @@ impl Checkout {
         Ok((files, unfit))
     }
 
-    /// `reports` are for the queue alone, and stay out of the tree.
+    /// Returns the checkout's tree with `changes` applied. `reports` go only to the queue, so
+    /// they are left out.
     pub(super) async fn capture(
         &self,
         tracker: Arc<Mutex<Tracker>>,
@@ -120,7 +122,8 @@ impl Checkout {
     }
 }
 
-/// A key that the file already held is no leak of ours, and may be only a word that looks like one.
+/// Whether the change adds one of the worker's secrets. A secret that the file already held isn't gitcrew's
+/// leak, and may be an ordinary word that happens to match.
 fn adds_secret(
     repo: &Repo,
     tracker: &Tracker,

@@ -1,4 +1,4 @@
-//! What has changed at a desk since it was laid out.
+//! What has changed in a working directory since it was laid out.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Read};
@@ -15,10 +15,11 @@ use crate::format::tree::BlobId;
 
 /// A larger file counts as changed without being read.
 const HASHED_BYTES: u64 = 2 << 30;
-/// A file that is written twice within one tick of its file system's clock may keep its stamp.
+/// A file that is written twice within one tick of its file system's clock may keep its stamp, so a file
+/// changed within this time gets no stamp.
 const TICK: Duration = Duration::from_secs(2);
 
-/// The files that a desk started with.
+/// The files that a working directory started with.
 pub(crate) type LaidOut = BTreeMap<PathBuf, (Mode, BlobId)>;
 pub(super) type Changes = BTreeMap<PathBuf, Change>;
 
@@ -26,7 +27,7 @@ pub(super) type Changes = BTreeMap<PathBuf, Change>;
 pub(super) enum Change {
     Written(Written),
     Deleted,
-    /// It can't be kept. The text goes on from its name.
+    /// The file can't be kept. The reason is worded to follow its name, as in "can't be read".
     Unfit(String),
 }
 
@@ -34,14 +35,14 @@ pub(super) enum Change {
 pub(super) struct Written {
     pub(super) mode: Mode,
     pub(super) size_bytes: u64,
-    /// While this stays the same, so does the content. None for a file written just now.
+    /// While the stamp stays the same, so does the content. `None` for a file written within the last `TICK`.
     stamp: Option<Stamp>,
 }
 
-/// The inode, and when it last changed: unlike the time of modification, no program can set that.
+/// A file's inode and ctime. Unlike the mtime, the ctime can't be set by a program.
 type Stamp = (u64, i64, i64);
 
-/// Remembers what it has read, so that a look at a desk where little changed reads little.
+/// Finds changed files. It caches hashes and contents, so that a scan reads little when little has changed.
 pub(super) struct Tracker {
     pub(super) folder: Folder,
     laid_out: LaidOut,
@@ -116,7 +117,7 @@ impl Tracker {
         Ok(blob)
     }
 
-    /// The content of a changed file, if `accept` takes it. Only a new content is put to it.
+    /// The content of a changed file, if `accept` takes it. Cached content isn't passed to `accept` again.
     pub(super) fn part(
         &mut self,
         path: &Path,

@@ -12,7 +12,8 @@ use crate::format::task::Task;
 use crate::format::{limits, text};
 use crate::process::End;
 
-/// How much of the end of its output is in the error, which must fit with the words around it.
+/// How much of the end of the check's output is quoted in the error, leaving room for the rest
+/// of the message.
 const TAIL_BYTES: usize = limits::ERROR_BYTES - 400;
 /// Long enough for a computer to start.
 const PROBE_DEADLINE: Duration = Duration::from_secs(120);
@@ -49,7 +50,7 @@ impl<'a> Check<'a> {
         })
     }
 
-    /// Its first word, if that is the name of a program which no task can supply.
+    /// The command's first word, if that names an installed program and not a file that a task could supply.
     pub(super) fn program(&self) -> Option<&str> {
         let first = self.config.command.split_whitespace().next();
         first.filter(|word| is_installed_name(word))
@@ -73,7 +74,8 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// Another attempt would end the same way, and a pause would hold up tasks with other checks.
+    /// The failure for a missing program. It is permanent, because another attempt would end the same way,
+    /// and pausing the worker would hold up tasks with other checks.
     fn lacks(&self, program: &str) -> Failure {
         Failure::permanent(format!(
             "the check `{}` needs `{program}`, which the computer can't run; install it, or add its folder to `read_only` under [computer], and then `retry`",
@@ -81,8 +83,9 @@ impl<'a> Check<'a> {
         ))
     }
 
-    /// The inner error says why the check didn't pass; the outer, why it gave no verdict.
-    /// `is_in_edits` tells whether the task's own edits may be what calls a program.
+    /// The inner error says why the check didn't pass, and the outer error why it gave no verdict.
+    /// `is_in_edits` says whether the task's own edits may be what calls a given program. If so, that
+    /// program's absence is an ordinary failed check.
     pub(super) async fn run(
         &self,
         attempt: &Attempt,
@@ -91,7 +94,7 @@ impl<'a> Check<'a> {
         result: &str,
         is_in_edits: &(dyn Fn(&str) -> bool + Sync),
     ) -> Result<Result<(), String>, Failure> {
-        // With no time-out of its own, it is the attempt's that stops it.
+        // A check with no timeout of its own is stopped by the attempt's timeout.
         let longest = attempt.snapshot.timeout(attempt.task()) * 2;
         let deadline = self.config.timeout.unwrap_or(longest);
         let run = Run {
@@ -99,7 +102,7 @@ impl<'a> Check<'a> {
             env: BTreeMap::from([("GITCREW_TASK_ID".to_owned(), task.id.replace('\0', ""))]),
             deadline,
             network: self.config.network,
-            // Stderr keeps its end, however much is written.
+            // Send all output to stderr, whose end is kept however much is written.
             ..shell(&format!("exec >&2; {}", self.config.command))
         };
         work_dir.upload().await.map_err(broken)?;
@@ -133,7 +136,7 @@ impl<'a> Check<'a> {
     }
 }
 
-/// The installed program that a shell's last complaint says it couldn't run.
+/// The name of the installed program that a shell couldn't run, according to the last line of `stderr`.
 fn unrunnable(stderr: &str) -> Option<&str> {
     let (before, complaint) = stderr.trim_end().lines().last()?.rsplit_once(": ")?;
     let name = before.rsplit(": ").next()?.trim_matches(['\'', '‘', '’']);
@@ -146,7 +149,7 @@ fn unrunnable(stderr: &str) -> Option<&str> {
     Some(name).filter(|name| is_complaint && is_installed_name(name))
 }
 
-/// Whether `word` is a bare name or a full path, and so nothing in the working folder.
+/// Whether `word` is a bare name or a full path, and so doesn't refer to a file in the working directory.
 fn is_installed_name(word: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+./".contains(c);
     let is_bare = word.starts_with(char::is_alphanumeric) && !word.contains('/');

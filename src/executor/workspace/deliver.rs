@@ -1,4 +1,4 @@
-//! Pushes an attempt's tree as a branch of its own, and puts it on record.
+//! Commits an attempt's tree, pushes it to a branch of its own, and records the commit in the task.
 
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use crate::format::task::Task;
 use crate::format::text;
 use crate::git::{GitErrorKind, Push};
 
-/// How often a push is tried before the edits are left to the checkpoint.
+/// How many times a push is tried before giving up, when the edits are safe in the checkpoint.
 const TRIES: u32 = 4;
 const SUBJECT_BYTES: usize = 72;
 const BODY_BYTES: usize = 4_000;
 
 impl Checkout {
-    /// Whether `tree` is anything that the task could complete with.
+    /// Fails if the task can't complete with `tree`, because nothing changed or conflict markers are left.
     pub(super) async fn judge(&self, tree: Oid) -> Result<(), Failure> {
         if self.is_at(self.start.base, tree).await? {
             return Err(Failure::new(
@@ -48,7 +48,8 @@ impl Checkout {
         Ok(found.map_err(fault)? == tree)
     }
 
-    /// Unless the edits are `saved` elsewhere, an outage is waited out for as long as the attempt lasts.
+    /// Commits and pushes `tree`. Unless the edits are `saved` in the checkpoint, it retries through an
+    /// outage for as long as the attempt lasts.
     pub(super) async fn deliver(
         &self,
         attempt: &Attempt,
@@ -69,7 +70,7 @@ impl Checkout {
             let (why, may_pass) = match self.clone.push(&branch, None, commit).await {
                 Push::Accepted => break,
                 Push::Refused(why) => {
-                    // It may be the host's rules or the task's files, and only a person can tell.
+                    // The cause may be the host's rules or the task's files, and only a person can tell.
                     return Err(Failure::permanent(format!(
                         "the host refused {branch}: {why}; `retry` once the host takes it, or `retry --note` to have the files changed"
                     )));
@@ -95,8 +96,8 @@ impl Checkout {
         Ok(work)
     }
 
-    /// Deletes the branches of earlier attempts: those whose commit the new one has, and those that
-    /// never got on record. What was done for another question than today's stays.
+    /// Deletes the branches of earlier attempts whose commit is contained in the new one, or was never
+    /// recorded. A recorded commit for an earlier version of the task keeps its branch.
     async fn retire_earlier(&self, task: &Task) {
         let earlier = task.attempts.iter().filter_map(|attempt| {
             let branch = code::work_branch(&task.id, attempt.token.as_ref()?);
@@ -121,7 +122,7 @@ impl Checkout {
 }
 
 impl WorkspaceConfig {
-    /// The task's title, and then the result or what went wrong.
+    /// The commit message: the task's title, and then the result or what went wrong.
     pub(super) fn message(&self, task: &Task, outcome: &Result<String, Failure>) -> String {
         let title = task.title.clone().unwrap_or_else(|| task.input());
         let title = self.secrets.scrub(&title);
@@ -141,7 +142,7 @@ impl WorkspaceConfig {
         paragraphs.join("\n\n")
     }
 
-    /// Stages what comes after the completion, to land in the same commit.
+    /// Stages the task's hook task and merge task, if any, to land in the same commit as its completion.
     pub(super) fn add_steps(&self, attempt: &Attempt, work: &Work) -> Result<(), Failure> {
         let task = attempt.task();
         if self.hook(&work.repo).is_some() {

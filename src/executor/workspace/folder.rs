@@ -1,4 +1,4 @@
-//! Reads and writes a folder that a model has had its hands on. No link in it is ever followed.
+//! Reads and writes a folder that a model may have changed. No link in it is ever followed.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -20,7 +20,7 @@ impl Folder {
         Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Self)
     }
 
-    /// The file or link at `path`. Whatever lies behind a link isn't there.
+    /// The file or link at `path`. A path that passes through a link counts as missing.
     pub(super) fn look(&self, path: &Path) -> io::Result<Option<(Mode, Metadata)>> {
         for parent in parents(path) {
             if !self.stat(parent)?.is_some_and(|found| found.is_dir()) {
@@ -93,7 +93,7 @@ impl Folder {
         }
     }
 
-    /// Every file and link, as far as the limit goes, and then the folders that weren't looked into.
+    /// Returns every file and link, up to `WALK_ENTRIES` entries, and the folders that weren't scanned.
     pub(super) fn walk(&self) -> (BTreeSet<PathBuf>, Vec<PathBuf>) {
         let (mut files, mut unseen) = (BTreeSet::new(), Vec::new());
         let mut next = std::collections::VecDeque::from([PathBuf::new()]);

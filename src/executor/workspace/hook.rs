@@ -22,7 +22,7 @@ impl WorkspaceConfig {
         if tip.is_none_or(|tip| tip.0 != step.work.commit) {
             return Err(Failure::permanent(not_at(&step.work.branch, step.commit)));
         }
-        // Only a branch that exists, so that no other text from the queue passes for one.
+        // Accept only a branch that exists, so that no other text from the queue reaches the hook as one.
         let asked = [&step.code.merge, &step.code.base].into_iter().flatten();
         let mut asked = asked.filter(|it| branches.tips.contains_key(*it) && !it.starts_with('-'));
         let base = match asked.next() {

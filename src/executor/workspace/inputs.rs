@@ -1,4 +1,4 @@
-//! The queue's files on their way into a folder, and the declared outputs on their way out.
+//! Copies the queue's files into a task's folder, and collects the declared outputs from it.
 
 use std::io;
 use std::path::Path;
@@ -52,7 +52,7 @@ pub(crate) fn collect(attempt: &Attempt, folder: &Folder) -> Result<(), Failure>
     })
 }
 
-/// Reads a plain file. A link could point at anything that the worker can read.
+/// Reads a plain file, and refuses links, which could point at anything that the worker can read.
 fn read_output(folder: &Folder, output: &QueuePath) -> Result<Vec<u8>, String> {
     let unreadable = |error: io::Error| format!("the output {output} can't be read: {error}");
     for part in path::folders(output.as_str()).chain([output.as_str()]) {

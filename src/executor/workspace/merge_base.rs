@@ -1,4 +1,4 @@
-//! A merge lands only a task's own changes. What it was built on must get there first, or never.
+//! A merge lands only a task's own changes, so what the task was built on must reach the target branch first.
 
 use std::sync::Arc;
 
@@ -17,18 +17,18 @@ use crate::rules::lifecycle::steer::{Action, Selection};
 use crate::rules::report::explain::Phase;
 use crate::rules::snapshot::Snapshot;
 
-/// Something that a task was built on, and that the target lacks.
+/// Something that a task was built on, and that the target branch lacks.
 pub(crate) struct Gap {
     /// What is missing, and what to do about it.
     pub(crate) why: String,
-    /// The completed task whose merge would close it.
+    /// The completed task whose merge would close the gap.
     pub(crate) owner: Option<String>,
-    /// The unfinished task or step after which it may have closed by itself.
+    /// The unfinished task or merge task that may close the gap when it finishes.
     pub(crate) awaits: Option<String>,
 }
 
-/// The gaps between `into` and what `task` built `work` on. `default` is the default branch.
-/// The mirror must be no older than `snapshot`.
+/// What `task` built `work` on that the branch `into` lacks. `default` is the default branch. The clone must
+/// be no older than `snapshot`.
 pub(crate) async fn gaps(
     clone: &CodeClone,
     snapshot: &Snapshot,
@@ -37,7 +37,7 @@ pub(crate) async fn gaps(
     default: Option<&str>,
 ) -> Result<Vec<Gap>, GitError> {
     let named = task.code.as_ref().and_then(|code| code.base.as_deref());
-    // Nothing is cut from a work branch, whatever history the two share.
+    // A work branch never counts as the branch that a target was cut from, whatever history the two share.
     let start = named.filter(|it| !it.starts_with(code::WORK_BRANCHES));
     let names = [start.or(default), default, Some(into), Some(&work.base)];
     let [start, default, target, base] = names.map(|it| it.unwrap_or_default().to_owned());
@@ -104,7 +104,8 @@ impl Gap {
 }
 
 impl MergeTask<'_> {
-    /// Ends the attempt, with none spent, by making the step depend on what `gaps` await.
+    /// Makes this merge task depend on the tasks that `gaps` await, which ends the attempt without spending
+    /// it. Fails for good if some gap awaits nothing.
     pub(super) async fn wait_for(&self, gaps: Vec<Gap>) -> Failure {
         if let Some(gap) = gaps.iter().find(|gap| gap.awaits.is_none()) {
             return Failure::permanent(format!("nothing was merged: {}", gap.why));
@@ -116,7 +117,8 @@ impl MergeTask<'_> {
         let all = [std::slice::from_ref(&self.parent.id), &awaited].concat();
         let waited = async {
             depend(attempt, step, &all, State::Assigned).await?;
-            // A step that took the place of one of them just now didn't see this one waiting.
+            // If an awaited merge task was replaced just now, its replacement didn't see this task waiting.
+            // Then stop waiting, so that the next attempt finds the gaps afresh.
             let now = attempt.queue.snapshot();
             let is_dead = |id: &String| now.dependency(id).is_none_or(|it| is_outdated(&now, it));
             if awaited.iter().any(is_dead) {
@@ -127,7 +129,8 @@ impl MergeTask<'_> {
         waited.await.unwrap_or_else(|failure| failure)
     }
 
-    /// Has the steps that wait for one which this has superseded wait for this instead.
+    /// Redirects merge tasks that depend on a merge task which this one replaces, so that they
+    /// depend on this one.
     pub(super) async fn take_over_waiters(&self) -> Result<(), Failure> {
         let (snapshot, step) = (&self.attempt.snapshot, self.attempt.task());
         let is_superseded = |id: &str| {
@@ -163,14 +166,15 @@ fn is_merge(task: &Task) -> bool {
     task.is(Builtin::Merge)
 }
 
-/// Whether it is a merge step that never merged, for a commit that is no longer its task's.
+/// Whether `step` is a merge task that never merged, and whose commit is no longer its parent's
+/// completed work.
 fn is_outdated(snapshot: &Snapshot, step: &Arc<Task>) -> bool {
     let parent = step.parent.as_ref().and_then(|id| snapshot.dependency(id));
     let commit = parent.and_then(|it| Some(it.completed_work()?.commit.clone()));
     is_merge(step) && step.state != State::Completed && step.step_commit() != commit
 }
 
-/// Sets what `step` depends on, if it is still in `state`. That ends any claim on it.
+/// Sets the `depends_on` of the merge task `step`, if it is still in `state`. The edit ends any claim on it.
 async fn depend(
     attempt: &Attempt,
     step: &Task,

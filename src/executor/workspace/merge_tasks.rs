@@ -1,6 +1,7 @@
-//! The steps that follow a task on code, and the one of them that merges it.
+//! Runs the merge and hook tasks that follow a task on code. The merge itself is here too.
 //!
-//! Anyone who can push to the queue can write such a step, or the record that it reads.
+//! Neither such a task nor the record that it reads is trusted: anyone who can push to the
+//! queue can write them.
 
 use std::path::Path;
 use std::time::Duration;
@@ -23,12 +24,12 @@ use crate::git::remote::check_branch_name;
 use crate::git::{GitError, GitErrorKind, Push};
 use crate::rules::features::merge_tasks;
 
-/// How many races one attempt at a merge may lose.
+/// How many push races one attempt at a merge may lose.
 const RACES: u32 = 30;
-/// How often an outage may cut it short.
+/// How many outages one attempt at a merge may wait out.
 const OUTAGES: u32 = 3;
 
-/// A step, with the completed task that it follows.
+/// A merge task or a hook task, with the completed task that it follows.
 pub(super) struct MergeTask<'a> {
     pub(super) attempt: &'a Attempt,
     pub(super) code: &'a Code,
@@ -38,7 +39,7 @@ pub(super) struct MergeTask<'a> {
     pub(super) clone: CodeClone,
 }
 
-/// What merging would come to, as the target stands now.
+/// What merging would do, given the current tip of the target branch.
 enum Plan {
     Done,
     Push { tip: Oid, commit: Oid, is_new: bool },
@@ -54,7 +55,7 @@ struct Request {
     commit: Oid,
     author: Author,
     message: String,
-    /// A commit of the queue, by which its branch is known under any of the repository's addresses.
+    /// A commit of the queue. It identifies the queue's branch, whichever URL the repository is reached by.
     queue_commit: String,
     allow_ci_changes: bool,
 }
@@ -101,7 +102,7 @@ impl WorkspaceConfig {
         })
     }
 
-    /// The inner error is what has to reach the target first.
+    /// The inner error lists what must reach the target branch before this merge can.
     async fn merge(&self, step: &MergeTask<'_>) -> Result<Result<String, Vec<Gap>>, Failure> {
         let (attempt, clone) = (step.attempt, &step.clone);
         let request = self.request(step).await?;
@@ -109,7 +110,7 @@ impl WorkspaceConfig {
         step.take_over_waiters().await?;
         let default = clone.default_branch().await.map_err(fault)?;
         let default = default.as_deref();
-        // Slots that raced each other would each run the check again for every race that they lost.
+        // Merge one at a time: slots that raced each other would rerun the check for every lost race.
         let _turn = clone.lock(&format!("merge {into}")).await.map_err(fault)?;
         let (mut outages, mut passed) = (0, None);
         for _ in 0..RACES {
@@ -193,7 +194,7 @@ impl WorkspaceConfig {
         })
     }
 
-    /// Runs the check on the files that the parent's own check saw, as they are after the merge.
+    /// Runs the check on the merged commit, with the inputs and outputs that the parent task's own check saw.
     async fn check_merged(
         &self,
         step: &MergeTask<'_>,
@@ -223,13 +224,13 @@ impl WorkspaceConfig {
             }
         }
         let result = step.result().await?;
-        // It passed on the task's own files, so those aren't why a program is missing.
+        // The check passed on the task's own files, so its edits aren't why a program is missing.
         check
             .run(attempt, step.parent, &work_dir, &result, &|_| false)
             .await
     }
 
-    /// The step's result. The work branch has served, unless a hook may still want it.
+    /// Returns the merge task's result. Deletes the work branch, unless a hook may still need it.
     async fn merged(&self, step: &MergeTask<'_>, how: &str, into: &str) -> String {
         if self.hook(&step.code.repo).is_none() {
             step.clone.retire(&step.work.branch, step.commit).await;
@@ -245,7 +246,7 @@ impl MergeTask<'_> {
         Ok(result.map_err(Failure::reading)?.unwrap_or_default())
     }
 
-    /// Sends the parent back for another attempt. Repeating this step would end the same way.
+    /// Sends the parent task back for another attempt, since retrying the merge would end the same way.
     fn reopen(&self, why: String) -> Failure {
         let reason = format!("the commit wasn't merged: {why}");
         let act = Effect::Reopen {
@@ -275,7 +276,7 @@ impl Request {
         if !merged.conflicts.is_empty() {
             return Ok(Plan::Conflict(merged.conflicts));
         }
-        // The task's own changes have been looked at, but its base could be any branch.
+        // The task's own changes were checked for CI files, but its base could be any branch.
         let mut ci = repo.changed(tip, merged.commit)?;
         ci.retain(|path| code::is_ci(path) && !self.allow_ci_changes);
         if !ci.is_empty() {

@@ -1,4 +1,4 @@
-//! Where an attempt works: a desk with its inputs and any checkout, and the check of what it did there.
+//! An attempt's workspace: a working directory with its inputs and any checkout, and the check of the work.
 
 mod briefing;
 mod capture;
@@ -42,26 +42,27 @@ use start::Checkout;
 
 /// On a checkout, a new output in this folder is for the queue, and isn't committed.
 const REPORTS: &str = "results/";
-/// The worker's clock for the time-out starts a moment before ours.
+/// The worker starts timing an attempt up to this long before this module does.
 const HEAD_START: Duration = Duration::from_secs(2);
-/// How long the hands have to stop, once the attempt is cancelled.
+/// How long the executor has to stop, once the attempt is cancelled.
 const HANDS_WIND_DOWN: Duration = Duration::from_secs(3);
-/// How long it may take, after that, to save and push what they did.
+/// How long it may take, after that, to save and push the executor's work.
 const WIND_DOWN: Duration = Duration::from_secs(120);
 
-/// An executor that works at a desk.
+/// An executor that works in a workspace.
 #[async_trait]
 pub(crate) trait WorkspaceExecutor: Send + Sync {
-    /// Returns the result. It leaves the declared outputs in the desk's folder, from where they are collected.
+    /// Returns the result, and leaves the declared outputs in the working directory to be collected.
     async fn work(&self, attempt: &Attempt, workspace: &Workspace) -> Result<String, Failure>;
 
-    /// Whether it works only in this machine's copy of the folder, which a download would undo.
+    /// Whether the executor writes only to this machine's copy of the folder, which a download
+    /// would overwrite.
     fn is_local(&self) -> bool {
         false
     }
 }
 
-/// What the operator granted for work at a desk.
+/// What the operator granted for work in a workspace.
 pub(crate) struct WorkspaceConfig {
     pub(crate) computers: Computers,
     pub(crate) repos: BTreeMap<String, RepoConfig>,
@@ -76,10 +77,10 @@ pub(crate) struct WorkspaceConfig {
     pub(crate) secrets: Secrets,
 }
 
-/// A desk that is laid out for one attempt, with the files of its last checkpoint.
+/// A working directory that is laid out for one attempt, with the files of its last checkpoint.
 pub(crate) struct Workspace {
     pub(crate) work_dir: WorkDir,
-    /// The folder, relative to the desk's, that holds attachments and dependencies' outputs.
+    /// The folder, relative to the working directory, that holds attachments and dependencies' outputs.
     pub(crate) inputs: &'static str,
     /// For the prompt: what the folder holds, and what will be done with it. May be empty.
     pub(crate) briefing: String,
@@ -92,7 +93,7 @@ pub(crate) struct Workspace {
 }
 
 impl WorkspaceConfig {
-    /// Lays out a bench, has `hands` work at it, and then collects, checks and pushes what they did.
+    /// Lays out a workspace, has `executor` work in it, and then collects, checks and pushes the work.
     pub(crate) async fn run(
         &self,
         attempt: &Attempt,
@@ -110,7 +111,7 @@ impl WorkspaceConfig {
             }
         };
         if !executor.is_local() {
-            // Half a download must not take the place of the files that were saved last.
+            // Stop if this fails: a partial download must not replace the files that were saved last.
             workspace
                 .work_dir
                 .download()
@@ -121,7 +122,7 @@ impl WorkspaceConfig {
                 })?;
         }
 
-        // All of it is taken before the check, so that nothing which that writes passes for the work.
+        // Capture the work before the check runs, so that files written by the check aren't taken for it.
         let (changes, tree) = match workspace.changes().await {
             Ok(changes) => {
                 let tree = workspace.capture(&changes).await;
@@ -131,7 +132,8 @@ impl WorkspaceConfig {
         };
         let mut packed = workspace.pack(changes).await?;
         packed.manifest.note = note(attempt.task());
-        // Until the work has been judged and pushed, whoever comes next needs only to do that.
+        // Save the result with the files, so that if checking or pushing is cut short, the next
+        // attempt needs only to do that.
         let is_delayed = check.is_some() || workspace.checkout.is_some();
         let done = worked.as_ref().ok().filter(|_| is_delayed && tree.is_ok());
         let is_finished = done.is_some_and(|result| packed.finish(&self.secrets.scrub(result)))
@@ -140,7 +142,7 @@ impl WorkspaceConfig {
             packed.manifest.result = None;
         }
         let is_saved = is_finished || (keep(attempt, &packed).await && packed.is_whole());
-        // An attempt that is given back leaves no record.
+        // Whether the failure will be recorded in the task. An attempt that is given back leaves no record.
         let is_recorded = |failure: &Failure| match is_cancelled(attempt) {
             true => Instant::now() + HEAD_START >= time_up,
             false => matches!(
@@ -157,7 +159,7 @@ impl WorkspaceConfig {
             (Err(failure), _) | (_, Err(failure)) => Err(failure.clone()),
         };
 
-        // Finished work that the set-up stands in the way of stays as it is, for a `retry` to deliver.
+        // Finished work that is blocked by the set-up stays in the checkpoint, for a `retry` to deliver.
         let is_stuck = |failure: &Failure| is_finished && failure.disposition == Disposition::Task;
 
         if let (Some(checkout), Ok(Some(tree))) = (&workspace.checkout, tree.clone()) {
@@ -168,7 +170,7 @@ impl WorkspaceConfig {
                     Ok(work) => self.add_steps(attempt, &work)?,
                     Err(failure) => outcome = Err(failure),
                 },
-                // Nobody would find the branch of one that leaves none.
+                // Push unfinished work only if the attempt is recorded, or nobody would find the branch.
                 Err(failure) if is_recorded(failure) && !is_stuck(failure) => {
                     if !checkout.is_at(checkout.start.head, tree).await?
                         && let Err(why) = deliver.await
@@ -184,7 +186,8 @@ impl WorkspaceConfig {
             Err(failure) if is_stuck(failure) => {
                 failure.message += "; the finished work is saved, so a plain `retry` doesn't run the executor again"
             }
-            // The work would be paid for again after every pause, so it has to spend an attempt.
+            // The result couldn't be saved, and would be paid for again after every pause. So
+            // spend an attempt.
             Err(failure) if !is_recorded(failure) && done.is_some() => {
                 failure.disposition = Disposition::Attempt
             }
@@ -210,7 +213,7 @@ impl Workspace {
         self.changes_among(listed).await
     }
 
-    /// With nothing listed, it looks at every file.
+    /// The changes among the `listed` files, or among all files if there is no list.
     async fn changes_among(
         &self,
         listed: Option<(Vec<PathBuf>, Changes)>,
@@ -302,7 +305,7 @@ impl Workspace {
     }
 }
 
-/// Saves the files beside whatever conversation the hands have saved. Returns whether that worked.
+/// Saves the files beside whatever conversation the executor has saved. Returns whether that worked.
 async fn keep(attempt: &Attempt, packed: &Packed) -> bool {
     let kept = async {
         let mut checkpoint = attempt.saved().await.map_err(|error| error.to_string())?;
@@ -340,7 +343,7 @@ fn is_cancelled(attempt: &Attempt) -> bool {
     futures_util::FutureExt::now_or_never(attempt.cancelled()).is_some()
 }
 
-/// A repository that can't be reached or read is no fault of the task.
+/// Only a refusal fails the attempt. A repository that can't be reached or read isn't the task's fault.
 fn fault(fault: GitError) -> Failure {
     match fault.kind {
         GitErrorKind::Refused => Failure::new(fault.message),

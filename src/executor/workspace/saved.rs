@@ -1,5 +1,5 @@
-//! A desk's changed files as parts of a checkpoint, and back. A checkpoint comes from the queue, so
-//! nothing in it is trusted.
+//! Saves a working directory's changed files as parts of a checkpoint, and restores them. A checkpoint comes
+//! from the queue, so nothing in it is trusted.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -18,12 +18,12 @@ use crate::format::{ids, limits, text};
 
 const PREFIX: &str = "bench";
 const MANIFEST: &str = "bench.json";
-/// The rest of a checkpoint is the conversation's.
+/// The room for files in a checkpoint. The rest is reserved for the conversation.
 const ROOM_BYTES: u64 = limits::CHECKPOINT_BYTES - (12 << 20);
 const ROOM_PARTS: usize = limits::CHECKPOINT_PARTS - 300;
-/// For what the manifest holds beside its files.
+/// Reserved for the manifest's fields other than `files`.
 const SPARE_BYTES: u64 = 256 * 1024;
-/// A manifest's line for one file, less its name.
+/// The size of one file's entry in the manifest, without its name.
 const ENTRY_BYTES: u64 = 100;
 const ENTRIES: usize = 20_000;
 /// How many of the files that were left out are named.
@@ -44,7 +44,8 @@ pub(super) struct Manifest {
     /// The work is done, with this result, and only its check or its push is still to come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) result: Option<String>,
-    /// A digest of the `retry` note that the work was done under. Another note asks for more work.
+    /// A digest of the `retry` note under which the work was done. If the note changes, the
+    /// executor runs again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) note: Option<String>,
 }
@@ -62,8 +63,8 @@ pub(super) struct Packed {
 }
 
 impl Packed {
-    /// Takes what fits: `outputs` first, then the files nearest the top, so that a folder of
-    /// installed packages crowds out nothing.
+    /// Packs the changes that fit: `outputs` first, then the files with the shallowest paths, so that a
+    /// folder of installed packages crowds out nothing.
     pub(super) fn of(
         tracker: &mut Tracker,
         changes: &Changes,
@@ -126,14 +127,15 @@ impl Packed {
         !self.is_whole() || self.parts.values().any(holds)
     }
 
-    /// Spares the next attempt the work, if this holds all of it. Returns whether it does.
+    /// Stores `result`, so that the next attempt can skip the work, if the result and every changed file fit.
+    /// Returns whether they do.
     pub(super) fn finish(&mut self, result: &str) -> bool {
         let fits = self.is_whole() && result.len() <= RESULT_BYTES;
         self.manifest.result = fits.then(|| result.into());
         fits
     }
 
-    /// Replaces the bench's parts of `checkpoint`, and no others.
+    /// Replaces the workspace's parts of `checkpoint`, and no others.
     pub(super) fn put_into(&self, checkpoint: &mut Checkpoint) {
         checkpoint.parts.retain(|name, _| !name.starts_with(PREFIX));
         if !self.manifest.is_empty() || self.manifest.origin.is_some() {
@@ -166,7 +168,7 @@ impl Manifest {
     /// Writes the files into `folder`. What can't be written joins those that were left out.
     pub(super) fn restore(&mut self, checkpoint: &Checkpoint, folder: &Folder) {
         let mut files: Vec<_> = std::mem::take(&mut self.files).into_iter().collect();
-        // A file may have become a folder.
+        // Apply deletions first, since a file may have been replaced by a folder.
         files.sort_by_key(|(_, stored)| stored.is_some());
         let mut room_bytes = ROOM_BYTES;
         for (index, (name, stored)) in files.into_iter().enumerate() {
@@ -189,7 +191,8 @@ impl Manifest {
         }
     }
 
-    /// For a checkout that the files aren't changes to. They are either in its commit, or `lost`.
+    /// Drops the saved files, except outputs under `results/`, when the checkout isn't the one that they were
+    /// changes to. The dropped files are already in its commit or, if `lost`, are listed as left out.
     pub(super) fn keep_only(&mut self, outputs: &[QueuePath], lost: bool) {
         let is_output = |name: &String| outputs.iter().any(|output| output.as_str() == name);
         let files = std::mem::take(&mut self.files).into_iter();
@@ -231,8 +234,8 @@ fn is_plain(name: &str) -> bool {
             .any(|part| matches!(part, "" | "." | "..") || is_git(part))
 }
 
-/// A link may climb no higher than the desk, and then only descend: an operator's command, which
-/// has no sandbox, would write wherever it led.
+/// Whether a file is safe to save or restore. A link's target may climb no higher than the working directory,
+/// and then only descend: an operator's command has no sandbox, and would write wherever the link led.
 fn is_safe(name: &str, mode: Mode, bytes: &[u8]) -> bool {
     if mode != Mode::Link {
         return true;

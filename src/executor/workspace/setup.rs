@@ -1,4 +1,4 @@
-//! Lays out a bench: the checkout, the inputs, the files of the last checkpoint, and the briefing.
+//! Lays out a workspace: the checkout, the inputs, the files of the last checkpoint, and the briefing.
 
 use std::sync::{Arc, Mutex};
 
@@ -28,7 +28,7 @@ impl WorkspaceConfig {
         }
         let checkpoint = attempt.saved().await.map_err(Failure::reading)?;
         let (mut manifest, mut briefing) = (Manifest::read(&checkpoint), Briefing::default());
-        // With neither files nor a conversation to keep true, it may as well start from newer code.
+        // With no saved files or conversation that refer to the old checkout, start from newer code.
         let is_empty = manifest.is_empty() && checkpoint.turn == 0;
         manifest.origin.take_if(|_| is_empty);
         let (checkout, files) = match &task.code {

@@ -20,12 +20,12 @@ use crate::git::{GitError, GitErrorKind};
 use crate::rules::graph;
 use crate::rules::snapshot::Snapshot;
 
-/// Where a checkout has its inputs. Git overlooks it, and it is never committed.
+/// The folder for a checkout's inputs. Git ignores it, and it is never committed.
 pub(super) const INPUTS: &str = ".gitcrew-inputs";
 /// The most dependencies' commits that one checkout merges.
 const UPSTREAM: usize = 1_000;
 
-/// A desk's checkout, as it was laid out.
+/// A working directory's checkout, as it was laid out.
 pub(super) struct Checkout {
     pub(super) clone: CodeClone,
     pub(super) repo: String,
@@ -34,31 +34,31 @@ pub(super) struct Checkout {
     pub(super) start: Start,
     /// Whether any file held the markers of a conflict.
     pub(super) had_markers: bool,
-    /// Whether it starts from a completed commit that a person has sent back with a note.
+    /// Whether the checkout starts from a completed commit that a person has sent back with a note.
     pub(super) was_sent_back: bool,
 }
 
 pub(super) struct Start {
     pub(super) origin: Origin,
-    /// Everything but the task's own changes.
+    /// The commit that holds everything but the task's own changes.
     pub(super) base: Oid,
     /// What was checked out.
     pub(super) head: Oid,
-    /// Those of the attempt's commit. It takes the place of a merge that was made for it, so that
-    /// the history has that merge only with its conflicts resolved.
+    /// The parents of the attempt's commit. If `head` is a merge of newer changes into earlier work, the
+    /// attempt's commit replaces it, so that the history has that merge only with its conflicts resolved.
     pub(super) parents: Vec<Oid>,
     pub(super) submodules: Vec<PathBuf>,
     conflicts: Vec<String>,
     lost_earlier: bool,
 }
 
-/// The names from which an origin is found.
+/// The branches and commits from which an [`Origin`] is resolved.
 struct Sources {
     base: String,
     /// Whether the task itself names that base.
     is_asked: bool,
     earlier: Option<Work>,
-    /// By their tasks' ids.
+    /// The dependencies' commits, each with its task's id.
     dependencies: Vec<(String, Work)>,
     /// The branches that the earlier commit couldn't be merged into.
     targets: Vec<String>,
@@ -69,7 +69,7 @@ impl WorkspaceConfig {
         CodeClone::named(repo, &self.repos, &self.queue, &self.folder).map_err(Failure::not_now)
     }
 
-    /// Checks the code out into `folder`. Of `manifest`, only what still applies to it is left.
+    /// Checks the code out into `folder`, and drops from `manifest` whatever doesn't apply to this checkout.
     pub(super) async fn check_out(
         &self,
         attempt: &Attempt,
@@ -85,7 +85,7 @@ impl WorkspaceConfig {
         clone.refresh(&wanted).await.map_err(fault)?;
         let author = clone.author(attempt.agent()).await;
 
-        // Once an attempt's commit is on record, it has all that the checkpoint has.
+        // A commit recorded since the checkpoint was saved has all its changes, so the saved origin is stale.
         let earlier = sources.earlier.as_ref().map(|work| &work.commit);
         let saved = manifest.origin.take();
         let saved = saved.filter(|origin| origin.earlier.as_ref() == earlier);
@@ -212,7 +212,7 @@ impl Sources {
     }
 }
 
-/// The nearest commits to `repo` upstream of `task`. Each already has those further up.
+/// The commits to `repo` of the nearest upstream tasks that have one. Each contains those further upstream.
 fn dependencies(
     snapshot: &Snapshot,
     task: &Task,

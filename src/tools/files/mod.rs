@@ -1,4 +1,4 @@
-//! Reads, writes, edits, lists and searches files, at the desk and in the agent's home.
+//! Reads, writes, edits, lists and searches files, in the working directory and in the agent's home.
 
 mod place;
 mod walk;
@@ -94,7 +94,7 @@ impl<'a> Files<'a> {
         job: impl FnOnce(&Place) -> Result<T, String> + Send + 'static,
     ) -> Result<T, ToolError> {
         let place = Place::find(self.work_dir, path)?;
-        // A program on a remote computer may have written since the last look.
+        // A program on a remote computer may have changed files since the last download.
         self.work_dir.download().await?;
         let done = tokio::task::spawn_blocking(move || job(&place)).await;
         done.unwrap_or_else(|crash| Err(crash.to_string()))
@@ -209,7 +209,7 @@ fn replace(bytes: Vec<u8>, old: &str, new: &str) -> Result<String, String> {
     let at = whole
         .find(&old)
         .ok_or("`old` isn't in it; read the file, and copy the text exactly")?;
-    // From the end, because two occurrences may overlap.
+    // Search from the end instead of counting matches, because two occurrences may overlap.
     if whole.rfind(&old) != Some(at) {
         return Err("`old` occurs more than once; give more of the text around it".into());
     }

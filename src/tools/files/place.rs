@@ -43,7 +43,7 @@ impl Place {
         })
     }
 
-    /// Another path under the same root, as the model would write it.
+    /// Formats a path under the same root as the model would write it.
     pub(super) fn show(&self, path: &Path) -> String {
         let parts = path.components().filter(|part| *part != Component::CurDir);
         format!("{}{}", self.prefix, parts.collect::<PathBuf>().display())
@@ -72,7 +72,7 @@ impl Place {
             return Err(too_large());
         }
         let mut bytes = Vec::new();
-        // It may be growing.
+        // Limit the read too, since the file may be growing.
         let read = file
             .take(max_bytes + 1)
             .read_to_end(&mut bytes)
@@ -96,8 +96,8 @@ impl Place {
             .map_err(explain)
     }
 
-    /// Opens only a plain file. It looks before, since opening a device can act on it, and after,
-    /// since a running program can put a pipe in its place.
+    /// Opens only a plain file. The type is checked before opening, since opening a device can have side
+    /// effects, and again after, since a running program can put a pipe in the file's place.
     fn open(&self, path: &Path, options: &mut OpenOptions) -> Result<File, String> {
         let plain = |found: cap_std::fs::Metadata| match found.file_type() {
             kind if kind.is_file() => Ok(()),
@@ -120,7 +120,7 @@ fn home(work_dir: &WorkDir) -> Result<io::Result<Dir>, ToolError> {
 
 pub(super) fn explain(error: io::Error) -> String {
     match (error.kind(), error.raw_os_error()) {
-        // The refusal is cap-std's own, not the system's.
+        // With no OS error code, this is cap-std refusing a path that leaves the root.
         (io::ErrorKind::PermissionDenied, None) => OUTSIDE.to_owned(),
         (io::ErrorKind::NotFound, _) => "it doesn't exist".to_owned(),
         _ => error.to_string(),

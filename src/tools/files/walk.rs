@@ -50,7 +50,7 @@ pub(super) fn search(place: &Place, pattern: &Regex) -> Result<String, String> {
         };
         let whole = text::decode(&bytes).unwrap_or_default();
         let found = whole.lines().zip(1..).filter_map(|(line, number)| {
-            // In a long line, the part with the match.
+            // Of a long line, show the part around the match.
             let start = pattern.find(line)?.start().saturating_sub(LINE_BYTES / 2);
             let shown = text::head(&line[line.floor_char_boundary(start)..], LINE_BYTES);
             Some(format!("{}:{number}: {shown}", place.show(path)))

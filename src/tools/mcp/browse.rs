@@ -1,4 +1,4 @@
-//! What a model reads of the catalogue: the four tools for it, searches and lists.
+//! How a model browses the MCP catalogue: the specs of the four `mcp_*` tools, searching and listing.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -99,7 +99,7 @@ impl McpKit<'_> {
         Ok(lines.join("\n"))
     }
 
-    /// Starts no server.
+    /// Lists the servers, the groups and the agent's tools, without starting any server.
     fn overview(&self) -> String {
         let mut lines = vec!["Servers:".to_owned()];
         for (name, session) in &self.sessions {
@@ -128,7 +128,7 @@ impl McpKit<'_> {
         lines.join("\n")
     }
 
-    /// Some models fill in every optional argument, with an empty string.
+    /// Resolves a `server` argument. Blank means none, since some models fill in every optional argument.
     fn named(&self, server: Option<String>) -> Result<Option<String>, ToolError> {
         let server = server.filter(|name| !name.trim().is_empty());
         let pick = server.map(|name| self.catalogue.pick(name.trim()));
@@ -147,7 +147,7 @@ impl McpKit<'_> {
     }
 }
 
-/// A word counts most in the tool's name, and least in what the operator says of its server.
+/// Ranks a tool for a search. A word counts most in the tool's name, and least in its server's description.
 fn score(words: &[&str], tool: &Tool, about: &str) -> usize {
     let places = [
         (4, tool.pick.to_string().to_lowercase()),

@@ -29,7 +29,7 @@ pub(super) fn write<'a>(picks: impl IntoIterator<Item = &'a Pick>) -> Value {
     json!({ "tools": names })
 }
 
-/// What the agent added in earlier tasks, latest first. A missing or spoiled file holds nothing.
+/// The tools that the agent added in earlier tasks, latest first. A missing or corrupt file counts as empty.
 pub(super) async fn load(catalogue: &Catalogue, work_dir: &WorkDir) -> Vec<Pick> {
     let bytes = match work_dir.home_files() {
         Some(home) => home.and_then(|home| read_file(&home)),
@@ -39,7 +39,7 @@ pub(super) async fn load(catalogue: &Catalogue, work_dir: &WorkDir) -> Vec<Pick>
     read(catalogue, &kept)
 }
 
-/// Reads the file afresh, since the agent may be at another task too.
+/// Updates the saved choice. The file is read afresh, since the agent may be working on another task too.
 pub(super) async fn change(
     catalogue: &Catalogue,
     work_dir: &WorkDir,

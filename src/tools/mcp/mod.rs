@@ -28,9 +28,9 @@ pub(crate) struct McpKit<'a> {
     catalogue: Catalogue,
     work_dir: &'a WorkDir,
     sessions: BTreeMap<String, Session<'a>>,
-    /// Single tools, each listed by its server.
+    /// The agent's tools. Each pick is a single tool that its server has listed.
     mine: BTreeSet<Pick>,
-    /// Why each server that could not be listed was not.
+    /// The error for each server whose tools couldn't be listed.
     faults: BTreeMap<String, String>,
 }
 
@@ -118,7 +118,8 @@ impl<'a> McpKit<'a> {
         Ok(format!("Removed: {}", removed.join(", ")))
     }
 
-    /// Beside the catalogue's names, a model is apt to use the one by which it calls a tool.
+    /// Resolves the `names` argument. Besides the catalogue's names, it accepts the name by which a tool is
+    /// called, such as `mcp__a__echo`, which models tend to use.
     fn resolve(&self, arguments: Value) -> Result<Vec<Pick>, ToolError> {
         let names = match parse::<Names>(arguments)?.names {
             OneOrMore::One(name) => vec![name],
@@ -137,7 +138,7 @@ impl<'a> McpKit<'a> {
         Ok(picks)
     }
 
-    /// Makes all of `picks` the agent's, or none. Returns the single tools that they stand for.
+    /// Adds all of `picks` to the agent's tools, or none. Returns the single tools that they expand to.
     fn take(&mut self, picks: &[Pick]) -> Result<BTreeSet<Pick>, String> {
         let mut wanted = BTreeSet::new();
         for pick in picks {
@@ -167,7 +168,7 @@ impl<'a> McpKit<'a> {
         Ok(wanted)
     }
 
-    /// Learns the tools of these servers, or why it can't.
+    /// Lists the tools of these servers, and records the error of each server that fails.
     async fn list(&mut self, servers: &BTreeSet<String>) -> Result<(), ToolError> {
         let sessions = self.sessions.iter_mut();
         let mut asked: Vec<_> = sessions

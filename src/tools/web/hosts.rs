@@ -21,7 +21,7 @@ pub(super) enum Reach {
 enum Rule {
     Any,
     Exact(Place),
-    /// Hosts under this one, but not itself.
+    /// The subdomains of this host, but not the host itself.
     Under(Place),
 }
 
@@ -50,7 +50,7 @@ impl Hosts {
         self.0.is_empty()
     }
 
-    /// For a model to read.
+    /// The allowed hosts, listed for a model to read.
     pub(super) fn summary(&self) -> String {
         let rules: Vec<_> = self.0.iter().map(Rule::describe).collect();
         text::abridge(&rules.join(", "), 800)
@@ -76,7 +76,7 @@ impl Hosts {
         if self.0.iter().any(names) {
             Ok(Reach::Anywhere)
         } else if self.0.iter().any(covers) {
-            // An address is connected to without asking the resolver that guards names.
+            // An IP address bypasses the resolver that guards names, so check it here.
             if let Ok(address) = host.trim_matches(['[', ']']).parse() {
                 public::check(host, address)?;
             }
@@ -99,7 +99,7 @@ impl Rule {
         let (scheme, rest) = entry.split_once("://").unwrap_or(("https", entry));
         let under = rest.strip_prefix("*.");
         let read = |scheme: &str| Url::parse(&format!("{scheme}://{}", under.unwrap_or(rest))).ok();
-        // A URL forgets a port that is its scheme's own.
+        // `Url` drops a scheme's default port, so parse with both schemes to see an explicit 80 or 443.
         let port = read("http")?.port().or(read("https")?.port());
         let url = read(scheme).filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let host = host(&url).to_owned();
@@ -136,7 +136,7 @@ impl Place {
     }
 }
 
-/// In lower case and ASCII, as the parser leaves it, and without the root's dot.
+/// The URL's host, in lower-case ASCII as the parser leaves it, and without a trailing dot.
 fn host(url: &Url) -> &str {
     let host = url.host_str().unwrap_or_default();
     host.strip_suffix('.').unwrap_or(host)

@@ -22,7 +22,7 @@ use crate::http;
 use crate::llm::ToolSpec;
 use hosts::{Hosts, Reach};
 
-/// For a whole call: its redirects, the download and the reading of it.
+/// The timeout for a whole call: its redirects, the download and the conversion to text.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 const MAX_URL_BYTES: usize = 4096;

@@ -15,20 +15,22 @@ pub(super) const MAX_PAGE_BYTES: usize = 2 * 1024 * 1024;
 /// Rendering costs more for each level, and browsers stop at about this depth too.
 const MAX_DEPTH: usize = 512;
 const MAX_NODES: usize = 500_000;
-/// Far more than a sound page needs. The parser repeats unclosed tags in every later paragraph, so
-/// this bounds its memory too.
+/// Far more than a well-formed page needs. The parser repeats unclosed tags in every later paragraph, so this
+/// bounds its memory too.
 const PARSE_TIME: Duration = Duration::from_secs(3);
 const PARSE_STEP_BYTES: usize = 256;
 /// Wide, since a line break is of no use to a model.
 const WIDTH: usize = 400;
-/// Longer links stay as they are written: a long base would multiply a page of short ones.
+/// A link is left relative if its full URL would be longer than this. Otherwise a long base URL would
+/// multiply the size of a page of short links.
 const MAX_LINK_BYTES: usize = 500;
 const ERROR_BYTES: usize = 1000;
 
-/// Ends the parse, which can take minutes on a page that is nothing but open tags.
+/// A reader that fails after a deadline, to end a parse that can take minutes on a page of
+/// nothing but open tags.
 struct Until<'a>(Instant, &'a [u8]);
 
-/// The page under its final URL. A status other than success is an error.
+/// Returns the page's final URL, followed by its text. A status other than success is an error.
 pub(super) async fn read(response: Response, deadline: Instant) -> Result<String, String> {
     let (url, status) = (response.url().clone(), response.status());
     let body = body(response, deadline).await;
@@ -106,7 +108,7 @@ fn render(html: &str, url: &Url, deadline: Instant) -> Result<String, String> {
     config.render_to_string(tree, WIDTH).map_err(why)
 }
 
-/// Makes each link a URL that the tool takes.
+/// Makes each link an absolute URL, which the model can pass back to the tool.
 fn complete_links(dom: &RcDom, url: &Url) -> Result<(), String> {
     let mut base = url.clone();
     let mut waiting = vec![(dom.document.clone(), 0)];

@@ -1,4 +1,4 @@
-//! Keeps a host that only a wildcard allows away from this machine and its private networks.
+//! Stops a host that is allowed only by a wildcard from resolving to this machine or a private network.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -7,13 +7,13 @@ use reqwest::{Client, Url, redirect};
 
 use crate::http;
 
-/// The client connects to the very addresses that were checked, so a second answer from DNS can't
-/// change them.
+/// A resolver that refuses non-public addresses. The client connects to the very addresses that were checked,
+/// so a second answer from DNS can't change them.
 struct PublicOnly;
 
 /// A client that follows no redirect, and uses no proxy, which would resolve the name itself.
 pub(super) fn client(url: &Url) -> Result<Client, String> {
-    // It installs the TLS provider, and explains missing certificates.
+    // Called for its side effects: it installs the TLS provider, and explains missing certificates.
     http::client(url)?;
     let mut builder = Client::builder()
         .user_agent(concat!("gitcrew/", env!("CARGO_PKG_VERSION")))

@@ -53,7 +53,7 @@ impl Display for Rating {
     }
 }
 
-/// How it fared, without its code.
+/// Shows the build's test runs, rating and any rejection, but not its code.
 impl Display for Build {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut lines = Vec::new();
@@ -94,12 +94,12 @@ fn rejection(f: &mut Formatter<'_>, verdict: Option<&Verdict>) -> fmt::Result {
     }
 }
 
-/// So that nothing in `text` can pass for a line of ours.
+/// Indents every line, so that nothing in `text` can be mistaken for a line that gitcrew wrote.
 pub(crate) fn indented(text: &str) -> String {
     Vec::from_iter(text.trim_end().lines().map(|line| format!("    {line}"))).join("\n")
 }
 
-/// Each under its number, counted from 1.
+/// Puts each item under a heading such as "Draft 1", counting from 1.
 pub(crate) fn numbered(heading: &str, all: &[impl Display]) -> String {
     let parts = (1..)
         .zip(all)

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::format::text;
 
-/// The task's. It is no part of the `spec`, so raising a limit keeps the checkpoint.
+/// The task field that holds the limits. It is not part of the task's `spec`, so raising a
+/// limit keeps the checkpoint.
 pub(crate) const FIELD: &str = "limits";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,7 +17,7 @@ pub(crate) struct Limits {
     pub(crate) questions: usize,
     pub(crate) drafts: usize,
     pub(crate) builds: usize,
-    /// For one run of the generated code, not counting its waits for the model.
+    /// The timeout for one run of the generated code, not counting its waits for the model.
     pub(crate) seconds: usize,
 }
 
@@ -49,7 +50,7 @@ impl Limits {
             )),
         };
         within("questions", self.questions, 0..=30)?;
-        // The first is never final.
+        // The first draft is never final, so at least two are needed.
         within("drafts", self.drafts, 2..=20)?;
         within("builds", self.builds, 1..=20)?;
         within("seconds", self.seconds, 1..=300)?;

@@ -1,4 +1,4 @@
-//! The building of an agent from an idea: all that has been asked, drafted, run and rated.
+//! The record of building an agent from an idea: all that has been asked, drafted, run and rated.
 
 pub(crate) mod describe;
 mod limits;
@@ -9,13 +9,13 @@ use serde_json::Value;
 use crate::format::{path, text};
 pub(crate) use limits::{FIELD as LIMITS, Limits};
 
-/// Its name in the checkpoint, and beside the delivered files.
+/// The record's file name, in the checkpoint and beside the delivered files.
 pub(crate) const RECORD: &str = "record.json";
 const VERSION: u32 = 1;
-/// It must also serve as an agent's id, with a number after it.
+/// The longest name for a design. The name must also fit in an agent's id, with a number after it.
 const NAME_BYTES: usize = 48;
 
-/// A stored format, like all below: fields may be added, with defaults. It only ever grows.
+/// A stored format, like all the types below: fields may be added, with defaults. A record only ever grows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     version: u32,
@@ -43,7 +43,7 @@ pub(crate) struct Idea {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Draft {
     pub(crate) design: Design,
-    /// What the model made of the design's prompt and sample.
+    /// The model's reply to the design's prompt and sample input.
     pub(crate) result: Option<String>,
     pub(crate) verdict: Option<Verdict>,
 }
@@ -54,7 +54,7 @@ pub(crate) struct Design {
     pub(crate) scope: String,
     pub(crate) prompt: String,
     pub(crate) arguments: Vec<Argument>,
-    /// Whether the model takes it for final.
+    /// Whether the model considers this design final.
     pub(crate) finished: bool,
 }
 
@@ -70,7 +70,7 @@ pub(crate) struct Build {
     pub(crate) code: String,
     pub(crate) notes: String,
     pub(crate) tests: Vec<Case>,
-    /// One for each test, up to the first that has a fault.
+    /// One run for each test, up to the first run that fails.
     #[serde(default)]
     pub(crate) runs: Vec<Trial>,
     pub(crate) rating: Option<Rating>,
@@ -90,7 +90,7 @@ pub(crate) struct Trial {
     pub(crate) stderr: String,
     pub(crate) exit_code: Option<i32>,
     pub(crate) model_calls: u32,
-    /// Why it is no pass whatever its rating, as the end of "it …".
+    /// Why the run fails whatever its rating, worded to follow "it", as in "printed nothing".
     pub(crate) fault: Option<String>,
 }
 
@@ -103,7 +103,7 @@ pub(crate) struct Rating {
     pub(crate) remake: bool,
 }
 
-/// A person's.
+/// A person's decision on a draft or a build.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Verdict {
@@ -120,7 +120,7 @@ pub(crate) struct Delivery {
     pub(crate) tests: String,
     pub(crate) role: String,
     pub(crate) record: String,
-    /// Why its role isn't under `agents/`.
+    /// Why the agent's role isn't under `agents/`, if hiring it failed.
     pub(crate) not_hired: Option<String>,
 }
 
@@ -147,7 +147,7 @@ impl Record {
         }
     }
 
-    /// The latest. Once there are builds, that is the approved one.
+    /// The latest draft's design. Once there are builds, this is the approved design.
     pub(crate) fn design(&self) -> Option<&Design> {
         self.drafts.last().map(|draft| &draft.design)
     }
@@ -165,7 +165,8 @@ impl Design {
         }
     }
 
-    /// Its name, as a file can have it on any system. With a capital, it shadows no standard module.
+    /// The design's name as a file stem that is valid on any system. It is capitalised, so that the file
+    /// shadows no module of Python's standard library.
     pub(crate) fn stem(&self) -> String {
         let words = self.name.trim_end_matches(".py");
         let words = words.split(|c: char| !c.is_alphanumeric());
@@ -185,7 +186,7 @@ impl Design {
 }
 
 impl Build {
-    /// The test that went wrong, counted from 1, and how.
+    /// The number of the test that failed, counted from 1, and how it failed.
     pub(crate) fn fault(&self) -> Option<(usize, &str)> {
         Some((self.runs.len(), self.runs.last()?.fault.as_deref()?))
     }

@@ -62,7 +62,7 @@ fn a_refresh_reaches_the_original_and_other_runs_but_no_other_change_does() {
     let refreshed = refreshed.to_string();
     first.write(login.copy, refreshed.as_bytes()).unwrap();
     a.level(&first, &mut secrets).unwrap();
-    // The second run's stale copy must not undo it.
+    // The second run's stale copy must not undo the refresh.
     b.level(&second, &mut secrets).unwrap();
     b.level(&second, &mut secrets).unwrap();
     assert_eq!(read(&login.original), file("new-access", 2));

@@ -29,7 +29,7 @@ fn read(preset: &str, lines: &[Line], code: i32, stderr: &str) -> (Option<Ending
     (reader.end(&exit, &mut report), report)
 }
 
-/// `expected` is the ending, then input, cached and output tokens, then whether those are all.
+/// `expected` is the ending, then input, cached and output tokens, then whether those counts are complete.
 #[track_caller]
 fn check(preset: &str, lines: &[Line], code: i32, expected: &str) -> Report {
     let (ending, report) = read(preset, lines, code, "");
