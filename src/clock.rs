@@ -1,11 +1,11 @@
-//! The two clocks that the writer and the worker are given. Waiting goes through tokio's timer.
+//! The calendar and the monotonic clock, as given to the writer and the worker. Waiting uses tokio's timer.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 pub(crate) trait Clock: Send + Sync {
-    /// Time since some fixed moment. Only this clock decides anything about ownership.
+    /// Time since some fixed moment. Only this clock is used to decide who owns a task.
     fn monotonic(&self) -> Duration;
 
     /// The date and time, which may be hours off on any machine.

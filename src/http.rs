@@ -43,7 +43,7 @@ pub(crate) fn client(url: &Url) -> Result<Client, String> {
         })
 }
 
-/// Reads a URL that came from `source`, which the error names instead of showing credentials.
+/// Parses an HTTP or HTTPS URL. An error names `source` instead of the URL, which may hold credentials.
 pub(crate) fn parse_url(text: &str, source: &str) -> Result<Url, String> {
     Url::parse(text.trim())
         .ok()

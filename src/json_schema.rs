@@ -19,7 +19,7 @@ pub(crate) fn of<T: JsonSchema>() -> Map<String, Value> {
 pub(crate) fn of_tool<T: JsonSchema>() -> (String, Map<String, Value>) {
     let mut schema = of::<T>();
     let description = schema.shift_remove("description").unwrap_or_default();
-    // Some model servers refuse a tool that lacks it, even if the tool takes nothing.
+    // Some model servers refuse a tool without `properties`, even if the tool takes no arguments.
     schema
         .entry("properties")
         .or_insert_with(|| Map::new().into());

@@ -1,4 +1,4 @@
-//! `[limits]` and `[subtasks]` in `worker.toml`: how far a model with tools may go.
+//! `[limits]` and `[subtasks]` in `worker.toml`: the limits on a model with tools.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,4 +1,5 @@
-//! `[repos]` and `[checks]` in `worker.toml`: the code that tasks may work on, and what judges it.
+//! `[repos]` and `[checks]` in `worker.toml`: the repositories that tasks may work on, and the
+//! commands that check the work.
 
 use std::fmt;
 use std::time::Duration;
@@ -33,7 +34,7 @@ impl RepoConfig {
     }
 }
 
-/// A relative path would mean another repository in each folder that the worker is started from.
+/// Refuses a relative path, whose meaning would depend on the folder that the worker is started from.
 fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let url = String::deserialize(deserializer)?;
     let first = url.split('/').next().unwrap_or_default();
@@ -71,7 +72,7 @@ impl<'de> Deserialize<'de> for CheckConfig {
     }
 }
 
-/// An untagged enum would hide which key of the table is wrong.
+/// A visitor, because an untagged enum's error wouldn't say which key of the table is wrong.
 struct CommandOrTable;
 
 impl<'de> de::Visitor<'de> for CommandOrTable {

@@ -11,7 +11,7 @@ const DEFAULT_MEMORY_BYTES: u64 = 4 << 30;
 const DEFAULT_PROCESSES: u32 = 1024;
 const DEFAULT_IDLE: Duration = Duration::from_secs(300);
 const DEFAULT_REMOTE_FOLDER: &str = "~/.gitcrew/computers";
-/// Less than these leaves no room for the shell that starts a program.
+/// Lower limits would leave no room for the shell that starts a program.
 const MIN_MEMORY_BYTES: u64 = 16 << 20;
 const MIN_PROCESSES: u32 = 16;
 
@@ -54,7 +54,7 @@ pub(crate) struct SshConfig {
     pub(crate) port: Option<u16>,
     pub(crate) identity: Option<PathBuf>,
     pub(crate) options: Vec<String>,
-    /// On the host: holds a folder for each agent.
+    /// The folder on the host that holds a subfolder for each agent.
     pub(crate) folder: String,
     /// Whether programs run in a sandbox there.
     pub(crate) bubblewrap: bool,
@@ -265,7 +265,7 @@ fn processes(limit: Option<Limit>) -> Result<Option<u32>, String> {
     count.map(Some).ok_or_else(|| advice.to_owned())
 }
 
-/// `512M`, `1.5 GB` or `4GiB`, all in powers of two.
+/// Parses `512M`, `1.5 GB` or `4GiB` into bytes. Every unit is a power of two.
 fn size(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);

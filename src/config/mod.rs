@@ -23,7 +23,7 @@ use crate::format::text;
 use crate::format::usage::Price;
 
 /// Declares an executor's keys once, for the top of the file and for each `[types.NAME]`. Serde's
-/// `flatten` would lose the place of a mistake, and let unknown keys pass.
+/// `flatten` would lose the position of an error, and accept unknown keys.
 macro_rules! settings {
     (
         executor { $($(#[$meta:meta])* $key:ident: $type:ty,)* }
@@ -173,7 +173,7 @@ impl WorkerConfig {
     }
 }
 
-/// One of serde's messages, for someone who doesn't know the Rust types or want every key listed.
+/// Rewords a serde error for users: no Rust type names, and a suggestion instead of a list of every key.
 fn plain(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     if message.starts_with("unknown field")
@@ -182,7 +182,7 @@ fn plain(message: &str) -> String {
     {
         return format!("unknown field `{key}`: did you mean `{near}`?");
     }
-    // A URL in the wrong place is still a secret.
+    // A URL may hold a secret, even under the wrong key, so the message must not repeat it.
     let words = message.split(' ');
     let words = words.map(|word| {
         if word.contains("://") {
@@ -239,7 +239,7 @@ fn tools<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
     })
 }
 
-/// Each name of lists with commas, in lower case. `none` stands for nothing.
+/// Splits comma-separated lists into lower-case tool names, and drops `none`.
 pub(crate) fn tool_names(lists: &[String]) -> Vec<String> {
     let mut names = crate::format::registry::capabilities(lists);
     names.retain(|name| name != "none");

@@ -53,13 +53,13 @@ impl GrantedModel {
         self.0.model.as_deref().unwrap_or_default().trim()
     }
 
-    /// Whether it says nothing but a name, which may then be one under `[models]`.
+    /// Whether only the name is set. Such a name may refer to an entry of `[models]`.
     pub(crate) fn is_only_a_name(&self) -> bool {
         *self == Self::named(self.name())
     }
 
-    /// Its settings, with those that it leaves out taken from `host`, a model on the same server.
-    /// A price is never taken: it would have budgets count another model's.
+    /// This model's settings, with unset ones taken from `host`, a model on the same server. The
+    /// price is never inherited, or budgets would charge at another model's rate.
     pub(crate) fn beside(&self, host: &ExecutorConfig) -> ExecutorConfig {
         let (own, host) = (self.0.clone(), host.clone());
         let mut extra_body = host.extra_body;
@@ -100,7 +100,7 @@ impl GrantedModel {
     }
 }
 
-/// By hand, since an untagged enum would lose the name and the place of a misspelt key.
+/// Written by hand, because an untagged enum's error would lose the name and position of a misspelt key.
 impl<'de> Deserialize<'de> for GrantedModel {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(NameOrTable)

@@ -21,7 +21,7 @@ macro_rules! described {
     )*};
 }
 
-// `gitcrew schema` copies in what is referred to in `values.json`.
+// `gitcrew schema` copies in the definitions that these refer to in `values.json`.
 described! {
     Names = {"type": ["array", "string", "number"], "items": {"type": "string"}};
     Tools = {"type": ["boolean", "array", "string", "number"], "items": {"type": "string"}};
@@ -29,7 +29,7 @@ described! {
     Price = {"$ref": "values.json#/definitions/price"};
 }
 
-/// Lets a line of text stand for the table that `schema` describes.
+/// Makes `schema`, which describes a table, also accept a string that isn't blank.
 pub(super) fn or_text(schema: &mut Schema) {
     schema.insert("type".to_owned(), ["object", "string"].as_slice().into());
     schema.insert("pattern".to_owned(), r"\S".into());

@@ -1,8 +1,8 @@
 //! The names of archived tasks: `done/SHARD/STEM.STATE.GENERATION.SEAL.json`.
 //!
-//! The seal is a hash of the rest of the path and of the content. While it fits, the name alone
-//! says which task this is and that it has finished, so the file is read only when it is wanted.
-//! Any other file under `done/`, such as one edited by hand, is read like a live task.
+//! The seal is a hash of the rest of the path and of the content. While the seal matches, the name
+//! alone says which task this is and that it has finished, so the file is read only on demand. Any
+//! other file under `done/`, such as one edited by hand, is read like a live task.
 
 use super::record::State;
 use super::tree::BlobId;
@@ -10,7 +10,7 @@ use super::{ids, path};
 
 pub(crate) const FOLDER: &str = "done";
 
-/// What a name says, whether or not its seal fits.
+/// The parts of an archived file's name, whether or not its seal matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Label<'a> {
     /// [`path::file_stem_for`] the task's id.
@@ -41,13 +41,13 @@ impl<'a> Label<'a> {
     }
 }
 
-/// The file's label, if its seal fits.
+/// The file's label, if its seal matches.
 pub(crate) fn sealed(file: &str, content: BlobId) -> Option<Label<'_>> {
     let (folder, _) = file.rsplit_once('/')?;
     Label::of(file).filter(|label| label.file(folder, content) == file)
 }
 
-/// 0 for a file that someone else named.
+/// The generation in the file's name, or 0 if the name isn't in the archive's form.
 pub(crate) fn generation(file: &str) -> u32 {
     Label::of(file).map_or(0, |label| label.generation)
 }

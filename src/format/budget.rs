@@ -53,7 +53,7 @@ impl Cap {
         *self == Self::default()
     }
 
-    /// Whether nothing is left in one of its units.
+    /// Whether the tokens or the money are at zero.
     pub(crate) fn is_spent(&self) -> bool {
         self.tokens == Some(0) || self.usd == Some(Money(0))
     }
@@ -76,7 +76,7 @@ impl Cap {
         }
     }
 
-    /// With the units that it doesn't set taken from `other`.
+    /// This cap, with its unset units taken from `other`.
     pub(crate) fn or(self, other: Self) -> Self {
         Self {
             tokens: self.tokens.or(other.tokens),
@@ -99,12 +99,12 @@ impl Cap {
         }
     }
 
-    /// All of it, as usage that nobody has given figures for.
+    /// The whole cap as estimated usage, for when no real figures were reported.
     pub(crate) fn as_estimate(self) -> Usage {
         Usage {
             estimated_tokens: self.tokens.unwrap_or(0),
             estimated_usd: self.usd.unwrap_or_default(),
-            // Where the cap limits dollars, those stand for its tokens.
+            // If the cap has dollars, they cover its tokens, which must not be priced a second time.
             priced_tokens: self.usd.and(self.tokens).unwrap_or(0),
             ..Usage::default()
         }
@@ -122,7 +122,7 @@ impl fmt::Display for Cap {
     }
 }
 
-/// A number of dollars, with or without its sign.
+/// A number of dollars, with or without a leading `$`.
 pub(super) fn dollars(raw: &RawValue) -> Result<f64, String> {
     let typed = fields::name(raw).unwrap_or_default();
     let dollars = typed.trim_start_matches('$').parse().ok();
@@ -138,7 +138,8 @@ pub(crate) struct DayBudgets {
     each_agent: Cap,
     /// By id, in lower case.
     agents: BTreeMap<String, Cap>,
-    /// Where midnight is. Not a zone's name, which not every machine could look up.
+    /// Decides when a budget day starts. It is an offset, since not every machine could look up a
+    /// zone's name.
     pub(crate) offset: Offset,
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-/// Every built-in type starts with this, and so may a later one.
+/// The prefix of every built-in type. It is reserved for later ones too.
 const PREFIX: &str = "gitcrew.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,16 +15,16 @@ pub(crate) const TRANSCRIPT: &str = "transcript.json";
 /// Named parts, each of which becomes a file. Copies share their content.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
-    /// How many replies of a model it holds.
+    /// How many model replies the checkpoint holds.
     pub(crate) turn: u32,
-    /// By names of lower-case letters, digits, `-` and `.`.
+    /// Keyed by name. A name has only lower-case letters, digits, `-`, `_` and `.`.
     pub(crate) parts: std::collections::BTreeMap<String, Part>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Part {
     pub(crate) bytes: Arc<[u8]>,
-    /// Known up front, because a checkpoint is compared with the tip for every commit.
+    /// Computed in advance, because every commit compares the checkpoint with the branch's tip.
     pub(crate) blob: BlobId,
 }
 
@@ -98,7 +98,7 @@ impl<'de> Deserialize<'de> for Part {
 pub(crate) struct Resume {
     /// The claim that saved the checkpoint, and by which its folder is named.
     pub(crate) token: Token,
-    /// What the task asked for then. After an edit the checkpoint is of no use.
+    /// The task's `spec` when the checkpoint was saved. An edit to the task makes the checkpoint useless.
     pub(crate) spec: String,
     pub(crate) turn: u32,
     /// How many of that attempt's changes to other tasks have landed.
@@ -108,7 +108,7 @@ pub(crate) struct Resume {
     pub(crate) question: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) answer: Option<String>,
-    /// The ids of the subtasks that it was suspended for.
+    /// The ids of the subtasks that the suspended task waits for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) subtasks: Vec<String>,
 }
@@ -127,7 +127,7 @@ pub(crate) enum Effect {
     Reopen { reason: String },
     /// Publishes the items of a step that fans out, each given as the text of its file.
     Spread { tasks: Vec<String> },
-    /// Feeds an agent's preferences.
+    /// Records feedback for or against one of an agent's preferences.
     Prefer(super::memory::Feedback),
     /// Sends a message, keeps a reminder or a note, or hires.
     Do(super::agenda::AgendaEffect),

@@ -13,7 +13,7 @@ use super::{fields, path, text};
 /// The name of the repository that holds the queue.
 pub(crate) const THIS_REPO: &str = "this";
 
-/// Whether an operator's `merge` list has `branch`. An entry that ends in `*` stands for all that start so.
+/// Whether an operator's `merge` list has `branch`. An entry that ends in `*` matches by prefix.
 pub(crate) fn is_granted(merge: &[String], branch: &str) -> bool {
     merge.iter().any(|granted| {
         granted
@@ -22,10 +22,10 @@ pub(crate) fn is_granted(merge: &[String], branch: &str) -> bool {
     })
 }
 
-/// Every branch that an attempt pushes starts so.
+/// The prefix of every branch that an attempt pushes.
 pub(crate) const WORK_BRANCHES: &str = "gitcrew-work/";
 
-/// What git's hosts read at the top of a tree, beside the other services' names in `path::CI`.
+/// Top-level names from which git hosts read CI configuration. Those of other services are in `path::CI`.
 const HOSTS_CI: &[&str] = &[".github", ".gitlab", ".gitlab-ci.yml", ".gitea", ".gitee"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +48,7 @@ impl Code {
         };
         let expected = "expected true, a repository's name, or {\"repo\", \"base\", \"merge\"}";
         match (fields::object(raw), fields::name(raw)) {
-            // To run it as a task with no code would throw its edits away.
+            // Refuse `{}`. Reading it as "no code" would discard the task's edits.
             (Some(object), _) if object.entries().next().is_none() => {
                 return Err(
                     "write true for a checkout of this repository, or false for none".to_owned(),
@@ -94,7 +94,7 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
     Err(format!("\"{name}\" isn't a valid branch name{hint}"))
 }
 
-/// Says that `name` is none of `branches`.
+/// The error message for a `name` that isn't among `branches`.
 pub(crate) fn no_branch<'a>(name: &str, branches: impl Iterator<Item = &'a str>) -> String {
     let hint = text::closest(name.strip_prefix("origin/").unwrap_or(name), branches)
         .map_or("make it first".to_owned(), |near| {
@@ -111,14 +111,15 @@ pub(crate) struct Work {
     pub(crate) commit: String,
     /// The commit against which the task's own changes are shown.
     pub(crate) base: String,
-    /// What the task asked for then. After an edit the next attempt starts afresh.
+    /// The task's `spec` at the time. After an edit to the task, the next attempt starts afresh.
     pub(crate) spec: String,
 }
 
 /// What a checkout starts from. The same commits always give the same files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Origin {
-    /// Merged in this order, they are the base: a branch, dependencies' commits, a merge's target.
+    /// The commits that are merged, in this order, to form the base: a branch, the dependencies'
+    /// commits and a merge's target.
     pub(crate) upstream: Vec<String>,
     /// The commit that the task's last attempt pushed.
     pub(crate) earlier: Option<String>,
@@ -134,7 +135,7 @@ pub(crate) enum Mode {
 }
 
 impl Task {
-    /// What was last pushed for the task as it is now, however that attempt ended.
+    /// The latest work pushed, however its attempt ended. `None` if the task has been edited since.
     pub(crate) fn work(&self) -> Option<&Work> {
         let last = self.attempts.iter().rev().find_map(|it| it.code.as_deref());
         last.filter(|work| work.spec == self.spec)
@@ -147,7 +148,7 @@ impl Task {
         self.work().filter(|_| is_done && last.code.is_some())
     }
 
-    /// The commit that a step is meant for.
+    /// The commit that this merge task or hook task was created for.
     pub(crate) fn step_commit(&self) -> Option<String> {
         Some(self.field("context")?["commit"].as_str()?.to_owned())
     }
@@ -166,7 +167,7 @@ pub(crate) fn work_branch(id: &str, token: &Token) -> String {
     format!("{WORK_BRANCHES}{name}-{unique}")
 }
 
-/// The step that merges `work`, which `task` completed with, and that step's id.
+/// The id and the document of the merge task for `work`, which `task` completed with.
 pub(crate) fn merge_step(task: &Task, work: &Work, into: &str) -> (String, Document) {
     let title = format!("Merge {} into {into}", task.id);
     let (id, mut step) = step(task, work, Builtin::Merge, &title, Some(into));
@@ -174,7 +175,7 @@ pub(crate) fn merge_step(task: &Task, work: &Work, into: &str) -> (String, Docum
     (id, step)
 }
 
-/// The step that runs the operator's hook for `work`.
+/// The hook task, which runs the operator's hook for `work`.
 pub(crate) fn hook_step(task: &Task, work: &Work) -> Document {
     let into = task.code.as_ref().and_then(|code| code.merge.as_deref());
     let title = format!("Run the hook for {}", task.id);
@@ -203,9 +204,9 @@ fn step(
     step.set("parent", &task.id);
     step.set("depends_on", &[&task.id]);
     step.set("code", &code);
-    // So that a commit which nobody has reviewed can't take the place of one that somebody has.
+    // Pin the commit, so that an unreviewed commit can't replace a reviewed one.
     step.set("context", &serde_json::json!({"commit": work.commit}));
-    // Ahead of its parent's batch, whose later tasks then start from the merged code.
+    // Outrank the parent's batch, so that the batch's later tasks start from the merged code.
     step.set("priority", &(task.priority + 1.0));
     for key in ["group", "timeout_seconds"] {
         let copied = task.document.get(key);
@@ -234,7 +235,7 @@ pub(crate) fn commit_message(text: &str) -> String {
             message.replace_range(at + joint..=at + joint, " ");
         }
     }
-    // Each service has spellings of its own, and all the rest are in square brackets.
+    // The other markers differ between CI services, but are all in square brackets.
     let letters: String = message.to_uppercase();
     let letters: String = letters.chars().filter(|c| c.is_alphabetic()).collect();
     if letters.contains("SKIP") || letters.contains("NOCI") {

@@ -57,7 +57,7 @@ impl Document {
             .map(|(key, value)| (key.as_str(), value.as_ref()))
     }
 
-    /// Sets `key` where it stands, or at the end.
+    /// Sets `key`. An existing key keeps its position, and a new key goes last.
     pub(crate) fn set(&mut self, key: &str, value: &(impl Serialize + ?Sized)) {
         self.set_raw(key, raw(value));
     }
@@ -84,7 +84,7 @@ impl Document {
         self.0.shift_remove(key);
     }
 
-    /// As JSON with no spaces between the fields.
+    /// The size as JSON with no spaces between the fields.
     pub(crate) fn size_bytes(&self) -> u64 {
         self.entries()
             .map(|(key, value)| (key.len() + value.get().len() + 4) as u64)
@@ -158,7 +158,7 @@ impl<'a> Source<'a> {
         Ok(document)
     }
 
-    /// A flaw at one of the outermost object's keys.
+    /// A parse error positioned at one of the outermost object's keys.
     pub(crate) fn flaw(&self, key: &str, cause: impl Into<String>) -> ParseError {
         match self.keys.get(key) {
             Some(offset) => ParseError::at(&self.text, *offset, cause),
@@ -208,7 +208,7 @@ pub(super) fn conflict_marker(text: &str) -> Option<usize> {
     first.or_else(|| text.find("\n<<<<<<<").map(|at| at + 1))
 }
 
-/// Says what the parser tripped over in the words of someone who typed the file.
+/// Turns a JSON syntax error into a message for whoever typed the file, with a hint for common mistakes.
 pub(crate) fn syntax_flaw(text: &str, error: &serde_json::Error) -> ParseError {
     if text.trim().is_empty() {
         return ParseError::at(text, 0, "the file is empty");
@@ -252,7 +252,8 @@ pub(crate) fn syntax_flaw(text: &str, error: &serde_json::Error) -> ParseError {
     ParseError::at(text, offset, format!("not valid JSON: {message}{hint}"))
 }
 
-/// Walks valid JSON for what the parser lets pass in raw values: deep nesting and repeated keys.
+/// Checks valid JSON for deep nesting and repeated keys, which serde doesn't check in raw values.
+/// Returns the offsets of the outermost object's keys.
 fn scan(text: &str, max_nesting: usize) -> Result<HashMap<String, usize>, ParseError> {
     let bytes = text.as_bytes();
     let mut outermost = HashMap::new();

@@ -84,14 +84,14 @@ pub(crate) fn priority(raw: &RawValue) -> Result<f64, String> {
     }
 }
 
-/// A time that decides something, so every machine must read it alike.
+/// Parses a time that rules act on. It must have a zone, so that every machine reads it alike.
 pub(crate) fn exact_time(raw: &RawValue) -> Result<Timestamp, String> {
     name(raw).ok().and_then(|time| time.parse().ok()).ok_or_else(|| {
         "ambiguous without a year-first date, a time and a zone, as in 2027-01-02T09:00:00+08:00".to_owned()
     })
 }
 
-/// A time that is for people and for ordering. One with no zone is taken as UTC.
+/// Parses a time that is used for display and ordering. A time with no zone is taken as UTC.
 pub(crate) fn loose_time(raw: &RawValue) -> Option<Timestamp> {
     let time = name(raw).ok()?;
     time.parse()

@@ -23,23 +23,24 @@ pub(crate) struct Finished {
     pub(crate) file: String,
     pub(crate) id: String,
     pub(crate) agent: String,
-    /// What the task asked for when the attempt began.
+    /// The task's `spec` when the attempt began.
     pub(crate) spec: String,
     #[serde(default)]
     pub(crate) usage: Usage,
-    /// Whether it used more than `usage`, by an amount that nobody knows.
+    /// Whether the attempt used more than `usage`, by an unknown amount.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) usage_unknown: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) model: Option<String>,
     pub(crate) run_seconds: Option<f64>,
-    /// Of a completed attempt's, only the transcript is left.
+    /// For a completed attempt, this holds only the transcript.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checkpoint: Option<Checkpoint>,
-    /// What the task had when it was claimed: how many attempts, and whose checkpoint.
+    /// When the task was claimed: its number of attempts, and the token of the claim that saved its
+    /// checkpoint.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) began_from: Option<(usize, Option<Token>)>,
-    /// With those that have landed already.
+    /// All the attempt's effects, including those that have already landed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) acts: Vec<Effect>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,10 +64,10 @@ pub(crate) enum Verdict {
     /// Given back with no attempt spent.
     Released {
         reason: String,
-        /// Whether it was cut short with nobody asking, which a task with no retries doesn't survive.
+        /// Whether the attempt was cut short without anyone asking. That fails a task that has no retries.
         interrupted: bool,
     },
-    /// It used up its charge. That ends the task only if the task's own budget is spent too.
+    /// The attempt used up its charge. That ends the task only if the task's own budget is spent too.
     OverBudget,
     /// Given up until a person answers, with no attempt spent.
     Waiting {
@@ -112,7 +113,7 @@ pub(crate) struct Output {
     /// Stored beside the record, as a file.
     #[serde(skip)]
     pub(crate) bytes: Arc<[u8]>,
-    /// What stood at the path when the attempt began. Anything else there is someone else's work.
+    /// The blob at this path when the attempt began. Any other content there is someone else's work.
     pub(crate) replaces: Option<BlobId>,
 }
 
@@ -167,8 +168,9 @@ impl Finished {
         }
     }
 
-    /// The same attempt, for a host that won't take its checkpoint. Unless it completed, its turns
-    /// will be paid for again, which spends an attempt, and what they did to other tasks is void.
+    /// The same attempt without its checkpoint, for a remote that refuses the checkpoint. Unless
+    /// the attempt completed, its turns will be paid for again, which spends an attempt, and its
+    /// effects other than `Reopen` are dropped.
     pub(crate) fn without_checkpoint(&self) -> Self {
         let mut bare = Self {
             checkpoint: None,

@@ -1,4 +1,4 @@
-//! Human gates as data: a task's `approval`, the markers in an answer, and a person's verdict.
+//! Human gates as data: a task's `approval`, the markers in an answer, and a person's decision.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -21,13 +21,13 @@ pub(crate) const NO: &str = "No, rejected: ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Approval {
-    /// It doesn't start until a person says so.
+    /// The task doesn't start until a person approves.
     Before,
-    /// Its result doesn't count until a person says so.
+    /// The task's result doesn't count until a person approves.
     After,
 }
 
-/// The `gate` of an attempt whose result was put to a person. It is empty until one has decided.
+/// The `gate` of an attempt whose result needs approval. It is empty until a person has decided.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Gate {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -61,7 +61,8 @@ pub(crate) fn is_marked(answer: &str, is_json: bool) -> bool {
             && respelled().is_some_and(|value| MARKER.is_match(&value.to_string()))
 }
 
-/// An answer as other agents are shown it: one that copied the marker would wait in its turn.
+/// The answer without its markers, for other agents. An agent that copied a marker would wait for a
+/// person too.
 pub(crate) fn unmarked(answer: &str) -> Cow<'_, str> {
     MARKER.replace_all(answer, "")
 }

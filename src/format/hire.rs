@@ -8,10 +8,10 @@ use super::builtin::Builtin;
 use super::{registry, text};
 
 const MOST_CAPABILITIES: usize = 5;
-/// Each means something else where an agent's name can stand.
+/// Names that already have a meaning in places where an agent's name can appear.
 const RESERVED: [&str; 4] = ["base", "team", "patterns", "gitcrew"];
 
-/// It has no say in tools, models or hours: those come from `base.yaml` and the operator.
+/// A proposed role. It can't set tools, models or hours: those come from `base.yaml` and the operator.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Candidate {
@@ -71,7 +71,7 @@ impl Candidate {
         }
     }
 
-    /// Its file. Whatever `base.yaml` says, a hire can neither hire nor hand out work.
+    /// The role's file. Whatever `base.yaml` says, a hired agent can neither hire nor delegate.
     pub(crate) fn to_yaml(&self, by: &str, at: Timestamp) -> Result<String, String> {
         let mut keys = json!(self);
         keys["can_delegate"] = false.into();

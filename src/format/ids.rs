@@ -50,11 +50,11 @@ macro_rules! identifier {
 }
 
 identifier! {
-    /// Names one claim. Finishing a task takes it.
+    /// Identifies one claim. Finishing a task requires the token.
     Token
 }
 identifier! {
-    /// Names one run of a worker. Any commit that carries it renews all its claims.
+    /// Identifies one run of a worker. Any commit that carries the instance renews all that worker's claims.
     Instance
 }
 identifier! {
@@ -63,7 +63,7 @@ identifier! {
 }
 
 impl Token {
-    /// A token is whatever a task's file says, so any but one of ours is safe in a path only as its hash.
+    /// The token as a safe file name. A task's file may hold any token, so one not in our format is hashed.
     pub(crate) fn file_name(&self) -> String {
         let is_ours = self.0.len() == 16 && self.0.bytes().all(|b| b.is_ascii_hexdigit());
         if is_ours {

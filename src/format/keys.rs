@@ -1,4 +1,4 @@
-//! Reads a map whose keys are fixed. A run costs money, so no key is ever passed over.
+//! Reads a map with a fixed set of keys. An unknown key is an error, since a misread run costs money.
 
 use indexmap::IndexMap;
 
@@ -75,7 +75,7 @@ pub(crate) fn text<'a>(node: &'a Node, key: &str) -> Result<&'a str, ParseError>
     })
 }
 
-/// Without the spaces around it, and empty if the key is absent.
+/// The text at `key`, trimmed. Empty if the key is absent.
 pub(crate) fn trimmed<'a>(keyed: &Keyed<'a>, key: &str) -> Result<&'a str, ParseError> {
     let node = keyed.get(key).copied();
     node.map_or(Ok(""), |node| text(node, key).map(str::trim))

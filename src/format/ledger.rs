@@ -33,15 +33,15 @@ pub(crate) struct Row {
     pub(crate) usage: Usage,
 }
 
-/// What one claim may spend. It stands, whatever becomes of the task, until that attempt reports.
+/// What one claim may spend. The charge stays open until its attempt reports, whatever becomes of the task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Charge {
     pub(crate) token: Token,
     pub(crate) instance: Instance,
     pub(crate) agent: String,
-    /// A copy of a task's file carries its token too.
+    /// The task's file. The token alone isn't enough, since a copy of the file has the same token.
     pub(crate) file: String,
-    /// The ids whose budgets it spends: the task's, and then its ancestors'.
+    /// The ids of the tasks whose budgets the charge counts against: the task, then its ancestors.
     pub(crate) tasks: Vec<String>,
     #[serde(default)]
     pub(crate) cap: Cap,
@@ -53,12 +53,12 @@ pub(crate) struct Charge {
 }
 
 impl Charge {
-    /// With no agent, any charge is.
+    /// Whether the charge is `agent`'s. Always true for `None`.
     pub(crate) fn is_of(&self, agent: Option<&str>) -> bool {
         agent.is_none_or(|agent| same_agent(&self.agent, agent))
     }
 
-    /// What is known to be used, and one of `parts` shares of the rest of the cap.
+    /// The known usage, plus `1 / parts` of the rest of the cap as an estimate.
     pub(crate) fn counted(&self, parts: u64) -> Usage {
         let mut usage = self.cap.less(&self.usage).share(parts).as_estimate();
         usage.add(self.usage);
@@ -133,7 +133,8 @@ impl Ledger {
         row.usage.add(usage);
     }
 
-    /// What counts against the day's budget of `agent`, or of the queue. Open charges count whole.
+    /// What counts against the daily budget of `agent`, or of the queue. An open charge counts at
+    /// its full cap.
     pub(crate) fn counted(&self, agent: Option<&str>) -> Usage {
         let rows = self.spent.iter().map(|row| (&row.agent, row.usage));
         let charges = self
@@ -150,7 +151,7 @@ pub(crate) fn file(day: Date) -> String {
     format!("usage/{day}.json")
 }
 
-/// The day whose ledger `path` is.
+/// The day that the ledger at `path` covers. `None` if `path` isn't a ledger.
 pub(crate) fn day_of(path: &str) -> Option<Date> {
     let day = path
         .strip_prefix("usage/")?

@@ -21,7 +21,7 @@ pub(crate) const BATCH_BYTES: u64 = 256 * MIB;
 pub(crate) const TABLE_BYTES: u64 = 128 * MIB;
 pub(crate) const ROWS: usize = 100_000;
 pub(crate) const COLUMNS: usize = 1_000;
-/// The list over which a step fans out. Each commit looks at the items of a step that waits.
+/// The most items that a step may fan out over. Every commit checks the items of a waiting step.
 pub(crate) const ITEMS: usize = 1_000;
 /// A longer result goes to a file of its own.
 pub(crate) const INLINE_RESULT_BYTES: usize = 64 * 1024;
@@ -41,12 +41,12 @@ pub(crate) const RETRIES: u32 = 1_000;
 pub(crate) const ID_BYTES: usize = 200;
 /// Past this many entries in `tasks/`, new tasks go into subfolders.
 pub(crate) const FOLDER_ENTRIES: usize = 1_000;
-/// Each of those takes this many. Every commit rewrites the folders that it touches.
+/// The most entries in each of those subfolders. Every commit rewrites the folders that it touches.
 pub(crate) const SUBFOLDER_ENTRIES: usize = 256;
 /// Past this many files, a shard gets 256 subfolders, which keeps it under GitHub's advice of 3,000.
 pub(crate) const SHARD_ENTRIES: usize = 2_000;
 
-/// Names a limit in a refusal.
+/// The error message for something over a size limit.
 pub(crate) fn too_large(what: &str, limit_bytes: u64) -> String {
     format!("{what} is over the limit of {} MiB", limit_bytes / MIB)
 }

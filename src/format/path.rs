@@ -9,7 +9,7 @@ use super::{ids, text};
 
 pub(crate) const REGISTRY: &str = "agents.json";
 pub(crate) const SETTINGS: &str = "gitcrew.json";
-/// Tells an agent that has only git how to take part. A task's author may name it as an output.
+/// The file that tells an agent with only git how to take part. A task may name it as an output.
 pub(crate) const GUIDE: &str = "AGENTS.md";
 
 /// The top-level names that steer the queue, now or in a later format.
@@ -161,7 +161,7 @@ pub(crate) fn is_portable(name: &str) -> bool {
         || name.contains(|c| "<>:\"|?*".contains(c) || invisible(c)))
 }
 
-/// Refuses paths that can't stand in one tree together, also where case is ignored.
+/// Refuses paths that can't coexist in one tree, also on a case-insensitive file system.
 pub(crate) fn check_distinct<'a>(
     paths: impl IntoIterator<Item = &'a QueuePath>,
 ) -> Result<(), String> {

@@ -91,7 +91,8 @@ pub(crate) struct Claim {
     /// Absent from a claim that never expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) lease_seconds: Option<serde_json::Number>,
-    /// A tool that assigns a task to itself leaves an old claim in the file. This tells them apart.
+    /// Another tool that assigns a task to itself leaves the old claim in the file. A claim whose
+    /// agent differs from `assigned_to` is void.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) agent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -111,7 +112,7 @@ impl Claim {
     }
 }
 
-/// How an attempt ended. One that was given back unspent leaves no record.
+/// How an attempt ended. An attempt that was released without being spent leaves no record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Ending {
@@ -167,7 +168,7 @@ pub(crate) struct AttemptRecord {
     pub(crate) started_at: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ended_at: Option<String>,
-    /// How long it really ran. The rest of its period, it waited for a slot or a push.
+    /// How long the attempt actually ran. For the rest of its period, it waited for a slot or a push.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) run_seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,8 +1,9 @@
-//! Lets the simulation remove a safeguard, to show that it would notice. Only tests can.
+//! Lets the fault simulation disable a safeguard, to prove that it would detect the loss. Only
+//! tests can do so.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Safeguard {
-    /// Finishing a task takes its claim's token.
+    /// Finishing a task requires its claim's token.
     TokenCheck,
     /// After a push whose outcome is unknown, the commit is looked for in the history.
     LookUp,

@@ -8,13 +8,14 @@ use serde_json::value::RawValue;
 use super::document::Source;
 use super::{limits, text};
 
-/// Only reserved: a page is committed when it is first used.
+/// This only reserves address space: a page is committed when it is first used.
 const STACK_BYTES: usize = 256 << 20;
 
 /// Whether `schema` is a JSON Schema that needs nothing from outside.
 pub(crate) fn check_usable(schema: &RawValue) -> Result<(), String> {
     thread_local! {
-        /// Every pending task's schema is checked whenever a queue is opened, and a batch has but one.
+        /// The last schema that passed. Opening a queue checks every pending task's schema, and the
+        /// tasks of a batch all have the same schema.
         static LAST_USABLE: RefCell<String> = const { RefCell::new(String::new()) };
     }
     if LAST_USABLE.with_borrow(|last| last == schema.get()) {

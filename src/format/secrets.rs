@@ -24,7 +24,7 @@ impl Secrets {
     pub(crate) fn add_url(&mut self, url: &str) {
         if let Some(secret) = url_secret(url) {
             self.add(&url[secret.clone()]);
-            // In its place in the URL, even a short password is no ordinary word.
+            // Also mask the password with its context (`://user:pw@`), which catches even a short password.
             self.add(&url[url.find("://").unwrap_or(0)..=secret.end]);
         }
     }

@@ -24,7 +24,7 @@ const KEYS: [&str; 8] = [
     "pushes_per_minute",
 ];
 const DEFAULTS: [&str; 3] = ["max_retries", "timeout_seconds", "budget"];
-/// Limits that hold unless they are lifted, so that `false` says more than leaving them out.
+/// Limits that apply by default. For these, `false` lifts the limit instead of meaning "not set".
 const LIMITS: [&str; 2] = ["archive_after", "pushes_per_minute"];
 
 #[derive(Clone, Debug)]
@@ -42,9 +42,10 @@ pub(crate) struct Settings {
     pub(crate) archive_after: usize,
     /// The time between the workers' pushes; zero for no limit. Unless set, it depends on the host.
     pub(crate) push_interval: Option<Duration>,
-    /// How many active roles hiring may bring the team to.
+    /// Hiring stops when the team has this many active roles.
     pub(crate) max_agents: usize,
-    /// Why no task may start. A setting that we can't read could be a budget.
+    /// An error in the file. While it is set no task may start, since the unreadable setting could
+    /// be a budget.
     pub(crate) hold: Option<ParseError>,
     /// The queue's format version, if it is newer than ours.
     pub(crate) too_new: Option<u32>,
@@ -89,7 +90,7 @@ impl Settings {
         self.prices.get(&model).or_else(bare).copied()
     }
 
-    /// Whether a budget for all tasks is in dollars.
+    /// Whether any daily budget, or the default task budget, is in dollars.
     pub(crate) fn limits_money(&self) -> bool {
         self.days
             .caps()
@@ -201,7 +202,7 @@ fn is_no_limit(raw: &RawValue) -> bool {
     )
 }
 
-/// What to say of a key that means nothing where it stands.
+/// The error message for an unknown or misplaced key.
 fn unknown(key: &str) -> String {
     if KEYS.contains(&key) {
         return "it doesn't belong in `defaults`; move it to the top level".to_owned();

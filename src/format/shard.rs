@@ -1,4 +1,4 @@
-//! One version of one folder of the archive. Its sealed files are read when they are first wanted.
+//! One version of one folder of the archive. Its sealed files are read on first use.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -13,10 +13,10 @@ use super::record::State;
 use super::task::Task;
 use super::tree::{BlobId, Changed};
 
-/// The store's side of a shard. What it reads never changes, so the rules stay pure.
+/// Reads a shard's files from the store. The content never changes, so the rules stay pure.
 ///
-/// `None` means that the store is damaged. It then builds no commit until it has been repaired,
-/// and hands out every shard anew.
+/// `None` means that the store is damaged. The store then builds no commit until it has been
+/// repaired, and hands out every shard anew.
 pub(crate) trait ShardSource: Send + Sync {
     fn files(&self) -> Option<Vec<(String, BlobId)>>;
 
@@ -33,7 +33,7 @@ pub(crate) struct ShardUpdate {
     pub(crate) loose: Vec<Changed>,
 }
 
-/// What can be said of a shard's sealed files without opening it. Small enough to cache.
+/// A summary of a shard's sealed files, usable without opening the shard. Small enough to cache.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Census {
     /// Sorted. For each file that no later generation shadows: its stem's hash, times four, plus
@@ -45,7 +45,7 @@ pub(crate) struct Census {
 pub(crate) struct Shard {
     pub(crate) census: Arc<Census>,
     source: Box<dyn ShardSource>,
-    /// By stem.
+    /// Sorted by stem.
     slots: OnceLock<Vec<Slot>>,
 }
 

@@ -7,8 +7,8 @@ use super::task::Task;
 use super::task::table::{self, Trait};
 use super::{fields, ids};
 
-/// Stored in completed tasks, so neither this recipe nor its list of fields can ever change. A
-/// field that is not set adds nothing, which lets later formats add fields.
+/// The hash is stored in completed tasks, so neither this algorithm nor its list of fields can ever
+/// change. A field that is not set adds nothing, which lets later formats add fields.
 pub(super) fn hash(task: &Task) -> String {
     let json = |key| {
         let raw = task.document.get(key).filter(|raw| !fields::is_off(raw))?;
@@ -16,7 +16,7 @@ pub(super) fn hash(task: &Task) -> String {
     };
 
     let paths = |paths: &[QueuePath]| set(paths.iter().map(QueuePath::as_str).collect());
-    // A field that has several spellings counts as it was understood.
+    // A field that has several spellings is hashed in its parsed form.
     let value = |key| match key {
         "input" => task.input_key.and_then(json),
         "type" => task.kind.as_deref().map(Value::from),
@@ -41,7 +41,7 @@ fn set(mut names: Vec<&str>) -> Option<Value> {
     (!names.is_empty()).then(|| Value::from(names))
 }
 
-/// Tools such as `jq` rewrite `1.0` as `1`, which asks for nothing new.
+/// Tools such as `jq` rewrite `1.0` as `1`, which must not change the hash.
 fn respell_numbers(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(respell_numbers),

@@ -1,4 +1,4 @@
-//! Recognises unknown keys of a task or a flow that are probably slips for known ones.
+//! Recognises unknown keys of a task or a flow that are probably typos for known keys.
 
 use super::task::table::{self, FIELDS, Trait};
 
@@ -17,7 +17,7 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
         table::with(Trait::Restrains).chain(typed.map(|field| field.name))
     };
     let key = bare(key);
-    // It may well be meant for a command of the author's, so it holds nothing.
+    // `max_tokens` may be meant for the author's own command, so it only gets a warning.
     if key == "maxtokens" {
         return Some(Slip {
             meant: "budget",
@@ -45,7 +45,7 @@ pub(super) fn slip(key: &str) -> Option<Slip> {
     })
 }
 
-/// The one of `known` that `key` is, or is probably a slip for.
+/// The key in `known` that `key` is, or is probably a typo for.
 pub(super) fn meant(key: &str, known: &[&'static str]) -> Option<&'static str> {
     let key = bare(super::text::head(key, 60));
     let fields = || known.iter().copied();

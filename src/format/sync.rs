@@ -1,4 +1,4 @@
-//! Locks that outlive a panic. An executor may panic, and the rest of its worker must go on.
+//! Locking that ignores poisoning. An executor may panic, and the rest of its worker must go on.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -72,7 +72,7 @@ fn list_of(list: &RawValue) -> Result<Vec<&RawValue>, ParseError> {
         .map_err(|_| ParseError::new("`tasks`: expected a list of tasks"))
 }
 
-/// Reads `item`, a slice of `text`, and places any flaw in the whole of `text`.
+/// Parses `item`, a slice of `text`. An error's line and column are relative to the whole of `text`.
 pub(super) fn object(
     text: &str,
     item: &RawValue,

@@ -1,4 +1,4 @@
-//! Keeps people's and models' text short and inert where it is shown.
+//! Shortens and escapes text from people and models for display.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub(crate) fn abridge(text: &str, max_bytes: usize) -> String {
     format!("{head} … {tail}")
 }
 
-/// `text` with nothing that a terminal would act on. Line breaks and tabs stay.
+/// `text` with the characters that a terminal would act on escaped. Line breaks and tabs stay.
 pub(crate) fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
@@ -87,7 +87,7 @@ pub(crate) fn parse_span(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected a duration of up to a year, such as 30, 90s, 5m or 2h".to_owned())
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` is most likely a typo for.
 pub(crate) fn closest<'a>(
     word: &str,
     candidates: impl Iterator<Item = &'a str>,

@@ -57,7 +57,8 @@ pub(crate) fn to_bytes(entries: &[Entry]) -> Vec<u8> {
     format!("[\n{}\n]\n", lines.join(",\n")).into_bytes()
 }
 
-/// Past the limit, the second quarter goes: how the work began and how it ended say the most.
+/// Appends `entry`. Past the limit, the second quarter is dropped, since the start and the end of
+/// the work say the most.
 pub(crate) fn append(entries: &mut Vec<Entry>, entry: Entry) {
     entries.push(entry);
     if entries.len() > super::limits::TRANSCRIPT_ENTRIES {

@@ -38,7 +38,7 @@ pub(crate) struct Changed {
     pub(crate) path: String,
     /// `None` if the path is gone.
     pub(crate) entry: Option<Entry>,
-    /// Given for control files, unless they are over the size limit.
+    /// Loaded only for control files, and only if they are within the size limit.
     pub(crate) content: Option<Arc<[u8]>>,
 }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::document::Document;
 
-/// What a token with no known price counts as against a budget in dollars: $30 a million, which is
-/// more than the dearest models average. Zero would keep the budget from ever firing.
+/// The price assumed for an unpriced token under a budget in dollars: $30 a million, which is above
+/// the average of the most expensive models. At zero, the budget would never be reached.
 const UNPRICED_TOKEN: Money = Money(30_000);
 const NANOS: f64 = 1e9;
 
@@ -48,7 +48,7 @@ fn is_zero<T: Default + PartialEq>(figure: &T) -> bool {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Usage {
-    /// With those that came from the provider's cache or went into it.
+    /// Includes the tokens read from or written to the provider's cache.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) input_tokens: u64,
     #[serde(skip_serializing_if = "is_zero")]
@@ -61,12 +61,12 @@ pub(crate) struct Usage {
     /// Calls whose provider gave no figures: unknown usage is not zero.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) unmetered_calls: u64,
-    /// What those calls count as.
+    /// The estimated usage of the unmetered calls.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) estimated_tokens: u64,
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) estimated_usd: Money,
-    /// The tokens above, estimated ones too, whose cost is in the dollars above.
+    /// How many tokens, estimated ones included, have their cost counted in `usd` or `estimated_usd`.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) priced_tokens: u64,
 }
@@ -107,7 +107,7 @@ impl Usage {
         )
     }
 
-    /// The figures in `object`. One that can't be read counts as absent.
+    /// The figures in `object`. An unreadable figure counts as absent.
     pub(crate) fn of(object: &Document) -> Self {
         let figures = object.entries().filter_map(|(key, raw)| {
             let figure = super::fields::number(raw).filter(|figure| *figure >= 0.0)?;
@@ -162,7 +162,7 @@ pub(crate) struct Tokens {
     pub(crate) output: u64,
 }
 
-/// Dollars for a million tokens. Cached tokens cost the same as other input unless it says otherwise.
+/// Dollars for a million tokens. Cached tokens cost the same as other input, unless they have their own rate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Price {
@@ -185,7 +185,7 @@ impl TryFrom<serde_json::Value> for Rate {
 }
 
 impl Tokens {
-    /// As usage that cost `usd`, or that has no known price.
+    /// These tokens as usage that cost `usd`. `None` means that the price is unknown.
     pub(crate) fn costing(self, usd: Option<Money>) -> Usage {
         Usage {
             input_tokens: self.input,
@@ -214,7 +214,7 @@ impl Tokens {
         }))
     }
 
-    /// As our own guess at one call that nobody gave figures for.
+    /// These tokens as the estimated usage of one call whose provider gave no figures.
     pub(crate) fn estimated_at(self, price: Option<Price>) -> Usage {
         let usage = self.at(price);
         Usage {

@@ -20,7 +20,7 @@ pub(crate) struct Node {
 #[derive(Clone, Debug)]
 pub(crate) enum Shape {
     Null,
-    /// As it was typed, so that `1.10` and `007` can be text, and as YAML reads it.
+    /// The text as typed, so that `1.10` and `007` keep their spelling, and the value that YAML reads.
     Scalar(String, Value),
     List(Vec<Node>),
     Map(Vec<Entry>),
@@ -29,12 +29,12 @@ pub(crate) enum Shape {
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) key: String,
-    /// The key's.
+    /// The position of the key.
     pub(crate) place: Option<Place>,
     pub(crate) value: Node,
 }
 
-/// Whether the file's name ends as YAML's do. JSON is YAML too.
+/// Whether the file has a YAML extension. JSON is YAML too.
 pub(crate) fn is_file(file: &str) -> bool {
     ["yaml", "yml", "json"]
         .iter()
@@ -136,7 +136,8 @@ impl Entry {
     }
 }
 
-/// YAML drops the rest of `prompt: Pick seat #12`. A comment that is meant has a space after its `#`.
+/// Refuses `prompt: Pick seat #12`, where YAML would drop `#12` as a comment. An intended comment
+/// has a space after its `#`.
 fn refuse_cut(text: &str, end: usize) -> Result<(), ParseError> {
     let rest = text.get(end..).filter(|rest| rest.starts_with(' '));
     let rest = rest.filter(|_| !text[..end].ends_with('\n'));

@@ -1,4 +1,4 @@
-//! The SQLite file: the episodes, their tokens, and how far they reach.
+//! The SQLite file: the episodes (searchable pieces of text), their tokens, and the last commit indexed.
 
 use std::io;
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::format::memory::words;
 use crate::git::GitError;
 use crate::git::objects::Commit;
 
-/// The number changes with the schema, the tokens or what counts as an episode.
+/// Bump the number when the schema, the tokenizing or what counts as an episode changes.
 pub(super) const FILE: &str = "index-1.sqlite";
 
 pub(super) struct Index(Connection);
@@ -90,7 +90,7 @@ impl Index {
             for token in words::tokens(part) {
                 body.extend([&token.text, " "]);
             }
-            // Between the parts, it also keeps a phrase from matching across them.
+            // The kind's token also separates the parts, so that a phrase can't match across them.
             body.extend([&kind, " "]);
         }
         let (sql, id) = (

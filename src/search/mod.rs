@@ -18,9 +18,9 @@ use crate::store::history_clone::HistoryClone;
 use index::Index;
 pub(crate) use query::Query;
 
-/// Indexing that is interrupted goes on from the last batch of about this many episodes.
+/// About how many episodes go in one transaction. Interrupted indexing resumes after the last whole batch.
 const BATCH: usize = 10_000;
-/// Fewer commits than this are indexed without a word.
+/// Indexing fewer commits than this logs nothing.
 const NOTABLE_COMMITS: usize = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,12 +40,12 @@ pub(crate) struct Hit {
     pub(crate) kind: Kind,
     pub(crate) task: Option<String>,
     pub(crate) by: Option<String>,
-    /// The first commit that held it.
+    /// The first commit that held the text.
     pub(crate) commit: Revision,
     pub(crate) time: Timestamp,
     /// The text around a match, on one line.
     pub(crate) snippet: String,
-    /// Whether it was found only once the query's punctuation was left out.
+    /// Whether the hit matched only after the query's punctuation was dropped.
     #[serde(skip)]
     pub(crate) is_loose: bool,
 }
@@ -55,7 +55,7 @@ struct Episode {
     task: Option<String>,
     by: Option<String>,
     text: String,
-    /// The same wherever it is met again, as when its task is rewritten, merged or archived.
+    /// A hash for deduplication. It stays the same when the episode's task is rewritten, merged or archived.
     key: i64,
 }
 
@@ -77,7 +77,7 @@ pub(crate) async fn search(
     library.ask(seen, move |index| query.run(index)).await
 }
 
-/// Returns how many episodes there are.
+/// Rebuilds the index, and returns how many episodes it holds.
 pub(crate) async fn rebuild(store: &GitStore) -> Result<i64, GitError> {
     let library = Library::open(store).await?;
     Index::delete(&library.file)?;
@@ -116,7 +116,7 @@ impl Serialize for Kind {
     }
 }
 
-/// The mirror, and the index that its lock also guards. So a bad index can be deleted safely.
+/// The history clone and the index. The clone's lock guards both, so a bad index can be deleted safely.
 struct Library<'a> {
     store: &'a GitStore,
     clone: Arc<HistoryClone>,
@@ -135,7 +135,7 @@ impl<'a> Library<'a> {
         })
     }
 
-    /// Asks an index that is up to date. The index and the mirror are each rebuilt once if need be.
+    /// Updates the index, then runs `question` on it. A damaged index or clone is rebuilt, at most once each.
     async fn ask<T: Send + 'static>(
         &self,
         seen: Option<&Revision>,
@@ -180,7 +180,7 @@ impl<'a> Library<'a> {
         self.with(move |repository, index| {
             let follows = (mark.as_ref().zip(tip.as_ref()))
                 .map_or(Ok(false), |(mark, tip)| descends(repository, tip, mark))?;
-            // What a rewrite took out of the history must not be found.
+            // After the history is rewritten, text that was removed from it must not be found.
             if !follows {
                 index.clear()?;
             }
@@ -192,7 +192,7 @@ impl<'a> Library<'a> {
         .await
     }
 
-    /// Runs on the mirror's own thread, which keeps the lock even if the caller is cancelled.
+    /// Runs `act` on the clone's own thread, which keeps the lock even if the caller is cancelled.
     async fn with<T: Send + 'static>(
         &self,
         act: impl FnOnce(&Repository, &Index) -> Result<T, SearchError> + Send + 'static,
@@ -231,7 +231,7 @@ fn follow(
             let commit = objects::read_commit(repository, oid)?;
             let add = |episode| Ok(index.add(&episode, &commit)?);
             size += read::episodes(repository, &commit, &add)?;
-            // All its ancestors are in, so it is a safe place to go on from.
+            // All this commit's ancestors are indexed, so indexing can safely resume from it.
             index.set_mark(&commit.revision)?;
         }
         batch.commit()?;
@@ -239,7 +239,7 @@ fn follow(
     Ok(())
 }
 
-/// By ancestry, never by date: the writers' clocks may be hours apart.
+/// Orders commits by ancestry, never by date: the writers' clocks may be hours apart.
 fn parents_first(
     repository: &Repository,
     mark: Option<&Revision>,

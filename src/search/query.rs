@@ -1,4 +1,4 @@
-//! What someone searches for. Nothing in it is syntax.
+//! A search query. It is all literal text, with no operators.
 
 use std::cmp::Reverse;
 
@@ -38,7 +38,7 @@ impl Query {
         })
     }
 
-    /// Punctuation must match, so `C++` isn't `C`. If nothing does, it was only the asker's own.
+    /// Punctuation must match, so `C++` doesn't find `C`. With no hits, the search is retried without it.
     pub(super) fn run(&self, index: &Index) -> rusqlite::Result<Vec<Hit>> {
         let exact: Vec<_> = self.phrases.iter().map(Vec::as_slice).collect();
         let loose = exact
@@ -67,7 +67,7 @@ impl Query {
     }
 }
 
-/// The text around the longest phrase that it holds, or its start if only its task's id matched.
+/// The text around the longest phrase in `whole`, or the start of `whole` if only the task's id matched.
 fn snippet(whole: &str, phrases: &[&[Token]]) -> String {
     let (mut start, mut phrases) = (0, phrases.to_vec());
     if whole.len() > SNIPPET_BYTES {

@@ -1,4 +1,4 @@
-//! The episodes in one commit: what its task files newly say, and its events.
+//! Extracts the episodes of one commit: the text of its changed task files, and its events.
 
 use std::collections::HashMap;
 
@@ -15,9 +15,9 @@ use crate::git::objects::{self, Commit};
 use crate::git::{GitError, trees};
 use crate::history::log;
 
-/// How much of one input or result can be found.
+/// How much of one input or result is indexed.
 const TEXT_BYTES: usize = 1 << 20;
-/// How much of a note is enough to know it by, in a commit's message.
+/// How much of a note's start is compared to recognise the note in a commit's message.
 const NOTE_START_BYTES: usize = 60;
 
 /// Gives `add` each episode, one at a time since they may be large, and returns their number. Some
@@ -41,7 +41,7 @@ pub(super) fn episodes(
         };
         let found = match Task::parse(file, &bytes) {
             Ok(task) => of_task(repository, commit, &task)?,
-            // Whoever looks for a task that never ran wants to find this one.
+            // Index an unparsable file as raw text, so that a search finds the task that never ran.
             Err(_) => {
                 let written = text::decode(&bytes).unwrap_or_default();
                 vec![new(Kind::Task, Some(path::stem(file)), None, &written, "")]
@@ -58,7 +58,7 @@ pub(super) fn episodes(
     }
     for (number, event) in events(repository, commit)?.into_iter().enumerate() {
         let mut said = event.action.in_words();
-        // The task's file has such a note in full, and one hit for it is enough.
+        // Skip a note that the task's file has in full, so that a search finds it only once.
         let is_new = |note: &&String| {
             let mut known = told.get(&event.task).into_iter().flatten();
             !known.any(|known| known.starts_with(text::head(note, NOTE_START_BYTES)))
@@ -108,7 +108,7 @@ fn of_task(
             completion = token;
         }
         let (by, error) = (attempt.agent.as_deref(), attempt.error.iter());
-        // Its error says "timed out", which isn't what people type.
+        // The error says "timed out", but people search for "timeout".
         let tag = match attempt.outcome {
             Ending::TimedOut => " (timeout)",
             _ => "",
@@ -133,7 +133,7 @@ fn of_task(
     Ok(found)
 }
 
-/// `None` if the commit has no such file.
+/// Reads the file that holds a long result. `None` if the commit has no such file.
 fn overflow(
     repository: &Repository,
     commit: &Commit,
@@ -150,7 +150,7 @@ fn overflow(
     Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
-/// `occasion` tells apart the times that one task said the same.
+/// `occasion` distinguishes episodes of one task that have the same text.
 fn new(kind: Kind, task: Option<&str>, by: Option<&str>, said: &str, occasion: &str) -> Episode {
     let said = text::head(said, TEXT_BYTES);
     let identity = format!("{} {task:?} {occasion:?} {said}", kind.as_str());
@@ -164,7 +164,7 @@ fn new(kind: Kind, task: Option<&str>, by: Option<&str>, said: &str, occasion: &
     }
 }
 
-/// JSON without its escapes, which would hide `选题` and the first word of each line.
+/// Unescapes JSON. `\u` escapes would hide `选题` from a search, and `\n` the first word of each line.
 fn readable(said: String) -> String {
     let may_hide = said.trim_start().starts_with(['{', '[', '"']) && said.contains('\\');
     let value = may_hide.then(|| serde_json::from_str(&said).ok()).flatten();

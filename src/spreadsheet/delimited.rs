@@ -29,13 +29,13 @@ pub(crate) fn read(text: &str, separators: &[u8], clues: &Clues) -> Result<Table
         let header = head.header(clues);
         let width = header.map_or(0, |(at, _)| head.rows[at].cells.len());
         let named = header.map_or(0, |(_, fit)| fit.named);
-        // With no name to go by, the right separator is the one that the most rows have.
+        // If the template names no column, the right separator is the one that splits the most rows.
         let is_split = |row: &&Row| named == 0 && row.cells.len() > 1;
         let split = head.rows.iter().filter(is_split).count();
         trials.push(((named, split, width), separator));
     }
     trials.sort_by_key(|(score, _)| Reverse(*score));
-    // A file of one column fits several alike. The right one splits none of its rows.
+    // With one column, several separators tie. The right separator splits none of the rows.
     let best = trials[0].0;
     let mut first_error = None;
     for (_, separator) in trials.into_iter().take_while(|(score, _)| *score == best) {
@@ -47,7 +47,7 @@ pub(crate) fn read(text: &str, separators: &[u8], clues: &Clues) -> Result<Table
     Err(first_error.unwrap_or_default())
 }
 
-/// Refuses what would shift cells into other columns, or swallow rows.
+/// Parses the whole file, and refuses input that would shift cells into other columns or swallow rows.
 fn strictly(text: &str, separator: u8, clues: &Clues) -> Result<Grid, String> {
     let grid = grid(&tidy_quotes(text, separator.into())?, separator, usize::MAX)?;
     let Some((at, fit)) = grid.header(clues) else {
@@ -101,8 +101,8 @@ fn grid(text: &str, separator: u8, most_rows: usize) -> Result<Grid, String> {
     Ok(grid)
 }
 
-/// Drops the spaces around each quoted cell. The parser would read a quote after a space as text,
-/// and an unclosed one as running on to the next.
+/// Drops the spaces around each quoted cell, and refuses an unclosed quote. The CSV parser would
+/// read a quote after a space as text, and an unclosed quote as running on to the next quote.
 fn tidy_quotes(text: &str, separator: char) -> Result<String, String> {
     let edge = regex::escape(&separator.to_string());
     let quoted = Regex::new(&format!(r#"(?:^|[{edge}\r\n])( *)("(?:[^"]|"")*("?)) *"#));

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::Clues;
 use crate::format::table::{Cell, Meter, Row, Table, check_length, fold};
 
-/// The header is among this many rows that hold anything.
+/// The header is looked for among this many non-empty rows.
 pub(crate) const HEAD: usize = 30;
 const TOTALS: [&str; 9] = [
     "total",
@@ -19,7 +19,7 @@ const TOTALS: [&str; 9] = [
     "合計",
 ];
 
-/// The rows that hold anything, each without the empty cells at its end.
+/// The non-empty rows, each without its trailing empty cells.
 #[derive(Default)]
 pub(crate) struct Grid {
     pub(crate) rows: Vec<Row>,
@@ -31,7 +31,7 @@ pub(crate) struct Grid {
 pub(crate) struct Fit {
     /// How many of its cells the template names.
     pub(crate) named: usize,
-    /// Whether it spans most of the table, as a title doesn't.
+    /// Whether the row spans most of the table's width. A title doesn't.
     is_wide: bool,
 }
 
@@ -50,7 +50,7 @@ impl Grid {
         Ok(())
     }
 
-    /// The first of the rows that fit best, by its place in `rows`.
+    /// The index in `rows` of the likeliest header, and its fit. The first row wins a tie.
     pub(crate) fn header(&self, clues: &Clues) -> Option<(usize, Fit)> {
         let head = &self.rows[..self.rows.len().min(HEAD)];
         let width = head.iter().map(|row| row.cells.len()).max()?;
@@ -78,7 +78,7 @@ impl Grid {
                 header.number
             ));
         }
-        // Files that were joined end to end repeat it.
+        // Concatenated files repeat the header.
         let is_header = |row: &mut Row| {
             row.cells.len() > 1
                 && (row.cells.iter().map(Cell::text)).eq(header.cells.iter().map(Cell::text))
@@ -100,7 +100,7 @@ impl Grid {
     }
 }
 
-/// Names each column once, and drops those that have neither a name nor a value.
+/// Gives each column a unique name, and drops columns that have neither a name nor a value.
 fn name_columns(header: &Row, rows: &mut [Row], clues: &Clues) -> Result<Vec<String>, String> {
     let width = rows.iter().chain([header]).map(|row| row.cells.len()).max();
     let mut is_used = vec![false; width.unwrap_or(0)];
@@ -134,7 +134,8 @@ fn name_columns(header: &Row, rows: &mut [Row], clues: &Clues) -> Result<Vec<Str
     Ok(names.into_iter().collect())
 }
 
-/// Rows that are kept, since only their author knows, and that look like no data.
+/// Warns about rows that look like units or totals. They are kept, since only the author knows if
+/// they are data.
 fn oddities(rows: &[Row]) -> impl Iterator<Item = String> {
     let has_digit = |cell: &Cell| cell.text().contains(char::is_numeric);
     let units = rows.first().zip(rows.get(1)).filter(|(first, next)| {

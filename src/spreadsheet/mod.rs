@@ -20,7 +20,7 @@ pub(crate) enum Format {
     JsonLines,
 }
 
-/// What tells a table's header, separator and sheet from the others.
+/// Hints for choosing a table's header, separator and sheet.
 #[derive(Debug, Default)]
 pub(crate) struct Clues {
     /// The words in a template that may be columns, each [folded](crate::format::table::fold).

@@ -127,7 +127,7 @@ fn cells(book: &mut Book<'_>, name: &str, most_rows: usize) -> Result<Sheet, Str
     Ok(sheet)
 }
 
-/// `None` for a number that has no format to speak of.
+/// `None` if the cell has no specific number format.
 fn number_format(style: &Style) -> Option<NumberFormat> {
     let format = style.number_format.as_ref()?;
     // These ids look different in each country, and the file doesn't say how its author saw them.
@@ -143,13 +143,13 @@ fn number_format(style: &Style) -> Option<NumberFormat> {
     NumberFormat::parse(code).ok()
 }
 
-/// In full, where a narrow column shows `1.23E+12`, and without the noise past the 15th digit.
+/// Prints a number in full, where Excel may show `1.23E+12`, and rounds off the noise past the 15th digit.
 fn plain(value: f64) -> String {
     let rounded = format!("{value:.14e}").parse().unwrap_or(value);
     rounded.to_string()
 }
 
-/// A program can write a formula and no result, which Excel shows only after calculating it.
+/// Refuses a formula with no stored result. Programs write those, and Excel calculates them on opening.
 fn refuse_uncalculated(book: &mut Book<'_>, name: &str) -> Result<(), String> {
     let mut reader = book.worksheet_cells_reader(name).map_err(unreadable)?;
     while let Some(cell) = reader.next_cell_with_formula().map_err(unreadable)? {
@@ -163,7 +163,7 @@ fn refuse_uncalculated(book: &mut Book<'_>, name: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// A cell that is merged over several rows is seen in each, and stored in the first.
+/// Copies a cell that is merged over several rows into each row. The file stores it only in the first.
 fn fill_merged(
     book: &mut Book<'_>,
     name: &str,

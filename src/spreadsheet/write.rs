@@ -1,4 +1,4 @@
-//! Writes a table so that a spreadsheet shows every cell whole, and runs none.
+//! Writes a table so that a spreadsheet shows every cell in full, and runs no cell as a formula.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -8,7 +8,7 @@ use rust_xlsxwriter::{Workbook, XlsxError};
 use super::Format;
 use crate::format::table::{Cell, Table};
 
-/// In UTF-16 units.
+/// Excel's limit on one cell, in UTF-16 units.
 const LONGEST_CELL: usize = 32_767;
 /// Excel shows a longer number with an exponent, or rounded.
 const LONGEST_NUMBER: usize = 11;
@@ -29,7 +29,7 @@ pub(crate) fn write(table: &Table, format: Format, mut to: impl Write) -> io::Re
 pub(crate) fn objects(table: &Table) -> impl Iterator<Item = String> {
     table.rows.iter().map(|row| {
         let object = indexmap::IndexMap::<_, _>::from_iter(table.cells(row));
-        // A line break in JSON is only ever layout.
+        // JSON escapes line breaks in strings, so any others are only whitespace.
         (crate::format::document::raw(&object).get()).replace(['\r', '\n'], "")
     })
 }
@@ -52,7 +52,7 @@ fn delimited(table: &Table, separator: u8, to: impl Write) -> io::Result<()> {
     writer.flush()
 }
 
-/// With an apostrophe before whatever a spreadsheet would take for a formula.
+/// Puts an apostrophe before text that a spreadsheet would take for a formula.
 fn defused(text: &str) -> Cow<'_, str> {
     let is_number = |rest: &str| {
         rest.parse::<f64>().is_ok_and(f64::is_finite)

@@ -1,4 +1,4 @@
-//! `memory/AGENT/ambient.json`: what didn't wake an agent, kept for when it next works.
+//! `memory/AGENT/ambient.json`: signals that didn't wake an agent, kept until it next works.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ const LETTER_BYTES: usize = 2_000;
 pub(crate) struct Ambient {
     /// Oldest first.
     pub(crate) items: Vec<Item>,
-    /// How many had to make room.
+    /// How many items were evicted to make room.
     pub(crate) dropped: u64,
 }
 
@@ -27,12 +27,12 @@ pub(crate) struct Item {
     pub(crate) what: String,
     pub(crate) text: String,
     pub(crate) score: f64,
-    /// Whether it was meant for this agent alone.
+    /// True for a message or a reminder, which is meant for this agent alone. False for an event.
     pub(crate) addressed: bool,
 }
 
 impl Ambient {
-    /// What concerns the agent least makes room, so a flood of trifles can't push out anything else.
+    /// A full buffer evicts its least relevant item, so a flood of minor events can't push out anything else.
     pub(crate) fn add(&mut self, signal: &Signal, score: f64, at: Timestamp) {
         let addressed = !matches!(signal.form, Form::Event { .. });
         let room = if addressed { LETTER_BYTES } else { EVENT_BYTES };

@@ -30,7 +30,7 @@ static TIME: LazyLock<Regex> = LazyLock::new(|| {
 pub(crate) struct Hours {
     /// Start and end, in minutes after the midnight that begins the shift's day.
     pub(crate) span: Option<(i64, i64)>,
-    /// From Monday on.
+    /// Which weekdays are worked, starting with Monday.
     pub(crate) days: Option<[bool; 7]>,
     pub(crate) zone: Option<TimeZone>,
 }
@@ -58,7 +58,7 @@ impl Hours {
         self.shifts(from).find(|shift| shift.end > now)
     }
 
-    /// Those of the nine days that begin with `from`, which is enough to hold the next.
+    /// The shifts that start in the nine days from `from`. Nine days always include the next shift.
     pub(crate) fn shifts(&self, from: Date) -> impl Iterator<Item = Shift> {
         let (zone, (start, end)) = (self.zone(), self.span.unwrap_or((0, DAY_MINUTES)));
         let dates = std::iter::successors(Some(from), |day| day.tomorrow().ok()).take(9);
@@ -85,7 +85,7 @@ impl Hours {
         (shift.start > now).then_some(shift.start)
     }
 
-    /// A night shift's day doesn't change at midnight.
+    /// The current working day. During a night shift, the day doesn't change at midnight.
     pub(crate) fn today(&self, now: Timestamp) -> Date {
         let current = self.shift(now).filter(|shift| shift.start <= now);
         current.map_or_else(|| self.zone().to_datetime(now).date(), |shift| shift.day)
@@ -112,7 +112,7 @@ pub(crate) fn span(typed: &str) -> Result<(i64, i64), String> {
     Ok((start, if end < start { end + DAY_MINUTES } else { end }))
 }
 
-/// With whether it says `am` or `pm`.
+/// Parses a time of day into minutes after midnight, and whether it had `am` or `pm`.
 pub(super) fn minutes(typed: &str) -> Option<(i64, bool)> {
     let parts = TIME.captures(typed)?;
     let number = |at| {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::signal::CRITICAL;
 use crate::format::memory::words::{self, Class};
 
-/// A normal signal that holds one keyword just reaches it.
+/// A signal of normal priority that matches one keyword of weight 1 scores exactly this.
 const THRESHOLD: f64 = 0.3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,7 +19,7 @@ pub(crate) struct Keyword {
     #[serde(rename = "keyword")]
     pub(crate) typed: String,
     pub(crate) weight: f64,
-    /// What it looks for in a [`Haystack`].
+    /// The substring to search for in a [`Haystack`].
     #[serde(skip)]
     needle: String,
 }
@@ -29,7 +29,7 @@ pub(crate) struct Haystack(String);
 
 impl Haystack {
     pub(crate) fn new(text: &str) -> Self {
-        // `+` and `#` tell C++ and C# from C. Other marks only part words, as in `new_pr`.
+        // `+` and `#` tell C++ and C# from C. Other punctuation only separates words, as in `new_pr`.
         let tokens = words::tokens(text).into_iter().filter(|it| match it.class {
             Class::Word | Class::Character => true,
             Class::Mark => {
@@ -43,7 +43,7 @@ impl Haystack {
 }
 
 impl Keyword {
-    /// One that ends in `*` matches the start of a word, and `*` alone matches anything.
+    /// A keyword that ends in `*` matches the start of a word, and `*` alone matches anything.
     pub(crate) fn new(typed: &str, weight: f64) -> Result<Self, String> {
         let (typed, Haystack(mut needle)) = (typed.trim(), Haystack::new(typed));
         if typed.ends_with('*') {
@@ -70,7 +70,7 @@ impl Interests {
     }
 }
 
-/// From 0 to 1, and rounded, so that what a person works out by hand is what counts.
+/// A signal's score, from 0 to 1. It is rounded, so that it agrees with a calculation by hand.
 pub(crate) fn score(relevance: f64, priority: f64) -> f64 {
     let exact = relevance.min(1.0) * (priority / CRITICAL).clamp(0.0, 1.0);
     // Adding zero turns the -0.0 of an empty sum into 0.0.

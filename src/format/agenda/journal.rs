@@ -10,7 +10,7 @@ pub(crate) const FILE: &str = "journal.json";
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Journal {
-    /// The first day on which it worked.
+    /// The first day on which the agent worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) first_day: Option<Date>,
     /// The last day that was closed, so that a machine with a slow clock doesn't open it again.
@@ -18,7 +18,7 @@ pub(crate) struct Journal {
     pub(crate) closed: Option<Date>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) open: Option<Day>,
-    /// The last day on which agents woke it, and how often.
+    /// The last day on which other agents woke this agent, and how many times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) woken: Option<(Date, u32)>,
 }
@@ -27,9 +27,9 @@ pub(crate) struct Journal {
 pub(crate) struct Day {
     pub(crate) day: Date,
     pub(crate) ends: Timestamp,
-    /// The ids of the latest tasks that it took.
+    /// The ids of the latest tasks that the agent took.
     pub(crate) tasks: Vec<String>,
-    /// How many it took before those.
+    /// How many tasks the agent took before those in `tasks`.
     pub(crate) earlier: u64,
 }
 

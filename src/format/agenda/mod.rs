@@ -1,4 +1,4 @@
-//! What makes agents wake: schedules, events, messages and working hours, and what a day leaves behind.
+//! What wakes agents (schedules, events, messages and working hours), and the records of their working days.
 
 pub(crate) mod ambient;
 pub(crate) mod hours;
@@ -18,11 +18,11 @@ use super::{path, yaml};
 
 pub(crate) const NOTE_BYTES: usize = 16 * 1024;
 
-/// What a file holds whose content a snapshot needs. An agent is named by its folder.
+/// The kinds of agenda file whose content a snapshot needs. An agent is identified by its folder's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind<'a> {
     Schedule,
-    /// How far the schedule with this name has come.
+    /// The record of when the named schedule last fired.
     Fired(&'a str),
     /// An event whose time hasn't come.
     Event,
@@ -54,7 +54,8 @@ impl<'a> Kind<'a> {
     }
 }
 
-/// An editor's backup would be delivered as a second message, and the others are none at all.
+/// Whether to ignore a file in an inbox. An editor's backup would be delivered as a second message,
+/// and a README or an operating system's file is no message.
 fn is_litter(name: &str) -> bool {
     let lower = name.to_lowercase();
     name.ends_with(['~', '#'])
@@ -62,7 +63,7 @@ fn is_litter(name: &str) -> bool {
         || ["thumbs.db", "desktop.ini"].contains(&lower.as_str())
 }
 
-/// What an agent does for itself or to a colleague. It is stored in outboxes, as part of an act.
+/// Something that an agent does for itself or to a colleague. It is stored in outboxes, inside an effect.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "deed", rename_all = "snake_case")]
 pub(crate) enum AgendaEffect {
@@ -90,14 +91,14 @@ pub(crate) enum AgendaEffect {
     Hire {
         candidate: String,
     },
-    /// Puts an inactive role to work.
+    /// Activates an inactive role.
     Activate {
         name: String,
     },
 }
 
 impl AgendaEffect {
-    /// Whatever a model wrote in it.
+    /// The free text that a model wrote in this effect.
     pub(crate) fn texts(&mut self) -> Vec<&mut String> {
         match self {
             Self::Send { text, .. } | Self::Remind { text, .. } => vec![text],

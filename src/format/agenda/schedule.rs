@@ -19,7 +19,7 @@ use crate::format::yaml::{self, Node, Shape};
 use crate::format::{fields, flow, path, text};
 
 pub(crate) const FOLDER: &str = "schedules";
-/// With a due time, it must fit the id of a run.
+/// The longest name of a schedule. The name plus a due time must fit in a run's id.
 const NAME_BYTES: usize = 48;
 const CRON_BYTES: usize = 500;
 const KEYS: &[&str] = &[
@@ -36,7 +36,7 @@ const KEYS: &[&str] = &[
     "event",
 ];
 
-/// Those that would be lost in a task, which keeps whatever field it is given.
+/// Schedule keys that are refused under `task`. A task accepts any field, so they would silently do nothing.
 const OWN_KEYS: [&str; 5] = ["timezone", "missed", "overlap", "start", "enabled"];
 
 static UNFILLED: LazyLock<Regex> =
@@ -52,9 +52,10 @@ pub(crate) struct Schedule {
     cron: Cron,
     pub(crate) zone: TimeZone,
     pub(crate) missed: Missed,
-    /// Whether a run starts while the last is unfinished.
+    /// Whether a run may start while the previous run is unfinished.
     pub(crate) may_overlap: bool,
-    /// No time before this is due. Those since count as missed, even before the schedule was pushed.
+    /// No earlier time is due. Past times since `start` count as missed, even those from before the
+    /// schedule was pushed.
     pub(crate) start: Option<Timestamp>,
     pub(crate) is_enabled: bool,
     pub(crate) starts: Starts,
@@ -70,7 +71,7 @@ pub(crate) enum Missed {
     Skip,
 }
 
-/// Each with its placeholders unfilled.
+/// What a schedule starts, with its placeholders still unfilled.
 #[derive(Clone, Debug)]
 pub(crate) enum Starts {
     Task(Value),
@@ -83,9 +84,9 @@ pub(crate) enum Starts {
 pub(crate) struct Fired {
     /// No time up to this one is due any more.
     pub(crate) through: Timestamp,
-    /// The schedule's [`Schedule::timing`] then.
+    /// The schedule's [`Schedule::timing`] when this record was written.
     pub(crate) timing: String,
-    /// The id of what it last started.
+    /// The id of the task or run that the schedule last started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) last: Option<String>,
 }
@@ -155,7 +156,7 @@ impl Schedule {
             .filter(|next| *next > time)
     }
 
-    /// All that decides which times are due. When it changes, the past owes nothing.
+    /// The settings that decide which times are due. When they change, past times are not caught up.
     pub(crate) fn timing(&self) -> String {
         match self.is_enabled {
             true => format!("{} {}", self.line, zone::name(&self.zone)),
@@ -163,7 +164,7 @@ impl Schedule {
         }
     }
 
-    /// The id of what starts at `due`. It is in UTC, where no time comes twice.
+    /// The id of what starts at `due`. It uses UTC, where daylight saving never repeats a time.
     pub(crate) fn id(&self, due: Timestamp) -> String {
         format!("{}-{}", self.name, due.strftime("%Y%m%dT%H%MZ"))
     }
@@ -200,7 +201,7 @@ impl Schedule {
         serde_json::from_str(&self.fill(&template.to_string(), due)).unwrap_or_default()
     }
 
-    /// Finds now what would otherwise go wrong at night.
+    /// Builds the task or event once, so that errors show at parse time instead of when the schedule fires.
     fn rehearse(&mut self, keyed: &Keyed<'_>, due: Timestamp) -> Result<(), ParseError> {
         match &self.starts {
             Starts::Task(template) => {
@@ -233,14 +234,14 @@ impl Schedule {
     }
 }
 
-/// The line with single spaces, and its reading.
+/// Returns the cron line with its spacing normalised, and its parsed form.
 fn cron(typed: &str) -> Result<(String, Cron), String> {
     let parts = Vec::from_iter(typed.split_whitespace());
     let rule = match parts[..] {
         _ if typed.len() > CRON_BYTES => {
             return Err(format!("longer than the limit of {CRON_BYTES} bytes"));
         }
-        // What runs every hour follows the real hours, so it has no pause when the clocks go back.
+        // An hourly schedule follows elapsed time, so it doesn't skip an hour when the clocks go back.
         [_, "*" | "*/1" | "0-23", _, _, _] => FixedTimeRule::SingleValue,
         [name] if name.eq_ignore_ascii_case("@hourly") => FixedTimeRule::SingleValue,
         [_, _, _, _, _] => FixedTimeRule::All,

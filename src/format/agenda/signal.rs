@@ -14,19 +14,19 @@ pub(crate) const TEXT_BYTES: usize = 64 * 1024;
 const NAME_BYTES: usize = 200;
 const EVENT_KEYS: &[&str] = &["source", "kind", "priority", "payload", "at", "id"];
 const LETTER_KEYS: &[&str] = &["text", "subject", "from", "to", "priority", "at", "cause"];
-/// Who a file is from if it doesn't say.
+/// The sender of a message that names none.
 const NOBODY: &str = "someone";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Signal {
     pub(crate) form: Form,
-    /// Who or what it comes from.
+    /// The sender of a message, or the source of an event.
     pub(crate) source: String,
     pub(crate) priority: f64,
     pub(crate) text: String,
-    /// It waits until then.
+    /// The signal isn't delivered before this time.
     pub(crate) at: Option<Timestamp>,
-    /// Set if it is an agent's doing.
+    /// Set if an agent sent the signal.
     pub(crate) cause: Option<Cause>,
 }
 
@@ -37,14 +37,14 @@ pub(crate) enum Form {
     Reminder,
 }
 
-/// The task in which an agent sent it, and the safeguards that go with it.
+/// The task in which an agent sent a signal, and the safeguards that the signal carries over from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Cause {
     pub(crate) task: String,
     /// How many agents' signals in a row have led here, this one included.
     pub(crate) hops: u32,
-    /// Whether that task is under a budget of its own, which whatever it sets off spends too.
+    /// Whether `task` or an ancestor has a budget. If so, the work that the signal triggers spends it too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) shares_budget: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -102,7 +102,8 @@ impl Signal {
         Self::event(&Source::from_bytes(bytes)?.object()?).map_err(ParseError::new)
     }
 
-    /// A file in the folder of the agent `to`. One that isn't JSON or YAML is all text.
+    /// Parses a message or reminder in the folder of the agent `to`. A file that isn't JSON or YAML
+    /// is read as plain text.
     pub(crate) fn parse_letter(
         form: Form,
         to: &str,
@@ -116,7 +117,7 @@ impl Signal {
             let expected =
                 || node.flaw("expected keys, as in `text: Hello`; plain text goes in a .md file");
             let mut fields = fields::object(&node.raw()).ok_or_else(expected)?;
-            // `1.10` is a version, and no number.
+            // Keep the text as typed: `1.10` may be a version, and must not become the number 1.1.
             if let yaml::Shape::Map(entries) = &node.shape {
                 let texts = entries
                     .iter()
@@ -186,7 +187,8 @@ impl Signal {
         }
     }
 
-    /// What keywords are looked for in. A payload's keys are left out: `{"outage": false}` is no outage.
+    /// The text that keywords are matched against. A payload's keys are left out, so that
+    /// `{"outage": false}` doesn't match `outage`.
     pub(crate) fn words(&self) -> String {
         let mut words = self.source.clone();
         let mut add = |more: &str| words.extend(["\n", more]);
@@ -208,7 +210,7 @@ impl Signal {
     }
 }
 
-/// As a task's, with `emergency` for `critical`.
+/// Parses a priority like a task's, and also accepts `emergency` for `critical`.
 pub(crate) fn priority(raw: &serde_json::value::RawValue) -> Result<f64, String> {
     match fields::name(raw) {
         Ok(name) if name.eq_ignore_ascii_case("emergency") => Ok(CRITICAL),
@@ -216,7 +218,7 @@ pub(crate) fn priority(raw: &serde_json::value::RawValue) -> Result<f64, String>
     }
 }
 
-/// By its name, if it has one.
+/// The priority as a name such as `high`, or as a number if it has no name.
 pub(crate) fn priority_json(priority: f64) -> Value {
     let names = [
         ("low", 1.0),
@@ -228,7 +230,8 @@ pub(crate) fn priority_json(priority: f64) -> Value {
     named.map_or(priority.into(), |(name, _)| name.into())
 }
 
-/// Someone who writes a header means it, and an emergency that was read as text would wait for the morning.
+/// Reads a plain-text message. A `priority:` header is refused: if it were read as text, an
+/// emergency would have normal priority and wait for the morning.
 fn plain(form: Form, said: &str) -> Result<Signal, String> {
     let is_header = |line: &str| line.to_lowercase().starts_with("priority:");
     if said.contains('\0') {

@@ -1,4 +1,4 @@
-//! Time zones, from the database in the binary, so that a machine's own files decide nothing.
+//! Time zones, from a database built into the binary, so that every machine reads them alike.
 
 use std::sync::LazyLock;
 
@@ -21,7 +21,7 @@ pub(crate) fn parse(typed: &str) -> Result<TimeZone, String> {
     if let Some(zone) = offset(bare) {
         return Ok(zone);
     }
-    // The database has `EST`, but as a zone with no summer time, which few who write it mean.
+    // Refuse abbreviations. The database's `EST` has no daylight saving time, which few people intend.
     let is_short = !bare.is_empty() && !name.contains('/') && name.len() <= 4;
     ZONES.get(&name).ok().filter(|_| !is_short).ok_or_else(|| {
         let names = Vec::from_iter(ZONES.available().map(|name| name.to_string()));
@@ -62,8 +62,8 @@ pub(crate) fn show(time: Timestamp, zone: &TimeZone) -> String {
     local.strftime("%a %F %R %Z").to_string()
 }
 
-/// A time as people and models give it: `90m`, `17:30`, `tomorrow 09:00`, or a date and a time. It is in
-/// `zone` unless it names its own.
+/// Parses a time as people and models write it: `90m`, `17:30`, `tomorrow 09:00`, or a date and a
+/// time. The time is in `zone` unless it names another zone.
 pub(crate) fn when(typed: &str, zone: &TimeZone, now: Timestamp) -> Result<Timestamp, String> {
     let typed = typed.trim();
     let (lower, today) = (typed.to_lowercase(), zone.to_datetime(now).date());

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use crate::format::flow::run::RunState;
 use crate::format::record::State;
 
-/// Declares each action beside the word that is stored for it, so that both directions agree.
+/// Declares each action beside its stored word, so that parsing and printing agree.
 macro_rules! actions {
     ($($(#[$doc:meta])* $name:ident = $word:literal,)*) => {
         /// The words are stored in every queue's history, and never change.
@@ -86,7 +86,7 @@ actions! {
     /// Something that an agent asked for, such as a subtask, was refused.
     Dropped = "dropped",
     // Schedules, messages and the team.
-    /// A schedule's record was begun or restarted.
+    /// A schedule's `fired` record was created or reset.
     Scheduled = "scheduled",
     Fired = "fired",
     /// A due time or a repeated event started nothing.

@@ -81,8 +81,8 @@ pub(crate) fn transitions(message: &str) -> Option<Vec<Transition>> {
     )
 }
 
-/// Whether a commit is a worker's. People's commands don't count towards a push rate, or a busy
-/// producer could keep every worker from its turn.
+/// Whether a worker made the commit. People's commands don't count towards the push rate, or a busy
+/// producer could keep every worker from pushing.
 pub(crate) fn is_by_worker(message: &str) -> bool {
     let lines = message.split("\n\n").nth(1).unwrap_or_default().lines();
     instances(message).next().is_some()
@@ -125,7 +125,7 @@ fn subject(transitions: &[Transition]) -> String {
     format!("{}: {}", text::one_line(by), phrases.join(", "))
 }
 
-/// A plain word as it is, anything else as a JSON string, so that no text can start a line.
+/// Leaves a plain word as it is, and quotes anything else as JSON, so that no value can start a new line.
 fn quoted(value: &str) -> String {
     if !value.is_empty()
         && value
@@ -136,7 +136,7 @@ fn quoted(value: &str) -> String {
     }
     let mut quoted = String::new();
     for c in super::document::raw(value).get().chars() {
-        // Hosts act on `#12` and `@name` in a message: "fixes #12" would close something.
+        // Git hosts act on `#12` and `@name` in a message: "fixes #12" would close an issue.
         if c.is_control()
             || matches!(c, '#' | '@' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
         {

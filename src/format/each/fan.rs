@@ -11,7 +11,7 @@ use crate::format::flow::Values;
 use crate::format::task::Task;
 use crate::format::{fields, limits, schema, table, text};
 
-/// The `input` of such a task. This is a stored format.
+/// The `input` of a `gitcrew.each` task. This is a stored format.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Fan {
@@ -19,7 +19,7 @@ pub(crate) struct Fan {
     pub(crate) list: String,
     /// The keys that lead to the list in that result.
     pub(crate) keys: Vec<String>,
-    /// The templates' variables, beside the item's.
+    /// The templates' variables, other than those that come from the item.
     pub(crate) values: Values,
     /// The fields of each item's task.
     pub(crate) task: Document,
@@ -110,7 +110,8 @@ impl Fan {
     }
 }
 
-/// An item a line. A list with prose around it is refused, since the prose would be paid for as items.
+/// Reads one item from each line. A list with prose around it is refused, since each line of prose
+/// would become a paid task.
 fn lines(text: &str) -> Result<Vec<Box<RawValue>>, String> {
     fn unmarked(line: &str) -> Option<&str> {
         let (mark, rest) = line.split_once(' ')?;

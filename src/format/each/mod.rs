@@ -33,7 +33,7 @@ const TEMPLATED: [(&str, Kind); 5] = [
 /// A task's `row`: what it was made from. This is a stored format.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Origin {
-    /// Rows are exported in this order. One that is added between two others gets a fraction.
+    /// Rows are exported in this order. A row inserted between two others gets a fractional position.
     pub(crate) position: f64,
     /// The name of the table's file, or the id of the step that fanned out.
     pub(crate) source: String,
@@ -91,7 +91,7 @@ impl<'a> RowTemplate<'a> {
         })
     }
 
-    /// The fields that are the same for every row, and that `task` has otherwise.
+    /// The names of the non-template fields whose value in `task` is missing or differs from this template's.
     pub(crate) fn unlike(&self, task: &Task) -> Vec<String> {
         let json = |raw: &RawValue| serde_json::from_str::<serde_json::Value>(raw.get()).ok();
         let differs = |(key, raw): &(&str, &RawValue)| {
@@ -103,7 +103,7 @@ impl<'a> RowTemplate<'a> {
         unlike.map(|(key, _)| key.to_owned()).collect()
     }
 
-    /// The task of the row at `index`, which isn't yet known to be valid.
+    /// Builds the task for the row at `index`, without validating it.
     pub(crate) fn task(&self, index: usize, id: &str, position: f64) -> Result<Document, String> {
         let (row, mut task) = (&self.table.rows[index], self.fields.clone());
         task.set_first("id", id);
@@ -148,8 +148,8 @@ fn sources(fields: &Document) -> impl Iterator<Item = (&'static str, Kind, Vec<S
     })
 }
 
-/// For each row, an id that depends on nothing but its cells and how many rows like it come first.
-/// Groups are found again by these, so the recipe can never change.
+/// An id for each row, derived only from its cells and from how many identical rows precede it.
+/// Rows are matched to their existing tasks by these ids, so the algorithm can never change.
 pub(crate) fn ids(group: &str, table: &Table) -> Vec<String> {
     let mut seen = HashMap::new();
     let id = |row: &Row| {
@@ -169,7 +169,7 @@ pub(crate) fn ids(group: &str, table: &Table) -> Vec<String> {
     table.rows.iter().map(id).collect()
 }
 
-/// The same for the same cells, whatever the order of the columns and the case of their names.
+/// A hash of the cells that ignores the order of the columns and the case of their names.
 pub(crate) fn fingerprint<'a>(cells: impl Iterator<Item = (&'a str, &'a Cell)>) -> String {
     let filled = cells.filter(|(_, cell)| !cell.text().is_empty());
     let mut pairs = Vec::from_iter(filled.map(|(name, cell)| (name.to_lowercase(), cell.text())));

@@ -13,10 +13,11 @@ use crate::format::task::Task;
 
 const RESULT: &str = "result";
 
-/// Takes the tasks one by one, in any order, and keeps no more of each than the table shows.
+/// Collects tasks one at a time, in any order, and keeps only what the table shows of each.
 #[derive(Default)]
 pub(crate) struct Results {
-    /// The tasks that were made from rows. If there are any, the others are their subtasks or strays.
+    /// The tasks that were made from rows. If there are any, `others` holds only subtasks and
+    /// unrelated tasks, and isn't shown.
     rows: Part,
     others: Part,
     /// The files that the rows came from.
@@ -26,14 +27,14 @@ pub(crate) struct Results {
 #[derive(Default)]
 struct Part {
     lines: Vec<Line>,
-    /// Each list of names that some line has, as its own columns or as its answer's.
+    /// The distinct lists of column names that the lines use, for their own cells or for their answers.
     shapes: IndexSet<Vec<String>>,
 }
 
 struct Line {
-    /// Its step, its position, its age and its id.
+    /// The sort key: step, position, creation time and id.
     order: (Option<String>, f64, Option<Timestamp>, String),
-    /// Each as its shape, and a cell for each name in that.
+    /// `own` and `answer` are each an index into `shapes`, and a cell for each name in that shape.
     own: (usize, Vec<Cell>),
     answer: (usize, Vec<Cell>),
     state: &'static str,
@@ -87,7 +88,7 @@ impl Results {
         part.lines.push(line);
     }
 
-    /// Also says how many of the rows are completed.
+    /// Returns the table, and how many of its rows are completed.
     pub(crate) fn into_table(self) -> (Table, usize) {
         let Part { mut lines, shapes } = if self.rows.lines.is_empty() {
             self.others
@@ -105,7 +106,8 @@ impl Results {
         };
         let (own, answers) = (names(|line| line.own.0), names(|line| line.answer.0));
         let mut columns: IndexSet<String> = own.iter().map(|name| (*name).clone()).collect();
-        // A row's own columns keep their names, and ours give way. Spreadsheets ignore case.
+        // If names clash, the row's own column keeps its name and the added column gets a prefix.
+        // Spreadsheets ignore case.
         let mut taken: HashSet<_> = columns.iter().map(|name| name.to_lowercase()).collect();
         let mut free = |name: &str, prefix: &str| {
             let mut name = name.to_owned();

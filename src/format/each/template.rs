@@ -12,11 +12,12 @@ use crate::format::flow::{self, Values};
 use crate::format::table::{Cell, Table, fold};
 use crate::format::{limits, path, text};
 
-/// For one template and one row. A unit buys an instruction or 64 bytes.
+/// The fuel for rendering one template for one row. A unit buys an instruction or 64 bytes.
 const FUEL: u64 = 100_000;
 const NAME: &str = "template";
 
-/// A raw block, a comment or a statement; or an expression, as its start, what it prints, and its filters.
+/// Matches a raw block, a comment, a statement (`code`) or an expression. An expression is captured
+/// as its opening braces (`open`), the value that it prints (`head`) and its filters (`rest`).
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let raw = r"\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw\s*[-+]?%\}|\{#.*?#\}";
     let tag = format!(
@@ -29,7 +30,8 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
     let word = r#"\[\s*(?:"([^"]*)"|'([^']*)')\s*\]|"[^"]*"|'[^']*'|([\pL_]\w*)"#;
     Regex::new(word).expect("a valid pattern")
 });
-/// What is compared with a number, on either side. Jinja would order the two by their types.
+/// Matches an operand that is compared with a number, on either side. Jinja would compare text with
+/// a number by their types, not their values.
 static COMPARED: LazyLock<Regex> = LazyLock::new(|| {
     let operand = r#"[\pL_](?:\w|\s*[.|]\s*|\["[^"]*"\]|\['[^']*'\])*"#;
     let (sign, number) = (r"\s*(?:[<>]=?|[=!]=)\s*", r"-?\d[\d.]*");
@@ -41,14 +43,14 @@ static COMPARED: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) enum Kind {
     Text,
     Inputs,
-    /// Each value that it prints is made fit for one name in a path.
+    /// Each printed value is made safe to use as one component of a path.
     Outputs,
 }
 
 pub(super) struct Template {
     environment: Environment<'static>,
     variables: Vec<(String, Variable)>,
-    /// The columns that it compares with a number.
+    /// The columns that the template compares with a number.
     compared: Vec<usize>,
 }
 
@@ -103,7 +105,7 @@ impl Template {
             };
             variables.push((name, variable));
         }
-        // As in Python, it would reach the model with no value in it.
+        // Refuse a Python-style `{name}`, which would reach the model unfilled.
         let outside = TAG.replace_all(source, "");
         if let Some(name) = columns
             .iter()
@@ -120,7 +122,7 @@ impl Template {
         })
     }
 
-    /// Whether it says anything of its row.
+    /// Whether the template uses a column or the whole row.
     pub(super) fn varies(&self) -> bool {
         let mut variables = self.variables.iter();
         variables.any(|(_, it)| matches!(it, Variable::Column(_) | Variable::Row))
@@ -181,20 +183,21 @@ fn compared(source: &str, columns: &[String]) -> Vec<usize> {
         let operand = found.get(1).or(found.get(2))?.as_str();
         let inner = ["row.", "item.", "row[", "item["].map(|it| operand.strip_prefix(it));
         let name = inner.into_iter().flatten().next().unwrap_or(operand);
-        // After a filter or an attribute, it is no longer the cell.
+        // With a filter or an attribute, the operand is no longer the cell's own value.
         let name = Some(name).filter(|name| !name.contains(['|', '.', '[']))?;
         column(columns, name, fold).ok()?
     };
     operands.filter_map(column).collect()
 }
 
-/// The variables of a template whose columns aren't known yet. Refuses one that no columns could save.
+/// The variables of a template whose columns aren't known yet. Fails if the template is invalid
+/// whatever the columns.
 pub(super) fn variables(source: &str) -> Result<BTreeSet<String>, String> {
     let named = |head: &str| Ok(is_phrase(head).then(|| "item".to_owned()));
     Ok(undeclared(&environment(source, Kind::Text, named)?))
 }
 
-/// Whatever in the templates of `fields` may be a column's name, [folded](fold).
+/// Every name in the templates of `fields` that could refer to a column, [folded](fold).
 pub(crate) fn names_in(fields: &Document) -> HashSet<String> {
     let mut names = HashSet::new();
     for source in super::sources(fields).flat_map(|(.., sources)| sources) {
@@ -217,7 +220,8 @@ pub(crate) fn names_in(fields: &Document) -> HashSet<String> {
     names
 }
 
-/// `rename` may put a variable in place of what an expression prints, so that `{{ Full name }}` parses.
+/// Compiles `source`. `rename` may replace the value that an expression prints with a variable, so
+/// that `{{ Full name }}` parses.
 fn environment(
     source: &str,
     kind: Kind,
@@ -267,7 +271,7 @@ fn is_word(text: &str) -> bool {
         && text.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-/// Whether `text` is several words that Jinja can make nothing of.
+/// Whether `text` is several plain words with no operator, which Jinja can't parse.
 fn is_phrase(text: &str) -> bool {
     const OPERATORS: [&str; 6] = ["if", "and", "or", "not", "in", "is"];
     let words = || text.split_whitespace();
@@ -277,7 +281,7 @@ fn is_phrase(text: &str) -> bool {
     words().count() > 1 && words().all(is_plain)
 }
 
-/// The column called `name`, or else the one whose name is `alike`.
+/// The column called `name`, or else the only column that matches once both names go through `alike`.
 fn column(
     columns: &[String],
     name: &str,
@@ -298,7 +302,7 @@ fn column(
 }
 
 fn value(cell: &Cell) -> Value {
-    /// A float holds no more.
+    /// The most significant digits that an `f64` holds.
     const DIGITS: usize = 17;
     let loses_digits = |number: &str| {
         let digits = number.split(['e', 'E']).next().unwrap_or(number);

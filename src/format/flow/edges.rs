@@ -13,7 +13,7 @@ const EXPECTED: &str = "expected an edge: [first, then], {from: first, to: then}
 
 type Steps = IndexMap<String, Step>;
 
-/// Fills in each step's `depends_on`, from its own (in `links`), from its `each` and from the flow's `edges`.
+/// Fills in each step's `depends_on` from the step's own key (in `links`), its `each` and the flow's `edges`.
 pub(super) fn connect(
     steps: &mut Steps,
     links: &[(&str, &Node)],
@@ -57,7 +57,7 @@ impl Graph<'_> {
                 let mut lines = lines.lines().filter(|line| !line.trim().is_empty());
                 lines.try_for_each(|line| self.read_line(line, edge))
             }
-            // Three would be a chain to some and a fan to others.
+            // Only pairs: `[a, b, c]` could mean a chain or a fan-out.
             Shape::List(pair) if pair.len() == 2 => self.read_pair(&pair[0], &pair[1]),
             Shape::Map(entries) => {
                 let side = |words: [&str; 2]| {
@@ -140,7 +140,8 @@ fn split(ids: &str) -> Vec<&str> {
 fn refuse_cycle(steps: &Steps) -> Result<(), ParseError> {
     let mut cleared = HashSet::new();
     for start in steps.keys() {
-        // Each step of the walk, with the dependencies that are yet to be followed from it.
+        // A depth-first search. `walk` is the current path, and `ahead` has each step's unvisited
+        // dependencies.
         let mut walk = IndexSet::from([start]);
         let mut ahead = vec![steps[start].depends_on.iter()];
         while let Some(rest) = ahead.last_mut() {

@@ -22,10 +22,10 @@ pub(crate) use template::describe;
 
 const MOST_STEPS: usize = 1_000;
 const MOST_EDGES: usize = 10_000;
-/// A step's id or a run's. The two together, with room for subtasks, must fit a task's id.
+/// The longest id of a step or a run. Both together, with room for subtasks, must fit in a task's id.
 const ID_BYTES: usize = 64;
 
-/// A flow that is fit to run.
+/// A flow that has passed validation.
 #[derive(Clone, Debug)]
 pub(crate) struct Flow {
     pub(crate) name: String,
@@ -51,7 +51,7 @@ struct Field {
 }
 
 impl Flow {
-    /// `name` serves if the file gives none.
+    /// `name` is used if the file has no `name` key.
     pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self, ParseError> {
         read::flow(name, &yaml::parse(bytes)?)
     }
@@ -60,7 +60,7 @@ impl Flow {
         read::flow(name, &node(json))
     }
 
-    /// The plainest file that means the same, with every edge in `depends_on`.
+    /// The flow in canonical form, with every edge in `depends_on`.
     pub(crate) fn to_json(&self) -> Value {
         let step = |(id, step): (&String, &Step)| {
             let mut json = json!({"id": id});
@@ -85,7 +85,8 @@ impl Flow {
 }
 
 impl Step {
-    /// If it fans out: the step that produces the list, and the keys that lead to it in that result.
+    /// For a step that fans out: the step that produces the list, and the keys that lead to the
+    /// list in that step's result.
     fn list(&self) -> Option<(String, Vec<String>)> {
         let mut parts = self
             .fields
@@ -98,7 +99,7 @@ impl Step {
     }
 }
 
-/// What a flow is called after its place in the queue: `flows/daily/news.yaml` is `daily/news`.
+/// A flow's name, from its path in the queue: `flows/daily/news.yaml` is `daily/news`.
 pub(crate) fn name_of(file: &str) -> Option<&str> {
     let inside = file.strip_prefix("flows/")?;
     let (name, _) = inside.rsplit_once('.')?;
@@ -120,12 +121,12 @@ pub(crate) fn is_meant(file: &str, bytes: &[u8]) -> bool {
             .map(|it| super::spelling::meant(&it.key, keys));
         meant.any(|key| key.is_some())
     };
-    // A task may hold anything, steps too.
+    // A task may have any field, including `steps`.
     let is_task = path::has_extension(file, "json") && has(&["type", "agent", "input", "tasks"]);
     has(&["steps", "edges"]) && !is_task
 }
 
-/// Refuses what can't be half of a task's id, or a file's name.
+/// Refuses an id that can't be used in a task's id (`RUN.STEP`) or as a file's name.
 pub(crate) fn check_id(what: &str, id: &str) -> Result<(), String> {
     let is_plain = id.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
     if is_plain && (1..=ID_BYTES).contains(&id.len()) {
@@ -137,7 +138,7 @@ pub(crate) fn check_id(what: &str, id: &str) -> Result<(), String> {
     ))
 }
 
-/// The end of a message about a `word` that is none of the `known`.
+/// The hint that ends an error about an unknown `word`: the closest of `known`, or else a list of them.
 pub(crate) fn hint<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known = Vec::from_iter(known);
     match text::closest(word, known.iter().copied()) {

@@ -1,4 +1,4 @@
-//! What a flow asks of whoever runs it, and the values that they give.
+//! A flow's parameters, and the values given for them in a run.
 
 use serde_json::{Number, Value, json};
 
@@ -17,7 +17,7 @@ pub(crate) type Values = serde_json::Map<String, Value>;
 pub(crate) struct Parameter {
     pub(crate) name: String,
     pub(crate) description: String,
-    /// One with none is required.
+    /// A parameter with no default is required.
     pub(crate) default: Option<Value>,
     pub(super) place: Option<Place>,
 }
@@ -30,7 +30,8 @@ impl Parameter {
         }
     }
 
-    /// A value takes its default's kind, or else `false` would be true and `3` couldn't be counted to.
+    /// Parses `typed` as the default's type. As text, `false` would be truthy and `3` would fail in
+    /// `range()`.
     fn value(&self, typed: &str) -> Result<Value, String> {
         let expected = |kind| format!("the parameter `{}` takes {kind}", self.name);
         let json = || serde_json::from_str::<Value>(typed).ok();
@@ -53,7 +54,7 @@ impl Parameter {
 }
 
 impl Flow {
-    /// Of two values for one name, the later counts.
+    /// The value of each parameter, given or default. If a name is given twice, the later value wins.
     pub(crate) fn values(&self, given: &[(String, String)]) -> Result<Values, String> {
         let known = || self.parameters.iter().map(|each| each.name.as_str());
         if let Some((name, _)) = (given.iter()).find(|(name, _)| known().all(|it| it != name)) {
@@ -166,7 +167,7 @@ fn default(node: &Node) -> Value {
     }
 }
 
-/// A number only if it would be written as it was typed: `1.10` is a version.
+/// Gives a number only if it prints exactly as typed. `1.10` stays text, since it may be a version.
 fn number_or_text(typed: &str) -> Value {
     let number = typed.parse::<Number>().ok();
     let number = number.filter(|number| number.to_string() == typed);

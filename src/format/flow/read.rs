@@ -1,4 +1,4 @@
-//! From a file's tree to a flow.
+//! Builds a flow from its parsed YAML.
 
 use std::collections::HashSet;
 
@@ -127,7 +127,8 @@ fn step(
     own: Keyed<'_>,
     defaults: &Keyed<'_>,
 ) -> Result<Step, ParseError> {
-    // A step that says who does it isn't narrowed further by the default for the others.
+    // A step that sets `type` or `agent` inherits neither from `defaults`, which would narrow who
+    // can take it.
     let is_addressed = own.contains_key("type") || own.contains_key("agent");
     let mut fields = IndexMap::new();
     for key in &step_keys() {
@@ -182,7 +183,8 @@ fn paths(node: &Node, key: &str) -> Result<Value, ParseError> {
     Ok(paths.into())
 }
 
-/// A slip would quietly run on the usual model. Any other word may mean something to a worker.
+/// A near miss for a known discipline is an error, since the step would silently use the default
+/// model. Any other unknown word is only a warning, since it may mean something to a worker.
 fn review_discipline(step: &Step) -> Result<Option<ParseError>, ParseError> {
     let Some(Field { place, value }) = step.fields.get("discipline") else {
         return Ok(None);

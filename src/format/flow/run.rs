@@ -28,7 +28,7 @@ pub enum RunState {
     Completed,
     /// A step has failed, and no other can go on.
     Failed,
-    /// A person stopped it, or a step without which it can't complete.
+    /// A person cancelled the run, or a step that the run needs in order to complete.
     Cancelled,
 }
 
@@ -88,15 +88,15 @@ pub(crate) struct RunFile {
     /// The file's stem.
     pub(crate) id: String,
     pub(crate) flow: String,
-    /// As written. After an edit by hand it lags until the next commit of a worker.
+    /// The state in the file. After an edit by hand, it is out of date until a worker's next commit.
     pub(crate) state: RunState,
     pub(crate) steps: IndexSet<String>,
     pub(crate) max_parallelism: Option<usize>,
     /// Whether its steps were published.
     pub(crate) is_started: bool,
-    /// Whether gitcrew has put its end on record. A `state` that a person wrote is only a request.
+    /// Whether gitcrew has recorded the run's end. A `state` that a person wrote is only a request.
     pub(crate) is_closed: bool,
-    /// The state of each step when it ended.
+    /// The state of each step when the run ended.
     pub(crate) outcomes: BTreeMap<String, State>,
 }
 
@@ -140,7 +140,7 @@ impl RunFile {
         })
     }
 
-    /// A draft. It holds the whole flow, so that no later edit of that reaches it.
+    /// The file of a draft run. It holds a copy of the flow, so later edits to the flow don't affect the run.
     pub(crate) fn draft(id: &str, flow: &Flow, values: &Values, now: Timestamp) -> Document {
         let mut document = Document::default();
         document.set("id", id);
@@ -175,7 +175,7 @@ impl RunFile {
         self.document.get("created_at").and_then(fields::loose_time)
     }
 
-    /// What starting it would publish.
+    /// The tasks that starting the run would publish.
     pub(crate) fn tasks(&self) -> Result<Vec<Document>, String> {
         let definition = self.json("definition").unwrap_or_default();
         let flow = Flow::from_json(&self.flow, &definition).map_err(|flaw| flaw.cause)?;
@@ -185,7 +185,7 @@ impl RunFile {
         (flow.tasks(&self.id, &self.values())).map_err(|flaw| flaw.cause)
     }
 
-    /// The step that the task with this id is.
+    /// The step id in a task's id (`RUN.STEP`), if the task is one of this run's steps.
     pub(crate) fn step_of<'a>(&self, task: &'a str) -> Option<&'a str> {
         let step = task.strip_prefix(&self.id)?.strip_prefix('.')?;
         self.steps.contains(step).then_some(step)

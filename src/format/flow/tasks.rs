@@ -1,4 +1,4 @@
-//! From a flow and its values to the tasks of one run.
+//! Builds the tasks of one run from a flow and its parameters' values.
 
 use serde_json::Value;
 
@@ -20,7 +20,8 @@ impl Flow {
         self.render(run, &mut Renderer::new(run, values))
     }
 
-    /// Finds the faults that any run would meet, and returns warnings of unused parameters.
+    /// Renders the flow with trial values, to find the errors that any run would hit. Returns
+    /// warnings about unused parameters.
     pub(super) fn rehearse(&self) -> Result<Vec<ParseError>, ParseError> {
         let values = self.parameters.iter().map(|each| {
             let value = each.default.clone().filter(|value| value != "");
@@ -39,7 +40,7 @@ impl Flow {
                 continue;
             }
             let cause = format!("no step uses the parameter `{name}`; write {{{{ {name} }}}}");
-            // Written as in Python or a shell, it would reach the model with no value in it.
+            // A Python-style `{name}` or a shell-style `$name` would reach the model unfilled.
             let slips = [format!("{{{name}}}"), format!("${name}")];
             let mut fields = self.steps.values().flat_map(|step| step.fields.values());
             if let Some(field) = fields.find(|field| {
@@ -105,7 +106,8 @@ impl Step {
         self.review(id, &task).map(|()| task)
     }
 
-    /// Its templates are kept as they are, since the items aren't known yet.
+    /// Builds the task of a step that fans out. Its templates stay unrendered, since the items
+    /// aren't known yet.
     fn fan(
         &self,
         run: &str,
@@ -149,7 +151,7 @@ impl Step {
                 cause,
             });
         }
-        // Showing each item the whole list would make the cost grow with its square.
+        // Items don't depend on the step that made the list. Giving each the whole list would be quadratic.
         let others = self.depends_on.iter().filter(|step| **step != list);
         item.set(
             "depends_on",
@@ -183,7 +185,7 @@ impl Step {
         Ok(task)
     }
 
-    /// The reader of tasks judges the values, and its complaint is moved to the flow's own line.
+    /// Validates `task` with the task parser, and reports an error at the matching line of the flow's file.
     fn review(&self, id: &str, task: &Document) -> Result<(), ParseError> {
         let read = Task::parse("tasks/step.json", &task.to_bytes());
         let Some(flaw) = read.map_or_else(Some, |task| task.holds.into_iter().next()) else {

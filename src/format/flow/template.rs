@@ -11,7 +11,8 @@ use crate::format::{limits, text};
 /// For all templates of one run together. A unit buys an instruction or 64 bytes, so this bounds
 /// both time and memory.
 const FUEL: u64 = 500_000;
-/// A render that fails doesn't say what it burnt, so only so many are forgiven before guessing stops.
+/// A failed render doesn't report the fuel that it used. So after this many failures on guessed
+/// values, templates that use such values are no longer rendered.
 const WRONG_GUESSES: usize = 8;
 const RUN_ID: &str = "run_id";
 const STEP_ID: &str = "step_id";
@@ -24,7 +25,7 @@ pub(super) struct Renderer {
     values: Vec<(String, Value)>,
     fuel: u64,
     wrong_guesses: usize,
-    /// The names whose values are only stand-ins, so that a template may well fail on them.
+    /// The parameters whose values are made up for validation, so that a correct template may fail on them.
     pub(super) guessed: HashSet<String>,
     /// The names that the templates have mentioned so far.
     pub(super) used: HashSet<String>,
@@ -57,7 +58,7 @@ impl Renderer {
         }
     }
 
-    /// `None` if it failed, and may have only because a value was guessed.
+    /// Returns `None` if rendering failed, but possibly only because of a guessed value.
     pub(super) fn render(&mut self, source: &str, step: &str) -> Result<Option<String>, String> {
         self.environment.set_fuel(Some(self.fuel));
         let template = self.environment.template_from_str(source);
@@ -66,7 +67,7 @@ impl Renderer {
             let own = self.values.iter().map(|(name, _)| name.as_str());
             own.chain([STEP_ID])
         };
-        // Also those in a branch that these values don't take.
+        // This includes names in branches that these values don't take.
         let names = BTreeSet::from_iter(template.undeclared_variables(false));
         let is_known = |name: &str| {
             known().any(|known| known == name)

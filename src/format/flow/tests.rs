@@ -94,7 +94,7 @@ fn a_value_is_never_evaluated_and_keeps_the_kind_of_its_default() {
     assert_eq!(prompt(kinds, template, &[]).unwrap(), "!3 1.10 x");
     let given = [("on", "No"), ("n", "9"), ("list", r#"["a", "b"]"#)];
     assert_eq!(prompt(kinds, template, &given).unwrap(), "10 1.10 a+b");
-    // The stand-in for a required value has no second word, which is no fault of the flow's.
+    // The value guessed for a required parameter has no second word, which must not fail validation.
     assert_eq!(
         prompt("[p]", "{{ (p | split)[1] }}", &[("p", "a b")]).unwrap(),
         "b"

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::path;
 
-/// One piece of evidence for or against a preference. It is stored in outboxes, as part of an act.
+/// One piece of evidence for or against a preference. It is stored in outboxes, inside an effect.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Feedback {
     pub(crate) agent: String,
@@ -22,9 +22,9 @@ pub(crate) struct Feedback {
 /// What a file under `memory/` holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind<'a> {
-    /// Of the agent with this folder.
+    /// The preferences of the agent whose folder has this name.
     Preferences(&'a str),
-    /// With this name.
+    /// The pattern with this name.
     Pattern(&'a str),
 }
 

@@ -11,13 +11,13 @@ use crate::format::gate::Approval;
 use crate::format::{fields, ids, limits, text};
 
 pub(crate) const FOLDER: &str = "patterns";
-/// In a queue.
+/// The most patterns in a queue.
 pub(crate) const MOST: usize = 100;
 const MOST_STEPS: usize = 100;
 const FLOW_BYTES: usize = 64 * 1024;
 const REQUESTS: usize = 10;
 const REQUEST_BYTES: usize = 300;
-/// How many of its latest successes a pattern can recognise if they complete again.
+/// How many recent successes a pattern remembers, so that one that completes again isn't counted twice.
 const COUNTED: usize = 1_000;
 
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub(crate) struct PatternStep {
 }
 
 impl Pattern {
-    /// One with no success yet.
+    /// A pattern with no successes yet.
     pub(crate) fn new(flow: &serde_json::Value) -> Result<Self, String> {
         // Indented to its place in the file, for people to edit.
         let flow = format!("{flow:#}").replace('\n', "\n  ");
@@ -74,7 +74,7 @@ impl Pattern {
         self.document.to_bytes()
     }
 
-    /// As a flow's file has it.
+    /// The flow, in the format of a flow's file.
     pub(crate) fn flow(&self) -> serde_json::Value {
         let flow = self.document.get("flow").map(RawValue::get);
         flow.and_then(|flow| serde_json::from_str(flow).ok())
@@ -85,7 +85,7 @@ impl Pattern {
         shape::is_same(&self.steps, &other.steps)
     }
 
-    /// The words by which a request finds it.
+    /// The words that a request is matched against to find this pattern.
     pub(crate) fn topics(&self) -> HashSet<String> {
         let flow = self.flow();
         let own = ["name", "description"].map(|key| flow[key].as_str());
@@ -100,7 +100,7 @@ impl Pattern {
         words::topics(&all.join("\n"))
     }
 
-    /// Counts the success of the run or plan `source`, and says whether it was news.
+    /// Counts the success of the run or plan `source`. Returns false if it was already counted.
     pub(crate) fn count(&mut self, source: &str, about: &str, now: Timestamp) -> bool {
         let mark = ids::digest(source, 10);
         let counted = self.document.get("counted").map(fields::text_or_json);

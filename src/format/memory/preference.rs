@@ -1,4 +1,4 @@
-//! `memory/AGENT/preferences.json`: what an agent has learnt of people's tastes, and how surely.
+//! `memory/AGENT/preferences.json`: the preferences that an agent has learnt, and its confidence in each.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -12,7 +12,7 @@ use crate::format::document::{self, Document, ParseError, Source};
 use crate::format::{fields, ids, limits, path, text};
 
 pub(crate) const FILE: &str = "preferences.json";
-/// For each agent.
+/// The most preferences for one agent.
 pub(crate) const MOST: usize = 100;
 pub(crate) const VALUE_BYTES: usize = 1_000;
 pub(crate) const EVIDENCE_BYTES: usize = 500;
@@ -36,18 +36,18 @@ pub(crate) struct Taste {
 #[derive(Clone, Debug)]
 pub(crate) struct Preference {
     pub(crate) taste: Taste,
-    /// As of `updated_at`. With no such time it never fades.
+    /// The confidence at `updated_at`. Without `updated_at`, it never decays.
     confidence: Confidence,
     pub(crate) evidence: Option<String>,
     pub(crate) updated_at: Option<Timestamp>,
     document: Document,
 }
 
-/// One agent's, in the order of its file.
+/// One agent's preferences, in the order of their file.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Preferences(Vec<Preference>);
 
-/// A preference as it stands at some time.
+/// A preference with its confidence decayed to some time.
 pub(crate) struct Standing<'a> {
     pub(crate) preference: &'a Preference,
     pub(crate) confidence: Confidence,
@@ -68,7 +68,7 @@ pub(crate) fn folder(agent: &str) -> String {
 
 impl Confidence {
     pub(crate) const START: Self = Self(50);
-    /// A prompt takes only those above it.
+    /// Only preferences with a higher confidence go into a prompt.
     const FAINT: Self = Self(30);
     const STEP: u8 = 10;
 
@@ -140,7 +140,7 @@ impl fmt::Display for Taste {
 }
 
 impl Preference {
-    /// Age counts in whole days, so clocks that are hours apart agree on a fresh one.
+    /// The decayed confidence. Age counts in whole days, so clocks hours apart agree on a fresh preference.
     pub(crate) fn confidence(&self, now: Timestamp) -> Confidence {
         let since = self.updated_at.unwrap_or(now);
         let days = (now.as_second() - since.as_second()).max(0) / 86_400;
@@ -245,7 +245,8 @@ impl Preferences {
             .collect()
     }
 
-    /// Returns the weakest, if it had to make room. Empty `evidence` keeps what there was.
+    /// Adds or updates a preference. Returns the weakest preference, if it was evicted to make
+    /// room. Empty `evidence` keeps the existing evidence.
     pub(crate) fn set(
         &mut self,
         taste: &Taste,

@@ -5,8 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::pattern::PatternStep;
 
-/// Each step gets a colour from who does it and then, round by round, from its neighbours' colours.
-/// Ids and order play no part. Colours are never stored, so the hash may change between versions.
+/// Compares by colour refinement: a step's colour comes from who does it and then, round by round,
+/// from its neighbours' colours. Ids and order play no part. Colours are never stored, so the hash
+/// may change between versions.
 pub(super) fn is_same(a: &[PatternStep], b: &[PatternStep]) -> bool {
     if a.len() != b.len() {
         return false;

@@ -16,13 +16,14 @@ pub(crate) enum Class {
     Word,
     /// One character of a script without spaces.
     Character,
-    /// Two of those side by side. A pair is far rarer than its halves, so it is quick to find.
+    /// Two adjacent `Character`s. A pair is far rarer than either character, so it is quick to look up.
     Pair,
     /// One punctuation mark or symbol.
     Mark,
 }
 
-/// Any part of a Chinese sentence gives a run of that sentence's tokens, so no dictionary is needed.
+/// Tokenizes `text`. A substring of a Chinese sentence yields consecutive tokens of that sentence,
+/// so no dictionary is needed.
 pub(crate) fn tokens(text: &str) -> Vec<Token> {
     let mut tokens: Vec<Token> = Vec::new();
     let mut last = None;

@@ -32,7 +32,8 @@ pub(crate) fn with(file: &str, bytes: &[u8], changes: &[(&str, Value)]) -> Optio
     (yaml::parse(&edited).ok()?.json() == wanted).then_some(edited)
 }
 
-/// New keys go before the first, where no block of text can swallow them.
+/// Applies `changes` line by line. A new key goes before the first key, where it can't become part
+/// of a multi-line string.
 fn lines_with(text: &str, changes: &[(&str, Value)]) -> String {
     let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut lines = Vec::from_iter(text.split_inclusive('\n').map(str::to_owned));

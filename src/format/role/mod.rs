@@ -56,22 +56,22 @@ pub(crate) struct Role {
     /// The agent's id.
     pub(crate) name: String,
     pub(crate) alias: Option<String>,
-    /// What it is for, in a line.
+    /// The role's purpose, in one line.
     pub(crate) role: Option<String>,
     pub(crate) system_prompt: Option<String>,
-    /// Only a wish: the worker's operator decides.
+    /// Only a request: the worker's operator decides.
     pub(crate) model: Option<String>,
     pub(crate) temperature: Option<f64>,
-    /// The tools and families that it asks for, in lower case. `None` asks for all.
+    /// The tools and tool groups that the role asks for, in lower case. `None` asks for all.
     pub(crate) skills: Option<Vec<String>>,
     pub(crate) can_delegate: bool,
     /// In lower case.
     pub(crate) capabilities: Vec<String>,
-    /// Whether it has that key, even if empty. If not, the registry says what the agent takes.
+    /// Whether `capabilities` is set, even to an empty list. If not, the registry says what the agent takes.
     pub(crate) lists_capabilities: bool,
-    /// The tools and families that it does without, whatever `skills` says.
+    /// The tools and tool groups that the role doesn't get, whatever `skills` says.
     pub(crate) without: Vec<String>,
-    /// If so it takes no task, and nothing wakes it.
+    /// An inactive role takes no task, and nothing wakes it.
     pub(crate) is_inactive: bool,
     pub(crate) can_hire: bool,
     pub(crate) hours: Hours,
@@ -79,19 +79,19 @@ pub(crate) struct Role {
     pub(crate) interests: Interests,
     pub(crate) hired_by: Option<String>,
     pub(crate) hired_at: Option<String>,
-    /// Only a person can bring it back.
+    /// Who dismissed the role. Only a person can reactivate a dismissed role.
     pub(crate) dismissed_by: Option<String>,
 }
 
 /// One file, before it is laid over the base.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RoleFile {
-    /// The keys that it sets, with values that [`Role::set`] has taken.
+    /// The keys that the file sets, with values that [`Role::set`] has accepted.
     entries: Vec<Entry>,
     pub(crate) bytes: Arc<[u8]>,
-    /// Known even of a file with errors, so that an agent can't escape its role by that name.
+    /// Read even from a file with errors, so that an agent can't run under its alias without its role.
     pub(crate) alias: Option<String>,
-    /// Why no agent may run with it.
+    /// While there are any errors, no agent may run with this role.
     pub(crate) errors: Vec<ParseError>,
     pub(crate) warnings: Vec<ParseError>,
 }
@@ -128,7 +128,7 @@ impl RoleFile {
         read
     }
 
-    /// The role of the agent `stem`. A key of its own replaces the base's, whole.
+    /// The role of the agent `stem`: this file laid over `base`. A key here replaces the base's whole value.
     pub(crate) fn over(&self, base: Option<&Self>, stem: &str) -> Role {
         let mut role = Role {
             name: stem.to_owned(),
@@ -163,7 +163,8 @@ impl RoleFile {
         read
     }
 
-    /// In a queue the file's name is the agent's id, since that is all that a broken file still has.
+    /// Checks that the file's stem is a valid agent id that agrees with `name`. In a queue the stem
+    /// is the agent's id, since even a broken file has one.
     pub(crate) fn named_by(mut self, file: &str) -> Self {
         let stem = path::stem(file);
         let typed = self.entries.iter().find(|entry| entry.key == "name");
@@ -183,7 +184,8 @@ impl RoleFile {
         self
     }
 
-    /// A slip would leave the agent without its prompt, or with tools that it wasn't meant to have.
+    /// Records an unknown key as a warning, or as an error if it looks like a typo. A typo could
+    /// leave the agent without its prompt, or with tools that it wasn't meant to have.
     fn note_unknown(&mut self, entry: &Entry, all: &[Entry]) {
         let key = text::one_line(text::head(&entry.key, 80));
         let is_absent = |meant: &&str| all.iter().all(|other| other.key != *meant);

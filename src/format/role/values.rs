@@ -10,7 +10,7 @@ const ALIAS_BYTES: usize = 64;
 pub(super) const LINE_BYTES: usize = 2_000;
 const MOST_NAMES: usize = 200;
 
-/// `None` if it is blank, which takes back what the base says.
+/// `None` if the value is blank, which clears the value inherited from the base.
 pub(super) fn prose(node: &Node, most_bytes: usize) -> Result<Option<String>, ParseError> {
     let typed = match &node.shape {
         Shape::Null => "",

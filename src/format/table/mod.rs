@@ -15,15 +15,15 @@ pub(crate) use records::of_items;
 pub(crate) struct Table {
     pub(crate) columns: Vec<String>,
     pub(crate) rows: Vec<Row>,
-    /// What was left out, or looks like no data.
+    /// Warnings about rows that were left out, or that don't look like data.
     pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Row {
-    /// Where its author would look for it: the sheet's row, or the file's line.
+    /// The number that the author sees: the sheet's row, or the file's line.
     pub(crate) number: usize,
-    /// By column. Those at the end may be missing.
+    /// One cell for each column. Trailing cells may be missing.
     pub(crate) cells: Vec<Cell>,
     /// The document that the row stands for, and its path in the queue.
     pub(crate) attachment: Option<(String, Arc<[u8]>)>,
@@ -90,7 +90,7 @@ pub(crate) fn fold(name: &str) -> String {
     words.join("_").to_lowercase()
 }
 
-/// Counts a table's size while it is read, so that one past a limit is refused early.
+/// Counts a table's size while it is read, so that an oversized table is refused early.
 #[derive(Default)]
 pub(crate) struct Meter {
     rows: usize,
@@ -98,7 +98,7 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    /// `spare` rows may turn out to be a header or a title.
+    /// Counts one row. `spare` extra rows are allowed, since some may turn out to be a header or a title.
     pub(crate) fn count(&mut self, cells: &[Cell], spare: usize) -> Result<(), String> {
         self.rows += 1;
         // Every row's task names every column, so an empty cell isn't free.

@@ -24,13 +24,13 @@ pub(crate) fn read(text: &str) -> Result<Table, String> {
         let start = value.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[counted..start].matches('\n').count();
         counted = start;
-        // It will stand two levels down in a task's file.
+        // The object will be nested two levels down in a task's file.
         let object = task_file::object(text, value, limits::NESTING - 2);
         Ok((line, object.map_err(|flaw| flaw.to_string())?))
     }))
 }
 
-/// Unless all of them are objects, the one column is `item`.
+/// A table with a row for each item. Unless all the items are objects, its only column is `item`.
 pub(crate) fn of_items(items: &[Box<RawValue>]) -> Result<Table, String> {
     let objects: Option<Vec<_>> = items.iter().map(|item| fields::object(item)).collect();
     let wrap = |item| {

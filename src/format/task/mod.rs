@@ -48,18 +48,18 @@ pub struct Task {
     pub(crate) not_before: Option<Timestamp>,
     pub(crate) created_at: Option<Timestamp>,
     pub(crate) assigned_to: Option<String>,
-    /// Only a claim that is in force: a void one in the file reads as none.
+    /// The claim, if it is in force. A void claim in the file reads as `None`.
     pub(crate) claim: Option<Box<Claim>>,
     pub(crate) attempts: Vec<AttemptRecord>,
     /// The hash of what the file asks for now.
     pub(crate) spec: String,
-    /// Whether it asked for something else when it was last claimed.
+    /// Whether `spec` has changed since the task was last claimed.
     pub(crate) edited: bool,
-    /// Why it must not start until its file is changed.
+    /// The errors that keep the task from starting until its file is changed.
     pub(crate) holds: Vec<ParseError>,
-    /// Set while a person has yet to approve its start. That holds it too, and is no mistake.
+    /// Set until a person approves the task's start. This holds the task too, but is not an error.
     pub(crate) unapproved: Option<ParseError>,
-    /// Whether a safeguard holds it, even a misspelled one, so that no result may be accepted either.
+    /// Whether a safeguard, even a misspelled one, holds the task. If so, no result may be accepted either.
     pub(crate) guarded: bool,
     pub(crate) warnings: Vec<ParseError>,
     pub(crate) input_key: Option<&'static str>,
@@ -89,8 +89,8 @@ impl Task {
             .unwrap_or_default()
     }
 
-    /// The `result`: its text, or its JSON if it isn't a string. Of a result over 64 KiB this is
-    /// the beginning, and the field `result_file` names the whole.
+    /// The `result`: its text, or its JSON if it isn't a string. For a result over 64 KiB this is
+    /// only the beginning, and the field `result_file` names the file with the whole result.
     pub fn result(&self) -> Option<String> {
         self.text("result")
     }
@@ -142,12 +142,12 @@ impl Task {
         self.holds.first().or(self.unapproved.as_ref())
     }
 
-    /// Completed, but for another question than the file now asks.
+    /// Whether the task completed, but its `spec` has changed since.
     pub(crate) fn is_stale(&self) -> bool {
         self.state == State::Completed && self.edited
     }
 
-    /// Completed, for the question that the file asks now.
+    /// Whether the task completed, and its `spec` is unchanged.
     pub(crate) fn has_answer(&self) -> bool {
         self.state == State::Completed && !self.edited
     }
@@ -161,7 +161,7 @@ impl Task {
         spent(&self.attempts)
     }
 
-    /// What its attempts and its subtasks' have reported.
+    /// The usage reported by the task's attempts and by those of its subtasks.
     pub(crate) fn used(&self) -> Usage {
         let usage = self
             .document

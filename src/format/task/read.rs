@@ -17,7 +17,7 @@ const NORMAL_PRIORITY: f64 = 3.0;
 const MAX_FLAWS: usize = 20;
 
 impl Task {
-    /// Fails only if not even the task's state is certain. A bad value elsewhere holds the task.
+    /// Fails only if the file or its state can't be read. A bad value in any other field holds the task.
     pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, ParseError> {
         let source = Source::from_bytes(bytes)?;
         let document = source.object()?;
@@ -149,10 +149,10 @@ impl Task {
                         format!("unknown field `{key}`: did you mean `{}`?", slip.meant),
                     )
                 };
-                // We write `state` into every file, so beside it a look-alike is the author's own data.
+                // We write `state` into every file, so a similar key beside it is the author's own data.
                 let shadowed = matches!(slip.meant, "state" | "status")
                     && self.document.has_key(self.state_key);
-                // Running with nothing to do, or retrying what must run once, is no better than too early.
+                // Running with no input, or retrying a run-once task, is as bad as starting too early.
                 let matters = match slip.meant {
                     "input" | "prompt" | "description" => self.input_key.is_none(),
                     "max_retries" => self.max_retries.is_none() && fields::number(raw) == Some(0.0),

@@ -7,22 +7,22 @@ use Trait::*;
 pub(crate) struct Field {
     pub(crate) name: &'static str,
     traits: &'static [Trait],
-    /// What an editor shows for it.
+    /// The description that an editor shows for the field.
     pub(crate) about: &'static str,
     /// The definition in `gitcrew schema`'s `values.json` that its value must fit. With none, any value.
     pub(crate) shape: Option<&'static str>,
-    /// What other tools call it, in lower case with no `_` or `-`. Such a key is taken for a mistake.
+    /// Other tools' names for the field, in lower case with no `_` or `-`. Such a key counts as a mistake.
     pub(crate) synonyms: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Trait {
-    /// The first of these that isn't blank is the task's input.
+    /// The first field with this trait that isn't blank is the task's input.
     ServesAsInput,
     /// Part of what the task asks for, as the input is: changing it makes a result stale. The hash
     /// is stored in completed tasks, so a released field can never gain or lose this trait.
     InSpec,
-    /// It keeps the task from starting, so a misspelling of it holds the task.
+    /// The field can keep the task from starting, so a misspelling of its name holds the task.
     Restrains,
     /// Only workers write it. It doesn't count towards the size limit, and `reset` clears it.
     ByWorker,
@@ -36,7 +36,7 @@ pub(crate) enum Trait {
     Inherited,
     /// The MCP server shows it in a list of tasks.
     InListing,
-    /// When the MCP server has no room for a whole task, it keeps these and those of a listing.
+    /// When a whole task doesn't fit in an MCP reply, this field is kept, as are the `InListing` fields.
     NeededToWork,
     /// `show` prints it in a place of its own, or not at all.
     ShownApart,
