@@ -11,7 +11,7 @@ use crate::config::computer::ComputerConfig;
 
 /// Not under `/home`, where the host's own paths may be shown.
 pub(super) const HOME: &str = "/agent/home";
-pub(super) const DESK: &str = "/agent/desk";
+pub(super) const WORK_DIR: &str = "/agent/desk";
 pub(super) const ADVICE: &str = "it needs user namespaces, which a container or AppArmor may forbid: \
      allow them, or choose another `kind` under [computer] in worker.toml";
 
@@ -46,7 +46,7 @@ impl Sandbox<'_> {
             ("--bind", &self.slot.join("shm"), "/dev/shm"),
             ("--bind", self.tmp, "/tmp"),
             ("--bind", self.home, HOME),
-            ("--bind", &self.slot.join("desk"), DESK),
+            ("--bind", &self.slot.join("desk"), WORK_DIR),
         ] {
             args.extend(bind(how, from, Path::new(to)));
         }

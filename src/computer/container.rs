@@ -15,8 +15,8 @@ use crate::process::End;
 
 /// The most working directories in one container. Each is a separate mount, made as the container starts. If
 /// their parent were mounted instead, an agent could swap one for a symlink that the worker would follow.
-pub(super) const MOST_DESKS: usize = 64;
-pub(super) const DESKS: &str = "/agent/desks";
+pub(super) const MOST_WORK_DIRS: usize = 64;
+pub(super) const WORK_DIRS: &str = "/agent/desks";
 
 /// One agent's container, which may not be running.
 pub(super) struct Container {
@@ -144,11 +144,11 @@ impl Container {
         }
         let volume = |from: &Path, to: &str| format!("--volume={}:{to}", from.display());
         args.push(volume(&self.place.home(), bubblewrap::HOME));
-        for number in 0..MOST_DESKS {
+        for number in 0..MOST_WORK_DIRS {
             let slot = self.place.mounted().join(number.to_string());
             folders::private_folder(&slot)
                 .map_err(|error| Broken(format!("can't make {}: {error}", slot.display())))?;
-            args.push(volume(&slot, &format!("{DESKS}/{number}")));
+            args.push(volume(&slot, &format!("{WORK_DIRS}/{number}")));
         }
         for path in podman.check()?.1 {
             args.push(volume(&path, &format!("{}:ro", path.display())));

@@ -61,10 +61,10 @@ fn watch(
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
     while !tell.is_closed() {
         std::thread::sleep(INTERVAL);
-        let mut family = Vec::from_iter(root.get().copied());
-        if let Some(excess) = measure(&mut family, memory_bytes, processes) {
+        let mut tree = Vec::from_iter(root.get().copied());
+        if let Some(excess) = measure(&mut tree, memory_bytes, processes) {
             let _ = why.set(excess);
-            kill_groups(&family);
+            kill_groups(&tree);
             let _ = tell.try_send(());
             return;
         }
@@ -73,8 +73,8 @@ fn watch(
 
 /// Kills whole process groups at once. The sandbox's normal shutdown would have to compete for the
 /// CPU with a fork bomb, which grows meanwhile.
-fn kill_groups(family: &[u32]) {
-    for pid in family.iter().rev().map(|pid| pid.cast_signed()) {
+fn kill_groups(tree: &[u32]) {
+    for pid in tree.iter().rev().map(|pid| pid.cast_signed()) {
         // SAFETY: neither call touches memory. Only a group whose leader is in the process tree is signalled.
         unsafe {
             if libc::getpgid(pid) == pid {
@@ -84,22 +84,22 @@ fn kill_groups(family: &[u32]) {
     }
 }
 
-/// Says which limit the process tree exceeds, if any. Adds the descendants that it finds to `family`.
+/// Says which limit the process tree exceeds, if any. Adds the descendants that it finds to `tree`.
 fn measure(
-    family: &mut Vec<u32>,
+    tree: &mut Vec<u32>,
     memory_bytes: Option<u64>,
     processes: Option<u32>,
 ) -> Option<String> {
     let (mut next, mut more_threads) = (0, 0);
-    while let Some(pid) = family.get(next).copied() {
+    while let Some(pid) = tree.get(next).copied() {
         next += 1;
         let threads = fs::read_dir(format!("/proc/{pid}/task"));
         for (number, thread) in threads.into_iter().flatten().flatten().enumerate() {
             more_threads += number.min(1);
             let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            family.extend(children.split_whitespace().flat_map(str::parse::<u32>));
+            tree.extend(children.split_whitespace().flat_map(str::parse::<u32>));
             if let Some(most) = processes
-                && family.len() + more_threads > most as usize + OVERHEAD
+                && tree.len() + more_threads > most as usize + OVERHEAD
             {
                 return Some(format!("it had more than {most} processes and threads"));
             }
@@ -111,8 +111,8 @@ fn measure(
     let share = |pid: &u32| {
         bytes(*pid, "smaps_rollup", &["Pss_Anon", "Pss_Shmem", "SwapPss"]).or_else(|| resident(pid))
     };
-    let is_over = family.iter().filter_map(resident).sum::<u64>() > most
-        && family.iter().filter_map(share).sum::<u64>() > most;
+    let is_over = tree.iter().filter_map(resident).sum::<u64>() > most
+        && tree.iter().filter_map(share).sum::<u64>() > most;
     is_over.then(|| format!("it used more than {} of memory", describe::size(most)))
 }
 

@@ -88,7 +88,7 @@ impl WorkDir {
                 () = watch => {}
             }
         };
-        let output = process::run_tapped(job, observers, stop).await;
+        let output = process::run_observed(job, observers, stop).await;
         let mut output = output.map_err(|error| self.broken(&error.to_string()))?;
         output.end = self.verdict(&output, &status).await?;
         if status.exit_code(&output.stderr).is_some() {

@@ -81,7 +81,7 @@ impl Account {
     /// The working directory and the home, as programs see them.
     pub(super) fn paths(&self, layout: &Layout) -> (String, String) {
         if self.settings.bubblewrap {
-            (bubblewrap::DESK.to_owned(), bubblewrap::HOME.to_owned())
+            (bubblewrap::WORK_DIR.to_owned(), bubblewrap::HOME.to_owned())
         } else {
             let work_dir = layout.slot.join("desk");
             (

@@ -120,7 +120,7 @@ impl WorkDirSync {
 
 async fn remote(supervisor: &RemoteSupervisor) -> Result<Listing, Uncopied> {
     Listing::parse(&supervisor.list().await?)
-        .map_err(|error| Uncopied::Overfull(unmirrored(&error).0))
+        .map_err(|error| Uncopied::Overfull(unsynced(&error).0))
 }
 
 /// Runs `sync.sh` like any program in the working directory, so that a sandbox on the host confines it too.
@@ -163,7 +163,7 @@ async fn locally<T: Send + 'static>(
     let done = done
         .await
         .unwrap_or_else(|error| Err(io::Error::other(error)));
-    done.map_err(|error| unmirrored(&error))
+    done.map_err(|error| unsynced(&error))
 }
 
 fn names<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<u8> {
@@ -171,7 +171,7 @@ fn names<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<u8> {
     ended.copied().collect()
 }
 
-fn unmirrored(error: &io::Error) -> Broken {
+fn unsynced(error: &io::Error) -> Broken {
     Broken(format!(
         "the working folder can't be copied over ssh: {error}; keep build output and large files in the home"
     ))

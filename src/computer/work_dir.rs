@@ -20,7 +20,7 @@ use crate::format::sync::lock;
 use crate::format::text;
 
 /// The most working directories for one agent, which is more than a worker has slots.
-const MOST_DESKS: usize = 65_536;
+const MOST_WORK_DIRS: usize = 65_536;
 /// How many neighbours a model is told of.
 const MOST_NEIGHBOURS: usize = 200;
 
@@ -61,10 +61,10 @@ impl WorkDir {
             let place = Place::make(&shared.host.root, &name)?;
             let (slot, folder);
             if let Kind::Podman(_) = shared.config.kind {
-                slot = Slot::take(&place.mounted(), container::MOST_DESKS)?;
+                slot = Slot::take(&place.mounted(), container::MOST_WORK_DIRS)?;
                 folder = slot.folder.clone();
             } else {
-                slot = Slot::take(&place.work_dirs(), MOST_DESKS)?;
+                slot = Slot::take(&place.work_dirs(), MOST_WORK_DIRS)?;
                 folder = slot.folder.join("desk");
                 folders::private_folder(&folder)?;
             }
@@ -79,7 +79,7 @@ impl WorkDir {
         })?;
         let inside = |path: String| (path, bubblewrap::HOME.to_owned());
         let (way, (path, home)) = match &computers.0.config.kind {
-            Kind::Bubblewrap => (Way::Bubblewrap, inside(bubblewrap::DESK.to_owned())),
+            Kind::Bubblewrap => (Way::Bubblewrap, inside(bubblewrap::WORK_DIR.to_owned())),
             Kind::Folder => (
                 Way::Folder,
                 (
@@ -98,7 +98,7 @@ impl WorkDir {
                 let number = folder.file_name().unwrap_or_default().display();
                 (
                     Way::Podman(container, supervisor),
-                    inside(format!("{}/{number}", container::DESKS)),
+                    inside(format!("{}/{number}", container::WORK_DIRS)),
                 )
             }
             Kind::Ssh(settings) => {

@@ -169,7 +169,7 @@ pub(super) fn push_message(world: &World, to: &str) {
 pub(super) async fn send(world: Arc<World>, to: String) {
     let mut random = Random::seeded(world.state().random.u64(..));
     let by = format!("person-{}", random.id());
-    let message = Signal::letter(Form::Message, &by, &format!("word-{by}"), NORMAL).unwrap();
+    let message = Signal::message(Form::Message, &by, &format!("word-{by}"), NORMAL).unwrap();
     let message = Box::new(message);
     let operation = Operation::Agenda {
         request: agenda::Request::Send { to, message },

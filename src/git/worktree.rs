@@ -26,7 +26,7 @@ const VERBATIM: &str = "* -text -filter -ident -working-tree-encoding\n";
 /// Checks `head` out into the empty `folder`, with a branch at `base`. Git ignores the top-level
 /// name `hidden` there. The checkout shares no file with the bare clone, and has no remote.
 pub(crate) async fn check_out(
-    mirror: &Path,
+    clone: &Path,
     folder: &Path,
     (base, head): (Oid, Oid),
     hidden: &str,
@@ -47,7 +47,7 @@ pub(crate) async fn check_out(
         .args(["-c", "protocol.version=2", "-c", "fetch.unpackLimit=1"])
         .args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
         .args(["--no-auto-gc", "--update-shallow", DEPTH, "--"])
-        .args([mirror])
+        .args([clone])
         .args([format!("{base}:refs/heads/base"), head.to_string()]);
     // No file is checked out yet, so unless the disk is full, a failure means that the bare clone is damaged.
     read(fetch, DEADLINE)
@@ -63,11 +63,11 @@ pub(crate) async fn check_out(
 /// The files in `folder` that no `.gitignore` there covers. A repository inside it is listed as
 /// its folder, with a final slash.
 pub(crate) async fn list(
-    mirror: &Path,
+    clone: &Path,
     folder: &Path,
     hidden: &str,
 ) -> Result<Vec<PathBuf>, GitError> {
-    let mut git = plain(Git::bare(mirror))
+    let mut git = plain(Git::bare(clone))
         .args([OsStr::new("--work-tree"), folder.as_os_str()])
         .args(["ls-files", "-z", "--others"])
         .args([
@@ -83,11 +83,11 @@ pub(crate) async fn list(
 
 /// The files of `tree` with a line that starts with one of `starts`, which are regular expressions.
 pub(crate) async fn files_with(
-    mirror: &Path,
+    clone: &Path,
     tree: Oid,
     starts: &[String],
 ) -> Result<Vec<String>, GitError> {
-    let git = plain(Git::bare(mirror))
+    let git = plain(Git::bare(clone))
         .args(["grep", "-z", "--files-with-matches"])
         .args(starts.iter().map(|start| format!("-e^{start}")))
         .args([&tree.to_string(), "--"]);
@@ -101,8 +101,8 @@ pub(crate) async fn files_with(
 }
 
 /// A patch that `git apply` takes.
-pub(crate) async fn diff(mirror: &Path, from: Oid, to: Oid) -> Result<Vec<u8>, GitError> {
-    let git = plain(Git::bare(mirror))
+pub(crate) async fn diff(clone: &Path, from: Oid, to: Oid) -> Result<Vec<u8>, GitError> {
+    let git = plain(Git::bare(clone))
         .args(["-c", "core.quotePath=false", "diff-tree", "--patch"])
         .args(["--binary", "--find-renames"])
         .args([&from.to_string(), &to.to_string(), "--"]);

@@ -67,29 +67,20 @@ fn check(task: &Document) -> Result<(), String> {
     if !["type", "agent"].into_iter().any(|key| is_set(task, key)) {
         return Err("the task needs a `type` or an `agent`, to say who can take it".to_owned());
     }
-    // A task may have no input, since a command may need only the task's id or a custom field. But
-    // an input that is present and blank is a mistake, such as an unset shell variable.
-    let has_blank_input = table::with(Trait::ServesAsInput).any(|key| task.get(key).is_some());
-    let has_other_fields = task
-        .entries()
-        .any(|(key, _)| !matches!(key, "type" | "agent"));
-    if !has_input(task) && (has_blank_input || !has_other_fields) {
-        return Err(ASKS_NOTHING.to_owned());
+    // A model would be paid for an empty prompt, as when the input has a misspelt key.
+    if !has_input(task) {
+        return Err("the task asks for nothing; give it a `title` or an `input`".to_owned());
     }
     Ok(())
 }
 
-const ASKS_NOTHING: &str = "the task asks for nothing; give it a `title` or an `input`";
-
-/// A model can't forge a result, write outside `results/` and `docs/`, or leave the input out.
+/// A model can't forge a result, or write outside `results/` and `docs/`.
 fn check_agents_limits(task: &Document) -> Result<(), String> {
     let mut reserved = table::with(Trait::ByWorker).chain(["state", "status"]);
     if let Some(key) = reserved.find(|key| task.has_key(key)) {
         return Err(format!("`{key}` is the queue's to set; leave it out"));
     }
-    if !has_input(task) {
-        return Err(ASKS_NOTHING.to_owned());
-    }
+
     reach::check_outputs(task)
 }
 

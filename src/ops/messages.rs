@@ -59,16 +59,16 @@ pub(crate) struct Waiting {
 
 pub(crate) async fn send(queue: &Queue, message: Message<'_>) -> Result<Sent, Error> {
     let by = message.from.name(queue).await;
-    let letter =
-        Signal::letter(Form::Message, &by, message.text, message.priority).map_err(bad_request)?;
+    let signal =
+        Signal::message(Form::Message, &by, message.text, message.priority).map_err(bad_request)?;
     let request = agenda::Request::Send {
         to: message.to.to_owned(),
-        message: Box::new(letter.clone()),
+        message: Box::new(signal.clone()),
     };
     let sent = queue.submit(Operation::Agenda { request, by }).await?;
     let snapshot = queue.snapshot();
     let to = messages::addressee(&snapshot, message.to)?;
-    let (ruling, prospect) = prospect(queue, &snapshot, to, &letter);
+    let (ruling, prospect) = prospect(queue, &snapshot, to, &signal);
     Ok(Sent {
         to: to.to_owned(),
         file: sent.files.concat(),

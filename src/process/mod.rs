@@ -63,11 +63,11 @@ impl End {
 
 /// Runs `job` to its end, or until `cancel` resolves. Dropping the future ends the child too.
 pub(crate) async fn run(job: Job, cancel: impl Future<Output = ()>) -> io::Result<Output> {
-    run_tapped(job, Observers::default(), cancel).await
+    run_observed(job, Observers::default(), cancel).await
 }
 
 /// Like [`run`], but reports the child's pid and output to `observers` while it runs.
-pub(crate) async fn run_tapped(
+pub(crate) async fn run_observed(
     mut job: Job,
     observers: Observers,
     cancel: impl Future<Output = ()>,

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{End, Job, Observers, STDERR_BYTES, run, run_tapped};
+use super::{End, Job, Observers, STDERR_BYTES, run, run_observed};
 
 fn job(script: &str) -> Job {
     let mut command = Command::new("/bin/sh");
@@ -68,7 +68,9 @@ async fn lines_are_sent_whole_however_they_were_written() {
         ..Observers::default()
     };
     let script = r"printf 'a\r\n\nb'; sleep 0.1; printf 'c\nlast'";
-    let output = run_tapped(job(script), observers, pending()).await.unwrap();
+    let output = run_observed(job(script), observers, pending())
+        .await
+        .unwrap();
     let mut all = Vec::new();
     heard.recv_many(&mut all, 9).await;
     assert_eq!(all, ["a", "", "bc", "last"]);

@@ -20,7 +20,7 @@ struct Reaper {
     /// The marker variable's name. It is unique to this process, so that a worker started by
     /// another worker adds its own marker and keeps the first.
     variable: String,
-    families: u64,
+    trees: u64,
 }
 
 static REAPER: Mutex<Option<Reaper>> = Mutex::new(None);
@@ -31,8 +31,8 @@ impl ProcessTree {
         marked: bool,
     ) -> io::Result<(tokio::process::Child, Self)> {
         let (variable, number) = with_reaper(|reaper| {
-            reaper.families += 1;
-            Ok((reaper.variable.clone(), reaper.families))
+            reaper.trees += 1;
+            Ok((reaper.variable.clone(), reaper.trees))
         })?;
         if marked {
             command.env(&variable, number.to_string());
@@ -145,7 +145,7 @@ fn with_reaper<T>(act: impl FnOnce(&mut Reaper) -> io::Result<T>) -> io::Result<
             Reaper {
                 shell: start_reaper(&variable)?,
                 variable,
-                families: 0,
+                trees: 0,
             }
         }
     };

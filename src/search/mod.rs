@@ -141,7 +141,7 @@ impl<'a> Library<'a> {
         seen: Option<&Revision>,
         question: impl Fn(&Index) -> rusqlite::Result<T> + Clone + Send + Sync + 'static,
     ) -> Result<T, GitError> {
-        let (mut is_index_new, mut is_mirror_new) = (false, false);
+        let (mut is_index_new, mut is_clone_new) = (false, false);
         loop {
             let question = question.clone();
             let answer = async move {
@@ -156,11 +156,11 @@ impl<'a> Library<'a> {
                     is_index_new = true;
                 }
                 Err(SearchError::Git(fault))
-                    if fault.kind == GitErrorKind::Damaged && !is_mirror_new =>
+                    if fault.kind == GitErrorKind::Damaged && !is_clone_new =>
                 {
                     tracing::warn!("fetching the history again ({fault})");
                     self.clone.discard()?;
-                    is_mirror_new = true;
+                    is_clone_new = true;
                 }
                 Err(SearchError::Index(error)) => {
                     let message = format!("{}: {error}", self.file.display());

@@ -51,6 +51,14 @@ fn tasks() -> Vec<(Value, Verdict)> {
         ),
         (json!({"type": "job"}), Refused("asks for nothing")),
         (
+            json!({"type": "job", "input": null}),
+            Refused("asks for nothing"),
+        ),
+        (
+            json!({"type": "job", "id": "a", "imput": "x"}),
+            Refused("asks for nothing"),
+        ),
+        (
             json!({"type": "job", "input": " "}),
             Refused("asks for nothing"),
         ),
@@ -95,10 +103,6 @@ fn tasks() -> Vec<(Value, Verdict)> {
         (
             with(json!({"result": "forged"})),
             OnlyForPeople("the queue's to set"),
-        ),
-        (
-            json!({"type": "job", "url": "for a command"}),
-            OnlyForPeople("asks for nothing"),
         ),
     ]
 }
@@ -183,4 +187,21 @@ fn an_approval_that_loses_a_race_does_not_land_on_a_result_that_nobody_read() {
         (&task["state"], &task["result"]),
         (&json!("waiting"), &json!("unread"))
     );
+}
+
+#[test]
+fn every_way_to_add_a_task_warns_of_a_misspelt_field() {
+    let world = World::new();
+    let (board, mut host) = (Board::start(&world, &[]), Host::greet(&world, &[]));
+    let task = json!({"type": "job", "input": "x", "output": "results/a.md"});
+    for said in [
+        world
+            .cli("add --input x --type job --set output=results/a.md")
+            .ok()
+            .stderr,
+        board.post("/tasks", task.clone()).json(201)["warnings"].to_string(),
+        host.call("add_task", task)["warnings"].to_string(),
+    ] {
+        assert_has(said, &["did you mean `outputs`?"]);
+    }
 }

@@ -88,7 +88,7 @@ fn only_a_person_renews_the_allowance_and_only_a_failure_is_told() {
 }
 
 #[test]
-fn the_shelf_keeps_the_latest_results_within_its_bounds() {
+fn the_store_keeps_the_latest_results_within_its_bounds() {
     let mut checkpoint = Checkpoint::default();
     let mut results = ResultStore(&mut checkpoint);
     (1..=300).for_each(|turn| results.keep(&result_store::id(turn, 0), "x"));

@@ -98,7 +98,7 @@ impl WorkspaceConfig {
             parent,
             work,
             commit: commit.ok_or_else(|| refuse("records no commit on a gitcrew-work/ branch"))?,
-            clone: self.clone(&code.repo)?,
+            clone: self.code_clone(&code.repo)?,
         })
     }
 

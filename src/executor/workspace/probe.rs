@@ -21,7 +21,7 @@ impl WorkspaceConfig {
     }
 
     async fn probe_repo(&self, name: &str, repo: &RepoConfig) -> Result<String, String> {
-        let clone = self.clone(name).map_err(|failure| failure.message)?;
+        let clone = self.code_clone(name).map_err(|failure| failure.message)?;
         let branches = clone.remote.branches().await.map_err(|it| it.message)?;
         let names = || branches.tips.keys().map(String::as_str);
         let mut granted = repo.merge.iter().filter(|it| !it.ends_with('*'));

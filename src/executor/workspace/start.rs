@@ -65,7 +65,7 @@ struct Sources {
 }
 
 impl WorkspaceConfig {
-    pub(super) fn clone(&self, repo: &str) -> Result<CodeClone, Failure> {
+    pub(super) fn code_clone(&self, repo: &str) -> Result<CodeClone, Failure> {
         CodeClone::named(repo, &self.repos, &self.queue, &self.folder).map_err(Failure::not_now)
     }
 
@@ -78,7 +78,7 @@ impl WorkspaceConfig {
         manifest: &mut Manifest,
         briefing: &mut Briefing,
     ) -> Result<(Checkout, LaidOut), Failure> {
-        let (task, clone) = (attempt.task(), self.clone(&code.repo)?);
+        let (task, clone) = (attempt.task(), self.code_clone(&code.repo)?);
         let default = clone.default_branch().await.map_err(fault)?;
         let sources = Sources::of(&attempt.snapshot, task, code, default.as_deref())?;
         let wanted = [&sources.base, default.as_deref().unwrap_or_default()];
@@ -241,7 +241,12 @@ impl Start {
     fn at(repo: &Repo, origin: Origin, author: &Author) -> Result<(Self, LaidOut), GitError> {
         let mut conflicts = Vec::new();
         let mut upstream = origin.upstream.iter().filter_map(|it| repo.commit(it));
-        let gone = || GitError::new(GitErrorKind::Damaged, "a commit has gone from the mirror");
+        let gone = || {
+            GitError::new(
+                GitErrorKind::Damaged,
+                "a commit has gone from this machine's clone",
+            )
+        };
         let mut base = upstream.next().ok_or_else(gone)?;
         for commit in upstream {
             let merged = repo.merge(base, commit, author, JOINT)?;

@@ -9,7 +9,7 @@ use crate::format::text;
 pub(crate) const FILE: &str = "ambient.json";
 pub(crate) const MOST_ITEMS: usize = 20;
 const EVENT_BYTES: usize = 300;
-const LETTER_BYTES: usize = 2_000;
+const MESSAGE_BYTES: usize = 2_000;
 
 /// A stored format: fields may be added, with defaults.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,7 +35,11 @@ impl Ambient {
     /// A full buffer evicts its least relevant item, so a flood of minor events can't push out anything else.
     pub(crate) fn add(&mut self, signal: &Signal, score: f64, at: Timestamp) {
         let addressed = !matches!(signal.form, Form::Event { .. });
-        let room = if addressed { LETTER_BYTES } else { EVENT_BYTES };
+        let room = if addressed {
+            MESSAGE_BYTES
+        } else {
+            EVENT_BYTES
+        };
         self.items.push(Item {
             at,
             what: signal.heading(),
@@ -61,7 +65,7 @@ impl Ambient {
             let line = format!("{}, {what}: {text}", at.strftime("%F %R UTC"));
             text::one_line(&text::abridge(
                 line.trim_end_matches(": "),
-                2 * LETTER_BYTES,
+                2 * MESSAGE_BYTES,
             ))
         };
         let more =

@@ -13,7 +13,7 @@ pub(crate) const CRITICAL: f64 = 10.0;
 pub(crate) const TEXT_BYTES: usize = 64 * 1024;
 const NAME_BYTES: usize = 200;
 const EVENT_KEYS: &[&str] = &["source", "kind", "priority", "payload", "at", "id"];
-const LETTER_KEYS: &[&str] = &["text", "subject", "from", "to", "priority", "at", "cause"];
+const MESSAGE_KEYS: &[&str] = &["text", "subject", "from", "to", "priority", "at", "cause"];
 /// The sender of a message that names none.
 const NOBODY: &str = "someone";
 
@@ -62,7 +62,7 @@ impl Form {
 }
 
 impl Signal {
-    pub(crate) fn letter(
+    pub(crate) fn message(
         form: Form,
         from: &str,
         said: &str,
@@ -104,7 +104,7 @@ impl Signal {
 
     /// Parses a message or reminder in the folder of the agent `to`. A file that isn't JSON or YAML
     /// is read as plain text.
-    pub(crate) fn parse_letter(
+    pub(crate) fn parse_message(
         form: Form,
         to: &str,
         file: &str,
@@ -133,11 +133,11 @@ impl Signal {
         } else {
             return plain(form, &document::decode(bytes)?).map_err(ParseError::new);
         };
-        Self::of_letter(form, to, &fields).map_err(ParseError::new)
+        Self::of_message(form, to, &fields).map_err(ParseError::new)
     }
 
-    fn of_letter(form: Form, folder: &str, fields: &Document) -> Result<Self, String> {
-        refuse_unknown(fields, LETTER_KEYS)?;
+    fn of_message(form: Form, folder: &str, fields: &Document) -> Result<Self, String> {
+        refuse_unknown(fields, MESSAGE_KEYS)?;
         if let Some(to) =
             name(fields, "to")?.filter(|to| to.to_lowercase() != folder.to_lowercase())
         {
@@ -157,7 +157,7 @@ impl Signal {
                 serde_json::from_str(raw.get())
                     .map_err(|_| "it is gitcrew's own; remove it".to_owned())
             })?,
-            ..Self::letter(form, &from, &said, priority)?
+            ..Self::message(form, &from, &said, priority)?
         })
     }
 
@@ -240,7 +240,7 @@ fn plain(form: Form, said: &str) -> Result<Signal, String> {
     if said.lines().take(6).any(is_header) {
         return Err("a plain message has no headers; for a `priority`, write a .yaml or .json file with `priority` and `text`".to_owned());
     }
-    Signal::letter(form, NOBODY, said, NORMAL)
+    Signal::message(form, NOBODY, said, NORMAL)
 }
 
 fn bounded(said: String) -> Result<String, String> {

@@ -179,7 +179,7 @@ fn a_keyword_matches_whole_words_and_runs_of_chinese() {
 #[test]
 fn a_message_is_json_yaml_or_plain_text() {
     let read = |file: &str, text: &str| {
-        let read = Signal::parse_letter(Form::Message, "ceo", file, text.as_bytes());
+        let read = Signal::parse_message(Form::Message, "ceo", file, text.as_bytes());
         read.map(|it| (it.text, it.priority))
             .map_err(|flaw| flaw.cause)
     };
@@ -215,7 +215,7 @@ fn a_flood_of_trifles_pushes_nothing_else_out_of_the_buffer() {
         Signal::parse_event(text.as_bytes()).unwrap()
     };
     let (mut buffer, now) = (Ambient::default(), Timestamp::UNIX_EPOCH);
-    let letter = Signal::letter(Form::Message, "ann", "hello", 1.0).unwrap();
+    let letter = Signal::message(Form::Message, "ann", "hello", 1.0).unwrap();
     buffer.add(&letter, 0.1, now);
     buffer.add(&event("relevant"), 0.2, now);
     (0..100).for_each(|_| buffer.add(&event("trifle"), 0.0, now));

@@ -161,7 +161,7 @@ pub(crate) const FIELDS: &[Field] = &[
     field("ambient", &[Bookkeeping])
         .about("Written by workers: what its agent was spared."),
     field("follows_attempt", &[Bookkeeping])
-        .about("Written by workers: the attempt whose approval this follow-up waits for."),
+        .about("In a follow-up: the attempt whose approval it waits for."),
 ];
 
 /// The names of the fields that have `wanted`, in the table's order.

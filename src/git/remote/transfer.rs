@@ -111,16 +111,16 @@ impl Remote {
         }
     }
 
-    /// Makes the branches and tags of `mirror` the same as the remote's, all but the branch `except`.
+    /// Makes the branches and tags of `clone` the same as the remote's, all but the branch `except`.
     pub(crate) async fn fetch_all(
         &self,
-        mirror: &Path,
+        clone: &Path,
         except: Option<&str>,
     ) -> Result<(), GitError> {
         // Keep what arrives as one pack. A pack is stored whole or not at all, so an interrupted
         // fetch leaves no commit without its files.
         let git = self
-            .git(Git::bare(mirror))
+            .git(Git::bare(clone))
             .args(["-c", "fetch.unpackLimit=1", "fetch", "--quiet", "--prune"])
             .args(["--no-tags", "--no-recurse-submodules", "--no-auto-gc"])
             .args(["--no-write-fetch-head", "--update-shallow", "--", NAME])

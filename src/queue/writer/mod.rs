@@ -414,7 +414,7 @@ fn updated(known: &Snapshot, update: &Update) -> Snapshot {
         .changed
         .iter()
         .for_each(|changed| snapshot.apply(changed));
-    snapshot.shelve(&update.shard_updates);
+    snapshot.apply_shard(&update.shard_updates);
     snapshot.revision.clone_from(&update.tip);
     snapshot
 }

@@ -41,7 +41,7 @@ impl Writer {
                         .shard_updates(self.snapshot.revision.as_ref(), &built.revision)
                         .await
                 {
-                    built.proposal.snapshot.shelve(&shard_updates);
+                    built.proposal.snapshot.apply_shard(&shard_updates);
                 }
                 let is_work = built
                     .proposal

@@ -62,8 +62,8 @@ impl Agenda {
                     self.events.insert(file.to_owned(), Arc::new(event));
                 }
             }
-            Kind::Message(agent) => self.replace_letter(Form::Message, agent, file, content),
-            Kind::Reminder(agent) => self.replace_letter(Form::Reminder, agent, file, content),
+            Kind::Message(agent) => self.replace_message(Form::Message, agent, file, content),
+            Kind::Reminder(agent) => self.replace_message(Form::Reminder, agent, file, content),
             Kind::Note => {
                 self.notes.remove(file);
                 let read = content.map(|content| document::decode(content?));
@@ -75,14 +75,14 @@ impl Agenda {
         }
     }
 
-    fn replace_letter(
+    fn replace_message(
         &mut self,
         form: Form,
         to: &str,
         file: &str,
         content: Option<Result<&[u8], ParseError>>,
     ) {
-        let read = content.map(|content| Signal::parse_letter(form, to, file, content?));
+        let read = content.map(|content| Signal::parse_message(form, to, file, content?));
         let (read, key) = (self.readable(file, read), to.to_lowercase());
         let letters = self.letters.entry(key.clone()).or_default();
         match read {

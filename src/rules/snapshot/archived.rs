@@ -90,7 +90,7 @@ impl Snapshot {
     }
 
     /// Replaces whole shards.
-    pub(crate) fn shelve(&mut self, changes: &[ShardUpdate]) {
+    pub(crate) fn apply_shard(&mut self, changes: &[ShardUpdate]) {
         if changes.is_empty() {
             return;
         }

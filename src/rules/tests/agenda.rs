@@ -48,7 +48,7 @@ impl Table {
     }
 
     fn send(&mut self, to: &str, priority: f64) {
-        let message = Signal::letter(Form::Message, "person", "hello", priority).unwrap();
+        let message = Signal::message(Form::Message, "person", "hello", priority).unwrap();
         let (to, message) = (to.to_owned(), Box::new(message));
         self.request(agenda::Request::Send { to, message }).unwrap();
         self.advance();

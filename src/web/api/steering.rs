@@ -29,8 +29,10 @@ pub(super) async fn add(app: State, bytes: Bytes) -> Reply {
     let added = ops::add::add(&app.queue, new)
         .await
         .map_err(Refused::of_creation)?;
-    let shown = view::tasks(&app.queue, &added.tasks);
-    Ok((StatusCode::CREATED, Json(shown.first())).into_response())
+    let mut shown = view::tasks(&app.queue, &added.tasks).remove(0);
+    let warnings = added.problems.iter().map(ToString::to_string);
+    shown.set("warnings", &Vec::from_iter(warnings));
+    Ok((StatusCode::CREATED, Json(shown)).into_response())
 }
 
 pub(super) async fn steer(

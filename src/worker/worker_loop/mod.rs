@@ -93,7 +93,7 @@ impl WorkerLoop {
         let mut signals = stop.0.subscribe();
         signals.mark_changed();
         let now = Instant::now();
-        let mut shift = Self {
+        let mut worker_loop = Self {
             queue,
             shared,
             outbox,
@@ -110,10 +110,10 @@ impl WorkerLoop {
             announced: String::new(),
             is_idle: false,
         };
-        shift.announce(&shift.queue.snapshot());
-        let adopted = shift.adopt().await;
-        shift.shared.recover(adopted.dead, adopted.in_hand);
-        shift
+        worker_loop.announce(&worker_loop.queue.snapshot());
+        let adopted = worker_loop.adopt().await;
+        worker_loop.shared.recover(adopted.dead, adopted.in_hand);
+        worker_loop
     }
 
     pub(super) async fn work<E: Executor>(mut self, executor: Arc<E>) -> Result<(), Error> {
@@ -132,7 +132,7 @@ impl WorkerLoop {
                     let stop = *self.signals.borrow_and_update();
                     self.stop(stop);
                 }
-                Some(action) = self.actions.recv() => self.do_chore(action, &executor, &mut attempts).await,
+                Some(action) = self.actions.recv() => self.perform(action, &executor, &mut attempts).await,
                 Some(_) = attempts.join_next() => {}
                 Ok(()) = terms.changed() => {
                     self.reviewed.0 = None;
@@ -208,7 +208,7 @@ impl WorkerLoop {
         }
     }
 
-    async fn do_chore<E: Executor>(
+    async fn perform<E: Executor>(
         &mut self,
         action: WorkerAction,
         executor: &Arc<E>,

@@ -3,9 +3,9 @@
 mod budgets;
 mod checks;
 mod code;
-mod code_footing;
 mod code_guards;
 mod code_merge;
+mod code_merge_base;
 mod code_shop;
 #[cfg(target_os = "linux")]
 mod codex;

@@ -18,7 +18,7 @@ fn busy_queue(seconds: u64) -> World {
     let world = World::with(
         (0..10)
             .map(ended)
-            .chain((0..20).map(|_| json!({"input": "x"})))
+            .chain((0..20).map(|_| json!({})))
             .collect(),
     );
     world.push(&[(

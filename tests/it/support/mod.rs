@@ -160,11 +160,16 @@ impl World {
         self.run(&[args, &["--json"]].concat()).ok().json()
     }
 
-    /// Adds the tasks. A task with neither a `type` nor an `agent` is given the type `job`.
+    /// Adds the tasks. A task with neither a `type` nor an `agent` is given the type `job`, and
+    /// one that asks for nothing is given an input.
     pub(crate) fn add(&self, mut tasks: Value) {
         for task in tasks.as_array_mut().into_iter().flatten() {
             if task.get("type").or(task.get("agent")).is_none() {
                 task["type"] = "job".into();
+            }
+            let asks = ["input", "prompt", "description", "title", "inputs"];
+            if asks.iter().all(|key| task.get(key).is_none()) {
+                task["input"] = "Do it".into();
             }
         }
         let file = self.write("added.json", tasks.to_string());

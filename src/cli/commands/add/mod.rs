@@ -29,7 +29,7 @@ Examples:
   gitcrew add --each 'contracts/**/*.md' --group terms --type chat --input \"When does it end?\"")]
 pub(in crate::cli) struct Args {
     /// What the task is called, and what to do unless --input says more
-    #[arg(required_unless_present_any = ["file", "each"], conflicts_with = "file")]
+    #[arg(required_unless_present_any = ["file", "each", "input"], conflicts_with = "file")]
     title: Option<String>,
     /// The task's id [default: the title's first words and a random ending]
     #[arg(long, conflicts_with_all = ["file", "each"])]
@@ -102,7 +102,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
 
     let new = NewTasks::new(tasks, Author::Person).map_err(|why| match &args.file {
-        Some(file) => anyhow!("{}, {why}", file.display()),
+        Some(_) => anyhow!("{why}"),
         None => usage(format!(
             "{why}, as in `gitcrew add \"Name three rivers\" --type chat`"
         )),

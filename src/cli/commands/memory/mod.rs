@@ -28,7 +28,7 @@ enum Command {
     Search(search::Args),
     /// Build this machine's search index afresh
     Rebuild(search::Rebuild),
-    /// List what the agents have learnt of your tastes, the strongest first
+    /// List what the agents have learnt of your tastes, each one's strongest first
     #[command(alias = "list")]
     Preferences(preferences::List),
     /// Add a preference at a confidence of 0.6, or raise one by 0.1

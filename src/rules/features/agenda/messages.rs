@@ -48,7 +48,7 @@ pub(crate) fn waiting<'a>(
     let all = own
         .flat_map(|(_, letters)| letters)
         .filter(|(_, it)| it.form == *form);
-    all.map(|(file, letter)| (file.as_str(), &**letter))
+    all.map(|(file, signal)| (file.as_str(), &**signal))
         .collect()
 }
 
@@ -126,7 +126,7 @@ pub(in crate::rules) fn talk(
         .map_err(|why| Refusal::new(format!("`priority`: {why}")))?;
     // Only a critical task can send a critical message, which wakes a colleague who is off duty.
     let priority = asked.min(task.priority.max(HIGH));
-    let mut message = Signal::letter(Form::Message, from, said, priority).map_err(Refusal::new)?;
+    let mut message = Signal::message(Form::Message, from, said, priority).map_err(Refusal::new)?;
     message.cause = Some(cause(&draft.snapshot, task)?);
     send(draft, to, &message, from)
 }
@@ -153,14 +153,14 @@ pub(super) fn remind(
         let why = "too many reminders and messages in a row have led to this task; only a person or a schedule can go on from here";
         return Err(Refusal::new(why.to_owned()));
     }
-    let mut letter = Signal::letter(Form::Reminder, agent, said, NORMAL).map_err(Refusal::new)?;
-    (letter.at, letter.cause) = (Some(at), Some(cause));
-    super::write(draft, &file, letter.to_document().to_bytes())?;
+    let mut signal = Signal::message(Form::Reminder, agent, said, NORMAL).map_err(Refusal::new)?;
+    (signal.at, signal.cause) = (Some(at), Some(cause));
+    super::write(draft, &file, signal.to_document().to_bytes())?;
     draft.record(
         CommitAction::Deferred,
         None,
         agent,
-        Some(&format!("a reminder until {at}: {}", letter.text)),
+        Some(&format!("a reminder until {at}: {}", signal.text)),
     );
     Ok(())
 }
@@ -220,25 +220,25 @@ pub(super) fn deliver_due(draft: &mut Draft<'_>) {
             .filter(|(_, it)| it.at <= Some(now) && it.priority >= least);
         due.extend(
             ripe.take(AT_ONCE)
-                .map(|(file, letter)| (agent, file, letter)),
+                .map(|(file, signal)| (agent, file, signal)),
         );
     }
     if due.is_empty() {
         return;
     }
-    draft.each(&due, |draft, (agent, file, letter)| {
-        let mut ruling = waking::judge(&draft.snapshot, agent, letter, None, now);
+    draft.each(&due, |draft, (agent, file, signal)| {
+        let mut ruling = waking::judge(&draft.snapshot, agent, signal, None, now);
         let note = match ruling.wakes {
-            true => format!("{} ({file})", letter.heading()),
+            true => format!("{} ({file})", signal.heading()),
             false => format!(
                 "{} ({file}), without waking it: {}",
-                letter.heading(),
+                signal.heading(),
                 ruling.why
             ),
         };
         draft.write(file, None);
         draft.record(CommitAction::Received, None, agent, Some(&note));
-        waking::carry_out(draft, letter, &mut ruling)
+        waking::carry_out(draft, signal, &mut ruling)
     });
 }
 
@@ -257,7 +257,7 @@ pub(super) fn next(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
         .values()
         .flat_map(|all| all.values());
     letters
-        .filter_map(|letter| letter.at)
+        .filter_map(|signal| signal.at)
         .filter(|at| *at > now)
         .min()
 }

@@ -136,8 +136,8 @@ pub(in crate::rules) fn of_local_file(file: &str, bytes: &[u8]) -> Option<Vec<Pr
         _ => false,
     };
     let read = match Vec::from_iter(file.rsplit('/').skip(1).take(3))[..] {
-        [agent, "inbox", ..] => Signal::parse_letter(Form::Message, agent, file, bytes),
-        [agent, "reminders", FOLDER] => Signal::parse_letter(Form::Reminder, agent, file, bytes),
+        [agent, "inbox", ..] => Signal::parse_message(Form::Message, agent, file, bytes),
+        [agent, "reminders", FOLDER] => Signal::parse_message(Form::Reminder, agent, file, bytes),
         ["events", FOLDER, ..] => Signal::parse_event(bytes),
         ref folders if yaml::is_file(file) && (folders.first() == Some(&FOLDER) || has_cron()) => {
             let warning = |flaw| Problem::new(Severity::Warning, file, flaw);
