@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::format::registry;
-use crate::rules::report::notices::Kind;
+pub(crate) use crate::rules::report::notices::Kind;
 
 /// A target has a `url` or a `url_env`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]

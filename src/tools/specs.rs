@@ -102,10 +102,38 @@ pub(super) fn tool<T: JsonSchema>(name: &str) -> ToolSpec {
     let (description, mut parameters) = json_schema::of_tool::<T>();
     // Some providers refuse this keyword. An unknown argument is refused when the tool is called.
     parameters.shift_remove("additionalProperties");
+    let properties = parameters["properties"]
+        .as_object_mut()
+        .into_iter()
+        .flatten();
+    for property in properties.filter_map(|(_, property)| property.as_object_mut()) {
+        property.shift_remove("additionalProperties");
+    }
     parameters.entry("required").or_insert(json!([]));
     ToolSpec {
         name: name.to_owned(),
         description,
         parameters: parameters.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_schema_has_a_keyword_that_some_provider_refuses() {
+        for spec in GROUPS.values().flatten() {
+            let schema = spec.parameters.to_string();
+            for keyword in ["additionalProperties", "$ref", "anyOf", "null", "format"] {
+                assert!(
+                    !schema.contains(&format!("\"{keyword}\"")),
+                    "{}: {schema}",
+                    spec.name
+                );
+            }
+            assert!(!spec.description.is_empty(), "{}", spec.name);
+            assert!(spec.parameters["properties"].is_object(), "{}", spec.name);
+        }
     }
 }

@@ -10,6 +10,7 @@ use super::environment::{Environment, Variables};
 use super::targets;
 use crate::cli::{logging, usage};
 use crate::computer::Computers;
+use crate::config::notify::Kind;
 use crate::config::{ExecutorConfig, WorkerConfig};
 use crate::executor::agent::AgentExecutor;
 use crate::executor::command::CommandExecutor;
@@ -26,7 +27,6 @@ use crate::llm::{Model, ModelChoice};
 use crate::mcp_client::Catalogue;
 use crate::notifier::Target;
 use crate::queue::Queue;
-use crate::rules::report::notices::Kind;
 use crate::tools::NOTIFY;
 
 pub(in crate::cli) const NEEDS_A_MODEL: &str =

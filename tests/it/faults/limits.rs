@@ -42,20 +42,20 @@ fn measured(command: &mut Command) -> (String, usize) {
 
 fn nested(depth: usize) -> String {
     let (open, close) = ("[".repeat(depth - 1), "]".repeat(depth - 1));
-    format!(r#"{{"type": "job", "context": {open}{close}}}"#)
+    format!(r#"{{"type": "job", "input": "x", "context": {open}{close}}}"#)
 }
 
 #[test]
 fn a_task_over_a_limit_is_named_and_the_rest_runs() {
     let outputs: Vec<_> = (0..1001).map(|n| format!("results/{n}")).collect();
-    let sized = |bytes| json!({"type": "job", "note": "x".repeat(bytes)}).to_string();
+    let sized = |bytes| json!({"type": "job", "input": "x", "note": "x".repeat(bytes)}).to_string();
     let over = [
         ("large.json", sized(5 * MIB), "limit of 4 MiB"),
         ("deep.json", nested(129), "limit of 128"),
         ("abyss.json", nested(1_000_000), "limit of 128"),
         (
             "many.json",
-            json!({"type": "job", "outputs": outputs}).to_string(),
+            json!({"type": "job", "input": "x", "outputs": outputs}).to_string(),
             "limit of 1000",
         ),
     ];
