@@ -102,7 +102,8 @@ fn rules_have_no_io_clock_or_randomness_of_their_own() {
         "fastrand",
         "uuid",
     ];
-    let found = breaches(&words, |file| file.starts_with("rules/"));
+    let is_rule = |file: &str| file.starts_with("rules/") || file == "builtin/architect/rules.rs";
+    let found = breaches(&words, is_rule);
     assert!(found.is_empty(), "{found:#?}");
 }
 
