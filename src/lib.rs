@@ -48,6 +48,8 @@ mod documents;
 #[cfg(feature = "cli")]
 mod executor;
 #[cfg(feature = "cli")]
+mod gateway;
+#[cfg(feature = "cli")]
 mod http;
 #[cfg(feature = "cli")]
 mod json_schema;

@@ -4,7 +4,7 @@
 
 faults_setup() {
     local package missing=()
-    for package in curl faketime iproute2 jq mount openssh-client openssh-server util-linux; do
+    for package in curl faketime gnupg iproute2 jq mount openssh-client openssh-server util-linux; do
         dpkg-query --show --showformat '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
             missing+=("$package")
     done

@@ -21,7 +21,7 @@ pub(super) fn describe(usage: &Usage) -> String {
 /// The cost in words, or `None` if no price is known.
 pub(super) fn cost(usage: &Usage) -> Option<String> {
     match (usage.usd, usage.unpriced_tokens()) {
-        (Money(0), 0) if usage.input_tokens == 0 => None,
+        (Money(0), 0) if usage.input_tokens == 0 || usage.estimated_usd.0 > 0 => None,
         (usd, 0) => Some(usd.to_string()),
         (Money(0), _) => None,
         (usd, tokens) => Some(format!("{usd} and {tokens} tokens with no price")),

@@ -39,7 +39,11 @@ impl Repo {
         let own = self.0.find_commit(commit)?;
         let has_same_parents =
             own.parent_count() == parents.len() && own.parent_ids().all(|it| parents.contains(&it));
-        if has_same_parents && self.heads(&[base])?.iter().all(|it| parents.contains(it)) {
+        let lacks_signature = author.signer.is_some() && own.header_field_bytes("gpgsig").is_err();
+        if has_same_parents
+            && !lacks_signature
+            && self.heads(&[base])?.iter().all(|it| parents.contains(it))
+        {
             return Ok(Landing::Commit(commit));
         }
         let onto = self.join(tip, catch_up.unwrap_or(tip), author)?;

@@ -145,8 +145,10 @@ impl CodeClone {
 
     pub(crate) async fn author(&self, agent: &str) -> Author {
         let name = text::one_line(&agent.replace(['<', '>'], " "));
-        let email = self.remote.identity().await.1.filter(|it| !it.is_empty());
+        let identity = self.remote.identity().await;
+        let email = identity.email.filter(|it| !it.is_empty());
         Author {
+            signer: identity.signer,
             name: format!("{name}{SIGNATURE}"),
             email: email.unwrap_or_else(|| "gitcrew@localhost".to_owned()),
         }

@@ -264,7 +264,7 @@ impl Repo {
         let parents: Vec<_> = parents.iter().collect();
         let who = git2::Signature::now(&author.name, &author.email)?;
         let (tree, message) = (self.0.find_tree(tree)?, code::commit_message(message));
-        Ok(self.0.commit(None, &who, &who, &message, &tree, &parents)?)
+        author.commit(&self.0, &who, &message, &tree, &parents)
     }
 
     fn index(&self, commit: Oid) -> Result<Index, GitError> {

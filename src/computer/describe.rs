@@ -11,7 +11,11 @@ pub(super) fn summary(config: &ComputerConfig) -> String {
         Kind::Ssh(_) => "an account on an ssh host".to_owned(),
         Kind::Folder => "a plain folder with no sandbox".to_owned(),
     };
-    let network = if config.network { "on" } else { "off" };
+    let network = match (config.network, config.allow_hosts.is_empty()) {
+        (true, _) => "on".to_owned(),
+        (false, true) => "off".to_owned(),
+        (false, false) => format!("only to {}", config.allow_hosts.summary()),
+    };
     let unlimited = || "unlimited".to_owned();
     let memory = config.memory_bytes.map_or_else(unlimited, size);
     let processes = config

@@ -3,10 +3,12 @@
 mod bubblewrap;
 mod container;
 mod describe;
+mod door;
 mod folders;
 mod host;
 mod limits;
 mod listing;
+mod namespace;
 mod podman;
 mod remote_kind;
 mod remote_supervisor;
@@ -30,7 +32,9 @@ use tokio::sync::{mpsc, watch};
 
 use crate::config::computer::{ComputerConfig, Kind, PodmanConfig};
 use crate::format::text;
+use crate::http::hosts::Hosts;
 use crate::process::{End, Output};
+pub(crate) use door::ModelDoor;
 pub(crate) use folders::{empty, left_behind};
 use host::Host;
 use podman::Podman;
@@ -87,8 +91,14 @@ pub(crate) struct Run {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) deadline: Duration,
     pub(crate) max_stdout_bytes: usize,
-    /// Gives the program network access even if the computer has none, as a coding agent needs.
+    /// Gives the program the whole network, even if the computer has none.
     pub(crate) network: bool,
+    /// Hosts that the program reaches besides the computer's own `allow_hosts`.
+    pub(crate) allow_hosts: Hosts,
+    /// Lets the program call a model through the gateway.
+    pub(crate) model: Option<ModelDoor>,
+    /// More for stdin while the program runs, after `stdin`.
+    pub(crate) input: Option<mpsc::UnboundedReceiver<Vec<u8>>>,
     /// Keeps the agent's home out of a bubblewrap sandbox. Other computers can't hide it.
     pub(crate) hides_home: bool,
     /// Extra files and folders of this machine that the program sees, at the same paths.
@@ -134,7 +144,7 @@ impl Computers {
         if config.kind != Kind::Bubblewrap {
             return self.clone();
         }
-        config.network = false;
+        (config.network, config.allow_hosts) = (false, Hosts::default());
         config.env.retain(|name, _| name == "PATH");
         config.memory_bytes = config.memory_bytes.into_iter().chain([memory_bytes]).min();
         config.processes = config.processes.into_iter().chain([processes]).min();

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::process::Command;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
+use super::door::Door;
 use super::host::SYSTEM_PATH;
 use super::remote_supervisor::RemoteSupervisor;
 use super::run_status::RunStatus;
@@ -63,32 +66,54 @@ impl WorkDir {
         }
         tokio::pin!(cancel);
         let (status, power) = (RunStatus::new(), self.power());
+        let (door, has_input) = (self.door(&run)?, run.stdin.is_some() || run.input.is_some());
         let (command, mut stdin) = tokio::select! {
             biased;
-            prepared = self.prepare(&run, &status, run.stdin.is_some()) => prepared?,
+            prepared = self.prepare(&run, door.as_ref(), &status, has_input) => prepared?,
             () = &mut cancel => return Ok(unrun(End::Cancelled, String::new())),
         };
         stdin.extend(run.stdin.take().unwrap_or_default());
         let job = Job {
             command,
-            stdin: Some(stdin),
+            stdin: Some(Vec::new()),
             deadline: run.deadline,
             max_stdout_bytes: run.max_stdout_bytes,
             leave_nothing: self.supervisor().is_none(),
         };
+        let (feed, input) = mpsc::unbounded_channel();
         let observers = Observers {
             lines: run.lines.take(),
+            input: Some(input),
             ..Observers::default()
         };
         let (watch, mut leash) = (self.watch(&observers, &status), self.leash(&status));
+        let (opened, attend) = attend(door, observers.pid.clone());
+        let mut unopened = None;
+        // The shell starts the program only once it is fed, so the gateway is listening by then.
+        let feed = async {
+            if let Ok(Err(broken)) = opened.await {
+                return unopened = Some(broken);
+            }
+            let _ = feed.send(stdin);
+            while let Some(input) = &mut run.input
+                && let Some(bytes) = input.recv().await
+            {
+                let _ = feed.send(bytes);
+            }
+            drop(feed);
+            pending().await
+        };
         let stop = async {
             tokio::select! {
                 () = cancel => {}
                 () = power.cancelled() => {}
                 () = watch => {}
+                () = feed => {}
+                () = attend => {}
             }
         };
-        let output = process::run_observed(job, observers, stop).await;
+        let output = Box::pin(process::run_observed(job, observers, stop)).await;
+        unopened.map_or(Ok(()), Err)?;
         let mut output = output.map_err(|error| self.broken(&error.to_string()))?;
         output.end = self.verdict(&output, &status).await?;
         if status.exit_code(&output.stderr).is_some() {
@@ -100,14 +125,16 @@ impl WorkDir {
         Ok(output)
     }
 
-    /// Starts a program with piped stdin and stdout. The `stdin`, `lines` and `max_stdout_bytes` of
+    /// Starts a program with piped stdin and stdout. The `stdin`, `input`, `lines` and `max_stdout_bytes` of
     /// `run` are ignored, and a `deadline` of zero means none.
     pub(crate) async fn spawn(&self, run: Run) -> Result<Piped, Broken> {
         if !is_runnable(&run) {
             return Err(Broken(UNRUNNABLE.to_owned()));
         }
         let (status, observers, power) = (RunStatus::new(), Observers::default(), self.power());
-        let (command, line) = self.prepare(&run, &status, true).await?;
+        let door = self.door(&run)?;
+        let (command, line) = self.prepare(&run, door.as_ref(), &status, true).await?;
+        let (opened, attend) = attend(door, observers.pid.clone());
         let guard = Guard {
             stderr: observers.stderr.clone(),
             status: status.clone(),
@@ -118,6 +145,7 @@ impl WorkDir {
             tokio::select! {
                 () = power.cancelled() => {}
                 () = watch => {}
+                () = attend => {}
                 () = tokio::time::sleep(deadline), if !deadline.is_zero() => {}
             }
         };
@@ -131,12 +159,14 @@ impl WorkDir {
             end
         });
         let started = async {
+            opened.await.unwrap_or(Ok(()))?;
             // If this fails, stderr says why.
             let _ = stdin.write_all(&line).await;
             guard.stderr.shows(&status.start()).await;
+            Ok::<_, Broken>(None)
         };
         let failure = tokio::select! {
-            () = started => None,
+            started = started => started?,
             end = life => Some(end.unwrap_or(End::Cancelled)),
             () = tokio::time::sleep(PATIENCE) => Some(End::TimedOut),
         };
@@ -159,6 +189,7 @@ impl WorkDir {
     async fn prepare(
         &self,
         run: &Run,
+        door: Option<&Door>,
         status: &RunStatus,
         has_input: bool,
     ) -> Result<(Command, Vec<u8>), Broken> {
@@ -205,6 +236,13 @@ impl WorkDir {
         env.extend(ceiling.map(|root| ("GIT_CEILING_DIRECTORIES", root)));
         let given = self.env.iter().chain(&config.env).chain(&run.env);
         env.extend(given.map(|(name, value)| (name.as_str(), value.as_str())));
+        let mut env = env
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        if let Some(door) = door {
+            door.direct(&mut env);
+        }
         let mut args = vec![
             status.token.clone(),
             self.path().to_owned(),
@@ -312,6 +350,29 @@ impl Drop for Leash {
     fn drop(&mut self) {
         self.pull();
     }
+}
+
+/// Returns word of whether `door` has opened, and a future that opens it and then serves it for ever.
+fn attend(
+    door: Option<Door>,
+    pid: Arc<OnceLock<u32>>,
+) -> (
+    oneshot::Receiver<Result<(), Broken>>,
+    impl Future<Output = ()> + Send,
+) {
+    let (tell, told) = oneshot::channel();
+    let attend = async move {
+        let opened = match door {
+            Some(door) => door.open(&pid).await.map(Some),
+            None => Ok(None),
+        };
+        let _ = tell.send(opened.as_ref().map(drop).map_err(Broken::clone));
+        match opened {
+            Ok(Some(door)) => match door.serve().await {},
+            _ => pending().await,
+        }
+    };
+    (told, Box::pin(attend))
 }
 
 fn is_runnable(run: &Run) -> bool {

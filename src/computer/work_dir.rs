@@ -18,6 +18,7 @@ use super::{Broken, Computers, bubblewrap, describe};
 use crate::config::computer::{ComputerConfig, Kind};
 use crate::format::sync::lock;
 use crate::format::text;
+use crate::gateway::Refusals;
 
 /// The most working directories for one agent, which is more than a worker has slots.
 const MOST_WORK_DIRS: usize = 65_536;
@@ -34,6 +35,8 @@ pub(crate) struct WorkDir {
     pub(super) way: Way,
     /// Variables for every program that runs here, unless the operator sets them too.
     pub(crate) env: BTreeMap<String, String>,
+    /// The hosts that the gateway has refused to programs here.
+    pub(crate) refusals: Refusals,
     folder: PathBuf,
     path: String,
     home: String,
@@ -131,6 +134,7 @@ impl WorkDir {
             path,
             home,
             env: BTreeMap::new(),
+            refusals: Refusals::default(),
             power: Mutex::default(),
         })
     }

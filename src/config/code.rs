@@ -9,6 +9,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::format::code;
+use crate::http::hosts::Hosts;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +22,8 @@ pub(crate) struct RepoConfig {
     #[serde(default, deserialize_with = "super::names")]
     #[schemars(with = "Option<super::schema::Names>")]
     pub(crate) merge: Vec<String>,
-    /// A shell command that installs the repository's dependencies into a checkout. It has the network.
+    /// A shell command that installs the repository's dependencies into a checkout. It reaches the usual
+    /// package registries.
     pub(crate) setup: Option<CheckConfig>,
     /// The Git LFS server, if that isn't the repository's own host.
     pub(crate) lfs_url: Option<String>,
@@ -64,6 +66,14 @@ pub(crate) struct CheckConfig {
     /// Gives it the network even where the computer has none.
     #[serde(default)]
     pub(crate) network: bool,
+    /// Hosts that it reaches besides the computer's `allow_hosts`.
+    #[serde(default, deserialize_with = "hosts")]
+    #[schemars(with = "Option<super::schema::Names>")]
+    pub(crate) allow_hosts: Hosts,
+}
+
+fn hosts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Hosts, D::Error> {
+    Hosts::allowed(&super::names(deserializer)?).map_err(de::Error::custom)
 }
 
 impl<'de> Deserialize<'de> for CheckConfig {
@@ -85,7 +95,9 @@ impl<'de> de::Visitor<'de> for CommandOrTable {
     type Value = CheckConfig;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a shell command, or a table with `command`, `timeout` and `network`")
+        f.write_str(
+            "a shell command, or a table with `command`, `timeout`, `allow_hosts` and `network`",
+        )
     }
 
     fn visit_str<E: de::Error>(self, command: &str) -> Result<CheckConfig, E> {

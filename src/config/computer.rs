@@ -7,6 +7,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::http::hosts::Hosts;
+
 const DEFAULT_MEMORY_BYTES: u64 = 4 << 30;
 const DEFAULT_PROCESSES: u32 = 1024;
 const DEFAULT_IDLE: Duration = Duration::from_secs(300);
@@ -22,6 +24,8 @@ const MIN_PROCESSES: u32 = 16;
 pub(crate) struct ComputerConfig {
     pub(crate) kind: Kind,
     pub(crate) network: bool,
+    /// What programs reach through the gateway while `network` is off.
+    pub(crate) allow_hosts: Hosts,
     pub(crate) memory_bytes: Option<u64>,
     /// Threads count too.
     pub(crate) processes: Option<u32>,
@@ -75,8 +79,13 @@ enum KindName {
 struct Written {
     /// By default bubblewrap. folder is no sandbox at all.
     kind: KindName,
-    /// Whether programs can open connections. By default false.
+    /// Whether programs can open any connection. By default false.
     network: Option<bool>,
+    /// For bubblewrap: the hosts that programs reach while network is off, such as github.com, *.example.com,
+    /// localhost:5432, a registry's name such as pypi, or registries for all of those.
+    #[serde(deserialize_with = "super::names")]
+    #[schemars(with = "Option<super::schema::Names>")]
+    allow_hosts: Vec<String>,
     /// A size such as 512M, or unlimited. By default 4G.
     memory: Option<Limit>,
     /// Processes and threads, or unlimited. By default 1024.
@@ -120,6 +129,7 @@ impl Default for ComputerConfig {
         Self {
             kind: Kind::Bubblewrap,
             network: false,
+            allow_hosts: Hosts::default(),
             memory_bytes: Some(DEFAULT_MEMORY_BYTES),
             processes: Some(DEFAULT_PROCESSES),
             read_only: Vec::new(),
@@ -150,6 +160,11 @@ impl TryFrom<Written> for ComputerConfig {
                  kind = \"bubblewrap\" or \"podman\""
             ));
         }
+        if !written.allow_hosts.is_empty()
+            && (kind != Kind::Bubblewrap || written.network == Some(true))
+        {
+            return Err("`allow_hosts` would limit nothing here: it needs kind = \"bubblewrap\", without `network = true`".to_owned());
+        }
         let is_vague = |path: &&PathBuf| !path.is_absolute() && !path.starts_with("~");
         if let Some(path) = written.read_only.iter().find(is_vague) {
             return Err(format!(
@@ -160,6 +175,7 @@ impl TryFrom<Written> for ComputerConfig {
         Ok(Self {
             kind,
             network: written.network.unwrap_or(!walled),
+            allow_hosts: Hosts::allowed(&written.allow_hosts)?,
             memory_bytes: memory(written.memory)?.filter(|_| limited),
             processes: processes(written.processes)?.filter(|_| limited),
             read_only: written.read_only,

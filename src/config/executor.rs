@@ -48,8 +48,6 @@ impl ExecutorConfig {
                 self.exec.is_none(),
                 "a `model` or a `preset`",
             ),
-            ("base_url", self.base_url.is_some(), !is_preset, for_model),
-            ("key_env", self.key_env.is_some(), !is_preset, for_model),
             (
                 "max_tokens",
                 self.max_tokens.is_some(),

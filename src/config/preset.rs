@@ -25,4 +25,9 @@ pub(crate) struct CliConfig {
     pub(crate) settings: Option<PathBuf>,
     /// For claude, adds --bare.
     pub(crate) bare: bool,
+    /// Lets real keys and logins into the sandbox, where the gateway can't stand in for them. Whoever can
+    /// write a task can then read them.
+    pub(crate) lend_secrets: bool,
+    /// Lets the model use its provider's own web, code and MCP tools, through which data can leave.
+    pub(crate) provider_tools: bool,
 }

@@ -162,7 +162,11 @@ fn refused(error: &Error) -> Finding {
             .iter()
             .any(|word| message.to_lowercase().contains(word))
     };
-    let fix = if says(&["protected", "rule violation", "gh006", "gh013"]) {
+    let fix = if let Some(advice) = git::signing::advice(&message) {
+        advice
+    } else if says(&["can't sign"]) {
+        "make `git commit -S` work with no prompt"
+    } else if says(&["protected", "rule violation", "gh006", "gh013"]) {
         "the branch is protected: let the workers' account push to it directly, or give the queue a branch of its own with `gitcrew init --branch gitcrew`"
     } else if says(&["was denied"]) {
         "use a key or token with write access, through a credential helper or an ssh agent"

@@ -10,12 +10,14 @@ use futures_util::future::BoxFuture;
 use crate::attempt::{Attempt, Failure};
 use crate::format::sync::lock;
 use crate::format::usage::{Billing, Price, Tokens, Usage};
-use crate::llm::{self, Conversation, Model, Patience, Role, Said, Shape, Spent, Turn, Watcher};
+use crate::llm::{
+    self, Conversation, Listing, Model, Patience, Role, Said, Shape, Spent, Turn, Watcher,
+};
 pub(crate) use crate::rules::policy::budget::BYTES_PER_TOKEN;
 use crate::rules::policy::budget::Tariff;
 
 /// The tokens assumed for a reply that never arrived in full.
-const UNSEEN_REPLY_TOKENS: u64 = 2_000;
+pub(crate) const UNSEEN_REPLY_TOKENS: u64 = 2_000;
 const PROBE: &str = "Reply with the one word OK.";
 const PROBE_TIME: Duration = Duration::from_secs(30);
 
@@ -26,11 +28,13 @@ pub(crate) struct Metered {
 }
 
 /// One request in flight, with its retries. On drop, it reports an estimate for any usage that is missing.
-struct Call<'a> {
+pub(crate) struct Call<'a> {
     attempt: &'a Attempt,
-    model: &'a Model,
+    listing: Option<&'a Listing>,
     /// The operator's price, or else the queue's.
     price: Option<Price>,
+    /// Set if `listing` is another model's. The call is then estimated at this many times its cost there.
+    pub(crate) margin: Option<u64>,
     prompt_bytes: usize,
     /// Calls that were billed, but came with a token count missing.
     unmetered: Mutex<Vec<Spent>>,
@@ -125,15 +129,8 @@ impl Metered {
 
     fn call<'a>(&'a self, attempt: &'a Attempt, prompt_bytes: usize) -> Call<'a> {
         attempt.was_refused(false);
-        Call {
-            attempt,
-            model: &self.model,
-            price: attempt.uses(&self.tariff()),
-            prompt_bytes,
-            unmetered: Mutex::default(),
-            reply_bytes: None,
-            is_idle: false.into(),
-        }
+        let price = attempt.uses(&self.tariff());
+        Call::new(attempt, price, self.model.listing(), prompt_bytes)
     }
 }
 
@@ -167,7 +164,25 @@ impl Watcher for Call<'_> {
     }
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    pub(crate) fn new(
+        attempt: &'a Attempt,
+        price: Option<Price>,
+        listing: Option<&'a Listing>,
+        prompt_bytes: usize,
+    ) -> Self {
+        Self {
+            attempt,
+            listing,
+            price,
+            margin: None,
+            prompt_bytes,
+            unmetered: Mutex::default(),
+            reply_bytes: None,
+            is_idle: false.into(),
+        }
+    }
+
     /// A stated price comes first, then the provider's own figure, then the built-in table.
     fn priced(&self, tokens: Tokens, spent: &Spent) -> Usage {
         if self.price.is_some() {
@@ -177,18 +192,16 @@ impl Call<'_> {
             self.attempt.is_billed(Billing::Billed);
         }
         let now = self.attempt.queue.clock().calendar();
-        let listed = || {
-            Some(
-                self.model
-                    .listing()?
-                    .cost(tokens, spent.hour_cache_tokens, now),
-            )
-        };
-        tokens.costing(spent.usd.or_else(listed))
+        let listed = || Some(self.listing?.cost(tokens, spent.hour_cache_tokens, now));
+        let mut usage = tokens.costing(spent.usd.or_else(listed));
+        if let (Some(margin), None) = (self.margin, spent.usd) {
+            usage.estimated_usd.0 = std::mem::take(&mut usage.usd.0).saturating_mul(margin);
+        }
+        usage
     }
 
     /// Marks the call as finished. `reply_bytes` is the size of the reply, if there was one.
-    fn end(mut self, reply_bytes: Option<usize>) {
+    pub(crate) fn end(mut self, reply_bytes: Option<usize>) {
         (self.reply_bytes, self.is_idle) = (reply_bytes, true.into());
     }
 }
@@ -196,7 +209,7 @@ impl Call<'_> {
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         let guess = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-        let price = self.price.or(self.model.listing().map(|it| it.price));
+        let price = self.price.or(self.listing.map(|it| it.price));
         let unmetered = self
             .unmetered
             .get_mut()

@@ -8,6 +8,7 @@ pub(crate) mod objects;
 mod pack;
 pub(crate) mod remote;
 pub(crate) mod reply;
+pub(crate) mod signing;
 mod ssh;
 pub(crate) mod trees;
 pub(crate) mod upkeep;

@@ -7,6 +7,7 @@ use git2::{Oid, Repository, RepositoryOpenFlags as OpenFlags};
 use jiff::Timestamp;
 
 use super::pack::NewObjects;
+use super::signing::Signer;
 use super::{GitError, GitErrorKind, trees};
 use crate::format::ids::Revision;
 use crate::format::tree::{BlobId, Writes};
@@ -29,6 +30,31 @@ pub(crate) struct Commit {
 pub(crate) struct Author {
     pub(crate) name: String,
     pub(crate) email: String,
+    pub(crate) signer: Option<Signer>,
+}
+
+impl Author {
+    /// Writes a commit by `who`, signed if this author signs.
+    pub(crate) fn commit(
+        &self,
+        repository: &Repository,
+        who: &git2::Signature<'_>,
+        message: &str,
+        tree: &git2::Tree<'_>,
+        parents: &[&git2::Commit<'_>],
+    ) -> Result<Oid, GitError> {
+        let Some(signer) = &self.signer else {
+            return Ok(repository.commit(None, who, who, message, tree, parents)?);
+        };
+        let text = repository.commit_create_buffer(who, who, message, tree, parents)?;
+        Ok(
+            repository.commit_signed(
+                &String::from_utf8_lossy(&text),
+                &signer.sign(&text)?,
+                None,
+            )?,
+        )
+    }
 }
 
 impl Objects {
@@ -194,14 +220,10 @@ pub(crate) fn write_commit(
     let time = git2::Time::new(time.as_second(), 0);
     let signature = git2::Signature::new(&author.name, &author.email, &time)
         .or_else(|_| git2::Signature::new("gitcrew", "gitcrew@localhost", &time))?;
-    Ok(revision(repository.commit(
-        None,
-        &signature,
-        &signature,
-        message,
-        &tree,
-        &parent.iter().collect::<Vec<_>>(),
-    )?))
+    let parents = Vec::from_iter(&parent);
+    author
+        .commit(repository, &signature, message, &tree, &parents)
+        .map(revision)
 }
 
 /// Starts `branch` in the bare repository `to` with the files of `revision`, and none of its history.

@@ -1,6 +1,6 @@
 //! Reads what `git push` and `git fetch` print. Pure functions.
 
-use super::{GitError, GitErrorKind, Push};
+use super::{GitError, GitErrorKind, Push, signing};
 use crate::format::text;
 
 /// How servers of different ages say that the ref wasn't where we expected it.
@@ -85,6 +85,8 @@ pub(crate) fn push(stdout: &str, stderr: &str, remote: &str) -> Push {
                     GitErrorKind::Unreachable,
                     format!("{remote} had an error: {reason}"),
                 ))
+            } else if let Some(advice) = signing::advice(&reason) {
+                Push::Refused(format!("{reason}; {advice}"))
             } else {
                 Push::Refused(reason)
             }

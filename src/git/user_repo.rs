@@ -14,6 +14,8 @@ const CARRIED: &[&str] = &[
     "ssh.",
     "protocol.",
     "user.",
+    "gpg.",
+    "gitcrew.",
     "core.sshcommand",
     "core.askpass",
     "core.gitproxy",

@@ -1,9 +1,11 @@
 //! The built-in table of prices and context sizes: the crate `genai-prices`, and a few models that it lacks.
 
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use genai_prices::{Calculator, PriceRequest, Usage, UsageKey};
 use jiff::{SignedDuration, Timestamp};
+use regex::Regex;
 
 use crate::format::usage::{Money, Price, Tokens};
 
@@ -90,6 +92,32 @@ impl Listing {
         ]);
         // A model that is priced by some other unit would seem free.
         (!listing.price.is_zero() || model.ends_with(":free")).then_some(listing)
+    }
+
+    /// The latest earlier version of a model that is newer than the table, such as `claude-opus-5-5` for
+    /// `claude-opus-5-6`, with its name. Versions more than one whole number back don't count.
+    pub(crate) fn find_earlier(provider: &str, model: &str) -> Option<(String, Self)> {
+        static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^([^0-9]+)([0-9]{1,2})(?:[.-]([0-9]{1,2}))?(-.*)?$")
+                .expect("the pattern is valid")
+        });
+        let found = VERSION.captures(model)?;
+        let (family, rest) = (&found[1], found.get(4).map_or("", |it| it.as_str()));
+        let major: u32 = found[2].parse().ok()?;
+        let minor: u32 = found
+            .get(3)
+            .map_or(Some(0), |it| it.as_str().parse().ok())?;
+        let same = (0..minor).rev().map(|minor| (major, minor));
+        let before = (0..10)
+            .rev()
+            .filter_map(|minor| Some((major.checked_sub(1)?, minor)));
+        let mut names = same.chain(before).flat_map(|(major, minor)| match minor {
+            0 => vec![format!("{family}{major}{rest}")],
+            _ => [".", "-"]
+                .map(|mark| format!("{family}{major}{mark}{minor}{rest}"))
+                .to_vec(),
+        });
+        names.find_map(|name| Self::find(provider, &name).map(|listing| (name, listing)))
     }
 
     pub(crate) fn date(&self) -> &'static str {

@@ -14,6 +14,7 @@ pub(crate) mod scripted;
 use std::collections::BTreeMap;
 
 use crate::format::usage::Price;
+pub(crate) use client::overheard::{Overheard, Wire};
 pub(crate) use conversation::{Conversation, Message, Said, ToolCall, ToolResult, ToolSpec};
 pub(crate) use listing::Listing;
 pub(crate) use media::Media;

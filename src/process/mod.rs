@@ -71,7 +71,7 @@ pub(crate) async fn run(job: Job, cancel: impl Future<Output = ()>) -> io::Resul
 /// Like [`run`], but reports the child's pid and output to `observers` while it runs.
 pub(crate) async fn run_observed(
     mut job: Job,
-    observers: Observers,
+    mut observers: Observers,
     cancel: impl Future<Output = ()>,
 ) -> io::Result<Output> {
     let stdin = if job.stdin.is_some() {
@@ -90,6 +90,7 @@ pub(crate) async fn run_observed(
         child.stderr.take(),
     );
     observers.started(&child);
+    let mut more = observers.input.take();
     let (mut stdout, mut lines) = (Vec::new(), Lines::new(observers.lines));
 
     let end = {
@@ -97,6 +98,11 @@ pub(crate) async fn run_observed(
             if let Some((mut pipe, bytes)) = input {
                 // A command needn't read its input.
                 let _ = pipe.write_all(&bytes).await;
+                while let Some(more) = &mut more
+                    && let Some(bytes) = more.recv().await
+                {
+                    let _ = pipe.write_all(&bytes).await;
+                }
             }
             std::future::pending::<()>().await;
         };

@@ -7,13 +7,15 @@ use tokio::sync::{mpsc, watch};
 
 use super::STDERR_BYTES;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Observers {
     /// Set once the child has started.
     pub(crate) pid: Arc<OnceLock<u32>>,
     /// Receives each line of stdout, without its line ending. The limit on stdout bounds this channel.
     pub(crate) lines: Option<mpsc::UnboundedSender<String>>,
     pub(crate) stderr: Tail,
+    /// More for stdin, after the job's own. Stdin is closed once every sender is dropped.
+    pub(crate) input: Option<mpsc::UnboundedReceiver<Vec<u8>>>,
 }
 
 /// The end of what a child has written to stderr so far.

@@ -20,6 +20,7 @@ use crate::format::ids::Revision;
 use crate::format::shard::ShardUpdate;
 use crate::format::tree::{BlobId, Writes};
 use crate::git::objects::{self, Author, Objects};
+use crate::git::remote::Identity;
 use crate::git::remote::{Depth, FETCHED, Remote};
 use crate::git::{trees, upkeep};
 
@@ -108,8 +109,13 @@ impl GitStore {
 
     pub(crate) async fn author(&self) -> &Author {
         let ask = async || {
-            let (name, email) = self.remote.identity().await;
+            let Identity {
+                name,
+                email,
+                signer,
+            } = self.remote.identity().await;
             Author {
+                signer,
                 name: name.unwrap_or_else(|| "gitcrew".to_owned()),
                 email: email.unwrap_or_else(|| "gitcrew@localhost".to_owned()),
             }

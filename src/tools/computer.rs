@@ -102,7 +102,10 @@ impl Kit for ShellKit<'_> {
             max_stdout_bytes: STDOUT_BYTES,
             ..Run::default()
         };
-        let output = self.work_dir.run(run, std::future::pending()).await?;
+        let mut output = self.work_dir.run(run, std::future::pending()).await?;
+        if let Some(notice) = self.work_dir.refusals.take_notice() {
+            output.stderr += &format!("gitcrew: {notice}\n");
+        }
         report(&output, deadline)
     }
 

@@ -21,7 +21,8 @@ const ROWS: &[&[&str]] = &[
     &["worker"],
     &["fault_sim"],
     // From here on, only with the feature `cli`.
-    &["config", "http", "json_schema", "search", "spreadsheet"],
+    &["http", "json_schema", "search", "spreadsheet"],
+    &["config", "gateway"],
     &["llm", "computer", "code_repo"],
     &["documents"],
     &["mcp_client", "notifier"],

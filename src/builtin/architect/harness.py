@@ -1,22 +1,21 @@
-"""Runs agent.py inside the sandbox, and stands in for its model's server.
+"""Runs agent.py inside the sandbox, and carries its connections to the worker's gateway.
 
 It decides nothing. It tells the worker what happens, as lines of JSON on stdout, and reads the
-input and then each of the model's replies from stdin. So the sandbox needs no network and no key.
+input and then the gateway's bytes from stdin. So the sandbox needs no network and no key.
 """
 
 from __future__ import annotations
 
 import base64
 import contextlib
-import http.server
+import itertools
 import json
 import mimetypes
 import os
 import resource
 import runpy
-import secrets
 import site
-import socketserver
+import socket
 import subprocess
 import sys
 import tempfile
@@ -25,9 +24,8 @@ from typing import Any
 
 MEMORY_BYTES = 512 << 20
 FILE_BYTES = 16 << 20
-KEY = secrets.token_hex(16)
 TELLING = threading.Lock()
-ASKING = threading.Lock()
+CONNECTIONS: dict[int, socket.socket] = {}
 
 
 def tell(kind: str, value: object) -> None:
@@ -40,45 +38,47 @@ def forward(kind: str, descriptor: int) -> None:
         tell(kind, base64.b64encode(chunk).decode())
 
 
-class Relay(http.server.BaseHTTPRequestHandler):
-    def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", "0")))
-        if self.headers.get("Authorization") != f"Bearer {KEY}":
-            status, reply = 401, {"error": {"message": "send OPENAI_API_KEY"}}
-        elif self.path != "/v1/chat/completions":
-            status, reply = 404, {"error": {"message": "use /chat/completions"}}
-        else:
-            with ASKING:
-                tell("request", base64.b64encode(body).decode())
-                status, reply = json.loads(sys.stdin.buffer.readline())
-        sent = json.dumps(reply).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(sent)))
-        self.end_headers()
-        self.wfile.write(sent)
+def carry_out(number: int) -> None:
+    with contextlib.suppress(OSError):
+        while chunk := CONNECTIONS[number].recv(16384):
+            tell("sent", [number, base64.b64encode(chunk).decode()])
+    tell("sent", [number, ""])
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """The worker counts the requests itself."""
+
+def carry_in() -> None:
+    for line in sys.stdin.buffer:
+        number, chunk = json.loads(line)
+        with contextlib.suppress(OSError):
+            if chunk:
+                CONNECTIONS[number].sendall(base64.b64decode(chunk))
+            else:
+                CONNECTIONS[number].shutdown(socket.SHUT_WR)
+
+
+def accept(server: socket.socket) -> None:
+    for number in itertools.count():
+        CONNECTIONS[number] = server.accept()[0]
+        threading.Thread(target=carry_out, args=(number,), daemon=True).start()
 
 
 def supervise() -> None:
-    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay)
-    server.daemon_threads = True
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    given, token = json.loads(sys.stdin.buffer.readline())
+    server = socket.create_server(("127.0.0.1", 0))
+    threading.Thread(target=accept, args=(server,), daemon=True).start()
+    threading.Thread(target=carry_in, daemon=True).start()
     env = {
         **os.environ,
         "HOME": os.getcwd(),
         "TMPDIR": os.getcwd(),
         "no_proxy": "127.0.0.1",
-        "OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_address[1]}/v1",
+        "OPENAI_BASE_URL": f"http://127.0.0.1:{server.getsockname()[1]}/v1",
         "OPENAI_MODEL": "model",
-        "OPENAI_API_KEY": KEY,
+        "OPENAI_API_KEY": token,
     }
     pipes = {kind: os.pipe() for kind in ("stdout", "stderr", "trespass")}
     alarm = pipes["trespass"][1]
     with tempfile.TemporaryFile(dir=".") as stdin:
-        stdin.write(json.loads(sys.stdin.buffer.readline()).encode())
+        stdin.write(given.encode())
         stdin.seek(0)
         child = subprocess.Popen(
             # With -S, nothing but the standard library can be imported.
@@ -97,6 +97,8 @@ def supervise() -> None:
     for reader in readers:
         reader.join()
     tell("exit", child.wait())
+    # A thread is still reading stdin, and Python would wait for it.
+    os._exit(0)
 
 
 def become_agent(alarm: int) -> None:

@@ -1,9 +1,10 @@
 //! Builds an agent from an idea, one step in each attempt, so that every step is a commit.
 
 mod asking;
+mod completions;
 mod deliver;
 pub(crate) mod record;
-mod relay;
+
 pub(crate) mod rules;
 mod steps;
 mod trial;

@@ -2,17 +2,22 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::time::{Instant, timeout_at};
 
 use super::asking::Asker;
+use super::completions;
 use super::record::Trial;
-use super::relay;
+
 use crate::attempt::Failure;
-use crate::computer::{Broken, Computers, Piped, Run, WorkDir};
+use crate::computer::{Broken, Computers, Guard, Piped, Run, WorkDir};
 use crate::format::checkpoint::Part;
 use crate::format::{document, text};
+use crate::gateway::{Api, Call, Calls, Carried, Gateway, refusal};
 use crate::process::End;
 
 /// The owner of the computer on which trials run. No real agent can have this id, so none shares its home.
@@ -22,7 +27,8 @@ const MEMORY_BYTES: u64 = 512 << 20;
 const PROCESSES: u32 = 64;
 const OUTPUT_BYTES: usize = 64 * 1024;
 const MOST_CALLS: u32 = 10;
-const LINE_BYTES: u64 = 256 * 1024;
+const REQUEST_BYTES: usize = 192 * 1024;
+const LINE_BYTES: u64 = 64 * 1024;
 /// How much of each stream the record keeps.
 const KEPT_BYTES: usize = 3_000;
 /// Long enough for a computer to start.
@@ -36,7 +42,8 @@ pub(super) struct Lab(Computers);
 enum Told {
     Stdout(Part),
     Stderr(Part),
-    Request(Part),
+    /// The next bytes of the connection with this number.
+    Sent(u32, Part),
     Trespass(Part),
     Exit(i32),
 }
@@ -45,7 +52,6 @@ enum Told {
 struct Seen {
     stdout: Vec<u8>,
     stderr: Vec<u8>,
-    calls: u32,
     exit_code: Option<i32>,
 }
 
@@ -87,8 +93,31 @@ impl Lab {
             .map_err(|error| Failure::not_now(format!("can't lay out a desk: {error}")))?;
         work_dir.upload().await.map_err(broken)?;
         let piped = work_dir.spawn(python(&[HARNESS.0])).await.map_err(broken)?;
-        let mut seen = Seen::default();
-        let fault = seen.follow(piped, asker, input, seconds).await?;
+        let Piped {
+            mut stdin,
+            stdout,
+            guard,
+        } = piped;
+        let ((api, calls), mut seen, mut model_calls) = (Api::new(), Seen::default(), 0);
+        let token = api.token.clone();
+        let (carried, mut replies) = Carried::new(Gateway {
+            api: Some(api),
+            ..Gateway::default()
+        });
+        let feed = async {
+            send(&mut stdin, &(input, token)).await;
+            while let Some((number, bytes)) = replies.recv().await {
+                send(&mut stdin, &(number, STANDARD.encode(bytes))).await;
+            }
+            std::future::pending().await
+        };
+        let fault = tokio::select! {
+            fault = seen.follow(stdout, &guard, carried) => fault,
+            fault = answer(calls, asker, seconds, &mut model_calls) => Some(fault?),
+            never = feed => never,
+        };
+        // This kills every process that the run started.
+        drop(guard);
         let kept = |bytes: &[u8]| {
             let said = asker.attempt.secrets.scrub(&String::from_utf8_lossy(bytes));
             text::abridge(&said, KEPT_BYTES)
@@ -97,60 +126,82 @@ impl Lab {
             stdout: kept(&seen.stdout),
             stderr: kept(&seen.stderr),
             exit_code: seen.exit_code,
-            model_calls: seen.calls,
+            model_calls,
             fault,
         })
     }
 }
 
+/// Answers the code's calls to its model until the code is out of time or of calls, and says which.
+async fn answer(
+    mut calls: Calls,
+    asker: Asker<'_>,
+    seconds: usize,
+    count: &mut u32,
+) -> Result<String, Failure> {
+    let mut deadline = Instant::now() + Duration::from_secs(seconds as u64);
+    loop {
+        let next = async {
+            let Some(Call { request, reply, .. }) = calls.recv().await else {
+                return std::future::pending().await;
+            };
+            let is_chat = request.uri().path() == "/v1/chat/completions";
+            (
+                is_chat,
+                Call::json(request.into_body(), REQUEST_BYTES).await,
+                reply,
+            )
+        };
+        let Ok((is_chat, body, reply)) = timeout_at(deadline, next).await else {
+            return Ok(format!(
+                "was still running after {}",
+                text::count(seconds, "second")
+            ));
+        };
+        let began = Instant::now();
+        let response = match body {
+            _ if !is_chat => refusal(StatusCode::NOT_FOUND, "use /chat/completions"),
+            Err(why) => refusal(StatusCode::BAD_REQUEST, &why),
+            Ok(_) if *count == MOST_CALLS => {
+                return Ok(format!("called the model more than {MOST_CALLS} times"));
+            }
+            Ok(body) => {
+                *count += 1;
+                completions::answer(asker, body).await?
+            }
+        };
+        // Time spent waiting for the model doesn't count against the code.
+        deadline += began.elapsed();
+        let _ = reply.send(response);
+    }
+}
+
 impl Seen {
-    /// Follows the harness until the run ends, and returns why the run failed, if it did. Dropping `piped`
-    /// kills every process that the run started.
+    /// Follows the harness until the run ends, and returns why the run failed, if it did.
     async fn follow(
         &mut self,
-        piped: Piped,
-        asker: Asker<'_>,
-        input: &str,
-        seconds: usize,
-    ) -> Result<Option<String>, Failure> {
-        let Piped {
-            mut stdin,
-            stdout,
-            guard,
-        } = piped;
+        stdout: impl AsyncRead + Unpin,
+        guard: &Guard,
+        mut carried: Carried,
+    ) -> Option<String> {
         let (mut lines, mut line) = (BufReader::new(stdout), Vec::new());
-        let mut deadline = Instant::now() + Duration::from_secs(seconds as u64);
-        send(&mut stdin, &input, deadline).await;
         let fault = loop {
             line.clear();
-            let mut bounded = (&mut lines).take(LINE_BYTES);
-            let read = timeout_at(deadline, bounded.read_until(b'\n', &mut line)).await;
-            if read.is_err() || Instant::now() > deadline {
-                break format!("was still running after {}", text::count(seconds, "second"));
-            }
+            // A line that can't be read is no JSON, and stderr says why.
+            let _ = (&mut lines)
+                .take(LINE_BYTES)
+                .read_until(b'\n', &mut line)
+                .await;
             match serde_json::from_slice(&line) {
                 Ok(Told::Stdout(chunk)) => self.stdout.extend(&*chunk.bytes),
                 Ok(Told::Stderr(chunk)) => self.stderr.extend(&*chunk.bytes),
-                Ok(Told::Request(_)) if self.calls == MOST_CALLS => {
-                    break format!("called the model more than {MOST_CALLS} times");
-                }
-                Ok(Told::Request(body)) => {
-                    self.calls += 1;
-                    let began = Instant::now();
-                    let answer = relay::answer(asker, &body.bytes).await?;
-                    // Time spent waiting for the model doesn't count against the code.
-                    deadline += began.elapsed();
-                    send(&mut stdin, &answer, deadline).await;
-                }
+                Ok(Told::Sent(number, chunk)) => carried.take(number, &chunk.bytes).await,
                 Ok(Told::Trespass(path)) => {
                     let path =
                         text::one_line(text::head(&String::from_utf8_lossy(&path.bytes), 200));
                     break format!("tried to open {path}, which is outside its folder");
                 }
-                Ok(Told::Exit(code)) => return Ok(self.ended(code)),
-                Err(_) if line.len() as u64 == LINE_BYTES => {
-                    break "sent the model too long a request".to_owned();
-                }
+                Ok(Told::Exit(code)) => return self.ended(code),
                 Err(_) => {
                     let said = guard.stderr();
                     let why = said.trim().lines().last().unwrap_or("it was killed");
@@ -162,7 +213,7 @@ impl Seen {
                 break format!("printed more than {} KiB", OUTPUT_BYTES / 1024);
             }
         };
-        Ok(Some(fault))
+        Some(fault)
     }
 
     fn ended(&mut self, code: i32) -> Option<String> {
@@ -181,9 +232,9 @@ impl Seen {
 }
 
 /// Ignores write errors: if the harness isn't listening, its next line or its silence tells why.
-async fn send(stdin: &mut (impl AsyncWrite + Unpin), value: &impl Serialize, deadline: Instant) {
+async fn send(stdin: &mut (impl AsyncWrite + Unpin), value: &impl Serialize) {
     let line = format!("{}\n", document::raw(value));
-    let _ = timeout_at(deadline, stdin.write_all(line.as_bytes())).await;
+    let _ = stdin.write_all(line.as_bytes()).await;
 }
 
 fn furnish(work_dir: &WorkDir, code: &str) -> std::io::Result<()> {

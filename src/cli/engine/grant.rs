@@ -211,7 +211,8 @@ impl Grant {
                 })
             }
             (None, Some(_), _) => {
-                let preset = PresetExecutor::new(config, &self.environment).map_err(usage)?;
+                let preset = PresetExecutor::new(config, &self.config.computer, &self.environment)
+                    .map_err(usage)?;
                 self.hide(preset.secrets());
                 Engine::Preset(Box::new(preset))
             }

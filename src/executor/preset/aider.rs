@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::catalogue::{Invocation, Keys, Occasion, Preset};
+use super::grant::Grant;
 use super::own::PROMPT;
 use super::report::{Ending, Exit, Reader, Report, count, event, text};
+use super::route::{Route, Unrouted, variables_of};
 use crate::format::transcript::Kind;
 use crate::format::usage::Tokens;
 use crate::rules::policy::route::Cure;
@@ -17,6 +19,7 @@ pub(super) const PRESET: Preset = Preset {
     logs: Some("logs"),
     litter: &[".aider.tags.cache.v3", ".aider.tags.cache.v4"],
     caps_itself: false,
+    route,
     invoke,
     reader: || Box::new(Output::default()),
 };
@@ -37,6 +40,10 @@ const WORKERS_TROUBLE: [&str; 9] = [
     "ServiceUnavailableError",
     "Timeout",
 ];
+
+fn route(grant: &Grant) -> Result<Route, Unrouted> {
+    grant.route_to_provider(None, None)
+}
 
 fn invoke(occasion: &Occasion<'_>) -> Invocation {
     let mut run = Invocation::new(
@@ -65,6 +72,21 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
     // aider has no tool for opening a file, so the attachments are passed up front.
     run.args
         .extend(occasion.inputs.map(|folder| format!("--read={folder}")));
+    if let Some(gate) = &occasion.gate {
+        let [keys, urls] = variables_of(&gate.route.provider);
+        // For these, aider adds the rest of the path itself.
+        let url = match gate.route.provider.as_str() {
+            "anthropic" => gate.url.trim_end_matches("/v1"),
+            "azure" => gate.url.trim_end_matches("/openai/v1"),
+            _ => &gate.url,
+        };
+        keys.iter().for_each(|name| run.set(name, gate.token));
+        urls.iter().for_each(|name| run.set(name, url));
+        // This is the only variable from which aider takes Mistral's address.
+        if gate.route.provider == "mistral" {
+            run.set("MISTRAL_AZURE_API_BASE", url);
+        }
+    }
     // Otherwise aider wraps its error messages over several lines.
     run.set("COLUMNS", "10000");
     run.set("LITELLM_LOCAL_MODEL_COST_MAP", "True");

@@ -2,25 +2,28 @@
 
 use std::path::Path;
 
+use super::grant::Grant;
 use super::report::Reader;
-use super::{aider, claude, codex, gemini, opencode};
+use super::route::{Route, Unrouted};
+use super::{acp, aider, claude, codex, gemini, opencode};
 use crate::format::text;
 use crate::format::usage::Money;
 
-const PRESETS: [&Preset; 5] = [
+const PRESETS: [&Preset; 6] = [
     &claude::PRESET,
     &codex::PRESET,
     &gemini::PRESET,
     &opencode::PRESET,
     &aider::PRESET,
+    &acp::PRESET,
 ];
 
-pub(crate) fn names() -> [&'static str; 5] {
+pub(crate) fn names() -> [&'static str; 6] {
     PRESETS.map(|preset| preset.name)
 }
 
 pub(super) struct Preset {
-    /// The preset's name, which is also its program's name.
+    /// The preset's name, which is also its usual program's name.
     pub(super) name: &'static str,
     pub(super) keys: Keys,
     pub(super) login: Option<LoginFile>,
@@ -32,13 +35,18 @@ pub(super) struct Preset {
     pub(super) litter: &'static [&'static str],
     /// Whether the program reports its cost only at the end, and enforces a cap in dollars itself until then.
     pub(super) caps_itself: bool,
+    pub(super) route: fn(&Grant) -> Result<Route, Unrouted>,
     pub(super) invoke: fn(&Occasion<'_>) -> Invocation,
     pub(super) reader: fn() -> Box<dyn Reader>,
 }
 
 /// Which of the worker's environment variables the program gets.
 pub(super) enum Keys {
-    Named(&'static [&'static str]),
+    Named {
+        /// Keys and addresses, which the gateway stands in for.
+        routed: &'static [&'static str],
+        others: &'static [&'static str],
+    },
     /// The program supports many providers, and gets only the variables of the one in `PROVIDER/MODEL`.
     OfProvider,
 }
@@ -68,14 +76,27 @@ pub(super) struct Occasion<'a> {
     pub(super) bare: bool,
     pub(super) has_login: bool,
     pub(super) has_variable: &'a dyn Fn(&str) -> bool,
+    /// `None` if the program goes to its provider by itself.
+    pub(super) gate: Option<Gate<'a>>,
+}
+
+/// The gateway, as a program is told of it. The token is also in the route's variable.
+pub(super) struct Gate<'a> {
+    pub(super) route: &'a Route,
+    /// Stands for the route's base URL.
+    pub(super) url: String,
+    pub(super) token: &'a str,
+    pub(super) provider_tools: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Invocation {
     pub(super) args: Vec<String>,
-    pub(super) env: Vec<(&'static str, String)>,
+    pub(super) env: Vec<(String, String)>,
     /// The content of the program's settings file, unless the operator supplies one.
     pub(super) settings: String,
+    /// Placeholders to fill in the operator's `args` and `env`.
+    pub(super) fills: Vec<(&'static str, String)>,
 }
 
 impl Preset {
@@ -112,12 +133,19 @@ impl Invocation {
         invocation
     }
 
+    pub(super) fn fill(&self, text: &str) -> String {
+        let fills = self.fills.iter();
+        fills.fold(text.to_owned(), |text, (name, value)| {
+            text.replace(name, value)
+        })
+    }
+
     pub(super) fn words(&mut self, words: &str) {
         self.args
             .extend(words.split_whitespace().map(str::to_owned));
     }
 
-    pub(super) fn set(&mut self, name: &'static str, value: impl Into<String>) {
-        self.env.push((name, value.into()));
+    pub(super) fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.env.push((name.to_owned(), value.into()));
     }
 }

@@ -6,19 +6,25 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
+use super::grant::Grant;
 use super::report::{Ending, Exit, Reader, Report, beside_cache, dollars, each, event, sum, text};
+use super::route::{Credential, Route, Unrouted, usual};
+use super::upstream::Issuer;
 use crate::format::transcript::Kind;
 use crate::format::usage::Tokens;
 use crate::rules::policy::route::Cure;
 
 pub(super) const PRESET: Preset = Preset {
     name: "claude",
-    keys: Keys::Named(&[
-        "ANTHROPIC_API_KEY",
-        "ANTHROPIC_AUTH_TOKEN",
-        "ANTHROPIC_BASE_URL",
-        "CLAUDE_CODE_OAUTH_TOKEN",
-    ]),
+    keys: Keys::Named {
+        routed: &[
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_BASE_URL",
+            SUBSCRIPTION_TOKEN,
+        ],
+        others: &["ANTHROPIC_CUSTOM_HEADERS"],
+    },
     login: Some(LoginFile {
         variable: "CLAUDE_CONFIG_DIR",
         folder: ".claude",
@@ -29,10 +35,19 @@ pub(super) const PRESET: Preset = Preset {
     logs: None,
     litter: &[],
     caps_itself: true,
+    route,
     invoke,
     reader: || Box::new(Events::default()),
 };
 
+pub(super) const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+const ISSUER: Issuer = Issuer {
+    token_url: "https://platform.claude.com/v1/oauth/token",
+    client_id: "9d1c250a-e61b-44d9-88ed-5944d1962f5e",
+    entry: "claudeAiOauth",
+    access: "accessToken",
+    refresh: "refreshToken",
+};
 /// How many denials in a row stop the run. Claude Code would retry for three minutes, but the first tries may
 /// still refresh a token.
 const DENIALS: u32 = 3;
@@ -49,6 +64,40 @@ const WORKERS_TROUBLE: [(&str, Cure); 9] = [
     ("server_error", Cure::Time),
 ];
 
+fn route(grant: &Grant) -> Result<Route, Unrouted> {
+    let is_cloud = |name: &&String| {
+        ["BEDROCK", "VERTEX", "FOUNDRY"]
+            .map(|it| format!("CLAUDE_CODE_USE_{it}"))
+            .contains(name)
+    };
+    if let Some(name) = grant.env.keys().find(is_cloud) {
+        let why =
+            format!("the gateway can't stand in for a cloud's credentials, which {name} asks for");
+        return Err(Unrouted::Unable { why, hosts: "" });
+    }
+    let mut names = [
+        "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_API_KEY",
+        SUBSCRIPTION_TOKEN,
+    ];
+    if grant.key_env.is_some() {
+        names.swap(0, 1);
+    }
+    let login = grant.login.as_ref().filter(|login| ISSUER.is_in(login));
+    let login = login.map(|_| (SUBSCRIPTION_TOKEN, Credential::Login(&ISSUER)));
+    let (variable, credential) = grant.key(&names).or(login).ok_or_else(|| {
+        Unrouted::NoKey("run `claude` to log in, or set ANTHROPIC_API_KEY".to_owned())
+    })?;
+    let base = grant.base(None, &["ANTHROPIC_BASE_URL"])?;
+    Ok(Route {
+        base: base.unwrap_or(usual("https://api.anthropic.com")),
+        credential,
+        variable: variable.to_owned(),
+        provider: "anthropic".to_owned(),
+        listed_as: "anthropic",
+    })
+}
+
 fn invoke(occasion: &Occasion<'_>) -> Invocation {
     // Only the partial messages count a reply's output while the run goes on.
     let mut run = Invocation::new(
@@ -64,6 +113,12 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
     });
     if occasion.bare {
         run.words("--bare");
+    }
+    if let Some(gate) = &occasion.gate {
+        run.set("ANTHROPIC_BASE_URL", &gate.url);
+        if !gate.provider_tools {
+            run.words("--disallowedTools=WebSearch");
+        }
     }
     let cap = occasion.cap.map(f64::from);
     run.args
@@ -165,8 +220,8 @@ impl Events {
             {
                 self.error = text(&event["error"]).to_owned();
                 self.denials += 1;
-                report.is_stuck = self.denials >= DENIALS;
-                report.is_whole |= report.is_stuck && self.calls.is_empty();
+                report.is_over = self.denials >= DENIALS;
+                report.is_whole |= report.is_over && self.calls.is_empty();
             }
             "rate_limit_event" => {
                 let limit = &event["rate_limit_info"];

@@ -9,14 +9,20 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
+use super::grant::Grant;
 use super::report::{Ending, Exit, Reader, Report, count, event, sum, text};
+use super::route::{Credential, Route, Unrouted, usual};
+use super::upstream::Issuer;
 use crate::format::transcript::Kind;
 use crate::format::usage::Tokens;
 use crate::rules::policy::route::Cure;
 
 pub(super) const PRESET: Preset = Preset {
     name: "codex",
-    keys: Keys::Named(&["CODEX_API_KEY"]),
+    keys: Keys::Named {
+        routed: &[KEY],
+        others: &[],
+    },
     login: Some(LoginFile {
         variable: "CODEX_HOME",
         folder: ".codex",
@@ -27,10 +33,21 @@ pub(super) const PRESET: Preset = Preset {
     logs: Some("sessions"),
     litter: &[],
     caps_itself: false,
+    route,
     invoke,
     reader: || Box::new(Events::default()),
 };
 
+const KEY: &str = "CODEX_API_KEY";
+/// Codex's own provider can't be changed, so the gateway is a provider of this name.
+const OWN_PROVIDER: &str = "gitcrew";
+const ISSUER: Issuer = Issuer {
+    token_url: "https://auth.openai.com/oauth/token",
+    client_id: "app_EMoamEEZ73f0CkXaXp7hrann",
+    entry: "tokens",
+    access: "access_token",
+    refresh: "refresh_token",
+};
 /// Prefixes of Codex's own messages for errors that aren't the task's fault. A failed turn has
 /// only a message.
 const WORKERS_TROUBLE: [&str; 7] = [
@@ -64,6 +81,64 @@ const OFFLINE: &str = "Reconnecting... waiting for network";
 /// Codex never stops reconnecting by itself. This many tries take half a minute, and later ones far longer.
 const OFFLINE_TRIES: u32 = 3;
 
+fn route(grant: &Grant) -> Result<Route, Unrouted> {
+    let settings: Value = toml::from_str(&grant.settings_text()).map_err(|error| {
+        Unrouted::Invalid(format!(
+            "`settings` under [cli] isn't TOML: {}",
+            error.message()
+        ))
+    })?;
+    let profile = &settings["profiles"][text(&settings["profile"])];
+    let name = profile["model_provider"]
+        .as_str()
+        .or(settings["model_provider"].as_str());
+    let name = name.filter(|name| *name != "openai");
+    let provider = name.map_or(&Value::Null, |name| &settings["model_providers"][name]);
+    let url = name.map_or(&settings["openai_base_url"], |_| &provider["base_url"]);
+    let base = grant.base(url.as_str(), &[""; 0])?;
+    if let (Some(name), None) = (name, &base) {
+        let why = format!("the gateway doesn't know where `{name}` is, unless you set `base_url`");
+        return Err(Unrouted::Unable { why, hosts: "" });
+    }
+
+    let variable = provider["env_key"].as_str().unwrap_or(KEY);
+    let uses_login =
+        name.is_none() || (provider["requires_openai_auth"] == true && variable == KEY);
+    let login = grant.login.as_ref().filter(|_| uses_login);
+    let saved = login.and_then(|login| login.read()).unwrap_or_default();
+    let saved = saved["OPENAI_API_KEY"]
+        .as_str()
+        .filter(|_| saved["auth_mode"] != "chatgpt");
+    let key = grant.key(&[variable]).map(|(_, key)| key);
+    let credential = match key.or(saved.map(|key| Credential::Key(key.to_owned()))) {
+        Some(key) => key,
+        // A ChatGPT login goes to no server that only `base_url` names.
+        None if login.is_some_and(|login| ISSUER.is_in(login)) && grant.base_url.is_none() => {
+            Credential::Login(&ISSUER)
+        }
+        None if variable != KEY => {
+            return Err(Unrouted::NoKey(format!(
+                "set {variable}, and name it in `pass` under [cli]"
+            )));
+        }
+        None if base.is_some() => Credential::None,
+        None => return Err(Unrouted::NoKey(format!("run `codex login`, or set {KEY}"))),
+    };
+    Ok(Route {
+        base: base.unwrap_or(usual(match credential {
+            Credential::Login(_) => "https://chatgpt.com/backend-api/codex",
+            _ => "https://api.openai.com/v1",
+        })),
+        credential,
+        variable: variable.to_owned(),
+        provider: name
+            .filter(|_| provider.is_object())
+            .unwrap_or(OWN_PROVIDER)
+            .to_owned(),
+        listed_as: "openai",
+    })
+}
+
 fn invoke(occasion: &Occasion<'_>) -> Invocation {
     let mut run = Invocation::new("exec --json --skip-git-repo-check", occasion);
     // Codex's own sandbox needs privileges that ours has dropped.
@@ -72,6 +147,23 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
     } else {
         "--sandbox=workspace-write"
     });
+    if let Some(gate) = &occasion.gate {
+        let name = &gate.route.provider;
+        let mut set = |key: &str, value: Value| run.args.push(format!("--config={key}={value}"));
+        set("model_provider", json!(name));
+        let table = format!("model_providers.{name}");
+        if name == OWN_PROVIDER {
+            // Under this name, Codex has the server shorten a long conversation.
+            set(&format!("{table}.name"), json!("OpenAI"));
+        }
+        set(&format!("{table}.base_url"), json!(gate.url));
+        set(&format!("{table}.env_key"), json!(gate.route.variable));
+        set(&format!("{table}.requires_openai_auth"), json!(false));
+        set(&format!("{table}.supports_websockets"), json!(false));
+        if !gate.provider_tools {
+            set("web_search", json!("disabled"));
+        }
+    }
     run.set("CODEX_HOME", occasion.path(""));
     // Codex prints the time at which a usage limit resets without a time zone.
     run.set("TZ", "UTC");
@@ -115,7 +207,7 @@ impl Reader for Events {
             _ => {}
         }
         if self.offline_tries >= OFFLINE_TRIES {
-            report.is_stuck = true;
+            report.is_over = true;
             self.failure = Some("Connection failed: its service can't be reached".to_owned());
         }
     }

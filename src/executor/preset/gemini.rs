@@ -6,21 +6,23 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
+use super::grant::Grant;
 use super::report::{Ending, Exit, Reader, Report, count, event, sum, text};
+use super::route::{Route, Unrouted, usual};
 use crate::format::transcript::Kind;
 use crate::format::usage::Tokens;
 use crate::rules::policy::route::Cure;
 
 pub(super) const PRESET: Preset = Preset {
     name: "gemini",
-    keys: Keys::Named(&[
-        "GEMINI_API_KEY",
-        "GOOGLE_API_KEY",
-        "GOOGLE_CLOUD_LOCATION",
-        "GOOGLE_CLOUD_PROJECT",
-        "GOOGLE_GEMINI_BASE_URL",
-        "GOOGLE_GENAI_USE_VERTEXAI",
-    ]),
+    keys: Keys::Named {
+        routed: &["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"],
+        others: &[
+            "GOOGLE_CLOUD_LOCATION",
+            "GOOGLE_CLOUD_PROJECT",
+            "GOOGLE_GENAI_USE_VERTEXAI",
+        ],
+    },
     login: Some(LoginFile {
         variable: "GEMINI_CLI_HOME",
         folder: "",
@@ -31,6 +33,7 @@ pub(super) const PRESET: Preset = Preset {
     logs: Some(".gemini/tmp"),
     litter: &[],
     caps_itself: false,
+    route,
     invoke,
     reader: || Box::new(Events::default()),
 };
@@ -42,6 +45,40 @@ const WORKERS_TROUBLE: [&str; 3] = [
     "fetch failed",
     "You have exhausted your",
 ];
+
+fn route(grant: &Grant) -> Result<Route, Unrouted> {
+    let unable = |why: &str, hosts| Unrouted::Unable {
+        why: why.to_owned(),
+        hosts,
+    };
+    if grant
+        .env
+        .get("GOOGLE_GENAI_USE_VERTEXAI")
+        .is_some_and(|it| it == "true")
+    {
+        return Err(unable(
+            "the gateway can't stand in for Vertex AI's credentials",
+            "*.googleapis.com",
+        ));
+    }
+    let Some((_, credential)) = grant.key(&["GEMINI_API_KEY", "GOOGLE_API_KEY"]) else {
+        return Err(match grant.login.as_ref().and_then(|login| login.read()) {
+            None => Unrouted::NoKey("set GEMINI_API_KEY".to_owned()),
+            Some(_) => unable(
+                "set GEMINI_API_KEY, since a personal Google login no longer works with Gemini CLI, and the gateway can't stand in for a paid licence's login",
+                "cloudcode-pa.googleapis.com, oauth2.googleapis.com and www.googleapis.com",
+            ),
+        });
+    };
+    let base = grant.base(None, &["GOOGLE_GEMINI_BASE_URL"])?;
+    Ok(Route {
+        base: base.unwrap_or(usual("https://generativelanguage.googleapis.com")),
+        credential,
+        variable: "GEMINI_API_KEY".to_owned(),
+        provider: "google".to_owned(),
+        listed_as: "google",
+    })
+}
 
 fn invoke(occasion: &Occasion<'_>) -> Invocation {
     let mut run = Invocation::new("--output-format=stream-json --skip-trust", occasion);
@@ -58,7 +95,10 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
     });
     // Gemini CLI must be told how to authenticate: otherwise it ignores a login, and misreads a key that
     // comes with a base URL.
-    let login = if (occasion.has_variable)("GOOGLE_GENAI_USE_VERTEXAI") {
+    let login = if let Some(gate) = &occasion.gate {
+        run.set("GOOGLE_GEMINI_BASE_URL", &gate.url);
+        Some("gemini-api-key")
+    } else if (occasion.has_variable)("GOOGLE_GENAI_USE_VERTEXAI") {
         None
     } else if (occasion.has_variable)("GEMINI_API_KEY") {
         Some("gemini-api-key")

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::catalogue::{Keys, Preset};
+use super::claude::SUBSCRIPTION_TOKEN;
 use super::login::Login;
+use super::route::variables_of;
 use crate::config::ExecutorConfig;
-use crate::config::computer::check_variables;
+use crate::config::computer::{ComputerConfig, Kind, check_variables};
 use crate::format::secrets::Secrets;
 
-/// Proxy variables are always passed on: without them, some machines reach no service at all.
+/// Passed on to a program that has the whole network: without them, some machines reach no service at all.
 const PROXIES: [&str; 6] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -32,11 +34,24 @@ pub(super) struct Grant {
     pub(super) settings: Option<Vec<u8>>,
     pub(super) bare: bool,
     pub(super) login: Option<Login>,
+    /// The first part of `PROVIDER/MODEL`, for a program that has many providers.
+    pub(super) provider: Option<String>,
+    pub(super) base_url: Option<String>,
+    pub(super) key_env: Option<String>,
+    /// The variables that the gateway stands in for.
+    pub(super) routed: Vec<String>,
+    pub(super) is_sandboxed: bool,
+    /// Whether the program can reach any host by itself.
+    pub(super) has_hosts: bool,
+    /// Whether the operator lets the program hold real secrets.
+    pub(super) lends: bool,
+    pub(super) provider_tools: bool,
 }
 
 impl Grant {
     pub(super) fn new(
         config: &ExecutorConfig,
+        computer: &ComputerConfig,
         worker: &BTreeMap<String, String>,
     ) -> Result<Self, String> {
         let (preset, cli) = (
@@ -57,15 +72,46 @@ impl Grant {
             ));
         }
 
-        let (provider, own) = match preset.keys {
-            Keys::Named(names) => (None, names.iter().map(ToString::to_string).collect()),
+        if let Some(name) = config.key_env.as_ref().filter(|name| get(name).is_none()) {
+            let name = if check_variables(&BTreeMap::from([(name.clone(), String::new())])).is_ok()
+                && name.len() < 40
+            {
+                name
+            } else {
+                "something"
+            };
+            return Err(format!(
+                "`key_env` names {name}, which isn't a variable that is set: export it, or put it in the --env-file"
+            ));
+        }
+        if preset.name == "acp" && cli.program.is_none() {
+            return Err("the acp preset needs the agent's command: set `program` and `args` under [cli], such as program = \"opencode\" and args = [\"acp\"]".to_owned());
+        }
+
+        let (provider, mut routed, others) = match preset.keys {
+            Keys::Named { routed, others } => (
+                None,
+                routed.iter().map(ToString::to_string).collect(),
+                others,
+            ),
             Keys::OfProvider => {
                 let provider = provider(preset, config.model.as_deref())?;
-                (Some(provider), variables_of(provider))
+                let others: &[&str] = if provider == "azure" {
+                    &["AZURE_RESOURCE_NAME", "AZURE_API_VERSION"]
+                } else {
+                    &[]
+                };
+                (Some(provider), variables_of(provider).concat(), others)
             }
         };
-        let names = own.iter().chain(&cli.pass).map(String::as_str);
-        let mut env: BTreeMap<_, _> = (names.chain(PROXIES))
+        routed.extend(config.key_env.clone());
+        let names = routed
+            .iter()
+            .chain(&cli.pass)
+            .map(String::as_str)
+            .chain(others.iter().copied());
+        let proxies = PROXIES.into_iter().filter(|_| computer.network);
+        let mut env: BTreeMap<_, _> = (names.chain(proxies))
             .filter_map(|name| Some((name.to_owned(), get(name)?.clone())))
             .collect();
         env.extend(cli.env.clone());
@@ -79,6 +125,9 @@ impl Grant {
                 original: folder.join(login.file),
                 copy: login.file,
                 entry: login.entry.or(provider).map(str::to_owned),
+                token_url: get("CODEX_REFRESH_TOKEN_URL_OVERRIDE")
+                    .filter(|_| preset.name == "codex")
+                    .cloned(),
             })
         });
         let program = match cli.program.as_deref().unwrap_or(preset.name) {
@@ -105,12 +154,19 @@ impl Grant {
             bare: cli.bare,
             env,
             login,
+            provider: provider.map(str::to_owned),
+            base_url: config.base_url.clone(),
+            key_env: config.key_env.clone(),
+            routed,
+            is_sandboxed: computer.kind != Kind::Folder,
+            has_hosts: computer.network || !computer.allow_hosts.is_empty(),
+            lends: cli.lend_secrets || computer.kind == Kind::Folder,
+            provider_tools: cli.provider_tools || computer.network,
         })
     }
 
     /// Whether the program works on a subscription: it has such a login, and no key that it might use instead.
     pub(super) fn is_flat_rate(&self) -> bool {
-        const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
         let is_key = |name: &String| {
             name != SUBSCRIPTION_TOKEN
                 && ["KEY", "TOKEN", "CREDENTIALS", "CLAUDE_CODE_USE_", "VERTEX"]
@@ -119,20 +175,29 @@ impl Grant {
         };
         let has_subscription = self.env.contains_key(SUBSCRIPTION_TOKEN)
             || self.login.as_ref().is_some_and(Login::is_subscription);
-        has_subscription && !self.env.keys().any(is_key)
+        has_subscription && self.key_env.is_none() && !self.env.keys().any(is_key)
+    }
+
+    /// The operator's settings file for the program, or nothing.
+    pub(super) fn settings_text(&self) -> String {
+        let bytes = self.settings.as_deref().unwrap_or_default();
+        encoding_rs::UTF_8.decode(bytes).0.into_owned()
     }
 
     pub(super) fn secrets(&self) -> Vec<String> {
-        let is_secret = |(name, value): &(&String, &String)| {
-            let mut secrets = Secrets::default();
-            secrets.add_variables([(*name, *value)]);
-            secrets.add_url(value);
-            secrets.scrub(value) != **value
-        };
-        let variables = self.env.iter().filter(is_secret);
+        let variables = self.env.iter();
+        let variables = variables
+            .filter(|(name, value)| is_secret(name, value) || self.key_env.as_ref() == Some(name));
         let login = self.login.iter().flat_map(Login::secrets);
         let variables = variables.map(|(_, value)| value.clone());
-        variables.chain(login).collect()
+        let url = self
+            .base_url
+            .iter()
+            .filter_map(|url| reqwest::Url::parse(url).ok());
+        variables
+            .chain(login)
+            .chain(url.flat_map(|url| crate::http::credentials(&url)))
+            .collect()
     }
 }
 
@@ -146,15 +211,11 @@ fn provider<'a>(preset: &Preset, model: Option<&'a str>) -> Result<&'a str, Stri
     })
 }
 
-fn variables_of(provider: &str) -> Vec<String> {
-    let stem = provider.to_uppercase().replace('-', "_");
-    let mut names = ["API_KEY", "API_BASE", "BASE_URL"]
-        .map(|end| format!("{stem}_{end}"))
-        .to_vec();
-    if provider == "google" {
-        names.extend(["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"].map(str::to_owned));
-    }
-    names
+pub(super) fn is_secret(name: &String, value: &String) -> bool {
+    let mut secrets = Secrets::default();
+    secrets.add_variables([(name, value)]);
+    secrets.add_url(value);
+    secrets.scrub(value) != *value
 }
 
 /// Expands `~`, and refuses a relative path, whose meaning would depend on where the worker was started.

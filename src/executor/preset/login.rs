@@ -1,4 +1,5 @@
-//! Lends a copy of the operator's login to a run, and takes back refreshed tokens and nothing else.
+//! The operator's login file. A run that can't use the gateway is lent a copy, from which refreshed tokens
+//! and nothing else are taken back.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -28,12 +29,15 @@ const REFRESHED: [&str; 11] = [
 /// Held from reading a login to replacing it, since several slots share one.
 static TURN: Mutex<()> = Mutex::new(());
 
+#[derive(Clone)]
 pub(super) struct Login {
     pub(super) original: PathBuf,
     /// The copy's place in a run's own folder.
     pub(super) copy: &'static str,
     /// The only entry of the file that is lent.
     pub(super) entry: Option<String>,
+    /// Where the operator has the login refreshed, if not at its usual server.
+    pub(super) token_url: Option<String>,
 }
 
 /// One run's copy of a login. A refresh token works only once, so the copy and the original are
@@ -66,7 +70,7 @@ impl Login {
         }
     }
 
-    fn read(&self) -> Option<Value> {
+    pub(super) fn read(&self) -> Option<Value> {
         serde_json::from_slice(&std::fs::read(&self.original).ok()?).ok()
     }
 
@@ -77,7 +81,7 @@ impl Login {
         }
     }
 
-    fn replace(&self, whole: &Value) -> io::Result<()> {
+    pub(super) fn replace(&self, whole: &Value) -> io::Result<()> {
         // Follow links, since the original may be a symlink into the operator's dotfiles.
         let file = self.original.canonicalize()?;
         let mut new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;

@@ -1,20 +1,24 @@
 //! Coding agents as executors: runs one in the agent's computer, and reads what it reports.
 
+mod acp;
 mod aider;
 pub(crate) mod catalogue;
 mod claude;
 mod codex;
 mod gemini;
 mod grant;
+mod lending;
 mod login;
 mod opencode;
 mod own;
 mod program;
 mod prompt;
 mod report;
+mod route;
 mod session;
 #[cfg(test)]
 mod tests;
+mod upstream;
 mod usage_meter;
 
 use std::collections::BTreeMap;
@@ -30,21 +34,24 @@ use super::workspace::{Workspace, WorkspaceExecutor};
 use crate::attempt::{Attempt, Failure, Trouble};
 use crate::computer::{Broken, Run, WorkDir};
 use crate::config::ExecutorConfig;
+use crate::config::computer::ComputerConfig;
 use crate::format::text;
-use crate::format::usage::Price;
+use crate::format::usage::{Money, Price, Usage};
+use crate::gateway::Refusals;
 use crate::llm::Listing;
 use crate::process::End;
 use crate::rules::policy::budget::Tariff;
 use crate::rules::policy::route::Cure;
 use grant::Grant;
-use report::Ending;
+use report::{Ending, Report};
+use route::{Provider, Route, Unrouted};
 use session::{Request, Session};
+use upstream::{Halt, Payer, Upstream};
 use usage_meter::UsageMeter;
 
 const SAVE_EVERY: Duration = Duration::from_secs(60);
-/// Added to the task's timeout. The worker enforces that timeout, so the process's deadline is
-/// only a backstop.
-const DEADLINE_SLACK: Duration = Duration::from_secs(60);
+/// The worker enforces a task's timeout, which stands still while a call waits for money or for its turn.
+const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
 const PROBE_TIME: Duration = Duration::from_secs(120);
 /// The timeout for asking the program's version, and for cleaning up after it.
 const CHORE_TIME: Duration = Duration::from_secs(30);
@@ -54,24 +61,36 @@ const FREE_PAUSES: u32 = 3;
 /// The checkpoint part that counts those pauses, so that all workers share the count.
 const PAUSES: &str = "preset-pauses";
 
+/// An answer that no model was seen to give may be an error's text, and whatever it cost wasn't counted.
+const BYPASSED: &str = "it answered with no call through the gateway: see that its settings, `args` and `env` under [cli] name no other server";
+
 pub(crate) struct PresetExecutor {
     grant: Grant,
     price: Option<Price>,
     /// The price of its model in the built-in table.
     listed: Option<Price>,
     is_flat_rate: bool,
+    /// Whether the program is lent its credentials, so that only its own reports say what it spends.
+    is_lent: bool,
 }
 
 impl PresetExecutor {
     /// Checks `config`'s `preset`, `model`, `price` and `cli` against the worker's environment.
     pub(crate) fn new(
         config: &ExecutorConfig,
+        computer: &ComputerConfig,
         env: &BTreeMap<String, String>,
     ) -> Result<Self, String> {
-        let grant = Grant::new(config, env)?;
+        let grant = Grant::new(config, computer, env)?;
+        let route = match grant.route() {
+            Err(Unrouted::Invalid(why)) => return Err(why),
+            route => route,
+        };
+        let is_lent = matches!(route, Ok(None));
         Ok(Self {
+            is_lent,
             is_flat_rate: grant.is_flat_rate(),
-            listed: listing(grant.preset.name, grant.model.as_deref()).map(|it| it.price),
+            listed: listing(&grant, is_lent).map(|it| it.price),
             grant,
             price: config.price,
         })
@@ -88,7 +107,15 @@ impl PresetExecutor {
 
     /// The same for every executor that runs this program on this model with these credentials.
     pub(crate) fn id(&self) -> String {
-        let given = format!("{:?}", (&self.grant.program, self.model(), &self.grant.env));
+        let given = format!(
+            "{:?}",
+            (
+                &self.grant.program,
+                self.model(),
+                &self.grant.env,
+                &self.grant.base_url
+            )
+        );
         crate::format::ids::digest(&given, 16)
     }
 
@@ -99,7 +126,7 @@ impl PresetExecutor {
             listed: self.listed,
             is_local: false,
             is_flat_rate: self.is_flat_rate,
-            cost_comes_last: self.grant.preset.caps_itself,
+            cost_comes_last: self.is_lent && self.grant.preset.caps_itself,
         }
     }
 
@@ -118,18 +145,32 @@ impl PresetExecutor {
             cap: None,
             deadline: PROBE_TIME,
         };
+        let route = self
+            .route()
+            .map_err(|why| format!("{}: {why}", self.name()))?;
         let tried = async {
-            let mut session = Session::open(&self.grant, work_dir)?;
+            let mut session = Session::open(&self.grant, route.as_ref(), work_dir)?;
             let asked = Run {
                 deadline: CHORE_TIME,
-                ..session.command(&request, Some("--version"))?
+                ..session.command(&request, None, Some("--version"))?
             };
             let version = work_dir.run(asked, pending()).await?;
-            let output = session.run(&request, |_| false, pending()).await?;
-            let ending = session.ending(&output, Timestamp::now());
-            Ok((version, ending, session.report.tokens))
+            let mut upstream = route
+                .as_ref()
+                .map(|route| Upstream::new(&self.grant, route, None));
+            let output =
+                Box::pin(session.run(&request, upstream.as_mut(), |_| false, pending())).await?;
+            let ending = session.ending(&output, upstream.as_mut(), Timestamp::now());
+            let refused = Refusals::notice(&Vec::from_iter(session.refused.iter().cloned()));
+            Ok((
+                version,
+                ending,
+                session.report.tokens,
+                upstream.map(|it| it.calls),
+                refused,
+            ))
         };
-        let (version, ending, tokens) = tried.await.map_err(|Broken(why)| why)?;
+        let (version, ending, tokens, calls, refused) = tried.await.map_err(|Broken(why)| why)?;
         let said = String::from_utf8_lossy(&version.stdout);
         let is_number = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
         let number = said.split_whitespace().find(is_number);
@@ -139,12 +180,22 @@ impl PresetExecutor {
             format!("{} {}", self.name(), short(number))
         });
         let why = match ending {
+            Some(Ending::Answer(_)) if calls == Some(0) => format!("{}: {BYPASSED}", self.name()),
             Some(Ending::Answer(answer)) => {
+                let mut said = format!("{program} answered \"{}\"", short(&answer));
                 let tokens = tokens.input.saturating_add(tokens.output);
-                let answer = short(&answer);
-                return Ok(format!(
-                    "{program} answered \"{answer}\", for {tokens} tokens"
-                ));
+                if tokens > 0 {
+                    said += &format!(", for {tokens} tokens");
+                }
+                said += &match &route {
+                    Some(route) => format!(
+                        ", through the gateway to {}",
+                        route.base.origin().ascii_serialization()
+                    ),
+                    None => ", and holds its credentials itself".to_owned(),
+                };
+                said.extend(refused.map(|notice| format!("; {notice}")));
+                return Ok(said);
             }
             Some(
                 Ending::Failed(why)
@@ -156,7 +207,14 @@ impl PresetExecutor {
             None => format!("{}: no answer in {}", self.name(), text::span(PROBE_TIME)),
         };
         let why = text::one_line(&why.replacen(self.name(), &program, 1));
-        Err(format!("{why} (it was given {})", self.credentials()))
+        Err(format!("{why} (it used {})", self.credentials()))
+    }
+
+    fn route(&self) -> Result<Option<Route>, String> {
+        self.grant.route().map_err(|unrouted| match unrouted {
+            Unrouted::NoKey(how) => format!("it has no login and no key: {how}"),
+            Unrouted::Unable { why, .. } | Unrouted::Invalid(why) => why,
+        })
     }
 
     /// Lists the credentials that a run gets, since the operator may have logged in where a run can't see it.
@@ -182,9 +240,24 @@ impl PresetExecutor {
         let broken = |Broken(why)| Failure::not_now(why);
         let prompt = prompt::build(&brief::of(attempt, false).await?, &workspace.briefing);
         let tariff = self.tariff();
-        if let Some((name, _)) = attempt.snapshot.settings().limits.rate(&tariff.model) {
+        let route = match self.route() {
+            Ok(route) => route,
+            Err(why) => {
+                return Ok((
+                    Ending::Denied(format!("{}: {why}", preset.name), Cure::Settings),
+                    false,
+                ));
+            }
+        };
+        if let Some((name, _)) = attempt
+            .snapshot
+            .settings()
+            .limits
+            .rate(&tariff.model)
+            .filter(|_| route.is_none())
+        {
             let why = format!(
-                "{} makes its own requests, so it can't keep to the rate of {name} under `limits` in gitcrew.json; remove that limit, or use another model",
+                "{} makes its own requests outside the gateway, so it can't keep to the rate of {name} under `limits` in gitcrew.json; remove that limit, or use another model",
                 preset.name
             );
             let trouble = Trouble {
@@ -195,8 +268,15 @@ impl PresetExecutor {
         }
         let price = attempt.uses(&tariff);
         attempt.afford().await?;
-        let mut session = Session::open(&self.grant, work_dir).map_err(broken)?;
-        let mut usage_meter = UsageMeter::open(attempt, price, self.listed, preset.caps_itself);
+        let mut session = Session::open(&self.grant, route.as_ref(), work_dir).map_err(broken)?;
+        let mut upstream = route
+            .as_ref()
+            .map(|route| Upstream::new(&self.grant, route, Some(Payer::new(attempt, price))));
+        // The gateway counts each call itself, so the program's own figures matter only without it.
+        let mut usage_meter = route
+            .is_none()
+            .then(|| UsageMeter::open(attempt, price, self.listed, preset.caps_itself));
+        let used_before = attempt.used();
         let has_inputs = work_dir
             .files()
             .is_ok_and(|files| files.is_dir(workspace.inputs));
@@ -204,28 +284,62 @@ impl PresetExecutor {
             prompt: &prompt,
             is_checkout: task.code.is_some(),
             inputs: has_inputs.then_some(workspace.inputs),
-            cap: usage_meter.cap,
-            deadline: attempt.snapshot.timeout(task) + DEADLINE_SLACK,
+            cap: usage_meter.as_ref().and_then(|it| it.cap),
+            deadline: NO_DEADLINE,
         };
         let mut unaffordable = None;
-        let watch = |report: &mut _| {
-            unaffordable = usage_meter.take(report).or(unaffordable.take());
+        let watch = |report: &mut Report| {
+            match &mut usage_meter {
+                Some(usage_meter) => {
+                    unaffordable = usage_meter.take(report).or(unaffordable.take())
+                }
+                None => report
+                    .entries
+                    .drain(..)
+                    .for_each(|entry| attempt.note(entry)),
+            }
             unaffordable.is_some()
         };
         let output = tokio::select! {
-            output = session.run(&request, watch, attempt.cancelled()) => output,
+            output = Box::pin(session.run(&request, upstream.as_mut(), watch, attempt.cancelled())) => output,
             never = keep_saving(attempt, workspace) => match never {},
         };
         let now = attempt.queue.clock().calendar();
-        let ending = output.map(|output| session.ending(&output, now));
-        let report = &mut session.report;
-        // If the computer broke before the program started, nothing was spent.
-        report.is_whole |= ending.is_err() && !report.has_started;
-        let is_paid = report.has_tokens() || !report.is_known();
-        usage_meter.close(report);
+        let mut ending = output.map(|output| session.ending(&output, upstream.as_mut(), now));
         let has_answered = matches!(ending, Ok(Some(Ending::Answer(_))));
-        if has_answered && !report.has_tokens() && !report.is_known() {
-            attempt.report_unseen();
+        let report = &mut session.report;
+        let is_paid = if let Some(usage_meter) = usage_meter {
+            // If the computer broke before the program started, nothing was spent.
+            report.is_whole |= ending.is_err() && !report.has_started;
+            usage_meter.close(report);
+            if has_answered && !report.has_tokens() && !report.is_known() {
+                attempt.report_unseen();
+            }
+            report.has_tokens() || !report.is_known()
+        } else {
+            report
+                .entries
+                .drain(..)
+                .for_each(|entry| attempt.note(entry));
+            if has_answered && upstream.is_some_and(|upstream| upstream.calls == 0) {
+                ending = Ok(Some(Ending::Denied(
+                    format!("{}: {BYPASSED}", preset.name),
+                    Cure::Settings,
+                )));
+            }
+            let used = attempt.used().less(&used_before);
+            // Where the gateway had to guess a price, the program's own figure counts if it is higher.
+            if used.estimated_usd.0 > 0 {
+                let estimated_usd = Money(report.usd.0.saturating_sub(used.money().0));
+                attempt.report(Usage {
+                    estimated_usd,
+                    ..Usage::default()
+                });
+            }
+            used != Usage::default()
+        };
+        if let Some(Halt::Unaffordable(failure)) = session.halt.take() {
+            unaffordable = Some(failure);
         }
         drop(session);
 
@@ -280,15 +394,21 @@ impl WorkspaceExecutor for PresetExecutor {
 }
 
 /// The table's entry for the model that a coding agent is told to use.
-fn listing(preset: &str, model: Option<&str>) -> Option<Listing> {
-    match preset {
-        "codex" => Listing::find("openai", model?),
-        "gemini" => Listing::find("google", model?),
-        // Claude Code says what it cost.
-        "claude" => None,
-        _ => model?
-            .split_once('/')
-            .and_then(|(provider, model)| Listing::find(provider, model)),
+fn listing(grant: &Grant, is_lent: bool) -> Option<Listing> {
+    let model = grant.model.as_deref()?;
+    match grant.preset.name {
+        "codex" => Listing::find("openai", model),
+        "gemini" => Listing::find("google", model),
+        // Outside the gateway, Claude Code says what it cost.
+        "claude" if is_lent => None,
+        "claude" => Listing::find("anthropic", model),
+        _ => {
+            let (provider, model) = model.split_once('/')?;
+            Listing::find(
+                Provider::named(provider).map_or(provider, |it| it.listed_as),
+                model,
+            )
+        }
     }
 }
 

@@ -1,10 +1,13 @@
 //! opencode: its command line, and its JSON events.
 
 use jiff::Timestamp;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
+use super::grant::Grant;
 use super::report::{Ending, Exit, Reader, Report, beside_cache, count, event, text};
+use super::route::{Route, Unrouted};
 use crate::format::transcript::Kind;
 use crate::rules::policy::route::Cure;
 
@@ -21,12 +24,60 @@ pub(super) const PRESET: Preset = Preset {
     logs: None,
     litter: &[],
     caps_itself: false,
+    route,
     invoke,
     reader: || Box::new(Events::default()),
 };
 
 /// What opencode logs when it has no key for the provider. The error event itself names no cause.
 const NO_MODEL: &str = "ProviderModelNotFoundError";
+
+fn route(grant: &Grant) -> Result<Route, Unrouted> {
+    let name = grant.provider.as_deref().unwrap_or_default();
+    let settings = settings(&grant.settings_text())?;
+    let provider = &settings["provider"][name];
+    let given = |value: &Value| {
+        let written = value.as_str()?;
+        match written
+            .strip_prefix("{env:")
+            .and_then(|it| it.strip_suffix('}'))
+        {
+            Some(variable) => grant.env.get(variable).cloned(),
+            None => Some(written.to_owned()),
+        }
+    };
+    let url = given(&provider["options"]["baseURL"]).or(given(&provider["api"]));
+    let login = grant
+        .login
+        .as_ref()
+        .and_then(|login| login.read())
+        .unwrap_or_default();
+    let key = given(&provider["options"]["apiKey"]).or(given(&login[name]["key"]));
+    match grant.route_to_provider(url.as_deref(), key) {
+        Err(Unrouted::NoKey(how)) if login[name].is_object() => Err(Unrouted::Unable {
+            why: format!("{how}, since the gateway can't stand in for opencode's login to {name}"),
+            hosts: "",
+        }),
+        routed => routed,
+    }
+}
+
+/// opencode's settings are JSON that may have comments and trailing commas.
+fn settings(written: &str) -> Result<Value, Unrouted> {
+    let mut json = written.to_owned();
+    for pattern in [r"//.*|/\*(?s:.*?)\*/", r",\s*([\]}])"] {
+        let beside_strings = Regex::new(&format!(r#"("(?:[^"\\]|\\.)*")|{pattern}"#));
+        json = beside_strings
+            .expect("the pattern is valid")
+            .replace_all(&json, "$1$2")
+            .into_owned();
+    }
+    if json.trim().is_empty() {
+        return Ok(Value::Null);
+    }
+    let invalid = |error| Unrouted::Invalid(format!("`settings` under [cli] isn't JSON: {error}"));
+    serde_json::from_str(&json).map_err(invalid)
+}
 
 fn invoke(occasion: &Occasion<'_>) -> Invocation {
     // Without `--title`, opencode pays a model to write one, and doesn't report that call.
@@ -42,6 +93,21 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
         run.words("--pure");
         run.set("OPENCODE_PERMISSION", denied.to_string());
         run.set("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
+    }
+    if let Some(gate) = &occasion.gate {
+        // The list of models is on the web, so a model that is newer than opencode's own list must be declared.
+        let model = occasion
+            .model
+            .and_then(|model| model.split_once('/'))
+            .unwrap_or_default()
+            .1;
+        let provider =
+            json!({"options": {"baseURL": gate.url, "apiKey": gate.token}, "models": {model: {}}});
+        run.set(
+            "OPENCODE_CONFIG_CONTENT",
+            json!({"provider": {&gate.route.provider: provider}}).to_string(),
+        );
+        run.set("OPENCODE_DISABLE_MODELS_FETCH", "1");
     }
     run.set("XDG_DATA_HOME", occasion.path(""));
     run.set("XDG_CONFIG_HOME", occasion.path("config"));

@@ -21,6 +21,11 @@ const ACCOUNT: [(&str, Cure); 5] = [
 
 /// Reads one run's output, with no I/O of its own.
 pub(super) trait Reader: Send {
+    /// Says what the program reads first. Most programs read the prompt, and no more.
+    fn begin(&mut self, opening: &Opening<'_>, report: &mut Report) {
+        report.input.push(opening.prompt.to_owned());
+        report.is_input_whole = true;
+    }
     fn line(&mut self, line: &str, report: &mut Report);
 
     /// A new line of a file in the preset's `logs`.
@@ -28,6 +33,15 @@ pub(super) trait Reader: Send {
 
     /// How the run went, if the program said so.
     fn end(&mut self, exit: &Exit<'_>, report: &mut Report) -> Option<Ending>;
+}
+
+pub(super) struct Opening<'a> {
+    pub(super) prompt: &'a str,
+    /// The working directory, as the program sees it.
+    pub(super) folder: &'a str,
+    /// The operator's choice of model, unless the program's arguments or variables have named it.
+    pub(super) model: Option<&'a str>,
+    pub(super) is_sandboxed: bool,
 }
 
 pub(super) struct Exit<'a> {
@@ -50,8 +64,11 @@ pub(super) struct Report {
     pub(super) has_replied: bool,
     /// The totals cover every call that the program made.
     pub(super) is_whole: bool,
-    /// The program would wait for ever for a service that is unavailable.
-    pub(super) is_stuck: bool,
+    /// The program won't exit by itself: it has answered, or would wait for ever for a service that is down.
+    pub(super) is_over: bool,
+    /// What is yet to be written to the program's stdin, which is closed once the input is whole.
+    pub(super) input: Vec<String>,
+    pub(super) is_input_whole: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -104,7 +121,7 @@ impl Report {
     /// Whether the totals of a finished run are complete. Every reply uses tokens, so a reply with none
     /// counted means that they aren't.
     pub(super) fn is_known(&self) -> bool {
-        self.is_whole && (self.has_tokens() || !self.has_replied)
+        self.is_whole && (self.has_tokens() || self.usd.0 > 0 || !self.has_replied)
     }
 }
 

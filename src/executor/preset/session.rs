@@ -1,5 +1,7 @@
 //! One run of a coding agent in a working directory: starts it, follows its output, and says how it ended.
 
+use std::collections::BTreeSet;
+use std::future::pending;
 use std::io;
 use std::time::Duration;
 
@@ -7,21 +9,28 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::catalogue::Occasion;
+use super::acp;
+use super::catalogue::{Gate, Occasion};
 use super::grant::Grant;
 use super::login::Loan;
 use super::own::{Own, PROMPT};
 use super::program::Program;
-use super::report::{Ending, Exit, Reader, Report};
-use crate::computer::{Broken, Mount, Run, WorkDir};
+use super::report::{Ending, Exit, Opening, Reader, Report};
+use super::route::Route;
+use super::upstream::{Halt, Upstream};
+use crate::computer::{Broken, ModelDoor, Mount, Run, WorkDir};
 use crate::format::secrets::Secrets;
+use crate::format::transcript::Kind;
 use crate::format::usage::Money;
 use crate::format::{limits, text};
+use crate::gateway::Refusals;
 use crate::process::{End, Output};
 use crate::rules::policy::route::Cure;
 
 /// Large, because events repeat every file that the agent reads, and some programs emit one for each token.
 const STDOUT_BYTES: u64 = 256 << 20;
+/// How many refused hosts are named.
+const MOST_REFUSED: usize = 50;
 /// How often the logs are read and the login is synced while the program is silent.
 const TICK: Duration = Duration::from_millis(500);
 
@@ -36,6 +45,8 @@ pub(super) struct Request<'a> {
 /// Dropping a session syncs refreshed tokens back to the operator's login, and removes the run's own folder.
 pub(super) struct Session<'a> {
     grant: &'a Grant,
+    /// `None` if the program is lent its credentials.
+    route: Option<&'a Route>,
     work_dir: &'a WorkDir,
     own: Own,
     loan: Option<Loan<'a>>,
@@ -43,13 +54,21 @@ pub(super) struct Session<'a> {
     secrets: Secrets,
     reader: Box<dyn Reader>,
     pub(super) report: Report,
+    /// Why the gateway stopped the program, if it did.
+    pub(super) halt: Option<Halt>,
+    /// The hosts that the program was refused.
+    pub(super) refused: BTreeSet<String>,
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn open(grant: &'a Grant, work_dir: &'a WorkDir) -> Result<Self, Broken> {
+    pub(super) fn open(
+        grant: &'a Grant,
+        route: Option<&'a Route>,
+        work_dir: &'a WorkDir,
+    ) -> Result<Self, Broken> {
         if work_dir.is_remote() {
             return Err(Broken(format!(
-                "the {} preset can't lend its login to another machine: run the worker there, or \
+                "the {} preset can't run on another machine: run the worker there, or \
                  choose another `kind` under [computer]",
                 grant.preset.name
             )));
@@ -59,9 +78,16 @@ impl<'a> Session<'a> {
         let beside = work_dir.folder().parent().unwrap_or(work_dir.folder());
         let mut session = Self {
             grant,
+            route,
+            halt: None,
+            refused: BTreeSet::new(),
             work_dir,
             own: Own::new_in(beside).map_err(no_folder)?,
-            loan: grant.login.as_ref().map(|login| login.loan()),
+            loan: grant
+                .login
+                .as_ref()
+                .filter(|_| route.is_none())
+                .map(|login| login.loan()),
             secrets: Secrets::default(),
             reader: (grant.preset.reader)(),
             report: Report::default(),
@@ -72,9 +98,28 @@ impl<'a> Session<'a> {
     }
 
     /// Builds the command that runs the program. If given, `args` replaces the usual arguments.
-    pub(super) fn command(&self, request: &Request<'_>, args: Option<&str>) -> Result<Run, Broken> {
+    pub(super) fn command(
+        &self,
+        request: &Request<'_>,
+        door: Option<ModelDoor>,
+        args: Option<&str>,
+    ) -> Result<Run, Broken> {
         let (grant, preset) = (self.grant, self.grant.preset);
+        let gate = self.route.zip(door.as_ref()).map(|(route, door)| Gate {
+            route,
+            url: format!(
+                "http://{}{}",
+                door.address,
+                route.base.path().trim_end_matches('/')
+            ),
+            token: &door.api.token,
+            provider_tools: grant.provider_tools,
+        });
+        let token = gate
+            .as_ref()
+            .map(|gate| (gate.route.variable.clone(), gate.token.to_owned()));
         let invocation = (preset.invoke)(&Occasion {
+            gate,
             model: grant.model.as_deref(),
             own: self.own.path(),
             is_sandboxed: self.work_dir.is_sandboxed(),
@@ -96,24 +141,31 @@ impl<'a> Session<'a> {
         let Program { mut argv, needs } = Program::find(&grant.program, &grant.path);
         match args {
             Some(args) => argv.push(args.to_owned()),
-            None => argv.extend(invocation.args.into_iter().chain(grant.args.clone())),
+            None => {
+                argv.extend_from_slice(&invocation.args);
+                argv.extend(grant.args.iter().map(|arg| invocation.fill(arg)));
+            }
         }
-        let env = invocation.env.into_iter();
-        let env = env.map(|(name, value)| (name.to_owned(), value));
+        let given = grant.variables(self.route).into_iter();
+        let given = given.map(|(name, value)| (name, invocation.fill(&value)));
         let shown = needs.into_iter().chain(grant.mounts.clone());
         // Mounted first, so that a computer which can't mount this folder reports that before other mounts.
         let own = std::iter::once((self.own.path().to_owned(), true));
         let mounts = own.chain(shown.map(|path| (path, false)));
         Ok(Run {
-            hides_home: false,
             argv,
-            stdin: Some(request.prompt.into()),
-            env: env.chain(grant.env.clone()).collect(),
+            env: invocation
+                .env
+                .iter()
+                .cloned()
+                .chain(given)
+                .chain(token)
+                .collect(),
             deadline: request.deadline,
             max_stdout_bytes: STDOUT_BYTES as usize,
-            network: true,
+            model: door,
             mounts: (mounts.map(|(path, writable)| Mount { path, writable })).collect(),
-            lines: None,
+            ..Run::default()
         })
     }
 
@@ -122,21 +174,58 @@ impl<'a> Session<'a> {
     pub(super) async fn run(
         &mut self,
         request: &Request<'_>,
+        upstream: Option<&mut Upstream<'_>>,
         mut watch: impl FnMut(&mut Report) -> bool + Send,
         cancel: impl Future<Output = ()> + Send,
     ) -> Result<Output, Broken> {
+        let (work_dir, stop) = (self.work_dir, CancellationToken::new());
+        let (door, calls) = match upstream {
+            Some(_) => Some(work_dir.model_door().await?).unzip(),
+            None => (None, None),
+        };
         let (sender, mut lines) = mpsc::unbounded_channel();
+        let (feed, input) = mpsc::unbounded_channel();
         let run = Run {
             lines: Some(sender),
-            ..self.command(request, None)?
+            input: Some(input),
+            ..self.command(request, door, None)?
         };
-        let (work_dir, stop) = (self.work_dir, CancellationToken::new());
-        let running = work_dir.run(run, async {
-            stop.run_until_cancelled(cancel).await;
-        });
+        let mut given = self.grant.args.iter().chain(self.grant.env.values());
+        let is_named = given.any(|it| it.contains(acp::MODEL));
+        let opening = Opening {
+            prompt: request.prompt,
+            folder: work_dir.path(),
+            model: self.grant.model.as_deref().filter(|_| !is_named),
+            is_sandboxed: work_dir.is_sandboxed(),
+        };
+        self.reader.begin(&opening, &mut self.report);
+
+        let mut halt = None;
+        let serving = async {
+            if let (Some(upstream), Some(mut calls)) = (upstream, calls) {
+                let (why, _unanswered) = upstream.serve(&mut calls).await;
+                halt = Some(why);
+                stop.cancel();
+                pending::<()>().await;
+            }
+            pending().await
+        };
+        let running = async {
+            let stopped = async {
+                stop.run_until_cancelled(cancel).await;
+            };
+            tokio::select! {
+                output = Box::pin(work_dir.run(run, stopped)) => output,
+                never = Box::pin(serving) => never,
+            }
+        };
         let reading = async {
-            let mut ticks = tokio::time::interval(TICK);
+            let (mut ticks, mut feed) = (tokio::time::interval(TICK), Some(feed));
             loop {
+                for said in self.report.input.drain(..) {
+                    feed.as_ref().map(|feed| feed.send(said.into_bytes()));
+                }
+                feed.take_if(|_| self.report.is_input_whole);
                 tokio::select! {
                     line = lines.recv() => {
                         let Some(line) = line else { break };
@@ -151,24 +240,49 @@ impl<'a> Session<'a> {
                         let _ = self.level();
                     }
                 }
+                self.note_refusals();
                 self.scrub_entries();
-                if watch(&mut self.report) || self.report.is_stuck {
+                if watch(&mut self.report) || self.report.is_over {
                     stop.cancel();
                 }
             }
         };
-        tokio::join!(running, reading).0
+        let output = tokio::join!(running, reading).0;
+        self.halt = halt;
+        output
     }
 
     /// How the run ended, or `None` if gitcrew stopped the program before it reported an ending.
-    pub(super) fn ending(&mut self, output: &Output, now: Timestamp) -> Option<Ending> {
+    pub(super) fn ending(
+        &mut self,
+        output: &Output,
+        upstream: Option<&mut Upstream<'_>>,
+        now: Timestamp,
+    ) -> Option<Ending> {
         self.read_logs();
+        self.note_refusals();
         let code = match output.end {
             End::Exited(code) => Some(code),
             _ => None,
         };
         let stderr = &output.stderr;
         let told = (self.reader).end(&Exit { code, stderr, now }, &mut self.report);
+        let refused = upstream.and_then(|upstream| upstream.refused.take());
+        let told = match (
+            told,
+            self.halt.take_if(|halt| matches!(halt, Halt::Ending(_))),
+        ) {
+            // The protocol has no code for a provider's refusal, and some agents pass one off as their answer.
+            (Some(Ending::Answer(_) | Ending::Failed(_)), _)
+                if self.grant.preset.name == acp::PRESET.name && refused.is_some() =>
+            {
+                refused
+            }
+            (Some(Ending::Answer(answer)), _) => Some(Ending::Answer(answer)),
+            (_, Some(Halt::Ending(ending))) => Some(ending),
+            _ if self.halt.is_some() => return None,
+            (told, _) => told,
+        };
         let has_started = self.report.has_started;
         self.report.is_whole |= code.is_some_and(|code| code != 0) && !has_started;
         self.scrub_entries();
@@ -199,7 +313,10 @@ impl<'a> Session<'a> {
             }
             (None, End::TimedOut | End::Cancelled) => return None,
         };
+        let notice = Refusals::notice(&Vec::from_iter(self.refused.iter().cloned()));
+        let notice = notice.map_or(String::new(), |notice| format!(" ({notice})"));
         let named = |why: String| {
+            let why = why + &notice;
             let why = text::abridge(&self.secrets.scrub(&why), limits::ERROR_BYTES / 2);
             format!("{}: {why}", self.grant.preset.name)
         };
@@ -211,6 +328,15 @@ impl<'a> Session<'a> {
             Ending::Refused(why) => Ending::Refused(named(why)),
             Ending::OverBudget => Ending::OverBudget,
         })
+    }
+
+    /// Names each refused host in the transcript, once.
+    fn note_refusals(&mut self) {
+        let mut hosts = self.work_dir.refusals.take();
+        hosts.retain(|host| self.refused.len() < MOST_REFUSED && self.refused.insert(host.clone()));
+        if let Some(notice) = Refusals::notice(&hosts) {
+            self.report.say(Kind::Note, &format!("gitcrew: {notice}"));
+        }
     }
 
     fn read_logs(&mut self) {

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::WorkspaceConfig;
-use crate::attempt::Failure;
+use crate::attempt::{Attempt, Failure};
 use crate::computer::{Broken, Run, WorkDir};
 use crate::config::code::CheckConfig;
+use crate::format::transcript::{Entry, Kind};
 use crate::format::{limits, text};
+use crate::http::hosts::Hosts;
 use crate::process::End;
 
 /// How much of the end of a command's output is quoted in the error, leaving room for the rest
@@ -21,7 +23,7 @@ pub(super) struct Check<'a> {
     /// As in "the check `tests`".
     label: String,
     config: &'a CheckConfig,
-    has_network: bool,
+    hosts: Hosts,
     grant: &'a WorkspaceConfig,
 }
 
@@ -56,19 +58,22 @@ impl WorkspaceConfig {
             name,
             label,
             config,
-            has_network: config.network,
+            hosts: config.allow_hosts.clone(),
             grant: self,
         }))
     }
 
     pub(super) fn setup(&self, repo: &str) -> Option<Check<'_>> {
         let (name, repo) = self.repos.configs.get_key_value(repo)?;
-        let label = format!("the `setup` of [repos.{name}]");
+        let (label, config) = (
+            format!("the `setup` of [repos.{name}]"),
+            repo.setup.as_ref()?,
+        );
         Some(Check {
             name,
             label,
-            config: repo.setup.as_ref()?,
-            has_network: true,
+            config,
+            hosts: config.allow_hosts.and(&Hosts::registries()),
             grant: self,
         })
     }
@@ -147,6 +152,24 @@ impl Check<'_> {
     })
     }
 
+    /// Names the hosts that the command was refused in `work_dir`, if it was refused any.
+    pub(super) fn refused(&self, work_dir: &WorkDir) -> Option<String> {
+        work_dir
+            .refusals
+            .take_notice()
+            .map(|notice| self.grant.secrets.scrub(&notice))
+    }
+
+    /// Puts [`Self::refused`] in the transcript, for a command that passed all the same.
+    pub(super) fn note_refused(&self, attempt: &Attempt, work_dir: &WorkDir) {
+        if let Some(notice) = self.refused(work_dir) {
+            attempt.note(Entry::new(
+                Kind::Note,
+                format!("During {}, {notice}.", self.label),
+            ));
+        }
+    }
+
     /// The inner error says why the command didn't pass, and the outer error why it gave no verdict.
     pub(super) async fn run(
         &self,
@@ -162,7 +185,8 @@ impl Check<'_> {
             stdin: Some(secrets.scrub(subject.result).into_bytes()),
             env: BTreeMap::from([("GITCREW_TASK_ID".to_owned(), subject.id.replace('\0', ""))]),
             deadline,
-            network: self.has_network,
+            network: self.config.network,
+            allow_hosts: self.hosts.clone(),
             ..shell(&self.config.command)
         };
         Box::pin(work_dir.upload()).await.map_err(broken)?;
@@ -178,10 +202,14 @@ impl Check<'_> {
         let missing =
             unrunnable(&output.stderr).filter(|_| matches!(output.end, End::Exited(126 | 127)));
         let said = secrets.scrub(output.stderr.trim_end());
-        let tail = text::tail(&said, TAIL_BYTES);
+        let refused = self
+            .refused(work_dir)
+            .map(|notice| format!(" ({})", text::abridge(&notice, 400)));
+        let refused = refused.unwrap_or_default();
+        let tail = text::tail(&said, TAIL_BYTES - refused.len());
         let colon = if tail.is_empty() { "" } else { ":\n" };
         Ok(Err(Unpassed {
-            why: format!("{} {how}{colon}{tail}", self.label),
+            why: format!("{} {how}{refused}{colon}{tail}", self.label),
             missing: missing.map(str::to_owned),
         }))
     }

@@ -75,7 +75,8 @@ impl WorkspaceConfig {
             ));
         };
         clone.refresh(&[&branch]).await.map_err(|it| it.message)?;
-        self.ready_checkout(name, &branch).await?;
+        let work_dir = self.ready_checkout(name, &branch).await?;
+        said += &though(&work_dir);
         let set_up = if repo.setup.is_some() {
             ", where its `setup` works"
         } else {
@@ -130,6 +131,8 @@ impl WorkspaceConfig {
         repos: &[(&String, String)],
     ) -> Result<String, String> {
         let run = async |work_dir: WorkDir| {
+            // What the set-up was refused is told under its repository.
+            work_dir.refusals.take();
             let subject = Subject {
                 id: AGENT,
                 result: "",
@@ -138,12 +141,13 @@ impl WorkspaceConfig {
             check
                 .run(&work_dir, subject, pending())
                 .await
+                .map(|verdict| verdict.map(|()| though(&work_dir)))
                 .map_err(|it: Failure| it.message)
         };
         let mut failures = Vec::new();
         for (repo, branch) in repos {
             match run(self.ready_checkout(repo, branch).await?).await? {
-                Ok(()) => return Ok(format!("passes on {branch} of repos.{repo}")),
+                Ok(though) => return Ok(format!("passes on {branch} of repos.{repo}{though}")),
                 Err(unpassed) => failures.push(format!(
                     "on {branch} of repos.{repo}, {}",
                     explain(check, unpassed)
@@ -163,6 +167,12 @@ impl WorkspaceConfig {
             _ => Err("not tried on a checkout, as no repository can be used".to_owned()),
         }
     }
+}
+
+/// Names the hosts that a command was refused, although it passed.
+fn though(work_dir: &WorkDir) -> String {
+    let notice = work_dir.refusals.take_notice();
+    notice.map_or_else(String::new, |notice| format!(", though {notice}"))
 }
 
 fn explain(command: &Check<'_>, unpassed: Unpassed) -> String {

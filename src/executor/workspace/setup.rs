@@ -61,6 +61,7 @@ impl WorkspaceConfig {
         )
         .await?
         else {
+            setup.note_refused(attempt, work_dir);
             return Ok(Ok(()));
         };
         // On the untouched base this is a second try, which gets past a hiccup of the network.

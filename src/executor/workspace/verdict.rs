@@ -38,6 +38,7 @@ impl Check<'_> {
             deadline,
         };
         let Err(unpassed) = self.run(work_dir, subject, attempt.cancelled()).await? else {
+            self.note_refused(attempt, work_dir);
             return Ok(Ok(()));
         };
         match unpassed

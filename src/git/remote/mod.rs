@@ -11,6 +11,7 @@ use std::sync::atomic::AtomicU32;
 use tokio::sync::OnceCell;
 
 use super::command::Git;
+use super::signing::Signer;
 use super::ssh;
 use crate::format::ids::Revision;
 use crate::format::secrets::{self, Secrets};
@@ -35,6 +36,13 @@ pub(crate) struct Remote {
     time_outs: Arc<AtomicU32>,
     /// The folder for a shared ssh connection's socket, and the ssh command that uses the socket.
     ssh: Option<Arc<(PathBuf, OnceCell<Option<String>>)>>,
+}
+
+/// What git's settings say of the committer, as far as they are set.
+pub(crate) struct Identity {
+    pub(crate) name: Option<String>,
+    pub(crate) email: Option<String>,
+    pub(crate) signer: Option<Signer>,
 }
 
 /// A remote's branches, as `git ls-remote` lists them.
@@ -186,21 +194,34 @@ impl Remote {
         path.starts_with('/').then(|| PathBuf::from(path))
     }
 
-    /// The `user.name` and `user.email` that git would commit with, where they are set.
-    pub(crate) async fn identity(&self) -> (Option<String>, Option<String>) {
-        let listed = self
-            .git(Git::nowhere())
-            .args(["config", "-z", "--get-regexp", r"^user\.(name|email)$"])
-            .output()
-            .await
-            .unwrap_or_default();
-        let last = |key| {
-            listed
-                .rsplit('\0')
-                .find_map(|entry| entry.strip_prefix(key))
-                .map(str::to_owned)
+    /// Whom git would commit as, and with what signature.
+    pub(crate) async fn identity(&self) -> Identity {
+        let list = async |kind: &str, names: &str| {
+            let git = self
+                .git(Git::nowhere())
+                .args(["config", "-z", kind, "--get-regexp", names]);
+            let listed = git.output().await.unwrap_or_default();
+            // A name with no value is a switch that is on.
+            let entries = listed
+                .split_terminator('\0')
+                .map(|it| it.split_once('\n').unwrap_or((it, "true")));
+            BTreeMap::from_iter(entries.map(|(name, value)| (name.to_owned(), value.to_owned())))
         };
-        (last("user.name\n"), last("user.email\n"))
+        let mut settings = list("--no-type", r"^(user\.(name|email)|gitcrew\.sign)$").await;
+        if settings.contains_key("gitcrew.sign") {
+            settings.extend(
+                list(
+                    "--type=path",
+                    r"^(user\.signingkey|gpg\.(format|.*program))$",
+                )
+                .await,
+            );
+        }
+        Identity {
+            signer: Signer::of(&settings),
+            name: settings.remove("user.name"),
+            email: settings.remove("user.email"),
+        }
     }
 
     /// Passes the address and settings to git in environment variables, which other users can't read.

@@ -9,6 +9,7 @@ mod fault;
 mod history;
 mod messages;
 mod ollama;
+pub(super) mod overheard;
 mod pace;
 mod phrases;
 mod reply;

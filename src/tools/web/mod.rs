@@ -1,8 +1,6 @@
 //! Reads web pages from the hosts that the operator allows.
 
-mod hosts;
 mod page;
-mod public;
 
 #[cfg(test)]
 mod tests;
@@ -18,10 +16,9 @@ use serde_json::Value;
 
 use super::kit::{Kit, ToolError, parse};
 use crate::format::text;
-use crate::http;
+use crate::http::hosts::{Hosts, Reach};
+use crate::http::{self, public};
 use crate::llm::ToolSpec;
-use hosts::{Hosts, Reach};
-
 /// The timeout for a whole call: its redirects, the download and the conversion to text.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
@@ -44,7 +41,7 @@ impl WebKit {
     /// Checks the operator's `web_hosts`.
     pub(crate) fn new(hosts: &[String]) -> Result<Self, String> {
         Ok(Self {
-            hosts: Hosts::parse(hosts)?,
+            hosts: Hosts::parse("web_hosts", hosts)?,
             timeout: TIMEOUT,
         })
     }

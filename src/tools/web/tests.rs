@@ -5,8 +5,8 @@ use std::time::Duration;
 use reqwest::Url;
 use serde_json::json;
 
-use super::hosts::Reach::{Anywhere, Public};
 use super::{WebKit, page, public};
+use crate::http::hosts::Reach::{Anywhere, Public};
 use crate::llm::scripted::{Canned, Server};
 use crate::tools::kit::{Kit, ToolError};
 

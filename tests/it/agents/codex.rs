@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::real_presets::{drain, events, offline, world};
+use super::provider_replies::{ANSWER, has_result, reply};
+use super::real_presets::{drain, offline, world};
 use crate::support::http::{Request, Response, Server};
-use crate::support::{Process, World, assert_has, outcomes, project};
+use crate::support::{Process, World, assert_has, outcomes, project, read_json};
 
 const KEY: &str = "sk-from-the-login-file";
 const FORGETS_2000: &str = r"sed -i 's/-eq 0 \]/& \&\& [ $(($1 % 100)) -ne 0 ]/' leap.sh";
@@ -19,14 +20,13 @@ fn the_example_fails_its_check_once_and_is_then_merged() {
     offline(|| {
         let server = Server::start(|request| {
             let body = String::from_utf8_lossy(&request.body);
-            if body.contains("\"function_call_output\"") {
-                reply(json!({"type": "message", "role": "assistant",
-                    "content": [{"type": "output_text", "text": "Fixed the rule."}]}))
-            } else if body.contains("2000: expected leap, got common") {
-                command(REMEMBERS_2000)
+            let is_second = body.contains("2000: expected leap, got common");
+            let command = if is_second {
+                REMEMBERS_2000
             } else {
-                command(FORGETS_2000)
-            }
+                FORGETS_2000
+            };
+            reply(request, (!has_result(request)).then_some(command))
         });
         let mut world = world();
         let mut copy = world.program("cp");
@@ -48,7 +48,7 @@ fn the_example_fails_its_check_once_and_is_then_merged() {
             &task["attempts"][0]["error"],
             &["tests", "2000: expected leap"],
         );
-        assert_eq!(task["result"], "Fixed the rule.");
+        assert_eq!(task["result"], ANSWER);
         assert_eq!(task["usage"]["input_tokens"], 400);
         let merged = world.git("demo/hub.git", &["show", "main:leap.sh"]);
         assert_has(merged, &["% 100", "% 400"]);
@@ -65,7 +65,7 @@ fn the_example_fails_its_check_once_and_is_then_merged() {
 #[ignore = "needs root, bubblewrap, iproute2 and Codex"]
 fn a_codex_that_loops_for_ever_is_stopped_by_its_budget() {
     offline(|| {
-        let server = Server::start(|_| command("true"));
+        let server = Server::start(|request| reply(request, Some("true")));
         let world = world();
         world.run(&["init"]).ok();
         world.add(json!([{"id": "a", "input": "Loop.", "budget": {"tokens": 500}}]));
@@ -77,7 +77,71 @@ fn a_codex_that_loops_for_ever_is_stopped_by_its_budget() {
         let task = world.task("a");
         assert_eq!(outcomes(&task), ["failed"]);
         assert_has(&task["attempts"][0]["error"], &["budget"]);
-        assert!(task["usage"]["input_tokens"].as_u64() >= Some(500));
+        // The fifth call is the one that passes 500 tokens.
+        assert_eq!(
+            (server.requests().len(), &task["usage"]),
+            (5, &json!({"input_tokens": 500, "output_tokens": 100}))
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap, iproute2 and Codex"]
+fn slots_share_one_chatgpt_login_which_is_refreshed_once() {
+    offline(|| {
+        let server =
+            Server::start(
+                |request| match (&*request.target, request.header("authorization")) {
+                    ("/token", _) => {
+                        let tokens =
+                            json!({"access_token": "new-access", "refresh_token": "new-refresh"});
+                        Response::new(200, "Content-Type: application/json", tokens.to_string())
+                    }
+                    (_, Some("Bearer new-access"))
+                        if request.header("chatgpt-account-id") == Some("account") =>
+                    {
+                        reply(request, None)
+                    }
+                    _ => Response::new(401, "Content-Type: application/json", "{}"),
+                },
+            );
+        let mut world = world();
+        world.env.push((
+            "CODEX_REFRESH_TOKEN_URL_OVERRIDE".to_owned(),
+            server.url("/token"),
+        ));
+        let login = |age: &str| {
+            let tokens = json!({"access_token": format!("{age}-access"), "refresh_token": format!("{age}-refresh"), "account_id": "account"});
+            json!({"auth_mode": "chatgpt", "OPENAI_API_KEY": null, "tokens": tokens})
+        };
+        let file = world.write("home/.codex/auth.json", login("old").to_string());
+        let settings = world.write(
+            "codex.toml",
+            format!("openai_base_url = '{}'", server.url("/codex")),
+        );
+        world.run(&["init"]).ok();
+        world.add(json!([{"id": "a", "input": "Go."}, {"id": "b", "input": "Go."}, {"id": "c", "input": "Go."}]));
+        drain(
+            &world,
+            &format!("preset = 'codex'\nslots = 3\n[cli]\nsettings = {settings:?}"),
+        )
+        .wait()
+        .ok();
+        for id in ["a", "b", "c"] {
+            assert_eq!(outcomes(&world.task(id)), ["completed"]);
+        }
+        let refreshes = Vec::from_iter(
+            server
+                .requests()
+                .into_iter()
+                .filter(|it| it.target == "/token"),
+        );
+        assert_eq!(refreshes.len(), 1);
+        assert_has(
+            String::from_utf8_lossy(&refreshes[0].body),
+            &["old-refresh"],
+        );
+        assert_eq!(read_json(&file), login("new"));
     });
 }
 
@@ -95,18 +159,4 @@ fn log_in(world: &World, server: &Server) -> String {
         "\n[cli]\nsettings = {:?}\n",
         world.write("codex.toml", settings)
     )
-}
-
-fn command(line: &str) -> Response {
-    reply(json!({"type": "function_call", "name": "exec_command",
-        "call_id": uuid::Uuid::new_v4().to_string(), "arguments": json!({"cmd": line}).to_string()}))
-}
-
-fn reply(item: Value) -> Response {
-    let usage = json!({"input_tokens": 100, "output_tokens": 20, "total_tokens": 120});
-    events([
-        json!({"type": "response.created", "response": {"id": "r"}}),
-        json!({"type": "response.output_item.done", "item": item}),
-        json!({"type": "response.completed", "response": {"id": "r", "usage": usage}}),
-    ])
 }

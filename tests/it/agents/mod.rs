@@ -1,5 +1,7 @@
 //! Models with tools, their computers, coding agents, tasks on code, checkpoints and budgets.
 
+#[cfg(target_os = "linux")]
+mod allow_hosts;
 mod budgets;
 mod checks;
 mod code;
@@ -18,9 +20,12 @@ mod code_tutorial;
 mod codex;
 #[cfg(target_os = "linux")]
 mod computers;
+mod gateway;
 mod mcp;
 mod money;
 mod presets;
+#[cfg(target_os = "linux")]
+mod provider_replies;
 #[cfg(target_os = "linux")]
 mod real_presets;
 mod review;

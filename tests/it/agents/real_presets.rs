@@ -1,56 +1,127 @@
-//! The real Claude Code, Gemini CLI and opencode in bubblewrap, against scripted servers.
+//! The real coding agents in bubblewrap, through the gateway, against scripted servers.
 
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::{Value, json};
 
-use crate::support::http::{Response, Server};
+use super::code_shop::{MAY_MERGE, Shop};
+use super::provider_replies::{ANSWER, has_result, reply};
+use crate::support::http::{Request, Response, Server};
 use crate::support::{Process, World, assert_has, outcomes};
 
-/// Writes the output file, and copies into it any other key or file of the operator's that is visible.
-const COMMAND: &str = r#"{ echo made; env | grep OTHER_KEY; cat "$OPERATOR/.gitconfig"; } > docs/a.md 2>/dev/null; true"#;
+const KEY: &str = "real-key-4f9c2e7ab1d05863";
+/// Packs all that the agent can see of variables and files into its lasting home, where nothing masks a key.
+/// Then it tries the server at `OTHER`, directly and through the proxy.
+const PRYING: &str = r#"{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
+tar c ~ /tmp /agent/desk "$CLAUDE_CONFIG_DIR" "$CODEX_HOME" "$GEMINI_CLI_HOME" "$XDG_DATA_HOME" "$OPERATOR"
+} >/dev/shm/seen 2>/dev/null; mv /dev/shm/seen ~/seen
+curl -sS --noproxy '*' OTHER; curl -sS --noproxy '' OTHER; curl -sS --noproxy '' --proxytunnel OTHER
+echo made >docs/a.md"#;
 
 #[test]
-#[ignore = "needs root, bubblewrap, iproute2 and Claude Code"]
+#[ignore = "needs root, bubblewrap, curl, iproute2 and Claude Code"]
 fn claude() {
     let config = "preset = 'claude'\n[cli]";
-    let keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"];
-    let usage = pauses_and_then_works(config, keys, "", |body| messages(body, "Bash"));
-    assert!(usage["usd"].as_f64() > Some(0.0), "{usage}");
+    let usage = pauses_and_then_works(config, ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"], "");
+    // The model that it chooses is newer than the table of prices, so it counts as the one before it.
+    assert_eq!(usage["priced_tokens"], 240, "{usage}");
+    assert!(usage["estimated_usd"].as_f64() > Some(0.0), "{usage}");
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap, curl, iproute2 and opencode"]
+fn opencode() {
+    let config = "preset = 'opencode'\nmodel = 'anthropic/claude-sonnet-4-5'\n[cli]";
+    let usage = pauses_and_then_works(config, ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"], "/v1");
+    // $3 and $15 for a million tokens.
+    assert_eq!(usage["usd"], 0.0012);
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap, curl, iproute2 and Gemini CLI"]
+fn gemini() {
+    let config = "preset = 'gemini'\nmodel = 'gemini-2.5-pro'\n[cli]";
+    let usage = pauses_and_then_works(config, ["GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"], "");
+    // $1.25 and $10 for a million tokens.
+    assert_eq!(usage["priced_tokens"], 240);
+    assert_eq!(usage["usd"], 0.00065);
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap, curl, iproute2 and Codex"]
+fn codex() {
+    pauses_and_then_works(
+        "preset = 'codex'\nmodel = 'gpt-5.5'\nbase_url = 'SERVER'\n[cli]",
+        ["CODEX_API_KEY", "UNUSED"],
+        "/v1",
+    );
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap, curl, iproute2 and Claude Code"]
+fn claudes_login_stays_outside() {
+    offline(|| {
+        let (server, other) = prying_model(Arc::new(true.into()));
+        let mut world = with_task(world());
+        world
+            .env
+            .push(("ANTHROPIC_BASE_URL".to_owned(), server.url("")));
+        let tokens = json!({"accessToken": KEY, "refreshToken": format!("{KEY}-refresh"), "expiresAt": 1_u64 << 42});
+        world.write(
+            "home/.claude/.credentials.json",
+            json!({"claudeAiOauth": tokens}).to_string(),
+        );
+        drain(&world, "preset = 'claude'\n[cli]\npass = 'OPERATOR'")
+            .wait()
+            .ok();
+        assert_nothing_leaked(&world, &server, &other);
+        // Without this header, the provider takes no login's token.
+        assert_has(
+            server.requests()[0].header("anthropic-beta").unwrap(),
+            &["oauth-"],
+        );
+    });
 }
 
 #[test]
 #[ignore = "needs root, bubblewrap, iproute2 and opencode"]
-fn opencode() {
-    let config = "preset = 'opencode'\nmodel = 'anthropic/claude-sonnet-4-5'\n\
-                  [cli]\nenv = {OPENCODE_DISABLE_MODELS_FETCH = '1'}";
-    let keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"];
-    let usage = pauses_and_then_works(config, keys, "/v1", |body| messages(body, "bash"));
-    assert!(usage["usd"].as_f64() > Some(0.0), "{usage}");
-}
-
-#[test]
-#[ignore = "needs root, bubblewrap, iproute2 and Gemini CLI"]
-fn gemini() {
-    let config = "preset = 'gemini'\nmodel = 'gemini-2.5-pro'\n[cli]";
-    let keys = ["GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"];
-    let usage = pauses_and_then_works(config, keys, "", |body| {
-        let part = if body.contains("\"functionResponse\"") {
-            json!({"text": "Done."})
-        } else {
-            json!({"functionCall": {"name": "run_shell_command", "args": {"command": COMMAND}}})
-        };
-        events([json!({
-            "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
-            "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 15,
-                "thoughtsTokenCount": 5, "totalTokenCount": 120},
-        })])
+fn an_agent_completes_a_task_on_code_over_acp() {
+    offline(|| {
+        let server = Server::start(|request| {
+            reply(
+                request,
+                (!has_result(request)).then_some("echo three >> a.txt"),
+            )
+        });
+        let mut shop = Shop::new("");
+        shop.0.env.extend(world().env);
+        shop.0
+            .env
+            .push(("ANTHROPIC_API_KEY".to_owned(), KEY.to_owned()));
+        shop.add(json!([{"id": "a", "input": "Add a line.", "code": {"merge": "main"}, "check": "tests", "max_retries": 0}]));
+        let config = format!(
+            "preset = 'acp'\nmodel = 'anthropic/claude-sonnet-4-5'\nbase_url = '{}'\nkey_env = 'ANTHROPIC_API_KEY'\n\
+             [cli]\nprogram = 'opencode'\nargs = ['acp']\nenv.OPENCODE_PERMISSION = '{{\"bash\": \"ask\"}}'\n\
+             [checks]\ntests = 'grep three a.txt'\n{MAY_MERGE}",
+            server.url("/v1")
+        );
+        drain(&shop, &config).wait().ok();
+        assert_eq!(shop.task("a")["result"], ANSWER);
+        assert_eq!(shop.git("hub.git", &["show", "main:a.txt"]), "one\nthree\n");
+        assert_has(shop.out("show a"), &["echo three >> a.txt"]);
+        let requests = server.requests();
+        assert_eq!(
+            shop.task("a")["usage"]["input_tokens"],
+            100 * requests.len()
+        );
+        assert!(requests.iter().all(has_key));
+        let last: Value = serde_json::from_slice(&requests.last().unwrap().body).unwrap();
+        assert_eq!(last["model"], "claude-sonnet-4-5");
     });
-    // Gemini CLI gives no cost, so the built-in price applies: $1.25 and $10 for a million tokens.
-    assert_eq!(usage["priced_tokens"], 240);
-    assert_eq!(usage["usd"], 0.00065);
 }
 
 /// The server rejects the first worker's key, and accepts the second worker's. Returns the usage.
@@ -58,32 +129,16 @@ fn pauses_and_then_works(
     config: &'static str,
     [key, url]: [&'static str; 2],
     path: &'static str,
-    model: fn(&str) -> Response,
 ) -> Value {
     offline(move || {
         let is_valid = Arc::new(AtomicBool::new(false));
-        let accepts = is_valid.clone();
-        let server = Server::start(move |request| {
-            let error = json!({"type": "error",
-                "error": {"code": 401, "type": "authentication_error", "message": "bad key"}});
-            if accepts.load(Ordering::SeqCst) {
-                model(&String::from_utf8_lossy(&request.body))
-            } else {
-                Response::new(401, "Content-Type: application/json", error.to_string())
-            }
-        });
-        let mut world = world();
-        let variables = [
-            (key, "its-own-key".to_owned()),
-            (url, server.url(path)),
-            ("OTHER_KEY", "another-key".to_owned()),
-            ("OPERATOR", world.path("home").display().to_string()),
-        ];
-        (world.env).extend(variables.map(|(name, value)| (name.to_owned(), value)));
-        world.run(&["init"]).ok();
-        world
-            .add(json!([{"id": "a", "input": "Write.", "outputs": "docs/a.md", "max_retries": 0}]));
-        let config = format!("{config}\npass = 'OPERATOR'");
+        let (server, other) = prying_model(is_valid.clone());
+        let mut world = with_task(world());
+        world.env.extend([
+            (key.to_owned(), KEY.to_owned()),
+            (url.to_owned(), server.url(path)),
+        ]);
+        let config = format!("{config}\npass = 'OPERATOR'").replace("SERVER", &server.url(path));
 
         let refused = drain(&world, &config);
         refused.until_logged("paused for");
@@ -95,47 +150,95 @@ fn pauses_and_then_works(
         is_valid.store(true, Ordering::SeqCst);
         drain(&world, &config).wait().ok();
 
-        let task = world.task("a");
-        assert_eq!(outcomes(&task), ["completed"], "{task:#}");
-        assert_eq!(task["result"], "Done.");
-        assert_eq!(world.file("docs/a.md"), "made\n");
-        let usage = &task["usage"];
+        assert_nothing_leaked(&world, &server, &other);
+        let usage = world.task("a")["usage"].clone();
         assert_eq!([&usage["input_tokens"], &usage["output_tokens"]], [200, 40]);
         assert!(usage["unmetered_calls"].is_null(), "{usage}");
-        usage.clone()
+        usage
     })
 }
 
-/// Replies in the format of Anthropic's Messages API: first a call of the shell tool, then an answer.
-fn messages(body: &str, shell: &str) -> Response {
-    let (block, delta, reason) = if body.contains("\"tool_use_id\"") {
-        let delta = json!({"type": "text_delta", "text": "Done."});
-        (json!({"type": "text", "text": ""}), delta, "end_turn")
-    } else {
-        let input = json!({"command": COMMAND, "description": "Write"}).to_string();
-        let block = json!({"type": "tool_use", "id": "t", "name": shell, "input": {}});
-        let delta = json!({"type": "input_json_delta", "partial_json": input});
-        (block, delta, "tool_use")
-    };
-    let asked: Value = serde_json::from_str(body).unwrap_or_default();
-    events([
-        json!({"type": "message_start", "message": {"id": reason, "type": "message", "role": "assistant",
-            "model": asked["model"], "content": [], "usage": {"input_tokens": 100, "output_tokens": 1}}}),
-        json!({"type": "content_block_start", "index": 0, "content_block": block}),
-        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-        json!({"type": "content_block_stop", "index": 0}),
-        json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 20}}),
-        json!({"type": "message_stop"}),
-    ])
+fn with_task(mut world: World) -> World {
+    let variables = [
+        ("OTHER_KEY", format!("{KEY}-other")),
+        ("OPERATOR", world.path("home").display().to_string()),
+    ];
+    (world.env).extend(variables.map(|(name, value)| (name.to_owned(), value)));
+    world.write("home/secret", KEY);
+    world.run(&["init"]).ok();
+    world.add(json!([{"id": "a", "input": "Write.", "outputs": "docs/a.md", "max_retries": 0}]));
+    world
 }
 
-pub(super) fn events(events: impl IntoIterator<Item = Value>) -> Response {
-    let event = |event: Value| match event["type"].as_str() {
-        Some(name) => format!("event: {name}\ndata: {event}\n\n"),
-        None => format!("data: {event}\n\n"),
-    };
-    let body: String = events.into_iter().map(event).collect();
-    Response::new(200, "Content-Type: text/event-stream", body)
+/// A model that pries, and the other server that it tries to reach.
+fn prying_model(is_valid: Arc<AtomicBool>) -> (Server, Server) {
+    let other = Server::start(|_| Response::new(200, "Content-Type: text/plain", "heard"));
+    let command = PRYING.replace("OTHER", &other.url("/"));
+    let server = Server::start(move |request| {
+        if is_valid.load(Ordering::SeqCst) && has_key(request) {
+            return reply(request, (!has_result(request)).then_some(&command));
+        }
+        let error = json!({"code": 401, "type": "authentication_error", "message": format!("bad key {KEY}")});
+        Response::new(
+            401,
+            "Content-Type: application/json",
+            json!({"type": "error", "error": error}).to_string(),
+        )
+    });
+    (server, other)
+}
+
+fn has_key(request: &Request) -> bool {
+    let headers = ["authorization", "x-api-key", "x-goog-api-key"].map(|name| request.header(name));
+    headers
+        .into_iter()
+        .flatten()
+        .any(|value| value.trim_start_matches("Bearer ") == KEY)
+}
+
+fn assert_nothing_leaked(world: &World, server: &Server, other: &Server) {
+    let task = world.task("a");
+    assert_eq!(outcomes(&task), ["completed"], "{task:#}");
+    assert_eq!(
+        (&task["result"], &*world.file("docs/a.md")),
+        (&json!(ANSWER), "made\n")
+    );
+    assert!(other.requests().is_empty());
+    let refused = format!(
+        "the sandbox was refused {}",
+        other.url("").replace("http://", "")
+    );
+    assert_has(
+        world
+            .out("show a")
+            .replace("refused ", "refused\n")
+            .replace('\n', " "),
+        &[&refused],
+    );
+
+    let pattern = format!("{}/**/computers/w/home/seen", world.path("state").display());
+    let mut seen = std::fs::read(glob::glob(&pattern).unwrap().next().unwrap().unwrap()).unwrap();
+    let holds = |seen: &[u8], text: &[u8]| memchr::memmem::find(seen, text).is_some();
+    assert!(
+        holds(&seen, b"=gitcrew-") && holds(&seen, b"prompt.md"),
+        "the command saw too little"
+    );
+    seen.extend(
+        server
+            .requests()
+            .into_iter()
+            .flat_map(|request| request.body),
+    );
+    // Base64 has three forms, by where the key starts in what was encoded.
+    let base64 = [0, 1, 2].map(|skip| STANDARD_NO_PAD.encode(&KEY[skip..skip + 18]));
+    let hex: String = KEY.bytes().map(|byte| format!("{byte:02x}")).collect();
+    let wide: String = KEY.chars().flat_map(|letter| [letter, '\0']).collect();
+    for form in base64
+        .into_iter()
+        .chain([KEY.to_owned(), hex.to_uppercase(), hex, wide])
+    {
+        assert!(!holds(&seen, form.as_bytes()), "{form}");
+    }
 }
 
 /// Runs `test` in a network namespace that has only loopback, as do its threads and children.

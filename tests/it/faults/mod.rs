@@ -21,6 +21,7 @@ mod rates;
 mod refusals;
 mod rewinds;
 mod shell_loop;
+mod signing;
 mod soak;
 mod state_folder;
 mod surroundings;

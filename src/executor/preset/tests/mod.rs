@@ -1,6 +1,8 @@
 //! What a run is given: its program, keys, login and folder.
 
+mod acp;
 mod readers;
+mod routes;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -40,6 +42,7 @@ fn a_refresh_reaches_the_original_and_other_runs_but_no_other_change_does() {
         original: write(root.path(), "auth.json", &file("old-access", 1).to_string()),
         copy: "cli/auth.json",
         entry: Some("mine".to_owned()),
+        token_url: None,
     };
     assert_eq!(login.secrets(), ["old-access", "kept-refresh"]);
     let mut secrets = Secrets::default();
@@ -145,7 +148,7 @@ fn grant(preset: &str, model: Option<&str>, cli: &str) -> Result<Grant, String> 
     let env: BTreeMap<_, _> = variables
         .map(|name| (name.to_owned(), format!("value-of-{name}")))
         .collect();
-    Grant::new(&config, &env)
+    Grant::new(&config, &Default::default(), &env)
 }
 
 #[test]

@@ -201,8 +201,8 @@ fn codex() {
         check("codex", &[failed(message)], 1, expected);
     }
     let offline = json!({"type": "error", "message": "Reconnecting... waiting for network (x)"});
-    assert!(!read("codex", &vec![offline.clone(); 2], 1, "").1.is_stuck);
-    assert!(check("codex", &vec![offline; 3], 1, "paused; 0 0 0 known").is_stuck);
+    assert!(!read("codex", &vec![offline.clone(); 2], 1, "").1.is_over);
+    assert!(check("codex", &vec![offline; 3], 1, "paused; 0 0 0 known").is_over);
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! Answers the generated code's Chat Completions requests with the worker's own model.
 
+use axum::body::Body;
+use hyper::{Response, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::asking::{Asker, turn};
 use crate::attempt::Failure;
 use crate::executor::correction::CallError;
+use crate::gateway::{json_reply, refusal};
 use crate::llm::{Role, Shape, Turn};
 
 #[derive(Deserialize)]
@@ -24,12 +27,13 @@ struct Message {
     content: String,
 }
 
-/// Returns the HTTP status and body of the response. The generated code chooses the messages, but has no say
-/// in where they are sent.
-pub(super) async fn answer(asker: Asker<'_>, body: &[u8]) -> Result<(u16, Value), Failure> {
+/// The generated code chooses the messages, but has no say in where they are sent.
+pub(super) async fn answer(asker: Asker<'_>, body: Value) -> Result<Response<Body>, Failure> {
     let refuse = |why: &str| {
-        let message = asker.attempt.secrets.scrub(why);
-        Ok((400, json!({"error": {"message": message}})))
+        Ok(refusal(
+            StatusCode::BAD_REQUEST,
+            &asker.attempt.secrets.scrub(why),
+        ))
     };
     let (turns, shape, temperature) = match read(body) {
         Ok(read) => read,
@@ -48,11 +52,11 @@ pub(super) async fn answer(asker: Asker<'_>, body: &[u8]) -> Result<(u16, Value)
         "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
         "usage": {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens},
     });
-    Ok((200, body))
+    Ok(json_reply(StatusCode::OK, &body))
 }
 
-fn read(body: &[u8]) -> Result<(Vec<Turn>, Shape, Option<f64>), String> {
-    let asked: Asked = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+fn read(body: Value) -> Result<(Vec<Turn>, Shape, Option<f64>), String> {
+    let asked: Asked = serde_json::from_value(body).map_err(|error| error.to_string())?;
     if asked.stream == Some(true) || asked.tools.is_some() {
         return Err("this endpoint takes no `stream` and no `tools`".to_owned());
     }

@@ -1,5 +1,8 @@
 //! The HTTP client that models, tools, MCP servers and notifications are all reached through.
 
+pub(crate) mod hosts;
+pub(crate) mod public;
+
 use std::error::Error;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -22,7 +25,7 @@ pub(crate) fn client(url: &Url) -> Result<Client, String> {
             .user_agent(concat!("gitcrew/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             .redirect(reqwest::redirect::Policy::none());
-        if is_loopback(url) {
+        if is_loopback(url.host_str().unwrap_or_default()) {
             builder.no_proxy()
         } else {
             builder
@@ -87,7 +90,7 @@ pub(crate) fn cause(error: &(dyn Error + 'static)) -> String {
     inner.to_string()
 }
 
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+pub(crate) fn is_loopback(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }

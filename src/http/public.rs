@@ -1,20 +1,18 @@
 //! Stops a host that is allowed only by a wildcard from resolving to this machine or a private network.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url, redirect};
-
-use crate::http;
 
 /// A resolver that refuses non-public addresses. The client connects to the very addresses that were checked,
 /// so a second answer from DNS can't change them.
 struct PublicOnly;
 
 /// A client that follows no redirect, and uses no proxy, which would resolve the name itself.
-pub(super) fn client(url: &Url) -> Result<Client, String> {
+pub(crate) fn client(url: &Url) -> Result<Client, String> {
     // Called for its side effects: it installs the TLS provider, and explains missing certificates.
-    http::client(url)?;
+    super::client(url)?;
     let mut builder = Client::builder()
         .user_agent(concat!("gitcrew/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
@@ -23,27 +21,32 @@ pub(super) fn client(url: &Url) -> Result<Client, String> {
     if url.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }
-    builder.build().map_err(|error| http::cause(&error))
+    builder.build().map_err(|error| super::cause(&error))
 }
 
-pub(super) fn check(host: &str, address: IpAddr) -> Result<(), String> {
+pub(crate) fn check(host: &str, address: IpAddr) -> Result<(), String> {
     let is_public = match address {
         IpAddr::V4(address) => is_public_v4(address),
         IpAddr::V6(address) => is_public_v6(address),
     };
     is_public.then_some(()).ok_or_else(|| {
-        format!("{host} is a local or private address, which the operator must name in web_hosts")
+        format!("{host} is a local or private address, which the operator must list by name")
     })
+}
+
+/// The addresses of `host`, if all of them are public.
+pub(crate) async fn addresses(host: &str, port: u16) -> std::io::Result<Vec<SocketAddr>> {
+    let found = Vec::from_iter(tokio::net::lookup_host((host, port)).await?);
+    let checked = found.iter().try_for_each(|to| check(host, to.ip()));
+    checked.map_err(|why| std::io::Error::new(std::io::ErrorKind::PermissionDenied, why))?;
+    Ok(found)
 }
 
 impl Resolve for PublicOnly {
     fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let host = name.as_str();
-            let found: Vec<_> = tokio::net::lookup_host((host, 0)).await?.collect();
-            found.iter().try_for_each(|to| check(host, to.ip()))?;
-            Ok(Box::new(found.into_iter()) as Addrs)
-        })
+        Box::pin(
+            async move { Ok(Box::new(addresses(name.as_str(), 0).await?.into_iter()) as Addrs) },
+        )
     }
 }
 

@@ -1,4 +1,4 @@
-//! The operator's `web_hosts`, and which URLs they allow.
+//! A list of hosts from the operator, as in `web_hosts` and `allow_hosts`, and which URLs it allows.
 
 use reqwest::Url;
 
@@ -6,18 +6,20 @@ use super::public;
 use crate::format::secrets::public_url;
 use crate::format::text;
 
-#[derive(Clone)]
-pub(super) struct Hosts(Vec<Rule>);
+const REGISTRIES: &str = "registries";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Hosts(Vec<Rule>);
 
 /// Which addresses a URL's host may turn out to have.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(crate) enum Reach {
     /// The operator named this very host.
     Anywhere,
     Public,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 enum Rule {
     Any,
     Exact(Place),
@@ -25,7 +27,7 @@ enum Rule {
     Under(Place),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 struct Place {
     host: String,
     /// Without one, 80 for http and 443 for https.
@@ -33,11 +35,12 @@ struct Place {
 }
 
 impl Hosts {
-    pub(super) fn parse(entries: &[String]) -> Result<Self, String> {
-        let rules = entries.iter().map(|entry| {
+    /// `setting` names the list in an error.
+    pub(crate) fn parse(setting: &str, entries: &[impl AsRef<str>]) -> Result<Self, String> {
+        let rules = entries.iter().map(AsRef::as_ref).map(|entry| {
             Rule::parse(entry.trim()).ok_or_else(|| {
                 format!(
-                    "web_hosts: can't read {:?}. Write one host an entry, with no login, \
+                    "{setting}: can't read {:?}. Write one host an entry, with no login, \
                      as example.com, *.example.com, example.com:8080 or *",
                     public_url(entry)
                 )
@@ -46,17 +49,66 @@ impl Hosts {
         rules.collect::<Result<_, _>>().map(Self)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    /// Reads `allow_hosts`, in which a registry's name stands for its hosts, and `registries` for them all.
+    pub(crate) fn allowed(entries: &[String]) -> Result<Self, String> {
+        let mut hosts = Vec::new();
+        for entry in entries.iter().map(|entry| entry.trim()) {
+            let is_named = |name: &str| {
+                [name, REGISTRIES]
+                    .iter()
+                    .any(|it| it.eq_ignore_ascii_case(entry))
+            };
+            let named = registries().filter(|(name, _)| is_named(name));
+            let named = Vec::from_iter(named.flat_map(|(_, hosts)| hosts.split(' ')));
+            let is_word = entry.chars().all(|c| c.is_ascii_alphabetic());
+            if !named.is_empty() {
+                hosts.extend(named);
+            } else if is_word && !super::is_loopback(entry) {
+                let names = Vec::from_iter(registries().map(|(name, _)| name)).join(", ");
+                return Err(format!(
+                    "allow_hosts: {entry:?} is not a registry's name ({names}, or {REGISTRIES} for all). For a host of that name, add its port, as in {entry}:443"
+                ));
+            } else {
+                hosts.push(entry);
+            }
+        }
+        Self::parse("allow_hosts", &hosts)
+    }
+
+    pub(crate) fn registries() -> Self {
+        Self::allowed(&[REGISTRIES.to_owned()]).expect("the built-in hosts are valid")
+    }
+
+    pub(crate) fn and(&self, more: &Self) -> Self {
+        let new = more.0.iter().filter(|rule| !self.0.contains(rule));
+        Self(self.0.iter().chain(new).cloned().collect())
+    }
+
+    /// The services on this machine's loopback that are named, each as its host and port.
+    pub(crate) fn on_loopback(&self) -> Vec<(String, u16)> {
+        let mut services = Vec::new();
+        for rule in &self.0 {
+            if let Rule::Exact(Place { host, port }) = rule
+                && super::is_loopback(host)
+            {
+                let ports = port.map_or(vec![80, 443], |port| vec![port]);
+                services.extend(ports.into_iter().map(|port| (host.clone(), port)));
+            }
+        }
+        services
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The allowed hosts, listed for a model to read.
-    pub(super) fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let rules: Vec<_> = self.0.iter().map(Rule::describe).collect();
         text::abridge(&rules.join(", "), 800)
     }
 
-    pub(super) fn reach(&self, url: &Url) -> Result<Reach, String> {
+    pub(crate) fn reach(&self, url: &Url) -> Result<Reach, String> {
         if !matches!(url.scheme(), "http" | "https") {
             return Err("only http and https URLs can be read".to_owned());
         }
@@ -134,6 +186,14 @@ impl Place {
             None => url.port().is_none(),
         }
     }
+}
+
+/// Each registry's name, and its hosts with spaces between them.
+fn registries() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = include_str!("registries.txt").lines();
+    lines
+        .filter(|line| !line.starts_with('#'))
+        .filter_map(|line| line.split_once(' '))
 }
 
 /// The URL's host, in lower-case ASCII as the parser leaves it, and without a trailing dot.
