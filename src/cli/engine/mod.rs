@@ -32,7 +32,7 @@ pub(super) struct EngineArgs {
     /// Give the model tools: all that are set up, or those named, as in files,shell
     #[arg(long, value_name = "NAMES", num_args = 0..=1, default_missing_value = config::DEFAULT_TOOLS, action = clap::ArgAction::Append)]
     pub(super) tools: Vec<String>,
-    /// A coding agent: claude, codex, gemini, opencode or aider. --model then names its model
+    /// A coding agent: claude, codex, gemini, opencode, aider or acp. --model then names its model
     #[arg(long, value_name = "CLI", conflicts_with_all = ["base_url", "key_env", "china", "max_tokens", "api", "tools"])]
     pub(super) preset: Option<String>,
     /// The model's API: chat, responses or messages [default: the provider's usual one, or chat]

@@ -51,7 +51,7 @@ fn each_reaches_only_its_own_hosts_and_a_refused_one_is_named() {
         "gitcrew: the sandbox was refused",
         &for_none,
     ];
-    assert_has(shop.out("show a"), &notices);
+    assert_has(shop.out("show a --transcript"), &notices);
 
     shop.write("doctor.toml", settings);
     let found = shop.out("doctor --exec true --config doctor.toml");

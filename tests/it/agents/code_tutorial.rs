@@ -133,6 +133,11 @@ fn shop(repo_settings: &str) -> (Shop, Gitea) {
     );
 
     let index = pip_variables(|name, value| format!("{name} = {value:?}\n"));
+    // The gateway takes the worker's proxy, and must be told of any index but the usual one.
+    let proxies = ["HTTPS_PROXY", "https_proxy"]
+        .map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+    world.env.extend(proxies.into_iter().flatten());
+    let hosts = Vec::from_iter(std::env::var("PIP_INDEX_URL"));
     let settings = swap(
         &block("docs/code.md#a-night-of-work", "toml"),
         "[checks]",
@@ -141,7 +146,7 @@ fn shop(repo_settings: &str) -> (Shop, Gitea) {
     world.write(
         "dev/worker.toml",
         format!(
-            "{settings}[repos.words]\nurl = '{}'\n[computer.env]\n{index}",
+            "{settings}[repos.words]\nurl = '{}'\n[computer]\nallow_hosts = {hosts:?}\n[computer.env]\n{index}",
             gitea.address("words")
         ),
     );

@@ -204,17 +204,9 @@ fn assert_nothing_leaked(world: &World, server: &Server, other: &Server) {
         (&json!(ANSWER), "made\n")
     );
     assert!(other.requests().is_empty());
-    let refused = format!(
-        "the sandbox was refused {}",
-        other.url("").replace("http://", "")
-    );
-    assert_has(
-        world
-            .out("show a")
-            .replace("refused ", "refused\n")
-            .replace('\n', " "),
-        &[&refused],
-    );
+    let refused = other.url("").replace("http://", "");
+    let refused = regex::Regex::new(&format!("the sandbox was refused .*{refused}")).unwrap();
+    assert!(refused.is_match(&world.out("show a --transcript")));
 
     let pattern = format!("{}/**/computers/w/home/seen", world.path("state").display());
     let mut seen = std::fs::read(glob::glob(&pattern).unwrap().next().unwrap().unwrap()).unwrap();
