@@ -33,7 +33,8 @@ pub(crate) struct Call<'a> {
     listing: Option<&'a Listing>,
     /// The operator's price, or else the queue's.
     price: Option<Price>,
-    /// Set if `listing` is another model's. The call is then estimated at this many times its cost there.
+    /// Set if `listing` is another model's, or a slower service's. The call is then estimated at this many times
+    /// its cost there.
     pub(crate) margin: Option<u64>,
     prompt_bytes: usize,
     /// Calls that were billed, but came with a token count missing.

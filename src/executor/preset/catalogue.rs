@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::grant::Grant;
 use super::report::Reader;
 use super::route::{Route, Unrouted};
@@ -87,6 +89,8 @@ pub(super) struct Gate<'a> {
     pub(super) url: String,
     pub(super) token: &'a str,
     pub(super) provider_tools: bool,
+    /// The operator's settings, if they are a JSON object.
+    pub(super) settings: Option<Value>,
 }
 
 #[derive(Default)]
@@ -95,6 +99,8 @@ pub(super) struct Invocation {
     pub(super) env: Vec<(String, String)>,
     /// The content of the program's settings file, unless the operator supplies one.
     pub(super) settings: String,
+    /// Whether `settings` is the operator's, amended.
+    pub(super) has_their_settings: bool,
     /// Placeholders to fill in the operator's `args` and `env`.
     pub(super) fills: Vec<(&'static str, String)>,
 }

@@ -125,7 +125,9 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
         .extend(cap.map(|dollars| format!("--max-budget-usd={dollars}")));
     run.set("CLAUDE_CONFIG_DIR", occasion.path(""));
     run.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-    run.settings = "{}".to_owned();
+    // Otherwise it asks its maker about each host before it reads a page there, which a sandbox can't.
+    run.settings =
+        serde_json::json!({"skipWebFetchPreflight": occasion.gate.is_some()}).to_string();
     run
 }
 

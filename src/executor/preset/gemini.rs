@@ -97,6 +97,9 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
     // comes with a base URL.
     let login = if let Some(gate) = &occasion.gate {
         run.set("GOOGLE_GEMINI_BASE_URL", &gate.url);
+        if let Some(theirs) = &gate.settings {
+            (settings, run.has_their_settings) = (theirs.clone(), true);
+        }
         Some("gemini-api-key")
     } else if (occasion.has_variable)("GOOGLE_GENAI_USE_VERTEXAI") {
         None
@@ -106,7 +109,12 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
         occasion.has_login.then_some("oauth-personal")
     };
     if let Some(login) = login {
-        settings["security"] = json!({"auth": {"selectedType": login}});
+        let mut security = settings["security"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        security.insert("auth".to_owned(), json!({"selectedType": login}));
+        settings["security"] = security.into();
     }
     run.settings = settings.to_string();
     run
@@ -177,7 +185,7 @@ impl Reader for Events {
         report.say(Kind::Said, &self.said);
         let Some(result) = self.result.take() else {
             // Gemini CLI's own advice names the run's copy of the settings, which is deleted with the run.
-            let why = "it has no login that works: run `gemini` to log in, or set GEMINI_API_KEY";
+            let why = "it has no login that works: set GEMINI_API_KEY";
             if ["IneligibleTierError", "UNSUPPORTED_CLIENT"]
                 .iter()
                 .any(|it| exit.stderr.contains(it))

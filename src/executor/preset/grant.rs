@@ -41,6 +41,8 @@ pub(super) struct Grant {
     /// The variables that the gateway stands in for.
     pub(super) routed: Vec<String>,
     pub(super) is_sandboxed: bool,
+    /// A path under `mounts` or `read_only` that holds the login file.
+    pub(super) shown_login: Option<PathBuf>,
     /// Whether the program can reach any host by itself.
     pub(super) has_hosts: bool,
     /// Whether the operator lets the program hold real secrets.
@@ -130,6 +132,16 @@ impl Grant {
                     .cloned(),
             })
         });
+        let shown = cli.mounts.iter().chain(&computer.read_only);
+        let shown_login = shown
+            .filter_map(|path| full("", path, home).ok())
+            .find(|path| {
+                let file = login
+                    .as_ref()
+                    .and_then(|login| login.original.canonicalize().ok());
+                file.zip(path.canonicalize().ok())
+                    .is_some_and(|(file, path)| file.starts_with(path))
+            });
         let program = match cli.program.as_deref().unwrap_or(preset.name) {
             path if path.contains('/') => full("program", path.as_ref(), home)?,
             name => name.into(),
@@ -158,6 +170,7 @@ impl Grant {
             base_url: config.base_url.clone(),
             key_env: config.key_env.clone(),
             routed,
+            shown_login,
             is_sandboxed: computer.kind != Kind::Folder,
             has_hosts: computer.network || !computer.allow_hosts.is_empty(),
             lends: cli.lend_secrets || computer.kind == Kind::Folder,

@@ -62,6 +62,12 @@ impl Grant {
 
     /// Names a setting that would show the program a secret although it is on `route`.
     fn secret_inside(&self, route: &Route) -> Option<String> {
+        if let Some(path) = &self.shown_login {
+            return Some(format!(
+                "{}, which is under `mounts` or `read_only`,",
+                path.display()
+            ));
+        }
         let holds_one = |text: &str| {
             let has_key = matches!(&route.credential, Credential::Key(key) if key.len() >= 8 && text.contains(key));
             has_key || spells_secret(text)

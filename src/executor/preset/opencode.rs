@@ -1,7 +1,6 @@
 //! opencode: its command line, and its JSON events.
 
 use jiff::Timestamp;
-use regex::Regex;
 use serde_json::{Value, json};
 
 use super::catalogue::{Invocation, Keys, LoginFile, Occasion, Preset};
@@ -34,7 +33,7 @@ const NO_MODEL: &str = "ProviderModelNotFoundError";
 
 fn route(grant: &Grant) -> Result<Route, Unrouted> {
     let name = grant.provider.as_deref().unwrap_or_default();
-    let settings = settings(&grant.settings_text())?;
+    let settings = grant.settings_json()?;
     let provider = &settings["provider"][name];
     let given = |value: &Value| {
         let written = value.as_str()?;
@@ -60,23 +59,6 @@ fn route(grant: &Grant) -> Result<Route, Unrouted> {
         }),
         routed => routed,
     }
-}
-
-/// opencode's settings are JSON that may have comments and trailing commas.
-fn settings(written: &str) -> Result<Value, Unrouted> {
-    let mut json = written.to_owned();
-    for pattern in [r"//.*|/\*(?s:.*?)\*/", r",\s*([\]}])"] {
-        let beside_strings = Regex::new(&format!(r#"("(?:[^"\\]|\\.)*")|{pattern}"#));
-        json = beside_strings
-            .expect("the pattern is valid")
-            .replace_all(&json, "$1$2")
-            .into_owned();
-    }
-    if json.trim().is_empty() {
-        return Ok(Value::Null);
-    }
-    let invalid = |error| Unrouted::Invalid(format!("`settings` under [cli] isn't JSON: {error}"));
-    serde_json::from_str(&json).map_err(invalid)
 }
 
 fn invoke(occasion: &Occasion<'_>) -> Invocation {

@@ -1,6 +1,8 @@
 //! Where the gateway sends a coding agent's calls, and with which key or login.
 
+use regex::Regex;
 use reqwest::Url;
+use serde_json::Value;
 
 use super::grant::Grant;
 use super::upstream::Issuer;
@@ -97,6 +99,24 @@ impl Grant {
             .or_else(|| names.find_map(|name| Some((name, self.env.get(name)?.as_str()))));
         let parsed = found.map(|(source, url)| http::parse_url(url, source));
         parsed.transpose().map_err(Unrouted::Invalid)
+    }
+
+    /// The operator's settings for a program that takes JSON, which may have comments and trailing commas.
+    pub(super) fn settings_json(&self) -> Result<Value, Unrouted> {
+        let mut json = self.settings_text();
+        for pattern in [r"//.*|/\*(?s:.*?)\*/", r",\s*([\]}])"] {
+            let beside_strings = Regex::new(&format!(r#"("(?:[^"\\]|\\.)*")|{pattern}"#));
+            json = beside_strings
+                .expect("the pattern is valid")
+                .replace_all(&json, "$1$2")
+                .into_owned();
+        }
+        if json.trim().is_empty() {
+            return Ok(Value::Null);
+        }
+        let invalid =
+            |error| Unrouted::Invalid(format!("`settings` under [cli] isn't JSON: {error}"));
+        serde_json::from_str(&json).map_err(invalid)
     }
 
     /// The route to the provider in `PROVIDER/MODEL`. The program's settings may give its address and key.

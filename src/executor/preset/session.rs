@@ -114,6 +114,7 @@ impl<'a> Session<'a> {
             ),
             token: &door.api.token,
             provider_tools: grant.provider_tools,
+            settings: grant.settings_json().ok().filter(|it| it.is_object()),
         });
         let token = gate
             .as_ref()
@@ -130,7 +131,10 @@ impl<'a> Session<'a> {
             has_login: self.loan.as_ref().is_some_and(Loan::is_lent),
             has_variable: &|name| grant.env.contains_key(name),
         });
-        let settings = grant.settings.as_deref();
+        let settings = grant
+            .settings
+            .as_deref()
+            .filter(|_| !invocation.has_their_settings);
         let settings = settings.unwrap_or(invocation.settings.as_bytes());
         (self.own.write(preset.settings, settings))
             .and_then(|()| self.own.write(PROMPT, request.prompt.as_bytes()))

@@ -57,7 +57,8 @@ impl Run {
     }
 
     fn send(&self, path: &str, model: &str) -> TcpStream {
-        let body = json!({"model": model}).to_string();
+        let (model, speed) = model.split_once(' ').unwrap_or((model, "standard"));
+        let body = json!({"model": model, "speed": speed}).to_string();
         let mut stream = TcpStream::connect(&self.address).unwrap();
         let (token, length) = (&self.token, body.len());
         write!(stream, "POST {path} HTTP/1.1\r\nx-api-key: {token}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}").unwrap();
@@ -121,6 +122,27 @@ fn calls_are_counted_by_the_gateway_so_a_crash_leaves_the_usage_known() {
     assert_eq!(outcomes(&task), ["failed"]);
     let used = json!({"input_tokens": 100_000, "output_tokens": 10_000, "usd": 0.45, "priced_tokens": 110_000});
     assert_eq!(task["usage"], used);
+}
+
+#[test]
+fn a_price_that_is_not_listed_is_estimated_from_one_that_is() {
+    let server = provider();
+    let run = Run::start(&server.url(""), json!({"usd": 5}));
+    // No such version was made, so it counts as 4.6, which costs the same as 4.5.
+    run.ask("/v1/messages", "claude-sonnet-4-9");
+    run.ask("/v1/messages", "claude-sonnet-4-5 fast");
+    let used = run.end(&ANSWER.replace("0.001", "3"))["usage"].clone();
+    assert_eq!(
+        (&used["usd"], &used["estimated_usd"]),
+        (&Value::Null, &json!(3.15))
+    );
+
+    let run = Run::start(&server.url(""), json!({"usd": 5}));
+    run.ask("/v1/messages", "claude-sonnet-4-9");
+    assert_eq!(
+        run.end(&ANSWER.replace("0.001", "0.6"))["usage"]["estimated_usd"],
+        0.6
+    );
 }
 
 #[test]

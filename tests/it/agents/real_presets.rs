@@ -44,7 +44,7 @@ fn opencode() {
 #[test]
 #[ignore = "needs root, bubblewrap, curl, iproute2 and Gemini CLI"]
 fn gemini() {
-    let config = "preset = 'gemini'\nmodel = 'gemini-2.5-pro'\n[cli]";
+    let config = "preset = 'gemini'\nmodel = 'gemini-2.5-pro'\n[cli]\nsettings = '~/settings.json'";
     let usage = pauses_and_then_works(config, ["GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"], "");
     // $1.25 and $10 for a million tokens.
     assert_eq!(usage["priced_tokens"], 240);
@@ -165,6 +165,9 @@ fn with_task(mut world: World) -> World {
     ];
     (world.env).extend(variables.map(|(name, value)| (name.to_owned(), value)));
     world.write("home/secret", KEY);
+    // An operator's own settings for Gemini CLI, which name a kind of login that the gateway doesn't use.
+    let settings = json!({"privacy": {"usageStatisticsEnabled": false}, "security": {"auth": {"selectedType": "oauth-personal"}}});
+    world.write("home/settings.json", settings.to_string());
     world.run(&["init"]).ok();
     world.add(json!([{"id": "a", "input": "Write.", "outputs": "docs/a.md", "max_retries": 0}]));
     world

@@ -191,6 +191,13 @@ fn no_secret_is_lent_until_the_operator_says_so() {
             "6789 [GH_TOKEN]",
         ),
         (
+            "preset = 'claude'\ncli.mounts = ['~/.claude']",
+            key,
+            (".claude/.credentials.json", "{}"),
+            "/.claude, which is under `mounts`",
+            "6789 []",
+        ),
+        (
             "preset = 'claude'\ncli.settings = '~/s'",
             key,
             ("s", inline),

@@ -60,6 +60,7 @@ struct Allowed {
     /// `None` for a request that is free.
     wire: Option<Wire>,
     model: String,
+    surcharge: Option<u64>,
 }
 
 impl<'a> Upstream<'a> {
@@ -140,6 +141,7 @@ impl<'a> Upstream<'a> {
         Ok(Allowed {
             model: model.unwrap_or_default().to_owned(),
             wire: endpoint.wire,
+            surcharge: pricing::surcharge(&body),
             onward: Onward {
                 url: endpoint.url,
                 headers: allowed::headers(head.headers),
@@ -159,6 +161,7 @@ impl<'a> Upstream<'a> {
             onward,
             wire,
             model,
+            surcharge,
         } = allowed;
         let (payer, bytes) = (
             self.payer.as_mut().filter(|_| wire.is_some()),
@@ -177,7 +180,7 @@ impl<'a> Upstream<'a> {
         };
         let mut count = wire.map(|wire| Count {
             heard: Overheard::new(wire),
-            call: payer.map(|payer| payer.call(self.grant, self.route, &model, bytes)),
+            call: payer.map(|payer| payer.call(self.grant, self.route, (&model, surcharge), bytes)),
             is_whole: false,
         });
         let sent = tokio::select! {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use crate::attempt::Attempt;
 use crate::executor::meter::Call;
 use crate::executor::preset::grant::Grant;
@@ -39,12 +41,12 @@ impl<'a> Payer<'a> {
         }
     }
 
-    /// Starts to count a call of `model`.
+    /// Starts to count a call of `model`, with its [`surcharge`].
     pub(super) fn call(
         &mut self,
         grant: &Grant,
         route: &Route,
-        model: &str,
+        (model, surcharge): (&str, Option<u64>),
         prompt_bytes: usize,
     ) -> Call<'_> {
         let model = text::head(model, 200);
@@ -62,7 +64,11 @@ impl<'a> Payer<'a> {
             rate.listing.as_ref(),
             prompt_bytes,
         );
-        call.margin = rate.margin;
+        call.margin = rate
+            .margin
+            .into_iter()
+            .chain(surcharge)
+            .reduce(|a, b| a * b);
         call
     }
 
@@ -111,5 +117,14 @@ impl<'a> Payer<'a> {
             listing: Some(earlier),
             margin: Some(margin),
         }
+    }
+}
+
+/// The most times its listed price that a request costs, if it asks to be served faster.
+pub(super) fn surcharge(request: &Value) -> Option<u64> {
+    match (request["speed"].as_str(), request["service_tier"].as_str()) {
+        (Some("fast"), _) => Some(6),
+        (_, Some("priority" | "fast")) => Some(3),
+        _ => None,
     }
 }
