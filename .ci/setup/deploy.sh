@@ -12,7 +12,7 @@ deploy_setup() {
     export GITCREW_DEPLOY_BIN=$prefix/bin
     cmp -s .ci/setup/deploy.sh "$prefix/installed" && return
     rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge actionlint docker-compose || return
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge actionlint docker-compose prometheus || return
     # Both wheels hold all that they need, Kubernetes' schemas too.
     python3 -m venv --without-pip "$prefix/venv" || return
     "$VENV/bin/pip" --python "$prefix/venv/bin/python" install --quiet --disable-pip-version-check --no-compile \

@@ -21,6 +21,23 @@ pub(crate) trait ShardSource: Send + Sync {
     fn files(&self) -> Option<Vec<(String, BlobId)>>;
 
     fn read(&self, blobs: Vec<BlobId>) -> Option<Vec<Arc<[u8]>>>;
+
+    /// The tags that were last [kept](Self::keep_tags) for this folder, and whether they are of this version of it.
+    fn kept_tags(&self) -> Option<(Vec<Tag>, bool)> {
+        None
+    }
+
+    /// Saves a later process from reading the shard's files to find a group's. It may do nothing.
+    fn keep_tags(&self, _tags: &[Tag]) {}
+}
+
+/// Says which group the task in one sealed file is in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tag {
+    /// The start of the file's blob id.
+    pub(crate) blob: u64,
+    /// An even hash of the group's name, plus one if the task is a [member](Task::member_of). Zero for no group.
+    pub(crate) group: u64,
 }
 
 /// A shard as a commit left it.
@@ -47,6 +64,8 @@ pub(crate) struct Shard {
     source: Box<dyn ShardSource>,
     /// Sorted by stem.
     slots: OnceLock<Vec<Slot>>,
+    /// One for each slot.
+    tags: OnceLock<Vec<Tag>>,
 }
 
 struct Slot {
@@ -103,6 +122,16 @@ fn first_mark(stem: &str) -> u64 {
         * 4
 }
 
+fn group_hash(group: &str) -> u64 {
+    start_of(&sha1::Sha1::digest(group)) & !1
+}
+
+fn start_of(hash: &[u8]) -> u64 {
+    hash[..8]
+        .iter()
+        .fold(0, |start, byte| start << 8 | u64::from(*byte))
+}
+
 fn state(mark: &u64) -> State {
     State::FINISHED[(mark % 4) as usize]
 }
@@ -113,6 +142,7 @@ impl Shard {
             census,
             source: Box::new(source),
             slots: OnceLock::new(),
+            tags: OnceLock::new(),
         })
     }
 
@@ -141,39 +171,90 @@ impl Shard {
         self.load(self.slots().iter().filter(is_wanted).collect())
     }
 
-    /// Every sealed task, read afresh and not kept, with whether its stem has other generations.
-    pub(crate) fn scan(&self) -> impl Iterator<Item = (Task, bool)> {
-        let slots = self.slots();
-        let contents = self
-            .source
-            .read(slots.iter().map(|slot| slot.blob).collect());
-        let read = slots.iter().zip(contents.into_iter().flatten());
-        read.filter_map(|(slot, bytes)| {
+    /// Every generation of the tasks of `group` that are in one of `states`.
+    pub(crate) fn tasks_of(&self, group: &str, states: &[State]) -> Vec<&Arc<Task>> {
+        let is_wanted =
+            |slot: &&Slot| Label::of(&slot.file).is_some_and(|label| states.contains(&label.state));
+        self.load(
+            self.in_group(group)
+                .map(|(slot, _)| slot)
+                .filter(is_wanted)
+                .collect(),
+        )
+    }
+
+    /// The sealed tasks of `group`, or all, read afresh and not kept. Each comes with whether its stem has other
+    /// generations.
+    pub(crate) fn scan(&self, group: Option<&str>) -> impl Iterator<Item = (Task, bool)> + use<'_> {
+        let slots = match group {
+            Some(group) => Vec::from_iter(self.in_group(group).map(|(slot, _)| slot)),
+            None => Vec::from_iter(self.slots()),
+        };
+        let contents = self.read(&slots).into_iter().flatten();
+        slots.into_iter().zip(contents).filter_map(|(slot, bytes)| {
             let has_others = self.with_stem(slot.stem()).nth(1).is_some();
             Some((Task::parse(&slot.file, &bytes).ok()?, has_others))
         })
     }
 
-    /// Each sealed file whose task is a [member of a group](Task::member_of), with its state and that
-    /// group. Only the files that `known` lacks are read, and they are added to it.
-    pub(crate) fn groups(
-        &self,
-        known: &mut HashMap<BlobId, Option<Arc<str>>>,
-    ) -> Vec<(&str, State, Arc<str>)> {
-        let slots = self.slots();
-        let new = Vec::from_iter(slots.iter().filter(|slot| !known.contains_key(&slot.blob)));
-        if !new.is_empty() {
-            let contents = self.source.read(new.iter().map(|slot| slot.blob).collect());
-            for (slot, bytes) in new.into_iter().zip(contents.into_iter().flatten()) {
-                let task = Task::parse(&slot.file, &bytes).ok();
-                known.insert(slot.blob, task.and_then(|it| it.member_of().map(Arc::from)));
+    /// Each sealed file whose task is a [member](Task::member_of) of `group`, with its state.
+    pub(crate) fn members(&self, group: &str) -> impl Iterator<Item = (&str, State)> + use<'_> {
+        let members = self.in_group(group).filter(|(_, is_member)| *is_member);
+        members.filter_map(|(slot, _)| Some((slot.file.as_str(), Label::of(&slot.file)?.state)))
+    }
+
+    /// The shard is opened only if it has a task of `group`. Each slot comes with whether its task is a member.
+    fn in_group(&self, group: &str) -> impl Iterator<Item = (&Slot, bool)> + use<'_> {
+        let hash = group_hash(group);
+        let tags = self
+            .tags()
+            .iter()
+            .enumerate()
+            .filter(move |(_, tag)| tag.group & !1 == hash);
+        tags.filter_map(|(at, tag)| Some((self.slots().get(at)?, tag.group & 1 == 1)))
+    }
+
+    /// Only the files that no earlier version of the shard had are read.
+    fn tags(&self) -> &[Tag] {
+        self.tags.get_or_init(|| {
+            let (kept, is_current) = self.source.kept_tags().unwrap_or_default();
+            if is_current && kept.len() == self.census.files {
+                return kept;
             }
+            let mut groups =
+                HashMap::<_, _>::from_iter(kept.iter().map(|tag| (tag.blob, tag.group)));
+            let (slots, blob) = (self.slots(), |slot: &Slot| start_of(&slot.blob.0));
+            let new = Vec::from_iter(
+                slots
+                    .iter()
+                    .filter(|slot| !groups.contains_key(&blob(slot))),
+            );
+            let Some(contents) = self.read(&new) else {
+                return Vec::new();
+            };
+            for (slot, bytes) in new.into_iter().zip(contents) {
+                let task = Task::parse(&slot.file, &bytes).ok();
+                let group = task.and_then(|it| {
+                    Some(group_hash(it.group.as_ref()?) | u64::from(it.member_of().is_some()))
+                });
+                groups.insert(blob(slot), group.unwrap_or(0));
+            }
+            let tag = |slot: &Slot| Tag {
+                blob: blob(slot),
+                group: groups[&blob(slot)],
+            };
+            let tags = Vec::from_iter(slots.iter().map(tag));
+            self.source.keep_tags(&tags);
+            tags
+        })
+    }
+
+    fn read(&self, slots: &[&Slot]) -> Option<Vec<Arc<[u8]>>> {
+        if slots.is_empty() {
+            return Some(Vec::new());
         }
-        let members = slots.iter().filter_map(|slot| {
-            let group = known.get(&slot.blob)?.clone()?;
-            Some((slot.file.as_str(), Label::of(&slot.file)?.state, group))
-        });
-        members.collect()
+        self.source
+            .read(slots.iter().map(|slot| slot.blob).collect())
     }
 
     fn slot(&self, file: &str) -> Option<&Slot> {
@@ -190,8 +271,11 @@ impl Shard {
 
     fn slots(&self) -> &[Slot] {
         self.slots.get_or_init(|| {
-            let mut slots: Vec<_> = (self.source.files().into_iter().flatten())
-                .filter(|(file, blob)| archive::sealed(file, *blob).is_some())
+            let files = self.source.files().unwrap_or_default();
+            let are_all_sealed = files.len() == self.census.files;
+            let mut slots: Vec<_> = files
+                .into_iter()
+                .filter(|(file, blob)| are_all_sealed || archive::sealed(file, *blob).is_some())
                 .map(|(file, blob)| Slot {
                     file,
                     blob,
@@ -204,19 +288,16 @@ impl Shard {
     }
 
     fn load<'a>(&self, slots: Vec<&'a Slot>) -> Vec<&'a Arc<Task>> {
-        let unread: Vec<_> = slots
-            .iter()
-            .filter(|slot| slot.task.get().is_none())
-            .collect();
-        if !unread.is_empty() {
-            let contents = self
-                .source
-                .read(unread.iter().map(|slot| slot.blob).collect());
-            for (slot, bytes) in unread.into_iter().zip(contents.into_iter().flatten()) {
-                let _ = slot
-                    .task
-                    .set(Task::parse(&slot.file, &bytes).ok().map(Arc::new));
-            }
+        let unread = Vec::from_iter(
+            slots
+                .iter()
+                .copied()
+                .filter(|slot| slot.task.get().is_none()),
+        );
+        for (slot, bytes) in unread.iter().zip(self.read(&unread).into_iter().flatten()) {
+            let _ = slot
+                .task
+                .set(Task::parse(&slot.file, &bytes).ok().map(Arc::new));
         }
         slots
             .into_iter()

@@ -19,6 +19,7 @@ pub(crate) mod memory;
 pub(crate) mod merge;
 pub(crate) mod merged_elsewhere;
 pub(crate) mod messages;
+pub(crate) mod metrics;
 pub(crate) mod read;
 pub(crate) mod report;
 pub(crate) mod rows;

@@ -110,10 +110,9 @@ pub(crate) fn report(
     let is_recent = |task: &Task| since.is_none() || task.updated_at() >= since;
     let may_count = |task: &Task| {
         let is_over = task.is_done() || task.state == State::Cancelled;
-        (group.is_none() || task.group == group)
-            && (!is_over || is_recent(task) || task.code.is_some())
+        !is_over || is_recent(task) || task.code.is_some()
     };
-    let tasks = Vec::from_iter(snapshot.scan(&may_count));
+    let tasks = Vec::from_iter(snapshot.scan_in(group.as_deref(), &may_count));
     if let Some(group) = group
         .as_deref()
         .filter(|it| tasks.is_empty() && snapshot.members(it).next().is_none())

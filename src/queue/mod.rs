@@ -11,6 +11,7 @@ mod pace;
 pub(crate) mod participant;
 mod proposal;
 mod rows;
+pub(crate) mod traffic;
 mod turns;
 mod wait;
 mod writer;
@@ -50,6 +51,7 @@ struct Shared {
     snapshots: watch::Receiver<Arc<Snapshot>>,
     hints: tokio::sync::Mutex<Option<watch::Receiver<()>>>,
     listener: listener::Slot,
+    traffic: Arc<Mutex<traffic::Traffic>>,
     store: Arc<dyn Store>,
     git: Option<Arc<GitStore>>,
     clock: Arc<dyn Clock>,
@@ -132,13 +134,14 @@ impl Queue {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (writer, snapshots) =
             Writer::new(store.clone(), first, clock.clone(), random.fork(), inbox);
-        let listener = writer.listener.clone();
+        let (listener, traffic) = (writer.listener.clone(), writer.traffic.clone());
         tokio::spawn(writer.run());
         Self(Arc::new(Shared {
             commands,
             snapshots,
             hints: Default::default(),
             listener,
+            traffic,
             store,
             git,
             clock,
@@ -174,6 +177,11 @@ impl Queue {
 
     pub(crate) fn listener(&self) -> Option<&dyn Listener> {
         self.0.listener.get().map(AsRef::as_ref)
+    }
+
+    /// What has landed since this process connected.
+    pub(crate) fn traffic(&self) -> traffic::Traffic {
+        sync::lock(&self.0.traffic).clone()
     }
 
     /// Fails if the writer has stopped, as after a panic: nothing would ever be pushed again.

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use super::folder::{self, Folder};
 use crate::format::ids::Revision;
 
+/// How many clones of a kind stay once nothing else runs. Two let a command run beside a `wait` or a board.
+const KEPT: usize = 2;
 /// The fixed size of the note in the lock file, so that one write replaces it.
 const NOTE_BYTES: usize = 128;
 
@@ -27,6 +29,34 @@ impl PrivateClone {
             }
             number += 1;
         }
+    }
+
+    /// Deletes the clones of this kind that a burst of processes left, if none of them is in use any more. A
+    /// clone stays if it holds commits that the remote has lost.
+    pub(super) fn remove_spare(folder: &Folder, kind: &str) {
+        let name = |number| format!("{kind}-{number}");
+        let exists = |name: &String| folder.0.join(format!("clones/{name}.lock")).exists();
+        let made = (KEPT..).map(name).take_while(exists);
+        let spare = made.filter(|name| folder.0.join(format!("clones/{name}.git")).exists());
+        let spare: Option<Vec<_>> = spare
+            .map(|name| Self::try_acquire(folder, &name).ok()?)
+            .collect();
+        for clone in spare.into_iter().flatten() {
+            // Renamed first, so that an interrupted removal leaves no broken clone in use.
+            let aside = clone.dir.with_file_name("spare.removed");
+            if !clone.dir.join("refs/gitcrew/lost").exists() {
+                let _ = remove(&aside)
+                    .and_then(|()| fs::rename(&clone.dir, &aside))
+                    .and_then(|()| remove(&aside));
+                clone.note_seen(None, "");
+            }
+        }
+    }
+
+    pub(super) fn is_first(&self) -> bool {
+        self.dir
+            .file_stem()
+            .is_some_and(|name| name.as_encoded_bytes().ends_with(b"-0"))
     }
 
     /// Takes the clone with this name, unless somebody is using it.

@@ -75,6 +75,10 @@ impl GitStore {
         };
         let clone = PrivateClone::acquire(&folder, kind)
             .map_err(|error| GitError::io(&folder.0, &error))?;
+        // A worker's clones hold the history that it has seen, from which a rewound branch is restored.
+        if on_rewind == OnRewind::Follow && clone.is_first() {
+            PrivateClone::remove_spare(&folder, kind);
+        }
         let (objects, damage) = (
             Objects::start(clone.dir.clone())?,
             Arc::new(Damage::of(&clone.dir)),

@@ -8,7 +8,7 @@ use git2::{Oid, Repository};
 
 use super::damage::Damage;
 use super::{GitError, changes};
-use crate::format::shard::{Census, Shard, ShardSource, ShardUpdate};
+use crate::format::shard::{Census, Shard, ShardSource, ShardUpdate, Tag};
 use crate::format::sync::lock;
 use crate::format::tree::{BlobId, Entry};
 use crate::format::{archive, limits};
@@ -22,6 +22,8 @@ pub(super) struct Shards {
     objects: Objects,
     damage: Arc<Damage>,
     file: PathBuf,
+    /// Holds a file for each shard: its tree's id, its tags, and a hash of both.
+    tags: PathBuf,
     index: OnceLock<Mutex<Index>>,
 }
 
@@ -37,6 +39,7 @@ impl Shards {
             objects,
             damage,
             file: clone.join("archive-index-1.json"),
+            tags: clone.join("archive-groups-1"),
             index: OnceLock::new(),
         })
     }
@@ -120,7 +123,39 @@ fn survey(files: Vec<Difference>) -> (Arc<Census>, Vec<Difference>) {
     (Arc::new(Census::of(&labels)), loose)
 }
 
+impl Tree {
+    fn tags_file(&self) -> PathBuf {
+        self.shards.tags.join(self.folder.replace('/', "-"))
+    }
+}
+
 impl ShardSource for Tree {
+    fn kept_tags(&self) -> Option<(Vec<Tag>, bool)> {
+        let bytes = std::fs::read(self.tags_file()).ok()?;
+        let (content, hash) = bytes.split_last_chunk()?;
+        let (tree, numbers) = content
+            .split_first_chunk::<20>()
+            .filter(|_| BlobId::of(content) == BlobId(*hash))?;
+        let tag = |[blob, group]: &[[u8; 8]; 2]| Tag {
+            blob: u64::from_le_bytes(*blob),
+            group: u64::from_le_bytes(*group),
+        };
+        let tags = numbers.as_chunks().0.as_chunks().0.iter().map(tag);
+        Some((tags.collect(), tree == self.oid.as_bytes()))
+    }
+
+    fn keep_tags(&self, tags: &[Tag]) {
+        let mut bytes = self.oid.as_bytes().to_vec();
+        bytes.extend(
+            tags.iter()
+                .flat_map(|tag| [tag.blob, tag.group])
+                .flat_map(u64::to_le_bytes),
+        );
+        bytes.extend(BlobId::of(&bytes).0);
+        // A file that is missing or cut short is rebuilt.
+        let _ = std::fs::create_dir(&self.shards.tags);
+        let _ = std::fs::write(self.tags_file(), bytes);
+    }
     fn files(&self) -> Option<Vec<(String, BlobId)>> {
         let (folder, oid) = (self.folder.clone(), self.oid);
         let files = self

@@ -11,6 +11,7 @@ use super::text;
 pub(crate) use action::CommitAction;
 
 const ID_TRAILER: &str = "Gitcrew-Id: ";
+const RACES_TRAILER: &str = "Gitcrew-Lost-Races: ";
 const INSTANCE_TRAILER: &str = "Gitcrew-Instance: ";
 
 /// One thing that happened in a commit.
@@ -84,11 +85,35 @@ pub(crate) fn transitions(message: &str) -> Option<Vec<Transition>> {
 /// Whether a worker made the commit. People's commands don't count towards the push rate, or a busy
 /// producer could keep every worker from pushing.
 pub(crate) fn is_by_worker(message: &str) -> bool {
-    let lines = message.split("\n\n").nth(1).unwrap_or_default().lines();
-    instances(message).next().is_some()
-        && lines
-            .filter_map(|line| line.split(' ').next())
-            .any(|action| CommitAction::parse(action).counts_as_work())
+    instances(message).next().is_some() && actions(message).any(|action| action.counts_as_work())
+}
+
+/// The actions of [`transitions`], which are far quicker to read.
+pub(crate) fn actions(message: &str) -> impl Iterator<Item = CommitAction> {
+    let is_ours = trailers(message).any(|line| line.starts_with(ID_TRAILER));
+    let lines = message
+        .split("\n\n")
+        .nth(1)
+        .filter(|_| is_ours)
+        .unwrap_or_default()
+        .lines();
+    lines
+        .filter_map(|line| line.split(' ').next())
+        .map(CommitAction::parse)
+}
+
+/// Adds to a message how many races its writer has lost since its last commit, if it has lost any.
+pub(crate) fn add_lost_races(message: &mut String, races: u32) {
+    if races > 0 {
+        let _ = writeln!(message, "{RACES_TRAILER}{races}");
+    }
+}
+
+pub(crate) fn lost_races(message: &str) -> u32 {
+    let races = trailers(message).find_map(|line| line.strip_prefix(RACES_TRAILER));
+    races
+        .and_then(|races| races.trim().parse().ok())
+        .unwrap_or(0)
 }
 
 fn trailers(message: &str) -> impl Iterator<Item = &str> {

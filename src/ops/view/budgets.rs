@@ -105,6 +105,19 @@ pub(crate) fn today(snapshot: &Snapshot, now: Timestamp) -> Vec<Budget> {
 }
 
 impl Budget {
+    pub(crate) fn agent(&self) -> Option<&str> {
+        self.agent.as_deref()
+    }
+
+    pub(crate) fn parts(&self) -> [(&'static str, Cap); 4] {
+        [
+            ("limit", self.limit),
+            ("spent", self.spent),
+            ("held", self.held),
+            ("left", self.left),
+        ]
+    }
+
     pub(crate) fn is_the_queues(&self) -> bool {
         self.agent.is_none()
     }

@@ -5,7 +5,7 @@ mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
@@ -14,12 +14,14 @@ use super::isolation::Isolation;
 use super::pace::Pace;
 use super::participant::CommitParticipant;
 use super::proposal::{Item, Key, Origin, Proposal};
+use super::traffic::Traffic;
 use super::turns::Turns;
 use super::{Error, listener};
 use crate::clock::{Clock, Moment};
 use crate::format::commit::{self, CommitAction, Transition};
 use crate::format::ids::{Instance, Random, Revision};
 use crate::format::sabotage::Safeguard;
+use crate::format::sync::lock;
 use crate::rules::lifecycle::leases::{self, Watch};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
@@ -49,6 +51,7 @@ struct Caller {
 /// A proposal that has been made into a commit.
 struct Built {
     revision: Revision,
+    message: String,
     proposal: Proposal,
     /// Whether a push of this commit had an unknown outcome, so that it may still land until the tip moves.
     in_doubt: bool,
@@ -74,6 +77,9 @@ pub(super) struct Writer {
     refreshes: Vec<Reply<Arc<Snapshot>>>,
     participants: Vec<Weak<dyn CommitParticipant>>,
     pub(super) listener: listener::Slot,
+    pub(super) traffic: Arc<Mutex<Traffic>>,
+    /// How many races have been lost since our last commit landed.
+    lost_races: u32,
     hints: Option<watch::Receiver<()>>,
     snapshot: Arc<Snapshot>,
     published: watch::Sender<Arc<Snapshot>>,
@@ -125,6 +131,8 @@ impl Writer {
             refreshes: Vec::new(),
             participants: Vec::new(),
             listener: Default::default(),
+            traffic: Arc::default(),
+            lost_races: 0,
             hints: None,
             snapshot,
             published,
@@ -207,13 +215,14 @@ impl Writer {
             .map(|participant| participant.instance().clone())
             .collect();
         instances.extend(instances.is_empty().then(|| self.instance.clone()));
-        let message = commit::compose(&proposal.transitions, &self.random.id(), &instances);
+        let mut message = commit::compose(&proposal.transitions, &self.random.id(), &instances);
+        commit::add_lost_races(&mut message, self.lost_races);
         match self
             .store
             .commit(
                 self.snapshot.revision.as_ref(),
                 mem::take(&mut proposal.writes),
-                message,
+                message.clone(),
                 self.clock.calendar(),
             )
             .await
@@ -221,6 +230,7 @@ impl Writer {
             Ok(revision) => {
                 self.push(Built {
                     revision,
+                    message,
                     proposal,
                     in_doubt: false,
                 })
@@ -259,6 +269,9 @@ impl Writer {
                     // A worker that has just started must assume that another worker has just pushed.
                     self.turns
                         .heard(1, self.push_interval(), self.clock.monotonic());
+                } else if self.participants.is_empty() {
+                    self.turns
+                        .start(self.quiet(), self.push_interval(), self.clock.monotonic());
                 }
                 self.participants.push(participant);
                 self.hints.get_or_insert_with(|| self.store.hints());
@@ -288,6 +301,9 @@ impl Writer {
                     .iter()
                     .flat_map(|(_, message)| commit::instances(message)),
             );
+            for (_, message) in commits {
+                lock(&self.traffic).count(message);
+            }
             let pushes = commits
                 .iter()
                 .filter(|(_, message)| commit::is_by_worker(message))

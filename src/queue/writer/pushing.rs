@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Built, Next, Writer};
 use crate::format::commit::Transition;
+use crate::format::sync::lock;
 use crate::queue::isolation::Finding;
 use crate::queue::participant::{CommitParticipant, Settled};
 use crate::queue::proposal::{Item, Key, Origin, Proposal};
@@ -34,6 +35,7 @@ impl Writer {
         self.rechecked.clear();
         match pushed {
             Push::Accepted => {
+                lock(&self.traffic).count(&built.message);
                 self.unconfirmed.clear();
                 self.blocked = None;
                 self.moved = self.clock.monotonic();
@@ -79,6 +81,7 @@ impl Writer {
                 Next::GiveWay(self.within_lease(gap))
             }
             Push::Conflict(obstacle) => {
+                self.lost_races += 1;
                 // The next fetch still looks for this commit, in case git misread the host's reply.
                 self.unconfirmed.retain(|earlier| earlier.in_doubt);
                 self.unconfirmed.push(built);
@@ -128,6 +131,7 @@ impl Writer {
         // Announce before answering callers, because a caller's process may then exit.
         self.announce(&snapshot, &transitions);
         self.isolation.accepted(is_partial);
+        self.lost_races = 0;
         self.recovered();
         self.participants()
             .for_each(|participant| participant.renewed(at));

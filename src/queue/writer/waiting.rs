@@ -125,6 +125,20 @@ impl Writer {
             .unwrap_or_else(|| self.store.usual_push_interval())
     }
 
+    /// How long ago the last attempt ended. A clock that is far ahead gains one minute's turns, once.
+    pub(super) fn quiet(&self) -> Duration {
+        let lasts = self
+            .snapshot
+            .loaded()
+            .filter_map(|task| task.attempts.last()?.period());
+        let last = lasts.map(|(_, end)| end).max();
+        last.map_or(Duration::MAX, |last| {
+            last.duration_until(self.clock.calendar())
+                .try_into()
+                .unwrap_or_default()
+        })
+    }
+
     /// When the push rate next allows a push. Callers, due renewals and an exiting
     /// worker's results don't wait.
     pub(super) fn turn(&self) -> Duration {

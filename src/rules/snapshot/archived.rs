@@ -35,9 +35,21 @@ impl Snapshot {
             .filter(|task| !self.unsealed.contains(task.file.as_str()) && !self.is_shadowed(task))
     }
 
+    /// Those of [`Self::sealed`] that are in `group`. Only they are read.
+    pub(crate) fn sealed_in<'a>(
+        &'a self,
+        group: &'a str,
+        states: &'a [State],
+    ) -> impl Iterator<Item = &'a Arc<Task>> {
+        let shards = self.shards.values().filter(|_| !states.is_empty());
+        shards
+            .flat_map(move |shard| shard.tasks_of(group, states))
+            .filter(|task| !self.unsealed.contains(task.file.as_str()) && !self.is_shadowed(task))
+    }
+
     /// The tasks of a group.
     pub(crate) fn members<'a>(&'a self, group: &'a str) -> impl Iterator<Item = Arc<Task>> {
-        self.scan(move |task| task.group.as_deref() == Some(group))
+        self.scan_in(Some(group), |_| true)
     }
 
     /// The wanted tasks, with no more than one shard of the archive in memory at a time.
@@ -45,7 +57,22 @@ impl Snapshot {
         &'a self,
         is_wanted: impl Fn(&Task) -> bool + Copy + 'a,
     ) -> impl Iterator<Item = Arc<Task>> {
-        let sealed = self.shards.values().flat_map(|shard| shard.scan());
+        self.scan_in(None, is_wanted)
+    }
+
+    /// [`Self::scan`], within `group` if there is one. The rest of the archive isn't read.
+    pub(crate) fn scan_in<'a>(
+        &'a self,
+        group: Option<&'a str>,
+        is_wanted: impl Fn(&Task) -> bool + Copy + 'a,
+    ) -> impl Iterator<Item = Arc<Task>> {
+        let is_wanted = move |task: &Task| {
+            (group.is_none() || task.group.as_deref() == group) && is_wanted(task)
+        };
+        let sealed = self
+            .shards
+            .values()
+            .flat_map(move |shard| shard.scan(group));
         let shown = sealed.filter(move |(task, has_others)| {
             let has_rival = || *has_others || under(&self.ids, &task.id).next().is_some();
             is_wanted(task)

@@ -1,14 +1,13 @@
 //! Dependencies on a group: a name in `depends_on` that is no task's id stands for a group's tasks.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use imbl::{OrdMap, OrdSet};
 
 use super::{Name, Snapshot, set};
 use crate::format::record::State;
 use crate::format::task::Task;
-use crate::format::tree::BlobId;
 use crate::format::{path, sync};
 
 /// A member's progress and its file.
@@ -22,10 +21,8 @@ pub(super) struct Groups {
     awaited: OrdMap<Name, Arc<[Name]>>,
     /// The same as (name, file).
     waiters: OrdSet<(Name, Name)>,
-    /// The members in sealed files, by group and sorted. Found on first use, since that reads the archive.
-    sealed: Arc<OnceLock<HashMap<Name, Vec<Member>>>>,
-    /// The group of each sealed file that has been read, so that a changed archive costs only its new files.
-    known: Arc<Mutex<HashMap<BlobId, Option<Name>>>>,
+    /// The members in sealed files, sorted, of each group that has been asked about.
+    sealed: Arc<Mutex<HashMap<Name, Arc<[Member]>>>>,
 }
 
 /// A group's first member in this order speaks for the whole group.
@@ -208,25 +205,27 @@ impl Snapshot {
     }
 
     fn sealed_members(&self, group: &str) -> impl Iterator<Item = &Arc<Task>> + use<'_> {
-        let by_group = self.groups.sealed.get_or_init(|| {
-            let mut known = sync::lock(&self.groups.known);
-            let mut by_group = HashMap::<Name, Vec<_>>::new();
-            for shard in self.shards.values() {
-                for (file, state, group) in shard.groups(&mut known) {
-                    let progress = match state {
-                        State::Completed => Progress::Answered,
-                        State::Skipped => Progress::Skipped,
-                        _ => Progress::EndedUnanswered,
-                    };
-                    let members = by_group.entry(group).or_default();
-                    members.push((progress, file.to_owned()));
-                }
-            }
-            by_group.values_mut().for_each(|members| members.sort());
-            by_group
-        });
-        (by_group.get(group).into_iter().flatten())
-            .filter_map(|(_, file)| self.shard_holding(file)?.task(file))
+        let find = || {
+            let member = |(file, state): (&str, State)| match state {
+                State::Completed => (Progress::Answered, file.to_owned()),
+                State::Skipped => (Progress::Skipped, file.to_owned()),
+                _ => (Progress::EndedUnanswered, file.to_owned()),
+            };
+            let mut members = Vec::from_iter(
+                self.shards
+                    .values()
+                    .flat_map(|shard| shard.members(group))
+                    .map(member),
+            );
+            members.sort();
+            members.into()
+        };
+        let members = sync::lock(&self.groups.sealed)
+            .entry(group.into())
+            .or_insert_with(find)
+            .clone();
+        (0..members.len())
+            .filter_map(move |at| self.shard_holding(&members[at].1)?.task(&members[at].1))
             .filter(|task| !self.is_shadowed(task))
     }
 }

@@ -29,6 +29,7 @@ pub(super) fn routes() -> Router<Arc<AppState>> {
         .route("/agents", get(reading::agents))
         .route("/preferences/{agent}", get(reading::preferences))
         .route("/usage", get(reading::usage))
+        .route("/metrics", get(reading::metrics))
         .route("/search", get(reading::search))
         .route("/changes", get(reading::changes))
         .route("/chat", post(chat::ask))

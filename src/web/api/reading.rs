@@ -134,6 +134,17 @@ pub(super) async fn usage(app: State, Query(asked): Query<Since<Date>>) -> Reply
     reply::json(&report.map_err(Refused::conflict)?.to_json())
 }
 
+pub(super) async fn metrics(app: State) -> Reply {
+    let is_reachable = app.news.borrow().trouble.is_none();
+    let metrics = tokio::task::block_in_place(|| ops::metrics::of(&app.queue, is_reachable));
+    app.queue.check_archive()?;
+    let kind = [(
+        header::CONTENT_TYPE,
+        "text/plain; version=0.0.4; charset=utf-8",
+    )];
+    Ok((kind, ops::metrics::to_text(&metrics)).into_response())
+}
+
 pub(super) async fn search(app: State, Query(asked): Query<Search>) -> Reply {
     reply::json(&ops::memory::search(&app.queue, &asked.q, None, MOST_HITS).await?)
 }

@@ -4,5 +4,6 @@ mod api;
 mod browser;
 pub(crate) mod client;
 mod guards;
+mod metrics;
 mod pages;
 mod webhooks;

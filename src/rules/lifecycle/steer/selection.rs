@@ -42,11 +42,12 @@ impl Selection {
         let mut tasks: Vec<_> = if self.names.is_empty() {
             let mut ends = State::FINISHED.to_vec();
             ends.retain(|end| self.states.is_empty() || self.states.contains(&Phase::Stored(*end)));
-            snapshot
-                .loaded()
-                .chain(snapshot.sealed(&ends))
-                .cloned()
-                .collect()
+            let mut tasks = Vec::from_iter(snapshot.loaded().cloned());
+            match &self.group {
+                Some(group) => tasks.extend(snapshot.sealed_in(group, &ends).cloned()),
+                None => tasks.extend(snapshot.sealed(&ends).cloned()),
+            }
+            tasks
         } else {
             self.names
                 .iter()
@@ -67,9 +68,8 @@ impl Selection {
         tasks.retain(|task| {
             (self.group.is_none() || task.group == self.group) && files.insert(task.file.clone())
         });
-        let is_unknown = |_: &&str| {
-            tasks.is_empty()
-                && (!self.names.is_empty() || snapshot.tasks().all(|task| task.group != self.group))
+        let is_unknown = |group: &&str| {
+            tasks.is_empty() && (!self.names.is_empty() || snapshot.members(group).next().is_none())
         };
         if let Some(group) = self.group.as_deref().filter(is_unknown) {
             return Err(snapshot.unknown_group(group));
