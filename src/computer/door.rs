@@ -38,8 +38,10 @@ pub(super) struct Door {
     listener: Option<Arc<TcpListener>>,
 }
 
-/// Each listener, with the service on this machine that it leads to, unless it leads to the gateway.
-pub(super) struct OpenDoor(Gateway, Vec<(Arc<TcpListener>, Option<(String, u16)>)>);
+pub(super) struct OpenDoor(Gateway, Vec<Entrance>);
+
+/// A listener, with the host and port on this machine that it leads to, unless it leads to the gateway.
+type Entrance = (Arc<TcpListener>, Option<(String, u16)>);
 
 impl WorkDir {
     /// A new token and address for a program here to call a model with, and the calls that it makes.
@@ -69,6 +71,7 @@ impl WorkDir {
             api: run.model.as_ref().map(|model| model.api.clone()),
             hosts: Arc::default(),
             refusals: self.refusals.clone(),
+            address: run.model.as_ref().map(|model| model.address),
         };
         if run.network || self.config().network {
             let listener = run.model.as_ref().and_then(|model| model.listener.clone());
@@ -139,7 +142,7 @@ impl OpenDoor {
     /// Serves the sandbox. Dropping the future closes every connection.
     pub(super) async fn serve(self) -> Infallible {
         let Self(gateway, listeners) = &self;
-        let accept = async |(listener, service): &(Arc<TcpListener>, Option<(String, u16)>)| {
+        let accept = async |(listener, service): &Entrance| {
             let mut connections = JoinSet::new();
             loop {
                 while connections.try_join_next().is_some() {}

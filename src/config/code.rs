@@ -1,6 +1,7 @@
 //! `[repos]` and `[checks]` in `worker.toml`: the repositories that tasks may work on, and the
 //! commands that check the work.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -70,6 +71,9 @@ pub(crate) struct CheckConfig {
     #[serde(default, deserialize_with = "hosts")]
     #[schemars(with = "Option<super::schema::Names>")]
     pub(crate) allow_hosts: Hosts,
+    /// Variables for it alone, such as a private index's address and password.
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, String>,
 }
 
 fn hosts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Hosts, D::Error> {
@@ -84,6 +88,7 @@ impl<'de> Deserialize<'de> for CheckConfig {
                 "the command is empty, and an empty check would pass everything",
             ));
         }
+        super::computer::check_variables(&check.env).map_err(de::Error::custom)?;
         Ok(check)
     }
 }
@@ -96,7 +101,7 @@ impl<'de> de::Visitor<'de> for CommandOrTable {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(
-            "a shell command, or a table with `command`, `timeout`, `allow_hosts` and `network`",
+            "a shell command, or a table with `command`, `timeout`, `env`, `allow_hosts` and `network`",
         )
     }
 

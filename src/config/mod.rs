@@ -166,7 +166,11 @@ settings! {
 }
 
 /// Keys that people expect here, and where their settings go.
-const ELSEWHERE: [(&str, &str); 3] = [
+const ELSEWHERE: [(&str, &str); 4] = [
+    (
+        "allow_hosts",
+        "it goes under [computer], or in the table of a check or a `setup`",
+    ),
     (
         "api_key",
         "keep the key in a variable, and name that with `key_env`",

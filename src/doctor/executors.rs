@@ -51,8 +51,8 @@ pub(crate) async fn engine(engine: &Engine, computers: &Computers) -> Option<Fin
                     "preset",
                     why,
                     &format!(
-                        "check that `{}` runs, is logged in for this user and is within its usage limit, and see [cli] in worker.toml",
-                        preset.name()
+                        "check that `{}` runs, is logged in for this user and is within its usage limit, and see `base_url` and [cli] in worker.toml",
+                        preset.program()
                     ),
                 ),
             }

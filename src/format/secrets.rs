@@ -114,6 +114,16 @@ impl Secrets {
         all
     }
 
+    /// The credentials among `variables` that aren't ordinary words, as a test database's password is.
+    pub(crate) fn keys_among<'a>(
+        variables: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) -> Self {
+        let mut found = Self::default();
+        found.add_environment(variables);
+        found.words.clear();
+        found
+    }
+
     pub(crate) fn has_words(&self) -> bool {
         !self.words.is_empty()
     }

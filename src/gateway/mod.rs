@@ -7,6 +7,7 @@ mod proxy;
 mod tests;
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
@@ -14,7 +15,7 @@ use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -37,6 +38,8 @@ pub(crate) struct Gateway {
     pub(crate) api: Option<Api>,
     pub(crate) hosts: Arc<Hosts>,
     pub(crate) refusals: Refusals,
+    /// Where the program was told to call its model. One that ignores `NO_PROXY` asks the proxy for this.
+    pub(crate) address: Option<SocketAddr>,
 }
 
 /// The model's side of a gateway. Its token is worth nothing once the receiver of its calls is dropped.
@@ -60,6 +63,15 @@ pub(crate) struct Call {
 /// The hosts that a sandbox was refused.
 #[derive(Clone, Default)]
 pub(crate) struct Refusals(Arc<Mutex<BTreeSet<String>>>);
+
+enum Tunnel {
+    ToGateway(hyper::upgrade::OnUpgrade),
+    ToHost(Box<proxy::Tunnel>),
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 impl Api {
     pub(crate) fn new() -> (Self, Calls) {
@@ -94,14 +106,44 @@ impl Api {
 
 impl Gateway {
     /// Answers the requests on one connection. Dropping the future closes the connection, and any tunnel.
-    pub(crate) async fn serve(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+    pub(crate) async fn serve(
+        mut self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) {
+        let mut tunnel = self.answer(Box::new(stream)).await;
+        if let Some(Tunnel::ToGateway(inside)) = tunnel {
+            let Ok(inside) = inside.await else { return };
+            // So that tunnels can't be nested.
+            self.address = None;
+            tunnel = self.answer(Box::new(TokioIo::new(inside))).await;
+        }
+        if let Some(Tunnel::ToHost(tunnel)) = tunnel {
+            let _ = tunnel.carry(&self.refusals).await;
+        }
+    }
+
+    /// Speaks HTTP until the connection ends, or becomes a tunnel.
+    async fn answer(&self, stream: Box<dyn Stream>) -> Option<Tunnel> {
         let tunnel = Mutex::new(None);
         let answer = async |request: Request<Incoming>| {
-            let request = request.map(Body::new);
-            let reply = match (request.uri().host(), &self.api) {
-                (Some(_), _) => Some(proxy::answer(&self, request, &tunnel).await),
-                (None, Some(api)) => api.call(request).await,
-                (None, None) => Some(refusal(StatusCode::NOT_FOUND, "this is only a proxy")),
+            let mut request = request.map(Body::new);
+            let named = request
+                .uri()
+                .authority()
+                .map(|named| named.as_str().parse().ok());
+            let is_elsewhere = named.is_some_and(|named| named.is_none() || named != self.address);
+            let reply = match &self.api {
+                _ if is_elsewhere => {
+                    let (reply, granted) = proxy::answer(self, request).await;
+                    *lock(&tunnel) = granted.map(Tunnel::ToHost);
+                    Some(reply)
+                }
+                Some(_) if request.method() == Method::CONNECT => {
+                    *lock(&tunnel) = Some(Tunnel::ToGateway(hyper::upgrade::on(&mut request)));
+                    Some(Response::default())
+                }
+                Some(api) => api.call(request).await,
+                None => Some(refusal(StatusCode::NOT_FOUND, "this is only a proxy")),
             };
             reply.ok_or("the call was dropped")
         };
@@ -109,10 +151,7 @@ impl Gateway {
             http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(answer));
         // A caller that hangs up, or doesn't speak HTTP, has harmed only itself.
         let _ = connection.with_upgrades().await;
-        let tunnel = lock(&tunnel).take();
-        if let Some(tunnel) = tunnel {
-            let _ = tunnel.carry(&self.refusals).await;
-        }
+        lock(&tunnel).take()
     }
 }
 

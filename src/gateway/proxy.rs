@@ -1,7 +1,7 @@
 //! The gateway as an HTTP proxy, for the hosts in `allow_hosts` and no others.
 
 use std::io;
-use std::sync::Mutex;
+
 use std::time::Duration;
 
 use axum::body::Body;
@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tower_service::Service;
 
 use super::{Gateway, Refusals, refusal};
-use crate::format::sync::lock;
+
 use crate::http::hosts::Reach;
 use crate::http::{self, public};
 
@@ -42,53 +42,53 @@ pub(super) struct Tunnel {
     url: Url,
 }
 
-/// Answers a request that names its host. A tunnel that is granted is left in `tunnel`.
+/// Answers a request that names its host, and returns the tunnel if one is granted.
 pub(super) async fn answer(
     gateway: &Gateway,
     mut request: Request<Body>,
-    tunnel: &Mutex<Option<Tunnel>>,
-) -> Response<Body> {
+) -> (Response<Body>, Option<Box<Tunnel>>) {
     let is_tunnel = request.method() == Method::CONNECT;
     let scheme = if is_tunnel { "https://" } else { "" };
     let Ok(url) = Url::parse(&format!("{scheme}{}", request.uri())) else {
-        return refusal(StatusCode::BAD_REQUEST, "that is no URL");
+        return (refusal(StatusCode::BAD_REQUEST, "that is no URL"), None);
     };
     let host = url.host_str().unwrap_or_default();
     let name = url
         .port()
         .map_or(host.to_owned(), |port| format!("{host}:{port}"));
-    let refuse = || {
+    let answered = match gateway.hosts.reach(&url) {
+        Err(_) => Err(io::ErrorKind::PermissionDenied.into()),
+        Ok(reach) if is_tunnel => {
+            let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect(&url, reach)).await;
+            connected
+                .unwrap_or_else(|late| Err(late.into()))
+                .map(|outside| {
+                    let inside = hyper::upgrade::on(&mut request);
+                    (
+                        Response::default(),
+                        Some(Box::new(Tunnel {
+                            inside,
+                            outside,
+                            url,
+                        })),
+                    )
+                })
+        }
+        Ok(reach) => fetch(request, &url, reach).await.map(|reply| (reply, None)),
+    };
+    answered.unwrap_or_else(|error| {
+        if error.kind() != io::ErrorKind::PermissionDenied {
+            let why = format!("can't reach {name}: {}", http::cause(&error));
+            return (refusal(StatusCode::BAD_GATEWAY, &why), None);
+        }
         gateway.refusals.add(&name);
-        refusal(
-            StatusCode::FORBIDDEN,
-            &format!("{name} is not in `allow_hosts`"),
+        (
+            refusal(
+                StatusCode::FORBIDDEN,
+                &format!("{name} is not in `allow_hosts`"),
+            ),
+            None,
         )
-    };
-    let Ok(reach) = gateway.hosts.reach(&url) else {
-        return refuse();
-    };
-    let answered = if is_tunnel {
-        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect(&url, reach)).await;
-        connected
-            .unwrap_or_else(|late| Err(late.into()))
-            .map(|outside| {
-                let (inside, url) = (hyper::upgrade::on(&mut request), url.clone());
-                *lock(tunnel) = Some(Tunnel {
-                    inside,
-                    outside,
-                    url,
-                });
-                Response::default()
-            })
-    } else {
-        fetch(request, &url, reach).await
-    };
-    answered.unwrap_or_else(|error| match error.kind() {
-        io::ErrorKind::PermissionDenied => refuse(),
-        _ => refusal(
-            StatusCode::BAD_GATEWAY,
-            &format!("can't reach {name}: {}", http::cause(&error)),
-        ),
     })
 }
 

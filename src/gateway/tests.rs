@@ -70,6 +70,33 @@ async fn only_a_call_with_the_token_is_taken_and_only_while_its_owner_listens() 
 }
 
 #[tokio::test]
+async fn a_program_that_asks_the_proxy_for_the_gateway_itself_reaches_it() {
+    let (api, mut calls) = Api::new();
+    let key = format!("x-api-key: {}", api.token);
+    let gateway = Gateway {
+        api: Some(api),
+        address: "127.0.0.1:61080".parse().ok(),
+        ..Gateway::default()
+    };
+    tokio::spawn(async move {
+        while let Some(call) = calls.recv().await {
+            let path = call.request.uri().path().into();
+            call.reply
+                .send(json_reply(hyper::StatusCode::OK, &path))
+                .unwrap();
+        }
+    });
+    for head in [
+        "GET http://127.0.0.1:61080/v1/models",
+        "CONNECT 127.0.0.1:61080 HTTP/1.1\r\n\r\nGET /v1/models",
+    ] {
+        let reply = ask(&gateway, &format!("{head} HTTP/1.1\r\n{key}")).await;
+        assert!(reply.ends_with("\"/v1/models\""), "{reply}");
+    }
+    assert_eq!(gateway.refusals.take_notice(), None);
+}
+
+#[tokio::test]
 async fn the_proxy_reaches_a_listed_host_and_names_any_other() {
     let (listed, other) = (echo().await, echo().await);
     let hosts = hosts(&[&format!("127.0.0.1:{listed}"), "*"]).unwrap();

@@ -38,7 +38,7 @@ impl Signer {
     /// Blocks until the program has signed `commit`, which is the text of a commit object.
     pub(super) fn sign(&self, commit: &[u8]) -> Result<String, GitError> {
         let failed = |why: String| {
-            let fix = "gitcrew never prompts, so use a key that has no passphrase or is unlocked in its agent, or set gitcrew.sign to false in git's settings";
+            let fix = "check user.signingkey and gpg.format in git's settings; gitcrew never prompts, so a key with a passphrase must be unlocked in its agent";
             GitError::new(
                 GitErrorKind::Local,
                 format!("can't sign a commit: {why}; {fix}"),
@@ -148,6 +148,6 @@ fn run(mut command: Command, stdin: Option<Vec<u8>>) -> io::Result<Output> {
 pub(crate) fn advice(refusal: &str) -> Option<&'static str> {
     let refusal = refusal.to_lowercase();
     DEMANDS.iter().any(|words| refusal.contains(words)).then_some(
-        "to sign commits, run `git config --global gitcrew.sign true`, with a user.signingkey that the host knows under your user.email",
+        "the host wants commits signed with a key that it knows under your user.email, and gitcrew signs with user.signingkey once you have run `git config --global gitcrew.sign true`",
     )
 }

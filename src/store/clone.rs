@@ -48,7 +48,6 @@ impl PrivateClone {
                 let _ = remove(&aside)
                     .and_then(|()| fs::rename(&clone.dir, &aside))
                     .and_then(|()| remove(&aside));
-                clone.note_seen(None, "");
             }
         }
     }
@@ -133,5 +132,33 @@ fn remove(path: &Path) -> io::Result<()> {
     } {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         done => done,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spare_clones_go_once_none_is_in_use_but_not_one_with_lost_commits() {
+        let state = tempfile::tempdir().unwrap();
+        let folder = Folder::new(state.path(), "remote", "main");
+        let mut clones =
+            Vec::from_iter((0..6).map(|_| PrivateClone::acquire(&folder, "command").unwrap()));
+        let dirs = Vec::from_iter(clones.iter().map(|clone| clone.dir.clone()));
+        dirs.iter().for_each(|dir| fs::create_dir(dir).unwrap());
+        fs::create_dir_all(dirs[3].join("refs/gitcrew/lost")).unwrap();
+        let left = || {
+            PrivateClone::remove_spare(&folder, "command");
+            Vec::from_iter((0..6).filter(|number| dirs[*number].exists()))
+        };
+        clones.drain(..5);
+        assert_eq!(left(), [0, 1, 2, 3, 4, 5]);
+        // A child that another test is starting may hold the lock for a moment longer.
+        clones.clear();
+        assert!((0..1000).any(|_| left() == [0, 1, 3] || {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            false
+        }));
     }
 }

@@ -206,3 +206,13 @@ fn a_rewind_that_paused_a_worker_here_is_reported_until_it_is_accepted() {
     worker.wait().ok();
     assert_eq!(finding(&world, &[], "remote")["status"], "ok");
 }
+
+#[test]
+fn a_file_that_only_sets_up_a_computer_has_it_tried() {
+    let world = World::new();
+    world.write("worker.toml", "[computer]\nkind = 'folder'");
+    assert_has(
+        world.out("doctor --config worker.toml"),
+        &["a plain folder with no sandbox"],
+    );
+}

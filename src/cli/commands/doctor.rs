@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::cli::context::{self, Context};
 use crate::cli::engine::{self, EngineArgs, Grant};
 use crate::cli::{logging, output};
+use crate::computer::Computers;
 use crate::config::WorkerConfig;
 use crate::doctor::{self, Finding, Status, executors};
 use crate::format::text;
@@ -114,8 +115,21 @@ async fn try_executors(
     }
     let needs_computer =
         config.runs_commands() || chosen().any(|executor| executor.preset.is_some());
+    let is_set_up = config.computer != Default::default();
     let uses_computer = needs_computer || chosen().any(|executor| !executor.tools.is_empty());
     if !is_paid && !uses_computer && config.repos.is_empty() {
+        if is_set_up {
+            let env =
+                ["PATH", "HOME"].map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+            let folder = context::state_dir()?.join("doctor");
+            let computers = Computers::new(
+                &config.computer,
+                &folder,
+                &env.into_iter().flatten().collect(),
+            );
+            found(executors::computer(&computers, true).await);
+            computers.shut_down().await;
+        }
         return Ok(None);
     }
     let grant = match Grant::build(config.clone(), None).await {
@@ -140,7 +154,7 @@ async fn try_executors(
             return Ok(Some(grant));
         }
     };
-    if uses_computer {
+    if uses_computer || is_set_up {
         found(executors::computer(&computers, needs_computer).await);
     }
     if !grant.mcp.is_empty() {

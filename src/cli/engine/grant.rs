@@ -78,6 +78,14 @@ impl Grant {
                 }
             }
         }
+        let commands = config
+            .repos
+            .values()
+            .flat_map(|repo| &repo.setup)
+            .chain(config.checks.values());
+        secrets.extend(&Secrets::keys_among(
+            commands.flat_map(|it| &it.env).chain(&config.computer.env),
+        ));
         logging::hide(&secrets);
 
         let mut grant = Self {

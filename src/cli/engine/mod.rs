@@ -33,7 +33,7 @@ pub(super) struct EngineArgs {
     #[arg(long, value_name = "NAMES", num_args = 0..=1, default_missing_value = config::DEFAULT_TOOLS, action = clap::ArgAction::Append)]
     pub(super) tools: Vec<String>,
     /// A coding agent: claude, codex, gemini, opencode, aider or acp. --model then names its model
-    #[arg(long, value_name = "CLI", conflicts_with_all = ["base_url", "key_env", "china", "max_tokens", "api", "tools"])]
+    #[arg(long, value_name = "CLI", conflicts_with_all = ["china", "max_tokens", "api", "tools"])]
     pub(super) preset: Option<String>,
     /// The model's API: chat, responses or messages [default: the provider's usual one, or chat]
     #[arg(long)]

@@ -65,6 +65,12 @@ fn invoke(occasion: &Occasion<'_>) -> Invocation {
     if let Some(gate) = &occasion.gate {
         run.fills.push(("{base_url}", gate.url.clone()));
         if let Some(stem) = gate.route.variable.strip_suffix("_API_KEY") {
+            // Gemini's programs don't follow the pattern.
+            let stem = if stem == "GEMINI" {
+                "GOOGLE_GEMINI"
+            } else {
+                stem
+            };
             run.set(&format!("{stem}_BASE_URL"), &gate.url);
         }
     }
@@ -230,7 +236,12 @@ impl Client {
                 Cure::Settings,
             )
         } else if self.asked.0 == AGENT.session_set_config_option {
-            Ending::Denied(format!("it refused the model: {why}"), Cure::Settings)
+            Ending::Denied(
+                format!(
+                    "it refused the model: {why}; if its `args` or `env` under [cli] can name one, write {MODEL} there"
+                ),
+                Cure::Settings,
+            )
         } else if self.asked.0 == AGENT.session_prompt {
             Ending::Failed(why)
         } else {
@@ -272,6 +283,12 @@ impl Client {
             .entry(id.clone())
             .or_insert(acp::ToolCall::new(id.clone(), ""));
         call.update(update.fields);
+        // Some agents give a tool's name only among their own data.
+        let own_name = update
+            .meta
+            .as_ref()
+            .and_then(|meta| meta.get("toolName")?.as_str());
+        call.name = call.name.take().or(own_name.map(str::to_owned));
         if !matches!(
             call.status,
             acp::ToolCallStatus::Completed | acp::ToolCallStatus::Failed
@@ -282,7 +299,13 @@ impl Client {
             .name
             .clone()
             .unwrap_or(text(&json!(call.kind)).to_owned());
-        report.call(&name, &call.raw_input.take().unwrap_or(json!(call.title)));
+        report.call(
+            &name,
+            &call
+                .raw_input
+                .take()
+                .unwrap_or(json!({"title": call.title})),
+        );
         let said = call.content.iter().map(|part| match part {
             acp::ToolCallContent::Content(part) => words(&part.content).to_owned(),
             acp::ToolCallContent::Diff(diff) => format!("changed {}", diff.path.display()),

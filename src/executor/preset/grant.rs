@@ -41,8 +41,8 @@ pub(super) struct Grant {
     /// The variables that the gateway stands in for.
     pub(super) routed: Vec<String>,
     pub(super) is_sandboxed: bool,
-    /// A path under `mounts` or `read_only` that holds the login file.
-    pub(super) shown_login: Option<PathBuf>,
+    /// Names a setting outside `variables` and `args` that shows the sandbox a secret.
+    pub(super) shown_secret: Option<String>,
     /// Whether the program can reach any host by itself.
     pub(super) has_hosts: bool,
     /// Whether the operator lets the program hold real secrets.
@@ -74,17 +74,13 @@ impl Grant {
             ));
         }
 
-        if let Some(name) = config.key_env.as_ref().filter(|name| get(name).is_none()) {
-            let name = if check_variables(&BTreeMap::from([(name.clone(), String::new())])).is_ok()
-                && name.len() < 40
-            {
-                name
-            } else {
-                "something"
-            };
-            return Err(format!(
-                "`key_env` names {name}, which isn't a variable that is set: export it, or put it in the --env-file"
-            ));
+        if config
+            .key_env
+            .as_ref()
+            .is_some_and(|name| get(name).is_none())
+        {
+            // The value isn't repeated, since it may be the key itself.
+            return Err("`key_env` must be the name of a variable that holds the key, and no variable of that name is set: export it, or put it in the --env-file".to_owned());
         }
         if preset.name == "acp" && cli.program.is_none() {
             return Err("the acp preset needs the agent's command: set `program` and `args` under [cli], such as program = \"opencode\" and args = [\"acp\"]".to_owned());
@@ -142,6 +138,17 @@ impl Grant {
                 file.zip(path.canonicalize().ok())
                     .is_some_and(|(file, path)| file.starts_with(path))
             });
+        let is_key = |(name, value): &(&String, &String)| {
+            Secrets::keys_among([(*name, *value)]).scrub(value) != **value
+        };
+        let shown_secret = match (shown_login, computer.env.iter().find(is_key)) {
+            (Some(path), _) => Some(format!(
+                "{}, which is under `mounts` or `read_only`,",
+                path.display()
+            )),
+            (_, Some((name, _))) => Some(format!("{name} under [computer] `env`")),
+            _ => None,
+        };
         let program = match cli.program.as_deref().unwrap_or(preset.name) {
             path if path.contains('/') => full("program", path.as_ref(), home)?,
             name => name.into(),
@@ -170,12 +177,20 @@ impl Grant {
             base_url: config.base_url.clone(),
             key_env: config.key_env.clone(),
             routed,
-            shown_login,
+            shown_secret,
             is_sandboxed: computer.kind != Kind::Folder,
             has_hosts: computer.network || !computer.allow_hosts.is_empty(),
             lends: cli.lend_secrets || computer.kind == Kind::Folder,
             provider_tools: cli.provider_tools || computer.network,
         })
+    }
+
+    /// What messages call the program.
+    pub(super) fn name(&self) -> &str {
+        match self.preset.name {
+            "acp" => self.program.rsplit('/').next().unwrap_or_default(),
+            name => name,
+        }
     }
 
     /// Whether the program works on a subscription: it has such a login, and no key that it might use instead.

@@ -21,10 +21,14 @@ impl Grant {
         let name = self.preset.name;
         match (self.preset.route)(self) {
             Ok(route) if self.lends => Ok(Some(route)),
-            Ok(route) => match self.secret_inside(&route) {
+            Ok(route) => match self
+                .shown_secret
+                .clone()
+                .or_else(|| self.secret_inside(&route))
+            {
                 None => Ok(Some(route)),
                 Some(what) => Err(Unrouted::Invalid(format!(
-                    "{what} holds a secret, and would be in {name}'s sandbox. If it is the model's key, put it in a variable that `key_env` names. Otherwise remove it, or set `lend_secrets = true` under [cli], {RISK}"
+                    "{what} holds a secret, and would be in {name}'s sandbox. If it is the model's key, put it in a variable that `key_env` names. If it is for a `setup` or a check, move it to that table's `env`. Otherwise remove it, or set `lend_secrets = true` under [cli], {RISK}"
                 ))),
             },
             Err(Unrouted::Unable { why, hosts }) if !self.lends || !self.has_hosts => {
@@ -62,12 +66,6 @@ impl Grant {
 
     /// Names a setting that would show the program a secret although it is on `route`.
     fn secret_inside(&self, route: &Route) -> Option<String> {
-        if let Some(path) = &self.shown_login {
-            return Some(format!(
-                "{}, which is under `mounts` or `read_only`,",
-                path.display()
-            ));
-        }
         let holds_one = |text: &str| {
             let has_key = matches!(&route.credential, Credential::Key(key) if key.len() >= 8 && text.contains(key));
             has_key || spells_secret(text)

@@ -45,7 +45,7 @@ use crate::rules::policy::route::Cure;
 use grant::Grant;
 use report::{Ending, Report};
 use route::{Provider, Route, Unrouted};
-use session::{Request, Session};
+use session::{Request, Session, UNUSED};
 use upstream::{Halt, Payer, Upstream};
 use usage_meter::UsageMeter;
 
@@ -60,9 +60,6 @@ const CHORE_TIME: Duration = Duration::from_secs(30);
 const FREE_PAUSES: u32 = 3;
 /// The checkpoint part that counts those pauses, so that all workers share the count.
 const PAUSES: &str = "preset-pauses";
-
-/// An answer that no model was seen to give may be an error's text, and whatever it cost wasn't counted.
-const BYPASSED: &str = "it answered with no call through the gateway: see that its settings, `args` and `env` under [cli] name no other server";
 
 pub(crate) struct PresetExecutor {
     grant: Grant,
@@ -98,6 +95,11 @@ impl PresetExecutor {
 
     pub(crate) fn name(&self) -> &'static str {
         self.grant.preset.name
+    }
+
+    /// The program's name, as its operator would type it.
+    pub(crate) fn program(&self) -> &str {
+        self.grant.name()
     }
 
     /// `None` if the program chooses.
@@ -147,7 +149,7 @@ impl PresetExecutor {
         };
         let route = self
             .route()
-            .map_err(|why| format!("{}: {why}", self.name()))?;
+            .map_err(|why| format!("{}: {why}", self.grant.name()))?;
         let tried = async {
             let mut session = Session::open(&self.grant, route.as_ref(), work_dir)?;
             let asked = Run {
@@ -176,11 +178,13 @@ impl PresetExecutor {
         let number = said.split_whitespace().find(is_number);
         let number = number.filter(|_| version.end == End::Exited(0));
         let short = |words: &str| text::one_line(text::head(words, 40));
-        let program = number.map_or(self.name().to_owned(), |number| {
-            format!("{} {}", self.name(), short(number))
+        let program = number.map_or(self.grant.name().to_owned(), |number| {
+            format!("{} {}", self.grant.name(), short(number))
         });
         let why = match ending {
-            Some(Ending::Answer(_)) if calls == Some(0) => format!("{}: {BYPASSED}", self.name()),
+            Some(Ending::Answer(_)) if calls == Some(0) => {
+                format!("{}: {UNUSED}", self.grant.name())
+            }
             Some(Ending::Answer(answer)) => {
                 let mut said = format!("{program} answered \"{}\"", short(&answer));
                 let tokens = tokens.input.saturating_add(tokens.output);
@@ -203,10 +207,23 @@ impl PresetExecutor {
                 | Ending::Denied(why, _)
                 | Ending::Refused(why),
             ) => why,
-            Some(Ending::OverBudget) => format!("{}: it went over its own cap", self.name()),
-            None => format!("{}: no answer in {}", self.name(), text::span(PROBE_TIME)),
+            Some(Ending::OverBudget) => format!("{}: it went over its own cap", self.grant.name()),
+            None => {
+                let unused = Some(UNUSED.to_owned()).filter(|_| calls == Some(0));
+                let clues = String::from_iter(
+                    refused
+                        .into_iter()
+                        .chain(unused)
+                        .map(|clue| format!("; {clue}")),
+                );
+                format!(
+                    "{}: no answer in {}{clues}",
+                    self.grant.name(),
+                    text::span(PROBE_TIME)
+                )
+            }
         };
-        let why = text::one_line(&why.replacen(self.name(), &program, 1));
+        let why = text::one_line(&why.replacen(self.grant.name(), &program, 1));
         Err(format!("{why} (it used {})", self.credentials()))
     }
 
@@ -321,9 +338,10 @@ impl PresetExecutor {
                 .entries
                 .drain(..)
                 .for_each(|entry| attempt.note(entry));
+            // An answer that no model was seen to give may be an error's text, and whatever it cost wasn't counted.
             if has_answered && upstream.is_some_and(|upstream| upstream.calls == 0) {
                 ending = Ok(Some(Ending::Denied(
-                    format!("{}: {BYPASSED}", preset.name),
+                    format!("{}: {UNUSED}", self.grant.name()),
                     Cure::Settings,
                 )));
             }

@@ -29,6 +29,7 @@ use crate::rules::policy::route::Cure;
 
 /// Large, because events repeat every file that the agent reads, and some programs emit one for each token.
 const STDOUT_BYTES: u64 = 256 << 20;
+pub(super) const UNUSED: &str = "it made no call through the gateway: see that its `settings`, `args` and `env` under [cli] name no other server, and give an `acp` agent the gateway's address as {base_url}";
 /// How many refused hosts are named.
 const MOST_REFUSED: usize = 50;
 /// How often the logs are read and the login is synced while the program is silent.
@@ -58,6 +59,8 @@ pub(super) struct Session<'a> {
     pub(super) halt: Option<Halt>,
     /// The hosts that the program was refused.
     pub(super) refused: BTreeSet<String>,
+    /// The gateway's origin and the provider's, so that an error names the server that the operator knows.
+    addresses: Option<(String, String)>,
 }
 
 impl<'a> Session<'a> {
@@ -81,6 +84,7 @@ impl<'a> Session<'a> {
             route,
             halt: None,
             refused: BTreeSet::new(),
+            addresses: None,
             work_dir,
             own: Own::new_in(beside).map_err(no_folder)?,
             loan: grant
@@ -187,6 +191,12 @@ impl<'a> Session<'a> {
             Some(_) => Some(work_dir.model_door().await?).unzip(),
             None => (None, None),
         };
+        self.addresses = door.as_ref().zip(self.route).map(|(door, route)| {
+            (
+                format!("http://{}", door.address),
+                route.base.origin().ascii_serialization(),
+            )
+        });
         let (sender, mut lines) = mpsc::unbounded_channel();
         let (feed, input) = mpsc::unbounded_channel();
         let run = Run {
@@ -271,20 +281,25 @@ impl<'a> Session<'a> {
         };
         let stderr = &output.stderr;
         let told = (self.reader).end(&Exit { code, stderr, now }, &mut self.report);
+        let is_acp = self.grant.preset.name == acp::PRESET.name;
+        let is_unused = upstream
+            .as_ref()
+            .is_some_and(|it| it.calls == 0 && it.refused.is_none());
         let refused = upstream.and_then(|upstream| upstream.refused.take());
         let told = match (
             told,
             self.halt.take_if(|halt| matches!(halt, Halt::Ending(_))),
         ) {
             // The protocol has no code for a provider's refusal, and some agents pass one off as their answer.
-            (Some(Ending::Answer(_) | Ending::Failed(_)), _)
-                if self.grant.preset.name == acp::PRESET.name && refused.is_some() =>
-            {
+            (Some(Ending::Answer(_) | Ending::Failed(_)), _) if is_acp && refused.is_some() => {
                 refused
             }
             (Some(Ending::Answer(answer)), _) => Some(Ending::Answer(answer)),
             (_, Some(Halt::Ending(ending))) => Some(ending),
             _ if self.halt.is_some() => return None,
+            (Some(Ending::Failed(why)), _) if is_acp && is_unused => {
+                Some(Ending::Refused(format!("{why}; {UNUSED}")))
+            }
             (told, _) => told,
         };
         let has_started = self.report.has_started;
@@ -320,9 +335,12 @@ impl<'a> Session<'a> {
         let notice = Refusals::notice(&Vec::from_iter(self.refused.iter().cloned()));
         let notice = notice.map_or(String::new(), |notice| format!(" ({notice})"));
         let named = |why: String| {
-            let why = why + &notice;
+            let why = match &self.addresses {
+                Some((inside, real)) => why.replace(inside, real),
+                None => why,
+            } + &notice;
             let why = text::abridge(&self.secrets.scrub(&why), limits::ERROR_BYTES / 2);
-            format!("{}: {why}", self.grant.preset.name)
+            format!("{}: {why}", self.grant.name())
         };
         Some(match ending {
             Ending::Answer(answer) => Ending::Answer(self.secrets.scrub(&answer)),

@@ -1,6 +1,5 @@
 //! Runs the operator's commands on what an attempt left, in the agent's computer: a check, or a set-up.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::WorkspaceConfig;
@@ -181,9 +180,11 @@ impl Check<'_> {
             &self.grant.secrets,
             self.config.timeout.unwrap_or(subject.deadline),
         );
+        let mut env = self.config.env.clone();
+        env.insert("GITCREW_TASK_ID".to_owned(), subject.id.replace('\0', ""));
         let run = Run {
             stdin: Some(secrets.scrub(subject.result).into_bytes()),
-            env: BTreeMap::from([("GITCREW_TASK_ID".to_owned(), subject.id.replace('\0', ""))]),
+            env,
             deadline,
             network: self.config.network,
             allow_hosts: self.hosts.clone(),

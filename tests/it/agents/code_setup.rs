@@ -49,6 +49,28 @@ fn it_runs_before_the_agent_and_the_check_and_only_the_untouched_base_fills_the_
 }
 
 #[test]
+fn its_own_variables_are_kept_from_the_agent_and_the_computers_secrets_are_masked() {
+    let shop = Shop::new("");
+    shop.add(json!([{"id": "t", "code": true, "input": "Go"}]));
+    let script = Script::of([
+        run("touch new; echo index=$INDEX; echo $NPM_TOKEN $DB_PASSWORD"),
+        say("done"),
+    ]);
+    let settings = "[repos.this.setup]\ncommand = 'test -n \"$INDEX\"'\nenv.INDEX = 'https://me:pw-0123456789@index.invalid'\n\
+        [computer]\nkind = 'folder'\nenv = {NPM_TOKEN = 'npm_0123456789', DB_PASSWORD = 'postgres'}";
+    shop.agent("w", &script, settings, &["--drain"]).wait().ok();
+    assert_has(
+        shop.out("show t --transcript"),
+        &["index=\n", "[redacted] postgres"],
+    );
+    assert!(
+        !shop
+            .git("hub.git", &["log", "--patch", "--all"])
+            .contains("0123456789")
+    );
+}
+
+#[test]
 fn one_that_is_broken_costs_no_call_and_no_attempt() {
     let shop = shop();
     shop.commit("echo broken > needs");

@@ -27,6 +27,10 @@ struct Run {
 
 impl Run {
     fn start(url: &str, budget: Value) -> Self {
+        Self::with("", url, budget)
+    }
+
+    fn with(settings: &str, url: &str, budget: Value) -> Self {
         let mut world =
             World::with(json!([{"id": "a", "input": "Go.", "max_retries": 0, "budget": budget}]));
         world
@@ -35,7 +39,7 @@ impl Run {
         let program = world.write("stand-in", STAND_IN);
         std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o755)).unwrap();
         let config = format!(
-            "preset = 'claude'\nbase_url = '{url}'\n[cli]\nprogram = {program:?}\npass = 'WORLD'\n[computer]\nkind = 'folder'"
+            "{settings}\npreset = 'claude'\nbase_url = '{url}'\n[cli]\nprogram = {program:?}\npass = 'WORLD'\n[computer]\nkind = 'folder'"
         );
         world.write("worker.toml", config);
         let worker = world.start(&[
@@ -143,6 +147,20 @@ fn a_price_that_is_not_listed_is_estimated_from_one_that_is() {
         run.end(&ANSWER.replace("0.001", "0.6"))["usage"]["estimated_usd"],
         0.6
     );
+}
+
+#[test]
+fn a_stated_price_covers_a_helper_model_but_not_a_dearer_one() {
+    let server = provider();
+    let run = Run::with(
+        "model = 'mine'\nprice = {input = 2, output = 10}",
+        &server.url(""),
+        json!({"usd": 5}),
+    );
+    for model in ["mine", "claude-haiku-4-5", "claude-sonnet-4-5"] {
+        run.ask("/v1/messages", model);
+    }
+    assert_eq!(run.end(ANSWER)["usage"]["usd"], 1.05);
 }
 
 #[test]

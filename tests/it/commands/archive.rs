@@ -251,3 +251,34 @@ fn archiving_can_be_turned_off() {
         assert!(files_in(&world, "done/").is_empty());
     }
 }
+
+#[test]
+fn the_index_by_group_follows_the_archive_and_can_be_lost_or_damaged() {
+    let task = |n: usize| json!({"id": format!("t{n}"), "group": format!("g{}", n % 3), "state": "completed", "result": n});
+    let world = World::with((0..30).map(task).collect());
+    world.out("archive");
+    let count = |group: &str| column(&world.json(&["list", "--group", group]), "id").len();
+    assert_eq!(count("g1"), 10);
+    // Some shards change: tasks arrive, and one leaves.
+    world.add((30..90).map(task).collect());
+    world.out("archive");
+    world.out("rm t1");
+    assert_eq!([count("g0"), count("g1")], [30, 29]);
+
+    let pattern = format!("{}/**/archive-groups-1/*", world.path("state").display());
+    let files = Vec::from_iter(glob::glob(&pattern).unwrap().map(Result::unwrap));
+    assert!(files.len() > 50);
+    for (at, file) in files.iter().enumerate() {
+        let mut bytes = std::fs::read(file).unwrap();
+        match at % 3 {
+            0 => bytes.truncate(30),
+            1 => bytes[30] ^= 0xff,
+            _ => bytes.clear(),
+        }
+        std::fs::write(file, bytes).unwrap();
+    }
+    assert_eq!([count("g0"), count("g1"), count("g2")], [30, 29, 30]);
+    world
+        .cli("list --group g3")
+        .fails(1, "no task is in the group");
+}

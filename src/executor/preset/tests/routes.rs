@@ -198,6 +198,13 @@ fn no_secret_is_lent_until_the_operator_says_so() {
             "6789 []",
         ),
         (
+            "preset = 'claude'\ncomputer.env.PIP_INDEX_URL = 'https://me:s3cret-0123@index.invalid'",
+            key,
+            NO_FILE,
+            "PIP_INDEX_URL under [computer]",
+            "6789 []",
+        ),
+        (
             "preset = 'claude'\ncli.settings = '~/s'",
             key,
             ("s", inline),

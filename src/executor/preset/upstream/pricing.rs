@@ -10,7 +10,7 @@ use crate::executor::preset::grant::Grant;
 use crate::executor::preset::route::Route;
 use crate::format::text;
 use crate::format::transcript::{Entry, Kind};
-use crate::format::usage::Price;
+use crate::format::usage::{Price, Tokens};
 use crate::llm::Listing;
 
 /// A model's next version has seldom cost more than twice as much.
@@ -77,16 +77,29 @@ impl<'a> Payer<'a> {
         let listing = providers
             .iter()
             .find_map(|provider| Listing::find(provider, model));
-        // A price that is stated for the operator's model doesn't cover another that has a price of its own.
+        // The operator's price covers another model too, unless the queue prices that one or it is listed as dearer.
         let chosen = grant
             .model
             .as_deref()
             .map(|it| it.rsplit('/').next().unwrap_or(it));
         let is_other = chosen.is_some_and(|chosen| !model.contains(chosen));
+        let sample = |price| {
+            Tokens {
+                input: 10_000,
+                output: 1_000,
+                ..Tokens::default()
+            }
+            .at(Some(price))
+            .usd
+        };
+        let is_enough = |stated: &Price| {
+            listing
+                .as_ref()
+                .is_none_or(|it| sample(it.price) <= sample(*stated))
+        };
         let stated = match self.stated {
             Some(stated) if !is_other || stated.is_zero() => Some(stated),
-            stated => (self.attempt.snapshot.settings().price(model))
-                .or(stated.filter(|_| listing.is_none())),
+            stated => (self.attempt.snapshot.settings().price(model)).or(stated.filter(is_enough)),
         };
         let earlier = || {
             providers
