@@ -212,6 +212,16 @@ async fn three_workers_of_four_slots_on_five_second_tasks_stay_busy() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_chain_on_a_quiet_queue_uses_saved_turns() {
+    let step = |n: usize| json!({"id": format!("s{n}"), "type": "job", "input": 0, "depends_on": Vec::from_iter(n.checked_sub(1).map(|n| format!("s{n}")))});
+    let fleet = Fleet::new(9, (0..4).map(step));
+    fleet.hire(1, 1).await;
+    sleep(Duration::from_secs(10)).await;
+    assert_eq!(fleet.tasks(State::Completed).await.len(), 4);
+    assert!(fleet.most_pushes(MINUTE, false) <= 6);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stopping_worker_gives_its_reserve_back_with_no_attempt_spent() {
     let fleet = Fleet::new(4, (0..200).map(|_| taking(5)));
     let workers = fleet.hire(1, 2).await;

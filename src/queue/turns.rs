@@ -37,11 +37,11 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    pub(super) fn new(random: Random) -> Self {
+    pub(super) fn new(random: Random, now: Duration) -> Self {
         Self {
             random,
             owed: 0.0,
-            counted: Duration::ZERO,
+            counted: now,
             delay: 0.0,
             others_since_ours: 0,
             ours_in_a_row: 0,
@@ -124,7 +124,10 @@ mod tests {
 
     /// The seconds at which a lone worker pushes, if it has something to push after each of these pauses.
     fn pushes(quiet: u64, pauses: impl IntoIterator<Item = u64>) -> Vec<u64> {
-        let (mut turns, mut now) = (Turns::new(Random::seeded(1)), Duration::ZERO);
+        let (mut turns, mut now) = (
+            Turns::new(Random::seeded(1), Duration::ZERO),
+            Duration::ZERO,
+        );
         turns.start(Duration::from_secs(quiet), INTERVAL, now);
         let push = |pause| {
             now = turns.next(INTERVAL).max(now + Duration::from_secs(pause));

@@ -118,7 +118,7 @@ impl Writer {
         let writer = Self {
             instance: Instance(random.id()),
             pace: Pace::new(random.fork()),
-            turns: Turns::new(random.fork()),
+            turns: Turns::new(random.fork(), clock.monotonic()),
             looked: Duration::ZERO,
             moved: clock.monotonic(),
             archive_from: Duration::ZERO,

@@ -9,7 +9,14 @@ use crate::support::{World, outcomes, until};
 #[test]
 fn workers_leave_the_set_time_between_their_pushes_and_claim_ahead() {
     let world = World::with((0..60).map(|n| job(&format!("t{n}"))).collect());
-    world.push(&[("gitcrew.json", Some(br#"{"pushes_per_minute": 30}"#))]);
+    // The queue has been busy until now, so it has no saved turns.
+    let end = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(1)).to_string();
+    let attempt = json!({"outcome": "completed", "started_at": end, "ended_at": end});
+    let busy = json!({"type": "job", "state": "completed", "attempts": [attempt]}).to_string();
+    world.push(&[
+        ("gitcrew.json", Some(br#"{"pushes_per_minute": 30}"#)),
+        ("tasks/busy.json", Some(busy.as_bytes())),
+    ]);
     let before = world.on_hub(&["rev-parse", "main"]);
     let workers = ["a", "b"].map(|agent| world.worker(agent, QUICK, &["--drain"]));
     workers

@@ -1,4 +1,4 @@
-//! `GET /metrics`, and what Prometheus's own tool makes of it.
+//! `GET /metrics`, and what Prometheus's own parser makes of it.
 
 use serde_json::json;
 
@@ -59,13 +59,30 @@ fn they_count_tasks_attempts_pushes_and_money() {
 }
 
 #[test]
-#[ignore = "needs promtool"]
-fn promtool_finds_nothing_wrong() {
+#[ignore = "needs Prometheus's client for Python"]
+fn prometheuss_own_parser_reads_every_sample() {
+    const SCRIPT: &str = "import sys
+from prometheus_client.parser import text_string_to_metric_families as parse
+for family in parse(sys.stdin.read()):
+    for sample in family.samples:
+        print(family.type, sample.name, *sample.labels.values())";
     let (world, text) = metrics();
     let tools = std::env::var("GITCREW_DEPLOY_BIN").expect("source .ci/setup/deploy.sh");
-    let file = std::fs::File::open(world.write("metrics.txt", text)).unwrap();
-    let mut promtool = world.program(format!("{tools}/promtool"));
-    Process::start_with_stdin(promtool.args(["check", "metrics"]), file)
+    let file = std::fs::File::open(world.write("metrics.txt", &text)).unwrap();
+    let mut python = world.program(format!("{tools}/../venv/bin/python"));
+    let read = Process::start_with_stdin(python.args(["-c", SCRIPT]), file)
         .wait()
-        .ok();
+        .ok()
+        .stdout;
+    assert_eq!(
+        read.lines().count(),
+        text.lines().filter(|line| !line.starts_with('#')).count()
+    );
+    assert_has(
+        read,
+        &[
+            "counter gitcrew_pushes_total\n",
+            "gauge gitcrew_tasks ready a\"b\\c\n",
+        ],
+    );
 }
