@@ -32,6 +32,8 @@ mod worker;
 mod fault_sim;
 
 #[cfg(feature = "cli")]
+mod backlog;
+#[cfg(feature = "cli")]
 mod builtin;
 #[cfg(feature = "cli")]
 mod cli;

@@ -25,8 +25,10 @@ impl Executor for Router {
             Some(Builtin::Hire) => hire::run(&routes, attempt).await,
             Some(Builtin::Architect) => architect::run(&routes, attempt).await,
             Some(Builtin::Merge | Builtin::Hook) => routes.workspace_config.step(attempt).await,
-            // The worker runs an `each` task itself, so `Each` never gets here.
-            Some(Builtin::Summary | Builtin::Each) | None => routes.perform(attempt).await,
+            // The worker runs an `each` task itself, and nobody claims a container, so neither gets here.
+            Some(Builtin::Summary | Builtin::Each | Builtin::Container) | None => {
+                routes.perform(attempt).await
+            }
         };
         match outcome {
             Err(failure) => Err(routes.diagnose(attempt, failure).await),

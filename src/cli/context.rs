@@ -58,6 +58,14 @@ impl Context {
         self.open_at(self.location().await?).await
     }
 
+    /// [`Self::open`], for a command that can do without a queue.
+    pub(super) async fn open_if_any(&self) -> Result<Option<Queue>> {
+        match open::find_remote(self.repo(), Path::new(".")).await? {
+            Some(remote) => Ok(Some(self.open_at(self.locate(remote)?).await?)),
+            None => Ok(None),
+        }
+    }
+
     pub(super) async fn open_at(&self, location: Location) -> Result<Queue> {
         let queue = Queue::open(location).await?;
         let _ = self.opened.set(queue.clone());

@@ -115,14 +115,18 @@ impl Table {
                     .unwrap_or(0),
             )
         };
-        let columns: Vec<_> = (0..self.rows[0].len()).filter(is_used).map(width).collect();
+        let mut columns: Vec<_> = (0..self.rows[0].len()).filter(is_used).map(width).collect();
+        // The last column needs no padding, and may have one very long cell.
+        if let Some((_, width)) = columns.last_mut() {
+            *width = 0;
+        }
         let line = |row: &Vec<(String, Style)>| {
             let cells = columns.iter().map(|&(column, width)| {
                 let (text, style) = &row[column];
                 format!(
                     "{}{}",
                     style.apply_to(text),
-                    " ".repeat(width - text.width())
+                    " ".repeat(width.saturating_sub(text.width()))
                 )
             });
             cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()

@@ -23,6 +23,8 @@ pub(crate) enum Builtin {
     Merge,
     /// Runs the operator's hook for a completed task.
     Hook,
+    /// Stands for the tasks that it depends on, as an epic does, and completes with them.
+    Container,
 }
 
 /// Which workers may claim a task of some type.
@@ -34,10 +36,12 @@ pub(crate) enum TakenBy {
     ItsAgent,
     /// As for a user's own type: a worker that has the capability.
     Capability,
+    /// It is never run: a rule completes it.
+    Nobody,
 }
 
 impl Builtin {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Ask,
         Self::Hire,
         Self::Architect,
@@ -45,6 +49,7 @@ impl Builtin {
         Self::Each,
         Self::Merge,
         Self::Hook,
+        Self::Container,
     ];
 
     /// `kind` is a task's `type`, in lower case.
@@ -66,6 +71,7 @@ impl Builtin {
             Self::Each => "gitcrew.each",
             Self::Merge => "gitcrew.merge",
             Self::Hook => "gitcrew.hook",
+            Self::Container => "gitcrew.container",
         }
     }
 
@@ -79,6 +85,7 @@ impl Builtin {
             Self::Each | Self::Merge | Self::Hook => TakenBy::AnyWorker,
             Self::Ask | Self::Hire | Self::Summary => TakenBy::ItsAgent,
             Self::Architect => TakenBy::Capability,
+            Self::Container => TakenBy::Nobody,
         }
     }
 
@@ -86,7 +93,7 @@ impl Builtin {
     /// an agent asks for approval, and the quote must not count.
     pub(crate) fn only_reports(self) -> bool {
         match self {
-            Self::Hire | Self::Summary | Self::Merge | Self::Hook => true,
+            Self::Hire | Self::Summary | Self::Merge | Self::Hook | Self::Container => true,
             Self::Ask | Self::Architect | Self::Each => false,
         }
     }
@@ -95,7 +102,9 @@ impl Builtin {
     pub(crate) fn hires(self) -> bool {
         match self {
             Self::Hire | Self::Architect => true,
-            Self::Ask | Self::Summary | Self::Each | Self::Merge | Self::Hook => false,
+            Self::Ask | Self::Summary | Self::Each | Self::Merge | Self::Hook | Self::Container => {
+                false
+            }
         }
     }
 

@@ -216,7 +216,8 @@ impl Task {
     /// The commit that the task completed with, which has passed its check.
     pub(crate) fn completed_work(&self) -> Option<&Work> {
         let last = self.attempts.last()?;
-        let is_done = self.has_answer() && last.outcome == Ending::Completed;
+        let is_done =
+            self.has_answer() && last.outcome == Ending::Completed && !self.is_closed_at_source();
         self.work().filter(|_| is_done && last.code.is_some())
     }
 

@@ -206,9 +206,9 @@ impl fmt::Display for ParseError {
     }
 }
 
-pub(super) const CONFLICT: &str = "unresolved merge-conflict markers; keep one side";
+pub(crate) const CONFLICT: &str = "unresolved merge-conflict markers; keep one side";
 
-pub(super) fn conflict_marker(text: &str) -> Option<usize> {
+pub(crate) fn conflict_marker(text: &str) -> Option<usize> {
     let first = text.starts_with("<<<<<<<").then_some(0);
     first.or_else(|| text.find("\n<<<<<<<").map(|at| at + 1))
 }

@@ -17,9 +17,12 @@ pub(crate) const ALL_OUTPUTS_BYTES: u64 = 512 * MIB;
 pub(crate) const OUTPUTS: usize = 1_000;
 /// A file of many tasks, for `add --file` or a game.
 pub(crate) const BATCH_BYTES: u64 = 256 * MIB;
-/// A table's file, the text of its cells, or all documents of one `add --each`.
+/// A table's file, the text of its cells, all documents of one `add --each`, or a backlog.
 pub(crate) const TABLE_BYTES: u64 = 128 * MIB;
+/// The rows of a table, or the items of a backlog.
 pub(crate) const ROWS: usize = 100_000;
+/// Those of all items of a backlog, with the ones that children take from their parents.
+pub(crate) const DEPENDENCIES: usize = 2_000_000;
 pub(crate) const COLUMNS: usize = 1_000;
 /// The most items that a step may fan out over. Every commit checks the items of a waiting step.
 pub(crate) const ITEMS: usize = 1_000;

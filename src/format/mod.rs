@@ -18,6 +18,7 @@ pub(crate) mod flow;
 pub(crate) mod gate;
 pub(crate) mod hire;
 pub(crate) mod ids;
+pub(crate) mod import;
 mod keys;
 pub(crate) mod ledger;
 pub(crate) mod limits;

@@ -73,7 +73,7 @@ fn list_of(list: &RawValue) -> Result<Vec<&RawValue>, ParseError> {
 }
 
 /// Parses `item`, a slice of `text`. An error's line and column are relative to the whole of `text`.
-pub(super) fn object(
+pub(crate) fn object(
     text: &str,
     item: &RawValue,
     max_nesting: usize,

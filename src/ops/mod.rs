@@ -14,6 +14,7 @@ pub(crate) mod diff;
 pub(crate) mod estimate;
 pub(crate) mod events;
 pub(crate) mod flows;
+pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod memory;
 pub(crate) mod merge;

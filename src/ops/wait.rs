@@ -86,12 +86,17 @@ pub(crate) async fn tasks(
             .cloned(),
     );
     Ok(Waited {
-        all_completed: tasks.len() == awaited.len() && tasks.iter().all(|task| task.is_done()),
+        all_completed: tasks.len() == awaited.len() && tasks.iter().all(|task| is_over(task)),
         reasons: reasons(queue, &snapshot, &awaited),
         snapshot,
         tasks,
         timed_out,
     })
+}
+
+/// An item that was cancelled at its source is nothing that failed here.
+fn is_over(task: &Task) -> bool {
+    task.is_done() || task.is_closed_at_source()
 }
 
 async fn until_settled(
@@ -177,7 +182,7 @@ fn reasons(queue: &Queue, snapshot: &Snapshot, awaited: &[Arc<Task>]) -> Vec<Str
         let why = why.map(|why| format!(": {why}")).unwrap_or_default();
         (!task.is_done()).then(|| format!("{} is {}{why}", task.id, phase.as_str()))
     };
-    let is_undone = |it: &&Arc<Task>| snapshot.current(it).is_none_or(|task| !task.is_done());
+    let is_undone = |it: &&Arc<Task>| snapshot.current(it).is_none_or(|task| !is_over(task));
     let mut undone = awaited.iter().filter(is_undone);
     let mut reasons = Vec::from_iter(undone.by_ref().take(MOST_REASONS).filter_map(reason));
     let more = undone.count();

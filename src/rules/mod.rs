@@ -25,7 +25,7 @@ use crate::format::task::Task;
 use crate::format::task_file::TaskFile;
 use crate::format::tree::Writes;
 use draft::Draft;
-use features::{agenda, each, flows, memory, roles};
+use features::{agenda, containers, each, flows, import, memory, roles};
 use lifecycle::{
     add, archive, claim, finish, leases, presence, progress, remove, steer, suspension,
 };
@@ -53,6 +53,11 @@ pub(crate) enum Operation {
     /// Adds the missing rows of a batch.
     Rows {
         rows: each::Rows,
+        by: String,
+    },
+    /// Adds the new items of backlogs, and follows the changes to the others.
+    Import {
+        import: Arc<import::Import>,
         by: String,
     },
     Steer {
@@ -138,6 +143,7 @@ impl Operation {
             Self::Init { .. }
                 | Self::Add { .. }
                 | Self::Rows { .. }
+                | Self::Import { .. }
                 | Self::Steer { .. }
                 | Self::Flow { .. }
         )
@@ -162,6 +168,8 @@ pub(crate) struct Outcome {
     pub(crate) events: Vec<agenda::events::Fate>,
     /// The other files that changed: the messages that were sent, the settings, or checkpoints of no task.
     pub(crate) files: Vec<String>,
+    /// What became of each backlog that was imported.
+    pub(crate) imported: Vec<import::Imported>,
 }
 
 /// Why an operation can't be done on this tip, with a message for whoever requested it.
@@ -215,6 +223,7 @@ pub(crate) fn decide(
         Operation::AddRoles { template, by } => roles::add(&mut draft, template, by)?,
         Operation::Add { tasks, by } => add::add(&mut draft, tasks, by)?,
         Operation::Rows { rows, by } => each::add_rows(&mut draft, rows, by)?,
+        Operation::Import { import, by } => import::import(&mut draft, import, by)?,
         Operation::Steer {
             action,
             selection,
@@ -277,6 +286,7 @@ fn follow_through(
         skipping::reconsider(draft, before, &by);
         skipping::sweep(draft, &by);
     }
+    containers::reopen(draft, &by);
     skipping::rearm(draft, before, &by);
     skipping::follow(draft, &by);
     flows::follow(draft);

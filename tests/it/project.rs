@@ -21,7 +21,7 @@ const ROWS: &[&[&str]] = &[
     &["worker"],
     &["fault_sim"],
     // From here on, only with the feature `cli`.
-    &["http", "json_schema", "search", "spreadsheet"],
+    &["backlog", "http", "json_schema", "search", "spreadsheet"],
     &["config", "gateway"],
     &["llm", "computer", "code_repo"],
     &["documents"],

@@ -33,49 +33,61 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let tasks = ops::read::list(&queue, &snapshot, &args.filter.select(Vec::new()))?;
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     if context.json {
-        let nodes: Vec<_> = tasks.iter().map(|(phase, task)| json!({"id": task.id, "file": task.file, "state": task.state.as_str(), "phase": phase, "when": task.when.as_ref().map(Condition::as_str)})).collect();
-        let edges: Vec<_> = tasks
-            .iter()
-            .flat_map(|(_, task)| {
-                task.depends_on
-                    .iter()
-                    .map(|from| json!({"from": from, "to": task.id}))
-            })
-            .collect();
-        let others = tasks.iter().flat_map(|(_, task)| {
-            other_edges(task).map(|(from, kind)| json!({"from": from, "to": task.id, "kind": kind}))
-        });
-        let edges = Vec::from_iter(edges.into_iter().chain(others));
-        output::json(&json!({"nodes": nodes, "edges": edges}));
+        output::json(&json(&tasks));
     } else if args.mermaid {
         output::print(&mermaid(&snapshot, &tasks, &explainer));
     } else {
-        let mut table = Table::new(&["phase", "task", "state", "after"]);
-        for (number, task) in &tasks {
-            let phase = explainer.task(task).0;
-            let dependencies = task.depends_on.iter().map(|id| label(&snapshot, id));
-            let others =
-                other_edges(task).map(|(id, kind)| format!("{} ({kind})", label(&snapshot, id)));
-            let mut after = Vec::from_iter(dependencies.chain(others)).join(", ");
-            if !after.is_empty() {
-                after.insert_str(0, "<- ");
-            }
-            if let Some(when) = &task.when {
-                after = format!("{after} when {}", output::fit(when.as_str(), 80))
-                    .trim_start()
-                    .to_owned();
-            }
-            table.row([
-                number.to_string(),
-                task.id.clone(),
-                phase.as_str().to_owned(),
-                after,
-            ]);
-            table.style(2, board::colour(phase));
-        }
-        table.print();
+        table(&snapshot, &tasks, &explainer).print();
     }
     Ok(())
+}
+
+pub(super) fn json(tasks: &[(usize, Arc<Task>)]) -> serde_json::Value {
+    let nodes: Vec<_> = tasks.iter().map(|(phase, task)| json!({"id": task.id, "file": task.file, "state": task.state.as_str(), "phase": phase, "when": task.when.as_ref().map(Condition::as_str)})).collect();
+    let edges: Vec<_> = tasks
+        .iter()
+        .flat_map(|(_, task)| {
+            task.depends_on
+                .iter()
+                .map(|from| json!({"from": from, "to": task.id}))
+        })
+        .collect();
+    let others = tasks.iter().flat_map(|(_, task)| {
+        other_edges(task).map(|(from, kind)| json!({"from": from, "to": task.id, "kind": kind}))
+    });
+    let edges = Vec::from_iter(edges.into_iter().chain(others));
+    json!({"nodes": nodes, "edges": edges})
+}
+
+pub(super) fn table(
+    snapshot: &Snapshot,
+    tasks: &[(usize, Arc<Task>)],
+    explainer: &Explainer<'_>,
+) -> Table {
+    let mut table = Table::new(&["phase", "task", "state", "after"]);
+    for (number, task) in tasks {
+        let phase = explainer.task(task).0;
+        let dependencies = task.depends_on.iter().map(|id| label(snapshot, id));
+        let others =
+            other_edges(task).map(|(id, kind)| format!("{} ({kind})", label(snapshot, id)));
+        let mut after = Vec::from_iter(dependencies.chain(others)).join(", ");
+        if !after.is_empty() {
+            after.insert_str(0, "<- ");
+        }
+        if let Some(when) = &task.when {
+            after = format!("{after} when {}", output::fit(when.as_str(), 80))
+                .trim_start()
+                .to_owned();
+        }
+        table.row([
+            number.to_string(),
+            task.id.clone(),
+            phase.as_str().to_owned(),
+            after,
+        ]);
+        table.style(2, board::colour(phase));
+    }
+    table
 }
 
 /// The tasks that `task` waits for without depending on them, each with the field that says so.

@@ -18,6 +18,7 @@ mod flow;
 mod follow;
 mod gate;
 mod graph;
+mod import;
 mod init;
 mod list;
 mod log;
@@ -57,6 +58,8 @@ pub(super) enum Command {
     Init(init::Args),
     /// Publish a task, a file of tasks, or a task for each row of a table
     Add(add::Args),
+    /// Bring in a backlog from another tracker or a Markdown checklist, and again what has changed
+    Import(import::Args),
     /// Claim tasks and run them
     Work(work::Args),
     /// Open the web board, with its JSON API and webhooks
@@ -124,7 +127,7 @@ pub(super) enum Command {
     Cancel(steer::Cancel),
     /// Give finished tasks one more attempt
     Retry(steer::Retry),
-    /// Take assigned tasks back, with no attempt spent
+    /// Take assigned tasks back, with no attempt spent, or lift the hold of imported ones
     Release(steer::Release),
     /// Start another round: make tasks pending again, with no attempts or results
     Reset(steer::Reset),
@@ -175,6 +178,7 @@ impl Command {
             Self::Dismiss(args) => staff::dismiss(args, context).await,
             Self::Init(args) => init::run(args, context).await,
             Self::Add(args) => add::run(args, context).await,
+            Self::Import(args) => import::run(args, context).await,
             Self::Work(args) => work::run(args, context).await,
             Self::Serve(args) => serve::run(args, context).await,
             Self::Mcp(args) => mcp::run(args, context).await,

@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, bail};
 
 use crate::cli::context::Context;
 use crate::cli::{output, spending, transcript};
+use crate::format::import::Record;
 use crate::format::record::Ending;
 use crate::format::task::Task;
 use crate::format::task::table::{self, Trait};
@@ -120,6 +121,7 @@ fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<Strin
         ("state", state),
     ];
     facts.extend(why.map(|why| ("why", why)));
+    facts.extend(Record::of(task).map(|record| ("source", record.source())));
     let lease = task
         .claim
         .as_ref()

@@ -75,7 +75,8 @@ pub(in crate::cli) struct Retry {
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-If the holder is still running the task, it stops, and its result is not accepted.
+If the holder is still running the task, it stops, and its result is not accepted. A hold from
+`import` is lifted only for tasks that are chosen by id or by --state.
 
 Examples:
   gitcrew release routes

@@ -10,6 +10,7 @@ use super::{WorkspaceConfig, briefing, fault};
 use crate::attempt::{Attempt, Failure};
 use crate::code_repo::{Oid, Repo};
 use crate::format::code::{self, Work};
+use crate::format::import::Record;
 use crate::format::record::Claim;
 use crate::format::task::Task;
 use crate::format::{gate, text};
@@ -238,7 +239,7 @@ impl WorkspaceConfig {
         text::one_line(text::head(title.unwrap_or(&task.id), TITLE_BYTES))
     }
 
-    /// The commit message: the task's title, and then the result or what went wrong.
+    /// The commit message: the task's title, then the result or what went wrong, and where the task came from.
     pub(super) fn message(&self, task: &Task, outcome: &Result<String, Failure>) -> String {
         let title = self.title(task);
         let (lead, body) = match outcome {
@@ -246,10 +247,15 @@ impl WorkspaceConfig {
             Err(failure) => ("Unfinished: ", &failure.message),
         };
         let body = text::abridge(gate::unmarked(&self.secrets.scrub(body)).trim(), BODY_BYTES);
+        let record = Record::of(task);
+        let closes = record.as_ref().and_then(Record::closes);
+        let source = record.map(|it| format!("Source: {}\n", self.secrets.scrub(&it.source())));
+        let id = text::one_line(&self.secrets.scrub(&task.id));
         let paragraphs = [
             subject(&format!("{lead}{title}")),
             body,
-            format!("Task: {}", text::one_line(&self.secrets.scrub(&task.id))),
+            closes.filter(|_| outcome.is_ok()).unwrap_or_default(),
+            format!("{}Task: {id}", source.unwrap_or_default()),
         ];
         let paragraphs: Vec<_> = paragraphs.into_iter().filter(|it| !it.is_empty()).collect();
         paragraphs.join("\n\n")

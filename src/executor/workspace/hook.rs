@@ -5,6 +5,7 @@ use super::merge_tasks::{MergeTask, not_at};
 use super::{WorkspaceConfig, fault};
 use crate::attempt::Failure;
 use crate::executor::command;
+use crate::format::import::Record;
 use crate::rules::features::merge_tasks;
 
 impl WorkspaceConfig {
@@ -57,6 +58,18 @@ impl WorkspaceConfig {
             .env("GITCREW_CODE_COMMIT", &step.work.commit)
             .env("GITCREW_CODE_BASE", base.unwrap_or_default())
             .env("GITCREW_CODE_REVISION", if is_revision { "1" } else { "" });
+        let record = Record::of(parent);
+        let record = record.as_ref();
+        for (name, value) in [
+            ("GITCREW_SOURCE", record.map(Record::source)),
+            (
+                "GITCREW_SOURCE_ID",
+                record.map(|it| it.id.replace('\0', "")),
+            ),
+            ("GITCREW_SOURCE_CLOSES", record.and_then(Record::closes)),
+        ] {
+            shell.env(name, value.unwrap_or_default());
+        }
         let ran = command::run_shell(step.attempt, shell, Vec::new()).await;
         command::outcome(step.attempt, "the hook", ran)
     }

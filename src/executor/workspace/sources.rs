@@ -310,7 +310,9 @@ fn dependencies(snapshot: &Snapshot, task: &Task, repo: &str) -> Result<Vec<Depe
     let mut next: VecDeque<_> = graph::upstream(snapshot, task).collect();
     let steps = std::cell::LazyCell::new(|| Steps::at_hand(snapshot));
     while let Some(upstream) = next.pop_front() {
-        let work = upstream.work().filter(|_| upstream.state != State::Skipped);
+        // An item that was closed at its source wasn't done here, and may be ahead of its dependencies.
+        let is_closed = upstream.is_closed_at_source();
+        let work = (upstream.work()).filter(|_| upstream.state != State::Skipped && !is_closed);
         match work.filter(|work| work.repo == repo) {
             _ if !seen.insert(&upstream.file) => {}
             Some(work) => found.push(Dependency {
@@ -319,7 +321,9 @@ fn dependencies(snapshot: &Snapshot, task: &Task, repo: &str) -> Result<Vec<Depe
                 has_completed: upstream.completed_work().is_some(),
                 merged_into: steps.merged_into(upstream),
             }),
-            None => next.extend(graph::upstream(snapshot, upstream)),
+            None => next.extend(
+                graph::upstream(snapshot, upstream).filter(|it| !is_closed || it.is_done()),
+            ),
         }
     }
     let most = UPSTREAM - TARGETS - 2;

@@ -20,6 +20,7 @@ use super::each::{self, fan::Fan};
 use super::fields;
 use super::gate::Approval;
 use super::ids::{self, Token};
+use super::import;
 use super::path::QueuePath;
 use super::record::{AttemptRecord, Claim, Ending, State};
 use super::review::{Review, Round};
@@ -47,6 +48,8 @@ pub struct Task {
     pub(crate) parent: Option<String>,
     /// What the rules need of its `row`.
     pub(crate) row: Option<RowMarks>,
+    /// What the rules need of its `imported_from`.
+    pub(crate) imported: Option<Box<import::Marks>>,
     /// Whether input that exceeds the model's context is asked about in parts.
     pub(crate) split: bool,
     pub(crate) budget: Cap,
@@ -78,7 +81,8 @@ pub struct Task {
     pub(crate) edited: bool,
     /// The errors that keep the task from starting until its file is changed.
     pub(crate) holds: Vec<ParseError>,
-    /// Set until a person approves the task's start. This holds the task too, but is not an error.
+    /// Set until a person approves the task's start, or lifts its source's hold. This holds the task
+    /// too, but is not an error.
     pub(crate) unapproved: Option<ParseError>,
     /// Whether a safeguard, even a misspelled one, holds the task. If so, no result may be accepted either.
     pub(crate) guarded: bool,
@@ -161,9 +165,11 @@ impl Task {
     }
 
     /// The group whose dependents wait for this task. A task that depends on its own group is no
-    /// member in this sense, and a parent answers for its offspring.
+    /// member in this sense, nor is one that its source cancelled. A parent answers for its offspring.
     pub(crate) fn member_of(&self) -> Option<&str> {
-        let is_member = |group: &&String| !self.depends_on.contains(group) && !self.is_offspring();
+        let is_void = self.state == State::Cancelled && self.is_closed_at_source();
+        let is_member =
+            |group: &&String| !self.depends_on.contains(group) && !self.is_offspring() && !is_void;
         self.group.as_ref().filter(is_member).map(String::as_str)
     }
 
@@ -194,7 +200,11 @@ impl Task {
             || self.is_review()
             || self.when.is_some()
             || !self.after_failure.is_empty()
-            || self.fills_input;
+            || self.fills_input
+            || self.is_container()
+            || self.hold_at_source().is_some()
+            // Its commit must name its source.
+            || (self.imported.is_some() && self.code.is_some());
         self.split
             || self.state == State::Skipped
             || (is_checked && !self.state.is_finished())

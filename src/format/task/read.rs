@@ -14,7 +14,7 @@ use crate::format::gate::Approval;
 use crate::format::path::{self, QueuePath};
 use crate::format::record::{AttemptRecord, Claim, State};
 use crate::format::review::{self, Review};
-use crate::format::{fields, limits, schema, spec, spelling, text};
+use crate::format::{fields, import, limits, schema, spec, spelling, text};
 
 const NORMAL_PRIORITY: f64 = 3.0;
 const MAX_FLAWS: usize = 20;
@@ -85,6 +85,7 @@ impl Task {
                 .into_iter()
                 .find_map(|key| fields::name(document.get(key)?).ok()),
             row: document.get("row").and_then(RowMarks::of),
+            imported: document.get(import::KEY).and_then(import::Marks::of),
             split: reader.read("split", switch).unwrap_or_default(),
             budget: reader.read("budget", Cap::parse).unwrap_or_default(),
             check: reader.read("check", check).flatten(),
@@ -140,6 +141,11 @@ impl Task {
             ));
         }
         task.guarded |= task.has_unreadable_safeguard() || task.unapproved.is_some();
+        // This is no safeguard: an attempt that is running may still deliver.
+        if let Some(why) = task.hold_at_source() {
+            let why = text::one_line(&text::abridge(why, limits::ERROR_BYTES));
+            task.unapproved = Some(ParseError::new(format!("{why}; `release` lifts the hold")));
+        }
         Ok(task)
     }
 

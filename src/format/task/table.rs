@@ -186,6 +186,8 @@ pub(crate) const FIELDS: &[Field] = &[
         .shaped("address"),
     field("row", &[Bookkeeping])
         .about("In a batch: the row's cells, position and source."),
+    field("imported_from", &[Bookkeeping, ShownApart])
+        .about("Written by `import`: the item that it came from, and any `hold` that keeps it from starting."),
     field("wake", &[Bookkeeping])
         .about("Written by workers: what woke its agent."),
     field("ambient", &[Bookkeeping])

@@ -125,6 +125,7 @@ impl Change<'_> {
         };
         answer(self.new).is_some()
             && self.old.and_then(answer) != answer(self.new)
+            && !self.new.is_container()
             && !self.is_dictated()
     }
 

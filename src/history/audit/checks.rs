@@ -29,6 +29,33 @@ pub(super) fn wrong_start(ends: Ends<'_>, task: &Task) -> Option<String> {
     (!ends.iter().any(may_run)).then(|| "it started although its condition didn't hold".to_owned())
 }
 
+/// Why `task`, which has started, was not to be run at all.
+pub(super) fn not_to_run(ends: Ends<'_>, task: &Task) -> Option<String> {
+    if task.is_container() {
+        return Some("it is a container, and was claimed".to_owned());
+    }
+    let is_held = |end: &&Snapshot| {
+        (end.task(&task.file)).is_some_and(|task| task.hold_at_source().is_some())
+    };
+    (ends.iter().all(is_held)).then(|| "it started while its source held it".to_owned())
+}
+
+/// Says so if the commit completed a container before one of its parts.
+pub(super) fn wrong_gathering(ends: Ends<'_>, change: &Change<'_>) -> Option<String> {
+    let task = change.new;
+    let was_completed = change.old.is_some_and(|old| old.state == State::Completed);
+    if !task.is_container()
+        || task.state != State::Completed
+        || was_completed
+        || change.is_dictated()
+    {
+        return None;
+    }
+    let is_open = |id: &&String| !ends.iter().any(|end| end.is_met(id));
+    let open = task.depends_on.iter().find(is_open)?;
+    Some(format!("it was completed before its part {open}"))
+}
+
 /// Says so if the commit skipped a task that had to run.
 pub(super) fn wrong_skip(ends: Ends<'_>, change: &Change<'_>) -> Option<String> {
     let (task, was) = (change.new, change.old.map(|old| old.state));

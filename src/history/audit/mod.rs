@@ -231,6 +231,7 @@ impl Auditor {
                 crowding(after, change.new),
                 over_limit(before, after, change.new),
                 company(after, change.new),
+                checks::not_to_run(ends, change.new),
             ];
             findings.extend(
                 early
@@ -261,6 +262,7 @@ impl Auditor {
                     .map(|why| (Kind::EarlyStart, why)),
             );
         }
+        findings.extend(checks::wrong_gathering(ends, change).map(|why| (Kind::EarlyStart, why)));
         findings.extend(checks::wrong_skip(ends, change).map(|why| (Kind::LostTask, why)));
         findings
             .extend(checks::wrong_round(ends, change).map(|why| (Kind::ResultFromNonOwner, why)));

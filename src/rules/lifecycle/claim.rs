@@ -117,7 +117,10 @@ pub(in crate::rules) fn claim(draft: &mut Draft<'_>, request: &Request) -> Resul
             } else if let Some(obstacle) = readiness::obstacle(&draft.snapshot, &task, draft.now) {
                 (
                     obstacle.to_string(),
-                    !matches!(obstacle, Obstacle::Held(_) | Obstacle::Skip(_)),
+                    !matches!(
+                        obstacle,
+                        Obstacle::Held(_) | Obstacle::Skip(_) | Obstacle::Gathered
+                    ),
                 )
             } else if !duty.allows(&task) {
                 (

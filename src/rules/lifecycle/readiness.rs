@@ -133,14 +133,16 @@ pub(crate) fn seems_paid(snapshot: &Snapshot, task: &Task) -> bool {
     budget::seems_paid(snapshot, task, &Vec::from_iter(able))
 }
 
-/// Whether tasks of this type are gitcrew's own, which any worker does with no model.
+/// Whether tasks of this type are gitcrew's own, and need no model.
 pub(in crate::rules) fn needs_no_model(kind: &str) -> bool {
-    Builtin::of(kind).map(Builtin::taken_by) == Some(TakenBy::AnyWorker)
+    let taken_by = Builtin::of(kind).map(Builtin::taken_by);
+    matches!(taken_by, Some(TakenBy::AnyWorker | TakenBy::Nobody))
 }
 
 fn serves(is_called: impl Fn(&str) -> bool, capabilities: &[String], lane: &Lane) -> bool {
     let capable = |kind: &String| match lane.builtin().map(Builtin::taken_by) {
         Some(TakenBy::AnyWorker) => true,
+        Some(TakenBy::Nobody) => false,
         Some(TakenBy::ItsAgent) if lane.agent.is_some() => true,
         _ => capabilities
             .iter()
@@ -231,6 +233,8 @@ pub(crate) enum Obstacle {
     Upstream(String, State),
     /// It is not to run, for this reason, and only waits to be marked as skipped.
     Skip(String),
+    /// It is a container whose parts are finished, and only waits to be marked as completed.
+    Gathered,
     NotBefore(Timestamp),
     BackOff(Timestamp),
 }
@@ -248,6 +252,7 @@ impl fmt::Display for Obstacle {
             ),
             Self::Upstream(id, state) => write!(f, "waits for {id} ({state})"),
             Self::Skip(why) => write!(f, "will be skipped, since {why}"),
+            Self::Gathered => f.write_str("will be completed, since its parts are finished"),
             Self::NotBefore(time) => write!(f, "not before {time:.0}"),
             Self::BackOff(time) => write!(f, "will be retried at {time:.0}"),
         }
@@ -320,6 +325,7 @@ pub(crate) fn upstream(snapshot: &Snapshot, task: &Task) -> Option<Obstacle> {
     (conditions::misnamed(snapshot, task).map(Obstacle::Held))
         .or_else(|| waits.map(|task| Obstacle::Upstream(task.id.clone(), task.state)))
         .or_else(|| conditions::obstacle(snapshot, task))
+        .or_else(|| task.is_container().then_some(Obstacle::Gathered))
 }
 
 /// The unfinished task that a dependency on `name` waits for, if there is one. The error says why

@@ -22,6 +22,7 @@ pub(in crate::rules) fn mark(
         let has_result = task.document.has_key("spec") && task.result().is_some();
         let state = match task.state {
             _ if task.text("spec").as_deref() == Some(OUTDATED) => continue,
+            _ if task.is_closed_at_source() => continue,
             State::Failed | State::Cancelled => continue,
             State::Skipped if !skipping::is_skipped_by_rule(task) => continue,
             State::Pending if task.resume.is_none() => continue,

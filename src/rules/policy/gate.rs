@@ -81,7 +81,9 @@ pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
 pub(crate) fn wait(task: &Task) -> Option<Wait<'_>> {
     let question = task.resume.as_ref().and_then(|it| it.question.as_deref());
     match task.state {
-        State::Pending if task.holds.is_empty() => task.unapproved.as_ref().map(|_| Wait::Start),
+        State::Pending if task.holds.is_empty() && task.hold_at_source().is_none() => {
+            task.unapproved.as_ref().map(|_| Wait::Start)
+        }
         State::Waiting => question
             .map(Wait::Question)
             // Another tool may have left a result waiting, with no record of an attempt.

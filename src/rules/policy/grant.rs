@@ -68,6 +68,7 @@ impl WorkerGrant {
         match kind.and_then(Builtin::of) {
             Some(Builtin::Merge | Builtin::Hook) => Some(&MERGER),
             Some(Builtin::Each) => (!self.is_by_hand).then_some(&NO_MODEL),
+            Some(Builtin::Container) => None,
             // The architect runs code that a model wrote, so the operator must have granted this
             // type by name.
             Some(Builtin::Architect) => self.by_type.get(kind?),

@@ -1,4 +1,5 @@
 //! Skips a task in the commit that decides its condition, and decides it again if the grounds change.
+//! A container is completed in the same way.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use crate::format::record::State;
 use crate::format::settings::FIRST_VERSION;
 use crate::format::task::Task;
 use crate::rules::draft::Draft;
+use crate::rules::features::containers;
 use crate::rules::features::flows::life;
 use crate::rules::graph;
 use crate::rules::lifecycle::readiness::{self, Obstacle};
@@ -47,19 +49,19 @@ pub(in crate::rules) fn follow(draft: &mut Draft<'_>, by: &str) {
         let due =
             Vec::from_iter(due.filter_map(|task| Some((task.clone(), grounds(snapshot, task)?))));
         from = draft.outcome.tasks.len();
-        skip(draft, &due, by);
+        end(draft, &due, by);
     }
 }
 
 /// Skips what [`follow`] can't have seen, such as after an edit by hand.
 pub(in crate::rules) fn sweep(draft: &mut Draft<'_>, by: &str) {
     let due = overdue(&draft.snapshot, draft.now);
-    skip(draft, &due, by);
+    end(draft, &due, by);
 }
 
-/// The tasks to skip that are ahead of the first one to run in their lane, each with the reason. The
+/// The tasks to skip or complete that are ahead of the first one to run in their lane, each with the reason. The
 /// rest get there in their turn, so that a commit needn't evaluate a long backlog.
-pub(in crate::rules) fn overdue(snapshot: &Snapshot, now: Timestamp) -> Vec<(Arc<Task>, String)> {
+pub(in crate::rules) fn overdue(snapshot: &Snapshot, now: Timestamp) -> Vec<(Arc<Task>, Obstacle)> {
     if !applies(snapshot) {
         return Vec::new();
     }
@@ -69,11 +71,9 @@ pub(in crate::rules) fn overdue(snapshot: &Snapshot, now: Timestamp) -> Vec<(Arc
     let obstacles = lanes.flat_map(|(_, tasks)| {
         tasks.map_while(|task| Some((task, readiness::obstacle(snapshot, task, now)?)))
     });
-    let due = obstacles.filter_map(|(task, obstacle)| match obstacle {
-        Obstacle::Skip(why) => Some((task.clone(), why)),
-        _ => None,
-    });
-    due.collect()
+    let due = obstacles.filter(|(_, obstacle)| ends_task(obstacle));
+    due.map(|(task, obstacle)| (task.clone(), obstacle))
+        .collect()
 }
 
 /// Makes skipped tasks pending again if their grounds came from a task that `draft` has reopened.
@@ -194,25 +194,32 @@ fn applies(snapshot: &Snapshot) -> bool {
         && (settings.version > FIRST_VERSION || snapshot.needing_version_2().is_some())
 }
 
-fn grounds(snapshot: &Snapshot, task: &Task) -> Option<String> {
+fn ends_task(obstacle: &Obstacle) -> bool {
+    matches!(obstacle, Obstacle::Skip(_) | Obstacle::Gathered)
+}
+
+fn grounds(snapshot: &Snapshot, task: &Task) -> Option<Obstacle> {
     // Dependencies tend to finish in order, so the last is the likeliest to be open.
     let is_due = task.holds.is_empty()
+        && task.hold_at_source().is_none()
         && task
             .depends_on
             .iter()
             .rev()
             .all(|name| snapshot.is_met(name));
-    match is_due.then(|| readiness::upstream(snapshot, task))?? {
-        Obstacle::Skip(why) => Some(why),
-        _ => None,
-    }
+    is_due
+        .then(|| readiness::upstream(snapshot, task))?
+        .filter(ends_task)
 }
 
-fn skip(draft: &mut Draft<'_>, due: &[(Arc<Task>, String)], by: &str) {
+fn end(draft: &mut Draft<'_>, due: &[(Arc<Task>, Obstacle)], by: &str) {
     if due.is_empty() {
         return;
     }
-    draft.each(due, |draft, (task, why)| {
+    draft.each(due, |draft, (task, obstacle)| {
+        let Obstacle::Skip(why) = obstacle else {
+            return containers::complete(draft, task, by);
+        };
         let mut document = task.document.clone();
         progress::discard(draft, task, &mut document);
         steer::clear_claim(&mut document);

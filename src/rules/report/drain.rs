@@ -145,6 +145,7 @@ fn has_prospect(
             !claimants.iter().any(is_it)
         };
         let will_run = !is_pending
+            || task.is_container()
             || trust_strangers
             || (readiness::able_agents(snapshot, task).any(is_another)
                 && readiness::first_back(snapshot, task, now).is_none()

@@ -112,6 +112,7 @@ impl<'a> Explainer<'a> {
             State::Completed if let Some(why) = task.why_stale() => {
                 return (Phase::Stale, Some(format!("it {why}; `retry` it")));
             }
+            _ if task.is_closed_at_source() => Some("closed at its source".to_owned()),
             State::Completed => self.merged(task),
             State::Cancelled => merge_tasks::is_superseded(self.snapshot, task).then(|| {
                 "superseded, since its task went back for another attempt or was rejected"

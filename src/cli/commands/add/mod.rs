@@ -7,15 +7,17 @@ mod source;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use serde_json::value::RawValue;
 
 use super::options::{self, Fields};
+use crate::backlog;
 use crate::cli::context::{self, Context};
 use crate::cli::{output, usage};
 use crate::format::document::{self, Document, Source};
+use crate::format::task::Task;
 use crate::format::task_file::TaskFile;
-use crate::format::{code, limits, schema, text};
+use crate::format::{code, limits, path, schema, text};
 use crate::ops::add::{Added, NewTasks};
 use crate::ops::{self, Author, view};
 
@@ -45,6 +47,15 @@ pub(in crate::cli) struct Args {
     /// A name for a batch, to look at or steer as one
     #[arg(long)]
     group: Option<String>,
+    #[command(flatten)]
+    shared: Shared,
+    #[command(flatten)]
+    rows: each::Args,
+}
+
+/// The flags that set a field of every new task, here and in `import`.
+#[derive(clap::Args)]
+pub(super) struct Shared {
     /// A JSON Schema that the result must fit
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
@@ -53,19 +64,24 @@ pub(in crate::cli) struct Args {
     split: bool,
     #[command(flatten)]
     fields: Fields,
-    #[command(flatten)]
-    rows: each::Args,
+}
+
+impl Shared {
+    pub(super) fn into_entries(self) -> Result<Vec<(String, Box<RawValue>)>> {
+        let mut entries = self.fields.into_entries()?;
+        if let Some(file) = &self.schema {
+            entries.push(("schema".to_owned(), read_schema(file)?));
+        }
+        entries.extend(
+            self.split
+                .then(|| ("split".to_owned(), document::raw(&true))),
+        );
+        Ok(entries)
+    }
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
-    let mut entries = args.fields.into_entries()?;
-    if let Some(file) = &args.schema {
-        entries.push(("schema".to_owned(), read_schema(file)?));
-    }
-    entries.extend(
-        args.split
-            .then(|| ("split".to_owned(), document::raw(&true))),
-    );
+    let entries = args.shared.into_entries()?;
     if args.rows.is_given() {
         let mut fields = Document::default();
         args.title
@@ -78,8 +94,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
     let mut tasks = match &args.file {
         Some(file) => {
-            let mut batch = TaskFile::parse(&context::read(file, limits::BATCH_BYTES)?)
-                .map_err(|flaw| anyhow!("{}, {flaw}", file.display()))?;
+            let mut batch = read_tasks(file)?;
             // A `.json` file with a single task gives the task its default id, as it would under `tasks/`.
             let stem = file.file_stem().filter(|_| {
                 batch.is_single
@@ -141,6 +156,33 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
     options::warn_about(&problems);
     Ok(())
+}
+
+/// Reads the file of `--file`. If it is another tool's backlog, the error points to `import`.
+fn read_tasks(file: &Path) -> Result<TaskFile> {
+    let name = file.display().to_string();
+    let import = format!("`gitcrew import {}`", output::shell_word(&name));
+    if file.is_dir() {
+        bail!("{name} is a folder; for another tool's backlog, use {import}");
+    }
+    let bytes = context::read(file, limits::BATCH_BYTES)?;
+    let batch = TaskFile::parse(&bytes);
+    let is_unfit = |task: &Document| {
+        let read = Task::parse("tasks/new.json", &task.to_bytes());
+        let asks_nothing = |task: &Task| task.input_key.is_none() && task.inputs.is_empty();
+        task.has_key("dependencies") || read.as_ref().map_or(true, asks_nothing)
+    };
+    let is_suspect = (batch.as_ref()).map_or(true, |it| it.tasks.first().is_some_and(is_unfit));
+    if let Some(format) = is_suspect.then(|| backlog::recognise(&bytes)).flatten() {
+        bail!(
+            "{name} is a backlog ({}), not gitcrew's own tasks; use {import}",
+            format.name()
+        );
+    }
+    batch.map_err(|flaw| match path::has_extension(&name, "md") {
+        true => anyhow!("{name} is Markdown, and --file takes JSON; {import} reads a checklist"),
+        false => anyhow!("{name}, {flaw}"),
+    })
 }
 
 /// Reads and checks a JSON Schema, and compacts it to one line because every task holds a copy.

@@ -9,13 +9,13 @@ use serde_json::value::RawValue;
 
 use super::{progress, readiness, suspension};
 use crate::format::builtin::Builtin;
-use crate::format::code;
 use crate::format::commit::CommitAction;
 use crate::format::document::{self, Document};
 use crate::format::each::fan;
 use crate::format::record::State;
 use crate::format::task::table::{self, Trait};
 use crate::format::task::{self, Task};
+use crate::format::{code, import};
 use crate::rules::draft::Draft;
 use crate::rules::features::{each, merge_tasks};
 use crate::rules::policy::budget::charges;
@@ -81,10 +81,27 @@ pub(in crate::rules) fn steer(
         tasks = each::without_items(tasks);
     }
     let chosen: HashSet<_> = tasks.iter().map(|task| task.id.clone()).collect();
+    let names = HashSet::<&str>::from_iter(selection.names.iter().map(|name| name.trim()));
+    let is_named = |task: &Task| names.contains(&*task.id) || names.contains(&*task.file);
     let (mut abandoned, before) = (Vec::new(), draft.snapshot.clone());
     for task in tasks {
         // Only its name brings back a row that its source no longer has.
         if task.is_dropped() && !by_name && (resets || matches!(action, Action::Retry { .. })) {
+            continue;
+        }
+        // Nor does anything else run an item that is finished at its source.
+        if task.is_closed_at_source()
+            && (resets || matches!(action, Action::Retry { .. }))
+            && !is_named(&task)
+        {
+            continue;
+        }
+        // Taking back a whole group's claims lifts no hold.
+        if matches!(action, Action::Release)
+            && task.state == State::Pending
+            && !by_name
+            && selection.states.is_empty()
+        {
             continue;
         }
         if matches!(action, Action::Retry { .. })
@@ -97,11 +114,7 @@ pub(in crate::rules) fn steer(
             && (resets || matches!(action, Action::Retry { .. }))
             && draft.snapshot.reviewed_by(&task).is_none()
         {
-            if selection
-                .names
-                .iter()
-                .any(|name| [&task.id, &task.file].contains(&name))
-            {
+            if is_named(&task) {
                 return Err(Refusal::new(format!(
                     "{} can't run again: {}",
                     task.id,
@@ -196,6 +209,7 @@ fn objection(action: &Action, task: &Task) -> Option<&'static str> {
         (Action::Retry { .. }, State::Waiting | State::Suspended) => {
             Some("; `reset` starts it over")
         }
+        (Action::Release, State::Pending) if task.hold_at_source().is_some() => None,
         (Action::Release, state) if state != State::Assigned => {
             Some(", so there is no claim to release")
         }
@@ -213,6 +227,9 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
         }
         Action::Release => {
             clear_claim(&mut document);
+            if task.state == State::Pending {
+                import::lift_hold(&mut document);
+            }
             (State::Pending, None)
         }
         Action::Retry { note } => {

@@ -187,7 +187,7 @@ fn with_tasks(snapshot: &Snapshot, now: Timestamp, mut found: Vec<Problem>) -> V
             found.push(error(&task.file, why));
         } else if let Some(Shortfall::Spent(why)) = readiness::shortfall(snapshot, task, now) {
             found.push(error(&task.file, why));
-        } else if !readiness::is_staffed(snapshot, &Lane::of(task)) {
+        } else if !task.is_container() && !readiness::is_staffed(snapshot, &Lane::of(task)) {
             found.push(Problem {
                 is_unstaffed: true,
                 ..warning(&task.file, nobody_can(snapshot, &Lane::of(task)))

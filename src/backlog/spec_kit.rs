@@ -1,0 +1,204 @@
+//! Spec Kit: `specs/NAME/tasks.md`, whose order says what waits for what.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::boxes::{Checkbox, Page};
+use super::files;
+use super::outline::{self, Entry, Link, Outline, Status};
+use crate::format::import::Format;
+
+/// A larger group gets a container, for which the next group waits in place of each of its tasks.
+const LARGE_GROUP: usize = 30;
+
+/// The id, the marks such as `[P]` and `[US1]`, and the rest.
+static TASK: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^[*_`\[]*(T[0-9]+(?:[.-]?[a-zA-Z0-9]{1,3})?)[*_`\]]*[:.]?((?:[\s*`]*\[[\w-]{1,12}\][*`]*)*)(?:\s+[-–—:]\s)?(\s.*|$)",
+    )
+});
+static DEPENDS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)\bdepends? on:?((?:(?:[\s,&+*`–-]|and\b|to\b|through\b)*T[0-9]+[a-z]?\b)+)")
+});
+static ID_OR_RANGE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(T[0-9]+[a-z]?)(?:\s*(?:-|–|to|through)\s*(T[0-9]+[a-z]?))?"));
+static PRIORITY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\((?:priority:?\s*)?(P[0-9])\b"));
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// A plan may end with checklists of its own, and a checklist may mention a T1.
+pub(super) fn is_one(page: &Page) -> bool {
+    let outer = page.boxes.iter().filter(|it| it.parent.is_none());
+    let numbered = Vec::from_iter(page.boxes.iter().filter(|it| TASK.is_match(&it.title)));
+    let is_in_phase = |it: &&Checkbox| it.sections.iter().any(|it| it.title.starts_with("Phase"));
+    numbered.len() * 2 > outer.count() || numbered.iter().filter(|it| is_in_phase(it)).count() > 1
+}
+
+pub(super) fn read(page: &Page, file: Option<&Path>) -> Result<Outline, String> {
+    let feature = file.and_then(feature);
+    let mut outline = Outline::new(Format::SpecKit, feature.as_deref().unwrap_or("spec"));
+    outline.scope = feature;
+    page.name_quoted(&mut outline);
+    // For each box, the index of the entry that it is, or is a line of.
+    let mut places = Vec::<Option<usize>>::new();
+    let mut order = Order::default();
+    for checkbox in &page.boxes {
+        let above = checkbox.parent.and_then(|at| places[at]);
+        places.push(match (TASK.captures(&checkbox.title), above) {
+            (Some(found), _) => {
+                let entry = entry(checkbox, &found[1], found[3].trim());
+                let phase = checkbox
+                    .sections
+                    .iter()
+                    .rfind(|it| it.level <= 2)
+                    .map(|it| it.line);
+                let is_parallel = found[2].to_uppercase().contains("[P]");
+                Some(order.add(&mut outline.entries, entry, is_parallel.then_some(phase)))
+            }
+            (None, Some(at)) => {
+                let mark = if checkbox.status().is_closed() {
+                    'x'
+                } else {
+                    ' '
+                };
+                let line = format!("\n- [{mark}] {}\n{}", checkbox.title, checkbox.text);
+                let text = &mut outline.entries[at].text;
+                text.push_str(if text.is_empty() {
+                    line.trim()
+                } else {
+                    line.trim_end()
+                });
+                above
+            }
+            (None, None) => {
+                outline.leave_out(checkbox.name(), "a checkbox with no task id");
+                None
+            }
+        });
+    }
+    add_stated(&mut outline.entries);
+    if let Some(file) = file {
+        files::attach(&mut outline, file, &["spec.md", "plan.md"])?;
+    }
+    Ok(outline)
+}
+
+/// The name of the folder that a `tasks.md` is in, or else the file's own.
+fn feature(file: &Path) -> Option<String> {
+    let real = file.canonicalize().ok()?;
+    let name = match real.file_stem()? {
+        stem if stem.eq_ignore_ascii_case("tasks") => real.parent()?.file_name()?,
+        stem => stem,
+    };
+    Some(name.to_string_lossy().into_owned())
+}
+
+fn entry(checkbox: &Checkbox, id: &str, title: &str) -> Entry {
+    let mut sections = checkbox.sections.iter().rev();
+    let priority =
+        sections.find_map(|it| outline::priority_of_word(&PRIORITY.captures(&it.title)?[1]));
+    Entry {
+        key: id.to_owned(),
+        // `**T001 Do this**` has its first stars before the id.
+        title: match title.matches("**").count() % 2 {
+            1 => title.replacen("**", "", 1),
+            _ => title.to_owned(),
+        },
+        text: checkbox.text.clone(),
+        context: checkbox.context(),
+        priority,
+        status: checkbox.status(),
+        ..Entry::default()
+    }
+}
+
+/// Consecutive `[P]` tasks of one phase form a group, and any other task is a group of its own. Each
+/// group waits for the one before.
+#[derive(Default)]
+struct Order {
+    before: Vec<usize>,
+    group: Vec<usize>,
+    /// If the group's tasks are `[P]`, the line of their phase's heading.
+    parallel_in: Option<Option<usize>>,
+}
+
+impl Order {
+    /// Returns the entry's index.
+    fn add(
+        &mut self,
+        entries: &mut Vec<Entry>,
+        mut entry: Entry,
+        parallel_in: Option<Option<usize>>,
+    ) -> usize {
+        if parallel_in.is_none() || parallel_in != self.parallel_in {
+            self.before = std::mem::take(&mut self.group);
+            if self.before.len() > LARGE_GROUP {
+                self.before = vec![gather(entries, &self.before)];
+            }
+        }
+        self.parallel_in = parallel_in;
+        entry
+            .after
+            .extend(self.before.iter().copied().map(Link::At));
+        self.group.push(entries.len());
+        entries.push(entry);
+        entries.len() - 1
+    }
+}
+
+/// Adds a container for `group`, and returns its index.
+fn gather(entries: &mut Vec<Entry>, group: &[usize]) -> usize {
+    let (first, container) = (entries[group[0]].key.clone(), entries.len());
+    let is_done = group.iter().all(|at| entries[*at].status.is_closed());
+    for at in group {
+        entries[*at].parents.push(Link::At(container));
+    }
+    entries.push(Entry {
+        key: format!("from-{first}"),
+        title: format!("The parallel tasks from {first} on"),
+        status: if is_done {
+            Status::done()
+        } else {
+            Status::Open
+        },
+        is_epic: true,
+        ..Entry::default()
+    });
+    container
+}
+
+/// Adds what each task says that it depends on, as in "(depends on T012, T014-T016)".
+fn add_stated(entries: &mut [Entry]) {
+    let places = entries
+        .iter()
+        .enumerate()
+        .map(|(at, entry)| (entry.key.clone(), at));
+    let places = std::collections::HashMap::<_, _>::from_iter(places);
+    let mut edges = 0;
+    for (own, entry) in entries.iter_mut().enumerate() {
+        let words = format!("{}\n{}", entry.title, entry.text);
+        for list in DEPENDS.captures_iter(&words) {
+            for named in ID_OR_RANGE.captures_iter(&list[1]) {
+                let ends = Vec::from_iter(named.iter().skip(1).flatten().map(|it| it.as_str()));
+                let others = ends.iter().filter(|id| **id != entry.key);
+                entry
+                    .after
+                    .extend(others.map(|id| Link::Key((*id).to_owned())));
+                // Past the limit, the outline is refused.
+                if let [first, last] = ends[..]
+                    && let (Some(first), Some(last)) = (places.get(first), places.get(last))
+                    && edges <= crate::format::limits::DEPENDENCIES
+                {
+                    edges += (*first..*last).len();
+                    entry
+                        .after
+                        .extend((*first..*last).filter(|at| *at != own).map(Link::At));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Tells which earlier import a backlog continues, and which task each of its items already has.
+//!
+//! Ids alone can't: they repeat across files and within one, and some tools renumber them.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use crate::format::import::{self, Backlog, Format, Item, Record};
+use crate::format::task::Task;
+use crate::rules::snapshot::Snapshot;
+
+/// Reworded lines of a checklist are looked for among at most this many pairs.
+const MOST_PAIRS: usize = 2_500;
+
+/// A task that an earlier import made.
+pub(super) struct Known {
+    pub(super) task: Arc<Task>,
+    pub(super) record: Record,
+}
+
+/// Every imported task, oldest first, by the name of its backlog. This reads the whole archive.
+pub(super) fn known(snapshot: &Snapshot) -> BTreeMap<String, Vec<Known>> {
+    let mut tasks = Vec::from_iter(snapshot.scan(|task| task.imported.is_some()));
+    tasks.sort_by(|a, b| a.cmp_in_group(b));
+    let mut known = BTreeMap::<_, Vec<_>>::new();
+    for task in tasks {
+        if let Some(record) = Record::of(&task) {
+            let tasks = known.entry(record.backlog.clone()).or_default();
+            tasks.push(Known { task, record });
+        }
+    }
+    known
+}
+
+/// The name of the earlier import that `backlog` continues.
+pub(super) fn continued<'a>(
+    known: &'a BTreeMap<String, Vec<Known>>,
+    backlog: &Backlog,
+) -> Option<&'a String> {
+    let fitting = known.iter().filter_map(|(name, tasks)| {
+        let likeness = likeness(tasks, backlog)?;
+        Some((likeness, name))
+    });
+    fitting.max().map(|(_, name)| name)
+}
+
+/// `None` if `tasks` are from another backlog. Otherwise, how many items they agree on, and whether
+/// they came from the same place.
+fn likeness(tasks: &[Known], backlog: &Backlog) -> Option<(usize, bool)> {
+    let format = backlog.format;
+    let mut scopes = tasks.iter().filter_map(|it| it.record.scope.as_ref());
+    let scopes = scopes.next().zip(backlog.scope.as_ref());
+    if tasks[0].record.format != format || scopes.is_some_and(|(a, b)| !a.eq_ignore_ascii_case(b)) {
+        return None;
+    }
+    let (shared, agreeing) = overlap(tasks, backlog);
+    let is_piped = backlog.file == "-";
+    let is_same_place = !is_piped && tasks.iter().any(|it| it.record.place == backlog.place);
+    let has_file = |file: &str| tasks.iter().any(|it| it.record.file == file);
+    let is_same = match format {
+        // An issue's address is proof.
+        Format::Github if scopes.is_some() => true,
+        // Unless the file was replaced with another plan, whose ids start over.
+        _ if is_same_place => agreeing > 0 || shared < 2,
+        Format::Checklist => {
+            (is_piped || has_file("-") || has_file(&backlog.file))
+                && agreeing * 2 > tasks.len().min(backlog.items.len())
+        }
+        // The next export may have none of the last one's items.
+        _ if format.is_export() && shared == 0 => is_piped && has_file("-"),
+        _ => agreeing * 2 > shared,
+    };
+    is_same.then_some((agreeing, is_same_place))
+}
+
+/// How many items have the key of one of `tasks`, and how many have such a task's title or text.
+fn overlap(tasks: &[Known], backlog: &Backlog) -> (usize, usize) {
+    let keys = HashSet::<&str>::from_iter(tasks.iter().map(|it| it.record.id.as_str()));
+    let any_key = |key| Some(key).filter(|_| !backlog.format.renumbers());
+    let mut wordings = HashSet::new();
+    for Known { record, .. } in tasks {
+        let title = record.fields.get("title");
+        wordings.extend(title.map(|title| (any_key(&record.id), title)));
+        wordings.extend((record.text_hash.as_ref()).map(|text| (Some(&record.id), text)));
+    }
+    let (mut shared, mut agreeing) = (0, 0);
+    for item in &backlog.items {
+        let has_text = |text| wordings.contains(&(Some(&item.key), text));
+        shared += usize::from(keys.contains(item.key.as_str()));
+        agreeing += usize::from(
+            wordings.contains(&(any_key(&item.key), &import::digest(&item.title)))
+                || item.text_hash.as_ref().is_some_and(has_text),
+        );
+    }
+    (shared, agreeing)
+}
+
+/// For each item, the index of its task in `tasks`.
+pub(super) fn pair(tasks: &[Known], backlog: &Backlog) -> Vec<Option<usize>> {
+    let items = &backlog.items;
+    let mut pairs = Pairs {
+        of_item: vec![None; items.len()],
+        is_taken: vec![false; tasks.len()],
+    };
+    if tasks.is_empty() {
+        return pairs.of_item;
+    }
+    let titles = Vec::from_iter(items.iter().map(|item| import::digest(&item.title)));
+    let new = |at: usize| (&items[at].key, Some(&titles[at]), &items[at].text_hash);
+    let old = |at: usize| {
+        let record = &tasks[at].record;
+        (&record.id, record.fields.get("title"), &record.text_hash)
+    };
+    pairs.join(old, new, |all| all);
+    pairs.join(old, new, |(key, title, _)| (key, title));
+    if backlog.format.renumbers() {
+        pairs.join(old, new, |(_, title, text)| (title, text));
+    }
+    if backlog.format == Format::Checklist {
+        pairs.join(old, new, |(_, title, _)| title);
+        pairs.join_reworded(tasks, items);
+    }
+    pairs.join(old, new, |(key, _, text)| (key, text));
+    pairs.join(old, new, |(key, _, _)| key);
+    pairs.of_item
+}
+
+struct Pairs {
+    of_item: Vec<Option<usize>>,
+    /// For each task.
+    is_taken: Vec<bool>,
+}
+
+impl Pairs {
+    /// Pairs the tasks and the items that are left and agree in `part`, in their order.
+    fn join<T, K: Hash + Eq>(
+        &mut self,
+        of_task: impl Fn(usize) -> T,
+        of_item: impl Fn(usize) -> T,
+        part: impl Fn(T) -> K,
+    ) {
+        let mut left = HashMap::<K, VecDeque<usize>>::new();
+        for task in self.tasks_left() {
+            left.entry(part(of_task(task))).or_default().push_back(task);
+        }
+        for item in self.items_left() {
+            let alike = left.get_mut(&part(of_item(item)));
+            if let Some(task) = alike.and_then(VecDeque::pop_front) {
+                self.set(item, task);
+            }
+        }
+    }
+
+    /// A line of a checklist has no id, and must not be done again because a typo in it was fixed.
+    fn join_reworded(&mut self, tasks: &[Known], items: &[Item]) {
+        let (tasks_left, items_left) = (self.tasks_left(), self.items_left());
+        if tasks_left.len() * items_left.len() > MOST_PAIRS {
+            return;
+        }
+        for item in items_left {
+            let is_alike = |task: &&usize| {
+                let title = tasks[**task].task.title.as_deref().unwrap_or_default();
+                !self.is_taken[**task] && is_reworded(title, &items[item].title)
+            };
+            if let Some(task) = tasks_left.iter().find(is_alike) {
+                self.set(item, *task);
+            }
+        }
+    }
+
+    fn tasks_left(&self) -> Vec<usize> {
+        Vec::from_iter((0..self.is_taken.len()).filter(|at| !self.is_taken[*at]))
+    }
+
+    fn items_left(&self) -> Vec<usize> {
+        Vec::from_iter((0..self.of_item.len()).filter(|at| self.of_item[*at].is_none()))
+    }
+
+    fn set(&mut self, item: usize, task: usize) {
+        self.of_item[item] = Some(task);
+        self.is_taken[task] = true;
+    }
+}
+
+/// Whether `new` is `old` with a typo fixed or a remark added. Another number makes another item.
+fn is_reworded(old: &str, new: &str) -> bool {
+    let (old, new) = (old.to_lowercase(), new.to_lowercase());
+    let is_remark = |rest: &str| {
+        rest.trim_start()
+            .starts_with(|c: char| !c.is_alphanumeric())
+    };
+    let digits = |text: &str| String::from_iter(text.chars().filter(|c| c.is_numeric()));
+    let allowed = (old.chars().count() / 10).min(2);
+    new.strip_prefix(&format!("{old} ")).is_some_and(is_remark)
+        || (digits(&old) == digits(&new) && strsim::osa_distance(&old, &new) <= allowed)
+}
