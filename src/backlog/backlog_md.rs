@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::files;
 use super::json::{Object, paragraphs};
 use super::outline::{self, Entry, Link, Outline, Status};
+use super::pattern;
 use crate::format::import::Format;
 use crate::format::{document, limits, path, yaml};
 
@@ -27,9 +28,8 @@ const TASK_KEYS: [&str; 9] = [
 const SETTING_KEYS: [&str; 4] = ["statuses", "priorities", "default_status", "task_prefix"];
 
 /// The comments with which the tool finds its sections.
-static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^<!-- [A-Z_:]+:(?:BEGIN|END) -->\n?").expect("the pattern is valid")
-});
+static MARKER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^<!-- [A-Z_:]+:(?:BEGIN|END) -->\n?"));
 
 struct Settings {
     /// In lower case. The last one means done.
@@ -147,7 +147,8 @@ impl Settings {
     }
 
     fn entry(&self, text: &str, is_completed: bool) -> Result<Entry, String> {
-        let (head, body) = front_matter(text).ok_or("it has no front matter")?;
+        let text = Vec::from_iter(text.lines().map(str::trim_end)).join("\n");
+        let (head, body) = front_matter(&text).ok_or("it has no front matter")?;
         // The line break keeps the line numbers of errors right.
         let head = keys(&format!("\n{head}"), &TASK_KEYS)?;
         if head.name("id").is_empty() {

@@ -8,22 +8,28 @@ use std::sync::{Arc, LazyLock};
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
 
 use super::outline::{Outline, Status};
+use super::pattern;
 use crate::format::text;
 
 static BOX: LazyLock<Regex> = LazyLock::new(|| {
     let bullet = r"(?:[-*+•–—]|[0-9]+[.)]|#{1,6})";
-    let pattern =
-        format!(r"^[\s>]*(?:{bullet}\s*)*(?:\\?\[\s*([xX✓✔✅~/>!?*.-]?)\s*\\?\]|([☐☑☒]))(.*)$");
-    Regex::new(&pattern).expect("the pattern is valid")
+    let square = r"\\?\[\s*([xX✓✔✅~/>!?*.-]?)\s*\\?\]|([☐☑☒])";
+    pattern(&format!(r"^[\s>]*((?:{bullet}\s*)*)(?:{square})(.*)$"))
 });
+/// What a terminal or a web page leaves in copied text, and nobody sees.
+static INVISIBLE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m|[\x00\u{200b}\u{feff}]"));
 
 #[derive(Default)]
 pub(super) struct Page {
     pub(super) boxes: Vec<Checkbox>,
     /// The numbers of the lines that have a checkbox in a code block or a comment.
     pub(super) quoted: Vec<usize>,
+    /// The numbers of the other lines that have an empty box, but don't start with it.
+    stray: Vec<usize>,
 }
 
 pub(super) struct Checkbox {
@@ -73,17 +79,20 @@ impl Checkbox {
 }
 
 impl Page {
-    pub(super) fn name_quoted(&self, outline: &mut Outline) {
-        for line in &self.quoted {
-            outline.leave_out(
-                format!("line {line}"),
-                "a checkbox in a code block or a comment",
-            );
+    pub(super) fn name_unread(&self, outline: &mut Outline) {
+        for (lines, why) in [
+            (&self.quoted, "a checkbox in a code block or a comment"),
+            (&self.stray, "a checkbox that doesn't start its line"),
+        ] {
+            for line in lines {
+                outline.leave_out(format!("line {line}"), why);
+            }
         }
     }
 }
 
 pub(super) fn read(text: &str) -> Page {
+    let text = &String::from_iter(INVISIBLE.replace_all(text, "").nfc()).replace('\u{a0}', " ");
     let (mut reader, mut offset) = (Reader::default(), 0);
     let mut quotes = quotes(text).into_iter().peekable();
     for (number, whole) in (1..).zip(text.split_inclusive('\n')) {
@@ -115,12 +124,19 @@ fn quotes(text: &str) -> Vec<Range<usize>> {
     Vec::from_iter(quotes.map(|(_, range)| range))
 }
 
-/// The mark and the title, if `line` has a checkbox. `[x](address)` is a link.
+/// The mark and the title, if `line` starts with a checkbox. `[x](address)` is a link, and `[]int` is code.
 fn checkbox(line: &str) -> Option<(Option<char>, &str)> {
     let found = BOX.captures(line)?;
-    let mark = found.get(1).or(found.get(2))?.as_str().chars().next();
-    let rest = found.get(3)?.as_str();
-    (!rest.starts_with('(')).then(|| (mark.filter(|it| *it != '☐'), rest.trim()))
+    let mark = found.get(2).or(found.get(3))?.as_str().chars().next();
+    let rest = found.get(4)?.as_str();
+    let is_apart = rest.is_empty() || rest.starts_with(char::is_whitespace);
+    let is_usual =
+        ["[ ]", "[x]", "[X]"].iter().any(|it| line.contains(it)) || found.get(3).is_some();
+    let is_box = match found[1].is_empty() {
+        true => is_usual && is_apart,
+        false => is_apart || (is_usual && !rest.starts_with('(')),
+    };
+    is_box.then(|| (mark.filter(|it| *it != '☐'), rest.trim()))
 }
 
 #[derive(Default)]
@@ -146,8 +162,13 @@ impl<'a> Reader<'a> {
             .first()
             .is_some_and(|(outermost, _)| indent > *outermost);
         if let Some((mark, title)) = checkbox(line) {
-            self.add_box(number, indent, mark, title);
-        } else if is_under_box || words.is_empty() {
+            return self.add_box(number, indent, mark, title);
+        }
+        let mut outside_code = line.split('`').step_by(2);
+        if outside_code.any(|part| part.contains("[ ]")) {
+            self.page.stray.push(number);
+        }
+        if is_under_box || words.is_empty() {
             self.prose.push(line);
         } else if is_heading {
             self.add_section(number, level, words);
@@ -199,7 +220,7 @@ impl<'a> Reader<'a> {
         self.sections.push(Section {
             line,
             level,
-            title: words.trim_start_matches('#').trim().into(),
+            title: text::head(words.trim_start_matches('#').trim(), 500).into(),
             text: words.trim_start_matches('#').trim().into(),
         });
         self.open.clear();

@@ -11,13 +11,16 @@ pub(super) fn read(page: &Page, file: Option<&Path>) -> Outline {
         .and_then(Path::file_stem)
         .map(|it| it.to_string_lossy().to_lowercase());
     let mut outline = Outline::new(Format::Checklist, stem.as_deref().unwrap_or("checklist"));
-    page.name_quoted(&mut outline);
+    page.name_unread(&mut outline);
     // For each box, the index of its entry, or else of its nearest ancestor's.
     let mut places = Vec::<Option<usize>>::new();
     for checkbox in &page.boxes {
         let parent = checkbox.parent.and_then(|at| places[at]);
-        if checkbox.title.is_empty() && checkbox.text.is_empty() {
-            outline.leave_out(format!("line {}", checkbox.line), "an empty checkbox");
+        if checkbox.title.is_empty() {
+            outline.leave_out(
+                format!("line {}", checkbox.line),
+                "a checkbox with nothing on its line",
+            );
             places.push(parent);
             continue;
         }

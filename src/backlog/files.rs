@@ -106,7 +106,11 @@ pub(super) fn read(file: &Path) -> Result<Vec<u8>, String> {
 pub(super) fn text(file: &Path) -> Result<String, String> {
     let bytes = read_within(file, limits::TASK_BYTES)?;
     let text = document::decode(&bytes).map_err(|flaw| format!("{}, {flaw}", file.display()))?;
-    Ok(text.replace("\r\n", "\n"))
+    Ok(with_plain_breaks(&text))
+}
+
+pub(super) fn with_plain_breaks(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn read_within(file: &Path, most_bytes: u64) -> Result<Vec<u8>, String> {
@@ -142,17 +146,19 @@ pub(super) fn attach(outline: &mut Outline, file: &Path, names: &[&str]) -> Resu
     Ok(())
 }
 
-/// The path of `file` within its checkout, or else its name; and a hash of its full path. Neither gives
-/// away this machine's folders.
+/// The path of `file` within its checkout or the current folder, or else its folder's name and its own;
+/// and a hash of its full path. Neither gives away where this machine keeps them.
 pub(super) fn whereabouts(file: &Path) -> (String, String) {
     let Ok(real) = file.canonicalize() else {
         // A pipe, as from `<(bd export)`.
         return ("-".to_owned(), String::new());
     };
-    let checkout = real.ancestors().skip(1).find(|it| it.join(".git").exists());
-    let inside = checkout
-        .or(real.parent())
-        .and_then(|it| real.strip_prefix(it).ok());
+    let here = Path::new(".").canonicalize().unwrap_or_default();
+    let folders = || real.ancestors().skip(1);
+    let root = (folders().find(|it| it.join(".git").exists()))
+        .or_else(|| folders().find(|it| *it == here))
+        .or_else(|| folders().take(2).last());
+    let inside = root.and_then(|it| real.strip_prefix(it).ok());
     let shown = inside.unwrap_or(&real).to_string_lossy().into_owned();
     (shown, ids::digest(&real.to_string_lossy(), 10))
 }

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::json::{Object, about, paragraphs, section};
 use super::outline::{self, Entry, Link, Outline, Status};
+use super::pattern;
 use crate::format::fields;
 use crate::format::import::{Closure, Format};
 
@@ -27,10 +28,6 @@ static BLOCKERS: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// What a template says in a comment, or an example in a code block, blocks nothing.
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?-->|```.*?```"));
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 /// `gh` prints an empty list once every issue is closed.
 pub(super) fn is_one(objects: &[Object]) -> bool {
@@ -91,13 +88,18 @@ fn of_repo(repo: Option<String>, mut issues: Vec<(u64, &Object)>) -> Result<Outl
             .entries
             .push(entry.map_err(about("issue", &format!("#{number}")))?);
     }
-    for ((number, _), entry) in issues.iter().zip(&mut outline.entries) {
-        entry.parents.extend(
-            export
-                .parents
-                .get(number)
-                .map(|it| Link::Key(format!("#{it}"))),
-        );
+    let mut children = HashMap::<u64, f64>::new();
+    for parent in export.parents.values() {
+        *children.entry(*parent).or_default() += 1.0;
+    }
+    for ((number, issue), entry) in issues.iter().zip(&mut outline.entries) {
+        let parent = export.parents.get(number);
+        entry
+            .parents
+            .extend(parent.map(|it| Link::Key(format!("#{it}"))));
+        if open_sub_issues(issue) > Some(children.get(number).copied().unwrap_or(0.0)) {
+            entry.hold("it has open sub-issues that the file doesn't show".to_owned());
+        }
     }
     outline.scope = repo;
     Ok(outline)
@@ -199,6 +201,12 @@ impl Export<'_> {
         let repo = repo.filter(|repo| self.repo != Some(repo));
         format!("{}#{number}", repo.unwrap_or_default())
     }
+}
+
+fn open_sub_issues(issue: &Object) -> Option<f64> {
+    let summary = issue.object("subIssuesSummary")?;
+    let count = |key| fields::number(summary.get(key)?);
+    Some(count("total")? - count("completed")?)
 }
 
 fn url(issue: &Object) -> Option<String> {

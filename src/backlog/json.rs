@@ -1,6 +1,7 @@
 //! The JSON that trackers write, whose ids are numbers or strings and whose fields may all be missing.
 
 use serde_json::value::RawValue;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::format::document::{self, Document, ParseError};
 use crate::format::{fields, limits, task_file, text};
@@ -65,7 +66,8 @@ impl Object {
 
     /// A keyword in lower case, with `_` between its words.
     pub(super) fn word(&self, key: &str) -> String {
-        self.name(key).to_lowercase().replace([' ', '-'], "_")
+        let word = String::from_iter(self.name(key).nfkc()).to_lowercase();
+        word.trim_end_matches('.').replace([' ', '-'], "_")
     }
 
     /// Prose. A list is given with an item on each line.

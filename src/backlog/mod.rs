@@ -6,6 +6,7 @@ mod boxes;
 mod checklist;
 mod files;
 mod github;
+mod graph;
 mod json;
 mod outline;
 mod ralph;
@@ -75,7 +76,7 @@ pub(crate) fn recognise(bytes: &[u8]) -> Option<Format> {
 fn outlines(bytes: &[u8], file: Option<&Path>) -> Result<Vec<Outline>, String> {
     let unknown = |why: &str| format!("{why}. {FORMATS}");
     let text = document::decode(bytes).map_err(|flaw| unknown(&flaw.to_string()))?;
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = files::with_plain_breaks(&text);
     if text.trim().is_empty() {
         return Err(unknown("it is empty"));
     }
@@ -131,4 +132,8 @@ fn of_json(objects: &[Object], file: Option<&Path>) -> Option<Result<Vec<Outline
         return Some(github::read(objects));
     }
     beads::is_one(objects).then(|| beads::read(objects).map(|it| vec![it]))
+}
+
+fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("the pattern is valid")
 }

@@ -8,6 +8,7 @@ use regex::Regex;
 use super::boxes::{Checkbox, Page};
 use super::files;
 use super::outline::{self, Entry, Link, Outline, Status};
+use super::pattern;
 use crate::format::import::Format;
 
 /// A larger group gets a container, for which the next group waits in place of each of its tasks.
@@ -26,10 +27,6 @@ static ID_OR_RANGE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(T[0-9]+[a-z]?)(?:\s*(?:-|–|to|through)\s*(T[0-9]+[a-z]?))?"));
 static PRIORITY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\((?:priority:?\s*)?(P[0-9])\b"));
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
-
 /// A plan may end with checklists of its own, and a checklist may mention a T1.
 pub(super) fn is_one(page: &Page) -> bool {
     let outer = page.boxes.iter().filter(|it| it.parent.is_none());
@@ -42,7 +39,7 @@ pub(super) fn read(page: &Page, file: Option<&Path>) -> Result<Outline, String> 
     let feature = file.and_then(feature);
     let mut outline = Outline::new(Format::SpecKit, feature.as_deref().unwrap_or("spec"));
     outline.scope = feature;
-    page.name_quoted(&mut outline);
+    page.name_unread(&mut outline);
     // For each box, the index of the entry that it is, or is a line of.
     let mut places = Vec::<Option<usize>>::new();
     let mut order = Order::default();
@@ -87,11 +84,15 @@ pub(super) fn read(page: &Page, file: Option<&Path>) -> Result<Outline, String> 
     Ok(outline)
 }
 
-/// The name of the folder that a `tasks.md` is in, or else the file's own.
+/// The name of the folder that a `tasks.md` is in, or else the file's own. A checkout's name is no
+/// feature's, since another clone may have another.
 fn feature(file: &Path) -> Option<String> {
     let real = file.canonicalize().ok()?;
     let name = match real.file_stem()? {
-        stem if stem.eq_ignore_ascii_case("tasks") => real.parent()?.file_name()?,
+        stem if stem.eq_ignore_ascii_case("tasks") => real
+            .parent()
+            .filter(|it| !it.join(".git").exists())?
+            .file_name()?,
         stem => stem,
     };
     Some(name.to_string_lossy().into_owned())

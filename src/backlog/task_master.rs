@@ -39,7 +39,7 @@ pub(super) fn read(file: &Object) -> Result<Vec<Outline>, String> {
         };
         let mut outline = Outline::new(Format::TaskMaster, &name);
         for task in tasks.map_err(about("tag", &tag))? {
-            let added = add_task(&mut outline.entries, &task);
+            let added = add_task(&mut outline, &task);
             added
                 .map_err(about("task", &task.name("id")))
                 .map_err(about("tag", &tag))?;
@@ -73,12 +73,13 @@ fn tags(file: &Object) -> Vec<(String, Result<Vec<Object>, String>)> {
     untagged.into_iter().chain(tagged).collect()
 }
 
-fn add_task(entries: &mut Vec<Entry>, task: &Object) -> Result<(), String> {
+fn add_task(outline: &mut Outline, task: &Object) -> Result<(), String> {
+    let Outline { entries, notes, .. } = outline;
     let (id, parent) = (task.name("id"), entries.len());
     let subtasks = task.list("subtasks")?;
     entries.push(Entry {
         is_epic: !subtasks.is_empty(),
-        ..entry(task, |id| id)?
+        ..entry(task, |id| id, notes)?
     });
     // Within a task, a bare number is a subtask's.
     let in_full = |local: String| match local.contains('.') {
@@ -86,7 +87,8 @@ fn add_task(entries: &mut Vec<Entry>, task: &Object) -> Result<(), String> {
         false => format!("{id}.{local}"),
     };
     for subtask in subtasks {
-        let mut entry = entry(&subtask, in_full).map_err(about("subtask", &subtask.name("id")))?;
+        let mut entry =
+            entry(&subtask, in_full, notes).map_err(about("subtask", &subtask.name("id")))?;
         entry.parents.push(Link::At(parent));
         match &entries[parent].status {
             _ if entry.status.is_closed() => {}
@@ -101,21 +103,29 @@ fn add_task(entries: &mut Vec<Entry>, task: &Object) -> Result<(), String> {
     Ok(())
 }
 
-fn entry(task: &Object, in_full: impl Fn(String) -> String) -> Result<Entry, String> {
+fn entry(
+    task: &Object,
+    in_full: impl Fn(String) -> String,
+    notes: &mut Vec<String>,
+) -> Result<Entry, String> {
     let id = task.name("id");
     if id.is_empty() {
         return Err(task.mistake("id", "a number"));
     }
-    let priority = |_| {
-        let priority = outline::priority_of_word(&task.name("priority"));
-        priority.ok_or_else(|| task.mistake("priority", "low, medium, high or critical"))
-    };
+    let key = in_full(id);
+    let priority = outline::priority_of_word(&task.word("priority"));
+    if priority.is_none() && task.get("priority").is_some() {
+        let mistake = task.mistake("priority", "low, medium, high or critical");
+        notes.push(about("task", &key)(format!(
+            "{mistake}; it gets the default"
+        )));
+    }
     let after = task.names("dependencies")?.into_iter();
     Ok(Entry {
-        key: in_full(id),
+        key,
         title: task.text("title"),
         text: task.sections(&TEXT),
-        priority: task.get("priority").map(priority).transpose()?,
+        priority,
         status: match task.word("status").as_str() {
             "" | "pending" => Status::Open,
             "done" | "completed" => Status::done(),

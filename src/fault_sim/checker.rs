@@ -85,6 +85,9 @@ pub(super) struct Tally {
     pub(super) verdicts: usize,
     pub(super) reopenings: usize,
     pub(super) skips: usize,
+    pub(super) containers: usize,
+    pub(super) closed_at_source: usize,
+    pub(super) holds_lifted: usize,
 }
 
 impl Checker {
@@ -187,6 +190,12 @@ impl Checker {
                     let ends = [&before, &point.snapshot];
                     if let Err(why) = checks::check(ends, task, is_by_person)
                         .and(super::code::check(ends, task, is_by_person))
+                        .and(super::imports::check(
+                            ends,
+                            task,
+                            &transitions,
+                            &mut self.tally,
+                        ))
                     {
                         self.fail(why);
                     }
@@ -422,15 +431,16 @@ impl Checker {
         }
     }
 
-    /// Whether all mail is delivered, and every task has ended or depends on a task that will never complete.
+    /// Whether all mail is delivered, and every task has ended, is held by its source, or depends on a task that will never complete.
     pub(super) fn is_settled(&self) -> bool {
         self.tip.paths_from("inbox/").next().is_none()
             && self.tip.unfinished().all(|task| {
                 task.state == State::Pending
-                    && matches!(
-                        readiness::upstream(&self.tip, task),
-                        Some(Obstacle::Held(_) | Obstacle::Upstream(..))
-                    )
+                    && (task.hold_at_source().is_some()
+                        || matches!(
+                            readiness::upstream(&self.tip, task),
+                            Some(Obstacle::Held(_) | Obstacle::Upstream(..))
+                        ))
             })
     }
 

@@ -9,6 +9,7 @@ mod checks;
 mod code;
 mod diary;
 mod fleet;
+mod imports;
 mod link;
 mod machine;
 mod models;
@@ -199,6 +200,9 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
         strike(&world, &machines);
         if has_batch && world.below(4) == 0 {
             tokio::spawn(people::add_table(world.clone()));
+        }
+        if seed % 6 == 4 && world.below(2) == 0 {
+            tokio::spawn(imports::import_or_release(world.clone()));
         }
         if has_code && world.below(4) == 0 {
             tokio::spawn(people::revise_or_clean(world.clone()));

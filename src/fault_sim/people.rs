@@ -332,7 +332,7 @@ pub(super) async fn run_command(world: Arc<World>) {
     submit(&world, operation, by, random).await;
 }
 
-async fn submit(world: &Arc<World>, operation: Operation, by: String, random: Random) {
+pub(super) async fn submit(world: &Arc<World>, operation: Operation, by: String, random: Random) {
     let Some(queue) = Link::open(world, SignedDuration::ZERO, random).await else {
         return;
     };

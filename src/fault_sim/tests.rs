@@ -41,7 +41,7 @@ fn run_all(seeds: Range<u64>) -> Vec<Tally> {
 }
 
 /// How often each hard case came up in all the runs together.
-fn totals(tallies: &[Tally]) -> [(&'static str, usize); 29] {
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 32] {
     let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
     [
         ("commits", total(|tally| tally.commits)),
@@ -68,6 +68,12 @@ fn totals(tallies: &[Tally]) -> [(&'static str, usize); 29] {
         ("verdicts", total(|tally| tally.verdicts)),
         ("reopenings", total(|tally| tally.reopenings)),
         ("tasks skipped", total(|tally| tally.skips)),
+        ("containers completed", total(|tally| tally.containers)),
+        (
+            "tasks closed at their source",
+            total(|tally| tally.closed_at_source),
+        ),
+        ("holds lifted", total(|tally| tally.holds_lifted)),
         ("upgrades", total(|tally| tally.upgrades)),
         ("tasks run alone", total(|tally| tally.runs_alone)),
         ("charges grown", total(|tally| tally.charges_grown)),

@@ -134,7 +134,11 @@ pub(crate) fn report(
         // A task answers for its reviews, and for its subtasks while they go well.
         let is_covered = task.is_review()
             || (task.is_offspring() && task.code.is_none() && item.section > Section::Failed);
-        items.extend((!is_covered && (is_open || has_news)).then_some((item, task)));
+        // Nothing was done here for such a task.
+        let is_elsewhere = task.is_closed_at_source() && task.attempts.is_empty();
+        items.extend(
+            (!is_covered && !is_elsewhere && (is_open || has_news)).then_some((item, task)),
+        );
     }
     let ids = HashSet::<&String>::from_iter(items.iter().map(|(_, task)| &task.id));
     let uncounted = items

@@ -104,6 +104,24 @@ fn a_second_owner_is_rejected() {
 }
 
 #[test]
+fn a_held_item_that_starts_and_a_container_that_runs_or_ends_early_are_rejected() {
+    let held = json!({"imported_from": {"backlog": "plan", "hold": "it is deferred"}});
+    let container = json!({"type": "gitcrew.container"});
+    for (id, before, after, action) in [
+        ("a", &held, claimed_by("eve"), "claimed"),
+        ("a", &container, claimed_by("eve"), "claimed"),
+        ("b", &container, json!({"state": "completed"}), "completed"),
+    ] {
+        let forger = Forger::new();
+        forger.set(id, before.clone());
+        forger.commit("by hand");
+        forger.set(id, after);
+        let commit = forger.forge(&format!("{action} task={id} by=eve"));
+        forger.assert_rejected(&commit, "early_start", id);
+    }
+}
+
+#[test]
 fn two_claims_that_were_merged_together_are_rejected() {
     let forger = Forger::new();
     forger.set("a", claimed_by("eve"));

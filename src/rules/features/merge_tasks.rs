@@ -231,6 +231,7 @@ pub(crate) fn of(snapshot: &Snapshot, ids: &[String]) -> Vec<Arc<Task>> {
 /// others have none.
 pub(crate) fn mergeable(mut tasks: Vec<Arc<Task>>) -> (Vec<Arc<Task>>, Vec<String>) {
     tasks.retain(|task| task.code.is_some() && !task.is_merge_or_hook() && !task.is_review());
+    tasks.retain(|task| !task.is_closed_at_source());
     let (done, rest): (Vec<_>, Vec<_>) = (tasks.into_iter())
         .partition(|task| task.completed_work().is_some_and(|work| !work.is_empty()));
     (

@@ -8,6 +8,7 @@ mod gates;
 mod groups;
 mod growth;
 mod holds;
+mod imports;
 mod places;
 mod progress;
 mod reviews;

@@ -8,6 +8,7 @@ mod code;
 mod code_branch;
 mod code_checkout;
 mod code_guards;
+mod code_import;
 mod code_merge;
 mod code_merge_base;
 mod code_morning;

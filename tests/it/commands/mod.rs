@@ -7,6 +7,7 @@ mod check;
 mod forecast;
 mod general;
 mod holding;
+mod import;
 mod init;
 mod log;
 mod look;

@@ -48,6 +48,8 @@ const LEDGER: &[(&str, Account)] = &[
     ("docs/flows.md#flows", Test("the_flow_runs_to_its_gate_and_is_approved")),
     ("docs/gates.md#approvals", Test("the_gate_is_rejected_and_then_approved")),
     ("docs/guarantees.md#guarantees", Prints(&["no violations"])),
+    ("docs/import.md#importing-a-backlog", Prints(&["4 to add", "4 added", "2 ready, 1 container, 1 finished"])),
+    ("docs/import.md#github-issues", Unrun("needs GitHub; `agents::code_import` pipes in such a list")),
     ("docs/memory.md#memory", Prints(&["No exclamation marks", "0.6", "remembered"])),
     ("docs/memory.md#preferences", Test("a_preference_is_raised_lowered_and_forgotten")),
     ("docs/memory.md#episodes", Test("each_search_finds_its_episode")),

@@ -69,9 +69,21 @@ fn likeness(tasks: &[Known], backlog: &Backlog) -> Option<(usize, bool)> {
         }
         // The next export may have none of the last one's items.
         _ if format.is_export() && shared == 0 => is_piped && has_file("-"),
-        _ => agreeing * 2 > shared,
+        _ if format.is_export() => agreeing * 2 >= shared,
+        // Two projects' plans may well have the same titles.
+        _ => agreeing * 2 > shared && (has_file(&backlog.file) || has_twin(tasks, backlog)),
     };
     is_same.then_some((agreeing, is_same_place))
+}
+
+/// Whether some item has both the title and the text of one of `tasks`.
+fn has_twin(tasks: &[Known], backlog: &Backlog) -> bool {
+    let records = tasks.iter().map(|it| &it.record);
+    let wordings =
+        HashSet::<_>::from_iter(records.map(|it| (it.fields.get("title"), &it.text_hash)));
+    let is_twin =
+        |item: &Item| wordings.contains(&(Some(&import::digest(&item.title)), &item.text_hash));
+    backlog.items.iter().any(is_twin)
 }
 
 /// How many items have the key of one of `tasks`, and how many have such a task's title or text.

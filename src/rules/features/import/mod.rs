@@ -62,6 +62,8 @@ pub(crate) enum Change {
 struct Plan<'a> {
     backlog: &'a Backlog,
     name: String,
+    /// Whether the user gave that name.
+    is_named: bool,
     flags: Map<String, Value>,
     flags_edition: u32,
     /// For each item, the task that an earlier import made.
@@ -139,6 +141,7 @@ impl<'a> Plan<'a> {
             }),
             own_ids: ids.iter().cloned().chain(earlier_ids).collect(),
             name,
+            is_named: import.name.is_some(),
             flags,
             known,
             ids,
@@ -199,7 +202,7 @@ impl<'a> Plan<'a> {
         let files = paired.map(|known| &known.record.file);
         let files = HashSet::<&String>::from_iter(files.chain([&self.backlog.file]));
         earlier.iter().filter(move |Known { task, record }| {
-            task.state == State::Pending
+            !task.state.is_finished()
                 && !tasks.contains(&task.file)
                 && (!record.format.is_export() || files.contains(&record.file))
         })
@@ -280,10 +283,6 @@ impl<'a> Plan<'a> {
 }
 
 impl Wanted {
-    fn is_container(&self) -> bool {
-        self.fields.get("type") == Some(&json!(Builtin::Container))
-    }
-
     fn into_task(self, id: &str, item: &Item) -> Document {
         let mut task = Document::default();
         task.set("id", id);

@@ -6,7 +6,7 @@ use super::identity::Known;
 use super::{Change, Plan, Wanted, state_of};
 use crate::format::commit::CommitAction;
 use crate::format::document::Document;
-use crate::format::import::{self, Closure, Format, Record};
+use crate::format::import::{self, Backlog, Closure, Format, Record};
 use crate::format::record::State;
 use crate::format::task::Task;
 use crate::rules::Refusal;
@@ -26,6 +26,9 @@ pub(super) fn update(
 ) -> Result<(Change, Option<String>), Refusal> {
     let (task, item) = (&*known.task, &plan.backlog.items[at]);
     let mut edit = Edit::of(known);
+    if plan.is_named {
+        edit.move_to(plan.backlog);
+    }
     let (change, kept) = match &item.closed {
         Some((closure, words)) => edit.close(*closure, words),
         None if is_out_of_sight(plan, at, task) => (Change::Unchanged, None),
@@ -48,12 +51,13 @@ pub(super) fn hold_as_gone(draft: &mut Draft<'_>, known: &Known, by: &str) -> Re
     edit.write(draft, Change::Updated, by).map(drop)
 }
 
-/// Whether `task` is a container whose children the export leaves out, as `gh` does with closed ones.
+/// Whether `task` is a container whose children have left the source, and which must not be run in their
+/// place: they were done here, or `gh` leaves them out because they are closed.
 fn is_out_of_sight(plan: &Plan<'_>, at: usize, task: &Task) -> bool {
-    plan.backlog.format == Format::Github
-        && task.is_container()
+    task.is_container()
         && !task.is_closed_at_source()
         && !plan.is_container(at)
+        && (task.state == State::Completed || plan.backlog.format == Format::Github)
 }
 
 struct Edit<'a> {
@@ -61,6 +65,8 @@ struct Edit<'a> {
     document: Document,
     record: Record,
     state: State,
+    /// Whether a change of place is worth writing.
+    is_moved: bool,
 }
 
 impl<'a> Edit<'a> {
@@ -70,7 +76,16 @@ impl<'a> Edit<'a> {
             document: known.task.document.clone(),
             record: known.record.clone(),
             state: known.task.state,
+            is_moved: false,
         }
+    }
+
+    /// Records where the backlog is now, so that the next import knows it without being told.
+    fn move_to(&mut self, backlog: &Backlog) {
+        self.record.file.clone_from(&backlog.file);
+        self.record.place.clone_from(&backlog.place);
+        self.record.scope.clone_from(&backlog.scope);
+        self.is_moved = self.record != self.known.record;
     }
 
     fn close(&mut self, closure: Closure, words: &str) -> (Change, Option<String>) {
@@ -109,9 +124,9 @@ impl<'a> Edit<'a> {
         }
         self.record.closed = false;
         let is_gathered = task.is_container() && self.state == State::Completed;
-        if self.state == State::Pending || (is_gathered && !wanted.is_container()) {
+        if self.state == State::Pending || is_gathered {
             self.hold(wanted.record.hold.as_deref());
-        } else if self.record.hold.as_deref() == Some(CLOSED_MEANWHILE) {
+        } else if matches!(self.record.hold.as_deref(), Some(GONE | CLOSED_MEANWHILE)) {
             self.hold(None);
         }
         let has_started = !task.attempts.is_empty() || task.resume.is_some();
@@ -119,9 +134,10 @@ impl<'a> Edit<'a> {
             return (change, self.difference(&wanted));
         }
         let kept = self.take_fields(plan, wanted);
-        let is_changed = |key| self.record.fields.get(key) != self.known.record.fields.get(key);
-        if is_gathered && (is_changed("depends_on") || is_changed("type")) {
-            // If it is a container still, it completes again once its parts are finished.
+        if is_gathered
+            && self.record.fields.get("depends_on") != self.known.record.fields.get("depends_on")
+        {
+            // It completes again once its new parts are finished.
             steer::clear_claim(&mut self.document);
             steer::clear_result(&mut self.document);
             self.state = State::Pending;
@@ -207,7 +223,7 @@ impl<'a> Edit<'a> {
             place: record.place.clone(),
             ..self.record.clone()
         };
-        if in_place == *record && self.state == task.state {
+        if in_place == *record && self.state == task.state && !self.is_moved {
             return Ok(false);
         }
         self.document.set(import::KEY, &self.record);
