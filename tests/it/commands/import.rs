@@ -81,12 +81,20 @@ fn each_refusal_names_the_way_on() {
     let world = World::new();
     world.write("plan.md", "- [ ] Write it\n");
     world.write("issues.jsonl", BEADS);
+    world.write(
+        "prd.json",
+        r#"{"description": "A shop", "userStories": []}"#,
+    );
     world.write("notes.txt", "Nothing to do\n");
     for (line, words) in [
         ("add --file plan.md --type job", "`gitcrew import plan.md`"),
         (
             "add --file issues.jsonl --type job",
             "`gitcrew import issues.jsonl`",
+        ),
+        (
+            "add --file prd.json --type job",
+            "`gitcrew import prd.json`",
         ),
         ("import notes.txt", "Spec Kit"),
         ("import plan.md --priority soon", "expected low, normal"),

@@ -167,17 +167,26 @@ fn read_tasks(file: &Path) -> Result<TaskFile> {
     }
     let bytes = context::read(file, limits::BATCH_BYTES)?;
     let batch = TaskFile::parse(&bytes);
-    let is_unfit = |task: &Document| {
-        let read = Task::parse("tasks/new.json", &task.to_bytes());
-        let asks_nothing = |task: &Task| task.input_key.is_none() && task.inputs.is_empty();
-        task.has_key("dependencies") || read.as_ref().map_or(true, asks_nothing)
+    // Only a file that doesn't look like ours is read a second time.
+    let first = batch.as_ref().ok().and_then(|batch| batch.tasks.first());
+    let is_fit = |task: &Document| {
+        !["dependencies", "userStories"]
+            .iter()
+            .any(|key| task.has_key(key))
+            && Task::parse("tasks/new.json", &task.to_bytes()).is_ok()
     };
-    let is_suspect = (batch.as_ref()).map_or(true, |it| it.tasks.first().is_some_and(is_unfit));
-    if let Some(format) = is_suspect.then(|| backlog::recognise(&bytes)).flatten() {
-        bail!(
+    let is_usable = first.is_some_and(is_fit);
+    let is_suspect =
+        batch.is_err() || first.is_some_and(|task| !is_usable || task.has_key("number"));
+    match is_suspect.then(|| backlog::recognise(&bytes)).flatten() {
+        Some(_) if is_usable => {
+            tracing::warn!("{name} looks like GitHub issues; {import} keeps their text and state")
+        }
+        Some(format) => bail!(
             "{name} is a backlog ({}), not gitcrew's own tasks; use {import}",
             format.name()
-        );
+        ),
+        None => {}
     }
     batch.map_err(|flaw| match path::has_extension(&name, "md") {
         true => anyhow!("{name} is Markdown, and --file takes JSON; {import} reads a checklist"),
