@@ -12,11 +12,12 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::outline::{Outline, Status};
 use super::pattern;
+use super::spec_kit::{NO_BOX, PARTLY_TICKED};
 use crate::format::text;
 
 static BOX: LazyLock<Regex> = LazyLock::new(|| {
     let bullet = r"(?:[-*+•–—]|[0-9]+[.)]|#{1,6})";
-    let square = r"\\?\[\s*([xX✓✔✅~/>!?*.-]?)\s*\\?\]|([☐☑☒])";
+    let square = r"\\?\[\s*([xX✓✔✅◐◌~/>!?*.-]?)\s*\\?\]|([☐☑☒])";
     pattern(&format!(r"^[\s>]*((?:{bullet}\s*)*)(?:{square})(.*)$"))
 });
 /// What a terminal or a web page leaves in copied text, and nobody sees.
@@ -64,6 +65,8 @@ impl Checkbox {
         match self.mark {
             None => Status::Open,
             Some('x' | 'X' | '✓' | '✔' | '✅' | '☑' | '☒') => Status::done(),
+            Some(PARTLY_TICKED) => Status::taken_by(""),
+            Some(NO_BOX) => Status::Held("it has no checkbox to say whether it is done".to_owned()),
             Some(mark) => Status::Held(format!("its box is marked [{mark}]")),
         }
     }
@@ -74,7 +77,7 @@ impl Checkbox {
 
     /// For the list of what is left out.
     pub(super) fn name(&self) -> String {
-        format!("line {} ({})", self.line, text::abridge(&self.title, 60))
+        format!("line {} ({})", self.line, text::head(&self.title, 60))
     }
 }
 

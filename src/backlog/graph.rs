@@ -313,6 +313,16 @@ impl<'a> Graph<'a> {
         std::iter::successors(parent(&at), parent)
     }
 
+    /// The open items that name a parent which the source doesn't have.
+    pub(super) fn orphans(&self) -> Vec<String> {
+        let is_orphan = |at: &usize| {
+            let mut parents = self.entries[*at].parents.iter();
+            self.is_open(*at) && parents.any(|link| self.targets(link).is_empty())
+        };
+        let orphans = (0..self.entries.len()).filter(is_orphan);
+        Vec::from_iter(orphans.map(|at| self.label(at)))
+    }
+
     pub(super) fn repeated_keys(&self) -> Vec<String> {
         let repeated = self.by_key.values().filter(|all| all.len() > 1);
         let mut firsts = Vec::from_iter(repeated.map(|all| all[0]));

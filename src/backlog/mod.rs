@@ -102,6 +102,7 @@ fn outlines(bytes: &[u8], file: Option<&Path>) -> Result<Vec<Outline>, String> {
         return Err("it is one task of a Backlog.md project; import that project's folder".into());
     }
     let page = boxes::read(&text);
+    let page = spec_kit::with_headings_as_boxes(&text, &page).map_or(page, |it| boxes::read(&it));
     if page.boxes.is_empty() || is_named_json {
         return Err(unknown(&flaw.unwrap_or_else(
             || match page.quoted.first() {

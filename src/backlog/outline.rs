@@ -159,7 +159,12 @@ impl Outline {
             limits::check_size("the text of its tasks", bytes, limits::BATCH_BYTES)?;
             items.push(item);
         }
-        let repeated = graph.repeated_keys();
+        let (repeated, orphans) = (graph.repeated_keys(), graph.orphans().join(", "));
+        if !orphans.is_empty() {
+            (self.notes).push(format!(
+                "these name a parent that the source doesn't have, and stand alone: {orphans}"
+            ));
+        }
         if !repeated.is_empty() && self.format != Format::Checklist {
             let repeated = repeated.join(", ");
             (self.notes).push(format!(

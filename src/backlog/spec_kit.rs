@@ -1,18 +1,24 @@
 //! Spec Kit: `specs/NAME/tasks.md`, whose order says what waits for what.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
 
 use super::boxes::{Checkbox, Page};
 use super::files;
 use super::outline::{self, Entry, Link, Outline, Status};
 use super::pattern;
-use crate::format::import::Format;
+use crate::format::import::{self, Format};
 
 /// A larger group gets a container, for which the next group waits in place of each of its tasks.
 const LARGE_GROUP: usize = 30;
+
+/// The marks that [`with_headings_as_boxes`] gives a task whose state it can't tell. [`boxes`](super::boxes) knows them.
+pub(super) const PARTLY_TICKED: char = '◐';
+pub(super) const NO_BOX: char = '◌';
 
 /// The id, the marks such as `[P]` and `[US1]`, and the rest.
 static TASK: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,6 +39,52 @@ pub(super) fn is_one(page: &Page) -> bool {
     let numbered = Vec::from_iter(page.boxes.iter().filter(|it| TASK.is_match(&it.title)));
     let is_in_phase = |it: &&Checkbox| it.sections.iter().any(|it| it.title.starts_with("Phase"));
     numbered.len() * 2 > outer.count() || numbered.iter().filter(|it| is_in_phase(it)).count() > 1
+}
+
+/// `text` with each task that is written as a heading turned into a box, with its section indented under it, if
+/// there are such tasks. A heading with no box of its own is done once all the boxes under it are ticked.
+pub(super) fn with_headings_as_boxes(text: &str, page: &Page) -> Option<String> {
+    let mut headings = Vec::new();
+    let (mut line, mut offset) = (0, 0);
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        if let Event::Start(Tag::Heading { level, .. }) = event {
+            line += text[offset..range.start].matches('\n').count();
+            offset = range.start;
+            headings.push((line, level));
+        }
+    }
+    let mut lines = Vec::from_iter(text.lines().map(str::to_owned));
+    let (has_boxes_for_tasks, mut tasks, mut bare, mut end) = (is_one(page), 0, 0, 0);
+    for (at, &(start, level)) in headings.iter().enumerate() {
+        let title = lines[start]
+            .trim_start_matches(['#', ' '])
+            .replacen("TASK-", "T", 1);
+        let first = page.boxes.partition_point(|it| it.line <= start);
+        let own = page.boxes.get(first).filter(|it| it.line == start + 1);
+        let is_task = match own {
+            Some(own) => TASK.is_match(&own.title),
+            None => !has_boxes_for_tasks && TASK.is_match(&title),
+        };
+        if !is_task || start < end {
+            continue;
+        }
+        let next = headings[at + 1..].iter().find(|it| it.1 <= level);
+        end = next.map_or(lines.len(), |it| it.0);
+        let under = page.boxes[first..].iter().take_while(|it| it.line <= end);
+        let ticks = Vec::from_iter(under.map(|it| it.status().is_closed()));
+        lines[start] = match (own, ticks.contains(&true), ticks.contains(&false)) {
+            (Some(_), ..) => title,
+            (None, true, false) => format!("- [x] {title}"),
+            (None, false, true) => format!("- [ ] {title}"),
+            (None, true, true) => format!("- [{PARTLY_TICKED}] {title}"),
+            (None, false, false) => format!("- [{NO_BOX}] {title}"),
+        };
+        lines[start + 1..end]
+            .iter_mut()
+            .for_each(|line| line.insert_str(0, "  "));
+        (tasks, bare) = (tasks + 1, bare + usize::from(own.is_none()));
+    }
+    (tasks > 0 && bare != 1).then(|| lines.join("\n"))
 }
 
 pub(super) fn read(page: &Page, file: Option<&Path>) -> Result<Outline, String> {
@@ -77,6 +129,7 @@ pub(super) fn read(page: &Page, file: Option<&Path>) -> Result<Outline, String> 
             }
         });
     }
+    hold_recaps(&mut outline.entries);
     add_stated(&mut outline.entries);
     if let Some(file) = file {
         files::attach(&mut outline, file, &["spec.md", "plan.md"])?;
@@ -172,13 +225,29 @@ fn gather(entries: &mut Vec<Entry>, group: &[usize]) -> usize {
     container
 }
 
+/// A plan may end by listing its tasks again, in other words and with no ticks.
+fn hold_recaps(entries: &mut [Entry]) {
+    let mut first = HashMap::new();
+    for entry in entries {
+        let title = entry.title.to_lowercase();
+        let words = HashSet::<_>::from_iter(import::words(&title).map(str::to_owned));
+        match first.get(&entry.key) {
+            None => drop(first.insert(entry.key.clone(), words)),
+            Some(earlier) if words.intersection(earlier).count() * 3 >= words.len() => {
+                entry.hold("an earlier task has its id and a similar title, so it may only repeat that one".to_owned());
+            }
+            Some(_) => {}
+        }
+    }
+}
+
 /// Adds what each task says that it depends on, as in "(depends on T012, T014-T016)".
 fn add_stated(entries: &mut [Entry]) {
     let places = entries
         .iter()
         .enumerate()
         .map(|(at, entry)| (entry.key.clone(), at));
-    let places = std::collections::HashMap::<_, _>::from_iter(places);
+    let places = HashMap::<_, _>::from_iter(places);
     let mut edges = 0;
     for (own, entry) in entries.iter_mut().enumerate() {
         let words = format!("{}\n{}", entry.title, entry.text);

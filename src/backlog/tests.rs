@@ -351,6 +351,50 @@ fn spec_kits_order_is_its_dependencies() {
 }
 
 #[test]
+fn spec_kits_tasks_may_be_headings_and_a_recap_of_them_is_held() {
+    let boxed = one(
+        "## Phase 1\n### - [x] T001 Add the cart model\n- [ ] It compiles\n### - [ ] T002 Draw it\n\
+        ```sh\n# T009 is a comment\n```\n#### Steps\n- [ ] In red\n## Recap\n- [ ] T001: Cart model\n- [ ] T002 Write the manual\n",
+    );
+    assert_items(
+        &boxed,
+        &[
+            "T001 Done",
+            "T002 <- T001",
+            "T001 <- T002: an earlier task has its id and a similar title, so it may only repeat that one",
+            "T002 <- T001",
+        ],
+    );
+    let input = &boxed.backlog.items[1].input;
+    assert!(
+        input.contains("# T009") && input.contains("- [ ] In red"),
+        "{input}"
+    );
+    let bare = one(
+        "## Phase 1\n#### T001: Model\n- [x] a\n#### TASK-002: View\n- [ ] a\n- [ ] b\n#### T003 Test\n- [x] a\n- [ ] b\n#### T004 Ship\nSoon\n",
+    );
+    assert_items(
+        &bare,
+        &[
+            "T001 Done",
+            "T002 <- T001",
+            "T003 <- T002: it is in progress at the source",
+            "T004 <- T003: it has no checkbox to say whether it is done",
+        ],
+    );
+    assert_eq!((left_out(&boxed), left_out(&bare)), (vec![], vec![]));
+}
+
+#[test]
+fn a_parent_that_the_source_lacks_is_named() {
+    let reading = one(lines(&[bead("a-1", "open", &[("parent-child", "b-1")])]));
+    assert_eq!(
+        reading.notes,
+        ["these name a parent that the source doesn't have, and stand alone: a-1"]
+    );
+}
+
+#[test]
 fn two_large_parallel_phases_make_no_edge_for_each_pair() {
     let phase =
         |from: usize| String::from_iter((from..from + 100).map(|n| format!("- [ ] T{n} [P] Do\n")));

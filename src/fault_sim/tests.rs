@@ -97,7 +97,7 @@ fn assert_caught(mutation: Mutation, words: &str, first_seed: u64) {
 
 #[test]
 fn the_promises_hold_and_every_hard_case_comes_up() {
-    for (case, count) in totals(&run_all(0..30)) {
+    for (case, count) in totals(&run_all(0..40)) {
         assert!(count > 0, "no run had any {case}");
     }
 }

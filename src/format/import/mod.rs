@@ -74,6 +74,11 @@ pub(crate) enum Closure {
     Deleted,
 }
 
+pub(crate) fn words(title: &str) -> impl Iterator<Item = &str> {
+    let words = title.split(|c: char| !c.is_alphanumeric());
+    words.filter(|word| !word.is_empty())
+}
+
 impl Format {
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -90,6 +95,14 @@ impl Format {
     /// Whether an item may get another key when the list is rearranged.
     pub(crate) fn renumbers(self) -> bool {
         !matches!(self, Self::Beads | Self::BacklogMd | Self::Github)
+    }
+
+    /// The part of a key that outlasts a change of the project's prefix, as from `task-4` to `BACK-4`.
+    pub(crate) fn without_prefix(self, key: &str) -> &str {
+        match (self, key.rsplit_once('-')) {
+            (Self::Beads | Self::BacklogMd, Some((_, rest))) => rest,
+            _ => key,
+        }
     }
 
     /// Whether a file may be any selection of the tracker's items.

@@ -342,6 +342,70 @@ fn a_checklists_line_is_known_again_when_it_moves_or_a_typo_is_fixed() {
 }
 
 #[test]
+fn a_few_more_words_or_another_prefix_do_not_run_an_item_again() {
+    let issues = |prefix: &str| {
+        let items = (1..).zip(["Build", "Ship"]);
+        backlog(
+            Format::Beads,
+            "beads",
+            items.map(|(n, title)| item(format!("{prefix}-{n}"), title, "open")),
+        )
+    };
+    let lines = [
+        "A: Stores should share a base class",
+        "A: Config page: state, voice",
+        "A: Test it",
+    ];
+    let edited = [
+        "A: Stores and caches should share a base class",
+        "A: Config page: state, voice, tokens",
+        "A: Test it again",
+    ];
+    for (before, after, new) in [
+        (issues("old"), issues("new"), vec![]),
+        (
+            checklist(&lines),
+            checklist(&edited),
+            vec!["checklist-test-it-again"],
+        ),
+    ] {
+        let mut table = Table::new(json!({}));
+        table.import(&before);
+        for claimed in table.claim(3) {
+            table.complete(&claimed).unwrap();
+        }
+        table.import(&after);
+        assert_eq!(table.claimed_ids(), new);
+    }
+}
+
+#[test]
+fn a_task_that_moves_to_another_tag_is_not_run_again() {
+    let mut table = Table::new(json!({}));
+    table.import(&task_master(&[("Build", "pending"), ("Ship", "pending")]));
+    table.answer("tm-2", "shipped");
+    let tag = |name: &str, title| Backlog {
+        name: name.to_owned(),
+        scope: Some(name.to_owned()),
+        file: "backlog".to_owned(),
+        place: "backlog".to_owned(),
+        ..task_master(&[(title, "pending")])
+    };
+    for _ in 0..2 {
+        let import = Arc::new(Import {
+            backlogs: vec![tag("tm", "Build"), tag("tm-later", "Ship")],
+            ..Import::default()
+        });
+        let by = "person".to_owned();
+        let imported = table
+            .apply(Operation::Import { import, by })
+            .unwrap()
+            .imported;
+        assert_eq!(changes(&imported[1]), "tm-2 Unchanged");
+    }
+}
+
+#[test]
 fn a_name_that_was_given_once_is_known_afterwards() {
     let (mut table, list) = (Table::new(json!({})), checklist(&["A: Test"]));
     table.import(&list);

@@ -88,18 +88,19 @@ fn has_twin(tasks: &[Known], backlog: &Backlog) -> bool {
 
 /// How many items have the key of one of `tasks`, and how many have such a task's title or text.
 fn overlap(tasks: &[Known], backlog: &Backlog) -> (usize, usize) {
-    let keys = HashSet::<&str>::from_iter(tasks.iter().map(|it| it.record.id.as_str()));
-    let any_key = |key| Some(key).filter(|_| !backlog.format.renumbers());
+    let bare = |key| backlog.format.without_prefix(key);
+    let keys = HashSet::<&str>::from_iter(tasks.iter().map(|it| bare(&it.record.id)));
+    let any_key = |key| Some(bare(key)).filter(|_| !backlog.format.renumbers());
     let mut wordings = HashSet::new();
     for Known { record, .. } in tasks {
         let title = record.fields.get("title");
         wordings.extend(title.map(|title| (any_key(&record.id), title)));
-        wordings.extend((record.text_hash.as_ref()).map(|text| (Some(&record.id), text)));
+        wordings.extend((record.text_hash.as_ref()).map(|text| (Some(bare(&record.id)), text)));
     }
     let (mut shared, mut agreeing) = (0, 0);
     for item in &backlog.items {
-        let has_text = |text| wordings.contains(&(Some(&item.key), text));
-        shared += usize::from(keys.contains(item.key.as_str()));
+        let has_text = |text| wordings.contains(&(Some(bare(&item.key)), text));
+        shared += usize::from(keys.contains(bare(&item.key)));
         agreeing += usize::from(
             wordings.contains(&(any_key(&item.key), &import::digest(&item.title)))
                 || item.text_hash.as_ref().is_some_and(has_text),
@@ -126,6 +127,9 @@ pub(super) fn pair(tasks: &[Known], backlog: &Backlog) -> Vec<Option<usize>> {
     };
     pairs.join(old, new, |all| all);
     pairs.join(old, new, |(key, title, _)| (key, title));
+    pairs.join(old, new, |(key, title, _)| {
+        (backlog.format.without_prefix(key), title)
+    });
     if backlog.format.renumbers() {
         pairs.join(old, new, |(_, title, text)| (title, text));
     }
@@ -136,6 +140,43 @@ pub(super) fn pair(tasks: &[Known], backlog: &Backlog) -> Vec<Option<usize>> {
     pairs.join(old, new, |(key, _, text)| (key, text));
     pairs.join(old, new, |(key, _, _)| key);
     pairs.of_item
+}
+
+/// Hands each task whose item has moved to another of the backlogs, as between Task Master's tags, over to that one.
+pub(super) fn follow_moves(tasks: &mut [Vec<Known>], backlogs: &[Backlog]) {
+    if backlogs.len() < 2 || backlogs[0].format != Format::TaskMaster {
+        return;
+    }
+    let (mut arrivals, mut is_paired) = (HashMap::new(), Vec::new());
+    for (at, backlog) in backlogs.iter().enumerate() {
+        let pairs = pair(&tasks[at], backlog);
+        for (item, _) in backlog.items.iter().zip(&pairs).filter(|it| it.1.is_none()) {
+            arrivals.insert(
+                (Some(import::digest(&item.title)), item.text_hash.clone()),
+                at,
+            );
+        }
+        is_paired.push(HashSet::<usize>::from_iter(pairs.into_iter().flatten()));
+    }
+    let mut moved = Vec::new();
+    for (own, is_paired) in tasks.iter_mut().zip(is_paired) {
+        for (at, known) in std::mem::take(own).into_iter().enumerate() {
+            let wording = (
+                known.record.fields.get("title").cloned(),
+                known.record.text_hash.clone(),
+            );
+            match (!is_paired.contains(&at))
+                .then(|| arrivals.remove(&wording))
+                .flatten()
+            {
+                Some(to) => moved.push((to, known)),
+                None => own.push(known),
+            }
+        }
+    }
+    moved
+        .into_iter()
+        .for_each(|(to, known)| tasks[to].push(known));
 }
 
 struct Pairs {
@@ -195,7 +236,7 @@ impl Pairs {
     }
 }
 
-/// Whether `new` is `old` with a typo fixed or a remark added. Another number makes another item.
+/// Whether `new` is `old` with a typo fixed, a remark added, or a few words more or less. Another number makes another item.
 fn is_reworded(old: &str, new: &str) -> bool {
     let (old, new) = (old.to_lowercase(), new.to_lowercase());
     let is_remark = |rest: &str| {
@@ -204,6 +245,21 @@ fn is_reworded(old: &str, new: &str) -> bool {
     };
     let digits = |text: &str| String::from_iter(text.chars().filter(|c| c.is_numeric()));
     let allowed = (old.chars().count() / 10).min(2);
+    let is_close = || {
+        strsim::osa_distance(&old, &new) <= allowed
+            || is_most_of(&old, &new)
+            || is_most_of(&new, &old)
+    };
     new.strip_prefix(&format!("{old} ")).is_some_and(is_remark)
-        || (digits(&old) == digits(&new) && strsim::osa_distance(&old, &new) <= allowed)
+        || (digits(&old) == digits(&new) && is_close())
+}
+
+/// Whether the words of `part` are, in their order, at least two thirds of those of `whole`.
+fn is_most_of(part: &str, whole: &str) -> bool {
+    let (part, whole) = (
+        Vec::from_iter(import::words(part)),
+        Vec::from_iter(import::words(whole)),
+    );
+    let mut rest = whole.iter();
+    part.len() * 3 >= whole.len().max(5) * 2 && part.iter().all(|word| rest.any(|it| it == word))
 }

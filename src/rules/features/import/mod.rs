@@ -87,6 +87,7 @@ pub(in crate::rules) fn import(
 ) -> Result<(), Refusal> {
     let mut known = identity::known(&draft.snapshot);
     let mut taken = Taken::of(&known);
+    let (mut names, mut tasks) = (Vec::new(), Vec::new());
     for backlog in &import.backlogs {
         let name = (import.name.as_ref()).or_else(|| identity::continued(&known, backlog));
         let name = match name {
@@ -101,9 +102,14 @@ pub(in crate::rules) fn import(
                 backlog.format.name()
             )));
         }
-        let plan = Plan::new(&draft.snapshot, import, backlog, name, &earlier, &mut taken);
+        names.push(name);
+        tasks.push(earlier);
+    }
+    identity::follow_moves(&mut tasks, &import.backlogs);
+    for ((backlog, name), earlier) in import.backlogs.iter().zip(names).zip(&tasks) {
+        let plan = Plan::new(&draft.snapshot, import, backlog, name, earlier, &mut taken);
         let mut imported = plan.carry_out(draft, by)?;
-        for gone in plan.gone(&earlier).filter(|_| !import.append) {
+        for gone in plan.gone(earlier).filter(|_| !import.append) {
             update::hold_as_gone(draft, gone, by)?;
             imported.gone.push(gone.task.id.clone());
         }
@@ -360,8 +366,7 @@ impl Taken {
     fn task_id(&mut self, snapshot: &Snapshot, format: Format, name: &str, item: &Item) -> String {
         let key = match format {
             Format::Checklist => {
-                let words = item.title.split(|c: char| !c.is_alphanumeric());
-                let words = Vec::from_iter(words.filter(|word| !word.is_empty()).take(4));
+                let words = Vec::from_iter(import::words(&item.title).take(4));
                 import::slug(&words.join(" ").to_lowercase())
             }
             _ => import::slug(&item.key),

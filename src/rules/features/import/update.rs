@@ -150,7 +150,7 @@ impl<'a> Edit<'a> {
         let (old, new) = (&self.record, &wanted.record);
         if old.fields.get("title") != new.fields.get("title") || old.text_hash != new.text_hash {
             return Some(format!(
-                "its text has changed at the source, but it is {} here; `edit` it, or `rm` it and import again",
+                "its text has changed at the source, but it is {} here; to run the new text, `edit` and `retry` it, or `rm` it and import again",
                 match self.state {
                     State::Pending => "under way",
                     state => state.as_str(),
