@@ -28,9 +28,9 @@ const WORKS: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy)]
-struct Cost {
-    seconds: f64,
-    megabytes: f64,
+pub(crate) struct Cost {
+    pub(crate) seconds: f64,
+    pub(crate) megabytes: f64,
 }
 
 pub(crate) fn row(lab: &Lab) -> Result<Vec<Line>> {
@@ -109,7 +109,8 @@ fn reviews(rows: usize) -> String {
     csv
 }
 
-fn cost(queue: &Queue, words: &str) -> Result<Cost> {
+/// The time and the peak memory of a command.
+pub(crate) fn cost(queue: &Queue, words: &str) -> Result<Cost> {
     let mut parent = queue.client(std::env::current_exe()?, &queue.desk);
     parent
         .args(["--peak-of", env!("CARGO_BIN_EXE_gitcrew")])

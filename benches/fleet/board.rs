@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use crate::lab::Lab;
 use crate::listener::free_port;
 use crate::process::Run;
-use crate::queue::Queue;
+use crate::queue::{Crew, Queue};
 use crate::stats::median;
+use crate::table::Target::AtMost;
 use crate::table::{Figure, Line, count};
 
 const TOKEN: &str = "a-token-for-the-benchmark";
@@ -35,7 +36,7 @@ pub(crate) fn row(lab: &Lab) -> Result<Vec<Line>> {
 }
 
 fn measure(lab: &Lab, size: usize) -> Result<Vec<f64>> {
-    let (queue, port) = (Queue::new(lab)?, free_port()?);
+    let queue = Queue::new(lab)?;
     queue.add_all((0..size).map(|number| {
         let state = if number < size / 2 { "completed" } else { "pending" };
         let before = Vec::from_iter((number % 5 > 0).then(|| format!("t{}", number - 1)));
@@ -43,6 +44,43 @@ fn measure(lab: &Lab, size: usize) -> Result<Vec<f64>> {
         json!({"id": format!("t{number}"), "type": "job", "input": input, "state": state, "depends_on": before})
     }))?;
     queue.gitcrew("archive").text()?;
+    Ok(serve(lab, &queue)?.0)
+}
+
+/// The board and the server's memory, after many results of 20 KB and after a tenth as many.
+pub(crate) fn results(lab: &Lab) -> Result<Vec<Line>> {
+    let measure = |size: usize| {
+        let queue = Queue::new(lab)?;
+        queue.add(size)?;
+        queue.drain(Crew {
+            exec: "head -c 15000 /dev/urandom | base64",
+            ..Crew::of(1, 64)
+        })?;
+        let (seconds, peak, listed) = serve(lab, &queue)?;
+        ensure!(listed >= size, "the board lists {listed} of {size} tasks");
+        let peak = peak.map(|bytes| Figure::Of(bytes / 1e6, "MB"));
+        Ok((Figure::Seconds(seconds[0]), peak))
+    };
+    let (few, many) = (lab.size(600, 10), lab.size(6_000, 100));
+    let (small, large) = (measure(few)?, measure(many)?);
+    let line = |what: &str, large, small| {
+        Line::new(format!("{what}, {} results of 20 KB", count(many)), large)
+            .against(format!("{few} results"), Ok(small))
+            .target(AtMost(2.0))
+    };
+    let memory = "Peak memory of `serve`";
+    Ok(vec![
+        line(VIEWS[0].0, large.0, small.0),
+        match large.1.zip(small.1) {
+            Some((large, small)) => line(memory, large, small),
+            None => Line::absent(memory, "needs Linux"),
+        },
+    ])
+}
+
+/// The seconds for each of [`VIEWS`], the server's peak memory, and how many tasks it lists.
+fn serve(lab: &Lab, queue: &Queue) -> Result<(Vec<f64>, Option<f64>, usize)> {
+    let port = free_port()?;
     let mut serve = queue.gitcrew(&format!("serve --port {port}"));
     let mut server = serve.env("GITCREW_TOKEN", TOKEN).start()?;
     server.until(|| Ok(get(port, "/healthz").ok()))?;
@@ -63,7 +101,10 @@ fn measure(lab: &Lab, size: usize) -> Result<Vec<f64>> {
         VIEWS.iter().map(time).collect::<Result<Vec<_>>>()
     })?;
     let of_view = |view: usize| median(&Vec::from_iter(runs.iter().map(|run| run[view])));
-    Ok((0..VIEWS.len()).map(of_view).collect())
+    let listed: Vec<Value> = serde_json::from_str(&get(port, "/tasks?state=all")?)?;
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.id()));
+    let peak = status.ok().and_then(|it| crate::library::peak_bytes(&it));
+    Ok(((0..VIEWS.len()).map(of_view).collect(), peak, listed.len()))
 }
 
 fn get(port: u16, path: &str) -> Result<String> {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::lab::Lab;
 use crate::queue::{Batch, Crew, Queue};
-use crate::stats::intervals;
-use crate::table::{Line, Target};
+use crate::stats::{intervals, median};
+use crate::table::{Figure, Line, Target};
 use crate::{references, temporal};
 
 pub(crate) fn length(lab: &Lab) -> usize {
@@ -55,4 +55,23 @@ fn end(task: &Value) -> Result<f64> {
     let end = last.and_then(|attempt| attempt["ended_at"].as_str());
     let end: Timestamp = end.context("a task has no `ended_at`")?.parse()?;
     Ok(end.as_duration().as_secs_f64())
+}
+
+pub(crate) fn saved_turns(lab: &Lab) -> Result<Vec<Line>> {
+    let seconds = lab.repeat(3, || {
+        let (queue, batch) = (Queue::new(lab)?, Batch::new(4));
+        queue.configure(r#"{"pushes_per_minute": 6}"#)?;
+        queue.add_all((0..batch.count).map(|number| {
+            let mut task = batch.task(number);
+            task["depends_on"] =
+                Vec::from_iter(number.checked_sub(1).map(|it| batch.id(it))).into();
+            task
+        }))?;
+        let seconds = queue.drain(Crew::of(1, 1))?;
+        queue.completed(&batch).map(|_| seconds)
+    })?;
+    let work = "A chain of four at 6 pushes a minute, on a quiet queue";
+    Ok(vec![
+        Line::new(work, Figure::Seconds(median(&seconds))).target(Target::Under(10.0)),
+    ])
 }

@@ -13,10 +13,24 @@ pub(crate) struct Drained {
     pub(crate) peak_bytes: Option<f64>,
 }
 
+/// The input of a task that takes as long as one turn.
+pub(crate) const PAUSE: &str = "0";
+const TURN: std::time::Duration = std::time::Duration::from_millis(200);
+
+/// Does nothing, unless the task's input is a number of turns. Each adds 4 KB to its checkpoint.
 struct Nothing;
 
 impl Executor for Nothing {
-    async fn execute(&self, _: &Attempt) -> Result<String, Failure> {
+    async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
+        if let Ok(turns) = attempt.task().input().parse::<usize>() {
+            let mut said = Vec::new();
+            tokio::time::sleep(TURN).await;
+            for _ in 0..turns {
+                said.extend((0..4_000).map(|_| fastrand::u8(b'a'..=b'z')));
+                attempt.checkpoint(said.clone())?;
+                tokio::time::sleep(TURN).await;
+            }
+        }
         Ok(String::new())
     }
 }
@@ -30,14 +44,18 @@ pub(crate) fn drain(lab: &Lab, queue: &Queue, tasks: usize, slots: usize) -> Res
     let status = worker.text()?;
     let seconds = began.elapsed().as_secs_f64();
     queue.completed(&batch)?;
-    let peak_kib = status.lines().find_map(|line| {
-        let figure = line.strip_prefix("VmHWM:")?.split_whitespace().next()?;
-        figure.parse::<f64>().ok()
-    });
     Ok(Drained {
         seconds,
-        peak_bytes: peak_kib.map(|kib| kib * 1024.0),
+        peak_bytes: peak_bytes(&status),
     })
+}
+
+/// Reads the peak memory from a process's `status` file.
+pub(crate) fn peak_bytes(status: &str) -> Option<f64> {
+    let figure = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(figure.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0)
 }
 
 /// Runs the worker. This is the child process that [`drain`] starts.

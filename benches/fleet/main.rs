@@ -1,9 +1,11 @@
 //! Measures gitcrew beside plain git, a shell loop and Temporal, and prints one Markdown table.
 
+mod aging;
 mod batch;
 mod board;
 mod chain;
 mod contention;
+mod crowd;
 mod fixture;
 mod gitea;
 mod http;
@@ -41,17 +43,26 @@ const ROWS: &[(&str, Row)] = &[
     ("limit", throughput::limit),
     ("exec", throughput::exec),
     ("fleet", throughput::fleet),
+    ("crowd", crowd::row),
     ("chain", chain::row),
+    ("turns", chain::saved_turns),
     ("history", large::history),
     ("join", large::join),
     ("status", large::status),
+    ("group", aging::group),
+    ("list", aging::list),
+    ("verify", aging::verify),
+    ("runs", aging::runs),
+    ("clones", aging::clones),
     ("search", search::row),
     ("board", board::row),
+    ("results", board::results),
     ("scale", throughput::scale),
     ("batch", batch::row),
     ("fair", contention::fair),
     ("add", contention::add),
     ("growth", throughput::growth),
+    ("checkpoints", throughput::checkpoints),
     ("ssh", network::ssh),
     ("http", network::http),
     ("hosts", network::hosts),

@@ -63,6 +63,9 @@ impl Run for Command {
 }
 
 impl Process {
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
     /// The seconds since the process was spawned.
     pub(crate) fn seconds(&self) -> f64 {
         self.began.elapsed().as_secs_f64()

@@ -1,6 +1,7 @@
 //! Rows that drain a backlog of no-op tasks from a local remote.
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use crate::lab::Lab;
 use crate::process::Run;
@@ -95,7 +96,57 @@ pub(crate) fn fleet(lab: &Lab) -> Result<Vec<Line>> {
             Figure::Of(median(&pushes), "a task"),
         )
         .target(AtMost(0.1)),
+        against_one_worker(lab)?,
     ])
+}
+
+/// The two crews take turns, so that a change in the machine's load falls on both.
+fn against_one_worker(lab: &Lab) -> Result<Line> {
+    let tasks = 3 * tasks(lab);
+    let rate = |crew| {
+        let queue = Queue::new(lab)?;
+        let (batch, seconds) = (queue.add(tasks)?, queue.drain(crew)?);
+        queue.completed(&batch).map(|_| tasks as f64 / seconds)
+    };
+    let runs = lab.repeat(3, || Ok((rate(FLEET)?, rate(Crew::of(1, SLOTS))?)))?;
+    let (eight, one): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+    let work = format!("{} tasks, 8 workers of 32 slots", count(tasks));
+    Ok(Line::new(work, Figure::rate(median(&eight)))
+        .against(
+            format!("one worker of {SLOTS}"),
+            Ok(Figure::rate(median(&one))),
+        )
+        .target(AtLeast(0.6)))
+}
+
+/// What a growing checkpoint adds to the remote before any `git gc`, while a chain keeps its worker committing.
+pub(crate) fn checkpoints(lab: &Lab) -> Result<Vec<Line>> {
+    let kilobytes = |turns: usize| {
+        let queue = Queue::new(lab)?;
+        let step = |n: usize| {
+            let before = Vec::from_iter(n.checked_sub(1).map(|n| format!("s{n}")));
+            json!({"id": format!("s{n}"), "type": "job", "input": library::PAUSE, "depends_on": before})
+        };
+        let talker = json!({"type": "job", "input": turns.to_string()});
+        queue.add_all((0..turns).map(step).chain([talker]))?;
+        let before = bytes_under(&queue.dir)?;
+        library::drain(lab, &queue, 1, 2)?;
+        anyhow::Ok(Figure::Of((bytes_under(&queue.dir)? - before) / 1e3, "KB"))
+    };
+    let (few, many) = (lab.size(10, 2), lab.size(40, 8));
+    let work = format!("Growth from {many} turns of 4 KB, beside other commits");
+    Ok(vec![
+        Line::new(work, kilobytes(many)?)
+            .against(format!("{few} turns"), Ok(kilobytes(few)?))
+            .target(AtMost(5.0)),
+    ])
+}
+
+pub(crate) fn bytes_under(path: &std::path::Path) -> Result<f64> {
+    match path.is_dir() {
+        true => path.read_dir()?.map(|it| bytes_under(&it?.path())).sum(),
+        false => Ok(path.symlink_metadata()?.len() as f64),
+    }
 }
 
 pub(crate) fn scale(lab: &Lab) -> Result<Vec<Line>> {

@@ -38,7 +38,7 @@ pub(crate) struct Edition {
 }
 
 impl Attempt {
-    /// Saves the work's state, up to 32 MiB. The checkpoint goes out with the worker's next commit, so a
+    /// Saves the work's state, up to 32 MiB. The checkpoint goes out within a third of the lease, so a
     /// crash can lose the latest checkpoints. Any later attempt finds the state in [`Self::resumed`].
     pub fn checkpoint(&self, state: impl Into<Vec<u8>>) -> Result<(), Error> {
         let mut checkpoint = Checkpoint {
@@ -165,7 +165,7 @@ impl Attempt {
         self.staged().saved.clone()
     }
 
-    /// Replaces the checkpoint. It goes out with the worker's next commit or at the attempt's end, along with
+    /// Replaces the checkpoint. It goes out with one of the worker's commits or at the attempt's end, along with
     /// the transcript and every effect staged so far. A checkpoint over `limits::CHECKPOINT_BYTES` or
     /// `limits::CHECKPOINT_PARTS` is refused, and the previous checkpoint is kept.
     pub(crate) fn save(&self, mut checkpoint: Checkpoint) -> Result<(), String> {

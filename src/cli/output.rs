@@ -37,6 +37,29 @@ pub(super) fn json(value: &impl serde::Serialize) {
     bytes(&crate::format::document::file_bytes(value));
 }
 
+/// A JSON array that is printed as it grows, exactly as [`json`] would print the whole.
+#[derive(Default)]
+pub(super) struct Array {
+    is_open: bool,
+}
+
+impl Array {
+    pub(super) fn extend(&mut self, items: impl Iterator<Item = impl serde::Serialize>) {
+        let mut part = crate::format::document::file_bytes(&Vec::from_iter(items));
+        if part.ends_with(b"\n]\n") {
+            part.truncate(part.len() - 3);
+            if std::mem::replace(&mut self.is_open, true) {
+                part[0] = b',';
+            }
+            bytes(&part);
+        }
+    }
+
+    pub(super) fn end(self) {
+        print(if self.is_open { "\n]" } else { "[]" });
+    }
+}
+
 /// Prints a line to stderr. Errors are ignored, because a worker must go on even if its log can't be written.
 pub(super) fn note(line: &str) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
@@ -70,6 +93,8 @@ pub(super) fn shell_word(word: &str) -> String {
 
 pub(super) struct Table {
     rows: Vec<Vec<(String, Style)>>,
+    /// The widths of the columns in the parts that have been printed.
+    printed: Vec<usize>,
 }
 
 impl Table {
@@ -81,6 +106,7 @@ impl Table {
                     .map(|heading| (heading.to_uppercase(), Style::new().bold()))
                     .collect(),
             ],
+            printed: vec![0; headings.len()],
         }
     }
 
@@ -105,17 +131,25 @@ impl Table {
         let is_used = |column: &usize| {
             self.rows.len() == 1 || self.rows[1..].iter().any(|row| !row[*column].0.is_empty())
         };
-        let width = |column: usize| {
-            (
-                column,
-                self.rows
-                    .iter()
-                    .map(|row| row[column].0.width())
-                    .max()
-                    .unwrap_or(0),
-            )
-        };
-        let mut columns: Vec<_> = (0..self.rows[0].len()).filter(is_used).map(width).collect();
+        self.lines_of((0..self.printed.len()).filter(is_used))
+    }
+
+    /// Prints the rows so far, and forgets them. Every column is shown, and can only widen from part to part.
+    pub(super) fn print_part(&mut self) {
+        if !self.rows.is_empty() {
+            print(&self.lines_of(0..self.printed.len()).join("\n"));
+            self.printed = Vec::from_iter((0..self.printed.len()).map(|it| self.width(it)));
+            self.rows.clear();
+        }
+    }
+
+    fn width(&self, column: usize) -> usize {
+        let widths = self.rows.iter().map(|row| row[column].0.width());
+        widths.fold(self.printed[column], usize::max)
+    }
+
+    fn lines_of(&self, columns: impl Iterator<Item = usize>) -> Vec<String> {
+        let mut columns = Vec::from_iter(columns.map(|column| (column, self.width(column))));
         // The last column needs no padding, and may have one very long cell.
         if let Some((_, width)) = columns.last_mut() {
             *width = 0;

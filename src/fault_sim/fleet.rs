@@ -211,6 +211,46 @@ async fn three_workers_of_four_slots_on_five_second_tasks_stay_busy() {
     assert!(busy >= 0.8 && most <= 6, "{busy}, {most}");
 }
 
+/// A task whose input is 0 adds 4 KB to its checkpoint each second, for as many seconds as its `turns`.
+struct Talker(Fleet);
+
+impl Executor for Talker {
+    async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
+        let turns = attempt.task().field("turns").and_then(|it| it.as_u64());
+        for turn in 1..=turns.unwrap_or(0) as usize {
+            attempt.checkpoint(vec![b'x'; 4_000 * turn])?;
+            sleep(Duration::from_secs(1)).await;
+        }
+        self.0.execute(attempt).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_growing_checkpoint_skips_most_commits_and_is_never_a_renewal_late() {
+    let mut talker = taking(0);
+    talker["turns"] = json!(400);
+    let fleet = Fleet::new(9, [talker].into_iter().chain((0..90).map(|_| taking(5))));
+    people::push(
+        &fleet.world,
+        [("gitcrew.json".to_owned(), None)].into_iter().collect(),
+    );
+    let queue = fleet.open().await;
+    let worker = Worker::new(&queue, "w").can(["*"]).slots(2);
+    let instance = Instance(queue.random_id());
+    tokio::spawn(worker.run_with(Talker(fleet.clone()), instance, Arc::new(fleet.clone())));
+    let mut landed = std::collections::BTreeSet::new();
+    for second in 1..400 {
+        sleep(Duration::from_secs(1)).await;
+        let snapshot = queue.snapshot();
+        let resume = snapshot.task("tasks/0000.json").unwrap().resume.as_ref();
+        let turn = resume.map_or(0, |it| it.turn);
+        assert!(second <= turn + 105, "turn {turn} at {second} s");
+        landed.insert(turn);
+    }
+    let pushes = fleet.world.state().checker.pushes.len();
+    assert!(pushes > 60 && landed.len() <= 12, "{pushes}: {landed:?}");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_chain_on_a_quiet_queue_uses_saved_turns() {
     let step = |n: usize| json!({"id": format!("s{n}"), "type": "job", "input": 0, "depends_on": Vec::from_iter(n.checked_sub(1).map(|n| format!("s{n}")))});

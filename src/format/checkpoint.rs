@@ -37,6 +37,10 @@ impl Checkpoint {
         self.parts.insert(name.to_owned(), Part::new(bytes.into()));
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.parts.values().map(|part| part.bytes.len()).sum()
+    }
+
     pub(crate) fn check_size(&self) -> Result<(), String> {
         let counted = || self.parts.iter().filter(|(name, _)| *name != TRANSCRIPT);
         if counted().count() > limits::CHECKPOINT_PARTS {

@@ -61,17 +61,19 @@ pub(crate) struct Census {
 
 pub(crate) struct Shard {
     pub(crate) census: Arc<Census>,
-    source: Box<dyn ShardSource>,
+    source: Arc<dyn ShardSource>,
     /// Sorted by stem.
-    slots: OnceLock<Vec<Slot>>,
+    slots: Arc<OnceLock<Vec<Slot>>>,
     /// One for each slot.
-    tags: OnceLock<Vec<Tag>>,
+    tags: Arc<OnceLock<Vec<Tag>>>,
+    /// One for each slot, filled as it is read.
+    tasks: OnceLock<Vec<OnceLock<Option<Arc<Task>>>>>,
 }
 
 struct Slot {
-    file: String,
+    file: Box<str>,
     blob: BlobId,
-    task: OnceLock<Option<Arc<Task>>>,
+    place: u32,
 }
 
 impl Census {
@@ -140,10 +142,43 @@ impl Shard {
     pub(crate) fn new(census: Arc<Census>, source: impl ShardSource + 'static) -> Arc<Self> {
         Arc::new(Self {
             census,
-            source: Box::new(source),
-            slots: OnceLock::new(),
-            tags: OnceLock::new(),
+            source: Arc::new(source),
+            slots: Arc::default(),
+            tags: Arc::default(),
+            tasks: OnceLock::new(),
         })
+    }
+
+    /// A copy that holds no task yet, and keeps those that it reads to itself.
+    pub(crate) fn afresh(&self) -> Arc<Self> {
+        Arc::new(Self {
+            census: self.census.clone(),
+            source: self.source.clone(),
+            slots: self.slots.clone(),
+            tags: self.tags.clone(),
+            tasks: OnceLock::new(),
+        })
+    }
+
+    /// Whether this is `other`, or a [copy](Self::afresh) of it.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.slots, &other.slots)
+    }
+
+    /// The names of the sealed files that no later generation shadows.
+    pub(crate) fn latest(&self) -> impl Iterator<Item = &str> {
+        let generation = |slot: &Slot| archive::generation(&slot.file);
+        let stems = self.slots().chunk_by(|a, b| a.stem() == b.stem());
+        stems.flat_map(move |slots| {
+            let latest = slots.iter().map(generation).max();
+            let is_latest = move |slot: &&Slot| Some(generation(slot)) == latest;
+            slots.iter().filter(is_latest).map(|slot| &*slot.file)
+        })
+    }
+
+    /// The tasks in those of `files` that are sealed here, read all at once.
+    pub(crate) fn tasks_in<'a>(&self, files: impl Iterator<Item = &'a str>) -> Vec<&Arc<Task>> {
+        self.load(files.filter_map(|file| self.slot(file)).collect())
     }
 
     pub(crate) fn blob(&self, file: &str) -> Option<BlobId> {
@@ -200,7 +235,7 @@ impl Shard {
     /// Each sealed file whose task is a [member](Task::member_of) of `group`, with its state.
     pub(crate) fn members(&self, group: &str) -> impl Iterator<Item = (&str, State)> + use<'_> {
         let members = self.in_group(group).filter(|(_, is_member)| *is_member);
-        members.filter_map(|(slot, _)| Some((slot.file.as_str(), Label::of(&slot.file)?.state)))
+        members.filter_map(|(slot, _)| Some((&*slot.file, Label::of(&slot.file)?.state)))
     }
 
     /// The shard is opened only if it has a task of `group`. Each slot comes with whether its task is a member.
@@ -259,7 +294,7 @@ impl Shard {
 
     fn slot(&self, file: &str) -> Option<&Slot> {
         self.with_stem(Label::of(file)?.stem)
-            .find(|slot| slot.file == file)
+            .find(|slot| &*slot.file == file)
     }
 
     fn with_stem(&self, stem: &str) -> impl Iterator<Item = &Slot> {
@@ -277,31 +312,32 @@ impl Shard {
                 .into_iter()
                 .filter(|(file, blob)| are_all_sealed || archive::sealed(file, *blob).is_some())
                 .map(|(file, blob)| Slot {
-                    file,
+                    file: file.into(),
                     blob,
-                    task: OnceLock::new(),
+                    place: 0,
                 })
                 .collect();
             slots.sort_by_cached_key(|slot| slot.stem().to_owned());
+            for (place, slot) in (0..).zip(&mut slots) {
+                slot.place = place;
+            }
             slots
         })
     }
 
-    fn load<'a>(&self, slots: Vec<&'a Slot>) -> Vec<&'a Arc<Task>> {
-        let unread = Vec::from_iter(
-            slots
-                .iter()
-                .copied()
-                .filter(|slot| slot.task.get().is_none()),
-        );
+    fn load(&self, slots: Vec<&Slot>) -> Vec<&Arc<Task>> {
+        let cell = |slot: &Slot| {
+            let cells = || vec![OnceLock::new(); self.slots().len()];
+            &self.tasks.get_or_init(cells)[slot.place as usize]
+        };
+        let mut unread = slots.clone();
+        unread.retain(|slot| cell(slot).get().is_none());
         for (slot, bytes) in unread.iter().zip(self.read(&unread).into_iter().flatten()) {
-            let _ = slot
-                .task
-                .set(Task::parse(&slot.file, &bytes).ok().map(Arc::new));
+            let _ = cell(slot).set(Task::parse(&slot.file, &bytes).ok().map(Arc::new));
         }
         slots
             .into_iter()
-            .filter_map(|slot| slot.task.get()?.as_ref())
+            .filter_map(|slot| cell(slot).get()?.as_ref())
             .collect()
     }
 }

@@ -60,6 +60,7 @@ impl Author {
 impl Objects {
     /// The repository is opened, or created, at the first call.
     pub(crate) fn start(dir: PathBuf) -> Result<Self, GitError> {
+        limit_memory();
         let (calls, queue) = mpsc::channel::<Call>();
         let path = dir.clone();
         let serve = move || {
@@ -110,6 +111,18 @@ impl Objects {
     pub(crate) fn reopen(&self) {
         let _ = self.0.send(Box::new(|_, slot| *slot = None));
     }
+}
+
+/// Left to itself, libgit2 keeps 256 MB of parsed objects, and every part of a pack that it has ever read.
+fn limit_memory() {
+    const MB: usize = 1 << 20;
+    static DONE: std::sync::Once = std::sync::Once::new();
+    // SAFETY: each call only stores a number, and the first store's thread starts after them.
+    DONE.call_once(|| unsafe {
+        let _ = git2::opts::set_cache_max_size(4 * MB as isize);
+        let _ = git2::opts::set_mwindow_size(MB);
+        let _ = git2::opts::set_mwindow_mapped_limit(16 * MB);
+    });
 }
 
 fn stopped() -> GitError {

@@ -16,6 +16,7 @@ pub(crate) mod events;
 pub(crate) mod flows;
 pub(crate) mod import;
 pub(crate) mod init;
+pub(crate) mod listing;
 pub(crate) mod memory;
 pub(crate) mod merge;
 pub(crate) mod merged_elsewhere;

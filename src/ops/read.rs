@@ -19,7 +19,7 @@ use crate::rules::policy::gate;
 
 // How tasks relate, for a front end that draws them.
 pub(crate) use crate::rules::features::delegate::descendants;
-pub(crate) use crate::rules::graph::{phases, upstream, watched};
+pub(crate) use crate::rules::graph::{phases, upstream};
 pub(crate) use crate::rules::policy::gate::question;
 
 /// The selected tasks in dependency order, each with its phase number in the dependency graph.

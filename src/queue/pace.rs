@@ -7,6 +7,10 @@ use crate::format::ids::{Instance, Random};
 use crate::rules::lifecycle::leases::Late;
 
 const MOST_RIVALS: usize = 16;
+/// A fleet of more workers than this keeps the branch busy for only one part in [`SPREAD`] of the time, if it can.
+/// Any busier, and most pushes would collide.
+const CROWD: usize = 8;
+const SPREAD: u32 = 2;
 /// After this many lost races in a row, the writer counts as starved rather than unlucky.
 const STARVED: u32 = 4;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -32,6 +36,7 @@ pub(super) struct Pace {
     busy_since: Option<Duration>,
     /// The earliest time at which to leave another gap for a worker that is late with its renewal.
     room_from: Duration,
+    last_won: Duration,
 }
 
 impl Pace {
@@ -47,6 +52,7 @@ impl Pace {
             failures: 0,
             busy_since: None,
             room_from: Duration::ZERO,
+            last_won: Duration::ZERO,
         }
     }
 
@@ -92,7 +98,7 @@ impl Pace {
     /// how long we expect to leave the branch alone before our next push anyway.
     pub(super) fn won(&mut self, started: Duration, now: Duration, lull: Duration) -> Duration {
         self.push_time = averaged(self.push_time, now.saturating_sub(started));
-        (self.failures, self.losses) = (0, 0);
+        (self.failures, self.losses, self.last_won) = (0, 0, now);
         self.last_rivals = std::mem::take(&mut self.rivals).len();
         let busy_for = now.saturating_sub(*self.busy_since.get_or_insert(started));
         let gap = if self.last_rivals > 0 {
@@ -151,6 +157,18 @@ impl Pace {
     /// About how long it takes the rivals of our last push to push once each.
     pub(super) fn round(&self) -> Duration {
         self.cycle() * self.last_rivals.min(MOST_RIVALS) as u32
+    }
+
+    /// How long `fleet` workers need to push once each with few collisions, or zero if they are few.
+    pub(super) fn crowded(&self, fleet: usize) -> Duration {
+        match fleet > CROWD {
+            true => self.cycle() * SPREAD * fleet as u32,
+            false => Duration::ZERO,
+        }
+    }
+
+    pub(super) fn last_won(&self) -> Duration {
+        self.last_won
     }
 
     fn cycle(&self) -> Duration {

@@ -22,7 +22,8 @@ pub(crate) trait CommitParticipant: Send + Sync {
 
     /// The operations that the participant wants on this tip, in order. `round` is how long other
     /// writers are likely to delay the next push.
-    fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation>;
+    fn propose(&self, snapshot: &Snapshot, watch: &Watch, contention: Contention)
+    -> Vec<Operation>;
 
     /// Reports the final outcome of an operation that the participant proposed.
     fn settle(&self, operation: &Operation, settled: Settled<'_>);
@@ -51,6 +52,20 @@ pub(crate) trait CommitParticipant: Send + Sync {
 
     /// Whether the participant could take a task now, so that a change on the remote is worth a fetch.
     fn has_room(&self) -> bool;
+
+    /// Whether the participant has claims that wait for a slot, so that putting off a push idles none.
+    fn has_reserve(&self) -> bool {
+        false
+    }
+}
+
+/// How much the other writers are in the way.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Contention {
+    /// About how long the rivals of the last push take to push once each.
+    pub(crate) round: Duration,
+    /// How long a large fleet needs to push once each with few collisions. Zero for a small fleet.
+    pub(crate) crowded: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -50,9 +50,11 @@ impl Turns {
         }
     }
 
-    /// When we may push next.
-    pub(super) fn next(&self, interval: Duration) -> Duration {
-        let has_saved = self.saved > 0 && self.recent.len() < per_minute(interval) as usize;
+    /// When we may push next. Saved turns are for a worker that has nothing to do: a busy one would only run up a
+    /// debt that outlasts its reserve.
+    pub(super) fn next(&self, interval: Duration, is_idle: bool) -> Duration {
+        let has_saved =
+            is_idle && self.saved > 0 && self.recent.len() < per_minute(interval) as usize;
         if interval.is_zero() || self.owed == 0.0 || has_saved {
             return Duration::ZERO;
         }
@@ -130,7 +132,9 @@ mod tests {
         );
         turns.start(Duration::from_secs(quiet), INTERVAL, now);
         let push = |pause| {
-            now = turns.next(INTERVAL).max(now + Duration::from_secs(pause));
+            now = turns
+                .next(INTERVAL, true)
+                .max(now + Duration::from_secs(pause));
             turns.pushed(INTERVAL, now);
             now.as_secs()
         };

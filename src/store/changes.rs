@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::shards::Shards;
 use super::{GitError, GitErrorKind, Update};
 use crate::format::file_kind::FileKind;
+use crate::format::flow::{closed, run};
 use crate::format::ids::Revision;
 use crate::format::tree::{Changed, Entry};
 use crate::format::{archive, limits};
@@ -48,11 +49,15 @@ pub(super) fn compare(
     };
     let commits = commits.filter(|_| known.is_some());
     let from = known.filter(|_| commits.is_some());
-    let (differences, folders) = trees::diff_around(repository, from, &tip, archive::is_shard)?;
-    let (changed, shard_updates) = (
-        with_content(repository, differences)?,
-        shards.open(repository, folders)?,
-    );
+    let is_closed: fn(&str) -> bool = match from {
+        Some(_) => archive::is_shard,
+        None => |folder| archive::is_shard(folder) || closed::is_folder(folder),
+    };
+    let (differences, folders) = trees::diff_around(repository, from, &tip, is_closed)?;
+    let (folders, runs) = folders.into_iter().partition(|it| archive::is_shard(&it.0));
+    let (closed_runs, mut changed) = shards.open_runs(repository, runs)?;
+    changed.extend(with_content(repository, differences)?);
+    let shard_updates = shards.open(repository, folders)?;
     objects::set_ref(repository, SEEN, &tip)?;
     let commits = commits.map(|commits| {
         commits
@@ -64,8 +69,20 @@ pub(super) fn compare(
         tip: Some(tip),
         changed,
         shard_updates,
+        closed_runs,
         commits,
     }))
+}
+
+/// Every file at `tip` in the folders that may have been handed out as closed runs.
+pub(super) fn runs(
+    repository: &git2::Repository,
+    tip: &Revision,
+) -> Result<Vec<Changed>, GitError> {
+    let (mut differences, _) =
+        trees::diff_around(repository, None, tip, |it| !it.starts_with(run::FOLDER))?;
+    differences.retain(|it| run::is_file(&it.path));
+    with_content(repository, differences)
 }
 
 /// Adds the content of each changed file that a snapshot parses.

@@ -92,7 +92,7 @@ impl GitStore {
             remote
         };
         Ok(Self {
-            shards: Shards::new(&clone.dir, objects.clone(), damage.clone()),
+            shards: Shards::new(Some(&clone.dir), objects.clone(), damage.clone()),
             objects,
             damage,
             upkeep: Mutex::new(Upkeep::of(clone.dir.clone())),
@@ -281,6 +281,9 @@ impl GitStore {
             update
                 .shard_updates
                 .extend(self.shard_updates(None, tip).await?);
+            let tip = tip.clone();
+            let runs = move |repository: &_| super::changes::runs(repository, &tip);
+            update.changed.extend(self.objects.with(runs).await?);
             *self.damage.missed() = None;
         }
         self.clone.note_seen(update.tip.as_ref(), &epoch);
@@ -318,6 +321,12 @@ impl GitStore {
         );
         self.folder.note_rewind(epoch, lost, &message);
         GitError::new(GitErrorKind::Rewound, message)
+    }
+
+    /// A reader of the shards of old commits. It has its own thread, so it can be used inside a call to `objects`.
+    pub(crate) fn past_shards(&self) -> Result<Arc<Shards>, GitError> {
+        let objects = Objects::start(self.clone.dir.clone())?;
+        Ok(Shards::new(None, objects, self.damage.clone()))
     }
 
     /// Fails if a read of the archive failed, in which case the snapshot may be missing a task.

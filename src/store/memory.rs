@@ -240,6 +240,7 @@ impl Store for MemoryStore {
         });
         let (changed, shard_updates) = history.update(known, tip);
         Ok(Update {
+            closed_runs: Vec::new(),
             tip: tip.cloned(),
             changed,
             shard_updates,

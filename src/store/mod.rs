@@ -7,7 +7,7 @@ pub(crate) mod folder;
 pub(crate) mod git;
 pub(crate) mod history_clone;
 mod local;
-mod shards;
+pub(crate) mod shards;
 mod upkeep;
 
 #[cfg(test)]
@@ -22,6 +22,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use crate::format::flow::closed::ClosedRuns;
 use crate::format::ids::Revision;
 use crate::format::shard::ShardUpdate;
 use crate::format::tree::{BlobId, Changed, Writes};
@@ -70,6 +71,8 @@ pub(crate) struct Update {
     /// The changed files outside the archive's shards.
     pub(crate) changed: Vec<Changed>,
     pub(crate) shard_updates: Vec<ShardUpdate>,
+    /// Where `changed` is the whole tree, the folders that it leaves out.
+    pub(crate) closed_runs: Vec<Arc<ClosedRuns>>,
     /// The new commits and their messages. `None` if the tip doesn't descend from the known commit,
     /// in which case `changed` is the whole tree.
     pub(crate) commits: Option<Vec<(Revision, String)>>,

@@ -1,4 +1,4 @@
-//! The archive's shards in a private clone, and an index on disk that avoids opening unchanged shards.
+//! The archive's shards and the closed runs in a private clone, and indexes on disk that avoid opening unchanged folders.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,9 +8,10 @@ use git2::{Oid, Repository};
 
 use super::damage::Damage;
 use super::{GitError, changes};
+use crate::format::flow::closed::{self, ClosedRuns};
 use crate::format::shard::{Census, Shard, ShardSource, ShardUpdate, Tag};
 use crate::format::sync::lock;
-use crate::format::tree::{BlobId, Entry};
+use crate::format::tree::{BlobId, Changed, Entry};
 use crate::format::{archive, limits};
 use crate::git::objects::{self, Objects};
 use crate::git::trees::{self, Closed, Difference};
@@ -18,12 +19,14 @@ use crate::git::trees::{self, Closed, Difference};
 /// Maps a shard's folder to its tree id and census. Only shards whose files are all sealed are listed.
 type Index = HashMap<String, (String, Arc<Census>)>;
 
-pub(super) struct Shards {
+pub(crate) struct Shards {
     objects: Objects,
     damage: Arc<Damage>,
-    file: PathBuf,
+    file: Option<PathBuf>,
     /// Holds a file for each shard: its tree's id, its tags, and a hash of both.
-    tags: PathBuf,
+    tags: Option<PathBuf>,
+    /// Holds the marks of each tree under `runs/` that had only closed runs, by the tree's id.
+    runs: Option<PathBuf>,
     index: OnceLock<Mutex<Index>>,
 }
 
@@ -34,17 +37,19 @@ struct Tree {
 }
 
 impl Shards {
-    pub(super) fn new(clone: &Path, objects: Objects, damage: Arc<Damage>) -> Arc<Self> {
+    /// The indexes are kept in the folder `cache`, if there is one.
+    pub(super) fn new(cache: Option<&Path>, objects: Objects, damage: Arc<Damage>) -> Arc<Self> {
         Arc::new(Self {
             objects,
             damage,
-            file: clone.join("archive-index-1.json"),
-            tags: clone.join("archive-groups-1"),
+            file: cache.map(|dir| dir.join("archive-index-1.json")),
+            tags: cache.map(|dir| dir.join("archive-groups-1")),
+            runs: cache.map(|dir| dir.join("closed-runs-1.json")),
             index: OnceLock::new(),
         })
     }
 
-    pub(super) fn open(
+    pub(crate) fn open(
         self: &Arc<Self>,
         repository: &Repository,
         folders: Vec<Closed>,
@@ -52,7 +57,7 @@ impl Shards {
         if folders.is_empty() {
             return Ok(Vec::new());
         }
-        let cached = || serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok();
+        let cached = || serde_json::from_slice(&std::fs::read(self.file.as_ref()?).ok()?).ok();
         let index = self
             .index
             .get_or_init(|| Mutex::new(cached().unwrap_or_default()));
@@ -92,11 +97,51 @@ impl Shards {
                 loose,
             });
         }
-        if is_new {
+        if let Some(file) = self.file.as_ref().filter(|_| is_new) {
             // A truncated index fails to parse, and is then rebuilt.
-            let _ = std::fs::write(&self.file, serde_json::to_vec(&*index).unwrap_or_default());
+            let _ = std::fs::write(file, serde_json::to_vec(&*index).unwrap_or_default());
         }
         Ok(shard_updates)
+    }
+
+    /// Returns those of the folders of runs in which all have closed, and the files of the others.
+    pub(super) fn open_runs(
+        self: &Arc<Self>,
+        repository: &Repository,
+        folders: Vec<Closed>,
+    ) -> Result<(Vec<Arc<ClosedRuns>>, Vec<Changed>), GitError> {
+        let cache = self.runs.as_ref().filter(|_| !folders.is_empty());
+        let cached = cache.and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
+        let known: HashMap<String, Arc<[u64]>> = cached.unwrap_or_default();
+        let (mut index, mut closed_runs, mut others) = (HashMap::new(), Vec::new(), Vec::new());
+        for (folder, oid) in folders
+            .into_iter()
+            .filter_map(|(folder, oid)| Some((folder, oid?)))
+        {
+            let marks = match known.get(&oid.to_string()) {
+                Some(marks) => marks.clone(),
+                None => {
+                    let files =
+                        changes::with_content(repository, trees::files(repository, &folder, oid)?)?;
+                    let Some(marks) = closed::marks(&folder, &files) else {
+                        others.extend(files);
+                        continue;
+                    };
+                    marks
+                }
+            };
+            index.insert(oid.to_string(), marks.clone());
+            let tree = Tree {
+                shards: self.clone(),
+                folder: folder.clone(),
+                oid,
+            };
+            closed_runs.push(ClosedRuns::new(folder, marks, tree));
+        }
+        if let Some(file) = cache.filter(|_| index != known) {
+            let _ = std::fs::write(file, serde_json::to_vec(&index).unwrap_or_default());
+        }
+        Ok((closed_runs, others))
     }
 
     fn read<T: Send + 'static>(
@@ -124,14 +169,19 @@ fn survey(files: Vec<Difference>) -> (Arc<Census>, Vec<Difference>) {
 }
 
 impl Tree {
-    fn tags_file(&self) -> PathBuf {
-        self.shards.tags.join(self.folder.replace('/', "-"))
+    fn tags_file(&self) -> Option<PathBuf> {
+        Some(
+            self.shards
+                .tags
+                .as_ref()?
+                .join(self.folder.replace('/', "-")),
+        )
     }
 }
 
 impl ShardSource for Tree {
     fn kept_tags(&self) -> Option<(Vec<Tag>, bool)> {
-        let bytes = std::fs::read(self.tags_file()).ok()?;
+        let bytes = std::fs::read(self.tags_file()?).ok()?;
         let (content, hash) = bytes.split_last_chunk()?;
         let (tree, numbers) = content
             .split_first_chunk::<20>()
@@ -153,8 +203,10 @@ impl ShardSource for Tree {
         );
         bytes.extend(BlobId::of(&bytes).0);
         // A file that is missing or cut short is rebuilt.
-        let _ = std::fs::create_dir(&self.shards.tags);
-        let _ = std::fs::write(self.tags_file(), bytes);
+        if let Some((dir, file)) = self.shards.tags.as_ref().zip(self.tags_file()) {
+            let _ = std::fs::create_dir(dir);
+            let _ = std::fs::write(file, bytes);
+        }
     }
     fn files(&self) -> Option<Vec<(String, BlobId)>> {
         let (folder, oid) = (self.folder.clone(), self.oid);

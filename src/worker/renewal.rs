@@ -23,6 +23,16 @@ pub(super) struct Renewal {
     clock: Arc<dyn Clock>,
     /// When the last commit that landed was built.
     renewed: Mutex<Option<Moment>>,
+    behind: Mutex<Option<Behind>>,
+}
+
+/// Commits have been leaving out a checkpoint, which the next renewal must carry.
+#[derive(Clone, Copy)]
+struct Behind {
+    /// When the last commit that left none out was built.
+    since: Moment,
+    /// Whether the commit that is being tried has them all.
+    is_catching_up: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +60,7 @@ impl Renewal {
             usual_push_interval: queue.usual_push_interval(),
             clock: queue.clock().clone(),
             renewed: Mutex::default(),
+            behind: Mutex::default(),
         }
     }
 
@@ -92,6 +103,17 @@ impl Renewal {
     /// A commit that was built at `built` has landed.
     pub(super) fn landed(&self, built: Moment) {
         *lock(&self.renewed) = Some(built);
+        lock(&self.behind).take_if(|behind| behind.is_catching_up);
+    }
+
+    /// Records whether the commit that is being built leaves out a checkpoint. If so, it won't put off the next renewal.
+    pub(super) fn leave_out(&self, is_left_out: bool) {
+        let mut behind = lock(&self.behind);
+        let renewed = lock(&self.renewed).filter(|_| is_left_out);
+        *behind = (behind.map(|it| it.since).or(renewed)).map(|since| Behind {
+            since,
+            is_catching_up: !is_left_out,
+        });
     }
 
     pub(super) fn has_landed(&self) -> bool {
@@ -100,7 +122,8 @@ impl Renewal {
 
     /// How long until the instance has been silent for a third of its lease. `None` if it holds nothing.
     pub(super) fn due(&self, snapshot: &Snapshot, kept: Kept<'_>) -> Option<Duration> {
-        let renewed = (*lock(&self.renewed))?;
+        let behind = lock(&self.behind).map(|behind| behind.since);
+        let renewed = behind.or(*lock(&self.renewed))?;
         Some((self.shortest_lease(snapshot, kept)? / 3).saturating_sub(self.clock.age(renewed)))
     }
 

@@ -13,6 +13,7 @@ use crate::ops::{self, Explainer, view};
 #[command(after_help = "\
 A pending task is shown as ready, blocked (by a dependency or a time) or held (until a person acts).
 A merge or a hook is shown in its task's row, and has its own entry with --json.
+Past 5,000 archived tasks, those come last and unsorted, unless --group is given.
 
 Examples:
   gitcrew list
@@ -27,16 +28,17 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
     super::code::glance(&queue).await?;
     let snapshot = queue.snapshot();
-    let listed = ops::read::list(&queue, &snapshot, &args.filter.select(Vec::new()))?;
-    let tasks = Vec::from_iter(listed.into_iter().map(|(_, task)| task));
-    if context.json {
-        output::json(&view::tasks(&queue, &tasks));
-    } else if tasks.is_empty() {
-        output::note("No tasks.");
-    } else {
-        let explainer = Explainer::new(&snapshot, queue.clock().calendar());
-        let mut table = Table::new(&["id", "state", "type", "agent", "title", "why"]);
-        for task in &ops::read::folded(&tasks) {
+    let (selection, now) = (args.filter.select(Vec::new()), queue.clock().calendar());
+    let mut table = Table::new(&["id", "state", "type", "agent", "title", "why"]);
+    let (mut array, mut is_empty) = (output::Array::default(), true);
+    for part in ops::listing::parts(&snapshot, &selection, now)? {
+        let explainer = Explainer::new(&part.snapshot, now);
+        is_empty &= part.tasks.is_empty();
+        if context.json {
+            array.extend(part.tasks.iter().map(|task| view::task(task, &explainer)));
+            continue;
+        }
+        for task in (part.tasks.iter()).filter(|task| !part.folds(task, &selection, &explainer)) {
             let (phase, why) = explainer.task(task);
             table.row([
                 task.id.clone(),
@@ -48,7 +50,17 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             ]);
             table.style(1, board::colour(phase));
         }
-        table.print();
+        match part.is_whole {
+            _ if part.tasks.is_empty() => {}
+            true => table.print(),
+            false => table.print_part(),
+        }
+    }
+    queue.check_archive()?;
+    if context.json {
+        array.end();
+    } else if is_empty {
+        output::note("No tasks.");
     }
     if let unreadable @ 1.. = snapshot.unreadable().count() {
         tracing::warn!(

@@ -56,7 +56,10 @@ impl Executor for Arc<Process> {
                 let _ = attempt.act(Effect::Do(AgendaEffect::Send { to, text, priority }));
             }
             if turn < turns {
-                attempt.checkpoint(serde_json::to_vec(&(&line, turn))?)?;
+                let mut state = serde_json::to_vec(&(&line, turn))?;
+                // A large checkpoint may have to wait for a renewal.
+                state.resize(state.len() + usize::from(is_deaf) * 10_000, b' ');
+                attempt.checkpoint(state)?;
                 if turn == 2
                     && task
                         .field("delegates")

@@ -1,5 +1,6 @@
 //! Flows and their runs, as files.
 
+pub(crate) mod closed;
 mod earlier;
 mod edges;
 mod parameters;

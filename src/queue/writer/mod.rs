@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::isolation::Isolation;
 use super::pace::Pace;
-use super::participant::CommitParticipant;
+use super::participant::{CommitParticipant, Contention};
 use super::proposal::{Item, Key, Origin, Proposal};
 use super::traffic::Traffic;
 use super::turns::Turns;
@@ -88,6 +88,8 @@ pub(super) struct Writer {
     /// When the last look at the remote ended, and when the tip was last seen to move.
     looked: Duration,
     moved: Duration,
+    /// How many workers hold claims at the published tip.
+    fleet: usize,
     /// When automatic archiving resumes, after the host refused a commit that included it.
     archive_from: Duration,
     turns: Turns,
@@ -121,6 +123,7 @@ impl Writer {
             turns: Turns::new(random.fork(), clock.monotonic()),
             looked: Duration::ZERO,
             moved: clock.monotonic(),
+            fleet: 0,
             archive_from: Duration::ZERO,
             store,
             clock,
@@ -329,7 +332,7 @@ impl Writer {
             self.snapshot = Arc::new(updated(&self.snapshot, &update));
             self.turns
                 .heard(pushes as u32, self.push_interval(), self.moved);
-        } else if !update.shard_updates.is_empty() {
+        } else if !update.shard_updates.is_empty() || !update.changed.is_empty() {
             self.snapshot = Arc::new(updated(&self.snapshot, &update));
         }
         if self
@@ -352,6 +355,7 @@ impl Writer {
         let now = self.clock.monotonic();
         self.must_fetch = false;
         self.looked = now;
+        self.fleet = leases::fleet(&self.snapshot).len();
         let poll = self.poll(now);
         self.next_poll = now + self.pace.jittered(poll);
         self.watch
@@ -375,7 +379,11 @@ impl Writer {
             .map(|(id, caller)| (Origin::Caller(*id), caller.operation.clone()))
             .collect();
         for participant in self.participants() {
-            let proposed = participant.propose(&self.snapshot, &self.watch, self.pace.round());
+            let contention = Contention {
+                round: self.pace.round(),
+                crowded: self.crowded(),
+            };
+            let proposed = participant.propose(&self.snapshot, &self.watch, contention);
             operations.extend(proposed.into_iter().map(|operation| {
                 (
                     Origin::CommitParticipant(Arc::downgrade(&participant)),
@@ -429,7 +437,7 @@ fn updated(known: &Snapshot, update: &Update) -> Snapshot {
     let mut snapshot = if update.commits.is_some() {
         known.clone()
     } else {
-        Snapshot::default()
+        Snapshot::with_closed_runs(&update.closed_runs)
     };
     update
         .changed

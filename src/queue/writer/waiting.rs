@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use super::Writer;
-use crate::rules::lifecycle::leases;
 
 /// An idle worker's poll interval is a tenth of the time since the queue last changed, up to ten
 /// times its usual interval.
 const BACK_OFF: u32 = 10;
-/// Under a push rate, the whole fleet polls at most this often. GitHub advises 15 reads a second.
+/// Under a push rate, or while it is large and busy, the whole fleet polls at most this often. GitHub advises 15 reads a second.
 const FLEET_POLL: Duration = Duration::from_millis(200);
 
 const GATHER_STEPS: u32 = 6;
@@ -112,10 +111,11 @@ impl Writer {
             now.saturating_sub(self.moved)
         };
         let poll = (still / BACK_OFF).clamp(usual, usual * BACK_OFF);
-        if self.push_interval().is_zero() {
+        let has_room = || self.participants().any(|it| it.has_room());
+        if self.push_interval().is_zero() && (self.crowded().is_zero() || has_room()) {
             return poll;
         }
-        poll.max(FLEET_POLL * leases::fleet(&self.snapshot).len() as u32)
+        poll.max(FLEET_POLL * self.fleet as u32)
     }
 
     pub(super) fn push_interval(&self) -> Duration {
@@ -139,10 +139,19 @@ impl Writer {
         })
     }
 
-    /// When the push rate next allows a push. Callers, due renewals and an exiting
+    /// How long the whole fleet needs to push once each with few collisions, or zero if it is small.
+    pub(super) fn crowded(&self) -> Duration {
+        self.pace.crowded(self.fleet)
+    }
+
+    /// When the push rate, or a crowded branch, next allows a push. Callers, due renewals and an exiting
     /// worker's results don't wait.
     pub(super) fn turn(&self) -> Duration {
-        let turn = self.turns.next(self.push_interval());
+        let is_idle = self.participants().all(|it| it.in_hand() == 0);
+        let mut turn = self.turns.next(self.push_interval(), is_idle);
+        if self.participants().all(|it| it.has_reserve()) && !self.crowded().is_zero() {
+            turn = turn.max(self.pace.last_won() + self.crowded());
+        }
         let is_urgent = || {
             !self.callers.is_empty()
                 || self.participants().any(|participant| {

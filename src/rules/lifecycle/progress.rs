@@ -30,6 +30,32 @@ pub(crate) struct Progress {
     pub(crate) acts: Vec<Effect>,
 }
 
+impl Progress {
+    /// A change of up to this size joins any commit.
+    const SMALL_BYTES: usize = 8 * 1024;
+
+    /// Whether the checkpoint should wait for the next renewal, where the last one had `landed_bytes`. Git stores
+    /// each changed part whole, so a growing conversation in every commit would cost the square of its length.
+    pub(crate) fn can_wait(&self, snapshot: &Snapshot, landed_bytes: usize) -> bool {
+        let Some((checkpoint, task)) = self
+            .checkpoint
+            .as_ref()
+            .zip(snapshot.task(&self.funding.task.file))
+        else {
+            return false;
+        };
+        let folder = checkpoint::folder(&self.token);
+        let parts = checkpoint.parts.iter();
+        let changed = parts.filter(|(name, part)| {
+            snapshot.entry(&format!("{folder}{name}")) != Some(Entry::File(part.blob))
+        });
+        let written: usize = changed.map(|(_, part)| part.bytes.len()).sum();
+        let grown = checkpoint.bytes().saturating_sub(landed_bytes);
+        written > Self::SMALL_BYTES.max(2 * grown)
+            && unlanded(task, &self.token, &self.acts).is_empty()
+    }
+}
+
 pub(in crate::rules) fn progress(
     draft: &mut Draft<'_>,
     progress: &Progress,

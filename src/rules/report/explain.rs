@@ -73,28 +73,27 @@ pub(crate) struct Explainer<'a> {
     snapshot: &'a Snapshot,
     now: Timestamp,
     /// The description of its cycle for each task that is in one, by the task's file.
-    cycles: HashMap<String, Arc<str>>,
+    cycles: OnceCell<HashMap<String, Arc<str>>>,
     steps: OnceCell<merge_tasks::Steps<'a>>,
 }
 
 impl<'a> Explainer<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot, now: Timestamp) -> Self {
-        let members = |cycle: graph::Cycle| {
-            let description = Arc::<str>::from(cycle.description);
-            cycle
-                .files
-                .into_iter()
-                .map(move |file| (file, description.clone()))
-        };
         Self {
             snapshot,
             now,
             steps: OnceCell::new(),
-            cycles: graph::cycles(snapshot)
-                .into_iter()
-                .flat_map(members)
-                .collect(),
+            cycles: OnceCell::new(),
         }
+    }
+
+    fn cycle_of(&self, task: &Task) -> Option<&Arc<str>> {
+        let members = |cycle: graph::Cycle| {
+            let description = Arc::<str>::from(cycle.description);
+            (cycle.files.into_iter()).map(move |file| (file, description.clone()))
+        };
+        let cycles = || graph::cycles(self.snapshot).into_iter().flat_map(members);
+        (self.cycles.get_or_init(|| cycles().collect())).get(&task.file)
     }
 
     /// Where `task` stands and, unless it is running or done, why.
@@ -273,7 +272,7 @@ impl<'a> Explainer<'a> {
     fn pending(&self, task: &Task) -> (Phase, Option<String>) {
         let (phase, why) = match (
             readiness::obstacle(self.snapshot, task, self.now),
-            self.cycles.get(&task.file),
+            self.cycle_of(task),
         ) {
             (Some(Obstacle::Held(why)), _) => (Phase::Held, why),
             (Some(paused @ Obstacle::Paused(_)), _) => (Phase::Held, paused.to_string()),

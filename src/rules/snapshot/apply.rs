@@ -25,6 +25,7 @@ impl Snapshot {
             entry,
             content,
         } = changed;
+        self.open_closed_runs(path);
         let before = match entry {
             Some(entry) => self.files.insert(file_key(path), *entry),
             None => self.files.remove(&file_key(path)),

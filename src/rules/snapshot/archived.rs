@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::{Snapshot, under};
+use super::{Name, Snapshot, under};
 use crate::format::record::State;
 use crate::format::shard::{Shard, ShardUpdate};
 use crate::format::task::Task;
@@ -33,6 +33,39 @@ impl Snapshot {
         (self.shards.values())
             .flat_map(move |shard| shard.tasks(&states))
             .filter(|task| !self.unsealed.contains(task.file.as_str()) && !self.is_shadowed(task))
+    }
+
+    /// The same queue with none of its sealed tasks in memory. What is read through the copy goes with it.
+    pub(crate) fn afresh(&self) -> Self {
+        let afresh = |(folder, shard): (&Name, &Arc<Shard>)| (folder.clone(), shard.afresh());
+        Self {
+            shards: self.shards.iter().map(afresh).collect(),
+            ..self.clone()
+        }
+    }
+
+    /// The archive's shards, by their folders.
+    pub(crate) fn shards(&self) -> impl Iterator<Item = (&str, &Arc<Shard>)> {
+        self.shards.iter().map(|(folder, shard)| (&**folder, shard))
+    }
+
+    /// Those of [`Self::sealed`] that are in the shard `folder`.
+    pub(crate) fn sealed_at(&self, folder: &str, states: &[State]) -> Vec<Arc<Task>> {
+        let shard = self.shards.get(folder).into_iter();
+        shard
+            .flat_map(|shard| shard.tasks(states))
+            .filter(|task| !self.unsealed.contains(task.file.as_str()) && !self.is_shadowed(task))
+            .cloned()
+            .collect()
+    }
+
+    /// The sealed files that their shards still list, but that are gone or shadowed by a task outside them.
+    pub(crate) fn covered(&self) -> HashSet<&str> {
+        let loaded = self.ids.iter().filter(|_| !self.shards.is_empty());
+        let namesakes = loaded.flat_map(|(id, _)| self.archived(id));
+        let shadowed = namesakes.filter(|task| self.is_shadowed(task));
+        let files = shadowed.map(|task| task.file.as_str());
+        files.chain(self.unsealed.iter().map(|it| &**it)).collect()
     }
 
     /// Those of [`Self::sealed`] that are in `group`. Only they are read.

@@ -8,6 +8,7 @@ use imbl::{OrdMap, OrdSet};
 
 use super::{Lane, Name, Snapshot, set, under};
 use crate::format::document::ParseError;
+use crate::format::flow::closed::{self, ClosedRuns};
 use crate::format::flow::run::{self, RunFile, RunState};
 use crate::format::flow::{self, Flow};
 use crate::format::path;
@@ -20,6 +21,10 @@ pub(crate) struct Flows {
     flows: OrdMap<Name, Arc<FlowFile>>,
     /// By (id in lower case, file).
     runs: OrdMap<(Name, Name), Result<Arc<RunFile>, ParseError>>,
+    /// The folders whose runs are in no other index, by their paths. One is opened for good when a file in it changes.
+    closed: OrdMap<Name, Arc<ClosedRuns>>,
+    /// The mark and the folder of each run that has been in `closed`, sorted.
+    marks: Arc<[(u64, Name)]>,
     unreadable: OrdMap<Name, ParseError>,
     /// The ids of the runs that are neither drafts nor closed.
     open: OrdSet<Name>,
@@ -62,8 +67,8 @@ impl Flows {
     }
 
     /// The file of the run with this id in any letter case, and what it holds.
-    pub(crate) fn named(&self, id: &str) -> Option<(&str, &Result<Arc<RunFile>, ParseError>)> {
-        if self.runs.is_empty() {
+    pub(crate) fn named(&self, id: &str) -> Option<(&str, Result<&Arc<RunFile>, &ParseError>)> {
+        if self.runs.is_empty() && self.closed.is_empty() {
             return None;
         }
         let id = Name::from(id.to_lowercase());
@@ -71,16 +76,42 @@ impl Flows {
             Bound::Included((id.clone(), Name::from(""))),
             Bound::Unbounded,
         );
-        let (key, read) = self.runs.range(from).next()?;
-        (key.0 == id).then_some((&*key.1, read))
+        let held = self.runs.range(from).next().filter(|(key, _)| key.0 == id);
+        let held = held.map(|(key, read)| (&*key.1, read.as_ref()));
+        let closed = self
+            .closed_runs(&id)
+            .map(|run| (run.file.as_str(), Ok(run)));
+        held.into_iter().chain(closed).min_by_key(|(file, _)| *file)
+    }
+
+    /// `id` is in lower case.
+    fn closed_runs<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a Arc<RunFile>> {
+        let mark = (!self.closed.is_empty()).then(|| closed::mark(id));
+        let from = self.marks.partition_point(|it| Some(it.0) < mark);
+        let marks = self.marks[from..]
+            .iter()
+            .take_while(move |it| Some(it.0) == mark);
+        let folders = marks.filter_map(|(_, folder)| self.closed.get(folder));
+        folders.flat_map(move |folder| folder.runs(|own| own.to_lowercase() == id))
     }
 
     pub(crate) fn run(&self, id: &str) -> Option<&Arc<RunFile>> {
-        self.named(id)?.1.as_ref().ok().filter(|run| run.id == id)
+        self.named(id)?.1.ok().filter(|run| run.id == id)
     }
 
+    /// Iterating to the end reads every closed run.
     pub(crate) fn runs(&self) -> impl Iterator<Item = &Arc<RunFile>> {
-        self.runs.values().flatten()
+        let closed = self
+            .closed
+            .values()
+            .flat_map(|folder| folder.runs(|_| true));
+        self.runs.values().flatten().chain(closed)
+    }
+
+    /// The folder of closed runs that is `path`, or that holds it at any depth.
+    pub(super) fn closed_folder(&self, path: &str) -> Option<&Arc<ClosedRuns>> {
+        let mut folders = path::folders(path).chain([path]);
+        (folders.next()? == run::FOLDER).then(|| self.closed.get(folders.next()?))?
     }
 
     pub(crate) fn unreadable_runs(&self) -> impl Iterator<Item = (&str, &ParseError)> {
@@ -129,6 +160,26 @@ impl Flows {
 }
 
 impl Snapshot {
+    /// An empty snapshot, but for these runs. They come first, since each step that is added is compared with its run.
+    pub(crate) fn with_closed_runs(folders: &[Arc<ClosedRuns>]) -> Self {
+        let (mut snapshot, mut marks) = (Self::default(), Vec::new());
+        for runs in folders {
+            let folder = Name::from(runs.folder.as_str());
+            marks.extend(runs.marks.iter().map(|mark| (*mark, folder.clone())));
+            snapshot.flows.closed.insert(folder, runs.clone());
+        }
+        marks.sort_unstable();
+        snapshot.flows.marks = marks.into();
+        snapshot
+    }
+
+    /// Holds the files of the folder of closed runs that `path` is in like any others, so that `path` can be changed.
+    pub(super) fn open_closed_runs(&mut self, path: &str) {
+        if let Some(runs) = self.flows.closed_folder(path).cloned() {
+            self.flows.closed.remove(runs.folder.as_str());
+            runs.files().iter().for_each(|file| self.apply(file));
+        }
+    }
     /// The tasks of this group that are assigned.
     pub(crate) fn assigned_in(&self, group: &str) -> impl Iterator<Item = &Arc<Task>> + use<'_> {
         under(&self.flows.assigned, group).map(|file| &self.tasks[file])

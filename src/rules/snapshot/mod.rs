@@ -40,7 +40,7 @@ type Name = Arc<str>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Snapshot {
     pub(crate) revision: Option<Revision>,
-    /// Every path in the tree except the sealed files (see [`archive`]), as (lower case, as spelled).
+    /// Every path in the tree except the sealed files (see [`archive`]) and the folders of closed runs, as (lower case, as spelled).
     files: OrdMap<(Name, Name), Entry>,
     /// How many of `files` are directly in each folder.
     folders: OrdMap<Name, usize>,
@@ -141,6 +141,13 @@ impl Lane {
 }
 
 impl Rank {
+    pub(crate) fn file(&self) -> &str {
+        &self.2
+    }
+
+    pub(crate) fn created_at(&self) -> Option<Timestamp> {
+        self.1
+    }
     pub(crate) fn of(task: &Task) -> Self {
         Self(
             Reverse((task.priority * 1000.0).round() as i64),
@@ -292,10 +299,15 @@ impl Snapshot {
 
     pub(crate) fn entry(&self, path: &str) -> Option<Entry> {
         let sealed = || self.shard_holding(path)?.blob(path).map(Entry::File);
-        self.files.get(&file_key(path)).copied().or_else(sealed)
+        let closed = || self.flows.closed_folder(path)?.blob(path).map(Entry::File);
+        self.files
+            .get(&file_key(path))
+            .copied()
+            .or_else(sealed)
+            .or_else(closed)
     }
 
-    /// The paths that start with `prefix`, ignoring case. Sealed files are left out.
+    /// The paths that start with `prefix`, ignoring case. Sealed files are left out, and closed runs may be.
     pub(crate) fn paths_from(&self, prefix: &str) -> impl Iterator<Item = &str> + use<'_> {
         let prefix: Name = prefix.to_lowercase().into();
         let from = (
@@ -323,7 +335,12 @@ impl Snapshot {
 
     /// How many files are directly in `folder`. For a shard, the files in its subfolders count too.
     pub(crate) fn files_in(&self, folder: &str) -> usize {
+        let closed = self
+            .flows
+            .closed_folder(folder)
+            .filter(|it| it.folder == folder);
         self.folders.get(folder).copied().unwrap_or(0)
+            + closed.map_or(0, |runs| runs.marks.len())
             + self
                 .shards
                 .get(folder)

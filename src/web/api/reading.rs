@@ -55,21 +55,16 @@ pub(super) async fn tasks(app: State, Query(asked): Query<Listing>) -> Reply {
     };
     let states = states.map_err(|why| Refused::bad(format!("`state`: {why}, or all")))?;
     let catalogue = app.catalogue().await?;
-    let cards = catalogue.select(&Filter {
+    let entries = catalogue.select(&Filter {
         states: &states,
         group: asked.group.as_deref(),
         agent: asked.agent.as_deref(),
         words: &asked.q,
     })?;
-    let counts = [
-        ("x-total-count", cards.len()),
-        ("x-unread-count", catalogue.unread.values().sum()),
-    ];
-    let page = cards
-        .into_iter()
-        .skip(asked.offset)
-        .take(asked.limit.unwrap_or(usize::MAX));
-    Ok((counts, Json(Vec::from_iter(page))).into_response())
+    let page = entries.get(asked.offset..).unwrap_or_default();
+    let page = catalogue.cards(page, asked.limit.unwrap_or(usize::MAX));
+    app.queue.check_archive()?;
+    Ok(([("x-total-count", entries.len())], Json(page)).into_response())
 }
 
 pub(super) async fn task(app: State, Path(id): Path<String>) -> Reply {

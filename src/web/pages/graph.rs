@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::Scope;
 use crate::format::record::State as TaskState;
-use crate::ops;
 use crate::ops::catalogue::Filter;
 use crate::web::State;
 use crate::web::reply::{self, Reply};
@@ -21,42 +20,47 @@ const FEW: usize = 20;
 pub(super) async fn drawn(app: State, Query(scope): Query<Scope>) -> Reply {
     let catalogue = app.catalogue().await?;
     let snapshot = &catalogue.snapshot;
-    let cards = catalogue.select(&Filter {
+    let entries = catalogue.select(&Filter {
         group: scope.group.as_deref(),
         ..Filter::default()
     })?;
-    let places: HashMap<_, _> = (cards.iter().enumerate())
-        .map(|(at, card)| (card.task.file.as_str(), at))
-        .collect();
-    let (mut edges, mut neighbours) = (Vec::new(), vec![Vec::new(); cards.len()]);
-    for (to, card) in cards.iter().enumerate() {
+    let (mut places, mut members) = (
+        HashMap::<&str, Vec<_>>::new(),
+        HashMap::<&str, Vec<_>>::new(),
+    );
+    for (at, entry) in entries.iter().enumerate() {
+        places.entry(&entry.id).or_default().push(at);
+        if let Some(group) = entry.group.as_deref().filter(|_| entry.is_member) {
+            members.entry(group).or_default().push(at);
+        }
+    }
+    // A name that several tasks share stands for none of them.
+    let task = |id: &str| places.get(id).filter(|all| all.len() == 1);
+    let group = |name: &str| members.get(name).filter(|_| snapshot.means_group(name));
+    let (mut edges, mut neighbours) = (Vec::new(), vec![Vec::new(); entries.len()]);
+    for (to, entry) in entries.iter().enumerate() {
         // A review hangs from its parent alone.
-        let upstream = ops::read::upstream(snapshot, &card.task).filter(|_| !card.task.is_review());
-        let upstream = upstream
-            .chain(ops::read::watched(snapshot, &card.task))
-            .map(|task| (task, false));
-        let parent =
-            (card.task.parent.iter()).filter_map(|id| Some((snapshot.dependency(id)?, true)));
-        for (task, is_parent) in upstream.chain(parent) {
-            if let Some(&from) = places.get(task.file.as_str()) {
-                edges.push((from, to, is_parent));
-                neighbours[from].push(to);
-                neighbours[to].push(from);
-            }
+        let names = entry.depends_on.iter().filter(|_| !entry.is_review);
+        let upstream = names.filter_map(|name| task(name).or_else(|| group(name)));
+        let watched = entry.after_failure.iter().filter_map(|id| task(id));
+        let upstream = IndexSet::<_>::from_iter(upstream.chain(watched).flatten());
+        let parent = entry.parent.iter().filter_map(|id| task(id)).flatten();
+        let upstream = upstream.into_iter().map(|from| (*from, false));
+        for (from, is_parent) in upstream.chain(parent.map(|from| (*from, true))) {
+            edges.push((from, to, is_parent));
+            neighbours[from].push(to);
+            neighbours[to].push(from);
         }
     }
 
     // Pick the nodes breadth-first, starting from the tasks that are running or waiting for a person.
     let mut seeds = Vec::from_iter(
-        (0..cards.len()).filter(|at| cards.len() <= FEW || !neighbours[*at].is_empty()),
+        (0..entries.len()).filter(|at| entries.len() <= FEW || !neighbours[*at].is_empty()),
     );
     seeds.sort_by_key(|at| {
         (
             neighbours[*at].is_empty(),
-            !matches!(
-                cards[*at].task.state,
-                TaskState::Assigned | TaskState::Waiting
-            ),
+            !matches!(entries[*at].state, TaskState::Assigned | TaskState::Waiting),
         )
     });
     let mut shown = IndexSet::new();
@@ -73,7 +77,7 @@ pub(super) async fn drawn(app: State, Query(scope): Query<Scope>) -> Reply {
         }
     }
     // The order is independent of the tasks' states, so that the layout is stable while they change.
-    shown.sort_by_key(|at: &usize| (cards[*at].task.created_at, cards[*at].task.id.clone()));
+    shown.sort_by_key(|at: &usize| (entries[*at].created_at(), &entries[*at].id));
     let mut edges = Vec::from_iter(edges.into_iter().filter_map(|(from, to, is_parent)| {
         Some((
             shown.get_index_of(&from)?,
@@ -83,9 +87,9 @@ pub(super) async fn drawn(app: State, Query(scope): Query<Scope>) -> Reply {
     }));
     edges.sort_unstable();
     reply::json(&json!({
-        "nodes": Vec::from_iter(shown.iter().map(|at| cards[*at])),
+        "nodes": catalogue.cards(&Vec::from_iter(shown.iter().map(|at| entries[*at])), MOST_NODES),
         "edges": edges,
         "linked": seeds.len(),
-        "total": cards.len(),
+        "total": entries.len(),
     }))
 }

@@ -23,9 +23,10 @@ use crate::format::record::State::{
     Assigned, Cancelled, Completed, Failed, Skipped, Suspended, Waiting,
 };
 use crate::format::registry;
+use crate::format::task::Task;
 use crate::ops::catalogue::{Card, Filter};
 use crate::ops::view::{self, team};
-use crate::ops::{self, Explainer, Phase};
+use crate::ops::{self, Phase};
 
 const NEEDY: &[Phase] = &[Phase::Stored(Waiting), Phase::Held, Phase::Stale];
 const COLUMNS: [(&str, &[Phase]); 6] = [
@@ -60,11 +61,11 @@ pub(super) fn routes() -> Router<Arc<AppState>> {
 /// The data for the frame around every view, and the suggestions for the new-task form.
 async fn frame(app: State) -> Reply {
     let (catalogue, now) = (app.catalogue().await?, app.queue.clock().calendar());
-    let (snapshot, cards) = (&catalogue.snapshot, &catalogue.cards);
+    let (snapshot, entries) = (&catalogue.snapshot, &catalogue.entries);
     let agents = team::with_roles(snapshot);
     let mut types = BTreeSet::from_iter(agents.iter().flat_map(|agent| &agent.capabilities));
     types.retain(|kind| *kind != registry::ANY && !Builtin::is_reserved(kind));
-    let groups = cards.iter().filter_map(|card| card.task.group.as_deref());
+    let groups = entries.iter().filter_map(|entry| entry.group.as_deref());
     let mut groups = indexmap::IndexSet::<_>::from_iter(groups);
     groups.truncate(MOST_GROUPS);
     groups.sort_unstable();
@@ -90,7 +91,7 @@ async fn frame(app: State) -> Reply {
         "remote": remote,
         "branch": branch,
         "today": view::budgets::day(snapshot, now),
-        "needs": cards.iter().filter(|card| NEEDY.contains(&card.standing)).count(),
+        "needs": entries.iter().filter(|entry| NEEDY.contains(&entry.standing)).count(),
         "warnings": Vec::from_iter(warnings.take(SHOWN)),
         "types": types,
         "agents": Vec::from_iter(agents.iter().map(|agent| &agent.id)),
@@ -100,18 +101,19 @@ async fn frame(app: State) -> Reply {
 
 async fn board(app: State, Query(scope): Query<Scope>) -> Reply {
     let catalogue = app.catalogue().await?;
-    let cards = catalogue.select(&Filter {
+    let entries = catalogue.select(&Filter {
         group: scope.group.as_deref(),
         ..Filter::default()
     })?;
     let column = |(name, phases): (&'static str, &[Phase])| {
-        let own = Vec::from_iter(cards.iter().filter(|card| phases.contains(&card.standing)));
-        let unread = (catalogue.unread.iter())
-            .filter(|(state, _)| scope.group.is_none() && phases.contains(&Phase::Stored(**state)));
+        let own = entries
+            .iter()
+            .filter(|entry| phases.contains(&entry.standing));
+        let own = Vec::from_iter(own.copied());
         let column = json!({
-            "count": own.len() + unread.map(|(_, count)| count).sum::<usize>(),
+            "count": own.len(),
             "states": Vec::from_iter(phases.iter().map(|phase| phase.as_str())).join(","),
-            "cards": own[..own.len().min(SHOWN)],
+            "cards": catalogue.cards(&own, SHOWN),
         });
         (name, column)
     };
@@ -120,31 +122,26 @@ async fn board(app: State, Query(scope): Query<Scope>) -> Reply {
 
 async fn needs(app: State) -> Reply {
     let catalogue = app.catalogue().await?;
-    let mut cards = Vec::from_iter(
-        catalogue
-            .cards
-            .iter()
-            .filter(|card| NEEDY.contains(&card.standing)),
-    );
-    cards.sort_by_key(|card| card.standing != Phase::Stored(Waiting));
-    let explainer = Explainer::new(&catalogue.snapshot, app.queue.clock().calendar());
-    let item = |card: &&Card| {
-        let upstream = ops::read::upstream(&catalogue.snapshot, &card.task);
+    let mut entries = catalogue.those(|entry| NEEDY.contains(&entry.standing));
+    entries.sort_by_key(|entry| entry.standing != Phase::Stored(Waiting));
+    let explainer = catalogue.explainer();
+    let item = |task: &Arc<Task>| {
+        let card = Card::of(task, &explainer);
+        let upstream = ops::read::upstream(&catalogue.snapshot, task);
         let unmet = upstream.filter(|task| !task.is_done());
         let preview = |text: String| Prose::within(&text, PREVIEW_BYTES);
         json!({
             "card": card,
-            "choices": task::choices(&catalogue.snapshot, card, app.queue.clock().calendar()),
-            "input": preview(card.task.input()),
-            "result": card.task.result().map(preview),
-            "is_partial": card.task.document.get("result_file").is_some(),
-            "outputs": card.task.outputs,
+            "choices": task::choices(&catalogue.snapshot, task, card.standing, app.queue.clock().calendar()),
+            "input": preview(task.input()),
+            "result": task.result().map(preview),
+            "is_partial": task.document.get("result_file").is_some(),
+            "outputs": task.outputs,
             "upstream": Vec::from_iter(unmet.take(SHOWN).map(|task| Card::of(task, &explainer))),
         })
     };
-    reply::json(
-        &json!({"count": cards.len(), "items": Vec::from_iter(cards.iter().take(SHOWN).map(item))}),
-    )
+    let items = Vec::from_iter(catalogue.tasks(&entries, SHOWN).map(item));
+    reply::json(&json!({"count": entries.len(), "items": items}))
 }
 
 async fn agents(app: State) -> Reply {
@@ -159,7 +156,7 @@ async fn agents(app: State) -> Reply {
         let mut view = team::as_json(agent, snapshot, now);
         view.remove("system_prompt");
         view.set("duty", &team::duty(agent, snapshot, now));
-        view.set("cards", &held[..held.len().min(SHOWN)]);
+        view.set("cards", &catalogue.cards(&held, SHOWN));
         Ok(view)
     };
     let agents = team::with_roles(snapshot);
@@ -170,26 +167,27 @@ async fn agents(app: State) -> Reply {
 async fn chat(app: State) -> Reply {
     let catalogue = app.catalogue().await?;
     let snapshot = &catalogue.snapshot;
-    let is_request = |card: &&Card| card.task.is(Builtin::Ask) && card.task.parent.is_none();
-    let mut requests = Vec::from_iter(catalogue.cards.iter().filter(is_request));
-    requests.sort_by_key(|card| Reverse(card.task.created_at));
-    let explainer = Explainer::new(snapshot, app.queue.clock().calendar());
-    let exchange = |card: &&Card| -> Value {
-        let mut steps = ops::read::descendants(snapshot, &card.task);
+    let mut requests = catalogue.those(|entry| entry.is_request);
+    requests.sort_by_key(|entry| Reverse(entry.created_at()));
+    let explainer = catalogue.explainer();
+    let exchange = |task: &Arc<Task>| -> Value {
+        let mut steps = ops::read::descendants(snapshot, task);
         steps.sort_by_key(|step| step.created_at);
         json!({
-            "card": card,
-        "question": ops::read::question(&card.task).map(Prose::of),
-            "message": crate::format::text::abridge(&card.task.input(), PREVIEW_BYTES),
+            "card": Card::of(task, &explainer),
+            "question": ops::read::question(task).map(Prose::of),
+            "message": crate::format::text::abridge(&task.input(), PREVIEW_BYTES),
             "steps": Vec::from_iter(steps.iter().take(SHOWN).map(|step| Card::of(step, &explainer))),
-            "report": card.task.result().map(|report| Prose::of(&report)),
-            "is_partial": card.task.document.get("result_file").is_some(),
+            "report": task.result().map(|report| Prose::of(&report)),
+            "is_partial": task.document.get("result_file").is_some(),
         })
     };
+    let mut exchanges = Vec::from_iter(catalogue.tasks(&requests, SHOWN).map(exchange));
+    exchanges.reverse();
     let assistant = ops::ask::assistant(snapshot);
     reply::json(&json!({
         "assistant": assistant.as_ref().ok(),
         "obstacle": assistant.as_ref().err().map(ToString::to_string),
-        "exchanges": Vec::from_iter(requests.iter().take(SHOWN).rev().map(exchange)),
+        "exchanges": exchanges,
     }))
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::format::task::Task;
-use crate::ops::catalogue::Card;
-use crate::ops::{self, Explainer, Snapshot};
+use crate::ops::catalogue::{Card, Entry};
+use crate::ops::{self, Explainer, Phase, Snapshot};
 use crate::web::markdown::Prose;
 use crate::web::reply::{self, Reply};
 use crate::web::{State, api};
@@ -37,7 +37,9 @@ pub(super) async fn page(app: State, Query(name): Query<Name>) -> Reply {
                 .map(|task| Card::of(task, &explainer)),
         )
     };
-    let others = || catalogue.cards.iter().map(|card| &card.task);
+    let others = |is_wanted: &dyn Fn(&Entry) -> bool| {
+        catalogue.cards(&catalogue.those(is_wanted), MOST_LINKS)
+    };
     let files = |paths: &[crate::format::path::QueuePath]| {
         let file = |path: &str| json!({"path": path, "exists": snapshot.entry(path).is_some()});
         Vec::from_iter(paths.iter().map(|path| file(path.as_str())))
@@ -47,7 +49,7 @@ pub(super) async fn page(app: State, Query(name): Query<Name>) -> Reply {
     };
     let used = task.used();
     reply::json(&json!({
-        "choices": choices(snapshot, &card, app.queue.clock().calendar()),
+        "choices": choices(snapshot, &task, card.standing, app.queue.clock().calendar()),
         "card": card,
         "input": Prose::of(&shown.input()),
         "result": result.map(|result| Prose::of(&result)),
@@ -62,15 +64,19 @@ pub(super) async fn page(app: State, Query(name): Query<Name>) -> Reply {
         "unpriced_tokens": used.unpriced_tokens(),
         "parent": cards(&mut task.parent.iter().filter_map(|id| snapshot.dependency(id))),
         "upstream": cards(&mut ops::read::upstream(snapshot, &task)),
-        "downstream": cards(&mut others().filter(|other| other.depends_on.iter().any(is_its_name))),
-        "subtasks": cards(&mut others().filter(|other| other.parent.as_ref() == Some(&task.id))),
+        "downstream": others(&|other| other.depends_on.iter().any(is_its_name)),
+        "subtasks": others(&|other| other.parent.as_deref() == Some(&task.id)),
     }))
 }
 
 /// What a person can do to the task as it stands, and what it asks.
-pub(super) fn choices(snapshot: &Snapshot, card: &Card, now: Timestamp) -> Value {
-    let task = &card.task;
-    let choices = ops::steer::choices(snapshot, task, card.standing, now);
+pub(super) fn choices(
+    snapshot: &Snapshot,
+    task: &Arc<Task>,
+    standing: Phase,
+    now: Timestamp,
+) -> Value {
+    let choices = ops::steer::choices(snapshot, task, standing, now);
     json!({
         "verbs": choices.verbs,
         "wants": choices.wants,

@@ -9,7 +9,7 @@ use super::ClaimSession;
 use super::delivery::DeliveryResult;
 use crate::clock::Moment;
 use crate::format::ids::Instance;
-use crate::queue::participant::{CommitParticipant, Settled, Timing};
+use crate::queue::participant::{CommitParticipant, Contention, Settled, Timing};
 use crate::rules::Operation;
 use crate::rules::lifecycle::leases::Watch;
 use crate::rules::lifecycle::presence::Presence;
@@ -31,7 +31,7 @@ impl CommitParticipant for ClaimSession {
         }
     }
 
-    fn propose(&self, snapshot: &Snapshot, _: &Watch, _: Duration) -> Vec<Operation> {
+    fn propose(&self, snapshot: &Snapshot, _: &Watch, _: Contention) -> Vec<Operation> {
         let state = self.state();
         // If a task's file can't be parsed, its result waits until someone repairs the file.
         let reports = state.delivering.values().filter(|delivery| {

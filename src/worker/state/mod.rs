@@ -29,6 +29,7 @@ use crate::format::sync::lock;
 use crate::format::task::Task;
 use crate::format::usage::Usage;
 use crate::queue::Error;
+use crate::queue::participant::Contention;
 use crate::queue::participant::Timing;
 use crate::rules::lifecycle::leases;
 use crate::rules::lifecycle::readiness::Claimant;
@@ -111,6 +112,8 @@ struct Running {
     stage: Stage,
     parts: Vec<Part>,
     since: Duration,
+    /// The size of the attempt's last checkpoint that landed.
+    checkpoint_bytes: usize,
 }
 
 impl SharedWorker {
@@ -180,6 +183,7 @@ impl SharedWorker {
                 stopper: started.stopper.clone(),
                 stage: started.stage.clone(),
                 since: self.clock.monotonic(),
+                checkpoint_bytes: 0,
             };
             state.running.insert(started.token.clone(), running);
             let _ = self.actions.send(WorkerAction::Start(started));
@@ -303,7 +307,7 @@ impl SharedWorker {
         state: &mut WorkerState,
         snapshot: &Snapshot,
         (fleet, interval): (usize, Duration),
-        contention: Duration,
+        contention: Contention,
     ) -> usize {
         let now = self.clock.monotonic();
         let ages = state

@@ -14,7 +14,7 @@ use crate::format::record::Ending;
 use crate::format::task::Task;
 use crate::format::{settings, text};
 use crate::queue::Error;
-use crate::queue::participant::{CommitParticipant, Settled, Timing};
+use crate::queue::participant::{CommitParticipant, Contention, Settled, Timing};
 use crate::rules::features::agenda;
 use crate::rules::features::roles::sharing::Shared;
 use crate::rules::lifecycle::finish::{self, Standing};
@@ -42,7 +42,12 @@ impl CommitParticipant for SharedWorker {
         self.timing
     }
 
-    fn propose(&self, snapshot: &Snapshot, watch: &Watch, round: Duration) -> Vec<Operation> {
+    fn propose(
+        &self,
+        snapshot: &Snapshot,
+        watch: &Watch,
+        contention: Contention,
+    ) -> Vec<Operation> {
         let (mut state, now) = (self.state(), self.clock.monotonic());
         let (mut claimants, agent) = (self.claimants(snapshot), &self.roster.speaker().to_owned());
         let health = state.health(now);
@@ -59,7 +64,7 @@ impl CommitParticipant for SharedWorker {
         if is_short {
             state.reserve.claims.clear();
         }
-        let ahead = self.trim_reserve(&mut state, snapshot, (fleet, interval), round);
+        let ahead = self.trim_reserve(&mut state, snapshot, (fleet, interval), contention);
         let mut operations: Vec<_> = state
             .deliverable(snapshot)
             .cloned()
@@ -126,12 +131,22 @@ impl CommitParticipant for SharedWorker {
             };
             operations.push(shared.into_operation());
         }
-        operations.extend(self.renewal.operations(snapshot, agent, renewal::ALL));
-        let progress = state
-            .running
-            .values()
-            .filter_map(|running| running.stage.lock().progress(&running.task));
-        operations.extend(progress.map(Operation::Progress));
+        let renewals = self.renewal.operations(snapshot, agent, renewal::ALL);
+        let is_due = renewals
+            .iter()
+            .any(|it| matches!(it, Operation::Renew { .. }));
+        operations.extend(renewals);
+        let mut is_left_out = false;
+        for running in state.running.values() {
+            let Some(mut progress) = running.stage.lock().progress(&running.task) else {
+                continue;
+            };
+            if !is_due && progress.can_wait(snapshot, running.checkpoint_bytes) {
+                (progress.checkpoint, is_left_out) = (None, true);
+            }
+            operations.push(Operation::Progress(progress));
+        }
+        self.renewal.leave_out(is_left_out);
         operations.extend(claimants.into_iter().map(|claimant| {
             Operation::Presence(Presence {
                 paused: state
@@ -170,6 +185,12 @@ impl CommitParticipant for SharedWorker {
                     state
                         .claimed
                         .push(self.started(snapshot, task, &claim.token));
+                }
+            }
+            (Operation::Progress(progress), Settled::Done(..)) => {
+                let running = state.running.get_mut(&progress.token);
+                if let Some((running, checkpoint)) = running.zip(progress.checkpoint.as_ref()) {
+                    running.checkpoint_bytes = checkpoint.bytes();
                 }
             }
             (Operation::TakeOver(_), Settled::Done(outcome, _)) => {
@@ -299,6 +320,10 @@ impl CommitParticipant for SharedWorker {
     fn is_leaving(&self) -> bool {
         let state = self.state();
         state.is_stopping && state.running.is_empty()
+    }
+
+    fn has_reserve(&self) -> bool {
+        !self.state().reserve.claims.is_empty()
     }
 
     fn has_room(&self) -> bool {

@@ -282,3 +282,27 @@ fn the_index_by_group_follows_the_archive_and_can_be_lost_or_damaged() {
         .cli("list --group g3")
         .fails(1, "no task is in the group");
 }
+
+#[test]
+fn a_large_archive_is_listed_in_parts_after_the_live_tasks() {
+    let world = World::with(completed(5_100));
+    world.out("archive");
+    world.out("add Again --id t7 --type job");
+    let listed = world.json(&["list"]);
+    let mut ids = column(&listed, "id");
+    assert_eq!(
+        (&listed[0]["id"], &listed[0]["state"]),
+        (&json!("t7"), &json!("pending"))
+    );
+    let table = world.out("list");
+    let rows = table.lines().map(|line| line.split(' ').next().unwrap());
+    assert_eq!(Vec::from_iter(rows.skip(1)), ids);
+    ids.sort_unstable();
+    ids.dedup();
+    assert_eq!(
+        (listed.as_array().unwrap().len(), ids.len()),
+        (5_100, 5_100)
+    );
+    assert_eq!(world.json(&["list", "--state", "failed"]), json!([]));
+    assert_eq!(world.json(&["verify"])["ok"], true);
+}

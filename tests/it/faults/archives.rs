@@ -38,7 +38,10 @@ echo >> "$WORLD/refusals"; exit 1"#;
 
 /// Removes the loose object of an archived task from the private clones under `state`.
 fn lose(world: &World, state: &str, id: &str) {
-    let file = world.task(id)["file"].as_str().unwrap().to_owned();
+    lose_file(world, state, world.task(id)["file"].as_str().unwrap());
+}
+
+fn lose_file(world: &World, state: &str, file: &str) {
     let blob = world.on_hub(&["rev-parse", &format!("main:{file}")]);
     let copies = files_under(&world.path(state));
     let copies: Vec<_> = copies
@@ -76,4 +79,48 @@ fn a_worker_that_cannot_read_an_archived_dependency_rebuilds_its_clone() {
     world.out("retry b");
     assert!(world.drain_as("w", QUICK).contains("rebuilding"));
     assert_eq!(world.lines("runs"), ["a", "b"]);
+}
+
+/// A queue whose runs `r` and `s` have closed, and whose commands have noted that.
+fn with_closed_runs() -> World {
+    let world = World::with(json!([]));
+    world.write("f.yaml", "steps: [{id: a, type: job, prompt: x}]");
+    for id in ["r", "s"] {
+        world.out(&format!("flow run f.yaml --id {id}"));
+        world.out(&format!("flow advance {id} a --error torn"));
+        world.drain_as("w", QUICK);
+    }
+    world.out("archive");
+    world.out("status");
+    world
+}
+
+fn run_file(world: &World, id: &str) -> String {
+    let is_it = |file: &String| file.starts_with("runs/") && file.ends_with(&format!("/{id}.json"));
+    world.files().into_iter().find(is_it).unwrap()
+}
+
+#[test]
+fn a_closed_run_is_read_only_when_it_is_needed_and_a_failed_read_is_never_silent() {
+    let world = with_closed_runs();
+    lose_file(&world, "state", &run_file(&world, "s"));
+    world.out("status");
+    world
+        .cli("flow run f.yaml --id R")
+        .fails(1, "already has it");
+    world.cli("flow list").fails(1, "left out");
+    assert_eq!(world.json(&["flow", "list"]).as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_closed_run_opens_again_for_a_worker_that_could_not_read_it_at_first() {
+    let world = with_closed_runs();
+    world.drain_as("w", QUICK);
+    lose_file(&world, "state-w", &run_file(&world, "s"));
+    world.out("retry r.a s.a");
+    world.drain_as("w", QUICK);
+    let state = |id| world.json(&["flow", "show", id])["state"].clone();
+    assert_eq!([state("r"), state("s")], ["completed", "completed"]);
+    world.push(&[(&run_file(&world, "r"), None)]);
+    assert_eq!(world.json(&["flow", "list"]).as_array().unwrap().len(), 1);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::Board;
-use crate::support::{World, assert_has, column, project};
+use crate::support::{World, assert_has, column, project, until};
 
 #[test]
 fn every_file_of_the_page_is_served() {
@@ -112,4 +112,55 @@ fn a_task_gets_only_the_buttons_that_would_work() {
         );
     }
     assert_eq!(board.get("/ui/needs").json(200)["count"], 2);
+}
+
+#[test]
+fn the_archive_is_shown_searched_and_linked_as_it_changes() {
+    let task = |n: usize| {
+        let before = Vec::from_iter((n == 1).then_some("t0"));
+        json!({"id": format!("t{n}"), "input": "x", "state": "completed", "result": format!("<{n}>"), "depends_on": before})
+    };
+    let world = World::with(Value::from_iter((0..300).map(task)));
+    world.out("archive");
+    let board = Board::start(&world, &[]);
+    let found = |query: &str| {
+        column(
+            &board.get(&format!("/tasks?state=all&{query}")).json(200),
+            "phase",
+        )
+        .join(" ")
+    };
+    let count = || {
+        board
+            .get("/tasks?state=all&limit=0")
+            .header("x-total-count")
+            .to_owned()
+    };
+    assert_eq!(
+        (found("q=%3C77%3E"), count()),
+        ("completed".into(), "300".into())
+    );
+    assert_eq!(
+        column(&board.get("/ui/task?id=t0").json(200)["downstream"], "id"),
+        ["t1"]
+    );
+    assert_eq!(board.get("/ui/graph").json(200)["linked"], 2);
+    // A namesake shadows the archived task, both while it is live and once it is archived.
+    world.out("add Again --id t77 --type job");
+    until("the namesake shows", || {
+        (found("q=t77") == "ready").then_some(())
+    });
+    world.out("cancel t77");
+    world.out("archive");
+    until("it is archived", || {
+        let cards = board.get("/tasks?state=cancelled").json(200);
+        cards[0]["file"]
+            .as_str()?
+            .starts_with("done/")
+            .then_some(())
+    });
+    assert_eq!(
+        (found("q=t77"), count()),
+        ("cancelled".into(), "300".into())
+    );
 }

@@ -40,8 +40,7 @@ impl Selection {
         now: Timestamp,
     ) -> Result<Vec<Arc<Task>>, Refusal> {
         let mut tasks: Vec<_> = if self.names.is_empty() {
-            let mut ends = State::FINISHED.to_vec();
-            ends.retain(|end| self.states.is_empty() || self.states.contains(&Phase::Stored(*end)));
+            let ends = self.ends();
             let mut tasks = Vec::from_iter(snapshot.loaded().cloned());
             match &self.group {
                 Some(group) => tasks.extend(snapshot.sealed_in(group, &ends).cloned()),
@@ -74,14 +73,24 @@ impl Selection {
         if let Some(group) = self.group.as_deref().filter(is_unknown) {
             return Err(snapshot.unknown_group(group));
         }
-        tasks.retain(|task| self.kind.is_none() || task.kind == self.kind);
-        if !self.states.is_empty() {
-            let explainer = Explainer::new(snapshot, now);
-            tasks.retain(|task| {
-                self.states.contains(&Phase::Stored(task.state))
-                    || self.states.contains(&explainer.task(task).0)
-            });
-        }
+        let explainer = Explainer::new(snapshot, now);
+        tasks.retain(|task| self.admits(task, &explainer));
         Ok(tasks)
+    }
+
+    /// The states of the archived tasks that it can mean.
+    pub(crate) fn ends(&self) -> Vec<State> {
+        let mut ends = State::FINISHED.to_vec();
+        ends.retain(|end| self.states.is_empty() || self.states.contains(&Phase::Stored(*end)));
+        ends
+    }
+
+    /// Whether `task` has the group, the type and one of the states that are asked for.
+    pub(crate) fn admits(&self, task: &Task, explainer: &Explainer<'_>) -> bool {
+        (self.group.is_none() || task.group == self.group)
+            && (self.kind.is_none() || task.kind == self.kind)
+            && (self.states.is_empty()
+                || self.states.contains(&Phase::Stored(task.state))
+                || self.states.contains(&explainer.task(task).0))
     }
 }

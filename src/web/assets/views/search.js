@@ -28,7 +28,7 @@ export async function search(route) {
   ]);
   /** @type {Card[]} */
   const cards = await listed.json();
-  const [total, unread] = ["x-total-count", "x-unread-count"].map((name) => Number(listed.headers.get(name)));
+  const total = Number(listed.headers.get("x-total-count"));
   /** @type {(text: string, changes: Record<string, number>) => HTMLElement} */
   const link = (text, changes) =>
     h("a.button", { href: address("#/search", { ...asked, ...changes }), "data-key": text }, text);
@@ -52,7 +52,6 @@ export async function search(route) {
       "div.stack",
       null,
       cards.length ? h("div.panel.rows", null, cards.map(row)) : !hits && empty("search", "No task matches", advice),
-      unread > 0 && h("p.hint", null, `${count(unread, "archived task")} can be found only in the history.`),
       pager,
       hits &&
         panel(
