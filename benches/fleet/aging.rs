@@ -38,7 +38,7 @@ pub(crate) fn group(lab: &Lab) -> Result<Vec<Line>> {
         "status --group g",
         "list --group g",
         "wait --group g",
-        "export g",
+        "export --group g",
     ] {
         let [large, small] = side_by_side(lab, 9, &queues, command)?;
         let name = command.split(' ').next().unwrap_or_default();

@@ -30,7 +30,7 @@ const LEDGER: &[(&str, Account)] = &[
     ("docs/batches.md#batches", Test("the_batch_comes_back_as_one_table")),
     ("docs/batches.md#documents", Test("each_document_becomes_a_task")),
     ("docs/batches.md#later-passes-and-summaries", Test("each_document_becomes_a_task")),
-    ("docs/benchmark.md#benchmark", Unrun("needs a release build and a quarter of an hour")),
+    ("docs/benchmark.md#benchmark", Unrun("needs a release build and half an hour")),
     ("docs/board.md#the-board", Stays("http://127.0.0.1")),
     ("docs/budgets.md#budgets", Prints(&["of $50.00", "its own: $2.00"])),
     ("docs/budgets.md#reports", Test("the_agent_does_its_task_within_its_budget")),
