@@ -252,6 +252,21 @@ async fn a_growing_checkpoint_skips_most_commits_and_is_never_a_renewal_late() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_crowd_with_no_push_rate_shares_its_pushes_among_results() {
+    let fleet = Fleet::new(5, (0..240).map(|_| taking(3)));
+    people::push(
+        &fleet.world,
+        [("gitcrew.json".to_owned(), None)].into_iter().collect(),
+    );
+    fleet.hire(16, 1).await;
+    fleet.drain().await;
+    let pushes = fleet.world.state().checker.pushes.len();
+    println!("{pushes} pushes in {:?}", fleet.world.now());
+    assert!(pushes < 180, "{pushes} pushes for 240 results");
+    assert_eq!(fleet.runs.lock().unwrap().len(), 16);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_chain_on_a_quiet_queue_uses_saved_turns() {
     let step = |n: usize| json!({"id": format!("s{n}"), "type": "job", "input": 0, "depends_on": Vec::from_iter(n.checked_sub(1).map(|n| format!("s{n}")))});
     let fleet = Fleet::new(9, (0..4).map(step));
