@@ -8,7 +8,7 @@ use compact_str::CompactString;
 use foldhash::fast::RandomState;
 use foldhash::{HashSet, HashSetExt};
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 
 use super::limits;
@@ -156,10 +156,9 @@ impl<'a> Source<'a> {
                 cause,
             ));
         }
-        let mut document: Document =
-            serde_json::from_str(&self.text).map_err(|error| syntax_flaw(&self.text, &error))?;
-        document.0.shrink_to_fit();
-        Ok(document)
+        let mut fields = serde_json::Deserializer::from_str(&self.text);
+        let document = fields.deserialize_map(Fields(self.keys.len()));
+        document.map_err(|error| syntax_flaw(&self.text, &error))
     }
 
     /// A parse error positioned at one of the outermost object's keys.
@@ -169,6 +168,25 @@ impl<'a> Source<'a> {
             Some(at) => ParseError::at(&self.text, at.start, cause),
             None => ParseError::new(cause),
         }
+    }
+}
+
+/// Reads an object with this many fields, into a document of just that size.
+struct Fields(usize);
+
+impl<'de> de::Visitor<'de> for Fields {
+    type Value = Document;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut fields: A) -> Result<Document, A::Error> {
+        let mut map = IndexMap::with_capacity_and_hasher(self.0, RandomState::default());
+        while let Some((key, value)) = fields.next_entry()? {
+            map.insert(key, value);
+        }
+        Ok(Document(map))
     }
 }
 
@@ -261,7 +279,7 @@ pub(crate) fn syntax_flaw(text: &str, error: &serde_json::Error) -> ParseError {
 /// Returns where the outermost object's keys stand.
 fn scan(text: &str, max_nesting: usize) -> Result<Vec<Range<usize>>, ParseError> {
     let bytes = text.as_bytes();
-    let mut outermost = Vec::new();
+    let mut outermost = Vec::with_capacity(16);
     let mut open: Vec<HashSet<Cow<'_, str>>> = Vec::new();
     let mut last_string = 0..0;
     let mut at = 0;

@@ -24,10 +24,12 @@ pub(crate) fn name(raw: &RawValue) -> Result<String, String> {
     let whole = name
         .split_once('.')
         .filter(|(_, fraction)| !raw.get().starts_with('"') && fraction.bytes().all(|b| b == b'0'));
-    Ok(whole
-        .map_or(name.as_str(), |(whole, _)| whole)
-        .trim()
-        .to_owned())
+    let bare = whole.map_or(name.as_str(), |(whole, _)| whole).trim();
+    Ok(if bare.len() == name.len() {
+        name
+    } else {
+        bare.to_owned()
+    })
 }
 
 /// A list of names, or one name.
@@ -106,14 +108,13 @@ pub(crate) fn stamp(time: Timestamp) -> String {
 
 /// Whether a value asks for nothing: null, false, or empty.
 pub(crate) fn is_off(raw: &RawValue) -> bool {
-    let short = text::head(raw.get(), 64)
-        .split_whitespace()
-        .collect::<String>()
-        .to_lowercase();
-    matches!(
-        short.as_str(),
-        "null" | "false" | "\"false\"" | "\"\"" | "[]" | "{}"
-    )
+    let short = || {
+        text::head(raw.get(), 64)
+            .chars()
+            .filter(|it| !it.is_whitespace())
+    };
+    let forms = ["null", "false", "\"false\"", "\"\"", "[]", "{}"];
+    (forms.iter()).any(|form| short().map(|it| it.to_ascii_lowercase()).eq(form.chars()))
 }
 
 /// Whether a value is an empty string, which forms and spreadsheets write for "not set".

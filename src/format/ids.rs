@@ -89,10 +89,11 @@ impl Revision {
 
 /// Lower-case hex, as hashes are written in files and file names.
 pub(crate) fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
+    let (digits, mut text) = (b"0123456789abcdef", String::with_capacity(bytes.len() * 2));
+    for byte in bytes {
+        text.extend([byte >> 4, byte & 15].map(|at| char::from(digits[usize::from(at)])));
+    }
+    text
 }
 
 /// The first `digits` hex digits of the SHA-256 of `text`.

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
 use sha1::Digest;
 
 use super::archive::{self, Label};
@@ -22,13 +22,13 @@ pub(crate) trait ShardSource: Send + Sync {
 
     fn read(&self, blobs: Vec<BlobId>) -> Option<Vec<Arc<[u8]>>>;
 
-    /// The tags that were last [kept](Self::keep_tags) for this folder, and whether they are of this version of it.
+    /// The tags that were last [kept](Self::keep) for this folder, and whether they are of this version of it.
     fn kept_tags(&self) -> Option<(Vec<Tag>, bool)> {
         None
     }
 
-    /// Saves a later process from reading the shard's files to find a group's. It may do nothing.
-    fn keep_tags(&self, _tags: &[Tag]) {}
+    /// Saves a later process from listing the shard and reading its files to find a group's. It may do nothing.
+    fn keep(&self, _tags: &[Tag], _sealed: Vec<(&str, BlobId)>) {}
 }
 
 /// Says which group the task in one sealed file is in.
@@ -51,11 +51,11 @@ pub(crate) struct ShardUpdate {
 }
 
 /// A summary of a shard's sealed files, usable without opening the shard. Small enough to cache.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Census {
     /// Sorted. For each file that no later generation shadows: its stem's hash, times four, plus
     /// its state's place in [`State::FINISHED`].
-    marks: Vec<u64>,
+    pub(crate) marks: Vec<u64>,
     pub(crate) files: usize,
 }
 
@@ -74,6 +74,8 @@ struct Slot {
     file: Box<str>,
     blob: BlobId,
     place: u32,
+    /// Where the stem stands in `file`.
+    stem: Range<u32>,
 }
 
 impl Census {
@@ -98,6 +100,17 @@ impl Census {
         }
     }
 
+    /// The census of both sets of files, unless a file of one may shadow a file of the other.
+    pub(crate) fn joined(&self, other: &Self) -> Option<Self> {
+        let is_new = |mark: &u64| self.states_from(mark & !3).next().is_none();
+        other.marks.iter().all(is_new).then(|| {
+            let mut marks = [&self.marks[..], &other.marks].concat();
+            marks.sort();
+            let files = self.files + other.files;
+            Self { marks, files }
+        })
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.marks.len()
     }
@@ -108,7 +121,10 @@ impl Census {
 
     /// The states of the tasks with this stem.
     pub(crate) fn states_of(&self, stem: &str) -> impl Iterator<Item = State> {
-        let first = first_mark(stem);
+        self.states_from(first_mark(stem))
+    }
+
+    fn states_from(&self, first: u64) -> impl Iterator<Item = State> {
         let from = &self.marks[self.marks.partition_point(|mark| *mark < first)..];
         from.iter()
             .take_while(move |mark| **mark < first + 4)
@@ -279,7 +295,8 @@ impl Shard {
                 group: groups[&blob(slot)],
             };
             let tags = Vec::from_iter(slots.iter().map(tag));
-            self.source.keep_tags(&tags);
+            let files = slots.iter().map(|slot| (&*slot.file, slot.blob));
+            self.source.keep(&tags, files.collect());
             tags
         })
     }
@@ -311,13 +328,9 @@ impl Shard {
             let mut slots: Vec<_> = files
                 .into_iter()
                 .filter(|(file, blob)| are_all_sealed || archive::sealed(file, *blob).is_some())
-                .map(|(file, blob)| Slot {
-                    file: file.into(),
-                    blob,
-                    place: 0,
-                })
+                .map(|(file, blob)| Slot::new(file, blob))
                 .collect();
-            slots.sort_by_cached_key(|slot| slot.stem().to_owned());
+            slots.sort_by(|a, b| a.stem().cmp(b.stem()));
             for (place, slot) in (0..).zip(&mut slots) {
                 slot.place = place;
             }
@@ -343,8 +356,19 @@ impl Shard {
 }
 
 impl Slot {
+    fn new(file: String, blob: BlobId) -> Self {
+        let start = file.rfind('/').map_or(0, |slash| slash + 1);
+        let end = start + Label::of(&file).map_or(0, |label| label.stem.len());
+        Self {
+            file: file.into(),
+            blob,
+            place: 0,
+            stem: start as u32..end as u32,
+        }
+    }
+
     fn stem(&self) -> &str {
-        Label::of(&self.file).map_or("", |label| label.stem)
+        &self.file[self.stem.start as usize..self.stem.end as usize]
     }
 }
 

@@ -4,6 +4,7 @@
 //! credentials, and libgit2's local push doesn't compare the old value of the ref.
 
 mod command;
+mod listing;
 pub(crate) mod objects;
 mod pack;
 pub(crate) mod remote;

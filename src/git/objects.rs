@@ -60,7 +60,7 @@ impl Author {
 impl Objects {
     /// The repository is opened, or created, at the first call.
     pub(crate) fn start(dir: PathBuf) -> Result<Self, GitError> {
-        limit_memory();
+        configure();
         let (calls, queue) = mpsc::channel::<Call>();
         let path = dir.clone();
         let serve = move || {
@@ -114,14 +114,17 @@ impl Objects {
 }
 
 /// Left to itself, libgit2 keeps 256 MB of parsed objects, and every part of a pack that it has ever read.
-fn limit_memory() {
+/// It also hashes each object again whenever it reads it, which git did when the object arrived. Damage on the
+/// disk is still found, by zlib's checksum.
+fn configure() {
     const MB: usize = 1 << 20;
     static DONE: std::sync::Once = std::sync::Once::new();
     // SAFETY: each call only stores a number, and the first store's thread starts after them.
     DONE.call_once(|| unsafe {
         let _ = git2::opts::set_cache_max_size(4 * MB as isize);
-        let _ = git2::opts::set_mwindow_size(MB);
-        let _ = git2::opts::set_mwindow_mapped_limit(16 * MB);
+        git2::opts::strict_hash_verification(false);
+        let _ = git2::opts::set_mwindow_size(MB / 4);
+        let _ = git2::opts::set_mwindow_mapped_limit(24 * MB);
     });
 }
 

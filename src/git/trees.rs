@@ -1,19 +1,16 @@
 //! Compares and edits trees, opening only the folders that change.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use git2::{ObjectType, Oid, Repository};
 
+use super::listing::{self, EXECUTABLE, FILE, FOLDER, Item, Listing};
 use super::pack::NewObjects;
 use super::{GitError, objects};
 use crate::format::ids::Revision;
 use crate::format::tree::{BlobId, Entry, Writes};
-
-const FOLDER: i32 = 0o040_000;
-const FILE: i32 = 0o100_644;
-const EXECUTABLE: i32 = 0o100_755;
 
 /// A path whose entry differs between two commits.
 pub(crate) struct Difference {
@@ -55,12 +52,18 @@ pub(crate) fn files(
     folder: &str,
     tree: Oid,
 ) -> Result<Vec<Difference>, GitError> {
-    Ok(walk(
-        repository,
-        (format!("{folder}/").into_bytes(), None, Some(tree)),
-        |_| false,
-    )?
-    .0)
+    files_since(repository, folder, None, tree)
+}
+
+/// Those of [`files`] that differ from the tree `earlier`, and those that are gone.
+pub(crate) fn files_since(
+    repository: &Repository,
+    folder: &str,
+    earlier: Option<Oid>,
+    tree: Oid,
+) -> Result<Vec<Difference>, GitError> {
+    let top = (format!("{folder}/").into_bytes(), earlier, Some(tree));
+    Ok(walk(repository, top, |_| false)?.0)
 }
 
 fn walk(
@@ -69,19 +72,11 @@ fn walk(
     is_closed: fn(&str) -> bool,
 ) -> Result<(Vec<Difference>, Vec<Closed>), GitError> {
     let (mut folders, mut differences, mut closed) = (vec![top], Vec::new(), Vec::new());
+    let odb = repository.odb()?;
     while let Some((prefix, old, new)) = folders.pop() {
-        let (mut old, new) = (listing(repository, old)?, listing(repository, new)?);
-        let mut pairs: Vec<_> = new
-            .into_iter()
-            .map(|(name, after)| (old.remove(&name), Some(after), name))
-            .filter(|pair| pair.0 != pair.1)
-            .collect();
-        pairs.extend(
-            old.into_iter()
-                .map(|(name, before)| (Some(before), None, name)),
-        );
-        for (before, after, name) in pairs {
-            let mut path = [prefix.as_slice(), &name].concat();
+        let (old, new) = (Listing::read(&odb, old)?, Listing::read(&odb, new)?);
+        for (name, before, after) in listing::differences(old.items()?, new.items()?) {
+            let mut path = [prefix.as_slice(), name].concat();
             let is_text = std::str::from_utf8(&path).is_ok();
             let (file_before, file_after) = (entry(before, is_text), entry(after, is_text));
             if file_before != file_after {
@@ -109,20 +104,6 @@ fn walk(
     Ok((differences, closed))
 }
 
-fn listing(
-    repository: &Repository,
-    tree: Option<Oid>,
-) -> Result<HashMap<Vec<u8>, (i32, Oid)>, GitError> {
-    let Some(tree) = tree else {
-        return Ok(HashMap::new());
-    };
-    Ok(repository
-        .find_tree(tree)?
-        .iter()
-        .map(|item| (item.name_bytes().to_vec(), (item.filemode(), item.id())))
-        .collect())
-}
-
 fn entry(item: Option<(i32, Oid)>, name_is_text: bool) -> Option<Entry> {
     match item? {
         (FOLDER, _) => None,
@@ -143,31 +124,31 @@ pub(super) fn write(
         .iter()
         .map(|(path, content)| (path.as_str(), content.as_ref()))
         .collect();
-    let root = write_folder(repository, base, &writes, new)?;
+    let root = write_folder(&repository.odb()?, base, &writes, new)?;
     root.map_or_else(|| new.add(ObjectType::Tree, [].into()), Ok)
 }
 
 /// Returns the new tree, or `None` if the folder ends up empty. `writes` are sorted and relative to `base`.
 fn write_folder(
-    repository: &Repository,
+    odb: &git2::Odb<'_>,
     base: Option<Oid>,
     writes: &[(&str, Option<&Arc<[u8]>>)],
     new: &mut NewObjects,
 ) -> Result<Option<Oid>, GitError> {
-    let mut written: HashMap<&[u8], Option<(i32, Oid)>> = writes
+    let mut written: HashMap<&[u8], Option<(i32, Oid)>, RandomState> = writes
         .iter()
         .map(|(path, _)| (first_name(path).as_bytes(), None))
         .collect();
     // The untouched items stay in git's order, so that sorting a large folder is one merge.
-    let mut items = Vec::new();
-    let base = base.map(|tree| repository.find_tree(tree)).transpose()?;
-    for item in base.iter().flat_map(|tree| tree.iter()) {
-        match written.get_mut(item.name_bytes()) {
-            Some(old) => *old = Some((item.filemode(), item.id())),
-            None => items.push(sortable(item.name_bytes(), (item.filemode(), item.id()))),
+    let base = Listing::read(odb, base)?;
+    let mut items = base.items()?;
+    items.retain(|item| match written.get_mut(item.name) {
+        Some(old) => {
+            *old = Some(item.target());
+            false
         }
-    }
-    drop(base);
+        None => true,
+    });
     let folder_of = |path: &'_ str| path.find('/').map(|at| path[..at].to_owned());
     for run in writes.chunk_by(|a, b| folder_of(a.0).is_some() && folder_of(a.0) == folder_of(b.0))
     {
@@ -187,39 +168,25 @@ fn write_folder(
                 .map(|(path, content)| (&path[name.len() + 1..], *content))
                 .collect();
             let base = old.filter(|(mode, _)| *mode == FOLDER).map(|(_, oid)| oid);
-            write_folder(repository, base, &inner, new)?.map(|tree| (FOLDER, tree))
+            write_folder(odb, base, &inner, new)?.map(|tree| (FOLDER, tree))
         };
         written.insert(name.as_bytes(), item);
     }
-    items.extend(
+    let written = Vec::from_iter(
         written
             .into_iter()
-            .filter_map(|(name, item)| Some(sortable(name, item?))),
+            .filter_map(|(name, it)| Some((name, it?))),
     );
-    let tree = (!items.is_empty()).then(|| new.add(ObjectType::Tree, encode(items).into()));
+    items.extend(
+        written
+            .iter()
+            .map(|(name, (mode, oid))| Item::new(name, *mode, oid)),
+    );
+    let tree =
+        (!items.is_empty()).then(|| new.add(ObjectType::Tree, listing::encode(items).into()));
     tree.transpose()
 }
 
 fn first_name(path: &str) -> &str {
     path.split('/').next().unwrap_or(path)
-}
-
-/// Git sorts a folder as if its name ended in a slash.
-fn sortable(name: &[u8], (mode, oid): (i32, Oid)) -> (Vec<u8>, i32, Oid) {
-    let end: &[u8] = if mode == FOLDER { b"/" } else { b"" };
-    ([name, end].concat(), mode, oid)
-}
-
-/// Encodes a tree object. libgit2's tree builder would need each item to be written to disk first,
-/// as a loose object.
-fn encode(mut items: Vec<(Vec<u8>, i32, Oid)>) -> Vec<u8> {
-    items.sort_by(|a, b| a.0.cmp(&b.0));
-    let mut tree = Vec::new();
-    for (name, mode, oid) in items {
-        let _ = write!(tree, "{mode:o} ");
-        tree.extend(name.strip_suffix(b"/").unwrap_or(&name));
-        tree.push(0);
-        tree.extend(oid.as_bytes());
-    }
-    tree
 }

@@ -76,9 +76,12 @@ pub(crate) async fn tidy(dir: &Path) -> Result<(), GitError> {
 }
 
 fn git(dir: &Path) -> Git {
-    let settings = SETTINGS
-        .into_iter()
-        .chain([("core.bigFileThreshold", "4m")]);
+    let settings = SETTINGS.into_iter().chain([
+        ("core.bigFileThreshold", "4m"),
+        // Task files are so alike that a longer search gains little, and long chains of deltas slow every read.
+        ("pack.window", "4"),
+        ("pack.depth", "16"),
+    ]);
     Git::bare(dir)
         .args(settings.flat_map(|(key, value)| ["-c".to_owned(), format!("{key}={value}")]))
 }

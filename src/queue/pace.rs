@@ -23,6 +23,8 @@ pub(super) struct Pace {
     push_time: Duration,
     /// A moving average of how long a fetch with new commits takes.
     fetch_time: Duration,
+    /// A moving average of how long it takes to decide and write a commit.
+    build_time: Duration,
     /// The other writers that have pushed since our last push, and when each was last seen.
     rivals: BTreeMap<Instance, Duration>,
     /// How many rivals there were before our last push.
@@ -45,6 +47,7 @@ impl Pace {
             random,
             push_time: Duration::from_millis(30),
             fetch_time: Duration::from_millis(30),
+            build_time: Duration::ZERO,
             rivals: BTreeMap::new(),
             last_rivals: 0,
             losses: 0,
@@ -68,35 +71,45 @@ impl Pace {
         self.fetch_time = averaged(self.fetch_time, took);
     }
 
+    pub(super) fn built(&mut self, took: Duration) {
+        self.build_time = (self.build_time + took.min(self.cycle() * 5)) / 2;
+    }
+
     pub(super) fn push_time(&self) -> Duration {
         self.push_time
     }
 
+    pub(super) fn has_rivals(&self) -> bool {
+        self.last_rivals + self.rivals.len() > 0
+    }
+
     /// Whether a rival has probably pushed since our last look at the remote, which was `looked` ago.
     pub(super) fn is_outdated(&self, looked: Duration) -> bool {
-        self.last_rivals + self.rivals.len() > 0 && looked > self.push_time / 2
+        self.has_rivals() && looked > self.push_time / 2
     }
 
     /// The wait after a lost race. It shrinks with each loss, which favours the writer that has
     /// waited longest. A person's command hardly waits at all.
     pub(super) fn lost(&mut self, is_command: bool, build_time: Duration) -> Duration {
         self.losses += 1;
-        self.is_outrun = (self.is_outrun && self.losses > 1) || build_time > self.cycle();
+        self.is_outrun =
+            (self.is_outrun && self.losses > 1) || build_time > self.fetch_time + self.push_time;
         self.failures = 0;
         self.busy_since = None;
-        let rivals = if is_command {
-            1
-        } else {
-            self.last_rivals.max(self.rivals.len())
+        let wait = match is_command {
+            true => (self.fetch_time + self.push_time) / (self.losses + 1),
+            false => {
+                let rivals = self.last_rivals.max(self.rivals.len());
+                // If it shrank quickly, all the losers would soon build a commit for every push.
+                self.cycle() * rivals.clamp(1, MOST_RIVALS) as u32 * 4 / (self.losses + 4)
+            }
         };
-        (self.cycle() * rivals.clamp(1, MOST_RIVALS) as u32).mul_f64(self.random.fraction())
-            / (self.losses + 1)
+        wait.mul_f64(self.random.fraction())
     }
 
     /// The wait after a push that landed. It gives each rival time to fetch and push once. The
-    /// jitter is small, so that a busy fleet settles into an order with no collisions. `lull` is
-    /// how long we expect to leave the branch alone before our next push anyway.
-    pub(super) fn won(&mut self, started: Duration, now: Duration, lull: Duration) -> Duration {
+    /// jitter is small, so that a busy fleet settles into an order with no collisions.
+    pub(super) fn won(&mut self, started: Duration, now: Duration) -> Duration {
         self.push_time = averaged(self.push_time, now.saturating_sub(started));
         (self.failures, self.losses, self.last_won) = (0, 0, now);
         self.last_rivals = std::mem::take(&mut self.rivals).len();
@@ -105,7 +118,8 @@ impl Pace {
             self.round().mul_f64(1.0 + self.random.fraction() / 8.0)
         } else if busy_for > (self.push_time * 12).max(Duration::from_secs(1)) {
             // A writer that never paused would win every race against one that it hasn't heard of.
-            (self.push_time * 3).saturating_sub(lull)
+            // The branch is also left alone while the next commit is built.
+            (self.push_time * 3).saturating_sub(self.build_time)
         } else {
             return Duration::ZERO;
         };
@@ -171,8 +185,9 @@ impl Pace {
         self.last_won
     }
 
+    /// How long one writer needs the tip to stand still.
     fn cycle(&self) -> Duration {
-        self.fetch_time + self.push_time
+        self.fetch_time + self.build_time + self.push_time
     }
 }
 
@@ -188,7 +203,7 @@ mod tests {
     #[test]
     fn one_push_that_hung_does_not_stretch_the_waits() {
         let (mut pace, hung) = (Pace::new(Random::seeded(1)), Duration::from_secs(150));
-        pace.won(Duration::ZERO, hung, Duration::ZERO);
+        pace.won(Duration::ZERO, hung);
         pace.heard(
             &(0..16).map(|n| Instance(n.to_string())).collect::<Vec<_>>(),
             hung,
@@ -197,11 +212,24 @@ mod tests {
     }
 
     #[test]
-    fn a_lull_between_pushes_counts_towards_a_lone_writers_gap() {
-        let first_gap = |lull| {
+    fn rivals_are_given_time_to_build_their_commits() {
+        let (mut pace, push) = (Pace::new(Random::seeded(1)), Duration::from_millis(30));
+        (0..20).for_each(|_| pace.built(Duration::from_millis(140)));
+        pace.heard(
+            &["a", "b"].map(|it| Instance(it.to_owned())),
+            Duration::ZERO,
+        );
+        let gap = pace.won(Duration::ZERO, push).as_millis();
+        assert!((399..=450).contains(&gap), "{gap}");
+    }
+
+    #[test]
+    fn the_time_to_build_a_commit_counts_towards_a_lone_writers_gap() {
+        let first_gap = |build| {
             let (mut pace, push) = (Pace::new(Random::seeded(1)), Duration::from_millis(30));
+            pace.build_time = Duration::from_millis(build);
             (0..100)
-                .map(|n| pace.won(push * n, push * (n + 1), Duration::from_millis(lull)))
+                .map(|n| pace.won(push * n, push * (n + 1)))
                 .find(|gap| !gap.is_zero())
         };
         assert_eq!(first_gap(0), Some(Duration::from_millis(90)));

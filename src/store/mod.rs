@@ -6,6 +6,7 @@ mod damage;
 pub(crate) mod folder;
 pub(crate) mod git;
 pub(crate) mod history_clone;
+mod kept;
 mod local;
 pub(crate) mod shards;
 mod upkeep;

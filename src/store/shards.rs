@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use git2::{Oid, Repository};
 
 use super::damage::Damage;
-use super::{GitError, changes};
+use super::{GitError, changes, kept};
 use crate::format::flow::closed::{self, ClosedRuns};
 use crate::format::shard::{Census, Shard, ShardSource, ShardUpdate, Tag};
 use crate::format::sync::lock;
@@ -17,13 +17,13 @@ use crate::git::objects::{self, Objects};
 use crate::git::trees::{self, Closed, Difference};
 
 /// Maps a shard's folder to its tree id and census. Only shards whose files are all sealed are listed.
-type Index = HashMap<String, (String, Arc<Census>)>;
+type Index = HashMap<String, (Oid, Arc<Census>)>;
 
 pub(crate) struct Shards {
     objects: Objects,
     damage: Arc<Damage>,
     file: Option<PathBuf>,
-    /// Holds a file for each shard: its tree's id, its tags, and a hash of both.
+    /// Holds two files for each shard, one of its tags and one of its files' names. Each starts with its tree's id.
     tags: Option<PathBuf>,
     /// Holds the marks of each tree under `runs/` that had only closed runs, by the tree's id.
     runs: Option<PathBuf>,
@@ -42,8 +42,8 @@ impl Shards {
         Arc::new(Self {
             objects,
             damage,
-            file: cache.map(|dir| dir.join("archive-index-1.json")),
-            tags: cache.map(|dir| dir.join("archive-groups-1")),
+            file: cache.map(|dir| dir.join("archive-index-2")),
+            tags: cache.map(|dir| dir.join("archive-groups-2")),
             runs: cache.map(|dir| dir.join("closed-runs-1.json")),
             index: OnceLock::new(),
         })
@@ -57,7 +57,7 @@ impl Shards {
         if folders.is_empty() {
             return Ok(Vec::new());
         }
-        let cached = || serde_json::from_slice(&std::fs::read(self.file.as_ref()?).ok()?).ok();
+        let cached = || read_index(&kept::read(self.file.as_ref()?)?);
         let index = self
             .index
             .get_or_init(|| Mutex::new(cached().unwrap_or_default()));
@@ -72,15 +72,17 @@ impl Shards {
                 });
                 continue;
             };
-            let (census, loose) = match index
-                .get(&folder)
-                .filter(|(tree, _)| *tree == oid.to_string())
-            {
-                Some((_, census)) => (census.clone(), Vec::new()),
-                None => {
-                    let (census, loose) = survey(trees::files(repository, &folder, oid)?);
+            let (census, loose) = match index.get(&folder) {
+                Some((tree, census)) if *tree == oid => (census.clone(), Vec::new()),
+                earlier => {
+                    let (census, loose) =
+                        match earlier.and_then(|it| grown(repository, &folder, it, oid)) {
+                            Some(census) => (census, Vec::new()),
+                            None => survey(trees::files(repository, &folder, oid)?),
+                        };
+                    let census = Arc::new(census);
                     if loose.is_empty() {
-                        index.insert(folder.clone(), (oid.to_string(), census.clone()));
+                        index.insert(folder.clone(), (oid, census.clone()));
                         is_new = true;
                     }
                     (census, changes::with_content(repository, loose)?)
@@ -98,8 +100,7 @@ impl Shards {
             });
         }
         if let Some(file) = self.file.as_ref().filter(|_| is_new) {
-            // A truncated index fails to parse, and is then rebuilt.
-            let _ = std::fs::write(file, serde_json::to_vec(&*index).unwrap_or_default());
+            kept::write(file, index_bytes(&index));
         }
         Ok(shard_updates)
     }
@@ -156,8 +157,47 @@ impl Shards {
     }
 }
 
+/// For each shard: its folder, its tree's id, how many files and marks it has, and the marks.
+fn index_bytes(index: &Index) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for (folder, (tree, census)) in index {
+        bytes.extend([folder.as_bytes(), tree.as_bytes()].concat());
+        kept::push_numbers(&mut bytes, [census.files as u64, census.len() as u64]);
+        kept::push_numbers(&mut bytes, census.marks.iter().copied());
+    }
+    bytes
+}
+
+fn read_index(mut bytes: &[u8]) -> Option<Index> {
+    let mut index = Index::new();
+    while let Some(folder) = bytes.split_off(.."done/00".len()) {
+        let tree = Oid::from_bytes(bytes.split_off(..20)?).ok()?;
+        let mut counts = kept::numbers(bytes.split_off(..16)?).map(|it| it as usize);
+        let (files, marks) = (counts.next()?, counts.next()?);
+        let marks = kept::numbers(bytes.split_off(..marks.checked_mul(8)?)?).collect();
+        let folder = str::from_utf8(folder).ok()?.to_owned();
+        index.insert(folder, (tree, Arc::new(Census { marks, files })));
+    }
+    Some(index)
+}
+
+/// The census of `tree`, from that of an earlier version, if it has only gained sealed files of new tasks.
+fn grown(
+    repository: &Repository,
+    folder: &str,
+    (earlier, census): &(Oid, Arc<Census>),
+    tree: Oid,
+) -> Option<Census> {
+    let files = trees::files_since(repository, folder, Some(*earlier), tree).ok()?;
+    let are_new = files.iter().all(|file| file.before.is_none());
+    let (added, loose) = survey(files);
+    census
+        .joined(&added)
+        .filter(|_| are_new && loose.is_empty())
+}
+
 /// Counts the sealed files, and returns the others.
-fn survey(files: Vec<Difference>) -> (Arc<Census>, Vec<Difference>) {
+fn survey(files: Vec<Difference>) -> (Census, Vec<Difference>) {
     let (sealed, loose): (Vec<_>, _) = files.into_iter().partition(|file| {
         matches!(file.after, Some(Entry::File(blob)) if archive::sealed(&file.path, blob).is_some())
     });
@@ -165,27 +205,32 @@ fn survey(files: Vec<Difference>) -> (Arc<Census>, Vec<Difference>) {
         .iter()
         .filter_map(|file| archive::Label::of(&file.path))
         .collect();
-    (Arc::new(Census::of(&labels)), loose)
+    (Census::of(&labels), loose)
 }
 
 impl Tree {
-    fn tags_file(&self) -> Option<PathBuf> {
-        Some(
-            self.shards
-                .tags
-                .as_ref()?
-                .join(self.folder.replace('/', "-")),
-        )
+    fn kept_file(&self, kind: &str) -> Option<PathBuf> {
+        let name = format!("{}.{kind}", self.folder.replace('/', "-"));
+        Some(self.shards.tags.as_ref()?.join(name))
+    }
+
+    /// Each file is its blob's id, its path and a NUL.
+    fn kept_files(&self) -> Option<Vec<(String, BlobId)>> {
+        let bytes = kept::read(&self.kept_file("files")?)?;
+        let (mut rest, mut files) = (bytes.strip_prefix(self.oid.as_bytes())?, Vec::new());
+        while let Some((blob, tail)) = rest.split_first_chunk() {
+            let (path, tail) = tail.split_at(memchr::memchr(0, tail)?);
+            files.push((str::from_utf8(path).ok()?.to_owned(), BlobId(*blob)));
+            rest = &tail[1..];
+        }
+        Some(files)
     }
 }
 
 impl ShardSource for Tree {
     fn kept_tags(&self) -> Option<(Vec<Tag>, bool)> {
-        let bytes = std::fs::read(self.tags_file()?).ok()?;
-        let (content, hash) = bytes.split_last_chunk()?;
-        let (tree, numbers) = content
-            .split_first_chunk::<20>()
-            .filter(|_| BlobId::of(content) == BlobId(*hash))?;
+        let bytes = kept::read(&self.kept_file("tags")?)?;
+        let (tree, numbers) = bytes.split_first_chunk::<20>()?;
         let tag = |[blob, group]: &[[u8; 8]; 2]| Tag {
             blob: u64::from_le_bytes(*blob),
             group: u64::from_le_bytes(*group),
@@ -194,21 +239,26 @@ impl ShardSource for Tree {
         Some((tags.collect(), tree == self.oid.as_bytes()))
     }
 
-    fn keep_tags(&self, tags: &[Tag]) {
-        let mut bytes = self.oid.as_bytes().to_vec();
-        bytes.extend(
-            tags.iter()
-                .flat_map(|tag| [tag.blob, tag.group])
-                .flat_map(u64::to_le_bytes),
+    fn keep(&self, tags: &[Tag], files: Vec<(&str, BlobId)>) {
+        let (mut numbers, mut names) = (self.oid.as_bytes().to_vec(), self.oid.as_bytes().to_vec());
+        kept::push_numbers(
+            &mut numbers,
+            tags.iter().flat_map(|tag| [tag.blob, tag.group]),
         );
-        bytes.extend(BlobId::of(&bytes).0);
-        // A file that is missing or cut short is rebuilt.
-        if let Some((dir, file)) = self.shards.tags.as_ref().zip(self.tags_file()) {
-            let _ = std::fs::create_dir(dir);
-            let _ = std::fs::write(file, bytes);
+        for (path, blob) in files {
+            names.extend([&blob.0, path.as_bytes(), b"\0"].concat());
+        }
+        for (kind, bytes) in [("files", names), ("tags", numbers)] {
+            if let Some(file) = self.kept_file(kind) {
+                kept::write(&file, bytes);
+            }
         }
     }
+
     fn files(&self) -> Option<Vec<(String, BlobId)>> {
+        if let Some(files) = self.kept_files() {
+            return Some(files);
+        }
         let (folder, oid) = (self.folder.clone(), self.oid);
         let files = self
             .shards

@@ -94,6 +94,10 @@ impl Remote {
         branch: &str,
         depth: Depth,
     ) -> Result<bool, GitError> {
+        // As in a push, searching new commits for deltas costs a local remote more time than it saves.
+        let is_plain = depth == Depth::New
+            && self.local_path().is_some()
+            && (self.settings.iter()).all(|(key, _)| !key.ends_with(".uploadpack"));
         let depth = match depth {
             Depth::Tip => Some("--depth=1".to_owned()),
             Depth::New => None,
@@ -118,6 +122,7 @@ impl Remote {
             "--no-auto-gc",
             "--update-shallow",
         ]);
+        let git = git.args(is_plain.then_some("--upload-pack=git -c pack.window=0 upload-pack"));
         let reply = self
             .run(
                 git.args(depth)

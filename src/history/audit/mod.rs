@@ -9,11 +9,11 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::format::commit::{self, CommitAction, Transition};
-use crate::format::ids::{Revision, Token};
+use crate::format::ids::Revision;
 use crate::format::path;
 use crate::format::record::State;
 use crate::format::task::Task;
-use crate::format::tree::Changed;
+use crate::format::tree::{BlobId, Changed};
 use crate::rules::snapshot::Snapshot;
 use change::Change;
 
@@ -50,9 +50,10 @@ pub(crate) struct Auditor {
     pub(crate) results: usize,
     /// How many of gitcrew's commits have been judged.
     judged: usize,
-    tokens: HashSet<Token>,
+    /// Tokens and files are kept as hashes, since a long history has many.
+    tokens: HashSet<BlobId>,
     /// For each file, the number of the commit that last claimed or completed it.
-    last_decided: HashMap<String, usize>,
+    last_decided: HashMap<BlobId, usize>,
 }
 
 impl Point {
@@ -216,7 +217,7 @@ impl Auditor {
                 .new
                 .claim
                 .as_ref()
-                .is_some_and(|claim| !self.tokens.insert(claim.token.clone()))
+                .is_some_and(|claim| !self.tokens.insert(BlobId::of(claim.token.0.as_bytes())))
             {
                 findings.push((
                     Kind::SecondOwner,
@@ -308,7 +309,7 @@ impl Auditor {
         if (starts || completes)
             && self
                 .last_decided
-                .insert(change.new.file.clone(), self.judged)
+                .insert(BlobId::of(change.new.file.as_bytes()), self.judged)
                 .is_some_and(|earlier| !point.descends_from(earlier))
         {
             findings.push((

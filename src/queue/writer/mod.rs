@@ -30,6 +30,8 @@ use crate::store::{GitError, GitErrorKind, Store, Update};
 /// How many conflicts in a row, with the tip not moving, count as an error. A rival may hold the
 /// ref's lock for a moment, but a lock that stays held means that something is broken.
 const BLOCKED_PUSHES: u32 = 8;
+/// Reading this many changed files takes about as long as a push.
+const MANY_FILES: usize = 500;
 
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
@@ -92,6 +94,8 @@ pub(super) struct Writer {
     fleet: usize,
     /// When automatic archiving resumes, after the host refused a commit that included it.
     archive_from: Duration,
+    /// A worker with nothing in hand gives way until then, but goes on reading, to see the queue drain.
+    reads_until: Duration,
     turns: Turns,
     /// Commits on the current tip whose push didn't say "accepted". At most one can ever land.
     unconfirmed: Vec<Built>,
@@ -125,6 +129,7 @@ impl Writer {
             moved: clock.monotonic(),
             fleet: 0,
             archive_from: Duration::ZERO,
+            reads_until: Duration::ZERO,
             store,
             clock,
             random,
@@ -174,7 +179,12 @@ impl Writer {
         self.gather().await;
         let has_fetched = self.must_fetch || !self.refreshes.is_empty();
         if has_fetched {
-            if let Err(fault) = self.fetch().await {
+            let fetched = match self.fetch().await {
+                // A rival has probably pushed while all that was read, and a second look is short.
+                Ok(files) if files > MANY_FILES && self.pace.has_rivals() => self.fetch().await,
+                fetched => fetched,
+            };
+            if let Err(fault) = fetched {
                 return self.failed(&fault);
             }
             // What arrived during the fetch joins this commit.
@@ -196,17 +206,23 @@ impl Writer {
         if turn > self.clock.monotonic() {
             return Next::Idle;
         }
-        let is_outdated =
-            !has_fetched && self.pace.is_outdated(self.clock.monotonic() - self.looked);
-        let mut proposal = self.propose();
-        if proposal.transitions.is_empty() {
-            return self.settle_without_commit(&proposal);
-        }
-        if self.looked < turn || is_outdated {
-            // The push would probably lose, and a fetch costs the host less.
-            self.must_fetch = true;
-            return Next::Again;
-        }
+        // A push would then probably lose, and a fetch costs the host less.
+        let is_outdated = self.looked < turn
+            || (!has_fetched && self.pace.is_outdated(self.clock.monotonic() - self.looked));
+        let operations = self.operations();
+        // Results always make a commit, so deciding them on an outdated tip would be wasted.
+        let has_results = (operations.iter()).any(|(_, it)| matches!(**it, Operation::Finish(_)));
+        let proposal = (!is_outdated || !has_results).then(|| self.propose(operations));
+        let mut proposal = match proposal {
+            Some(proposal) if proposal.transitions.is_empty() => {
+                return self.settle_without_commit(&proposal);
+            }
+            Some(proposal) if !is_outdated => proposal,
+            _ => {
+                self.must_fetch = true;
+                return Next::Again;
+            }
+        };
         if self.isolation.limit().is_none()
             && !self.pace.is_starved()
             && self.clock.monotonic() >= self.archive_from
@@ -288,7 +304,8 @@ impl Writer {
         self.participants.iter().filter_map(Weak::upgrade)
     }
 
-    async fn fetch(&mut self) -> Result<(), GitError> {
+    /// Returns how many files had changed.
+    async fn fetch(&mut self) -> Result<usize, GitError> {
         let asked = self.clock.moment();
         self.hints
             .iter_mut()
@@ -347,7 +364,7 @@ impl Writer {
         for reply in self.refreshes.drain(..) {
             let _ = reply.send(Ok(self.snapshot.clone()));
         }
-        Ok(())
+        Ok(update.changed.len())
     }
 
     /// Shares the snapshot with readers and participants. It was the remote's tip at some time since `asked`.
@@ -365,13 +382,10 @@ impl Writer {
             .for_each(|participant| participant.observe(&self.snapshot, asked));
     }
 
-    fn propose(&mut self) -> Proposal {
-        let mut proposal = Proposal::new(&self.snapshot, self.clock.moment());
+    /// What callers and participants are waiting to commit.
+    fn operations(&self) -> Vec<(Origin, Arc<Operation>)> {
         if self.isolation.wants_probe() {
-            proposal
-                .transitions
-                .push(Transition::new(CommitAction::Renewed));
-            return proposal;
+            return Vec::new();
         }
         let mut operations: Vec<_> = self
             .callers
@@ -396,6 +410,17 @@ impl Writer {
         let renews = |(_, it): &(Origin, Arc<Operation>)| matches!(**it, Operation::Renew { .. });
         if self.pace.is_starved() && operations.iter().any(renews) {
             operations.retain(renews);
+        }
+        operations
+    }
+
+    fn propose(&mut self, operations: Vec<(Origin, Arc<Operation>)>) -> Proposal {
+        let mut proposal = Proposal::new(&self.snapshot, self.clock.moment());
+        if self.isolation.wants_probe() {
+            proposal
+                .transitions
+                .push(Transition::new(CommitAction::Renewed));
+            return proposal;
         }
         proposal.decide(
             operations,

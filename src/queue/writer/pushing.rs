@@ -28,6 +28,9 @@ impl Writer {
         let build_time = started
             .monotonic
             .saturating_sub(built.proposal.built.monotonic);
+        if !built.in_doubt {
+            self.pace.built(build_time);
+        }
         let pushed = self
             .store
             .push(self.snapshot.revision.as_ref(), &built.revision)
@@ -70,15 +73,13 @@ impl Writer {
                 }
                 self.publish(&ours, started);
                 let (late, now) = (self.watch.latest(&self.snapshot), self.clock.monotonic());
-                // A command's commits are of similar size, so one build time predicts the
-                // next. A worker's vary.
-                let lull = match self.participants.is_empty() {
-                    true => build_time,
-                    false => Duration::ZERO,
-                };
-                let gap =
-                    self.pace.won(started.monotonic, now, lull) + self.pace.room_for(late, now);
-                Next::GiveWay(self.within_lease(gap))
+                let gap = self.pace.won(started.monotonic, now) + self.pace.room_for(late, now);
+                let has_work = self.participants().any(|it| it.in_hand() > 0);
+                if has_work || self.participants.is_empty() || gap.is_zero() {
+                    return Next::GiveWay(self.within_lease(gap));
+                }
+                self.reads_until = now + gap;
+                Next::Idle
             }
             Push::Conflict(obstacle) => {
                 self.lost_races += 1;

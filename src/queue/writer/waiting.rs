@@ -148,7 +148,10 @@ impl Writer {
     /// worker's results don't wait.
     pub(super) fn turn(&self) -> Duration {
         let is_idle = self.participants().all(|it| it.in_hand() == 0);
-        let mut turn = self.turns.next(self.push_interval(), is_idle);
+        let mut turn = self
+            .turns
+            .next(self.push_interval(), is_idle)
+            .max(self.reads_until);
         if self.participants().all(|it| it.has_reserve()) && !self.crowded().is_zero() {
             turn = turn.max(self.pace.last_won() + self.crowded());
         }

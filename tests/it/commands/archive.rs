@@ -265,7 +265,7 @@ fn the_index_by_group_follows_the_archive_and_can_be_lost_or_damaged() {
     world.out("rm t1");
     assert_eq!([count("g0"), count("g1")], [30, 29]);
 
-    let pattern = format!("{}/**/archive-groups-1/*", world.path("state").display());
+    let pattern = format!("{}/**/archive-groups-2/*", world.path("state").display());
     let files = Vec::from_iter(glob::glob(&pattern).unwrap().map(Result::unwrap));
     assert!(files.len() > 50);
     for (at, file) in files.iter().enumerate() {
