@@ -10,11 +10,12 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{GitError, GitErrorKind, Push, Store, Update};
-use crate::format::archive;
 use crate::format::file_kind::FileKind;
+use crate::format::flow::closed::{self, ClosedRuns};
 use crate::format::ids::{self, Revision};
 use crate::format::shard::{Census, Shard, ShardSource, ShardUpdate};
 use crate::format::tree::{BlobId, Changed, Entry, Writes};
+use crate::format::{archive, path};
 
 /// The remote that stores share.
 #[derive(Clone, Default)]
@@ -190,6 +191,27 @@ impl History {
     }
 }
 
+/// Takes the folders in which every run has closed out of a whole tree's `files`, as the store on git does.
+fn take_closed_runs(files: &mut Vec<Changed>) -> Vec<Arc<ClosedRuns>> {
+    let folder_of = |file: &Changed| path::folders(&file.path).nth(1).map(str::to_owned);
+    let folders = BTreeSet::from_iter(files.iter().filter_map(folder_of));
+    let take = |folder: String| {
+        let is_inside = |file: &Changed| folder_of(file).as_ref() == Some(&folder);
+        let inside = Vec::from_iter(files.iter().filter(|it| is_inside(it)).cloned());
+        let marks = closed::marks(&folder, &inside)?;
+        files.retain(|file| !is_inside(file));
+        let contents = inside
+            .into_iter()
+            .filter_map(|it| Some((it.path, it.content?)));
+        Some(ClosedRuns::new(folder, marks, Files(contents.collect())))
+    };
+    (folders
+        .into_iter()
+        .filter(|it| closed::is_folder(it))
+        .filter_map(take))
+    .collect()
+}
+
 struct Files(Vec<(String, Arc<[u8]>)>);
 
 impl ShardSource for Files {
@@ -238,9 +260,12 @@ impl Store for MemoryStore {
             new.map(|revision| (revision.clone(), history.commits[revision].message.clone()))
                 .collect()
         });
-        let (changed, shard_updates) = history.update(known, tip);
+        let (mut changed, shard_updates) = history.update(known, tip);
         Ok(Update {
-            closed_runs: Vec::new(),
+            closed_runs: match known {
+                Some(_) => Vec::new(),
+                None => take_closed_runs(&mut changed),
+            },
             tip: tip.cloned(),
             changed,
             shard_updates,

@@ -266,8 +266,12 @@ fn the_index_by_group_follows_the_archive_and_can_be_lost_or_damaged() {
     assert_eq!([count("g0"), count("g1")], [30, 29]);
 
     let pattern = format!("{}/**/archive-groups-2/*", world.path("state").display());
-    let files = Vec::from_iter(glob::glob(&pattern).unwrap().map(Result::unwrap));
+    let mut files = Vec::from_iter(glob::glob(&pattern).unwrap().map(Result::unwrap));
     assert!(files.len() > 50);
+    files.insert(
+        1,
+        files[0].parent().unwrap().with_file_name("archive-index-2"),
+    );
     for (at, file) in files.iter().enumerate() {
         let mut bytes = std::fs::read(file).unwrap();
         match at % 3 {
