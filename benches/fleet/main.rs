@@ -16,6 +16,7 @@ mod listener;
 mod network;
 mod plot;
 mod process;
+mod python;
 mod queue;
 mod references;
 mod search;
@@ -42,6 +43,7 @@ const ROWS: &[(&str, Row)] = &[
     ("library", throughput::library),
     ("limit", throughput::limit),
     ("exec", throughput::exec),
+    ("python", python::row),
     ("fleet", throughput::fleet),
     ("crowd", crowd::row),
     ("chain", chain::row),

@@ -13,7 +13,7 @@ use crate::table::{Figure, Line, count};
 use crate::{library, temporal};
 
 pub(crate) const FLEET: Crew = Crew::of(8, 32);
-const SLOTS: usize = 256;
+pub(crate) const SLOTS: usize = 256;
 
 pub(crate) fn tasks(lab: &Lab) -> usize {
     lab.size(2000, 40)

@@ -28,6 +28,8 @@ pub struct Failure {
 pub(crate) enum Disposition {
     Attempt,
     Task,
+    /// What ran the task died. That spends an attempt, though the task may not be the cause.
+    Interrupted,
     /// The worker seems to be at fault.
     Worker(Trouble),
     /// The claim's charge is used up.
@@ -89,6 +91,13 @@ impl Failure {
         Self {
             message: message.into(),
             disposition: Disposition::Worker(trouble),
+        }
+    }
+
+    pub(crate) fn interrupted(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            disposition: Disposition::Interrupted,
         }
     }
 

@@ -50,6 +50,10 @@ pub(crate) struct Stage(Arc<Mutex<Staged>>);
 pub(crate) struct Staged {
     pub(crate) outputs: BTreeMap<QueuePath, Output>,
     pub(crate) follow_ups: Vec<String>,
+    /// Whether the result is a JSON value, even if the task has no schema.
+    pub(crate) is_json: bool,
+    /// Called once the attempt's end is in the outbox.
+    pub(crate) once_saved: Vec<Box<dyn FnOnce() + Send>>,
     pub(crate) purse: spending::Purse,
     /// The worker's shares of the models' rates, which all its attempts draw on.
     pub(crate) rates: Option<Arc<rates::Rates>>,
@@ -189,6 +193,16 @@ impl Attempt {
             whole: Arc::new(whole),
             ..self.put_as(queue.filled(snapshot, &self.task).await?)
         })
+    }
+
+    /// Has the result stored as a JSON value, and not as text.
+    pub(crate) fn returns_json(&self) {
+        self.staged().is_json = true;
+    }
+
+    /// Calls `then` once a crash can no longer lose how this attempt ended.
+    pub(crate) fn once_saved(&self, then: impl FnOnce() + Send + 'static) {
+        self.staged().once_saved.push(Box::new(then));
     }
 
     pub(crate) fn was_refused(&self, is_refused: bool) {

@@ -41,12 +41,18 @@ impl Attempt {
     /// Saves the work's state, up to 32 MiB. The checkpoint goes out within a third of the lease, so a
     /// crash can lose the latest checkpoints. Any later attempt finds the state in [`Self::resumed`].
     pub fn checkpoint(&self, state: impl Into<Vec<u8>>) -> Result<(), Error> {
+        self.save(self.checkpoint_of(state.into()))
+            .map_err(Error::invalid)
+    }
+
+    /// The next checkpoint, with `state` as its only part.
+    pub(crate) fn checkpoint_of(&self, state: Vec<u8>) -> Checkpoint {
         let mut checkpoint = Checkpoint {
             turn: self.saved_now().turn + 1,
             ..Checkpoint::default()
         };
-        checkpoint.set(OWN_STATE, state.into());
-        self.save(checkpoint).map_err(Error::invalid)
+        checkpoint.set(OWN_STATE, state);
+        checkpoint
     }
 
     /// The latest [checkpoint](Self::checkpoint) of this task, from this attempt or an earlier one.

@@ -121,7 +121,12 @@ impl Attempt {
             output,
             ..Tokens::default()
         };
-        self.declare(tokens.costing(usd.map(Into::into)));
+        self.spend(tokens.costing(usd.map(Into::into)));
+    }
+
+    /// Adds a call of an executor that can't be made to wait, and cancels the attempt if there is no money for another.
+    pub(crate) fn spend(&self, usage: Usage) {
+        self.declare(usage);
         if let Err(failure) = self.on_credit() {
             self.give_up(failure);
         }
@@ -300,6 +305,11 @@ impl Attempt {
     pub(super) fn give_up(&self, failure: Failure) {
         self.staged().purse.stopped = Some(failure);
         self.cancel.cancel();
+    }
+
+    /// Whether the attempt was cancelled by [`Self::give_up`].
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.staged().purse.stopped.is_some()
     }
 
     /// Awaits `wait` with the attempt's time-out stopped.

@@ -11,7 +11,7 @@ use super::logging;
 use crate::format::limits;
 use crate::git::remote::Remote;
 use crate::notifier::Notifier;
-use crate::queue::{Location, Queue, open};
+use crate::queue::{Error, ErrorKind, Location, Queue, open};
 use crate::store::git::OnRewind;
 
 #[derive(clap::Args)]
@@ -32,6 +32,9 @@ pub(super) struct Context {
     /// Print JSON
     #[arg(long, global = true)]
     pub(super) json: bool,
+    /// Print an error as a line of JSON on stderr, with its `kind`
+    #[arg(long, global = true)]
+    pub(super) json_errors: bool,
     #[arg(skip)]
     opened: OnceLock<Queue>,
     #[arg(skip)]
@@ -95,7 +98,7 @@ impl Context {
 
     pub(super) async fn location(&self) -> Result<Location> {
         let remote = open::find_remote(self.repo(), Path::new(".")).await?;
-        self.locate(remote.ok_or_else(|| anyhow!("no queue is named, and this folder isn't a checkout with a remote; give --repo URL, or start one with `gitcrew init`"))?)
+        self.locate(remote.ok_or_else(|| Error::new(ErrorKind::NoQueue, "no queue is named, and this folder isn't a checkout with a remote; give --repo URL, or start one with `gitcrew init`"))?)
     }
 
     pub(super) fn locate(&self, remote: Remote) -> Result<Location> {

@@ -4,6 +4,7 @@ mod board;
 mod commands;
 mod context;
 mod engine;
+mod failure;
 mod logging;
 mod output;
 mod progress;
@@ -12,7 +13,6 @@ mod reference;
 mod spending;
 mod transcript;
 
-use crate::ops::Cause;
 use commands::Command;
 use context::Context;
 use std::process::ExitCode;
@@ -70,16 +70,5 @@ pub(crate) fn main() -> ExitCode {
             runtime.shutdown_background();
             cli.context.check_answer().and(ran)
         });
-    ran.unwrap_or_else(|error| {
-        output::note(&format!(
-            "{} {}",
-            console::style("error:").red().bold().for_stderr(),
-            logging::clean(&format!("{error:#}"))
-        ));
-        let cause = error
-            .downcast_ref::<crate::queue::Error>()
-            .and_then(|it| it.cause);
-        let is_usage = error.is::<Usage>() || cause == Some(Cause::BadRequest);
-        ExitCode::from(if is_usage { 2 } else { 1 })
-    })
+    ran.unwrap_or_else(|error| failure::report(&error, cli.context.json_errors))
 }

@@ -4,7 +4,7 @@ use super::ExecutorConfig;
 
 impl ExecutorConfig {
     pub(crate) fn is_chosen(&self) -> bool {
-        self.exec.is_some() || self.model.is_some() || self.preset.is_some()
+        self.stdio || self.exec.is_some() || self.model.is_some() || self.preset.is_some()
     }
 
     /// Refuses a safeguard or a grant that the chosen executor would ignore.

@@ -62,6 +62,9 @@ settings! {
     executor {
         /// A shell command. The task's input is its stdin, and its stdout is the result.
         exec: Option<String>,
+        /// Whether the program that started the worker does the work. Only `--stdio` sets this.
+        #[serde(skip)]
+        stdio: bool,
         /// Whether `exec` spends money, so that budgets apply to it.
         paid: bool,
         /// PROVIDER/NAME, NAME with `base_url`, or embedded.

@@ -40,7 +40,7 @@ pub(crate) async fn computer(computers: &Computers, is_needed: bool) -> Finding 
 /// `None` for a command, which can be tested only by a task.
 pub(crate) async fn engine(engine: &Engine, computers: &Computers) -> Option<Finding> {
     Some(match engine {
-        Engine::Command(_) => return None,
+        Engine::Command(_) | Engine::Program(_) => return None,
         Engine::Model(executor) => answers(&executor.0).await,
         Engine::Agent(executor) => calls_tools(&executor.model).await,
         Engine::Preset(preset) => {

@@ -47,7 +47,7 @@ fn review_wishes(choice: &Choice, discipline: Option<&str>, role: Option<&Role>,
             return;
         }
         // A command reads the discipline from its task's file, and has no model to change.
-        if !matches!(*choice.own, Engine::Command(_)) {
+        if !matches!(*choice.own, Engine::Command(_) | Engine::Program(_)) {
             said.once(format!(
                 "[disciplines] in worker.toml has no \"{}\" for {}, so such tasks run on their agent's usual model",
                 text::head(discipline, 80),
@@ -77,6 +77,7 @@ impl Labelled for Arc<Engine> {
             Engine::Agent(executor) => executor.model.model.name(),
             Engine::Preset(preset) => preset.model().unwrap_or(preset.name()),
             Engine::Command(_) => "the worker's command",
+            Engine::Program(_) => "the worker's program",
         }
     }
 }
@@ -112,7 +113,7 @@ fn review_skills(engine: &Engine, role: &Role, said: &Said) {
             "{name} goes without its skills ({}): this worker has no --tools",
             text::abridge(&skills.join(", "), 200)
         )),
-        Engine::Preset(_) | Engine::Command(_) => said.once(format!(
+        Engine::Preset(_) | Engine::Command(_) | Engine::Program(_) => said.once(format!(
             "{name}'s `skills` neither give nor take away any tool of a command or a coding agent"
         )),
     }

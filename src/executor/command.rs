@@ -7,23 +7,19 @@ use std::process::Command;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use indexmap::IndexMap;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::persona;
+use super::handover::{self, Declared, brief, describe, scratch};
 use super::workspace::folder::Folder;
 use super::workspace::inputs::{self, no_folder};
 use super::workspace::{Workspace, WorkspaceExecutor};
-use crate::attempt::{Attempt, Executor, Failure};
+use super::{persona, script};
+use crate::attempt::{Attempt, Executor, Failure, Trouble};
 use crate::format::budget::Cap;
-use crate::format::document::{self, Document};
-use crate::format::record::State;
-use crate::format::task::Task;
-use crate::format::usage::{Billing, Money, Tokens};
-use crate::format::{limits, path, text};
+use crate::format::usage::Billing;
+use crate::format::{limits, text};
 use crate::process::{self, End, Job, Output};
 use crate::rules::policy::budget;
+use crate::rules::policy::route::Cure;
 
 /// `EX_TEMPFAIL`: the command can't work just now, through no fault of the task.
 const NOT_NOW: i32 = 75;
@@ -38,15 +34,16 @@ pub(crate) struct CommandExecutor {
     pub(crate) variables: BTreeMap<String, String>,
     /// Whether the command costs money. If so, a run that reports no usage counts as unknown, not as free.
     pub(crate) paid: bool,
+    /// The folder in which the worker was started.
+    pub(crate) started_in: PathBuf,
 }
 
 impl Executor for CommandExecutor {
     async fn execute(&self, attempt: &Attempt) -> Result<String, Failure> {
         let scratch = scratch(attempt)?;
         let path = scratch.path().join("work");
-        let folder = std::fs::create_dir(&path).and_then(|()| Folder::open(&path));
-        let folder = folder.map_err(no_folder)?;
-        inputs::lay_out(attempt, attempt.task(), &folder, inputs::INPUTS).await?;
+        std::fs::create_dir(&path).map_err(no_folder)?;
+        let folder = handover::lay_out(attempt, &path).await?;
         let place = (path.as_path(), inputs::INPUTS);
         let result = self.run(attempt, scratch.path(), place, "").await?;
         inputs::collect(attempt, &folder)?;
@@ -101,7 +98,7 @@ impl CommandExecutor {
         }
         let [task_file, briefing_file, usage_file] =
             ["task.json", "briefing.md", "usage.json"].map(|name| scratch.join(name));
-        std::fs::write(&task_file, describe(attempt).await?).map_err(no_folder)?;
+        std::fs::write(&task_file, describe(attempt).await?.to_bytes()).map_err(no_folder)?;
         std::fs::write(&briefing_file, brief(task, briefing)).map_err(no_folder)?;
         // Most agents have no role, and writing one more file would be a good part of a short task's cost.
         let mut role_file = PathBuf::from("/dev/null");
@@ -137,10 +134,25 @@ impl CommandExecutor {
         };
         let ran = run_shell(attempt, command, task.input().into_bytes()).await;
         bill.file.take_if(|_| ran.is_err());
-        if let Ok(output) = &ran
-            && output.end == End::Exited(0)
-        {
-            check_product(attempt, &output.stdout, folder)?;
+        match &ran {
+            Ok(output) if output.end == End::Exited(0) => {
+                check_product(attempt, &output.stdout, folder)?
+            }
+            Ok(Output {
+                end: End::Exited(_),
+                stderr,
+                ..
+            }) => {
+                if let Some(fix) =
+                    script::diagnosis(&self.command, &self.started_in, folder, stderr)
+                {
+                    return Err(Failure::trouble(
+                        fix,
+                        Trouble::of_service(Cure::Settings, None),
+                    ));
+                }
+            }
+            _ => {}
         }
         outcome(attempt, "the command", ran)
     }
@@ -159,21 +171,7 @@ fn check_product(attempt: &Attempt, stdout: &[u8], folder: &Path) -> Result<(), 
     }
     let outputs = inputs::collect(attempt, &Folder::open(folder).map_err(no_folder)?)?;
     let outputs = outputs.iter().map(|(path, bytes)| (*path, &bytes[..]));
-    for (what, bytes) in [("the result", stdout)].into_iter().chain(outputs) {
-        if let Some(name) = attempt.secrets.word_in(bytes) {
-            return Err(Failure::permanent(format!(
-                "{what} holds the value of ${name}, which may be a secret or just a word, so nothing \
-                 was published; start the worker without that variable, or with another value, and `retry`"
-            )));
-        }
-    }
-    Ok(())
-}
-
-pub(super) fn scratch(attempt: &Attempt) -> Result<tempfile::TempDir, Failure> {
-    let claim = attempt.task().claim.as_ref();
-    let prefix = claim.map(|claim| claim.instance.scratch_prefix());
-    tempfile::TempDir::with_prefix(prefix.unwrap_or_default()).map_err(no_folder)
+    handover::refuse_words(&attempt.secrets, stdout, outputs).map_err(Failure::permanent)
 }
 
 pub(super) fn shell(line: &str, folder: &Path, variables: &BTreeMap<String, String>) -> Command {
@@ -246,15 +244,6 @@ struct Bill<'a> {
     allowance: Cap,
 }
 
-/// What a command may write to `$GITCREW_USAGE_FILE`.
-#[derive(Deserialize)]
-struct Declared {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    usd: Option<f64>,
-    model: Option<String>,
-}
-
 impl Drop for Bill<'_> {
     fn drop(&mut self) {
         let (attempt, Some(file)) = (self.attempt, &self.file) else {
@@ -276,98 +265,18 @@ impl Drop for Bill<'_> {
             }
             return;
         }
-        let declared = serde_json::from_slice(&bytes).ok().filter(|it: &Declared| {
-            it.usd
-                .map_or(it.input_tokens.or(it.output_tokens).is_some(), |usd| {
-                    usd >= 0.0
-                })
-        });
-        let Some(declared) = declared else {
+        let declared = serde_json::from_slice::<Declared>(&bytes).ok();
+        let Some((usage, declared)) = declared.and_then(|it| Some((it.usage(attempt).ok()?, it)))
+        else {
             tracing::warn!(
                 "{}: $GITCREW_USAGE_FILE must hold JSON with input_tokens and output_tokens, or usd; the usage counts as unknown",
                 attempt.task().id
             );
             return attempt.report_unknown();
         };
-        let tokens = Tokens {
-            input: declared.input_tokens.unwrap_or(0),
-            output: declared.output_tokens.unwrap_or(0),
-            ..Tokens::default()
-        };
-        let model = declared
-            .model
-            .map(|name| text::one_line(text::head(&name, 100)));
-        model.iter().for_each(|model| attempt.list_under(model));
-        let price = model.and_then(|model| attempt.snapshot.settings().price(&model));
-        attempt.declare(match declared.usd {
-            Some(usd) => tokens.costing(Some(Money::from(usd))),
-            None => tokens.at(price),
-        });
-        if allowance.tokens.is_some() && declared.input_tokens.or(declared.output_tokens).is_none()
-        {
+        attempt.declare(usage);
+        if allowance.tokens.is_some() && !declared.has_tokens() {
             attempt.report_unknown();
         }
     }
-}
-
-/// The briefing file's content: the workspace's briefing, and why the task is running again.
-fn brief(task: &Task, briefing: &str) -> String {
-    let error = task.last_error();
-    let paragraphs = [
-        (!briefing.is_empty()).then(|| briefing.to_owned()),
-        error.map(|error| format!("The last attempt failed: {error}")),
-        task.text("retry_note")
-            .map(|note| format!("A note from whoever asked for another attempt: {note}")),
-    ];
-    let paragraphs = paragraphs.into_iter().flatten();
-    paragraphs.map(|text| text + "\n\n").collect()
-}
-
-/// The task's file, with `dependencies` added: each one's id, input, row, result and outputs.
-async fn describe(attempt: &Attempt) -> Result<Vec<u8>, Failure> {
-    let mut dependencies = Vec::new();
-    for dependency in attempt.dependencies() {
-        let mut entry = Document::default();
-        entry.set("id", &dependency.id);
-        entry.set("input", &dependency.input());
-        if dependency.row.is_some() {
-            let row = attempt
-                .queue
-                .row_before(&attempt.snapshot, dependency)
-                .await;
-            let cells = row.map_err(Failure::reading)?.cells();
-            entry.set("row", &IndexMap::<_, _>::from_iter(cells));
-        }
-        entry.set("result", &whole_result(attempt, dependency).await?);
-        entry.set("outputs", dependency.produced());
-        if dependency.state == State::Skipped {
-            entry.set("skipped", &true);
-        }
-        dependencies.push(entry);
-    }
-    let task = attempt.task();
-    let mut described = task.document.clone();
-    described.set("id", &task.id);
-    if let Some(input) = task.input_key.and_then(|key| task.document.get(key)) {
-        described.set("input", input);
-    }
-    described.set("dependencies", &dependencies);
-    Ok(described.to_bytes())
-}
-
-async fn whole_result(attempt: &Attempt, task: &Task) -> Result<Option<Box<RawValue>>, Failure> {
-    let Some(file) = task.text("result_file") else {
-        return Ok(task.document.get("result").map(ToOwned::to_owned));
-    };
-    let result = attempt
-        .queue
-        .whole_result(&attempt.snapshot, task)
-        .await
-        .map_err(Failure::reading)?;
-    Ok(result.map(|result| {
-        let json = path::has_extension(&file, "json")
-            .then(|| RawValue::from_string(result.clone()).ok())
-            .flatten();
-        json.unwrap_or_else(|| document::raw(&result))
-    }))
 }

@@ -8,6 +8,7 @@ use super::choice::{Choice, Said};
 use super::command::CommandExecutor;
 use super::meter::Metered;
 use super::preset::PresetExecutor;
+use super::program::ProgramExecutor;
 use super::single_shot::ModelExecutor;
 use super::workspace::{WorkspaceConfig, WorkspaceExecutor};
 use crate::attempt::{Attempt, Disposition, Executor, Failure};
@@ -17,6 +18,7 @@ use crate::rules::policy::route::Service;
 
 pub(crate) enum Engine {
     Command(CommandExecutor),
+    Program(ProgramExecutor),
     Model(ModelExecutor),
     Agent(Box<AgentExecutor>),
     Preset(Box<PresetExecutor>),
@@ -40,7 +42,7 @@ impl Engine {
         match self {
             Self::Model(executor) => Some(&executor.0),
             Self::Agent(executor) => Some(&executor.model),
-            Self::Command(_) | Self::Preset(_) => None,
+            Self::Command(_) | Self::Program(_) | Self::Preset(_) => None,
         }
     }
 
@@ -48,6 +50,7 @@ impl Engine {
         match self {
             Self::Command(command) if command.paid => Metering::Upfront,
             Self::Command(_) => Metering::Free,
+            Self::Program(_) => Metering::Own,
             Self::Model(_) => Metering::OneCall,
             Self::Agent(_) | Self::Preset(_) => Metering::Turns,
         }
@@ -154,8 +157,10 @@ impl Routes {
             .ok_or_else(gone)?
         {
             Engine::Command(command) if !needs_workspace => return command.execute(attempt).await,
+            Engine::Program(program) if !needs_workspace => return program.execute(attempt).await,
             Engine::Model(model) if !needs_workspace => return model.execute(attempt).await,
             Engine::Command(command) => command,
+            Engine::Program(program) => program,
             Engine::Model(model) => model,
             Engine::Agent(agent) => &**agent,
             Engine::Preset(preset) => &**preset,

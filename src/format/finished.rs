@@ -63,6 +63,10 @@ pub(crate) enum Verdict {
     TimedOut {
         error: String,
     },
+    /// What ran the task died, while its worker lived to say so.
+    Interrupted {
+        error: String,
+    },
     /// Given back with no attempt spent.
     Released {
         reason: String,
@@ -91,7 +95,10 @@ impl Verdict {
     pub(crate) fn is_pause(&self) -> bool {
         !matches!(
             self,
-            Self::Completed(_) | Self::Failed { .. } | Self::TimedOut { .. }
+            Self::Completed(_)
+                | Self::Failed { .. }
+                | Self::TimedOut { .. }
+                | Self::Interrupted { .. }
         )
     }
 }

@@ -1,10 +1,13 @@
 //! Claims and finishes a task for a person or a script. Nothing renews such a claim.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Snapshot;
 use crate::attempt;
+use crate::executor::handover;
+use crate::executor::program::{Delivery, Returned};
 use crate::format::finished::{Product, Verdict};
 use crate::format::ids::{Instance, Token};
 use crate::format::path::QueuePath;
@@ -38,6 +41,16 @@ pub(crate) struct Claimed {
 pub(crate) struct Answer {
     pub(crate) result: String,
     pub(crate) outputs: Vec<(String, Vec<u8>)>,
+}
+
+/// A program's result that its worker never saved.
+pub(crate) struct Orphan {
+    /// The `result` line of the executor protocol.
+    pub(crate) line: Vec<u8>,
+    /// The attempt's folder, which holds the outputs.
+    pub(crate) folder: PathBuf,
+    /// Those among the program's variables.
+    pub(crate) secrets: Secrets,
 }
 
 /// `None` if no task is ready.
@@ -83,6 +96,33 @@ pub(crate) async fn complete(
     let (task, token) = claimed.find(&snapshot)?;
     by_hand::check_completable(&task)?;
     let product = answer.into_product(&task, &snapshot, &secrets(queue));
+    let product = product.map_err(|why| unusable(&task, &token, &why))?;
+    end(queue, task, token, Verdict::Completed(product)).await
+}
+
+/// [`complete`] for a program whose worker died before it had saved the program's result.
+pub(crate) async fn rescue(
+    queue: &Queue,
+    claimed: Claimed,
+    orphan: Orphan,
+) -> Result<Arc<Task>, Error> {
+    let snapshot = queue.snapshot();
+    let (task, token) = claimed.find(&snapshot)?;
+    by_hand::check_completable(&task)?;
+    let mut secrets = secrets(queue);
+    secrets.extend(&orphan.secrets);
+    let product = Returned::parse(&orphan.line).and_then(|returned| {
+        let Delivery {
+            result,
+            is_json,
+            outputs,
+        } = returned.gather(&task, &orphan.folder)?;
+        let files = outputs.iter().map(|(path, bytes)| (&**path, &**bytes));
+        handover::refuse_words(&secrets, result.as_bytes(), files)?;
+        let mut product = Answer { result, outputs }.into_product(&task, &snapshot, &secrets)?;
+        product.is_json |= is_json;
+        Ok(product)
+    });
     let product = product.map_err(|why| unusable(&task, &token, &why))?;
     end(queue, task, token, Verdict::Completed(product)).await
 }

@@ -42,15 +42,15 @@ use crate::config::WorkerConfig;
 use crate::format::task::Task;
 use crate::queue::{Error, Queue};
 use crate::rules::report::problems;
-use crate::rules::{Operation, Outcome, Refusal};
+use crate::rules::{Operation, Outcome};
 
 // The types in which requests and replies are written.
 pub(crate) use crate::code_repo::Repos;
-pub(crate) use crate::rules::Cause;
 pub(crate) use crate::rules::lifecycle::steer::Selection;
 pub(crate) use crate::rules::report::explain::{Explainer, Phase};
 pub(crate) use crate::rules::report::problems::{Problem, Severity};
 pub(crate) use crate::rules::snapshot::Snapshot;
+pub(crate) use crate::rules::{Cause, Refusal};
 
 /// Who makes a request.
 #[derive(Clone, Debug)]
@@ -102,6 +102,6 @@ fn bad_request(why: impl Into<String>) -> Error {
     Refusal::new(why.into()).because(Cause::BadRequest).into()
 }
 
-fn not_found(why: impl Into<String>) -> Error {
+pub(crate) fn not_found(why: impl Into<String>) -> Error {
     Refusal::new(why.into()).because(Cause::NotFound).into()
 }

@@ -17,6 +17,8 @@ use crate::format::ids::{Instance, Token};
 use crate::format::sync::lock;
 use crate::store::folder::{self, Folder};
 
+/// The part of the state folder for results that the queue didn't take.
+pub(crate) const KEPT: &str = "kept";
 /// A worker doesn't deliver records with a higher version, because it would drop their unknown fields.
 const FORMAT_VERSION: u32 = 2;
 /// A result up to this size, with no output file, may share a record with other results.
@@ -336,7 +338,7 @@ impl Outbox for DiskOutbox {
     async fn keep(&self, finished: &Arc<Finished>, why: &str) -> io::Result<String> {
         let (finished, why) = (finished.clone(), why.to_owned());
         self.blocking(move |this| {
-            let dir = this.folder.make("kept")?.join(format!(
+            let dir = this.folder.make(KEPT)?.join(format!(
                 "{}-{}",
                 crate::format::path::file_stem_for(&finished.id),
                 finished.token

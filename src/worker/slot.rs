@@ -80,11 +80,12 @@ pub(super) async fn run<E: Executor>(
     ));
 
     let returned = execute(executor, attempt.clone(), &stopper, &stage, timeout).await;
-    let (outputs, follow_ups, unaffordable) = {
+    let (outputs, follow_ups, is_json, unaffordable) = {
         let mut staged = stage.lock();
         (
             take(&mut staged.outputs),
             take(&mut staged.follow_ups),
+            staged.is_json,
             staged.purse.stopped.take(),
         )
     };
@@ -92,7 +93,7 @@ pub(super) async fn run<E: Executor>(
     let returned = returned.and_then(|result| {
         let mut product = Product {
             result: secrets.scrub(&result),
-            is_json: false,
+            is_json,
             outputs,
             follow_ups,
         };
@@ -155,6 +156,7 @@ pub(super) async fn run<E: Executor>(
                     error,
                     retry: disposition == Disposition::Attempt,
                 },
+                Disposition::Interrupted => Verdict::Interrupted { error },
                 Disposition::Budget if attempt.allowance().is_spent() => Verdict::OverBudget,
                 // Releasing the task would only spend more money to hit the same cap again.
                 Disposition::Budget => Verdict::Failed {
@@ -194,7 +196,9 @@ pub(super) async fn run<E: Executor>(
             )
         }
         Verdict::Completed(_) => tracing::info!("finished {} in {took}", task.id),
-        Verdict::Failed { error, .. } | Verdict::TimedOut { error } => tracing::warn!(
+        Verdict::Failed { error, .. }
+        | Verdict::TimedOut { error }
+        | Verdict::Interrupted { error } => tracing::warn!(
             target: super::TASK_LOG,
             "{} failed after {took}: {}",
             task.id,

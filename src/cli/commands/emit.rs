@@ -18,6 +18,7 @@ use crate::format::document::{self, Document};
 use crate::format::{limits, text};
 use crate::ops;
 use crate::ops::events::Fate;
+use crate::queue::Error;
 
 const MOST_EVENTS: usize = 10_000;
 
@@ -120,8 +121,10 @@ fn read(file: &Path) -> Result<Vec<Signal>> {
         );
     }
     let event = |(index, line): (usize, &str)| {
-        Signal::parse_event(line.as_bytes())
-            .map_err(|flaw| anyhow!("{}, line {}: {}", file.display(), index + 1, flaw.cause))
+        Signal::parse_event(line.as_bytes()).map_err(|flaw| {
+            let (file, line) = (file.display(), index + 1);
+            Error::invalid(format!("{file}, line {line}: {}", flaw.cause)).into()
+        })
     };
     lines.map(event).collect()
 }

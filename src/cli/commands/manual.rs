@@ -1,5 +1,6 @@
 //! `gitcrew claim`, `complete` and `fail`: working by hand, or from another agent.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use anyhow::Result;
 
 use super::options;
 use crate::cli::context::{self, Context};
-use crate::cli::output;
+use crate::cli::{engine, output};
 use crate::format::task::Task;
 use crate::format::{limits, text};
 use crate::ops::{Cause, by_hand, view};
@@ -69,6 +70,12 @@ pub(in crate::cli) struct Complete {
     /// Publish the local FILE, or the local PATH, as PATH; needed for each declared output
     #[arg(long, value_name = "PATH[=FILE]")]
     output: Vec<String>,
+    /// For the program of a `work --stdio` that died: its `result` line, or - to read that from stdin
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["result", "output"], requires = "folder")]
+    line: Option<PathBuf>,
+    /// With --line: the task's folder, which holds its outputs
+    #[arg(long, value_name = "DIR", requires = "line")]
+    folder: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -141,6 +148,20 @@ pub(super) async fn claim(args: Claim, context: &Context) -> Result<ExitCode> {
 }
 
 pub(super) async fn complete(args: Complete, context: &Context) -> Result<()> {
+    if let Some((line, folder)) = args.line.zip(args.folder) {
+        let orphan = by_hand::Orphan {
+            line: context::read(&line, limits::ALL_OUTPUTS_BYTES)?,
+            folder,
+            secrets: engine::secrets()?,
+        };
+        let queue = context.open().await?;
+        report(
+            &queue,
+            by_hand::rescue(&queue, args.claimed.into(), orphan).await?,
+            context,
+        );
+        return Ok(());
+    }
     let answer = by_hand::Answer {
         result: context::text_or_stdin(&args.result, limits::FILE_BYTES)?,
         outputs: options::outputs(&args.output)?,

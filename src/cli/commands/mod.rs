@@ -61,7 +61,7 @@ pub(super) enum Command {
     /// Bring in a backlog from another tracker or a Markdown checklist, and again what has changed
     Import(import::Args),
     /// Claim tasks and run them
-    Work(work::Args),
+    Work(work::Work),
     /// Open the web board, with its JSON API and webhooks
     #[command(after_help = serve::HELP)]
     Serve(serve::Args),

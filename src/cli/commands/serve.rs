@@ -64,7 +64,9 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let (opened, queue) = oneshot::channel();
     let until = async {
         if args.worker.asks_for_worker(&config) {
-            return work::run_on(args.worker, context, opened).await.map(drop);
+            return work::run_on(args.worker, None, context, opened)
+                .await
+                .map(drop);
         }
         let queue = context.open().await?;
         let stopped = until_stopped()?;

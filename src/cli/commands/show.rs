@@ -1,6 +1,6 @@
 //! `gitcrew show`
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 use crate::cli::context::Context;
 use crate::cli::{output, spending, transcript};
@@ -70,11 +70,10 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     if let Some(path) = &args.output {
         let content = queue.read_at(&snapshot, path).await?;
         output::content(&content.ok_or_else(|| {
-            anyhow!(
+            ops::not_found(format!(
                 "the queue has no file {path}; {} is {}",
-                task.id,
-                task.state
-            )
+                task.id, task.state
+            ))
         })?);
     } else if args.result {
         let result = ops::read::result(&queue, &snapshot, &task).await?;

@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use super::options::Filter;
 use crate::cli::context::Context;
-use crate::cli::output;
 use crate::cli::progress::Progress;
+use crate::cli::{failure, output};
 use crate::format::text;
 use crate::ops::wait::{Wait, Waited};
 use crate::ops::{self, view};
@@ -75,6 +75,15 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             output::print(&format!("{} completed", text::count(tasks.len(), "task")))
         }
         (false, _) => {}
+    }
+    if context.json_errors && !all_completed {
+        let kind = if timed_out {
+            "timeout"
+        } else {
+            "not_completed"
+        };
+        failure::print_json(kind, &reasons.join("\n"));
+        return Ok(ExitCode::FAILURE);
     }
     if timed_out && !all_completed {
         output::note("The time ran out.");

@@ -1,20 +1,24 @@
 //! `gitcrew work`
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::OptionFuture;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::cli::context::Context;
-use crate::cli::engine::{self, EngineArgs, Grant, Reloader, Source};
+use crate::cli::engine::{self, EngineArgs, Grant, Reloader, Source, stdio};
 use crate::cli::{logging, output, usage};
 use crate::config::WorkerConfig;
+use crate::executor::program::Link;
 use crate::format::text;
 use crate::queue::{ErrorKind, Location, Queue};
 use crate::store::git::OnRewind;
+use crate::worker::outbox::KEPT;
 use crate::worker::{DENIALS, StopHandle, TEAM, Worker};
 
 const USUAL_POLL: Duration = Duration::from_secs(3);
@@ -38,6 +42,24 @@ Examples:
   gitcrew work --agent counter --can count --exec 'wc -w' --slots 8 --drain
   gitcrew work --team --model PROVIDER/NAME
   gitcrew work --config worker.toml")]
+pub(in crate::cli) struct Work {
+    #[command(flatten)]
+    args: Args,
+    /// The program that started this worker, in JSON lines over stdin and stdout. With `control`, that
+    /// program only stops the worker
+    #[arg(long, value_name = "USE", num_args = 0..=1, default_missing_value = "tasks", help_heading = "What does the work")]
+    stdio: Option<Stdio>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Stdio {
+    Tasks,
+    Control,
+}
+
+/// The flags that `serve` has too.
+#[derive(clap::Args)]
+#[group(skip)]
 pub(in crate::cli) struct Args {
     /// Who this worker is: an id or a role's alias, or several, as in copy,editing
     #[arg(long, value_name = "ID")]
@@ -95,9 +117,26 @@ impl Args {
     }
 }
 
-pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
+pub(super) async fn run(work: Work, context: &Context) -> Result<()> {
     let (opened, queue) = oneshot::channel();
-    let agent = run_on(args, context, opened).await?;
+    if let Some(purpose) = work.stdio {
+        if std::io::stdin().is_terminal() {
+            return Err(usage(
+                "--stdio is for a program that starts the worker and holds its stdin and stdout; to have the worker start a command, give --exec",
+            ));
+        }
+        if purpose == Stdio::Tasks
+            && work.args.engine.clone().over(Default::default()).executor() != Default::default()
+        {
+            return Err(usage(
+                "with --stdio the program does the tasks, so it can't go with a model, a preset or a command; give those a worker of their own",
+            ));
+        }
+        let worked = run_on(work.args, work.stdio, context, opened).await;
+        let finished = stdio::link().finish().await;
+        return worked.and(finished.map_err(anyhow::Error::msg));
+    }
+    let agent = run_on(work.args, None, context, opened).await?;
     if context.json {
         let queue = queue.await?;
         let (remote, branch) = queue.whereabouts();
@@ -112,13 +151,16 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
 /// agent name that the worker ran as.
 pub(super) async fn run_on(
     args: Args,
+    purpose: Option<Stdio>,
     context: &Context,
     opened: oneshot::Sender<Queue>,
 ) -> Result<String> {
+    let link = purpose.map(|_| stdio::link());
     let source = Source {
         file: args.config,
         flags: args.engine,
         can: args.can,
+        is_stdio: purpose == Some(Stdio::Tasks),
     };
     let config = source.read()?;
     let agents = if args.team || !args.agent.is_empty() {
@@ -136,7 +178,10 @@ pub(super) async fn run_on(
         on_rewind: OnRewind::Pause,
         ..context.location().await?
     };
-    let queue = connect(location, args.drain).await?;
+    let queue = tokio::select! {
+        queue = connect(location, args.drain) => queue?,
+        Some(()) = OptionFuture::from(link.map(Link::stopped)) => return Ok(agent),
+    };
 
     let mut reloader = Reloader::new(source, grant, &queue)?;
     reloader.notify(context)?;
@@ -173,14 +218,19 @@ pub(super) async fn run_on(
     worker.check().map_err(usage)?;
     let signals = tokio::spawn(forward_signals(worker.stop_handle())?);
     let _ = opened.send(queue.clone());
+    if let Some((link, store)) = link.zip(queue.git()) {
+        link.greet(&std::path::absolute(store.folder.0.join(KEPT))?);
+    }
+    let steering = OptionFuture::from(link.map(|link| link.steer(worker.stop_handle())));
     let tending = reloader.tend_computers(&agents);
     let mut merges = reloader.merge_watch();
     let worked = tokio::select! {
-            () = tending => Ok(()),
-    () = merges.keep_looking() => Ok(()),
-            worked = worker.run(router) => worked,
-            () = reloader.watch() => Ok(()),
-        };
+        Some(()) = steering => Ok(()),
+        () = tending => Ok(()),
+        () = merges.keep_looking() => Ok(()),
+        worked = worker.run(router) => worked,
+        () = reloader.watch() => Ok(()),
+    };
     if args.drain {
         merges.look().await;
     }

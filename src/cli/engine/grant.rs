@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, anyhow};
 
 use super::download::download;
 use super::environment::{Environment, Variables};
-use super::targets;
+use super::{stdio, targets};
 use crate::cli::{logging, usage};
 use crate::code_repo::Repos;
 use crate::computer::Computers;
@@ -17,7 +17,9 @@ use crate::executor::agent::AgentExecutor;
 use crate::executor::command::CommandExecutor;
 use crate::executor::meter::Metered;
 use crate::executor::preset::PresetExecutor;
+use crate::executor::program::ProgramExecutor;
 use crate::executor::router::{Engine, Engines, Routes};
+use crate::executor::script;
 use crate::executor::single_shot::ModelExecutor;
 use crate::executor::workspace::WorkspaceConfig;
 use crate::format::builtin::Builtin;
@@ -210,12 +212,21 @@ impl Grant {
     ) -> Result<Arc<Engine>> {
         config.check().map_err(usage)?;
         let engine = match (&config.exec, &config.preset, &config.model) {
+            _ if config.stdio => Engine::Program(ProgramExecutor(stdio::link().clone())),
             (Some(command), None, None) if !command.trim().is_empty() => {
-                refuse_relative_script(command)?;
+                let started_in = std::env::current_dir().unwrap_or_default();
+                let path = self.environment.get("PATH").map_or("", String::as_str);
+                // A worker for tasks on code may mean a script in each task's checkout.
+                if self.config.repos.is_empty()
+                    && let Some(fix) = script::refusal(command, &started_in, path)
+                {
+                    return Err(usage(fix));
+                }
                 Engine::Command(CommandExecutor {
                     command: command.clone(),
                     variables: self.variables.clone(),
                     paid: config.paid,
+                    started_in,
                 })
             }
             (None, Some(_), _) => {
@@ -286,17 +297,5 @@ impl Grant {
     fn hide(&mut self, secrets: Vec<String>) {
         secrets.iter().for_each(|secret| self.secrets.add(secret));
         logging::hide(&self.secrets);
-    }
-}
-
-fn refuse_relative_script(command: &str) -> Result<()> {
-    let program = command.split_whitespace().next();
-    let script = program.filter(|program| program.starts_with("./") || program.starts_with("../"));
-    match script.and_then(|script| Path::new(script).canonicalize().ok()) {
-        Some(script) => Err(usage(format!(
-            "the command runs in a fresh folder, so name the script by its full path: {}",
-            script.display()
-        ))),
-        None => Ok(()),
     }
 }

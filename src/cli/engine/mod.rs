@@ -6,6 +6,7 @@ mod grant;
 mod merge_watch;
 mod models;
 mod reload;
+pub(super) mod stdio;
 pub(super) mod targets;
 
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use anyhow::{Result, anyhow};
 use super::context;
 use crate::config::{self, ExecutorConfig, WorkerConfig};
 use crate::format::limits;
+use crate::format::secrets::Secrets;
 pub(super) use grant::{Grant, NEEDS_A_MODEL};
 pub(super) use reload::{Reloader, Source};
 
@@ -144,6 +146,11 @@ impl EngineArgs {
         );
         flags
     }
+}
+
+/// The credentials among this process's variables.
+pub(super) fn secrets() -> Result<Secrets> {
+    Ok(environment::Environment::read(None)?.secrets)
 }
 
 /// Reads `worker.toml`, or returns the defaults. A relative `env_file` is resolved against the file's folder.

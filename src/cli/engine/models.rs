@@ -111,7 +111,7 @@ impl Grant {
         last: Option<&Self>,
     ) -> Result<Option<Arc<Engine>>> {
         let preset = |config: &ExecutorConfig| Some(config.preset.as_ref()?.trim().to_lowercase());
-        if executor.exec.is_some() || preset(executor) != preset(&model.0) {
+        if executor.stdio || executor.exec.is_some() || preset(executor) != preset(&model.0) {
             return Ok(None);
         }
         let usual = self.config.executor();

@@ -12,7 +12,7 @@ use super::{EngineArgs, Grant, read_config};
 use crate::builtin::Router;
 use crate::cli::context::Context;
 use crate::computer::Computers;
-use crate::config::WorkerConfig;
+use crate::config::{ExecutorConfig, WorkerConfig};
 use crate::executor::computer_schedule;
 use crate::executor::router::Routes;
 use crate::format::registry;
@@ -30,6 +30,8 @@ pub(in crate::cli) struct Source {
     pub(in crate::cli) flags: EngineArgs,
     /// From `--can`, which also limits the file's `[types]`.
     pub(in crate::cli) can: Vec<String>,
+    /// From `--stdio`, which replaces the file's executor.
+    pub(in crate::cli) is_stdio: bool,
 }
 
 pub(in crate::cli) struct Reloader {
@@ -46,6 +48,12 @@ pub(in crate::cli) struct Reloader {
 impl Source {
     pub(in crate::cli) fn read(&self) -> Result<WorkerConfig> {
         let mut config = self.flags.clone().over(read_config(self.file.as_deref())?);
+        if self.is_stdio {
+            config = config.with_executor(ExecutorConfig {
+                stdio: true,
+                ..ExecutorConfig::default()
+            });
+        }
         if !self.can.is_empty() {
             let can = registry::capabilities(&self.can);
             let is_taken = |kind: &str| {

@@ -4,7 +4,7 @@ use super::inputs::no_folder;
 use super::merge_tasks::{MergeTask, not_at};
 use super::{WorkspaceConfig, fault};
 use crate::attempt::Failure;
-use crate::executor::command;
+use crate::executor::{command, handover};
 use crate::format::import::Record;
 use crate::rules::features::merge_tasks;
 
@@ -39,7 +39,7 @@ impl WorkspaceConfig {
         };
         let earlier = merge_tasks::hooks_run(&step.attempt.snapshot, parent, &step.work.branch);
         let is_revision = !earlier.is_empty();
-        let scratch = command::scratch(step.attempt)?;
+        let scratch = handover::scratch(step.attempt)?;
         let mut shell = command::shell(hook, scratch.path(), &self.variables);
         let title = self.title(parent);
         for (name, file, content) in [

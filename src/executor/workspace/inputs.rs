@@ -58,7 +58,7 @@ pub(crate) fn collect<'a>(
 }
 
 /// Reads a plain file, and refuses links, which could point at anything that the worker can read.
-fn read_output(folder: &Folder, output: &QueuePath) -> Result<Vec<u8>, String> {
+pub(crate) fn read_output(folder: &Folder, output: &QueuePath) -> Result<Vec<u8>, String> {
     let unreadable = |error: io::Error| format!("the output {output} can't be read: {error}");
     for part in path::folders(output.as_str()).chain([output.as_str()]) {
         let found = folder.stat(Path::new(part)).map_err(unreadable)?;

@@ -212,6 +212,7 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
     match &finished.verdict {
         Verdict::Failed { error, retry } => ending.fail(draft, Ending::Failed, error, *retry),
         Verdict::TimedOut { error } => ending.fail(draft, Ending::TimedOut, error, true),
+        Verdict::Interrupted { error } => ending.fail(draft, Ending::Interrupted, error, true),
         Verdict::Released {
             reason,
             interrupted,

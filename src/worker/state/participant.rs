@@ -399,7 +399,9 @@ impl SharedWorker {
                     Verdict::Completed(_) => {
                         Some(format!("the remote refused the result: {reason}"))
                     }
-                    Verdict::Failed { error, .. } | Verdict::TimedOut { error }
+                    Verdict::Failed { error, .. }
+                    | Verdict::TimedOut { error }
+                    | Verdict::Interrupted { error }
                         if error != UNSPEAKABLE =>
                     {
                         Some(UNSPEAKABLE.to_owned())

@@ -406,7 +406,7 @@ async fn attempt<E: Executor>(
         shared.pause(&why);
         started.stopper.stop(Halt::Lost(why));
     }
-    let token = started.token.clone();
+    let (token, stage) = (started.token.clone(), started.stage.clone());
     let blames_task = |reason: &str, trouble| shared.blames_task(&token, reason, trouble);
     let finished = slot::run(
         executor,
@@ -423,6 +423,10 @@ async fn attempt<E: Executor>(
         shared.pause(&format!(
             "a result can't be saved in the state folder: {error}"
         ));
+    }
+    let told = std::mem::take(&mut stage.lock().once_saved);
+    for tell in told {
+        tell();
     }
     shared.finished(finished, &queue.snapshot());
     queue.wake();

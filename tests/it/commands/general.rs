@@ -119,10 +119,22 @@ fn commands_in_a_checkout_use_its_remote_and_leave_it_alone() {
 }
 
 #[test]
-fn a_script_named_by_a_relative_path_is_refused_before_it_spends_attempts() {
+fn json_errors_give_a_kind_and_keep_the_exit_status() {
     let world = World::new();
-    let script = world.write("job.sh", "");
-    world
-        .cli("work --agent w --can job --exec ./job.sh")
-        .fails(2, script.to_str().unwrap());
+    world.out("add x --type job --id a");
+    for (line, status, kind) in [
+        ("show b", 1, "not_found"),
+        ("add x --type job --id a", 1, "id_taken"),
+        ("add x", 2, "invalid"),
+        ("wait a --timeout 0", 1, "timeout"),
+        ("list --branch other", 1, "no_queue"),
+    ] {
+        let ran = world
+            .cli(&format!("{line} --json-errors"))
+            .fails(status, "");
+        let error: serde_json::Value =
+            serde_json::from_str(ran.stderr.lines().last().unwrap()).unwrap();
+        assert_eq!(error["kind"], kind, "{line}: {error}");
+        assert!(error["error"].as_str().is_some_and(|it| !it.is_empty()));
+    }
 }

@@ -41,6 +41,19 @@ fn the_workflow_passes_actionlint() {
 }
 
 #[test]
+#[ignore = "needs actionlint (GITCREW_DEPLOY_BIN)"]
+fn the_release_workflow_passes_actionlint() {
+    let text = read(".github/workflows/release.yml");
+    assert_has(&text, &[env!("CARGO_PKG_RUST_VERSION")]);
+    validate_text(
+        "actionlint",
+        "release.yml",
+        &text,
+        ("matrix.runner", "matrix.runer"),
+    );
+}
+
+#[test]
 #[ignore = "needs systemd-analyze"]
 fn the_unit_passes_systemd_analyze() {
     let tool = "systemd-analyze verify";
@@ -153,18 +166,22 @@ fn tool(world: &World, line: &str) -> Ran {
 /// Asserts that the validator `line` accepts the example `name`, and objects once `mistake.0` is
 /// replaced with `mistake.1`.
 fn validate(line: &str, name: &str, mistake: (&str, &str)) {
-    let world = World::bare();
     // systemd checks that the program exists.
     let text = example(name).replace(
         "ExecStart=/usr/local/bin/gitcrew",
         concat!("ExecStart=", env!("CARGO_BIN_EXE_gitcrew")),
     );
+    validate_text(line, name, &text, mistake);
+}
+
+fn validate_text(line: &str, name: &str, text: &str, mistake: (&str, &str)) {
+    let world = World::bare();
     let objection = |text: &str| {
         world.write(name, text);
         let ran = tool(&world, &format!("{line} ./{name}"));
         (ran.code != Some(0) || ran.stderr.contains(name)).then_some(ran)
     };
-    assert!(objection(&text).is_none(), "{:#?}", objection(&text));
+    assert!(objection(text).is_none(), "{:#?}", objection(text));
     assert!(objection(&text.replace(mistake.0, mistake.1)).is_some());
 }
 

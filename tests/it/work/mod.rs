@@ -7,6 +7,8 @@ mod draining;
 mod failing;
 mod hand_made;
 mod model;
+mod program;
 mod providers;
+mod scripts;
 mod settings;
 mod stopping;

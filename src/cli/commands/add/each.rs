@@ -20,7 +20,7 @@ use crate::format::{fields, path, text};
 use crate::ops;
 use crate::ops::estimate::Estimate;
 use crate::ops::rows::{Counts, Options, Plan};
-use crate::queue::Queue;
+use crate::queue::{Error, Queue};
 use crate::spreadsheet::Clues;
 
 const PREVIEWS: usize = 3;
@@ -32,7 +32,7 @@ const PREVIEWS: usize = 3;
     group = clap::ArgGroup::new("rows").args(["each", "each_of"]),
 )]
 pub(super) struct Args {
-    /// A CSV, TSV, xlsx or JSON Lines file; or a folder or glob of PDF, Word, text and picture files.
+    /// A CSV, TSV, xlsx or JSON Lines file, or - for JSON Lines on stdin; or a folder or glob of PDF, Word, text and picture files.
     /// TITLE, --input and --output are then templates, in which {{ NAME }} is a column
     #[arg(long, value_name = "FILE|GLOB", num_args = 1..)]
     each: Vec<PathBuf>,
@@ -126,17 +126,20 @@ pub(super) async fn run(
     let group = match group {
         Some(group) => group.trim().to_owned(),
         None if is_documents => return Err(usage("name the batch, as in --group contracts")),
+        None if args.each == [PathBuf::from("-")] => {
+            return Err(usage("name the batch, as in --group rows"));
+        }
         None => path::stem(&source.name).trim().to_owned(),
     };
     let fields = ops::rows::template(fields, &group);
     let in_source = |why: &dyn std::fmt::Display| match is_documents {
-        true => anyhow!("{why}"),
-        false => anyhow!("{}: {why}", source.name),
+        true => Error::invalid(why.to_string()),
+        false => Error::invalid(format!("{}: {why}", source.name)),
     };
     let row_template = RowTemplate::new(&table, &source, &fields, &Values::new())
         .map_err(|why| match is_documents {
             true => anyhow!("{why}\nEach file is a document here, and its text is attached already. For rows, give --each one .csv, .tsv, .xlsx or .jsonl file."),
-            false => in_source(&why),
+            false => in_source(&why).into(),
         })?;
     let queue = match opened {
         Some(queue) => queue,

@@ -20,6 +20,7 @@ use crate::format::task_file::TaskFile;
 use crate::format::{code, limits, path, schema, text};
 use crate::ops::add::{Added, NewTasks};
 use crate::ops::{self, Author, view};
+use crate::queue::Error;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -129,7 +130,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
 
     let new = NewTasks::new(tasks, Author::Person).map_err(|why| match &args.file {
-        Some(_) => anyhow!("{why}"),
+        Some(_) => Error::invalid(why.to_string()).into(),
         None => usage(format!(
             "{why}, as in `gitcrew add \"Name three rivers\" --type chat`"
         )),
@@ -190,7 +191,7 @@ fn read_tasks(file: &Path) -> Result<TaskFile> {
     }
     batch.map_err(|flaw| match path::has_extension(&name, "md") {
         true => anyhow!("{name} is Markdown, and --file takes JSON; {import} reads a checklist"),
-        false => anyhow!("{name}, {flaw}"),
+        false => Error::invalid(format!("{name}, {flaw}")).into(),
     })
 }
 

@@ -40,7 +40,7 @@ impl Selection {
         };
         for name in typed {
             if name == "-" {
-                let why = "--each can't read stdin, since a file's name says its format";
+                let why = "--each can't read stdin together with files";
                 return Err(usage(why));
             }
             let (folder, pattern): (PathBuf, PathBuf) = if name.is_dir() {

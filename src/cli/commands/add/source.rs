@@ -14,6 +14,9 @@ use crate::format::table::Table;
 use crate::spreadsheet::{self, Clues, Format};
 
 pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<(Table, RowSource)> {
+    if typed == [Path::new("-")] {
+        return from_stdin(clues);
+    }
     let format = match typed {
         [file] if !file.is_dir() && !selection::is_pattern(file) => {
             match extension(file).as_str() {
@@ -41,6 +44,24 @@ pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<(Table, RowSource
                 sheet: table.sheets.first().cloned(),
             },
             other_sheets: table.sheets.iter().skip(1).cloned().collect(),
+        },
+    };
+    Ok((table, source))
+}
+
+fn from_stdin(clues: &Clues) -> Result<(Table, RowSource)> {
+    let bytes = context::read(Path::new("-"), limits::TABLE_BYTES)?;
+    let table = spreadsheet::read(Format::JsonLines, &bytes, clues);
+    let table =
+        table.map_err(|why| usage(format!("stdin, which --each reads as JSON Lines: {why}")))?;
+    let source = RowSource {
+        name: "stdin".to_owned(),
+        kind: SourceKind::Table {
+            file: SourceFile {
+                path: "-".to_owned(),
+                sheet: None,
+            },
+            other_sheets: Default::default(),
         },
     };
     Ok((table, source))

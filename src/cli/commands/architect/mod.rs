@@ -89,6 +89,7 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     args.check()?;
     let source = Source {
+        is_stdio: false,
         file: args.config.clone(),
         flags: args.engine.clone(),
         can: vec![Builtin::Architect.to_string()],

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::options;
 use crate::cli::context::{self, Context};
@@ -16,7 +16,7 @@ use crate::format::flow::Flow;
 use crate::format::{limits, path, text, yaml};
 use crate::ops::flows::{Changed, Create, Report, Verb};
 use crate::ops::{self, Author};
-use crate::queue::Queue;
+use crate::queue::{Error, Queue};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -200,7 +200,7 @@ impl New {
         let flow = if name == "-" || name.starts_with(['.', '/']) || (is_path && file.is_file()) {
             let bytes = context::read(file, limits::YAML_BYTES)?;
             let flow = Flow::parse(path::stem(name), &bytes);
-            Arc::new(flow.map_err(|flaw| anyhow!("{name}, {flaw}"))?)
+            Arc::new(flow.map_err(|flaw| Error::invalid(format!("{name}, {flaw}")))?)
         } else {
             ops::flows::find(&queue.snapshot(), name)?
         };

@@ -77,6 +77,7 @@ struct Driver<'a> {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let source = Source {
+        is_stdio: false,
         file: args.config,
         flags: args.engine,
         can: Vec::new(),
