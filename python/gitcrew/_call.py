@@ -30,7 +30,7 @@ class Call:
         report: Callable[[Call, bytes, bool], None],
     ) -> None:
         self.task = task
-        self.returned = threading.Event()
+        self._returned = threading.Event()
         self._function = function
         self._loop = loop
         self._report = report
@@ -64,6 +64,11 @@ class Call:
             if self._stop is not None and not self._is_interrupted:
                 self._stop()
             self._is_interrupted = True
+
+    def interrupt_after(self, seconds: float) -> None:
+        """Blocks until the function has ended, or for `seconds` and then interrupts it."""
+        if not self._returned.wait(seconds):
+            self.interrupt()
 
     def _stop_with(self, stop: Callable[[], object] | None) -> None:
         with self._lock:
@@ -107,7 +112,7 @@ class Call:
 
     def _end(self, line: bytes, is_result: bool) -> None:
         self._report(self, line, is_result)
-        self.returned.set()
+        self._returned.set()
 
 
 class Threads:

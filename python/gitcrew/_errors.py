@@ -18,7 +18,7 @@ class InvalidError(Error, ValueError):
 
 
 class NotFoundError(InvalidError):
-    """There is no such task, run, group or file."""
+    """There is no such task, run or file."""
 
 
 class IdTakenError(InvalidError):

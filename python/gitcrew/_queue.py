@@ -47,7 +47,7 @@ class Queue:
         queue._binary.json("init", team=team, game=game)
         return queue
 
-    def command(self, command: str, /, *arguments: object, **flags: object) -> Any:
+    def command(self, command: str, /, *arguments: object, **flags: Any) -> Any:
         """Runs any command with `--json`, as in `command("usage", by="model")`."""
         return self._binary.json(command, *arguments, **flags)
 

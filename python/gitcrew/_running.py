@@ -83,7 +83,8 @@ class RunningTask(TaskFields):
         if not isinstance(row, dict):
             return None
         before = self.dependencies.get(row.get("follows", ""))
-        return dict(row.get("cells") or (before or {}).get("row") or {})
+        cells = row.get("cells") if before is None else before.get("row")
+        return dict(cells or {})
 
     @property
     def cancelled(self) -> bool:

@@ -117,7 +117,7 @@ class Session:
             call.task._replies.put(message)
         elif kind == "cancel":
             call.task._cancelled.set()
-            _spawn(lambda: call.returned.wait(_WIND_DOWN_SECONDS) or call.interrupt())
+            _spawn(lambda: call.interrupt_after(_WIND_DOWN_SECONDS))
         elif kind == "ended":
             with self._lock:
                 del self._open[message["id"]]
@@ -143,8 +143,7 @@ class Session:
             _disconnect(call)
         deadline = time.monotonic() + _ORPHAN_SECONDS
         for call in calls:
-            if not call.returned.wait(max(0, deadline - time.monotonic())):
-                call.interrupt()
+            call.interrupt_after(max(0, deadline - time.monotonic()))
         with self._lock:
             results = [
                 (self._open[it].task, line) for it, line in self._results.items()

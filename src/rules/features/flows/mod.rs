@@ -14,10 +14,10 @@ use crate::format::flow::run::{self, RunFile, RunState};
 use crate::format::flow::{self, Flow};
 use crate::format::task::Task;
 use crate::format::{ids, limits, path, text};
-use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::steer::{self, Action, Selection};
 use crate::rules::snapshot::Snapshot;
+use crate::rules::{Cause, Refusal};
 pub(crate) use by_hand::Report;
 pub(in crate::rules) use catalog::{of_local_file, problems, rehearsal_problems};
 pub(in crate::rules) use life::{follow, settle};
@@ -94,18 +94,19 @@ pub(in crate::rules) fn decide(
 
 pub(crate) fn find(snapshot: &Snapshot, id: &str) -> Result<Arc<RunFile>, Refusal> {
     let id = id.trim();
-    Err(Refusal::new(match snapshot.flows.named(id) {
-        Some((_, Ok(run))) => return Ok(run.clone()),
-        Some((file, Err(flaw))) => format!("{file} can't be read: {flaw}"),
+    match snapshot.flows.named(id) {
+        Some((_, Ok(run))) => Ok(run.clone()),
+        Some((file, Err(flaw))) => Err(Refusal::new(format!("{file} can't be read: {flaw}"))),
         None => {
             let known = snapshot.flows.runs().map(|run| run.id.as_str());
             let hint = text::closest(id, known).map_or_else(
                 || "`gitcrew flow list` shows the runs".to_owned(),
                 |near| format!("did you mean \"{near}\"?"),
             );
-            format!("no run has the id \"{}\"; {hint}", text::head(id, 80))
+            let why = format!("no run has the id \"{}\"; {hint}", text::head(id, 80));
+            Err(Refusal::new(why).because(Cause::NotFound))
         }
-    }))
+    }
 }
 
 fn find_step(snapshot: &Snapshot, run: &RunFile, name: &str) -> Result<Arc<Task>, Refusal> {
