@@ -58,7 +58,7 @@ pub(crate) fn refusal(command: &str, started_in: &Path, path: &str) -> Option<St
             continue;
         } else if text.starts_with('-') {
             // After these comes code or a module's name.
-            wants_script &= !["-c", "-e", "-m", "-s", "-"].contains(&text);
+            wants_script &= !["-c", "-m", "-"].contains(&text);
             continue;
         } else if is_among(PREFIXES, text)
             || text.contains('=')
