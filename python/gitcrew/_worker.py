@@ -73,7 +73,8 @@ class Worker:
         """Registers a `def` or an `async def` for tasks of these types, where "*" is every other type.
 
         With no type, the function gets what comes to the agent and has no function of its own:
-        messages, events, tasks that name the agent, and the types in the agent's role.
+        messages, events, and tasks that name the agent. If no function names a type, the worker
+        takes the types in the agent's role.
         """
         if not all(
             isinstance(it, str) and it.strip() and "," not in it for it in types

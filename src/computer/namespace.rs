@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(super) struct Network(File);
 
 impl Network {

@@ -100,6 +100,7 @@ impl Gitea {
     }
 
     /// Merges a pull request, once Gitea has worked out that it can.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) fn merge(&self, repo: &str, number: u32, how: &str) {
         let merge = self.curl(
             "POST",
@@ -116,6 +117,7 @@ impl Gitea {
     }
 
     /// The address of one of `crew`'s repositories, with no credentials.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) fn address(&self, repo: &str) -> String {
         format!("http://127.0.0.1:{}/crew/{repo}.git", self.port)
     }
