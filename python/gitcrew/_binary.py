@@ -129,11 +129,13 @@ class Binary:
     ) -> subprocess.Popen[bytes]:
         """Every value is one argument, and none can be taken for a flag."""
         words = [find(), *command.split(), "--json-errors", *_flags(flags)]
+        variables = {**os.environ, **self._variables}
+        variables.pop("CLICOLOR_FORCE", None)
         try:
             return subprocess.Popen(
                 [*words, "--", *map(_word, arguments)],
                 cwd=self.folder,
-                env={**os.environ, **self._variables, "CLICOLOR_FORCE": "0"},
+                env=variables,
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
+from ._children import Children
 from ._errors import Cancelled, InvalidError, NotNow, PermanentFailure
 from ._running import RunningTask
 
@@ -28,8 +29,10 @@ class Call:
         function: Function,
         loop: Callable[[], asyncio.AbstractEventLoop],
         report: Callable[[Call, bytes, bool], None],
+        stopping: threading.Event,
     ) -> None:
         self.task = task
+        self._children = Children(stopping)
         self._returned = threading.Event()
         self._function = function
         self._loop = loop
@@ -42,6 +45,7 @@ class Call:
         """Calls the function. Returns whether this thread can take another call."""
         try:
             thread = threading.get_ident()
+            self._children.watch()
             try:
                 self._stop_with(lambda: _raise_in(thread))
                 value = self._function(self.task)
@@ -78,6 +82,7 @@ class Call:
 
     def _begin(self, loop: asyncio.AbstractEventLoop, value: Awaitable[Any]) -> None:
         async def finish() -> None:
+            self._children.watch()
             try:
                 self._stop_with(lambda: loop.call_soon_threadsafe(running.cancel))
                 result = await value
@@ -111,6 +116,9 @@ class Call:
         self._end(line, False)
 
     def _end(self, line: bytes, is_result: bool) -> None:
+        if self._children.were_interrupted():
+            why = "Ctrl-C ended a process that its function had started"
+            line, is_result = self.task._line(type="not_now", error=why), False
         self._report(self, line, is_result)
         self._returned.set()
 

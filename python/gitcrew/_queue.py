@@ -56,11 +56,11 @@ class Queue:
     def add(self, title: str | None = None, /, **fields: Any) -> Task:
         """Adds one task. The keywords are the fields of its file, and `after` serves for `depends_on`."""
         titled = {} if title is None else {"title": title}
-        return self.add_many([{**titled, **fields}])[0]
+        return self.add_many([{**titled, **_keywords(fields)}])[0]
 
     def add_many(self, tasks: Iterable[Mapping[str, Any]], /, **fields: Any) -> Tasks:
         """Adds all of `tasks` in one commit, or none. `fields` are for each that doesn't set them."""
-        shared = _named(fields)
+        shared = _keywords(fields)
         lines = _json.lines({**shared, **_named(task)} for task in tasks)
         if not lines:
             return []
@@ -73,6 +73,7 @@ class Queue:
         *,
         group: str,
         append: bool = False,
+        replace: bool = False,
         redo: bool = False,
         limit: int | None = None,
         dry_run: bool = False,
@@ -81,23 +82,28 @@ class Queue:
         """Adds a task for each row of dicts, a DataFrame, a table's file or a folder of documents.
 
         `input` is a template, in which `{{ NAME }}` is a column. Adding the rows again pays only
-        for those that are new or edited.
+        for those that are new or edited. If the group has other rows, say `append` or `replace`.
         """
         if isinstance(rows, (str, os.PathLike)):
             each, lines = self._binary.path(rows), b""
         else:
             records = rows.to_dict("records") if hasattr(rows, "to_dict") else rows
             each, lines = "-", _json.lines(records)
+            if isinstance(records, Mapping) or not lines:
+                raise InvalidError(
+                    "expected a DataFrame or a list of dicts, with at least one row"
+                )
         added: Object = self._binary.json(
             "add",
             stdin=lines,
             each=each,
             group=group,
             append=append,
+            replace=replace,
             redo=redo,
             limit=limit,
             dry_run=dry_run,
-            set=_assignments(_named(fields)),
+            set=_assignments(_keywords(fields)),
         )
         return added
 
@@ -218,7 +224,7 @@ class Queue:
 
     def edit(self, tasks: TaskIds, /, **fields: Any) -> Tasks:
         """Changes fields of tasks. A value of None removes its field."""
-        fields = _named(fields)
+        fields = _keywords(fields)
         flags: Object = {"unset": [key for key in fields if fields[key] is None]}
         # Text may be too long for an argument.
         if isinstance(fields.get("input"), str):
@@ -338,6 +344,15 @@ def _named(task: Mapping[str, Any]) -> Object:
     if "after" in task and "depends_on" in task:
         raise InvalidError("`after` and `depends_on` mean the same; give one")
     return {("depends_on" if key == "after" else key): task[key] for key in task}
+
+
+def _keywords(fields: Mapping[str, Any]) -> Object:
+    """`_named`, for keywords, which may also be spelt as the other flags of `gitcrew add` are."""
+    named = _named(fields)
+    for flag, field in [("timeout", "timeout_seconds"), ("output", "outputs")]:
+        if flag in named and field not in named:
+            named[field] = named.pop(flag)
+    return named
 
 
 def _assignments(fields: Mapping[str, Any]) -> builtins.list[str]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from . import _json
-from ._errors import Cancelled, InvalidError, NotFoundError
+from ._errors import Cancelled, Error, InvalidError, NotFoundError
 from ._task import Fields, TaskFields
 
 
@@ -55,6 +57,7 @@ class RunningTask(TaskFields):
         """The state that an earlier attempt gave to `checkpoint`, or None."""
         self._message = message
         self._send = send
+        self._process = os.getpid()
         self._written: dict[str, None] = {}
         self._cancelled = threading.Event()
         self._asking = threading.Lock()
@@ -101,6 +104,11 @@ class RunningTask(TaskFields):
 
     def sleep(self, seconds: float) -> None:
         """Like `time.sleep`, but raises `Cancelled` as soon as the function should stop."""
+        asyncio = sys.modules.get("asyncio")
+        if asyncio is not None and asyncio._get_running_loop() is not None:
+            raise InvalidError(
+                "`task.sleep` would stop every coroutine; use `await asyncio.sleep`"
+            )
         self._cancelled.wait(seconds)
         self.raise_if_cancelled()
 
@@ -118,6 +126,11 @@ class RunningTask(TaskFields):
 
     def write(self, path: str, content: str | bytes) -> None:
         """Writes an output, which lands in one commit with the result, or not at all."""
+        self._check_process()
+        if not isinstance(content, (str, bytes, bytearray, memoryview)):
+            raise InvalidError(
+                f"an output is text or bytes, not a {type(content).__name__}"
+            )
         file = _inside(self.folder, path)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -127,8 +140,8 @@ class RunningTask(TaskFields):
         self,
         usd: float | None = None,
         *,
-        input_tokens: int | None = None,
-        output_tokens: int | None = None,
+        input_tokens: float | None = None,
+        output_tokens: float | None = None,
         model: str | None = None,
     ) -> None:
         """Adds one paid call to the task's usage, however the attempt ends.
@@ -140,8 +153,8 @@ class RunningTask(TaskFields):
         self._ask(
             type="usage",
             usd=None if usd is None else float(usd),
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
+            input_tokens=_whole(input_tokens),
+            output_tokens=_whole(output_tokens),
             model=model,
         )
         if was_cancelled:
@@ -158,7 +171,14 @@ class RunningTask(TaskFields):
     def _line(self, **fields: object) -> bytes:
         return _json.encode({"id": self._message["id"], **fields}) + b"\n"
 
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise Error(
+                "a child process can't reach the worker; return the value to the task's function"
+            )
+
     def _ask(self, **fields: object) -> None:
+        self._check_process()
         line = self._line(**fields)
         with self._asking:
             self._send(line)
@@ -167,6 +187,11 @@ class RunningTask(TaskFields):
                 self._replies.put(None)
         if reply is not None and reply["error"] is not None:
             raise InvalidError(reply["error"])
+
+
+def _whole(tokens: float | None) -> int | None:
+    """An estimate, or a count that pandas has made a float, as a whole number."""
+    return None if tokens is None or math.isnan(tokens) else math.ceil(tokens)
 
 
 def _inside(folder: Path, path: str) -> Path:

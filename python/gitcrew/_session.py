@@ -46,6 +46,7 @@ class Session:
         """Set once the worker has opened the queue, or has ended."""
         self.ended = threading.Event()
         self.error: BaseException | None = None
+        self._stopping = threading.Event()
         self._binary = binary
         self._function = function
         self._loop = loop
@@ -100,7 +101,7 @@ class Session:
         kind = message["type"]
         if kind == "task":
             task = RunningTask(message, self._outgoing.put)
-            new = Call(task, self._function, self._loop, self._report)
+            new = Call(task, self._function, self._loop, self._report, self._stopping)
             self._open[message["id"]] = new
             self._threads.submit(new)
         elif kind == "ready":
@@ -188,6 +189,9 @@ class Session:
     def _write(self) -> None:
         with contextlib.suppress(OSError), self._stdin:
             while (line := self._outgoing.get()) is not None:
+                # Not in `stop`, since an event's lock isn't safe in a signal handler.
+                if line.startswith(b'{"type":"stop"'):
+                    self._stopping.set()
                 self._stdin.write(line)
                 if self._outgoing.empty():
                     self._stdin.flush()

@@ -61,7 +61,8 @@ class TaskFields(Fields):
     @property
     def outputs(self) -> list[str]:
         """The paths of the files that the task must produce."""
-        return list(self.get("outputs") or ())
+        paths = self.get("outputs") or ()
+        return [paths] if isinstance(paths, str) else list(paths)
 
     def _text(self, name: str) -> str | None:
         value = self.get(name)

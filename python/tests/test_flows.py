@@ -64,3 +64,25 @@ def test_a_flow_comes_from_a_file(queue):
     for flow in ["one.yaml", Path("one.yaml")]:
         assert list(queue.flows.run(flow).steps) == ["only"]
     assert queue.flows.templates() == []
+
+
+@pytest.mark.parametrize("length", [1, 70_000])
+def test_a_step_over_a_list_gives_its_items_values(queue, worker, length):
+    steps = [
+        {"id": "names", "type": "names", "prompt": "List them"},
+        {"id": "all", "type": "one", "each": "names", "prompt": "{{ item }}"},
+        {"id": "sum", "type": "sum", "depends_on": "all", "prompt": "Add up"},
+    ]
+    run = queue.flows.run({"steps": steps})
+    worker.task("names")(lambda task: ["a", "b"])
+    worker.task("one")(lambda task: {"text": task.input * length})
+
+    @worker.task("sum")
+    def add_up(task):
+        [items] = task.dependencies.values()
+        return sum(len(it["result"]["text"]) for it in items.result)
+
+    worker.run(drain=True)
+    done = run.wait().steps
+    assert done["sum"].result == 2 * length
+    assert done["all"].result[1] == {"item": "b", "result": {"text": "b" * length}}

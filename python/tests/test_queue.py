@@ -158,3 +158,30 @@ def test_preferences(queue):
     assert queue.memory.weaken("copy", "tone", "No emoji")["confidence"] == 0.5
     queue.memory.forget("copy", "tone", "No emoji")
     assert queue.memory.preferences("copy") == []
+
+
+def test_more_rows_drop_the_earlier_ones_only_when_told_to(queue):
+    def add(number, **flags):
+        rows = [{"n": number}]
+        queue.add_rows(rows, group="g", type="job", input="{{ n }}", **flags)
+        return [row["n"] for row in queue.rows("g")]
+
+    add(1)
+    with pytest.raises(gitcrew.InvalidError, match="`append` to keep"):
+        add(2)
+    assert add(2, append=True) == [1, 2]
+    assert add(3, replace=True) == [3]
+
+
+def test_a_long_json_result_is_a_value_in_its_row_as_a_short_one_is(queue, worker):
+    queue.add_rows([{"n": 10}, {"n": 70_000}], group="g", type="job", input="{{ n }}")
+    worker.task("job")(lambda task: {"text": "x" * task.row["n"]})
+    worker.run(drain=True)
+    assert [len(row["result"]["text"]) for row in queue.rows("g")] == [10, 70_000]
+
+
+def test_keywords_take_the_names_of_flags_and_errors_are_plain_text(queue):
+    task = queue.add(type="job", input="x", timeout="5m", output="results/a.md")
+    assert (task.outputs, task["timeout_seconds"]) == (["results/a.md"], "5m")
+    with pytest.raises(gitcrew.InvalidError, match=r"^invalid value 'bogus'"):
+        queue.list(state="bogus")

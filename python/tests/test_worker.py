@@ -2,6 +2,8 @@
 
 import asyncio
 import dataclasses
+import os
+import signal
 import threading
 import time
 from pathlib import Path
@@ -295,3 +297,81 @@ def test_a_worker_that_cannot_start_says_why(queue):
         worker.task("job")(print)
         with pytest.raises(gitcrew.InvalidError, match=words):
             worker.start()
+
+
+def test_a_result_is_not_taken_from_a_subprocess_that_ctrl_c_cut_short(queue, program):
+    ids = ["unchecked", "checked", "coroutine", "own-session"]
+    queue.add_many([{"id": it, "type": it} for it in ids], input="x", max_retries=0)
+    process = program("""
+        import asyncio, subprocess, gitcrew
+        worker = gitcrew.Worker(gitcrew.Queue(), agent="py", slots=4)
+
+        def command(task):
+            script = 'printf half; touch "$0"; until [ -e go ]; do sleep 0.1; done; printf rest'
+            return ["sh", "-c", script, task.id]
+
+        @worker.task("unchecked", "checked", "own-session")
+        def run(task):
+            ran = subprocess.run(
+                command(task), stdout=-1, text=True, check=task.id == "checked",
+                start_new_session=task.id == "own-session",
+            )
+            subprocess.run(["touch", task.id + ".ended"])
+            return ran.stdout
+
+        @worker.task("coroutine")
+        async def run_async(task):
+            child = await asyncio.create_subprocess_exec(*command(task), stdout=-1)
+            return (await child.communicate())[0].decode()
+
+        worker.run()
+    """)
+    until(lambda: all(Path(it).exists() for it in ids))
+    os.killpg(process.pid, signal.SIGINT)
+    until(Path("unchecked.ended").exists)
+    Path("go").touch()
+    assert process.wait() == 130
+    ends = [(queue.get(it).state, queue.get(it).result) for it in ids]
+    assert ends == [("pending", None)] * 3 + [("completed", "halfrest")]
+
+
+def test_a_secret_that_json_escapes_is_redacted(queue, worker, monkeypatch):
+    secret = 'pa"ss\\w0rd-12345678'
+    monkeypatch.setenv("DB_PASSWORD", secret)
+    queue.add_many([{"id": "a"}, {"id": "b"}], type="job", input="x", max_retries=0)
+
+    @worker.task("job")
+    def tell(task):
+        if task.id == "b":
+            task.checkpoint([secret])
+            raise KeyError(secret)
+        return {"key": secret}
+
+    worker.run(drain=True)
+    assert queue.get("a").result == {"key": "[redacted]"}
+    assert "12345678" not in git("-C", "hub.git", "log", "--patch", "--all")
+
+
+def test_slips_with_the_running_task_are_named_and_lose_no_cost(queue, worker):
+    def in_child(task):
+        if (child := os.fork()) == 0:
+            try:
+                task.report_cost(1)
+            except gitcrew.Error:
+                os._exit(7)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    async def sleeps(task):
+        task.sleep(60)
+
+    worker.task("fork")(in_child)
+    worker.task("sleep")(sleeps)
+    worker.task("write")(lambda task: task.write("results/a.json", {}))
+    worker.task("tokens")(lambda task: task.report_cost(0.1, input_tokens=42 / 4))
+    ids = ["fork", "sleep", "write", "tokens"]
+    queue.add_many([{"id": it, "type": it} for it in ids], input="x", max_retries=0)
+    worker.run(drain=True)
+    assert queue.get("fork").result == 7
+    assert "await asyncio.sleep" in queue.get("sleep").error
+    assert "text or bytes, not a dict" in queue.get("write").error
+    assert queue.get("tokens")["usage"]["input_tokens"] == 11

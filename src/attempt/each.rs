@@ -30,6 +30,7 @@ struct Gathered {
 
 pub(crate) async fn run(attempt: &Attempt) -> Result<String, Failure> {
     let (task, snapshot) = (attempt.task(), &attempt.snapshot);
+    attempt.returns_json();
     let awaited = progress::usable(task).map_or(&[][..], |resume| &resume.subtasks);
     if awaited.is_empty() {
         return spread(attempt).await;
@@ -116,8 +117,9 @@ async fn gather(attempt: &Attempt, item: &Task) -> Result<Gathered, Failure> {
         .flatten();
     let result = whole_result(attempt, item).await?;
     let json = item
-        .schema()
-        .and_then(|_| serde_json::from_str(&result).ok());
+        .has_json_result()
+        .then(|| serde_json::from_str(&result).ok())
+        .flatten();
     let mut outputs = IndexMap::new();
     let skipped = item.state == State::Skipped;
     for path in item.produced() {

@@ -13,8 +13,8 @@ use crate::format::document::{self, Document};
 use crate::format::record::State;
 use crate::format::secrets::Secrets;
 use crate::format::task::Task;
+use crate::format::text;
 use crate::format::usage::{Money, Tokens, Usage};
-use crate::format::{path, text};
 
 /// What a command or a program says that it has used.
 #[derive(Deserialize)]
@@ -132,16 +132,17 @@ pub(super) async fn describe(attempt: &Attempt) -> Result<Document, Failure> {
 }
 
 async fn whole_result(attempt: &Attempt, task: &Task) -> Result<Option<Box<RawValue>>, Failure> {
-    let Some(file) = task.text("result_file") else {
+    if task.document.get("result_file").is_none() {
         return Ok(task.document.get("result").map(ToOwned::to_owned));
-    };
+    }
     let result = attempt
         .queue
         .whole_result(&attempt.snapshot, task)
         .await
         .map_err(Failure::reading)?;
     Ok(result.map(|result| {
-        let json = path::has_extension(&file, "json")
+        let json = task
+            .has_json_result()
             .then(|| RawValue::from_string(result.clone()).ok())
             .flatten();
         json.unwrap_or_else(|| document::raw(&result))

@@ -43,12 +43,17 @@ pub(crate) struct Secrets {
 impl Secrets {
     pub(crate) fn add(&mut self, secret: &str) {
         let secret = secret.trim();
-        // A key of several lines may be printed with other line ends, or as JSON.
+        // A key of several lines may be printed with other line ends.
         let lines = secret.lines().map(str::trim);
         let lines = lines.filter(|line| line.len() >= KEY_LINE_LENGTH && !line.contains(' '));
-        for part in lines.chain([secret]) {
-            if part.len() >= MIN_LENGTH && !self.keys.iter().any(|known| known == part) {
-                self.keys.push(part.to_owned());
+        for part in lines
+            .chain([secret])
+            .filter(|part| part.len() >= MIN_LENGTH)
+        {
+            for form in spellings(part) {
+                if !self.keys.contains(&form) {
+                    self.keys.push(form);
+                }
             }
         }
         self.keys
@@ -170,6 +175,26 @@ impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Secrets({})", self.keys.len())
     }
+}
+
+/// `secret` itself, and as it stands in JSON, in JSON within JSON, and in a quoted string of a traceback.
+fn spellings(secret: &str) -> [String; 5] {
+    let in_json = |text: &str| {
+        let quoted = serde_json::Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let once = in_json(secret);
+    let ascii = once.encode_utf16().map(|unit| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    });
+    [
+        ascii.collect(),
+        in_json(&once),
+        once.replace("\\\"", "\""),
+        once,
+        secret.to_owned(),
+    ]
 }
 
 fn is_credential(name: &str, value: &str) -> bool {
@@ -302,6 +327,19 @@ mod tests {
                 environment(&[("A", value)]).with_words().scrub(value),
                 value
             );
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_where_json_has_escaped_it() {
+        let secret = "pä\"ss\\w0rd\n-12345";
+        let secrets = environment(&[("DB_PASSWORD", secret)]);
+        let once = serde_json::json!([secret]).to_string();
+        assert_eq!(secrets.scrub(&once), r#"["[redacted]"]"#);
+        let twice = serde_json::json!(once).to_string();
+        assert_eq!(secrets.scrub(&twice), r#""[\"[redacted]\"]""#);
+        for spelling in [r#"p\u00e4\"ss\\w0rd\n-12345"#, r#"pä"ss\\w0rd\n-12345"#] {
+            assert_eq!(secrets.scrub(spelling), MASK);
         }
     }
 

@@ -80,7 +80,7 @@ pub(super) struct Saved {
 
 #[derive(Deserialize)]
 pub(crate) struct Returned {
-    result: Option<Box<RawValue>>,
+    result: Box<RawValue>,
     /// Files to publish besides those that the task declares.
     #[serde(default)]
     outputs: Vec<String>,
@@ -158,10 +158,9 @@ impl Returned {
                 outputs.push((path.to_string(), inputs::read_output(&folder, path)?));
             }
         }
-        let (result, is_json) = match self.result.as_deref().map(RawValue::get) {
-            None if task.schema().is_some() => ("null".to_owned(), true),
-            None => (String::new(), false),
-            Some(json) if json.starts_with('"') => {
+        let (result, is_json) = match self.result.get() {
+            "null" if task.schema().is_none() => (String::new(), false),
+            json if json.starts_with('"') => {
                 let text: String = read(json.as_bytes())?;
                 let is_quoted = serde_json::from_str::<String>(&text).is_ok();
                 match wants_string(task) && !is_quoted {
@@ -169,7 +168,7 @@ impl Returned {
                     false => (text, false),
                 }
             }
-            Some(json) => (json.to_owned(), true),
+            json => (json.to_owned(), true),
         };
         Ok(Delivery {
             result,

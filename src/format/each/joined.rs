@@ -165,7 +165,7 @@ fn compile(source: &str, table: &Table, constants: &Values) -> Result<Template, 
 /// A cell for each field of the schema and each other field of the result, or else the whole result.
 fn answer(task: &Task, whole: Option<String>) -> Cells {
     let result = match whole {
-        Some(json) if task.schema().is_some() => {
+        Some(json) if task.has_json_result() => {
             serde_json::from_str(&json).unwrap_or_else(|_| json.into())
         }
         Some(text) => text.into(),

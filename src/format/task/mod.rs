@@ -121,6 +121,15 @@ impl Task {
         self.text("result")
     }
 
+    /// Whether the whole result is a JSON value, and not text that may happen to look like one.
+    pub(crate) fn has_json_result(&self) -> bool {
+        let is_json = match self.text("result_file") {
+            Some(file) => super::path::has_extension(&file, "json"),
+            None => (self.document.get("result")).is_some_and(|it| !it.get().starts_with('"')),
+        };
+        is_json || self.schema().is_some()
+    }
+
     /// Any field of the file, also one that gitcrew doesn't know.
     pub fn field(&self, name: &str) -> Option<serde_json::Value> {
         serde_json::from_str(self.document.get(name)?.get()).ok()

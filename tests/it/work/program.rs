@@ -163,14 +163,20 @@ fn a_timeout_and_a_spent_budget_cancel_the_attempt() {
 
 #[test]
 fn a_bad_line_fails_its_attempt_or_else_ends_the_worker() {
-    let world = World::with(json!([{"id": "a", "input": "x", "max_retries": 0}]));
-    let mut program = Program::start(&world, &[]);
-    let id = &program.expect("task")["id"];
-    program.send(json!({"type": "reslut", "id": id}));
-    program.expect("ended");
+    let world = World::with(json!([
+        {"id": "a", "input": "x", "max_retries": 0, "priority": 1},
+        {"id": "b", "input": "x", "max_retries": 0},
+    ]));
+    let mut program = Program::start(&world, &["--slots=1"]);
+    for kind in ["reslut", "result"] {
+        let id = &program.expect("task")["id"];
+        program.send(json!({"type": kind, "id": id, "output": "done"}));
+        program.expect("ended");
+    }
     program.send("Loading the model");
     assert_eq!(program.end(), 1);
     assert_has(&world.task("a")["why"], &["reslut"]);
+    assert_has(&world.task("b")["why"], &["missing field `result`"]);
 }
 
 #[test]

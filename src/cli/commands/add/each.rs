@@ -153,6 +153,13 @@ pub(super) async fn run(
     };
     let plan = ops::rows::plan(&queue, &group, &row_template, options);
     let plan = plan.map_err(|why| in_source(&why))?;
+    // Rows that are piped in have no name to say whether they are the same source as last time.
+    if args.each == [PathBuf::from("-")] && plan.counts.dropped > 0 && !args.replace {
+        return Err(usage(format!(
+            "{group} has {} that these lack; give `append` to keep them, or `replace` to drop them",
+            text::count(plan.counts.dropped, "row")
+        )));
+    }
     for warning in &table.warnings {
         tracing::warn!("{}: {warning}", source.name);
     }
