@@ -164,7 +164,7 @@ fn a_timeout_and_a_spent_budget_cancel_the_attempt() {
 #[test]
 fn a_bad_line_fails_its_attempt_or_else_ends_the_worker() {
     let world = World::with(json!([
-        {"id": "a", "input": "x", "max_retries": 0, "priority": 1},
+        {"id": "a", "input": "x", "max_retries": 0, "priority": 5},
         {"id": "b", "input": "x", "max_retries": 0},
     ]));
     let mut program = Program::start(&world, &["--slots=1"]);
