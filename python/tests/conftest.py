@@ -1,9 +1,11 @@
 """Every test gets a queue on a real bare repository, and sees none of the user's settings."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from pathlib import Path
 
@@ -50,11 +52,18 @@ def program(queue):
             text=True,
             start_new_session=True,
         )
-        started.append(process)
+        # So that no test waits for ever for the program to say something.
+        deadline = threading.Timer(2 * PATIENCE_SECONDS, process.kill)
+        deadline.start()
+        started.append((process, deadline))
         return process
 
+    # Tests that a script runs with `&` ignore SIGINT, and the program would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield start
-    for process in started:
+    signal.signal(signal.SIGINT, before)
+    for process, deadline in started:
+        deadline.cancel()
         process.kill()
         process.wait()
 
