@@ -54,7 +54,7 @@ struct Sealing {
 
 impl Sealing {
     /// Sealing costs as much as the whole archive, so it waits until that has grown by one part in this many.
-    const PARTS: usize = 16;
+    const PARTS: usize = 8;
 
     fn step(
         &mut self,
