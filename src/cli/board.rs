@@ -13,6 +13,7 @@ use crate::format::record::{self, State};
 use crate::format::task::Task;
 use crate::format::text;
 use crate::ops::{self, Explainer, Phase, Snapshot};
+use crate::queue::{Error, Queue};
 
 /// A queue with more tasks than this is shown by its counts and its running tasks.
 pub(super) const ROWS: usize = 30;
@@ -25,6 +26,9 @@ pub(super) struct Feat {
     agent: Option<String>,
     outputs: Vec<String>,
     seconds: Option<f64>,
+    /// The declared outputs that the task didn't write. An earlier round may have left files at their paths.
+    #[serde(skip)]
+    unwritten: Vec<String>,
 }
 
 pub(super) fn colour(phase: Phase) -> Style {
@@ -68,21 +72,36 @@ pub(super) fn board(snapshot: &Snapshot, tasks: &[Arc<Task>], now: Timestamp) ->
     table.lines()
 }
 
-pub(super) fn feats(snapshot: &Snapshot, tasks: &[Arc<Task>]) -> Vec<Feat> {
-    let feat = |(phase, task): (usize, Arc<Task>)| Feat {
-        phase,
-        task: task.id.clone(),
-        agent: task.assigned_to.clone(),
-        outputs: task.outputs.iter().map(ToString::to_string).collect(),
-        seconds: took(&task).map(|time| time.as_secs_f64()),
-    };
-    ops::read::phases(snapshot, tasks)
-        .into_iter()
-        .map(feat)
-        .collect()
+pub(super) async fn feats(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    tasks: &[Arc<Task>],
+) -> Result<Vec<Feat>, Error> {
+    let mut feats = Vec::new();
+    for (phase, task) in ops::read::phases(snapshot, tasks) {
+        let unwritten = match task.has_answer() {
+            true => ops::outputs::unwritten(queue, snapshot, &task).await?,
+            false => Vec::new(),
+        };
+        let outputs = task.outputs.iter().map(ToString::to_string);
+        feats.push(Feat {
+            phase,
+            task: task.id.clone(),
+            agent: task.assigned_to.clone(),
+            outputs: outputs.filter(|path| !unwritten.contains(path)).collect(),
+            seconds: took(&task).map(|time| time.as_secs_f64()),
+            unwritten,
+        });
+    }
+    Ok(feats)
 }
 
-pub(super) fn victory(snapshot: &Snapshot, tasks: &[Arc<Task>], is_game: bool) -> Vec<String> {
+pub(super) async fn victory(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    tasks: &[Arc<Task>],
+    is_game: bool,
+) -> Result<Vec<String>, Error> {
     let mut agents: Vec<_> = tasks
         .iter()
         .filter_map(|task| task.assigned_to.as_deref())
@@ -115,14 +134,19 @@ pub(super) fn victory(snapshot: &Snapshot, tasks: &[Arc<Task>], is_game: bool) -
     let mut lines = vec![cheer(tasks.len(), skipped, &format!("{by}{time}"), is_game)];
     if tasks.len() <= ROWS {
         let mut table = Table::new(&["phase", "task", "agent", "output", "time"]);
-        for feat in feats(snapshot, tasks) {
+        for feat in feats(queue, snapshot, tasks).await? {
             let time = feat.seconds.map_or("-".to_owned(), |seconds| {
                 text::span(Duration::from_secs_f64(seconds))
             });
-            let outputs = if feat.outputs.is_empty() {
+            let unwritten = feat
+                .unwritten
+                .iter()
+                .map(|path| format!("{path} (not written)"));
+            let outputs = Vec::from_iter(feat.outputs.into_iter().chain(unwritten));
+            let outputs = if outputs.is_empty() {
                 "-".to_owned()
             } else {
-                output::fit(&feat.outputs.join(", "), 100)
+                output::fit(&outputs.join(", "), 100)
             };
             table.row([
                 feat.phase.to_string(),
@@ -135,7 +159,7 @@ pub(super) fn victory(snapshot: &Snapshot, tasks: &[Arc<Task>], is_game: bool) -
         lines.push(String::new());
         lines.extend(table.lines());
     }
-    lines
+    Ok(lines)
 }
 
 pub(super) fn cheer(tasks: usize, skipped: usize, how: &str, is_game: bool) -> String {

@@ -1,5 +1,6 @@
 //! What workers record in a task: its state, the claim, attempts and usage.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -205,6 +206,9 @@ pub(crate) struct AttemptRecord {
     pub(crate) fallback: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) code: Option<Box<Work>>,
+    /// Git's id for the content of each file that it wrote, by path. Another task may replace the file later.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) outputs: BTreeMap<String, String>,
     /// Why a merge sent the task back after this attempt had completed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unmerged: Option<String>,

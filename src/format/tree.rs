@@ -10,6 +10,10 @@ use sha1::Digest;
 pub(crate) struct BlobId(pub(crate) [u8; 20]);
 
 impl BlobId {
+    pub(crate) fn parse(hex: &str) -> Option<Self> {
+        let oid: git2::Oid = hex.parse().ok()?;
+        oid.as_bytes().try_into().ok().map(Self)
+    }
     pub(crate) fn of(bytes: &[u8]) -> Self {
         let header = format!("blob {}\0", bytes.len());
         Self(

@@ -1,6 +1,7 @@
 //! What happened in past commits. The only reader that deepens the private clone.
 
 pub(crate) mod audit;
+pub(crate) mod files;
 pub(crate) mod log;
 mod verify;
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
+
 use super::{Author, Problem, bad_request, problems_of};
-use crate::format::document::Document;
-use crate::format::fields;
+use crate::format::document::{self, Document, Source};
 use crate::format::task::Task;
 use crate::format::task::table::{self, Trait};
+use crate::format::{fields, schema};
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
 use crate::rules::lifecycle::add;
@@ -59,6 +61,33 @@ pub(crate) async fn add(queue: &Queue, new: NewTasks) -> Result<Added, Error> {
 pub(crate) async fn one(queue: &Queue, task: Document) -> Result<Arc<Task>, Error> {
     let mut added = add(queue, NewTasks::new(vec![task], Author::Person)?).await?;
     Ok(added.tasks.remove(0))
+}
+
+/// Reads and checks a JSON Schema, and compacts it to one line because every task holds a copy.
+pub(crate) fn schema(bytes: &[u8]) -> Result<Box<RawValue>, String> {
+    let source = Source::from_bytes(bytes).map_err(|flaw| flaw.to_string())?;
+    let object = source.object().map_err(|flaw| flaw.to_string())?;
+    // A sample answer given by mistake would be a valid schema that accepts anything, so a schema
+    // keyword is required.
+    const KEYWORDS: [&str; 8] = [
+        "type",
+        "properties",
+        "enum",
+        "const",
+        "$ref",
+        "anyOf",
+        "oneOf",
+        "allOf",
+    ];
+    if !KEYWORDS.iter().any(|key| object.has_key(key)) {
+        let example = r#"{"type": "object", "properties": {"mood": {"type": "string"}}, "required": ["mood"]}"#;
+        return Err(format!("expected a JSON Schema, as in {example}"));
+    }
+    let parsed: serde_json::Value =
+        serde_json::from_str(source.text()).map_err(|why| why.to_string())?;
+    let compact = document::raw(&parsed);
+    schema::check_usable(&compact).map_err(|why| why.to_string())?;
+    Ok(compact)
 }
 
 /// Checks that the task says who can take it and what to do. The values of its fields are checked

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::{Repos, Selection, Snapshot, not_found, open, read};
 use crate::executor::workspace::REFUSED_DIFF;
 use crate::format::task::Task;
@@ -80,5 +82,102 @@ pub(crate) fn authors(
             "no task in the group \"{group}\" has `code`"
         ))),
         false => Ok(tasks),
+    }
+}
+
+/// One file's part of a patch.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub(crate) struct ChangedFile {
+    path: String,
+    /// What git says of the file besides its lines, such as `new file mode 100755` or `rename from a.txt`.
+    remarks: Vec<String>,
+    added: usize,
+    removed: usize,
+    /// Its hunks, as the patch has them.
+    pub(crate) hunks: String,
+}
+
+impl Diff {
+    pub(crate) fn files(&self) -> Vec<ChangedFile> {
+        let (text, mut files) = (
+            String::from_utf8_lossy(&self.text),
+            Vec::<ChangedFile>::new(),
+        );
+        let mut is_binary = false;
+        for line in text.split_inclusive('\n') {
+            let bare = line.trim_end_matches('\n');
+            if let Some(paths) = bare.strip_prefix("diff --git ") {
+                // Both halves name the same file, unless a later line says that it was renamed.
+                let new = paths.get(paths.len() / 2 + 1..).unwrap_or(paths);
+                let path = new.replacen("b/", "", 1);
+                files.push(ChangedFile {
+                    path,
+                    ..ChangedFile::default()
+                });
+                is_binary = false;
+                continue;
+            }
+            let Some(file) = files.last_mut().filter(|_| !is_binary) else {
+                continue;
+            };
+            if !file.hunks.is_empty() || line.starts_with("@@") {
+                file.added += usize::from(line.starts_with('+'));
+                file.removed += usize::from(line.starts_with('-'));
+                file.hunks.push_str(line);
+            } else if let Some(path) = bare.strip_prefix("rename to ") {
+                file.path = path.to_owned();
+            } else if bare == "GIT binary patch" {
+                is_binary = true;
+                file.remarks.push("binary".to_owned());
+            } else if !["index ", "--- ", "+++ ", "similarity "]
+                .iter()
+                .any(|it| line.starts_with(it))
+            {
+                file.remarks.push(bare.to_owned());
+            }
+        }
+        files
+    }
+}
+
+/// The branch that a merge of the task would go into, unless a person names another.
+pub(crate) async fn usual_target(task: &Task, repos: &Repos) -> Option<String> {
+    let code = task.code.as_ref()?;
+    match code.merge.clone().or_else(|| code.base.clone()) {
+        None => repos.open(&code.repo).ok()?.default_branch().await.ok()?,
+        named => named,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_is_split_into_files_whatever_their_names_and_lines_look_like() {
+        let patch = "diff --git a/a b/茶.txt b/a b/茶.txt\nindex 1..2 100644\n--- a/a b/茶.txt\t\n+++ b/a b/茶.txt\t\n\
+                     @@ -1 +1,2 @@\n--- old\n+++ new\r\n+diff --git a/x b/x\n\
+                     diff --git a/old b/renamed\nsimilarity index 100%\nrename from old\nrename to renamed\n\
+                     diff --git a/p.png b/p.png\nnew file mode 100644\nGIT binary patch\nliteral 3\nKcmZQ\n";
+        let files = Diff {
+            text: patch.into(),
+            was_refused: false,
+        }
+        .files();
+        let seen = files
+            .iter()
+            .map(|it| (&*it.path, it.added, it.removed, it.remarks.join(", ")));
+        assert_eq!(
+            Vec::from_iter(seen),
+            [
+                ("a b/茶.txt", 2, 1, String::new()),
+                ("renamed", 0, 0, "rename from old".to_owned()),
+                ("p.png", 0, 0, "new file mode 100644, binary".to_owned()),
+            ]
+        );
+        assert_eq!(
+            files[0].hunks,
+            "@@ -1 +1,2 @@\n--- old\n+++ new\r\n+diff --git a/x b/x\n"
+        );
     }
 }

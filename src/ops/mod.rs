@@ -6,6 +6,7 @@
 pub(crate) mod add;
 pub(crate) mod architect;
 pub(crate) mod ask;
+pub(crate) mod batch;
 pub(crate) mod by_hand;
 pub(crate) mod catalogue;
 pub(crate) mod check;
@@ -13,6 +14,7 @@ pub(crate) mod clean;
 pub(crate) mod diff;
 pub(crate) mod estimate;
 pub(crate) mod events;
+pub(crate) mod export;
 pub(crate) mod flows;
 pub(crate) mod import;
 pub(crate) mod init;
@@ -22,6 +24,7 @@ pub(crate) mod merge;
 pub(crate) mod merged_elsewhere;
 pub(crate) mod messages;
 pub(crate) mod metrics;
+pub(crate) mod outputs;
 pub(crate) mod read;
 pub(crate) mod report;
 pub(crate) mod rows;
@@ -29,6 +32,7 @@ pub(crate) mod schedules;
 pub(crate) mod session;
 pub(crate) mod settings;
 pub(crate) mod simulate;
+pub(crate) mod sources;
 pub(crate) mod staff;
 pub(crate) mod status;
 pub(crate) mod steer;
@@ -102,6 +106,6 @@ fn bad_request(why: impl Into<String>) -> Error {
     Refusal::new(why.into()).because(Cause::BadRequest).into()
 }
 
-pub(crate) fn not_found(why: impl Into<String>) -> Error {
+fn not_found(why: impl Into<String>) -> Error {
     Refusal::new(why.into()).because(Cause::NotFound).into()
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::{Repos, Selection, Snapshot, bad_request, not_found, open};
 use crate::format::checkpoint;
-use crate::format::each::results::Results;
 use crate::format::ids::Revision;
 use crate::format::path::QueuePath;
 use crate::format::record::State;
@@ -19,6 +18,7 @@ use crate::rules::policy::gate;
 
 // How tasks relate, for a front end that draws them.
 pub(crate) use crate::rules::features::delegate::descendants;
+pub(crate) use crate::rules::features::plans::answered;
 pub(crate) use crate::rules::graph::{phases, upstream};
 pub(crate) use crate::rules::policy::gate::question;
 
@@ -198,19 +198,5 @@ pub(crate) async fn shown(queue: &Queue, snapshot: &Snapshot, task: Arc<Task>) -
         true if task.fills_input => queue.as_asked(snapshot, &task).await,
         true => queue.filled(snapshot, &task).await.unwrap_or(task),
         false => task,
-    }
-}
-
-/// The rows of a group with their whole results, for an export.
-pub(crate) async fn results(queue: &Queue, group: &str) -> Result<Results, Error> {
-    let (snapshot, mut results) = (queue.snapshot(), Results::default());
-    let mut is_empty = true;
-    for task in snapshot.members(group) {
-        results.push(&task, queue.row_after(&snapshot, &task).await?);
-        is_empty = false;
-    }
-    match is_empty {
-        true => Err(snapshot.unknown_group(group).into()),
-        false => Ok(results),
     }
 }

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::{Explainer, Phase, Snapshot, read};
+use crate::format::agenda::zone;
 use crate::format::builtin::Builtin;
 use crate::format::code::Stat;
 use crate::format::record::State;
@@ -16,6 +18,7 @@ use crate::format::usage::{Money, Usage};
 use crate::queue::Error;
 use crate::rules::features::merge_tasks::{self, Landing, Steps};
 
+const USUAL_SPAN: SignedDuration = SignedDuration::from_hours(24);
 const TITLE_BYTES: usize = 200;
 const WHY_BYTES: usize = 400;
 
@@ -85,6 +88,48 @@ pub(crate) struct Cost {
     estimated_usd: Money,
     tokens: u64,
     unpriced_tokens: u64,
+}
+
+impl Request {
+    /// With no `since`, it covers the last day, or all of a group. The error is about `since`.
+    pub(crate) fn new(
+        since: Option<&str>,
+        group: Option<String>,
+        now: Timestamp,
+    ) -> Result<Self, String> {
+        let since = match since {
+            Some(typed) => Some(past(typed, now)?),
+            None => group.is_none().then(|| now - USUAL_SPAN),
+        };
+        Ok(Self { since, group })
+    }
+}
+
+/// A span counts back from `now`, and a time of day is the last one that has passed.
+fn past(typed: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let (typed, zone) = (typed.trim().trim_end_matches(" ago"), TimeZone::system());
+    let days = typed
+        .strip_suffix('d')
+        .and_then(|it| it.trim().parse::<u16>().ok());
+    let span = days.map(|days| format!("{}h", u32::from(days) * 24));
+    // A bare number could be an hour of the day, or any unit.
+    if let Ok(span) = text::parse_span(span.as_deref().unwrap_or(typed))
+        && typed.parse::<f64>().is_err()
+    {
+        return Ok(now - span);
+    }
+    let is_day = !typed.contains(':') && typed.parse::<jiff::civil::Date>().is_ok();
+    let typed = if is_day {
+        format!("{typed} 00:00")
+    } else {
+        typed.to_owned()
+    };
+    let mut times = [now, now - USUAL_SPAN]
+        .into_iter()
+        .filter_map(|day| zone::when(&typed, &zone, day).ok());
+    times.find(|time| *time <= now).ok_or_else(|| {
+        "expected a span or a time that has passed, such as 12h, 7d, 18:00 or 2027-01-02".to_owned()
+    })
 }
 
 impl Section {
@@ -266,5 +311,29 @@ impl Cost {
             tokens: usage.tokens(),
             unpriced_tokens: usage.unpriced_tokens(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn since_counts_back_and_never_lies_ahead() {
+        let now: Timestamp = "2027-01-10T12:00:00Z".parse().unwrap();
+        let hours_ago = |typed| past(typed, now).map(|time| now.duration_since(time).as_hours());
+        assert_eq!(
+            ["12h", "90m ago", "7d", "2027-01-10T09:00:00Z"].map(hours_ago),
+            [12, 1, 168, 3].map(Ok)
+        );
+        assert!(matches!(
+            ["18:00", "06:30", "2027-01-08"].map(hours_ago),
+            [Ok(0..=24), Ok(0..=24), Ok(45..=75)]
+        ));
+        assert!(
+            ["12", "2027-02-01", "soon"]
+                .iter()
+                .all(|typed| hours_ago(typed).is_err())
+        );
     }
 }

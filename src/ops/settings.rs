@@ -1,6 +1,8 @@
 //! Pauses and resumes work, and sets budgets.
 
-use super::{bad_request, submit};
+use serde_json::{Value, json};
+
+use super::{Snapshot, bad_request, submit, view};
 use crate::format::budget;
 use crate::format::document::raw;
 use crate::format::fields;
@@ -41,4 +43,17 @@ pub(crate) fn claimed(queue: &Queue, group: Option<&str>) -> usize {
     tasks
         .filter(|task| group.is_none() || task.group.as_deref() == group)
         .count()
+}
+
+/// What is paused, as JSON.
+pub(crate) fn pauses(snapshot: &Snapshot) -> Value {
+    let settings = snapshot.settings();
+    json!({"paused": settings.paused, "paused_groups": settings.paused_groups})
+}
+
+/// Today's budgets, and that of a task which has none, as JSON.
+pub(crate) fn budgets(queue: &Queue) -> Result<Value, Error> {
+    let snapshot = queue.snapshot();
+    let budgets = view::budgets::checked(&snapshot, queue.clock().calendar())?;
+    Ok(json!({"budgets": budgets, "task": snapshot.settings().budget}))
 }

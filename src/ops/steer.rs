@@ -32,7 +32,7 @@ pub(crate) struct Steered {
 
 /// What a person can do to a task as it stands.
 pub(crate) struct Choices {
-    /// The allowed actions, out of `approve`, `answer`, `reject`, `retry` and `cancel`.
+    /// The allowed actions, by their names in the HTTP API.
     pub(crate) verbs: Vec<&'static str>,
     /// What the task waits for: permission to `start`, an `answer`, or a `review`.
     pub(crate) wants: Option<&'static str>,
@@ -103,45 +103,51 @@ pub(crate) async fn archive(
     }
 }
 
-/// Tries each action on a copy of the snapshot, so that none is offered that would be refused.
+/// Tries the actions that may be refused on a copy of the snapshot. `remove` is offered untried, since its
+/// refusal says what must go first.
 pub(crate) fn choices(snapshot: &Snapshot, task: &Task, phase: Phase, now: Timestamp) -> Choices {
     let is_waiting = matches!(phase, Phase::Stored(State::Waiting) | Phase::Reviewing);
-    let offered = [
-        ("approve", Action::Gate(GateDecision::Approve), is_waiting),
-        (
-            "answer",
-            Action::Gate(GateDecision::Answer(String::new())),
-            is_waiting,
-        ),
-        (
-            "reject",
-            Action::Gate(GateDecision::reject(String::new())),
-            is_waiting,
-        ),
-        (
-            "retry",
-            Action::Retry { note: None },
-            task.state.is_finished(),
-        ),
-        (
-            "cancel",
-            Action::Cancel,
-            !task.state.is_finished() || task.state == State::Failed,
-        ),
-    ];
-    let is_allowed = |action: &Action| {
+    let allows = |action: Action| {
         let operation = Operation::Steer {
-            action: action.clone(),
+            action,
             selection: Selection::named(vec![task.file.clone()]),
             by: String::new(),
         };
         rules::decide(snapshot, &operation, now, &mut Random::seeded(0)).is_ok()
     };
-    let possible = offered
-        .into_iter()
-        .filter(|(_, action, is_apt)| *is_apt && is_allowed(action));
+    let decides = |decision| is_waiting && allows(Action::Gate(decision));
+    let is_held_at_source = task.state == State::Pending && task.hold_at_source().is_some();
+    let offered = [
+        ("approve", decides(GateDecision::Approve)),
+        ("answer", decides(GateDecision::Answer(String::new()))),
+        ("reject", decides(GateDecision::reject(String::new()))),
+        // Trying it on a task with a commit would read the whole archive.
+        (
+            "retry",
+            task.completed_work().is_some()
+                || (task.state.is_finished() && allows(Action::Retry { note: None })),
+        ),
+        (
+            "release",
+            task.state == State::Assigned || is_held_at_source,
+        ),
+        (
+            "reset",
+            task.state == State::Suspended || task.resume.is_some(),
+        ),
+        ("edit", !task.is_merge_or_hook()),
+        (
+            "cancel",
+            !task.state.is_finished() || task.state == State::Failed,
+        ),
+        ("remove", task.state != State::Assigned),
+    ];
     Choices {
-        verbs: possible.map(|(verb, ..)| verb).collect(),
+        verbs: offered
+            .into_iter()
+            .filter(|it| it.1)
+            .map(|it| it.0)
+            .collect(),
         wants: gate::wait(task)
             .filter(|_| is_waiting)
             .map(|wait| match wait {
@@ -154,6 +160,7 @@ pub(crate) fn choices(snapshot: &Snapshot, task: &Task, phase: Phase, now: Times
 
 fn check(action: &Action) -> Result<(), Error> {
     let checked = match action {
+        Action::Edit(changes) if changes.is_empty() => Err("say which fields to change".to_owned()),
         Action::Gate(GateDecision::Answer(answer)) => gate::check_text("an answer", answer),
         Action::Gate(GateDecision::Reject { note, .. }) => gate::check_text("a note", note),
         Action::Retry { note: Some(note) } if !note.trim().is_empty() => {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::format::text;
 
 /// The most bytes that are shown of one text. The rest can be downloaded.
-const SHOWN_BYTES: usize = 256 * 1024;
+pub(super) const SHOWN_BYTES: usize = 256 * 1024;
 const DEEPEST: usize = 32;
 
 #[derive(Serialize)]
@@ -32,6 +32,16 @@ enum Instruction {
 impl Prose {
     pub(super) fn of(whole: &str) -> Self {
         Self::within(whole, SHOWN_BYTES)
+    }
+
+    /// Text that is never rendered as Markdown.
+    pub(super) fn plain(whole: &str, bytes: usize) -> Self {
+        let shown = text::head(whole, bytes);
+        Self {
+            is_cut: shown.len() < whole.len(),
+            steps: None,
+            text: indented(shown).unwrap_or_else(|| shown.to_owned()),
+        }
     }
 
     pub(super) fn within(whole: &str, bytes: usize) -> Self {

@@ -9,6 +9,7 @@ mod reply;
 mod spool;
 mod webhook;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,8 +23,14 @@ use crate::format::ids::Revision;
 use crate::format::limits;
 use crate::ops::Repos;
 use crate::ops::catalogue::{self, Catalogue};
+use crate::ops::merged_elsewhere::Lookout;
 use crate::queue::Queue;
 pub(crate) use guard::Access;
+
+/// A remote that hangs fails only after minutes, so the page is told after this long.
+const SLOW_REMOTE: Duration = Duration::from_secs(8);
+/// How often a repository with unmerged work is asked whether a pull request has merged it.
+const MERGES_POLL: Duration = Duration::from_secs(60);
 
 /// The web server of one queue.
 #[derive(Clone)]
@@ -35,6 +42,7 @@ struct AppState {
     access: Access,
     news: watch::Sender<News>,
     catalogue: catalogue::Cache,
+    searcher: catalogue::Searcher,
     deliveries: webhook::Deliveries,
 }
 
@@ -59,6 +67,7 @@ impl WebServer {
                 trouble: None,
             }),
             catalogue: Default::default(),
+            searcher: Default::default(),
             deliveries: Default::default(),
         }))
     }
@@ -84,6 +93,7 @@ impl WebServer {
         tokio::select! {
             served = axum::serve(listener, router).into_future() => format!("{served:?}"),
             stopped = self.0.follow(poll) => stopped.to_string(),
+            never = Box::pin(self.0.notice_merges()) => match never {},
         }
     }
 
@@ -112,19 +122,43 @@ impl AppState {
             // gets the error.
             let looked = match tokio::time::timeout(poll, moved).await {
                 Ok(Ok(())) => Ok(()),
-                _ => self.queue.refresh().await.map(drop),
+                _ => self.refresh().await,
             };
             seen = self.queue.snapshot();
-            let news = News {
+            self.tell(News {
                 revision: seen.revision.clone(),
                 trouble: looked.err().map(|error| error.to_string()),
-            };
-            self.news.send_if_modified(|old| {
-                if let Some(trouble) = news.trouble.as_ref().filter(|_| old.trouble.is_none()) {
-                    tracing::warn!("{trouble}; the board shows what it last saw");
-                }
-                std::mem::replace(old, news.clone()) != news
             });
+        }
+    }
+
+    async fn refresh(&self) -> Result<(), crate::queue::Error> {
+        let mut refreshed = std::pin::pin!(self.queue.refresh());
+        if let Ok(in_time) = tokio::time::timeout(SLOW_REMOTE, &mut refreshed).await {
+            return in_time.map(drop);
+        }
+        let mut news = self.news.borrow().clone();
+        news.trouble
+            .get_or_insert_with(|| "the remote isn't answering".to_owned());
+        self.tell(news);
+        refreshed.await.map(drop)
+    }
+
+    fn tell(&self, news: News) {
+        self.news.send_if_modified(|old| {
+            if let Some(trouble) = news.trouble.as_ref().filter(|_| old.trouble.is_none()) {
+                tracing::warn!("{trouble}; the board shows what it last saw");
+            }
+            std::mem::replace(old, news.clone()) != news
+        });
+    }
+
+    /// Records what pull requests have merged, or that work would await a review for ever.
+    async fn notice_merges(&self) -> Infallible {
+        let mut lookout = Lookout::default();
+        loop {
+            lookout.look(&self.queue, &self.repos, |_| true).await;
+            tokio::time::sleep(MERGES_POLL).await;
         }
     }
 }

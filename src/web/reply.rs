@@ -74,6 +74,11 @@ pub(super) fn json(value: &impl serde::Serialize) -> Reply {
     Ok(Json(value).into_response())
 }
 
+/// A file is always a download: a model may have written a page with a script in it.
+pub(super) fn download(content: Vec<u8>) -> Reply {
+    Ok(([(header::CONTENT_DISPOSITION, "attachment")], content).into_response())
+}
+
 pub(super) async fn finish(mut response: Response) -> Response {
     let (status, kind) = (
         response.status(),

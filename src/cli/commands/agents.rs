@@ -60,7 +60,10 @@ pub(super) async fn run(context: &Context) -> Result<()> {
                 role.and_then(|role| role.alias.clone()).unwrap_or_default(),
                 output::fit(line.unwrap_or_default(), 50),
                 output::fit(&agent.capabilities.join(", "), 60),
-                view::status(agent, &snapshot),
+                match view::team::presence(agent, &snapshot, now) {
+                    known @ ("silent" | "stopped") => known.to_owned(),
+                    _ => view::status(agent, &snapshot),
+                },
                 duty(agent, &snapshot, now).unwrap_or_default(),
                 agent
                     .last_seen()

@@ -1,7 +1,6 @@
 //! `gitcrew budget`
 
 use anyhow::Result;
-use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::output;
@@ -35,13 +34,13 @@ pub(super) async fn run(Args { day, task, agent }: Args, context: &Context) -> R
     if day.or(task).is_some() {
         settings::change(&queue, Change::Budgets { agent, day, task }).await?;
     }
+    if context.json {
+        output::json(&settings::budgets(&queue)?);
+        return Ok(());
+    }
     let snapshot = queue.snapshot();
     let budgets = view::budgets::checked(&snapshot, queue.clock().calendar())?;
     let settings = snapshot.settings();
-    if context.json {
-        output::json(&json!({"budgets": budgets, "task": settings.budget}));
-        return Ok(());
-    }
     if settings.days.of(None).cap.is_unlimited() {
         output::print("The queue's budget today: unlimited");
     }

@@ -1,6 +1,6 @@
 //! `gitcrew export`
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,11 +12,11 @@ use crate::cli::context::Context;
 use crate::cli::{output, usage};
 use crate::format::record::State;
 use crate::format::table::Row;
-use crate::format::table::Table;
 use crate::format::text;
 use crate::ops;
+use crate::ops::export::{Export, Sheet};
 use crate::spreadsheet::Format;
-use crate::spreadsheet::write::{self, BYTE_ORDER_MARK};
+use crate::spreadsheet::write;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -68,39 +68,27 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     if args.group.len() > 1 && format != Format::Xlsx {
         return Err(usage("only an .xlsx workbook holds several groups"));
     }
-    let (queue, mut sheets, mut counts) = (context.open().await?, Vec::new(), Vec::new());
-    for group in args.group.iter().map(|group| group.trim()) {
-        let results = ops::read::results(&queue, group).await?;
-        let is_source = |file: &&PathBuf| {
-            let name = file.file_name().unwrap_or_default().to_string_lossy();
-            file.is_file() && results.sources.contains(&*name)
-        };
-        if let Some(file) = file.as_ref().filter(is_source) {
-            bail!(
-                "the rows came from {}, which may hold more than the group does; choose another name",
-                file.display()
-            );
-        }
-        let names = [group.to_owned(), format!("{group} other tasks")];
-        let shown = if format == Format::Xlsx {
-            names.len()
-        } else {
-            1
-        };
-        for (name, (table, completed)) in names.into_iter().zip(results.into_tables()).take(shown) {
-            counts.push(completed);
-            sheets.push((name, table));
-        }
+    let queue = context.open().await?;
+    let export = ops::export::of(&queue, &args.group, format).await?;
+    let is_source = |file: &&PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        file.is_file() && export.sources.contains(&*name)
+    };
+    if let Some(file) = file.as_ref().filter(is_source) {
+        bail!(
+            "the rows came from {}, which may hold more than the group does; choose another name",
+            file.display()
+        );
     }
     // Fail before writing, so that a table with missing rows never replaces a complete export.
     context.check_answer()?;
 
-    let (table, completed) = (&sheets[0].1, counts.iter().sum::<usize>());
-    let rows = sheets.iter().map(|(_, table)| table.rows.len()).sum();
+    let (sheets, table) = (&export.sheets, &export.sheets[0].table);
+    let completed: usize = sheets.iter().map(|sheet| sheet.completed).sum();
+    let rows = sheets.iter().map(|sheet| sheet.table.rows.len()).sum();
     match &file {
         Some(file) => {
-            save(&sheets, format, file)
-                .with_context(|| format!("can't write {}", file.display()))?;
+            save(&export, file).with_context(|| format!("can't write {}", file.display()))?;
             if context.json {
                 output::json(
                     &json!({"file": file, "rows": rows, "completed": completed, "columns": table.columns}),
@@ -120,11 +108,16 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         None => {
             let mut bytes = Vec::new();
             let stdout = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
-            emit(&sheets, format, stdout.metadata()?.is_file(), &mut bytes)?;
+            export.write(stdout.metadata()?.is_file(), &mut bytes)?;
             output::content(&bytes);
         }
     }
-    for ((name, table), completed) in sheets.iter().zip(counts) {
+    for Sheet {
+        name,
+        table,
+        completed,
+    } in sheets
+    {
         let is_skipped =
             |row: &&Row| row.cell(table.columns.len() - 2).text() == State::Skipped.as_str();
         if completed + table.rows.iter().filter(is_skipped).count() < table.rows.len() {
@@ -144,16 +137,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
 }
 
 /// Writes to a temporary file, which replaces `file` only once it is complete.
-fn save(sheets: &[(String, Table)], format: Format, file: &Path) -> Result<()> {
+fn save(export: &Export, file: &Path) -> Result<()> {
     let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
     let existing = file.metadata().ok();
     if existing.as_ref().is_some_and(|found| !found.is_file()) {
-        return Ok(emit(
-            sheets,
-            format,
-            false,
-            BufWriter::new(std::fs::File::create(file)?),
-        )?);
+        return Ok(export.write(false, BufWriter::new(std::fs::File::create(file)?))?);
     }
     let permissions = existing.map_or(PermissionsExt::from_mode(0o666), |found| {
         found.permissions()
@@ -165,27 +153,7 @@ fn save(sheets: &[(String, Table)], format: Format, file: &Path) -> Result<()> {
     let new = tempfile::Builder::new()
         .permissions(permissions)
         .tempfile_in(folder)?;
-    emit(sheets, format, true, BufWriter::new(new.as_file()))?;
+    export.write(true, BufWriter::new(new.as_file()))?;
     new.persist(&file)?;
     Ok(())
-}
-
-/// CSV and TSV get a byte order mark only in a file: Excel needs the mark, but it would confuse a
-/// program that reads a pipe.
-fn emit(
-    sheets: &[(String, Table)],
-    format: Format,
-    is_file: bool,
-    mut to: impl Write,
-) -> io::Result<()> {
-    if is_file && matches!(format, Format::Csv | Format::Tsv) {
-        to.write_all(BYTE_ORDER_MARK)?;
-    }
-    match sheets {
-        [(_, table)] => write::write(table, format, to),
-        _ => write::sheets(
-            sheets.iter().map(|(name, table)| (Some(&**name), table)),
-            to,
-        ),
-    }
 }

@@ -1,7 +1,6 @@
 //! `gitcrew pause` and `resume`
 
 use anyhow::Result;
-use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::output;
@@ -67,10 +66,8 @@ pub(super) async fn resume(Resume { group }: Resume, context: &Context) -> Resul
 }
 
 fn report(queue: &Queue, group: Option<String>, news: &str, context: &Context) {
-    let snapshot = queue.snapshot();
-    let settings = snapshot.settings();
     if context.json {
-        output::json(&json!({"paused": settings.paused, "paused_groups": settings.paused_groups}));
+        output::json(&settings::pauses(&queue.snapshot()));
     } else {
         let what = group.map_or("The queue".to_owned(), |group| format!("The group {group}"));
         output::print(&text::one_line(&format!("{what} {news}.")));

@@ -186,13 +186,17 @@ async fn report(
         |trouble| vec![trouble],
     );
     if context.json {
-        let phases = board::feats(&snapshot, &tasks);
+        let phases = board::feats(queue, &snapshot, &tasks).await?;
         output::json(
             &json!({"won": won, "why": if won { &[][..] } else { &why }, "phases": phases, "remote": hub, "checkout": checkout}),
         );
     } else {
         if won {
-            output::print(&board::victory(&snapshot, &tasks, true).join("\n"));
+            output::print(
+                &board::victory(queue, &snapshot, &tasks, true)
+                    .await?
+                    .join("\n"),
+            );
         } else {
             output::print(&format!(
                 "{} The workers' logs are in {}",

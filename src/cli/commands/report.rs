@@ -1,19 +1,17 @@
 //! `gitcrew report`
 
 use anyhow::Result;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
 
 use super::code;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
 use crate::cli::{spending, usage};
-use crate::format::agenda::zone;
 use crate::format::text;
 use crate::format::usage::Usage;
 use crate::ops::report::{self, Item, Report, Request, Section};
 
-const USUAL_SPAN: SignedDuration = SignedDuration::from_hours(24);
 /// How many tasks of a section fit on the screen.
 const SHOWN: usize = 12;
 
@@ -42,53 +40,17 @@ pub(in crate::cli) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let now = Timestamp::now();
-    let since = match &args.since {
-        Some(typed) => Some(past(typed, now).map_err(|why| usage(format!("--since: {why}")))?),
-        None => args.group.is_none().then(|| now - USUAL_SPAN),
-    };
+    let request = Request::new(args.since.as_deref(), args.group, now)
+        .map_err(|why| usage(format!("--since: {why}")))?;
     let queue = context.open().await?;
     args.settings.caught_up(&queue).await?;
-    let report = report::report(
-        &queue.snapshot(),
-        Request {
-            since,
-            group: args.group,
-        },
-        now,
-    )?;
+    let report = report::report(&queue.snapshot(), request, now)?;
     match (context.json, args.markdown) {
         (true, _) => output::json(&report),
         (_, true) => output::print(&markdown(&report).join("\n")),
         _ => output::print(&screen(&report).join("\n")),
     }
     Ok(())
-}
-
-/// A span counts back from `now`, and a time of day is the last one that has passed.
-fn past(typed: &str, now: Timestamp) -> Result<Timestamp, String> {
-    let (typed, zone) = (typed.trim().trim_end_matches(" ago"), TimeZone::system());
-    let days = typed
-        .strip_suffix('d')
-        .and_then(|it| it.trim().parse::<u16>().ok());
-    let span = days.map(|days| format!("{}h", u32::from(days) * 24));
-    // A bare number could be an hour of the day, or any unit.
-    if let Ok(span) = text::parse_span(span.as_deref().unwrap_or(typed))
-        && typed.parse::<f64>().is_err()
-    {
-        return Ok(now - span);
-    }
-    let is_day = !typed.contains(':') && typed.parse::<jiff::civil::Date>().is_ok();
-    let typed = if is_day {
-        format!("{typed} 00:00")
-    } else {
-        typed.to_owned()
-    };
-    let mut times = [now, now - USUAL_SPAN]
-        .into_iter()
-        .filter_map(|day| zone::when(&typed, &zone, day).ok());
-    times.find(|time| *time <= now).ok_or_else(|| {
-        "expected a span or a time that has passed, such as 12h, 7d, 18:00 or 2027-01-02".to_owned()
-    })
 }
 
 fn sections(report: &Report) -> impl Iterator<Item = (Section, &[Item])> {
@@ -260,25 +222,6 @@ fn escape(said: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn since_counts_back_and_never_lies_ahead() {
-        let now: Timestamp = "2027-01-10T12:00:00Z".parse().unwrap();
-        let hours_ago = |typed| past(typed, now).map(|time| now.duration_since(time).as_hours());
-        assert_eq!(
-            ["12h", "90m ago", "7d", "2027-01-10T09:00:00Z"].map(hours_ago),
-            [12, 1, 168, 3].map(Ok)
-        );
-        assert!(matches!(
-            ["18:00", "06:30", "2027-01-08"].map(hours_ago),
-            [Ok(0..=24), Ok(0..=24), Ok(45..=75)]
-        ));
-        assert!(
-            ["12", "2027-02-01", "soon"]
-                .iter()
-                .all(|typed| hours_ago(typed).is_err())
-        );
-    }
 
     #[test]
     fn markdown_shows_text_as_it_is() {

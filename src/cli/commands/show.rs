@@ -37,7 +37,7 @@ pub(in crate::cli) struct Args {
     /// Print only the result, whole
     #[arg(long, conflicts_with_all = ["output", "json"])]
     result: bool,
-    /// Print only this output file
+    /// Print only this output file, as the task wrote it
     #[arg(long, value_name = "PATH", conflicts_with = "json")]
     output: Option<String>,
     /// Print only what its agent said and did, whole
@@ -68,13 +68,15 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     .await;
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     if let Some(path) = &args.output {
-        let content = queue.read_at(&snapshot, path).await?;
-        output::content(&content.ok_or_else(|| {
-            ops::not_found(format!(
-                "the queue has no file {path}; {} is {}",
-                task.id, task.state
-            ))
-        })?);
+        let (file, content) = ops::outputs::content(&queue, &snapshot, &task, path).await?;
+        if file.replaced {
+            tracing::warn!(
+                "this is {} as {} wrote it; the queue has another file there now",
+                file.path,
+                task.id
+            );
+        }
+        output::content(&content);
     } else if args.result {
         let result = ops::read::result(&queue, &snapshot, &task).await?;
         output::content(format!("{result}\n").as_bytes());

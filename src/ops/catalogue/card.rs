@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Column;
 use crate::format::task::Task;
 use crate::format::text;
 use crate::rules::report::explain::{Explainer, Phase};
@@ -19,6 +20,7 @@ pub(crate) struct Card {
     title: String,
     status: &'static str,
     phase: &'static str,
+    pub(crate) column: Column,
     agent: Option<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -26,10 +28,13 @@ pub(crate) struct Card {
     file: String,
     why: Option<String>,
     updated_at: Option<Timestamp>,
+    /// In a search: the text around the first word that was found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) excerpt: Option<String>,
 }
 
 impl Card {
-    pub(crate) fn of(task: &Task, explainer: &Explainer<'_>) -> Self {
+    pub(super) fn of(task: &Task, explainer: &Explainer<'_>, awaits_merge: bool) -> Self {
         let (standing, why) = explainer.task(task);
         let title = task.title.clone().unwrap_or_else(|| task.input());
         let title = text::one_line(&short(title.trim(), TITLE_BYTES));
@@ -43,6 +48,8 @@ impl Card {
             },
             status: task.state.as_str(),
             phase: standing.as_str(),
+            column: Column::of(standing, explainer.is_paused(task), awaits_merge),
+            excerpt: None,
             agent: task.assigned_to.clone().or_else(|| task.agent.clone()),
             kind: task.kind.clone(),
             group: task.group.clone(),

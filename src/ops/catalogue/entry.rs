@@ -29,8 +29,32 @@ pub(crate) struct Entry {
     pub(crate) is_review: bool,
     /// Whether it is a person's request to the team.
     pub(crate) is_request: bool,
+    /// Its place in its table, if it is a row.
+    pub(crate) position: Option<f64>,
+    pub(super) is_paused: bool,
+    pub(super) commit: Option<Commit>,
     ended: Option<Ended>,
     rank: Rank,
+}
+
+/// A commit in a code repository, and what a task has to do with it.
+pub(super) enum Commit {
+    /// The task completed with it.
+    Made(Box<str>),
+    /// The task is its merge.
+    Merging(Box<str>),
+}
+
+impl Commit {
+    fn of(task: &Task) -> Option<Self> {
+        task.code.as_ref()?;
+        if task.is(Builtin::Merge) {
+            return Some(Self::Merging(task.step_commit()?.into()));
+        }
+        let work = task.completed_work().filter(|work| !work.is_empty());
+        let work = work.filter(|_| !task.is_merge_or_hook() && !task.is_review())?;
+        Some(Self::Made(work.commit.as_str().into()))
+    }
 }
 
 /// The entries of the sealed files, kept from one commit to the next.
@@ -43,7 +67,7 @@ pub(super) struct Archive {
 }
 
 impl Entry {
-    pub(super) fn of(task: &Task, standing: Phase) -> Arc<Self> {
+    pub(super) fn of(task: &Task, standing: Phase, is_paused: bool) -> Arc<Self> {
         let period = task.attempts.last().and_then(|last| last.period());
         let ended = (
             task.updated_at().or(task.created_at),
@@ -61,6 +85,9 @@ impl Entry {
             is_member: task.member_of().is_some(),
             is_review: task.is_review(),
             is_request: task.is(Builtin::Ask) && task.parent.is_none(),
+            position: task.row.map(|row| row.position),
+            is_paused,
+            commit: Commit::of(task),
             ended: task.state.is_finished().then_some(Reverse(ended)),
             rank: Rank::of(task),
         })
@@ -68,6 +95,14 @@ impl Entry {
 
     pub(crate) fn file(&self) -> &str {
         self.rank.file()
+    }
+
+    /// The id of the task and the commit that this is the merge of.
+    pub(crate) fn merges(&self) -> Option<(&str, &str)> {
+        match self.commit.as_ref()? {
+            Commit::Merging(commit) => Some((self.parent.as_deref()?, commit)),
+            Commit::Made(_) => None,
+        }
     }
 
     pub(crate) fn created_at(&self) -> Option<Timestamp> {
@@ -109,7 +144,7 @@ fn entries_of(shard: &Shard, known: &[Arc<Entry>]) -> Vec<Arc<Entry>> {
     // A stale task is never archived, so a sealed task stands as its file says.
     let new = new
         .into_iter()
-        .map(|task| Entry::of(task, Phase::Stored(task.state)));
+        .map(|task| Entry::of(task, Phase::Stored(task.state), false));
     let kept = shard.latest().filter_map(|file| known.get(file));
     kept.map(|entry| Arc::clone(entry)).chain(new).collect()
 }

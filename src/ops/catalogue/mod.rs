@@ -2,29 +2,32 @@
 //! task's text is read only when it is shown or searched.
 
 mod card;
+mod column;
 mod entry;
+mod search;
+mod words;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use regex::RegexBuilder;
 use tokio::sync::Mutex;
 
-use super::bad_request;
+use crate::format::record::State;
 use crate::format::task::Task;
 use crate::format::{archive, registry};
 use crate::queue::{Error, Queue};
 use crate::rules::report::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
 pub(crate) use card::Card;
-use entry::Archive;
+pub(crate) use column::Column;
 pub(crate) use entry::Entry;
+use entry::{Archive, Commit};
+pub(crate) use search::Searcher;
 
 /// How long the cache lasts without a commit. It must expire, since time alone can make a blocked task ready.
 const FRESH: Duration = Duration::from_secs(2);
-const QUERY_BYTES: usize = 1_000;
 /// Up to this many tasks are read through the catalogue's own snapshot, which keeps them.
 const FEW: usize = 200;
 
@@ -35,6 +38,8 @@ pub(crate) struct Catalogue {
     pub(crate) snapshot: Snapshot,
     /// In [order](Entry::order).
     pub(crate) entries: Vec<Arc<Entry>>,
+    /// The files of the tasks whose commits nobody has merged, or is about to.
+    unmerged: HashSet<String>,
     made: Instant,
     now: Timestamp,
 }
@@ -45,8 +50,7 @@ pub(crate) struct Filter<'a> {
     pub(crate) states: &'a [Phase],
     pub(crate) group: Option<&'a str>,
     pub(crate) agent: Option<&'a str>,
-    /// Words that must all be in the id, title, input, result or last error.
-    pub(crate) words: &'a str,
+    pub(crate) column: Option<Column>,
 }
 
 impl Cache {
@@ -74,7 +78,7 @@ impl Catalogue {
         let (explainer, covered) = (Explainer::new(&snapshot, now), snapshot.covered());
         let loaded = snapshot
             .loaded()
-            .map(|task| Entry::of(task, explainer.task(task).0));
+            .map(|task| Entry::of(task, explainer.task(task).0, explainer.is_paused(task)));
         let mut entries = Vec::from_iter(loaded);
         entries.sort_by(|a, b| a.order(b));
         let is_shown = |entry: &&Arc<Entry>| covered.is_empty() || !covered.contains(entry.file());
@@ -84,6 +88,7 @@ impl Catalogue {
         drop(explainer);
         Self {
             snapshot,
+            unmerged: unmerged(&entries),
             entries,
             made: Instant::now(),
             now,
@@ -96,8 +101,26 @@ impl Catalogue {
         entries.filter(|entry| is_wanted(entry)).collect()
     }
 
+    pub(crate) fn now(&self) -> Timestamp {
+        self.now
+    }
+
     pub(crate) fn explainer(&self) -> Explainer<'_> {
         Explainer::new(&self.snapshot, self.now)
+    }
+
+    pub(crate) fn column(&self, entry: &Entry) -> Column {
+        let awaits_merge = entry.commit.is_some() && self.unmerged.contains(entry.file());
+        Column::of(entry.standing, entry.is_paused, awaits_merge)
+    }
+
+    /// Whether the task has completed with a commit that a person has yet to merge, send back or drop.
+    pub(crate) fn awaits_merge(&self, task: &Task) -> bool {
+        self.unmerged.contains(&task.file)
+    }
+
+    pub(crate) fn card(&self, task: &Task, explainer: &Explainer<'_>) -> Card {
+        Card::of(task, explainer, self.awaits_merge(task))
     }
 
     /// The tasks of the first `most` entries.
@@ -113,7 +136,7 @@ impl Catalogue {
     pub(crate) fn cards(&self, entries: &[&Entry], most: usize) -> Vec<Card> {
         let entries = &entries[..entries.len().min(most)];
         self.read(entries, |_, task, explainer| {
-            Some(Card::of(task, explainer))
+            Some(self.card(task, explainer))
         })
     }
 
@@ -146,36 +169,8 @@ impl Catalogue {
         made.into_iter().map(|(_, it)| it).collect()
     }
 
-    pub(crate) fn select(&self, filter: &Filter<'_>) -> Result<Vec<&Entry>, Error> {
-        if filter.words.len() > QUERY_BYTES {
-            return Err(bad_request(format!(
-                "a search takes up to {QUERY_BYTES} bytes of text"
-            )));
-        }
-        let pattern = |word| {
-            RegexBuilder::new(&regex::escape(word))
-                .case_insensitive(true)
-                .build()
-        };
-        let words = filter.words.split_whitespace().map(pattern);
-        let words: Vec<_> = words
-            .collect::<Result<_, _>>()
-            .map_err(|error| bad_request(error.to_string()))?;
-        let has_words = |task: &Task| {
-            let error = task.last_error().map(str::to_owned);
-            let texts = [
-                task.title.clone(),
-                Some(task.input()),
-                task.result(),
-                error,
-                task.group.clone(),
-            ];
-            let texts = || texts.iter().flatten().chain([&task.id]);
-            words
-                .iter()
-                .all(|word| texts().any(|text| word.is_match(text)))
-        };
-        let entries = self.those(|entry| {
+    pub(crate) fn select(&self, filter: &Filter<'_>) -> Vec<&Entry> {
+        self.those(|entry| {
             let is_in =
                 |state: &Phase| [entry.standing, Phase::Stored(entry.state)].contains(state);
             let is_by =
@@ -183,10 +178,21 @@ impl Catalogue {
             (filter.states.is_empty() || filter.states.iter().any(is_in))
                 && (filter.group.is_none() || entry.group.as_deref() == filter.group)
                 && filter.agent.is_none_or(is_by)
-        });
-        Ok(match words.is_empty() {
-            true => entries,
-            false => self.read(&entries, |entry, task, _| has_words(task).then_some(entry)),
+                && filter
+                    .column
+                    .is_none_or(|column| self.column(entry) == column)
         })
     }
+}
+
+/// Goes by the entries, since work that waits for a person may have been archived.
+fn unmerged(entries: &[Arc<Entry>]) -> HashSet<String> {
+    let coded = || entries.iter().filter(|entry| entry.commit.is_some());
+    let standing = coded().filter(|entry| !matches!(entry.state, State::Failed | State::Cancelled));
+    let merges = HashSet::<_>::from_iter(standing.filter_map(|entry| entry.merges()));
+    let is_unmerged = |entry: &&Arc<Entry>| matches!(&entry.commit, Some(Commit::Made(commit)) if !merges.contains(&(&*entry.id, &**commit)));
+    coded()
+        .filter(is_unmerged)
+        .map(|entry| entry.file().to_owned())
+        .collect()
 }

@@ -1,12 +1,43 @@
 //! Runs and their steps.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::format::document::Document;
+use crate::format::flow;
 use crate::format::task::Task;
 use crate::ops::flows::{self, RunStep};
 use crate::ops::{Explainer, Phase, Snapshot};
 use crate::queue::Run;
+
+/// Each of the queue's flows, or why it can't run.
+pub(crate) fn flows(snapshot: &Snapshot) -> Vec<Value> {
+    let view = |file: &str| {
+        let read = snapshot.flows.outline(file)?;
+        Some(json!({
+            "name": flow::name_of(file).unwrap_or(file),
+            "file": file,
+            "flow": read.as_ref().ok().map(|flow| flow.to_json()),
+            "error": read.as_ref().err().map(ToString::to_string),
+        }))
+    };
+    snapshot.flows.files().filter_map(view).collect()
+}
+
+/// A run with its steps.
+pub(crate) fn whole(snapshot: &Snapshot, explainer: &Explainer<'_>, run: &Run) -> Document {
+    let mut view = summary(run);
+    view.set("steps", &steps(snapshot, explainer, run));
+    view
+}
+
+/// The run's steps, in the flow's order.
+pub(crate) fn steps(snapshot: &Snapshot, explainer: &Explainer<'_>, run: &Run) -> Vec<Document> {
+    let planned = (!run.file.is_started).then(|| run.file.tasks());
+    let planned = planned.and_then(Result::ok).unwrap_or_default();
+    let steps = flows::steps(snapshot, run);
+    let view = |(at, each)| step(snapshot, explainer, run, each, planned.get(at));
+    steps.iter().enumerate().map(view).collect()
+}
 
 /// A run without its steps.
 pub(crate) fn summary(run: &Run) -> Document {

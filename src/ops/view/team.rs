@@ -7,6 +7,8 @@ use crate::format::document::Document;
 use crate::format::registry::{self, Agent};
 use crate::queue::Error;
 use crate::rules::features::agenda::shifts::{self, Duty};
+use crate::rules::lifecycle::presence::STOP_REASON;
+use crate::rules::report::explain::{Explainer, Phase};
 use crate::rules::snapshot::Snapshot;
 
 /// The registered agents and the roles that aren't registered yet. Each agent also gets its role's
@@ -23,6 +25,20 @@ pub(crate) fn with_roles(snapshot: &Snapshot) -> Vec<Agent> {
         } else if let Some(broken) = team.broken(&agent.id) {
             agent.document.set("status", "paused");
             agent.document.set("pause_reason", &broken.to_string());
+        }
+    }
+    agents
+}
+
+/// As [`with_roles`], and whoever holds a task without having registered.
+pub(crate) fn with_holders(snapshot: &Snapshot) -> Vec<Agent> {
+    let mut agents = with_roles(snapshot);
+    for holder in snapshot
+        .assigned()
+        .filter_map(|task| task.assigned_to.as_ref())
+    {
+        if !agents.iter().any(|it| registry::same_agent(&it.id, holder)) {
+            agents.push(Agent::new(holder, &[]));
         }
     }
     agents
@@ -47,9 +63,29 @@ pub(crate) fn duty(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Option
     }
 }
 
+/// What the queue knows of the agent's worker. An idle worker pushes nothing, so it can't be told from none.
+pub(crate) fn presence(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> &'static str {
+    let explainer = Explainer::new(snapshot, now);
+    let is_holder = |holder: &String| registry::same_agent(holder, &agent.id);
+    let held = snapshot
+        .assigned()
+        .filter(|task| task.assigned_to.as_ref().is_some_and(is_holder));
+    let is_heard = held
+        .map(|task| explainer.task(task).0 != Phase::Silent)
+        .max();
+    match is_heard {
+        Some(false) => "silent",
+        _ if agent.status().as_deref() == Some("paused") => "paused",
+        Some(true) => "holding",
+        None if agent.text(STOP_REASON).is_some() => "stopped",
+        None => "unknown",
+    }
+}
+
 /// The agent's view with the keys of its role, including those inherited from the base role.
 pub(crate) fn as_json(agent: &Agent, snapshot: &Snapshot, now: Timestamp) -> Document {
     let mut view = super::agent(agent, snapshot);
+    view.set("presence", presence(agent, snapshot, now));
     if let Some(role) = snapshot.team.role(&agent.id) {
         view.set("alias", &role.alias);
         view.set("role", &role.role);

@@ -85,7 +85,8 @@ pub(in crate::rules) fn keep_answer(task: &Task, document: &mut Document) {
     }
 }
 
-fn answered(request: &Task) -> Vec<(String, String)> {
+/// The questions that the request's assistant has asked, each with its answer.
+pub(crate) fn answered(request: &Task) -> Vec<(String, String)> {
     let listed = request.field(ANSWERED).map(serde_json::from_value);
     listed.and_then(Result::ok).unwrap_or_default()
 }

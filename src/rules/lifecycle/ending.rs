@@ -49,6 +49,7 @@ impl<'a> Ended<'a> {
             spent: None,
             fallback: task.claim.as_ref().and_then(|claim| claim.fallback.clone()),
             code: None,
+            outputs: Default::default(),
             unmerged: None,
             transcript: None,
             gate: None,

@@ -11,7 +11,7 @@ use crate::format::ids::Token;
 use crate::format::record::{AttemptRecord, Ending, Spent, State};
 use crate::format::task::Task;
 use crate::format::tree::{BlobId, Entry};
-use crate::format::{checkpoint, limits, path, review, schema, text};
+use crate::format::{checkpoint, ids, limits, path, review, schema, text};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::features::agenda::shifts;
@@ -301,15 +301,20 @@ fn complete(
         if let Some(why) = readiness::output_obstacle(&draft.snapshot, path) {
             return Err(Refusal::new(why));
         }
+        let blob = BlobId::of(&output.bytes);
         if let Some(Entry::File(there)) = draft.snapshot.entry(path.as_str())
             && Some(there) != output.replaces
-            && there != BlobId::of(&output.bytes)
+            && there != blob
         {
             return Err(Refusal::new(format!(
                 "another task or a person wrote {path} while this one ran; `retry` to replace it"
             )));
         }
         draft.write(path.as_str(), Some(output.bytes.clone()));
+        ending
+            .record
+            .outputs
+            .insert(path.to_string(), ids::hex(&blob.0));
     }
     if product.result.len() > limits::INLINE_RESULT_BYTES {
         let extension = if product.is_json { "json" } else { "txt" };

@@ -15,7 +15,7 @@ use crate::rules::snapshot::Snapshot;
 const LAST_SEEN_STEP: Duration = Duration::from_secs(60);
 
 /// The field that says why an agent's last worker ended with tasks left. It stays until the agent is busy again.
-pub(in crate::rules) const STOP_REASON: &str = "stop_reason";
+pub(crate) const STOP_REASON: &str = "stop_reason";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Presence {

@@ -157,6 +157,29 @@ impl<'a> Explainer<'a> {
         (Phase::Stored(task.state), why)
     }
 
+    /// Whether a pause is all that holds `task`.
+    pub(crate) fn is_paused(&self, task: &Task) -> bool {
+        task.state == State::Pending
+            && readiness::pause(self.snapshot, task).is_some()
+            && matches!(
+                readiness::obstacle(self.snapshot, task, self.now),
+                Some(Obstacle::Paused(_))
+            )
+    }
+
+    /// Which budget `task` waits for, if it could start otherwise.
+    pub(crate) fn lack_of_money(&self, task: &Task) -> Option<String> {
+        if task.state != State::Pending
+            || readiness::obstacle(self.snapshot, task, self.now).is_some()
+        {
+            return None;
+        }
+        let shortfall = readiness::shortfall(self.snapshot, task, self.now)?;
+        let applies =
+            matches!(shortfall, Shortfall::Spent(_)) || readiness::seems_paid(self.snapshot, task);
+        applies.then(|| shortfall.to_string())
+    }
+
     /// The tasks that only a person can unblock, by file, each with the root cause.
     pub(crate) fn stuck(&self) -> HashMap<&'a str, Arc<str>> {
         self.behind(&[Phase::Held])

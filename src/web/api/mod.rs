@@ -1,7 +1,10 @@
 //! The JSON API. Its routes and fields are stable.
 
+pub(super) mod batches;
 mod chat;
 mod reading;
+mod runs;
+mod settings;
 mod steering;
 
 use std::sync::Arc;
@@ -15,7 +18,7 @@ use super::reply::{Refused, Reply};
 use crate::format::document::Source;
 use crate::format::task::Task;
 use crate::format::text;
-use crate::ops::Snapshot;
+use crate::ops::{Phase, Problem, Snapshot};
 
 pub(super) fn routes() -> Router<Arc<AppState>> {
     Router::new()
@@ -24,7 +27,26 @@ pub(super) fn routes() -> Router<Arc<AppState>> {
         .route("/tasks/{id}/result", get(reading::result))
         .route("/tasks/{id}/transcript", get(reading::transcript))
         .route("/tasks/{id}/commits", get(reading::commits))
+        .route("/tasks/{id}/diff", get(reading::diff))
+        .route("/tasks/{id}/outputs", get(reading::outputs))
+        .route("/tasks/{id}/outputs/{*path}", get(reading::output))
+        .route("/tasks/{id}/edit", post(steering::edit))
+        .route("/tasks/{id}/merge", post(steering::merge))
         .route("/tasks/{id}/{action}", post(steering::steer))
+        .route("/steer", post(steering::many))
+        .route("/batches", post(batches::add))
+        .route("/export", get(batches::export))
+        .route("/flows", get(runs::flows))
+        .route("/runs", get(runs::list).post(runs::create))
+        .route("/runs/{id}", get(runs::show))
+        .route("/runs/{id}/{action}", post(runs::steer))
+        .route("/pause", post(settings::pause))
+        .route("/resume", post(settings::resume))
+        .route(
+            "/budget",
+            get(settings::budgets).post(settings::set_budgets),
+        )
+        .route("/report", get(reading::report))
         .route("/files/{*path}", get(reading::file))
         .route("/agents", get(reading::agents))
         .route("/preferences/{agent}", get(reading::preferences))
@@ -37,6 +59,19 @@ pub(super) fn routes() -> Router<Arc<AppState>> {
 
 pub(super) fn find(snapshot: &Snapshot, name: &str) -> Reply<Arc<Task>> {
     Ok(snapshot.find(name).map_err(crate::queue::Error::from)?)
+}
+
+/// Parses states or phases with commas between. `all` gives none, which selects every task.
+fn states(typed: &str) -> Reply<Vec<Phase>> {
+    let states = match typed {
+        all if all.trim().eq_ignore_ascii_case("all") => Ok(Vec::new()),
+        list => list.split(',').map(Phase::parse).collect(),
+    };
+    states.map_err(|why| Refused::bad(format!("`state`: {why}, or all")))
+}
+
+fn warnings(problems: &[Problem]) -> Vec<String> {
+    problems.iter().map(ToString::to_string).collect()
 }
 
 /// Parses the body as a JSON object, whatever its Content-Type. An empty body counts as `{}`.

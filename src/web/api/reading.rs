@@ -10,11 +10,11 @@ use jiff::civil::Date;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::find;
-use crate::ops::catalogue::Filter;
+use super::{find, states};
+use crate::ops::catalogue::{Column, Filter};
 use crate::ops::view::usage::{Cut, Report};
 use crate::ops::view::{self, team};
-use crate::ops::{self, Explainer, Phase};
+use crate::ops::{self, Explainer};
 use crate::web::State;
 use crate::web::reply::{self, Refused, Reply};
 
@@ -29,6 +29,7 @@ pub(super) struct Listing {
     state: Option<String>,
     group: Option<String>,
     agent: Option<String>,
+    column: Option<Column>,
     #[serde(default)]
     q: String,
     #[serde(default)]
@@ -38,8 +39,16 @@ pub(super) struct Listing {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Since<T> {
-    since: Option<T>,
+pub(super) struct Since {
+    since: Option<Date>,
+}
+
+/// What the client knows already.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Known {
+    since: Option<String>,
+    trouble: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -48,23 +57,39 @@ pub(super) struct Search {
     q: String,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Period {
+    since: Option<String>,
+    group: Option<String>,
+}
+
 pub(super) async fn tasks(app: State, Query(asked): Query<Listing>) -> Reply {
-    let states = match asked.state.as_deref().unwrap_or("pending") {
-        all if all.trim().eq_ignore_ascii_case("all") => Ok(Vec::new()),
-        list => list.split(',').map(Phase::parse).collect(),
+    let usual = if asked.column.is_some() {
+        "all"
+    } else {
+        "pending"
     };
-    let states = states.map_err(|why| Refused::bad(format!("`state`: {why}, or all")))?;
+    let states = states(asked.state.as_deref().unwrap_or(usual))?;
     let catalogue = app.catalogue().await?;
     let entries = catalogue.select(&Filter {
         states: &states,
         group: asked.group.as_deref(),
         agent: asked.agent.as_deref(),
-        words: &asked.q,
-    })?;
-    let page = entries.get(asked.offset..).unwrap_or_default();
-    let page = catalogue.cards(page, asked.limit.unwrap_or(usize::MAX));
+        column: asked.column,
+    });
+    let hits = app
+        .searcher
+        .find(&app.queue, &catalogue, entries, &asked.q)
+        .await?;
+    let page = hits.get(asked.offset..).unwrap_or_default();
+    let page = &page[..page.len().min(asked.limit.unwrap_or(usize::MAX))];
+    let cards = app
+        .searcher
+        .cards(&app.queue, &catalogue, page, &asked.q)
+        .await?;
     app.queue.check_archive()?;
-    Ok(([("x-total-count", entries.len())], Json(page)).into_response())
+    Ok(([("x-total-count", hits.len())], Json(cards)).into_response())
 }
 
 pub(super) async fn task(app: State, Path(id): Path<String>) -> Reply {
@@ -92,15 +117,42 @@ pub(super) async fn commits(app: State, Path(id): Path<String>) -> Reply {
     reply::json(&app.queue.log(Some(&task.id), MOST_COMMITS).await?)
 }
 
-/// Serves a file of the queue, always as a download: a model may have written a page with a script in it.
+pub(super) async fn diff(app: State, Path(id): Path<String>) -> Reply {
+    let snapshot = app.queue.snapshot();
+    let task = find(&snapshot, &id)?;
+    reply::download(
+        ops::diff::of(&app.queue, &snapshot, &task, &app.repos, false)
+            .await?
+            .text,
+    )
+}
+
+pub(super) async fn outputs(app: State, Path(id): Path<String>) -> Reply {
+    let snapshot = app.queue.snapshot();
+    let task = find(&snapshot, &id)?;
+    reply::json(&ops::outputs::list(&app.queue, &snapshot, &task).await?)
+}
+
+pub(super) async fn output(app: State, Path((id, path)): Path<(String, String)>) -> Reply {
+    let snapshot = app.queue.snapshot();
+    let task = find(&snapshot, &id)?;
+    let (_, content) = ops::outputs::content(&app.queue, &snapshot, &task, &path).await?;
+    reply::download(content.to_vec())
+}
+
 pub(super) async fn file(app: State, Path(path): Path<String>) -> Reply {
     let content =
         ops::read::file(&app.queue, &app.queue.snapshot(), &ops::read::path(&path)?).await?;
-    Ok((
-        [(header::CONTENT_DISPOSITION, "attachment")],
-        content.to_vec(),
-    )
-        .into_response())
+    reply::download(content.to_vec())
+}
+
+pub(super) async fn report(app: State, Query(asked): Query<Period>) -> Reply {
+    let (snapshot, now) = (app.queue.snapshot().afresh(), app.queue.clock().calendar());
+    let request = ops::report::Request::new(asked.since.as_deref(), asked.group, now);
+    let request = request.map_err(|why| Refused::bad(format!("`since`: {why}")))?;
+    let report = tokio::task::block_in_place(|| ops::report::report(&snapshot, request, now));
+    app.queue.check_archive()?;
+    reply::json(&report.map_err(Refused::missing)?)
 }
 
 pub(super) async fn agents(app: State) -> Reply {
@@ -117,7 +169,7 @@ pub(super) async fn preferences(app: State, Path(agent): Path<String>) -> Reply 
     reply::json(&used)
 }
 
-pub(super) async fn usage(app: State, Query(asked): Query<Since<Date>>) -> Reply {
+pub(super) async fn usage(app: State, Query(asked): Query<Since>) -> Reply {
     let cut = Cut {
         by_day: true,
         by_agent: true,
@@ -146,14 +198,12 @@ pub(super) async fn search(app: State, Query(asked): Query<Search>) -> Reply {
 
 /// A long poll that answers once the queue's commit differs from `since`, or the remote's
 /// reachability changes.
-pub(super) async fn changes(app: State, Query(asked): Query<Since<String>>) -> Reply {
+pub(super) async fn changes(app: State, Query(known): Query<Known>) -> Reply {
     let mut news = app.news.subscribe();
-    let commit = news
-        .borrow_and_update()
-        .revision
-        .as_ref()
-        .map(ToString::to_string);
-    if asked.since.is_some() && asked.since == commit {
+    let now = news.borrow_and_update().clone();
+    let commit = now.revision.as_ref().map(ToString::to_string);
+    let knows_trouble = known.trouble.is_none_or(|it| it == now.trouble.is_some());
+    if known.since.is_some() && known.since == commit && knows_trouble {
         let _ = tokio::time::timeout(LONGEST_WAIT, news.changed()).await;
     }
     let news = news.borrow().clone();

@@ -13,26 +13,38 @@ export class Refusal extends Error {
   }
 }
 
-/** @param {string} token */
-export function keepToken(token) {
-  localStorage.setItem(KEY, token.replace(/^.*#token=/, ""));
+/**
+ * Signs in with a token or a whole link. A wrong one never replaces the token that the browser has.
+ * @param {string} typed
+ * @returns {Promise<boolean>} Whether it was taken
+ */
+export async function offerToken(typed) {
+  const offered = typed.replace(/^.*#token=/, "");
+  // If the server can't be asked, it is the best that there is for a browser that has none.
+  const isTaken = await request("changes", {}, offered).then(
+    () => true,
+    (error) => error.status !== 401 && !token(),
+  );
+  if (isTaken) localStorage.setItem(KEY, offered);
+  return isTaken;
 }
 
 /** @returns {string} */
-export function token() {
+function token() {
   return localStorage.getItem(KEY) ?? "";
 }
 
 /**
  * @param {string} path
  * @param {RequestInit & { headers?: Record<string, string> }} [options]
+ * @param {string} [bearer]
  * @returns {Promise<Response>}
  */
-export async function request(path, options = {}) {
-  if (!/^[!-~]+$/.test(token())) throw new Refusal(401, "that isn't this board's token");
-  const headers = { ...options.headers, authorization: `Bearer ${token()}` };
+export async function request(path, options = {}, bearer = token()) {
+  if (!/^[!-~]+$/.test(bearer)) throw new Refusal(401, "that isn't this board's token");
+  const headers = { ...options.headers, authorization: `Bearer ${bearer}` };
   const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Refusal(0, "the board's server doesn't answer; is `gitcrew serve` running?");
+    throw new Refusal(0, "the board's server didn't answer, so `gitcrew serve` may have stopped");
   });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
@@ -62,26 +74,22 @@ export async function get(path, parameters = {}) {
 
 /**
  * @param {string} path
- * @param {object} body
- * @param {Record<string, string>} [headers]
+ * @param {object | string} body An object, or its JSON
+ * @param {string} [version] The request is refused if its task is no longer in this version
  * @returns {Promise<any>}
  */
-export async function post(path, body, headers = {}) {
-  const all = { ...headers, "content-type": "application/json" };
-  return (await request(path, { method: "POST", body: JSON.stringify(body), headers: all })).json();
+export async function post(path, body, version) {
+  const headers = { "content-type": "application/json", "if-match": version ? `"${version}"` : "*" };
+  const json = typeof body === "string" ? body : JSON.stringify(body);
+  return (await request(path, { method: "POST", body: json, headers })).json();
 }
 
 /**
  * The API path of a task. It uses the task's file, which is unique even when two tasks share an id.
- * @param {Card} card
+ * @param {{ file: string }} card
  * @param {string} rest
  * @returns {string}
  */
 export function taskPath(card, rest) {
   return `tasks/${encodeURIComponent(card.file)}/${rest}`;
-}
-
-/** @returns {string} Six random hex digits. */
-export function randomTail() {
-  return [...crypto.getRandomValues(new Uint8Array(3))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }

@@ -1,20 +1,28 @@
 // The frame around the views: routing, signing in, keyboard shortcuts, and live updates.
 
-import { address, get, keepToken, Refusal, token } from "./api.js";
+import { address, get, offerToken, Refusal, request } from "./api.js";
 import { compose } from "./compose.js";
-import { byId, field, h, patch } from "./dom.js";
+import { byId, field, h, patch, redraw } from "./dom.js";
+import { forgetOld } from "./drafts.js";
 import { whole } from "./format.js";
 import { icon } from "./icons.js";
-import { empty, words } from "./parts.js";
+import { empty, notice, toast } from "./parts.js";
+import { watchButtons } from "./settle.js";
+import { pauseButton } from "./steer.js";
 import { applyTheme, toggleTheme } from "./theme.js";
 import { agents } from "./views/agents.js";
+import { batches } from "./views/batches.js";
 import { board } from "./views/board.js";
 import { chat } from "./views/chat.js";
+import { flows, run } from "./views/flows.js";
 import { graph } from "./views/graph.js";
 import { needs } from "./views/needs.js";
+import { report } from "./views/report.js";
+import { rows } from "./views/rows.js";
 import { search } from "./views/search.js";
 import { spending } from "./views/spending.js";
 import { task } from "./views/task.js";
+import { words } from "./wording.js";
 
 /** @type {[name: import("./icons.js").IconName, text: string][]} */
 const TABS = [
@@ -24,22 +32,36 @@ const TABS = [
   ["agents", "Agents"],
   ["spending", "Spending"],
   ["ask", "Ask"],
+  ["batches", "Batches"],
+  ["flows", "Flows"],
+  ["report", "Report"],
 ];
-const VIEWS = new Map(Object.entries({ board, graph, needs, agents, spending, ask: chat, search, task }));
+/** The tabs that a phone shows until More is pressed. */
+const MAIN_TABS = ["board", "needs", "ask", "report"];
+/** @type {Record<string, string>} The tab of a view that has none of its own. */
+const UNDER = { rows: "batches", run: "flows" };
+const VIEWS = new Map(
+  Object.entries({ board, graph, needs, agents, spending, ask: chat, batches, rows, flows, run, report, search, task }),
+);
 /** The pause between redraws, since a busy queue commits many times a second. */
 const PAUSE_MILLISECONDS = 400;
 const RECONNECT_MILLISECONDS = 2000;
+/** The server answers a long poll within 25 seconds, so after this long it hangs. */
+const POLL_MILLISECONDS = 35_000;
 const SHOWN_WARNINGS = 3;
 /** The views that show warnings about paused agents and unreadable files. */
 const WARNED = ["board", "needs"];
 
 /** @type {Frame} */
-let frame = { remote: "", branch: "", today: "", needs: 0, warnings: [], types: [], agents: [], groups: [] };
+let frame = { remote: "", branch: "", today: "", needs: 0, warnings: [], groups: [], paused: false, paused_groups: [] };
 /** @type {string | null} Why what is shown may be out of date. */
 let trouble = null;
 /** @type {string | null} */
 let shownAddress = null;
 let draws = 0;
+let [isMenuOpen, isTokenWrong] = [false, false];
+/** @type {Promise<unknown>} A token from a link that is being tried. */
+let signingIn = Promise.resolve();
 
 /** @returns {Route} */
 function currentRoute() {
@@ -47,28 +69,34 @@ function currentRoute() {
   const [name, ...rest] = path.split("/");
   // Unlike `decodeURIComponent`, this never throws.
   const decoded = new URLSearchParams(`rest=${rest.join("/").replace(/[+&]/g, encodeURIComponent)}`).get("rest");
-  return { name: VIEWS.has(name) ? name : "board", rest: decoded ?? "", query: new URLSearchParams(query.join("?")) };
+  const parameters = new URLSearchParams(query.join("?"));
+  if (!VIEWS.has(name)) return { name: "board", path: "#/board", rest: "", query: parameters };
+  return { name, path: `#/${path}`, rest: decoded ?? "", query: parameters };
 }
 
 /** @returns {Promise<void>} */
 async function draw() {
   if (location.hash.startsWith("#token=")) {
-    keepToken(location.hash);
+    signingIn = tryToken(location.hash);
     history.replaceState(null, "", "#/board");
   }
+  await signingIn;
   const [route, turn, place] = [currentRoute(), ++draws, location.hash];
   const view = VIEWS.get(route.name) ?? board;
   const [framed, loaded] = await Promise.allSettled([get("ui/frame"), view(route)]);
   if (turn !== draws) return;
   if (framed.status === "fulfilled") frame = framed.value;
   else if (framed.reason.status === 401) return signIn();
+  if (isTokenWrong) toast("bad", "That link's token isn't this board's. You are still signed in.");
+  isTokenWrong = false;
   const isNew = shownAddress !== place;
   const isOffline = loaded.status === "rejected" && loaded.reason.status === 0;
-  if (isOffline && !isNew) return patch(byId("notices"), notices());
+  if (isOffline && !isNew) return watchButtons(() => patch(byId("notices"), notices()));
   const page = loaded.status === "fulfilled" ? loaded.value(frame) : failure(loaded.reason);
   const before = document.querySelector("main");
   document.title = `${frame.needs ? `(${frame.needs}) ` : ""}${page.title} · gitcrew`;
-  patch(byId("app"), [
+  isMenuOpen &&= !isNew;
+  const content = [
     sidebar(route),
     topBar(),
     h(
@@ -78,8 +106,11 @@ async function draw() {
       h("header.heading", null, h("h1", null, page.title), h("div.tools", null, page.tools)),
       page.body,
     ),
-  ]);
-  for (const list of document.querySelectorAll("select")) list.value = list.dataset.value ?? list.value;
+  ];
+  // A new view is the person's own doing. Otherwise, a click on its way was meant for what was there before.
+  if (isNew) patch(byId("app"), content);
+  else watchButtons(() => patch(byId("app"), content));
+  for (const list of byId("app").querySelectorAll("select")) list.value = list.dataset.value ?? list.value;
   shownAddress = place;
   const main = /** @type {HTMLElement} */ (document.querySelector("main"));
   if (isNew) scrollTo(0, 0);
@@ -101,10 +132,14 @@ function failure(error) {
 /** @returns {Child} */
 function notices() {
   const warnings = WARNED.includes(currentRoute().name) ? frame.warnings : [];
-  const notice = (/** @type {string} */ text) => h("p.notice", null, icon("warning"), h("span", null, words(text)));
   const more = warnings.length > SHOWN_WARNINGS && "There are more; `gitcrew check` lists them all";
   const stale = trouble && `This is out of date: ${trouble}`;
-  return [stale, ...warnings.slice(0, SHOWN_WARNINGS), more].map((text) => text && notice(text));
+  const groups = frame.paused ? [] : frame.paused_groups;
+  return [
+    [stale, ...warnings.slice(0, SHOWN_WARNINGS), more].map((text) => text && notice(text)),
+    frame.paused && notice("The queue is paused, so no task starts.", pauseButton(frame)),
+    groups.map((group) => notice(`The group ${group} is paused.`, pauseButton(frame, group))),
+  ];
 }
 
 /**
@@ -114,19 +149,28 @@ function notices() {
 function sidebar(route) {
   const tabs = TABS.map(([name, text], index) =>
     h(
-      "a",
-      { href: `#/${name}`, "aria-current": name === route.name && "page", title: `${text} (${index + 1})` },
+      MAIN_TABS.includes(name) ? "a.tab" : "a.tab.minor",
+      {
+        href: `#/${name}`,
+        "aria-current": name === (UNDER[route.name] ?? route.name) && "page",
+        title: `${text} (${index + 1})`,
+      },
       icon(name),
       h("span.name", null, text),
       name === "needs" && frame.needs > 0 && h("span.tally", null, whole(frame.needs)),
     ),
   );
+  const toggleMenu = () => {
+    isMenuOpen = !isMenuOpen;
+    redraw();
+  };
+  const more = h("button.tab.menu", { "aria-expanded": String(isMenuOpen), onclick: toggleMenu }, icon("more"), "More");
   const name = frame.remote.replace(/(\.git)?\/*$/, "").replace(/^.*[/:]/, "");
   return h(
     "aside.sidebar",
     null,
     h("a.brand", { href: "#/board" }, h("img", { src: "assets/icon.svg", alt: true }), "gitcrew"),
-    h("nav", { "aria-label": "Views" }, tabs),
+    h("nav", { "aria-label": "Views" }, tabs, more),
     h("p.whereabouts", { title: frame.remote }, h("strong", null, name), h("span", null, frame.branch)),
   );
 }
@@ -143,14 +187,28 @@ function topBar() {
     null,
     h("form.find", { role: "search", onsubmit }, icon("search"), box, h("kbd", null, "/")),
     h("button.plain", { "aria-label": "Light or dark", title: "Light or dark", onclick: toggleTheme }, icon("theme")),
-    h("button.primary", { title: "New task (n)", onclick: compose }, icon("add"), "New task"),
+    !frame.paused && pauseButton(frame),
+    h(
+      "button.primary",
+      { title: "New task (n)", "aria-label": "New task", onclick: compose },
+      icon("add"),
+      h("span.name", null, "New task"),
+    ),
   );
 }
 
+/**
+ * @param {string} typed
+ * @returns {Promise<void>}
+ */
+async function tryToken(typed) {
+  isTokenWrong = !(await offerToken(typed));
+}
+
 function signIn() {
-  const onsubmit = (/** @type {SubmitEvent} */ event) => {
+  const onsubmit = async (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
-    keepToken(field(/** @type {HTMLFormElement} */ (event.target), "token"));
+    await tryToken(field(/** @type {HTMLFormElement} */ (event.target), "token"));
     draw();
   };
   shownAddress = null;
@@ -175,7 +233,7 @@ function signIn() {
       ),
     ),
     box,
-    token() && h("p.error", { role: "alert" }, "That isn't this board's token."),
+    isTokenWrong && h("p.error", { role: "alert" }, "That isn't this board's token."),
     h("button.primary", null, "Sign in"),
   );
   patch(byId("app"), h("main.sign-in", null, form));
@@ -191,11 +249,20 @@ async function follow() {
   for (;;) {
     // A browser opens only six connections to a server, so a background tab doesn't long-poll.
     /** @type {Error | { commit: string, trouble: string | null }} */
-    const news = await get("changes", { since: document.hidden ? null : commit }).catch((error) => error);
+    const news = await request(
+      address("changes", { since: document.hidden ? null : commit, trouble: String(trouble !== null) }),
+      {
+        signal: AbortSignal.timeout(POLL_MILLISECONDS),
+      },
+    )
+      .then((answer) => answer.json())
+      .catch((error) => error);
     const isLost = news instanceof Error;
     const isSignedOut = news instanceof Refusal && news.status === 401;
     trouble = isSignedOut ? null : isLost ? news.message : news.trouble;
     commit = news instanceof Error ? null : news.commit;
+    // A server that hangs would never let the view load.
+    if (isLost && shownAddress !== null) watchButtons(() => patch(byId("notices"), notices()));
     await draw().catch(reportError);
     const pause = document.hidden ? 10 * RECONNECT_MILLISECONDS : isLost ? RECONNECT_MILLISECONDS : PAUSE_MILLISECONDS;
     await new Promise((resume) => {
@@ -227,6 +294,7 @@ function onKey(event) {
 }
 
 applyTheme();
+forgetOld();
 addEventListener("hashchange", draw);
 addEventListener("redraw", draw);
 addEventListener("keydown", onKey);

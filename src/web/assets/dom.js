@@ -4,6 +4,9 @@
 
 const EVENTS = /** @type {const} */ (["onclick", "onsubmit", "onchange", "oninput", "onkeydown", "ontoggle"]);
 
+/** @type {WeakMap<Element, () => Child>} */
+const unbuilt = new WeakMap();
+
 /**
  * `h("a.card.done", { href }, "text")`
  * @param {string} selector
@@ -26,6 +29,19 @@ export function h(selector, attributes, ...children) {
 export function s(selector, attributes, ...children) {
   const [name, ...classes] = selector.split(".");
   return fill(document.createElementNS("http://www.w3.org/2000/svg", name), classes, attributes, children);
+}
+
+/**
+ * An element that is too large to build at every update. `build` runs only when one with this `key` enters the page.
+ * @param {string} selector
+ * @param {string} key
+ * @param {() => Child} build
+ * @returns {HTMLElement}
+ */
+export function still(selector, key, build) {
+  const element = h(selector, { "data-key": key, "data-own-children": true });
+  unbuilt.set(element, build);
+  return element;
 }
 
 /**
@@ -78,6 +94,15 @@ export function patch(parent, children) {
     if (old && old === place) place = place.nextSibling;
     else parent.insertBefore(old ?? wanted, place);
     if (old) update(old, wanted);
+    else if (wanted instanceof Element) build(wanted);
+  }
+}
+
+/** @param {Element} added */
+function build(added) {
+  for (const element of [added, ...added.querySelectorAll("[data-own-children]")]) {
+    for (const node of nodes(unbuilt.get(element)?.())) element.append(node);
+    unbuilt.delete(element);
   }
 }
 

@@ -2,13 +2,22 @@
 
 import { address } from "./api.js";
 import { byId, h } from "./dom.js";
-import { ago, moment, sentence } from "./format.js";
+import { ago, sentence, whole } from "./format.js";
 import { icon } from "./icons.js";
+import { words } from "./wording.js";
 
+/** @type {Record<string, { heading: string, phase: string }>} The board's columns, each with its usual phase. */
+export const COLUMNS = {
+  blocked: { heading: "Blocked", phase: "blocked" },
+  ready: { heading: "Ready", phase: "ready" },
+  running: { heading: "Running", phase: "assigned" },
+  needs: { heading: "Needs you", phase: "waiting" },
+  done: { heading: "Done", phase: "completed" },
+  stopped: { heading: "Stopped", phase: "failed" },
+};
 /** @type {Record<string, string>} */
-const LABELS = { assigned: "running", waiting: "needs you" };
-const CUT = "This is only its beginning.";
-const TOAST_MILLISECONDS = { good: 3000, bad: 12000 };
+const LABELS = { assigned: "running", waiting: "needs you", unmerged: "to review", suspended: "in progress" };
+const TOAST_MILLISECONDS = { good: 4000, bad: 12000 };
 
 /**
  * @param {string} name A task's id or file
@@ -28,11 +37,29 @@ export function cardLink(card) {
 }
 
 /**
- * @param {string} phase
+ * @param {string} group
  * @returns {string}
  */
-export function label(phase) {
-  return LABELS[phase] ?? phase;
+export function groupLink(group) {
+  return `#/rows/${encodeURIComponent(group)}`;
+}
+
+/**
+ * @param {string} id
+ * @returns {string}
+ */
+export function runLink(id) {
+  return `#/run/${encodeURIComponent(id)}`;
+}
+
+/**
+ * The task's phase, with code that awaits review and paused tasks told apart.
+ * @param {Card} card
+ * @returns {string}
+ */
+export function phaseOf({ phase, column }) {
+  if (phase === "completed" && column === "needs") return "unmerged";
+  return phase === "held" && column === "blocked" ? "paused" : phase;
 }
 
 /**
@@ -40,7 +67,7 @@ export function label(phase) {
  * @returns {HTMLElement}
  */
 export function badge(phase) {
-  return h("span.badge", { "data-phase": phase }, label(phase));
+  return h("span.badge", { "data-phase": phase }, LABELS[phase] ?? phase);
 }
 
 /**
@@ -52,13 +79,12 @@ export function time(when) {
 }
 
 /**
- * Renders a message from the server: text between backticks as code, and UTC times as local times.
  * @param {string} message
- * @returns {Child}
+ * @param {Child} [button]
+ * @returns {HTMLElement}
  */
-export function words(message) {
-  const local = message.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, moment).replace("(assigned)", "(running)");
-  return local.split("`").map((part, index) => (index % 2 ? h("code", null, part) : part));
+export function notice(message, button) {
+  return h("p.notice", null, icon("warning"), h("span.message", null, words(message)), button);
 }
 
 /**
@@ -70,7 +96,7 @@ export function row(card) {
   return h(
     "a.row",
     { href: cardLink(card), "data-key": card.file },
-    badge(card.phase),
+    badge(phaseOf(card)),
     h("span.title", null, card.title),
     h("span.aside", null, card.agent ?? card.type),
   );
@@ -102,18 +128,19 @@ export function panel(heading, body, tools) {
  * @param {Route} route
  * @param {string} parameter
  * @param {[value: string, text: string][]} options
+ * @param {string} [label]
  * @returns {HTMLElement}
  */
-export function chooser(route, parameter, options) {
+export function chooser(route, parameter, options, label = sentence(parameter)) {
   const chosen = route.query.get(parameter) ?? options[0][0];
   const all = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
   const onchange = (/** @type {{ target: HTMLSelectElement }} */ event) => {
     const query = { ...Object.fromEntries(route.query), offset: null, [parameter]: event.target.value };
-    location.hash = address(`#/${route.name}`, query);
+    location.hash = address(route.path, query);
   };
   return h(
     "select",
-    { "aria-label": sentence(parameter), "data-key": parameter, "data-value": chosen, onchange },
+    { "aria-label": label, "data-key": parameter, "data-value": chosen, onchange },
     all.map(([value, text]) => h("option", { value: value || true, "data-key": value }, text)),
   );
 }
@@ -130,41 +157,44 @@ export function groupChooser(route, frame) {
 }
 
 /**
- * Renders untrusted Markdown. The server has parsed it into elements from a fixed list.
- * @param {Prose} content
- * @param {boolean} [isRaw]
- * @returns {Child}
- */
-export function prose(content, isRaw) {
-  const cut = content.is_cut && h("p.hint", null, CUT);
-  if (isRaw || !content.steps) return [h("pre.raw", null, content.text), cut];
-  const open = [h("div.prose")];
-  for (const step of content.steps) {
-    const parent = open[open.length - 1];
-    if ("close" in step) open.pop();
-    else if ("text" in step) parent.append(step.text);
-    else open.push(parent.appendChild(opened(step)));
-  }
-  return [open[0], cut];
-}
-
-/**
- * Renders a task's input verbatim, as its agent gets it.
- * @param {Prose} content
- * @returns {Child}
- */
-export function typed(content) {
-  return content.steps ? [h("p.typed", null, content.text), content.is_cut && h("p.hint", null, CUT)] : prose(content);
-}
-
-/**
- * @param {{ open: string } | { link: string } | { list: number }} step
+ * @param {Route} route
  * @returns {HTMLElement}
  */
-function opened(step) {
-  if ("open" in step) return h(step.open);
-  if ("list" in step) return h("ol", { start: step.list });
-  return h("a", { href: step.link, title: step.link, target: "_blank", rel: "noopener noreferrer" });
+export function columnChooser(route) {
+  /** @type {[string, string][]} */
+  const columns = Object.entries(COLUMNS).map(([name, { heading }]) => [name, heading]);
+  return chooser(route, "column", [["", "Any state"], ...columns], "State");
+}
+
+/**
+ * @param {Route} route
+ * @returns {number} How many items come before the page that is shown
+ */
+export function offsetOf(route) {
+  return Math.max(0, Math.floor(Number(route.query.get("offset")))) || 0;
+}
+
+/**
+ * @param {Route} route
+ * @param {number} total
+ * @param {number} size Items on a page
+ * @returns {Child}
+ */
+export function pager(route, total, size) {
+  const offset = offsetOf(route);
+  /** @type {(text: string, to: number) => HTMLElement} */
+  const link = (text, to) =>
+    h(
+      "a.button",
+      { href: address(route.path, { ...Object.fromEntries(route.query), offset: to }), "data-key": text },
+      text,
+    );
+  const range = offset < total && `${whole(offset + 1)}–${whole(Math.min(total, offset + size))} of ${whole(total)}`;
+  const links = [
+    offset > 0 && link("Previous", Math.max(0, offset - size)),
+    offset + size < total && link("Next", offset + size),
+  ];
+  return links.some(Boolean) && h("div.buttons.pager", null, links, h("span.hint", null, range));
 }
 
 /**
@@ -172,7 +202,7 @@ function opened(step) {
  * @param {Child} message
  */
 export function toast(mood, message) {
-  const note = h(`div.toast.${mood}`, null, icon(mood === "good" ? "check" : "warning"), h("span", null, message));
+  const note = h(`div.toast.${mood}`, null, icon(mood === "good" ? "check" : "warning"), h("div", null, message));
   byId("toasts").replaceChildren(note);
   setTimeout(() => note.remove(), TOAST_MILLISECONDS[mood]);
 }

@@ -1,116 +1,144 @@
-// The buttons with which a person steers one task.
+// The buttons with which a person steers one task, or pauses many.
 
 import { post, taskPath } from "./api.js";
+import { confirmThat, labelled, openForm } from "./dialog.js";
 import { field, h, redraw } from "./dom.js";
-import { sentence } from "./format.js";
+import { edit } from "./edit.js";
 import { attempt, toast } from "./parts.js";
 
 /** @type {Record<string, string>} */
-const DONE = { approve: "Approved", reject: "Rejected", answer: "Answered", retry: "Retrying", cancel: "Cancelled" };
-
-/** For each kind of gate: the text box's placeholder, and a hint on what the buttons do. */
-const PROMPTS = {
-  start: ["To reject it, say why", "Reject cancels the task."],
-  review: ["To send it back, say what to change", "Reject and Answer both run it again."],
-  answer: ["Your answer", "Approve says yes, and Reject says no with your note."],
+const DONE = {
+  approve: "Approved",
+  reject: "Sent back",
+  answer: "Answered",
+  retry: "Retrying",
+  cancel: "Cancelled",
+  release: "Released",
+  reset: "Starting over",
+  remove: "Removed",
+  merge: "Its merge is queued",
 };
-/** How long a changed form ignores clicks: enough for a double click, or a click already on its way. */
-const SETTLING_MILLISECONDS = 900;
-
-/** @type {Map<string, string>} What is typed for each task's file, on any view. */
-const drafts = new Map();
-/** @type {Map<number, { occupant: string, until: number }>} */
-const places = new Map();
+/** @type {Record<string, string>} */
+const BUTTONS = {
+  retry: "Retry",
+  release: "Release",
+  reset: "Start over",
+  edit: "Edit",
+  cancel: "Cancel task",
+  remove: "Remove",
+};
 
 /**
- * @param {Card} card
- * @param {Choices} choices
+ * Does `verb` to the task, unless it has changed since it was shown.
+ * @param {Handle} handle
  * @param {string} verb
- * @param {string} text
+ * @param {object} [body]
+ * @param {string} [done] What to call it afterwards
  * @returns {Promise<void>}
  */
-async function steer(card, choices, verb, text) {
-  // Cancel skips the version check: a running task's file changes at each checkpoint, and stopping
-  // the task is right whatever the file says.
-  const seen = verb === "cancel" ? "*" : `"${choices.version}"`;
-  await post(taskPath(card, verb), { text }, { "if-match": seen }).finally(redraw);
-  toast("good", `${DONE[verb]}: ${card.title}`);
+export async function steer({ card, choices }, verb, body = {}, done = DONE[verb]) {
+  await post(taskPath(card, verb), body, isForAnyVersion(card, verb) ? "" : choices.version).finally(redraw);
+  toast("good", `${done}: ${card.title}`);
 }
 
 /**
- * Whether this place in the list showed another task or result a moment ago. A click was then meant
- * for the earlier one, and must be ignored.
- * @param {number} place
- * @param {string} occupant
+ * A running task's file changes at each checkpoint, and stopping the task is right whatever the file says.
+ * @param {Card} card
+ * @param {string} verb
  * @returns {boolean}
  */
-function isSettling(place, occupant) {
-  const known = places.get(place);
-  if (known?.occupant !== occupant) {
-    places.set(place, { occupant, until: known ? performance.now() + SETTLING_MILLISECONDS : 0 });
-    if (known) setTimeout(redraw, SETTLING_MILLISECONDS + 20);
-  }
-  return performance.now() < (places.get(place)?.until ?? 0);
+function isForAnyVersion(card, verb) {
+  return card.status === "assigned" && ["cancel", "release"].includes(verb);
 }
 
 /**
- * The form for a task that waits for a person.
- * @param {Card} card
- * @param {Choices} choices
- * @param {number} place The form's position in a list, or -1
- * @returns {Child}
+ * The value of `data-guard` for a button that does `verb` to this version of the task.
+ * @param {Handle} handle
+ * @param {string} verb
+ * @returns {string}
  */
-export function verdictForm(card, choices, place) {
-  const order = choices.wants === "answer" ? ["answer", "approve", "reject"] : ["approve", "reject", "answer"];
-  const verbs = order.filter((verb) => choices.verbs.includes(verb));
-  const isEarly = isSettling(place, `${card.file} ${choices.version}`);
-  const onsubmit = (/** @type {SubmitEvent} */ event) => {
-    event.preventDefault();
-    const form = /** @type {HTMLFormElement} */ (event.target);
-    const verb = /** @type {HTMLButtonElement | null} */ (event.submitter)?.value ?? "answer";
-    const text = field(form, "text");
-    if (isEarly) return;
-    if (verb === "approve" && text)
-      return toast("bad", "Approving sends no note. Clear it, or send it with another button.");
-    return attempt(form, async () => {
-      await steer(card, choices, verb, text);
-      drafts.delete(card.file);
-      form.querySelector("textarea")?.replaceChildren();
-      form.reset();
-    });
-  };
-  const oninput = (/** @type {{ target: HTMLTextAreaElement }} */ event) => drafts.set(card.file, event.target.value);
-  const onkeydown = (/** @type {KeyboardEvent & { target: HTMLTextAreaElement }} */ event) => {
-    const isSending = event.key === "Enter" && (event.ctrlKey || event.metaKey);
-    if (isSending && choices.wants === "answer") event.target.form?.requestSubmit();
-  };
-  const [prompt, effects] = PROMPTS[choices.wants ?? "review"];
-  const box = { name: "text", rows: 2, required: true, placeholder: prompt, "aria-label": prompt, oninput, onkeydown };
-  const button = (/** @type {string} */ verb, /** @type {number} */ index) => {
-    const attributes = { value: verb, formnovalidate: verb === "approve", "aria-disabled": isEarly && "true" };
-    return h(index ? "button" : "button.primary", attributes, sentence(verb));
-  };
-  const buttons = h("div.buttons", null, verbs.map(button), h("span.hint", null, effects));
-  return verbs.length > 0 && h("form.verdict", { onsubmit }, h("textarea", box, drafts.get(card.file)), buttons);
+export function guard({ card, choices }, verb) {
+  return `${verb} ${card.file} ${card.status === "assigned" ? "" : choices.version}`;
 }
 
 /**
- * Retry and cancel, where they apply.
- * @param {Card} card
- * @param {Choices} choices
+ * @param {Handle} handle
+ * @param {string[]} [wanted] Only these verbs
  * @returns {Child}
  */
-export function steerButtons(card, choices) {
-  /** @type {Record<string, string | false>} */
-  const doubts = {
-    cancel: "Cancel this task? If it is running, its work stops.",
-    retry: card.phase === "completed" && "Run this task again? That replaces its result, and may cost money.",
-  };
+export function steerButtons(handle, wanted = Object.keys(BUTTONS)) {
   const button = (/** @type {string} */ verb) => {
-    const doubt = doubts[verb];
     const onclick = (/** @type {{ currentTarget: Element }} */ event) =>
-      attempt(event.currentTarget, async () => (!doubt || confirm(doubt)) && steer(card, choices, verb, ""));
-    return h("button", { type: "button", "data-key": verb, onclick }, verb === "cancel" ? "Cancel task" : "Retry");
+      attempt(event.currentTarget, async () => press(handle, verb));
+    return h("button", { type: "button", "data-key": verb, "data-guard": guard(handle, verb), onclick }, BUTTONS[verb]);
   };
-  return choices.verbs.filter((verb) => verb in doubts).map(button);
+  return wanted.filter((verb) => handle.choices.verbs.includes(verb)).map(button);
+}
+
+/**
+ * @param {Handle} handle
+ * @param {string} verb
+ * @returns {Promise<void> | void}
+ */
+function press(handle, verb) {
+  const { card } = handle;
+  const name = `“${card.title}”`;
+  if (verb === "edit") return edit(card);
+  if (verb === "retry") {
+    const loss = card.status === "completed" && "That replaces its result, and may cost money.";
+    return askNote(`Retry ${name}?`, loss, "Retry", (text) => steer(handle, verb, { text }));
+  }
+  if (verb === "release" && card.status !== "assigned") return steer(handle, verb);
+  /** @type {Record<string, string>} */
+  const consequences = {
+    release: "Its attempt stops, and any worker may start it again.",
+    reset: "It loses its saved progress and its attempts, and runs from the start. That may cost money.",
+    cancel: "If it is running, its work stops. Tasks that depend on it can't start unless you retry it.",
+    remove: "It leaves the queue. Its result stays in git's history, and its output files where they are.",
+  };
+  confirmThat(`${BUTTONS[verb].replace(" task", "")} ${name}?`, consequences[verb], BUTTONS[verb], async () => {
+    await steer(handle, verb);
+    if (verb === "remove" && location.hash.startsWith("#/task/")) location.hash = "#/board";
+  });
+}
+
+/**
+ * Asks before a retry, and takes a note for the next attempt.
+ * @param {string} title
+ * @param {Child} warning
+ * @param {string} button
+ * @param {(note: string) => Promise<unknown>} retry
+ */
+export function askNote(title, warning, button, retry) {
+  const box = h("textarea", {
+    name: "text",
+    rows: 3,
+    autofocus: true,
+    placeholder: "What to do differently, if anything",
+  });
+  openForm({
+    title,
+    body: [warning && h("p", null, warning), labelled("Note for the next attempt", box)],
+    buttons: [["retry", button]],
+    send: (filled) => retry(field(filled, "text")),
+  });
+}
+
+/**
+ * Pauses the queue or a group, or resumes it if it is paused.
+ * @param {Frame} frame
+ * @param {string | null} [group]
+ * @returns {Child}
+ */
+export function pauseButton(frame, group) {
+  if (group && frame.paused) return null;
+  const isPaused = group ? frame.paused_groups.includes(group) : frame.paused;
+  const verb = isPaused ? "resume" : "pause";
+  const act = async () => {
+    await post(verb, { group: group ?? undefined }).finally(redraw);
+    toast("good", isPaused ? "Work goes on." : "Paused. What is running finishes, and nothing new starts.");
+  };
+  const onclick = (/** @type {{ currentTarget: Element }} */ event) => attempt(event.currentTarget, act);
+  const text = `${isPaused ? "Resume" : "Pause"}${group ? " group" : ""}`;
+  return h("button", { type: "button", "data-key": "pause", "data-guard": `${verb} ${group}`, onclick }, text);
 }

@@ -23,7 +23,7 @@ pub(super) async fn drawn(app: State, Query(scope): Query<Scope>) -> Reply {
     let entries = catalogue.select(&Filter {
         group: scope.group.as_deref(),
         ..Filter::default()
-    })?;
+    });
     let (mut places, mut members) = (
         HashMap::<&str, Vec<_>>::new(),
         HashMap::<&str, Vec<_>>::new(),

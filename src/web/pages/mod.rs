@@ -1,42 +1,33 @@
 //! The data for each view of the page, in one request. These routes ship with the page and aren't a
 //! stable API.
 
+mod ask;
+mod batches;
+mod code;
+mod forms;
 mod graph;
+mod spending;
 mod task;
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Query;
-use axum::routing::get;
+use axum::routing::{get, post};
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::markdown::Prose;
-use super::reply::{self, Reply};
+use super::reply::{self, Refused, Reply};
 use super::{AppState, State};
-use crate::format::builtin::Builtin;
-use crate::format::record::State::{
-    Assigned, Cancelled, Completed, Failed, Skipped, Suspended, Waiting,
-};
-use crate::format::registry;
+use crate::format::record::State::{Assigned, Waiting};
 use crate::format::task::Task;
-use crate::ops::catalogue::{Card, Filter};
+use crate::format::{path, registry};
+use crate::ops::catalogue::{Column, Filter};
 use crate::ops::view::{self, team};
 use crate::ops::{self, Phase};
+use crate::queue::Run;
 
-const NEEDY: &[Phase] = &[Phase::Stored(Waiting), Phase::Held, Phase::Stale];
-const COLUMNS: [(&str, &[Phase]); 6] = [
-    ("blocked", &[Phase::Blocked, Phase::Stored(Suspended)]),
-    ("ready", &[Phase::Ready]),
-    ("running", &[Phase::Stored(Assigned), Phase::Reviewing]),
-    ("needs", NEEDY),
-    ("done", &[Phase::Stored(Completed), Phase::Stored(Skipped)]),
-    ("failed", &[Phase::Stored(Failed), Phase::Stored(Cancelled)]),
-];
 /// The most items in one list of a view. The search view pages through the rest.
 const SHOWN: usize = 30;
 const MOST_GROUPS: usize = 200;
@@ -45,6 +36,14 @@ const PREVIEW_BYTES: usize = 16 * 1024;
 #[derive(Deserialize)]
 struct Scope {
     group: Option<String>,
+    #[serde(default)]
+    offset: usize,
+}
+
+/// A task's or a run's id. It is a query parameter, since a browser would resolve an id such as `..` in a path.
+#[derive(Deserialize)]
+struct Name {
+    id: String,
 }
 
 pub(super) fn routes() -> Router<Arc<AppState>> {
@@ -54,25 +53,34 @@ pub(super) fn routes() -> Router<Arc<AppState>> {
         .route("/graph", get(graph::drawn))
         .route("/needs", get(needs))
         .route("/agents", get(agents))
-        .route("/chat", get(chat))
+        .route("/chat", get(ask::thread))
+        .route("/spending", get(spending::page))
         .route("/task", get(task::page))
+        .route("/diff", get(code::diff))
+        .route("/run", get(run))
+        .route("/batches", get(batches::list))
+        .route("/rows", get(batches::rows))
+        .route("/columns", post(batches::columns))
+        .route("/suggestions", get(forms::suggestions))
+        .route("/pick", get(forms::pick))
+        .route("/source", get(forms::source))
 }
 
-/// The data for the frame around every view, and the suggestions for the new-task form.
+/// The data for the frame around every view.
 async fn frame(app: State) -> Reply {
     let (catalogue, now) = (app.catalogue().await?, app.queue.clock().calendar());
     let (snapshot, entries) = (&catalogue.snapshot, &catalogue.entries);
-    let agents = team::with_roles(snapshot);
-    let mut types = BTreeSet::from_iter(agents.iter().flat_map(|agent| &agent.capabilities));
-    types.retain(|kind| *kind != registry::ANY && !Builtin::is_reserved(kind));
     let groups = entries.iter().filter_map(|entry| entry.group.as_deref());
     let mut groups = indexmap::IndexSet::<_>::from_iter(groups);
     groups.truncate(MOST_GROUPS);
     groups.sort_unstable();
 
-    let unreadable = (snapshot.unreadable())
-        .chain(snapshot.registry_flaw().map(|flaw| ("agents.json", flaw)))
+    let settings = snapshot.settings();
+    let unreadable = (settings.hold.iter().map(|flaw| (path::SETTINGS, flaw)))
+        .chain(snapshot.unreadable())
+        .chain(snapshot.registry_flaw().map(|flaw| (path::REGISTRY, flaw)))
         .map(|(file, flaw)| format!("{file} can't be read: {flaw}"));
+    let agents = team::with_roles(snapshot);
     let paused = (agents.iter()).filter_map(|agent| {
         Some(format!(
             "{} is paused: {}",
@@ -91,56 +99,58 @@ async fn frame(app: State) -> Reply {
         "remote": remote,
         "branch": branch,
         "today": view::budgets::day(snapshot, now),
-        "needs": entries.iter().filter(|entry| NEEDY.contains(&entry.standing)).count(),
+        "needs": entries.iter().filter(|entry| catalogue.column(entry) == Column::Needs).count(),
         "warnings": Vec::from_iter(warnings.take(SHOWN)),
-        "types": types,
-        "agents": Vec::from_iter(agents.iter().map(|agent| &agent.id)),
         "groups": groups,
+        "paused": settings.paused,
+        "paused_groups": settings.paused_groups,
     }))
 }
 
 async fn board(app: State, Query(scope): Query<Scope>) -> Reply {
     let catalogue = app.catalogue().await?;
-    let entries = catalogue.select(&Filter {
+    let mut columns = IndexMap::<_, Vec<_>>::from_iter(Column::ALL.map(|it| (it, Vec::new())));
+    let filter = Filter {
         group: scope.group.as_deref(),
         ..Filter::default()
-    })?;
-    let column = |(name, phases): (&'static str, &[Phase])| {
-        let own = entries
-            .iter()
-            .filter(|entry| phases.contains(&entry.standing));
-        let own = Vec::from_iter(own.copied());
-        let column = json!({
-            "count": own.len(),
-            "states": Vec::from_iter(phases.iter().map(|phase| phase.as_str())).join(","),
-            "cards": catalogue.cards(&own, SHOWN),
-        });
-        (name, column)
     };
-    reply::json(&IndexMap::<_, _>::from_iter(COLUMNS.map(column)))
+    for entry in catalogue.select(&filter) {
+        columns[catalogue.column(entry) as usize].push(entry);
+    }
+    let shown = columns.into_iter().map(|(column, own)| {
+        (
+            column,
+            json!({"count": own.len(), "cards": catalogue.cards(&own, SHOWN)}),
+        )
+    });
+    reply::json(&IndexMap::<_, _>::from_iter(shown))
 }
 
-async fn needs(app: State) -> Reply {
+async fn needs(app: State, Query(scope): Query<Scope>) -> Reply {
     let catalogue = app.catalogue().await?;
-    let mut entries = catalogue.those(|entry| NEEDY.contains(&entry.standing));
-    entries.sort_by_key(|entry| entry.standing != Phase::Stored(Waiting));
-    let explainer = catalogue.explainer();
-    let item = |task: &Arc<Task>| {
-        let card = Card::of(task, &explainer);
-        let upstream = ops::read::upstream(&catalogue.snapshot, task);
-        let unmet = upstream.filter(|task| !task.is_done());
-        let preview = |text: String| Prose::within(&text, PREVIEW_BYTES);
-        json!({
-            "card": card,
-            "choices": task::choices(&catalogue.snapshot, task, card.standing, app.queue.clock().calendar()),
-            "input": preview(task.input()),
-            "result": task.result().map(preview),
-            "is_partial": task.document.get("result_file").is_some(),
-            "outputs": task.outputs,
-            "upstream": Vec::from_iter(unmet.take(SHOWN).map(|task| Card::of(task, &explainer))),
-        })
-    };
-    let items = Vec::from_iter(catalogue.tasks(&entries, SHOWN).map(item));
+    let mut entries = catalogue.those(|entry| catalogue.column(entry) == Column::Needs);
+    // Oldest first within each kind, so that a newcomer moves nothing that a person is reading.
+    entries.sort_by_key(|entry| {
+        let is_stuck = matches!(entry.standing, Phase::Held | Phase::Stale);
+        (
+            is_stuck,
+            entry.standing != Phase::Stored(Waiting),
+            entry.created_at(),
+        )
+    });
+    let page = entries.get(scope.offset..).unwrap_or_default();
+    let mut items = Vec::new();
+    for needy in Vec::from_iter(catalogue.tasks(page, SHOWN)) {
+        let shown = ops::read::shown(&app.queue, &catalogue.snapshot, needy.clone()).await;
+        let explainer = catalogue.explainer();
+        let mut item = task::matter(&catalogue, &explainer, needy, &shown.input(), PREVIEW_BYTES);
+        let unmet = ops::read::upstream(&catalogue.snapshot, needy).filter(|task| !task.is_done());
+        let unmet = unmet
+            .take(SHOWN)
+            .map(|task| task::handle(&catalogue, &explainer, task));
+        item["upstream"] = unmet.collect();
+        items.push(item);
+    }
     reply::json(&json!({"count": entries.len(), "items": items}))
 }
 
@@ -152,42 +162,29 @@ async fn agents(app: State) -> Reply {
             states: &[Phase::Stored(Assigned)],
             agent: Some(&agent.id),
             ..Filter::default()
-        })?;
+        });
         let mut view = team::as_json(agent, snapshot, now);
         view.remove("system_prompt");
         view.set("duty", &team::duty(agent, snapshot, now));
         view.set("cards", &catalogue.cards(&held, SHOWN));
-        Ok(view)
+        view
     };
-    let agents = team::with_roles(snapshot);
-    reply::json(&agents.iter().map(describe).collect::<Reply<Vec<_>>>()?)
+    reply::json(&Vec::from_iter(
+        team::with_holders(snapshot).iter().map(describe),
+    ))
 }
 
-/// The latest requests to the team, oldest first.
-async fn chat(app: State) -> Reply {
+/// A run, with a card for each step that has a task.
+async fn run(app: State, Query(name): Query<Name>) -> Reply {
     let catalogue = app.catalogue().await?;
-    let snapshot = &catalogue.snapshot;
-    let mut requests = catalogue.those(|entry| entry.is_request);
-    requests.sort_by_key(|entry| Reverse(entry.created_at()));
-    let explainer = catalogue.explainer();
-    let exchange = |task: &Arc<Task>| -> Value {
-        let mut steps = ops::read::descendants(snapshot, task);
-        steps.sort_by_key(|step| step.created_at);
-        json!({
-            "card": Card::of(task, &explainer),
-            "question": ops::read::question(task).map(Prose::of),
-            "message": crate::format::text::abridge(&task.input(), PREVIEW_BYTES),
-            "steps": Vec::from_iter(steps.iter().take(SHOWN).map(|step| Card::of(step, &explainer))),
-            "report": task.result().map(|report| Prose::of(&report)),
-            "is_partial": task.document.get("result_file").is_some(),
-        })
-    };
-    let mut exchanges = Vec::from_iter(catalogue.tasks(&requests, SHOWN).map(exchange));
-    exchanges.reverse();
-    let assistant = ops::ask::assistant(snapshot);
-    reply::json(&json!({
-        "assistant": assistant.as_ref().ok(),
-        "obstacle": assistant.as_ref().err().map(ToString::to_string),
-        "exchanges": exchanges,
-    }))
+    let (snapshot, explainer) = (&catalogue.snapshot, catalogue.explainer());
+    let run = Run::find(snapshot, &name.id).map_err(Refused::missing)?;
+    let card = |task: &Arc<Task>| catalogue.card(task, &explainer);
+    let steps = ops::flows::steps(snapshot, &run);
+    let steps = steps
+        .iter()
+        .map(|step| json!({"step": step.id, "card": step.task.map(card)}));
+    let mut view = view::runs::summary(&run);
+    view.set("steps", &Vec::from_iter(steps));
+    reply::json(&view)
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::{Process, Ran, World, until};
 
-pub(super) const MAY_MERGE: &str = "[repos.this]\nmerge = ['main', 'night/*']\n";
+pub(crate) const MAY_MERGE: &str = "[repos.this]\nmerge = ['main', 'night/*']\n";
 /// A pre-receive hook that rejects pushes to `main`.
 pub(super) const PROTECT_MAIN: &str = r#"while read old new ref; do
   if [ "$ref" = refs/heads/main ]; then echo "main takes only pull requests" >&2; exit 1; fi
@@ -17,7 +17,7 @@ done"#;
 pub(super) const BRIEFED: &str =
     r#"cp "$GITCREW_BRIEFING_FILE" "$WORLD/briefing-$GITCREW_TASK_ID-$GITCREW_ATTEMPT""#;
 
-pub(super) struct Shop(pub(super) World);
+pub(crate) struct Shop(pub(super) World);
 
 impl Deref for Shop {
     type Target = World;
@@ -29,7 +29,7 @@ impl Deref for Shop {
 
 impl Shop {
     /// `settings` are the tables of `worker.toml`. The folder `dev` is a person's clone.
-    pub(super) fn new(settings: &str) -> Self {
+    pub(crate) fn new(settings: &str) -> Self {
         let shop = Self(World::bare());
         shop.start_repository("hub.git", "dev");
         shop.run(&["init"]).ok();
@@ -88,7 +88,7 @@ impl Shop {
     }
 
     #[track_caller]
-    pub(super) fn work(&self, agent: &str) -> Ran {
+    pub(crate) fn work(&self, agent: &str) -> Ran {
         self.coder(agent, &["--drain"]).wait().ok()
     }
 
@@ -135,7 +135,7 @@ impl Shop {
 
     /// A field of what the task's last attempt pushed.
     #[track_caller]
-    pub(super) fn pushed(&self, id: &str, field: &str) -> String {
+    pub(crate) fn pushed(&self, id: &str, field: &str) -> String {
         let task = self.task(id);
         let last = task["attempts"].as_array().unwrap().last().unwrap();
         let found = last["code"][field].as_str();

@@ -14,7 +14,7 @@ mod code_merge_base;
 mod code_morning;
 mod code_private;
 mod code_setup;
-mod code_shop;
+pub(crate) mod code_shop;
 #[cfg(target_os = "linux")]
 mod code_tutorial;
 #[cfg(target_os = "linux")]

@@ -11,6 +11,7 @@ mod import;
 mod init;
 mod log;
 mod look;
+mod outputs;
 mod play;
 mod status;
 mod steer;

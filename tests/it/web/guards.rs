@@ -12,9 +12,12 @@ fn every_route_to_the_queue_needs_the_token() {
     let world = World::with(json!([{"id": "a", "input": "secret plan"}]));
     let (board, commits) = (Board::start(&world, &[]), world.commits());
     let reads = "tasks tasks/a tasks/a/result tasks/a/transcript tasks/a/commits files/tasks/a.json agents \
-                 preferences/a usage search?q=a changes ui/frame ui/board ui/graph ui/needs ui/agents ui/chat ui/task?id=a";
+                 preferences/a usage search?q=a changes ui/frame ui/board ui/graph ui/needs ui/agents ui/chat ui/task?id=a \
+                 tasks/a/diff tasks/a/outputs tasks/a/outputs/b export?group=g flows runs runs/r budget report ui/spending \
+                 ui/diff ui/run ui/batches ui/rows ui/suggestions ui/pick ui/source";
     let reads = reads.split(' ').map(|path| format!("GET /{path}"));
-    let writes = ["tasks", "chat", "tasks/a/cancel"].map(|path| format!("POST /{path}"));
+    let writes = "tasks chat tasks/a/cancel tasks/a/edit tasks/a/merge steer batches runs runs/r/cancel pause resume budget ui/columns";
+    let writes = writes.split(' ').map(|path| format!("POST /{path}"));
     for line in reads.chain(writes) {
         board.send(&line, &[], "").refuses(401, "Bearer TOKEN");
         board

@@ -5,5 +5,6 @@ mod browser;
 pub(crate) mod client;
 mod guards;
 mod metrics;
+mod operations;
 mod pages;
 mod webhooks;

@@ -100,10 +100,16 @@ fn a_task_gets_only_the_buttons_that_would_work() {
     world.drain("cat");
     let board = Board::start(&world, &[]);
     for (id, verbs) in [
-        ("start", json!(["approve", "reject", "cancel"])),
-        ("early", json!(["cancel"])),
-        ("review", json!(["approve", "answer", "reject", "cancel"])),
-        ("done", json!(["retry"])),
+        (
+            "start",
+            json!(["approve", "reject", "edit", "cancel", "remove"]),
+        ),
+        ("early", json!(["edit", "cancel", "remove"])),
+        (
+            "review",
+            json!(["approve", "answer", "reject", "edit", "cancel", "remove"]),
+        ),
+        ("done", json!(["retry", "edit", "remove"])),
     ] {
         assert_eq!(
             board.get(&format!("/ui/task?id={id}")).json(200)["choices"]["verbs"],

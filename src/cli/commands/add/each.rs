@@ -1,29 +1,20 @@
 //! `gitcrew add --each`
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::Result;
 use encoding_rs::Encoding;
-use serde_json::json;
 
 use super::source;
 use crate::cli::commands::options;
 use crate::cli::context::Context;
 use crate::cli::{output, usage};
 use crate::format::document::Document;
-use crate::format::each::source::SourceKind;
-use crate::format::each::{self, RowTemplate};
-use crate::format::flow::Values;
-use crate::format::task::Task;
-use crate::format::{fields, path, text};
-use crate::ops;
-use crate::ops::estimate::Estimate;
-use crate::ops::rows::{Counts, Options, Plan};
-use crate::queue::{Error, Queue};
+use crate::format::{each, text};
+use crate::ops::batch::{self, Batch};
+use crate::ops::rows::Options;
+use crate::ops::{self, sources};
 use crate::spreadsheet::Clues;
-
-const PREVIEWS: usize = 3;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -44,7 +35,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME", requires = "each")]
     sheet: Option<String>,
     /// The encoding of files that aren't UTF-8, such as windows-1252 or gbk
-    #[arg(long, value_name = "NAME", requires = "each", value_parser = encoding)]
+    #[arg(long, value_name = "NAME", requires = "each", value_parser = sources::encoding)]
     encoding: Option<&'static Encoding>,
     /// Only the first N rows, and drop none
     #[arg(long, value_name = "N", requires = "rows", value_parser = clap::value_parser!(u32).range(1..))]
@@ -72,41 +63,16 @@ impl Args {
     }
 }
 
-/// Takes the names that the web knows, and those that Windows and Python have for the same.
-fn encoding(name: &str) -> Result<&'static Encoding, String> {
-    let name = name.trim().to_lowercase();
-    let label = match name.trim_start_matches("cp").trim_start_matches("windows-") {
-        "936" => "gbk",
-        "950" => "big5",
-        "932" => "shift_jis",
-        "949" => "euc-kr",
-        "latin-1" => "latin1",
-        "macroman" | "mac-roman" | "mac_roman" => "macintosh",
-        _ => &name,
-    };
-    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
-        "expected a name such as windows-1252, windows-1251, gbk, big5, shift_jis or euc-kr"
-            .to_owned()
-    })
-}
-
 pub(super) async fn run(
     args: Args,
     fields: Document,
     group: Option<String>,
     context: &Context,
 ) -> Result<()> {
-    if fields.get("input").or(fields.get("title")).is_none() {
-        return Err(usage(
-            "say what to ask of each with --input, in which {{ NAME }} is a table's column; a TITLE goes before --each",
-        ));
-    }
-    if let Some(key) = ["id", "group", "row"]
-        .into_iter()
-        .find(|key| fields.has_key(key))
-    {
-        return Err(usage(format!("--set can't change `{key}` with --each")));
-    }
+    batch::check(&fields).map_err(|why| match fields.get("input").or(fields.get("title")) {
+        Some(_) => usage(why),
+        None => usage(format!("{why}; a TITLE goes before --each")),
+    })?;
     let (mut opened, limit) = (None, args.limit.map(|limit| limit as usize));
     let (table, source) = match &args.each_of {
         Some(earlier) => {
@@ -122,210 +88,51 @@ pub(super) async fn run(
             source::read(&args.each, &clues)?
         }
     };
-    let is_documents = matches!(source.kind, SourceKind::Documents(_));
+    let is_nameless = args.each == [PathBuf::from("-")];
     let group = match group {
-        Some(group) => group.trim().to_owned(),
-        None if is_documents => return Err(usage("name the batch, as in --group contracts")),
-        None if args.each == [PathBuf::from("-")] => {
+        Some(group) => group,
+        None if is_nameless => {
             return Err(usage("name the batch, as in --group rows"));
         }
-        None => path::stem(&source.name).trim().to_owned(),
+        None => batch::usual_group(&source)
+            .ok_or_else(|| usage("name the batch, as in --group contracts"))?,
     };
-    let fields = ops::rows::template(fields, &group);
-    let in_source = |why: &dyn std::fmt::Display| match is_documents {
-        true => Error::invalid(why.to_string()),
-        false => Error::invalid(format!("{}: {why}", source.name)),
-    };
-    let row_template = RowTemplate::new(&table, &source, &fields, &Values::new())
-        .map_err(|why| match is_documents {
-            true => anyhow!("{why}\nEach file is a document here, and its text is attached already. For rows, give --each one .csv, .tsv, .xlsx or .jsonl file."),
-            false => in_source(&why).into(),
-        })?;
     let queue = match opened {
         Some(queue) => queue,
         None => context.open().await?,
     };
-    let options = Options {
-        limit,
-        append: args.append,
-        replace: args.replace,
-        redo: args.redo,
+    let batch = Batch {
+        table,
+        source,
+        fields,
+        group,
+        options: Options {
+            limit,
+            append: args.append,
+            replace: args.replace,
+            redo: args.redo,
+        },
+        is_nameless,
+        price_for: args.price_for,
+        is_dry_run: args.dry_run,
     };
-    let plan = ops::rows::plan(&queue, &group, &row_template, options);
-    let plan = plan.map_err(|why| in_source(&why))?;
-    // Rows that are piped in have no name to say whether they are the same source as last time.
-    if args.each == [PathBuf::from("-")] && plan.counts.dropped > 0 && !args.replace {
-        return Err(usage(format!(
-            "{group} has {} that these lack; give `append` to keep them, or `replace` to drop them",
-            text::count(plan.counts.dropped, "row")
-        )));
-    }
-    for warning in &table.warnings {
-        tracing::warn!("{}: {warning}", source.name);
-    }
-
-    let estimate = ops::estimate::of(&queue, &plan, args.price_for.as_deref()).await?;
-    let mut summary = json!({"group": group, "columns": table.columns, "rows": table.rows.len()});
-    for figures in [json!(plan.counts), json!(estimate)] {
-        for (key, value) in figures.as_object().into_iter().flatten() {
-            summary[key] = value.clone();
-        }
-    }
-    let mut followed = Vec::new();
-    if args.dry_run {
-        let tasks = previews(&queue, &plan, &row_template, context.json).await?;
-        summary["tasks"] = serde_json::to_value(tasks)?;
-    } else {
-        let unfinished = "not every row was added; the same command adds the rest";
-        options::warn_about(&plan.publish(&queue).await.context(unfinished)?);
-        followed = (ops::rows::follow(&queue, &group).await)
-            .with_context(|| format!("the rows of {group} were added, but not yet passed on"))?;
-    }
-
-    let noun = if is_documents { "document" } else { "row" };
-    let past_limit = table.rows.len().saturating_sub(limit.unwrap_or(usize::MAX));
-    let mut lines = vec![outcome(&group, plan.counts, noun, past_limit, args.dry_run)];
-    lines.extend(plan.strangers.first().map(|first| {
-        let others = text::count(plan.strangers.len(), noun);
-        format!(
-            "The group keeps {others} from other sources, such as {first}; --replace drops those."
-        )
-    }));
-    lines.extend(cost(&estimate));
-    for pass in &followed {
-        let counts = pass.counts;
-        if counts.added + counts.returned + counts.dropped > 0 {
-            let pass_of = format!("{}, a later pass", pass.group);
-            lines.push(outcome(&pass_of, counts, noun, 0, false));
-            lines.extend(cost(&pass.estimate));
-        }
-    }
-    if args.dry_run && plan.counts.added + plan.counts.dropped > 0 {
-        let later = ops::rows::later_passes(&queue, &group).into_iter();
-        lines.extend(
-            later.map(|pass| format!("The later pass {pass} would follow, at its own cost.")),
-        );
-    }
+    let outcome = Box::pin(batch::add(&queue, batch)).await?;
+    options::warn_about(&outcome.problems);
     if context.json {
-        output::json(&summary);
+        output::json(&outcome.summary);
     } else {
-        lines
-            .iter()
-            .for_each(|line| output::print(&text::one_line(line)));
+        for preview in &outcome.previews {
+            output::print(&text::inert(&format!(
+                "--- {}\n{}\n",
+                preview.heading, preview.prompt
+            )));
+        }
+        for line in &outcome.lines {
+            output::print(&text::one_line(line));
+        }
     }
-    warn(&plan, &estimate, &group, noun);
+    for warning in &outcome.warnings {
+        tracing::warn!("{warning}");
+    }
     Ok(())
-}
-
-fn outcome(group: &str, counts: Counts, noun: &str, past_limit: usize, is_dry: bool) -> String {
-    let verb = if is_dry { "Would add" } else { "Added" };
-    let mut line = format!(
-        "{verb} {} to the group {group}",
-        text::count(counts.added, noun)
-    );
-    let others = [
-        (counts.redone, "started over"),
-        (counts.returned, "back again"),
-        (counts.present, "already there"),
-        (counts.dropped, "no longer in the source, and dropped"),
-        (past_limit, "past --limit"),
-    ];
-    for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {
-        line += &format!("; {count} {what}");
-    }
-    line + "."
-}
-
-fn cost(estimate: &Estimate) -> Option<String> {
-    let Estimate {
-        input_tokens: input @ 1..,
-        output_tokens: output,
-        usd,
-        ..
-    } = estimate
-    else {
-        return None;
-    };
-    let replies = match estimate.measured_rows {
-        0 => "assumed until some rows have run".to_owned(),
-        rows => format!("going by the {} that ran", text::count(rows, "row")),
-    };
-    let price = match (&estimate.model, estimate.price_is_guessed) {
-        (Some(model), false) => format!("about {usd} on {model}"),
-        (None, false) => format!("about {usd}"),
-        (Some(model), true) => format!("{usd} at a high guess, since {model} has no known price"),
-        (None, true) => {
-            format!("{usd} at a high guess; --price-for MODEL gives that model's price")
-        }
-    };
-    Some(format!(
-        "That is roughly {input} tokens of input and {output} of replies ({replies}): {price}."
-    ))
-}
-
-fn warn(plan: &Plan<'_>, estimate: &Estimate, group: &str, noun: &str) {
-    if let Some(budget) = &estimate.over_budget {
-        let guess = if estimate.price_is_guessed {
-            "at that guess, "
-        } else {
-            ""
-        };
-        tracing::warn!(
-            "{guess}today's budget won't cover it, so some would wait for a later day; `gitcrew budget --day USD` raises it. {budget}"
-        );
-    }
-    if plan.counts.outdated > 0 {
-        tracing::warn!(
-            "the group has {} with another template, schema or type, left as they are; --redo starts them over",
-            text::count(plan.counts.outdated, noun)
-        );
-    }
-    if !plan.unlike.is_empty() {
-        tracing::warn!(
-            "what was already there keeps its own `{}`; `gitcrew edit --group {group}` changes that",
-            Vec::from_iter(plan.unlike.iter().cloned()).join("`, `")
-        );
-    }
-}
-
-/// The first tasks, which are printed unless `is_quiet`. A later pass's prompt is filled in where its
-/// row has an answer.
-async fn previews(
-    queue: &Queue,
-    plan: &Plan<'_>,
-    row_template: &RowTemplate<'_>,
-    is_quiet: bool,
-) -> Result<Vec<Document>> {
-    let (snapshot, mut tasks) = (queue.snapshot(), Vec::new());
-    for (index, mut document) in plan.preview(PREVIEWS)? {
-        if let Ok(task) = Task::parse("tasks/row.json", &document.to_bytes()) {
-            let shown = ops::read::shown(queue, &snapshot, Arc::new(task)).await;
-            document = shown.document.clone();
-        }
-        if !is_quiet {
-            preview(row_template, index, &document);
-        }
-        tasks.push(document);
-    }
-    Ok(tasks)
-}
-
-fn preview(row_template: &RowTemplate<'_>, index: usize, task: &Document) {
-    let row = &row_template.table.rows[index];
-    let heading = match &row.attachment {
-        Some(document) => format!(
-            "--- {} ({} bytes, attached)",
-            row.cell(0).text(),
-            document.bytes.len()
-        ),
-        None => format!("--- row {}", row.number),
-    };
-    let texts = ["title", "input"]
-        .into_iter()
-        .filter_map(|key| task.get(key));
-    let prompt = Vec::from_iter(texts.map(fields::text_or_json)).join("\n\n");
-    output::print(&text::inert(&format!(
-        "{heading}\n{}\n",
-        text::abridge(&prompt, 4_000)
-    )));
 }

@@ -1,6 +1,5 @@
 //! `gitcrew add`
 
-mod documents;
 mod each;
 mod selection;
 mod source;
@@ -14,10 +13,10 @@ use super::options::{self, Fields};
 use crate::backlog;
 use crate::cli::context::{self, Context};
 use crate::cli::{output, usage};
-use crate::format::document::{self, Document, Source};
+use crate::format::document::{self, Document};
 use crate::format::task::Task;
 use crate::format::task_file::TaskFile;
-use crate::format::{code, limits, path, schema, text};
+use crate::format::{code, limits, path, text};
 use crate::ops::add::{Added, NewTasks};
 use crate::ops::{self, Author, view};
 use crate::queue::Error;
@@ -195,32 +194,7 @@ fn read_tasks(file: &Path) -> Result<TaskFile> {
     })
 }
 
-/// Reads and checks a JSON Schema, and compacts it to one line because every task holds a copy.
 fn read_schema(file: &Path) -> Result<Box<RawValue>> {
-    let refuse = |why: &dyn std::fmt::Display| anyhow!("{}, {why}", file.display());
     let bytes = context::read(file, limits::TASK_BYTES)?;
-    let source = Source::from_bytes(&bytes).map_err(|flaw| refuse(&flaw))?;
-    let object = source.object().map_err(|flaw| refuse(&flaw))?;
-    // A sample answer given by mistake would be a valid schema that accepts anything, so a schema
-    // keyword is required.
-    const KEYWORDS: [&str; 8] = [
-        "type",
-        "properties",
-        "enum",
-        "const",
-        "$ref",
-        "anyOf",
-        "oneOf",
-        "allOf",
-    ];
-    if !KEYWORDS.iter().any(|key| object.has_key(key)) {
-        return Err(refuse(
-            &r#"expected a JSON Schema, as in {"type": "object", "properties": {"mood": {"type": "string"}}, "required": ["mood"]}"#,
-        ));
-    }
-    let compact = serde_json::value::to_raw_value(&serde_json::from_str::<serde_json::Value>(
-        source.text(),
-    )?)?;
-    schema::check_usable(&compact).map_err(|why| refuse(&why))?;
-    Ok(compact)
+    ops::add::schema(&bytes).map_err(|why| anyhow!("{}, {why}", file.display()))
 }

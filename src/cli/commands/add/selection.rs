@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use crate::cli::usage;
 use crate::format::each::source::Selector;
 use crate::format::table;
+use crate::ops::sources::{extension, is_litter};
 
 const MATCHING: glob::MatchOptions = glob::MatchOptions {
     case_sensitive: true,
@@ -153,13 +154,7 @@ fn has_wildcard(name: &Path) -> bool {
     name.to_string_lossy().contains(['*', '?', '['])
 }
 
-/// What Windows leaves in a folder, and Word beside a document that is open.
-fn is_litter(file: &Path) -> bool {
-    let name = super::source::file_name(file).to_lowercase();
-    name.starts_with("~$") || ["thumbs.db", "desktop.ini"].contains(&name.as_str())
-}
-
 fn kin(file: &Path) -> (PathBuf, String) {
     let folder = file.parent().unwrap_or(file).to_owned();
-    (folder, super::source::extension(file))
+    (folder, extension(file))
 }

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use super::documents;
 use super::selection::{self, Selection};
 use crate::cli::{context, usage};
-use crate::format::each::origin::SourceFile;
 use crate::format::each::source::{RowSource, SourceKind};
 use crate::format::limits;
 use crate::format::table::Table;
+use crate::ops::sources::{self, Documents};
+use crate::queue::Error;
 use crate::spreadsheet::{self, Clues, Format};
 
 pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<(Table, RowSource)> {
@@ -18,12 +18,7 @@ pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<(Table, RowSource
         return from_stdin(clues);
     }
     let format = match typed {
-        [file] if !file.is_dir() && !selection::is_pattern(file) => {
-            match extension(file).as_str() {
-                "json" => Some(Format::JsonLines),
-                other => Format::named(other),
-            }
-        }
+        [file] if !file.is_dir() && !selection::is_pattern(file) => sources::table_format(file),
         _ => None,
     };
     if clues.sheet.is_some() && format != Some(Format::Xlsx) {
@@ -31,21 +26,12 @@ pub(super) fn read(typed: &[PathBuf], clues: &Clues) -> Result<(Table, RowSource
     }
     let selection = Selection::new(typed)?;
     let Some(format) = format else {
-        return documents::read(selection, clues.encoding);
+        return documents(selection, clues);
     };
     let bytes = context::read(&typed[0], limits::TABLE_BYTES)?;
     let table = spreadsheet::read(format, &bytes, clues);
     let table = table.map_err(|why| anyhow!("{}: {why}", typed[0].display()))?;
-    let source = RowSource {
-        name: file_name(&typed[0]),
-        kind: SourceKind::Table {
-            file: SourceFile {
-                path: selection.recorded(&typed[0]),
-                sheet: table.sheets.first().cloned(),
-            },
-            other_sheets: table.sheets.iter().skip(1).cloned().collect(),
-        },
-    };
+    let source = sources::of_table(&table, &typed[0], selection.recorded(&typed[0]));
     Ok((table, source))
 }
 
@@ -54,29 +40,26 @@ fn from_stdin(clues: &Clues) -> Result<(Table, RowSource)> {
     let table = spreadsheet::read(Format::JsonLines, &bytes, clues);
     let table =
         table.map_err(|why| usage(format!("stdin, which --each reads as JSON Lines: {why}")))?;
-    let source = RowSource {
-        name: "stdin".to_owned(),
-        kind: SourceKind::Table {
-            file: SourceFile {
-                path: "-".to_owned(),
-                sheet: None,
-            },
-            other_sheets: Default::default(),
-        },
-    };
+    let source = sources::of_table(&table, Path::new("stdin"), "-".to_owned());
     Ok((table, source))
 }
 
-pub(super) fn extension(file: &Path) -> String {
-    file.extension()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
-}
-
-pub(super) fn file_name(file: &Path) -> String {
-    file.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+fn documents(selection: Selection, clues: &Clues) -> Result<(Table, RowSource)> {
+    let (files, mut documents) = (selection.files()?, Documents::new(clues.encoding));
+    for file in &files {
+        let read = context::read(file, limits::FILE_BYTES).map_err(|why| format!("{why:#}"));
+        documents
+            .push(file, selection.recorded(file), read)
+            .map_err(Error::invalid)?;
+    }
+    let table = documents.into_table().map_err(Error::invalid)?;
+    let files = files.iter().map(std::path::absolute);
+    let files = files.collect::<Result<Vec<_>, _>>()?;
+    let mut above = files[0].ancestors().skip(1);
+    let common = above.find(|folder| files.iter().all(|file| file.starts_with(folder)));
+    let source = RowSource {
+        name: common.map(sources::file_name).unwrap_or_default(),
+        kind: SourceKind::Documents(Box::new(selection)),
+    };
+    Ok((table, source))
 }

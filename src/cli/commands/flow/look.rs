@@ -1,7 +1,7 @@
 //! Prints runs and flows, as tables or as JSON.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cli::board;
 use crate::cli::context::Context;
@@ -63,20 +63,13 @@ pub(super) fn list(queue: &Queue, args: &List, context: &Context) -> Result<()> 
 
 pub(super) fn templates(queue: &Queue, context: &Context) -> Result<()> {
     let snapshot = queue.snapshot();
-    let flows = &snapshot.flows;
-    let mut shown = Vec::new();
+    let (flows, shown) = (&snapshot.flows, view::runs::flows(&snapshot));
     let mut table = Table::new(&["name", "steps", "parameters", "description"]);
     for (file, read) in flows
         .files()
         .filter_map(|it| Some((it, flows.outline(it)?)))
     {
         let name = flow::name_of(file).unwrap_or(file).to_owned();
-        shown.push(json!({
-            "name": name,
-            "file": file,
-            "flow": read.as_ref().ok().map(|flow| flow.to_json()),
-            "error": read.as_ref().err().map(ToString::to_string),
-        }));
         let usage = |parameter: &Parameter| match &parameter.default {
             Some(default) => format!("[{}={}]", parameter.name, output::fit(&plain(default), 20)),
             None => parameter.name.clone(),
@@ -132,12 +125,13 @@ pub(super) fn show(queue: &Queue, id: &str, context: &Context) -> Result<()> {
     let snapshot = queue.snapshot();
     let run = Run::find(&snapshot, id)?;
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
-    let planned = (!run.file.is_started).then(|| run.file.tasks());
-    let planned = planned.and_then(Result::ok).unwrap_or_default();
+    if context.json {
+        output::json(&view::runs::whole(&snapshot, &explainer, &run));
+        return Ok(());
+    }
     let mut table = Table::new(&["step", "state", "agent", "title", "why"]);
-    let mut views = Vec::new();
-    for (at, step) in ops::flows::steps(&snapshot, &run).iter().enumerate() {
-        let view = view::runs::step(&snapshot, &explainer, &run, step, planned.get(at));
+    let views = view::runs::steps(&snapshot, &explainer, &run);
+    for (step, view) in ops::flows::steps(&snapshot, &run).iter().zip(views) {
         let cell = |key, width| {
             let value = view.get(key).map(fields::text_or_json);
             output::fit(&value.unwrap_or_default(), width)
@@ -160,13 +154,6 @@ pub(super) fn show(queue: &Queue, id: &str, context: &Context) -> Result<()> {
             cell("why", 160),
         ]);
         table.style(1, phase.map(board::colour).unwrap_or_default());
-        views.push(view);
-    }
-    if context.json {
-        let mut view = view::runs::summary(&run);
-        view.set("steps", &views);
-        output::json(&view);
-        return Ok(());
     }
     output::print(&headline(&run));
     let most = run.file.max_parallelism;

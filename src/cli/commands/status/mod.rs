@@ -51,31 +51,51 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         group: args.group,
         ..Selection::default()
     };
+    let snapshot = match args.watch {
+        true => watch(&queue, &selection, args.poll, context.json).await?,
+        false => queue.snapshot(),
+    };
+    let status = Status::of(&queue, &snapshot, &selection)?;
+    if context.json {
+        if !args.watch {
+            output::json(&status.json());
+        }
+        return Ok(());
+    }
+    let victory = match status.is_won() {
+        true => Some(report::victory(&queue, &status).await?),
+        false => None,
+    };
+    let lines = match args.watch {
+        true => victory.unwrap_or_default(),
+        false => report::lines(&queue, &status, victory),
+    };
+    output::print(&lines.join("\n"));
+    Ok(())
+}
+
+/// Shows each change, and returns the snapshot in which every task is completed.
+async fn watch(
+    queue: &Queue,
+    selection: &Selection,
+    poll: Duration,
+    is_json: bool,
+) -> Result<Arc<Snapshot>> {
     let (mut live, mut printed) = (Live::on(Term::stdout()), None);
     let show = |snapshot: &Arc<Snapshot>| {
-        let status = Status::of(&queue, snapshot, &selection)?;
-        let won = status.is_won();
-        match (context.json, args.watch) {
-            (true, false) => output::json(&status.json()),
-            (true, true)
-                if printed.replace(snapshot.revision.clone())
-                    != Some(snapshot.revision.clone()) =>
-            {
-                output::print(&status.json().to_string())
-            }
-            (true, true) => {}
-            (false, false) => output::print(&report::lines(&queue, &status, true).join("\n")),
-            (false, true) => {
-                live.show(&status.tasks, || report::lines(&queue, &status, false));
-                if won {
-                    live.finish();
-                    output::print(&report::victory(&status).join("\n"));
-                }
-            }
+        let status = Status::of(queue, snapshot, selection)?;
+        if !is_json {
+            live.show(&status.tasks, || report::lines(queue, &status, None));
+        } else if printed.replace(snapshot.revision.clone()) != Some(snapshot.revision.clone()) {
+            output::print(&status.json().to_string());
         }
-        Ok((won || !args.watch).then_some(()))
+        Ok(status.is_won().then(|| snapshot.clone()))
     };
-    Ok(queue.until(args.poll, show).await?)
+    let won = queue.until(poll, show).await?;
+    if !is_json {
+        live.finish();
+    }
+    Ok(won)
 }
 
 /// Warns of a task file that is in this checkout but not on the queue's branch, as the task would seem lost.

@@ -8,22 +8,18 @@ use crate::format::record::State;
 use crate::format::text;
 use crate::ops::status::Status;
 use crate::ops::{self, Explainer, Phase, view};
-use crate::queue::Queue;
+use crate::queue::{Error, Queue};
 
 /// How many reasons and how many problems are shown. `list` and `check` have them all.
 const SHOWN: usize = 8;
 
-pub(super) fn victory(status: &Status<'_>) -> Vec<String> {
+pub(super) async fn victory(queue: &Queue, status: &Status<'_>) -> Result<Vec<String>, Error> {
     if status.unread.is_empty() {
-        board::victory(
-            status.snapshot,
-            &ops::read::folded(&status.tasks),
-            status.is_game(),
-        )
-    } else {
-        let [completed, skipped] = [State::Completed, State::Skipped].map(|it| status.count(it));
-        vec![board::cheer(completed, skipped, "", false)]
+        let tasks = ops::read::folded(&status.tasks);
+        return board::victory(queue, status.snapshot, &tasks, status.is_game()).await;
     }
+    let [completed, skipped] = [State::Completed, State::Skipped].map(|it| status.count(it));
+    Ok(vec![board::cheer(completed, skipped, "", false)])
 }
 
 fn forecast(status: &Status<'_>) -> Vec<String> {
@@ -44,7 +40,12 @@ fn forecast(status: &Status<'_>) -> Vec<String> {
     bottleneck.into_iter().chain(left).collect()
 }
 
-pub(super) fn lines(queue: &Queue, status: &Status<'_>, is_final: bool) -> Vec<String> {
+/// `victory` takes the place of the table of tasks.
+pub(super) fn lines(
+    queue: &Queue,
+    status: &Status<'_>,
+    victory: Option<Vec<String>>,
+) -> Vec<String> {
     let explainer = Explainer::new(status.snapshot, status.now);
     let mut counts: BTreeMap<_, _> = status
         .unread
@@ -118,8 +119,8 @@ pub(super) fn lines(queue: &Queue, status: &Status<'_>, is_final: bool) -> Vec<S
     } else {
         &running[..running.len().min(board::ROWS)]
     };
-    if won && is_final {
-        section(None, victory(status), "");
+    if let Some(victory) = victory {
+        section(None, victory, "");
     } else if !on_board.is_empty() {
         section(
             None,

@@ -144,9 +144,11 @@ fn create(
         member.map(|task| format!("it is the group of {}", task.id))
     };
     if let Some(why) = taken {
-        return Err(Refusal::new(format!(
-            "a new run can't have the id {id}: {why}"
-        )));
+        let refusal = Refusal::new(format!("a new run can't have the id {id}: {why}"));
+        return Err(match snapshot.flows.named(id) {
+            Some(_) => refusal.because(Cause::IdTaken),
+            None => refusal,
+        });
     }
     let values = flow.values(given).map_err(Refusal::new)?;
     // Refuse to create a draft that could never start.

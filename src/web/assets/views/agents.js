@@ -5,21 +5,28 @@ import { h } from "../dom.js";
 import { whole } from "../format.js";
 import { empty, row, time } from "../parts.js";
 
-/** @type {Record<string, string>} */
-const COLOURS = { busy: "assigned", paused: "failed" };
+/** @type {Record<string, [label: string, phase: string]>} What is known of an agent, with the most pressing first. */
+const PRESENCES = {
+  silent: ["silent past its lease", "silent"],
+  paused: ["paused", "failed"],
+  stopped: ["stopped", "failed"],
+  holding: ["holding", "assigned"],
+  unknown: ["holds nothing", "blocked"],
+};
 
 /** @type {View} */
 export async function agents() {
   /** @type {Agent[]} */
   const all = await get("ui/agents");
   const advice = "A worker registers itself. To start one: `gitcrew work --agent me --can chat --model embedded`";
-  const busy = all.filter((agent) => agent.status === "busy").length;
+  const holding = all.filter((agent) => agent.presence === "holding").length;
+  const rank = (/** @type {Agent} */ agent) => Object.keys(PRESENCES).indexOf(agent.presence);
+  const note = `${holding} of ${all.length} at work. A worker with no task sends no sign of life, so it may or may not be running.`;
   return () => ({
     title: "Agents",
-    tools:
-      all.length > 0 && h("span.hint", null, `${busy} of ${all.length} busy. An idle worker sends no sign of life.`),
+    tools: all.length > 0 && h("span.hint", null, note),
     body: all.length
-      ? h("div.grid", null, all.toSorted((a, b) => Number(b.status in COLOURS) - Number(a.status in COLOURS)).map(tile))
+      ? h("div.grid", null, all.toSorted((a, b) => rank(a) - rank(b)).map(tile))
       : empty("agents", "No agent yet", advice),
   });
 }
@@ -31,7 +38,9 @@ export async function agents() {
 function tile(agent) {
   const name = typeof agent.name === "string" && agent.name ? agent.name : agent.id;
   const line = [name !== agent.id && agent.id, agent.role, agent.model, agent.duty].filter(Boolean).join(" · ");
-  const status = agent.status === "idle" && !agent.last_seen ? "not started" : agent.status;
+  const [label, phase] = PRESENCES[agent.presence];
+  const silence = "Its worker may have died. Any running worker takes its tasks over, or you can release them.";
+  const trouble = { silent: silence, paused: agent.pause_reason, stopped: agent.stop_reason }[agent.presence];
   const more = agent.tasks.length - agent.cards.length;
   return h(
     "article.panel.agent",
@@ -41,10 +50,10 @@ function tile(agent) {
       null,
       h("span.avatar", { "aria-hidden": "true" }, [...name][0]),
       h("h2", null, name),
-      h("span.badge", { "data-phase": COLOURS[agent.status] ?? "blocked" }, status),
+      h("span.badge", { "data-phase": phase }, label),
     ),
     line && h("p.hint", null, line),
-    agent.pause_reason && h("p.error", null, agent.pause_reason),
+    trouble && h("p.error", null, trouble),
     h(
       "p.chips",
       null,
@@ -55,7 +64,7 @@ function tile(agent) {
     h(
       "footer",
       null,
-      h("span.hint", null, agent.last_seen ? ["Last worked ", time(agent.last_seen)] : "It needs a running worker"),
+      h("span.hint", null, agent.last_seen ? ["Last heard ", time(agent.last_seen)] : "Never heard from"),
       h("a", { href: address("#/search", { agent: agent.id }) }, "Its tasks"),
     ),
   );

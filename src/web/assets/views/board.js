@@ -4,16 +4,24 @@ import { address, get } from "../api.js";
 import { compose } from "../compose.js";
 import { h } from "../dom.js";
 import { count, whole } from "../format.js";
-import { badge, cardLink, empty, groupChooser, time, words } from "../parts.js";
+import { badge, COLUMNS, cardLink, empty, groupChooser, groupLink, phaseOf, time } from "../parts.js";
+import { pauseButton } from "../steer.js";
+import { words } from "../wording.js";
 
-/** @type {Record<string, [heading: string, phase: string, nothing: string]>} */
-const COLUMNS = {
-  blocked: ["Blocked", "blocked", "Nothing waits for another task or a time"],
-  ready: ["Ready", "ready", "Nothing waits for a worker"],
-  running: ["Running", "assigned", "Nothing is running"],
-  needs: ["Needs you", "waiting", "Nothing waits for you"],
-  done: ["Done", "completed", "Nothing has finished yet"],
-  failed: ["Stopped", "failed", "Nothing has failed or been cancelled"],
+/** @type {Record<string, string>} */
+const NOTHING = {
+  blocked: "Nothing waits for another task or a time",
+  ready: "Nothing waits for a worker",
+  running: "Nothing is running",
+  needs: "Nothing waits for you",
+  done: "Nothing has finished yet",
+  stopped: "Nothing has failed or been cancelled",
+};
+/** @type {Record<string, string>} In place of the commands that would let such a task go on. */
+const REASONS = {
+  waiting: "Waits for your word",
+  unmerged: "Its changes wait for your review",
+  paused: "Waits for Resume",
 };
 
 /** How many cards a column shows on a narrow screen. */
@@ -26,7 +34,7 @@ export async function board(route) {
   const columns = await get("ui/board", { group });
   const total = Object.values(columns).reduce((sum, column) => sum + column.count, 0);
   const first = h("button.primary", { onclick: compose }, "Add the first task");
-  const advice = "Add one here, run `gitcrew add`, or push a file as `tasks/NAME.json`. It appears at once.";
+  const advice = "Add a task here, or upload a whole table under Batches.";
   const done = columns.done.count;
   return (frame) => ({
     title: "Board",
@@ -34,6 +42,7 @@ export async function board(route) {
       total > 0 && h("span.hint", null, `${whole(done)} of ${count(total, "task")} done`),
       total > 0 && h("progress", { value: done, max: total, "aria-label": "Tasks done" }),
       groupChooser(route, frame),
+      group && total > 0 && [h("a.button", { href: groupLink(group) }, "Table"), pauseButton(frame, group)],
     ],
     body: total
       ? h(
@@ -51,17 +60,17 @@ export async function board(route) {
  * @param {string | null} group
  * @returns {HTMLElement}
  */
-function column(name, { cards, count: total, states }, group) {
-  const [heading, phase, nothing] = COLUMNS[name];
-  const all = address("#/search", { state: states, group });
+function column(name, { cards, count: total }, group) {
+  const { heading, phase } = COLUMNS[name];
+  const all = address("#/search", { column: name, group });
   // Ready tasks tend to share their reason, so only the first card shows it.
-  const isExplained = (/** @type {number} */ index) => name !== "done" && (name !== "ready" || index === 0);
+  const isExplained = (/** @type {number} */ index) => name !== "ready" || index === 0;
   return h(
     `section.column.${total ? "filled" : "vacant"}`,
     { "data-key": name, "data-phase": phase, "aria-label": heading },
     h("h2", null, h("a", { href: name === "needs" ? "#/needs" : all }, heading), h("span.tally", null, whole(total))),
     cards.map((each, index) => card(each, phase, isExplained(index))),
-    total === 0 && h("p.nothing", null, nothing),
+    total === 0 && h("p.nothing", null, NOTHING[name]),
     total > FEW && h(total > cards.length ? "a.more" : "a.more.on-phone", { href: all }, `Show all ${whole(total)}`),
   );
 }
@@ -73,13 +82,14 @@ function column(name, { cards, count: total, states }, group) {
  * @returns {HTMLElement}
  */
 function card(task, usualPhase, isExplained) {
-  const why = task.phase === "waiting" ? "Waits for your word" : isExplained && task.why;
+  const phase = phaseOf(task);
+  const why = REASONS[phase] ?? (isExplained && task.why);
   return h(
     "a.card",
-    { href: cardLink(task), "data-key": task.file, "data-phase": task.phase },
-    task.phase !== usualPhase && badge(task.phase),
+    { href: cardLink(task), "data-key": task.file, "data-phase": phase },
+    phase !== usualPhase && badge(phase),
     h("span.title", null, task.title),
-    why && h("span.why", { title: why }, words(why)),
+    why && h("span.why", null, words(why)),
     h("span.facts", null, h("span.who", null, task.agent ?? task.type ?? task.id), time(task.updated_at)),
   );
 }

@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { h, redraw, s } from "../dom.js";
 import { count, whole } from "../format.js";
 import { layOut } from "../layout.js";
-import { badge, cardLink, empty, groupChooser } from "../parts.js";
+import { badge, cardLink, empty, groupChooser, phaseOf } from "../parts.js";
 
 /** @typedef {{ nodes: Card[], edges: [number, number, boolean][], linked: number, total: number }} Graph */
 
@@ -32,7 +32,8 @@ export async function graph(route) {
     nodes.length < linked
       ? `${nodes.length} of ${whole(linked)} linked tasks, around those that are under way. A group narrows it.`
       : nodes.length < total && `${count(total - nodes.length, "task")} with no link left out`;
-  const advice = "Give a task `depends_on`, or run a flow, and the order of the work is drawn here as it happens.";
+  const advice =
+    "Have a task come after another, or start a flow, and the order of the work is drawn here as it happens.";
   return (frame) => ({
     title: "Graph",
     tools: [nodes.length > 0 && part && h("span.hint", null, part), groupChooser(route, frame)],
@@ -89,8 +90,8 @@ function picture({ nodes, edges }) {
 function node(card) {
   return h(
     "a.node",
-    { href: cardLink(card), "data-phase": card.phase, title: [card.title, card.why].filter(Boolean).join("\n") },
+    { href: cardLink(card), "data-phase": phaseOf(card), title: card.title },
     h("span.title", null, card.title),
-    h("span.facts", null, badge(card.phase), h("span.who", null, card.agent ?? card.type)),
+    h("span.facts", null, badge(phaseOf(card)), h("span.who", null, card.agent ?? card.type)),
   );
 }

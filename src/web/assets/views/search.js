@@ -2,57 +2,45 @@
 
 import { address, get, request } from "../api.js";
 import { h } from "../dom.js";
-import { count, whole } from "../format.js";
-import { chooser, empty, groupChooser, panel, row, taskLink, time } from "../parts.js";
+import { count } from "../format.js";
+import {
+  badge,
+  cardLink,
+  columnChooser,
+  empty,
+  groupChooser,
+  offsetOf,
+  pager,
+  panel,
+  phaseOf,
+  taskLink,
+  time,
+} from "../parts.js";
 
 const PAGE = 50;
-/** @type {[string, string][]} */
-const STATES = [
-  ["", "Any state"],
-  ["blocked,suspended", "Blocked"],
-  ["ready", "Ready"],
-  ["assigned,reviewing", "Running"],
-  ["waiting,held,stale", "Needs you"],
-  ["completed,skipped", "Done"],
-  ["failed,cancelled", "Stopped"],
-];
 
 /** @type {View} */
 export async function search(route) {
   const asked = Object.fromEntries(route.query);
-  const { q, group, agent } = asked;
-  const offset = Number(asked.offset) || 0;
+  const { q, group, agent, column } = asked;
   const [listed, hits] = await Promise.all([
-    request(address("tasks", { q, group, agent, state: asked.state || "all", offset, limit: PAGE })),
+    request(address("tasks", { q, group, agent, column, state: "all", offset: offsetOf(route), limit: PAGE })),
     q && asked.history ? get("search", { q }) : null,
   ]);
   /** @type {Card[]} */
   const cards = await listed.json();
   const total = Number(listed.headers.get("x-total-count"));
-  /** @type {(text: string, changes: Record<string, number>) => HTMLElement} */
-  const link = (text, changes) =>
-    h("a.button", { href: address("#/search", { ...asked, ...changes }), "data-key": text }, text);
-  const pager = h(
-    "div.buttons",
-    null,
-    offset > 0 && link("Previous", { offset: Math.max(0, offset - PAGE) }),
-    offset + PAGE < total && link("Next", { offset: offset + PAGE }),
-    q && !hits && link("Search the history too", { history: 1 }),
-  );
-  const advice = "Every word must be in a task's id, title, group, input, result or last error.";
-  const shown = total > PAGE ? `${whole(offset + 1)}–${whole(offset + cards.length)} of ` : "";
+  const history = h("a.button", { href: address("#/search", { ...asked, history: 1 }) }, "Search the history too");
+  const advice = "Every word must be in a task's name, input, result, files or last error. Quotes keep words together.";
   return (frame) => ({
     title: q ? `Search for “${q}”` : agent ? `Tasks of ${agent}` : "Tasks",
-    tools: [
-      h("span.hint", null, shown, count(total, "task")),
-      chooser(route, "state", STATES),
-      groupChooser(route, frame),
-    ],
+    tools: [h("span.hint", null, count(total, "task")), columnChooser(route), groupChooser(route, frame)],
     body: h(
       "div.stack",
       null,
-      cards.length ? h("div.panel.rows", null, cards.map(row)) : !hits && empty("search", "No task matches", advice),
-      pager,
+      cards.length ? h("div.panel.rows", null, cards.map(line)) : !hits && empty("search", "No task matches", advice),
+      pager(route, total, PAGE),
+      q && !hits && h("div.buttons", null, history),
       hits &&
         panel(
           "In the history",
@@ -63,15 +51,32 @@ export async function search(route) {
 }
 
 /**
+ * A task with enough to tell it from others whose titles start alike.
+ * @param {Card} card
+ * @returns {HTMLElement}
+ */
+function line(card) {
+  const facts = [card.id, card.group, card.agent ?? card.type].filter(Boolean).join(" · ");
+  return h(
+    "a.row.tall",
+    { href: cardLink(card), "data-key": card.file },
+    badge(phaseOf(card)),
+    h("span.title", null, card.title),
+    card.excerpt && h("span.under.excerpt", null, card.excerpt),
+    h("span.under", null, facts, card.updated_at && " · ", time(card.updated_at)),
+  );
+}
+
+/**
  * @param {Hit} found
  * @returns {HTMLElement}
  */
 function hit(found) {
   return h(
-    found.task ? "a.row" : "div.row",
+    found.task ? "a.row.tall" : "div.row.tall",
     { href: found.task && taskLink(found.task) },
     h("span.chip", null, found.kind),
     h("span.title", null, found.snippet),
-    h("span.aside", null, found.task && `${found.task} · `, time(found.time)),
+    h("span.under", null, found.task && `${found.task} · `, time(found.time)),
   );
 }

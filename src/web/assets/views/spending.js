@@ -3,15 +3,22 @@
 import { get } from "../api.js";
 import { h, s } from "../dom.js";
 import { compact, count, dollars, whole } from "../format.js";
-import { chooser, empty, panel, words } from "../parts.js";
+import { chooser, empty, notice, panel } from "../parts.js";
+import { budgets, waitingForMoney } from "./budgets.js";
 
-/** @typedef {{ of: (row: UsageRow) => number, show: (figure: number) => string }} Unit */
+/**
+ * @typedef {object} Unit
+ * @property {(row: UsageRow) => number} of What was reported
+ * @property {(row: UsageRow) => number} assumed What the budgets count for work that reported nothing
+ * @property {(figure: number) => string} show
+ */
 
 /** @type {{ usd: Unit, tokens: Unit }} */
 const UNITS = {
-  usd: { of: (row) => row.usd + row.estimated_usd, show: dollars },
-  tokens: { of: (row) => row.input_tokens + row.output_tokens + row.estimated_tokens, show: compact },
+  usd: { of: (row) => row.usd, assumed: (row) => row.estimated_usd, show: dollars },
+  tokens: { of: (row) => row.input_tokens + row.output_tokens, assumed: (row) => row.estimated_tokens, show: compact },
 };
+const ASSUMED = "Assumed is what the budgets count for work that reported no cost, as after a crash. It isn't a bill.";
 const SPANS = [14, 30, 90];
 const DAY_MILLISECONDS = 86_400_000;
 /** How many agents get a colour of their own in the chart. */
@@ -23,24 +30,18 @@ export async function spending(route) {
   const length = SPANS.find((days) => String(days) === route.query.get("days")) ?? SPANS[0];
   // Fetch an extra day: the queue's day may be one behind the UTC date.
   const since = day(Date.now() - (length + 1) * DAY_MILLISECONDS);
-  /** @type {{ rows: UsageRow[], budgets: Budget[] }} */
-  const usage = await get("usage", { since });
+  /** @type {Spending} */
+  const usage = await get("ui/spending", { since });
   return (frame) => {
     const days = Array.from({ length }, (_, index) =>
       day(Date.parse(frame.today) - (length - 1 - index) * DAY_MILLISECONDS),
     );
-    const rows = usage.rows.filter((row) => row.day >= days[0]);
-    const isPriced = sum(rows, UNITS.usd.of) > 0;
+    const rows = (usage.rows ?? []).filter((row) => row.day >= days[0]);
+    const isPriced = sum(rows, UNITS.usd.of) + sum(rows, UNITS.usd.assumed) > 0;
     const unit = isPriced && route.query.get("unit") !== "tokens" ? UNITS.usd : UNITS.tokens;
     const unpriced = sum(rows, (row) => row.unpriced_tokens);
     const advice = "When a model or a coding agent does a task, its tokens and cost appear here.";
-    const noBudget = h(
-      "p.hint",
-      null,
-      words(
-        "None is set, so nothing caps the bill. Set `budgets` in `gitcrew.json` before you leave a fleet overnight.",
-      ),
-    );
+    const hasAssumed = sum(rows, unit.assumed) > 0;
     return {
       title: "Spending",
       tools: [
@@ -58,25 +59,31 @@ export async function spending(route) {
       body: h(
         "div.stack",
         null,
+        usage.usage_flaw &&
+          notice(`What was spent can't be read: ${usage.usage_flaw.replace(/, or leave it out.*/, "")}`),
+        waitingForMoney(usage),
+        rows.length > 0 && [
+          h(
+            "div.figures",
+            null,
+            figure(
+              "Today",
+              rows.filter((row) => row.day === frame.today),
+              unit,
+            ),
+            figure(`Last ${length} days`, rows, unit),
+          ),
+          hasAssumed && h("p.hint", null, ASSUMED),
+          unpriced > 0 && h("p.hint", null, `${count(unpriced, "token")} had no price, so the dollars leave them out.`),
+        ],
+        budgets(usage),
         rows.length
           ? [
-              h(
-                "div.figures",
-                null,
-                figure(
-                  "Today",
-                  rows.filter((row) => row.day === frame.today),
-                  isPriced,
-                ),
-                figure(`Last ${length} days`, rows, isPriced),
-              ),
-              unpriced > 0 &&
-                h("p.hint", null, `${count(unpriced, "token")} had no price, so the dollars leave them out.`),
               panel(unit === UNITS.usd ? "Dollars a day" : "Tokens a day", chart(rows, days, unit)),
+              table("day", rows, unit),
+              h("div.halves", null, table("agent", rows, unit), table("model", rows, unit)),
             ]
-          : empty("spending", `Nothing was spent in the last ${length} days`, advice),
-        panel("Today's budgets", usage.budgets.length ? usage.budgets.map(budget) : noBudget),
-        rows.length > 0 && h("div.halves", null, table("agent", rows, unit), table("model", rows, unit)),
+          : !usage.usage_flaw && empty("spending", `Nothing was spent in the last ${length} days`, advice),
       ),
     };
   };
@@ -114,20 +121,22 @@ function ranked(rows, key, unit) {
 /**
  * @param {string} heading
  * @param {UsageRow[]} rows
- * @param {boolean} isPriced
+ * @param {Unit} unit
  * @returns {HTMLElement}
  */
-function figure(heading, rows, isPriced) {
+function figure(heading, rows, unit) {
   const tokens = `${compact(sum(rows, UNITS.tokens.of))} tokens`;
   const attempts = count(
     sum(rows, (row) => row.attempts),
     "attempt",
   );
+  const [isPriced, assumed] = [unit === UNITS.usd, sum(rows, unit.assumed)];
   return h(
     "div.panel",
-    null,
+    { "data-key": heading },
     h("span.hint", null, heading),
-    h("strong", null, isPriced ? dollars(sum(rows, UNITS.usd.of)) : tokens),
+    h("strong", null, isPriced ? dollars(sum(rows, unit.of)) : tokens),
+    assumed > 0 && h("span.assumed", null, `and ${unit.show(assumed)} assumed`),
     h("span.hint", null, isPriced && `${tokens} · `, attempts),
   );
 }
@@ -140,17 +149,20 @@ function figure(heading, rows, isPriced) {
  * @returns {Child}
  */
 function chart(rows, days, unit) {
-  const series = ranked(rows, "agent", unit);
-  if (series.length > SERIES + 1) series.push(["others", series.splice(SERIES).flatMap(([, own]) => own)]);
+  const agents = ranked(rows, "agent", unit).filter(([, own]) => sum(own, unit.of) > 0);
+  if (agents.length > SERIES + 1) agents.push(["others", agents.splice(SERIES).flatMap(([, own]) => own)]);
+  const series = agents.map(([name, own], place) => ({ name, own, of: unit.of, style: `series-${place}` }));
+  if (sum(rows, unit.assumed) > 0)
+    series.push({ name: "assumed", own: rows, of: unit.assumed, style: "series-assumed" });
   const stacks = days.map((date) =>
-    series.map(([, own]) =>
+    series.map(({ own, of }) =>
       sum(
         own.filter((row) => row.day === date),
-        unit.of,
+        of,
       ),
     ),
   );
-  const highest = Math.max(...stacks.map((stack) => stack.reduce((a, b) => a + b))) || 1;
+  const highest = Math.max(...stacks.map((stack) => stack.reduce((a, b) => a + b, 0))) || 1;
   const power = 10 ** Math.floor(Math.log10(highest));
   const ceiling = power * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((times) => times * power >= highest) ?? 10);
   const y = (/** @type {number} */ amount) => BOTTOM - ((BOTTOM - TOP) * amount) / ceiling;
@@ -163,7 +175,11 @@ function chart(rows, days, unit) {
       const box = { x: x(index + 0.15), width: x(0.7), y: y(below), height: BOTTOM - y(amount) };
       return (
         amount > 0 &&
-        s(`rect.series-${place}`, box, s("title", null, `${days[index]}, ${series[place][0]}: ${unit.show(amount)}`))
+        s(
+          `rect.${series[place].style}`,
+          box,
+          s("title", null, `${days[index]}, ${series[place].name}: ${unit.show(amount)}`),
+        )
       );
     });
   });
@@ -188,62 +204,40 @@ function chart(rows, days, unit) {
     h(
       "p.legend",
       null,
-      series.map(([name], place) => h(`span.series-${place}`, null, name)),
+      series.map(({ name, style }) => h(`span.${style}`, null, name)),
     ),
   ];
 }
 
 /**
- * @param {Budget} standing
- * @returns {Child}
- */
-function budget({ agent, limit, spent, held, assumed }) {
-  return /** @type {const} */ (["usd", "tokens"]).map((key) => {
-    const [most, used, running, guessed] = [limit[key], spent[key] ?? 0, held[key], assumed[key]];
-    if (most === undefined) return null;
-    const show = key === "usd" ? dollars : (/** @type {number} */ tokens) => count(tokens, "token");
-    const parts = [
-      `${show(used)} of ${show(most)}`,
-      running && `${show(running)} held by running tasks`,
-      guessed && `${show(guessed)} assumed`,
-    ];
-    const name = agent ?? "The whole queue";
-    return h(
-      "div.budget",
-      { "data-phase": used >= most ? "failed" : used > 0.8 * most ? "waiting" : "completed" },
-      h("strong", null, name),
-      h("span.hint", null, parts.filter(Boolean).join(" · ")),
-      h("progress", { value: most ? used : 1, max: most || 1, "aria-label": name }),
-    );
-  });
-}
-
-/**
- * @param {"agent" | "model"} key
+ * @param {"day" | "agent" | "model"} key
  * @param {UsageRow[]} rows
  * @param {Unit} unit
  * @returns {HTMLElement}
  */
 function table(key, rows, unit) {
+  const hasAssumed = sum(rows, unit.assumed) > 0;
   const line = (/** @type {[string, UsageRow[]]} */ [name, own]) => {
     const [cost, isUnpriced] = [sum(own, UNITS.usd.of), own.some((row) => row.unpriced_tokens > 0)];
     const price = isUnpriced && !cost ? "no price" : `${dollars(cost)}${isUnpriced ? "+" : ""}`;
     const cells = [whole(sum(own, (row) => row.attempts)), compact(sum(own, UNITS.tokens.of)), price];
+    const assumed = sum(own, unit.assumed);
     return h(
       "tr",
       null,
       h("th", { scope: "row" }, name),
       cells.map((cell) => h("td", null, cell)),
+      hasAssumed && h("td.assumed", null, assumed > 0 && unit.show(assumed)),
     );
   };
+  const names = ["Attempts", "Tokens", "Cost", ...(hasAssumed ? ["Assumed"] : [])];
   const head = h(
     "tr",
     null,
     h("td"),
-    ["Attempts", "Tokens", "Cost"].map((text) => h("th", { scope: "col" }, text)),
+    names.map((text) => h("th", { scope: "col" }, text)),
   );
-  return panel(
-    `By ${key}`,
-    h("table.sums", null, h("thead", null, head), h("tbody", null, ranked(rows, key, unit).map(line))),
-  );
+  const groups = key === "day" ? [...Map.groupBy(rows, (row) => row.day)].reverse() : ranked(rows, key, unit);
+  const total = key === "day" && h("tfoot", null, line(["Total", rows]));
+  return panel(`By ${key}`, h("table.sums", null, h("thead", null, head), h("tbody", null, groups.map(line)), total));
 }

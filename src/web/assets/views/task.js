@@ -1,18 +1,20 @@
 // One task: what it asks, what came of it, and all that happened on the way.
 
 import { address, get, taskPath } from "../api.js";
-import { h, redraw } from "../dom.js";
+import { h } from "../dom.js";
 import { count, dollars, sentence, span } from "../format.js";
-import { badge, panel, prose, row, time, typed, words } from "../parts.js";
-import { steerButtons, verdictForm } from "../steer.js";
-import { downloadButton, files } from "./files.js";
-import { WANTS } from "./needs.js";
+import { later } from "../later.js";
+import { badge, groupLink, notice, panel, phaseOf, row, runLink, time } from "../parts.js";
+import { steerButtons } from "../steer.js";
+import { revealed, twoForms } from "../text.js";
+import { verdictForm, WANTS } from "../verdict.js";
+import { words } from "../wording.js";
+import { changes, verdicts } from "./diff.js";
+import { downloadButton, outputFiles } from "./files.js";
+import { asked, resultOf } from "./matter.js";
 
-/** @typedef {{ transcript?: TranscriptEntry[], commits?: Commit[], error?: string }} Past */
-
-/** Finding a task's commits reads the whole history, so this loads in the background, once per version. */
-let past = { file: "", version: "", isLoading: false, found: /** @type {Past} */ ({}) };
-let isRaw = false;
+/** The commits whose note is a person's or a reviewer's words. */
+const NOTED = ["retried", "rejected", "answered"];
 
 /** @type {View} */
 export async function task(route) {
@@ -21,82 +23,88 @@ export async function task(route) {
   const page = await get("ui/task", { id: route.rest || "?" }).catch((error) =>
     get("ui/task", { id: file }).catch(() => Promise.reject(error)),
   );
-  const { card, choices, input, result } = page;
-  const found = recall(page);
-  const toggle = () => {
-    isRaw = !isRaw;
-    redraw();
-  };
-  const resultTools = [
-    result?.steps && h("button.small", { onclick: toggle }, isRaw ? "Show rendered" : "Show raw"),
-    downloadButton(taskPath(card, "result"), `${card.id.replaceAll("/", "-")}.txt`),
-  ];
-  const form = verdictForm(card, choices, -1);
-  /** @type {(heading: string, cards: Card[]) => Child} */
-  const related = (heading, cards) => cards.length > 0 && panel(heading, h("div.rows", null, cards.map(row)));
+  const { card, choices } = page;
+  // Finding a task's commits reads the whole history.
+  /** @type {(key: string) => { value?: any, error?: string }} */
+  const past = (key) => later(key, card.file, choices.version, () => get(taskPath(card, key)));
+  /** @type {{ value?: Commit[], error?: string }} */
+  const commits = past("commits");
+  /** @type {{ value?: TranscriptEntry[], error?: string }} */
+  const transcript = page.has_transcript ? past("transcript") : {};
+
+  const [form, result, judged] = [verdictForm(page), resultOf(page), verdicts(page)];
+  const rejected = page.rejected && twoForms(`rejected ${card.id}`, page.rejected, "exact");
+  const question = choices.question && twoForms(`question ${card.id}`, choices.question, "exact");
+  const said = notes(page, commits.value ?? []);
+  const download = downloadButton(taskPath(card, "result"), `${card.id.replaceAll("/", "-")}.txt`);
+  const isExplained = !form || card.phase === "reviewing";
   const main = [
-    !form && card.why && h("p.why", { "data-phase": card.phase }, words(card.why)),
-    panel("Input", [typed(input), files(page.inputs, choices.version)]),
-    result && panel("Result", result.text ? prose(result, isRaw) : h("p.hint", null, "It is empty."), resultTools),
-    page.outputs.length > 0 && panel("Output files", files(page.outputs, choices.version)),
+    isExplained && card.why && h("p.why", { "data-phase": card.phase }, words(card.why)),
+    panel("Input", asked(page)),
+    said.length > 0 && panel("Notes", h("ol.attempts", null, said)),
+    rejected && panel("The result that was sent back", rejected.body, rejected.button),
+    page.result && panel("Result", result.body, [result.button, download]),
+    page.outputs_stamp && panel("Output files", outputFiles(page)),
+    page.work
+      ? panel("Changes", [judged, changes(page)])
+      : (page.verdicts.rounds.length > 0 || (page.verdicts.check && page.result)) && panel("Verdicts", judged),
     form &&
       h(
         "section.panel.need",
-        { "data-key": "verdict", "data-phase": card.phase },
-        h("header", null, h("h2", null, WANTS[choices.wants ?? "review"])),
-        choices.question && prose(choices.question),
+        { "data-key": "verdict", "data-phase": phaseOf(card) },
+        h("header", null, h("h2", null, WANTS[choices.wants ?? "review"]), question?.button),
+        question?.body,
         form,
       ),
     page.attempts.length > 0 && panel("Attempts", h("ol.attempts", null, page.attempts.map(attempt))),
-    found.transcript &&
-      found.transcript.length > 0 &&
-      panel("Transcript", h("div.transcript", { tabindex: 0 }, found.transcript.map(entry))),
+    transcript.error && panel("Transcript", notice(transcript.error)),
+    transcript.value?.length
+      ? panel("Transcript", h("div.transcript", { tabindex: 0 }, transcript.value.map(entry)))
+      : null,
   ];
+  /** @type {(heading: string, cards: Card[]) => Child} */
+  const related = (heading, cards) => cards.length > 0 && panel(heading, h("div.rows", null, cards.map(row)));
   const side = [
     panel("Details", details(page)),
     related("Part of", page.parent),
-    related("Comes after", page.upstream),
+    related("Comes after", page.before),
     related("Comes before", page.downstream),
     related("Subtasks", page.subtasks),
     panel(
       "Commits",
-      found.commits
-        ? h("ol.commits", null, found.commits.map(commit))
-        : h("p.hint", null, found.error ?? "Reading the history…"),
+      commits.value
+        ? h("ol.commits", null, commits.value.map(commit))
+        : h("p.hint", null, commits.error ?? "Reading the history…"),
     ),
   ];
   return () => ({
     title: card.title,
-    tools: [badge(card.phase), steerButtons(card, choices)],
+    tools: [badge(phaseOf(card)), steerButtons(page, choices.wants === "merge" ? ["edit", "remove"] : undefined)],
     body: h("div.split", null, h("div.stack", null, main), h("div.stack", null, side)),
   });
 }
 
 /**
- * The cached transcript and commits of the task. If they are out of date, reloads them and then redraws.
+ * What people have told the task, oldest first. Its file has only the latest note, and its commits have the rest.
  * @param {TaskPage} page
- * @returns {Past}
+ * @param {Commit[]} commits
+ * @returns {HTMLElement[]}
  */
-function recall({ card, choices, has_transcript }) {
-  if (past.file !== card.file) past = { file: card.file, version: "", isLoading: false, found: {} };
-  const own = past;
-  /** @type {(key: "transcript" | "commits") => Promise<void>} */
-  const load = async (key) => {
-    await get(taskPath(card, key)).then(
-      (value) => Object.assign(own.found, { [key]: value }),
-      (error) => Object.assign(own.found, { error: error.message }),
-    );
-    redraw();
-  };
-  if (own.version !== choices.version && !own.isLoading) {
-    Object.assign(own, { version: choices.version, isLoading: true });
-    if (!has_transcript) own.found.transcript = [];
-    Promise.all([has_transcript && load("transcript"), load("commits")]).then(() => {
-      own.isLoading = false;
-      redraw();
-    });
-  }
-  return own.found;
+function notes({ note, answered }, commits) {
+  /** @type {(heading: Child, text: string) => HTMLElement} */
+  const item = (heading, text) => h("li", null, h("p.hint", null, heading), h("p.typed", null, revealed(text)));
+  const known = answered.map(([, answer]) => answer);
+  const noted = commits.filter((made) => NOTED.includes(made.action) && made.note && !known.includes(made.note));
+  const latest = noted[0]?.note === note ? noted.shift() : undefined;
+  const whose = (/** @type {Commit} */ made) => [
+    `${sentence(made.action)} by ${made.by ?? "hand"} · `,
+    time(made.time),
+  ];
+  return [
+    ...answered.map(([question, answer]) => item(`It asked: ${question}`, answer)),
+    ...noted.reverse().map((made) => item(whose(made), made.note ?? "")),
+    ...(note ? [item(["For its next attempt", latest && [" · ", whose(latest)]], note)] : []),
+  ];
 }
 
 /**
@@ -105,19 +113,20 @@ function recall({ card, choices, has_transcript }) {
  */
 function details(page) {
   const { card } = page;
-  /** @type {(key: string, value: string | null) => Child} */
-  const filter = (key, value) =>
-    value && h("a", { href: address(key === "group" ? "#/board" : "#/search", { [key]: value }) }, value);
   const cost = page.usd > 0 && `${dollars(page.usd)}${page.unpriced_tokens ? ", and tokens with no price" : ""}`;
   /** @type {[string, Child][]} */
   const facts = [
     ["Id", h("code", null, card.id)],
     ["Type", card.type],
-    ["Agent", filter("agent", card.agent)],
-    ["Group", filter("group", card.group)],
+    ["Agent", card.agent && h("a", { href: address("#/search", { agent: card.agent }) }, card.agent)],
+    [
+      page.run ? "Run" : "Group",
+      card.group && h("a", { href: (page.run ? runLink : groupLink)(card.group) }, card.group),
+    ],
     ["Priority", page.priority],
     ["Used", page.tokens > 0 && count(page.tokens, "token")],
     ["Cost", cost],
+    ["Assumed", page.estimated_usd > 0 && `${dollars(page.estimated_usd)}, for work that reported no cost`],
     ["Created", time(page.created_at)],
     ["File", h("code", null, card.file)],
   ];

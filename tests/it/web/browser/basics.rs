@@ -1,22 +1,10 @@
-//! The page in real Chromium. `browser.mjs` acts as the user.
+//! Adding, watching and approving, on a desktop and on a phone.
 
 use serde_json::json;
 
-use super::client::Board;
+use super::{Board, act};
 use crate::support::script::{Script, say};
-use crate::support::{Process, World, outcomes, project};
-
-/// Runs the scene of that name, which fails on any error in the page or any request to another site.
-fn act(world: &World, board: &Board, scene: &str) {
-    let tools =
-        std::env::var("GITCREW_WEB_TOOLS").expect("GITCREW_WEB_TOOLS holds playwright-core");
-    let mut node = world.program("node");
-    node.arg(project("tests/it/web/browser.mjs"))
-        .args([scene, &board.link]);
-    Process::start(node.env("NODE_PATH", format!("{tools}/node_modules")))
-        .wait()
-        .ok();
-}
+use crate::support::{World, outcomes};
 
 #[test]
 #[ignore = "needs Chromium and playwright-core"]
@@ -26,7 +14,7 @@ fn a_task_from_the_form_is_run_live_stops_at_its_gate_and_is_approved_by_a_click
     let exec =
         r#"until [ -e "$WORLD/go" ]; do sleep 0.05; done; echo "**Draft** $GITCREW_ATTEMPT""#;
     let _worker = world.worker("w", exec, &[]);
-    act(&world, &board, "gate");
+    act(&world, &board, "basics/gate");
     let task = &world.json(&["list"])[0];
     assert_eq!(
         (&task["state"], &task["result"]),
@@ -42,7 +30,7 @@ fn a_second_click_does_not_approve_the_task_that_moved_under_the_pointer() {
     let gated =
         |id, title| json!({"id": id, "title": title, "input": "2*3*4", "approval": "before"});
     let world = World::with(json!([gated("first", "First"), gated("second", "Second")]));
-    act(&world, &Board::start(&world, &[]), "twice");
+    act(&world, &Board::start(&world, &[]), "basics/twice");
     assert_eq!(world.states(), ["first pending", "second cancelled"]);
 }
 
@@ -58,7 +46,7 @@ fn markup_and_script_are_shown_as_text_in_every_view() {
         {"id": bad, "title": bad, "input": "x", "depends_on": "bad"},
     ]));
     world.drain("mkdir -p docs; tee docs/p.svg");
-    act(&world, &Board::start(&world, &[]), "markup");
+    act(&world, &Board::start(&world, &[]), "basics/markup");
 }
 
 #[test]
@@ -82,7 +70,7 @@ fn a_phone_and_a_keyboard_reach_every_view_and_the_team_answers() {
             &world,
             &["--team", "--model", "m", "--base-url", &script.url()],
         ),
-        "phone",
+        "basics/phone",
     );
     assert_eq!(world.task("stuck")["state"], "pending");
 }

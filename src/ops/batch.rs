@@ -1,0 +1,282 @@
+//! Adds a batch, or shows what adding it would do: its first prompts, its rows and its cost.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::estimate::{self, Estimate};
+use super::rows::{self, Counts, Options, Plan};
+use super::{Problem, read};
+use crate::contain;
+use crate::format::document::Document;
+use crate::format::each::RowTemplate;
+use crate::format::each::source::{RowSource, SourceKind};
+use crate::format::flow::Values;
+use crate::format::table::Table;
+use crate::format::task::Task;
+use crate::format::{fields, path, text};
+use crate::queue::{Error, Queue};
+
+const PREVIEWS: usize = 3;
+const PREVIEW_BYTES: usize = 4_000;
+
+pub(crate) struct Batch {
+    pub(crate) table: Table,
+    pub(crate) source: RowSource,
+    /// Those of every row's task, with templates.
+    pub(crate) fields: Document,
+    pub(crate) group: String,
+    pub(crate) options: Options,
+    /// Rows that are piped in have no name to say whether they are the same source as last time.
+    pub(crate) is_nameless: bool,
+    /// The model to price the rows for.
+    pub(crate) price_for: Option<String>,
+    pub(crate) is_dry_run: bool,
+}
+
+pub(crate) struct Outcome {
+    /// The figures, and for a dry run the first tasks. The fields are a stable API.
+    pub(crate) summary: Value,
+    pub(crate) previews: Vec<Preview>,
+    /// What was or would be done, and its cost, in sentences.
+    pub(crate) lines: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Preview {
+    /// Which row or document it is.
+    pub(crate) heading: String,
+    pub(crate) prompt: String,
+}
+
+/// Checks the fields before any file is read.
+pub(crate) fn check(fields: &Document) -> Result<(), String> {
+    if fields.get("input").or(fields.get("title")).is_none() {
+        return Err(
+            "say what to ask of each with --input, in which {{ NAME }} is a table's column"
+                .to_owned(),
+        );
+    }
+    match ["id", "group", "row"]
+        .into_iter()
+        .find(|key| fields.has_key(key))
+    {
+        Some(key) => Err(format!("--set can't change `{key}` with --each")),
+        None => Ok(()),
+    }
+}
+
+/// The group for a batch that is given none: its table's name.
+pub(crate) fn usual_group(source: &RowSource) -> Option<String> {
+    matches!(source.kind, SourceKind::Table { .. })
+        .then(|| path::stem(&source.name).trim().to_owned())
+}
+
+pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
+    let Batch {
+        table,
+        source,
+        options,
+        is_dry_run,
+        ..
+    } = &batch;
+    let (group, is_dry_run) = (batch.group.trim(), *is_dry_run);
+    let is_documents = matches!(source.kind, SourceKind::Documents(_));
+    let in_source = |why: &dyn Display| match is_documents {
+        true => Error::invalid(why.to_string()),
+        false => Error::invalid(format!("{}: {why}", source.name)),
+    };
+    let fields = rows::template(batch.fields.clone(), group);
+    let row_template = RowTemplate::new(table, source, &fields, &Values::new()).map_err(|why| match is_documents {
+        true => Error::invalid(format!("{why}\nEach file is a document here, and its text is attached already. For rows, give --each one .csv, .tsv, .xlsx or .jsonl file.")),
+        false => in_source(&why),
+    })?;
+    let plan = contain::aside(|| rows::plan(queue, group, &row_template, *options));
+    let plan = plan.map_err(|why| in_source(&why))?;
+    if batch.is_nameless && plan.counts.dropped > 0 && !options.replace {
+        return Err(Error::invalid(format!(
+            "{group} has {} that these lack; give `append` to keep them, or `replace` to drop them",
+            text::count(plan.counts.dropped, "row")
+        )));
+    }
+    let estimate = estimate::of(queue, &plan, batch.price_for.as_deref()).await?;
+
+    let noun = if is_documents { "document" } else { "row" };
+    let past_limit = table
+        .rows
+        .len()
+        .saturating_sub(options.limit.unwrap_or(usize::MAX));
+    let of_table = table
+        .warnings
+        .iter()
+        .map(|warning| format!("{}: {warning}", source.name));
+    let mut made = Outcome {
+        summary: json!({"group": group, "columns": table.columns, "rows": table.rows.len()}),
+        previews: Vec::new(),
+        lines: vec![outcome(group, plan.counts, noun, past_limit, is_dry_run)],
+        warnings: of_table
+            .chain(warnings(&plan, &estimate, group, noun))
+            .collect(),
+        problems: Vec::new(),
+    };
+    for figures in [json!(plan.counts), json!(estimate)] {
+        for (key, value) in figures.as_object().into_iter().flatten() {
+            made.summary[key] = value.clone();
+        }
+    }
+    made.lines.extend(plan.strangers.first().map(|first| {
+        let others = text::count(plan.strangers.len(), noun);
+        format!(
+            "The group keeps {others} from other sources, such as {first}; --replace drops those."
+        )
+    }));
+    made.lines.extend(cost(&estimate));
+
+    if is_dry_run {
+        made.preview(queue, &plan, table).await?;
+        if plan.counts.added + plan.counts.dropped > 0 {
+            let later = rows::later_passes(queue, group).into_iter();
+            made.lines.extend(
+                later.map(|pass| format!("The later pass {pass} would follow, at its own cost.")),
+            );
+        }
+        return Ok(made);
+    }
+    let after = |done: &str, error: Error| Error::new(error.kind(), format!("{done}: {error}"));
+    made.problems = (plan.publish(queue).await).map_err(|error| {
+        after(
+            "not every row was added; the same command adds the rest",
+            error,
+        )
+    })?;
+    let followed = (rows::follow(queue, group).await).map_err(|error| {
+        after(
+            &format!("the rows of {group} were added, but not yet passed on"),
+            error,
+        )
+    })?;
+    for pass in followed {
+        let counts = pass.counts;
+        if counts.added + counts.returned + counts.dropped > 0 {
+            let pass_of = format!("{}, a later pass", pass.group);
+            made.lines.push(outcome(&pass_of, counts, noun, 0, false));
+            made.lines.extend(cost(&pass.estimate));
+        }
+    }
+    Ok(made)
+}
+
+impl Outcome {
+    /// Adds the first tasks. A later pass's prompt is filled in where its row has an answer.
+    async fn preview(
+        &mut self,
+        queue: &Queue,
+        plan: &Plan<'_>,
+        table: &Table,
+    ) -> Result<(), Error> {
+        let (snapshot, mut tasks) = (queue.snapshot(), Vec::new());
+        for (index, mut document) in plan.preview(PREVIEWS)? {
+            if let Ok(task) = Task::parse("tasks/row.json", &document.to_bytes()) {
+                document = read::shown(queue, &snapshot, Arc::new(task))
+                    .await
+                    .document
+                    .clone();
+            }
+            let row = &table.rows[index];
+            let heading = match &row.attachment {
+                Some(file) => format!(
+                    "{} ({} bytes, attached)",
+                    row.cell(0).text(),
+                    file.bytes.len()
+                ),
+                None => format!("row {}", row.number),
+            };
+            let texts = ["title", "input"]
+                .into_iter()
+                .filter_map(|key| document.get(key));
+            let prompt = Vec::from_iter(texts.map(fields::text_or_json)).join("\n\n");
+            let prompt = text::abridge(&prompt, PREVIEW_BYTES);
+            self.previews.push(Preview { heading, prompt });
+            tasks.push(document);
+        }
+        self.summary["tasks"] = json!(tasks);
+        Ok(())
+    }
+}
+
+fn outcome(group: &str, counts: Counts, noun: &str, past_limit: usize, is_dry: bool) -> String {
+    let verb = if is_dry { "Would add" } else { "Added" };
+    let mut line = format!(
+        "{verb} {} to the group {group}",
+        text::count(counts.added, noun)
+    );
+    let others = [
+        (counts.redone, "started over"),
+        (counts.returned, "back again"),
+        (counts.present, "already there"),
+        (counts.dropped, "no longer in the source, and dropped"),
+        (past_limit, "past --limit"),
+    ];
+    for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {
+        line += &format!("; {count} {what}");
+    }
+    line + "."
+}
+
+fn cost(estimate: &Estimate) -> Option<String> {
+    let Estimate {
+        input_tokens: input @ 1..,
+        output_tokens: output,
+        usd,
+        ..
+    } = estimate
+    else {
+        return None;
+    };
+    let replies = match estimate.measured_rows {
+        0 => "assumed until some rows have run".to_owned(),
+        rows => format!("going by the {} that ran", text::count(rows, "row")),
+    };
+    let price = match (&estimate.model, estimate.price_is_guessed) {
+        (Some(model), false) => format!("about {usd} on {model}"),
+        (None, false) => format!("about {usd}"),
+        (Some(model), true) => format!("{usd} at a high guess, since {model} has no known price"),
+        (None, true) => {
+            format!("{usd} at a high guess; --price-for MODEL gives that model's price")
+        }
+    };
+    Some(format!(
+        "That is roughly {input} tokens of input and {output} of replies ({replies}): {price}."
+    ))
+}
+
+fn warnings(plan: &Plan<'_>, estimate: &Estimate, group: &str, noun: &str) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(budget) = &estimate.over_budget {
+        let guess = if estimate.price_is_guessed {
+            "at that guess, "
+        } else {
+            ""
+        };
+        warnings.push(format!(
+            "{guess}today's budget won't cover it, so some would wait for a later day; `gitcrew budget --day USD` raises it. {budget}"
+        ));
+    }
+    if plan.counts.outdated > 0 {
+        warnings.push(format!(
+            "the group has {} with another template, schema or type, left as they are; --redo starts them over",
+            text::count(plan.counts.outdated, noun)
+        ));
+    }
+    if !plan.unlike.is_empty() {
+        warnings.push(format!(
+            "what was already there keeps its own `{}`; `gitcrew edit --group {group}` changes that",
+            Vec::from_iter(plan.unlike.iter().cloned()).join("`, `")
+        ));
+    }
+    warnings
+}
