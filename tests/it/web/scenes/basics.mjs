@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import { dialog, origin, press } from "./person.mjs";
+import { dialog, origin, press, stopTime } from "./person.mjs";
 
 export async function gate(page) {
   const card = (column) => page.getByRole("region", { name: column }).getByText("Write the post");
@@ -36,11 +36,11 @@ export async function gate(page) {
   assert.equal(await note.inputValue(), "Shorter");
   await page.goBack();
   await page.locator(".caption").waitFor();
-  await page.getByRole("button", { name: "Send back" }).click();
+  await press(page, "Send back");
   await page.getByText("**Draft** 2").waitFor();
   await page.getByRole("button", { name: "Show rendered" }).click();
   assert.equal(await page.locator(".prose strong").innerText(), "Draft");
-  await page.getByRole("button", { name: "Approve" }).click();
+  await press(page, "Approve");
   await page.getByText("Nothing needs you").waitFor();
 
   await page.getByRole("navigation").getByText("Board").click();
@@ -50,20 +50,19 @@ export async function gate(page) {
 }
 
 export async function twice(page) {
-  await page.clock.install();
   await page.keyboard.press("3");
   await page.getByText("2*3*4").first().waitFor();
-  await page.clock.pauseAt(Date.now() + 600_000);
-  const { x, y } = await page.getByRole("button", { name: "Approve" }).first().boundingBox();
+  const { x, y } = await page.getByRole("button", { name: "Approve", disabled: false }).first().boundingBox();
+  const resume = await stopTime(page);
   await page.mouse.click(x + 5, y + 5);
   await page.getByRole("heading", { name: "First" }).waitFor({ state: "detached" });
   const posts = [];
   page.on("request", (request) => request.method() === "POST" && posts.push(request.url()));
   await page.mouse.click(x + 5, y + 5);
   assert.equal(await page.evaluate(() => document.activeElement.value), "approve");
-  await page.clock.resume();
+  await resume();
   await page.getByRole("textbox").fill("Not yet");
-  await page.getByRole("button", { name: "Reject" }).click();
+  await press(page, "Reject");
   await page.getByText("Nothing needs you").waitFor();
   assert.deepEqual(posts, [`${origin}/tasks/tasks%2Fsecond.json/reject`]);
 }

@@ -1,7 +1,7 @@
 // Reviewing code, reading what is approved, and correcting a task.
 
 import assert from "node:assert/strict";
-import { dialog, download, expected, gitcrew, go, need, panel, press, see, submit, task } from "./person.mjs";
+import { dialog, download, expected, gitcrew, go, need, panel, press, see, stopTime, submit, task } from "./person.mjs";
 
 export async function review(page) {
   await see(page.getByRole("region", { name: "Needs you" }), "Its changes wait for your review");
@@ -90,16 +90,13 @@ export async function retryTwice(page) {
   assert.deepEqual(posts, []);
   const { x, y } = await need(page, "First").getByRole("button", { name: "Retry" }).boundingBox();
 
-  // With the clock stopped, the second click is sure to come just after the list has moved.
-  await page.clock.install();
-  await page.clock.pauseAt(Date.now() + 600_000);
+  await stopTime(page);
   await dialog(page).getByRole("button", { name: "Retry" }).dblclick();
   await need(page, "First").waitFor({ state: "detached" });
   await page.mouse.click(x + 5, y + 5);
   assert.equal(await page.evaluate(() => document.activeElement.textContent), "Retry");
   assert.equal(await dialog(page).count(), 0);
   assert.equal(posts.length, 1);
-  await page.clock.resume();
 }
 
 export async function correct(page) {

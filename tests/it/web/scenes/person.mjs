@@ -30,8 +30,32 @@ export function see(place, text) {
   return place.getByText(text).locator("visible=true").first().waitFor();
 }
 
-export function press(place, name) {
-  return place.getByRole("button", { name, exact: true }).click();
+/** Presses again if the button had only just moved, and so ignored the click. */
+export async function press(place, name) {
+  const button = place.getByRole("button", { name, exact: true });
+  const page = button.page();
+  await page.evaluate(() => {
+    const note = ({ target }) => {
+      window.wasIgnored = target.closest("[aria-disabled=true]") !== null;
+    };
+    if (!("wasIgnored" in window)) addEventListener("click", note, { capture: true });
+    window.wasIgnored = false;
+  });
+  do await button.click();
+  while (await page.evaluate(() => window.wasIgnored));
+}
+
+/** Stops the page's stopwatch, so that whatever comes next is sure to come just after. Returns what starts it again. */
+export async function stopTime(page) {
+  await page.evaluate(() => {
+    const now = performance.now();
+    performance.now = () => now;
+  });
+  return () =>
+    page.evaluate(() => {
+      Reflect.deleteProperty(performance, "now");
+      dispatchEvent(new Event("redraw"));
+    });
 }
 
 export function dialog(page) {
