@@ -41,6 +41,7 @@ function tile(agent) {
   const [label, phase] = PRESENCES[agent.presence];
   const silence = "Its worker may have died. Any running worker takes its tasks over, or you can release them.";
   const trouble = { silent: silence, paused: agent.pause_reason, stopped: agent.stop_reason }[agent.presence];
+  const unheard = agent.tasks.length ? "It hasn't registered" : "Never heard from";
   const more = agent.tasks.length - agent.cards.length;
   return h(
     "article.panel.agent",
@@ -64,7 +65,7 @@ function tile(agent) {
     h(
       "footer",
       null,
-      h("span.hint", null, agent.last_seen ? ["Last heard ", time(agent.last_seen)] : "Never heard from"),
+      h("span.hint", null, agent.last_seen ? ["Last heard ", time(agent.last_seen)] : unheard),
       h("a", { href: address("#/search", { agent: agent.id }) }, "Its tasks"),
     ),
   );

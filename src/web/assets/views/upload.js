@@ -124,7 +124,7 @@ export function upload({ group, earlier } = {}) {
     previewed = key;
     patch(preview, shown(outcome));
     addButton.hidden = false;
-    preview.scrollIntoView({ block: "nearest" });
+    preview.scrollIntoView({ block: "start" });
     return false;
   };
   const form = openForm({
@@ -257,9 +257,9 @@ function shown({ previews, notes, warnings }) {
   const prompt = (/** @type {BatchOutcome["previews"][0]} */ { heading, prompt: text }) =>
     h("div", null, h("p.hint", null, sentence(heading)), h("pre.raw", null, revealed(text)));
   return [
-    previews.map(prompt),
     notes.map((note) => h("p.estimate", null, words(inForm(note)))),
     warnings.map((warning) => notice(inForm(warning))),
+    previews.map(prompt),
   ];
 }
 
