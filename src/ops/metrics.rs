@@ -1,6 +1,6 @@
 //! The queue's figures for a monitoring system, in Prometheus's text format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use jiff::Timestamp;
@@ -24,10 +24,20 @@ pub(crate) struct Metric {
     samples: Vec<(Vec<(&'static str, String)>, f64)>,
 }
 
+/// What was ready at the last look. A task's file doesn't say when a pause, or a push by hand, let it start.
+#[derive(Default)]
+pub(crate) struct Waits {
+    looked: Option<Timestamp>,
+    /// By a task's file and how many attempts it has had.
+    since: HashMap<(String, usize), Timestamp>,
+}
+
 /// It reads none of a large archive.
-pub(crate) fn of(queue: &Queue, is_reachable: bool) -> Vec<Metric> {
+pub(crate) fn of(queue: &Queue, is_reachable: bool, waits: &mut Waits) -> Vec<Metric> {
     let (snapshot, now, traffic) = (queue.snapshot(), queue.clock().calendar(), queue.traffic());
     let explainer = Explainer::new(&snapshot, now);
+    let last = std::mem::take(waits);
+    waits.looked = Some(now);
     let mut open = Metric::new("tasks", "Unfinished tasks, by phase and type.");
     let mut oldest = Metric::new(
         "oldest_ready_task_age_seconds",
@@ -55,10 +65,12 @@ pub(crate) fn of(queue: &Queue, is_reachable: bool) -> Vec<Metric> {
         let phase = explainer.task(task).0;
         *phases.entry(phase.as_str()).or_default() += 1.0;
         if phase == Phase::Ready {
-            *age = age.max(
-                ready_since(&snapshot, task)
-                    .map_or(0.0, |since| since.duration_until(now).as_secs_f64()),
-            );
+            let key = (task.file.clone(), task.attempts.len());
+            let since = (last.since.get(&key).copied())
+                .or_else(|| ready_since(&snapshot, task).max(last.looked))
+                .map_or(now, |since| since.min(now));
+            waits.since.insert(key, since);
+            *age = age.max(since.duration_until(now).as_secs_f64());
         }
     }
     for (kind, (mut phases, age)) in types {
@@ -87,7 +99,7 @@ pub(crate) fn of(queue: &Queue, is_reachable: bool) -> Vec<Metric> {
     }
     let mut attempts = Metric::new(
         "attempt_events_total",
-        "Claims, and the ways in which attempts have ended.",
+        "Claims, and the endings that workers have recorded.",
     );
     for event in [Claimed, Completed, Requeued, Failed, Released].map(|action| action.to_string()) {
         attempts.add(

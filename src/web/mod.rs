@@ -43,6 +43,7 @@ struct AppState {
     news: watch::Sender<News>,
     catalogue: catalogue::Cache,
     searcher: catalogue::Searcher,
+    waits: std::sync::Mutex<crate::ops::metrics::Waits>,
     deliveries: webhook::Deliveries,
 }
 
@@ -68,6 +69,7 @@ impl WebServer {
             }),
             catalogue: Default::default(),
             searcher: Default::default(),
+            waits: Default::default(),
             deliveries: Default::default(),
         }))
     }

@@ -1,6 +1,6 @@
 //! Deletes tasks. Their results stay in the history, and their output files in the queue.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::steer::Selection;
@@ -41,8 +41,14 @@ pub(in crate::rules) fn remove(
             later.id, later.depends_on[0]
         )));
     }
+    let shadowed = shadowed(&draft.snapshot, &tasks, is_going);
     for task in &tasks {
         progress::discard(draft, task, &mut task.document.clone());
+        draft.write(&task.file, None);
+        draft.record(CommitAction::Removed, Some(task), by, None);
+    }
+    // Otherwise an id that was used before would come to mean the earlier task again.
+    for task in &shadowed {
         draft.write(&task.file, None);
         draft.record(CommitAction::Removed, Some(task), by, None);
     }
@@ -51,6 +57,21 @@ pub(in crate::rules) fn remove(
     charges::forgive(draft, |id| ids.contains(id));
     draft.outcome.tasks = tasks;
     Ok(())
+}
+
+/// The archived tasks that are hidden only by tasks that go.
+fn shadowed(
+    snapshot: &Snapshot,
+    tasks: &[Arc<Task>],
+    is_going: impl Fn(&Task) -> bool,
+) -> Vec<Arc<Task>> {
+    let mut ids = BTreeSet::from_iter(tasks.iter().map(|task| &task.id));
+    ids.retain(|id| snapshot.named(id).iter().all(|it| is_going(it)));
+    let earlier = ids.into_iter().flat_map(|id| snapshot.archived(id));
+    earlier
+        .filter(|it| it.state.is_finished() && !is_going(it))
+        .cloned()
+        .collect()
 }
 
 /// The id of a task that would go, and that of an unfinished task or run that would stay and needs it.

@@ -183,7 +183,13 @@ pub(super) async fn usage(app: State, Query(asked): Query<Since>) -> Reply {
 
 pub(super) async fn metrics(app: State) -> Reply {
     let is_reachable = app.news.borrow().trouble.is_none();
-    let metrics = tokio::task::block_in_place(|| ops::metrics::of(&app.queue, is_reachable));
+    let metrics = tokio::task::block_in_place(|| {
+        ops::metrics::of(
+            &app.queue,
+            is_reachable,
+            &mut crate::format::sync::lock(&app.waits),
+        )
+    });
     app.queue.check_archive()?;
     let kind = [(
         header::CONTENT_TYPE,

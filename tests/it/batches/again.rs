@@ -187,3 +187,15 @@ fn a_legacy_encoding_is_read_once_it_is_named() {
         json!("café €")
     );
 }
+
+#[test]
+fn a_row_whose_id_another_task_has_is_refused_and_not_counted_as_added() {
+    let world = World::with(json!([]));
+    add(&world, "w\na\n", "{{ w }}", &[]);
+    let id = column(&world.json(&["list"]), "id")[0].to_string();
+    world.out(&format!("edit {id} --set group=other"));
+    add(&world, "w\na\nb\n", "{{ w }}", &[]).fails(1, "is no row of this group");
+    world.out(&format!("rm {id}"));
+    add(&world, "w\na\nb\n", "{{ w }}", &[]);
+    assert_eq!(export(&world).lines().count(), 3);
+}

@@ -310,3 +310,15 @@ fn a_large_archive_is_listed_in_parts_after_the_live_tasks() {
     assert_eq!(world.json(&["list", "--state", "failed"]), json!([]));
     assert_eq!(world.json(&["verify"])["ok"], true);
 }
+
+#[test]
+fn removing_a_reused_id_does_not_bring_the_earlier_task_back() {
+    let done = |id: &str| json!({"id": id, "state": "completed", "result": "old"});
+    let world = World::with(json!([done("again"), done("live"), done("other")]));
+    world.out("archive");
+    world.add(json!([done("again"), {"id": "live", "input": "new"}]));
+    world.out("archive");
+    world.out("rm again live");
+    assert_eq!(column(&world.json(&["list"]), "id"), ["other"]);
+    world.out("verify");
+}

@@ -59,6 +59,32 @@ fn they_count_tasks_attempts_pushes_and_money() {
 }
 
 #[test]
+fn a_task_is_not_counted_as_waiting_from_before_it_was_seen_to_be_ready() {
+    let world = World::with(json!([]));
+    let board = Board::start(&world, &[]);
+    let age = |kind: &str| {
+        let name = format!("gitcrew_oldest_ready_task_age_seconds{{type=\"{kind}\"}} ");
+        let text = board.get("/metrics").body;
+        text.lines()
+            .find_map(|line| line.strip_prefix(&name)?.parse::<f64>().ok())
+    };
+    assert_eq!(age("old"), None);
+    world.push(&[
+        (
+            "tasks/old.json",
+            Some(br#"{"type": "old", "input": "x", "created_at": "2020-01-01T00:00:00Z"}"#),
+        ),
+        (
+            "tasks/undated.json",
+            Some(br#"{"type": "undated", "input": "x"}"#),
+        ),
+    ]);
+    assert!(until("the server has seen the tasks", || age("old")) < 3600.0);
+    let first = age("undated").unwrap();
+    assert!(age("undated").unwrap() > first);
+}
+
+#[test]
 #[ignore = "needs Prometheus's client for Python"]
 fn prometheuss_own_parser_reads_every_sample() {
     const SCRIPT: &str = "import sys

@@ -166,6 +166,11 @@ pub(crate) fn plan(
             }
             let is_same = document::raw(&origin).get() == document::raw(&known.origin).get();
             planned.amended = (!is_same).then(|| Box::new(origin));
+        } else if !snapshot.named(&planned.id).is_empty() {
+            return Err(refuse(&format!(
+                "its id, {}, is that of a task which is no row of this group; `rm` that task, or set its `group` back",
+                planned.id
+            )));
         }
         rows.push(planned);
         outputs.extend(task.outputs);
