@@ -116,7 +116,7 @@ class Task(TaskFields):
         return self._text("step")
 
     def read_bytes(self, path: str) -> bytes:
-        """One of the task's outputs, or any other file in the queue, as it is now."""
+        """One of the task's outputs, as the task wrote it."""
         return self._binary.run("show", [self.id], {"output": path}).ok().stdout
 
     def read_text(self, path: str) -> str:
