@@ -90,9 +90,11 @@ export async function edit(card) {
     /** @type {TaskSource} */
     const now = await get("ui/source", { id: card.id }).catch(() => get("ui/source", { id: card.file }));
     const isAsSeen = JSON.stringify([now.fields, now.status]) === JSON.stringify([seen.fields, seen.status]);
+    const keys = Object.keys({ ...seen.fields, ...now.fields }).filter((key) => now.fields[key] !== seen.fields[key]);
+    const news = keys.map((key) => ` Its ${key} is now ${now.fields[key]?.slice(0, 500) ?? "gone"}.`);
+    if (now.status !== seen.status) news.unshift(` It is ${now.status}.`);
     seen = now;
-    if (!isAsSeen)
-      throw new Error(`It has changed since you opened this, and is ${now.status}. Save again to go ahead.`);
+    if (!isAsSeen) throw new Error(`It has changed since you opened this.${news.join("")} Save again to go ahead.`);
     const current = { ...card, file: now.file };
     const edited = json === "{}" ? current : await post(taskPath(current, "edit"), json, now.version);
     if (button === "retry") await post(taskPath(edited, "retry"), {});

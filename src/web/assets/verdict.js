@@ -23,6 +23,7 @@ const PROMPTS = {
 };
 /** The verbs that send no note. */
 const SILENT = ["approve", "merge", "merged", "cancel"];
+const EDITED = "The task has been edited. Do it as it now stands.";
 
 /**
  * @param {Matter} matter
@@ -45,6 +46,7 @@ export function verdictForm(matter) {
       if (verb === "merge") await steer(matter, verb, { into });
       else if (verb === "merged") await steer(matter, "merge", { into, done: true }, "Recorded as merged");
       else if (verb === "cancel") await steer(matter, verb, {}, "Dropped");
+      else if (verb === "again") await steer(matter, "reject", { text: text || EDITED }, "Running again");
       else if (verb === "retry") await steer(matter, verb, { text }, "Sent back");
       else {
         const remember = verb === "reject" && Boolean(field(form, "remember"));
@@ -87,7 +89,7 @@ export function verdictForm(matter) {
   const button = (/** @type {string[]} */ [verb, text], /** @type {number} */ index) => {
     const attributes = {
       value: verb,
-      formnovalidate: SILENT.includes(verb),
+      formnovalidate: SILENT.includes(verb) || verb === "again",
       disabled: isLoading && ["approve", "merge"].includes(verb),
       "data-key": verb,
       "data-guard": guard(matter, verb),
@@ -140,5 +142,8 @@ function buttons({ choices, work }) {
   };
   if (choices.wants === "merge") return all.merge;
   if (!choices.verbs.includes("reject")) return [];
-  return all[choices.wants ?? "review"].filter(([verb]) => choices.verbs.includes(verb));
+  const offered = all[choices.wants ?? "review"].filter(([verb]) => choices.verbs.includes(verb));
+  // A result can't be approved once its task has been edited.
+  const isOutdated = choices.wants === "review" && !choices.verbs.includes("approve");
+  return isOutdated ? [["again", "Run again"], ...offered] : offered;
 }

@@ -98,13 +98,24 @@ pub(super) async fn rows(app: State, Query(asked): Query<Part>) -> Reply {
         }
         rows.push((task, cells));
     }
+    let first = rows.first().map(|(task, _)| task);
+    let is_pass = first.is_some_and(|task| task.row.is_some_and(|row| row.is_of_later_pass));
+    // A row's file has its prompt, but not the template that it was made from.
+    let example = first.map(|task| {
+        json!({"prompt": text::abridge(&task.input(), 2_000), "type": task.kind, "schema": task.schema().map(|it| it.get())})
+    });
     let explainer = catalogue.explainer();
     let rows = rows
         .iter()
         .map(|(task, cells)| json!({"card": catalogue.card(task, &explainer), "cells": cells}));
-    reply::json(
-        &json!({"counts": counts, "count": entries.len(), "columns": names, "rows": Vec::from_iter(rows)}),
-    )
+    reply::json(&json!({
+        "counts": counts,
+        "count": entries.len(),
+        "columns": names,
+        "rows": Vec::from_iter(rows),
+        "is_pass": is_pass,
+        "example": example,
+    }))
 }
 
 /// What an upload holds, so that the form can offer its columns before there is a prompt.

@@ -75,7 +75,8 @@ export function stat(added, removed) {
 function file({ path, remarks, added, removed, hunks, is_cut }, isOpen) {
   const body = () => [lines(hunks), is_cut && notice("This is only the beginning. The download has all of it.")];
   const holder = h("div.lines", null, isOpen && body());
-  const remark = (/** @type {string} */ text) => h("span.chip", null, revealed(text.replace(" mode 100644", "")));
+  const remark = (/** @type {string} */ text) =>
+    h("span.chip", null, revealed(text.replace("file mode 100644", "file").replace("file mode 120000", "link")));
   return h(
     "details.changed",
     { open: isOpen, ontoggle: () => holder.hasChildNodes() || patch(holder, body()) },

@@ -11,7 +11,15 @@ import { progress } from "./batches.js";
 import { downloadButton } from "./files.js";
 import { upload } from "./upload.js";
 
-/** @typedef {{ counts: Counts, count: number, columns: string[], rows: { card: Card, cells: string[] }[] }} Page */
+/**
+ * @typedef {object} Page
+ * @property {Counts} counts
+ * @property {number} count
+ * @property {string[]} columns
+ * @property {{ card: Card, cells: string[] }[]} rows
+ * @property {boolean} is_pass Whether its rows come from another batch
+ * @property {import("./upload.js").Example | null} example
+ */
 
 const PAGE = 100;
 /** A cell of up to this many characters stays on one line. */
@@ -49,7 +57,7 @@ export async function rows(route) {
     tools: [
       columnChooser(route),
       h("button", { onclick: () => upload({ earlier: group }) }, "Ask more of each"),
-      h("button", { onclick: () => upload({ group }) }, "Upload again"),
+      !page.is_pass && h("button", { onclick: () => upload({ group, example: page.example }) }, "Upload again"),
       pauseButton(frame, group),
     ],
     body: [
@@ -60,7 +68,7 @@ export async function rows(route) {
         h("div.buttons", null, h("span.hint", null, "Download"), formats.map(exported)),
       ),
       actions(group, column, page.count),
-      h("div.sheet", { tabindex: 0 }, table(page)),
+      page.rows.length ? h("div.sheet", { tabindex: 0 }, table(page)) : h("p.hint", null, "No row is in that state."),
       pager(route, page.count, PAGE),
     ],
   });
@@ -71,6 +79,8 @@ export async function rows(route) {
  * @returns {HTMLElement}
  */
 function table({ columns, rows: all }) {
+  const isStuck = (/** @type {Card} */ card) => ["stopped", "needs", "blocked"].includes(card.column);
+  const hasWhy = all.some(({ card }) => isStuck(card));
   /** @type {(cards: Card[], label: string) => HTMLElement} */
   const box = (cards, label) => {
     const onchange = (/** @type {{ target: HTMLInputElement }} */ { target }) => {
@@ -86,13 +96,9 @@ function table({ columns, rows: all }) {
       { "data-key": card.id },
       h("td.pick", null, box([card], `Select ${cells[0] || card.id}`)),
       h("td.state", null, h("a", { href: cardLink(card), title: card.id }, badge(phaseOf(card)))),
+      hasWhy && h("td.hint", null, isStuck(card) && h("div.cell.long", null, words(card.why ?? ""))),
       columns.map((_, at) =>
         h("td", null, h(cells[at]?.length > SHORT_CELL ? "div.cell.long" : "div.cell", null, cells[at])),
-      ),
-      h(
-        "td.hint",
-        null,
-        ["stopped", "needs", "blocked"].includes(card.column) && h("div.cell.long", null, words(card.why ?? "")),
       ),
     );
   const cards = all.map(({ card }) => card);
@@ -100,7 +106,7 @@ function table({ columns, rows: all }) {
     "tr",
     null,
     h("th.pick", null, box(cards, "Select the rows on this page")),
-    ["State", ...columns, "Why"].map((name) => h("th", { scope: "col" }, name)),
+    ["State", ...(hasWhy ? ["Why"] : []), ...columns].map((name) => h("th", { scope: "col" }, name)),
   );
   return h("table", null, h("thead", null, head), h("tbody", null, all.map(line)));
 }
@@ -122,11 +128,14 @@ function actions(group, column, total) {
   const act = async (action, cards, states, text) => {
     const { changed } = await post("steer", { action, ids: cards.map(({ id }) => id), state: states.join(","), text });
     choice.cards.clear();
-    toast("good", `${action === "retry" ? "Retrying" : "Cancelled"} ${count(changed.length, "task")}`);
+    const ids = new Set(changed);
+    const acted = cards.filter(({ id }) => ids.has(id));
+    toast("good", `${action === "retry" ? "Retrying" : "Cancelled"} ${count(acted.length, "task")}`);
   };
   const retry = () => {
     const loss =
-      done.length > 0 && `That replaces the answers of ${count(done.length, "finished row")}, and may cost money.`;
+      done.length > 0 &&
+      `That replaces the answers of ${count(done.length, "finished row")}, and may cost money. What was made from them turns stale.`;
     askNote(`Retry ${count(again.length, "row")}?`, loss, "Retry", (text) => act("retry", again, phases, text));
   };
   const cancel = () => {

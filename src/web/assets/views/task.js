@@ -1,6 +1,7 @@
 // One task: what it asks, what came of it, and all that happened on the way.
 
-import { address, get, taskPath } from "../api.js";
+import { address, get, post, taskPath } from "../api.js";
+import { confirmThat } from "../dialog.js";
 import { h } from "../dom.js";
 import { count, dollars, sentence, span } from "../format.js";
 import { later } from "../later.js";
@@ -13,8 +14,8 @@ import { changes, verdicts } from "./diff.js";
 import { downloadButton, outputFiles } from "./files.js";
 import { asked, resultOf } from "./matter.js";
 
-/** The commits whose note is a person's or a reviewer's words. */
-const NOTED = ["retried", "rejected", "answered"];
+/** The commits whose note is a person's or a reviewer's words, or why a merge sent the task back. */
+const NOTED = ["retried", "rejected", "answered", "reopened"];
 
 /** @type {View} */
 export async function task(route) {
@@ -37,9 +38,12 @@ export async function task(route) {
   const question = choices.question && twoForms(`question ${card.id}`, choices.question, "exact");
   const said = notes(page, commits.value ?? []);
   const download = downloadButton(taskPath(card, "result"), `${card.id.replaceAll("/", "-")}.txt`);
-  const isExplained = !form || card.phase === "reviewing";
+  const isExplained =
+    !form || card.phase === "reviewing" || (choices.wants === "review" && !choices.verbs.includes("approve"));
+  const queued = page.work?.merges.find((merge) => merge.status === "pending");
   const main = [
-    isExplained && card.why && h("p.why", { "data-phase": card.phase }, words(card.why)),
+    isExplained && card.why && h("p.why", { "data-phase": queued ? "blocked" : card.phase }, words(card.why)),
+    queued && unmerged(queued),
     panel("Input", asked(page)),
     said.length > 0 && panel("Notes", h("ol.attempts", null, said)),
     rejected && panel("The result that was sent back", rejected.body, rejected.button),
@@ -82,6 +86,21 @@ export async function task(route) {
     tools: [badge(phaseOf(card)), steerButtons(page, choices.wants === "merge" ? ["edit", "remove"] : undefined)],
     body: h("div.split", null, h("div.stack", null, main), h("div.stack", null, side)),
   });
+}
+
+/**
+ * Workers don't say which branches they may merge into, so a merge that none will take looks like any other.
+ * @param {Card} merge
+ * @returns {Child}
+ */
+function unmerged(merge) {
+  const cancel = () => post(taskPath(merge, "cancel"), {});
+  const onclick = () =>
+    confirmThat("Cancel the merge?", "Its changes wait for your review again.", "Cancel the merge", cancel);
+  return notice(
+    "Its merge waits for a worker that has that branch in the `merge` of its worker.toml.",
+    h("button.small", { type: "button", onclick }, "Cancel the merge"),
+  );
 }
 
 /**

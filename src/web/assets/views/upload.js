@@ -3,6 +3,7 @@
 import { post } from "../api.js";
 import { checkbox, labelled, listed, openForm, suggest, suggested } from "../dialog.js";
 import { field, h, patch } from "../dom.js";
+import { keep, recall } from "../drafts.js";
 import { count, sentence } from "../format.js";
 import { groupLink, notice, toast } from "../parts.js";
 import { revealed } from "../text.js";
@@ -11,6 +12,10 @@ import { words } from "../wording.js";
 /** @typedef {{ name: string, base64: string }} Sent */
 /** @typedef {{ columns: string[], rows: number, sheets: string[], group: string | null, is_documents: boolean }} Source */
 
+/** @typedef {{ prompt: string, type: string | null, schema: string | null }} Example One of a batch's rows */
+
+/** The controls that say what a batch asks, which must stay the same for its answers to be kept. */
+const ASKED = ["input", "schema", "type", "agent", "usd", "sheet", "encoding"];
 const MOST_BYTES = 128 * 2 ** 20;
 /** @type {Record<string, string>} The form's names for the flags that the server's messages mention. */
 const CONTROLS = {
@@ -27,9 +32,12 @@ const CONTROLS = {
 };
 
 /**
- * @param {{ group?: string, earlier?: string }} [preset] The batch to upload again, or to make a later pass over
+ * @param {{ group?: string, earlier?: string, example?: Example | null }} [preset] The batch to upload again, or to
+ * make a later pass over
  */
-export function upload({ group, earlier } = {}) {
+export function upload({ group, earlier, example } = {}) {
+  /** @type {Record<string, string | null | undefined> | undefined} */
+  const remembered = group && recall(`asked/${group}`);
   const [about, preview] = [h("div.stack.source"), h("div.stack.preview-of-batch")];
   /** @type {Promise<Sent[]>} */
   let files = Promise.resolve([]);
@@ -72,10 +80,13 @@ export function upload({ group, earlier } = {}) {
     !earlier && pickers,
     about,
     labelled("What to ask of each", question),
+    example &&
+      !remembered &&
+      h("div", null, h("p.hint", null, "Its first row was asked:"), h("pre.raw", null, revealed(example.prompt))),
     labelled(
       "Fields of the answer",
       h("textarea", { name: "schema", rows: 1, placeholder: "mood, reason" }),
-      "Names with commas between, or a JSON Schema. Each becomes a column. With none, the answer is one text.",
+      "Names with commas between, or a JSON Schema. Each becomes a column, of text unless the schema says otherwise. With none, the answer is one text.",
     ),
     h(
       "div.pair",
@@ -117,7 +128,8 @@ export function upload({ group, earlier } = {}) {
     /** @type {BatchOutcome} */
     const outcome = await post("batches", sent).catch((error) => Promise.reject(new Error(inForm(error.message))));
     if (isAdding) {
-      toast("good", outcome.notes[0]);
+      keep(`asked/${outcome.group}`, Object.fromEntries(ASKED.map((name) => [name, field(filled, name)])));
+      toast("good", inForm(outcome.notes[0]));
       location.hash = groupLink(outcome.group);
       return;
     }
@@ -128,7 +140,7 @@ export function upload({ group, earlier } = {}) {
     return false;
   };
   const form = openForm({
-    title: earlier ? `Ask more of each row of ${earlier}` : "New batch",
+    title: earlier ? `Ask more of each row of ${earlier}` : group ? `Upload ${group} again` : "New batch",
     body,
     buttons: [
       ["preview", "Preview"],
@@ -140,6 +152,9 @@ export function upload({ group, earlier } = {}) {
   });
   const addButton = /** @type {HTMLButtonElement} */ (form.querySelector("button[value=add]"));
   addButton.hidden = true;
+  for (const [name, value] of Object.entries(remembered || { type: example?.type, schema: example?.schema })) {
+    control(form, name).value ||= value ?? "";
+  }
   form.addEventListener("input", () => {
     addButton.hidden = true;
     patch(preview, null);
@@ -255,7 +270,12 @@ function summary({ columns, rows, sheets, is_documents }, question) {
  */
 function shown({ previews, notes, warnings }) {
   const prompt = (/** @type {BatchOutcome["previews"][0]} */ { heading, prompt: text }) =>
-    h("div", null, h("p.hint", null, sentence(heading)), h("pre.raw", null, revealed(text)));
+    h(
+      "div",
+      null,
+      h("p.hint", null, heading.startsWith("row ") ? sentence(heading) : heading),
+      h("pre.raw", null, revealed(text)),
+    );
   return [
     notes.map((note) => h("p.estimate", null, words(inForm(note)))),
     warnings.map((warning) => notice(inForm(warning))),

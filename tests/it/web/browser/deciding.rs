@@ -38,6 +38,21 @@ fn code_is_shown_with_its_verdicts_and_then_merged_sent_back_or_dropped() {
 
 #[test]
 #[ignore = "needs Chromium and playwright-core"]
+fn a_merge_that_nobody_takes_and_an_outdated_result_each_have_a_way_on() {
+    let shop = Shop::new(MAY_MERGE);
+    shop.add(json!([
+        {"id": "greet", "code": true, "input": "echo hello > greeting"},
+        {"id": "edited", "input": "echo old", "approval": true},
+    ]));
+    shop.worker("w", "sh -e", &["--drain", "--config", "worker.toml"])
+        .wait()
+        .ok();
+    shop.out("edit edited --input new");
+    act(&shop, &Board::start(&shop, &[]), "deciding/stuck");
+}
+
+#[test]
+#[ignore = "needs Chromium and playwright-core"]
 fn no_character_is_lost_from_what_is_being_approved() {
     let sum = "2*3*4 and _a_\n\n    rm -rf build/*.o build/*.d <!-- [x](y) --> \\* \u{202e}exe.txt";
     let world = World::with(json!([

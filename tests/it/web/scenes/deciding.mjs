@@ -54,6 +54,22 @@ export async function review(page) {
   await see(panel(page, "Notes"), "Once more");
 }
 
+export async function stuck(page) {
+  await go(page, "task/greet");
+  await see(panel(page, "Changes"), "+hello");
+  await press(page, "Merge");
+  await see(page, "Its merge waits for a worker");
+  await press(page, "Cancel the merge");
+  await submit(page, "Cancel the merge");
+  await see(page, "Its changes wait for your review");
+
+  await go(page, "task/edited");
+  await see(page, "edited after it gave its result");
+  await press(page, "Run again");
+  await see(page, "Running again");
+  assert.equal(task("edited").state, "pending");
+}
+
 export async function exactly(page) {
   await go(page, "needs");
   const matter = (title) => need(page, title).locator("> .matter");
@@ -119,7 +135,7 @@ export async function correct(page) {
   gitcrew("edit", "mood", "--priority", "high");
   await see(panel(page, "Details"), "high");
   await press(dialog(page), "Save");
-  await see(dialog(page), "It has changed since you opened this");
+  await see(dialog(page), 'It has changed since you opened this. Its priority is now "high"');
   await submit(page, "Save");
   const { input: asked, depends_on, budget, priority } = task("mood");
   assert.deepEqual(

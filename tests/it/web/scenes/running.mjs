@@ -46,6 +46,22 @@ export async function table(page) {
   gitcrew("export", "--group", "reviews", "--output", "by-command.csv");
   assert.deepEqual(await download(page, page, "CSV"), readFileSync("by-command.csv"));
   writeFileSync("downloaded.xlsx", await download(page, page, "Excel"));
+
+  await page.getByLabel("State").selectOption("running");
+  await see(page, "No row is in that state");
+  await page.getByLabel("State").selectOption("done");
+  await see(row("很好喝"), "=fine");
+  await press(page, "Upload again");
+  assert.equal(await form.getByLabel("What to ask of each").inputValue(), "Judge {{ 评论 }}");
+  assert.equal(await form.getByLabel("Fields of the answer").inputValue(), "mood");
+  await submit(page, "Close");
+  // Another browser doesn't know the template.
+  await page.evaluate(() => {
+    for (const key of Object.keys(localStorage)) if (key.includes("asked/")) localStorage.removeItem(key);
+  });
+  await press(page, "Upload again");
+  await see(form, "Judge 很好喝");
+  assert.deepEqual(JSON.parse(await form.getByLabel("Fields of the answer").inputValue()).required, ["mood"]);
 }
 
 export async function documents(page) {
@@ -67,6 +83,7 @@ export async function documents(page) {
   await press(form, "Preview");
   await submit(page, "Add the batch");
   await page.getByRole("heading", { level: 1, name: "soon" }).waitFor();
+  assert.equal(await page.getByRole("button", { name: "Upload again" }).count(), 0);
   await go(page, "batches");
   await see(page.getByRole("link", { name: "terms" }), "0 of 2 rows done");
 }
