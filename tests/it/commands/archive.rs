@@ -316,7 +316,10 @@ fn removing_a_reused_id_does_not_bring_the_earlier_task_back() {
     let done = |id: &str| json!({"id": id, "state": "completed", "result": "old"});
     let world = World::with(json!([done("again"), done("live"), done("other")]));
     world.out("archive");
-    world.add(json!([done("again"), {"id": "live", "input": "new"}]));
+    world.add(json!([
+        {"id": "again", "input": "new", "state": "completed", "result": "new"},
+        {"id": "live", "input": "new"},
+    ]));
     world.out("archive");
     world.out("rm again live");
     assert_eq!(column(&world.json(&["list"]), "id"), ["other"]);
