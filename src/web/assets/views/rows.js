@@ -80,7 +80,9 @@ export async function rows(route) {
  */
 function table({ columns, rows: all }) {
   const isStuck = (/** @type {Card} */ card) => ["stopped", "needs", "blocked"].includes(card.column);
-  const hasWhy = all.some(({ card }) => isStuck(card));
+  /** @type {<T>(cells: T[], why: T) => T[]} After the cell that tells the rows apart, where it is in view. */
+  const withWhy = (cells, why) =>
+    all.some(({ card }) => isStuck(card)) ? [...cells.slice(0, 1), why, ...cells.slice(1)] : cells;
   /** @type {(cards: Card[], label: string) => HTMLElement} */
   const box = (cards, label) => {
     const onchange = (/** @type {{ target: HTMLInputElement }} */ { target }) => {
@@ -96,9 +98,11 @@ function table({ columns, rows: all }) {
       { "data-key": card.id },
       h("td.pick", null, box([card], `Select ${cells[0] || card.id}`)),
       h("td.state", null, h("a", { href: cardLink(card), title: card.id }, badge(phaseOf(card)))),
-      hasWhy && h("td.hint", null, isStuck(card) && h("div.cell.long", null, words(card.why ?? ""))),
-      columns.map((_, at) =>
-        h("td", null, h(cells[at]?.length > SHORT_CELL ? "div.cell.long" : "div.cell", null, cells[at])),
+      withWhy(
+        columns.map((_, at) =>
+          h("td", null, h(cells[at]?.length > SHORT_CELL ? "div.cell.long" : "div.cell", null, cells[at])),
+        ),
+        h("td.hint", null, isStuck(card) && h("div.cell.long", null, words(card.why ?? ""))),
       ),
     );
   const cards = all.map(({ card }) => card);
@@ -106,7 +110,7 @@ function table({ columns, rows: all }) {
     "tr",
     null,
     h("th.pick", null, box(cards, "Select the rows on this page")),
-    ["State", ...(hasWhy ? ["Why"] : []), ...columns].map((name) => h("th", { scope: "col" }, name)),
+    ["State", ...withWhy(columns, "Why")].map((name) => h("th", { scope: "col" }, name)),
   );
   return h("table", null, h("thead", null, head), h("tbody", null, all.map(line)));
 }
