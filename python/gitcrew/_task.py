@@ -80,7 +80,8 @@ class Task(TaskFields):
     def __getitem__(self, name: str) -> Any:
         if name == "result" and not self._is_whole:
             file = self._fields["result_file"]
-            whole = self.read_text(file)
+            shown = self._binary.run("show", [self.id], {"result": True}).ok()
+            whole = shown.stdout.decode().removesuffix("\n")
             self._fields[name] = json.loads(whole) if file.endswith(".json") else whole
             self._is_whole = True
         return super().__getitem__(name)
