@@ -126,6 +126,10 @@ class Queue:
     def agents(self) -> Objects:
         return self._objects("agents")
 
+    def computers(self, *, config: StrPath | None = None) -> Objects:
+        """The agents' computers on this machine. For containers' addresses, give the worker's `config`."""
+        return self._objects("computers", config=config and self._binary.path(config))
+
     def log(self, task: TaskId | None = None, *, limit: int = 50) -> Objects:
         """The history of the queue or of one task, newest first."""
         named = [] if task is None else [id_of(task)]
@@ -314,7 +318,13 @@ class Queue:
 
     def hire(self, need: str, *, timeout: Span | None = None) -> Object:
         """Puts the inactive role of that name to work, or waits while a model writes a new role."""
-        return self._object("hire", "-", stdin=as_stdin(need), timeout=timeout)
+        flags = {"json": True, "timeout": timeout}
+        ran = self._binary.run("hire", ["-"], flags, stdin=as_stdin(need))
+        if isinstance(ran.error, NotCompletedError):
+            raise unfinished(ran.error, [self.get(ran.json()["task"])])
+        if ran.error:
+            raise ran.error
+        return dict(ran.json())
 
     def dismiss(self, agent: str) -> Object:
         return self._object("dismiss", agent)

@@ -152,6 +152,24 @@ def test_a_team_takes_events_and_messages(queue):
     assert queue.ask("Name a tea", agent="coo").state == "pending"
 
 
+def test_a_hire_that_takes_too_long_is_a_timeout_with_its_task(queue):
+    queue = gitcrew.Queue.init("hub.git", team="company")
+    with pytest.raises(gitcrew.WaitTimeoutError) as raised:
+        queue.hire("A Rust engineer", timeout=0.2)
+    assert [task.type for task in raised.value.tasks] == ["gitcrew.hire"]
+
+
+def test_computers_lists_the_agents_that_have_one_here(queue, tmp_path):
+    config = tmp_path / "worker.toml"
+    config.write_text("[computer]\nkind = 'folder'\n[checks]\nok = 'true'\n")
+    assert queue.computers() == []
+    queue.add(type="job", input="x", check="ok")
+    worker = gitcrew.Worker(queue, config=config)
+    worker.task("job")(lambda task: "done")
+    worker.run(drain=True)
+    assert [it["agent"] for it in queue.computers(config=config)] == ["worker"]
+
+
 def test_preferences(queue):
     queue = gitcrew.Queue.init("hub.git", team="studio")
     assert queue.memory.prefer("copy", "tone", "No emoji")["confidence"] == 0.6

@@ -21,8 +21,17 @@ pub(super) fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
     ExitCode::from(if is_usage { 2 } else { 1 })
 }
 
-/// The line of `--json-errors`.
-pub(super) fn print_json(kind: &str, message: &str) {
+/// The line of `--json-errors` for a wait that ended before its tasks had completed.
+pub(super) fn print_unfinished(timed_out: bool, message: &str) {
+    let kind = if timed_out {
+        "timeout"
+    } else {
+        "not_completed"
+    };
+    print_json(kind, message);
+}
+
+fn print_json(kind: &str, message: &str) {
     output::note(&json!({"error": logging::clean(message), "kind": kind}).to_string());
 }
 

@@ -126,10 +126,13 @@ fn unused_slots(root: &Path) -> impl Iterator<Item = (PathBuf, File)> + use<> {
     })
 }
 
-/// Every agent that has had a working directory here, sorted.
+/// Every agent that has had a working directory here, sorted. Ids that start with `_` are gitcrew's own.
 pub(super) fn agents(root: &Path) -> BTreeSet<String> {
     let named = |folder: PathBuf| fs::read_to_string(folder.join("agent")).ok();
-    entries(root).filter_map(named).collect()
+    entries(root)
+        .filter_map(named)
+        .filter(|id| !id.starts_with('_'))
+        .collect()
 }
 
 /// The name of an agent's folder. `Ann` and `ann` get different names even on a disk that ignores case.

@@ -35,11 +35,11 @@ impl Podman {
         Ok((program, host.shown(&config.read_only)?))
     }
 
-    /// The address of each of `agents` that is running on our network.
+    /// The container and the address of each of `agents` that is running on our network.
     pub(super) async fn addresses(
         &self,
         agents: &[String],
-    ) -> Result<BTreeMap<String, String>, Broken> {
+    ) -> Result<BTreeMap<String, (String, String)>, Broken> {
         let filter = format!("--filter=network={}", self.network());
         let (running, mut found) = (self.names(&filter).await?, BTreeMap::new());
         let format = "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
@@ -51,7 +51,7 @@ impl Podman {
                 && let Ok(address) = self.ask(&["container", "inspect", format, name]).await
                 && !address.trim().is_empty()
             {
-                found.insert(agent.clone(), address.trim().to_owned());
+                found.insert(agent.clone(), (name.clone(), address.trim().to_owned()));
             }
         }
         Ok(found)

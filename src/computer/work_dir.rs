@@ -14,7 +14,7 @@ use super::remote_kind::RemoteKind;
 use super::remote_supervisor::RemoteSupervisor;
 use super::ssh::{Account, Layout};
 use super::sync::WorkDirSync;
-use super::{Broken, Computers, bubblewrap, describe};
+use super::{Broken, Computers, Neighbour, bubblewrap, describe};
 use crate::config::computer::{ComputerConfig, Kind};
 use crate::format::sync::lock;
 use crate::format::text;
@@ -233,23 +233,19 @@ impl WorkDir {
 
     /// For a model to read: the other agents' computers, with an address for each that it can reach.
     pub(crate) async fn neighbours(&self) -> Result<String, Broken> {
-        let all = folders::agents(&self.computers.0.host.root).into_iter();
-        let others: Vec<_> = all
-            .filter(|agent| *agent != self.agent)
-            .take(MOST_NEIGHBOURS)
-            .collect();
+        let mut others = self.computers.list().await?;
+        others.retain(|other| other.agent != self.agent);
+        others.truncate(MOST_NEIGHBOURS);
         if others.is_empty() {
             return Ok("No other agent has a computer here.".to_owned());
         }
-        let (addresses, otherwise) = match &self.way {
-            Way::Podman(container, _) => {
-                (container.podman.addresses(&others).await?, "not running")
-            }
-            _ => (BTreeMap::new(), "no address"),
+        let otherwise = match &self.way {
+            Way::Podman(..) => "not running",
+            _ => "no address",
         };
-        let line = |agent: &String| {
-            let address = addresses.get(agent).map_or(otherwise, String::as_str);
-            format!("{}: {address}", text::one_line(agent))
+        let line = |other: &Neighbour| {
+            let address = other.address.as_deref().unwrap_or(otherwise);
+            format!("{}: {address}", text::one_line(&other.agent))
         };
         Ok(others.iter().map(line).collect::<Vec<_>>().join("\n"))
     }

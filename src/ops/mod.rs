@@ -11,6 +11,7 @@ pub(crate) mod by_hand;
 pub(crate) mod catalogue;
 pub(crate) mod check;
 pub(crate) mod clean;
+pub(crate) mod computers;
 pub(crate) mod diff;
 pub(crate) mod estimate;
 pub(crate) mod events;

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::options;
 use crate::cli::context::{self, Context};
-use crate::cli::output;
+use crate::cli::{failure, output};
 use crate::format::builtin::Builtin;
 use crate::format::record::State;
 use crate::format::task::Task;
@@ -50,15 +50,48 @@ pub(in crate::cli) struct Args {
     /// Any field of the request's task. VALUE is JSON if it parses as JSON, and else text
     #[arg(long, value_name = "KEY=VALUE", value_parser = options::assignment)]
     set: Vec<(String, String)>,
-    /// Print the id and return; `gitcrew wait ID` prints the report
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+/// The flags with which `ask` and `hire` wait for their task.
+#[derive(clap::Args)]
+pub(super) struct Waiting {
+    /// Print the task's id and return; `gitcrew wait ID` waits for it
     #[arg(long, conflicts_with = "timeout")]
-    no_wait: bool,
+    pub(super) no_wait: bool,
     /// Stop watching after this long
     #[arg(long, value_name = "TIME", value_parser = text::parse_span)]
     timeout: Option<Duration>,
     /// How often to ask the remote
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = text::parse_span)]
     poll: Duration,
+}
+
+impl Waiting {
+    /// Follows the task until it ends, is stuck or the time is up, and says so unless it has completed.
+    pub(super) async fn follow(&self, queue: &Queue, id: &str, context: &Context) -> Result<()> {
+        let limit = self.timeout.unwrap_or(Duration::MAX);
+        let watched = tokio::time::timeout(limit, watch(queue, id, self.poll)).await;
+        let timed_out = watched.is_err();
+        watched.unwrap_or(Ok(()))?;
+        let task = queue.snapshot().find(id)?;
+        let why = match task.last_error() {
+            _ if task.state == State::Completed => return Ok(()),
+            _ if timed_out => format!(
+                "The time ran out; `gitcrew wait {}` goes on waiting.",
+                output::shell_word(id)
+            ),
+            Some(error) => format!("{id} is {}: {error}", task.state),
+            None => format!("{id} is {}", task.state),
+        };
+        if context.json_errors {
+            failure::print_unfinished(timed_out, &why);
+        } else if timed_out {
+            output::note(&why);
+        }
+        Ok(())
+    }
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
@@ -81,25 +114,18 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             "This goes on from {earlier}; --new starts a new conversation."
         )));
     }
-    if args.no_wait {
+    if args.waiting.no_wait {
         match context.json {
             true => output::json(&view::tasks(&queue, &[task]).first()),
             false => output::print(&text::inert(&task.id)),
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let later = format!(
-        "`gitcrew wait {}` prints the report",
-        output::shell_word(&task.id)
-    );
     output::note(&format!(
-        "Asked. If you leave, the work goes on, and {later}."
+        "Asked. If you leave, the work goes on, and `gitcrew wait {}` prints the report.",
+        output::shell_word(&task.id)
     ));
-    let limit = args.timeout.unwrap_or(Duration::MAX);
-    match tokio::time::timeout(limit, watch(&queue, &task.id, args.poll)).await {
-        Ok(watched) => watched?,
-        Err(_) => output::note(&format!("The time ran out; {later}.")),
-    }
+    args.waiting.follow(&queue, &task.id, context).await?;
 
     let snapshot = queue.snapshot();
     let task = snapshot.find(&task.id)?;
@@ -126,7 +152,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 }
 
 /// Prints each change to the request and its subtasks, until the request has ended or is stuck.
-pub(super) async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()> {
+async fn watch(queue: &Queue, id: &str, poll: Duration) -> Result<()> {
     // For each task's file: its (phase, attempt count), when that began, and whether a reason was printed.
     let mut told = HashMap::<String, ((Phase, usize), Duration, bool)>::new();
     let followed = ops::ask::follow(queue, id, poll, AtGate::KeepWaiting, |tasks, explainer| {

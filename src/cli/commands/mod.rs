@@ -10,6 +10,7 @@ mod check;
 mod clean;
 mod code;
 mod completions;
+mod computers;
 mod diff;
 mod doctor;
 mod emit;
@@ -52,13 +53,13 @@ use super::context::Context;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Play a board game on a scratch queue, with a worker process for each agent
+    /// Watch three workers play a game on a scratch queue
     Play(play::Args),
     /// Start a queue
     Init(init::Args),
-    /// Publish a task, a file of tasks, or a task for each row of a table
+    /// Add a task, a file of tasks, or a task for each row of a table
     Add(add::Args),
-    /// Bring in a backlog from another tracker or a Markdown checklist, and again what has changed
+    /// Import a backlog from another tracker or a Markdown checklist
     Import(import::Args),
     /// Claim tasks and run them
     Work(work::Work),
@@ -73,9 +74,9 @@ pub(super) enum Command {
     Flow(flow::Args),
     /// Send an agent a message
     Send(messages::Send),
-    /// Show an agent's messages, and what it has been spared
+    /// Show an agent's messages, and the events that didn't wake it
     Inbox(messages::Inbox),
-    /// Put an event to every role, and wake those that it concerns
+    /// Send an event, which wakes the roles that it concerns
     Emit(emit::Args),
     /// List the next due times of schedules, reminders and timed events
     Schedule(schedule::Args),
@@ -93,19 +94,21 @@ pub(super) enum Command {
     Show(show::Args),
     /// Show what is running, and why the rest isn't
     Status(status::Args),
-    /// Sum up what was merged, what awaits review, what failed, what needs you, and the cost
+    /// Sum up what happened, what it cost and what needs you
     Report(report::Args),
     /// Draw the dependencies, as text or Mermaid
     Graph(graph::Args),
     /// List the registered agents
     Agents(agents::Args),
+    /// List the agents' computers on this machine
+    Computers(computers::Args),
     /// Show the history of the queue or of one task
     Log(log::Args),
     /// Wait until tasks have finished
     Wait(wait::Args),
     /// Write the results of a group as one table: CSV, xlsx or JSON Lines
     Export(export::Args),
-    /// Show what was spent, by day, agent, model or task, and what is left of today's budgets
+    /// Show what was spent, by day, agent, model or task
     Usage(usage::Args),
     /// Show or set what may be spent in a day and on a task
     Budget(budget::Args),
@@ -113,7 +116,7 @@ pub(super) enum Command {
     Pause(pause::Pause),
     /// Let paused work go on
     Resume(pause::Resume),
-    /// Search the history, and see or correct what the agents have learnt
+    /// Search the history, and see or correct what agents have learnt
     Memory(memory::Args),
     /// Answer the question of a task that waits for a person
     Answer(gate::Answer),
@@ -127,9 +130,9 @@ pub(super) enum Command {
     Cancel(steer::Cancel),
     /// Give finished tasks one more attempt
     Retry(steer::Retry),
-    /// Take assigned tasks back, with no attempt spent, or lift the hold of imported ones
+    /// Take tasks back from their workers, or lift an import's hold
     Release(steer::Release),
-    /// Start another round: make tasks pending again, with no attempts or results
+    /// Start tasks over, with no attempts or results
     Reset(steer::Reset),
     /// Delete tasks that aren't running
     Rm(steer::Remove),
@@ -192,6 +195,7 @@ impl Command {
             Self::Clean(args) => clean::run(args, context).await,
             Self::Graph(args) => graph::run(args, context).await,
             Self::Agents(_) => agents::run(context).await,
+            Self::Computers(args) => computers::run(args, context).await,
             Self::Log(args) => log::run(args, context).await,
             Self::Memory(args) => memory::run(args, context).await,
             Self::Usage(args) => usage::run(args, context).await,

@@ -1,7 +1,6 @@
 //! `gitcrew hire` and `gitcrew dismiss`
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
@@ -30,15 +29,8 @@ pub(in crate::cli) struct Hire {
     /// With critical, it is done also outside working hours
     #[arg(long, value_name = "P", default_value = "high")]
     priority: String,
-    /// Print the task's id and return
-    #[arg(long, conflicts_with = "timeout")]
-    no_wait: bool,
-    /// Stop watching after this long
-    #[arg(long, value_name = "TIME", value_parser = text::parse_span)]
-    timeout: Option<Duration>,
-    /// How often to ask the remote
-    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = text::parse_span)]
-    poll: Duration,
+    #[command(flatten)]
+    waiting: ask::Waiting,
 }
 
 #[derive(clap::Args)]
@@ -68,9 +60,10 @@ pub(super) async fn hire(args: Hire, context: &Context) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     };
-    if args.no_wait {
+    let unfinished = json!({"name": null, "alias": null, "role": null, "task": id});
+    if args.waiting.no_wait {
         match context.json {
-            true => output::json(&json!({"name": null, "alias": null, "role": null, "task": id})),
+            true => output::json(&unfinished),
             false => output::print(&id),
         }
         return Ok(ExitCode::SUCCESS);
@@ -83,12 +76,11 @@ pub(super) async fn hire(args: Hire, context: &Context) -> Result<ExitCode> {
             "To have it done outside working hours: gitcrew edit {id} --priority critical"
         ));
     }
-    let limit = args.timeout.unwrap_or(Duration::MAX);
-    match tokio::time::timeout(limit, ask::watch(&queue, &id, args.poll)).await {
-        Ok(watched) => watched?,
-        Err(_) => output::note("The time ran out."),
-    }
+    args.waiting.follow(&queue, &id, context).await?;
     let Some(name) = staff::hired_by(&*queue.snapshot().find(&id)?) else {
+        if context.json {
+            output::json(&unfinished);
+        }
         return Ok(ExitCode::FAILURE);
     };
     announce(&queue, &name, Some(&id), context.json);

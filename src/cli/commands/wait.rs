@@ -77,12 +77,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         (false, _) => {}
     }
     if context.json_errors && !all_completed {
-        let kind = if timed_out {
-            "timeout"
-        } else {
-            "not_completed"
-        };
-        failure::print_json(kind, &reasons.join("\n"));
+        failure::print_unfinished(timed_out, &reasons.join("\n"));
         return Ok(ExitCode::FAILURE);
     }
     if timed_out && !all_completed {

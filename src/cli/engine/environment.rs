@@ -13,8 +13,8 @@ use crate::format::secrets::Secrets;
 
 pub(super) type Variables = BTreeMap<String, String>;
 
-pub(super) struct Environment {
-    pub(super) all: Variables,
+pub(in crate::cli) struct Environment {
+    pub(in crate::cli) all: Variables,
     /// The variables that the env file adds to the process's environment.
     pub(super) added: Variables,
     /// The env file's raw content.
@@ -24,7 +24,7 @@ pub(super) struct Environment {
 }
 
 impl Environment {
-    pub(super) fn read(file: Option<&Path>) -> Result<Self> {
+    pub(in crate::cli) fn read(file: Option<&Path>) -> Result<Self> {
         let text = |(name, value): (OsString, OsString)| {
             name.into_string().ok().zip(value.into_string().ok())
         };

@@ -18,6 +18,7 @@ use super::context;
 use crate::config::{self, ExecutorConfig, WorkerConfig};
 use crate::format::limits;
 use crate::format::secrets::Secrets;
+pub(super) use environment::Environment;
 pub(super) use grant::{Grant, NEEDS_A_MODEL};
 pub(super) use reload::{Reloader, Source};
 

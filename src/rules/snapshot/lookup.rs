@@ -77,7 +77,7 @@ impl Snapshot {
             group,
             self.at_hand().filter_map(|task| task.group.as_deref()),
         );
-        Refusal::new(format!("no task is in the group \"{group}\"{hint}"))
+        Refusal::new(format!("no task is in the group \"{group}\"{hint}")).because(Cause::NotFound)
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::support::script::{Script, run, say, write};
-use crate::support::{World, assert_has, until};
+use crate::support::{Process, World, assert_has, until};
 use lab::{Podman, Sshd};
 
 const KEY: &str = "sk-for-the-worker-alone";
@@ -66,6 +66,21 @@ fn a_container_starts_with_the_shift_and_stops_after_it_or_on_dismissal() {
         &[],
     );
     until_running(1);
+    let mut list = world.gitcrew(&["computers", "--config=w.toml", "--json"]);
+    list.env("GITCREW_HOME", world.path("state-w"));
+    let listed = until("the container has an address", || {
+        let listed = Process::start(&mut list).wait().ok().json()[0].clone();
+        listed["address"].is_string().then_some(listed)
+    });
+    assert_eq!(
+        [&listed["agent"], &listed["container"]],
+        ["w", &podman.running()[0]]
+    );
+    listed["address"]
+        .as_str()
+        .unwrap()
+        .parse::<std::net::IpAddr>()
+        .unwrap();
     shift(120, 180);
     until_running(0);
     shift(-60, 60);
@@ -110,6 +125,27 @@ fn a_setting_that_cannot_hold_stops_the_worker_at_the_start() {
     let toml = "[computer]\nkind = 'folder'\nmemory = '1G'";
     let ran = world.agent("w", &script, toml, &["--drain"]).wait();
     ran.fails(1, "can't enforce `memory`");
+}
+
+#[test]
+fn computers_lists_each_agent_that_has_one_here_with_its_home() {
+    let world = World::with(json!([{"id": "a", "input": "Keep a diary."}]));
+    world.push(&[("agents/w.yaml", Some("alias: 小文".as_bytes()))]);
+    assert_eq!(world.json(&["computers"]), json!([]));
+    let script = Script::of([write("~/diary", "Dear diary"), say("done")]);
+    drain(&world, &script, "kind = 'folder'");
+
+    let mut list = world.gitcrew(&["computers", "--json"]);
+    let listed = Process::start(list.env("GITCREW_HOME", world.path("state-w")))
+        .wait()
+        .ok()
+        .json();
+    let home = listed[0]["home"].as_str().unwrap();
+    assert_eq!(
+        listed,
+        json!([{"agent": "w", "home": home, "container": null, "address": null, "alias": "小文"}])
+    );
+    assert_eq!(world.lines(&format!("{home}/diary")), ["Dear diary"]);
 }
 
 fn world() -> World {
