@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod engine;
 mod failure;
+mod help;
 mod logging;
 mod output;
 mod progress;
@@ -17,7 +18,7 @@ use commands::Command;
 use context::Context;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// A work queue for AI agents, with nothing to run but git.
 #[derive(Parser)]
@@ -29,10 +30,11 @@ use clap::Parser;
 Examples:
   gitcrew play                                     Watch three agents win a game; needs no key
   gitcrew init crew && cd crew                     Start a queue
-  gitcrew add \"Name three rivers\" --type chat      Publish a task
-  gitcrew work --agent me --can chat --model PROVIDER/NAME
+  gitcrew add \"Name three rivers\" --type chat      Add a task
+  gitcrew work --can chat --model PROVIDER/NAME    Run it
   gitcrew status                                   See what runs, and why the rest doesn't
 
+`gitcrew COMMAND --help` has each command's flags and examples.
 Exit status: 0 on success, 1 on a failure or a finding, 2 on bad usage, 3 if `claim` finds nothing.
 GITCREW_HOME moves the state folder (default: ~/.local/state/gitcrew)."
 )]
@@ -53,7 +55,8 @@ fn usage(message: impl Into<String>) -> anyhow::Error {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = help::grouped(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if matches!(cli.command, Command::Play(_) | Command::Simulate(_)) {
         // These commands use scratch queues, so notifications are off. The workers that they start
         // inherit this.

@@ -11,7 +11,7 @@ use crate::format::{gate, registry};
 /// Everything that the model may be told about a task.
 #[derive(Debug, Default, Clone)]
 pub(crate) struct Brief {
-    /// The agent's display name.
+    /// The agent's display name. Empty if it has only an id, such as `me` or `gpu-2`, which tells a model nothing.
     pub(crate) agent: String,
     pub(crate) capabilities: Vec<String>,
     /// The agent's role and preferences, as paragraphs. Empty if it has neither.
@@ -73,6 +73,7 @@ pub(crate) async fn of(attempt: &Attempt, is_tiny: bool) -> Result<Brief, Failur
     Ok(Brief {
         agent: match role.and_then(|role| role.alias.as_ref()) {
             Some(alias) if *alias != name => format!("{name} ({alias})"),
+            _ if role.is_none() && name == attempt.agent() => String::new(),
             _ => name,
         },
         persona: persona::of(attempt),

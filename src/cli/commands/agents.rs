@@ -29,7 +29,7 @@ pub(super) async fn run(context: &Context) -> Result<()> {
         );
     } else if agents.is_empty() {
         output::note(
-            "No agent is registered. A worker registers itself: gitcrew work --agent NAME --can TYPE --model MODEL",
+            "No agent is registered. A worker registers itself: gitcrew work --can TYPE --model MODEL",
         );
     } else {
         let explainer = Explainer::new(&snapshot, now);

@@ -57,7 +57,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     }
     if !ops::merge::is_attended(&queue, &steps).await {
         tracing::warn!(
-            "no worker has taken the merge, which stays queued; it needs one with that branch in `merge`, such as `gitcrew work --agent merger --config worker.toml --drain`"
+            "no worker has taken the merge, which stays queued; it needs one with that branch in `merge`, such as `gitcrew work --config worker.toml --drain`"
         );
     }
     Ok(())

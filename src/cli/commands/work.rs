@@ -21,6 +21,8 @@ use crate::store::git::OnRewind;
 use crate::worker::outbox::KEPT;
 use crate::worker::{DENIALS, StopHandle, TEAM, Worker};
 
+/// The agent of every worker that was given no name.
+const UNNAMED: &str = "worker";
 const USUAL_POLL: Duration = Duration::from_secs(3);
 const SHORTEST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_RECONNECT: Duration = Duration::from_secs(30);
@@ -35,10 +37,10 @@ The first Ctrl-C or SIGTERM stops claiming and lets running tasks finish for the
 second gives them back at once, with no attempt spent.
 
 Examples:
-  gitcrew work --agent kimi --model PROVIDER/NAME --env-file .env
-  gitcrew work --agent local --can '*' --model qwen3 --base-url http://localhost:8080/v1
-  gitcrew work --agent dev --can research --model PROVIDER/NAME --tools
-  gitcrew work --agent coder --can code --preset codex --config worker.toml
+  gitcrew work --can chat --model PROVIDER/NAME --env-file .env
+  gitcrew work --can '*' --model qwen3 --base-url http://localhost:8080/v1
+  gitcrew work --can research --model PROVIDER/NAME --tools
+  gitcrew work --can code --preset codex --config worker.toml
   gitcrew work --agent counter --can count --exec 'wc -w' --slots 8 --drain
   gitcrew work --team --model PROVIDER/NAME
   gitcrew work --config worker.toml")]
@@ -61,7 +63,7 @@ pub(super) enum Stdio {
 #[derive(clap::Args)]
 #[group(skip)]
 pub(in crate::cli) struct Args {
-    /// Who this worker is: an id or a role's alias, or several, as in copy,editing
+    /// The name to work under: an id or a role's alias, or several, as in copy,editing [default: worker]
     #[arg(long, value_name = "ID")]
     agent: Vec<String>,
     /// Work as every role in agents/, also one that is pushed later
@@ -165,8 +167,15 @@ pub(super) async fn run_on(
     let config = source.read()?;
     let agents = if args.team || !args.agent.is_empty() {
         agents(&args.agent, args.team)?
-    } else {
+    } else if config.team || !config.agent.is_empty() {
         agents(&config.agent, config.team)?
+    } else if config.can.is_empty() && config.executor() != Default::default() {
+        // Unnamed workers share one entry in the registry, so its types may be for another executor.
+        return Err(usage(
+            "say which tasks this worker takes: --can TYPES, as in --can chat or --can '*'; --agent ID for those of a known agent; or --team for every role",
+        ));
+    } else {
+        vec![UNNAMED.to_owned()]
     };
     let (agent, slots) = match agents.len() {
         0 => (TEAM.to_owned(), TEAM_SLOTS),
@@ -200,21 +209,15 @@ pub(super) async fn run_on(
         tracing::warn!("{}", snapshot.unknown_group(group));
     }
     drop(snapshot);
-    worker = args
-        .lease
-        .or(config.lease)
-        .into_iter()
-        .fold(worker, Worker::lease);
-    worker = args
-        .poll
-        .or(config.poll)
-        .into_iter()
-        .fold(worker, Worker::poll);
-    worker = args
-        .grace
-        .or(config.grace)
-        .into_iter()
-        .fold(worker, Worker::grace);
+    if let Some(lease) = args.lease.or(config.lease) {
+        worker = worker.lease(lease);
+    }
+    if let Some(poll) = args.poll.or(config.poll) {
+        worker = worker.poll(poll);
+    }
+    if let Some(grace) = args.grace.or(config.grace) {
+        worker = worker.grace(grace);
+    }
     worker.check().map_err(usage)?;
     let signals = tokio::spawn(forward_signals(worker.stop_handle())?);
     let _ = opened.send(queue.clone());
@@ -247,7 +250,7 @@ fn agents(lists: &[String], is_team: bool) -> Result<Vec<String>> {
     let names: indexmap::IndexSet<_> = names.map(str::to_owned).collect();
     match (names.is_empty(), is_team) {
         (true, false) => Err(usage(
-            "say who this worker is, with --agent ID, or --team for every role",
+            "the agent's name is empty; give an id, or leave --agent out",
         )),
         (false, true) => Err(usage("`agent` can't go with `team`, which is every role")),
         _ => Ok(names.into_iter().collect()),

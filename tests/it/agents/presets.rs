@@ -74,7 +74,7 @@ fn the_prompt_goes_on_stdin_and_the_answer_files_usage_and_transcript_come_back(
     assert_eq!(world.file("docs/a.md"), "written\n");
     assert_has(world.out("show a"), &["Pondering"]);
     let prompt = world.lines("prompt").join("\n");
-    assert!(prompt.starts_with("You are w"), "{prompt}");
+    assert!(prompt.starts_with("You are one of a team"), "{prompt}");
     assert_has(
         prompt,
         &[

@@ -9,19 +9,14 @@ fn every_command_has_help_with_an_example_of_itself() {
     let world = World::bare();
     let help = world.out("--help");
     assert_has(&help, &["Examples:"]);
-    let listed = help
-        .split("Commands:\n")
-        .nth(1)
-        .unwrap()
-        .split("\n\n")
-        .next()
-        .unwrap();
+    let listed = help.split_once("Everyday:\n  init ").unwrap().1;
+    let listed = format!("  init {}", listed.split_once("Options:").unwrap().0);
     let names: Vec<_> = listed
         .lines()
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))
         .collect();
-    assert!(names.len() >= 20, "{help}");
+    assert!(names.len() >= 50, "{help}");
     for name in names {
         let help = world.out(&format!("{name} --help"));
         assert_has(&help, &["Examples:", "--json", "--repo"]);

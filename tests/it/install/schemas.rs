@@ -95,9 +95,9 @@ fn complaint(world: &World, kind: &str, text: &str) -> Option<String> {
     };
     world.write(file, text);
     if kind == "worker" {
-        // A valid file gets as far as the error for a missing agent, which comes just after parsing.
-        let said = world.run(&["work", "--config", file]).stderr;
-        return (!said.contains("say who this worker is")).then_some(said);
+        // A valid file gets as far as the error for an empty name, which comes just after parsing.
+        let said = world.run(&["work", "--agent=", "--config", file]).stderr;
+        return (!said.contains("the agent's name is empty")).then_some(said);
     }
     let said = world.run(&["check", file]).stdout;
     (!said.contains(": 0 errors, 0 warnings")).then_some(said)

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::git_backend::serve_git;
 use crate::support::http::Server;
+use crate::support::script::{Script, say};
 use crate::support::{GATED, World, assert_has, time, until};
 
 #[test]
@@ -187,4 +188,24 @@ fn finishing_a_task_and_claiming_its_successor_share_a_commit() {
             "Gitcrew-Instance: ",
         ],
     );
+}
+
+#[test]
+fn a_worker_needs_no_name_and_takes_no_types_from_another_that_has_none() {
+    let world = World::with(json!([{"id": "a", "type": "chat", "input": "Hello"}]));
+    let script = Script::of([say("Hi.")]);
+    world.out(&format!(
+        "work --can chat --drain {}",
+        script.flags().join(" ")
+    ));
+    assert_eq!(world.task("a")["assigned_to"], "worker");
+    let prompt = script.last().text();
+    assert!(prompt.starts_with("You are one of a team"), "{prompt}");
+
+    world.add(json!([{"id": "b", "type": "chat"}, {"id": "c", "type": "count"}]));
+    world.cli("work --exec cat --drain").fails(2, "--can TYPES");
+    world.out("work --can count --exec cat --drain");
+    world.write("worker.toml", "[types.other]\nexec = 'cat'");
+    world.out("work --config worker.toml --drain");
+    assert_eq!(world.states(), ["a completed", "b pending", "c completed"]);
 }

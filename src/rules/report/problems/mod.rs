@@ -300,9 +300,10 @@ pub(crate) fn nobody_can(snapshot: &Snapshot, lane: &Lane) -> String {
             kind.as_deref().unwrap_or_default()
         ),
     };
+    let named = agent.map(|agent| format!(" --agent {agent}"));
     format!(
-        "{who}{hint}; start one with `gitcrew work --agent {}{can}`",
-        agent.unwrap_or("NAME")
+        "{who}{hint}; start one with `gitcrew work{}{can}`",
+        named.unwrap_or_default()
     )
 }
 

@@ -18,7 +18,7 @@ const PRESENCES = {
 export async function agents() {
   /** @type {Agent[]} */
   const all = await get("ui/agents");
-  const advice = "A worker registers itself. To start one: `gitcrew work --agent me --can chat --model embedded`";
+  const advice = "A worker registers itself. To start one: `gitcrew work --can chat --model embedded`";
   const holding = all.filter((agent) => agent.presence === "holding").length;
   const rank = (/** @type {Agent} */ agent) => Object.keys(PRESENCES).indexOf(agent.presence);
   const note = `${holding} of ${all.length} at work. A worker with no task sends no sign of life, so it may or may not be running.`;
