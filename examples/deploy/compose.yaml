@@ -1,7 +1,7 @@
-# The board and two workers: `docker compose up`, in this folder.
+# The board, a team and a worker: `docker compose up`, in this folder.
 # With no settings, the queue is in a volume and the model is the embedded one.
-#   .env       GITCREW_REPO, MODEL, GITCREW_TOKEN, GITCREW_WEBHOOK_SECRET
-#   keys.env   the model's key, which only the workers get
+#   .env       GITCREW_REPO, MODEL, TEAM, TYPES, GITCREW_TOKEN, GITCREW_WEBHOOK_SECRET
+#   keys.env   the model's key, which the board doesn't get
 name: gitcrew
 
 x-gitcrew: &gitcrew
@@ -22,12 +22,12 @@ x-service: &service
     init: {condition: service_completed_successfully}
 
 services:
-  # Builds the image, and starts a queue unless there is one.
+  # Builds the image, and adds a queue and its roles unless they are there.
   init:
     <<: *gitcrew
     pull_policy: build
     build: {context: ../.., dockerfile: examples/deploy/Dockerfile}
-    command: [init]
+    command: [init, "--team=${TEAM:-studio}"]
 
   board:
     <<: *service
@@ -39,13 +39,18 @@ services:
       GITCREW_WEBHOOK_SECRET:
     ports: ["127.0.0.1:7700:7700"]
 
-  worker:
+  # Tasks that are for no role.
+  worker: &worker
     <<: *service
-    command: [work, --agent=compose, --can=*, "--model=${MODEL:-embedded}", --grace=90s]
+    command: [work, "--can=${TYPES:-chat,general}", "--model=${MODEL:-embedded}", --grace=90s]
     env_file: [{path: keys.env, required: false}]
-    scale: 2
     # The grace period, and 20 seconds for the last push.
     stop_grace_period: 120s
+
+  # Every role, including the assistant that answers the board's chat.
+  team:
+    <<: *worker
+    command: [work, --team, "--model=${MODEL:-embedded}", --grace=90s]
 
 volumes:
   home:

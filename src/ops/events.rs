@@ -27,6 +27,13 @@ pub(crate) fn rehearse(queue: &Queue, all: &[Signal]) -> Vec<Fate> {
     all.iter().map(fate).collect()
 }
 
+/// For each event, the inactive roles of which one must be hired for it to wake anybody.
+pub(crate) fn to_hire(queue: &Queue, all: &[Signal]) -> Vec<Vec<String>> {
+    let (snapshot, now) = (queue.snapshot(), queue.clock().calendar());
+    let for_one = |event| events::to_hire(&snapshot, event, now);
+    all.iter().map(for_one).collect()
+}
+
 /// Why an event may wake fewer roles than its sender expects.
 pub(crate) fn warning(snapshot: &Snapshot) -> Option<String> {
     let team = &snapshot.team;

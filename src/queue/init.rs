@@ -40,10 +40,13 @@ pub(crate) async fn init(location: &Location, game: TaskFile) -> Result<(Queue, 
     let queue = match existing {
         Some(queue) => queue,
         None => {
-            // Only an empty local repository can tell us which branch a plain clone will check out.
-            let default = match local.filter(|_| branches.tips.is_empty()) {
+            let default = match local {
+                _ if !branches.tips.is_empty() || location.branch.is_some() => None,
                 Some(dir) => user_repo::head_of_bare(&dir).await,
-                None => None,
+                // A hosted repository may get code later, so its default branch is left free.
+                None if game.tasks.is_empty() => None,
+                // Players join a game with a plain clone. Hosts make the first branch the default.
+                None => (location.remote.unborn_branch().await).or(Some("main".to_owned())),
             };
             let branch = location
                 .branch

@@ -1,7 +1,7 @@
 //! What the architect does next, what passes, and when it stops. No model has a say in these.
 
 use super::record::describe::indented;
-use super::record::{Build, Case, Design, Draft, Limits, Record, Verdict};
+use super::record::{Build, Case, Design, Draft, Limits, Record, Trial, Verdict};
 use crate::format::{gate, text};
 use crate::rules::policy::gate::SEEKING;
 
@@ -74,6 +74,16 @@ fn next_for_code(record: &Record, limits: Limits) -> NextStep {
         None | Some(Verdict::Awaited) if passes(build) => NextStep::Ask(Gate::Build),
         _ if record.builds.len() >= limits.builds => NextStep::Stop("builds"),
         _ => NextStep::Generate,
+    }
+}
+
+/// Fails the last run of a build whose code has had no reply from its model in any test. Its answers
+/// are then written into the code, however well they are rated.
+pub(crate) fn refuse_canned(build: &Build, last: &mut Trial) {
+    let is_last = build.runs.len() + 1 == build.tests.len();
+    let is_canned = |run: &Trial| run.model_calls == 0 && run.fault.is_none();
+    if is_last && is_canned(last) && build.runs.iter().all(is_canned) {
+        last.fault = Some("answered without its model, as in every test".to_owned());
     }
 }
 
@@ -271,6 +281,25 @@ mod tests {
         let kept = tests(&record, record.design().unwrap(), vec![easy]);
         let inputs = Vec::from_iter(kept.iter().map(|case| case.input.as_str()));
         assert_eq!(inputs, ["sample", "hard", "easy"]);
+    }
+
+    #[test]
+    fn code_that_never_gets_a_reply_from_its_model_fails_its_last_test() {
+        let fault = |calls: [u32; 2]| {
+            let mut build = built(&[build(None, 10, false)]).builds.remove(0);
+            (build.tests, build.runs) = (vec![build.tests[0].clone(); 2], Vec::new());
+            for model_calls in calls {
+                let mut trial = Trial {
+                    model_calls,
+                    ..Trial::default()
+                };
+                refuse_canned(&build, &mut trial);
+                build.runs.push(trial);
+            }
+            assert_eq!(passes(&build), build.fault().is_none());
+            build.fault().map(|(test, _)| test)
+        };
+        assert_eq!([[0, 0], [1, 0], [0, 1]].map(fault), [Some(2), None, None]);
     }
 
     #[test]

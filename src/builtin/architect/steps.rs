@@ -203,7 +203,8 @@ impl Work<'_> {
         let trial = self
             .lab
             .run(self.asker, &build.code, input, self.limits.seconds);
-        let trial = trial.await?;
+        let mut trial = trial.await?;
+        rules::refuse_canned(build, &mut trial);
         attempt.note(match &trial.fault {
             Some(fault) => Entry::of_tool(
                 Kind::Error,

@@ -133,12 +133,14 @@ impl Lab {
 }
 
 /// Answers the code's calls to its model until the code is out of time or of calls, and says which.
+/// `answered` counts the calls that got the model's reply.
 async fn answer(
     mut calls: Calls,
     asker: Asker<'_>,
     seconds: usize,
-    count: &mut u32,
+    answered: &mut u32,
 ) -> Result<String, Failure> {
+    let mut count = 0;
     let mut deadline = Instant::now() + Duration::from_secs(seconds as u64);
     loop {
         let next = async {
@@ -162,14 +164,15 @@ async fn answer(
         let response = match body {
             _ if !is_chat => refusal(StatusCode::NOT_FOUND, "use /chat/completions"),
             Err(why) => refusal(StatusCode::BAD_REQUEST, &why),
-            Ok(_) if *count == MOST_CALLS => {
+            Ok(_) if count == MOST_CALLS => {
                 return Ok(format!("called the model more than {MOST_CALLS} times"));
             }
             Ok(body) => {
-                *count += 1;
+                count += 1;
                 completions::answer(asker, body).await?
             }
         };
+        *answered += u32::from(response.status().is_success());
         // Time spent waiting for the model doesn't count against the code.
         deadline += began.elapsed();
         let _ = reply.send(response);

@@ -1,5 +1,6 @@
 //! `gitcrew emit`
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
@@ -72,11 +73,22 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     if let Some(warning) = ops::events::warning(&queue.snapshot()) {
         tracing::warn!("{warning}");
     }
+    let to_hire = ops::events::to_hire(&queue, &all);
+    let as_json = |(fate, to_hire): (&Fate, &Vec<String>)| as_json(fate, to_hire);
     match (fates.as_slice(), args.file.is_some(), context.json) {
-        ([fate], false, true) => output::json(&as_json(fate)),
+        ([fate], false, true) => output::json(&as_json((fate, &to_hire[0]))),
         ([fate], false, false) => print(fate, all[0].at),
-        (_, _, true) => output::json(&Vec::from_iter(fates.iter().map(as_json))),
+        (_, _, true) => output::json(&Vec::from_iter(fates.iter().zip(&to_hire).map(as_json))),
         (_, _, false) => output::print(&tally(&fates)),
+    }
+    if !context.json {
+        let noun = if all.len() == 1 { "it" } else { "some of them" };
+        for role in BTreeSet::from_iter(to_hire.iter().flatten()) {
+            output::print(&text::inert(&format!(
+                "No active role is for {noun}, but {role} would be once hired: gitcrew hire {}",
+                output::shell_word(role)
+            )));
+        }
     }
     Ok(())
 }
@@ -129,12 +141,13 @@ fn read(file: &Path) -> Result<Vec<Signal>> {
     lines.map(event).collect()
 }
 
-fn as_json(fate: &Fate) -> Value {
-    match fate {
-        Fate::Repeat => json!({"outcome": "repeat", "id": null, "roles": []}),
-        Fate::Waits(id) => json!({"outcome": "waits", "id": id, "roles": []}),
-        Fate::Spread(roles) => json!({"outcome": "filtered", "id": null, "roles": roles}),
-    }
+fn as_json(fate: &Fate, to_hire: &[String]) -> Value {
+    let (outcome, id, roles) = match fate {
+        Fate::Repeat => ("repeat", None, &[][..]),
+        Fate::Waits(id) => ("waits", Some(id), &[][..]),
+        Fate::Spread(roles) => ("filtered", None, &roles[..]),
+    };
+    json!({"outcome": outcome, "id": id, "roles": roles, "to_hire": to_hire})
 }
 
 fn print(fate: &Fate, at: Option<Timestamp>) {

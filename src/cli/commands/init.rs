@@ -120,6 +120,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             roles.join(", ")
         ))),
     }
+    if dealt > 0 {
+        output::print(&text::inert(&format!(
+            "Other players join with: git clone --branch {} {}",
+            shell_word(&branch),
+            shell_word(&remote)
+        )));
+    }
     let mut next = vec![String::new(), "Next:".to_owned()];
     match (&args.dir, &user_checkout) {
         (Some(dir), _) => next.push(format!("  cd {}", shell_word(&dir.to_string_lossy()))),
@@ -132,7 +139,6 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     match player {
         _ if team == Some(scenario::COMPANY) => next.extend([
             "  # Set your hours and time zone in agents/base.yaml, and push it. They are 09:00-18:00 UTC on weekdays.".to_owned(),
-            r#"  # Cap its spending in gitcrew.json, as with "budgets": {"queue_day": {"tokens": 1000000}}."#.to_owned(),
             "  gitcrew work --team --model PROVIDER/NAME --tools    # leave it running".to_owned(),
             "  gitcrew send ceo \"We need a landing page for our tea\"".to_owned(),
         ]),
@@ -145,11 +151,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
             shell_word(&agent)
         )),
         None if dealt > 0 => {
-            next.push("  gitcrew work --agent me --can '*' --model embedded".to_owned())
+            next.push("  gitcrew work --can '*' --model embedded".to_owned())
         }
         None => next.extend([
             "  gitcrew add \"Say hello\" --type chat".to_owned(),
-            "  gitcrew work --agent me --can chat --model embedded --drain".to_owned(),
+            "  gitcrew work --can chat --model embedded --drain".to_owned(),
         ]),
     }
     next.push(format!(

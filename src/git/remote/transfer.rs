@@ -8,7 +8,7 @@ use super::{Branches, Depth, FETCHED, NAME, Remote};
 use crate::format::ids::Revision;
 use crate::format::text;
 use crate::git::command::{Git, Reply};
-use crate::git::{GitError, GitErrorKind, Push, reply, ssh};
+use crate::git::{GitError, GitErrorKind, Push, reply, ssh, user_repo};
 use crate::process::End;
 
 /// The initial timeout. When GitLab throttles, it holds an ssh push for up to two minutes.
@@ -49,6 +49,23 @@ impl Remote {
             }
         }
         Ok(branches)
+    }
+
+    /// The branch that a plain clone of this empty remote will check out, once it exists. Only `git clone`
+    /// can ask for it. A server that doesn't say, as most don't over ssh, is taken to have git's own default.
+    pub(crate) async fn unborn_branch(&self) -> Option<String> {
+        let scratch = tempfile::tempdir().ok()?;
+        let clone = self.git(Git::within(scratch.path())).args([
+            "-c",
+            "init.defaultBranch=master",
+            "clone",
+            "--bare",
+            "--",
+            &self.address(),
+            ".",
+        ]);
+        self.run(clone).await.ok().filter(Reply::is_ok)?;
+        user_repo::head_of_bare(scratch.path()).await
     }
 
     /// The refs whose names start with `prefix`, each with its commit.

@@ -2,7 +2,7 @@ name: coo
 role: Splits goals into work, finds who can do it, and follows it up
 active: true
 capabilities: [planning]
-keywords: [deadline*, blocked, overdue, 延期, 阻塞]
+keywords: [deadline*, blocked, overdue, standup*, stand-up*, 延期, 阻塞, 站会]
 can_delegate: true
 
 system_prompt: |

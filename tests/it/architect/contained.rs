@@ -53,6 +53,14 @@ fn code_that_loops_forks_floods_or_pries_is_contained_and_fails() {
             ),
             "more than 10 times",
         ),
+        ("print('Cloud Ridge')", "answered without its model"),
+        (
+            &REFERENCE.replace(
+                "    sys.exit(main())",
+                "    import urllib.request as web\n    try: web.urlopen(web.Request(os.environ['OPENAI_BASE_URL'] + '/chat/completions', b'{}', {'Authorization': 'Bearer ' + os.environ['OPENAI_API_KEY']}))\n    except OSError: print('Cloud Ridge')",
+            ),
+            "answered without its model",
+        ),
         (
             "import os\nprint(os.environ, os.popen('cat /proc/*/environ').read())\nexit(3)",
             "OPENAI_API_KEY",
@@ -69,7 +77,7 @@ fn code_that_loops_forks_floods_or_pries_is_contained_and_fails() {
     assert!(!stopped.stderr.contains("approve build"));
     assert_has(
         stopped.stderr,
-        &["no agent was delivered", "Tea_namer.unfinished-14.py"],
+        &["no agent was delivered", "Tea_namer.unfinished-15.py"],
     );
 
     let rated = prompts(&script, Phase::Rate);

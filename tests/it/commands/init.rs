@@ -178,3 +178,26 @@ fn a_second_queue_is_named_in_every_hint_and_by_the_environment() {
         &["needs `--branch main`"],
     );
 }
+
+#[test]
+fn a_plain_clone_of_a_new_game_holds_its_tasks() {
+    // Over ssh, only a server that is passed `GIT_PROTOCOL` says which branch an empty repository has.
+    for (branch, is_told) in [("trunk", true), ("master", false)] {
+        let mut world = World::bare();
+        world.git("", &["init", "--quiet", "--bare", "-b", branch, "hub.git"]);
+        world.reach_over_ssh(is_told);
+        let printed = world.out("init --game trade");
+        assert_has(printed, &[&format!("git clone --branch {branch} ")]);
+        world.git("", &["clone", "--quiet", &world.repo, "friend"]);
+        assert!(world.path("friend/tasks/trade_phase1.json").exists());
+        assert_eq!(world.states().len(), 3);
+    }
+}
+
+#[test]
+fn an_empty_hosted_repository_keeps_its_default_branch_free_for_code() {
+    let mut world = World::bare();
+    world.git("", &["init", "--quiet", "--bare", "hub.git"]);
+    world.reach_over_ssh(true);
+    assert_eq!(world.json(&["init"])["branch"], "gitcrew");
+}

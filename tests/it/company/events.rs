@@ -84,3 +84,32 @@ fn a_timed_event_waits_is_listed_and_can_be_withdrawn() {
         .fails(2, "expected a time");
     world.cli("emit crm x --priority loud").fails(2, "priority");
 }
+
+#[test]
+fn an_event_for_no_active_role_names_whom_to_hire() {
+    let world = World::bare();
+    world.out("init --team company");
+    // With no hours, the test passes at any time of day.
+    world.push(&[("agents/base.yaml", Some(b"temperature: 0.5\n"))]);
+    let pull_request = r#"emit github new_pr --priority high --payload {"pr_number":188}"#;
+    for flags in ["", " --dry-run", " --at 2h"] {
+        assert_has(
+            world.out(&format!("{pull_request}{flags}")),
+            &["gitcrew hire reviewer"],
+        );
+    }
+    assert_eq!(
+        world.json(&["emit", "github", "new_pr"])["to_hire"],
+        json!(["reviewer"])
+    );
+    assert!(world.states().is_empty());
+
+    assert_row(
+        &world.out("emit meeting standup --priority high"),
+        &["coo", "wakes"],
+    );
+    world.out("hire reviewer");
+    let printed = world.out(pull_request);
+    assert_row(&printed, &["reviewer", "wakes"]);
+    assert!(!printed.contains("gitcrew hire"), "{printed}");
+}

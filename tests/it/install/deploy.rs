@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::read;
 use crate::support::script::{Gate, Script, say};
 use crate::support::{Process, Ran, World, assert_has, until};
+use crate::web::client::Board;
 
 /// How long a stopping worker tries to push.
 const LAST_PUSH_SECONDS: u64 = 20;
@@ -65,13 +66,13 @@ fn the_unit_passes_systemd_analyze() {
 fn the_compose_file_is_valid_and_its_commands_run() {
     let mut world = World::bare();
     world.write("compose.yaml", example("compose.yaml"));
-    world.write(".env", "MODEL=deepseek/deepseek-flash\n");
+    world.write(".env", "MODEL=deepseek/deepseek-flash\nTYPES=chat,job\n");
     world.write("keys.env", "DEEPSEEK_API_KEY=a-test-key\n");
     let config = tool(&world, "docker-compose config --format=json").ok();
     assert_eq!(config.stderr, "");
     let services = &config.json()["services"];
     let has_key = |name: &str| services[name]["environment"]["DEEPSEEK_API_KEY"].is_string();
-    assert!(has_key("worker") && !has_key("board"));
+    assert!(has_key("worker") && has_key("team") && !has_key("board"));
     let command = |name: &str| words(&services[name]["command"]);
     // `init` runs at every start of the stack, so it must be safe to repeat.
     for _ in 0..2 {
@@ -82,6 +83,19 @@ fn the_compose_file_is_valid_and_its_commands_run() {
     assert_outlasts_grace(patience.as_secs() as u64, &command("worker").join(" "));
     assert_stops_in_good_order(&mut world, |world| world.gitcrew(&command("worker")));
     assert_serves(&world, &command("board"), "/healthz");
+
+    let plan =
+        r#"{"tasks": [{"id": "a", "agent": "ideas", "title": "Ideas", "input": "On tea."}]}"#;
+    let model = Script::new(|asked| match asked.text().contains("Plan how your team") {
+        true => say(plan),
+        false => say("Oolong at dawn."),
+    });
+    world
+        .env
+        .push(("DEEPSEEK_BASE_URL".to_owned(), model.url()));
+    let _team = world.start(&command("team"));
+    let reply = Board::start(&world, &[]).post("/chat", json!({"message": "An idea for a video"}));
+    assert_eq!(reply.json(200)["result"], "Oolong at dawn.");
 }
 
 #[test]

@@ -96,6 +96,24 @@ impl World {
         self
     }
 
+    /// Gives `hub.git` an ssh address that is the same in every world. A shell stands in for ssh.
+    pub(crate) fn reach_over_ssh(&mut self, passes_protocol: bool) {
+        let unset = if passes_protocol {
+            ""
+        } else {
+            "unset GIT_PROTOCOL; "
+        };
+        let ssh = format!(
+            r#"ssh() {{ for last; do :; done; {unset}cd "$WORLD" && eval "$last"; }}; ssh"#
+        );
+        let variables = [
+            ("GIT_SSH_COMMAND", ssh.as_str()),
+            ("GIT_SSH_VARIANT", "ssh"),
+        ];
+        (self.env).extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        "crew@example.invalid:hub.git".clone_into(&mut self.repo);
+    }
+
     /// A queue with these tasks, given as a JSON array.
     pub(crate) fn with(tasks: Value) -> Self {
         let world = Self::new();

@@ -46,6 +46,20 @@ pub(crate) fn rulings(snapshot: &Snapshot, event: &Signal, time: Timestamp) -> V
     snapshot.team.names().filter_map(judge).collect()
 }
 
+/// If the event concerns no active role, whatever the hour: the inactive roles that it would wake once hired.
+pub(crate) fn to_hire(snapshot: &Snapshot, event: &Signal, now: Timestamp) -> Vec<String> {
+    let words = Haystack::new(&event.words());
+    let roles = (snapshot.team.names()).filter_map(|name| snapshot.team.role(name));
+    let concerned = Vec::from_iter(roles.filter(|role| {
+        let ruling = waking::judge(snapshot, &role.name, event, Some(&words), now);
+        ruling.score >= ruling.threshold
+    }));
+    if concerned.iter().any(|role| !role.is_inactive) {
+        return Vec::new();
+    }
+    concerned.iter().map(|role| role.name.clone()).collect()
+}
+
 pub(super) fn emit(draft: &mut Draft<'_>, event: &Signal, by: &str) -> Result<(), Refusal> {
     if is_repeat(&draft.snapshot, event) {
         draft.outcome.events.push(Fate::Repeat);
