@@ -124,9 +124,9 @@ async fn gather(attempt: &Attempt, item: &Task) -> Result<Gathered, Failure> {
     let skipped = item.state == State::Skipped;
     for path in item.produced() {
         let bytes = attempt
-            .read(path.as_str())
-            .await
-            .map_err(Failure::reading)?;
+            .queue
+            .read_output(&attempt.snapshot, item, path.as_str());
+        let bytes = bytes.await.map_err(Failure::reading)?;
         outputs.insert(
             path.to_string(),
             bytes.as_deref().and_then(text::decode).map(String::from),

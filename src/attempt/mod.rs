@@ -8,7 +8,7 @@ pub(crate) mod rates;
 mod spending;
 pub(crate) mod subtasks;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -37,6 +37,8 @@ pub struct Attempt {
     task: Arc<Task>,
     /// By file: the dependencies whose results overflowed into a file, with those results in place.
     whole: Arc<HashMap<String, Task>>,
+    /// By path: the dependency that wrote an output which an unrelated task has overwritten since.
+    overwritten: Arc<HashMap<String, Arc<Task>>>,
     cancel: CancellationToken,
     pub(crate) secrets: Secrets,
     stage: Stage,
@@ -107,11 +109,11 @@ impl Attempt {
 
     /// A file in the queue, such as an attachment or a dependency's output.
     pub async fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Error> {
-        Ok(self
-            .queue
-            .read_at(&self.snapshot, path)
-            .await?
-            .map(|bytes| bytes.to_vec()))
+        let bytes = match self.overwritten.get(path) {
+            Some(author) => self.queue.read_output(&self.snapshot, author, path).await?,
+            None => self.queue.read_at(&self.snapshot, path).await?,
+        };
+        Ok(bytes.map(|bytes| bytes.to_vec()))
     }
 
     /// Stages an output file. Every path in the task's `outputs` must be written.
@@ -154,6 +156,7 @@ impl Attempt {
             snapshot,
             task,
             whole: Arc::default(),
+            overwritten: Arc::default(),
             cancel,
             secrets,
             stage,
@@ -168,6 +171,7 @@ impl Attempt {
             snapshot: self.snapshot.clone(),
             task: task.into(),
             whole: self.whole.clone(),
+            overwritten: self.overwritten.clone(),
             cancel: self.cancel.clone(),
             secrets: self.secrets.clone(),
             stage: self.stage.clone(),
@@ -191,8 +195,27 @@ impl Attempt {
         }
         Ok(Self {
             whole: Arc::new(whole),
+            overwritten: Arc::new(self.overwritten_outputs()),
             ..self.put_as(queue.filled(snapshot, &self.task).await?)
         })
+    }
+
+    /// A path stays as it is if the task attaches it, or if one of its dependencies wrote what is there.
+    fn overwritten_outputs(&self) -> HashMap<String, Arc<Task>> {
+        let mut current =
+            HashSet::<&str>::from_iter(self.task.inputs.iter().map(QueuePath::as_str));
+        let mut authors = HashMap::new();
+        for author in graph::upstream(&self.snapshot, &self.task) {
+            for path in author.produced().iter().map(QueuePath::as_str) {
+                if queue::outputs::overwritten(&self.snapshot, author, path).is_some() {
+                    authors.insert(path.to_owned(), author.clone());
+                } else {
+                    current.insert(path);
+                }
+            }
+        }
+        authors.retain(|path, _| !current.contains(path.as_str()));
+        authors
     }
 
     /// Has the result stored as a JSON value, and not as text.

@@ -1,6 +1,7 @@
 //! The documents that a task builds on: its attachments, and what earlier tasks were asked and gave.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -14,7 +15,7 @@ use crate::format::table::Cell;
 use crate::format::task::Task;
 use crate::format::{document, fields, gate, limits, text};
 use crate::llm::Media;
-use crate::queue::Queue;
+use crate::queue::{Error, Queue};
 use crate::rules::features::plans;
 use crate::rules::graph;
 use crate::rules::snapshot::Snapshot;
@@ -95,7 +96,8 @@ pub(crate) async fn of(
             .filter(|_| path.as_str().starts_with("documents/"));
         let name = own_name.as_ref().map_or(path.as_str(), Cell::text);
         let label = format!("Attached file {name}");
-        reader.file(path.as_str(), name, label, true).await?;
+        let bytes = queue.read_at(snapshot, path.as_str()).await;
+        reader.file((path.as_str(), bytes), name, label, true)?;
     }
     let direct = Vec::from_iter(graph::upstream(snapshot, task));
     for earlier in &direct {
@@ -132,6 +134,9 @@ pub(crate) async fn of(
     }
     Ok(reader.sources)
 }
+
+/// What reading a file of the queue gave.
+type Read = Result<Option<Arc<[u8]>>, Error>;
 
 struct Reader<'a> {
     queue: &'a Queue,
@@ -239,8 +244,9 @@ impl Reader<'_> {
         let (result, first) = (gate::unmarked(&result), self.sources.len());
         for path in &earlier.outputs {
             let label = format!("File {path} from {whose}");
-            self.file(path.as_str(), path.as_str(), label, is_needed)
-                .await?;
+            let path = path.as_str();
+            let bytes = self.queue.read_output(self.snapshot, earlier, path).await;
+            self.file((path, bytes), path, label, is_needed)?;
         }
         let mut files = self.sources[first..].iter();
         // A short result may be in the input by chance, and costs little.
@@ -260,14 +266,13 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn file(
+    fn file(
         &mut self,
-        path: &str,
+        (path, bytes): (&str, Read),
         name: &str,
         label: String,
         is_needed: bool,
     ) -> Result<(), Failure> {
-        let bytes = self.queue.read_at(self.snapshot, path).await;
         let reading = match bytes.map_err(Failure::reading)? {
             Some(bytes) => {
                 self.count(bytes.len())?;

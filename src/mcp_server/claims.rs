@@ -85,10 +85,11 @@ impl Server {
 
         let upstream = Vec::from_iter(ops::read::upstream(snapshot, task));
         let left = |reply: &Document| ROOM_BYTES.saturating_sub(reply::size(reply));
-        let mut paths = Vec::from_iter(task.inputs.iter().map(|path| path.to_string()));
-        paths.extend(upstream.iter().flat_map(|task| {
-            let outputs = task.produced().iter().map(ToString::to_string);
-            task.text("result_file").into_iter().chain(outputs)
+        let mut paths = Vec::from_iter(task.inputs.iter().map(|path| (task, path.to_string())));
+        paths.extend(upstream.iter().flat_map(|author| {
+            let outputs = author.produced().iter().map(ToString::to_string);
+            let all = author.text("result_file").into_iter().chain(outputs);
+            all.map(move |path| (*author, path))
         }));
         let shares = upstream.len().min(HANDED) + usize::from(!paths.is_empty());
         let share = (left(&reply) / shares.max(1)).max(100);
@@ -102,10 +103,10 @@ impl Server {
         reply.set("dependencies", &Vec::from_iter(dependencies));
 
         let (mut files, mut room) = (Vec::new(), left(&reply));
-        for (at, path) in paths.iter().enumerate().take(HANDED) {
+        for (at, (author, path)) in paths.iter().enumerate().take(HANDED) {
             let share = room / (paths.len().min(HANDED) - at);
             // A file that can't be read is still listed by its path; `read_file` gives the reason.
-            let file = match self.queue.read_at(snapshot, path).await {
+            let file = match self.queue.read_output(snapshot, author, path).await {
                 Ok(Some(bytes)) => reply::file(path, &bytes, 0, share),
                 _ => reply::one("path", text::head(path, 1024)),
             };

@@ -7,6 +7,7 @@ pub(crate) mod init;
 mod isolation;
 pub(crate) mod listener;
 pub(crate) mod open;
+pub(crate) mod outputs;
 mod pace;
 pub(crate) mod participant;
 mod proposal;

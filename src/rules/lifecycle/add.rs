@@ -11,6 +11,7 @@ use crate::format::settings::Settings;
 use crate::format::task_file::TaskFile;
 use crate::format::{fields, limits, path, text};
 use crate::rules::draft::Draft;
+use crate::rules::features::each::outdate;
 use crate::rules::policy::budget::charges;
 use crate::rules::{Cause, Refusal, graph};
 
@@ -57,7 +58,7 @@ pub(in crate::rules) fn add(
     tasks: &[Document],
     by: &str,
 ) -> Result<(), Refusal> {
-    let mut added = Vec::new();
+    let (mut added, mut replaced) = (Vec::new(), Vec::new());
     for (index, document) in tasks.iter().enumerate() {
         let refuse = |why: &str| Refusal::new(about(tasks, index, why));
         if document.size_bytes() > limits::TASK_BYTES {
@@ -113,6 +114,11 @@ pub(in crate::rules) fn add(
         }
         draft.record(CommitAction::Added, Some(&task), by, None);
         added.push(task);
+        replaced.extend(
+            earlier
+                .into_iter()
+                .filter(|it| it.row.is_some() && !it.is_item()),
+        );
     }
     graph::refuse_cycles(&draft.snapshot, &added)?;
     let ids: HashSet<_> = added.iter().map(|task| task.id.as_str()).collect();
@@ -120,6 +126,10 @@ pub(in crate::rules) fn add(
         charges::forgive(draft, |id| ids.contains(id));
     }
     draft.outcome.tasks.extend(added);
+    // The caller is told of its new tasks, and not of the summaries that lose a row to one.
+    let own = draft.outcome.tasks.len();
+    outdate::after(draft, None, &replaced, by)?;
+    draft.outcome.tasks.truncate(own);
     Ok(())
 }
 

@@ -138,3 +138,35 @@ fn later_passes_follow_their_source_and_the_summary_turns_stale() {
     assert_has(world.out("list --state stale"), &["sum", "report"]);
     world.out("verify");
 }
+
+#[test]
+fn a_summary_turns_stale_when_a_row_is_corrected_moved_or_replaced() {
+    let world = World::new();
+    add(&world, "w\na\nb\nc\nd\n", "{{ w }}", &[]).ok();
+    world.out("add Sum --id sum --type job --after t");
+    world.drain(WORK);
+    let rows = column(&world.json(&["list", "--group=t"]), "id");
+    let row = |word: &str| {
+        rows.iter()
+            .find(|id| world.task(id)["input"] == word)
+            .unwrap()
+    };
+    let [a, b, c] = ["a", "b", "c"].map(row);
+    world.out(&format!("edit {a} --priority high"));
+    assert_eq!(world.task("sum")["stale"], false);
+
+    for (change, sum) in [
+        (format!("edit {a} --set result=A"), "A+b+c+d"),
+        (format!("edit {b} --set group=other"), "A+c+d"),
+        (format!("edit {b} --set group=t"), "A+b+c+d"),
+        (format!("add Else --type job --id {c}"), "A+b+d"),
+    ] {
+        world.out("archive");
+        world.out(&change);
+        assert_eq!(world.task("sum")["stale"], true, "{change}");
+        world.out("retry --state stale");
+        world.drain(WORK);
+        assert_eq!(world.task("sum")["result"], sum);
+    }
+    world.out("verify");
+}

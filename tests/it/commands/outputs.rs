@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::script::{Script, say};
 use crate::support::{World, assert_has, assert_row};
 
 const SIGNS: &str = "echo by $GITCREW_TASK_ID > docs/a.md";
@@ -64,4 +65,35 @@ fn after_a_reset_the_last_rounds_file_is_nobodys() {
     world.push(&[("docs/a.md", Some(b"by hand\n"))]);
     assert_eq!(world.out("show a --output docs/a.md"), "by hand\n");
     assert_row(&world.out("status"), &["a", "docs/a.md"]);
+}
+
+#[test]
+fn a_dependent_gets_its_own_dependencys_file_or_a_persons_correction() {
+    let world = World::new();
+    for id in ["first", "second"] {
+        world.add(json!([{"id": id, "outputs": "docs/a.md"}]));
+        world.drain(SIGNS);
+    }
+    let given = |id: &str, after: Value| {
+        world.add(json!([{"id": id, "depends_on": after}]));
+        world.drain("cat inputs/docs/a.md");
+        world.task(id)["result"].clone()
+    };
+    assert_eq!(given("one", json!("first")), "by first");
+    assert_eq!(given("both", json!(["second", "first"])), "by second");
+
+    world.add(json!([{"id": "asked", "depends_on": "first"}]));
+    let script = Script::of([say("Read.")]);
+    world.out(&format!(
+        "work --can job --drain {}",
+        script.flags().join(" ")
+    ));
+    let prompt = script.last().text();
+    assert!(
+        prompt.contains("by first") && !prompt.contains("by second"),
+        "{prompt}"
+    );
+
+    world.push(&[("docs/a.md", Some(b"corrected"))]);
+    assert_eq!(given("later", json!("second")), "corrected");
 }

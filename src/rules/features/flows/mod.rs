@@ -134,13 +134,13 @@ fn create(
 ) -> Result<(), Refusal> {
     flow::check_id("run", id).map_err(Refusal::new)?;
     let snapshot = &draft.snapshot;
-    let is_member = |task: &&Arc<Task>| task.group.as_deref() == Some(id);
+
     let taken = if path::file_stem_for(id) != id {
         Some("it isn't a valid file name on Windows".to_owned())
     } else if let Some((file, _)) = snapshot.flows.named(id) {
         Some(format!("{file} already has it"))
     } else {
-        let member = snapshot.loaded().find(is_member);
+        let member = snapshot.members(id).next();
         member.map(|task| format!("it is the group of {}", task.id))
     };
     if let Some(why) = taken {

@@ -84,6 +84,11 @@ pub(in crate::rules) fn steer(
     let names = HashSet::<&str>::from_iter(selection.names.iter().map(|name| name.trim()));
     let is_named = |task: &Task| names.contains(&*task.id) || names.contains(&*task.file);
     let (mut abandoned, before) = (Vec::new(), draft.snapshot.clone());
+    let edited = if matches!(action, Action::Edit(_)) {
+        tasks.clone()
+    } else {
+        Vec::new()
+    };
     for task in tasks {
         // Only its name brings back a row that its source no longer has.
         if task.is_dropped() && !by_name && (resets || matches!(action, Action::Retry { .. })) {
@@ -169,6 +174,7 @@ pub(in crate::rules) fn steer(
     };
     let redone = Vec::from_iter(draft.outcome.tasks.iter().filter(is_redone).cloned());
     each::outdate::after(draft, None, &redone, by)?;
+    each::outdate::after_edit(draft, &edited, by)?;
     merge_tasks::outdate_dependents(draft, &before, by)?;
     if resets {
         charges::forgive(draft, |id| chosen.contains(id));

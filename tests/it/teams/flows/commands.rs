@@ -188,3 +188,13 @@ fn the_example_and_the_flow_in_the_manual_pass_check() {
     let checked = world.run(&["check", "manual.yaml", example.to_str().unwrap()]);
     assert_has(checked.ok().stdout, &["0 errors, 0 warnings"]);
 }
+
+#[test]
+fn a_new_run_cannot_take_the_group_of_archived_tasks() {
+    let world = World::with(json!([{"id": "old", "group": "r", "state": "completed"}]));
+    world.out("archive");
+    world.write("one.yaml", "steps: [{id: a, prompt: Go}]");
+    world
+        .cli("flow run one.yaml --id r")
+        .fails(1, "it is the group of old");
+}
