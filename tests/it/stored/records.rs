@@ -1,4 +1,4 @@
-//! What format version 1 stored must open in every later release. Never edit these fixtures.
+//! Single records as earlier versions stored them, each in a queue of its own.
 
 use serde_json::json;
 
