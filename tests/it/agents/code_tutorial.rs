@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::code_shop::Shop;
-use crate::manual::{block, run as read_along, sh, start, swap};
+use crate::manual::{assert_shows, block, run as read_along, sh, start, swap};
 use crate::support::gitea::Gitea;
 use crate::support::script::{Script, run, say};
 use crate::support::{PATIENCE, World, assert_has, column, until};
@@ -129,7 +129,7 @@ fn shop(repo_settings: &str) -> (Shop, Gitea) {
     world.git("", &["config", "--global", "credential.helper", &helper]);
     world.write(
         "dev/plan.jsonl",
-        block("docs/code.md#a-night-of-work", "json"),
+        block("docs/tutorial-coding.md#write-the-plan", "json"),
     );
 
     let index = pip_variables(|name, value| format!("{name} = {value:?}\n"));
@@ -139,7 +139,10 @@ fn shop(repo_settings: &str) -> (Shop, Gitea) {
     world.env.extend(proxies.into_iter().flatten());
     let hosts = Vec::from_iter(std::env::var("PIP_INDEX_URL"));
     let settings = swap(
-        &block("docs/code.md#a-night-of-work", "toml"),
+        &block(
+            "docs/tutorial-coding.md#say-how-the-project-is-built",
+            "toml",
+        ),
         "[checks]",
         &format!("{repo_settings}\n[checks]"),
     );
@@ -188,16 +191,15 @@ fn assert_main_is_sound(shop: &Shop, commits: usize) {
 #[ignore = "needs root, Gitea, bubblewrap, git-lfs, Python's venv and a package index"]
 fn the_manuals_night_ends_as_one_branch_that_a_pull_request_merges() {
     let ((shop, gitea), model) = (shop(""), model(true));
-    assert_has(
-        evening(&shop, &sh("docs/code.md#a-night-of-work"), &model),
-        &["checks.tests: passes on main"],
-    );
+    let place = "docs/tutorial-coding.md#in-the-evening";
+    let at_night = evening(&shop, &sh(place), &model);
+    assert_has(&at_night, &["checks.tests: passes on main"]);
     let open = gitea.curl(
         "POST",
         "repos/crew/app/pulls",
         r#"'{"head": "night/a", "base": "main", "title": "The night"}'"#,
     );
-    let morning = sh("docs/code.md#a-night-of-work 2");
+    let morning = sh("docs/tutorial-coding.md#in-the-morning");
     let morning = swap(&morning, morning.lines().last().unwrap(), &open);
     let printed = read_along(&shop, &format!("cd dev\n{morning}"));
     assert_has(
@@ -205,11 +207,14 @@ fn the_manuals_night_ends_as_one_branch_that_a_pull_request_merges() {
         &[
             "6 tasks in night",
             "Merged (6)",
-            "passed by coder in round 2",
+            "passed by worker in round 2",
             "+def shorten",
         ],
     );
     assert_eq!(printed.matches("tests passed").count(), 6);
+
+    assert_shows(place, &at_night);
+    assert_shows("docs/tutorial-coding.md#in-the-morning", &printed);
 
     let tasks = shop.json(&["list"]).to_string();
     assert_has(
@@ -250,7 +255,7 @@ fn the_manuals_hook_keeps_one_pull_request_for_a_task_until_it_is_merged() {
     shop.write("dev/worker.toml", settings.replace("HOOK", &hook));
     shop.by_hand("sed -i -n /README/p plan.jsonl");
     let script = swap(
-        &sh("docs/code.md#a-night-of-work"),
+        &sh("docs/tutorial-coding.md#in-the-evening"),
         " --merge night/a",
         " --code",
     );

@@ -9,11 +9,11 @@ use crate::support::script::{Script, say, write};
 use crate::support::{World, assert_has, chat, column, project};
 
 #[test]
-fn the_readme_starts_a_queue_that_a_person_can_work_on() {
+fn a_person_can_work_on_the_first_queue_with_a_model() {
     let mut world = World::bare();
     // The embedded model has tests of its own, on the release binary.
     let script = swap(
-        &sh("README.md#your-own-queue"),
+        &sh("docs/start.md#with-a-model"),
         "--model embedded",
         "--exec 'mkdir -p docs; tee docs/poem.md'",
     );

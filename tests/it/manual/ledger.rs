@@ -14,15 +14,15 @@ enum Account {
     Stays(&'static str),
     /// The named test function runs the block, and must contain the block's place as a string.
     Test(&'static str),
-    /// The reason why no test runs the block. If the place is a page with no anchor, the entry
-    /// covers that page's other blocks.
+    /// The reason why no test runs the block.
     Unrun(&'static str),
 }
 
+/// A place with no anchor stands for all of that page's blocks.
 #[rustfmt::skip]
 const LEDGER: &[(&str, Account)] = &[
     ("README.md#gitcrew", Unrun("builds the project and runs these tests; `real::embedded` runs `play`")),
-    ("README.md#your-own-queue", Test("the_readme_starts_a_queue_that_a_person_can_work_on")),
+    ("docs/start.md#with-a-model", Test("a_person_can_work_on_the_first_queue_with_a_model")),
     ("docs/agents.md#agents-with-tools", Test("the_agent_does_its_task_within_its_budget")),
     ("docs/api.md#the-http-api", Test("the_manuals_requests_work")),
     ("docs/architect.md#building-an-agent-from-an-idea", Test("the_manuals_agent_is_built_and_put_to_work")),
@@ -34,13 +34,11 @@ const LEDGER: &[(&str, Account)] = &[
     ("docs/board.md#the-board", Stays("http://127.0.0.1")),
     ("docs/budgets.md#budgets", Prints(&["of $50.00", "its own: $2.00"])),
     ("docs/budgets.md#reports", Test("the_agent_does_its_task_within_its_budget")),
-    ("docs/code.md#a-night-of-work", Test("the_manuals_night_ends_as_one_branch_that_a_pull_request_merges")),
-    ("docs/code.md#a-night-of-work 2", Test("the_manuals_night_ends_as_one_branch_that_a_pull_request_merges")),
     ("docs/code.md#reviewing-before-the-merge", Test("the_nights_work_is_merged_in_the_morning")),
     ("docs/commands.md#watching-and-steering", Prints(&["cancelled", "retried", "In Africa"])),
     ("docs/commands.md#watching", Stays("branch main")),
     ("docs/commands.md#pausing", Prints(&["The queue is paused.", "no longer paused"])),
-    ("docs/commands.md#working-by-hand", Test("the_readme_starts_a_queue_that_a_person_can_work_on")),
+    ("docs/commands.md#working-by-hand", Test("a_person_can_work_on_the_first_queue_with_a_model")),
     ("docs/company.md#shifts-and-hiring", Prints(&["ceo completed message-ceo", "Ran until"])),
     ("docs/company.md#the-company", Test("the_company_takes_a_message_and_hires")),
     ("docs/company.md#hiring", Test("the_company_takes_a_message_and_hires")),
@@ -67,6 +65,10 @@ const LEDGER: &[(&str, Account)] = &[
     ("docs/tasks.md#tasks", Prints(&["routes", "ready", "blocked"])),
     ("docs/teams.md#teams-and-roles", Test("the_team_answers_a_request_and_its_plan_becomes_a_pattern")),
     ("docs/testing.md", Unrun("runs other tests, on a release build")),
+    ("docs/tutorial-coding.md#in-the-evening", Test("the_manuals_night_ends_as_one_branch_that_a_pull_request_merges")),
+    ("docs/tutorial-coding.md#in-the-morning", Test("the_manuals_night_ends_as_one_branch_that_a_pull_request_merges")),
+    ("docs/tutorial-documents.md", Test("the_contracts_become_a_workbook_and_a_change_is_paid_for_once")),
+    ("docs/tutorial-team.md", Test("the_newsroom_publishes_one_post_and_asks_about_the_other")),
     ("docs/webhooks.md#webhooks", Test("the_manuals_board_takes_deliveries")),
     ("docs/workers.md#workers", Prints(&["words\n5"])),
 ];
@@ -77,7 +79,7 @@ fn every_block_has_a_line_and_every_line_a_block() {
     let places = Vec::from_iter(blocks.filter(|it| it.language == "sh").map(|it| it.place));
     let covers = |(key, account): &(&str, Account), place: &String| match account {
         Unrun("") => false,
-        Unrun(_) if !key.contains('#') => place.starts_with(&format!("{key}#")),
+        _ if !key.contains('#') => place.starts_with(&format!("{key}#")),
         _ => place == key,
     };
     let mut unlisted = places.clone();

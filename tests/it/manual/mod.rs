@@ -7,6 +7,8 @@ mod links;
 mod pages;
 mod shell;
 mod syntax;
+mod tutorials;
 
 pub(crate) use pages::{block, sh};
 pub(crate) use shell::{run, start, swap, use_model};
+pub(crate) use tutorials::assert_shows;
