@@ -225,6 +225,39 @@ fn a_pdf_whose_text_may_not_be_whole_is_passed_on() {
 }
 
 #[test]
+fn of_a_long_pdf_only_the_doubtful_pages_are_passed_on_ten_at_a_time() {
+    let page = |number| match number % 2 {
+        0 => format!("{PICTURE}{}", at(50, 20, &format!("Figure {number}"))),
+        _ => at(50, 700, &format!("Clause {number}")),
+    };
+    let pages = Vec::from_iter((1..=23).map(page));
+    let reading = read("a.pdf", &build(&pages, &Extras::default())).unwrap();
+    assert!(
+        reading
+            .text
+            .contains("[Page 22]\n[This page is attached as a PDF.]")
+    );
+    assert!(reading.text.contains("Clause 23") && !reading.text.contains("Figure"));
+    let [first, last] = &reading.media[..] else {
+        panic!("{:?}", reading.media)
+    };
+    assert_eq!(
+        (first.pages, last.pages, &*last.name),
+        (10, 1, "a.pdf, page 22")
+    );
+    let copy = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, &*last.data).unwrap();
+    let copy = hayro_syntax::Pdf::new(copy).unwrap();
+    assert_eq!(copy.pages()[0].page_stream().unwrap(), pages[21].as_bytes());
+
+    // An excerpt would lose the comment.
+    let commented = Extras {
+        page: "/Annots [<< /Subtype /Text /Contents (Wrong) /Rect [1 1 9 9] >>]",
+        ..Extras::default()
+    };
+    assert_passed_on(&pages, &commented);
+}
+
+#[test]
 fn a_page_that_unpacks_only_in_part_is_passed_on() {
     let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::none());
     encoder

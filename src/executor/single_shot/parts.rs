@@ -48,6 +48,7 @@ impl Work<'_> {
         let mut brief = Brief::clone(&self.brief);
         let mut sources = std::mem::take(&mut brief.sources);
         sources.retain(|source| source.is_needed);
+        let mut sources = Vec::from_iter(sources.into_iter().flat_map(with_media_apart));
         let mut answers = self.answer_all(&brief, &sources, why).await;
         if let Err(AnswerError::Overflow(_)) = answers
             && let Some(task) = take_long_text(&mut brief)
@@ -57,7 +58,7 @@ impl Work<'_> {
         }
         let answers = answers.map_err(|error| match error {
             AnswerError::Overflow(why) => AnswerError::Unfit(format!(
-                "not even one part fits, and a picture or a scan can't be cut: {why}"
+                "not even one part fits, and a picture or a scan can't be cut; use a model with a larger context, or attach smaller files: {why}"
             )),
             other => other,
         })?;
@@ -138,6 +139,21 @@ impl Work<'_> {
             }
         }
     }
+}
+
+/// A source's text, and then each of its pictures and excerpts, so that they can go into different parts.
+fn with_media_apart(mut source: Source) -> Vec<Source> {
+    if source.text.is_empty() && source.media.len() <= 1 {
+        return vec![source];
+    }
+    let media = std::mem::take(&mut source.media).into_iter();
+    let apart = Vec::from_iter(media.map(|media| Source {
+        label: format!("{}, in {}", media.name, source.label),
+        media: vec![media],
+        is_needed: true,
+        ..Source::default()
+    }));
+    [vec![source], apart].concat()
 }
 
 /// Takes a long `input` and `context` out of `brief`, and leaves their start and their end.
@@ -291,6 +307,26 @@ mod tests {
             lead.starts_with("> Layoffs\n") && lead.ends_with("> | Notice | Effective |\n"),
             "{lead}"
         );
+    }
+
+    #[test]
+    fn the_excerpts_of_a_long_scan_go_into_different_parts() {
+        let excerpt = |number: u32| Media::new(&number.to_string(), "application/pdf", b"", 10);
+        let sources = with_media_apart(Source {
+            text: "Its other pages.".to_owned(),
+            media: Vec::from_iter((0..5).map(excerpt)),
+            ..Source::default()
+        });
+        let room_bytes = Media::weight_bytes(&[excerpt(0), excerpt(1)]) + 1_000;
+        let (mut at, mut parts) = ((0, 0), Vec::new());
+        while at.0 < sources.len() {
+            let part;
+            (part, at) = cut(&sources, at, room_bytes);
+            parts.push(String::from_iter(
+                part.iter().flat_map(|it| &it.media).map(|it| &*it.name),
+            ));
+        }
+        assert_eq!(parts, ["01", "23", "4"]);
     }
 
     #[test]
