@@ -98,7 +98,7 @@ class Run(Fields):
             ran = self._binary.run("flow show", [self.id], flags, timeout=timeout)
             self._fields = ran.json() or ran.ok().json()
             reasons = [
-                f"{name} is {step.state}: {step.why}"
+                f"{name} is {step.state}" + (f": {step.why}" if step.why else "")
                 for name, step in self.steps.items()
                 if step.state not in ("completed", "skipped")
             ]

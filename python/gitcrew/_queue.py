@@ -278,7 +278,7 @@ class Queue:
         payload: object = None,
         *,
         priority: str | int | None = None,
-        at: str | datetime.datetime | datetime.timedelta | None = None,
+        at: Span | datetime.datetime | None = None,
         id: str | None = None,
         dry_run: bool = False,
     ) -> Object:
@@ -290,7 +290,7 @@ class Queue:
             payload=None if payload is None else "-",
             stdin=as_stdin(_json.text(payload)),
             priority=priority,
-            at=at,
+            at=f"{at:f}s" if isinstance(at, (int, float)) else at,
             id=id,
             dry_run=dry_run,
         )
@@ -300,9 +300,17 @@ class Queue:
         lines = _json.lines(events)
         return self._objects("emit", file="-", stdin=lines) if lines else []
 
-    def send(self, agent: str, text: str, *, priority: str | int = "normal") -> Object:
-        """Sends an agent a message, which becomes a task for it."""
-        return self._object("send", agent, "-", stdin=as_stdin(text), priority=priority)
+    def send(
+        self,
+        agent: str,
+        text: str,
+        *,
+        priority: str | int = "normal",
+        sender: str | None = None,
+    ) -> Object:
+        """Sends an agent a message, which becomes a task for it. It is from you, or from `sender`."""
+        flags = {"priority": priority, "from": sender}
+        return self._object("send", agent, "-", stdin=as_stdin(text), **flags)
 
     def inbox(self, agent: str) -> Object:
         return self._object("inbox", agent)
@@ -316,9 +324,14 @@ class Queue:
         )
         return Task(asked, self._binary)
 
-    def hire(self, need: str, *, timeout: Span | None = None) -> Object:
-        """Puts the inactive role of that name to work, or waits while a model writes a new role."""
-        flags = {"json": True, "timeout": timeout}
+    def hire(
+        self, need: str, *, priority: str | int = "high", timeout: Span | None = None
+    ) -> Object:
+        """Puts the inactive role of that name to work, or waits while a model writes a new role.
+
+        That needs a running worker. Outside HR's working hours, it also needs `priority="critical"`.
+        """
+        flags = {"json": True, "priority": priority, "timeout": timeout}
         ran = self._binary.run("hire", ["-"], flags, stdin=as_stdin(need))
         if isinstance(ran.error, NotCompletedError):
             raise unfinished(ran.error, [self.get(ran.json()["task"])])

@@ -139,8 +139,10 @@ def test_a_team_takes_events_and_messages(queue):
     assert queue.emit("calendar", "review", at=tomorrow)["outcome"] == "waits"
     again = queue.emit_many([{"source": "s", "kind": "k", "id": "1"}] * 2)
     assert [it["outcome"] for it in again] == ["filtered", "repeat"]
-    queue.send("ops_engineer", "- the disk is full", priority="critical")
-    assert queue.inbox("ops_engineer")["waiting"][0]["text"] == "- the disk is full"
+    assert queue.emit("calendar", "lunch", at=3600)["outcome"] == "waits"
+    queue.send("ops_engineer", "- the disk is full", priority="critical", sender="coo")
+    message = queue.inbox("ops_engineer")["waiting"][0]
+    assert (message["from"], message["text"]) == ("coo", "- the disk is full")
 
     seen = []
     worker = gitcrew.Worker(queue, "ops_engineer")
@@ -155,7 +157,7 @@ def test_a_team_takes_events_and_messages(queue):
 def test_a_hire_that_takes_too_long_is_a_timeout_with_its_task(queue):
     queue = gitcrew.Queue.init("hub.git", team="company")
     with pytest.raises(gitcrew.WaitTimeoutError) as raised:
-        queue.hire("A Rust engineer", timeout=0.2)
+        queue.hire("A Rust engineer", priority="critical", timeout=0.2)
     assert [task.type for task in raised.value.tasks] == ["gitcrew.hire"]
 
 

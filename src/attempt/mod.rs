@@ -59,7 +59,7 @@ pub(crate) struct Staged {
     pub(crate) purse: spending::Purse,
     /// The worker's shares of the models' rates, which all its attempts draw on.
     pub(crate) rates: Option<Arc<rates::Rates>>,
-    /// Whether a working model turned the latest call away for what the task holds.
+    /// Whether the attempt failed for what its task holds, as when a working model turns a prompt away.
     pub(crate) is_refused: bool,
     pub(crate) acts: Vec<Effect>,
     pub(crate) awaited: Vec<String>,

@@ -17,7 +17,8 @@ use crate::mcp_client::Catalogue;
 
 const MODEL_FIX: &str =
     "check the model's name, the key and its balance, and --base-url or --china";
-const COMPUTER_FIX: &str = "install bubblewrap, or see `kind` under [computer] in worker.toml";
+const COMPUTER_FIX: &str =
+    "see [computer] in worker.toml; its default `kind` needs bubblewrap installed";
 /// The agent name under which the computer is tested.
 const AGENT: &str = "doctor";
 

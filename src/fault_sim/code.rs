@@ -24,6 +24,10 @@ pub(super) fn push_tasks(world: &World) {
             json!({"code": {"merge": "main"}, "max_retries": 0}),
         ),
         (
+            "lands-beside",
+            json!({"code": {"merge": "main"}, "turns": 2}),
+        ),
+        (
             "lands-too",
             json!({"code": {"merge": "main"}, "depends_on": "lands", "turns": 3}),
         ),
@@ -97,6 +101,16 @@ pub(super) fn check(
     };
     let work = task.attempts.last().and_then(|last| last.code.as_deref());
     let mut unmerged = task.attempts.iter().filter(|it| it.unmerged.is_some());
+    // A person's retry, after an attempt that no merge sent back, renews the allowance.
+    let mut rounds =
+        (task.attempts).split(|it| it.outcome == Ending::Completed && it.unmerged.is_none());
+    let is_over_limit =
+        rounds.any(|round| round.iter().filter(|it| it.unmerged.is_some()).count() > 3);
+    let is_redone = |it: &Task| {
+        it.state == State::Assigned
+            && it.claim.is_some()
+            && it.attempts.iter().any(|it| it.unmerged.is_some())
+    };
     let was_withdrawn = is_by_person
         && task.id == "base"
         && old.has_answer()
@@ -109,7 +123,13 @@ pub(super) fn check(
         && !is_by_person
     {
         "changed nothing, and completed with nobody's approval"
-    } else if unmerged.clone().count() > 3 || unmerged.any(|it| it.outcome != Ending::Completed) {
+    } else if is_redone(task)
+        && after
+            .assigned()
+            .any(|other| other.id != task.id && is_redone(other))
+    {
+        "is redone after a conflict beside another task that is"
+    } else if is_over_limit || unmerged.any(|it| it.outcome != Ending::Completed) {
         "was sent back by too many merges, or lost a passed attempt to one"
     } else if was_withdrawn
         && before.dependency("base").is_some()

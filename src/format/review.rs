@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::builtin::Builtin;
 use super::commit::CommitAction;
 use super::record::State;
-use super::task::Task;
+use super::task::{CORRECTION, Task};
 use super::{fields, gate, ids, limits, schema, text};
 
 /// The field in which a review task names the task that it judges.
@@ -182,6 +182,7 @@ impl Task {
             gates.take_while(|gate| gate.verdict != Some(CommitAction::Approved.to_string()));
         let mut notes =
             Vec::from_iter(open.filter_map(|gate| Some(format!("- {}", gate.note.as_ref()?))));
+        notes.extend(self.text(CORRECTION).map(|note| format!("- {note}")));
         notes.reverse();
         notes
     }

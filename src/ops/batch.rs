@@ -166,6 +166,18 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
             made.lines.push(outcome(&pass_of, counts, noun, 0, false));
             made.lines.extend(cost(&pass.estimate));
         }
+        made.warnings.extend(lost(&pass.lost_corrections));
+    }
+    let snapshot = queue.snapshot();
+    let stale = snapshot
+        .loaded()
+        .filter(|task| task.is_outdated() && !task.is_dropped());
+    let stale = Vec::from_iter(stale.map(|task| task.id.as_str())).join(", ");
+    if !stale.is_empty() {
+        let stale = text::abridge(&stale, 200);
+        made.lines.push(format!(
+            "Stale until you run `gitcrew retry --state stale`: {stale}"
+        ));
     }
     Ok(made)
 }
@@ -254,8 +266,17 @@ fn cost(estimate: &Estimate) -> Option<String> {
     ))
 }
 
+fn lost(corrected: &[String]) -> Option<String> {
+    (!corrected.is_empty()).then(|| {
+        format!(
+            "you had corrected these dropped rows, so check any row that takes their place: {}",
+            text::abridge(&corrected.join(", "), 300)
+        )
+    })
+}
+
 fn warnings(plan: &Plan<'_>, estimate: &Estimate, group: &str, noun: &str) -> Vec<String> {
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(lost(&plan.lost_corrections));
     if let Some(budget) = &estimate.over_budget {
         let guess = if estimate.price_is_guessed {
             "at that guess, "

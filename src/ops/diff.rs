@@ -74,8 +74,10 @@ pub(crate) fn authors(
     let tasks = read::list(queue, snapshot, &selection)?
         .into_iter()
         .map(|(_, task)| task);
+    let tasks =
+        tasks.filter(|task| task.code.is_some() && !task.is_merge_or_hook() && !task.is_review());
     let tasks = Vec::from_iter(
-        tasks.filter(|task| task.code.is_some() && !task.is_merge_or_hook() && !task.is_review()),
+        tasks.filter(|task| !task.is_closed_at_source() || !task.attempts.is_empty()),
     );
     match tasks.is_empty() {
         true => Err(not_found(format!(

@@ -120,7 +120,7 @@ pub(crate) async fn correct(
     let old = old.map(|old| old.preference.taste.clone());
     if old.is_none() && matches!(change, Change::Feed { is_against: true }) {
         warnings.push(format!(
-            "{owner} had no such preference, so it starts at 0.4 and can enter prompts; for a dislike, `forget` it and `prefer` its opposite"
+            "{owner} had no such preference, so it starts at 0.3 and enters no prompt; for a dislike, `prefer` its opposite"
         ));
     }
     let taste = typed.or(old).ok_or_else(|| {

@@ -77,6 +77,8 @@ pub(crate) struct Verdict {
     pub(crate) by: Option<String>,
     pub(crate) round: u32,
     pub(crate) notes: Option<String>,
+    /// The person who approved the result after the reviewer had turned it down.
+    pub(crate) overruled_by: Option<String>,
 }
 
 /// That of a task includes its reviews and its subtasks.
@@ -257,13 +259,7 @@ impl Item {
         Self {
             id: task.id.clone(),
             title: line(
-                task.title
-                    .clone()
-                    .unwrap_or_else(|| task.input())
-                    .trim()
-                    .lines()
-                    .next()
-                    .unwrap_or_default(),
+                task.caption().trim().lines().next().unwrap_or_default(),
                 TITLE_BYTES,
             ),
             section,
@@ -286,6 +282,9 @@ impl Item {
                     by: it.by.clone(),
                     round: it.round,
                     notes,
+                    overruled_by: (task.attempts.last())
+                        .filter(|_| it.approve == Some(false) && task.state == State::Completed)
+                        .and_then(|last| last.gate.as_ref()?.by.clone()),
                 })
             }),
             hook: hooks
@@ -299,7 +298,14 @@ impl Item {
 /// The first and the last line of an error: how a program ended, and what it said last.
 fn summary(error: &str) -> String {
     let mut lines = error.trim().lines();
-    Vec::from_iter(lines.next().into_iter().chain(lines.next_back())).join(" ")
+    let first = lines.next().unwrap_or_default();
+    match lines
+        .next_back()
+        .filter(|last| !first.contains(last.trim()))
+    {
+        Some(last) => format!("{first} {last}"),
+        None => first.to_owned(),
+    }
 }
 
 impl Cost {

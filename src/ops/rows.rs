@@ -11,6 +11,7 @@ use crate::format::each::source::{RowSource, SourceKind};
 use crate::format::each::{Origin, RowTemplate};
 use crate::format::flow::{USUAL_TYPE, Values};
 use crate::format::table::{Cell, Row, Table};
+use crate::format::task::CORRECTION;
 use crate::format::{fields, text};
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
@@ -43,6 +44,8 @@ pub(crate) struct Plan<'a> {
     pub(crate) unlike: BTreeSet<String>,
     /// The source of each row that stays because it is another source's.
     pub(crate) strangers: Vec<String>,
+    /// The dropped rows that a person had corrected, and whose correction no new row takes over.
+    pub(crate) lost_corrections: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
@@ -63,6 +66,7 @@ pub(crate) struct Followed {
     pub(crate) group: String,
     pub(crate) counts: Counts,
     pub(crate) estimate: Estimate,
+    pub(crate) lost_corrections: Vec<String>,
 }
 
 /// Adds the group, and the default type if needed, to the fields from which every row's task is made.
@@ -172,6 +176,7 @@ pub(crate) async fn follow(queue: &Queue, group: &str) -> Result<Vec<Followed>, 
                 group: pass.group.clone(),
                 counts: plan.counts,
                 estimate,
+                lost_corrections: plan.lost_corrections,
             });
         }
         done += 1;
@@ -247,6 +252,7 @@ fn draft<'a>(
         counts,
         unlike: planned.unlike,
         strangers: planned.strangers,
+        lost_corrections: planned.lost_corrections,
     })
 }
 
@@ -284,7 +290,12 @@ impl Plan<'_> {
         let fresh = || self.row_template.origin(index, row.position);
         let origin = row.amended.as_deref().cloned().unwrap_or_else(fresh);
         let task = self.row_template.task(index, &row.id, &origin);
-        task.map_err(Error::invalid)
+        let mut task = task.map_err(Error::invalid)?;
+        if let Some(correction) = &row.correction {
+            task.set("retry_note", correction);
+            task.set(CORRECTION, correction);
+        }
+        Ok(task)
     }
 
     fn next_commit(&self, written: usize, amended: usize) -> Result<Rows, Error> {

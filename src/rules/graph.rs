@@ -199,7 +199,7 @@ pub(crate) fn outdated<'a>(snapshot: &'a Snapshot, changed: &[Arc<Task>]) -> Vec
         .filter(|task| matches!(task.state, State::Pending | State::Suspended));
     let reopened: HashSet<_> = reopened.flat_map(|task| names_of(snapshot, task)).collect();
     let outdated = snapshot.at_hand().filter(|task| {
-        task.state == State::Completed
+        task.has_answer()
             && !task.is_merge_or_hook()
             && (task.depends_on.iter()).any(|name| reopened.contains(name.as_str()))
     });

@@ -14,7 +14,7 @@ use crate::format::record::State;
 use crate::format::task::Task;
 use crate::format::{limits, text};
 use crate::ops::ask::{Ask, AtGate, Follows};
-use crate::ops::{self, Phase, view};
+use crate::ops::{self, Explainer, Phase, view};
 use crate::queue::Queue;
 
 /// Once a task has been ready for this long, the user is told why nobody has claimed it.
@@ -75,16 +75,18 @@ impl Waiting {
         let watched = tokio::time::timeout(limit, watch(queue, id, self.poll)).await;
         let timed_out = watched.is_err();
         watched.unwrap_or(Ok(()))?;
-        let task = queue.snapshot().find(id)?;
-        let why = match task.last_error() {
-            _ if task.state == State::Completed => return Ok(()),
-            _ if timed_out => format!(
-                "The time ran out; `gitcrew wait {}` goes on waiting.",
-                output::shell_word(id)
-            ),
-            Some(error) => format!("{id} is {}: {error}", task.state),
-            None => format!("{id} is {}", task.state),
-        };
+        let snapshot = queue.snapshot();
+        let task = snapshot.find(id)?;
+        if task.state == State::Completed {
+            return Ok(());
+        }
+        let (phase, reason) = Explainer::new(&snapshot, queue.clock().calendar()).task(&task);
+        let mut why = format!("{id} is {}", phase.as_str());
+        why.extend(reason.map(|reason| format!(": {reason}")));
+        if timed_out {
+            let id = output::shell_word(id);
+            why = format!("The time ran out, and `gitcrew wait {id}` goes on waiting. {why}");
+        }
         if context.json_errors {
             failure::print_unfinished(timed_out, &why);
         } else if timed_out {

@@ -35,7 +35,7 @@ pub(super) async fn print_group(
     is_stat: bool,
 ) -> Result<()> {
     for task in ops::diff::authors(queue, &queue.snapshot(), group)? {
-        let title = output::fit(&task.title.clone().unwrap_or_else(|| task.input()), 72);
+        let title = output::fit(&task.caption(), 72);
         output::print(&format!(
             "# {} ({}): {title}",
             text::one_line(&task.id),

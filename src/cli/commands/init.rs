@@ -18,8 +18,8 @@ use crate::scenario;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-init only creates: running it again changes nothing. In a repository that holds code, the queue
-gets a branch of its own, gitcrew, and your checkout stays as it is.
+init only creates: what is there already stays as it is. In a repository that holds code, the
+queue gets a branch of its own, gitcrew, and your checkout stays as it is.
 
 Examples:
   gitcrew init crew                     A new checkout, with a bare remote inside its .git

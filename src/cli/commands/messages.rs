@@ -28,6 +28,9 @@ pub(in crate::cli) struct Send {
     /// low, normal, high, critical (or emergency) or a number
     #[arg(long, value_name = "P", default_value = "normal")]
     priority: String,
+    /// The agent in whose name it is sent [default: your name in git]
+    #[arg(long, value_name = "AGENT")]
+    from: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -48,7 +51,7 @@ pub(super) async fn send(args: Send, context: &Context) -> Result<()> {
     let priority = priority.map_err(|why| usage(format!("--priority: {why}")))?;
     let queue = context.open().await?;
     let message = Message {
-        from: Author::Person,
+        from: args.from.map_or(Author::Person, Author::Agent),
         to: &args.agent,
         text: &said,
         priority,

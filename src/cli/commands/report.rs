@@ -98,7 +98,11 @@ fn facts(item: &Item) -> [String; 5] {
         } else {
             String::new()
         };
-        format!("{verdict} by {by}{round}")
+        let overruled = it
+            .overruled_by
+            .as_ref()
+            .map(|person| format!(", then approved by {person}"));
+        format!("{verdict} by {by}{round}{}", overruled.unwrap_or_default())
     });
     [
         item.merged_into.as_ref().map(|into| format!("into {into}")),

@@ -79,6 +79,10 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         output::content(&content);
     } else if args.result {
         let result = ops::read::result(&queue, &snapshot, &task).await?;
+        if let Some(why) = task.why_stale() {
+            let id = output::shell_word(&task.id);
+            tracing::warn!("this result is stale: it {why}; `gitcrew retry {id}` runs it again");
+        }
         output::content(format!("{result}\n").as_bytes());
     } else if args.diff || args.stat {
         super::diff::print(&queue, &task, &repos, args.stat).await?;

@@ -7,6 +7,7 @@ use crate::cli::context::Context;
 use crate::cli::{output, usage};
 use crate::format::commit::CommitAction;
 use crate::format::document::raw;
+use crate::format::record::State;
 use crate::format::text;
 use crate::ops::steer::{Action, Steered};
 use crate::ops::{self, Selection, view};
@@ -219,12 +220,21 @@ fn report(queue: &Queue, steered: &Steered, context: &Context) {
         output::note("No task needed changing.");
     } else {
         for task in &steered.tasks {
-            let is_only_stale =
-                task.why_stale().is_some() && steered.recorded_as != CommitAction::Edited;
-            output::print(&text::inert(&match is_only_stale {
-                true => format!("made {} stale", task.id),
-                false => format!("{} {}", steered.recorded_as, task.id),
+            let is_edit = steered.recorded_as == CommitAction::Edited;
+            output::print(&text::inert(&match task.state {
+                _ if task.is_outdated() || (task.is_stale() && !is_edit) => {
+                    format!("made {} stale", task.id)
+                }
+                State::Cancelled | State::Skipped
+                    if steered.recorded_as == CommitAction::Rejected =>
+                {
+                    format!("rejected {}, which is now {}", task.id, task.state)
+                }
+                _ => format!("{} {}", steered.recorded_as, task.id),
             }));
+        }
+        if steered.tasks.iter().any(|task| task.is_outdated()) {
+            output::note("`gitcrew retry --state stale` runs the stale tasks again.");
         }
     }
     options::warn_about(&steered.problems);

@@ -250,7 +250,7 @@ fn agents(lists: &[String], is_team: bool) -> Result<Vec<String>> {
     let names: indexmap::IndexSet<_> = names.map(str::to_owned).collect();
     match (names.is_empty(), is_team) {
         (true, false) => Err(usage(
-            "the agent's name is empty; give an id, or leave --agent out",
+            "the agent's name is empty; give an id, leave --agent out, or give --team for every role",
         )),
         (false, true) => Err(usage("`agent` can't go with `team`, which is every role")),
         _ => Ok(names.into_iter().collect()),

@@ -300,6 +300,11 @@ impl MergeTask<'_> {
         } else {
             reason.clone()
         };
+        // Many conflicts in a row are no sign of a broken worker.
+        self.attempt.was_refused(true);
+        if let Some(why) = merge_tasks::why_not_reopened(self.parent) {
+            return Failure::permanent(format!("{why}: {reason}"));
+        }
         let act = Effect::Reopen { reason: told };
         Failure::permanent(self.attempt.act(act).err().unwrap_or(reason))
     }

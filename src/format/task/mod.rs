@@ -15,7 +15,7 @@ use super::code::Code;
 use super::condition::Condition;
 use super::condition::FromFlow;
 use super::document::{self, Document, ParseError};
-use super::each::origin::RowMarks;
+use super::each::origin::{Origin, RowMarks};
 use super::each::{self, fan::Fan};
 use super::fields;
 use super::gate::Approval;
@@ -26,6 +26,9 @@ use super::record::{AttemptRecord, Claim, Ending, State};
 use super::review::{Review, Round};
 use super::sabotage::Safeguard;
 use super::usage::Usage;
+
+/// The field with what a person last said was wrong with a task: a `retry` note, or a corrected result.
+pub(crate) const CORRECTION: &str = "last_correction";
 
 /// Stands in for the stored `spec` of a task whose dependencies' rows or commits have changed, and so makes it stale.
 pub(crate) const OUTDATED: &str = "outdated";
@@ -240,6 +243,25 @@ impl Task {
         }
     }
 
+    /// What to call it in a list. Rows that share their input, as documents do, are told apart by their cells.
+    pub(crate) fn caption(&self) -> String {
+        let is_alike =
+            |row: RowMarks| row.is_of_later_pass || self.fills_input || !self.inputs.is_empty();
+        let origin = self
+            .row
+            .filter(|row| is_alike(*row))
+            .and_then(|_| Origin::of(self));
+        match (&self.title, origin) {
+            (Some(title), _) => title.clone(),
+            (None, Some(origin)) => {
+                let cells =
+                    Vec::from_iter(origin.cells.values().map(|cell| cell.text())).join(", ");
+                format!("{}: {}", origin.follows.unwrap_or(cells), self.input())
+            }
+            (None, None) => self.input(),
+        }
+    }
+
     /// Whether it is an item of a step with `each`.
     pub(crate) fn is_item(&self) -> bool {
         self.row.is_some() && self.is_offspring()
@@ -263,6 +285,11 @@ impl Task {
     /// Whether the task completed, but its `spec` has changed since.
     pub(crate) fn is_stale(&self) -> bool {
         self.state == State::Completed && self.edited
+    }
+
+    /// Whether it is stale because what it was made from has changed, and not by an edit of its own.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.is_stale() && self.text("spec").as_deref() == Some(OUTDATED)
     }
 
     /// For a stale task, what happened to it, as in "it was edited after it completed" without the "it".

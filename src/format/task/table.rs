@@ -161,6 +161,8 @@ pub(crate) const FIELDS: &[Field] = &[
         .about("Written by workers: the checkpoint, and what it waits for."),
     field("retry_note", &[ByWorker, NeededToWork])
         .about("Written by workers: a person's or a reviewer's note for the next attempt."),
+    field("last_correction", &[ByWorker, Bookkeeping])
+        .about("Written by workers: a person's latest `retry` note or corrected result."),
     field("rejected_result", &[ByWorker, NeededToWork, ShownApart])
         .about("Written by workers: the result that was sent back."),
     field("rejected_result_file", &[ByWorker, Bookkeeping, NeededToWork])

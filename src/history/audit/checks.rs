@@ -60,7 +60,11 @@ pub(super) fn wrong_gathering(ends: Ends<'_>, change: &Change<'_>) -> Option<Str
 pub(super) fn wrong_skip(ends: Ends<'_>, change: &Change<'_>) -> Option<String> {
     let (task, was) = (change.new, change.old.map(|old| old.state));
     let is_by_rule = change.actions.contains(&CommitAction::Skipped) || !change.is_dictated();
-    if task.state != State::Skipped || was == Some(State::Skipped) || !is_by_rule {
+    let was_turned_down = task.is_item()
+        && change.actions.contains(&CommitAction::Rejected)
+        && change.old.is_some_and(|old| old.unapproved.is_some());
+    if task.state != State::Skipped || was == Some(State::Skipped) || !is_by_rule || was_turned_down
+    {
         return None;
     }
     let has_grounds = |end: &&Snapshot| {

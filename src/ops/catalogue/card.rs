@@ -36,7 +36,7 @@ pub(crate) struct Card {
 impl Card {
     pub(super) fn of(task: &Task, explainer: &Explainer<'_>, awaits_merge: bool) -> Self {
         let (standing, why) = explainer.task(task);
-        let title = task.title.clone().unwrap_or_else(|| task.input());
+        let title = task.caption();
         let title = text::one_line(&short(title.trim(), TITLE_BYTES));
         Self {
             standing,

@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use crate::format::builtin::Builtin;
 use crate::format::code;
-use crate::format::record::State;
+use crate::format::commit::CommitAction;
+use crate::format::record::{AttemptRecord, Ending, State};
 use crate::format::task::Task;
 use crate::format::text;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::{stale, steer};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Refusal, graph};
+
+/// How often merges send a task back before a person must `retry` it. Each time is paid for.
+const MOST_REOPENINGS: usize = 3;
 
 /// How far a completed task's commit is from being merged.
 pub(crate) enum Landing<'a> {
@@ -40,6 +44,29 @@ pub(crate) fn is_superseded(snapshot: &Snapshot, task: &Task) -> bool {
                 || parent.edited
                 || work.map(|work| work.commit.clone()) != task.step_commit()
         })
+}
+
+/// Says so if no merge may send the completed `task` back again.
+pub(crate) fn why_not_reopened(task: &Task) -> Option<String> {
+    // An earlier attempt that passed and wasn't sent back by a merge was retried by a person.
+    let was_retried = |it: &&AttemptRecord| {
+        let verdict = it.gate.as_deref().and_then(|gate| gate.verdict.as_deref());
+        it.outcome == Ending::Completed
+            && it.unmerged.is_none()
+            && verdict != Some(&CommitAction::Rejected.to_string())
+    };
+    let since_retry = task
+        .attempts
+        .iter()
+        .rev()
+        .skip(1)
+        .take_while(|it| !was_retried(it));
+    (since_retry.filter(|it| it.unmerged.is_some()).count() >= MOST_REOPENINGS).then(|| {
+        format!(
+            "{id} has been sent back by {MOST_REOPENINGS} merges, and `gitcrew retry {id}` lets it try again",
+            id = task.id
+        )
+    })
 }
 
 impl<'a> Steps<'a> {

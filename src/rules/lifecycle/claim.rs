@@ -23,7 +23,7 @@ use crate::rules::features::agenda::shifts;
 use crate::rules::features::plans;
 use crate::rules::policy::budget::{self, Metering, Shortfall, charges};
 use crate::rules::policy::route::{Access, Health};
-use crate::rules::policy::{conditions, gate, places};
+use crate::rules::policy::{conditions, gate, merge_turns, places};
 use crate::rules::snapshot::{Lane, Rank, Snapshot};
 use crate::rules::{Cause, Refusal};
 
@@ -241,7 +241,15 @@ fn take(draft: &mut Draft<'_>, request: &Request, task: &Task) -> Result<(), Ref
     let route = grant.route(&draft.snapshot, agent, task, &health);
     let route = route.map_err(|_| Refusal::new("its executor is paused".to_owned()))?;
     let in_run = places::held_back(&draft.snapshot, task);
-    if let Some(why) = in_run.or_else(|| places::at_limit(&draft.snapshot, task)) {
+    // An earlier claim in this commit may have taken the last place, or the turn.
+    let turn = || {
+        merge_turns::waits_for(&draft.snapshot, task, draft.now)
+            .map(|id| Obstacle::MergeTurn(id).to_string())
+    };
+    if let Some(why) = in_run
+        .or_else(|| places::at_limit(&draft.snapshot, task))
+        .or_else(turn)
+    {
         return Err(
             Refusal::new(format!("{} can't be claimed: {why}", task.id)).because(Cause::NotReady)
         );

@@ -13,12 +13,11 @@ use crate::format::task::{self, Task};
 use crate::format::{fields, limits, text};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
+use crate::rules::features::merge_tasks;
 use crate::rules::policy::budget::{self, Shortfall};
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(3600);
-/// How often merges may send one task back. Each time is paid for.
-const MOST_REOPENINGS: usize = 3;
 
 /// A task whose attempt is being recorded as ended.
 #[derive(Clone)]
@@ -204,32 +203,23 @@ impl<'a> Ended<'a> {
 }
 
 /// Sends a completed task back because its commit can't be merged. That is no failure, and spends no
-/// retry. After [`MOST_REOPENINGS`] the task stays completed, for a person to decide.
+/// retry. After a few of these the task stays completed, until a person retries it.
 pub(in crate::rules) fn reopen(
     draft: &mut Draft<'_>,
     task: &Task,
     reason: &str,
     by: &str,
 ) -> Result<(), Refusal> {
-    let refuse = |why: String| {
-        Err(Refusal::new(format!(
-            "{} {why}, so it isn't reopened",
-            task.id
-        )))
-    };
     let mut attempts = task::raw_attempts(&task.document);
     let last = attempts.pop().and_then(|raw| fields::object(&raw));
     let Some(mut last) = last.filter(|_| task.completed_work().is_some()) else {
-        return refuse(format!("is {}", task.state));
+        return Err(Refusal::new(format!(
+            "{} is {}, so it isn't reopened",
+            task.id, task.state
+        )));
     };
-    if task
-        .attempts
-        .iter()
-        .filter(|it| it.unmerged.is_some())
-        .count()
-        >= MOST_REOPENINGS
-    {
-        return refuse(format!("has been sent back by {MOST_REOPENINGS} merges"));
+    if let Some(why) = merge_tasks::why_not_reopened(task) {
+        return Err(Refusal::new(why));
     }
     let (mut document, reason) = (
         task.document.clone(),

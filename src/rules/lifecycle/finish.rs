@@ -196,7 +196,8 @@ pub(in crate::rules) fn finish(draft: &mut Draft<'_>, finished: &Finished) -> Re
             Ok(())
         });
         if let Err(Refusal { message: why, .. }) = completed {
-            ending.fail(draft, Ending::Failed, &why, false)?;
+            // Another hire may have taken the name meanwhile, and the model can choose again.
+            ending.fail(draft, Ending::Failed, &why, task.is(Builtin::Hire))?;
             draft.outcome.rejected = Some(why);
         }
         return Ok(());

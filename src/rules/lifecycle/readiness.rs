@@ -17,7 +17,7 @@ use crate::rules::features::roles;
 use crate::rules::policy::budget::{self, Opening, Payer, Shortfall};
 use crate::rules::policy::grant::WorkerGrant;
 use crate::rules::policy::route::{Health, Part, Route};
-use crate::rules::policy::{conditions, review};
+use crate::rules::policy::{conditions, merge_turns, review};
 use crate::rules::snapshot::{GroupState, Lane, Snapshot};
 
 /// An agent that takes tasks, and which ones.
@@ -237,6 +237,8 @@ pub(crate) enum Obstacle {
     Gathered,
     NotBefore(Timestamp),
     BackOff(Timestamp),
+    /// This task is to be merged first, or the two would conflict again.
+    MergeTurn(String),
 }
 
 impl fmt::Display for Obstacle {
@@ -255,11 +257,24 @@ impl fmt::Display for Obstacle {
             Self::Gathered => f.write_str("will be completed, since its parts are finished"),
             Self::NotBefore(time) => write!(f, "not before {time:.0}"),
             Self::BackOff(time) => write!(f, "will be retried at {time:.0}"),
+            Self::MergeTurn(id) => {
+                write!(f, "waits until {id} is merged, to avoid another conflict")
+            }
         }
     }
 }
 
 pub(crate) fn obstacle(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<Obstacle> {
+    own_obstacle(snapshot, task, now)
+        .or_else(|| merge_turns::waits_for(snapshot, task, now).map(Obstacle::MergeTurn))
+}
+
+/// [`obstacle`], apart from waiting for its turn to be merged.
+pub(in crate::rules) fn own_obstacle(
+    snapshot: &Snapshot,
+    task: &Task,
+    now: Timestamp,
+) -> Option<Obstacle> {
     if let Some(flaw) = task.hold() {
         return Some(Obstacle::Held(flaw.to_string()));
     }

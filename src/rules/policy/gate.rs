@@ -125,6 +125,13 @@ pub(in crate::rules) fn describe(task: &Task) -> String {
         Some(Wait::Review) if task.edited => {
             format!("was edited after it gave its result; `gitcrew answer {id} TEXT` runs it again")
         }
+        Some(Wait::Review)
+            if task.changed_nothing() && task.work().is_some_and(|it| !it.is_empty()) =>
+        {
+            format!(
+                "its last attempt added nothing to its earlier changes, which wait for `gitcrew approve {id}` or `gitcrew reject {id} NOTE`"
+            )
+        }
         Some(Wait::Review) if task.changed_nothing() => {
             format!(
                 "it changed no file, and its answer waits for `gitcrew approve {id}` or `gitcrew reject {id} NOTE`"
@@ -177,6 +184,8 @@ pub(in crate::rules) fn apply(
     }
     match (wait, decision) {
         (Some(Wait::Start), GateDecision::Approve) => document.set("approved_spec", &task.spec),
+        // The step goes on with its other items.
+        (Some(Wait::Start), _) if task.is_item() => return State::Skipped,
         (Some(Wait::Start), _) => return State::Cancelled,
         (Some(Wait::Question(_)), _) => {
             let answer = match decision {

@@ -5,6 +5,7 @@ pub(crate) mod conditions;
 pub(crate) mod configure;
 pub(crate) mod gate;
 pub(crate) mod grant;
+pub(in crate::rules) mod merge_turns;
 pub(crate) mod places;
 pub(crate) mod reach;
 pub(crate) mod review;

@@ -58,9 +58,7 @@ pub(super) async fn pick(app: State, Query(typed): Query<Typed>) -> Reply {
         let name = name.to_lowercase();
         lower.split_whitespace().all(|word| name.contains(word))
     };
-    let titled = snapshot
-        .loaded()
-        .filter(|task| fits(&task.title.clone().unwrap_or_else(|| task.input())));
+    let titled = snapshot.loaded().filter(|task| fits(&task.caption()));
     let titled = BTreeSet::from_iter(titled.map(|task| task.id.as_str()));
     let mut tasks = catalogue.those(|entry| titled.contains(&*entry.id) || fits(&entry.id));
     tasks.sort_by_key(|entry| *entry.id != *typed.q.trim());

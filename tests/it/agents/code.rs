@@ -218,7 +218,10 @@ fn a_retry_with_a_note_that_changes_nothing_waits_for_a_person() {
         (endings(&task), &task["state"]),
         (vec!["completed"; 2], &json!("waiting"))
     );
-    assert_says(task["why"].as_str().unwrap(), "it changed no file");
+    assert_says(
+        task["why"].as_str().unwrap(),
+        "added nothing to its earlier changes",
+    );
 }
 
 #[test]

@@ -126,6 +126,38 @@ fn after_a_conflict_the_task_runs_again_on_its_edits_merged_with_the_target() {
 }
 
 #[test]
+fn tasks_that_all_add_to_one_file_are_each_redone_once_at_most() {
+    let shop = Shop::new(MAY_MERGE);
+    let task = |n| {
+        let note =
+            format!("sed -i '/^[<=>]/d' a.txt; grep -q note{n} a.txt || echo note{n} >> a.txt");
+        json!({"id": format!("t{n}"), "code": {"merge": "main"}, "input": note})
+    };
+    shop.add((0..7).map(task).collect());
+    let worked = shop.coder("w", &["--drain", "--slots", "4"]).wait().ok();
+    assert!(!worked.stderr.contains("paused"), "{}", worked.stderr);
+    assert_eq!(shop.at("main", "a.txt").matches("note").count(), 7);
+    let attempts = Vec::from_iter((0..7).map(|n| endings(&shop.task(&format!("t{n}"))).len()));
+    assert_eq!(attempts.iter().max(), Some(&2), "{attempts:?}");
+    shop.out("verify");
+}
+
+#[test]
+fn a_retry_renews_the_allowance_for_conflicts() {
+    let shop = Shop::new(MAY_MERGE);
+    // While it works, someone else changes the same line, until its sixth attempt.
+    let script = r#"echo ours $GITCREW_ATTEMPT > a.txt; [ $GITCREW_ATTEMPT -lt 6 ] || exit 0
+        cd "$WORLD/dev"; echo theirs $GITCREW_ATTEMPT > a.txt; git commit -qam Theirs; git push -q origin main"#;
+    shop.add(json!([{"id": "t", "code": {"merge": "main"}, "input": script}]));
+    shop.work("w");
+    assert_eq!(endings(&shop.task("t")).len(), 4);
+    assert_says(&shop.out("report"), "`gitcrew retry t` lets it try again");
+    shop.out("retry t");
+    shop.work("w");
+    assert_eq!(shop.at("main", "a.txt"), "ours 6\n");
+}
+
+#[test]
 fn a_lost_race_is_merged_again_and_the_merged_tree_must_pass_the_check() {
     // The check's second run is its first on a merged tree. During that run, someone else pushes.
     let shop = Shop::new(&format!(

@@ -145,6 +145,34 @@ fn only_the_commit_that_its_reviewer_passed_is_merged_and_the_reviewer_changes_n
 }
 
 #[test]
+fn the_report_says_that_rejected_changes_wait_and_who_overruled_the_reviewer() {
+    let shop = Shop::new(MAY_MERGE);
+    let review = json!({"type": "review", "rounds": 2});
+    shop.add(json!([{"id": "t", "code": {"merge": "main"}, "review": review, "input": "x"}]));
+    shop.write("w.toml", MAY_MERGE);
+    let work = r#"case $GITCREW_TASK_ID in t) touch new;; *) echo '{"approve": false, "notes": "No"}';; esac"#;
+    let drain = || {
+        shop.worker("w", work, &["--drain", "--config=w.toml"])
+            .wait()
+            .ok()
+    };
+    drain();
+    assert_has(
+        shop.out("report"),
+        &["added nothing to its earlier changes"],
+    );
+    shop.out("approve t");
+    drain();
+    assert_has(
+        shop.out("report"),
+        &[
+            "Merged (1)",
+            "turned down by w in round 2, then approved by tester",
+        ],
+    );
+}
+
+#[test]
 fn a_model_with_no_tools_and_a_claim_by_hand_can_review_code() {
     let shop = Shop::new(MAY_MERGE);
     let task =

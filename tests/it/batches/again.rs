@@ -199,3 +199,62 @@ fn a_row_whose_id_another_task_has_is_refused_and_not_counted_as_added() {
     add(&world, "w\na\nb\n", "{{ w }}", &[]);
     assert_eq!(export(&world).lines().count(), 3);
 }
+
+#[test]
+fn a_corrected_answer_must_fit_the_schema_and_goes_with_a_renamed_document() {
+    let world = World::new();
+    world.write(
+        "schema.json",
+        r#"{"type": "object", "properties": {"fee": {"type": "number"}}, "required": ["fee"]}"#,
+    );
+    world.write("in/a.md", "The fee is 60.");
+    let add = || {
+        world
+            .cli("add --each in --group t --schema schema.json --input Fee?")
+            .ok()
+    };
+    let work = r#"cp "$GITCREW_BRIEFING_FILE" "$WORLD/briefing"; echo '{"fee": 61}'"#;
+    add();
+    world.drain(work);
+    assert_has(world.out("list --group t"), &["in/a.md: Fee?"]);
+    let id = column(&world.json(&["list"]), "id").remove(0);
+    for (wrong, why) in [
+        ("result.fee=much", "doesn't fit"),
+        ("result.fe=60", "only: fee"),
+        ("result={}", "doesn't fit"),
+    ] {
+        world.cli(&format!("edit {id} --set {wrong}")).fails(1, why);
+    }
+    world.out(&format!("edit {id} --set result.fee=60"));
+    assert_has(export(&world), &["in/a.md,60,completed"]);
+
+    std::fs::rename(world.path("in/a.md"), world.path("in/b.md")).unwrap();
+    assert!(!add().stderr.contains("corrected"));
+    world.drain(work);
+    assert_has(
+        world.lines("briefing").concat(),
+        &["A person corrected the answer to", "60"],
+    );
+
+    world.out("add Sum --id sum --type job --after t");
+    world.drain("cat");
+    world.write("in/b.md", "The fee is 70.");
+    let added = add();
+    assert_has(added.stderr, &["you had corrected"]);
+    assert_has(
+        added.stdout,
+        &["Stale until you run `gitcrew retry --state stale`: sum"],
+    );
+    assert_has(
+        world.cli("show sum --result").ok().stderr,
+        &["this result is stale"],
+    );
+}
+
+#[test]
+fn a_corrected_result_replaces_all_of_a_long_one() {
+    let world = World::with(json!([{"id": "a"}]));
+    world.drain("yes | head -c 99999");
+    world.out("edit a --set result=Short");
+    assert_eq!(world.out("show a --result"), "Short\n");
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{company, drain, put, team, who};
 use crate::support::script::{Gate, Script, call, say};
-use crate::support::{assert_has, outcomes};
+use crate::support::{assert_has, outcomes, until};
 
 #[test]
 fn a_hire_is_checked_and_then_works_with_no_restart_and_no_more_than_the_default_tools() {
@@ -99,4 +99,44 @@ fn a_dismissed_agent_loses_its_task_to_a_colleague_with_no_attempt_spent() {
     world.until_state("b", "completed");
     never.open();
     world.out("verify");
+}
+
+#[test]
+fn two_hires_that_choose_one_name_at_once_both_land() {
+    let (world, gate) = (company(true), Gate::default());
+    let held = gate.clone();
+    let script = Script::new(move |asked| {
+        let name = if asked.text().contains("is taken") {
+            "second"
+        } else {
+            "first"
+        };
+        let role = json!({"name": name, "role": "Writes Rust", "capabilities": ["rust"], "system_prompt": "Write."});
+        say(&role.to_string()).after(&held)
+    });
+    world.out("hire Rust --no-wait");
+    world.out("hire gRPC --no-wait");
+    let worker = team(&world, "one", &script, &["--drain"]);
+    until("both are asked", || {
+        (script.asked().len() == 2).then_some(())
+    });
+    gate.open();
+    worker.wait().ok();
+    assert_has(
+        world.files().join(" "),
+        &["agents/first.yaml", "agents/second.yaml"],
+    );
+}
+
+#[test]
+fn a_hire_that_times_out_says_what_it_waits_for() {
+    let ran = company(false).cli("hire Rust --timeout 100ms --json-errors");
+    assert_has(
+        ran.fails(1, r#""kind":"timeout""#)
+            .stderr
+            .lines()
+            .last()
+            .unwrap(),
+        &["off duty"],
+    );
 }

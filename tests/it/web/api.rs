@@ -137,7 +137,7 @@ fn a_bad_request_is_told_why_as_json_and_changes_nothing() {
         (
             "POST /pause",
             r#"{"group": "g"}"#,
-            409,
+            404,
             "no task is in the group",
         ),
         ("GET /report?since=soon", "", 400, "12h"),

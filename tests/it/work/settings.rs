@@ -70,7 +70,7 @@ fn a_broken_env_file_is_named_without_quoting_its_keys() {
 fn senseless_flags_are_bad_usage() {
     let world = World::new();
     for (flags, words) in [
-        ("--exec cat", "--agent"),
+        ("--agent= --exec cat", "--agent"),
         ("--agent w", "--exec CMD or --model"),
         ("--agent w --exec cat --model m", "cannot be used with"),
         ("--agent w --exec cat --slots 0", "slots"),

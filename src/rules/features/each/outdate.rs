@@ -1,7 +1,7 @@
 //! When a group's rows change, what was made from them is no longer right: a summary of the group,
 //! a row's later passes, and whatever depends on those.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::format::settings::FIRST_VERSION;
@@ -23,29 +23,6 @@ pub(in crate::rules) fn after(
 ) -> Result<(), Refusal> {
     let affected = affected(&draft.snapshot, group, changed);
     stale::mark(draft, &affected, NOTE, by)
-}
-
-/// [`after`] for the tasks that an edit has changed, given as they were before it. A row's answer
-/// may have been corrected, or the row may have left its group for another.
-pub(in crate::rules) fn after_edit(
-    draft: &mut Draft<'_>,
-    edited: &[Arc<Task>],
-    by: &str,
-) -> Result<(), Refusal> {
-    let (mut changed, mut joined) = (Vec::new(), BTreeSet::new());
-    for old in edited {
-        let Some(new) = draft.snapshot.dependency(&old.id) else {
-            continue;
-        };
-        let has_moved = new.member_of() != old.member_of();
-        let is_same = new.has_answer() && new.result() == old.result();
-        if old.has_answer() && (has_moved || !is_same) {
-            changed.push(old.clone());
-        }
-        joined.extend(new.member_of().filter(|_| has_moved).map(str::to_owned));
-    }
-    after(draft, None, &changed, by)?;
-    (joined.iter()).try_for_each(|group| after(draft, Some(group), &[], by))
 }
 
 /// This reads the whole archive, unless the queue can have neither a pass nor a dependency on a group.

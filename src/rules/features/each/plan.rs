@@ -7,7 +7,7 @@ use crate::format::document::{self, Document};
 use crate::format::each::{self, Origin, RowTemplate};
 use crate::format::path::{self, QueuePath};
 use crate::format::table::{Cell, Row, Table};
-use crate::format::task::Task;
+use crate::format::task::{CORRECTION, Task};
 use crate::format::usage::{Usage, rough_tokens};
 use crate::format::{limits, text};
 use crate::rules::Refusal;
@@ -41,6 +41,8 @@ pub(crate) struct Plan {
     pub(crate) unlike: BTreeSet<String>,
     /// The source of each row that stays because it is another source's.
     pub(crate) strangers: Vec<String>,
+    /// The ids of dropped rows that a person had corrected, and whose correction no new row takes over.
+    pub(crate) lost_corrections: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -56,6 +58,8 @@ pub(crate) struct Planned {
     pub(crate) tokens: u64,
     /// What the attempt that answered the row used, and on which model.
     pub(crate) ran: Option<Box<(Option<String>, Usage)>>,
+    /// For a new row: what a person corrected in the dropped row that asked the same.
+    pub(crate) correction: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +86,20 @@ struct Members {
     /// The group's rows that aren't in the table, with their ids.
     others: Vec<(String, Origin)>,
     positions: Vec<f64>,
+    /// For each [`question`] of the `others` that a person has corrected: the row's id and the correction.
+    corrected: HashMap<Question, (String, String)>,
+    corrected_ids: HashSet<String>,
+}
+
+/// A row's input, and the folders of its attachments. A stored document's folder is named by its content.
+type Question = (String, Vec<String>);
+
+fn question(task: &Task) -> Question {
+    let folders = task
+        .inputs
+        .iter()
+        .filter_map(|file| path::folders(file.as_str()).last());
+    (task.input(), folders.map(str::to_owned).collect())
 }
 
 /// Builds and checks every row's task, even past the limit, so that a trial of a few rows validates the rest.
@@ -103,7 +121,7 @@ pub(crate) fn plan(
     let replaces = options.limit.is_none() && !options.append;
     let positions = members.positions_for(row_template, replaces);
     let (mut rows, mut outputs, mut bytes) = (Vec::new(), Vec::new(), 0);
-    let mut unlike = BTreeSet::new();
+    let (mut unlike, mut carried) = (BTreeSet::new(), HashSet::new());
     let others_with = |row: &Origin| match options.replace {
         true => Vec::new(),
         false => source.others_with(row),
@@ -139,6 +157,7 @@ pub(crate) fn plan(
                 .sum::<u64>()
                 + row.attachment.as_ref().map_or(0, |it| it.tokens),
             ran: None,
+            correction: None,
         };
         if let Some(known) = members.known.remove(&index) {
             planned.standing = Standing::Changed;
@@ -171,6 +190,13 @@ pub(crate) fn plan(
                 "its id, {}, is that of a task which is no row of this group; `rm` that task, or set its `group` back",
                 planned.id
             )));
+        } else if replaces
+            && !members.corrected.is_empty()
+            && !source.is_pass()
+            && let Some((old, correction)) = members.corrected.get(&question(&task))
+        {
+            planned.correction = Some(correction.as_str().into());
+            carried.insert(old.clone());
         }
         rows.push(planned);
         outputs.extend(task.outputs);
@@ -179,14 +205,27 @@ pub(crate) fn plan(
     rows.truncate(options.limit.unwrap_or(usize::MAX));
     let is_own = |(_, row): &(String, Origin)| options.replace || source.has_had(row);
     let (mut gone, strangers): (Vec<_>, Vec<_>) = members.others.into_iter().partition(is_own);
-    let strangers = Vec::from_iter(strangers.into_iter().map(|(_, row)| row.source));
+    let strangers = Vec::from_iter(strangers.into_iter().map(|(_, row)| {
+        match row.files.into_iter().find_map(|file| file.sheet) {
+            Some(sheet) => format!("the sheet {sheet} of {}", row.source),
+            None => row.source,
+        }
+    }));
     gone.retain(|_| replaces);
     for (_, origin) in &mut gone {
         origin.files = others_with(origin);
         origin.dropped_from = origin.files.is_empty().then(|| group.to_owned());
     }
     gone.sort_by(|a, b| a.1.position.total_cmp(&b.1.position));
+    let is_lost = |(id, origin): &&(String, Origin)| {
+        origin.dropped_from.is_some() && members.corrected_ids.contains(id) && !carried.contains(id)
+    };
     Ok(Plan {
+        lost_corrections: gone
+            .iter()
+            .filter(is_lost)
+            .map(|(id, _)| id.clone())
+            .collect(),
         rows,
         gone,
         unlike,
@@ -285,6 +324,12 @@ impl Members {
                 members.positions.push(origin.position);
             }
             let Some(index) = indexes.get(&task.id) else {
+                if let Some(correction) = task.text(CORRECTION) {
+                    members
+                        .corrected
+                        .insert(question(&task), (task.id.clone(), correction));
+                    members.corrected_ids.insert(task.id.clone());
+                }
                 members.others.push((task.id.clone(), origin));
                 continue;
             };

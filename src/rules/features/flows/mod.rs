@@ -3,6 +3,7 @@
 mod by_hand;
 pub(crate) mod catalog;
 pub(crate) mod life;
+pub(in crate::rules) mod outdate;
 
 #[cfg(test)]
 mod tests;

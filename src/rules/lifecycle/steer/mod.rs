@@ -1,5 +1,7 @@
 //! What people do to tasks: edit, cancel, retry, release and reset.
 
+mod changes;
+mod edit;
 mod selection;
 
 use std::collections::HashSet;
@@ -8,19 +10,19 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::{progress, readiness, suspension};
-use crate::format::builtin::Builtin;
+
 use crate::format::commit::CommitAction;
 use crate::format::document::{self, Document};
-use crate::format::each::fan;
+
 use crate::format::record::State;
 use crate::format::task::table::{self, Trait};
-use crate::format::task::{self, Task};
-use crate::format::{code, import};
+use crate::format::task::{self, CORRECTION, Task};
+use crate::format::{import, limits, text};
 use crate::rules::draft::Draft;
 use crate::rules::features::{each, merge_tasks};
 use crate::rules::policy::budget::charges;
 use crate::rules::policy::gate::{self, GateDecision, Wait};
-use crate::rules::policy::{review, skipping};
+use crate::rules::policy::review;
 use crate::rules::{Refusal, graph};
 pub(crate) use selection::Selection;
 
@@ -168,13 +170,7 @@ pub(in crate::rules) fn steer(
         suspension::call_off(draft, &task, by)?;
     }
     each::regather(draft, by)?;
-    let is_redone = |task: &&Arc<Task>| {
-        let was = before.dependency(&task.id).map(|it| it.state);
-        was.is_some_and(State::is_success) && task.state == State::Pending
-    };
-    let redone = Vec::from_iter(draft.outcome.tasks.iter().filter(is_redone).cloned());
-    each::outdate::after(draft, None, &redone, by)?;
-    each::outdate::after_edit(draft, &edited, by)?;
+    changes::follow(draft, &before, &edited, by)?;
     merge_tasks::outdate_dependents(draft, &before, by)?;
     if resets {
         charges::forgive(draft, |id| chosen.contains(id));
@@ -226,7 +222,7 @@ fn objection(action: &Action, task: &Task) -> Option<&'static str> {
 fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Result<(), Refusal> {
     let mut document = task.document.clone();
     let (state, note) = match action {
-        Action::Edit(changes) => (edit(task, &mut document, changes)?, None),
+        Action::Edit(changes) => (edit::apply(task, &mut document, changes)?, None),
         Action::Cancel => {
             clear_claim(&mut document);
             (State::Cancelled, None)
@@ -248,6 +244,7 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             }
             if let Some(note) = note {
                 document.set("retry_note", note);
+                document.set(CORRECTION, &text::abridge(note, limits::ERROR_BYTES));
             }
             (State::Pending, note.as_deref())
         }
@@ -275,54 +272,6 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
         draft.record(action.recorded_as(), Some(&task), by, note);
     }
     Ok(())
-}
-
-/// Returns the state that the edit leaves the task in.
-fn edit(
-    task: &Task,
-    document: &mut Document,
-    changes: &[(String, Option<Box<RawValue>>)],
-) -> Result<State, Refusal> {
-    for (key, value) in changes {
-        let key = if key == "state" { task.state_key } else { key };
-        if task.is(Builtin::Each) && fan::edit(document, key, value.as_deref()) {
-            continue;
-        }
-        match value {
-            Some(value) => code::set_field(document, key, value.clone()),
-            None => document.remove(key),
-        }
-    }
-    let refuse = |why: &str| Refusal::new(format!("{}: {why}", task.id));
-    let edited =
-        Task::parse(&task.file, &document.to_bytes()).map_err(|flaw| refuse(&flaw.cause))?;
-    if let Some(mistake) = edited
-        .holds
-        .iter()
-        .find(|new| task.holds.iter().all(|old| old.cause != new.cause))
-    {
-        return Err(refuse(&mistake.cause));
-    }
-    if changes
-        .iter()
-        .any(|(key, _)| ["schema", "output_shape", "when"].contains(&key.as_str()))
-    {
-        edited.check_in_depth().map_err(|why| refuse(&why))?;
-    }
-    let stops_attempt = task.claim.is_some()
-        && (edited.spec != task.spec || edited.guarded || edited.state != State::Assigned);
-    if stops_attempt {
-        clear_claim(document);
-    }
-    // A task that was skipped is decided again, as it now is.
-    let is_undecided = skipping::is_skipped_by_rule(task) && edited.state == State::Skipped;
-    Ok(
-        if is_undecided || (stops_attempt && edited.state == State::Assigned) {
-            State::Pending
-        } else {
-            edited.state
-        },
-    )
 }
 
 fn end_back_off(document: &mut Document) {

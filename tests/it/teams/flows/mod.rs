@@ -4,6 +4,7 @@ mod commands;
 mod conditions;
 mod fleet;
 mod library;
+mod redoing;
 
 use crate::support::{World, column};
 

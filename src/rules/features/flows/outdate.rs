@@ -1,0 +1,55 @@
+//! When a step's answer is withdrawn, the later steps of its run were decided on something that is gone.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::life;
+use crate::format::task::Task;
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::lifecycle::stale;
+use crate::rules::snapshot::Snapshot;
+
+const NOTE: &str = "a step before it has changed";
+
+/// Marks the results of all the steps after `changed` as stale, and voids their approvals. Otherwise a
+/// step that quotes a new draft could run on the verdict, or the approval, that the old draft got.
+pub(in crate::rules) fn after(
+    draft: &mut Draft<'_>,
+    changed: &[Arc<Task>],
+    by: &str,
+) -> Result<(), Refusal> {
+    let later = later_steps(&draft.snapshot, changed);
+    stale::mark(draft, &later, NOTE, by)
+}
+
+fn later_steps(snapshot: &Snapshot, changed: &[Arc<Task>]) -> Vec<Arc<Task>> {
+    let mut by_run = BTreeMap::<&str, Vec<&str>>::new();
+    for task in changed {
+        if let Some(group) = task.member_of() {
+            by_run.entry(group).or_default().push(&task.id);
+        }
+    }
+    let mut found = Vec::new();
+    for (group, mut next) in by_run {
+        let Some((_, Ok(run))) = snapshot.flows.named(group) else {
+            continue;
+        };
+        let mut dependents = HashMap::<&str, Vec<&Arc<Task>>>::new();
+        for step in life::steps(snapshot, run).filter_map(|(_, task)| task) {
+            for id in &step.depends_on {
+                dependents.entry(id).or_default().push(step);
+            }
+        }
+        let mut seen = HashSet::<&str>::from_iter(next.iter().copied());
+        while let Some(id) = next.pop() {
+            for step in dependents.remove(id).into_iter().flatten() {
+                if seen.insert(&step.id) {
+                    next.push(&step.id);
+                    found.push(step.clone());
+                }
+            }
+        }
+    }
+    found
+}

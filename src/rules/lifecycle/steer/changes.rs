@@ -1,0 +1,45 @@
+//! What follows for other tasks when a person withdraws or changes an answer.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::features::{each, flows};
+use crate::rules::lifecycle::stale;
+use crate::rules::snapshot::Snapshot;
+
+/// `before` is the queue before the person's command, and `edited` are the tasks of an edit as they were then.
+pub(super) fn follow(
+    draft: &mut Draft<'_>,
+    before: &Snapshot,
+    edited: &[Arc<Task>],
+    by: &str,
+) -> Result<(), Refusal> {
+    let is_redone = |task: &&Arc<Task>| {
+        let was = before.dependency(&task.id).map(|it| it.state);
+        was.is_some_and(State::is_success)
+            && matches!(task.state, State::Pending | State::Suspended)
+    };
+    let mut changed = Vec::from_iter(draft.outcome.tasks.iter().filter(is_redone).cloned());
+    let mut joined = BTreeSet::new();
+    for old in edited {
+        let Some(new) = draft.snapshot.dependency(&old.id) else {
+            continue;
+        };
+        let has_moved = new.member_of() != old.member_of();
+        let is_same = new.has_answer() && new.result() == old.result();
+        if old.has_answer() && (has_moved || !is_same) {
+            changed.push(old.clone());
+        }
+        joined.extend(new.member_of().filter(|_| has_moved).map(str::to_owned));
+    }
+    each::outdate::after(draft, None, &changed, by)?;
+    for group in &joined {
+        each::outdate::after(draft, Some(group), &[], by)?;
+    }
+    flows::outdate::after(draft, &changed, by)?;
+    stale::void_approvals(draft, &changed, by)
+}

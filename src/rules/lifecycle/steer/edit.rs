@@ -1,0 +1,112 @@
+//! A person's edit of a task's fields.
+
+use serde_json::value::RawValue;
+
+use super::{clear_claim, clear_result};
+use crate::format::builtin::Builtin;
+use crate::format::document::{self, Document};
+use crate::format::each::fan;
+use crate::format::record::State;
+use crate::format::task::{CORRECTION, Task};
+use crate::format::{code, fields, limits, schema, text};
+use crate::rules::Refusal;
+use crate::rules::policy::skipping;
+
+/// Returns the state that the edit leaves the task in.
+pub(super) fn apply(
+    task: &Task,
+    document: &mut Document,
+    changes: &[(String, Option<Box<RawValue>>)],
+) -> Result<State, Refusal> {
+    let refuse = |why: &str| Refusal::new(format!("{}: {why}", task.id));
+    for (key, value) in changes {
+        let key = if key == "state" { task.state_key } else { key };
+        if task.is(Builtin::Each) && fan::edit(document, key, value.as_deref()) {
+            continue;
+        }
+        if key == "result" || key.starts_with("result.") {
+            correct(task, document, key, value.as_deref()).map_err(|why| refuse(&why))?;
+            continue;
+        }
+        match value {
+            Some(value) => code::set_field(document, key, value.clone()),
+            None => document.remove(key),
+        }
+    }
+    let edited =
+        Task::parse(&task.file, &document.to_bytes()).map_err(|flaw| refuse(&flaw.cause))?;
+    if let Some(mistake) = edited
+        .holds
+        .iter()
+        .find(|new| task.holds.iter().all(|old| old.cause != new.cause))
+    {
+        return Err(refuse(&mistake.cause));
+    }
+    if changes
+        .iter()
+        .any(|(key, _)| ["schema", "output_shape", "when"].contains(&key.as_str()))
+    {
+        edited.check_in_depth().map_err(|why| refuse(&why))?;
+    }
+    if let Some((schema, result)) = edited.schema().zip(edited.document.get("result"))
+        && edited.result() != task.result()
+    {
+        schema::validate(schema, result.get()).map_err(|why| refuse(&why))?;
+    }
+    let stops_attempt = task.claim.is_some()
+        && (edited.spec != task.spec || edited.guarded || edited.state != State::Assigned);
+    if stops_attempt {
+        clear_claim(document);
+    }
+    // A task that was skipped is decided again, as it now is.
+    let is_undecided = skipping::is_skipped_by_rule(task) && edited.state == State::Skipped;
+    Ok(
+        if is_undecided || (stops_attempt && edited.state == State::Assigned) {
+            State::Pending
+        } else {
+            edited.state
+        },
+    )
+}
+
+/// Sets the whole `result`, or with the key `result.NAME` one field of it.
+fn correct(
+    task: &Task,
+    document: &mut Document,
+    key: &str,
+    value: Option<&RawValue>,
+) -> Result<(), String> {
+    let result = match key.strip_prefix("result.") {
+        None => value.map(ToOwned::to_owned),
+        Some(name) => {
+            let object = document.get("result").and_then(fields::object);
+            let mut object = object.ok_or(
+                "its result is no JSON object, or is too long to edit in part; set all of `result`",
+            )?;
+            if !object.has_key(name) {
+                let known = Vec::from_iter(object.entries().map(|(name, _)| name)).join(", ");
+                return Err(format!(
+                    "its result has no `{name}`, only: {}",
+                    text::abridge(&known, 300)
+                ));
+            }
+            object.set(name, &value);
+            Some(document::raw(&object))
+        }
+    };
+    let Some(result) = result else {
+        clear_result(document);
+        return Ok(());
+    };
+    // Readers would prefer the file that holds the whole of the old result.
+    document.remove("result_file");
+    if task.result().is_some() {
+        let shown = text::abridge(result.get(), limits::ERROR_BYTES);
+        document.set(
+            CORRECTION,
+            &format!("A person corrected the answer to: {shown}"),
+        );
+    }
+    document.set_raw("result", result);
+    Ok(())
+}

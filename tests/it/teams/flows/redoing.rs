@@ -1,0 +1,124 @@
+//! A person sends a step back, corrects it or turns an item down, and the rest of the run follows.
+
+use serde_json::json;
+
+use super::{states, world_with};
+use crate::support::{World, assert_has, column};
+
+const POST: &str = "
+defaults: {type: job}
+steps:
+  - {id: draft, prompt: cat $WORLD/text}
+  - {id: risk, depends_on: draft, prompt: grep -q cure $WORLD/text && echo yes || echo no}
+  - {id: publish, type: press, depends_on: risk, when: not steps.risk.result, prompt: '{{ steps.draft.result }}'}
+  - {id: sign_off, type: press, depends_on: risk, when: steps.risk.result, approval: before, prompt: '{{ steps.draft.result }}'}
+";
+
+fn write(world: &World, text: &str) {
+    world.write("text", text);
+    world.out("work --can job --exec sh --drain");
+}
+
+/// Runs whatever may be published, and returns all that has been.
+fn publish(world: &World) -> Vec<String> {
+    let press = r#"(cat; echo) | tee -a "$WORLD/posts""#;
+    world
+        .run(&[
+            "work",
+            "--agent=press",
+            "--can=press",
+            "--exec",
+            press,
+            "--drain",
+        ])
+        .ok();
+    world.lines("posts")
+}
+
+#[test]
+fn a_new_draft_gets_neither_the_old_drafts_verdict_nor_its_approval() {
+    let world = world_with(POST);
+    world.out("flow run f --id r");
+    write(&world, "Tea is nice");
+    assert_has(world.out("retry r.draft"), &["made r.risk stale"]);
+    write(&world, "Tea is a cure");
+    assert_eq!(publish(&world), [""; 0]);
+
+    world.out("flow retry r");
+    write(&world, "Tea is a cure");
+    assert_eq!(publish(&world), [""; 0]);
+    world.out("approve r.sign_off");
+    world
+        .run(&["edit", "r.draft", "--set", "result=Tea is a miracle"])
+        .ok();
+    world.out("retry --state stale");
+    write(&world, "Tea is a cure");
+    assert_eq!(publish(&world), [""; 0]);
+
+    world.out("approve r.sign_off");
+    assert_eq!(publish(&world), ["Tea is a miracle"]);
+    assert_eq!(
+        states(&world, "r"),
+        "completed: completed completed skipped completed"
+    );
+    world.out("verify");
+}
+
+#[test]
+fn outside_a_flow_an_approval_ends_with_the_result_that_it_was_given_for() {
+    let world =
+        World::with(json!([{"id": "a"}, {"id": "b", "depends_on": "a", "approval": "before"}]));
+    world.drain("cat");
+    world.out("approve b");
+    world.out("retry a");
+    world.drain("cat");
+    assert_eq!(world.states(), ["a completed", "b pending"]);
+}
+
+#[test]
+fn an_item_whose_start_is_rejected_is_skipped_and_the_run_goes_on() {
+    let world = world_with(
+        "
+parameters: {words: {default: [a, b]}}
+defaults: {type: job}
+steps:
+  - {id: one, each: words, prompt: 'do {{ item }}', approval: before}
+  - {id: sum, depends_on: one, prompt: sum}
+  - {id: alert, after_failure: one, prompt: alert}",
+    );
+    world.out("flow run f --id r");
+    world.drain("cat");
+    world.out("approve r.one.1");
+    assert_has(world.out("reject r.one.2 no"), &["now skipped"]);
+    world.drain("cat");
+    assert_eq!(
+        states(&world, "r"),
+        "completed: completed completed skipped"
+    );
+    let items = &world.task("r.one")["result"];
+    assert_eq!(
+        (&items[0]["result"], &items[1]["skipped"]),
+        (&json!("do a"), &json!(true))
+    );
+    world.out("verify");
+}
+
+#[test]
+fn a_retry_note_outlasts_a_round_of_review_and_reaches_the_reviewer() {
+    let world = World::with(json!([{"id": "a", "review": "job"}]));
+    let work = r#"case $GITCREW_TASK_ID in
+        *review-2) cat >"$WORLD/review"; echo '{"approve": false, "notes": "Shorter"}';;
+        *review-*) echo '{"approve": true}';;
+        *) cp "$GITCREW_BRIEFING_FILE" "$WORLD/briefing"; echo Draft $GITCREW_ATTEMPT;; esac"#;
+    world.drain(work);
+    world
+        .run(&["retry", "a", "--note", "Mention the price"])
+        .ok();
+    world.drain(work);
+    assert_eq!(column(&world.task("a")["attempts"], "outcome").len(), 3);
+    assert_has(world.lines("review").concat(), &["Mention the price"]);
+    assert_has(
+        world.lines("briefing").concat(),
+        &["Shorter", "Mention the price"],
+    );
+}
