@@ -6,8 +6,21 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::Broken;
+use super::bubblewrap::system_paths;
 
 pub(super) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// The variables by which programs find the certificates to trust, as a company's proxy or index needs.
+const CERTIFICATES: [&str; 8] = [
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
 
 #[derive(Clone)]
 pub(super) struct Host {
@@ -16,12 +29,20 @@ pub(super) struct Host {
     /// The worker's `PATH`.
     pub(super) path: String,
     home: Option<PathBuf>,
+    /// Those of the worker's [`CERTIFICATES`] that name a system file, which every sandbox sees.
+    pub(super) certificates: BTreeMap<&'static str, String>,
 }
 
 impl Host {
     pub(super) fn new(queue_folder: &Path, env: &BTreeMap<String, String>) -> Self {
         let root = queue_folder.join("computers");
+        let certificate = |name| {
+            let file = Path::new(env.get(name)?).canonicalize().ok()?;
+            let is_seen = system_paths().any(|seen| file.starts_with(seen));
+            Some((name, file.to_str().filter(|_| is_seen)?.to_owned()))
+        };
         Self {
+            certificates: CERTIFICATES.into_iter().filter_map(certificate).collect(),
             root: std::path::absolute(&root).unwrap_or(root),
             path: env.get("PATH").map_or(SYSTEM_PATH, |path| path).to_owned(),
             home: env.get("HOME").map(PathBuf::from),

@@ -228,6 +228,13 @@ impl WorkDir {
         };
         let mut env = BTreeMap::from([("HOME", self.home()), ("LANG", "C.UTF-8")]);
         env.extend(path.as_deref().map(|path| ("PATH", path)));
+        if matches!(self.way, Way::Bubblewrap | Way::Folder) {
+            env.extend(
+                host.certificates
+                    .iter()
+                    .map(|(name, file)| (*name, &**file)),
+            );
+        }
         // With no sandbox, the state folder may lie in the user's checkout, as in a home kept in git.
         let ceiling = host
             .root

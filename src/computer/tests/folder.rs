@@ -15,6 +15,25 @@ async fn a_folder_keeps_the_contract() {
 }
 
 #[tokio::test]
+async fn programs_trust_the_system_certificates_that_the_worker_does() {
+    let scratch = tempfile::tempdir().unwrap();
+    let private = scratch.path().join("ca.pem");
+    std::fs::write(&private, "").unwrap();
+    let env = [
+        ("PATH", "/usr/bin:/bin"),
+        ("NODE_EXTRA_CA_CERTS", "/usr/bin/../share"),
+        ("PIP_CERT", private.to_str().unwrap()),
+        ("ANOTHER", "/usr/share"),
+    ];
+    let env = env.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let config = toml::from_str(FOLDER).unwrap();
+    let computers = Computers::new(&config, scratch.path(), &env.into());
+    let work_dir = computers.work_dir("ann").await.unwrap();
+    let seen = out(&work_dir, "echo $NODE_EXTRA_CA_CERTS,$PIP_CERT,$ANOTHER").await;
+    assert_eq!(seen, "/usr/share,,\n");
+}
+
+#[tokio::test]
 async fn with_no_sandbox_files_work_and_programs_get_advice() {
     let scratch = tempfile::tempdir().unwrap();
     let env = BTreeMap::from([("PATH".to_owned(), "/nowhere".to_owned())]);

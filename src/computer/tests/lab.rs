@@ -90,7 +90,7 @@ impl Podman {
 
     /// The ids of the containers that are running.
     pub(crate) fn running(&self) -> Vec<String> {
-        let listed = output(self.command().args(["ps", "--quiet"]));
+        let listed = output(self.command().args(["ps", "--format={{.ID}} {{.Names}}"]));
         listed.lines().map(String::from).collect()
     }
 

@@ -202,7 +202,7 @@ impl Check<'_> {
         };
         let missing =
             unrunnable(&output.stderr).filter(|_| matches!(output.end, End::Exited(126 | 127)));
-        let said = secrets.scrub(output.stderr.trim_end());
+        let said = secrets.scrub(console::strip_ansi_codes(&output.stderr).trim_end());
         let refused = self
             .refused(work_dir)
             .map(|notice| format!(" ({})", text::abridge(&notice, 400)));

@@ -9,13 +9,11 @@ use super::setup::{self, Site};
 use crate::attempt::Failure;
 use crate::computer::WorkDir;
 use crate::config::code::RepoConfig;
-use crate::format::{code, text};
+use crate::format::code;
 
 const AGENT: &str = "doctor";
 /// As long as a task has by default.
 const DEADLINE: Duration = Duration::from_secs(1800);
-/// How much of the end of a command's output is shown.
-const SHOWN_BYTES: usize = 500;
 
 /// A table's name in `worker.toml`, with what was found or what is wrong.
 pub(crate) type Probed = (String, Result<String, String>);
@@ -179,10 +177,7 @@ fn explain(command: &Check<'_>, unpassed: Unpassed) -> String {
     match (unpassed.missing, unpassed.why.split_once('\n')) {
         (Some(program), _) => command.lacks(&program),
         (None, Some((how, output))) => {
-            let tail = text::tail(output, SHOWN_BYTES);
-            let whole_lines = tail.split_once('\n').filter(|_| tail.len() < output.len());
-            let lines = whole_lines.map_or(tail, |(_, rest)| rest).lines();
-            let lines = Vec::from_iter(lines.map(str::trim).filter(|it| !it.is_empty()));
+            let lines = Vec::from_iter(output.lines().map(str::trim).filter(|it| !it.is_empty()));
             format!("{how} {}{}", lines.join(" | "), command.shadowed())
         }
         (None, None) => unpassed.why,

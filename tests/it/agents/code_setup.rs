@@ -137,6 +137,11 @@ fn doctor_runs_it_and_each_check_on_the_default_branch() {
         ran.stdout,
         &["needs `no-such-program`", "exited with 1: 3 tests failed"],
     );
+    shop.configure(&format!(
+        r"{INSTALLER}long = 'printf %b \\033[31mcause\\033[0m:; seq 200; false'"
+    ));
+    let ran = shop.cli("doctor --config worker.toml").fails(1, "");
+    assert_has(ran.stdout, &["exited with 1: cause:1 | 2", "199 | 200"]);
     shop.commit("echo broken > needs");
     assert_has(
         shop.cli("doctor --config worker.toml").fails(1, "").stdout,

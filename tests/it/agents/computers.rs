@@ -74,7 +74,7 @@ fn a_container_starts_with_the_shift_and_stops_after_it_or_on_dismissal() {
     });
     assert_eq!(
         [&listed["agent"], &listed["container"]],
-        ["w", &podman.running()[0]]
+        ["w", podman.running()[0].split_once(' ').unwrap().1]
     );
     listed["address"]
         .as_str()
