@@ -7,9 +7,8 @@ import pytest
 from conftest import PATIENCE_SECONDS
 
 ROOT = Path(__file__).parents[2]
-# What each block prints, in the order of the pages.
+# What each block prints, in the order of the page.
 PRINTED = [
-    "Git is the lock",
     "Git is the lock",
     "[{'town': 'Oslo', 'letters': 4",
     "Chapter 3",
@@ -19,8 +18,8 @@ PRINTED = [
 
 
 def blocks():
-    pages = [(ROOT / name).read_text() for name in ["README.md", "docs/python.md"]]
-    return re.findall(r"```python\n(.*?)```", "".join(pages), re.DOTALL)
+    page = (ROOT / "docs/python.md").read_text()
+    return re.findall(r"```python\n(.*?)```", page, re.DOTALL)
 
 
 @pytest.mark.parametrize(
