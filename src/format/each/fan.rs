@@ -88,6 +88,10 @@ pub(crate) fn edit(step: &mut Document, key: &str, value: Option<&RawValue>) -> 
     is_for_items
 }
 
+/// The field of a step that runs again only because its list has changed. Its unchanged items then stay as they
+/// are, so that nothing is paid for, sent or approved twice.
+pub(crate) const KEEPS_ITEMS: &str = "keeps_items";
+
 impl Fan {
     pub(crate) fn of(task: &Task) -> Result<Self, String> {
         serde_json::from_str(&task.input())

@@ -254,8 +254,12 @@ impl Task {
         match (&self.title, origin) {
             (Some(title), _) => title.clone(),
             (None, Some(origin)) => {
-                let cells =
-                    Vec::from_iter(origin.cells.values().map(|cell| cell.text())).join(", ");
+                // After another step's items, the earlier answer says more than the item that it was for.
+                let earlier = origin.cells.get("result").filter(|_| self.is_item());
+                let cells = earlier
+                    .into_iter()
+                    .chain(origin.cells.values().filter(|_| earlier.is_none()));
+                let cells = Vec::from_iter(cells.map(|cell| cell.text())).join(", ");
                 format!("{}: {}", origin.follows.unwrap_or(cells), self.input())
             }
             (None, None) => self.input(),

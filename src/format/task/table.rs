@@ -163,6 +163,8 @@ pub(crate) const FIELDS: &[Field] = &[
         .about("Written by workers: a person's or a reviewer's note for the next attempt."),
     field("last_correction", &[ByWorker, Bookkeeping])
         .about("Written by workers: a person's latest `retry` note or corrected result."),
+    field("keeps_items", &[ByWorker, Bookkeeping, ShownApart])
+        .about("Written by workers: a step with `each` runs again only for the items that have changed."),
     field("rejected_result", &[ByWorker, NeededToWork, ShownApart])
         .about("Written by workers: the result that was sent back."),
     field("rejected_result_file", &[ByWorker, Bookkeeping, NeededToWork])

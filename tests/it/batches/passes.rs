@@ -170,3 +170,25 @@ fn a_summary_turns_stale_when_a_row_is_corrected_moved_or_replaced() {
     }
     world.out("verify");
 }
+
+#[test]
+fn a_later_passs_correction_is_told_when_its_row_is_asked_again() {
+    let world = World::new();
+    let work = r#"grep -o 'corrected the answer to: .*' "$GITCREW_BRIEFING_FILE" || echo first"#;
+    let later = || world.json(&["list", "--group=u"])[0].clone();
+    add(&world, "w,other\na,1\n", "{{ w }}", &[]).ok();
+    second_pass(&world, &[]);
+    world.drain(work);
+    let [row, pass] =
+        ["t", "u"].map(|group| column(&world.json(&["list", "--group", group]), "id").remove(0));
+    world.out(&format!("edit {pass} --set result=mine"));
+    world.out(&format!("edit {row} --set result=changed"));
+    world.out("retry --state stale");
+    world.drain(work);
+    assert_has(&later()["result"], &["mine"]);
+
+    add(&world, "w,other\na,2\n", "{{ w }}", &[]).ok();
+    world.drain(work);
+    assert_ne!(later()["id"], pass);
+    assert_has(&later()["result"], &["mine"]);
+}

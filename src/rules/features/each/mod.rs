@@ -11,7 +11,7 @@ use std::sync::Arc;
 use crate::format::builtin::Builtin;
 use crate::format::checkpoint::Resume;
 use crate::format::commit::CommitAction;
-use crate::format::document::Document;
+use crate::format::document::{self, Document};
 use crate::format::each::Origin;
 use crate::format::each::fan;
 use crate::format::ids::Token;
@@ -22,6 +22,7 @@ use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::{add, progress, readiness, steer, suspension};
 use crate::rules::policy::budget::charges;
+use crate::rules::policy::skipping;
 use crate::rules::snapshot::Snapshot;
 
 /// Some rows of a batch, as their tasks.
@@ -122,7 +123,10 @@ pub(in crate::rules) fn spread(
             "only a step with `each` can fan out".to_owned(),
         ));
     }
-    put(draft, items, by, |_, _| true)?;
+    let keeps_items = parent.document.has_key(fan::KEEPS_ITEMS);
+    put(draft, items, by, |old, new| {
+        !(keeps_items && stands_for(old, new))
+    })?;
     let written = (1..=items.len())
         .filter_map(|number| draft.snapshot.dependency(&fan::item_id(parent, number)));
     plan::refuse_shared_outputs(written.flat_map(|task| &task.outputs))?;
@@ -146,6 +150,17 @@ pub(in crate::rules) fn spread(
         );
     }
     Ok(())
+}
+
+/// Whether the item `old` has its answer, or was turned down by a person, for just what `new` asks.
+fn stands_for(old: &Task, new: &Document) -> bool {
+    let cells =
+        |task: &Task| Origin::of(task).map(|row| document::raw(&row.cells).get().to_owned());
+    let is_same =
+        |new: Task| new.spec == old.spec && new.group == old.group && cells(&new) == cells(old);
+    old.is_done()
+        && !skipping::is_skipped_by_rule(old)
+        && Task::parse(&old.file, &new.to_bytes()).is_ok_and(is_same)
 }
 
 /// Adds each task whose id is free. If the id is taken and `replaces(old, new)` holds, the old task
@@ -203,13 +218,20 @@ pub(in crate::rules) fn with_failed_items(
     tasks
 }
 
-/// Has each step that is done gather its items' results again, if `draft` has reopened one of those items.
-pub(in crate::rules) fn regather(draft: &mut Draft<'_>, by: &str) -> Result<(), Refusal> {
-    let reopened = draft
-        .outcome
-        .tasks
-        .iter()
-        .filter(|task| task.is_item() && !task.state.is_finished());
+/// Has each step that is done gather its items' results again, if `draft` has reopened or corrected
+/// one of those items. `before` is the queue without that change.
+pub(in crate::rules) fn regather(
+    draft: &mut Draft<'_>,
+    before: &Snapshot,
+    by: &str,
+) -> Result<(), Refusal> {
+    let is_corrected = |item: &Task| {
+        before
+            .dependency(&item.id)
+            .is_some_and(|old| old.result() != item.result())
+    };
+    let reopened = (draft.outcome.tasks.iter())
+        .filter(|task| task.is_item() && (!task.state.is_finished() || is_corrected(task)));
     let steps = BTreeSet::from_iter(reopened.filter_map(|item| item.parent.clone()));
     for id in steps {
         let step = draft
@@ -247,7 +269,7 @@ pub(in crate::rules) fn regather(draft: &mut Draft<'_>, by: &str) -> Result<(), 
             CommitAction::Retried,
             Some(&step),
             by,
-            Some("one of its items runs again"),
+            Some("one of its items has changed"),
         );
     }
     Ok(())

@@ -18,6 +18,9 @@ const GROUP_BYTES: usize = 100;
 /// The most that all the tasks of one table may take. A template can make them far larger than the table.
 const ALL_TASKS_BYTES: u64 = 4 * limits::TABLE_BYTES;
 
+/// Rows that were edited by hand could follow each other in a circle.
+const MOST_PASSES: usize = 100;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
     /// Only the first rows are considered, and none is dropped.
@@ -94,7 +97,17 @@ struct Members {
 /// A row's input, and the folders of its attachments. A stored document's folder is named by its content.
 type Question = (String, Vec<String>);
 
-fn question(task: &Task) -> Question {
+/// For a row of a later pass, that is the question of its row in the first pass.
+fn question(snapshot: &Snapshot, task: &Task) -> Question {
+    let before = |task: &&Task| {
+        snapshot
+            .dependency(&Origin::of(task)?.follows?)
+            .map(AsRef::as_ref)
+    };
+    let task = std::iter::successors(Some(task), before)
+        .take(MOST_PASSES)
+        .last()
+        .unwrap_or(task);
     let folders = task
         .inputs
         .iter()
@@ -192,8 +205,7 @@ pub(crate) fn plan(
             )));
         } else if replaces
             && !members.corrected.is_empty()
-            && !source.is_pass()
-            && let Some((old, correction)) = members.corrected.get(&question(&task))
+            && let Some((old, correction)) = members.corrected.get(&question(snapshot, &task))
         {
             planned.correction = Some(correction.as_str().into());
             carried.insert(old.clone());
@@ -327,7 +339,7 @@ impl Members {
                 if let Some(correction) = task.text(CORRECTION) {
                     members
                         .corrected
-                        .insert(question(&task), (task.id.clone(), correction));
+                        .insert(question(snapshot, &task), (task.id.clone(), correction));
                     members.corrected_ids.insert(task.id.clone());
                 }
                 members.others.push((task.id.clone(), origin));

@@ -4,10 +4,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::life;
+use crate::format::builtin::Builtin;
+use crate::format::commit::CommitAction;
+use crate::format::each::fan::{self, KEEPS_ITEMS};
 use crate::format::task::Task;
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::stale;
+use crate::rules::policy::conditions;
 use crate::rules::snapshot::Snapshot;
 
 const NOTE: &str = "a step before it has changed";
@@ -20,7 +24,45 @@ pub(in crate::rules) fn after(
     by: &str,
 ) -> Result<(), Refusal> {
     let later = later_steps(&draft.snapshot, changed);
-    stale::mark(draft, &later, NOTE, by)
+    stale::mark(draft, &later, NOTE, by)?;
+    let affected =
+        HashSet::<&str>::from_iter(changed.iter().chain(&later).map(|it| it.id.as_str()));
+    for step in later.iter().filter(|step| step.is(Builtin::Each)) {
+        let had_valid_items =
+            step.has_answer() || step.resume.is_some() || step.document.has_key(KEEPS_ITEMS);
+        let keeps_items = had_valid_items && !items_read(&draft.snapshot, step, &affected);
+        let Some(step) = draft.snapshot.dependency(&step.id).cloned() else {
+            continue;
+        };
+        if keeps_items != step.document.has_key(KEEPS_ITEMS) {
+            let mut document = step.document.clone();
+            match keeps_items {
+                true => document.set(KEEPS_ITEMS, &true),
+                false => document.remove(KEEPS_ITEMS),
+            }
+            // The caller has been told of this step already.
+            let told = draft.outcome.tasks.len();
+            let step = draft.rewrite_live(&step, document, step.state)?;
+            draft.outcome.tasks.truncate(told);
+            draft.record(CommitAction::Edited, Some(&step), by, Some(NOTE));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the items of `step` are given anything from the steps in `ids`, besides their own item.
+fn items_read(snapshot: &Snapshot, step: &Task, ids: &HashSet<&str>) -> bool {
+    snapshot
+        .dependency(&fan::item_id(step, 1))
+        .is_none_or(|item| {
+            let quoted = conditions::steps(snapshot, item)
+                .into_iter()
+                .map(|(_, step)| &step.id);
+            item.depends_on
+                .iter()
+                .chain(quoted)
+                .any(|id| ids.contains(id.as_str()))
+        })
 }
 
 fn later_steps(snapshot: &Snapshot, changed: &[Arc<Task>]) -> Vec<Arc<Task>> {

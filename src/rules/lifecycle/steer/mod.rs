@@ -14,6 +14,7 @@ use super::{progress, readiness, suspension};
 use crate::format::commit::CommitAction;
 use crate::format::document::{self, Document};
 
+use crate::format::each::fan;
 use crate::format::record::State;
 use crate::format::task::table::{self, Trait};
 use crate::format::task::{self, CORRECTION, Task};
@@ -169,7 +170,7 @@ pub(in crate::rules) fn steer(
     for task in abandoned {
         suspension::call_off(draft, &task, by)?;
     }
-    each::regather(draft, by)?;
+    each::regather(draft, &before, by)?;
     changes::follow(draft, &before, &edited, by)?;
     merge_tasks::outdate_dependents(draft, &before, by)?;
     if resets {
@@ -242,9 +243,16 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             if task.state == State::Completed {
                 document.remove("approved_spec");
             }
+            // Retrying a step that isn't stale asks for all of its items again.
+            if task.has_answer() {
+                document.remove(fan::KEEPS_ITEMS);
+            }
             if let Some(note) = note {
                 document.set("retry_note", note);
                 document.set(CORRECTION, &text::abridge(note, limits::ERROR_BYTES));
+            } else if let Some(correction) = task.text(CORRECTION).filter(|_| task.is_stale()) {
+                // The person isn't asking for another answer, so what they said of the last one still counts.
+                document.set("retry_note", &correction);
             }
             (State::Pending, note.as_deref())
         }

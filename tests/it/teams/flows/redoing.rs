@@ -122,3 +122,76 @@ fn a_retry_note_outlasts_a_round_of_review_and_reaches_the_reviewer() {
         &["Shorter", "Mention the price"],
     );
 }
+
+const REPLIES: &str = "
+parameters: {words: {default: [a, b, c]}}
+defaults: {type: job}
+steps:
+  - {id: tone, prompt: cat $WORLD/text}
+  - {id: draft, each: words, prompt: 'echo {{ item }}'}
+  - {id: send, type: press, each: draft, prompt: '{{ result }}', approval: before}
+  - {id: quote, type: quote, each: draft, depends_on: tone, prompt: '{{ result }} {{ steps.tone.result }}'}
+";
+
+#[test]
+fn a_corrected_item_reaches_its_later_item_and_the_others_are_not_sent_again() {
+    for is_finished in [false, true] {
+        let world = world_with(REPLIES);
+        world.out("flow run f --id r");
+        write(&world, "warm");
+        world.out("approve r.send.1");
+        world.out("reject r.send.2 no");
+        if is_finished {
+            world.out("approve r.send.3");
+        }
+        let mut sent = publish(&world);
+
+        world.out("edit r.draft.3 --set result=C");
+        world.out("retry --state stale");
+        write(&world, "warm");
+        assert_eq!(
+            column(&world.json(&["list", "--state=waiting"]), "id"),
+            ["r.send.3"]
+        );
+        world.out("approve --group r");
+        sent.push("C".to_owned());
+        assert_eq!(publish(&world), sent);
+        assert_eq!(world.task("r.send.2")["state"], "skipped");
+        world.out("verify");
+    }
+}
+
+#[test]
+fn items_run_again_if_a_step_that_they_quote_changes_or_their_own_step_is_retried() {
+    let world = world_with(REPLIES);
+    let quote = || {
+        let exec = r#"(cat; echo) | tee -a "$WORLD/quoted""#;
+        world
+            .run(&[
+                "work",
+                "--agent=q",
+                "--can=quote",
+                "--exec",
+                exec,
+                "--drain",
+            ])
+            .ok();
+        let quoted = world.lines("quoted").join(", ");
+        world.write("quoted", "");
+        quoted
+    };
+    world.out("flow run f --id r");
+    write(&world, "warm");
+    assert_eq!(quote(), "a warm, b warm, c warm");
+    world.out("edit r.draft.3 --set result=C");
+    world.out("retry --state stale");
+    assert_eq!(quote(), "C warm");
+    world.out("retry r.quote");
+    assert_eq!(quote(), "a warm, b warm, C warm");
+
+    world.out("edit r.draft.1 --set result=A");
+    world.out("edit r.tone --set result=cold");
+    world.out("retry --state stale");
+    assert_eq!(quote(), "A cold, b cold, C cold");
+    world.out("verify");
+}
