@@ -8,11 +8,12 @@ use crate::contain;
 use crate::format::builtin::Builtin;
 use crate::format::checkpoint::Effect;
 use crate::format::each::Origin;
-use crate::format::each::fan::{self, Fan};
+use crate::format::each::fan::Fan;
 use crate::format::record::State;
 use crate::format::table::Cell;
 use crate::format::task::Task;
 use crate::format::{document, limits, text};
+use crate::rules::features::each::items;
 use crate::rules::lifecycle::{progress, suspension};
 
 /// One entry of the step's result.
@@ -91,9 +92,9 @@ async fn spread(attempt: &Attempt) -> Result<String, Failure> {
     };
     let is_gathered =
         (attempt.snapshot.dependency(&fan.list)).is_some_and(|it| it.is(Builtin::Each));
-    let items =
+    let mut items =
         contain::aside(|| fan.tasks(task, &result, is_gathered)).map_err(Failure::permanent)?;
-    let ids = Vec::from_iter((1..=items.len()).map(|number| fan::item_id(task, number)));
+    let ids = items::number(&attempt.snapshot, task, &mut items);
     let tasks = items
         .iter()
         .map(|item| document::raw(item).get().to_owned())

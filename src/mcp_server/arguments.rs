@@ -200,8 +200,7 @@ pub(super) struct GetRun {
     pub(super) page: Page,
 }
 
-/// Start a draft run, cancel a run, or retry its failed and cancelled steps. Completed steps never run
-/// again.
+/// Start a draft run, cancel a run, or retry its failed, cancelled and stale steps.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct SteerRun {
     /// The run's id

@@ -218,7 +218,7 @@ impl Queue {
         self.steer_run(run, Verb::Cancel { step }).await
     }
 
-    /// Retries `step`. With `None`, retries every failed or cancelled step. Completed steps don't run again.
+    /// Retries `step`. With `None`, retries every failed, cancelled or stale step.
     pub async fn retry_run(&self, run: &str, step: Option<&str>) -> Result<Run, Error> {
         let step = step.map(str::to_owned);
         self.steer_run(run, Verb::Retry { step, note: None }).await

@@ -144,26 +144,32 @@ impl Fan {
             .columns
             .iter()
             .position(|it| is_gathered && it == SKIPPED);
-        let (mut fields, mut later) = (self.task.clone(), FromFlow::of(&self.task));
-        if later.fills_input || skipped.is_some() {
-            later = FromFlow {
-                values: self.values.clone(),
-                fills_input: true,
-            };
-            fields.set(FromFlow::KEY, &later);
-        }
-        let row_template = RowTemplate::new(&table, &source, &fields, &self.values)?;
+        let fills_late = FromFlow::of(&self.task).fills_input;
+        let mut later = FromFlow {
+            values: self.values.clone(),
+            fills_input: true,
+        };
+        let mut late_fields = self.task.clone();
+        late_fields.set(FromFlow::KEY, &later);
+        let late = RowTemplate::new(&table, &source, &late_fields, &self.values)?;
+        let early = RowTemplate::new(&table, &source, &self.task, &self.values)?;
+        // A task that records its place would be another task in another place.
+        let counts_rows = document::raw(&self.task).get().contains("row_number");
         let (mut tasks, mut bytes) = (Vec::new(), 0);
         for number in 1..=items.len() {
+            // An item that the step before skipped has no result to work on, or to fill in.
+            let is_skipped =
+                skipped.is_some_and(|at| table.rows[number - 1].cell(at).text() == "true");
+            let is_late = fills_late || is_skipped;
+            let row_template = if is_late { &late } else { &early };
             let origin = row_template.origin(number - 1, number as f64);
             let task = row_template.task(number - 1, &item_id(parent, number), &origin);
             let mut task = task.map_err(|why| format!("item {number}: {why}"))?;
-            if later.fills_input {
+            if is_late && counts_rows {
                 later.values.insert("row_number".to_owned(), number.into());
                 task.set(FromFlow::KEY, &later);
             }
-            // An item that the step before skipped has no result to work on.
-            if skipped.is_some_and(|at| table.rows[number - 1].cell(at).text() == "true") {
+            if is_skipped {
                 task.set("when", &format!("not {SKIPPED}"));
             }
             task.set("parent", &parent.id);

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use super::change::Change;
 use crate::format::builtin::Builtin;
 use crate::format::commit::CommitAction;
-use crate::format::each::fan::{self, Fan};
+use crate::format::each::fan::Fan;
 use crate::format::record::State;
 use crate::format::review::Verdict;
 use crate::format::task::Task;
+use crate::rules::features::each::items;
 use crate::rules::policy::conditions::{self, Doom};
 use crate::rules::snapshot::Snapshot;
 
@@ -68,7 +69,10 @@ pub(super) fn wrong_skip(ends: Ends<'_>, change: &Change<'_>) -> Option<String> 
         return None;
     }
     let has_grounds = |end: &&Snapshot| {
-        let has_skipped_item = task.is(Builtin::Each) && end.is_skipped(&fan::item_id(task, 1));
+        let has_skipped_item = task.is(Builtin::Each)
+            && items::listed(end, task)
+                .first()
+                .is_some_and(|item| end.is_skipped(&item.id));
         lacks_input(end, task)
             || has_skipped_item
             || has_failure(end, task) == Some(false)

@@ -79,7 +79,7 @@ Examples:
         /// Only this step. What doesn't depend on it goes on
         step: Option<String>,
     },
-    /// Give failed and cancelled steps one more attempt. Completed steps don't run again
+    /// Run the failed, cancelled and stale steps again
     Retry {
         /// The run's id
         run: String,

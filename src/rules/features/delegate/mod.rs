@@ -66,7 +66,7 @@ pub(in crate::rules) fn perform(
         Effect::Do(effect) => return agenda::perform(draft, task, effect),
         Effect::Spread { tasks } => {
             let items: Result<Vec<_>, _> = tasks.iter().map(|text| object(text)).collect();
-            return each::spread(draft, task, &items?, &by);
+            return each::items::spread(draft, task, &items?, &by);
         }
         Effect::Reopen { reason } => {
             let is_merge = task.is(Builtin::Merge);

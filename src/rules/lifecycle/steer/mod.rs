@@ -69,7 +69,7 @@ pub(in crate::rules) fn steer(
     }
     if matches!(action, Action::Retry { .. }) {
         tasks = suspension::with_called_off(&draft.snapshot, tasks);
-        tasks = each::with_failed_items(&draft.snapshot, tasks);
+        tasks = each::items::with_failed_items(&draft.snapshot, tasks);
     }
     if matches!(action, Action::Gate(_)) && !by_name {
         // A decision on a whole group doesn't apply to later gates, whose tasks still wait for dependencies
@@ -81,7 +81,7 @@ pub(in crate::rules) fn steer(
     }
     let resets = matches!(action, Action::Reset | Action::ResetDownstream);
     if resets {
-        tasks = each::without_items(tasks);
+        tasks = each::items::without_items(tasks);
     }
     let chosen: HashSet<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let names = HashSet::<&str>::from_iter(selection.names.iter().map(|name| name.trim()));
@@ -170,7 +170,7 @@ pub(in crate::rules) fn steer(
     for task in abandoned {
         suspension::call_off(draft, &task, by)?;
     }
-    each::regather(draft, &before, by)?;
+    each::items::regather(draft, &before, by)?;
     changes::follow(draft, &before, &edited, by)?;
     merge_tasks::outdate_dependents(draft, &before, by)?;
     if resets {

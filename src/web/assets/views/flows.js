@@ -170,7 +170,7 @@ export async function run(route) {
   const button = (text, onclick) => h("button", { "data-key": text, "data-guard": `${text} ${id}`, onclick }, text);
   const isOpen = ["active", "running"].includes(shown.state);
   const canRetry = shown.steps.some(({ card }) => card && ["failed", "cancelled", "stale"].includes(card.phase));
-  const kept = "Its failed and cancelled steps run again. Completed steps don't.";
+  const kept = "Its failed, cancelled and stale steps run again. The others don't.";
   const buttons = [
     shown.state === "draft" && button("Start", (event) => attempt(event.currentTarget, () => act("start"))),
     canRetry && button("Retry", () => askNote(`Retry ${id}?`, kept, "Retry", (text) => act("retry", text))),

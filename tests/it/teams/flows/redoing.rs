@@ -130,7 +130,6 @@ steps:
   - {id: tone, prompt: cat $WORLD/text}
   - {id: draft, each: words, prompt: 'echo {{ item }}'}
   - {id: send, type: press, each: draft, prompt: '{{ result }}', approval: before}
-  - {id: quote, type: quote, each: draft, depends_on: tone, prompt: '{{ result }} {{ steps.tone.result }}'}
 ";
 
 #[test]
@@ -163,25 +162,16 @@ fn a_corrected_item_reaches_its_later_item_and_the_others_are_not_sent_again() {
 
 #[test]
 fn items_run_again_if_a_step_that_they_quote_changes_or_their_own_step_is_retried() {
-    let world = world_with(REPLIES);
+    let quote = "  - {id: quote, each: draft, depends_on: tone, \
+        prompt: 'echo {{ result }} {{ steps.tone.result }} >>$WORLD/quoted'}";
+    let world = world_with(&(REPLIES.to_owned() + quote));
     let quote = || {
-        let exec = r#"(cat; echo) | tee -a "$WORLD/quoted""#;
-        world
-            .run(&[
-                "work",
-                "--agent=q",
-                "--can=quote",
-                "--exec",
-                exec,
-                "--drain",
-            ])
-            .ok();
+        write(&world, "warm");
         let quoted = world.lines("quoted").join(", ");
         world.write("quoted", "");
         quoted
     };
     world.out("flow run f --id r");
-    write(&world, "warm");
     assert_eq!(quote(), "a warm, b warm, c warm");
     world.out("edit r.draft.3 --set result=C");
     world.out("retry --state stale");
@@ -193,5 +183,69 @@ fn items_run_again_if_a_step_that_they_quote_changes_or_their_own_step_is_retrie
     world.out("edit r.tone --set result=cold");
     world.out("retry --state stale");
     assert_eq!(quote(), "A cold, b cold, C cold");
+    world.out("verify");
+}
+
+const NOTICES: &str = "
+defaults: {type: job}
+steps:
+  - {id: scan, prompt: cat $WORLD/text}
+  - {id: draft, each: scan, approval: before, prompt: 'echo {{ item }} | tee -a $WORLD/paid'}
+  - {id: send, type: press, each: draft, prompt: '{{ result }}', approval: before}
+";
+
+#[test]
+fn an_item_keeps_its_answer_correction_and_rejection_wherever_it_moves_in_the_list() {
+    let world = world_with(NOTICES);
+    let relist = |list: &str| {
+        world.out("retry r.scan");
+        write(&world, list);
+        world.out("flow retry r");
+        write(&world, list);
+    };
+    let waiting = || column(&world.json(&["list", "--state=waiting"]), "id").join(" ");
+    let go_on = || {
+        world.out("approve --group r");
+        write(&world, "");
+    };
+    let gathered = |id: &str| -> serde_json::Value {
+        serde_json::from_str(&world.out(&format!("show {id} --result"))).unwrap()
+    };
+    let results = || gathered("r.send").as_array().unwrap().len();
+    world.out("flow run f --id r");
+    write(&world, "a\nb\nc\nd");
+    go_on();
+    world.out("edit r.draft.3 --set result=C");
+    write(&world, "");
+    world.out("reject r.send.4 no");
+    world.out("approve --group r");
+    assert_eq!(publish(&world), ["a", "b", "C"]);
+
+    relist("new\nd\nc\nunwanted\na");
+    assert_eq!(waiting(), "r.draft.5 r.draft.6");
+    world.out("reject r.draft.6 no");
+    go_on();
+    assert_eq!(waiting(), "r.send.5");
+    world.out("approve --group r");
+    assert_eq!(publish(&world), ["a", "b", "C", "new"]);
+    assert_eq!(results(), 5);
+
+    // Correcting an item gathers the list again, in its new order.
+    world.out("edit r.draft.1 --set result=A");
+    write(&world, "");
+    let drafts = gathered("r.draft");
+    assert_eq!(column(&drafts, "item"), ["new", "d", "c", "unwanted", "a"]);
+    world.out("flow retry r");
+    write(&world, "");
+    assert_eq!(waiting(), "r.send.1");
+    world.out("approve --group r");
+    publish(&world);
+
+    relist("b\nc");
+    assert_eq!(publish(&world), ["a", "b", "C", "new", "A"]);
+    assert_eq!((waiting(), results()), (String::new(), 2));
+    assert_eq!(world.lines("paid"), ["a", "b", "c", "d", "new"]);
+    let table = world.out("export --group r --format csv");
+    assert_eq!(table.lines().filter(|it| it.contains("new")).count(), 0);
     world.out("verify");
 }

@@ -1,0 +1,227 @@
+//! The items of a step that fans out, and what becomes of them when the step runs again.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use super::{amend, plan, put};
+use crate::format::builtin::Builtin;
+use crate::format::checkpoint::Resume;
+use crate::format::commit::CommitAction;
+use crate::format::document::Document;
+use crate::format::each::{Origin, fan, fingerprint};
+use crate::format::ids::Token;
+use crate::format::record::State;
+use crate::format::task::Task;
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::lifecycle::{add, progress, steer};
+use crate::rules::policy::skipping;
+use crate::rules::snapshot::Snapshot;
+
+/// Every item that `step` has had, by number.
+fn all<'a>(snapshot: &'a Snapshot, step: &Task) -> Vec<&'a Arc<Task>> {
+    let item = |number| snapshot.dependency(&fan::item_id(step, number));
+    (1..).map_while(item).collect()
+}
+
+/// The items in the step's latest list, in its order. The others have left the group.
+pub(crate) fn listed<'a>(snapshot: &'a Snapshot, step: &Task) -> Vec<&'a Arc<Task>> {
+    let mut items = all(snapshot, step);
+    items.retain(|item| item.group == step.group);
+    let position = |item: &Task| item.row.map_or(0.0, |row| row.position);
+    items.sort_by(|one, other| position(one).total_cmp(&position(other)));
+    items
+}
+
+/// What tells an item from the others: all of its cells.
+fn whole(origin: &Origin) -> Option<String> {
+    let cells = origin.cells.iter().map(|(name, cell)| (&**name, cell));
+    Some(fingerprint(cells, false))
+}
+
+/// After another step with `each`: the item that the earlier answer was for, whatever that answer is now.
+fn subject(origin: &Origin) -> Option<String> {
+    origin.cells.get("item").map(|cell| cell.text().to_owned())
+}
+
+fn origin_of(item: &Document) -> Option<Origin> {
+    serde_json::from_str(item.get("row")?.get()).ok()
+}
+
+/// Returns the ids of `items`, which come numbered by their places. If the step keeps its items, each
+/// first gets the id that it had before, wherever it has moved to, and a new one gets an unused id.
+pub(crate) fn number(snapshot: &Snapshot, step: &Task, items: &mut [Document]) -> Vec<String> {
+    if !step.document.has_key(fan::KEEPS_ITEMS) {
+        return items.iter().filter_map(add::id_of).collect();
+    }
+    let mut earlier = all(snapshot, step);
+    let mut last = earlier.len();
+    earlier.sort_by_key(|item| item.group != step.group);
+    let (mut ids, mut taken) = (vec![None; items.len()], HashSet::new());
+    for key in [whole, subject] {
+        let mut free = HashMap::<String, VecDeque<&String>>::new();
+        for item in earlier.iter().filter(|item| !taken.contains(&item.id)) {
+            if let Some(key) = Origin::of(item).as_ref().and_then(key) {
+                free.entry(key).or_default().push_back(&item.id);
+            }
+        }
+        for (item, id) in items.iter().zip(&mut ids).filter(|(_, id)| id.is_none()) {
+            let key = origin_of(item).as_ref().and_then(key);
+            *id = key.and_then(|key| free.get_mut(&key)?.pop_front());
+            taken.extend(*id);
+        }
+    }
+    let name = |(item, id): (&mut Document, Option<&String>)| {
+        let id = id.cloned().unwrap_or_else(|| {
+            last += 1;
+            fan::item_id(step, last)
+        });
+        item.set("id", &id);
+        id
+    };
+    items.iter_mut().zip(ids).map(name).collect()
+}
+
+/// Publishes a step's items. A step that runs again replaces its earlier items, except those that it keeps.
+/// Items that are no longer in the list leave the group, so that its export, `wait` and `retry` skip them.
+pub(in crate::rules) fn spread(
+    draft: &mut Draft<'_>,
+    step: &Task,
+    items: &[Document],
+    by: &str,
+) -> Result<(), Refusal> {
+    if !step.is(Builtin::Each) {
+        return Err(Refusal::new(
+            "only a step with `each` can fan out".to_owned(),
+        ));
+    }
+    let keeps_items = step.document.has_key(fan::KEEPS_ITEMS);
+    put(draft, items, by, |old, new| {
+        !(keeps_items && stands_for(old, new))
+    })?;
+    let place = |item| Some((add::id_of(item)?, origin_of(item)?.position));
+    let places = HashMap::<_, _>::from_iter(items.iter().filter_map(place));
+    let group = step.group.as_deref().unwrap_or_default();
+    for item in Vec::from_iter(all(&draft.snapshot, step).into_iter().cloned()) {
+        let place = places.get(&item.id);
+        if place.is_none() && !keeps_items {
+            withdraw(draft, &item, by)?;
+        } else if let Some(old) = Origin::of(&item) {
+            // A dropped item keeps its answer, in case a later list has it again.
+            let new = Origin {
+                position: place.copied().unwrap_or(old.position),
+                dropped_from: place.is_none().then(|| group.to_owned()),
+                ..old.clone()
+            };
+            if (new.position, &new.dropped_from) != (old.position, &old.dropped_from) {
+                amend(draft, &item, &new, group, by)?;
+            }
+        }
+    }
+    let written = places.keys().filter_map(|id| draft.snapshot.dependency(id));
+    plan::refuse_shared_outputs(written.flat_map(|task| &task.outputs))
+}
+
+/// Cancels an item that is no longer in the list, and discards its answer.
+fn withdraw(draft: &mut Draft<'_>, item: &Arc<Task>, by: &str) -> Result<(), Refusal> {
+    if item.state == State::Cancelled && item.group.is_none() {
+        return Ok(());
+    }
+    let mut document = item.document.clone();
+    steer::clear_claim(&mut document);
+    steer::clear_result(&mut document);
+    document.remove("group");
+    let item = draft.rewrite(item, document, State::Cancelled)?;
+    let note = "it is no longer in the list";
+    draft.record(CommitAction::Cancelled, Some(&item), by, Some(note));
+    Ok(())
+}
+
+/// Whether the item `old` has its answer, or was turned down by a person, for just what `new` asks.
+fn stands_for(old: &Task, new: &Document) -> bool {
+    let cells = |task: &Task| whole(&Origin::of(task)?);
+    let is_same = |new: Task| new.spec == old.spec && cells(&new) == cells(old);
+    old.is_done()
+        && !skipping::is_skipped_by_rule(old)
+        && Task::parse(&old.file, &new.to_bytes()).is_ok_and(is_same)
+}
+
+/// `tasks`, plus the items that ended with no result of any `each` step among them. Retried without
+/// those items, the step would only fail again.
+pub(in crate::rules) fn with_failed_items(
+    snapshot: &Snapshot,
+    mut tasks: Vec<Arc<Task>>,
+) -> Vec<Arc<Task>> {
+    let chosen: HashSet<_> = tasks.iter().map(|task| task.file.clone()).collect();
+    let fans = tasks
+        .iter()
+        .filter(|task| task.is(Builtin::Each) && task.state.is_finished());
+    let ids = fans
+        .filter_map(|task| progress::usable(task))
+        .flat_map(|resume| &resume.subtasks);
+    let items = ids.filter_map(|id| snapshot.dependency(id));
+    let failed = items.filter(|item| item.state.is_finished() && !item.is_done());
+    let failed = Vec::from_iter(failed.filter(|item| !chosen.contains(&item.file)).cloned());
+    tasks.extend(failed);
+    tasks
+}
+
+/// Has each step that is done gather its items' results again, if `draft` has reopened or corrected
+/// one of those items. `before` is the queue without that change.
+pub(in crate::rules) fn regather(
+    draft: &mut Draft<'_>,
+    before: &Snapshot,
+    by: &str,
+) -> Result<(), Refusal> {
+    let is_corrected = |item: &Task| {
+        before
+            .dependency(&item.id)
+            .is_some_and(|old| old.result() != item.result())
+    };
+    let reopened = (draft.outcome.tasks.iter())
+        .filter(|task| task.is_item() && (!task.state.is_finished() || is_corrected(task)));
+    let steps = BTreeSet::from_iter(reopened.filter_map(|item| item.parent.clone()));
+    for id in steps {
+        let step = draft
+            .snapshot
+            .dependency(&id)
+            .filter(|it| it.is(Builtin::Each) && it.is_done());
+        let Some(step) = step.cloned() else {
+            continue;
+        };
+        let subtasks = listed(&draft.snapshot, &step).into_iter();
+        let resume = Resume {
+            subtasks: subtasks.map(|item| item.id.clone()).collect(),
+            token: Token(draft.random.id()),
+            spec: step.spec.clone(),
+            turn: 1,
+            acts: 0,
+            question: None,
+            answer: None,
+        };
+        let mut document = step.document.clone();
+        steer::clear_claim(&mut document);
+        steer::clear_result(&mut document);
+        document.set("resume", &resume);
+        let step = draft.rewrite(&step, document, State::Suspended)?;
+        draft.record(
+            CommitAction::Retried,
+            Some(&step),
+            by,
+            Some("one of its items has changed"),
+        );
+    }
+    Ok(())
+}
+
+/// `tasks` without the items of any `each` step among them, since a step recreates its items when it runs.
+pub(in crate::rules) fn without_items(mut tasks: Vec<Arc<Task>>) -> Vec<Arc<Task>> {
+    let fans = tasks.iter().filter(|task| task.is(Builtin::Each));
+    let fans: HashSet<_> = fans.map(|task| task.id.clone()).collect();
+    tasks.retain(|task| {
+        task.parent
+            .as_ref()
+            .is_none_or(|parent| !fans.contains(parent))
+    });
+    tasks
+}
