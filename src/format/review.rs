@@ -182,7 +182,8 @@ impl Task {
             gates.take_while(|gate| gate.verdict != Some(CommitAction::Approved.to_string()));
         let mut notes =
             Vec::from_iter(open.filter_map(|gate| Some(format!("- {}", gate.note.as_ref()?))));
-        notes.extend(self.text(CORRECTION).map(|note| format!("- {note}")));
+        let correction = self.text(CORRECTION).map(|note| format!("- {note}"));
+        notes.extend(correction.filter(|note| !notes.contains(note)));
         notes.reverse();
         notes
     }

@@ -162,7 +162,7 @@ pub(crate) const FIELDS: &[Field] = &[
     field("retry_note", &[ByWorker, NeededToWork])
         .about("Written by workers: a person's or a reviewer's note for the next attempt."),
     field("last_correction", &[ByWorker, Bookkeeping])
-        .about("Written by workers: a person's latest `retry` note or corrected result."),
+        .about("Written by workers: a person's latest note or corrected result."),
     field("keeps_items", &[ByWorker, Bookkeeping, ShownApart])
         .about("Written by workers: a step with `each` runs again only for the items that have changed."),
     field("rejected_result", &[ByWorker, NeededToWork, ShownApart])

@@ -211,10 +211,9 @@ pub(in crate::rules) fn apply(
             );
             set_aside(document);
             steer::clear_claim(document);
-            decision
-                .note()
-                .iter()
-                .for_each(|note| document.set("retry_note", note));
+            if let Some(note) = decision.note() {
+                steer::send_back_with(document, note);
+            }
         }
     }
     State::Pending

@@ -11,7 +11,7 @@ use crate::format::document::Document;
 use crate::format::each::{Origin, fan, fingerprint};
 use crate::format::ids::Token;
 use crate::format::record::State;
-use crate::format::task::Task;
+use crate::format::task::{CORRECTION, Task};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::{add, progress, steer};
@@ -48,12 +48,9 @@ fn origin_of(item: &Document) -> Option<Origin> {
     serde_json::from_str(item.get("row")?.get()).ok()
 }
 
-/// Returns the ids of `items`, which come numbered by their places. If the step keeps its items, each
-/// first gets the id that it had before, wherever it has moved to, and a new one gets an unused id.
+/// Returns the ids of `items`, which come numbered by their places. Each first gets the id that it had
+/// before, wherever it has moved to, and a new one gets an unused id.
 pub(crate) fn number(snapshot: &Snapshot, step: &Task, items: &mut [Document]) -> Vec<String> {
-    if !step.document.has_key(fan::KEEPS_ITEMS) {
-        return items.iter().filter_map(add::id_of).collect();
-    }
     let mut earlier = all(snapshot, step);
     let mut last = earlier.len();
     earlier.sort_by_key(|item| item.group != step.group);
@@ -96,7 +93,12 @@ pub(in crate::rules) fn spread(
         ));
     }
     let keeps_items = step.document.has_key(fan::KEEPS_ITEMS);
-    put(draft, items, by, |old, new| {
+    let noted = Vec::from_iter(
+        items
+            .iter()
+            .map(|item| with_notes(&draft.snapshot, step, item)),
+    );
+    put(draft, &noted, by, |old, new| {
         !(keeps_items && stands_for(old, new))
     })?;
     let place = |item| Some((add::id_of(item)?, origin_of(item)?.position));
@@ -120,6 +122,21 @@ pub(in crate::rules) fn spread(
     }
     let written = places.keys().filter_map(|id| draft.snapshot.dependency(id));
     plan::refuse_shared_outputs(written.flat_map(|task| &task.outputs))
+}
+
+/// `item`, with what a person last said of its earlier answer, and then of the whole step.
+fn with_notes(snapshot: &Snapshot, step: &Task, item: &Document) -> Document {
+    let mut item = item.clone();
+    let earlier = add::id_of(&item).and_then(|id| snapshot.dependency(&id));
+    let own = earlier.and_then(|earlier| earlier.text(CORRECTION));
+    if let Some(own) = &own {
+        item.set(CORRECTION, own);
+    }
+    let notes = Vec::from_iter(own.into_iter().chain(step.text("retry_note")));
+    if !notes.is_empty() {
+        item.set("retry_note", &notes.join("\n\n"));
+    }
+    item
 }
 
 /// Cancels an item that is no longer in the list, and discards its answer.

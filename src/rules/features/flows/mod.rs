@@ -189,9 +189,10 @@ fn to_retry(
     let tasks = life::steps(snapshot, run).filter_map(|(_, task)| task);
     let tasks = tasks.filter(|task| task.state.is_finished() && !task.is_done());
     match Vec::from_iter(tasks.cloned()) {
-        tasks if tasks.is_empty() => {
-            Err(illegal(run, "it has no failed or cancelled step to retry"))
-        }
+        tasks if tasks.is_empty() => Err(illegal(
+            run,
+            "it has no failed, cancelled or stale step to retry",
+        )),
         tasks => Ok(tasks),
     }
 }

@@ -156,7 +156,7 @@ pub(in crate::rules) fn steer(
             }
             Some(_) => {}
             None => {
-                apply(draft, action, &task, by)?;
+                apply(draft, action, &task, names.contains(&*task.id), by)?;
                 if (matches!(action, Action::Cancel) && task.state == State::Waiting)
                     || (resets && task.state != State::Completed)
                 {
@@ -191,7 +191,7 @@ pub(in crate::rules) fn cancel_steps(
     let before = draft.snapshot.clone();
     let own = |other: &&Arc<Task>| merge_tasks::is_superseded(&before, other);
     (before.dependents(&task.id).filter(own))
-        .try_for_each(|step| apply(draft, &Action::Cancel, step, by))
+        .try_for_each(|step| apply(draft, &Action::Cancel, step, false, by))
 }
 
 fn objection(action: &Action, task: &Task) -> Option<&'static str> {
@@ -220,7 +220,20 @@ fn objection(action: &Action, task: &Task) -> Option<&'static str> {
     }
 }
 
-fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Result<(), Refusal> {
+/// Gives the next attempt a person's note, and keeps it for when the task runs again as stale.
+pub(in crate::rules) fn send_back_with(document: &mut Document, note: &str) {
+    document.set("retry_note", note);
+    document.set(CORRECTION, &text::abridge(note, limits::ERROR_BYTES));
+}
+
+/// `by_id` says that the person gave this task's id, rather than its run, group or state.
+fn apply(
+    draft: &mut Draft<'_>,
+    action: &Action,
+    task: &Task,
+    by_id: bool,
+    by: &str,
+) -> Result<(), Refusal> {
     let mut document = task.document.clone();
     let (state, note) = match action {
         Action::Edit(changes) => (edit::apply(task, &mut document, changes)?, None),
@@ -243,13 +256,12 @@ fn apply(draft: &mut Draft<'_>, action: &Action, task: &Task, by: &str) -> Resul
             if task.state == State::Completed {
                 document.remove("approved_spec");
             }
-            // Retrying a step that isn't stale asks for all of its items again.
-            if task.has_answer() {
+            // Retrying a step that isn't stale, or with a note of its own, asks for all of its items again.
+            if task.has_answer() || (by_id && note.is_some() && task.is_stale()) {
                 document.remove(fan::KEEPS_ITEMS);
             }
             if let Some(note) = note {
-                document.set("retry_note", note);
-                document.set(CORRECTION, &text::abridge(note, limits::ERROR_BYTES));
+                send_back_with(&mut document, note);
             } else if let Some(correction) = task.text(CORRECTION).filter(|_| task.is_stale()) {
                 // The person isn't asking for another answer, so what they said of the last one still counts.
                 document.set("retry_note", &correction);

@@ -249,3 +249,55 @@ fn an_item_keeps_its_answer_correction_and_rejection_wherever_it_moves_in_the_li
     assert_eq!(table.lines().filter(|it| it.contains("new")).count(), 0);
     world.out("verify");
 }
+
+#[test]
+fn notes_on_a_step_on_its_items_and_in_a_rejection_reach_every_later_run() {
+    let world = world_with(
+        "
+defaults: {type: job}
+steps:
+  - {id: scan, type: list, prompt: cat $WORLD/text}
+  - {id: note, each: scan, prompt: '{{ item }}'}
+  - {id: sum, depends_on: note, prompt: sum, approval: true}
+",
+    );
+    // Each run logs its id and the notes that it was given.
+    let log = r#"echo $GITCREW_TASK_ID $(grep '"retry_note"' "$GITCREW_TASK_FILE" | grep -o 'NOTE.') |
+        tee -a "$WORLD/told""#;
+    let told = || {
+        world.write("told", "");
+        world
+            .run(&["work", "--can=job", "--exec", log, "--drain"])
+            .ok();
+        let mut told = world.lines("told");
+        told.sort();
+        told.join(", ")
+    };
+    let list = |text: &str| {
+        world.write("text", text);
+        world.out("work --agent lister --can list --exec sh --drain");
+    };
+    world.out("flow run f --id r");
+    list("a\nb");
+    assert_eq!(told(), "r.note.1, r.note.2, r.sum");
+    world.out("reject r.sum NOTEs");
+    assert_eq!(told(), "r.sum NOTEs");
+    world.out("approve r.sum");
+    world.out("retry r.note.1 --note NOTEa");
+    assert_eq!(told(), "r.note.1 NOTEa");
+    world.out("flow retry r");
+    assert_eq!(told(), "r.sum NOTEs");
+    world.out("approve r.sum");
+
+    world.out("retry r.note --note NOTEx");
+    assert_eq!(told(), "r.note.1 NOTEa NOTEx, r.note.2 NOTEx");
+    world.out("retry r.scan");
+    list("c\na\nb");
+    world.out("retry r.note");
+    assert_eq!(told(), "r.note.3 NOTEx");
+    world.out("retry r.scan");
+    list("b\na");
+    world.out("retry r.note --note NOTEy");
+    assert_eq!(told(), "r.note.1 NOTEa NOTEy, r.note.2 NOTEy");
+    world.out("verify");
+}
