@@ -1,6 +1,9 @@
 //! Runs the operator's commands on what an attempt left, in the agent's computer: a check, or a set-up.
 
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::Regex;
 
 use super::WorkspaceConfig;
 use crate::attempt::{Attempt, Failure};
@@ -10,6 +13,10 @@ use crate::format::transcript::{Entry, Kind};
 use crate::format::{limits, text};
 use crate::http::hosts::Hosts;
 use crate::process::End;
+
+/// Some test runners colour their output even when no terminal shows it.
+static COLOUR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("a valid pattern"));
 
 /// How much of the end of a command's output is quoted in the error, leaving room for the rest
 /// of the message.
@@ -202,7 +209,7 @@ impl Check<'_> {
         };
         let missing =
             unrunnable(&output.stderr).filter(|_| matches!(output.end, End::Exited(126 | 127)));
-        let said = secrets.scrub(console::strip_ansi_codes(&output.stderr).trim_end());
+        let said = secrets.scrub(COLOUR.replace_all(&output.stderr, "").trim_end());
         let refused = self
             .refused(work_dir)
             .map(|notice| format!(" ({})", text::abridge(&notice, 400)));
