@@ -233,7 +233,7 @@ fn with_a_clock_that_ignores_sleep_a_start_on_a_lost_claim_is_caught() {
     assert_caught(
         Mutation::Remove(Safeguard::Sleep),
         "taken over long before",
-        949,
+        2382,
     );
 }
 
