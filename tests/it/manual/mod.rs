@@ -11,4 +11,5 @@ mod tutorials;
 
 pub(crate) use pages::{block, sh};
 pub(crate) use shell::{run, start, swap, use_model};
+#[cfg(target_os = "linux")]
 pub(crate) use tutorials::assert_shows;
