@@ -2,22 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::Clues;
+use super::{Clues, not_data};
 use crate::format::table::{Cell, Meter, Row, Table, check_length, fold};
 
 /// The header is looked for among this many non-empty rows.
 pub(crate) const HEAD: usize = 30;
-const TOTALS: [&str; 9] = [
-    "total",
-    "totals",
-    "grand_total",
-    "sum",
-    "summe",
-    "gesamt",
-    "合计",
-    "总计",
-    "合計",
-];
 
 /// The non-empty rows, each without its trailing empty cells.
 #[derive(Default)]
@@ -89,8 +78,8 @@ impl Grid {
                 first.number
             ));
         }
+        warnings.extend(not_data::leave_out(&mut rows));
         check_length(rows.len())?;
-        warnings.extend(oddities(&rows));
         let columns = name_columns(&header, &mut rows, clues)?;
         Ok(Table {
             columns,
@@ -146,30 +135,6 @@ fn name_columns(header: &Row, rows: &mut [Row], clues: &Clues) -> Result<Vec<Str
         row.cells.resize(names.len(), "".into());
     }
     Ok(names.into_iter().collect())
-}
-
-/// Warns about rows that look like units or totals. They are kept, since only the author knows if
-/// they are data.
-fn oddities(rows: &[Row]) -> impl Iterator<Item = String> {
-    let has_digit = |cell: &Cell| cell.text().contains(char::is_numeric);
-    let units = rows.first().zip(rows.get(1)).filter(|(first, next)| {
-        let is_unit = |(at, cell): (usize, &Cell)| {
-            let text = cell.text();
-            text.is_empty() || (text.len() <= 12 && !has_digit(cell) && has_digit(next.cell(at)))
-        };
-        next.cells.len() > 1 && first.cells.iter().enumerate().all(is_unit)
-    });
-    let totals = rows.last().filter(|last| {
-        let label = last.cells.iter().find(|cell| !cell.text().is_empty());
-        label.is_some_and(|label| TOTALS.contains(&fold(label.text()).as_str()))
-    });
-    let odd = [(units.map(|(first, _)| first), "units"), (totals, "totals")];
-    odd.into_iter().filter_map(|(row, what)| {
-        Some(format!(
-            "row {} looks like a row of {what}, and counts as data; delete it if it is none",
-            row?.number
-        ))
-    })
 }
 
 /// A column's name in a spreadsheet: A, B, … AA.

@@ -3,6 +3,7 @@
 pub(crate) mod delimited;
 pub(crate) mod grid;
 mod inflated;
+mod not_data;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod workbook;

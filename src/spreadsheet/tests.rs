@@ -139,6 +139,50 @@ fn rows_of_units_and_totals_are_kept_with_a_warning() {
 }
 
 #[test]
+fn totals_that_add_up_and_notes_below_the_table_are_left_out() {
+    for (text, said) in [
+        ("name,n\na,1\nb,2\nTotal,3\n", "in row 4"),
+        (
+            "name,n\na,1\nb,2\n\nTotal (EUR),3.00\nSource: us\n",
+            "from row 6",
+        ),
+        ("name,n\na,1\nb,2\n\n* estimated\n", "from row 5"),
+        (
+            "name,n\na,1\nb,2\nEast Total,3\nGrand Total,3\n",
+            "in row 4, 5",
+        ),
+    ] {
+        let table = csv(text).unwrap();
+        assert_eq!(shown(&table), "name|n / a|1 / b|2", "{text}");
+        assert!(
+            table.warnings.concat().contains(said),
+            "{:?}",
+            table.warnings
+        );
+    }
+    for text in [
+        "name;n\na;1.000,50 €\nb;2,25 €\nSumme;1.002,75 €\n",
+        "name,n\na,\"$1,000.50\"\nb,-2\n合计,$998.50\n",
+    ] {
+        assert_eq!(csv(text).unwrap().rows.len(), 2, "{text}");
+    }
+}
+
+#[test]
+fn rows_that_only_resemble_totals_or_notes_are_data() {
+    for text in [
+        "name,n\na,1\nb,2\nTotal Recall,3\nc,4\n",
+        "name,n\na,1\nb,2\nc,5\nTotal,7\n",
+        "name,n\na,0\nb,1\nc,0\nTotal,1\n",
+        "name,n\na,1\nb,2\nc,3\nd\n",
+        "name,n\na,1\nb\nc,3\n\nd\n",
+        "name\na\nb\nc\n\nd\n",
+    ] {
+        assert_eq!(csv(text).unwrap().rows.len(), 4, "{text}");
+    }
+}
+
+#[test]
 fn the_limits_on_rows_and_columns_are_exact() {
     let rows = |count| csv(format!("name\n{}", "x\n".repeat(count)));
     assert_eq!(rows(limits::ROWS).unwrap().rows.len(), limits::ROWS);
