@@ -122,6 +122,21 @@ fn a_held_item_that_starts_and_a_container_that_runs_or_ends_early_are_rejected(
 }
 
 #[test]
+fn two_tasks_that_are_redone_for_one_branch_at_once_are_rejected() {
+    let forger = Forger::new();
+    let attempts = json!([{"outcome": "completed", "unmerged": "it conflicts"}]);
+    let sent_back = json!({"code": {"merge": "main"}, "depends_on": [], "attempts": attempts});
+    forger.set("a", sent_back.clone());
+    forger.set("a", claimed_by("kimi"));
+    forger.set("b", sent_back);
+    forger.commit("by hand");
+    let mut claimed = claimed_by("eve");
+    claimed["claim"]["format_version"] = json!(2);
+    forger.set("b", claimed);
+    forger.assert_rejected(&forger.forge("claimed task=b by=eve"), "early_start", "b");
+}
+
+#[test]
 fn two_claims_that_were_merged_together_are_rejected() {
     let forger = Forger::new();
     forger.set("a", claimed_by("eve"));

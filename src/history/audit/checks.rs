@@ -1,6 +1,7 @@
 //! Judges what a commit did about a task's review and its conditions.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::change::Change;
 use crate::format::builtin::Builtin;
@@ -39,6 +40,55 @@ pub(super) fn not_to_run(ends: Ends<'_>, task: &Task) -> Option<String> {
         (end.task(&task.file)).is_some_and(|task| task.hold_at_source().is_some())
     };
     (ends.iter().all(is_held)).then(|| "it started while its source held it".to_owned())
+}
+
+/// Says so if `task` started while a task that a merge into the same branch had sent back was being redone.
+pub(super) fn out_of_turn(ends: Ends<'_>, task: &Task) -> Option<String> {
+    let is_redo = |task: &Task| {
+        !task.is_merge_or_hook() && task.attempts.iter().any(|it| it.unmerged.is_some())
+    };
+    let branch = branch_with_turns(task)?;
+    let is_first_merge =
+        task.is(Builtin::Merge) && !is_redo(ends[1].dependency(task.parent.as_ref()?)?);
+    if !is_redo(task) && !is_first_merge {
+        return None;
+    }
+    let other = running_throughout(ends)
+        .find(|other| is_redo(other) && branch_of(other) == Some(branch))?;
+    Some(format!(
+        "it started while {} had its turn at that branch",
+        other.id
+    ))
+}
+
+/// Says so if `task` started while one of its dependencies was being merged into the same branch.
+pub(super) fn ahead_of_merge(ends: Ends<'_>, task: &Task) -> Option<String> {
+    let branch = branch_with_turns(task).filter(|_| !task.is_offspring())?;
+    let mut merges = running_throughout(ends)
+        .filter(|other| other.is(Builtin::Merge) && branch_of(other) == Some(branch));
+    let id = merges.find_map(|merge| {
+        merge
+            .parent
+            .as_ref()
+            .filter(|id| task.depends_on.contains(id))
+    })?;
+    Some(format!("it started while {id} was being merged"))
+}
+
+fn branch_of(task: &Task) -> Option<(&str, &str)> {
+    Some((&task.code.as_ref()?.repo, task.merge_target()?))
+}
+
+/// The branch of a claimed task, unless its worker is of format version 1, which took no turns.
+fn branch_with_turns(task: &Task) -> Option<(&str, &str)> {
+    task.claim.as_ref()?.format_version.and(branch_of(task))
+}
+
+fn running_throughout([before, after]: Ends<'_>) -> impl Iterator<Item = &Arc<Task>> {
+    after.assigned().filter(|task| {
+        let ends = before.task(&task.file).zip(task.claim.as_ref());
+        ends.is_some_and(|(old, claim)| old.is_held_by(&claim.token))
+    })
 }
 
 /// Says so if the commit completed a container before one of its parts.

@@ -233,6 +233,8 @@ impl Auditor {
                 over_limit(before, after, change.new),
                 company(after, change.new),
                 checks::not_to_run(ends, change.new),
+                checks::out_of_turn(ends, change.new),
+                checks::ahead_of_merge(ends, change.new),
             ];
             findings.extend(
                 early

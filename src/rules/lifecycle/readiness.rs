@@ -237,7 +237,7 @@ pub(crate) enum Obstacle {
     Gathered,
     NotBefore(Timestamp),
     BackOff(Timestamp),
-    /// This task is to be merged first, or the two would conflict again.
+    /// This task is to be merged first, or the two may conflict.
     MergeTurn(String),
 }
 
@@ -258,7 +258,7 @@ impl fmt::Display for Obstacle {
             Self::NotBefore(time) => write!(f, "not before {time:.0}"),
             Self::BackOff(time) => write!(f, "will be retried at {time:.0}"),
             Self::MergeTurn(id) => {
-                write!(f, "waits until {id} is merged, to avoid another conflict")
+                write!(f, "waits until {id} is merged, to avoid a conflict")
             }
         }
     }

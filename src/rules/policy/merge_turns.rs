@@ -1,35 +1,81 @@
 //! Tasks that a merge has sent back are redone one at a time, and other merges into their branch wait meanwhile.
 //!
-//! Redone side by side, all but one would conflict again, and be paid for again.
+//! Redone side by side, all but one would conflict again, and be paid for again. A task also waits for the
+//! merges of those that it builds on, since it would inherit their conflicts.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use crate::format::builtin::Builtin;
+use crate::format::code::Work;
 use crate::format::record::State;
 use crate::format::task::Task;
+use crate::rules::graph;
 use crate::rules::lifecycle::readiness;
 use crate::rules::snapshot::{Lane, Snapshot};
 
-/// The id of the task that must reach the branch before `task`, a merge or a task to be redone, may start.
+/// The id of the task that must reach the branch before `task` may start.
 pub(in crate::rules) fn waits_for(
     snapshot: &Snapshot,
     task: &Task,
     now: Timestamp,
 ) -> Option<String> {
+    turn_before(snapshot, task, now).or_else(|| merging_dependency(snapshot, task, now))
+}
+
+/// The reviews and merges that are ready, and all that is running.
+fn under_way(snapshot: &Snapshot) -> impl Iterator<Item = &Arc<Task>> {
+    let lanes = (snapshot.lanes())
+        .filter(|(lane, _)| lane.is_review || lane.builtin() == Some(Builtin::Merge));
+    snapshot
+        .assigned()
+        .chain(lanes.flat_map(|(_, tasks)| tasks))
+}
+
+/// Only for a merge that is running, or that any worker which may take `task` could do.
+fn merging_dependency(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<String> {
+    let branch = target(task).filter(|_| !task.is_offspring() && !task.depends_on.is_empty())?;
+    let merges = under_way(snapshot).filter(|step| {
+        let has_worker =
+            step.state == State::Assigned || step.check.is_none() || step.check == task.check;
+        step.is(Builtin::Merge)
+            && target(step) == Some(branch)
+            && has_worker
+            && is_moving(snapshot, step, now)
+    });
+    let merging = HashSet::<&String>::from_iter(merges.filter_map(|step| step.parent.as_ref()));
+    let (mut next, mut seen) = (
+        Vec::from_iter((!merging.is_empty()).then_some(task)),
+        HashSet::new(),
+    );
+    while let Some(task) = next.pop() {
+        for earlier in graph::upstream(snapshot, task).filter(|it| seen.insert(&it.file)) {
+            if merging.contains(&earlier.id) {
+                return Some(earlier.id.clone());
+            }
+            // A task with no commit, such as a container, stands for those before it.
+            next.extend(
+                earlier
+                    .work()
+                    .is_none_or(Work::is_empty)
+                    .then_some(&**earlier),
+            );
+        }
+    }
+    None
+}
+
+/// For a merge or a task to be redone, the task whose turn it is.
+fn turn_before(snapshot: &Snapshot, task: &Task, now: Timestamp) -> Option<String> {
     let branch = target(task)?;
     let is_redo = !task.is_merge_or_hook() && was_sent_back(task);
     let is_first_merge = task.is(Builtin::Merge) && !was_sent_back(author(snapshot, task)?);
     if !is_redo && !is_first_merge {
         return None;
     }
-    let lanes = (snapshot.lanes())
-        .filter(|(lane, _)| lane.is_review || lane.builtin() == Some(Builtin::Merge));
-    let mut steps = snapshot
-        .assigned()
-        .chain(lanes.flat_map(|(_, tasks)| tasks));
-    steps.find_map(|step| {
+    under_way(snapshot).find_map(|step| {
         let author = author(snapshot, step)?;
         let is_ahead = if was_sent_back(author) {
             target(author) == Some(branch) && is_moving(snapshot, step, now)

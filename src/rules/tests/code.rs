@@ -118,6 +118,33 @@ fn conflicts_spend_no_retry_and_end_with_a_person_after_three() {
 }
 
 #[test]
+fn a_task_starts_only_once_the_merges_of_those_that_it_builds_on_are_settled() {
+    let on =
+        |id: &str, into: &str| json!({"input": "q", "code": {"merge": into}, "depends_on": id});
+    let mut table = table(json!({
+        "a": {"input": "q", "code": {"merge": "main"}}, "notes": {"input": "q", "depends_on": "a"},
+        "b": on("a", "main"), "c": on("notes", "main"), "elsewhere": on("a", "other"),
+    }));
+    let (agent, capabilities) = ("me".to_owned(), table.claimant.types());
+    table
+        .apply(Operation::Register {
+            agent,
+            capabilities,
+        })
+        .unwrap();
+    let step = commit(&mut table, "a");
+    table.answer("notes", "text");
+    for id in ["b", "c"] {
+        table.assert_explained(id, &["waits until a is merged"]);
+    }
+    table.assert_explained("elsewhere", &["ready"]);
+    conflict(&mut table, &step);
+    let step = commit(&mut table, "a");
+    merge(&mut table, &step);
+    assert_eq!(table.claimed_ids(), ["b", "c"]);
+}
+
+#[test]
 fn what_was_built_on_a_commit_that_goes_back_is_stale_unless_either_is_merged() {
     let edit = Action::Edit(vec![(
         "input".to_owned(),
