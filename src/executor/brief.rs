@@ -39,11 +39,11 @@ pub(crate) struct Brief {
 impl Brief {
     /// What `task` says, with nothing about who does it.
     pub(crate) fn of_task(task: &Task, sources: Vec<Source>) -> Result<Self, Failure> {
-        let rejected = task.text("rejected_result");
+        let (input, rejected) = (task.input(), task.text("rejected_result"));
         let schema = task.schema().map(|it| serde_json::from_str(it.get()));
         Ok(Self {
-            title: (task.title.clone()).filter(|_| task.input_key != Some("title")),
-            input: task.input(),
+            title: (task.title.clone()).filter(|title| input.lines().next() != Some(title)),
+            input,
             context: task.text("context"),
             note: task.text("retry_note"),
             rejected: rejected.map(|it| gate::unmarked(&it).into_owned()),

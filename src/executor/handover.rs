@@ -93,7 +93,7 @@ pub(super) fn brief(task: &Task, briefing: &str) -> String {
         (!briefing.is_empty()).then(|| briefing.to_owned()),
         error.map(|error| format!("The last attempt failed: {error}")),
         task.text("retry_note")
-            .map(|note| format!("A note from whoever asked for another attempt: {note}")),
+            .map(|note| format!("A note for this attempt: {note}")),
     ];
     let paragraphs = paragraphs.into_iter().flatten();
     paragraphs.map(|text| text + "\n\n").collect()

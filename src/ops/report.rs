@@ -255,6 +255,12 @@ impl Item {
             .rounds
             .last()
             .filter(|last| has_result && !last.sent_back && last.subject == task.review_subject());
+        // A round's own number starts again after a conflict, which would hide the rejections before that.
+        let rejections = task
+            .rounds
+            .iter()
+            .filter(|it| it.approve == Some(false))
+            .count() as u32;
         let line = |said: &str, most| text::one_line(&text::abridge(said, most));
         Self {
             id: task.id.clone(),
@@ -280,7 +286,7 @@ impl Item {
                 Some(Verdict {
                     approve: it.approve?,
                     by: it.by.clone(),
-                    round: it.round,
+                    round: rejections + u32::from(it.approve?),
                     notes,
                     overruled_by: (task.attempts.last())
                         .filter(|_| it.approve == Some(false) && task.state == State::Completed)

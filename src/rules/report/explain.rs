@@ -139,6 +139,13 @@ impl<'a> Explainer<'a> {
                     );
                 }
             },
+            State::Skipped
+                if task.is_item()
+                    && task.unapproved.is_some()
+                    && !skipping::is_skipped_by_rule(task) =>
+            {
+                Some("its start was rejected".to_owned())
+            }
             State::Skipped => Some(
                 task.text(skipping::REASON)
                     .unwrap_or_else(|| "set to skipped by hand".to_owned()),

@@ -1,6 +1,7 @@
 //! What each of a coding agent's calls costs. The program chooses the model, call by call.
 
 use std::collections::BTreeMap;
+use std::sync::Once;
 
 use serde_json::Value;
 
@@ -124,6 +125,8 @@ impl<'a> Payer<'a> {
         let note = format!(
             "{model} has no known price, so it counts at {times}that of {name}. Add it to `prices` in gitcrew.json."
         );
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| tracing::warn!("{note}"));
         self.attempt.note(Entry::new(Kind::Note, note));
         Rate {
             stated,
