@@ -8,6 +8,8 @@ use super::LEASE;
 use super::accounts::Accounts;
 use super::checks;
 use super::diary::Diary;
+use super::flows::{self, Sources};
+use crate::format::builtin::Builtin;
 use crate::format::commit::{self, CommitAction};
 use crate::format::finished::{Finished, Verdict};
 use crate::format::ids::{Instance, Revision, Token};
@@ -29,6 +31,7 @@ pub(super) struct Checker {
     pub(super) pushes: Vec<(Duration, bool)>,
     auditor: Auditor,
     accounts: Accounts,
+    sources: Sources,
     pub(super) diary: Diary,
     points: BTreeMap<Revision, Point>,
     tip: Snapshot,
@@ -88,6 +91,8 @@ pub(super) struct Tally {
     pub(super) containers: usize,
     pub(super) closed_at_source: usize,
     pub(super) holds_lifted: usize,
+    pub(super) items_kept: usize,
+    pub(super) edits_followed: usize,
 }
 
 impl Checker {
@@ -184,12 +189,14 @@ impl Checker {
                     .filter_map(|changed| point.snapshot.task(&changed.path))
                 {
                     self.review_groups(&before, task);
+                    self.sources.note(&self.tip, task);
                     let is_by_person = transitions
                         .iter()
                         .any(|it| it.by.as_ref().is_some_and(|by| by.starts_with("person")));
                     let ends = [&before, &point.snapshot];
                     if let Err(why) = checks::check(ends, task, is_by_person)
                         .and(super::code::check(ends, task, is_by_person))
+                        .and(flows::check(ends, task, &mut self.tally))
                         .and(super::imports::check(
                             ends,
                             task,
@@ -225,7 +232,7 @@ impl Checker {
                     .filter(|transition| transition.action == CommitAction::Added)
                 {
                     let task = point.snapshot.task(added.file.as_ref().unwrap()).unwrap();
-                    if task.is_review() || task.is_merge_or_hook() {
+                    if task.is_review() || task.is_merge_or_hook() || task.is_item() {
                         continue;
                     }
                     self.tally.subtasks += usize::from(task.parent.is_some());
@@ -245,6 +252,7 @@ impl Checker {
                     .iter()
                     .filter(|it| it.action == CommitAction::Skipped && it.file.is_some())
                     .count();
+                self.tally.edits_followed += before.changed_by_hand().count();
                 self.tally.pauses += count(CommitAction::Paused);
                 self.tally.removals += count(CommitAction::Removed);
                 self.tally.charges_grown = self.accounts.grown;
@@ -318,7 +326,7 @@ impl Checker {
             self.owed.remove(token);
             let result = new.result().unwrap_or_default();
             let is_its_own = match self.results.get(token) {
-                Some(own) if new.is_review() => {
+                Some(own) if new.is_review() || new.is(Builtin::Each) => {
                     serde_json::from_str(own).ok() == new.field("result")
                 }
                 own => own == Some(&result) && result.starts_with(&format!("{} ", new.input())),
@@ -453,6 +461,9 @@ impl Checker {
 
     pub(super) fn conclude(&self) -> Result<Tally, String> {
         self.verdict()?;
+        if !self.was_rewound {
+            self.sources.check(&self.tip)?;
+        }
         if let Some(token) = self.owed.first() {
             return Err(format!(
                 "the finished result of {token} was neither accepted nor kept"

@@ -9,6 +9,7 @@ mod checks;
 mod code;
 mod diary;
 mod fleet;
+mod flows;
 mod imports;
 mod link;
 mod machine;
@@ -194,10 +195,17 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
     let machines: Vec<_> = (0..2 + world.below(3))
         .map(|number| Machine::boot(&world, number, twins))
         .collect();
-    let storm_ends = Duration::from_secs(10 + world.below(35) as u64);
+    let has_run = seed % 11 == 3;
+    // A run must get to its end before it can be changed.
+    let storm_ends =
+        Duration::from_secs((10 + world.below(35) as u64) * if has_run { 8 } else { 1 });
     while world.now() < storm_ends {
         sleep(world.span(Duration::from_secs(5))).await;
-        strike(&world, &machines);
+        if !has_run || world.below(8) == 0 {
+            strike(&world, &machines);
+        } else if world.below(3) == 0 {
+            tokio::spawn(flows::start_or_change(world.clone()));
+        }
         if has_batch && world.below(4) == 0 {
             tokio::spawn(people::add_table(world.clone()));
         }

@@ -41,7 +41,7 @@ fn run_all(seeds: Range<u64>) -> Vec<Tally> {
 }
 
 /// How often each hard case came up in all the runs together.
-fn totals(tallies: &[Tally]) -> [(&'static str, usize); 32] {
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 34] {
     let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
     [
         ("commits", total(|tally| tally.commits)),
@@ -74,6 +74,11 @@ fn totals(tallies: &[Tally]) -> [(&'static str, usize); 32] {
             total(|tally| tally.closed_at_source),
         ),
         ("holds lifted", total(|tally| tally.holds_lifted)),
+        ("items kept", total(|tally| tally.items_kept)),
+        (
+            "edits by hand followed",
+            total(|tally| tally.edits_followed),
+        ),
         ("upgrades", total(|tally| tally.upgrades)),
         ("tasks run alone", total(|tally| tally.runs_alone)),
         ("charges grown", total(|tally| tally.charges_grown)),

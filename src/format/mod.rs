@@ -34,7 +34,7 @@ pub(crate) mod schema;
 pub(crate) mod secrets;
 pub(crate) mod settings;
 pub(crate) mod shard;
-mod spec;
+pub(crate) mod spec;
 mod spelling;
 pub(crate) mod sync;
 pub(crate) mod table;

@@ -1,7 +1,9 @@
-//! The `spec` hash: what a task asks for, whatever the formatting of its file.
+//! The hashes of what a task asks for and of its answer, whatever the formatting of its file.
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
+use super::document::Document;
 use super::path::QueuePath;
 use super::task::Task;
 use super::task::table::{self, Trait};
@@ -10,11 +12,7 @@ use super::{fields, ids};
 /// The hash is stored in completed tasks, so neither this algorithm nor its list of fields can ever
 /// change. A field that is not set adds nothing, which lets later formats add fields.
 pub(super) fn hash(task: &Task) -> String {
-    let json = |key| {
-        let raw = task.document.get(key).filter(|raw| !fields::is_off(raw))?;
-        Some(serde_json::from_str(raw.get()).unwrap_or_else(|_| Value::from(raw.get())))
-    };
-
+    let json = |key| value_of(task.document.get(key).filter(|raw| !fields::is_off(raw)));
     let paths = |paths: &[QueuePath]| set(paths.iter().map(QueuePath::as_str).collect());
     // A field that has several spellings is hashed in its parsed form.
     let value = |key| match key {
@@ -30,10 +28,21 @@ pub(super) fn hash(task: &Task) -> String {
         _ => json(key),
     };
     let keys = table::with(Trait::InSpec).chain(["input"]);
-    let mut asked: Value = keys.filter_map(|key| Some((key, value(key)?))).collect();
-    respell_numbers(&mut asked);
-    asked.sort_all_objects();
-    ids::digest(&asked.to_string(), 16)
+    digest(keys.filter_map(|key| Some((key, value(key)?))).collect())
+}
+
+pub(crate) fn result_hash(task: &Document) -> String {
+    digest(value_of(task.get("result")).unwrap_or_default())
+}
+
+fn value_of(raw: Option<&RawValue>) -> Option<Value> {
+    raw.map(|raw| serde_json::from_str(raw.get()).unwrap_or_else(|_| Value::from(raw.get())))
+}
+
+fn digest(mut value: Value) -> String {
+    respell_numbers(&mut value);
+    value.sort_all_objects();
+    ids::digest(&value.to_string(), 16)
 }
 
 fn set(mut names: Vec<&str>) -> Option<Value> {

@@ -28,7 +28,8 @@ pub(crate) struct Sheet {
 
 /// A sheet for each group's rows. In a workbook, a group's other tasks get a sheet too.
 pub(crate) async fn of(queue: &Queue, groups: &[String], format: Format) -> Result<Export, Error> {
-    let (snapshot, mut sheets, mut sources) = (queue.snapshot(), Vec::new(), HashSet::new());
+    let (snapshot, mut sheets, mut sources) =
+        (super::read::current(queue), Vec::new(), HashSet::new());
     for group in groups.iter().map(|group| group.trim()) {
         let (mut results, mut is_empty) = (Results::default(), true);
         for task in snapshot.members(group) {

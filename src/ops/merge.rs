@@ -129,6 +129,7 @@ fn choose(
     snapshot: &Snapshot,
     selection: &Selection,
 ) -> Result<Vec<Arc<Task>>, Error> {
+    selection.refuse_unseen(snapshot)?;
     let mut tasks = selection.resolve(snapshot, queue.clock().calendar())?;
     if let Some(group) = &selection.group {
         let (done, passed_over) = merge_tasks::mergeable(tasks);

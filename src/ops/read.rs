@@ -12,6 +12,7 @@ use crate::format::task::Task;
 use crate::format::transcript::{self, Entry};
 use crate::history::Event;
 use crate::queue::{Error, Queue};
+use crate::rules;
 use crate::rules::features::merge_tasks;
 use crate::rules::lifecycle::progress;
 use crate::rules::policy::gate;
@@ -21,6 +22,15 @@ pub(crate) use crate::rules::features::delegate::descendants;
 pub(crate) use crate::rules::features::plans::answered;
 pub(crate) use crate::rules::graph::{phases, upstream};
 pub(crate) use crate::rules::policy::gate::question;
+
+/// The queue to show a person: what was made from an answer that plain git has changed is stale
+/// already, though no commit may say so yet.
+pub(crate) fn current(queue: &Queue) -> Arc<Snapshot> {
+    Arc::new(rules::caught_up(
+        &queue.snapshot(),
+        queue.clock().calendar(),
+    ))
+}
 
 /// The selected tasks in dependency order, each with its phase number in the dependency graph.
 pub(crate) fn list(

@@ -10,9 +10,9 @@ use crate::format::commit::{CommitAction, Transition};
 use crate::format::document::Document;
 use crate::format::ids::Random;
 use crate::format::record::State;
-use crate::format::task::Task;
+use crate::format::task::{RESULT_HASH, Task};
 use crate::format::tree::{BlobId, Changed, Entry, Writes};
-use crate::format::{fields, limits, path, text};
+use crate::format::{fields, limits, path, spec, text};
 
 pub(super) struct Draft<'a> {
     pub(super) snapshot: Snapshot,
@@ -141,6 +141,11 @@ impl<'a> Draft<'a> {
         document.set("updated_at", &fields::stamp(self.now));
         if state != State::Skipped {
             document.remove(super::policy::skipping::REASON);
+        }
+        if state == State::Completed && document.has_key("group") {
+            document.set(RESULT_HASH, &spec::result_hash(&document));
+        } else {
+            document.remove(RESULT_HASH);
         }
         let mut file = task.file.clone();
         if task.is_archived() && is_live {

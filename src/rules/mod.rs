@@ -27,7 +27,7 @@ use crate::format::tree::Writes;
 use draft::Draft;
 use features::{agenda, containers, each, flows, import, memory, roles};
 use lifecycle::{
-    add, archive, claim, finish, leases, presence, progress, remove, steer, suspension,
+    add, archive, claim, finish, leases, plain_git, presence, progress, remove, steer, suspension,
 };
 use policy::budget::charges;
 use policy::{configure, review, skipping, upgrade};
@@ -148,6 +148,15 @@ impl Operation {
                 | Self::Flow { .. }
         )
     }
+
+    /// Whether what was changed with plain git is followed first. A worker does that once, as it advances.
+    fn catches_up(&self) -> bool {
+        self.writes_for_a_person()
+            || matches!(
+                self,
+                Self::Advance { .. } | Self::Archive { .. } | Self::Remove { .. }
+            )
+    }
 }
 
 /// What an operation changes, if it lands.
@@ -217,7 +226,14 @@ pub(crate) fn decide(
     if let Some(version) = snapshot.settings().too_new {
         return Err(Refusal::new(settings::too_new(version)));
     }
+    if let Operation::Steer { selection, .. } | Operation::Remove { selection, .. } = operation {
+        selection.refuse_unseen(snapshot)?;
+    }
     let mut draft = Draft::new(snapshot, now, random);
+    if operation.catches_up() {
+        catch_up(&mut draft, snapshot);
+    }
+    let snapshot = &draft.snapshot.clone();
     match operation {
         Operation::Init { game, by } => add::init(&mut draft, game, by)?,
         Operation::AddRoles { template, by } => roles::add(&mut draft, template, by)?,
@@ -270,6 +286,31 @@ pub(crate) fn decide(
     Ok(draft.into_decision())
 }
 
+/// The queue as it will stand once a worker or a command has followed what was changed with plain git.
+pub(crate) fn caught_up(snapshot: &Snapshot, now: Timestamp) -> Snapshot {
+    let mut random = Random::seeded(0);
+    let mut draft = Draft::new(snapshot, now, &mut random);
+    catch_up(&mut draft, snapshot);
+    draft.snapshot
+}
+
+/// A refusal here is no reason to refuse the operation, and its caller isn't told of these tasks.
+fn catch_up(draft: &mut Draft<'_>, before: &Snapshot) {
+    if before
+        .changed_by_hand()
+        .chain(before.summaries())
+        .next()
+        .is_some()
+    {
+        let _ = draft.all_or_nothing(|draft| {
+            plain_git::catch_up(draft)?;
+            spread(draft, before, true);
+            Ok(())
+        });
+        draft.outcome.tasks.clear();
+    }
+}
+
 /// Does what the operation's changes lead to. `before` is the queue without them.
 fn follow_through(
     draft: &mut Draft<'_>,
@@ -280,17 +321,11 @@ fn follow_through(
     if own == 0 {
         return Ok(());
     }
-    let by = draft.author().to_owned();
-    review::settle(draft, &by);
-    if matches!(operation, Operation::Steer { .. } | Operation::Flow { .. }) {
-        skipping::reconsider(draft, before, &by);
-        skipping::sweep(draft, &by);
+    if operation.writes_for_a_person() {
+        plain_git::outdate_summaries(draft)?;
     }
-    containers::reopen(draft, &by);
-    skipping::rearm(draft, before, &by);
-    skipping::follow(draft, &by);
-    flows::follow(draft);
-    upgrade::raise(draft, &by);
+    let is_steered = matches!(operation, Operation::Steer { .. } | Operation::Flow { .. });
+    spread(draft, before, is_steered);
     if operation.writes_for_a_person() {
         upgrade::refuse_unraised(draft, before)?;
     }
@@ -303,4 +338,22 @@ fn follow_through(
         }
     }
     Ok(())
+}
+
+/// Brings reviews, conditions, runs and the format version in line with the tasks that `draft` wrote.
+fn spread(draft: &mut Draft<'_>, before: &Snapshot, is_steered: bool) {
+    if draft.outcome.tasks.is_empty() {
+        return;
+    }
+    let by = draft.author().to_owned();
+    review::settle(draft, &by);
+    if is_steered {
+        skipping::reconsider(draft, before, &by);
+        skipping::sweep(draft, &by);
+    }
+    containers::reopen(draft, &by);
+    skipping::rearm(draft, before, &by);
+    skipping::follow(draft, &by);
+    flows::follow(draft);
+    upgrade::raise(draft, &by);
 }

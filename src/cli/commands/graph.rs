@@ -29,7 +29,7 @@ pub(in crate::cli) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    let snapshot = queue.snapshot();
+    let snapshot = ops::read::current(&queue);
     let tasks = ops::read::list(&queue, &snapshot, &args.filter.select(Vec::new()))?;
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     if context.json {

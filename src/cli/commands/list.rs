@@ -27,7 +27,7 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     let queue = context.open().await?;
     super::code::glance(&queue).await?;
-    let snapshot = queue.snapshot();
+    let snapshot = ops::read::current(&queue);
     let (selection, now) = (args.filter.select(Vec::new()), queue.clock().calendar());
     let mut table = Table::new(&["id", "state", "type", "agent", "title", "why"]);
     let (mut array, mut is_empty) = (output::Array::default(), true);

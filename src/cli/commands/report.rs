@@ -10,6 +10,7 @@ use crate::cli::output::{self, Table};
 use crate::cli::{spending, usage};
 use crate::format::text;
 use crate::format::usage::Usage;
+use crate::ops::read;
 use crate::ops::report::{self, Item, Report, Request, Section};
 
 /// How many tasks of a section fit on the screen.
@@ -44,7 +45,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         .map_err(|why| usage(format!("--since: {why}")))?;
     let queue = context.open().await?;
     args.settings.caught_up(&queue).await?;
-    let report = report::report(&queue.snapshot(), request, now)?;
+    let report = report::report(&read::current(&queue), request, now)?;
     match (context.json, args.markdown) {
         (true, _) => output::json(&report),
         (_, true) => output::print(&markdown(&report).join("\n")),

@@ -59,7 +59,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     if let Some(group) = &args.group {
         return super::diff::print_group(&queue, group, &repos, args.stat).await;
     }
-    let snapshot = queue.snapshot();
+    let snapshot = ops::read::current(&queue);
     let task = ops::read::shown(
         &queue,
         &snapshot,
@@ -155,9 +155,11 @@ fn describe(task: &Task, explainer: &Explainer<'_>, told: &[Entry]) -> Vec<Strin
     if let Some(usage) = task.document.get("usage").and_then(fields::object) {
         facts.push(("usage", spending::describe(&Usage::of(&usage))));
         let subtasks = usage.get("subtasks").and_then(fields::object);
-        facts.extend(
-            subtasks.map(|usage| ("subtasks' usage", spending::describe(&Usage::of(&usage)))),
-        );
+        let label = match task.rounds.is_empty() {
+            true => "subtasks' usage",
+            false => "reviews' and subtasks' usage",
+        };
+        facts.extend(subtasks.map(|usage| (label, spending::describe(&Usage::of(&usage)))));
     }
     facts.extend(
         ops::read::checkpoint_turn(task).map(|turn| ("checkpoint", format!("turn {turn}"))),

@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::Process;
 use crate::attempt::{Attempt, Executor, Failure};
-use crate::fault_sim::{LEASE, POISON, checks, code};
+use crate::fault_sim::{LEASE, POISON, checks, code, flows};
 use crate::format::agenda::AgendaEffect;
 use crate::format::checkpoint::Effect;
 use crate::format::ids::Token;
@@ -84,7 +84,7 @@ impl Executor for Arc<Process> {
             return Ok(checks::verdict(world, attempt));
         }
         code::deliver(world, attempt)?;
-        let result = format!("{} {token}", task.input());
+        let result = format!("{} {token}{}", task.input(), flows::lines(world, task));
         for output in &task.outputs {
             attempt.write(output.as_str(), result.clone())?;
         }

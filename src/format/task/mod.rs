@@ -25,10 +25,17 @@ use super::path::QueuePath;
 use super::record::{AttemptRecord, Claim, Ending, State};
 use super::review::{Review, Round};
 use super::sabotage::Safeguard;
+use super::spec;
 use super::usage::Usage;
 
 /// The field with what a person last said was wrong with a task: a `retry` note, or a corrected result.
 pub(crate) const CORRECTION: &str = "last_correction";
+
+/// In a completed task of a group, [a hash](spec::result_hash) of the result as gitcrew last saw it.
+pub(crate) const RESULT_HASH: &str = "result_hash";
+
+/// For each group that a task depends on, how many members it had when the task was claimed.
+pub(crate) const GROUP_SIZES: &str = "group_sizes";
 
 /// Stands in for the stored `spec` of a task whose dependencies' rows or commits have changed, and so makes it stale.
 pub(crate) const OUTDATED: &str = "outdated";
@@ -308,6 +315,20 @@ impl Task {
             Some(OUTDATED) => "was made from rows that have changed since",
             _ => "was edited after it completed",
         })
+    }
+
+    /// Whether plain git has changed or withdrawn its answer since gitcrew last wrote its file.
+    pub(crate) fn is_changed_by_hand(&self) -> bool {
+        self.text(RESULT_HASH).is_some_and(|seen| {
+            self.state != State::Completed || seen != spec::result_hash(&self.document)
+        })
+    }
+
+    /// Whether it has an answer that was made from the tasks of a group.
+    pub(crate) fn is_summary(&self) -> bool {
+        self.has_answer()
+            && self.document.has_key(GROUP_SIZES)
+            && !(self.is_closed_at_source() || self.is_dropped() || self.is_offspring())
     }
 
     /// Whether the task completed, and its `spec` is unchanged.

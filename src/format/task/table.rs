@@ -157,6 +157,10 @@ pub(crate) const FIELDS: &[Field] = &[
         .about("Written by workers: tokens and cost."),
     field("spec", &[ByWorker, ShownApart])
         .about("Written by workers: a hash of what was asked."),
+    field("result_hash", &[ByWorker, Bookkeeping, ShownApart])
+        .about("Written by workers: in a group, a hash of the answer, by which an edit with plain git is noticed."),
+    field("group_sizes", &[ByWorker, Bookkeeping, ShownApart])
+        .about("Written by workers: how many tasks each group in `depends_on` had when this one started."),
     field("resume", &[ByWorker, ShownApart])
         .about("Written by workers: the checkpoint, and what it waits for."),
     field("retry_note", &[ByWorker, NeededToWork])

@@ -8,6 +8,7 @@ use crate::format::commit::CommitAction;
 use crate::format::document::Document;
 use crate::format::registry::Registry;
 use crate::format::settings::Settings;
+use crate::format::task::Task;
 use crate::format::task_file::TaskFile;
 use crate::format::{fields, limits, path, text};
 use crate::rules::draft::Draft;
@@ -74,6 +75,12 @@ pub(in crate::rules) fn add(
             ))
             .because(Cause::IdTaken));
         }
+        if let Some(run) = earlier.iter().find_map(|other| run_of(draft, other)) {
+            let why = format!(
+                "a step of the run {run} has that id; choose another, or `retry` that step"
+            );
+            return Err(refuse(&why).because(Cause::IdTaken));
+        }
         if document.get("id").is_none_or(fields::is_blank) {
             document.set_first("id", &id);
         }
@@ -131,6 +138,15 @@ pub(in crate::rules) fn add(
     outdate::after(draft, None, &replaced, by)?;
     draft.outcome.tasks.truncate(own);
     Ok(())
+}
+
+/// The run that `task` is a step of. A new task with its id would take its place there.
+fn run_of<'a>(draft: &Draft<'_>, task: &'a Task) -> Option<&'a str> {
+    let group = task.group.as_deref()?;
+    let run = draft.snapshot.flows.run(group)?;
+    run.step_of(&task.id)
+        .filter(|step| run.steps.contains(*step))?;
+    Some(group)
 }
 
 /// `why`, with a prefix that says which of `tasks` is meant.

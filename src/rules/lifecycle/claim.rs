@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::quarantine::{self, Load};
 use super::readiness::{self, Claimant, Obstacle};
-use super::steer;
+use super::{plain_git, steer};
 use crate::format::commit::CommitAction;
 use crate::format::condition::Failure;
 use crate::format::fields;
@@ -312,6 +312,7 @@ pub(in crate::rules) fn assign(
     if !task.after_failure.is_empty() {
         document.set(Failure::KEY, &conditions::failures(&draft.snapshot, task));
     }
+    plain_git::note_group_sizes(&draft.snapshot, task, &mut document);
     steer::clear_result(&mut document);
     document.set("assigned_to", &claim.agent);
     document.set("claim", claim);

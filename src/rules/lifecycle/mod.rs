@@ -6,6 +6,7 @@ pub(crate) mod claim;
 pub(super) mod ending;
 pub(crate) mod finish;
 pub(crate) mod leases;
+pub(super) mod plain_git;
 pub(crate) mod presence;
 pub(crate) mod progress;
 pub(crate) mod quarantine;

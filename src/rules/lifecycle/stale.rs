@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{progress, steer, suspension};
 use crate::format::commit::CommitAction;
 use crate::format::record::State;
-use crate::format::task::{OUTDATED, Task};
+use crate::format::task::{GROUP_SIZES, OUTDATED, Task};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::policy::skipping;
@@ -34,6 +34,7 @@ pub(in crate::rules) fn mark(
             _ => State::Pending,
         };
         document.remove(APPROVED);
+        document.remove(GROUP_SIZES);
         if matches!(state, State::Failed | State::Cancelled) {
             progress::discard(draft, task, &mut document);
         } else if state == State::Pending {

@@ -150,6 +150,8 @@ impl Snapshot {
         update(&mut self.handlers, |task| {
             task.state == State::Completed && !task.after_failure.is_empty()
         });
+        update(&mut self.changed_by_hand, Task::is_changed_by_hand);
+        update(&mut self.summaries, Task::is_summary);
         update(&mut self.of_version_2, Task::needs_version_2);
         update(&mut self.finished, |task| {
             task.state.is_finished() && !task.is_archived() && !task.is_stale()

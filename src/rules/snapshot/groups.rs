@@ -165,6 +165,16 @@ impl Snapshot {
         }
     }
 
+    pub(crate) fn group_size(&self, group: &str) -> usize {
+        self.loaded_members(group).count() + self.sealed_members(group).count()
+    }
+
+    /// Whether [`Self::group_size`] is `size`. That rarely needs a file of the archive read.
+    pub(crate) fn has_size(&self, group: &str, size: usize) -> bool {
+        let files = self.loaded_members(group).count() + self.sealed_files(group).len();
+        files == size || self.group_size(group) == size
+    }
+
     /// The members of `group` that have yet to end.
     pub(crate) fn unfinished_members(
         &self,
@@ -204,7 +214,8 @@ impl Snapshot {
             .filter(|task| !self.is_shadowed(task))
     }
 
-    fn sealed_members(&self, group: &str) -> impl Iterator<Item = &Arc<Task>> + use<'_> {
+    /// The members that the shards list, even those that are shadowed or have just been moved.
+    fn sealed_files(&self, group: &str) -> Arc<[Member]> {
         let find = || {
             let member = |(file, state): (&str, State)| match state {
                 State::Completed => (Progress::Answered, file.to_owned()),
@@ -220,10 +231,14 @@ impl Snapshot {
             members.sort();
             members.into()
         };
-        let members = sync::lock(&self.groups.sealed)
+        sync::lock(&self.groups.sealed)
             .entry(group.into())
             .or_insert_with(find)
-            .clone();
+            .clone()
+    }
+
+    fn sealed_members(&self, group: &str) -> impl Iterator<Item = &Arc<Task>> + use<'_> {
+        let members = self.sealed_files(group);
         (0..members.len())
             .filter_map(move |at| self.shard_holding(&members[at].1)?.task(&members[at].1))
             .filter(|task| !self.is_shadowed(task))

@@ -58,6 +58,10 @@ pub(crate) struct Snapshot {
     watchers: OrdSet<(Name, Name)>,
     /// The completed tasks that have an `after_failure`, other than those in sealed files.
     handlers: OrdSet<Name>,
+    /// The tasks that were [changed by hand](Task::is_changed_by_hand). A sealed file never is.
+    changed_by_hand: OrdSet<Name>,
+    /// The [summaries](Task::is_summary), other than those in sealed files.
+    summaries: OrdSet<Name>,
     /// The files of tasks whose review may need a step, and of reviews that may be needless.
     astray_reviews: OrdSet<Name>,
     /// Pending tasks that neither their own file nor another task holds back, by their lane and by
@@ -275,6 +279,16 @@ impl Snapshot {
     /// The tasks that have completed after a failure, other than those in sealed files.
     pub(crate) fn handlers(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.handlers.iter().map(|file| &self.tasks[file])
+    }
+
+    pub(crate) fn changed_by_hand(&self) -> impl Iterator<Item = &Arc<Task>> {
+        let tasks = self.changed_by_hand.iter().map(|file| &self.tasks[file]);
+        tasks.filter(|task| !self.is_shadowed(task))
+    }
+
+    pub(crate) fn summaries(&self) -> impl Iterator<Item = &Arc<Task>> {
+        let tasks = self.summaries.iter().map(|file| &self.tasks[file]);
+        tasks.filter(|task| !self.is_shadowed(task))
     }
 
     /// Each lane's unblocked tasks, in the order in which they are taken. If only a person can free

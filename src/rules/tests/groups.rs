@@ -141,3 +141,72 @@ fn the_version_rises_with_the_first_new_form_but_not_while_an_older_worker_holds
         assert_eq!(table.snapshot.settings().version, 2);
     }
 }
+
+fn summed_up() -> Table {
+    let mut table = Table::new(json!({
+        "a": {"group": "g"}, "b": {"group": "g"},
+        "sum": {"depends_on": "g"}, "chart": {"depends_on": "sum"},
+    }));
+    table.advance();
+    for id in ["a", "b", "sum", "chart"] {
+        table.answer(id, "answer");
+    }
+    table
+}
+
+#[test]
+fn a_summary_turns_stale_however_its_group_is_changed() {
+    let changes: [fn(&mut Table); 7] = [
+        |table| table.edit_by_hand("a", "result", json!("better")),
+        |table| table.edit_by_hand("a", "input", json!("another question")),
+        |table| table.edit_by_hand("a", "state", json!("pending")),
+        |table| table.edit_by_hand("a", "group", json!("other")),
+        |table| table.push("tasks/c.json", r#"{"group": "g", "state": "completed"}"#),
+        |table| drop(table.add(json!({"group": "g"})).unwrap()),
+        |table| {
+            table.snapshot.apply(&Changed {
+                path: "tasks/a.json".to_owned(),
+                entry: None,
+                content: None,
+            });
+        },
+    ];
+    for (number, change) in changes.into_iter().enumerate() {
+        let mut table = summed_up();
+        change(&mut table);
+        let shown = crate::rules::caught_up(&table.snapshot, table.now);
+        table.advance();
+        for id in ["sum", "chart"] {
+            assert!(shown.dependency(id).unwrap().is_stale(), "{number}: {id}");
+            assert!(table.task(id).is_stale(), "{number}: {id}");
+        }
+        let again = Operation::Advance {
+            by: "me".to_owned(),
+        };
+        let again = decide(&table.snapshot, &again, table.now, &mut table.random);
+        assert!(again.unwrap().writes.is_empty(), "{number}");
+    }
+}
+
+#[test]
+fn a_summary_stays_while_its_rows_keep_their_answers() {
+    let mut table = summed_up();
+    table.edit_by_hand("a", "priority", json!(3));
+    let archive = Operation::Archive {
+        selection: Selection::named(vec!["b".to_owned()]),
+        by: "person".to_owned(),
+    };
+    table.apply(archive).unwrap();
+    table.advance();
+    assert!(table.task("sum").has_answer());
+
+    table.edit_by_hand("a", "result", json!({"fee": 1.0, "ends": null}));
+    table.advance();
+    table.edit_by_hand("sum", "spec", Value::Null);
+    let file = String::from_utf8(table.task("a").document.to_bytes()).unwrap();
+    table.push("tasks/a.json", &file.replace("1.0", " 1"));
+    table.advance();
+    assert!(table.task("sum").has_answer());
+    let correction = table.task("a").text("last_correction").unwrap();
+    assert!(correction.contains("fee"), "{correction}");
+}

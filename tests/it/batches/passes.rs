@@ -1,6 +1,6 @@
 //! `--after GROUP`, and later passes over a group's rows.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::add;
 use crate::support::{World, assert_has, column};
@@ -51,6 +51,41 @@ fn a_summary_waits_for_the_whole_group_even_in_the_archive_and_a_failed_row_hold
     world.out("add Sum --id later --type job --after t");
     world.drain(WORK);
     assert_eq!(world.task("later")["result"], "c+bad+a");
+    world.out("verify");
+}
+
+#[test]
+fn rows_that_are_corrected_or_deleted_with_plain_git_reach_later_passes_and_the_summary() {
+    let world = World::new();
+    add(&world, "w\na\nb\n", "{{ w }}", &[]).ok();
+    second_pass(&world, &[]);
+    world.out("add Sum --id sum --type job --after u");
+    world.drain(WORK);
+    world.out("archive --group t");
+    let redone = || {
+        assert_eq!(world.task("sum")["stale"], true);
+        world.out("retry --state stale");
+        world.drain(WORK);
+        world.task("sum")["result"].clone()
+    };
+    let first_file = |group: &str| {
+        let rows = world.json(&["list", "--group", group]);
+        let is_first = |row: &&Value| row["row"]["position"].as_f64() == Some(1.0);
+        let first = rows.as_array().unwrap().iter().find(is_first).unwrap();
+        first["file"].as_str().unwrap().to_owned()
+    };
+
+    let file = first_file("t");
+    let text = world.git(&world.repo, &["show", &format!("HEAD:{file}")]);
+    let text = text.replace(r#""result": "a""#, r#""result": "mine""#);
+    world.push(&[(&file, Some(text.as_bytes()))]);
+    assert_has(export(&world, "u"), &["a,mine,", "stale"]);
+    assert_eq!(redone(), "a/mine+b/b");
+
+    world.push(&[(&first_file("u"), None)]);
+    assert_eq!(redone(), "b/b");
+    world.out("add more --type job --group u");
+    assert_eq!(redone(), "b/b+more");
     world.out("verify");
 }
 

@@ -27,7 +27,7 @@ pub(super) struct List {
 }
 
 pub(super) fn list(queue: &Queue, args: &List, context: &Context) -> Result<()> {
-    let snapshot = queue.snapshot();
+    let snapshot = ops::read::current(queue);
     let filter = Filter {
         states: &args.state,
         flow: args.flow.as_deref(),
@@ -122,7 +122,7 @@ pub(super) fn ready(queue: &Queue, id: &str, context: &Context) -> Result<()> {
 }
 
 pub(super) fn show(queue: &Queue, id: &str, context: &Context) -> Result<()> {
-    let snapshot = queue.snapshot();
+    let snapshot = ops::read::current(queue);
     let run = Run::find(&snapshot, id)?;
     let explainer = Explainer::new(&snapshot, queue.clock().calendar());
     if context.json {

@@ -12,6 +12,7 @@ use crate::cli::board::Live;
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::format::{path, text};
+use crate::ops::read;
 use crate::ops::status::Status;
 use crate::ops::{Selection, Snapshot};
 use crate::queue::Queue;
@@ -53,7 +54,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
     };
     let snapshot = match args.watch {
         true => watch(&queue, &selection, args.poll, context.json).await?,
-        false => queue.snapshot(),
+        false => read::current(&queue),
     };
     let status = Status::of(&queue, &snapshot, &selection)?;
     if context.json {

@@ -184,17 +184,12 @@ pub(in crate::rules) fn with_failed_items(
 }
 
 /// Has each step that is done gather its items' results again, if `draft` has reopened or corrected
-/// one of those items. `before` is the queue without that change.
+/// one of those items.
 pub(in crate::rules) fn regather(
     draft: &mut Draft<'_>,
-    before: &Snapshot,
+    is_corrected: impl Fn(&Task) -> bool,
     by: &str,
 ) -> Result<(), Refusal> {
-    let is_corrected = |item: &Task| {
-        before
-            .dependency(&item.id)
-            .is_some_and(|old| old.result() != item.result())
-    };
     let reopened = (draft.outcome.tasks.iter())
         .filter(|task| task.is_item() && (!task.state.is_finished() || is_corrected(task)));
     let steps = BTreeSet::from_iter(reopened.filter_map(|item| item.parent.clone()));

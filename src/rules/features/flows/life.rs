@@ -32,7 +32,10 @@ pub(crate) fn steps<'a>(
 /// reading the archive.
 pub(crate) fn count(snapshot: &Snapshot, run: &RunFile, end: State) -> usize {
     if run.is_closed && !snapshot.flows.has_astray(run) {
-        return run.outcomes.values().filter(|it| **it == end).count();
+        let is_stale =
+            |step| (snapshot.live(&task_id(&run.id, step))).is_some_and(|it| it.is_stale());
+        let ended = run.outcomes.iter().filter(|(_, it)| **it == end);
+        return ended.filter(|(step, _)| !is_stale(step)).count();
     }
     let tasks = steps(snapshot, run).filter_map(|(_, task)| task);
     tasks

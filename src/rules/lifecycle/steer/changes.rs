@@ -18,12 +18,7 @@ pub(super) fn follow(
     edited: &[Arc<Task>],
     by: &str,
 ) -> Result<(), Refusal> {
-    let is_redone = |task: &&Arc<Task>| {
-        let was = before.dependency(&task.id).map(|it| it.state);
-        was.is_some_and(State::is_success)
-            && matches!(task.state, State::Pending | State::Suspended)
-    };
-    let mut changed = Vec::from_iter(draft.outcome.tasks.iter().filter(is_redone).cloned());
+    let mut changed = Vec::new();
     let mut joined = BTreeSet::new();
     for old in edited {
         let Some(new) = draft.snapshot.dependency(&old.id) else {
@@ -36,10 +31,24 @@ pub(super) fn follow(
         }
         joined.extend(new.member_of().filter(|_| has_moved).map(str::to_owned));
     }
+    outdate(draft, before, changed, by)?;
+    (joined.iter()).try_for_each(|group| each::outdate::after(draft, Some(group), &[], by))
+}
+
+/// Marks as stale what was made from the answers of `changed`, or of a task that `draft` has reopened.
+pub(in crate::rules) fn outdate(
+    draft: &mut Draft<'_>,
+    before: &Snapshot,
+    mut changed: Vec<Arc<Task>>,
+    by: &str,
+) -> Result<(), Refusal> {
+    let is_redone = |task: &&Arc<Task>| {
+        let was = before.dependency(&task.id).map(|it| it.state);
+        was.is_some_and(State::is_success)
+            && matches!(task.state, State::Pending | State::Suspended)
+    };
+    changed.extend(draft.outcome.tasks.iter().filter(is_redone).cloned());
     each::outdate::after(draft, None, &changed, by)?;
-    for group in &joined {
-        each::outdate::after(draft, Some(group), &[], by)?;
-    }
     flows::outdate::after(draft, &changed, by)?;
     stale::void_approvals(draft, &changed, by)
 }

@@ -101,12 +101,17 @@ fn correct(
     // Readers would prefer the file that holds the whole of the old result.
     document.remove("result_file");
     if task.result().is_some() {
-        let shown = text::abridge(result.get(), limits::ERROR_BYTES);
-        document.set(
-            CORRECTION,
-            &format!("A person corrected the answer to: {shown}"),
-        );
+        note_correction(document, &result);
     }
     document.set_raw("result", result);
     Ok(())
+}
+
+/// Keeps a person's answer for when the task runs again as stale.
+pub(in crate::rules) fn note_correction(document: &mut Document, result: &RawValue) {
+    let shown = text::abridge(result.get(), limits::ERROR_BYTES);
+    document.set(
+        CORRECTION,
+        &format!("A person corrected the answer to: {shown}"),
+    );
 }

@@ -1,7 +1,7 @@
 //! What people do to tasks: edit, cancel, retry, release and reset.
 
-mod changes;
-mod edit;
+pub(super) mod changes;
+pub(super) mod edit;
 mod selection;
 
 use std::collections::HashSet;
@@ -170,7 +170,10 @@ pub(in crate::rules) fn steer(
     for task in abandoned {
         suspension::call_off(draft, &task, by)?;
     }
-    each::items::regather(draft, &before, by)?;
+    let is_corrected = |item: &Task| {
+        (before.dependency(&item.id)).is_some_and(|old| old.result() != item.result())
+    };
+    each::items::regather(draft, is_corrected, by)?;
     changes::follow(draft, &before, &edited, by)?;
     merge_tasks::outdate_dependents(draft, &before, by)?;
     if resets {

@@ -53,16 +53,6 @@ impl Selection {
                 .map(|name| snapshot.find(name))
                 .collect::<Result<_, _>>()?
         };
-        // This is checked on each tip that the operation is decided on, so it holds after a lost race too.
-        if let Some(seen) = &self.seen
-            && let Some(task) = tasks.iter().find(|task| task.version() != *seen)
-        {
-            let why = format!(
-                "{} has changed since you saw it, so nothing was done; look again",
-                task.id
-            );
-            return Err(Refusal::new(why).because(Cause::Outdated));
-        }
         let mut files = HashSet::new();
         tasks.retain(|task| {
             (self.group.is_none() || task.group == self.group) && files.insert(task.file.clone())
@@ -76,6 +66,24 @@ impl Selection {
         let explainer = Explainer::new(snapshot, now);
         tasks.retain(|task| self.admits(task, &explainer));
         Ok(tasks)
+    }
+
+    /// This is checked on each tip that the operation is decided on, so it holds after a lost race too.
+    pub(crate) fn refuse_unseen(&self, snapshot: &Snapshot) -> Result<(), Refusal> {
+        let Some(seen) = &self.seen else {
+            return Ok(());
+        };
+        for name in &self.names {
+            let task = snapshot.find(name)?;
+            if task.version() != *seen {
+                let why = format!(
+                    "{} has changed since you saw it, so nothing was done; look again",
+                    task.id
+                );
+                return Err(Refusal::new(why).because(Cause::Outdated));
+            }
+        }
+        Ok(())
     }
 
     /// The states of the archived tasks that it can mean.

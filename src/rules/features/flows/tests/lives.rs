@@ -63,7 +63,8 @@ proptest! {
         for (effect, step) in deeds {
             let before = table.run().state;
             if act(&mut table, effect, step) {
-                let shown = life::state(&table.snapshot, &table.run());
+                let current = crate::rules::caught_up(&table.snapshot, jiff::Timestamp::UNIX_EPOCH);
+                let shown = life::state(&current, current.flows.run("r").unwrap());
                 table.settle();
                 prop_assert_eq!(table.run().state, shown);
             }
@@ -85,9 +86,11 @@ proptest! {
                 prop_assert_eq!(run.state, RunState::Draft);
                 continue;
             };
-            let is_done = |step: usize| states[step] == State::Completed;
+            let is_stale = |step: usize| table.snapshot.dependency(&format!("r.{step}")).unwrap().is_stale();
+            let is_done = |step: usize| states[step] == State::Completed && !is_stale(step);
             let goes_on = |step: usize| match states[step] {
                 State::Pending => upstream(edges, step).into_iter().all(is_done),
+                State::Completed => is_stale(step) && !matches!(run.state, RunState::Failed | RunState::Cancelled),
                 state => !state.is_finished(),
             };
             let due = if (0..STEPS).all(is_done) {

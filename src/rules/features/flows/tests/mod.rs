@@ -392,3 +392,33 @@ fn resetting_downstream_passes_through_subtasks_and_leaves_them_alone() {
     );
     assert_eq!(table.run().state, RunState::Running);
 }
+
+#[test]
+fn a_step_that_is_corrected_by_hand_makes_the_later_ones_stale() {
+    let mut table = Table::new(DIAMOND, true);
+    for step in ["a", "b", "c", "d"] {
+        table.advance(step, true).unwrap();
+    }
+    table.edit_by_hand("r.b", "result", json!("better"));
+    table.settle();
+    let is_stale = |id| table.snapshot.dependency(id).unwrap().is_stale();
+    assert_eq!(
+        ["r.a", "r.b", "r.c", "r.d"].map(is_stale),
+        [false, false, false, true]
+    );
+    assert_eq!(table.run().state, RunState::Running);
+}
+
+#[test]
+fn no_new_task_takes_the_id_of_an_archived_step() {
+    let mut table = Table::new(DIAMOND, true);
+    for step in ["a", "b", "c", "d"] {
+        table.advance(step, true).unwrap();
+    }
+    table.archive();
+    assert!(table.snapshot.live("r.a").is_none());
+    let tasks = vec![serde_json::from_str(r#"{"id": "r.a", "input": "other"}"#).unwrap()];
+    let by = "person".to_owned();
+    let refusal = table.apply(Operation::Add { tasks, by }).unwrap_err();
+    assert!(refusal.message.contains("a step of the run r"), "{refusal}");
+}

@@ -1,0 +1,71 @@
+//! Has an answer that was changed with plain git count as one changed with `edit`, `retry` or `rm`.
+//! A clone may have no history, so such a change is told from what the task files themselves record.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::steer::{changes, edit};
+use crate::format::commit::CommitAction;
+use crate::format::document::Document;
+use crate::format::task::{GROUP_SIZES, Task};
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
+use crate::rules::features::each;
+use crate::rules::snapshot::Snapshot;
+
+const BY: &str = "gitcrew";
+
+pub(in crate::rules) fn note_group_sizes(
+    snapshot: &Snapshot,
+    task: &Task,
+    document: &mut Document,
+) {
+    let groups = (task.depends_on.iter()).filter(|name| snapshot.means_group(name));
+    let sizes = BTreeMap::from_iter(groups.map(|group| (group, snapshot.group_size(group))));
+    if sizes.is_empty() {
+        document.remove(GROUP_SIZES);
+    } else {
+        document.set(GROUP_SIZES, &sizes);
+    }
+}
+
+/// Marks as stale whatever was made from an answer or a group that has changed.
+pub(in crate::rules) fn catch_up(draft: &mut Draft<'_>) -> Result<(), Refusal> {
+    let changed = Vec::from_iter(draft.snapshot.changed_by_hand().cloned());
+    if !changed.is_empty() {
+        let before = draft.snapshot.clone();
+        let mut written = Vec::new();
+        for task in &changed {
+            let mut document = task.document.clone();
+            if let Some(result) = task.document.get("result").filter(|_| task.has_answer()) {
+                edit::note_correction(&mut document, result);
+            }
+            let task = draft.rewrite_live(task, document, task.state)?;
+            let note = "its answer was changed with plain git";
+            draft.record(CommitAction::Edited, Some(&task), BY, Some(note));
+            written.push(task);
+        }
+        each::items::regather(draft, |_| true, BY)?;
+        changes::outdate(draft, &before, written, BY)?;
+    }
+    outdate_summaries(draft)
+}
+
+/// Marks each summary as stale whose group has gained or lost a task, or lacks an answer.
+pub(in crate::rules) fn outdate_summaries(draft: &mut Draft<'_>) -> Result<(), Refusal> {
+    let snapshot = &draft.snapshot;
+    let changed_group = |summary: &Arc<Task>| {
+        let sizes = summary.document.get(GROUP_SIZES)?;
+        let sizes: BTreeMap<String, usize> = serde_json::from_str(sizes.get()).ok()?;
+        let (group, _) = sizes.into_iter().find(|(group, size)| {
+            summary.depends_on.contains(group)
+                && snapshot.named(group).is_empty()
+                && !(snapshot.is_met(group) && snapshot.has_size(group, *size))
+        })?;
+        Some(group)
+    };
+    for group in BTreeSet::from_iter(snapshot.summaries().filter_map(changed_group)) {
+        each::outdate::after(draft, Some(&group), &[], BY)?;
+    }
+    Ok(())
+}
