@@ -9,6 +9,17 @@ use crate::format::text;
 const TOTALS: [&str; 10] = [
     "total", "totals", "subtotal", "sum", "summe", "gesamt", "合计", "总计", "小计", "合計",
 ];
+const NOTES: [&str; 9] = [
+    "note",
+    "notes",
+    "footnote",
+    "footnotes",
+    "source",
+    "sources",
+    "quelle",
+    "注",
+    "来源",
+];
 /// How far a total may be from the sum of the figures shown, which are rounded.
 const ROUNDING: f64 = 0.002;
 
@@ -40,7 +51,11 @@ pub(super) fn leave_out(rows: &mut Vec<Row>) -> Vec<String> {
         ));
     }
     let total = rows.last().filter(|last| is_called_total(last));
-    for (row, what) in [(units(rows), "units"), (total, "totals")] {
+    let is_wide = |row: &Row| filled(row).nth(2).is_some();
+    let note = rows
+        .last()
+        .filter(|last| is_single(last) && rows.first().is_some_and(is_wide));
+    for (row, what) in [(units(rows), "units"), (total, "totals"), (note, "notes")] {
         warnings.extend(row.map(|row| {
             format!(
                 "row {} looks like a row of {what}, and counts as data; delete it if it is none",
@@ -120,17 +135,27 @@ fn figure(text: &str, point: char) -> Option<f64> {
     String::from_iter(kept).replace(point, ".").parse().ok()
 }
 
-/// Notes are the last rows, if they alone have a single cell, and an empty row or a total parts them from the rest.
+/// Notes are the last rows, each with a single cell. They start as notes do, or no other row has a
+/// single cell, and an empty row or a total parts them from the rest.
 fn start_of_notes(rows: &[Row], totals: &BTreeSet<usize>) -> usize {
-    let start = rows.iter().take_while(|row| !is_single(row)).count();
+    let start = rows
+        .iter()
+        .rposition(|row| !is_single(row))
+        .map_or(0, |at| at + 1);
     let (table, notes) = rows.split_at(start);
-    let is_apart = |(last, first): (&Row, &Row)| {
-        first.number > last.number + 1 || totals.contains(&last.number)
+    let Some((last, first)) = table.last().zip(notes.first()) else {
+        return rows.len();
     };
-    let are_notes = notes.len() < table.len()
-        && notes.iter().all(is_single)
-        && table.last().zip(notes.first()).is_some_and(is_apart);
+    let is_apart = first.number > last.number + 1 || totals.contains(&last.number);
+    let are_notes = starts_note(first)
+        || (is_apart && notes.len() < table.len() && !table.iter().any(is_single));
     if are_notes { start } else { rows.len() }
+}
+
+fn starts_note(row: &Row) -> bool {
+    let text = filled(row).next().unwrap_or_default().trim_start();
+    let heading = text.split([':', '：']).next().unwrap_or_default();
+    text.starts_with(['*', '†']) || NOTES.contains(&fold(heading).as_str())
 }
 
 /// The first row, if it has short words above the second row's figures.

@@ -146,7 +146,11 @@ fn totals_that_add_up_and_notes_below_the_table_are_left_out() {
             "name,n\na,1\nb,2\n\nTotal (EUR),3.00\nSource: us\n",
             "from row 6",
         ),
-        ("name,n\na,1\nb,2\n\n* estimated\n", "from row 5"),
+        ("name,n\na,1\nb,2\n\nAll are estimates\n", "from row 5"),
+        (
+            "name,n\na,1\nb,2\nNote: all are,\nestimates,\nof 2019,\n",
+            "from row 4",
+        ),
         (
             "name,n\na,1\nb,2\nEast Total,3\nGrand Total,3\n",
             "in row 4, 5",
@@ -245,6 +249,19 @@ fn a_cell_merged_over_rows_is_in_each() {
             .map(drop)
     });
     assert_eq!(shown(&table.unwrap()), "town|name / Oslo|a / Oslo|b / |c");
+}
+
+#[test]
+fn the_lower_of_two_header_rows_names_the_columns() {
+    let table = xlsx(|sheet| {
+        sheet
+            .merge_range(0, 0, 1, 0, "name", &Style::new())?
+            .merge_range(0, 1, 0, 2, "Votes", &Style::new())?
+            .write_row(1, 1, ["yes", "no"])?
+            .write_row(2, 0, ["a", "1", "2"])
+            .map(drop)
+    });
+    assert_eq!(shown(&table.unwrap()), "name|yes|no / a|1|2");
 }
 
 #[test]

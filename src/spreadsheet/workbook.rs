@@ -174,7 +174,8 @@ fn fill_merged(
     clues: &Clues,
 ) -> Result<(), String> {
     let regions = book.merge_cells_by_sheet_name(name).map_err(unreadable)?;
-    let (mut meter, header) = (Meter::default(), grid.header(clues));
+    let (mut meter, header) = (Meter::default(), grid.header(clues).map(|(at, _)| at));
+    let mut header_end = 0;
     for region in regions {
         let place = |row: u32| grid.rows.partition_point(|it| it.number <= row as usize);
         let (first, end) = (place(region.start.0), place(region.end.0.saturating_add(1)));
@@ -184,15 +185,21 @@ fn fill_merged(
             continue;
         };
         let cell = top.cell(column);
-        let is_header = header.is_some_and(|(at, _)| at == first);
-        if is_header || top.number != region.start.0 as usize + 1 || cell.text().is_empty() {
+        if top.number != region.start.0 as usize + 1 || cell.text().is_empty() {
             continue;
+        }
+        if header == Some(first) {
+            header_end = header_end.max(end);
         }
         for row in below {
             meter.count(std::slice::from_ref(cell), limits::ROWS * limits::COLUMNS)?;
             row.cells.resize(row.cells.len().max(column + 1), "".into());
             row.cells[column] = cell.clone();
         }
+    }
+    // In a header of several rows, the lowest names the columns. Those above it only group them.
+    if let Some(at) = header.filter(|at| at + 1 < header_end) {
+        grid.rows.drain(at..header_end - 1);
     }
     Ok(())
 }
