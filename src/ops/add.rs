@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use super::estimate::{self, Estimate};
 use super::{Author, Problem, bad_request, problems_of};
 use crate::format::document::{self, Document, Source};
+use crate::format::ids::Random;
 use crate::format::task::Task;
 use crate::format::task::table::{self, Trait};
 use crate::format::{fields, schema};
 use crate::queue::{Error, Queue};
-use crate::rules::Operation;
 use crate::rules::lifecycle::add;
 use crate::rules::policy::reach;
+use crate::rules::{self, Operation};
 
 /// Tasks that have passed every check that needs no queue. They land in one commit, or not at all.
 pub(crate) struct NewTasks {
@@ -55,6 +57,25 @@ pub(crate) async fn add(queue: &Queue, new: NewTasks) -> Result<Added, Error> {
         problems: problems_of(queue, &tasks),
         tasks,
     })
+}
+
+/// Adds nothing. Returns the tasks as they would be added, and what they would cost on `model`.
+pub(crate) async fn rehearse(
+    queue: &Queue,
+    new: NewTasks,
+    model: Option<&str>,
+) -> Result<(Vec<Arc<Task>>, Estimate), Error> {
+    let (by, tasks) = (new.author.name(queue).await, new.tasks);
+    let (now, mut random) = (queue.clock().calendar(), Random::seeded(0));
+    let added = rules::decide(
+        &queue.snapshot(),
+        &Operation::Add { tasks, by },
+        now,
+        &mut random,
+    )?;
+    let tasks = added.outcome.tasks;
+    let estimate = estimate::of_tasks(queue, &added.snapshot, &tasks, model).await?;
+    Ok((tasks, estimate))
 }
 
 /// Publishes one task for a person.

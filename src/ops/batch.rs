@@ -134,7 +134,7 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
             "The group keeps {others} from other sources, such as {first}; --replace drops those."
         )
     }));
-    made.lines.extend(cost(&estimate));
+    made.lines.extend(estimate.describe());
 
     if is_dry_run {
         made.preview(queue, &plan, table).await?;
@@ -164,7 +164,7 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
         if counts.added + counts.returned + counts.dropped > 0 {
             let pass_of = format!("{}, a later pass", pass.group);
             made.lines.push(outcome(&pass_of, counts, noun, 0, false));
-            made.lines.extend(cost(&pass.estimate));
+            made.lines.extend(pass.estimate.describe());
         }
         made.warnings.extend(lost(&pass.lost_corrections));
     }
@@ -172,12 +172,16 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
     let stale = snapshot
         .loaded()
         .filter(|task| task.is_outdated() && !task.is_dropped());
-    let stale = Vec::from_iter(stale.map(|task| task.id.as_str())).join(", ");
+    let stale = Vec::from_iter(stale.cloned());
     if !stale.is_empty() {
-        let stale = text::abridge(&stale, 200);
+        let ids = Vec::from_iter(stale.iter().map(|task| task.id.as_str())).join(", ");
+        let ids = text::abridge(&ids, 200);
         made.lines.push(format!(
-            "Stale until you run `gitcrew retry --state stale`: {stale}"
+            "Stale until you run `gitcrew retry --state stale`: {ids}"
         ));
+        // The rows are added, whether or not this can be told.
+        let again = estimate::of_tasks(queue, &snapshot, &stale, batch.price_for.as_deref()).await;
+        made.lines.extend(again.ok().and_then(|it| it.describe()));
     }
     Ok(made)
 }
@@ -237,33 +241,6 @@ fn outcome(group: &str, counts: Counts, noun: &str, past_limit: usize, is_dry: b
         line += &format!("; {count} {what}");
     }
     line + "."
-}
-
-fn cost(estimate: &Estimate) -> Option<String> {
-    let Estimate {
-        input_tokens: input @ 1..,
-        output_tokens: output,
-        usd,
-        ..
-    } = estimate
-    else {
-        return None;
-    };
-    let replies = match estimate.measured_rows {
-        0 => "assumed until some rows have run".to_owned(),
-        rows => format!("going by the {} that ran", text::count(rows, "row")),
-    };
-    let price = match (&estimate.model, estimate.price_is_guessed) {
-        (Some(model), false) => format!("about {usd} on {model}"),
-        (None, false) => format!("about {usd}"),
-        (Some(model), true) => format!("{usd} at a high guess, since {model} has no known price"),
-        (None, true) => {
-            format!("{usd} at a high guess; --price-for MODEL gives that model's price")
-        }
-    };
-    Some(format!(
-        "That is roughly {input} tokens of input and {output} of replies ({replies}): {price}."
-    ))
 }
 
 fn lost(corrected: &[String]) -> Option<String> {

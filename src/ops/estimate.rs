@@ -1,4 +1,4 @@
-//! What the rows that are about to be added will cost.
+//! What tasks that have yet to run will cost.
 
 use std::sync::Arc;
 
@@ -10,9 +10,9 @@ use crate::executor::background::{self, Source};
 use crate::executor::brief::Brief;
 use crate::executor::single_shot;
 use crate::format::each::source::SourceKind;
-use crate::format::ledger;
 use crate::format::task::Task;
 use crate::format::usage::{Billing, Money, Price, Tokens, Usage, rough_tokens};
+use crate::format::{ledger, text};
 use crate::llm;
 use crate::queue::{Error, Queue};
 use crate::rules::graph;
@@ -42,6 +42,46 @@ pub(crate) struct Estimate {
     pub(crate) measured_rows: usize,
     /// The day's budget, in words, if what is left of it won't cover these rows.
     pub(crate) over_budget: Option<String>,
+}
+
+impl Estimate {
+    pub(crate) fn describe(&self) -> Option<String> {
+        let Estimate {
+            input_tokens: input @ 1..,
+            output_tokens: output,
+            usd,
+            ..
+        } = self
+        else {
+            return None;
+        };
+        let replies = match self.measured_rows {
+            0 => "assumed".to_owned(),
+            rows => format!("going by the {} that ran", text::count(rows, "row")),
+        };
+        let price = match (&self.model, self.price_is_guessed) {
+            (Some(model), false) => format!("about {usd} on {model}"),
+            (None, false) => format!("about {usd}"),
+            (Some(model), true) => {
+                format!("{usd} at a high guess, since {model} has no known price")
+            }
+            (None, true) => {
+                format!("{usd} at a high guess; --price-for MODEL gives that model's price")
+            }
+        };
+        Some(format!(
+            "That is roughly {input} tokens of input and {output} of replies ({replies}): {price}."
+        ))
+    }
+}
+
+/// The rows that have run already.
+#[derive(Default)]
+struct Sample<'a> {
+    used: Usage,
+    /// How many rows are due for each of them.
+    share: f64,
+    model: Option<&'a str>,
 }
 
 /// By default the price is that of the model which ran the group's rows, or else the queue's last.
@@ -81,7 +121,43 @@ pub(crate) async fn of(
         ..Tokens::default()
     };
 
-    let ran_on = ran.last().and_then(|(_, ran)| ran.0.as_deref());
+    let sample = Sample {
+        used,
+        share,
+        model: ran.last().and_then(|(_, ran)| ran.0.as_deref()),
+    };
+    Ok(Estimate {
+        measured_rows: if is_counted { ran.len() } else { 0 },
+        ..priced(queue, tokens, model, &sample)
+    })
+}
+
+/// For tasks that are no batch's rows, as they are in `snapshot`. A result that is yet to come counts as a usual reply.
+pub(crate) async fn of_tasks(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    tasks: &[Arc<Task>],
+    model: Option<&str>,
+) -> Result<Estimate, Error> {
+    let step = tasks.len().div_ceil(SAMPLED_ROWS).max(1);
+    let mut tokens = Tokens::default();
+    for alike in tasks.chunks(step) {
+        let (input, calls) = prompts(
+            queue,
+            snapshot,
+            alike[0].clone(),
+            None,
+            ASSUMED_REPLY_TOKENS,
+        )
+        .await?;
+        tokens.input += input * alike.len() as u64;
+        tokens.output += calls * ASSUMED_REPLY_TOKENS * alike.len() as u64;
+    }
+    Ok(priced(queue, tokens, model, &Sample::default()))
+}
+
+fn priced(queue: &Queue, tokens: Tokens, model: Option<&str>, sample: &Sample<'_>) -> Estimate {
+    let (snapshot, used, ran_on) = (queue.snapshot(), sample.used, sample.model);
     let last = last_used(&snapshot, model.or(ran_on));
     let name = model
         .or(ran_on)
@@ -94,8 +170,8 @@ pub(crate) async fn of(
         .map(|row| &row.usage)
         .filter(|it| it.usd.0 > 0 && it.input_tokens > 0);
     let usd = match price {
-        _ if was_paid && is_counted => Some(scaled(&used, tokens, price)),
-        _ if was_paid => Some(Money((used.usd.0 as f64 * share) as u64)),
+        _ if was_paid && used.input_tokens > 0 => Some(scaled(&used, tokens, price)),
+        _ if was_paid => Some(Money((used.usd.0 as f64 * sample.share) as u64)),
         Some(_) => Some(tokens.at(price).usd),
         None => paid_lately.map(|paid| scaled(paid, tokens, None)),
     };
@@ -105,15 +181,15 @@ pub(crate) async fn of(
     let short = today
         .iter()
         .find(|it| it.is_the_queues() && !it.covers(&usage));
-    Ok(Estimate {
+    Estimate {
         input_tokens: tokens.input,
         output_tokens: tokens.output,
         usd: usage.money(),
         model: name.map(str::to_owned),
         price_is_guessed: usage.unpriced_tokens() > 0,
-        measured_rows: if is_counted { ran.len() } else { 0 },
+        measured_rows: 0,
         over_budget: short.map(ToString::to_string),
-    })
+    }
 }
 
 /// The tokens that a row's prompts have beside the row's own, and how many prompts it takes.
@@ -139,21 +215,34 @@ async fn frame(queue: &Queue, snapshot: &Snapshot, plan: &Plan<'_>) -> Result<(u
             ..Source::default()
         });
         task.inputs.drain(..usize::from(document.is_some()));
-        let task = Arc::new(task);
-        let task = queue.filled(snapshot, &task).await.unwrap_or(task);
-        let failed = |failure: crate::attempt::Failure| Error::invalid(failure.message);
-        let mut sources = background::of(queue, snapshot, &task, false)
-            .await
-            .map_err(failed)?;
-        sources.extend(document);
         let tokens;
-        (tokens, calls) = single_shot::estimate(&Brief::of_task(&task, sources).map_err(failed)?);
-        let awaited = graph::upstream(snapshot, &task).filter(|it| !it.state.is_success());
+        (tokens, calls) = prompts(queue, snapshot, Arc::new(task), document, usual_result).await?;
         let own = plan.rows[index].tokens - row.attachment.as_ref().map_or(0, |it| it.tokens);
-        let to_come = awaited.count() as u64 * usual_result;
-        sum += (tokens + to_come * calls).saturating_sub(own * calls);
+        sum += tokens.saturating_sub(own * calls);
     }
     Ok((sum / sampled.len() as u64, calls))
+}
+
+/// The tokens of all the prompts of `task`, and how many prompts it takes.
+async fn prompts(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    task: Arc<Task>,
+    document: Option<Source>,
+    usual_result: u64,
+) -> Result<(u64, u64), Error> {
+    let task = queue.filled(snapshot, &task).await.unwrap_or(task);
+    let failed = |failure: crate::attempt::Failure| Error::invalid(failure.message);
+    let mut sources = background::of(queue, snapshot, &task, false)
+        .await
+        .map_err(failed)?;
+    sources.extend(document);
+    let (tokens, calls) = single_shot::estimate(&Brief::of_task(&task, sources).map_err(failed)?);
+    let awaited = graph::upstream(snapshot, &task).filter(|it| !it.state.is_success());
+    Ok((
+        tokens + awaited.count() as u64 * usual_result * calls,
+        calls,
+    ))
 }
 
 /// The tokens of a result that a row waits for. In a later pass, the earlier rows that have run show that.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use encoding_rs::Encoding;
 
+use super::Costing;
 use super::source;
 use crate::cli::commands::options;
 use crate::cli::context::Context;
@@ -46,12 +47,6 @@ pub(super) struct Args {
     /// Drop the rows of the group's other sources too, as when a file has a new name
     #[arg(long, requires = "each", conflicts_with_all = ["append", "limit"])]
     replace: bool,
-    /// Show the first prompts and the cost, and publish nothing
-    #[arg(long, requires = "rows")]
-    dry_run: bool,
-    /// The model to price the rows for; workers choose their own [default: the one used last]
-    #[arg(long, value_name = "PROVIDER/NAME", requires = "rows")]
-    price_for: Option<String>,
     /// Start over the rows that were added with another template, schema or type
     #[arg(long, requires = "rows")]
     redo: bool,
@@ -65,6 +60,7 @@ impl Args {
 
 pub(super) async fn run(
     args: Args,
+    costing: Costing,
     fields: Document,
     group: Option<String>,
     context: &Context,
@@ -113,8 +109,8 @@ pub(super) async fn run(
             redo: args.redo,
         },
         is_nameless,
-        price_for: args.price_for,
-        is_dry_run: args.dry_run,
+        price_for: costing.price_for,
+        is_dry_run: costing.dry_run,
     };
     let outcome = Box::pin(batch::add(&queue, batch)).await?;
     options::warn_about(&outcome.problems);

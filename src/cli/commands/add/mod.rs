@@ -19,7 +19,7 @@ use crate::format::task_file::TaskFile;
 use crate::format::{code, limits, path, text};
 use crate::ops::add::{Added, NewTasks};
 use crate::ops::{self, Author, view};
-use crate::queue::Error;
+use crate::queue::{Error, Queue};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -50,7 +50,19 @@ pub(in crate::cli) struct Args {
     #[command(flatten)]
     shared: Shared,
     #[command(flatten)]
+    costing: Costing,
+    #[command(flatten)]
     rows: each::Args,
+}
+
+#[derive(clap::Args)]
+struct Costing {
+    /// Show the cost and a batch's first prompts, and add nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The model to give the cost for; workers choose their own [default: the one used last]
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    price_for: Option<String>,
 }
 
 /// The flags that set a field of every new task, here and in `import`.
@@ -90,7 +102,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         entries
             .into_iter()
             .for_each(|(key, value)| code::set_field(&mut fields, &key, value));
-        return each::run(args.rows, fields, args.group, context).await;
+        return each::run(args.rows, args.costing, fields, args.group, context).await;
     }
     let mut tasks = match &args.file {
         Some(file) => {
@@ -135,6 +147,11 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         )),
     })?;
     let queue = context.open().await?;
+    match (args.costing.dry_run, args.costing.price_for.as_deref()) {
+        (true, model) => return rehearse(&queue, new, model, context).await,
+        (false, Some(_)) => return Err(usage("--price-for needs --dry-run or --each")),
+        (false, None) => {}
+    }
     let Added {
         tasks: added,
         reused_ids,
@@ -155,6 +172,22 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
         tracing::warn!("an archived task has the id {id}; from now on it means the new one{more}");
     }
     options::warn_about(&problems);
+    Ok(())
+}
+
+async fn rehearse(
+    queue: &Queue,
+    new: NewTasks,
+    model: Option<&str>,
+    context: &Context,
+) -> Result<()> {
+    let (tasks, estimate) = ops::add::rehearse(queue, new, model).await?;
+    if context.json {
+        output::json(&estimate);
+    } else {
+        output::print(&format!("Would add {}.", text::count(tasks.len(), "task")));
+        output::print(&text::one_line(&estimate.describe().unwrap_or_default()));
+    }
     Ok(())
 }
 
