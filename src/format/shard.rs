@@ -207,7 +207,11 @@ impl Shard {
 
     /// Every generation of `id`.
     pub(crate) fn named(&self, id: &str) -> Vec<&Arc<Task>> {
-        let mut tasks = self.load(self.with_stem(&path::file_stem_for(id)).collect());
+        let stem = path::file_stem_for(id);
+        if self.census.states_of(&stem).next().is_none() {
+            return Vec::new();
+        }
+        let mut tasks = self.load(self.with_stem(&stem).collect());
         tasks.retain(|task| task.id == id);
         tasks
     }

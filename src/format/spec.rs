@@ -1,4 +1,4 @@
-//! The hashes of what a task asks for and of its answer, whatever the formatting of its file.
+//! Hashes of what a task asks for, and of any JSON, whatever their formatting.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -32,7 +32,11 @@ pub(super) fn hash(task: &Task) -> String {
 }
 
 pub(crate) fn result_hash(task: &Document) -> String {
-    digest(value_of(task.get("result")).unwrap_or_default())
+    json_hash(task.get("result"))
+}
+
+pub(crate) fn json_hash(json: Option<&RawValue>) -> String {
+    digest(value_of(json).unwrap_or_default())
 }
 
 fn value_of(raw: Option<&RawValue>) -> Option<Value> {

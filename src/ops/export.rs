@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use super::{Cause, Snapshot};
+use super::Snapshot;
 use crate::format::each::joined::Cells;
 use crate::format::each::results::Results;
 use crate::format::table::Table;
@@ -37,10 +37,7 @@ pub(crate) async fn of(queue: &Queue, groups: &[String], format: Format) -> Resu
             is_empty = false;
         }
         if is_empty {
-            return Err(snapshot
-                .unknown_group(group)
-                .because(Cause::NotFound)
-                .into());
+            return Err(snapshot.unknown_group(group).into());
         }
         sources.extend(results.sources.drain());
         let others = (format == Format::Xlsx).then(|| format!("{group} other tasks"));

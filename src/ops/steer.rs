@@ -125,6 +125,7 @@ pub(crate) fn choices(snapshot: &Snapshot, task: &Task, phase: Phase, now: Times
         (
             "retry",
             task.completed_work().is_some()
+                || task.is_outdated()
                 || (task.state.is_finished() && allows(Action::Retry { note: None })),
         ),
         (

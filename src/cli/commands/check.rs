@@ -32,7 +32,10 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let mut all = Checked::default();
     if args.paths.is_empty() {
-        all = ops::check::queue(&context.open().await?.snapshot(), Timestamp::now());
+        all = ops::check::queue(
+            &ops::read::current(&context.open().await?),
+            Timestamp::now(),
+        );
     }
     for path in &args.paths {
         let checked = if path.is_dir() {

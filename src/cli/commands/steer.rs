@@ -174,7 +174,7 @@ pub(super) async fn reset(args: Reset, context: &Context) -> Result<()> {
         (false, true) => submit(Action::Reset, selection, context).await,
         (false, false) => {
             let queue = context.open().await?;
-            report(&queue, &ops::steer::next_round(&queue).await?, context);
+            report(&queue, &ops::steer::next_round(&queue).await?, &[], context);
             Ok(())
         }
     }
@@ -205,15 +205,14 @@ async fn steer(action: Action, targets: Targets, context: &Context) -> Result<()
 
 pub(super) async fn submit(action: Action, selection: Selection, context: &Context) -> Result<()> {
     let queue = context.open().await?;
-    report(
-        &queue,
-        &ops::steer::steer(&queue, action, selection).await?,
-        context,
-    );
+    let names = selection.names.clone();
+    let steered = ops::steer::steer(&queue, action, selection).await?;
+    report(&queue, &steered, &names, context);
     Ok(())
 }
 
-fn report(queue: &Queue, steered: &Steered, context: &Context) {
+/// `names` are the ids and files that the person gave, if any.
+fn report(queue: &Queue, steered: &Steered, names: &[String], context: &Context) {
     if context.json {
         output::json(&view::tasks(queue, &steered.tasks));
     } else if steered.tasks.is_empty() {
@@ -221,6 +220,8 @@ fn report(queue: &Queue, steered: &Steered, context: &Context) {
     } else {
         for task in &steered.tasks {
             let is_edit = steered.recorded_as == CommitAction::Edited;
+            let is_knock_on =
+                !names.is_empty() && !names.contains(&task.id) && !names.contains(&task.file);
             output::print(&text::inert(&match task.state {
                 _ if task.is_outdated() || (task.is_stale() && !is_edit) => {
                     format!("made {} stale", task.id)
@@ -230,6 +231,7 @@ fn report(queue: &Queue, steered: &Steered, context: &Context) {
                 {
                     format!("rejected {}, which is now {}", task.id, task.state)
                 }
+                state if is_edit && is_knock_on => format!("{} is now {state}", task.id),
                 _ => format!("{} {}", steered.recorded_as, task.id),
             }));
         }

@@ -298,9 +298,10 @@ impl Task {
         self.state == State::Completed && self.edited
     }
 
-    /// Whether it is stale because what it was made from has changed, and not by an edit of its own.
+    /// Whether its result, which may still wait for a verdict, was made from something that has changed since.
     pub(crate) fn is_outdated(&self) -> bool {
-        self.is_stale() && self.text("spec").as_deref() == Some(OUTDATED)
+        matches!(self.state, State::Completed | State::Waiting)
+            && self.text("spec").as_deref() == Some(OUTDATED)
     }
 
     /// For a stale task, what happened to it, as in "it was edited after it completed" without the "it".

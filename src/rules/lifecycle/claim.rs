@@ -312,7 +312,7 @@ pub(in crate::rules) fn assign(
     if !task.after_failure.is_empty() {
         document.set(Failure::KEY, &conditions::failures(&draft.snapshot, task));
     }
-    plain_git::note_group_sizes(&draft.snapshot, task, &mut document);
+    plain_git::note_group_sizes(draft, task, &mut document)?;
     steer::clear_result(&mut document);
     document.set("assigned_to", &claim.agent);
     document.set("claim", claim);

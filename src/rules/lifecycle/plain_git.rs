@@ -10,23 +10,45 @@ use crate::format::document::Document;
 use crate::format::task::{GROUP_SIZES, Task};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
-use crate::rules::features::each;
-use crate::rules::snapshot::Snapshot;
+use crate::rules::features::each::{self, passes};
 
 const BY: &str = "gitcrew";
 
+/// For each group that a task depends on: the size of that group, and of each pass before it.
+type Sizes = BTreeMap<String, BTreeMap<String, usize>>;
+
+/// Records in `document` how many rows `task` is about to be made from, in each pass. A row that an
+/// earlier pass has lost is dropped first.
 pub(in crate::rules) fn note_group_sizes(
-    snapshot: &Snapshot,
+    draft: &mut Draft<'_>,
     task: &Task,
     document: &mut Document,
-) {
-    let groups = (task.depends_on.iter()).filter(|name| snapshot.means_group(name));
-    let sizes = BTreeMap::from_iter(groups.map(|group| (group, snapshot.group_size(group))));
+) -> Result<(), Refusal> {
+    let mut sizes = Sizes::new();
+    for group in &task.depends_on {
+        if !draft.snapshot.means_group(group) {
+            continue;
+        }
+        let claimed = draft.outcome.tasks.len();
+        passes::drop_orphans(draft, group, BY)?;
+        draft.outcome.tasks.truncate(claimed);
+        let (snapshot, rows) = (&draft.snapshot, draft.snapshot.prerequisites(group));
+        let earlier = rows
+            .first()
+            .into_iter()
+            .flat_map(|row| passes::earlier_rows(snapshot, row));
+        let groups = earlier
+            .filter_map(|row| row.ok()?.group.as_ref())
+            .chain([group]);
+        let of_each = groups.map(|group| (group.clone(), snapshot.group_size(group)));
+        sizes.insert(group.clone(), of_each.collect());
+    }
     if sizes.is_empty() {
         document.remove(GROUP_SIZES);
     } else {
         document.set(GROUP_SIZES, &sizes);
     }
+    Ok(())
 }
 
 /// Marks as stale whatever was made from an answer or a group that has changed.
@@ -56,11 +78,16 @@ pub(in crate::rules) fn outdate_summaries(draft: &mut Draft<'_>) -> Result<(), R
     let snapshot = &draft.snapshot;
     let changed_group = |summary: &Arc<Task>| {
         let sizes = summary.document.get(GROUP_SIZES)?;
-        let sizes: BTreeMap<String, usize> = serde_json::from_str(sizes.get()).ok()?;
-        let (group, _) = sizes.into_iter().find(|(group, size)| {
+        let sizes: Sizes = serde_json::from_str(sizes.get()).ok()?;
+        let (group, _) = sizes.into_iter().find(|(group, sizes)| {
+            let is_same = || {
+                sizes
+                    .iter()
+                    .all(|(pass, size)| snapshot.has_size(pass, *size))
+            };
             summary.depends_on.contains(group)
                 && snapshot.named(group).is_empty()
-                && !(snapshot.is_met(group) && snapshot.has_size(group, *size))
+                && !(snapshot.is_met(group) && is_same())
         })?;
         Some(group)
     };

@@ -117,10 +117,8 @@ pub(in crate::rules) fn describe(task: &Task) -> String {
         Some(Wait::Question(question)) => {
             format!("waits for `gitcrew answer {id} TEXT` to: {question}")
         }
-        Some(Wait::Review) if task.text("spec").as_deref() == Some(task::OUTDATED) => {
-            format!(
-                "what it was built on has changed since; `gitcrew answer {id} TEXT` runs it again"
-            )
+        Some(Wait::Review) if task.is_outdated() => {
+            format!("what it was built on has changed since; `gitcrew retry {id}` runs it again")
         }
         Some(Wait::Review) if task.edited => {
             format!("was edited after it gave its result; `gitcrew answer {id} TEXT` runs it again")

@@ -285,7 +285,10 @@ impl<'a> Explainer<'a> {
                 ),
             })
             .collect();
-        if tasks.iter().all(|task| task.state.is_finished()) {
+        if tasks
+            .iter()
+            .all(|task| task.state.is_finished() && !task.is_stale())
+        {
             lines.insert(0, "every task has finished".to_owned());
         }
         lines

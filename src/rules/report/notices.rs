@@ -13,7 +13,7 @@ use crate::format::task::Task;
 use crate::format::text;
 use crate::rules::features::delegate;
 use crate::rules::features::flows::life;
-use crate::rules::lifecycle::readiness;
+use crate::rules::lifecycle::readiness::{self, Obstacle};
 use crate::rules::policy::budget::{self, Shortfall};
 use crate::rules::policy::gate::{self, Wait};
 use crate::rules::policy::review;
@@ -174,12 +174,8 @@ impl<'a> Change<'a> {
         for task in freed.into_iter().flatten().chain(concerned).chain([task]) {
             let earlier = before.task(&task.file);
             if needs_person(after, task) && !earlier.is_some_and(|it| needs_person(before, it)) {
-                let notice = Notice::about(
-                    Kind::Waiting,
-                    task,
-                    "Needs you",
-                    &explain::decision(after, task),
-                );
+                let why = undecided(after, task).unwrap_or_else(|| explain::decision(after, task));
+                let notice = Notice::about(Kind::Waiting, task, "Needs you", &why);
                 notices.insert(&task.file, notice);
             }
         }
@@ -276,7 +272,19 @@ fn needs_person(snapshot: &Snapshot, task: &Task) -> bool {
             (task.depends_on.iter().rev()).all(|name| snapshot.is_met(name))
                 && readiness::upstream(snapshot, task).is_none()
         }
+        None if task.state == State::Pending => undecided(snapshot, task).is_some(),
         _ => task.state == State::Waiting && !review::is_under_way(snapshot, task),
+    }
+}
+
+/// Why the `when` of a task whose turn has come can't be decided.
+fn undecided(snapshot: &Snapshot, task: &Task) -> Option<String> {
+    let is_due = task.state == State::Pending
+        && task.when.is_some()
+        && (task.depends_on.iter().rev()).all(|name| snapshot.is_met(name));
+    match is_due.then(|| readiness::upstream(snapshot, task))?? {
+        Obstacle::Held(why) => Some(why),
+        _ => None,
     }
 }
 

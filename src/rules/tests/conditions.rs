@@ -3,6 +3,7 @@
 use super::*;
 use crate::format::document::raw;
 use crate::rules::report::drain::{self, DrainStatus};
+use crate::rules::report::{notices, problems};
 
 const ALL: &str = "check publish shelve tell join";
 
@@ -202,4 +203,52 @@ fn a_task_runs_again_for_a_new_failure_but_once_for_two_together() {
         table.claim_one("alert").field("earlier_failures").unwrap()[0]["id"],
         "b"
     );
+}
+
+#[test]
+fn a_when_that_cannot_be_decided_is_news_once() {
+    let mut table =
+        Table::new(json!({"a": {}, "b": {"depends_on": "a", "when": "steps.a.result.ok"}}));
+    let claimed = table.claim_one("a");
+    let mut told = |operation: Operation| {
+        let after = decide(&table.snapshot, &operation, table.now, &mut table.random).unwrap();
+        let notices = notices::of_commit(
+            &table.snapshot,
+            &after.snapshot,
+            &after.transitions,
+            table.now,
+        );
+        table.snapshot = after.snapshot;
+        Vec::from_iter(notices.into_iter().map(|notice| notice.text))
+    };
+    let finished = ending(
+        &claimed,
+        Verdict::Completed(Product {
+            result: "{}".to_owned(),
+            ..Product::default()
+        }),
+    );
+    let first = told(Operation::Finish(finished.into()));
+    assert!(
+        matches!(&first[..], [one] if one.starts_with("Needs you: b")),
+        "{first:?}"
+    );
+    assert!(
+        told(Operation::Advance {
+            by: "me".to_owned()
+        })
+        .is_empty()
+    );
+}
+
+#[test]
+fn a_correction_by_hand_that_does_not_fit_the_schema_is_an_error() {
+    let mut table = Table::new(json!({"a": {"group": "g", "schema": {"type": "integer"}}}));
+    table.answer("a", 7);
+    table.edit_by_hand("a", "result", json!("many"));
+    for _ in 0..2 {
+        let found = problems::of_queue(&table.snapshot, table.now);
+        assert!(found.iter().any(|it| it.message.contains("doesn't fit")));
+        table.advance();
+    }
 }

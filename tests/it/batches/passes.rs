@@ -82,11 +82,50 @@ fn rows_that_are_corrected_or_deleted_with_plain_git_reach_later_passes_and_the_
     assert_has(export(&world, "u"), &["a,mine,", "stale"]);
     assert_eq!(redone(), "a/mine+b/b");
 
-    world.push(&[(&first_file("u"), None)]);
+    world.push(&[(&first_file("t"), None)]);
     assert_eq!(redone(), "b/b");
+    assert!(!export(&world, "u").contains("mine"));
     world.out("add more --type job --group u");
     assert_eq!(redone(), "b/b+more");
+    let second = world.json(&["list", "--group=u"])[0]["file"].clone();
+    world.push(&[(second.as_str().unwrap(), None)]);
+    assert!(!redone().as_str().unwrap().contains('+'));
     world.out("verify");
+}
+
+#[test]
+fn a_summarys_cost_is_known_beforehand_and_grows_with_its_rows() {
+    let world = World::new();
+    add(
+        &world,
+        &format!("w\n{}\nb\n", "a".repeat(30_000)),
+        "{{ w }}",
+        &[],
+    )
+    .ok();
+    let estimate = || {
+        let add = [
+            "add",
+            "Sum",
+            "--id=sum",
+            "--type=job",
+            "--after=t",
+            "--dry-run",
+        ];
+        let estimate = world.json(&[&add[..], &["--price-for=openai/gpt-5.5"]].concat());
+        assert!(estimate["usd"].as_f64().unwrap() > 0.0, "{estimate}");
+        estimate["input_tokens"].as_u64().unwrap()
+    };
+    let assumed = estimate();
+    world.drain(WORK);
+    assert!(assumed > 600 && estimate() > assumed + 5_000);
+
+    world.out("add Sum --id sum --type job --after t");
+    world.drain(WORK);
+    assert_has(
+        add(&world, "w\nb\n", "{{ w }}", &[]).ok().stdout,
+        &["stale`: sum\nThat is roughly"],
+    );
 }
 
 #[test]

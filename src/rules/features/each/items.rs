@@ -7,21 +7,32 @@ use super::{amend, plan, put};
 use crate::format::builtin::Builtin;
 use crate::format::checkpoint::Resume;
 use crate::format::commit::CommitAction;
-use crate::format::document::Document;
-use crate::format::each::{Origin, fan, fingerprint};
+use crate::format::document::{self, Document};
+use crate::format::each::{Origin, fan};
 use crate::format::ids::Token;
 use crate::format::record::State;
 use crate::format::task::{CORRECTION, Task};
+use crate::format::{limits, spec};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::{add, progress, steer};
 use crate::rules::policy::skipping;
 use crate::rules::snapshot::Snapshot;
 
-/// Every item that `step` has had, by number.
+/// Every item that `step` has had, with its number. One that a person has removed leaves a gap.
+fn numbered<'a>(
+    snapshot: &'a Snapshot,
+    step: &Task,
+) -> impl Iterator<Item = (usize, &'a Arc<Task>)> {
+    let after = move |last: usize| {
+        let item = |number| Some((number, snapshot.dependency(&fan::item_id(step, number))?));
+        (last + 1..=last + limits::ITEMS).find_map(item)
+    };
+    std::iter::successors(after(0), move |(last, _)| after(*last))
+}
+
 fn all<'a>(snapshot: &'a Snapshot, step: &Task) -> Vec<&'a Arc<Task>> {
-    let item = |number| snapshot.dependency(&fan::item_id(step, number));
-    (1..).map_while(item).collect()
+    numbered(snapshot, step).map(|(_, item)| item).collect()
 }
 
 /// The items in the step's latest list, in its order. The others have left the group.
@@ -33,15 +44,21 @@ pub(crate) fn listed<'a>(snapshot: &'a Snapshot, step: &Task) -> Vec<&'a Arc<Tas
     items
 }
 
-/// What tells an item from the others: all of its cells.
+/// What tells an item from the others: all of its cells, however their JSON is spelled.
 fn whole(origin: &Origin) -> Option<String> {
-    let cells = origin.cells.iter().map(|(name, cell)| (&**name, cell));
-    Some(fingerprint(cells, false))
+    let cells = origin
+        .cells
+        .iter()
+        .filter(|(_, cell)| !cell.text().is_empty());
+    let cells = HashMap::<_, _>::from_iter(cells);
+    Some(spec::json_hash(Some(&document::raw(&cells))))
 }
 
 /// After another step with `each`: the item that the earlier answer was for, whatever that answer is now.
 fn subject(origin: &Origin) -> Option<String> {
-    origin.cells.get("item").map(|cell| cell.text().to_owned())
+    Some(spec::json_hash(Some(&document::raw(
+        origin.cells.get("item")?,
+    ))))
 }
 
 fn origin_of(item: &Document) -> Option<Origin> {
@@ -51,8 +68,8 @@ fn origin_of(item: &Document) -> Option<Origin> {
 /// Returns the ids of `items`, which come numbered by their places. Each first gets the id that it had
 /// before, wherever it has moved to, and a new one gets an unused id.
 pub(crate) fn number(snapshot: &Snapshot, step: &Task, items: &mut [Document]) -> Vec<String> {
-    let mut earlier = all(snapshot, step);
-    let mut last = earlier.len();
+    let (numbers, mut earlier): (Vec<_>, Vec<_>) = numbered(snapshot, step).unzip();
+    let mut last = numbers.last().copied().unwrap_or(0);
     earlier.sort_by_key(|item| item.group != step.group);
     let (mut ids, mut taken) = (vec![None; items.len()], HashSet::new());
     for key in [whole, subject] {
@@ -128,7 +145,10 @@ pub(in crate::rules) fn spread(
 fn with_notes(snapshot: &Snapshot, step: &Task, item: &Document) -> Document {
     let mut item = item.clone();
     let earlier = add::id_of(&item).and_then(|id| snapshot.dependency(&id));
-    let own = earlier.and_then(|earlier| earlier.text(CORRECTION));
+    // A step with no attempt on record has been reset, which starts its items over too.
+    let own = earlier
+        .filter(|_| !step.attempts.is_empty())
+        .and_then(|earlier| earlier.text(CORRECTION));
     if let Some(own) = &own {
         item.set(CORRECTION, own);
     }

@@ -3,13 +3,19 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::amend;
 use crate::format::document::{self, Document};
 use crate::format::each::Origin;
 use crate::format::record::State;
 use crate::format::settings::FIRST_VERSION;
 use crate::format::task::Task;
 use crate::format::task::table::{self, Trait};
+use crate::rules::Refusal;
+use crate::rules::draft::Draft;
 use crate::rules::snapshot::Snapshot;
+
+/// Rows that were edited by hand could follow each other in a circle.
+const MOST_PASSES: usize = 100;
 
 pub(crate) struct Pass {
     pub(crate) group: String,
@@ -83,6 +89,42 @@ pub(in crate::rules) fn left_behind(snapshot: &Snapshot, going: &[Arc<Task>]) ->
         !ids.contains(&task.id) && task.depends_on.first().is_some_and(|id| ids.contains(id))
     };
     later.find(is_left).cloned()
+}
+
+/// `task`'s row in each pass before its own, the latest first. The last is `Err` if its file has been deleted.
+pub(in crate::rules) fn earlier_rows<'a>(
+    snapshot: &'a Snapshot,
+    task: &'a Task,
+) -> impl Iterator<Item = Result<&'a Task, &'a str>> {
+    let before = |task: &'a Task| {
+        let id = task.depends_on.first().filter(|_| is_later_row(task))?;
+        match snapshot.named(id).first() {
+            Some(earlier) => Some(Ok(&***earlier)),
+            None => snapshot
+                .unreadable_as(id)
+                .is_none()
+                .then_some(Err(id.as_str())),
+        }
+    };
+    std::iter::successors(before(task), move |row| before(row.ok()?)).take(MOST_PASSES)
+}
+
+/// Drops the rows of `group` whose task in an earlier pass was deleted with plain git.
+pub(in crate::rules) fn drop_orphans(
+    draft: &mut Draft<'_>,
+    group: &str,
+    by: &str,
+) -> Result<(), Refusal> {
+    let snapshot = draft.snapshot.clone();
+    for row in snapshot.prerequisites(group) {
+        if earlier_rows(&snapshot, row).any(|earlier| earlier.is_err())
+            && let Some(mut origin) = Origin::of(row)
+        {
+            origin.dropped_from = Some(group.to_owned());
+            amend(draft, row, &origin, group, by)?;
+        }
+    }
+    Ok(())
 }
 
 fn is_later_row(task: &Task) -> bool {

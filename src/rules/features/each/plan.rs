@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::positions;
+use super::{passes, positions};
 use crate::format::document::{self, Document};
 use crate::format::each::{self, Origin, RowTemplate};
 use crate::format::path::{self, QueuePath};
@@ -17,9 +17,6 @@ use crate::rules::snapshot::Snapshot;
 const GROUP_BYTES: usize = 100;
 /// The most that all the tasks of one table may take. A template can make them far larger than the table.
 const ALL_TASKS_BYTES: u64 = 4 * limits::TABLE_BYTES;
-
-/// Rows that were edited by hand could follow each other in a circle.
-const MOST_PASSES: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
@@ -99,13 +96,8 @@ type Question = (String, Vec<String>);
 
 /// For a row of a later pass, that is the question of its row in the first pass.
 fn question(snapshot: &Snapshot, task: &Task) -> Question {
-    let before = |task: &&Task| {
-        snapshot
-            .dependency(&Origin::of(task)?.follows?)
-            .map(AsRef::as_ref)
-    };
-    let task = std::iter::successors(Some(task), before)
-        .take(MOST_PASSES)
+    let task = passes::earlier_rows(snapshot, task)
+        .flatten()
         .last()
         .unwrap_or(task);
     let folders = task

@@ -135,7 +135,6 @@ fn create(
 ) -> Result<(), Refusal> {
     flow::check_id("run", id).map_err(Refusal::new)?;
     let snapshot = &draft.snapshot;
-
     let taken = if path::file_stem_for(id) != id {
         Some("it isn't a valid file name on Windows".to_owned())
     } else if let Some((file, _)) = snapshot.flows.named(id) {
@@ -187,7 +186,8 @@ fn to_retry(
         return Ok(vec![task]);
     }
     let tasks = life::steps(snapshot, run).filter_map(|(_, task)| task);
-    let tasks = tasks.filter(|task| task.state.is_finished() && !task.is_done());
+    let tasks =
+        tasks.filter(|task| (task.state.is_finished() && !task.is_done()) || task.is_outdated());
     match Vec::from_iter(tasks.cloned()) {
         tasks if tasks.is_empty() => Err(illegal(
             run,

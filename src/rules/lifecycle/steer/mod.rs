@@ -10,10 +10,8 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::{progress, readiness, suspension};
-
 use crate::format::commit::CommitAction;
 use crate::format::document::{self, Document};
-
 use crate::format::each::fan;
 use crate::format::record::State;
 use crate::format::task::table::{self, Trait};
@@ -205,6 +203,7 @@ fn objection(action: &Action, task: &Task) -> Option<&'static str> {
         (Action::Retry { .. }, State::Assigned) => {
             Some("; `release` stops that attempt and lets it start again")
         }
+        (Action::Retry { .. }, State::Waiting) if task.is_outdated() => None,
         (Action::Retry { .. }, State::Waiting) if gate::question(task).is_some() => {
             Some("; `answer` lets it go on, and `reset` starts it over")
         }
@@ -265,7 +264,10 @@ fn apply(
             }
             if let Some(note) = note {
                 send_back_with(&mut document, note);
-            } else if let Some(correction) = task.text(CORRECTION).filter(|_| task.is_stale()) {
+            } else if let Some(correction) = task
+                .text(CORRECTION)
+                .filter(|_| task.is_stale() || task.is_outdated())
+            {
                 // The person isn't asking for another answer, so what they said of the last one still counts.
                 document.set("retry_note", &correction);
             }

@@ -99,6 +99,7 @@ impl Selection {
             && (self.kind.is_none() || task.kind == self.kind)
             && (self.states.is_empty()
                 || self.states.contains(&Phase::Stored(task.state))
+                || (self.states.contains(&Phase::Stale) && task.is_outdated())
                 || self.states.contains(&explainer.task(task).0))
     }
 }

@@ -14,8 +14,8 @@ use crate::format::document::ParseError;
 use crate::format::each::fan::Fan;
 use crate::format::record::State;
 use crate::format::settings::FORMAT_VERSION;
-use crate::format::task::Task;
-use crate::format::{path, text};
+use crate::format::task::{CORRECTION, Task};
+use crate::format::{path, schema, text};
 use crate::rules::features::{agenda, flows, memory, roles};
 use crate::rules::graph;
 use crate::rules::lifecycle::readiness::{self, Obstacle};
@@ -88,6 +88,16 @@ pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
     }
     if let Some(why) = task.why_stale() {
         let cause = format!("stale: it {why}, so its result answers another question; `retry` it");
+        found.push(Problem::new(Severity::Error, file, &ParseError::new(cause)));
+    }
+    let is_corrected = task.is_changed_by_hand() || task.document.has_key(CORRECTION);
+    if task.has_answer()
+        && is_corrected
+        && !task.document.has_key("result_file")
+        && let Some((schema, result)) = task.schema().zip(task.document.get("result"))
+        && let Err(why) = schema::validate(schema, result.get())
+    {
+        let cause = format!("since it was edited, {why}");
         found.push(Problem::new(Severity::Error, file, &ParseError::new(cause)));
     }
     found

@@ -300,4 +300,72 @@ steps:
     world.out("retry r.note --note NOTEy");
     assert_eq!(told(), "r.note.1 NOTEa NOTEy, r.note.2 NOTEy");
     world.out("verify");
+    world.out("reset r.note");
+    assert_eq!(told(), "r.note.1, r.note.2");
+}
+
+#[test]
+fn the_items_after_one_that_was_removed_are_still_gathered() {
+    let world = world_with(REPLIES);
+    world.out("flow run f --id r");
+    write(&world, "warm");
+    world.push(&[("tasks/r.draft.2.json", None)]);
+    let edited = world.out("edit r.draft.3 --set result=C");
+    assert_has(edited, &["edited r.draft.3", "r.draft is now suspended"]);
+    write(&world, "warm");
+    assert_eq!(
+        column(&world.task("r.draft")["result"], "result"),
+        ["a", "C"]
+    );
+}
+
+#[test]
+fn an_item_is_the_same_however_its_json_is_spelled() {
+    let world = world_with(
+        "
+defaults: {type: job}
+steps:
+  - {id: list, prompt: cat $WORLD/text}
+  - {id: draft, each: list, prompt: 'echo {{ item.tags }}'}
+  - {id: send, type: press, each: draft, prompt: '{{ item.name }}', approval: before}
+",
+    );
+    world.out("flow run f --id r");
+    write(&world, r#"[{"name":"a","tags":["é",1.0]}]"#);
+    world.out("approve --group r");
+    assert_eq!(publish(&world), ["a"]);
+    let respelled = r#"[ {"tags": [ "\u00e9", 1.0 ], "name": "a"}, {"name": "b", "tags": []} ]"#;
+    world.out("retry r.list");
+    write(&world, respelled);
+    world.out("flow retry r");
+    write(&world, respelled);
+    world.out("approve --group r");
+    assert_eq!(publish(&world), ["a", "b"]);
+}
+
+#[test]
+fn a_waiting_result_that_turns_stale_is_retried_with_its_last_note() {
+    let world = world_with(
+        "
+defaults: {type: job}
+steps:
+  - {id: draft, prompt: cat $WORLD/text}
+  - {id: guide, depends_on: draft, approval: true, prompt: echo guide}
+",
+    );
+    world.out("flow run f --id r");
+    write(&world, "one");
+    world.out("reject r.guide shorter");
+    write(&world, "one");
+
+    for (text, retry) in [("two", "flow retry r"), ("three", "retry --state stale")] {
+        world.out(&format!("edit r.draft --set result={text}"));
+        assert_has(world.out("show r.guide"), &["gitcrew retry r.guide"]);
+        world.out(retry);
+        assert_eq!(world.task("r.guide")["retry_note"], "shorter");
+        write(&world, text);
+        assert_eq!(world.task("r.guide")["state"], "waiting");
+    }
+    world.out("approve r.guide");
+    world.out("verify");
 }
