@@ -12,7 +12,7 @@ use crate::format::each::{Origin, fan};
 use crate::format::ids::Token;
 use crate::format::record::State;
 use crate::format::task::{CORRECTION, Task};
-use crate::format::{limits, spec};
+use crate::format::{limits, path, spec};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::{add, progress, steer};
@@ -42,6 +42,13 @@ pub(crate) fn listed<'a>(snapshot: &'a Snapshot, step: &Task) -> Vec<&'a Arc<Tas
     let position = |item: &Task| item.row.map_or(0.0, |row| row.position);
     items.sort_by(|one, other| position(one).total_cmp(&position(other)));
     items
+}
+
+/// The file of one of the step's items, if it can't be read.
+fn unreadable<'a>(snapshot: &'a Snapshot, step: &Task) -> Option<&'a str> {
+    let start = path::file_stem_for(&step.id) + ".";
+    let mut files = snapshot.unreadable().map(|(file, _)| file);
+    files.find(|file| path::stem(file).starts_with(&start))
 }
 
 /// What tells an item from the others: all of its cells, however their JSON is spelled.
@@ -108,6 +115,10 @@ pub(in crate::rules) fn spread(
         return Err(Refusal::new(
             "only a step with `each` can fan out".to_owned(),
         ));
+    }
+    if let Some(file) = unreadable(&draft.snapshot, step) {
+        let why = format!("{file} can't be read; repair it, and `retry` this step");
+        return Err(Refusal::new(why));
     }
     let keeps_items = step.document.has_key(fan::KEEPS_ITEMS);
     let noted = Vec::from_iter(
@@ -211,7 +222,8 @@ pub(in crate::rules) fn regather(
     by: &str,
 ) -> Result<(), Refusal> {
     let reopened = (draft.outcome.tasks.iter())
-        .filter(|task| task.is_item() && (!task.state.is_finished() || is_corrected(task)));
+        .filter(|task| task.is_item() && task.group.is_some())
+        .filter(|task| !task.state.is_finished() || is_corrected(task));
     let steps = BTreeSet::from_iter(reopened.filter_map(|item| item.parent.clone()));
     for id in steps {
         let step = draft
@@ -234,8 +246,15 @@ pub(in crate::rules) fn regather(
         let mut document = step.document.clone();
         steer::clear_claim(&mut document);
         steer::clear_result(&mut document);
-        document.set("resume", &resume);
-        let step = draft.rewrite(&step, document, State::Suspended)?;
+        // If an item can't be read, only the list can tell whether it belongs.
+        let state = if unreadable(&draft.snapshot, &step).is_some() {
+            document.set(fan::KEEPS_ITEMS, &true);
+            State::Pending
+        } else {
+            document.set("resume", &resume);
+            State::Suspended
+        };
+        let step = draft.rewrite(&step, document, state)?;
         draft.record(
             CommitAction::Retried,
             Some(&step),

@@ -369,3 +369,27 @@ steps:
     world.out("approve r.guide");
     world.out("verify");
 }
+
+#[test]
+fn an_item_whose_file_is_broken_fails_its_step_and_is_not_left_out() {
+    let world = world_with(REPLIES);
+    world.out("flow run f --id r");
+    write(&world, "warm");
+    let file = "tasks/r.draft.2.json";
+    let sound = world.git(&world.repo, &["show", &format!("HEAD:{file}")]);
+    world.push(&[(file, Some(b"{"))]);
+    world.out("edit r.draft.3 --set result=C");
+    world.run(&["work", "--can=job", "--exec=sh", "--drain"]);
+    assert_has(
+        world.out("show r.draft"),
+        &["failed", file, "can't be read"],
+    );
+
+    world.push(&[(file, Some(sound.as_bytes()))]);
+    world.out("flow retry r");
+    write(&world, "warm");
+    assert_eq!(
+        column(&world.task("r.draft")["result"], "result"),
+        ["a", "b", "C"]
+    );
+}
