@@ -135,8 +135,8 @@ fn figure(text: &str, point: char) -> Option<f64> {
     String::from_iter(kept).replace(point, ".").parse().ok()
 }
 
-/// Notes are the last rows, each with a single cell. They start as notes do, or no other row has a
-/// single cell, and an empty row or a total parts them from the rest.
+/// Notes are the last rows, each with a single cell. They start as notes do, or are far longer than
+/// the cells above them, or no other row has a single cell and an empty row or a total parts them from the rest.
 fn start_of_notes(rows: &[Row], totals: &BTreeSet<usize>) -> usize {
     let start = rows
         .iter()
@@ -147,7 +147,11 @@ fn start_of_notes(rows: &[Row], totals: &BTreeSet<usize>) -> usize {
         return rows.len();
     };
     let is_apart = first.number > last.number + 1 || totals.contains(&last.number);
+    let column = first.cells.len() - 1;
+    let length = |row: &Row| row.cell(column).text().len();
+    let is_prose = length(first) > 2 * table.iter().map(length).fold(20, usize::max);
     let are_notes = starts_note(first)
+        || is_prose
         || (is_apart && notes.len() < table.len() && !table.iter().any(is_single));
     if are_notes { start } else { rows.len() }
 }

@@ -148,6 +148,10 @@ fn totals_that_add_up_and_notes_below_the_table_are_left_out() {
         ),
         ("name,n\na,1\nb,2\n\nAll are estimates\n", "from row 5"),
         (
+            "name,n\na,1\nb,2\n1 Populations are estimates as of the first of July\n",
+            "from row 4",
+        ),
+        (
             "name,n\na,1\nb,2\nNote: all are,\nestimates,\nof 2019,\n",
             "from row 4",
         ),
@@ -180,6 +184,7 @@ fn rows_that_only_resemble_totals_or_notes_are_data() {
         "name,n\na,0\nb,1\nc,0\nTotal,1\n",
         "name,n\na,1\nb,2\nc,3\nd\n",
         "name,n\na,1\nb\nc,3\n\nd\n",
+        "n,name\n1,a\n2,It was a long stay in a quiet town\n3,c\n,The best of all the stays that we had in that year\n",
         "name\na\nb\nc\n\nd\n",
     ] {
         assert_eq!(csv(text).unwrap().rows.len(), 4, "{text}");
@@ -257,11 +262,15 @@ fn the_lower_of_two_header_rows_names_the_columns() {
         sheet
             .merge_range(0, 0, 1, 0, "name", &Style::new())?
             .merge_range(0, 1, 0, 2, "Votes", &Style::new())?
-            .write_row(1, 1, ["yes", "no"])?
-            .write_row(2, 0, ["a", "1", "2"])
+            .merge_range(0, 3, 0, 4, "Seats", &Style::new())?
+            .write_row(1, 1, ["yes", "share", "", "share"])?
+            .write_row(2, 0, ["a", "1", "2", "3", "4"])
             .map(drop)
     });
-    assert_eq!(shown(&table.unwrap()), "name|yes|no / a|1|2");
+    assert_eq!(
+        shown(&table.unwrap()),
+        "name|yes|Votes share|Seats|Seats share / a|1|2|3|4"
+    );
 }
 
 #[test]

@@ -1,17 +1,21 @@
 //! An Excel workbook: one sheet of it, with numbers and dates as their formats show them.
 
 use std::io::Cursor;
+use std::ops::Range;
 
-use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx, XlsxError};
+use calamine::{DataRef, Dimensions, Reader, SheetType, SheetVisible, Style, Xlsx, XlsxError};
 use ssfmt::{DateSystem, FormatOptions, NumberFormat};
 
 use super::grid::{self, Grid, HEAD};
 use super::{Clues, inflated};
-use crate::format::table::{Cell, Meter, Table, check_width};
+use crate::format::table::{Cell, Meter, Row, Table, check_width};
 use crate::format::{limits, text};
 
 /// Excel keeps 15 digits of a number.
 const INEXACT: f64 = 1e15;
+
+/// A taller cell beside the header is a label for the whole table.
+const HEADER_ROWS: usize = 4;
 
 type Book<'a> = Xlsx<Cursor<&'a [u8]>>;
 
@@ -175,8 +179,8 @@ fn fill_merged(
 ) -> Result<(), String> {
     let regions = book.merge_cells_by_sheet_name(name).map_err(unreadable)?;
     let (mut meter, header) = (Meter::default(), grid.header(clues).map(|(at, _)| at));
-    let mut header_end = 0;
-    for region in regions {
+    let mut header_rows = header.map_or(0..0, |at| at..at + 1);
+    for region in &regions {
         let place = |row: u32| grid.rows.partition_point(|it| it.number <= row as usize);
         let (first, end) = (place(region.start.0), place(region.end.0.saturating_add(1)));
         let column = region.start.1 as usize;
@@ -188,8 +192,11 @@ fn fill_merged(
         if top.number != region.start.0 as usize + 1 || cell.text().is_empty() {
             continue;
         }
-        if header == Some(first) {
-            header_end = header_end.max(end);
+        if header.is_some_and(|at| (first..end).contains(&at)) {
+            if end - first > HEADER_ROWS {
+                continue;
+            }
+            header_rows = header_rows.start.min(first)..header_rows.end.max(end);
         }
         for row in below {
             meter.count(std::slice::from_ref(cell), limits::ROWS * limits::COLUMNS)?;
@@ -197,11 +204,53 @@ fn fill_merged(
             row.cells[column] = cell.clone();
         }
     }
-    // In a header of several rows, the lowest names the columns. Those above it only group them.
-    if let Some(at) = header.filter(|at| at + 1 < header_end) {
-        grid.rows.drain(at..header_end - 1);
-    }
+    join_header(grid, header_rows, &regions);
     Ok(())
+}
+
+/// Makes one row of a header that has several. The lowest names the columns. The heading above it is
+/// added where a name is missing or repeats.
+fn join_header(grid: &mut Grid, rows: Range<usize>, regions: &[Dimensions]) {
+    let [upper @ .., lowest] = &mut grid.rows[rows.clone()] else {
+        return;
+    };
+    let regions = Vec::from_iter(
+        regions
+            .iter()
+            .filter(|it| (it.start.0 as usize) < lowest.number),
+    );
+    let heading = |column: usize| {
+        let of_row = |row: &Row| {
+            let covers = |it: &&&Dimensions| it.contains(row.number as u32 - 1, column as u32);
+            let first = regions
+                .iter()
+                .find(covers)
+                .map_or(column, |it| it.start.1 as usize);
+            Some(row.cell(first).text().trim().to_owned()).filter(|text| !text.is_empty())
+        };
+        upper.iter().rev().find_map(of_row)
+    };
+    let width = upper.iter().map(|row| row.cells.len()).max().unwrap_or(0);
+    lowest
+        .cells
+        .resize(width.max(lowest.cells.len()), "".into());
+    let names = Vec::from_iter(
+        lowest
+            .cells
+            .iter()
+            .map(|cell| cell.text().trim().to_owned()),
+    );
+    for (column, name) in names.iter().enumerate() {
+        let needs_more = name.is_empty() || names.iter().filter(|it| *it == name).count() > 1;
+        if let Some(heading) = needs_more
+            .then(|| heading(column))
+            .flatten()
+            .filter(|it| it != name)
+        {
+            lowest.cells[column] = format!("{heading} {name}").trim_end().into();
+        }
+    }
+    grid.rows.drain(rows.start..rows.end - 1);
 }
 
 fn address((row, column): (u32, u32)) -> String {
