@@ -103,7 +103,8 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
             text::count(plan.counts.dropped, "row")
         )));
     }
-    let estimate = estimate::of(queue, &plan, batch.price_for.as_deref()).await?;
+    let model = batch.price_for.as_deref();
+    let estimate = estimate::of(queue, &plan, model).await?;
 
     let noun = if is_documents { "document" } else { "row" };
     let past_limit = table
@@ -139,10 +140,19 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
     if is_dry_run {
         made.preview(queue, &plan, table).await?;
         if plan.counts.added + plan.counts.dropped > 0 {
-            let later = rows::later_passes(queue, group).into_iter();
+            let mut groups = rows::later_passes(queue, group);
+            let later = groups.iter();
             made.lines.extend(
                 later.map(|pass| format!("The later pass {pass} would follow, at its own cost.")),
             );
+            groups.push(group.to_owned());
+            let snapshot = queue.snapshot();
+            let summaries = snapshot
+                .summaries()
+                .filter(|it| it.depends_on.iter().any(|name| groups.contains(name)));
+            let lead = "These would turn stale, and are paid for again if you retry them";
+            made.lines
+                .extend(again(queue, lead, summaries.cloned().collect(), model).await);
         }
         return Ok(made);
     }
@@ -172,17 +182,9 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
     let stale = snapshot
         .loaded()
         .filter(|task| task.is_outdated() && !task.is_dropped());
-    let stale = Vec::from_iter(stale.cloned());
-    if !stale.is_empty() {
-        let ids = Vec::from_iter(stale.iter().map(|task| task.id.as_str())).join(", ");
-        let ids = text::abridge(&ids, 200);
-        made.lines.push(format!(
-            "Stale until you run `gitcrew retry --state stale`: {ids}"
-        ));
-        // The rows are added, whether or not this can be told.
-        let again = estimate::of_tasks(queue, &snapshot, &stale, batch.price_for.as_deref()).await;
-        made.lines.extend(again.ok().and_then(|it| it.describe()));
-    }
+    let lead = "Stale until you run `gitcrew retry --state stale`";
+    made.lines
+        .extend(again(queue, lead, stale.cloned().collect(), model).await);
     Ok(made)
 }
 
@@ -241,6 +243,26 @@ fn outcome(group: &str, counts: Counts, noun: &str, past_limit: usize, is_dry: b
         line += &format!("; {count} {what}");
     }
     line + "."
+}
+
+/// Names `tasks` after `lead`, and says what running them again costs, if that can be told.
+async fn again(
+    queue: &Queue,
+    lead: &str,
+    tasks: Vec<Arc<Task>>,
+    model: Option<&str>,
+) -> Vec<String> {
+    if tasks.is_empty() {
+        return Vec::new();
+    }
+    let ids = Vec::from_iter(tasks.iter().map(|task| task.id.as_str())).join(", ");
+    let estimate = estimate::of_tasks(queue, &queue.snapshot(), &tasks, model).await;
+    let named = format!("{lead}: {}", text::abridge(&ids, 200));
+    Vec::from_iter(
+        [named]
+            .into_iter()
+            .chain(estimate.ok().and_then(|it| it.describe())),
+    )
 }
 
 fn lost(corrected: &[String]) -> Option<String> {

@@ -76,6 +76,8 @@ pub(crate) struct Verdict {
     pub(crate) approve: bool,
     pub(crate) by: Option<String>,
     pub(crate) round: u32,
+    /// Those before the rounds last started again, as they do after a conflict.
+    pub(crate) earlier_rejections: u32,
     pub(crate) notes: Option<String>,
     /// The person who approved the result after the reviewer had turned it down.
     pub(crate) overruled_by: Option<String>,
@@ -255,7 +257,7 @@ impl Item {
             .rounds
             .last()
             .filter(|last| has_result && !last.sent_back && last.subject == task.review_subject());
-        // A round's own number starts again after a conflict, which would hide the rejections before that.
+
         let rejections = task
             .rounds
             .iter()
@@ -286,7 +288,9 @@ impl Item {
                 Some(Verdict {
                     approve: it.approve?,
                     by: it.by.clone(),
-                    round: rejections + u32::from(it.approve?),
+                    round: it.round,
+                    earlier_rejections: rejections
+                        .saturating_sub(it.round.saturating_sub(u32::from(it.approve?))),
                     notes,
                     overruled_by: (task.attempts.last())
                         .filter(|_| it.approve == Some(false) && task.state == State::Completed)

@@ -11,7 +11,7 @@ use crate::format::each::source::{RowSource, SourceKind};
 use crate::format::each::{Origin, RowTemplate};
 use crate::format::flow::{USUAL_TYPE, Values};
 use crate::format::table::{Cell, Row, Table};
-use crate::format::task::CORRECTION;
+
 use crate::format::{fields, text};
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
@@ -44,7 +44,7 @@ pub(crate) struct Plan<'a> {
     pub(crate) unlike: BTreeSet<String>,
     /// The source of each row that stays because it is another source's.
     pub(crate) strangers: Vec<String>,
-    /// The dropped rows that a person had corrected, and whose correction no new row takes over.
+    /// The dropped rows that a person had corrected, and whose answer no new row takes over.
     pub(crate) lost_corrections: Vec<String>,
 }
 
@@ -291,9 +291,8 @@ impl Plan<'_> {
         let origin = row.amended.as_deref().cloned().unwrap_or_else(fresh);
         let task = self.row_template.task(index, &row.id, &origin);
         let mut task = task.map_err(Error::invalid)?;
-        if let Some(correction) = &row.correction {
-            task.set("retry_note", correction);
-            task.set(CORRECTION, correction);
+        for (key, value) in row.inherited.iter().flat_map(|it| it.entries()) {
+            task.set(key, value);
         }
         Ok(task)
     }

@@ -94,11 +94,15 @@ fn facts(item: &Item) -> [String; 5] {
             it.by.as_deref().unwrap_or("its reviewer"),
             if it.approve { "passed" } else { "turned down" },
         );
-        let round = if it.round > 1 {
+        let mut round = if it.round > 1 {
             format!(" in round {}", it.round)
         } else {
             String::new()
         };
+        if it.earlier_rejections > 0 {
+            let earlier = text::count(it.earlier_rejections as usize, "earlier rejection");
+            round += &format!(" after {earlier}");
+        }
         let overruled = it
             .overruled_by
             .as_ref()

@@ -182,7 +182,7 @@ impl Template {
             }
             Ok(text) => Ok(text),
             Err(error) if error.kind() == ErrorKind::UndefinedError && table.columns.is_empty() => {
-                Err(lacking().unwrap_or_else(|| "it names something that isn't there".to_owned()))
+                Err(lacking().unwrap_or_else(|| "it names something that isn't there; test a key that may be missing with `is defined`".to_owned()))
             }
             Err(error) if error.kind() == ErrorKind::UndefinedError => Err(format!(
                 "it names something that the row doesn't have{}. {}",

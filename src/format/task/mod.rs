@@ -250,14 +250,10 @@ impl Task {
         }
     }
 
-    /// What to call it in a list. Rows that share their input, as documents do, are told apart by their cells.
+    /// What to call it in a list. Rows, whose inputs all start alike, are told apart by their cells.
     pub(crate) fn caption(&self) -> String {
-        let is_alike =
-            |row: RowMarks| row.is_of_later_pass || self.fills_input || !self.inputs.is_empty();
-        let origin = self
-            .row
-            .filter(|row| is_alike(*row))
-            .and_then(|_| Origin::of(self));
+        let is_alike = !self.is_item() || self.fills_input || !self.inputs.is_empty();
+        let origin = self.row.filter(|_| is_alike).and_then(|_| Origin::of(self));
         match (&self.title, origin) {
             (Some(title), _) => title.clone(),
             (None, Some(origin)) => {
@@ -311,7 +307,7 @@ impl Task {
                 "was built on work that has been sent back since"
             }
             Some(OUTDATED) if self.row.is_none() => {
-                "was made from rows or work that have changed since"
+                "was made from rows or work that have changed since, or were redone"
             }
             Some(OUTDATED) => "was made from rows that have changed since",
             _ => "was edited after it completed",

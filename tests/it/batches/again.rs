@@ -213,7 +213,7 @@ fn a_corrected_answer_must_fit_the_schema_and_goes_with_a_renamed_document() {
             .cli("add --each in --group t --schema schema.json --input Fee?")
             .ok()
     };
-    let work = r#"cp "$GITCREW_BRIEFING_FILE" "$WORLD/briefing"; echo '{"fee": 61}'"#;
+    let work = r#"echo '{"fee": 61}'"#;
     add();
     world.drain(work);
     assert_has(world.out("list --group t"), &["in/a.md: Fee?"]);
@@ -230,11 +230,7 @@ fn a_corrected_answer_must_fit_the_schema_and_goes_with_a_renamed_document() {
 
     std::fs::rename(world.path("in/a.md"), world.path("in/b.md")).unwrap();
     assert!(!add().stderr.contains("corrected"));
-    world.drain(work);
-    assert_has(
-        world.lines("briefing").concat(),
-        &["A person corrected the answer to", "60"],
-    );
+    assert_has(export(&world), &["in/b.md,60,completed"]);
 
     world.out("add Sum --id sum --type job --after t");
     world.drain("cat");
@@ -257,4 +253,47 @@ fn a_corrected_result_replaces_all_of_a_long_one() {
     world.drain("yes | head -c 99999");
     world.out("edit a --set result=Short");
     assert_eq!(world.out("show a --result"), "Short\n");
+}
+
+#[test]
+fn a_corrected_result_replaces_the_output_file_that_had_the_same_text() {
+    let world =
+        World::with(json!([{"id": "a", "outputs": ["results/same.md", "results/other.md"]}]));
+    world
+        .drain("mkdir -p results; echo notes > results/other.md; echo draft | tee results/same.md");
+    world.out("edit a --set result=Final");
+    let file = |name: &str| world.git(&world.repo, &["show", &format!("HEAD:results/{name}.md")]);
+    assert_eq!([file("same"), file("other")], ["Final\n", "notes\n"]);
+    world.out("verify");
+}
+
+#[test]
+fn a_corrected_row_keeps_its_answer_when_a_cell_changes_that_it_was_not_asked_about() {
+    let world = World::new();
+    world.write(
+        "zip.json",
+        r#"{"type": "object", "properties": {"zip": {"type": "string"}}}"#,
+    );
+    let add = |date: &str| {
+        add(
+            &world,
+            &format!("w,date\na,{date}\n"),
+            "Where is {{ w }}?",
+            &["--schema=zip.json"],
+        )
+        .ok()
+    };
+    let correct = |zip: &str| {
+        let id = column(&world.json(&["list", "--group=t"]), "id").remove(0);
+        world.out(&format!("edit {id} --set result.zip={zip}"));
+    };
+    add("May");
+    world.drain(r#"echo '{"zip": "0"}'"#);
+    assert_has(world.out("list"), &["a, May: Where is a?"]);
+    for (zip, date) in [("92135", "June"), ("10001", "July")] {
+        correct(zip);
+        add(date);
+        assert_has(export(&world), &[&format!("a,{date},{zip},completed")]);
+    }
+    world.out("verify");
 }

@@ -94,6 +94,23 @@ fn rows_that_are_corrected_or_deleted_with_plain_git_reach_later_passes_and_the_
 }
 
 #[test]
+fn a_corrected_row_of_a_later_pass_is_asked_again_with_the_correction_and_add_says_so() {
+    let world = World::new();
+    add(&world, "w,date\na,May\n", "{{ w }}", &[]).ok();
+    second_pass(&world, &[]);
+    world.drain(WORK);
+    let row = || world.json(&["list", "--group=u"])[0].clone();
+    let id = row()["id"].as_str().unwrap().to_owned();
+    world.out(&format!("edit {id} --set result=mine"));
+    let added = add(&world, "w,date\na,June\n", "{{ w }}", &[]).ok();
+    assert_has(added.stderr, &["you had corrected", &id]);
+    assert_has(
+        row()["retry_note"].to_string(),
+        &["A person corrected the answer to", "mine"],
+    );
+}
+
+#[test]
 fn a_summarys_cost_is_known_beforehand_and_grows_with_its_rows() {
     let world = World::new();
     add(
@@ -122,6 +139,8 @@ fn a_summarys_cost_is_known_beforehand_and_grows_with_its_rows() {
 
     world.out("add Sum --id sum --type job --after t");
     world.drain(WORK);
+    let rehearsed = add(&world, "w\nb\n", "{{ w }}", &["--dry-run"]).ok();
+    assert_has(rehearsed.stdout, &["retry them: sum\nThat is roughly"]);
     assert_has(
         add(&world, "w\nb\n", "{{ w }}", &[]).ok().stdout,
         &["stale`: sum\nThat is roughly"],

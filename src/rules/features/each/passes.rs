@@ -127,7 +127,7 @@ pub(in crate::rules) fn drop_orphans(
     Ok(())
 }
 
-fn is_later_row(task: &Task) -> bool {
+pub(super) fn is_later_row(task: &Task) -> bool {
     task.row.is_some_and(|row| row.is_of_later_pass)
 }
 

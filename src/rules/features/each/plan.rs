@@ -1,15 +1,17 @@
 //! Plans how a group becomes a source as it now is: which rows are new, which are gone, and where each belongs.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::{passes, positions};
 use crate::format::document::{self, Document};
 use crate::format::each::{self, Origin, RowTemplate};
 use crate::format::path::{self, QueuePath};
+use crate::format::record::State;
 use crate::format::table::{Cell, Row, Table};
-use crate::format::task::{CORRECTION, Task};
+use crate::format::task::{CORRECTION, RESULT_HASH, Task};
 use crate::format::usage::{Usage, rough_tokens};
-use crate::format::{limits, text};
+use crate::format::{limits, spec, text};
 use crate::rules::Refusal;
 use crate::rules::snapshot::Snapshot;
 
@@ -41,7 +43,7 @@ pub(crate) struct Plan {
     pub(crate) unlike: BTreeSet<String>,
     /// The source of each row that stays because it is another source's.
     pub(crate) strangers: Vec<String>,
-    /// The ids of dropped rows that a person had corrected, and whose correction no new row takes over.
+    /// The ids of dropped rows that a person had corrected, and whose answer no new row takes over.
     pub(crate) lost_corrections: Vec<String>,
 }
 
@@ -58,8 +60,8 @@ pub(crate) struct Planned {
     pub(crate) tokens: u64,
     /// What the attempt that answered the row used, and on which model.
     pub(crate) ran: Option<Box<(Option<String>, Usage)>>,
-    /// For a new row: what a person corrected in the dropped row that asked the same.
-    pub(crate) correction: Option<Box<str>>,
+    /// For a new row: the fields that it takes over from a row that asked the same, which a person had corrected.
+    pub(crate) inherited: Option<Box<Document>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,8 +88,8 @@ struct Members {
     /// The group's rows that aren't in the table, with their ids.
     others: Vec<(String, Origin)>,
     positions: Vec<f64>,
-    /// For each [`question`] of the `others` that a person has corrected: the row's id and the correction.
-    corrected: HashMap<Question, (String, String)>,
+    /// Those of the `others` that a person has corrected, by their [`question`].
+    corrected: HashMap<Question, Arc<Task>>,
     corrected_ids: HashSet<String>,
 }
 
@@ -105,6 +107,27 @@ fn question(snapshot: &Snapshot, task: &Task) -> Question {
         .iter()
         .filter_map(|file| path::folders(file.as_str()).last());
     (task.input(), folders.map(str::to_owned).collect())
+}
+
+/// A corrected answer stands, if that is all that `old` made. Otherwise the model is given the correction,
+/// as it is in a later pass, whose template may use the cells that have changed.
+fn inherited(old: &Task, new: &Task) -> Document {
+    let (mut fields, correction) = (Document::default(), old.text(CORRECTION));
+    fields.set(CORRECTION, &correction);
+    let stands = old.has_answer()
+        && !passes::is_later_row(new)
+        && (new.outputs.is_empty() && new.code.is_none() && !old.document.has_key("result_file"))
+        && spec::json_hash(old.schema()) == spec::json_hash(new.schema());
+    match old.document.get("result").filter(|_| stands) {
+        Some(result) => {
+            fields.set("state", State::Completed.as_str());
+            fields.set("result", result);
+            fields.set("spec", &new.spec);
+            fields.set(RESULT_HASH, &spec::result_hash(&old.document));
+        }
+        None => fields.set("retry_note", &correction),
+    }
+    fields
 }
 
 /// Builds and checks every row's task, even past the limit, so that a trial of a few rows validates the rest.
@@ -162,7 +185,7 @@ pub(crate) fn plan(
                 .sum::<u64>()
                 + row.attachment.as_ref().map_or(0, |it| it.tokens),
             ran: None,
-            correction: None,
+            inherited: None,
         };
         if let Some(known) = members.known.remove(&index) {
             planned.standing = Standing::Changed;
@@ -197,10 +220,11 @@ pub(crate) fn plan(
             )));
         } else if replaces
             && !members.corrected.is_empty()
-            && let Some((old, correction)) = members.corrected.get(&question(snapshot, &task))
+            && let Some(old) = members.corrected.get(&question(snapshot, &task))
         {
-            planned.correction = Some(correction.as_str().into());
-            carried.insert(old.clone());
+            let fields = inherited(old, &task);
+            carried.extend(fields.has_key("result").then(|| old.id.clone()));
+            planned.inherited = Some(Box::new(fields));
         }
         rows.push(planned);
         outputs.extend(task.outputs);
@@ -328,10 +352,10 @@ impl Members {
                 members.positions.push(origin.position);
             }
             let Some(index) = indexes.get(&task.id) else {
-                if let Some(correction) = task.text(CORRECTION) {
+                if task.document.has_key(CORRECTION) && !task.is_dropped() {
                     members
                         .corrected
-                        .insert(question(snapshot, &task), (task.id.clone(), correction));
+                        .insert(question(snapshot, &task), task.clone());
                     members.corrected_ids.insert(task.id.clone());
                 }
                 members.others.push((task.id.clone(), origin));

@@ -8,12 +8,15 @@ use crate::format::document::{self, Document};
 use crate::format::each::fan;
 use crate::format::record::State;
 use crate::format::task::{CORRECTION, Task};
+use crate::format::tree::{BlobId, Entry};
 use crate::format::{code, fields, limits, schema, text};
 use crate::rules::Refusal;
+use crate::rules::draft::Draft;
 use crate::rules::policy::skipping;
 
 /// Returns the state that the edit leaves the task in.
 pub(super) fn apply(
+    draft: &mut Draft<'_>,
     task: &Task,
     document: &mut Document,
     changes: &[(String, Option<Box<RawValue>>)],
@@ -53,6 +56,7 @@ pub(super) fn apply(
     {
         schema::validate(schema, result.get()).map_err(|why| refuse(&why))?;
     }
+    correct_output(draft, task, &edited);
     let stops_attempt = task.claim.is_some()
         && (edited.spec != task.spec || edited.guarded || edited.state != State::Assigned);
     if stops_attempt {
@@ -90,7 +94,16 @@ fn correct(
                     text::abridge(&known, 300)
                 ));
             }
-            object.set(name, &value);
+            // A postcode or a phone number stays text, though it was typed with no quotes.
+            let was_text = object
+                .get(name)
+                .is_some_and(|old| old.get().starts_with('"'));
+            match value
+                .filter(|new| was_text && new.get().starts_with(|c: char| c.is_ascii_digit()))
+            {
+                Some(digits) => object.set(name, digits.get()),
+                None => object.set(name, &value),
+            }
             Some(document::raw(&object))
         }
     };
@@ -105,6 +118,35 @@ fn correct(
     }
     document.set_raw("result", result);
     Ok(())
+}
+
+/// If the task's result is the text of one of its output files, a corrected result replaces that too.
+fn correct_output(draft: &mut Draft<'_>, task: &Task, edited: &Task) {
+    let Some((old, new)) = task
+        .result()
+        .zip(edited.result())
+        .filter(|(old, new)| old != new)
+    else {
+        return;
+    };
+    let whole = task
+        .text("result_file")
+        .and_then(|file| draft.snapshot.entry(&file));
+    for output in task.produced() {
+        let file = draft.snapshot.entry(output.as_str());
+        let is_file =
+            |end: &&str| file == Some(Entry::File(BlobId::of((old.clone() + end).as_bytes())));
+        let end = ["", "\n"]
+            .into_iter()
+            .find(is_file)
+            .or((whole.is_some() && whole == file).then_some(""));
+        if let Some(end) = end {
+            draft.write(
+                output.as_str(),
+                Some((new.clone() + end).into_bytes().into()),
+            );
+        }
+    }
 }
 
 /// Keeps a person's answer for when the task runs again as stale.

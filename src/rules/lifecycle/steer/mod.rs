@@ -238,7 +238,7 @@ fn apply(
 ) -> Result<(), Refusal> {
     let mut document = task.document.clone();
     let (state, note) = match action {
-        Action::Edit(changes) => (edit::apply(task, &mut document, changes)?, None),
+        Action::Edit(changes) => (edit::apply(draft, task, &mut document, changes)?, None),
         Action::Cancel => {
             clear_claim(&mut document);
             (State::Cancelled, None)
