@@ -135,8 +135,8 @@ fn figure(text: &str, point: char) -> Option<f64> {
     String::from_iter(kept).replace(point, ".").parse().ok()
 }
 
-/// Notes are the last rows, each with a single cell. They start as notes do, or are far longer than
-/// the cells above them, or no other row has a single cell and an empty row or a total parts them from the rest.
+/// Notes are the last rows, each with a single cell, if the first starts as notes do or is far longer than the
+/// cells above it. If no other row has a single cell, any of them may show that, or a gap or a total above them.
 fn start_of_notes(rows: &[Row], totals: &BTreeSet<usize>) -> usize {
     let start = rows
         .iter()
@@ -149,10 +149,10 @@ fn start_of_notes(rows: &[Row], totals: &BTreeSet<usize>) -> usize {
     let is_apart = first.number > last.number + 1 || totals.contains(&last.number);
     let column = first.cells.len() - 1;
     let length = |row: &Row| row.cell(column).text().len();
-    let is_prose = length(first) > 2 * table.iter().map(length).fold(20, usize::max);
-    let are_notes = starts_note(first)
-        || is_prose
-        || (is_apart && notes.len() < table.len() && !table.iter().any(is_single));
+    let longest = table.iter().map(length).fold(20, usize::max);
+    let is_note = |row: &Row| starts_note(row) || length(row) > 2 * longest;
+    let stand_out = notes.len() < table.len() && !table.iter().any(is_single);
+    let are_notes = is_note(first) || (stand_out && (is_apart || notes.iter().any(is_note)));
     if are_notes { start } else { rows.len() }
 }
 

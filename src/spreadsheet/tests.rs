@@ -174,6 +174,8 @@ fn totals_that_add_up_and_notes_below_the_table_are_left_out() {
     ] {
         assert_eq!(csv(text).unwrap().rows.len(), 2, "{text}");
     }
+    let numbered = csv("name,n\na,1\nb,2\nc,3\n1 Revised\nNOTE: rounded\n");
+    assert_eq!(numbered.unwrap().rows.len(), 3);
 }
 
 #[test]
