@@ -37,7 +37,7 @@ fn a_real_server_wins_the_trade_game() {
 fn a_real_model_calls_a_workers_tool_over_each_api() {
     let world = World::new();
     let template = include_str!("../../../src/llm/client/tests/llama.jinja");
-    let (_server, url) = serve(&world, ["-t", "1", "--jinja", "--chat-template", template]);
+    let (_server, url) = serve(&world, ["--jinja", "--chat-template", template]);
     // A model this small seldom calls a tool unless forced to, and when forced it never gives an answer.
     for (api, must) in [
         ("chat", "'required'"),
@@ -86,7 +86,8 @@ pub(crate) fn serve<'a>(
             .program(required("GITCREW_LLAMA_SERVER"))
             .args(["-m", &required("GITCREW_GGUF"), "-c", "8192", "-np", "1"])
             .args(["--host", "127.0.0.1", "--port", &address.port().to_string()])
-            .args(["--offline", "--no-ui"])
+            // Its threads spin while they wait for each other, which is slow on a busy machine.
+            .args(["--offline", "--no-ui", "-t", "1"])
             .args(flags),
     );
     until("the model is loaded", || {
