@@ -137,6 +137,24 @@ fn two_tasks_that_are_redone_for_one_branch_at_once_are_rejected() {
 }
 
 #[test]
+fn a_start_while_a_dependency_is_being_merged_is_rejected() {
+    let forger = Forger::new();
+    let code = json!({"merge": "main"});
+    forger.set("a", json!({"code": code, "state": "completed"}));
+    forger.set("b", json!({"code": code}));
+    let merge =
+        json!({"id": "m", "type": "gitcrew.merge", "input": "x", "parent": "a", "code": code});
+    forger.0.write("forge/tasks/m.json", merge.to_string());
+    forger.set("m", claimed_by("kimi"));
+    forger.0.git("forge", &["add", "."]);
+    forger.commit("by hand");
+    let mut claimed = claimed_by("eve");
+    claimed["claim"]["format_version"] = json!(2);
+    forger.set("b", claimed);
+    forger.assert_rejected(&forger.forge("claimed task=b by=eve"), "early_start", "b");
+}
+
+#[test]
 fn two_claims_that_were_merged_together_are_rejected() {
     let forger = Forger::new();
     forger.set("a", claimed_by("eve"));
