@@ -69,7 +69,12 @@ pub(crate) async fn of(attempt: &Attempt, is_tiny: bool) -> Result<Brief, Failur
     let role = snapshot.team.role(attempt.agent());
     let name = agent.and_then(|agent| agent.text("name"));
     let name = name.unwrap_or_else(|| attempt.agent().to_owned());
-    let capabilities = agent.iter().flat_map(|agent| &agent.capabilities);
+    // The registry also lists the types that the agent's worker runs with commands of its own.
+    let of_role = role
+        .filter(|role| role.lists_capabilities)
+        .map(|role| &role.capabilities);
+    let capabilities = of_role.or(agent.map(|agent| &agent.capabilities));
+    let capabilities = capabilities.into_iter().flatten();
     Ok(Brief {
         agent: match role.and_then(|role| role.alias.as_ref()) {
             Some(alias) if *alias != name => format!("{name} ({alias})"),
