@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Once;
 
+use jsonschema::error::ValidationErrorKind;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -110,7 +111,7 @@ pub(crate) fn misfits(
         Ok(Vec::from_iter(errors.take(most).map(|error| Misfit {
             place: error.instance_path().to_string(),
             // A message starts with the offending value, which may be most of the answer.
-            why: match error.to_string() {
+            why: match said(&error) {
                 said if said.len() <= MESSAGE_BYTES => said,
                 _ => text::abridge(&error.masked().to_string(), 4 * MESSAGE_BYTES),
             },
@@ -139,6 +140,16 @@ pub(crate) fn misfits(
         "reading the schema"
     };
     checked.map_err(|why| format!("{what} {why}; use a simpler schema"))?
+}
+
+/// The validator's own message names only a few of an `enum`'s values.
+fn said(error: &jsonschema::ValidationError<'_>) -> String {
+    match error.kind() {
+        ValidationErrorKind::Enum { options } => {
+            format!("{} is not one of {options}", error.instance())
+        }
+        _ => error.to_string(),
+    }
 }
 
 fn read(schema: &RawValue) -> Result<Value, String> {
