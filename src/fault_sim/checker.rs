@@ -93,6 +93,7 @@ pub(super) struct Tally {
     pub(super) holds_lifted: usize,
     pub(super) items_kept: usize,
     pub(super) edits_followed: usize,
+    pub(super) restored: usize,
 }
 
 impl Checker {

@@ -26,15 +26,26 @@ steps:
   - {id: last, depends_on: each, prompt: v0}";
 const LIST: &str = "run.list";
 const EACH: &str = "run.each";
+const AS_USUAL: &str = "as usual";
 
 /// The results that each claim of a summary or a step was given.
 #[derive(Default)]
 pub(super) struct Sources(BTreeMap<Token, BTreeMap<String, Option<String>>>);
 
-/// More lines for the first step's result. Its first line is new each time, and these come and go.
-pub(super) fn lines(world: &World, task: &Task) -> String {
-    let lines = ["\na", "\nb"].into_iter();
-    String::from_iter(lines.filter(|_| task.id == LIST && world.below(4) > 0))
+/// The first step's result. Unless the usual one is asked for, its first line is new, and the others come and go.
+pub(super) fn list(world: &World, task: &Task, token: &Token) -> Option<String> {
+    if task.id != LIST {
+        return None;
+    }
+    if task.text("retry_note").as_deref() == Some(AS_USUAL) {
+        return Some(format!("{} {AS_USUAL}\na\nb", task.input()));
+    }
+    let lines = ["\na", "\nb"].into_iter().filter(|_| world.below(4) > 0);
+    Some(format!(
+        "{} {token}{}",
+        task.input(),
+        String::from_iter(lines)
+    ))
 }
 
 /// Starts the run, or has a step's answer replaced: by a command, or with plain git.
@@ -71,13 +82,29 @@ pub(super) async fn start_or_change(world: Arc<World>) {
         file["result"] = format!("{}\nb", random.id()).into();
         return people::push(&world, vec![(task.file.clone(), Some(file.to_string()))]);
     } else {
-        Operation::Steer {
-            action: Action::Retry { note: None },
-            selection: Selection::named(vec![LIST.to_owned()]),
-            by: by.clone(),
-        }
+        redo_list(world.below(2) == 0, &by)
     };
     people::submit(&world, operation, by, random).await;
+}
+
+/// For a queue at rest: has the list redone with its usual answer, or else the steps after it.
+pub(super) async fn redo(world: Arc<World>) {
+    let tip = world.state().checker.tip();
+    if !tip.is_satisfied(EACH) {
+        return start_or_change(world).await;
+    }
+    let mut random = Random::seeded(world.state().random.u64(..));
+    let by = format!("person-{}", random.id());
+    people::submit(&world, redo_list(true, &by), by, random).await;
+}
+
+fn redo_list(is_usual: bool, by: &str) -> Operation {
+    let note = is_usual.then(|| AS_USUAL.to_owned());
+    Operation::Steer {
+        action: Action::Retry { note },
+        selection: Selection::named(vec![LIST.to_owned()]),
+        by: by.to_owned(),
+    }
 }
 
 /// Checks how a worker's commit changed `task`.
@@ -86,9 +113,9 @@ pub(super) fn check(
     task: &Task,
     tally: &mut Tally,
 ) -> Result<(), String> {
-    let old = before
-        .task(&task.file)
-        .filter(|it| it.state == State::Assigned);
+    let old = before.task(&task.file);
+    tally.restored += usize::from(task.has_answer() && old.is_some_and(|it| it.is_restorable()));
+    let old = old.filter(|it| it.state == State::Assigned);
     let Some(old) = old.filter(|_| task.is(Builtin::Each)) else {
         return Ok(());
     };

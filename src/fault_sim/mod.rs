@@ -222,6 +222,21 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
     machines.iter().for_each(|machine| machine.heal());
     people::repair_files(&world);
     people::end_schedule(&world);
+    come_to_rest(&world, &machines).await?;
+    // In the storm, a run seldom rests for long enough that an answer can come back.
+    for _ in 0..if has_run { 3 } else { 0 } {
+        tokio::spawn(flows::redo(world.clone()));
+        come_to_rest(&world, &machines).await?;
+    }
+    let tally = world.state().checker.conclude()?;
+    Ok(Run {
+        tip: world.hub.history().tip.clone(),
+        tally,
+    })
+}
+
+async fn come_to_rest(world: &Arc<World>, machines: &[Arc<Machine>]) -> Result<(), String> {
+    let began = world.now();
     let is_done = || {
         world.state().checker.is_settled() && machines.iter().all(|machine| machine.has_delivered())
     };
@@ -230,27 +245,23 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
     while world.now() < quiet_since.0 + link::LATEST_PUSH + LEASE {
         sleep(POLL).await;
         machines.iter().for_each(|machine| machine.accept_rewind());
-        people::lift_holds(&world);
+        people::lift_holds(world);
         if world.state().checker.waiting().is_some() {
-            people::approve_results(&world);
+            people::approve_results(world);
         }
         world.state().checker.verdict()?;
         let commits = world.hub.history().accepted.len();
         if !is_done() || commits != quiet_since.1 {
             quiet_since = (world.now(), commits);
         }
-        if world.now() > storm_ends + TIME_TO_FINISH {
+        if world.now() > began + TIME_TO_FINISH {
             return Err(format!(
                 "the queue never came to rest: {}",
                 world.state().checker.describe_unfinished()
             ));
         }
     }
-    let tally = world.state().checker.conclude()?;
-    Ok(Run {
-        tip: world.hub.history().tip.clone(),
-        tally,
-    })
+    Ok(())
 }
 
 fn strike(world: &Arc<World>, machines: &[Arc<Machine>]) {

@@ -41,7 +41,7 @@ fn run_all(seeds: Range<u64>) -> Vec<Tally> {
 }
 
 /// How often each hard case came up in all the runs together.
-fn totals(tallies: &[Tally]) -> [(&'static str, usize); 34] {
+fn totals(tallies: &[Tally]) -> [(&'static str, usize); 35] {
     let total = |of: fn(&Tally) -> usize| tallies.iter().map(of).sum();
     [
         ("commits", total(|tally| tally.commits)),
@@ -74,6 +74,10 @@ fn totals(tallies: &[Tally]) -> [(&'static str, usize); 34] {
             total(|tally| tally.closed_at_source),
         ),
         ("holds lifted", total(|tally| tally.holds_lifted)),
+        (
+            "stale answers that stood again",
+            total(|tally| tally.restored),
+        ),
         ("items kept", total(|tally| tally.items_kept)),
         (
             "edits by hand followed",

@@ -148,7 +148,8 @@ impl Server {
             () = patience => {}
             () = cancel.cancelled() => {}
         }
-        self.queue.check_archive().map(|()| self.queue.snapshot())
+        self.queue.check_archive()?;
+        Ok(crate::ops::read::current(&self.queue))
     }
 }
 

@@ -16,6 +16,7 @@ use crate::format::each::source::{RowSource, SourceKind};
 use crate::format::flow::Values;
 use crate::format::table::Table;
 use crate::format::task::Task;
+use crate::format::usage::Money;
 use crate::format::{fields, path, text};
 use crate::queue::{Error, Queue};
 
@@ -44,6 +45,7 @@ pub(crate) struct Outcome {
     pub(crate) lines: Vec<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) problems: Vec<Problem>,
+    costs: Vec<Money>,
 }
 
 #[derive(Serialize)]
@@ -123,6 +125,7 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
             .chain(warnings(&plan, &estimate, group, noun))
             .collect(),
         problems: Vec::new(),
+        costs: Vec::new(),
     };
     for figures in [json!(plan.counts), json!(estimate)] {
         for (key, value) in figures.as_object().into_iter().flatten() {
@@ -135,26 +138,14 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
             "The group keeps {others} from other sources, such as {first}; --replace drops those."
         )
     }));
-    made.lines.extend(estimate.describe());
+    made.cost(estimate);
 
     if is_dry_run {
         made.preview(queue, &plan, table).await?;
-        if plan.counts.added + plan.counts.dropped > 0 {
-            let mut groups = rows::later_passes(queue, group);
-            let later = groups.iter();
-            made.lines.extend(
-                later.map(|pass| format!("The later pass {pass} would follow, at its own cost.")),
-            );
-            groups.push(group.to_owned());
-            let snapshot = queue.snapshot();
-            let summaries = snapshot
-                .summaries()
-                .filter(|it| it.depends_on.iter().any(|name| groups.contains(name)));
-            let lead = "These would turn stale, and are paid for again if you retry them";
-            made.lines
-                .extend(again(queue, lead, summaries.cloned().collect(), model).await);
+        if plan.counts.added + plan.counts.returned + plan.counts.dropped > 0 {
+            made.foresee(queue, group, &plan, model).await;
         }
-        return Ok(made);
+        return Ok(made.with_total());
     }
     let after = |done: &str, error: Error| Error::new(error.kind(), format!("{done}: {error}"));
     made.problems = (plan.publish(queue).await).map_err(|error| {
@@ -174,7 +165,7 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
         if counts.added + counts.returned + counts.dropped > 0 {
             let pass_of = format!("{}, a later pass", pass.group);
             made.lines.push(outcome(&pass_of, counts, noun, 0, false));
-            made.lines.extend(pass.estimate.describe());
+            made.cost(pass.estimate);
         }
         made.warnings.extend(lost(&pass.lost_corrections));
     }
@@ -182,13 +173,56 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
     let stale = snapshot
         .loaded()
         .filter(|task| task.is_outdated() && !task.is_dropped());
-    let lead = "Stale until you run `gitcrew retry --state stale`";
-    made.lines
-        .extend(again(queue, lead, stale.cloned().collect(), model).await);
-    Ok(made)
+    let stale = Vec::from_iter(stale.cloned());
+    if !stale.is_empty() {
+        let lead = "Stale until you run `gitcrew retry --state stale`";
+        made.lines.push(format!("{lead}: {}", ids(&stale)));
+        let estimate = estimate::of_tasks(queue, &snapshot, &stale, model).await;
+        made.cost(estimate.unwrap_or_default());
+    }
+    Ok(made.with_total())
 }
 
 impl Outcome {
+    /// Says what the last line's work costs, if that can be told.
+    fn cost(&mut self, estimate: Estimate) {
+        if let Some(line) = estimate.describe() {
+            self.lines.push(line);
+            self.costs.push(estimate.usd);
+        }
+    }
+
+    fn with_total(mut self) -> Self {
+        if self.costs.len() > 1 {
+            let total = Money(self.costs.iter().map(|usd| usd.0).sum());
+            self.lines.push(format!("In all, about {total}."));
+        }
+        self
+    }
+
+    /// Says what `plan` would lead to in later passes and summaries, and what that costs.
+    async fn foresee(&mut self, queue: &Queue, group: &str, plan: &Plan<'_>, model: Option<&str>) {
+        let (snapshot, counts) = (queue.snapshot(), plan.counts);
+        let mut groups = rows::later_passes(queue, group);
+        for pass in &groups {
+            self.lines
+                .push(format!("The later pass {pass} would follow."));
+            let estimate = estimate::of_more(queue, pass, counts.added, model).await;
+            self.cost(estimate.unwrap_or_default());
+        }
+        groups.insert(group.to_owned());
+        let is_affected = |it: &&Arc<Task>| it.depends_on.iter().any(|name| groups.contains(name));
+        let summaries = Vec::from_iter(snapshot.summaries().filter(is_affected).cloned());
+        if !summaries.is_empty() {
+            let lead = "These would turn stale, and are paid for again if you retry them";
+            self.lines.push(format!("{lead}: {}", ids(&summaries)));
+            let staying = counts.present + counts.redone + plan.strangers.len();
+            let growth = (staying + counts.added + counts.returned) as f64
+                / (staying + counts.dropped).max(1) as f64;
+            let estimate = estimate::of_grown(queue, &summaries, growth, model).await;
+            self.cost(estimate.unwrap_or_default());
+        }
+    }
     /// Adds the first tasks. A later pass's prompt is filled in where its row has an answer.
     async fn preview(
         &mut self,
@@ -245,31 +279,16 @@ fn outcome(group: &str, counts: Counts, noun: &str, past_limit: usize, is_dry: b
     line + "."
 }
 
-/// Names `tasks` after `lead`, and says what running them again costs, if that can be told.
-async fn again(
-    queue: &Queue,
-    lead: &str,
-    tasks: Vec<Arc<Task>>,
-    model: Option<&str>,
-) -> Vec<String> {
-    if tasks.is_empty() {
-        return Vec::new();
-    }
-    let ids = Vec::from_iter(tasks.iter().map(|task| task.id.as_str())).join(", ");
-    let estimate = estimate::of_tasks(queue, &queue.snapshot(), &tasks, model).await;
-    let named = format!("{lead}: {}", text::abridge(&ids, 200));
-    Vec::from_iter(
-        [named]
-            .into_iter()
-            .chain(estimate.ok().and_then(|it| it.describe())),
-    )
+fn ids(tasks: &[Arc<Task>]) -> String {
+    let ids = Vec::from_iter(tasks.iter().map(|task| task.id.as_str()));
+    text::abridge(&ids.join(", "), 200)
 }
 
 fn lost(corrected: &[String]) -> Option<String> {
     (!corrected.is_empty()).then(|| {
         format!(
-            "you had corrected these dropped rows, so check any row that takes their place: {}",
-            text::abridge(&corrected.join(", "), 300)
+            "you had corrected these dropped rows, so check any row that takes their place: {}; `gitcrew show ID` still has your answer",
+            text::abridge(&corrected.join(", "), 1_000)
         )
     })
 }

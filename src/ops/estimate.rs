@@ -139,21 +139,75 @@ pub(crate) async fn of_tasks(
     tasks: &[Arc<Task>],
     model: Option<&str>,
 ) -> Result<Estimate, Error> {
+    let tokens = tokens_of(queue, snapshot, tasks).await?;
+    Ok(priced(queue, tokens, model, &Sample::default()))
+}
+
+/// For summaries whose groups are about to have `growth` times as many rows.
+pub(crate) async fn of_grown(
+    queue: &Queue,
+    summaries: &[Arc<Task>],
+    growth: f64,
+    model: Option<&str>,
+) -> Result<Estimate, Error> {
+    let mut tokens = tokens_of(queue, &queue.snapshot(), summaries).await?;
+    tokens.input = (tokens.input as f64 * growth) as u64;
+    Ok(priced(queue, tokens, model, &Sample::default()))
+}
+
+/// For `count` more rows like those that `group` has.
+pub(crate) async fn of_more(
+    queue: &Queue,
+    group: &str,
+    count: usize,
+    model: Option<&str>,
+) -> Result<Estimate, Error> {
+    let snapshot = queue.snapshot();
+    let rows = Vec::from_iter(snapshot.members(group).take(SAMPLED_ROWS));
+    let answered = rows.iter().filter(|row| row.has_answer());
+    let ran = answered.filter_map(|row| row.attempts.last()?.spent.as_ref());
+    let ran = Vec::from_iter(ran.filter(|spent| spent.usage.input_tokens > 0));
+    let used: Usage = ran.iter().map(|spent| spent.usage).sum();
+    let (input, output, of_rows) = match ran.len() {
+        0 => {
+            let tokens = tokens_of(queue, &snapshot, &rows).await?;
+            (tokens.input, tokens.output, rows.len())
+        }
+        measured => (used.input_tokens, used.output_tokens, measured),
+    };
+    let share = count as f64 / of_rows.max(1) as f64;
+    let tokens = Tokens {
+        input: (input as f64 * share) as u64,
+        output: (output as f64 * share) as u64,
+        ..Tokens::default()
+    };
+    let sample = Sample {
+        used,
+        share,
+        model: ran.last().and_then(|spent| spent.model.as_deref()),
+    };
+    Ok(Estimate {
+        measured_rows: ran.len(),
+        ..priced(queue, tokens, model, &sample)
+    })
+}
+
+async fn tokens_of(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    tasks: &[Arc<Task>],
+) -> Result<Tokens, Error> {
     let step = tasks.len().div_ceil(SAMPLED_ROWS).max(1);
     let mut tokens = Tokens::default();
     for alike in tasks.chunks(step) {
-        let (input, calls) = prompts(
-            queue,
-            snapshot,
-            alike[0].clone(),
-            None,
-            ASSUMED_REPLY_TOKENS,
-        )
-        .await?;
+        let task = alike[0].clone();
+        let rows = graph::upstream(snapshot, &task).filter(|it| it.row.is_some());
+        let usual = mean_tokens(rows.filter_map(|row| row.result()));
+        let (input, calls) = prompts(queue, snapshot, task, None, usual).await?;
         tokens.input += input * alike.len() as u64;
         tokens.output += calls * ASSUMED_REPLY_TOKENS * alike.len() as u64;
     }
-    Ok(priced(queue, tokens, model, &Sample::default()))
+    Ok(tokens)
 }
 
 fn priced(queue: &Queue, tokens: Tokens, model: Option<&str>, sample: &Sample<'_>) -> Estimate {
@@ -253,6 +307,10 @@ fn usual_result(snapshot: &Snapshot, plan: &Plan<'_>) -> u64 {
     let results = earlier
         .iter()
         .filter_map(|(id, _)| snapshot.dependency(id)?.result());
+    mean_tokens(results)
+}
+
+fn mean_tokens(results: impl Iterator<Item = String>) -> u64 {
     let sizes = Vec::from_iter(results.take(SAMPLED_ROWS).map(|it| rough_tokens(&it)));
     let mean = sizes.iter().sum::<u64>().checked_div(sizes.len() as u64);
     mean.unwrap_or(ASSUMED_REPLY_TOKENS)

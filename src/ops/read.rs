@@ -19,6 +19,7 @@ use crate::rules::policy::gate;
 
 // How tasks relate, for a front end that draws them.
 pub(crate) use crate::rules::features::delegate::descendants;
+pub(crate) use crate::rules::features::each::passes::caption;
 pub(crate) use crate::rules::features::plans::answered;
 pub(crate) use crate::rules::graph::{phases, upstream};
 pub(crate) use crate::rules::policy::gate::question;

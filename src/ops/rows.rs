@@ -141,10 +141,15 @@ pub(crate) async fn of_group(
     Ok((table, source))
 }
 
-/// The names of the passes over the rows of `group`.
-pub(crate) fn later_passes(queue: &Queue, group: &str) -> Vec<String> {
-    let passes = passes::over(&queue.snapshot(), group).into_iter();
-    passes.map(|pass| pass.group).collect()
+/// The names of the passes that take the new rows of `group`, and so on down the passes.
+pub(crate) fn later_passes(queue: &Queue, group: &str) -> IndexSet<String> {
+    let (mut groups, mut done) = (IndexSet::from([group.to_owned()]), 0);
+    while let Some(earlier) = groups.get_index(done) {
+        let passes = passes::over(&queue.snapshot(), earlier).into_iter();
+        groups.extend(passes.filter(|pass| !pass.is_trial).map(|pass| pass.group));
+        done += 1;
+    }
+    groups.split_off(1)
 }
 
 /// Gives each later pass over `group` the rows that the group now has, and so on down the passes.

@@ -57,10 +57,20 @@ pub(crate) async fn steer(
     let outdated = graph::outdated(&snapshot, &tasks).into_iter();
     Ok(Steered {
         recorded_as,
-        problems: problems_of(queue, &tasks),
+        problems: problems_of(queue, tasks.iter().filter(|task| !task.is_outdated())),
         outdated: outdated.map(str::to_owned).collect(),
         tasks,
     })
+}
+
+/// Writes what [`super::read::current`] shows, if no worker or command has yet.
+pub(crate) async fn catch_up(queue: &Queue) -> Result<(), Error> {
+    let (snapshot, now) = (queue.snapshot(), queue.clock().calendar());
+    let tried = rules::decide(&snapshot, &Operation::CatchUp, now, &mut Random::seeded(0))?;
+    if !tried.transitions.is_empty() {
+        queue.submit(Operation::CatchUp).await?;
+    }
+    Ok(())
 }
 
 /// Deletes the chosen tasks, in one commit, and returns them as they were.

@@ -10,7 +10,7 @@ use crate::format::commit::{CommitAction, Transition};
 use crate::format::document::Document;
 use crate::format::ids::Random;
 use crate::format::record::State;
-use crate::format::task::{RESULT_HASH, Task};
+use crate::format::task::{BEFORE_STALE, OUTDATED, RESULT_HASH, Task};
 use crate::format::tree::{BlobId, Changed, Entry, Writes};
 use crate::format::{fields, limits, path, spec, text};
 
@@ -146,6 +146,9 @@ impl<'a> Draft<'a> {
             document.set(RESULT_HASH, &spec::result_hash(&document));
         } else {
             document.remove(RESULT_HASH);
+        }
+        if (document.get("spec")).is_none_or(|spec| spec.get().trim_matches('"') != OUTDATED) {
+            document.remove(BEFORE_STALE);
         }
         let mut file = task.file.clone();
         if task.is_archived() && is_live {

@@ -27,7 +27,8 @@ use crate::format::tree::Writes;
 use draft::Draft;
 use features::{agenda, containers, each, flows, import, memory, roles};
 use lifecycle::{
-    add, archive, claim, finish, leases, plain_git, presence, progress, remove, steer, suspension,
+    add, archive, claim, finish, leases, plain_git, presence, progress, remove, restore, steer,
+    suspension,
 };
 use policy::budget::charges;
 use policy::{configure, review, skipping, upgrade};
@@ -110,6 +111,8 @@ pub(crate) enum Operation {
     Advance {
         by: String,
     },
+    /// Marks as stale what was made from an answer that plain git has changed, and does nothing else.
+    CatchUp,
     Claim(claim::Request),
     /// Claims for several agents at once.
     Share(roles::sharing::Shared),
@@ -154,7 +157,7 @@ impl Operation {
         self.writes_for_a_person()
             || matches!(
                 self,
-                Self::Advance { .. } | Self::Archive { .. } | Self::Remove { .. }
+                Self::Advance { .. } | Self::CatchUp | Self::Archive { .. } | Self::Remove { .. }
             )
     }
 }
@@ -266,6 +269,7 @@ pub(crate) fn decide(
             agenda::advance(&mut draft, by);
             upgrade::raise(&mut draft, by);
         }
+        Operation::CatchUp => {}
         Operation::Agenda { request, by } => agenda::decide(&mut draft, request, by)?,
         Operation::Claim(request) => claim::claim(&mut draft, request)?,
         Operation::Share(shared) => roles::sharing::claim(&mut draft, shared)?,
@@ -354,6 +358,9 @@ fn spread(draft: &mut Draft<'_>, before: &Snapshot, is_steered: bool) {
     containers::reopen(draft, &by);
     skipping::rearm(draft, before, &by);
     skipping::follow(draft, &by);
+    while restore::follow(draft, &by) {
+        skipping::follow(draft, &by);
+    }
     flows::follow(draft);
     upgrade::raise(draft, &by);
 }

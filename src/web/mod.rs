@@ -96,6 +96,7 @@ impl WebServer {
             served = axum::serve(listener, router).into_future() => format!("{served:?}"),
             stopped = self.0.follow(poll) => stopped.to_string(),
             never = Box::pin(self.0.notice_merges()) => match never {},
+            never = Box::pin(self.0.notice_edits()) => match never {},
         }
     }
 
@@ -153,6 +154,20 @@ impl AppState {
             }
             std::mem::replace(old, news.clone()) != news
         });
+    }
+
+    /// Records what plain git has made stale, or with no worker the board would show it as current.
+    async fn notice_edits(&self) -> Infallible {
+        let mut news = self.news.subscribe();
+        loop {
+            if let Err(error) = crate::ops::steer::catch_up(&self.queue).await {
+                tracing::warn!(
+                    "an edit with plain git has made tasks stale, which can't be recorded: {error}"
+                );
+            }
+            // The sender lives as long as `self`.
+            let _ = news.changed().await;
+        }
     }
 
     /// Records what pull requests have merged, or that work would await a review for ever.

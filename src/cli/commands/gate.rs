@@ -43,7 +43,7 @@ pub(in crate::cli) struct Approve {
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-The task runs again, with its result and your note in its prompt. `cancel` ends a task for good.
+The task runs again, with its result and your note in its prompt. `cancel` ends a task for good, or skips one item of a step.
 A task that waits for approval to start is cancelled instead, or skipped if it is one item of a step.
 
 Examples:

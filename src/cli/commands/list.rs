@@ -45,7 +45,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<()> {
                 phase.as_str().to_owned(),
                 output::fit(task.kind.as_deref().unwrap_or_default(), 20),
                 output::fit(task.assigned_to.as_deref().unwrap_or_default(), 20),
-                output::fit(&task.caption(), 40),
+                output::fit(&ops::read::caption(&snapshot, task), 40),
                 output::fit(&why.unwrap_or_default(), 200),
             ]);
             table.style(1, board::colour(phase));

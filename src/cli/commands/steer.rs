@@ -49,6 +49,7 @@ pub(in crate::cli) struct Edit {
 #[derive(clap::Args)]
 #[command(after_help = "\
 Cancelling a failed task dismisses it. That takes its id, or --state failed.
+Given the id of a step's item that has failed or waits for you, it skips that item, and the step goes on without it.
 
 Examples:
   gitcrew cancel routes
@@ -217,6 +218,16 @@ fn report(queue: &Queue, steered: &Steered, names: &[String], context: &Context)
         output::json(&view::tasks(queue, &steered.tasks));
     } else if steered.tasks.is_empty() {
         output::note("No task needed changing.");
+        let snapshot = queue.snapshot();
+        let explainer = ops::Explainer::new(&snapshot, queue.clock().calendar());
+        for task in names.iter().filter_map(|name| snapshot.find(name).ok()) {
+            if let (phase, Some(why)) = explainer.task(&task) {
+                output::note(&output::fit(
+                    &format!("{} is {}: {why}", task.id, phase.as_str()),
+                    300,
+                ));
+            }
+        }
     } else {
         for task in &steered.tasks {
             let is_edit = steered.recorded_as == CommitAction::Edited;
@@ -231,12 +242,24 @@ fn report(queue: &Queue, steered: &Steered, names: &[String], context: &Context)
                 {
                     format!("rejected {}, which is now {}", task.id, task.state)
                 }
+                State::Skipped
+                    if steered.recorded_as == CommitAction::Cancelled && !is_knock_on =>
+                {
+                    format!("skipped {}, so its step can go on without it", task.id)
+                }
                 state if is_edit && is_knock_on => format!("{} is now {state}", task.id),
                 _ => format!("{} {}", steered.recorded_as, task.id),
             }));
         }
         if steered.tasks.iter().any(|task| task.is_outdated()) {
-            output::note("`gitcrew retry --state stale` runs the stale tasks again.");
+            let is_redone = steered.recorded_as != CommitAction::Edited
+                && steered.tasks.iter().any(|task| task.is_restorable());
+            output::note(match is_redone {
+                true => {
+                    "If the new answer is the same, the stale tasks stand again. If not, `gitcrew retry --state stale` runs them."
+                }
+                false => "`gitcrew retry --state stale` runs the stale tasks again.",
+            });
         }
     }
     options::warn_about(&steered.problems);

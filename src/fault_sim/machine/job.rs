@@ -84,7 +84,8 @@ impl Executor for Arc<Process> {
             return Ok(checks::verdict(world, attempt));
         }
         code::deliver(world, attempt)?;
-        let result = format!("{} {token}{}", task.input(), flows::lines(world, task));
+        let result =
+            flows::list(world, task, &token).unwrap_or_else(|| format!("{} {token}", task.input()));
         for output in &task.outputs {
             attempt.write(output.as_str(), result.clone())?;
         }

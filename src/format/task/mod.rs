@@ -26,6 +26,7 @@ use super::record::{AttemptRecord, Claim, Ending, State};
 use super::review::{Review, Round};
 use super::sabotage::Safeguard;
 use super::spec;
+use super::text;
 use super::usage::Usage;
 
 /// The field with what a person last said was wrong with a task: a `retry` note, or a corrected result.
@@ -36,6 +37,9 @@ pub(crate) const RESULT_HASH: &str = "result_hash";
 
 /// For each group that a task depends on, how many members it had when the task was claimed.
 pub(crate) const GROUP_SIZES: &str = "group_sizes";
+
+/// In a stale task: a hash of what it was made from, and the fields that it had before it turned stale.
+pub(crate) const BEFORE_STALE: &str = "before_stale";
 
 /// Stands in for the stored `spec` of a task whose dependencies' rows or commits have changed, and so makes it stale.
 pub(crate) const OUTDATED: &str = "outdated";
@@ -252,17 +256,29 @@ impl Task {
 
     /// What to call it in a list. Rows, whose inputs all start alike, are told apart by their cells.
     pub(crate) fn caption(&self) -> String {
+        self.caption_by(self)
+    }
+
+    /// [`Self::caption`], with the cells of `first`, which is the same row in the first pass.
+    pub(crate) fn caption_by(&self, first: &Self) -> String {
         let is_alike = !self.is_item() || self.fills_input || !self.inputs.is_empty();
-        let origin = self.row.filter(|_| is_alike).and_then(|_| Origin::of(self));
+        let origin = first
+            .row
+            .filter(|_| is_alike)
+            .and_then(|_| Origin::of(first));
         match (&self.title, origin) {
             (Some(title), _) => title.clone(),
             (None, Some(origin)) => {
-                // After another step's items, the earlier answer says more than the item that it was for.
-                let earlier = origin.cells.get("result").filter(|_| self.is_item());
-                let cells = earlier
-                    .into_iter()
-                    .chain(origin.cells.values().filter(|_| earlier.is_none()));
-                let cells = Vec::from_iter(cells.map(|cell| cell.text())).join(", ");
+                // After another step's items, a long item would hide the answer that it got.
+                let most = match self.is_item() && origin.cells.contains_key("result") {
+                    true => 30,
+                    false => usize::MAX,
+                };
+                let cells = origin
+                    .cells
+                    .values()
+                    .map(|cell| text::head(cell.text(), most));
+                let cells = Vec::from_iter(cells).join(", ");
                 format!("{}: {}", origin.follows.unwrap_or(cells), self.input())
             }
             (None, None) => self.input(),
@@ -300,6 +316,11 @@ impl Task {
             && self.text("spec").as_deref() == Some(OUTDATED)
     }
 
+    /// Whether it is [outdated](Self::is_outdated), but stands again if its sources turn out as they were.
+    pub(crate) fn is_restorable(&self) -> bool {
+        self.is_outdated() && self.document.has_key(BEFORE_STALE)
+    }
+
     /// For a stale task, what happened to it, as in "it was edited after it completed" without the "it".
     pub(crate) fn why_stale(&self) -> Option<&'static str> {
         self.is_stale().then(|| match self.text("spec").as_deref() {
@@ -319,6 +340,12 @@ impl Task {
         self.text(RESULT_HASH).is_some_and(|seen| {
             self.state != State::Completed || seen != spec::result_hash(&self.document)
         })
+    }
+
+    /// Whether `other` has the same result, however its JSON is spelled.
+    pub(crate) fn has_result_of(&self, other: &Self) -> bool {
+        spec::result_hash(&self.document) == spec::result_hash(&other.document)
+            && self.text("result_file") == other.text("result_file")
     }
 
     /// Whether it has an answer that was made from the tasks of a group.

@@ -161,6 +161,8 @@ pub(crate) const FIELDS: &[Field] = &[
         .about("Written by workers: in a group, a hash of the answer, by which an edit with plain git is noticed."),
     field("group_sizes", &[ByWorker, Bookkeeping, ShownApart])
         .about("Written by workers: how many tasks each group in `depends_on` had when this one started."),
+    field("before_stale", &[ByWorker, Bookkeeping, ShownApart])
+        .about("Written by workers: what a stale task was made from, so that it can stand again if that turns out the same."),
     field("resume", &[ByWorker, ShownApart])
         .about("Written by workers: the checkpoint, and what it waits for."),
     field("retry_note", &[ByWorker, NeededToWork])

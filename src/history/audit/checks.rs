@@ -112,8 +112,12 @@ pub(super) fn wrong_skip(ends: Ends<'_>, change: &Change<'_>) -> Option<String> 
     let (task, was) = (change.new, change.old.map(|old| old.state));
     let is_by_rule = change.actions.contains(&CommitAction::Skipped) || !change.is_dictated();
     let was_turned_down = task.is_item()
-        && change.actions.contains(&CommitAction::Rejected)
-        && change.old.is_some_and(|old| old.unapproved.is_some());
+        && change.old.is_some_and(|old| {
+            let has = |action| change.actions.contains(&action);
+            let has_stopped = matches!(old.state, State::Waiting | State::Failed);
+            (has(CommitAction::Rejected) && old.unapproved.is_some())
+                || (has(CommitAction::Cancelled) && (has_stopped || old.unapproved.is_some()))
+        });
     if task.state != State::Skipped || was == Some(State::Skipped) || !is_by_rule || was_turned_down
     {
         return None;

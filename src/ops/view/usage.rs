@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::budgets::{self, Budget};
+use crate::format::each::Origin;
 use crate::format::fields;
 use crate::format::ledger::{self, Charge};
 use crate::format::record::{self, AttemptRecord};
@@ -150,6 +151,12 @@ fn of_tasks(snapshot: &Snapshot, cut: &Cut, now: Timestamp) -> Result<Vec<(Key, 
         group: cut.group.clone(),
         ..Selection::default()
     };
+    let mut tasks = (selection.resolve(snapshot, now)).map_err(|why| why.message)?;
+    // What a dropped row cost was still spent on its group.
+    let group_of = |task: &Task| (task.group.clone()).or_else(|| Origin::of(task)?.dropped_from);
+    if cut.group.is_some() {
+        tasks.extend(snapshot.scan(|task| task.is_dropped() && group_of(task) == cut.group));
+    }
     let mut charges = HashMap::<&str, Vec<_>>::new();
     for (day, charge) in snapshot.charges() {
         let id = charge.tasks.first().map_or("", String::as_str);
@@ -159,17 +166,15 @@ fn of_tasks(snapshot: &Snapshot, cut: &Cut, now: Timestamp) -> Result<Vec<(Key, 
             .push(open(snapshot, day, charge));
     }
     let mut entries = Vec::new();
-    for task in selection
-        .resolve(snapshot, now)
-        .map_err(|why| why.message)?
-    {
+    for task in tasks {
+        let group = group_of(&task);
         let unsettled = charges.remove(task.id.as_str()).into_iter().flatten();
         entries.extend(
             settled(snapshot, &task)
                 .into_iter()
                 .chain(unsettled)
                 .map(|(key, sum)| {
-                    let (group, task) = (task.group.clone(), Some(task.id.clone()));
+                    let (group, task) = (group.clone(), Some(task.id.clone()));
                     (Key { group, task, ..key }, sum)
                 }),
         );

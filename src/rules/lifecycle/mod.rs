@@ -12,6 +12,7 @@ pub(crate) mod progress;
 pub(crate) mod quarantine;
 pub(crate) mod readiness;
 pub(crate) mod remove;
+pub(super) mod restore;
 pub(super) mod stale;
 pub(crate) mod steer;
 pub(crate) mod suspension;

@@ -356,7 +356,7 @@ pub(in crate::rules) fn awaited<'a>(
     Err(match snapshot.named(name).as_slice() {
         [task] if task.is_done() => return Ok(None),
         [task] if !task.state.is_finished() => return Ok(Some(task)),
-        [task] => format!("{name}, which {}; `retry` it", ending(task)),
+        [task] => format!("{name}, which {}; `retry` {name}", ending(task)),
         [] => match snapshot.group_state(name) {
             GroupState::Answered | GroupState::Skipped => return Ok(None),
             GroupState::Lacks(task) if !task.state.is_finished() => return Ok(Some(task)),

@@ -11,7 +11,7 @@ use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::policy::skipping;
 
-const APPROVED: &str = "approved_spec";
+pub(super) const APPROVED: &str = "approved_spec";
 
 /// Marks the results of `tasks` as stale, starts their unfinished work over, and has their start approved again.
 pub(in crate::rules) fn mark(

@@ -163,6 +163,12 @@ impl Snapshot {
                 let count = self.assigned_by_type.entry(kind.clone()).or_default();
                 *count = if present { *count + 1 } else { *count - 1 };
             }
+            if task.is_restorable() {
+                for id in &task.depends_on {
+                    let key = (id.as_str().into(), file.clone());
+                    set(&mut self.restorable, key, present);
+                }
+            }
             if task.state != State::Pending {
                 continue;
             }

@@ -56,6 +56,8 @@ pub(crate) struct Snapshot {
     dependents: OrdSet<(Name, Name)>,
     /// (the id in `after_failure`, the pending file that names it)
     watchers: OrdSet<(Name, Name)>,
+    /// As `dependents`, for the stale tasks that [may stand again](Task::is_restorable).
+    restorable: OrdSet<(Name, Name)>,
     /// The completed tasks that have an `after_failure`, other than those in sealed files.
     handlers: OrdSet<Name>,
     /// The tasks that were [changed by hand](Task::is_changed_by_hand). A sealed file never is.
@@ -274,6 +276,11 @@ impl Snapshot {
     /// The pending tasks that have `id` in their `after_failure`.
     pub(crate) fn watchers(&self, id: &str) -> impl Iterator<Item = &Arc<Task>> {
         under(&self.watchers, id).map(|file| &self.tasks[file])
+    }
+
+    /// The stale tasks that depend on `name`, and [may stand again](Task::is_restorable).
+    pub(crate) fn restorable(&self, name: &str) -> impl Iterator<Item = &Arc<Task>> {
+        under(&self.restorable, name).map(|file| &self.tasks[file])
     }
 
     /// The tasks that have completed after a failure, other than those in sealed files.

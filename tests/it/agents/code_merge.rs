@@ -126,6 +126,35 @@ fn after_a_conflict_the_task_runs_again_on_its_edits_merged_with_the_target() {
 }
 
 #[test]
+fn the_report_counts_the_rejections_from_before_a_conflict() {
+    let shop = Shop::new(MAY_MERGE);
+    let script = "echo ours > a.txt; echo more >> tries";
+    shop.add(json!([{"id": "t", "code": true, "input": script, "review": {"agent": "me"}}]));
+    let review = |approve: bool| {
+        shop.work("w");
+        let open = shop.json(&["list", "--state=pending"]);
+        let id = id(&open[0]);
+        let token = shop.out(&format!("claim {id} --agent me"));
+        let verdict = json!({"approve": approve, "notes": "so"}).to_string();
+        shop.run(&[
+            "complete",
+            id,
+            "--token",
+            token.trim(),
+            "--result",
+            &verdict,
+        ])
+        .ok();
+    };
+    review(false);
+    review(true);
+    shop.commit("echo theirs > a.txt");
+    shop.merge("t --into main");
+    review(true);
+    assert_says(&shop.out("report"), "1 earlier rejection");
+}
+
+#[test]
 fn tasks_that_all_add_to_one_file_are_each_redone_once_at_most() {
     let shop = Shop::new(MAY_MERGE);
     let task = |n| {

@@ -50,6 +50,38 @@ fn limit_and_append_drop_nothing() {
 }
 
 #[test]
+fn a_file_that_has_most_of_anothers_rows_must_say_whether_it_replaces_that() {
+    for (flag, expected) in [("--replace", "a b c"), ("--append", "a b c cc")] {
+        let world = World::new();
+        add(&world, "w\na\nb\ncc\n", "{{ w }}", &[]).ok();
+        world.write("v2.csv", "w\na\nb\nc\n");
+        let line = ["add", "--each=v2.csv", "--group=t", "--input={{ w }}"];
+        let why = "looks like a new version of t.csv, since it has 2 of the 3 rows";
+        world.run(&line).fails(1, why);
+        world.run(&[&line[..], &[flag]].concat()).ok();
+        // The question isn't asked twice.
+        world.write("v2.csv", "w\na\nb\nc\nd\n");
+        world.run(&line).ok();
+        let mut words = cells(&world, "w");
+        words.sort();
+        assert_eq!(words.join(" "), format!("{expected} d"));
+    }
+}
+
+#[test]
+fn what_a_dropped_row_cost_still_counts_for_its_group() {
+    let world = World::new();
+    add(&world, "w\na\nb\n", "{{ w }}", &[]).ok();
+    world.drain(r#"echo '{"usd": 0.25}' > "$GITCREW_USAGE_FILE"; cat"#);
+    add(&world, "w\na\n", "{{ w }}", &[]).ok();
+    for flag in ["--by=group", "--group=t"] {
+        let usage = world.json(&["usage", "--by=group", flag]);
+        assert_eq!(column(&usage["rows"], "group"), ["t"]);
+        assert_eq!(usage["total"]["usd"], 0.5);
+    }
+}
+
+#[test]
 fn a_file_under_a_new_name_is_another_source_unless_it_replaces_the_old() {
     let world = World::new();
     add(&world, "w\na\nbb\n", "{{ w }}", &[]).ok();
@@ -236,7 +268,10 @@ fn a_corrected_answer_must_fit_the_schema_and_goes_with_a_renamed_document() {
     world.drain("cat");
     world.write("in/b.md", "The fee is 70.");
     let added = add();
-    assert_has(added.stderr, &["you had corrected"]);
+    assert_has(
+        added.stderr,
+        &["you had corrected", "(in/b.md, which is now t-"],
+    );
     assert_has(
         added.stdout,
         &["Stale until you run `gitcrew retry --state stale`: sum"],

@@ -218,3 +218,44 @@ async fn the_next_step_of_a_programs_own_worker_is_given_the_results() {
         "Gather[\n{\"item\":{\"name\":\"Oslo\",\"n\":1},\"result\":\"dry Oslo\"}\n]"
     );
 }
+
+#[test]
+fn a_list_that_comes_out_the_same_has_nothing_run_again() {
+    let world = run(FLOW, "a\nb");
+    world.drain(ECHO);
+    let retried = world.run(&["retry", "r.find"]).ok();
+    assert_has(retried.stderr, &["If the new answer is the same"]);
+    world.drain(ECHO);
+    assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
+    assert_eq!(world.lines("asked")[5..], ["a", "b"]);
+
+    // An item that is corrected meanwhile isn't in what its step gathered.
+    world.out("retry r.find");
+    world.out("edit r.visit.1 --set result=mine");
+    world.drain(ECHO);
+    let shown = world.run(&["flow", "show", "r"]).ok();
+    assert_has(shown.stderr, &["`gitcrew flow retry r`"]);
+    world.out("flow retry r");
+    world.drain(ECHO);
+    assert_eq!(column(&gathered(&world), "result"), ["mine", "dry b"]);
+    world.out("verify");
+}
+
+#[test]
+fn cancelling_an_item_that_waits_or_has_failed_lets_the_run_go_on_without_it() {
+    let flow = FLOW.replace("max_retries: 0", "max_retries: 0, approval: true");
+    let world = run(&flow, "Oslo\nBern\nRome");
+    world.worker("w", ECHO, &["--drain"]).wait();
+    assert_has(world.out("cancel r.visit.1"), &["skipped r.visit.1"]);
+    world.out("cancel r.visit.2");
+    world.out("approve r.visit.3");
+    world.drain(ECHO);
+    assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
+    let skipped = |item| json!({"item": item, "result": null, "skipped": true});
+    let done = json!({"item": "Rome", "result": "dry Rome"});
+    assert_eq!(
+        gathered(&world),
+        json!([skipped("Oslo"), skipped("Bern"), done])
+    );
+    world.out("verify");
+}

@@ -222,12 +222,18 @@ fn later_passes_follow_their_source_and_the_summary_turns_stale() {
         ["a"]
     );
 
-    // A row that runs again outdates what was made from its first answer.
+    // A row that runs again outdates what was made from its first answer, unless that comes back.
     let first = world.json(&["list", "--group=t"])[0]["id"].clone();
-    world.out(&format!("retry {}", first.as_str().unwrap()));
+    let retry = format!("retry {}", first.as_str().unwrap());
+    let states = || column(&world.json(&["export", "--group=u"]), "state");
+    world.out(&retry);
+    assert_eq!(states(), ["stale", "completed", "completed"]);
     world.drain(WORK);
-    let states = column(&world.json(&["export", "--group=u"]), "state");
-    assert_eq!(states, ["stale", "completed", "completed"]);
+    assert_eq!(world.json(&["list", "--state=stale"]), json!([]));
+    assert_eq!(world.task("sum")["result"], "a/a+b/b+c/c");
+    world.out(&retry);
+    world.drain("echo other");
+    assert_eq!(states(), ["stale", "completed", "completed"]);
     assert_has(world.out("list --state stale"), &["sum", "report"]);
     world.out("verify");
 }
@@ -284,4 +290,36 @@ fn a_later_passs_correction_is_told_when_its_row_is_asked_again() {
     world.drain(work);
     assert_ne!(later()["id"], pass);
     assert_has(&later()["result"], &["mine"]);
+}
+
+#[test]
+fn a_dry_run_prices_every_later_pass_and_gives_the_total() {
+    let world = World::new();
+    add(&world, "w\na\nb\n", "{{ w }}", &[]).ok();
+    second_pass(&world, &[]);
+    world.out("add --each-of u --group v --input {{result}}");
+    world.out("add Sum --id sum --type job --after v");
+    world.drain(WORK);
+    assert_has(world.out("list --group v"), &["a: {{result}}"]);
+    let flags = ["--dry-run", "--price-for=openai/gpt-5.5"];
+    let said = add(&world, "w\na\nb\nc\nd\n", "{{ w }}", &flags)
+        .ok()
+        .stdout;
+    assert_has(
+        &said,
+        &[
+            "pass u would follow.\nThat is",
+            "pass v would follow.\nThat is",
+            "retry them: sum\nThat is",
+        ],
+    );
+    let dollars = said.split("about $").skip(1).map(|rest| {
+        let figure = rest.split_whitespace().next().unwrap();
+        figure.trim_end_matches('.').parse::<f64>().unwrap()
+    });
+    let [parts @ .., total] = &Vec::from_iter(dollars)[..] else {
+        panic!("{said}");
+    };
+    assert_eq!(parts.len(), 4, "{said}");
+    assert!((parts.iter().sum::<f64>() - total).abs() < 0.001, "{said}");
 }

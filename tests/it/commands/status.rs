@@ -63,7 +63,7 @@ fn a_failure_is_named_with_what_it_holds_up() {
     world.drain("echo out of ink >&2; false");
     assert_has(
         world.out("status"),
-        &["out of ink", "depends on a, which is failed; `retry` it"],
+        &["out of ink", "depends on a, which is failed; `retry` a"],
     );
 }
 

@@ -306,6 +306,23 @@ fn chat_returns_the_report_or_says_that_a_person_is_needed() {
 }
 
 #[test]
+fn a_summary_turns_stale_after_an_edit_with_plain_git_though_no_worker_runs() {
+    let world = World::with(json!([
+        {"id": "a", "input": "first", "group": "rows"},
+        {"id": "sum", "input": "x", "depends_on": "rows"},
+    ]));
+    world.drain("cat");
+    let board = Board::start(&world, &["--poll", "100ms"]);
+    let is_stale = || board.get("/tasks/sum").json(200)["stale"] == true;
+    assert!(!is_stale());
+    let edited =
+        (world.file("tasks/a.json")).replace(r#""result": "first""#, r#""result": "mine""#);
+    world.push(&[("tasks/a.json", Some(edited.as_bytes()))]);
+    until("the summary is stale", || is_stale().then_some(()));
+    world.out("verify");
+}
+
+#[test]
 fn changes_tell_of_a_commit_and_of_an_outage() {
     let world = World::new();
     let board = Board::start(&world, &["--poll", "100ms"]);

@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::cli::board;
 use crate::cli::context::Context;
 use crate::cli::output::{self, Table};
+use crate::format::builtin::Builtin;
 use crate::format::flow::run::RunState;
 use crate::format::flow::{self, Parameter};
 use crate::format::{fields, text};
@@ -131,7 +132,8 @@ pub(super) fn show(queue: &Queue, id: &str, context: &Context) -> Result<()> {
     }
     let mut table = Table::new(&["step", "state", "agent", "title", "why"]);
     let views = view::runs::steps(&snapshot, &explainer, &run);
-    for (step, view) in ops::flows::steps(&snapshot, &run).iter().zip(views) {
+    let steps = ops::flows::steps(&snapshot, &run);
+    for (step, view) in steps.iter().zip(views) {
         let cell = |key, width| {
             let value = view.get(key).map(fields::text_or_json);
             output::fit(&value.unwrap_or_default(), width)
@@ -142,7 +144,11 @@ pub(super) fn show(queue: &Queue, id: &str, context: &Context) -> Result<()> {
         table.row([
             step.id.to_owned(),
             phase.map_or_else(|| cell("state", 20), |phase| phase.as_str().to_owned()),
-            cell("assigned_to", 20),
+            // Any agent may gather a step's items, and it does none of their work.
+            match step.task.is_some_and(|task| task.is(Builtin::Each)) {
+                true => String::new(),
+                false => cell("assigned_to", 20),
+            },
             cell(
                 if view.has_key("title") {
                     "title"
@@ -169,6 +175,16 @@ pub(super) fn show(queue: &Queue, id: &str, context: &Context) -> Result<()> {
     }
     output::print("");
     table.print();
+    if steps
+        .iter()
+        .filter_map(|step| step.task)
+        .any(|task| task.is_stale())
+    {
+        output::note(&format!(
+            "`gitcrew flow retry {}` runs the stale steps again.",
+            run.id()
+        ));
+    }
     Ok(())
 }
 

@@ -109,6 +109,12 @@ pub(in crate::rules) fn earlier_rows<'a>(
     std::iter::successors(before(task), move |row| before(row.ok()?)).take(MOST_PASSES)
 }
 
+/// What to call `task` in a list. A row of a later pass has no cells of its own to be known by.
+pub(crate) fn caption(snapshot: &Snapshot, task: &Task) -> String {
+    let first = earlier_rows(snapshot, task).flatten().last();
+    task.caption_by(first.filter(|it| it.row.is_some()).unwrap_or(task))
+}
+
 /// Drops the rows of `group` whose task in an earlier pass was deleted with plain git.
 pub(in crate::rules) fn drop_orphans(
     draft: &mut Draft<'_>,

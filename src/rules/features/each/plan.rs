@@ -1,6 +1,6 @@
 //! Plans how a group becomes a source as it now is: which rows are new, which are gone, and where each belongs.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{passes, positions};
@@ -43,7 +43,7 @@ pub(crate) struct Plan {
     pub(crate) unlike: BTreeSet<String>,
     /// The source of each row that stays because it is another source's.
     pub(crate) strangers: Vec<String>,
-    /// The ids of dropped rows that a person had corrected, and whose answer no new row takes over.
+    /// What to call each dropped row that a person had corrected, and whose answer no new row takes over.
     pub(crate) lost_corrections: Vec<String>,
 }
 
@@ -150,6 +150,9 @@ pub(crate) fn plan(
     let positions = members.positions_for(row_template, replaces);
     let (mut rows, mut outputs, mut bytes) = (Vec::new(), Vec::new(), 0);
     let (mut unlike, mut carried) = (BTreeSet::new(), HashSet::new());
+    let known = members.known.values().map(|known| &known.origin);
+    let shared = known.filter(|row| row.dropped_from.is_none() && !source.has_had(row));
+    let shared = Vec::from_iter(shared.map(source_of));
     let others_with = |row: &Origin| match options.replace {
         true => Vec::new(),
         false => source.others_with(row),
@@ -233,12 +236,10 @@ pub(crate) fn plan(
     rows.truncate(options.limit.unwrap_or(usize::MAX));
     let is_own = |(_, row): &(String, Origin)| options.replace || source.has_had(row);
     let (mut gone, strangers): (Vec<_>, Vec<_>) = members.others.into_iter().partition(is_own);
-    let strangers = Vec::from_iter(strangers.into_iter().map(|(_, row)| {
-        match row.files.into_iter().find_map(|file| file.sheet) {
-            Some(sheet) => format!("the sheet {sheet} of {}", row.source),
-            None => row.source,
-        }
-    }));
+    let strangers = Vec::from_iter(strangers.iter().map(|(_, row)| source_of(row)));
+    if replaces && rows.iter().any(|row| row.standing == Standing::New) {
+        refuse_second_version(&shared, &strangers)?;
+    }
     gone.retain(|_| replaces);
     for (_, origin) in &mut gone {
         origin.files = others_with(origin);
@@ -248,17 +249,54 @@ pub(crate) fn plan(
     let is_lost = |(id, origin): &&(String, Origin)| {
         origin.dropped_from.is_some() && members.corrected_ids.contains(id) && !carried.contains(id)
     };
+    let mut by_name = HashMap::new();
+    for (row, planned) in table.rows.iter().zip(&rows) {
+        by_name.extend((row.attachment.as_ref()).map(|_| (row.cell(0).text(), &planned.id)));
+    }
+    let describe = |(id, origin): &(String, Origin)| {
+        let name = origin.cells.values().next().map(Cell::text);
+        match name.map(|name| (text::abridge(name, 60), by_name.get(name))) {
+            Some((name, Some(new))) => format!("{id} ({name}, which is now {new})"),
+            Some((name, None)) => format!("{id} ({name})"),
+            None => id.clone(),
+        }
+    };
     Ok(Plan {
-        lost_corrections: gone
-            .iter()
-            .filter(is_lost)
-            .map(|(id, _)| id.clone())
-            .collect(),
+        lost_corrections: gone.iter().filter(is_lost).map(describe).collect(),
         rows,
         gone,
         unlike,
         strangers,
     })
+}
+
+fn source_of(row: &Origin) -> String {
+    match row.files.iter().find_map(|file| file.sheet.as_ref()) {
+        Some(sheet) => format!("the sheet {sheet} of {}", row.source),
+        None => row.source.clone(),
+    }
+}
+
+/// A source that has most of another's rows may be its new version, saved under another name. Each
+/// row that was edited would then count twice. Both lists name the other source of a row: `shared`
+/// for the rows that this source has too, and `lacking` for the rest.
+fn refuse_second_version(shared: &[String], lacking: &[String]) -> Result<(), Refusal> {
+    let mut counts = BTreeMap::<&String, (usize, usize)>::new();
+    for source in shared {
+        counts.entry(source).or_default().0 += 1;
+    }
+    for source in lacking {
+        counts.entry(source).or_default().1 += 1;
+    }
+    let mut counts = counts.into_iter();
+    match counts.find(|(_, (shared, lacking))| (1..*shared).contains(lacking)) {
+        Some((source, (shared, lacking))) => Err(Refusal::new(format!(
+            "this looks like a new version of {source}, since it has {shared} of the {} rows that came from there; \
+             --replace drops the rows that it lacks, and --append keeps them",
+            shared + lacking
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn check_group(snapshot: &Snapshot, group: &str) -> Result<(), Refusal> {

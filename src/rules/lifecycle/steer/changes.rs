@@ -8,7 +8,7 @@ use crate::format::task::Task;
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::features::{each, flows};
-use crate::rules::lifecycle::stale;
+use crate::rules::lifecycle::{restore, stale};
 use crate::rules::snapshot::Snapshot;
 
 /// `before` is the queue before the person's command, and `edited` are the tasks of an edit as they were then.
@@ -25,14 +25,17 @@ pub(super) fn follow(
             continue;
         };
         let has_moved = new.member_of() != old.member_of();
-        let is_same = new.has_answer() && new.result() == old.result();
+        let is_same = new.has_answer() && new.has_result_of(old);
         if old.has_answer() && (has_moved || !is_same) {
             changed.push(old.clone());
         }
         joined.extend(new.member_of().filter(|_| has_moved).map(str::to_owned));
     }
     outdate(draft, before, changed, by)?;
-    (joined.iter()).try_for_each(|group| each::outdate::after(draft, Some(group), &[], by))
+    for group in joined {
+        each::outdate::after(draft, Some(&group), &[], by)?;
+    }
+    restore::remember(draft, before)
 }
 
 /// Marks as stale what was made from the answers of `changed`, or of a task that `draft` has reopened.

@@ -168,9 +168,8 @@ pub(in crate::rules) fn steer(
     for task in abandoned {
         suspension::call_off(draft, &task, by)?;
     }
-    let is_corrected = |item: &Task| {
-        (before.dependency(&item.id)).is_some_and(|old| old.result() != item.result())
-    };
+    let is_corrected =
+        |item: &Task| (before.dependency(&item.id)).is_some_and(|old| !item.has_result_of(old));
     each::items::regather(draft, is_corrected, by)?;
     changes::follow(draft, &before, &edited, by)?;
     merge_tasks::outdate_dependents(draft, &before, by)?;
@@ -239,6 +238,11 @@ fn apply(
     let mut document = task.document.clone();
     let (state, note) = match action {
         Action::Edit(changes) => (edit::apply(draft, task, &mut document, changes)?, None),
+        Action::Cancel if by_id && is_declined(task) => {
+            clear_claim(&mut document);
+            clear_result(&mut document);
+            (State::Skipped, None)
+        }
         Action::Cancel => {
             clear_claim(&mut document);
             (State::Cancelled, None)
@@ -297,6 +301,13 @@ fn apply(
         draft.record(action.recorded_as(), Some(&task), by, note);
     }
     Ok(())
+}
+
+/// Whether cancelling `task` means that its step is to go on without it: it is an item that a person has to decide on.
+fn is_declined(task: &Task) -> bool {
+    task.is_item()
+        && task.group.is_some()
+        && (task.state == State::Failed || gate::wait(task).is_some())
 }
 
 fn end_back_off(document: &mut Document) {

@@ -87,7 +87,7 @@ pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
         );
     }
     if let Some(why) = task.why_stale() {
-        let cause = format!("stale: it {why}, so its result answers another question; `retry` it");
+        let cause = format!("stale: it {why}; `retry` it");
         found.push(Problem::new(Severity::Error, file, &ParseError::new(cause)));
     }
     let is_corrected = task.is_changed_by_hand() || task.document.has_key(CORRECTION);

@@ -214,8 +214,8 @@ steps:
     world.out("flow run f --id r");
     work();
     assert_has(
-        world.cli("edit r.big.2 --unset when").ok().stderr,
-        &["r.all"],
+        world.out("edit r.big.2 --unset when"),
+        &["made r.all stale"],
     );
     work();
     assert_has(&world.task("r.big")["result"], &["size 3", "size 1"]);

@@ -145,7 +145,7 @@ export async function correct(page) {
 
   // What is stuck has a button, and no command.
   await go(page, "needs");
-  await see(need(page, "Mood"), "which is failed; Retry it");
+  await see(need(page, "Mood"), "which is failed; Retry");
   await see(need(page, "Imported"), "Release lifts the hold");
   assert.equal(await page.locator("main code").count(), 0);
   await press(need(page, "Imported"), "Release");

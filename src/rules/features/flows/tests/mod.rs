@@ -1,6 +1,7 @@
 //! Runs, as operations decided against small queues.
 
 mod lives;
+mod redone;
 
 use std::sync::Arc;
 use std::time::Duration;
