@@ -266,3 +266,18 @@ impl Task {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_misses_an_enum_is_told_every_value() {
+        let schema = json!({"enum": ["a", "b", "c", "d", "e", "f"]});
+        let misfits = misfits(&schema, Some(&json!("z")), 1).unwrap();
+        assert_eq!(
+            misfits[0].why,
+            r#""z" is not one of ["a","b","c","d","e","f"]"#
+        );
+    }
+}

@@ -42,6 +42,18 @@ fn a_model_is_told_the_role_with_tools_or_without() {
 }
 
 #[test]
+fn a_role_is_not_told_of_the_types_that_its_worker_runs_with_commands() {
+    let world = team(&[("guide", "role: Leads tours\ncapabilities: [tour]")]);
+    world.add(json!([{"id": "a", "type": "tour", "input": "Go."}]));
+    let script = Script::of([say("done")]);
+    let toml = "[types.send]\nexec = 'cat'";
+    on_model(&world, &script, toml, &["--drain"]).wait().ok();
+    assert_has(world.file("agents.json"), &["send"]);
+    let system = &script.last().0["messages"][0]["content"];
+    assert_has(system, &["Your skills: tour."]);
+}
+
+#[test]
 fn a_coding_agent_and_a_command_are_told_too() {
     let world = tour();
     let events = r#"{"type":"item.completed","item":{"type":"agent_message","text":"ok"}}
