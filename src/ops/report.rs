@@ -161,7 +161,8 @@ pub(crate) fn report(
         let is_over = task.is_done() || task.state == State::Cancelled;
         !is_over || is_recent(task) || task.code.is_some()
     };
-    let tasks = Vec::from_iter(snapshot.scan_in(group.as_deref(), &may_count));
+    let mut tasks = Vec::from_iter(snapshot.scan_in(group.as_deref(), &may_count));
+    tasks.extend(group.iter().flat_map(|it| snapshot.dropped_from(it)));
     if let Some(group) = group
         .as_deref()
         .filter(|it| tasks.is_empty() && snapshot.members(it).next().is_none())
@@ -227,6 +228,10 @@ impl Item {
             ))
         };
         let (section, why) = match (&landing, phase) {
+            (None, _) if task.is_dropped() => {
+                let why = "its source no longer has the row";
+                (Section::Dropped, Some(why.to_owned()))
+            }
             (Some(Landing::Merged(_)), _) => (Section::Merged, None),
             (Some(Landing::Failed(step)), _) => (Section::Failed, about(step)),
             (Some(_), _) if let Some(hook) = failed_hook => (Section::Failed, about(hook)),

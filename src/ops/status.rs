@@ -46,7 +46,7 @@ impl<'a> Status<'a> {
         let (tasks, unread) = match selection.group {
             Some(_) => (selection.resolve(snapshot, now)?, BTreeMap::new()),
             None => (
-                snapshot.at_hand().cloned().collect(),
+                Vec::from_iter(snapshot.at_hand().filter(|it| !it.is_dropped()).cloned()),
                 snapshot.out_of_reach(),
             ),
         };

@@ -65,8 +65,9 @@ pub(crate) async fn tasks(
     let mut awaited = wait
         .selection
         .resolve(&queue.snapshot(), queue.clock().calendar())?;
-    // A task answers for its reviews.
-    awaited.retain(|task| !task.is_review() || !wait.selection.names.is_empty());
+    // A task answers for its reviews, and nobody waits for a dropped row.
+    let is_named = !wait.selection.names.is_empty();
+    awaited.retain(|task| is_named || !(task.is_review() || task.is_dropped()));
     let settled = until_settled(queue, awaited.clone(), wait.poll, progress);
     let waited = tokio::time::timeout(wait.timeout.unwrap_or(Duration::MAX), settled).await;
     let timed_out = waited.ok().transpose()?.is_none();
@@ -94,9 +95,9 @@ pub(crate) async fn tasks(
     })
 }
 
-/// An item that was cancelled at its source is nothing that failed here.
+/// An item that its source has cancelled or dropped is nothing that failed here.
 fn is_over(task: &Task) -> bool {
-    task.is_done() || task.is_closed_at_source()
+    task.is_done() || task.is_closed_at_source() || task.is_dropped()
 }
 
 async fn until_settled(

@@ -154,9 +154,7 @@ fn of_tasks(snapshot: &Snapshot, cut: &Cut, now: Timestamp) -> Result<Vec<(Key, 
     let mut tasks = (selection.resolve(snapshot, now)).map_err(|why| why.message)?;
     // What a dropped row cost was still spent on its group.
     let group_of = |task: &Task| (task.group.clone()).or_else(|| Origin::of(task)?.dropped_from);
-    if cut.group.is_some() {
-        tasks.extend(snapshot.scan(|task| task.is_dropped() && group_of(task) == cut.group));
-    }
+    tasks.extend(cut.group.iter().flat_map(|it| snapshot.dropped_from(it)));
     let mut charges = HashMap::<&str, Vec<_>>::new();
     for (day, charge) in snapshot.charges() {
         let id = charge.tasks.first().map_or("", String::as_str);

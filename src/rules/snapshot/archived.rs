@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::{Name, Snapshot, under};
+use crate::format::each::Origin;
 use crate::format::record::State;
 use crate::format::shard::{Shard, ShardUpdate};
 use crate::format::task::Task;
@@ -83,6 +84,12 @@ impl Snapshot {
     /// The tasks of a group.
     pub(crate) fn members<'a>(&'a self, group: &'a str) -> impl Iterator<Item = Arc<Task>> {
         self.scan_in(Some(group), |_| true)
+    }
+
+    /// The rows that were dropped from a group. This reads the whole archive.
+    pub(crate) fn dropped_from<'a>(&'a self, group: &'a str) -> impl Iterator<Item = Arc<Task>> {
+        let group_of = |task: &Task| Origin::of(task)?.dropped_from;
+        self.scan(move |task| task.is_dropped() && group_of(task).as_deref() == Some(group))
     }
 
     /// The wanted tasks, with no more than one shard of the archive in memory at a time.
