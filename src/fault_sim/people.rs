@@ -237,6 +237,10 @@ pub(super) async fn add_table(world: Arc<World>) {
         let origin = template.origin(index, row.position);
         rows.tasks
             .push(template.task(index, &row.id, &origin).unwrap());
+        if row.returns && index == 0 {
+            let note = queue::task_document(&json!({"retry_note": "corrected"})).unwrap();
+            rows.corrected.insert(row.id.clone(), note);
+        }
         rows.amended
             .extend(row.amended.map(|origin| (row.id, *origin)));
     }

@@ -269,6 +269,7 @@ fn outcome(group: &str, counts: Counts, noun: &str, past_limit: usize, is_dry: b
     let others = [
         (counts.redone, "started over"),
         (counts.returned, "back again"),
+        (counts.corrected, "with the answer that you corrected"),
         (counts.present, "already there"),
         (counts.dropped, "no longer in the source, and dropped"),
         (past_limit, "past --limit"),

@@ -90,7 +90,7 @@ pub(crate) async fn of(
     plan: &Plan<'_>,
     model: Option<&str>,
 ) -> Result<Estimate, Error> {
-    if plan.due.is_empty() {
+    if plan.asked.is_empty() {
         return Ok(Estimate::default());
     }
     let snapshot = queue.snapshot();
@@ -100,10 +100,10 @@ pub(crate) async fn of(
         (0..plan.rows.len()).filter_map(|index| Some((index, plan.rows[index].ran.as_ref()?)));
     let ran = Vec::from_iter(ran.filter(|(_, ran)| ran.1.tokens() > 0 || ran.1.usd.0 > 0));
     let used: Usage = ran.iter().map(|(_, ran)| ran.1).sum();
-    let share = plan.due.len() as f64 / ran.len().max(1) as f64;
+    let share = plan.asked.len() as f64 / ran.len().max(1) as f64;
 
-    let mut input = plan.due.iter().map(|index| rough(*index)).sum::<u64>() as f64;
-    let mut output = (plan.due.len() as u64 * calls * ASSUMED_REPLY_TOKENS) as f64;
+    let mut input = plan.asked.iter().map(|index| rough(*index)).sum::<u64>() as f64;
+    let mut output = (plan.asked.len() as u64 * calls * ASSUMED_REPLY_TOKENS) as f64;
     let is_counted = used.input_tokens > 0;
     if is_counted {
         let expected = ran.iter().map(|(index, _)| rough(*index)).sum::<u64>() as f64;
@@ -163,7 +163,7 @@ pub(crate) async fn of_more(
     model: Option<&str>,
 ) -> Result<Estimate, Error> {
     let snapshot = queue.snapshot();
-    let rows = Vec::from_iter(snapshot.members(group).take(SAMPLED_ROWS));
+    let rows = Vec::from_iter(snapshot.members(group));
     let answered = rows.iter().filter(|row| row.has_answer());
     let ran = answered.filter_map(|row| row.attempts.last()?.spent.as_ref());
     let ran = Vec::from_iter(ran.filter(|spent| spent.usage.input_tokens > 0));
@@ -253,7 +253,11 @@ async fn frame(queue: &Queue, snapshot: &Snapshot, plan: &Plan<'_>) -> Result<(u
     } else {
         1
     };
-    let sampled = Vec::from_iter(plan.due.iter().step_by(plan.due.len().div_ceil(samples)));
+    let sampled = Vec::from_iter(
+        plan.asked
+            .iter()
+            .step_by(plan.asked.len().div_ceil(samples)),
+    );
     let (mut sum, mut calls, usual_result) = (0, 1, usual_result(snapshot, plan));
     for &&index in &sampled {
         let (row, bytes) = (

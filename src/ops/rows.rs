@@ -1,6 +1,6 @@
 //! Publishes a task for each row of a table, for each document, or for each row of another group.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexSet;
 
@@ -37,8 +37,12 @@ pub(crate) struct Plan<'a> {
     pub(super) rows: Vec<Planned>,
     /// The indexes of the rows whose tasks are to be written.
     pub(super) due: Vec<usize>,
+    /// The indexes of the rows that a model will be asked.
+    pub(super) asked: Vec<usize>,
     /// The rows whose tasks stay, with another `row`.
     amended: Vec<(String, Origin)>,
+    /// For some of those, the fields of a correction that they take over.
+    corrected: HashMap<String, Document>,
     pub(crate) counts: Counts,
     /// The fields, such as `budget`, in which the group's existing rows differ from the template.
     pub(crate) unlike: BTreeSet<String>,
@@ -59,6 +63,9 @@ pub(crate) struct Counts {
     /// Of the present rows, those that were added with another template, schema or type.
     #[serde(skip)]
     pub(crate) outdated: usize,
+    /// Of the added and returned rows, those that take over a person's answer.
+    #[serde(skip)]
+    pub(crate) corrected: usize,
 }
 
 /// A later pass that was brought in line with the rows that it goes over.
@@ -172,6 +179,7 @@ pub(crate) async fn follow(queue: &Queue, group: &str) -> Result<Vec<Followed>, 
             let planned = draft(queue, &pass.group, &row_template, Options::default());
             let mut plan = planned.map_err(|why| about(&why))?;
             if pass.is_trial {
+                plan.asked.retain(|index| plan.rows[*index].returns);
                 (plan.due, plan.counts.added) = (Vec::new(), 0);
             }
             let estimate = estimate::of(queue, &plan, None).await?;
@@ -224,7 +232,9 @@ fn draft<'a>(
     let mut planned = plan::plan(&queue.snapshot(), group, row_template, options)?;
     queue.check_archive()?;
     let (mut counts, mut due, mut amended) = (Counts::default(), Vec::new(), Vec::new());
+    let (mut asked, mut corrected) = (Vec::new(), HashMap::new());
     for (index, row) in planned.rows.iter_mut().enumerate() {
+        counts.corrected += usize::from(row.inherits_answer());
         let is_changed = row.standing == Standing::Changed;
         if row.standing == Standing::New || (is_changed && options.redo) {
             *if is_changed {
@@ -233,6 +243,7 @@ fn draft<'a>(
                 &mut counts.added
             } += 1;
             due.push(index);
+            asked.extend((!row.inherits_answer()).then_some(index));
             continue;
         }
         *if row.returns {
@@ -241,6 +252,9 @@ fn draft<'a>(
             &mut counts.present
         } += 1;
         counts.outdated += usize::from(is_changed);
+        let goes_on = row.returns && (!row.is_answered || row.inherited.is_some());
+        asked.extend((goes_on && !row.inherits_answer()).then_some(index));
+        corrected.extend(row.inherited.take().map(|fields| (row.id.clone(), *fields)));
         amended.extend(row.amended.take().map(|origin| (row.id.clone(), *origin)));
     }
     let is_dropped = |(_, origin): &&(String, Origin)| origin.dropped_from.is_some();
@@ -253,7 +267,9 @@ fn draft<'a>(
         redo: options.redo,
         rows: planned.rows,
         due,
+        asked,
         amended: planned.gone,
+        corrected,
         counts,
         unlike: planned.unlike,
         strangers: planned.strangers,
@@ -312,6 +328,7 @@ impl Plan<'_> {
                     .take(MOST_COMMIT_ROWS)
                     .cloned(),
             ),
+            corrected: self.corrected.clone(),
             ..Rows::default()
         };
         let mut bytes = 0;

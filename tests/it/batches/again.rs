@@ -332,3 +332,86 @@ fn a_corrected_row_keeps_its_answer_when_a_cell_changes_that_it_was_not_asked_ab
     }
     world.out("verify");
 }
+
+#[test]
+fn a_row_that_comes_back_takes_the_correction_of_the_row_that_it_replaces() {
+    let world = World::new();
+    let add = |date: &str| add(&world, &format!("w,date\na,{date}\n"), "{{ w }}", &[]).ok();
+    let correct = |group: &str, answer: &str| {
+        let id = column(&world.json(&["list", "--group", group]), "id").remove(0);
+        world.out(&format!("edit {id} --set result={answer}"));
+    };
+    add("May");
+    world
+        .run(&["add", "--each-of=t", "--group=u", "--input=<{{ result }}>"])
+        .ok();
+    world.drain("cat");
+    add("June");
+    world.drain("cat");
+    correct("t", "right");
+
+    let added = add("May");
+    assert_has(
+        &added.stdout,
+        &["1 with the answer that you corrected", "Stale until"],
+    );
+    assert!(!added.stderr.contains("corrected"), "{}", added.stderr);
+    assert_has(export(&world), &["a,May,right,completed"]);
+    world.out("retry --state stale");
+    world.drain("cat");
+    assert_has(world.out("export --group u"), &["<right>"]);
+
+    // A later pass is given the correction, since its prompt may use the cell that has changed.
+    correct("u", "mine");
+    assert_has(add("June").stderr, &["you had corrected", " (a);"]);
+    let pass = world.json(&["list", "--group=u"]);
+    assert_eq!(column(&pass, "state"), ["pending"]);
+    assert_has(column(&pass, "retry_note").remove(0), &["mine"]);
+    assert_has(export(&world), &["a,June,right,completed"]);
+    world.drain("cat");
+    assert!(!add("May").stderr.contains("corrected"));
+    assert_has(world.out("export --group u"), &["mine,completed"]);
+    world.out("verify");
+}
+
+#[test]
+fn a_row_that_comes_back_unanswered_is_priced_unless_it_takes_over_a_correction() {
+    let world = World::new();
+    let add = |row: &str| {
+        add(&world, &format!("w,date\n{row}\n"), "{{ w }}", &[])
+            .ok()
+            .stdout
+    };
+    add("a,May");
+    add("b,May");
+    assert_has(add("a,May"), &["1 back again", "tokens"]);
+    add("a,June");
+    world.drain("cat");
+    let id = column(&world.json(&["list", "--group=t"]), "id").remove(0);
+    world.out(&format!("edit {id} --set result=right"));
+    for row in ["a,May", "a,July"] {
+        assert!(!add(row).contains("tokens"));
+        assert_has(export(&world), &[&format!("{row},right,completed")]);
+    }
+    world.out("verify");
+}
+
+#[test]
+fn dropped_rows_are_neither_counted_nor_awaited_and_the_report_sets_them_apart() {
+    let world = World::new();
+    add(&world, "w\na\n", "{{ w }}", &[]).ok();
+    add(&world, "w\nb\n", "{{ w }}", &[]).ok();
+    world.drain("cat");
+    add(&world, "w\nc\n", "{{ w }}", &[]).ok();
+    world.drain("cat");
+    let status = world.json(&["status"]);
+    assert_eq!(
+        (&status["total"], &status["won"]),
+        (&json!(1), &json!(true))
+    );
+    world.out("wait");
+    for report in [&["report"][..], &["report", "--group=t"]] {
+        let sections = column(&world.json(report)["tasks"], "section");
+        assert_eq!(sections, ["completed", "dropped", "dropped"]);
+    }
+}

@@ -1,12 +1,13 @@
 //! Publishing the rows of a batch.
 
+mod corrections;
 pub(crate) mod items;
 pub(in crate::rules) mod outdate;
 pub(crate) mod passes;
 pub(crate) mod plan;
 mod positions;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::format::commit::CommitAction;
@@ -32,6 +33,8 @@ pub(crate) struct Rows {
     /// Rows that are in the queue, by id, each with its new `row`. That may take it out of the group,
     /// or bring it back.
     pub(crate) amended: Vec<(String, Origin)>,
+    /// For some rows that come back, the fields of a correction that is newer than their answer.
+    pub(crate) corrected: HashMap<String, Document>,
 }
 
 /// Adds and amends the rows' tasks. A row that someone else has added meanwhile is left as it is.
@@ -50,7 +53,7 @@ pub(in crate::rules) fn add_rows(
     put(draft, &rows.tasks, by, |old, new| {
         rows.redo && Task::parse(&old.file, &new.to_bytes()).is_ok_and(|new| new.spec != old.spec)
     })?;
-    let written = draft.outcome.tasks.clone();
+    let mut written = draft.outcome.tasks.clone();
     let mut has_changed = !written.is_empty();
     for (id, origin) in &rows.amended {
         let Some(old) = draft.snapshot.dependency(id).cloned() else {
@@ -58,6 +61,9 @@ pub(in crate::rules) fn add_rows(
         };
         amend(draft, &old, origin, &rows.group, by)?;
         has_changed |= old.is_dropped() != origin.dropped_from.is_some();
+        if let Some(fields) = rows.corrected.get(id).filter(|_| old.is_dropped()) {
+            written.extend(correct(draft, id, fields, by)?);
+        }
     }
     let group = has_changed.then_some(rows.group.as_str());
     outdate::after(draft, group, &written, by)
@@ -103,6 +109,32 @@ fn amend(
     let task = draft.rewrite_live(task, document, state)?;
     draft.record(action, Some(&task), by, Some(note));
     Ok(())
+}
+
+/// Gives a row that has come back the `fields` of a correction. Returns its task if that voids its answer.
+fn correct(
+    draft: &mut Draft<'_>,
+    id: &str,
+    fields: &Document,
+    by: &str,
+) -> Result<Option<Arc<Task>>, Refusal> {
+    let Some(old) = draft.snapshot.dependency(id).cloned() else {
+        return Ok(None);
+    };
+    let mut document = old.document.clone();
+    steer::clear_claim(&mut document);
+    steer::clear_result(&mut document);
+    for (key, value) in fields.entries() {
+        document.set(key, value);
+    }
+    let state = match fields.has_key("result") {
+        true => State::Completed,
+        false => State::Pending,
+    };
+    let new = draft.rewrite_live(&old, document, state)?;
+    let note = "the row that it replaces was corrected";
+    draft.record(CommitAction::Edited, Some(&new), by, Some(note));
+    Ok((!new.has_result_of(&old)).then_some(new))
 }
 
 /// Adds each task whose id is free. If the id is taken and `replaces(old, new)` holds, the old task

@@ -34,7 +34,8 @@ fn affected(snapshot: &Snapshot, group: Option<&str>, changed: &[Arc<Task>]) -> 
         return Vec::new();
     }
     let mut dependents = HashMap::<&str, Vec<&Arc<Task>>>::new();
-    for task in (snapshot.tasks()).filter(|task| !task.is_dropped() && !task.is_offspring()) {
+    // A dropped row counts too, since it may come back with its answer.
+    for task in snapshot.tasks().filter(|task| !task.is_offspring()) {
         for name in &task.depends_on {
             dependents.entry(name).or_default().push(task);
         }

@@ -1,17 +1,16 @@
 //! Plans how a group becomes a source as it now is: which rows are new, which are gone, and where each belongs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
 
-use super::{passes, positions};
+use super::corrections::Corrections;
+use super::positions;
 use crate::format::document::{self, Document};
 use crate::format::each::{self, Origin, RowTemplate};
 use crate::format::path::{self, QueuePath};
-use crate::format::record::State;
 use crate::format::table::{Cell, Row, Table};
-use crate::format::task::{CORRECTION, RESULT_HASH, Task};
+use crate::format::task::Task;
 use crate::format::usage::{Usage, rough_tokens};
-use crate::format::{limits, spec, text};
+use crate::format::{limits, text};
 use crate::rules::Refusal;
 use crate::rules::snapshot::Snapshot;
 
@@ -60,8 +59,18 @@ pub(crate) struct Planned {
     pub(crate) tokens: u64,
     /// What the attempt that answered the row used, and on which model.
     pub(crate) ran: Option<Box<(Option<String>, Usage)>>,
-    /// For a new row: the fields that it takes over from a row that asked the same, which a person had corrected.
+    /// Whether its task is in the queue with an answer.
+    pub(crate) is_answered: bool,
+    /// For a row that is new or comes back: the fields that it takes over from a row that asked the
+    /// same, which a person had corrected.
     pub(crate) inherited: Option<Box<Document>>,
+}
+
+impl Planned {
+    /// Whether it takes over a person's answer, and so needs none from a model.
+    pub(crate) fn inherits_answer(&self) -> bool {
+        (self.inherited.as_ref()).is_some_and(|fields| fields.has_key("result"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +86,7 @@ struct Known {
     origin: Origin,
     spec: String,
     unlike: Vec<String>,
+    is_answered: bool,
     ran: Option<Box<(Option<String>, Usage)>>,
 }
 
@@ -88,46 +98,8 @@ struct Members {
     /// The group's rows that aren't in the table, with their ids.
     others: Vec<(String, Origin)>,
     positions: Vec<f64>,
-    /// Those of the `others` that a person has corrected, by their [`question`].
-    corrected: HashMap<Question, Arc<Task>>,
-    corrected_ids: HashSet<String>,
-}
-
-/// A row's input, and the folders of its attachments. A stored document's folder is named by its content.
-type Question = (String, Vec<String>);
-
-/// For a row of a later pass, that is the question of its row in the first pass.
-fn question(snapshot: &Snapshot, task: &Task) -> Question {
-    let task = passes::earlier_rows(snapshot, task)
-        .flatten()
-        .last()
-        .unwrap_or(task);
-    let folders = task
-        .inputs
-        .iter()
-        .filter_map(|file| path::folders(file.as_str()).last());
-    (task.input(), folders.map(str::to_owned).collect())
-}
-
-/// A corrected answer stands, if that is all that `old` made. Otherwise the model is given the correction,
-/// as it is in a later pass, whose template may use the cells that have changed.
-fn inherited(old: &Task, new: &Task) -> Document {
-    let (mut fields, correction) = (Document::default(), old.text(CORRECTION));
-    fields.set(CORRECTION, &correction);
-    let stands = old.has_answer()
-        && !passes::is_later_row(new)
-        && (new.outputs.is_empty() && new.code.is_none() && !old.document.has_key("result_file"))
-        && spec::json_hash(old.schema()) == spec::json_hash(new.schema());
-    match old.document.get("result").filter(|_| stands) {
-        Some(result) => {
-            fields.set("state", State::Completed.as_str());
-            fields.set("result", result);
-            fields.set("spec", &new.spec);
-            fields.set(RESULT_HASH, &spec::result_hash(&old.document));
-        }
-        None => fields.set("retry_note", &correction),
-    }
-    fields
+    /// What people have corrected in the `others`.
+    corrections: Corrections,
 }
 
 /// Builds and checks every row's task, even past the limit, so that a trial of a few rows validates the rest.
@@ -149,10 +121,11 @@ pub(crate) fn plan(
     let replaces = options.limit.is_none() && !options.append;
     let positions = members.positions_for(row_template, replaces);
     let (mut rows, mut outputs, mut bytes) = (Vec::new(), Vec::new(), 0);
-    let (mut unlike, mut carried) = (BTreeSet::new(), HashSet::new());
+    let mut unlike = BTreeSet::new();
     let known = members.known.values().map(|known| &known.origin);
     let shared = known.filter(|row| row.dropped_from.is_none() && !source.has_had(row));
     let shared = Vec::from_iter(shared.map(source_of));
+    let is_own = |row: &Origin| options.replace || source.has_had(row);
     let others_with = |row: &Origin| match options.replace {
         true => Vec::new(),
         false => source.others_with(row),
@@ -188,6 +161,7 @@ pub(crate) fn plan(
                 .sum::<u64>()
                 + row.attachment.as_ref().map_or(0, |it| it.tokens),
             ran: None,
+            is_answered: false,
             inherited: None,
         };
         if let Some(known) = members.known.remove(&index) {
@@ -202,7 +176,11 @@ pub(crate) fn plan(
                 }
             }
             planned.returns = known.origin.dropped_from.is_some();
-            planned.ran = known.ran;
+            (planned.ran, planned.is_answered) = (known.ran, known.is_answered);
+            if planned.returns && replaces && planned.standing == Standing::Present {
+                let leaves = |row: &Origin| is_own(row) && others_with(row).is_empty();
+                planned.inherited = members.corrections.for_returning(snapshot, &task, leaves);
+            }
             origin.files.extend(others_with(&known.origin));
             origin
                 .files
@@ -221,21 +199,16 @@ pub(crate) fn plan(
                 "its id, {}, is that of a task which is no row of this group; `rm` that task, or set its `group` back",
                 planned.id
             )));
-        } else if replaces
-            && !members.corrected.is_empty()
-            && let Some(old) = members.corrected.get(&question(snapshot, &task))
-        {
-            let fields = inherited(old, &task);
-            carried.extend(fields.has_key("result").then(|| old.id.clone()));
-            planned.inherited = Some(Box::new(fields));
+        } else if replaces {
+            planned.inherited = members.corrections.for_new(snapshot, &task);
         }
         rows.push(planned);
         outputs.extend(task.outputs);
     }
     refuse_shared_outputs(outputs.iter())?;
     rows.truncate(options.limit.unwrap_or(usize::MAX));
-    let is_own = |(_, row): &(String, Origin)| options.replace || source.has_had(row);
-    let (mut gone, strangers): (Vec<_>, Vec<_>) = members.others.into_iter().partition(is_own);
+    let (mut gone, strangers): (Vec<_>, Vec<_>) =
+        (members.others.into_iter()).partition(|(_, row)| is_own(row));
     let strangers = Vec::from_iter(strangers.iter().map(|(_, row)| source_of(row)));
     if replaces && rows.iter().any(|row| row.standing == Standing::New) {
         refuse_second_version(&shared, &strangers)?;
@@ -246,23 +219,14 @@ pub(crate) fn plan(
         origin.dropped_from = origin.files.is_empty().then(|| group.to_owned());
     }
     gone.sort_by(|a, b| a.1.position.total_cmp(&b.1.position));
-    let is_lost = |(id, origin): &&(String, Origin)| {
-        origin.dropped_from.is_some() && members.corrected_ids.contains(id) && !carried.contains(id)
-    };
     let mut by_name = HashMap::new();
     for (row, planned) in table.rows.iter().zip(&rows) {
-        by_name.extend((row.attachment.as_ref()).map(|_| (row.cell(0).text(), &planned.id)));
+        by_name.extend((row.attachment.as_ref()).map(|_| (row.cell(0).text(), &*planned.id)));
     }
-    let describe = |(id, origin): &(String, Origin)| {
-        let name = origin.cells.values().next().map(Cell::text);
-        match name.map(|name| (text::abridge(name, 60), by_name.get(name))) {
-            Some((name, Some(new))) => format!("{id} ({name}, which is now {new})"),
-            Some((name, None)) => format!("{id} ({name})"),
-            None => id.clone(),
-        }
-    };
+    let dropped = gone.iter().filter(|(_, row)| row.dropped_from.is_some());
+    let lost = dropped.filter_map(|(id, _)| members.corrections.lost(snapshot, id, &by_name));
     Ok(Plan {
-        lost_corrections: gone.iter().filter(is_lost).map(describe).collect(),
+        lost_corrections: lost.collect(),
         rows,
         gone,
         unlike,
@@ -390,12 +354,7 @@ impl Members {
                 members.positions.push(origin.position);
             }
             let Some(index) = indexes.get(&task.id) else {
-                if task.document.has_key(CORRECTION) && !task.is_dropped() {
-                    members
-                        .corrected
-                        .insert(question(snapshot, &task), task.clone());
-                    members.corrected_ids.insert(task.id.clone());
-                }
+                members.corrections.note(snapshot, &task);
                 members.others.push((task.id.clone(), origin));
                 continue;
             };
@@ -405,6 +364,7 @@ impl Members {
                 origin,
                 spec: task.spec.clone(),
                 unlike: row_template.unlike(&task),
+                is_answered: task.state.is_success(),
                 ran: spent.map(|it| Box::new((it.model.clone(), it.usage))),
             };
             members.known.insert(*index, known);
