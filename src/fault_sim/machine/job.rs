@@ -85,7 +85,7 @@ impl Executor for Arc<Process> {
         }
         code::deliver(world, attempt)?;
         let result =
-            flows::list(world, task, &token).unwrap_or_else(|| format!("{} {token}", task.input()));
+            flows::list(world, task, token).unwrap_or_else(|| format!("{} {token}", task.input()));
         for output in &task.outputs {
             attempt.write(output.as_str(), result.clone())?;
         }
