@@ -251,15 +251,24 @@ fn report(queue: &Queue, steered: &Steered, names: &[String], context: &Context)
                 _ => format!("{} {}", steered.recorded_as, task.id),
             }));
         }
-        if steered.tasks.iter().any(|task| task.is_outdated()) {
+        let stale = steered.tasks.iter().filter(|task| task.is_outdated());
+        let mut groups = Vec::from_iter(stale.map(|task| task.group.as_deref()));
+        groups.dedup();
+        if !groups.is_empty() {
+            // Other groups may have stale tasks that the person doesn't mean to pay for.
+            let only = match groups[..] {
+                [Some(group)] => format!(" --group {}", text::shell_quoted(group)),
+                _ => String::new(),
+            };
+            let retry = format!("`gitcrew retry --state stale{only}`");
             let is_redone = steered.recorded_as != CommitAction::Edited
                 && steered.tasks.iter().any(|task| task.is_restorable());
-            output::note(match is_redone {
-                true => {
-                    "If the new answer is the same, the stale tasks stand again. If not, `gitcrew retry --state stale` runs them."
-                }
-                false => "`gitcrew retry --state stale` runs the stale tasks again.",
-            });
+            output::note(&text::inert(&match is_redone {
+                true => format!(
+                    "If the new answer is the same, the stale tasks stand again. If not, {retry} runs them."
+                ),
+                false => format!("{retry} runs the stale tasks again."),
+            }));
         }
     }
     options::warn_about(&steered.problems);
