@@ -205,7 +205,7 @@ pub(crate) async fn shown(queue: &Queue, snapshot: &Snapshot, task: Arc<Task>) -
         true => task.depends_on.first().is_some_and(is_met),
         false => task.depends_on.iter().all(is_met),
     };
-    match is_due && task.state != State::Skipped {
+    match is_due && (task.state != State::Skipped || task.is_declined()) {
         true if task.fills_input => queue.as_asked(snapshot, &task).await,
         true => queue.filled(snapshot, &task).await.unwrap_or(task),
         false => task,

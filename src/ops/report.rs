@@ -182,8 +182,9 @@ pub(crate) fn report(
         );
         let has_news = is_recent(&task) || steps.of(&task.id).iter().any(|step| is_recent(step));
         // A task answers for its reviews, and for its subtasks while they go well.
-        let is_covered = task.is_review()
-            || (task.is_offspring() && task.code.is_none() && item.section > Section::Failed);
+        let goes_well = item.section > Section::Failed && !task.is_declined();
+        let is_covered =
+            task.is_review() || (task.is_offspring() && task.code.is_none() && goes_well);
         // Nothing was done here for such a task.
         let is_elsewhere = task.is_closed_at_source() && task.attempts.is_empty();
         items.extend(

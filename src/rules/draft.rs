@@ -10,7 +10,7 @@ use crate::format::commit::{CommitAction, Transition};
 use crate::format::document::Document;
 use crate::format::ids::Random;
 use crate::format::record::State;
-use crate::format::task::{BEFORE_STALE, OUTDATED, RESULT_HASH, Task};
+use crate::format::task::{BEFORE_STALE, OUTDATED, RESULT_HASH, SKIP_REASON, Task};
 use crate::format::tree::{BlobId, Changed, Entry, Writes};
 use crate::format::{fields, limits, path, spec, text};
 
@@ -140,7 +140,7 @@ impl<'a> Draft<'a> {
         document.set(task.state_key, state.as_str());
         document.set("updated_at", &fields::stamp(self.now));
         if state != State::Skipped {
-            document.remove(super::policy::skipping::REASON);
+            document.remove(SKIP_REASON);
         }
         if state == State::Completed && document.has_key("group") {
             document.set(RESULT_HASH, &spec::result_hash(&document));

@@ -58,19 +58,22 @@ impl Outcome {
                 true => "stale",
                 false => task.state.as_str(),
             },
-            error: error
-                .map(str::to_owned)
-                .or(row.gap.clone())
-                .filter(|_| task.state != State::Skipped),
+            error: match task.state {
+                _ if task.is_declined() => Some(format!("a person declined {}", task.id)),
+                State::Skipped => None,
+                _ => error.map(str::to_owned).or(row.gap.clone()),
+            },
         }
     }
 
-    fn is_skipped(&self) -> bool {
-        self.state == State::Skipped.as_str()
-    }
-
-    fn is_done(&self) -> bool {
-        self.state == State::Completed.as_str() || self.is_skipped()
+    /// Of an item's outcomes in several steps, its row shows the first with the highest rank.
+    fn rank(&self) -> u8 {
+        match (self.state == State::Skipped.as_str(), &self.error) {
+            (true, None) => 0,
+            _ if self.state == State::Completed.as_str() => 1,
+            (true, Some(_)) => 2,
+            (false, _) => 3,
+        }
     }
 }
 
@@ -128,7 +131,7 @@ impl Results {
             let rows = rows.or_insert_with(|| items.iter().map(blank).collect());
             for ((_, row, outcome), (_, answered, ending)) in rows.iter_mut().zip(items) {
                 row.absorb(name, answered);
-                if outcome.is_done() && !ending.is_skipped() {
+                if ending.rank() > outcome.rank() {
                     *outcome = ending;
                 }
             }

@@ -114,11 +114,12 @@ impl Renderer {
     }
 }
 
-/// Whether the templates in `text` do nothing but print variables, so that they need no container.
+/// Whether the templates in `text` do nothing but print variables or their keys, so that they need no container.
 pub(crate) fn is_plain(text: &str) -> bool {
     let is_name = |tag: &str| {
         let name = tag.split_once("}}").map(|(name, _)| name.trim());
-        name.is_some_and(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'))
+        let is_word = |word: &str| word.chars().all(|c| c.is_alphanumeric() || c == '_');
+        name.is_some_and(|name| name.splitn(4, '.').all(is_word))
     };
     // In JSON, a brace that opens a tag could be written as an escape.
     !text.contains("{%")

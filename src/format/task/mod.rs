@@ -15,9 +15,11 @@ use super::code::Code;
 use super::condition::Condition;
 use super::condition::FromFlow;
 use super::document::{self, Document, ParseError};
+use super::each::joined::Joined;
 use super::each::origin::{Origin, RowMarks};
 use super::each::{self, fan::Fan};
 use super::fields;
+use super::flow;
 use super::gate::Approval;
 use super::ids::{self, Token};
 use super::import;
@@ -40,6 +42,9 @@ pub(crate) const GROUP_SIZES: &str = "group_sizes";
 
 /// In a stale task: a hash of what it was made from, and the fields that it had before it turned stale.
 pub(crate) const BEFORE_STALE: &str = "before_stale";
+
+/// The field that says why a task was skipped. A task that a person had skipped has none.
+pub(crate) const SKIP_REASON: &str = "skip_reason";
 
 /// Stands in for the stored `spec` of a task whose dependencies' rows or commits have changed, and so makes it stale.
 pub(crate) const OUTDATED: &str = "outdated";
@@ -268,6 +273,7 @@ impl Task {
             .and_then(|_| Origin::of(first));
         match (&self.title, origin) {
             (Some(title), _) => title.clone(),
+            (None, Some(_)) if let Some(input) = self.input_from_item() => input,
             (None, Some(origin)) => {
                 // After another step's items, a long item would hide the answer that it got.
                 let most = match self.is_item() && origin.cells.contains_key("result") {
@@ -283,6 +289,19 @@ impl Task {
             }
             (None, None) => self.input(),
         }
+    }
+
+    /// The `input` of an item that is filled in late, if it only prints parts of that item.
+    fn input_from_item(&self) -> Option<String> {
+        let template = (self.is_item() && self.fills_input).then(|| self.input());
+        let template = template.filter(|it| flow::is_plain(it) && it.contains("{{"))?;
+        let values = FromFlow::of(&self.document).values;
+        Joined::of(self).fill(&template, &values).ok()
+    }
+
+    /// Whether it is an item that a person has turned down, so that its step went on without it.
+    pub(crate) fn is_declined(&self) -> bool {
+        self.is_item() && self.state == State::Skipped && !self.document.has_key(SKIP_REASON)
     }
 
     /// Whether it is an item of a step with `each`.

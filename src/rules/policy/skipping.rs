@@ -11,7 +11,7 @@ use crate::format::commit::CommitAction;
 use crate::format::condition::Failure;
 use crate::format::record::State;
 use crate::format::settings::FIRST_VERSION;
-use crate::format::task::Task;
+use crate::format::task::{SKIP_REASON, Task};
 use crate::rules::draft::Draft;
 use crate::rules::features::containers;
 use crate::rules::features::flows::life;
@@ -19,9 +19,6 @@ use crate::rules::graph;
 use crate::rules::lifecycle::readiness::{self, Obstacle};
 use crate::rules::lifecycle::{progress, steer};
 use crate::rules::snapshot::Snapshot;
-
-/// The field that says why a task was skipped. A task that a person set to `skipped` has none.
-pub(in crate::rules) const REASON: &str = "skip_reason";
 
 /// Skips what the tasks that `draft` has written lead to skipping. Called after every operation.
 pub(in crate::rules) fn follow(draft: &mut Draft<'_>, by: &str) {
@@ -184,7 +181,7 @@ pub(in crate::rules) fn rearm(draft: &mut Draft<'_>, before: &Snapshot, by: &str
 }
 
 pub(in crate::rules) fn is_skipped_by_rule(task: &Task) -> bool {
-    task.state == State::Skipped && task.document.has_key(REASON)
+    task.state == State::Skipped && task.document.has_key(SKIP_REASON)
 }
 
 /// A queue that needs only format version 1 has nothing to skip.
@@ -224,7 +221,7 @@ fn end(draft: &mut Draft<'_>, due: &[(Arc<Task>, Obstacle)], by: &str) {
         progress::discard(draft, task, &mut document);
         steer::clear_claim(&mut document);
         steer::clear_result(&mut document);
-        document.set(REASON, why);
+        document.set(SKIP_REASON, why);
         let task = draft.rewrite(task, document, State::Skipped)?;
         draft.record(CommitAction::Skipped, Some(&task), by, Some(why));
         Ok(())

@@ -10,7 +10,7 @@ use super::problems;
 use crate::format::builtin::Builtin;
 use crate::format::record::{self, Claim, State};
 use crate::format::registry::{Agent, same_agent};
-use crate::format::task::Task;
+use crate::format::task::{SKIP_REASON, Task};
 use crate::format::{limits, text};
 use crate::rules::features::merge_tasks;
 use crate::rules::graph;
@@ -18,7 +18,7 @@ use crate::rules::lifecycle::readiness::{self, Obstacle};
 use crate::rules::lifecycle::{presence, quarantine, suspension};
 use crate::rules::policy::budget::Shortfall;
 use crate::rules::policy::review::{self, Stage};
-use crate::rules::policy::{gate, grant, places, skipping};
+use crate::rules::policy::{gate, grant, places};
 use crate::rules::snapshot::{Lane, Snapshot};
 
 /// A task's state, with `pending`, `assigned`, `waiting` and `completed` subdivided.
@@ -139,15 +139,11 @@ impl<'a> Explainer<'a> {
                     );
                 }
             },
-            State::Skipped
-                if task.is_item()
-                    && task.unapproved.is_some()
-                    && !skipping::is_skipped_by_rule(task) =>
-            {
+            State::Skipped if task.is_declined() && task.unapproved.is_some() => {
                 Some("its start was rejected".to_owned())
             }
             State::Skipped => Some(
-                task.text(skipping::REASON)
+                task.text(SKIP_REASON)
                     .unwrap_or_else(|| "set to skipped by hand".to_owned()),
             ),
             State::Suspended => Some(suspension::describe(self.snapshot, task)),

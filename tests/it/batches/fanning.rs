@@ -95,6 +95,29 @@ fn steps_over_the_same_items_export_one_row_for_each_item() {
 }
 
 #[test]
+fn a_declined_item_is_named_by_its_prompt_in_the_report_and_is_skipped_in_the_export() {
+    let step = "  - {id: eat, each: visit, when: result is string, approval: before, prompt: 'eat at {{ item.town }}'}\n";
+    let world = run(
+        &(FLOW.to_owned() + step),
+        r#"[{"town": "Oslo"}, {"town": "Rome"}]"#,
+    );
+    world.worker("w", ECHO, &["--drain"]).wait();
+    assert_has(world.out("list"), &["  eat at Oslo", "  eat at Rome"]);
+    world.out("reject r.eat.1 No");
+    world.out("approve r.eat.2");
+    world.drain(ECHO);
+    let rows = world.json(&["export", "--group=r"]);
+    assert_eq!(column(&rows, "state"), ["skipped", "completed"]);
+    assert_eq!(rows[0]["error"], "a person declined r.eat.1");
+    for command in ["report --group r", "show r.eat.1"] {
+        assert_has(
+            world.out(command),
+            &["eat at Oslo", "its start was rejected"],
+        );
+    }
+}
+
+#[test]
 fn the_export_of_steps_over_other_items_names_the_step() {
     let flow = FLOW.replace("tone:", "meals: {default: [tea]}, tone:")
         + "  - {id: eat, each: meals, prompt: 'eat {{ item }}'}\n";
@@ -224,7 +247,11 @@ fn a_list_that_comes_out_the_same_has_nothing_run_again() {
     let world = run(FLOW, "a\nb");
     world.drain(ECHO);
     let retried = world.run(&["retry", "r.find"]).ok();
-    assert_has(retried.stderr, &["If the new answer is the same"]);
+    let hint = [
+        "If the new answer is the same",
+        "--state stale --group 'r'`",
+    ];
+    assert_has(retried.stderr, &hint);
     world.drain(ECHO);
     assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
     assert_eq!(world.lines("asked")[5..], ["a", "b"]);

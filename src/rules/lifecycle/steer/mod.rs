@@ -238,7 +238,7 @@ fn apply(
     let mut document = task.document.clone();
     let (state, note) = match action {
         Action::Edit(changes) => (edit::apply(draft, task, &mut document, changes)?, None),
-        Action::Cancel if by_id && is_declined(task) => {
+        Action::Cancel if by_id && can_be_declined(task) => {
             clear_claim(&mut document);
             clear_result(&mut document);
             (State::Skipped, None)
@@ -304,7 +304,7 @@ fn apply(
 }
 
 /// Whether cancelling `task` means that its step is to go on without it: it is an item that a person has to decide on.
-fn is_declined(task: &Task) -> bool {
+fn can_be_declined(task: &Task) -> bool {
     task.is_item()
         && task.group.is_some()
         && (task.state == State::Failed || gate::wait(task).is_some())
