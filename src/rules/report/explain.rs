@@ -139,9 +139,10 @@ impl<'a> Explainer<'a> {
                     );
                 }
             },
-            State::Skipped if task.is_declined() && task.unapproved.is_some() => {
-                Some("its start was rejected".to_owned())
-            }
+            State::Skipped if task.is_declined() && task.unapproved.is_some() => Some(format!(
+                "its start was rejected; `gitcrew log {}` says why",
+                task.id
+            )),
             State::Skipped => Some(
                 task.text(SKIP_REASON)
                     .unwrap_or_else(|| "set to skipped by hand".to_owned()),
@@ -426,7 +427,7 @@ impl<'a> Explainer<'a> {
                 format!("last worked {}", self.ago(time))
             });
         format!(
-            "no worker has claimed it; {id} can, and {seen}; is `gitcrew work --agent {id}` running?",
+            "no worker has claimed it; {id} can, and {seen}; is `gitcrew work --agent {id}` running, or a worker for the whole team?",
             id = agent.id
         )
     }

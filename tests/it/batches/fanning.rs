@@ -103,7 +103,9 @@ fn a_declined_item_is_named_by_its_prompt_in_the_report_and_is_skipped_in_the_ex
     );
     world.worker("w", ECHO, &["--drain"]).wait();
     assert_has(world.out("list"), &["  eat at Oslo", "  eat at Rome"]);
-    world.out("reject r.eat.1 No");
+    world.out("reject r.eat.1 Closed");
+    assert_has(world.out("show r.eat.1"), &["`gitcrew log r.eat.1`"]);
+    assert_has(world.out("log r.eat.1"), &["Closed"]);
     world.out("approve r.eat.2");
     world.drain(ECHO);
     let rows = world.json(&["export", "--group=r"]);

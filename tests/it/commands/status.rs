@@ -21,7 +21,7 @@ fn each_reason_for_a_quiet_queue_is_named() {
         (r#""agent": "ann""#, "--agent ann"),
         (
             r#""type": "search""#,
-            "is `gitcrew work --agent step` running?",
+            "is `gitcrew work --agent step` running, or a worker for the whole team?",
         ),
         (r#""depends_on": "b""#, "depends on b, which doesn't exist"),
         (r#""depends_on": "a""#, "cycle"),
