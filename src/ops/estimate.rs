@@ -90,20 +90,21 @@ pub(crate) async fn of(
     plan: &Plan<'_>,
     model: Option<&str>,
 ) -> Result<Estimate, Error> {
-    if plan.asked.is_empty() {
+    let to_run = plan.to_run();
+    if to_run.is_empty() {
         return Ok(Estimate::default());
     }
     let snapshot = queue.snapshot();
-    let (frame, calls) = frame(queue, &snapshot, plan).await?;
+    let (frame, calls) = frame(queue, &snapshot, plan, &to_run).await?;
     let rough = |index: usize| plan.rows[index].tokens * calls + frame;
     let ran =
         (0..plan.rows.len()).filter_map(|index| Some((index, plan.rows[index].ran.as_ref()?)));
     let ran = Vec::from_iter(ran.filter(|(_, ran)| ran.1.tokens() > 0 || ran.1.usd.0 > 0));
     let used: Usage = ran.iter().map(|(_, ran)| ran.1).sum();
-    let share = plan.asked.len() as f64 / ran.len().max(1) as f64;
+    let share = to_run.len() as f64 / ran.len().max(1) as f64;
 
-    let mut input = plan.asked.iter().map(|index| rough(*index)).sum::<u64>() as f64;
-    let mut output = (plan.asked.len() as u64 * calls * ASSUMED_REPLY_TOKENS) as f64;
+    let mut input = to_run.iter().map(|index| rough(*index)).sum::<u64>() as f64;
+    let mut output = (to_run.len() as u64 * calls * ASSUMED_REPLY_TOKENS) as f64;
     let is_counted = used.input_tokens > 0;
     if is_counted {
         let expected = ran.iter().map(|(index, _)| rough(*index)).sum::<u64>() as f64;
@@ -247,17 +248,18 @@ fn priced(queue: &Queue, tokens: Tokens, model: Option<&str>, sample: &Sample<'_
 }
 
 /// The tokens that a row's prompts have beside the row's own, and how many prompts it takes.
-async fn frame(queue: &Queue, snapshot: &Snapshot, plan: &Plan<'_>) -> Result<(u64, u64), Error> {
+async fn frame(
+    queue: &Queue,
+    snapshot: &Snapshot,
+    plan: &Plan<'_>,
+    to_run: &[usize],
+) -> Result<(u64, u64), Error> {
     let samples = if plan.row_template.source.is_pass() {
         SAMPLED_ROWS
     } else {
         1
     };
-    let sampled = Vec::from_iter(
-        plan.asked
-            .iter()
-            .step_by(plan.asked.len().div_ceil(samples)),
-    );
+    let sampled = Vec::from_iter(to_run.iter().step_by(to_run.len().div_ceil(samples)));
     let (mut sum, mut calls, usual_result) = (0, 1, usual_result(snapshot, plan));
     for &&index in &sampled {
         let (row, bytes) = (

@@ -1,6 +1,6 @@
 //! Publishes a task for each row of a table, for each document, or for each row of another group.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use indexmap::IndexSet;
 
@@ -37,12 +37,8 @@ pub(crate) struct Plan<'a> {
     pub(super) rows: Vec<Planned>,
     /// The indexes of the rows whose tasks are to be written.
     pub(super) due: Vec<usize>,
-    /// The indexes of the rows that a model will be asked.
-    pub(super) asked: Vec<usize>,
     /// The rows whose tasks stay, with another `row`.
     amended: Vec<(String, Origin)>,
-    /// For some of those, the fields of a correction that they take over.
-    corrected: HashMap<String, Document>,
     pub(crate) counts: Counts,
     /// The fields, such as `budget`, in which the group's existing rows differ from the template.
     pub(crate) unlike: BTreeSet<String>,
@@ -179,7 +175,6 @@ pub(crate) async fn follow(queue: &Queue, group: &str) -> Result<Vec<Followed>, 
             let planned = draft(queue, &pass.group, &row_template, Options::default());
             let mut plan = planned.map_err(|why| about(&why))?;
             if pass.is_trial {
-                plan.asked.retain(|index| plan.rows[*index].returns);
                 (plan.due, plan.counts.added) = (Vec::new(), 0);
             }
             let estimate = estimate::of(queue, &plan, None).await?;
@@ -232,7 +227,6 @@ fn draft<'a>(
     let mut planned = plan::plan(&queue.snapshot(), group, row_template, options)?;
     queue.check_archive()?;
     let (mut counts, mut due, mut amended) = (Counts::default(), Vec::new(), Vec::new());
-    let (mut asked, mut corrected) = (Vec::new(), HashMap::new());
     for (index, row) in planned.rows.iter_mut().enumerate() {
         counts.corrected += usize::from(row.inherits_answer());
         let is_changed = row.standing == Standing::Changed;
@@ -243,7 +237,6 @@ fn draft<'a>(
                 &mut counts.added
             } += 1;
             due.push(index);
-            asked.extend((!row.inherits_answer()).then_some(index));
             continue;
         }
         *if row.returns {
@@ -252,9 +245,6 @@ fn draft<'a>(
             &mut counts.present
         } += 1;
         counts.outdated += usize::from(is_changed);
-        let goes_on = row.returns && (!row.is_answered || row.inherited.is_some());
-        asked.extend((goes_on && !row.inherits_answer()).then_some(index));
-        corrected.extend(row.inherited.take().map(|fields| (row.id.clone(), *fields)));
         amended.extend(row.amended.take().map(|origin| (row.id.clone(), *origin)));
     }
     let is_dropped = |(_, origin): &&(String, Origin)| origin.dropped_from.is_some();
@@ -267,9 +257,7 @@ fn draft<'a>(
         redo: options.redo,
         rows: planned.rows,
         due,
-        asked,
         amended: planned.gone,
-        corrected,
         counts,
         unlike: planned.unlike,
         strangers: planned.strangers,
@@ -278,6 +266,13 @@ fn draft<'a>(
 }
 
 impl Plan<'_> {
+    /// The indexes of the rows that will have to be run.
+    pub(super) fn to_run(&self) -> Vec<usize> {
+        let runs =
+            |index: &usize| self.rows[*index].will_run(self.due.binary_search(index).is_ok());
+        (0..self.rows.len()).filter(runs).collect()
+    }
+
     /// The first `count` tasks to be written, each with its row's index in the table.
     pub(crate) fn preview(&self, count: usize) -> Result<Vec<(usize, Document)>, Error> {
         let due = self.due.iter().take(count);
@@ -328,7 +323,9 @@ impl Plan<'_> {
                     .take(MOST_COMMIT_ROWS)
                     .cloned(),
             ),
-            corrected: self.corrected.clone(),
+            corrected: (self.rows.iter().filter(|row| row.returns))
+                .filter_map(|row| Some((row.id.clone(), *row.inherited.clone()?)))
+                .collect(),
             ..Rows::default()
         };
         let mut bytes = 0;

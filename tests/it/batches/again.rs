@@ -415,3 +415,19 @@ fn dropped_rows_are_neither_counted_nor_awaited_and_the_report_sets_them_apart()
         assert_eq!(sections, ["completed", "dropped", "dropped"]);
     }
 }
+
+#[test]
+fn rows_that_ask_the_same_but_were_corrected_differently_pass_neither_correction_on() {
+    let world = World::new();
+    let add = |date: &str| {
+        let csv = format!("who,w,date\nAda,a,{date}\nBo,a,{date}\n");
+        add(&world, &csv, "{{ w }}", &[]).ok()
+    };
+    add("May");
+    world.drain("cat");
+    for (number, id) in column(&world.json(&["list"]), "id").iter().enumerate() {
+        world.out(&format!("edit {id} --set result=mine{number}"));
+    }
+    assert_has(add("June").stderr, &["you had corrected", "(Ada)", "(Bo)"]);
+    assert_eq!(cells(&world, "state"), ["pending", "pending"]);
+}

@@ -17,7 +17,8 @@ type Question = (String, Vec<String>);
 /// The corrected rows of a group that its source doesn't have.
 #[derive(Default)]
 pub(super) struct Corrections {
-    by_question: HashMap<Question, Arc<Task>>,
+    /// `None` where rows that ask the same were corrected differently, so that neither can be passed on.
+    by_question: HashMap<Question, Option<Arc<Task>>>,
     /// Those whose answer no row has taken over, by id.
     unclaimed: HashMap<String, Arc<Task>>,
 }
@@ -25,7 +26,12 @@ pub(super) struct Corrections {
 impl Corrections {
     pub(super) fn note(&mut self, snapshot: &Snapshot, task: &Arc<Task>) {
         if task.document.has_key(CORRECTION) && !task.is_dropped() {
-            (self.by_question).insert(question(snapshot, task), task.clone());
+            let agrees = |other: &Arc<Task>| {
+                other.text(CORRECTION) == task.text(CORRECTION) && other.has_result_of(task)
+            };
+            (self.by_question.entry(question(snapshot, task)))
+                .and_modify(|known| *known = known.take().filter(agrees))
+                .or_insert_with(|| Some(task.clone()));
             self.unclaimed.insert(task.id.clone(), task.clone());
         }
     }
@@ -84,7 +90,7 @@ impl Corrections {
         if self.by_question.is_empty() {
             return None;
         }
-        self.by_question.get(&question(snapshot, task)).cloned()
+        self.by_question.get(&question(snapshot, task))?.clone()
     }
 }
 

@@ -60,7 +60,7 @@ pub(crate) struct Planned {
     /// What the attempt that answered the row used, and on which model.
     pub(crate) ran: Option<Box<(Option<String>, Usage)>>,
     /// Whether its task is in the queue with an answer.
-    pub(crate) is_answered: bool,
+    is_answered: bool,
     /// For a row that is new or comes back: the fields that it takes over from a row that asked the
     /// same, which a person had corrected.
     pub(crate) inherited: Option<Box<Document>>,
@@ -70,6 +70,12 @@ impl Planned {
     /// Whether it takes over a person's answer, and so needs none from a model.
     pub(crate) fn inherits_answer(&self) -> bool {
         (self.inherited.as_ref()).is_some_and(|fields| fields.has_key("result"))
+    }
+
+    /// Whether publishing it leaves it to be run. `is_written` says that it gets a fresh task.
+    pub(crate) fn will_run(&self, is_written: bool) -> bool {
+        let goes_on = self.returns && (!self.is_answered || self.inherited.is_some());
+        (is_written || goes_on) && !self.inherits_answer()
     }
 }
 
