@@ -431,3 +431,22 @@ fn rows_that_ask_the_same_but_were_corrected_differently_pass_neither_correction
     assert_has(add("June").stderr, &["you had corrected", "(Ada)", "(Bo)"]);
     assert_eq!(cells(&world, "state"), ["pending", "pending"]);
 }
+
+#[test]
+fn a_row_that_was_corrected_while_dropped_comes_back_with_its_later_pass_stale() {
+    let world = World::new();
+    let add = |word: &str| add(&world, &format!("w\n{word}\n"), "{{ w }}", &[]).ok();
+    add("a");
+    world
+        .run(&["add", "--each-of=t", "--group=u", "--input=<{{ result }}>"])
+        .ok();
+    world.drain("cat");
+    let id = column(&world.json(&["list", "--group=t"]), "id").remove(0);
+    add("b");
+    world.out(&format!("edit {id} --set result=right"));
+    assert_has(add("a").stdout, &["Stale until"]);
+    world.out("retry --state stale");
+    world.drain("cat");
+    assert_has(world.out("export --group u"), &["<right>,completed"]);
+    world.out("verify");
+}

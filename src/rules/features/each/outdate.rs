@@ -30,7 +30,9 @@ fn affected(snapshot: &Snapshot, group: Option<&str>, changed: &[Arc<Task>]) -> 
     let groups = changed.iter().filter_map(|task| task.member_of());
     let mut groups = HashSet::<&str>::from_iter(groups.chain(group));
     groups.retain(|group| snapshot.named(group).is_empty());
-    if groups.is_empty() || snapshot.settings().version == FIRST_VERSION {
+    // A dropped row is in no group, but still has its later passes.
+    let has_rows = !groups.is_empty() || changed.iter().any(|task| task.is_dropped());
+    if !has_rows || snapshot.settings().version == FIRST_VERSION {
         return Vec::new();
     }
     let mut dependents = HashMap::<&str, Vec<&Arc<Task>>>::new();
