@@ -31,17 +31,20 @@ struct Sum(f64, usize);
 pub(super) fn leave_out(rows: &mut Vec<Row>) -> Vec<String> {
     let mut totals = BTreeSet::new();
     if rows.iter().any(is_called_total) {
-        totals.extend(['.', ','].into_iter().flat_map(|point| sums(rows, point)));
+        // Statistics often put a total above its rows.
+        let (down, up) = (Vec::from_iter(&*rows), Vec::from_iter(rows.iter().rev()));
+        for point in ['.', ','] {
+            totals.extend(sums(&down, point).into_iter().chain(sums(&up, point)));
+        }
     }
     let notes = rows.split_off(start_of_notes(rows, &totals));
     rows.retain(|row| !totals.contains(&row.number));
 
     let mut warnings = Vec::new();
     if !totals.is_empty() {
-        let numbers = Vec::from_iter(totals.iter().map(usize::to_string)).join(", ");
-        let numbers = text::abridge(&numbers, 100);
         warnings.push(format!(
-            "totals of the rows above were left out, in row {numbers}"
+            "totals of the other rows were left out, in row {}",
+            list(totals)
         ));
     }
     if let Some(first) = notes.first() {
@@ -50,20 +53,31 @@ pub(super) fn leave_out(rows: &mut Vec<Row>) -> Vec<String> {
             first.number
         ));
     }
-    let total = rows.last().filter(|last| is_called_total(last));
+    let ends = rows.first().into_iter().chain(rows.last());
+    let ends = ends.filter(|row| is_called_total(row));
+    let unproven = rows.iter().filter(|row| ends_in_total(row)).chain(ends);
     let is_wide = |row: &Row| filled(row).nth(2).is_some();
     let note = rows
         .last()
         .filter(|last| is_single(last) && rows.first().is_some_and(is_wide));
-    for (row, what) in [(units(rows), "units"), (total, "totals"), (note, "notes")] {
-        warnings.extend(row.map(|row| {
-            format!(
+    for (rows, what) in [
+        (Vec::from_iter(units(rows)), "units"),
+        (Vec::from_iter(unproven), "totals"),
+        (Vec::from_iter(note), "notes"),
+    ] {
+        if !rows.is_empty() {
+            warnings.push(format!(
                 "row {} looks like a row of {what}, and counts as data; delete it if it is none",
-                row.number
-            )
-        }));
+                list(rows.iter().map(|row| row.number).collect())
+            ));
+        }
     }
     warnings
+}
+
+fn list(numbers: BTreeSet<usize>) -> String {
+    let numbers = Vec::from_iter(numbers.iter().map(usize::to_string));
+    text::abridge(&numbers.join(", "), 100)
 }
 
 fn filled(row: &Row) -> impl Iterator<Item = &str> {
@@ -94,9 +108,9 @@ fn ends_in_total(row: &Row) -> bool {
         .is_some_and(|word| TOTALS.contains(&word))
 }
 
-/// The numbers of the rows that are called totals, and add up a column: all of it, or since the last
-/// such row. `point` is the decimal sign.
-fn sums(rows: &[Row], point: char) -> Vec<usize> {
+/// The numbers of the rows that are called totals, and add up a column of the `rows` before them: all of
+/// it, or since the last such row. `point` is the decimal sign.
+fn sums(rows: &[&Row], point: char) -> Vec<usize> {
     let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let (mut whole, mut part) = (vec![Sum::default(); width], vec![Sum::default(); width]);
     let last = rows

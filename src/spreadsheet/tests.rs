@@ -136,6 +136,13 @@ fn rows_of_units_and_totals_are_kept_with_a_warning() {
             && warnings.contains("row 4 looks like a row of totals"),
         "{warnings}"
     );
+    let table = csv("name,n\nTotal sales,9\na,1\nEast Total,4\nTotal Recall,2\nb,3\n").unwrap();
+    assert_eq!(table.rows.len(), 5);
+    let warnings = table.warnings.concat();
+    assert!(
+        warnings.starts_with("row 2, 4 looks like a row of totals"),
+        "{warnings}"
+    );
 }
 
 #[test]
@@ -158,6 +165,11 @@ fn totals_that_add_up_and_notes_below_the_table_are_left_out() {
         (
             "name,n\na,1\nb,2\nEast Total,3\nGrand Total,3\n",
             "in row 4, 5",
+        ),
+        ("name,n\nTotal,3\na,1\nb,2\n", "in row 2"),
+        (
+            "name,n\nTotal population,3\nEast Total,3\na,1\nb,2\nSource: us\n",
+            "in row 2, 3",
         ),
     ] {
         let table = csv(text).unwrap();
@@ -182,7 +194,9 @@ fn totals_that_add_up_and_notes_below_the_table_are_left_out() {
 fn rows_that_only_resemble_totals_or_notes_are_data() {
     for text in [
         "name,n\na,1\nb,2\nTotal Recall,3\nc,4\n",
+        "name,n\nc,4\nTotal Recall,3\na,1\nb,2\n",
         "name,n\na,1\nb,2\nc,5\nTotal,7\n",
+        "name,n\nTotal,7\na,1\nb,2\nc,5\n",
         "name,n\na,0\nb,1\nc,0\nTotal,1\n",
         "name,n\na,1\nb,2\nc,3\nd\n",
         "name,n\na,1\nb\nc,3\n\nd\n",
