@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::{Clues, not_data};
 use crate::format::table::{Cell, Meter, Row, Table, check_length, fold};
+use crate::format::text;
 
 /// The header is looked for among this many non-empty rows.
 pub(crate) const HEAD: usize = 30;
@@ -81,6 +82,15 @@ impl Grid {
         warnings.extend(not_data::leave_out(&mut rows));
         check_length(rows.len())?;
         let columns = name_columns(&header, &mut rows, clues)?;
+        let is_empty = |at: usize| rows.iter().all(|row| row.cell(at).text().is_empty());
+        for (at, name) in columns.iter().enumerate() {
+            if clues.names.contains(&fold(name)) && is_empty(at) {
+                warnings.push(format!(
+                    "the template uses the column \"{}\", which is empty in every row",
+                    text::one_line(name)
+                ));
+            }
+        }
         Ok(Table {
             columns,
             rows,

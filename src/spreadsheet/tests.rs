@@ -290,6 +290,30 @@ fn the_lower_of_two_header_rows_names_the_columns() {
 }
 
 #[test]
+fn a_column_of_footnote_marks_takes_no_heading() {
+    let table = xlsx(|sheet| {
+        sheet
+            .merge_range(0, 0, 1, 0, "name", &Style::new())?
+            .merge_range(0, 1, 0, 2, "Votes", &Style::new())?
+            .merge_range(1, 1, 1, 2, "yes", &Style::new())?
+            .merge_range(0, 3, 1, 4, "Seats", &Style::new())?
+            .write_row(2, 0, ["a", "1", "x", "3"])
+            .map(drop)
+    });
+    assert_eq!(shown(&table.unwrap()), "name|yes|column C|Seats / a|1|x|3");
+}
+
+#[test]
+fn a_column_that_is_asked_about_and_has_no_value_is_named() {
+    let warnings = |text| csv(text).unwrap().warnings;
+    assert_eq!(
+        warnings("n,name,note\n1,,\n2,,\n"),
+        ["the template uses the column \"name\", which is empty in every row"]
+    );
+    assert!(warnings("n,name,note\n1,,\n2,b,\n").is_empty());
+}
+
+#[test]
 fn the_sheet_is_the_one_with_the_templates_columns() {
     let mut book = Workbook::new();
     for (name, header) in [("Notes", "about"), ("Data", "name"), ("Old", "other")] {

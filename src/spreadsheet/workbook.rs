@@ -219,14 +219,15 @@ fn join_header(grid: &mut Grid, rows: Range<usize>, regions: &[Dimensions]) {
             .iter()
             .filter(|it| (it.start.0 as usize) < lowest.number),
     );
+    let first_merged = |number: usize, column: usize| {
+        let covers = |it: &&&Dimensions| it.contains(number as u32 - 1, column as u32);
+        let region = regions.iter().find(covers);
+        region.map_or(column, |it| it.start.1 as usize)
+    };
     let heading = |column: usize| {
         let of_row = |row: &Row| {
-            let covers = |it: &&&Dimensions| it.contains(row.number as u32 - 1, column as u32);
-            let first = regions
-                .iter()
-                .find(covers)
-                .map_or(column, |it| it.start.1 as usize);
-            Some(row.cell(first).text().trim().to_owned()).filter(|text| !text.is_empty())
+            let first = row.cell(first_merged(row.number, column));
+            Some(first.text().trim().to_owned()).filter(|text| !text.is_empty())
         };
         upper.iter().rev().find_map(of_row)
     };
@@ -241,6 +242,10 @@ fn join_header(grid: &mut Grid, rows: Range<usize>, regions: &[Dimensions]) {
             .map(|cell| cell.text().trim().to_owned()),
     );
     for (column, name) in names.iter().enumerate() {
+        // A name that is merged over figures and their footnote marks means the figures.
+        if first_merged(lowest.number, column) != column {
+            continue;
+        }
         let needs_more = name.is_empty() || names.iter().filter(|it| *it == name).count() > 1;
         if let Some(heading) = needs_more
             .then(|| heading(column))

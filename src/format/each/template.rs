@@ -1,5 +1,6 @@
 //! A template over a row's columns. A cell is data, and is never read as a template.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
@@ -69,15 +70,16 @@ impl Template {
         columns: &[String],
         constants: &Values,
     ) -> Result<Self, String> {
+        let source = &*with_exact_keys(source, columns);
         let mut variables = Vec::new();
         let environment = environment(source, kind, |head| {
             let is_special = constants.contains_key(head) || head.parse::<f64>().is_ok();
-            let exact = columns.iter().position(|name| name == head);
+            let exact = column(columns, head, text::one_line)?;
             // A plain word may be a loop's variable, and is looked up with the others below.
             let at = match exact {
                 _ if is_word(head) => None,
                 None if is_special || head.contains(['.', '[', '"', '\'']) => None,
-                None => column(columns, head, |name| name.trim().to_lowercase())?,
+                None => column(columns, head, |name| text::one_line(name).to_lowercase())?,
                 exact => exact,
             };
             let Some(at) = at else {
@@ -202,6 +204,24 @@ impl Template {
             }
         }
     }
+}
+
+/// Lets `row["Price (USD)"]` mean a column whose heading has a line break, or more spaces, which nobody types.
+fn with_exact_keys<'a>(source: &'a str, columns: &[String]) -> Cow<'a, str> {
+    TAG.replace_all(source, |tag: &Captures<'_>| {
+        if tag.name("code").or(tag.name("head")).is_none() {
+            return tag[0].to_owned();
+        }
+        let exact = WORD.replace_all(&tag[0], |word: &Captures<'_>| {
+            let key = word.get(1).or(word.get(2)).map(|key| key.as_str());
+            let at = key.and_then(|key| column(columns, key, text::one_line).ok()?);
+            match at.map(|at| &columns[at]) {
+                Some(name) if Some(&**name) != key => format!("[{}]", document::raw(name).get()),
+                _ => word[0].to_owned(),
+            }
+        });
+        exact.into_owned()
+    })
 }
 
 fn compared(source: &str, columns: &[String]) -> Vec<usize> {
@@ -349,7 +369,7 @@ fn value(cell: &Cell) -> Value {
 }
 
 fn missing(name: &str, columns: &[String]) -> String {
-    let near = text::closest(name, columns.iter().map(String::as_str));
+    let near = text::closest(name, columns.iter().map(String::as_str)).map(text::one_line);
     let near = near.map_or(".".to_owned(), |near| format!("; did you mean `{near}`?"));
     format!(
         "there is no column `{}`{near} {}",
@@ -361,7 +381,7 @@ fn missing(name: &str, columns: &[String]) -> String {
 pub(super) fn listing(columns: &[String]) -> String {
     format!(
         "The columns are: {}",
-        text::abridge(&columns.join(", "), 2_000)
+        text::abridge(&text::one_line(&columns.join(", ")), 2_000)
     )
 }
 

@@ -57,6 +57,26 @@ fn prompt(template: &str) -> Result<String, String> {
 }
 
 #[test]
+fn a_line_break_in_a_heading_is_typed_as_a_space() {
+    let mut table = table("a,b\n1,2\n");
+    table.columns = ["Rate (%)\n2012*", "Pop.\n (m)"].map(str::to_owned).into();
+    let prompt = |template| {
+        let (source, fields) = (source(), asking(template));
+        let row_template = RowTemplate::new(&table, &source, &fields, &Values::new())?;
+        Ok::<_, String>(input(&row_template.task(0, "id", &Origin::default())?))
+    };
+    for template in [
+        "{{ Rate (%) 2012* }} {{ Pop. (m) }}",
+        r#"{{ row["Rate (%) 2012*"] }} {{ row['Pop. (m)']|int }}"#,
+        r#"{% if row["Pop. (m)"] %}{{ row["Rate (%)\n2012*"] }} 2{% endif %}"#,
+    ] {
+        assert_eq!(prompt(template).unwrap(), "1 2", "{template}");
+    }
+    let refusal = prompt("{{ other }}").unwrap_err();
+    assert!(refusal.ends_with("Rate (%) 2012*, Pop. (m)"), "{refusal}");
+}
+
+#[test]
 fn a_column_is_a_variable_whatever_its_name() {
     for (template, expected) in [
         (
