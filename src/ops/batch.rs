@@ -145,6 +145,7 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
         if plan.counts.added + plan.counts.returned + plan.counts.dropped > 0 {
             made.foresee(queue, group, &plan, model).await;
         }
+        made.stale(queue, model).await;
         return Ok(made.with_total());
     }
     let after = |done: &str, error: Error| Error::new(error.kind(), format!("{done}: {error}"));
@@ -169,17 +170,7 @@ pub(crate) async fn add(queue: &Queue, batch: Batch) -> Result<Outcome, Error> {
         }
         made.warnings.extend(lost(&pass.lost_corrections));
     }
-    let snapshot = queue.snapshot();
-    let stale = snapshot
-        .loaded()
-        .filter(|task| task.is_outdated() && !task.is_dropped());
-    let stale = Vec::from_iter(stale.cloned());
-    if !stale.is_empty() {
-        let lead = "Stale until you run `gitcrew retry --state stale`";
-        made.lines.push(format!("{lead}: {}", ids(&stale)));
-        let estimate = estimate::of_tasks(queue, &snapshot, &stale, model).await;
-        made.cost(estimate.unwrap_or_default());
-    }
+    made.stale(queue, model).await;
     Ok(made.with_total())
 }
 
@@ -200,6 +191,21 @@ impl Outcome {
         self
     }
 
+    /// Says which tasks are stale, and what it costs to run them again.
+    async fn stale(&mut self, queue: &Queue, model: Option<&str>) {
+        let snapshot = queue.snapshot();
+        let stale = snapshot
+            .loaded()
+            .filter(|task| task.is_outdated() && !task.is_dropped());
+        let stale = Vec::from_iter(stale.cloned());
+        if !stale.is_empty() {
+            let lead = "Stale until you run `gitcrew retry --state stale`";
+            self.lines.push(format!("{lead}: {}", ids(&stale)));
+            let estimate = estimate::of_tasks(queue, &snapshot, &stale, model).await;
+            self.cost(estimate.unwrap_or_default());
+        }
+    }
+
     /// Says what `plan` would lead to in later passes and summaries, and what that costs.
     async fn foresee(&mut self, queue: &Queue, group: &str, plan: &Plan<'_>, model: Option<&str>) {
         let (snapshot, counts) = (queue.snapshot(), plan.counts);
@@ -207,8 +213,11 @@ impl Outcome {
         for pass in &groups {
             self.lines
                 .push(format!("The later pass {pass} would follow."));
-            let estimate = estimate::of_more(queue, pass, counts.added, model).await;
+            let more = counts.added.saturating_sub(counts.skipped);
+            let estimate = estimate::of_more(queue, pass, more, model).await;
             self.cost(estimate.unwrap_or_default());
+            self.warnings
+                .extend(lost(&plan.corrections_at_risk(queue, pass)));
         }
         groups.insert(group.to_owned());
         let is_affected = |it: &&Arc<Task>| it.depends_on.iter().any(|name| groups.contains(name));
@@ -223,6 +232,7 @@ impl Outcome {
             self.cost(estimate.unwrap_or_default());
         }
     }
+
     /// Adds the first tasks. A later pass's prompt is filled in where its row has an answer.
     async fn preview(
         &mut self,
@@ -270,6 +280,7 @@ fn outcome(group: &str, counts: Counts, noun: &str, past_limit: usize, is_dry: b
         (counts.redone, "started over"),
         (counts.returned, "back again"),
         (counts.corrected, "with the answer that you corrected"),
+        (counts.skipped, "skipped, as before"),
         (counts.present, "already there"),
         (counts.dropped, "no longer in the source, and dropped"),
         (past_limit, "past --limit"),
@@ -288,7 +299,7 @@ fn ids(tasks: &[Arc<Task>]) -> String {
 fn lost(corrected: &[String]) -> Option<String> {
     (!corrected.is_empty()).then(|| {
         format!(
-            "you had corrected these dropped rows, so check any row that takes their place: {}; `gitcrew show ID` still has your answer",
+            "you had corrected or skipped these dropped rows, so check any row that takes their place: {}; `gitcrew show ID` still has your answer",
             text::abridge(&corrected.join(", "), 1_000)
         )
     })

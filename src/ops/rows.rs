@@ -10,14 +10,14 @@ use crate::format::document::Document;
 use crate::format::each::source::{RowSource, SourceKind};
 use crate::format::each::{Origin, RowTemplate};
 use crate::format::flow::{USUAL_TYPE, Values};
+use crate::format::record::State;
 use crate::format::table::{Cell, Row, Table};
-
 use crate::format::{fields, text};
 use crate::queue::{Error, Queue};
 use crate::rules::Operation;
 pub(crate) use crate::rules::features::each::plan::Options;
 use crate::rules::features::each::plan::{self, Planned, Standing};
-use crate::rules::features::each::{Rows, passes};
+use crate::rules::features::each::{Rows, corrections, passes};
 
 /// The most rows in each of the first commits. Every commit rewrites the whole tasks folder, so
 /// later commits take more rows.
@@ -62,6 +62,9 @@ pub(crate) struct Counts {
     /// Of the added and returned rows, those that take over a person's answer.
     #[serde(skip)]
     pub(crate) corrected: usize,
+    /// Of the added, returned and redone rows, those that stay skipped.
+    #[serde(skip)]
+    pub(crate) skipped: usize,
 }
 
 /// A later pass that was brought in line with the rows that it goes over.
@@ -228,7 +231,8 @@ fn draft<'a>(
     queue.check_archive()?;
     let (mut counts, mut due, mut amended) = (Counts::default(), Vec::new(), Vec::new());
     for (index, row) in planned.rows.iter_mut().enumerate() {
-        counts.corrected += usize::from(row.inherits_answer());
+        counts.corrected += usize::from(row.inherited_state() == Some(State::Completed));
+        counts.skipped += usize::from(row.inherited_state() == Some(State::Skipped));
         let is_changed = row.standing == Standing::Changed;
         if row.standing == Standing::New || (is_changed && options.redo) {
             *if is_changed {
@@ -266,6 +270,13 @@ fn draft<'a>(
 }
 
 impl Plan<'_> {
+    /// The rows of the later pass `group` that a person has corrected, and that would be dropped.
+    pub(crate) fn corrections_at_risk(&self, queue: &Queue, group: &str) -> Vec<String> {
+        let dropped = self.amended.iter().filter(|it| it.1.dropped_from.is_some());
+        let dropped = HashSet::from_iter(dropped.map(|(id, _)| id.as_str()));
+        corrections::at_risk(&queue.snapshot(), group, &dropped)
+    }
+
     /// The indexes of the rows that will have to be run.
     pub(super) fn to_run(&self) -> Vec<usize> {
         let runs =

@@ -1,5 +1,7 @@
 //! `gitcrew edit`, `cancel`, `retry`, `release`, `reset` and `rm`: one action on chosen tasks, in one commit.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::options::{self, Fields, Filter};
@@ -8,6 +10,7 @@ use crate::cli::{output, usage};
 use crate::format::commit::CommitAction;
 use crate::format::document::raw;
 use crate::format::record::State;
+use crate::format::task::Task;
 use crate::format::text;
 use crate::ops::steer::{Action, Steered};
 use crate::ops::{self, Selection, view};
@@ -121,14 +124,21 @@ pub(in crate::cli) struct Remove {
 pub(super) async fn remove(args: Remove, context: &Context) -> Result<()> {
     let selection = args.targets.explicit()?;
     let queue = context.open().await?;
+    let by_name = !selection.names.is_empty();
     let tasks = ops::steer::remove(&queue, selection).await?;
     if context.json {
         output::json(&view::tasks(&queue, &tasks));
     } else if tasks.is_empty() {
         output::note("No task needed removing.");
     } else {
-        for task in tasks {
+        for task in &tasks {
             output::print(&text::inert(&format!("removed {}", task.id)));
+        }
+        let is_row = |task: &Arc<Task>| task.row.is_some() && task.member_of().is_some();
+        if by_name && tasks.iter().any(is_row) {
+            output::note(
+                "A row comes back when you add its source again. To leave one out for good, use `gitcrew edit ID --set state=skipped`.",
+            );
         }
     }
     Ok(())

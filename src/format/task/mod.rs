@@ -299,9 +299,9 @@ impl Task {
         Joined::of(self).fill(&template, &values).ok()
     }
 
-    /// Whether it is an item that a person has turned down, so that its step went on without it.
+    /// Whether it is a row or an item that a person has skipped, so that its batch or step goes on without it.
     pub(crate) fn is_declined(&self) -> bool {
-        self.is_item() && self.state == State::Skipped && !self.document.has_key(SKIP_REASON)
+        self.row.is_some() && self.state == State::Skipped && !self.document.has_key(SKIP_REASON)
     }
 
     /// Whether it is an item of a step with `each`.

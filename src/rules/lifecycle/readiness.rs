@@ -353,17 +353,27 @@ pub(in crate::rules) fn awaited<'a>(
         Some(why) => why.to_owned(),
         None => format!("is {}", task.state),
     };
+    // A row that is removed comes back with its source.
+    let or_skip = |task: &Task| {
+        (task.row.is_some() && !task.is_item())
+            .then_some(", or `edit` it with `--set state=skipped` to go on without it")
+    };
     Err(match snapshot.named(name).as_slice() {
         [task] if task.is_done() => return Ok(None),
         [task] if !task.state.is_finished() => return Ok(Some(task)),
-        [task] => format!("{name}, which {}; `retry` {name}", ending(task)),
+        [task] => format!(
+            "{name}, which {}; `retry` {name}{}",
+            ending(task),
+            or_skip(task).unwrap_or_default()
+        ),
         [] => match snapshot.group_state(name) {
             GroupState::Answered | GroupState::Skipped => return Ok(None),
             GroupState::Lacks(task) if !task.state.is_finished() => return Ok(Some(task)),
             GroupState::Lacks(task) => format!(
-                "the group {name}, in which {} {}; `retry` it, or `rm` it to go on without it",
+                "the group {name}, in which {} {}; `retry` it{}",
                 task.id,
-                ending(task)
+                ending(task),
+                or_skip(task).unwrap_or(", or `rm` it to go on without it")
             ),
             GroupState::Unreadable(file) => format!("the group {name}, but {file} can't be read"),
             GroupState::Unknown => match snapshot.unreadable_as(name) {

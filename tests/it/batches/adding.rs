@@ -64,7 +64,10 @@ fn another_template_is_paid_for_only_when_asked() {
 fn changed_columns_are_refused() {
     let world = World::new();
     add(&world, "w\na\nb\n", "{{ w }}", &[]).ok();
-    add(&world, "w,more\na,1\nb,2\n", "{{ w }}", &[]).fails(1, "would be paid for a second time");
+    add(&world, "w,more\na,1\nb,2\n", "{{ w }}", &[]).fails(
+        1,
+        "(the file adds `more`), so 2 rows would be paid for a second time",
+    );
 }
 
 #[test]

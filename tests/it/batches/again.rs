@@ -450,3 +450,13 @@ fn a_row_that_was_corrected_while_dropped_comes_back_with_its_later_pass_stale()
     assert_has(world.out("export --group u"), &["<right>,completed"]);
     world.out("verify");
 }
+
+#[test]
+fn a_new_column_with_few_values_costs_only_their_rows() {
+    let world = World::new();
+    let rows = String::from_iter((1..=10).map(|n| format!("{n}\n")));
+    add(&world, &format!("w\na\n{rows}"), "{{ w }}", &[]).ok();
+    let noted = add(&world, &format!("w,notes\na,check\n{rows}"), "{{ w }}", &[]).ok();
+    assert_has(noted.stdout, &["Added 1 row", "10 already there"]);
+    assert_has(export(&world), &["w,notes,", "a,check,"]);
+}

@@ -102,12 +102,59 @@ fn a_corrected_row_of_a_later_pass_is_asked_again_with_the_correction_and_add_sa
     let row = || world.json(&["list", "--group=u"])[0].clone();
     let id = row()["id"].as_str().unwrap().to_owned();
     world.out(&format!("edit {id} --set result=mine"));
-    let added = add(&world, "w,date\na,June\n", "{{ w }}", &[]).ok();
-    assert_has(added.stderr, &["you had corrected", &id]);
+    for flags in [&["--dry-run"][..], &[]] {
+        let added = add(&world, "w,date\na,June\n", "{{ w }}", flags).ok();
+        assert_has(added.stderr, &["you had corrected", &id]);
+    }
     assert_has(
         row()["retry_note"].to_string(),
         &["A person corrected the answer to", "mine"],
     );
+}
+
+#[test]
+fn a_row_that_a_person_skips_stays_out_while_it_asks_the_same() {
+    let world = World::new();
+    let month = |month: &str, template, flags: &[&str]| {
+        let csv = format!("w,date\nall,{month}\na,May\nb,May\n");
+        add(&world, &csv, template, flags).ok()
+    };
+    let sum = || {
+        world.out("retry --state stale");
+        world.drain(WORK);
+        world.task("sum")["result"].clone()
+    };
+    month("May", "{{ w }}", &[]);
+    second_pass(&world, &[]);
+    world.out("add Sum --id sum --type job --after u");
+    let rows = world.json(&["list", "--group=t"]);
+    let id = rows[0]["id"].as_str().unwrap();
+    assert_has(world.run(&["rm", id]).ok().stderr, &["state=skipped"]);
+    month("May", "{{ w }}", &[]);
+    world.out(&format!("cancel {id}"));
+    assert_has(world.out("status"), &["--set state=skipped"]);
+    assert!(!month("June", "{{ w }}", &[]).stdout.contains("skipped"));
+    month("May", "{{ w }}", &[]);
+    assert_eq!(sum(), "all/all+a/a+b/b");
+
+    world.out(&format!("edit {id} --set state=skipped"));
+    let dry = month("May", "{{ w }}", &["--dry-run"]);
+    assert_has(dry.stdout + &dry.stderr, &["Stale until", "sum"]);
+    assert_eq!(sum(), "a/a+b/b");
+    // A row that comes back, a new one, and the first again.
+    for name in ["June", "July", "May"] {
+        assert_has(
+            month(name, "{{ w }}", &[]).stdout,
+            &["1 skipped, as before"],
+        );
+        assert_eq!(sum(), "a/a+b/b", "{name}");
+        assert_has(export(&world, "u"), &[&format!("all,{name},"), "skipped"]);
+    }
+    month("May", "{{ w }}!", &["--redo"]);
+    assert_eq!(sum(), "a/a!+b/b!");
+    let changed = add(&world, "w,date\nAll,May\na,May\nb,May\n", "{{ w }}!", &[]).ok();
+    assert_has(changed.stderr, &["or skipped these dropped rows", "(all)"]);
+    world.out("verify");
 }
 
 #[test]

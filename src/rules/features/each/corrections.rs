@@ -1,6 +1,7 @@
-//! Passes a person's correction on to the row that takes the corrected row's place.
+//! Passes a person's correction on to the row that takes the corrected row's place. Skipping a row
+//! counts as a correction.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::passes;
@@ -8,7 +9,7 @@ use crate::format::document::Document;
 use crate::format::each::Origin;
 use crate::format::record::State;
 use crate::format::task::{CORRECTION, RESULT_HASH, Task};
-use crate::format::{path, spec, text};
+use crate::format::{fields, path, spec, text};
 use crate::rules::snapshot::Snapshot;
 
 /// A row's input, and the folders of its attachments. A stored document's folder is named by its content.
@@ -25,9 +26,12 @@ pub(super) struct Corrections {
 
 impl Corrections {
     pub(super) fn note(&mut self, snapshot: &Snapshot, task: &Arc<Task>) {
-        if task.document.has_key(CORRECTION) && !task.is_dropped() {
-            let agrees = |other: &Arc<Task>| {
-                other.text(CORRECTION) == task.text(CORRECTION) && other.has_result_of(task)
+        if (task.document.has_key(CORRECTION) || task.is_declined()) && !task.is_dropped() {
+            let agrees = |other: &Arc<Task>| match (other.is_declined(), task.is_declined()) {
+                (false, false) => {
+                    other.text(CORRECTION) == task.text(CORRECTION) && other.has_result_of(task)
+                }
+                (one, other) => one && other,
             };
             (self.by_question.entry(question(snapshot, task)))
                 .and_modify(|known| *known = known.take().filter(agrees))
@@ -40,7 +44,7 @@ impl Corrections {
     pub(super) fn for_new(&mut self, snapshot: &Snapshot, new: &Task) -> Option<Box<Document>> {
         let old = self.asking_the_same(snapshot, new)?;
         let fields = inherited(&old, new);
-        if fields.has_key("result") {
+        if ending(&fields).is_some() {
             self.unclaimed.remove(&old.id);
         }
         Some(Box::new(fields))
@@ -57,10 +61,10 @@ impl Corrections {
         let old = self.asking_the_same(snapshot, new)?;
         Origin::of(&old).filter(leaves)?;
         let stored = snapshot.dependency(&new.id)?;
-        let has_it = stored.has_answer()
+        let has_answer = stored.has_answer()
             && stored.text(CORRECTION) == old.text(CORRECTION)
             && (stored.has_result_of(&old) || !inherited(&old, new).has_key("result"));
-        if has_it {
+        if has_answer && !old.is_declined() {
             self.unclaimed.remove(&old.id);
             return None;
         }
@@ -75,15 +79,7 @@ impl Corrections {
         id: &str,
         documents: &HashMap<&str, &str>,
     ) -> Option<String> {
-        let cells = Origin::of(first_row(snapshot, self.unclaimed.get(id)?))?.cells;
-        let Some(name) = cells.values().next().map(|cell| cell.text()) else {
-            return Some(id.to_owned());
-        };
-        let now = documents
-            .get(name)
-            .map(|new| format!(", which is now {new}"));
-        let (name, now) = (text::abridge(name, 60), now.unwrap_or_default());
-        Some(format!("{id} ({name}{now})"))
+        describe(snapshot, self.unclaimed.get(id)?, documents)
     }
 
     fn asking_the_same(&self, snapshot: &Snapshot, task: &Task) -> Option<Arc<Task>> {
@@ -92,6 +88,44 @@ impl Corrections {
         }
         self.by_question.get(&question(snapshot, task))?.clone()
     }
+}
+
+/// What to call each corrected row of the later pass `group` that would be dropped along with the rows `dropped`.
+pub(crate) fn at_risk(snapshot: &Snapshot, group: &str, dropped: &HashSet<&str>) -> Vec<String> {
+    let corrected = snapshot.scan_in(Some(group), |task| task.document.has_key(CORRECTION));
+    let goes = |task: &Arc<Task>| {
+        let mut earlier = passes::earlier_rows(snapshot, task).flatten();
+        earlier.any(|row| dropped.contains(&*row.id))
+    };
+    (corrected.filter(goes))
+        .filter_map(|task| describe(snapshot, &task, &HashMap::new()))
+        .collect()
+}
+
+fn describe(snapshot: &Snapshot, task: &Task, documents: &HashMap<&str, &str>) -> Option<String> {
+    let (id, cells) = (&task.id, Origin::of(first_row(snapshot, task))?.cells);
+    let Some(name) = cells.values().next().map(|cell| cell.text()) else {
+        return Some(id.clone());
+    };
+    let now = documents
+        .get(name)
+        .map(|new| format!(", which is now {new}"));
+    let (name, now) = (text::abridge(name, 60), now.unwrap_or_default());
+    Some(format!("{id} ({name}{now})"))
+}
+
+/// The state in which a row that takes over `fields` ends at once, with no model asked.
+pub(super) fn ending(fields: &Document) -> Option<State> {
+    let state = fields::text_or_json(fields.get("state")?);
+    let mut endings = [State::Completed, State::Skipped].into_iter();
+    endings.find(|it| it.as_str() == state)
+}
+
+/// The fields of a row that stays skipped.
+pub(super) fn skipped() -> Document {
+    let mut fields = Document::default();
+    fields.set("state", State::Skipped.as_str());
+    fields
 }
 
 /// `task`'s row in the first pass.
@@ -109,6 +143,9 @@ fn question(snapshot: &Snapshot, task: &Task) -> Question {
 /// A corrected answer stands, if that is all that `old` made. Otherwise the model is given the correction,
 /// as it is in a later pass, whose template may use the cells that have changed.
 fn inherited(old: &Task, new: &Task) -> Document {
+    if old.is_declined() {
+        return skipped();
+    }
     let (mut fields, correction) = (Document::default(), old.text(CORRECTION));
     fields.set(CORRECTION, &correction);
     let stands = old.has_answer()

@@ -1,6 +1,6 @@
 //! Publishing the rows of a batch.
 
-mod corrections;
+pub(crate) mod corrections;
 pub(crate) mod items;
 pub(in crate::rules) mod outdate;
 pub(crate) mod passes;
@@ -127,14 +127,11 @@ fn correct(
     for (key, value) in fields.entries() {
         document.set(key, value);
     }
-    let state = match fields.has_key("result") {
-        true => State::Completed,
-        false => State::Pending,
-    };
+    let state = corrections::ending(fields).unwrap_or(State::Pending);
     let new = draft.rewrite_live(&old, document, state)?;
     let note = "the row that it replaces was corrected";
     draft.record(CommitAction::Edited, Some(&new), by, Some(note));
-    Ok((!new.has_result_of(&old)).then_some(new))
+    Ok((new.state != old.state || !new.has_result_of(&old)).then_some(new))
 }
 
 /// Adds each task whose id is free. If the id is taken and `replaces(old, new)` holds, the old task
@@ -159,7 +156,8 @@ fn put(
         progress::discard(draft, &old, &mut document);
         (old.document.get("created_at").iter()).for_each(|time| document.set("created_at", time));
         suspension::call_off(draft, &old, by)?;
-        let task = draft.rewrite(&old, document, State::Pending)?;
+        let state = corrections::ending(&document).filter(|it| *it == State::Skipped);
+        let task = draft.rewrite(&old, document, state.unwrap_or(State::Pending))?;
         if let Some(mistake) = task.holds.first() {
             return Err(Refusal::new(format!("task {id}: {}", mistake.cause)));
         }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::corrections::Corrections;
+use super::corrections::{self, Corrections};
 use super::positions;
 use crate::format::document::{self, Document};
 use crate::format::each::{self, Origin, RowTemplate};
 use crate::format::path::{self, QueuePath};
+use crate::format::record::State;
 use crate::format::table::{Cell, Row, Table};
 use crate::format::task::Task;
 use crate::format::usage::{Usage, rough_tokens};
@@ -18,6 +19,8 @@ use crate::rules::snapshot::Snapshot;
 const GROUP_BYTES: usize = 100;
 /// The most that all the tasks of one table may take. A template can make them far larger than the table.
 const ALL_TASKS_BYTES: u64 = 4 * limits::TABLE_BYTES;
+/// A change of columns may cost one row again for each this many that stay.
+const FEW: usize = 10;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
@@ -67,15 +70,15 @@ pub(crate) struct Planned {
 }
 
 impl Planned {
-    /// Whether it takes over a person's answer, and so needs none from a model.
-    pub(crate) fn inherits_answer(&self) -> bool {
-        (self.inherited.as_ref()).is_some_and(|fields| fields.has_key("result"))
+    /// Completed if it takes over a person's answer, and skipped if they left it out. It then needs no model.
+    pub(crate) fn inherited_state(&self) -> Option<State> {
+        corrections::ending(self.inherited.as_ref()?)
     }
 
     /// Whether publishing it leaves it to be run. `is_written` says that it gets a fresh task.
     pub(crate) fn will_run(&self, is_written: bool) -> bool {
         let goes_on = self.returns && (!self.is_answered || self.inherited.is_some());
-        (is_written || goes_on) && !self.inherits_answer()
+        (is_written || goes_on) && self.inherited_state().is_none()
     }
 }
 
@@ -93,6 +96,7 @@ struct Known {
     spec: String,
     unlike: Vec<String>,
     is_answered: bool,
+    is_declined: bool,
     ran: Option<Box<(Option<String>, Usage)>>,
 }
 
@@ -186,6 +190,9 @@ pub(crate) fn plan(
             if planned.returns && replaces && planned.standing == Standing::Present {
                 let leaves = |row: &Origin| is_own(row) && others_with(row).is_empty();
                 planned.inherited = members.corrections.for_returning(snapshot, &task, leaves);
+            }
+            if known.is_declined && options.redo && planned.standing == Standing::Changed {
+                planned.inherited = Some(Box::new(corrections::skipped()));
             }
             origin.files.extend(others_with(&known.origin));
             origin
@@ -371,6 +378,7 @@ impl Members {
                 spec: task.spec.clone(),
                 unlike: row_template.unlike(&task),
                 is_answered: task.state.is_success(),
+                is_declined: task.is_declined(),
                 ran: spent.map(|it| Box::new((it.model.clone(), it.usage))),
             };
             members.known.insert(*index, known);
@@ -397,7 +405,8 @@ impl Members {
         positions::of(&known, &self.positions)
     }
 
-    /// Adding, dropping or renaming a column changes every id, and every row would be paid for again.
+    /// Adding, dropping or renaming a column changes the id of each row that has a value in it, and those
+    /// would be paid for again. That is refused, unless they are few, as with a new column of notes.
     fn refuse_other_columns(&self, table: &Table) -> Result<(), Refusal> {
         let lower = |name: &String| name.to_lowercase();
         let theirs = self
@@ -421,17 +430,24 @@ impl Members {
             each::fingerprint(cells.filter(is_shared), true)
         });
         let earlier: HashSet<_> = earlier.collect();
-        let mut new =
-            (table.rows.iter().enumerate()).filter(|(index, _)| !self.known.contains_key(index));
-        match new.find(|(_, row)| {
-            earlier.contains(&each::fingerprint(table.cells(row).filter(is_shared), true))
-        }) {
-            Some((_, row)) => Err(Refusal::new(format!(
-                "the group's rows have other columns ({}), so row {} would be paid for a second time; give the file those columns, or choose another --group",
-                text::abridge(&Vec::from_iter(theirs.iter().cloned()).join(", "), 500),
-                row.number
-            ))),
-            None => Ok(()),
+        let is_old = |(index, row): &(usize, &Row)| {
+            !self.known.contains_key(index)
+                && earlier.contains(&each::fingerprint(table.cells(row).filter(is_shared), true))
+        };
+        let again = table.rows.iter().enumerate().filter(is_old).count();
+        if again * FEW <= self.known.len() {
+            return Ok(());
         }
+        let differences = [("adds", &ours - &theirs), ("lacks", &theirs - &ours)];
+        let differences = differences.into_iter().filter(|it| !it.1.is_empty());
+        let differences = differences.map(|(verb, names)| {
+            let names = text::one_line(&Vec::from_iter(names).join("`, `"));
+            format!("{verb} `{}`", text::abridge(&names, 300))
+        });
+        Err(Refusal::new(format!(
+            "the group's rows have other columns (the file {}), so {} would be paid for a second time; give the file the old columns, or choose another --group",
+            Vec::from_iter(differences).join(", and "),
+            text::count(again, "row")
+        )))
     }
 }
