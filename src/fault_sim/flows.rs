@@ -3,12 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::checker::Tally;
 use super::{World, people};
 use crate::format::builtin::Builtin;
+use crate::format::document::raw;
 use crate::format::each::fan::KEEPS_ITEMS;
 use crate::format::flow::Flow;
 use crate::format::ids::{Random, Token};
@@ -96,6 +99,28 @@ pub(super) async fn redo(world: Arc<World>) {
     let mut random = Random::seeded(world.state().random.u64(..));
     let by = format!("person-{}", random.id());
     people::submit(&world, redo_list(true, &by), by, random).await;
+}
+
+/// Corrects one item after another, each but the first while the step gathers their results.
+pub(super) async fn correct_items(world: Arc<World>) {
+    let tip = world.state().checker.tip();
+    for item in items(&tip).filter(|item| item.has_answer()) {
+        let mut random = Random::seeded(world.state().random.u64(..));
+        let by = format!("person-{}", random.id());
+        let operation = Operation::Steer {
+            action: Action::Edit(vec![("result".to_owned(), Some(raw(&random.id())))]),
+            selection: Selection::named(vec![item.id.clone()]),
+            by: by.clone(),
+        };
+        people::submit(&world, operation, by, random).await;
+        let is_gathering = || {
+            let tip = world.state().checker.tip();
+            (tip.dependency(EACH)).is_some_and(|step| step.state == State::Assigned)
+        };
+        for _ in (0..1_000).take_while(|_| !is_gathering()) {
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
 }
 
 fn redo_list(is_usual: bool, by: &str) -> Operation {

@@ -228,6 +228,10 @@ async fn simulate(seed: u64, mutation: Mutation) -> Result<Run, String> {
         tokio::spawn(flows::redo(world.clone()));
         come_to_rest(&world, &machines).await?;
     }
+    if has_run {
+        tokio::spawn(flows::correct_items(world.clone()));
+        come_to_rest(&world, &machines).await?;
+    }
     let tally = world.state().checker.conclude()?;
     Ok(Run {
         tip: world.hub.history().tip.clone(),

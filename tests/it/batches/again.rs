@@ -299,6 +299,9 @@ fn a_corrected_result_replaces_the_output_file_that_had_the_same_text() {
     world.out("edit a --set result=Final");
     let file = |name: &str| world.git(&world.repo, &["show", &format!("HEAD:results/{name}.md")]);
     assert_eq!([file("same"), file("other")], ["Final\n", "notes\n"]);
+    world.out("add Other --id b --type job --output results/same.md");
+    world.drain("mkdir -p results; echo other | tee results/same.md");
+    assert_eq!(world.out("show a --output results/same.md"), "Final\n");
     world.out("verify");
 }
 

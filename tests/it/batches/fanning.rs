@@ -288,3 +288,37 @@ fn cancelling_an_item_that_waits_or_has_failed_lets_the_run_go_on_without_it() {
     );
     world.out("verify");
 }
+
+#[test]
+fn a_step_follows_its_items_when_a_person_skips_them_after_it_has_ended() {
+    let world = run(FLOW, "Oslo\nBern\nRome");
+    world.worker("w", ECHO, &["--drain"]).wait();
+    assert_eq!(world.task("r.visit")["state"], "failed");
+    world.out("cancel r.visit.2");
+    world.drain(ECHO);
+    assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
+    world.out("edit r.visit.1 --set state=skipped");
+    world.out("flow retry r");
+    world.drain(ECHO);
+    let skipped = |item| json!({"item": item, "result": null, "skipped": true});
+    let done = json!({"item": "Rome", "result": "dry Rome"});
+    assert_eq!(
+        gathered(&world),
+        json!([skipped("Oslo"), skipped("Bern"), done])
+    );
+    world.out("verify");
+}
+
+#[test]
+fn a_failed_run_in_a_checkout_is_only_a_warning_there() {
+    let world = run(FLOW, "Bern");
+    world.worker("w", ECHO, &["--drain"]).wait();
+    assert_eq!(world.run(&["check"]).code, Some(1));
+    world.git(".", &["clone", "-q", &world.repo, "copy"]);
+    assert_has(world.out("check copy"), &["which is failed", "0 errors"]);
+    world.write(
+        "copy/tasks/x.json",
+        r#"{"input": "x", "depends_on": ["r.visit", "typo"]}"#,
+    );
+    assert_eq!(world.run(&["check", "copy"]).code, Some(1));
+}

@@ -214,8 +214,8 @@ pub(in crate::rules) fn with_failed_items(
     tasks
 }
 
-/// Has each step that is done gather its items' results again, if `draft` has reopened or corrected
-/// one of those items.
+/// Has each step gather its items' results again, if `draft` has reopened or corrected one of those items
+/// since the step read them.
 pub(in crate::rules) fn regather(
     draft: &mut Draft<'_>,
     is_corrected: impl Fn(&Task) -> bool,
@@ -229,7 +229,7 @@ pub(in crate::rules) fn regather(
         let step = draft
             .snapshot
             .dependency(&id)
-            .filter(|it| it.is(Builtin::Each) && it.is_done());
+            .filter(|it| it.is(Builtin::Each) && must_regather(&draft.snapshot, it));
         let Some(step) = step.cloned() else {
             continue;
         };
@@ -263,6 +263,18 @@ pub(in crate::rules) fn regather(
         );
     }
     Ok(())
+}
+
+/// Whether a change to an item would be lost on `step`: it has its result, is gathering it just now, or
+/// has failed for items that no longer have.
+fn must_regather(snapshot: &Snapshot, step: &Task) -> bool {
+    let has_items = || progress::usable(step).is_some_and(|resume| !resume.subtasks.is_empty());
+    let has_failed = |item: &&Arc<Task>| item.state.is_finished() && !item.is_done();
+    match step.state {
+        State::Assigned => has_items(),
+        State::Failed => has_items() && !listed(snapshot, step).iter().any(has_failed),
+        _ => step.is_done(),
+    }
 }
 
 /// `tasks` without the items of any `each` step among them, since a step recreates its items when it runs.

@@ -2,14 +2,14 @@
 
 use serde_json::value::RawValue;
 
-use super::{clear_claim, clear_result};
+use super::{amend_last_attempt, clear_claim, clear_result};
 use crate::format::builtin::Builtin;
 use crate::format::document::{self, Document};
 use crate::format::each::fan;
 use crate::format::record::State;
 use crate::format::task::{CORRECTION, Task};
 use crate::format::tree::{BlobId, Entry};
-use crate::format::{code, fields, limits, schema, text};
+use crate::format::{code, fields, ids, limits, schema, text};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::policy::skipping;
@@ -56,7 +56,7 @@ pub(super) fn apply(
     {
         schema::validate(schema, result.get()).map_err(|why| refuse(&why))?;
     }
-    correct_output(draft, task, &edited);
+    correct_output(draft, task, &edited, document);
     let stops_attempt = task.claim.is_some()
         && (edited.spec != task.spec || edited.guarded || edited.state != State::Assigned);
     if stops_attempt {
@@ -120,8 +120,9 @@ fn correct(
     Ok(())
 }
 
-/// If the task's result is the text of one of its output files, a corrected result replaces that too.
-fn correct_output(draft: &mut Draft<'_>, task: &Task, edited: &Task) {
+/// If the task's result is the text of one of its output files, a corrected result replaces that too,
+/// and `document` records the new file as the task's own.
+fn correct_output(draft: &mut Draft<'_>, task: &Task, edited: &Task, document: &mut Document) {
     let Some((old, new)) = task
         .result()
         .zip(edited.result())
@@ -141,10 +142,14 @@ fn correct_output(draft: &mut Draft<'_>, task: &Task, edited: &Task) {
             .find(is_file)
             .or((whole.is_some() && whole == file).then_some(""));
         if let Some(end) = end {
-            draft.write(
-                output.as_str(),
-                Some((new.clone() + end).into_bytes().into()),
-            );
+            let bytes = (new.clone() + end).into_bytes();
+            amend_last_attempt(document, |last| {
+                if let Some(mut outputs) = last.get("outputs").and_then(fields::object) {
+                    outputs.set(output.as_str(), &ids::hex(&BlobId::of(&bytes).0));
+                    last.set("outputs", &outputs);
+                }
+            });
+            draft.write(output.as_str(), Some(bytes.into()));
         }
     }
 }

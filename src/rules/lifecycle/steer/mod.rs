@@ -168,8 +168,10 @@ pub(in crate::rules) fn steer(
     for task in abandoned {
         suspension::call_off(draft, &task, by)?;
     }
-    let is_corrected =
-        |item: &Task| (before.dependency(&item.id)).is_some_and(|old| !item.has_result_of(old));
+    let is_corrected = |item: &Task| {
+        let old = before.dependency(&item.id);
+        old.is_some_and(|old| item.state != old.state || !item.has_result_of(old))
+    };
     each::items::regather(draft, is_corrected, by)?;
     changes::follow(draft, &before, &edited, by)?;
     merge_tasks::outdate_dependents(draft, &before, by)?;
@@ -257,7 +259,7 @@ fn apply(
         Action::Retry { note } => {
             clear_claim(&mut document);
             clear_result(&mut document);
-            end_back_off(&mut document);
+            amend_last_attempt(&mut document, |last| last.remove("retry_after"));
             // The approval covered the run that completed, so running the task again needs a new approval.
             if task.state == State::Completed {
                 document.remove("approved_spec");
@@ -310,7 +312,7 @@ fn can_be_declined(task: &Task) -> bool {
         && (task.state == State::Failed || gate::wait(task).is_some())
 }
 
-fn end_back_off(document: &mut Document) {
+fn amend_last_attempt(document: &mut Document, amend: impl FnOnce(&mut Document)) {
     let mut attempts = task::raw_attempts(document);
     let Some(mut last) = attempts
         .pop()
@@ -318,8 +320,9 @@ fn end_back_off(document: &mut Document) {
     else {
         return;
     };
-    if last.has_key("retry_after") {
-        last.remove("retry_after");
+    let before = last.to_bytes();
+    amend(&mut last);
+    if last.to_bytes() != before {
         attempts.push(document::raw(&last));
         document.set_lines("attempts", &attempts);
     }
