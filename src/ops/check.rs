@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Problem, Snapshot};
+use super::{Problem, Severity, Snapshot};
 use crate::rules::report::problems;
 
 #[derive(Default)]
@@ -20,6 +20,16 @@ pub(crate) fn queue(snapshot: &Snapshot, now: Timestamp) -> Checked {
         roles: snapshot.team.names().count(),
         found: problems::of_queue_in_depth(snapshot, now),
     }
+}
+
+/// [`queue`], for files that are about to be pushed. Last night's failure is no reason to hold them back.
+pub(crate) fn checkout(snapshot: &Snapshot, now: Timestamp) -> Checked {
+    let mut checked = queue(snapshot, now);
+    for problem in checked.found.iter_mut().filter(|it| it.is_from_work) {
+        problem.severity = Severity::Warning;
+    }
+    checked.found.sort();
+    checked
 }
 
 /// Checks one local file. `is_task` says that the file is under `tasks/`; otherwise its kind is

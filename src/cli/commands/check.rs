@@ -17,7 +17,8 @@ use crate::ops::{self, Problem, Severity, Snapshot};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits with 1 if anything can't run. Warnings alone exit with 0.
+Exits with 1 if anything can't run. Warnings alone exit with 0. In a folder, what a failure or a
+spent budget holds up is only a warning.
 
 Examples:
   gitcrew check                     The queue as the remote has it
@@ -165,7 +166,7 @@ fn folder(root: &Path) -> Result<Checked> {
             });
         }
     }
-    let mut checked = ops::check::queue(&snapshot, Timestamp::now());
+    let mut checked = ops::check::checkout(&snapshot, Timestamp::now());
     let found = &mut checked.found;
     found.retain(|problem| is_queue || !problem.is_unstaffed);
     for problem in found.iter_mut().filter(|_| root != ".") {

@@ -37,6 +37,9 @@ pub(crate) struct Problem {
     /// Whether all that is missing is a worker, which may be about to register.
     #[serde(skip)]
     pub(crate) is_unstaffed: bool,
+    /// Whether it comes from how work has gone, such as a failure, and not from a mistake in a file.
+    #[serde(skip)]
+    pub(crate) is_from_work: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -57,6 +60,7 @@ impl Problem {
             column: flaw.place.map(|place| place.column),
             message: flaw.cause.clone(),
             is_unstaffed: false,
+            is_from_work: false,
         }
     }
 }
@@ -88,7 +92,10 @@ pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
     }
     if let Some(why) = task.why_stale() {
         let cause = format!("stale: it {why}; `retry` it");
-        found.push(Problem::new(Severity::Error, file, &ParseError::new(cause)));
+        found.push(Problem {
+            is_from_work: task.is_outdated(),
+            ..Problem::new(Severity::Error, file, &ParseError::new(cause))
+        });
     }
     let is_corrected = task.is_changed_by_hand() || task.document.has_key(CORRECTION);
     if task.has_answer()
@@ -194,9 +201,19 @@ fn with_tasks(snapshot: &Snapshot, now: Timestamp, mut found: Vec<Problem>) -> V
             continue;
         }
         if let Some(Obstacle::Held(why)) = readiness::obstacle(snapshot, task, now) {
-            found.push(error(&task.file, why));
+            let is_known =
+                |name: &String| snapshot.dependency(name).is_some() || snapshot.means_group(name);
+            let has_ended = |name: &String| readiness::awaited(snapshot, name).is_err();
+            found.push(Problem {
+                is_from_work: task.depends_on.iter().all(is_known)
+                    && task.depends_on.iter().any(has_ended),
+                ..error(&task.file, why)
+            });
         } else if let Some(Shortfall::Spent(why)) = readiness::shortfall(snapshot, task, now) {
-            found.push(error(&task.file, why));
+            found.push(Problem {
+                is_from_work: true,
+                ..error(&task.file, why)
+            });
         } else if !task.is_container() && !readiness::is_staffed(snapshot, &Lane::of(task)) {
             found.push(Problem {
                 is_unstaffed: true,
