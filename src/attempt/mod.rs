@@ -65,6 +65,8 @@ pub(crate) struct Staged {
     pub(crate) awaited: Vec<String>,
     pub(crate) work: Option<Work>,
     pub(crate) wind_down: Duration,
+    /// Whether the checkpoint is worth a commit of its own. The worker clears this.
+    pub(crate) is_urgent: bool,
     summary: Option<(jiff::civil::Date, String)>,
     /// The latest checkpoint, without its transcript.
     saved: Checkpoint,

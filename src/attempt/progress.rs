@@ -197,6 +197,12 @@ impl Attempt {
         Ok(())
     }
 
+    /// Has the checkpoint pushed now, where it would wait for the worker's next commit.
+    pub(crate) fn hurry(&self) {
+        self.staged().is_urgent = true;
+        self.queue.wake();
+    }
+
     /// Adds to the transcript, and shows the entry to `log --follow`. Long text is abridged.
     pub(crate) fn note(&self, mut entry: Entry) {
         let clean = |said: &str, most| text::abridge(&self.secrets.scrub(said), most);

@@ -24,6 +24,8 @@ pub(super) struct Renewal {
     /// When the last commit that landed was built.
     renewed: Mutex<Option<Moment>>,
     behind: Mutex<Option<Behind>>,
+    /// Whether the next renewal is due now, for the sake of a checkpoint.
+    is_hurried: Mutex<bool>,
 }
 
 /// Commits have been leaving out a checkpoint, which the next renewal must carry.
@@ -61,6 +63,7 @@ impl Renewal {
             clock: queue.clock().clone(),
             renewed: Mutex::default(),
             behind: Mutex::default(),
+            is_hurried: Mutex::default(),
         }
     }
 
@@ -103,7 +106,12 @@ impl Renewal {
     /// A commit that was built at `built` has landed.
     pub(super) fn landed(&self, built: Moment) {
         *lock(&self.renewed) = Some(built);
+        *lock(&self.is_hurried) = false;
         lock(&self.behind).take_if(|behind| behind.is_catching_up);
+    }
+
+    pub(super) fn hurry(&self) {
+        *lock(&self.is_hurried) = true;
     }
 
     /// Records whether the commit that is being built leaves out a checkpoint. If so, it won't put off the next renewal.
@@ -124,7 +132,11 @@ impl Renewal {
     pub(super) fn due(&self, snapshot: &Snapshot, kept: Kept<'_>) -> Option<Duration> {
         let behind = lock(&self.behind).map(|behind| behind.since);
         let renewed = behind.or(*lock(&self.renewed))?;
-        Some((self.shortest_lease(snapshot, kept)? / 3).saturating_sub(self.clock.age(renewed)))
+        let pause = self.shortest_lease(snapshot, kept)? / 3;
+        Some(match *lock(&self.is_hurried) {
+            true => Duration::ZERO,
+            false => pause.saturating_sub(self.clock.age(renewed)),
+        })
     }
 
     /// For how long the claims on this tip can be trusted with no further look. No other worker can

@@ -20,6 +20,8 @@ use crate::git::Push;
 const HEAD_START: Duration = Duration::from_secs(2);
 /// How long the executor has to stop, once the attempt is cancelled.
 const HANDS_WIND_DOWN: Duration = Duration::from_secs(3);
+/// How long finished work may be on this machine alone. A quicker check costs no extra push.
+const UNPUSHED: Duration = Duration::from_secs(2);
 
 /// What the executor left in the folder.
 struct Left {
@@ -123,14 +125,16 @@ impl WorkspaceConfig {
         let is_stuck = |failure: &Failure| is_finished && failure.disposition == Disposition::Task;
         let mut outcome = match (&worked, &captured) {
             (Ok(result), Ok(captured)) => {
-                self.judge(
-                    attempt,
-                    &workspace,
-                    check.as_ref(),
-                    (captured.as_ref(), &packed),
-                    result,
-                )
-                .await
+                let work = (captured.as_ref(), &packed);
+                let judged = self.judge(attempt, &workspace, check.as_ref(), work, result);
+                let mut judged = Box::pin(judged);
+                match tokio::time::timeout(UNPUSHED, &mut judged).await {
+                    Ok(verdict) => verdict,
+                    Err(_) => {
+                        attempt.hurry();
+                        judged.await
+                    }
+                }
             }
             (Err(failure), _) | (_, Err(failure)) => Err(failure.clone()),
         };

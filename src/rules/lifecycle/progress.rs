@@ -44,15 +44,19 @@ impl Progress {
         else {
             return false;
         };
+        let grown = checkpoint.bytes().saturating_sub(landed_bytes);
+        self.new_bytes(snapshot) > Self::SMALL_BYTES.max(2 * grown)
+            && unlanded(task, &self.token, &self.acts).is_empty()
+    }
+
+    /// The size of the checkpoint's parts that the queue doesn't have yet.
+    pub(crate) fn new_bytes(&self, snapshot: &Snapshot) -> usize {
         let folder = checkpoint::folder(&self.token);
-        let parts = checkpoint.parts.iter();
+        let parts = self.checkpoint.iter().flat_map(|it| &it.parts);
         let changed = parts.filter(|(name, part)| {
             snapshot.entry(&format!("{folder}{name}")) != Some(Entry::File(part.blob))
         });
-        let written: usize = changed.map(|(_, part)| part.bytes.len()).sum();
-        let grown = checkpoint.bytes().saturating_sub(landed_bytes);
-        written > Self::SMALL_BYTES.max(2 * grown)
-            && unlanded(task, &self.token, &self.acts).is_empty()
+        changed.map(|(_, part)| part.bytes.len()).sum()
     }
 }
 

@@ -20,6 +20,7 @@ use crate::rules::features::roles::sharing::Shared;
 use crate::rules::lifecycle::finish::{self, Standing};
 use crate::rules::lifecycle::leases::{TakeOver, Watch};
 use crate::rules::lifecycle::presence::Presence;
+use crate::rules::lifecycle::progress::Progress;
 use crate::rules::policy::route::Health;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::{Operation, Outcome};
@@ -130,6 +131,15 @@ impl CommitParticipant for SharedWorker {
                 except,
             };
             operations.push(shared.into_operation());
+        }
+        for running in state.running.values() {
+            let mut staged = running.stage.lock();
+            let is_new = |progress: Progress| progress.new_bytes(snapshot) > 0;
+            if std::mem::take(&mut staged.is_urgent)
+                && staged.progress(&running.task).is_some_and(is_new)
+            {
+                self.renewal.hurry();
+            }
         }
         let renewals = self.renewal.operations(snapshot, agent, renewal::ALL);
         let is_due = renewals

@@ -137,7 +137,7 @@ fn finished_work_is_not_done_again_after_a_stop_or_a_crash_during_its_check() {
             "--grace",
             "0",
             "--lease",
-            "2s",
+            "1h",
             "--drain",
         ];
         let first = world.worker("w", exec, &flags);
