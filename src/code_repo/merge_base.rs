@@ -23,6 +23,7 @@ impl Repo {
     /// The newest commit under `base` that the target's `tip` may catch up with, being only behind the branch
     /// that it was cut from. If `night/a` is behind `main`, that is the commit of `main` which the task
     /// started from. That parent branch is `start`, where the work began, or else the repository's `default`.
+    /// It is that branch's tip if the work was built on changes that have been merged into it since.
     pub(crate) fn catch_up(
         &self,
         base: Oid,
@@ -37,7 +38,10 @@ impl Repo {
             }
             Some(_) => start,
         };
-        self.fork(Some(base), parent)
+        let started_from = self.fork(Some(base), parent)?;
+        let gaps = |catch_up| self.missing(base, tip, catch_up).map(|it| it.len());
+        let is_needed = started_from != Some(base) && gaps(parent)? < gaps(started_from)?;
+        Ok(if is_needed { parent } else { started_from })
     }
 
     /// The commits under `base` whose changes the target's `tip` lacks, even once it has `catch_up`.
@@ -69,7 +73,10 @@ impl Repo {
             };
             let is_there = match branch {
                 _ if is_caught_up => true,
-                Some(_) => self.has_all_of(tip, id)?,
+                Some(_) => {
+                    self.has_all_of(tip, id)?
+                        || catch_up.map_or(Ok(false), |it| self.has_all_of(it, id))?
+                }
                 None => has_it(tip)? || catch_up.map_or(Ok(false), has_it)?,
             };
             if !is_there {

@@ -13,8 +13,8 @@ use crate::ops;
 It removes the branches of merged and cancelled tasks, the commits of superseded attempts, and the
 checkpoints of cancelled tasks. While no worker runs on this machine, it also removes working
 folders that a crash has left and, once no work on code is open, the clones of repositories with
-their caches. A branch that a person has pushed to stays, and so do each task's last commit and
-transcript.
+their caches. A branch that a person has pushed to stays, and so does each task's last
+transcript, and its last commit unless it was cancelled.
 
 Examples:
   gitcrew clean --dry-run

@@ -134,7 +134,14 @@ pub(crate) async fn gaps(
         {
             continue;
         }
-        gaps.push(Gap::of(snapshot, task, into, is_on_queue, &missing));
+        let default = default.filter(|it| *it != into);
+        gaps.push(Gap::of(
+            snapshot,
+            task,
+            (into, default),
+            is_on_queue,
+            &missing,
+        ));
     }
     Ok(gaps)
 }
@@ -146,7 +153,14 @@ fn owner<'a>(snapshot: &'a Snapshot, task: &Task, missing: &Missing) -> Option<&
 }
 
 impl Gap {
-    fn of(snapshot: &Snapshot, task: &Task, into: &str, is_on_queue: bool, it: &Missing) -> Self {
+    /// `default` is the default branch, unless that is `into`.
+    fn of(
+        snapshot: &Snapshot,
+        task: &Task,
+        (into, default): (&str, Option<&str>),
+        is_on_queue: bool,
+        it: &Missing,
+    ) -> Self {
         let (id, commit) = (&task.id, it.commit.to_string());
         let owner = owner(snapshot, task, it);
         let done = owner.and_then(|owner| owner.completed_work());
@@ -161,7 +175,10 @@ impl Gap {
             ),
             (_, Some(branch)) => (
                 format!("the branch {branch}"),
-                format!("merge {branch} into {into} first"),
+                match default.filter(|it| it != branch) {
+                    Some(default) => format!("merge {branch} into {default} or {into} first"),
+                    None => format!("merge {branch} into {into} first"),
+                },
             ),
             (Some(owner), _) if done.is_some_and(|work| !work.is_empty()) => (
                 format!("the changes of {}", owner.id),

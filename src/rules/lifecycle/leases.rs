@@ -159,7 +159,7 @@ pub(in crate::rules) fn take_over(
             "{owner} stayed silent for its whole lease of {}",
             text::span(lease)
         ),
-        _ => format!("{owner}'s worker stopped before it finished"),
+        _ => format!("{owner} stopped before it finished"),
     };
     if let Some(claim) = task
         .claim

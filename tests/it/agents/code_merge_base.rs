@@ -82,6 +82,38 @@ fn a_dependency_that_was_squashed_into_the_target_counts_as_merged() {
 }
 
 #[test]
+fn work_on_last_nights_branch_is_merged_with_no_second_attempt_once_that_is_squashed() {
+    for (has_target, deletes) in [(false, true), (true, false), (true, true)] {
+        let shop = Shop::new(MAY_MERGE);
+        let task = |id, into, on: &[&str]| json!({"id": id, "code": {"merge": into}, "depends_on": on, "input": format!("echo {id} > {id}")});
+        shop.add(json!([
+            task("a", "night/1", &[]),
+            task("b", "night/1", &["a"])
+        ]));
+        shop.work("w");
+        shop.add(json!([task("c", "night/2", &["b"])]));
+        if has_target {
+            shop.add(json!([task("d", "night/2", &[])]));
+        }
+        shop.work("w");
+        let step = &shop.steps("c", "merge")[0];
+        assert_failed(step, "merge night/1 into main or night/2 first");
+
+        shop.commit("git fetch -q; git merge -q --squash origin/night/1");
+        if deletes {
+            shop.by_hand("git push -q origin :night/1");
+        }
+        shop.merge("c");
+        let expected = if has_target { "a b c d" } else { "a b c" };
+        assert_eq!(files(&shop, "night/2"), expected);
+        assert_eq!(endings(&shop.task("c")), ["completed"]);
+        let proposed = shop.git("hub.git", &["diff", "--name-only", "main...night/2"]);
+        assert_eq!(proposed.replace('\n', " ").trim(), &expected[4..]);
+        shop.out("verify");
+    }
+}
+
+#[test]
 fn a_chain_merges_by_itself_though_its_first_merge_is_delayed_and_then_conflicts() {
     let shop = Shop::new(&format!("{MAY_MERGE}[checks]\ntests = 'true'"));
     let task = |id, on: &[&str]| json!({"id": id, "code": {"merge": "main"}, "depends_on": on, "input": format!("touch {id}")});
