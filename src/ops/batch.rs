@@ -299,7 +299,7 @@ fn ids(tasks: &[Arc<Task>]) -> String {
 fn lost(corrected: &[String]) -> Option<String> {
     (!corrected.is_empty()).then(|| {
         format!(
-            "you had corrected or skipped these dropped rows, so check any row that takes their place: {}; `gitcrew show ID` still has your answer",
+            "you had corrected or skipped these dropped rows, so check any row that takes their place: {}; `gitcrew show ID` still has any answer of yours",
             text::abridge(&corrected.join(", "), 1_000)
         )
     })

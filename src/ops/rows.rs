@@ -232,9 +232,11 @@ fn draft<'a>(
     let (mut counts, mut due, mut amended) = (Counts::default(), Vec::new(), Vec::new());
     for (index, row) in planned.rows.iter_mut().enumerate() {
         counts.corrected += usize::from(row.inherited_state() == Some(State::Completed));
-        counts.skipped += usize::from(row.inherited_state() == Some(State::Skipped));
         let is_changed = row.standing == Standing::Changed;
-        if row.standing == Standing::New || (is_changed && options.redo) {
+        let is_due = row.standing == Standing::New || (is_changed && options.redo);
+        let is_skipped = row.inherited_state() == Some(State::Skipped);
+        counts.skipped += usize::from(is_skipped && (is_due || row.returns));
+        if is_due {
             *if is_changed {
                 &mut counts.redone
             } else {
@@ -284,9 +286,11 @@ impl Plan<'_> {
         (0..self.rows.len()).filter(runs).collect()
     }
 
-    /// The first `count` tasks to be written, each with its row's index in the table.
+    /// The first `count` tasks to be written and not skipped, each with its row's index in the table.
     pub(crate) fn preview(&self, count: usize) -> Result<Vec<(usize, Document)>, Error> {
-        let due = self.due.iter().take(count);
+        let is_shown =
+            |index: &&usize| self.rows[**index].inherited_state() != Some(State::Skipped);
+        let due = self.due.iter().filter(is_shown).take(count);
         due.map(|index| Ok((*index, self.task(*index)?))).collect()
     }
 

@@ -366,7 +366,10 @@ fn a_row_that_comes_back_takes_the_correction_of_the_row_that_it_replaces() {
 
     // A later pass is given the correction, since its prompt may use the cell that has changed.
     correct("u", "mine");
-    assert_has(add("June").stderr, &["you had corrected", " (a);"]);
+    assert_has(
+        add("June").stderr,
+        &["you had corrected", " (a, which is now u-"],
+    );
     let pass = world.json(&["list", "--group=u"]);
     assert_eq!(column(&pass, "state"), ["pending"]);
     assert_has(column(&pass, "retry_note").remove(0), &["mine"]);
@@ -431,7 +434,10 @@ fn rows_that_ask_the_same_but_were_corrected_differently_pass_neither_correction
     for (number, id) in column(&world.json(&["list"]), "id").iter().enumerate() {
         world.out(&format!("edit {id} --set result=mine{number}"));
     }
-    assert_has(add("June").stderr, &["you had corrected", "(Ada)", "(Bo)"]);
+    assert_has(
+        add("June").stderr,
+        &["you had corrected", "(Ada, which is now t-", "(Bo, which"],
+    );
     assert_eq!(cells(&world, "state"), ["pending", "pending"]);
 }
 
@@ -462,4 +468,21 @@ fn a_new_column_with_few_values_costs_only_their_rows() {
     let noted = add(&world, &format!("w,notes\na,check\n{rows}"), "{{ w }}", &[]).ok();
     assert_has(noted.stdout, &["Added 1 row", "10 already there"]);
     assert_has(export(&world), &["w,notes,", "a,check,"]);
+}
+
+#[test]
+fn an_answer_for_a_row_that_has_yet_to_run_is_refused_unless_it_completes_the_row() {
+    let world = World::new();
+    add(&world, "w,date\na,May\n", "{{ w }}", &[]).ok();
+    let id = column(&world.json(&["list", "--group=t"]), "id").remove(0);
+    for set in ["--set=result=mine", "--set=result.zip=1"] {
+        let refused = world.run(&["edit", &id, set]);
+        refused.fails(1, "it is pending, so it has no answer to correct");
+    }
+    world.out(&format!(
+        "edit {id} --set result=mine --set state=completed"
+    ));
+    add(&world, "w,date\na,June\n", "{{ w }}", &[]).ok();
+    assert_has(export(&world), &["a,June,mine,completed"]);
+    world.out("verify");
 }

@@ -150,6 +150,17 @@ fn a_row_that_a_person_skips_stays_out_while_it_asks_the_same() {
         assert_eq!(sum(), "a/a+b/b", "{name}");
         assert_has(export(&world, "u"), &[&format!("all,{name},"), "skipped"]);
     }
+    let third = [
+        "add",
+        "--each-of=u",
+        "--input={{ w }}?",
+        "--group=v",
+        "--dry-run",
+    ];
+    assert_has(world.run(&third).ok().stdout, &["1 skipped, as before"]);
+    let third = world.json(&third);
+    assert_eq!(column(&third["tasks"], "input"), ["a?", "b?"]);
+    assert_eq!(third["output_tokens"], 600);
     month("May", "{{ w }}!", &["--redo"]);
     assert_eq!(sum(), "a/a!+b/b!");
     let changed = add(&world, "w,date\nAll,May\na,May\nb,May\n", "{{ w }}!", &[]).ok();

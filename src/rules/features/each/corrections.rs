@@ -15,6 +15,9 @@ use crate::rules::snapshot::Snapshot;
 /// A row's input, and the folders of its attachments. A stored document's folder is named by its content.
 type Question = (String, Vec<String>);
 
+/// The id of each row that joins the group, by its first cell. `None` where several have the same.
+pub(super) type NewRows<'a> = HashMap<&'a str, Option<&'a str>>;
+
 /// The corrected rows of a group that its source doesn't have.
 #[derive(Default)]
 pub(super) struct Corrections {
@@ -72,14 +75,8 @@ impl Corrections {
     }
 
     /// What to call the row `id`, if it was corrected and no row has taken its answer over.
-    /// `documents` gives the id that each document has now, by its name.
-    pub(super) fn lost(
-        &self,
-        snapshot: &Snapshot,
-        id: &str,
-        documents: &HashMap<&str, &str>,
-    ) -> Option<String> {
-        describe(snapshot, self.unclaimed.get(id)?, documents)
+    pub(super) fn lost(&self, snapshot: &Snapshot, id: &str, new: &NewRows<'_>) -> Option<String> {
+        describe(snapshot, self.unclaimed.get(id)?, new)
     }
 
     fn asking_the_same(&self, snapshot: &Snapshot, task: &Task) -> Option<Arc<Task>> {
@@ -102,14 +99,13 @@ pub(crate) fn at_risk(snapshot: &Snapshot, group: &str, dropped: &HashSet<&str>)
         .collect()
 }
 
-fn describe(snapshot: &Snapshot, task: &Task, documents: &HashMap<&str, &str>) -> Option<String> {
+fn describe(snapshot: &Snapshot, task: &Task, new: &NewRows<'_>) -> Option<String> {
     let (id, cells) = (&task.id, Origin::of(first_row(snapshot, task))?.cells);
     let Some(name) = cells.values().next().map(|cell| cell.text()) else {
         return Some(id.clone());
     };
-    let now = documents
-        .get(name)
-        .map(|new| format!(", which is now {new}"));
+    let now = new.get(name).copied().flatten();
+    let now = now.map(|new| format!(", which is now {new}"));
     let (name, now) = (text::abridge(name, 60), now.unwrap_or_default());
     Some(format!("{id} ({name}{now})"))
 }

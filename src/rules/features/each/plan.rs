@@ -64,15 +64,20 @@ pub(crate) struct Planned {
     pub(crate) ran: Option<Box<(Option<String>, Usage)>>,
     /// Whether its task is in the queue with an answer.
     is_answered: bool,
+    /// Whether the pass before has skipped it, so that this one will.
+    follows_a_skip: bool,
     /// For a row that is new or comes back: the fields that it takes over from a row that asked the
     /// same, which a person had corrected.
     pub(crate) inherited: Option<Box<Document>>,
 }
 
 impl Planned {
-    /// Completed if it takes over a person's answer, and skipped if they left it out. It then needs no model.
+    /// Completed if it takes over a person's answer, and skipped if it was left out before. It then needs no model.
     pub(crate) fn inherited_state(&self) -> Option<State> {
-        corrections::ending(self.inherited.as_ref()?)
+        match self.follows_a_skip {
+            true => Some(State::Skipped),
+            false => corrections::ending(self.inherited.as_ref()?),
+        }
     }
 
     /// Whether publishing it leaves it to be run. `is_written` says that it gets a fresh task.
@@ -172,6 +177,7 @@ pub(crate) fn plan(
                 + row.attachment.as_ref().map_or(0, |it| it.tokens),
             ran: None,
             is_answered: false,
+            follows_a_skip: (origin.follows.as_ref()).is_some_and(|id| snapshot.is_skipped(id)),
             inherited: None,
         };
         if let Some(known) = members.known.remove(&index) {
@@ -234,7 +240,11 @@ pub(crate) fn plan(
     gone.sort_by(|a, b| a.1.position.total_cmp(&b.1.position));
     let mut by_name = HashMap::new();
     for (row, planned) in table.rows.iter().zip(&rows) {
-        by_name.extend((row.attachment.as_ref()).map(|_| (row.cell(0).text(), &*planned.id)));
+        if planned.standing == Standing::New || planned.returns {
+            (by_name.entry(row.cell(0).text()))
+                .and_modify(|id| *id = None)
+                .or_insert(Some(&*planned.id));
+        }
     }
     let dropped = gone.iter().filter(|(_, row)| row.dropped_from.is_some());
     let lost = dropped.filter_map(|(id, _)| members.corrections.lost(snapshot, id, &by_name));
@@ -311,7 +321,7 @@ fn checked(document: &Document) -> Result<Task, String> {
         return Err(mistake.cause.clone());
     }
     if task.input_key.is_none() {
-        let why = "its prompt comes out empty; fill the cell in, or put some words in the template";
+        let why = "its prompt comes out empty; fill the cell in, or put some words in the template. To leave such rows out, add `--set 'when=CONDITION'`";
         return Err(why.to_owned());
     }
     Ok(task)

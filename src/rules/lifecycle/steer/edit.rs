@@ -51,6 +51,12 @@ pub(super) fn apply(
     {
         edited.check_in_depth().map_err(|why| refuse(&why))?;
     }
+    let has_result =
+        task.state == State::Completed || (task.state == State::Waiting && task.result().is_some());
+    let sets_result = edited.result().is_some() && !edited.has_result_of(task);
+    if sets_result && !has_result && edited.state == task.state {
+        return Err(refuse(&no_result(task)));
+    }
     if let Some((schema, result)) = edited.schema().zip(edited.document.get("result"))
         && edited.result() != task.result()
     {
@@ -73,6 +79,14 @@ pub(super) fn apply(
     )
 }
 
+/// An attempt would replace a result that a person had set beforehand.
+fn no_result(task: &Task) -> String {
+    format!(
+        "it is {}, so it has no answer to correct; to answer it yourself, use `--set result=… --set state=completed`",
+        task.state
+    )
+}
+
 /// Sets the whole `result`, or with the key `result.NAME` one field of it.
 fn correct(
     task: &Task,
@@ -82,6 +96,7 @@ fn correct(
 ) -> Result<(), String> {
     let result = match key.strip_prefix("result.") {
         None => value.map(ToOwned::to_owned),
+        Some(_) if task.result().is_none() => return Err(no_result(task)),
         Some(name) => {
             let object = document.get("result").and_then(fields::object);
             let mut object = object.ok_or(
@@ -113,7 +128,7 @@ fn correct(
     };
     // Readers would prefer the file that holds the whole of the old result.
     document.remove("result_file");
-    if task.result().is_some() {
+    if task.result().is_some() || task.row.is_some() {
         note_correction(document, &result);
     }
     document.set_raw("result", result);
