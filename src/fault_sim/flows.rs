@@ -64,6 +64,7 @@ pub(super) async fn start_or_change(world: Arc<World>) {
     };
     let tip = world.state().checker.tip();
     let is_answered = |id: &str| tip.dependency(id).is_some_and(|task| task.has_answer());
+    let is_suspended = |id| (tip.dependency(id)).is_some_and(|it| it.state == State::Suspended);
     let operation = if tip.flows.run("run").is_none() {
         let flow = Arc::new(Flow::parse("flow", FLOW.as_bytes()).unwrap());
         ask(Verb::Create {
@@ -71,6 +72,8 @@ pub(super) async fn start_or_change(world: Arc<World>) {
             given: Vec::new(),
             start: true,
         })
+    } else if is_answered(LIST) && is_suspended(EACH) && world.below(2) == 0 {
+        redo_list(true, &by)
     } else if !is_answered(EACH) {
         ask(Verb::Retry {
             step: None,
@@ -151,6 +154,10 @@ pub(super) fn check(
                     return Err(format!("{} runs again, though it hasn't changed", new.id));
                 }
                 tally.items_kept += 1;
+            }
+            let is_restarted = new.state == State::Pending && new.attempts.is_empty();
+            if old.state == State::Assigned && old.input() == new.input() && is_restarted {
+                return Err(format!("{} is started over as it runs", new.id));
             }
         }
     }

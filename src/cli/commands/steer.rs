@@ -52,7 +52,7 @@ pub(in crate::cli) struct Edit {
 #[derive(clap::Args)]
 #[command(after_help = "\
 Cancelling a failed task dismisses it. That takes its id, or --state failed.
-Given the id of a step's item that has failed or waits for you, it skips that item, and the step goes on without it.
+Given the id of a step's item, it skips that item, and the step goes on without it.
 
 Examples:
   gitcrew cancel routes
@@ -256,6 +256,11 @@ fn report(queue: &Queue, steered: &Steered, names: &[String], context: &Context)
                     if steered.recorded_as == CommitAction::Cancelled && !is_knock_on =>
                 {
                     format!("skipped {}, so its step can go on without it", task.id)
+                }
+                State::Suspended | State::Pending
+                    if steered.recorded_as == CommitAction::Cancelled =>
+                {
+                    format!("{} goes on", task.id)
                 }
                 state if is_edit && is_knock_on => format!("{} is now {state}", task.id),
                 _ => format!("{} {}", steered.recorded_as, task.id),

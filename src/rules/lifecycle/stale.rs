@@ -5,18 +5,30 @@ use std::sync::Arc;
 
 use super::{progress, steer, suspension};
 use crate::format::commit::CommitAction;
+use crate::format::each::fan::KEEPS_ITEMS;
 use crate::format::record::State;
 use crate::format::task::{GROUP_SIZES, OUTDATED, Task};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::policy::skipping;
 
-pub(super) const APPROVED: &str = "approved_spec";
+pub(in crate::rules) const APPROVED: &str = "approved_spec";
 
 /// Marks the results of `tasks` as stale, starts their unfinished work over, and has their start approved again.
 pub(in crate::rules) fn mark(
     draft: &mut Draft<'_>,
     tasks: &[Arc<Task>],
+    note: &str,
+    by: &str,
+) -> Result<(), Refusal> {
+    mark_sparing(draft, tasks, |_| false, note, by)
+}
+
+/// [`mark`], which leaves it to the caller what becomes of the items of each step that `is_spared`.
+pub(in crate::rules) fn mark_sparing(
+    draft: &mut Draft<'_>,
+    tasks: &[Arc<Task>],
+    is_spared: impl Fn(&Task) -> bool,
     note: &str,
     by: &str,
 ) -> Result<(), Refusal> {
@@ -35,12 +47,17 @@ pub(in crate::rules) fn mark(
         };
         document.remove(APPROVED);
         document.remove(GROUP_SIZES);
+        if !is_spared(task) {
+            document.remove(KEEPS_ITEMS);
+        }
         if matches!(state, State::Failed | State::Cancelled) {
             progress::discard(draft, task, &mut document);
         } else if state == State::Pending {
             progress::discard(draft, task, &mut document);
             steer::clear_claim(&mut document);
-            suspension::call_off(draft, task, by)?;
+            if !is_spared(task) {
+                suspension::call_off(draft, task, by)?;
+            }
         } else {
             document.set("spec", OUTDATED);
         }

@@ -133,8 +133,19 @@ pub(in crate::rules) fn call_off(
     task: &Task,
     by: &str,
 ) -> Result<(), Refusal> {
+    let subtasks = Vec::from_iter(unfinished(&draft.snapshot, task).cloned());
+    cancel_subtasks(draft, task, &subtasks, by)
+}
+
+/// Cancels these `subtasks` of `task`, and theirs in turn.
+pub(in crate::rules) fn cancel_subtasks(
+    draft: &mut Draft<'_>,
+    task: &Task,
+    subtasks: &[Arc<Task>],
+    by: &str,
+) -> Result<(), Refusal> {
     let before = draft.snapshot.clone();
-    let mut next: Vec<&Arc<Task>> = unfinished(&before, task).collect();
+    let mut next = Vec::from_iter(subtasks);
     let mut seen = HashSet::from([&task.file]);
     while let Some(subtask) = next.pop() {
         if !seen.insert(&subtask.file) {

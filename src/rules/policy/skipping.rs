@@ -14,6 +14,7 @@ use crate::format::settings::FIRST_VERSION;
 use crate::format::task::{SKIP_REASON, Task};
 use crate::rules::draft::Draft;
 use crate::rules::features::containers;
+use crate::rules::features::each::items;
 use crate::rules::features::flows::life;
 use crate::rules::graph;
 use crate::rules::lifecycle::readiness::{self, Obstacle};
@@ -217,6 +218,7 @@ fn end(draft: &mut Draft<'_>, due: &[(Arc<Task>, Obstacle)], by: &str) {
         let Obstacle::Skip(why) = obstacle else {
             return containers::complete(draft, task, by);
         };
+        items::call_off(draft, task, |_| true, by)?;
         let mut document = task.document.clone();
         progress::discard(draft, task, &mut document);
         steer::clear_claim(&mut document);

@@ -294,7 +294,7 @@ fn a_step_follows_its_items_when_a_person_skips_them_after_it_has_ended() {
     let world = run(FLOW, "Oslo\nBern\nRome");
     world.worker("w", ECHO, &["--drain"]).wait();
     assert_eq!(world.task("r.visit")["state"], "failed");
-    world.out("cancel r.visit.2");
+    assert_has(world.out("cancel r.visit.2"), &["r.visit goes on"]);
     world.drain(ECHO);
     assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
     world.out("edit r.visit.1 --set state=skipped");

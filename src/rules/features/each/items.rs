@@ -12,10 +12,11 @@ use crate::format::each::{Origin, fan};
 use crate::format::ids::Token;
 use crate::format::record::State;
 use crate::format::task::{CORRECTION, Task};
-use crate::format::{limits, path, spec};
+use crate::format::{fields, limits, path, spec};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
-use crate::rules::lifecycle::{add, progress, steer};
+use crate::rules::lifecycle::stale::APPROVED;
+use crate::rules::lifecycle::{add, progress, steer, suspension};
 use crate::rules::policy::skipping;
 use crate::rules::snapshot::Snapshot;
 
@@ -61,11 +62,15 @@ fn whole(origin: &Origin) -> Option<String> {
     Some(spec::json_hash(Some(&document::raw(&cells))))
 }
 
-/// After another step with `each`: the item that the earlier answer was for, whatever that answer is now.
+/// After other steps with `each`: the item that the earlier answers were for, whatever those are now.
 fn subject(origin: &Origin) -> Option<String> {
-    Some(spec::json_hash(Some(&document::raw(
-        origin.cells.get("item")?,
-    ))))
+    let mut item = document::raw(origin.cells.get("item")?);
+    while let Some(earlier) = fields::object(&item).filter(|it| it.has_key("result"))
+        && let Some(inner) = earlier.get("item")
+    {
+        item = inner.to_owned();
+    }
+    Some(spec::json_hash(Some(&item)))
 }
 
 fn origin_of(item: &Document) -> Option<Origin> {
@@ -127,7 +132,7 @@ pub(in crate::rules) fn spread(
             .map(|item| with_notes(&draft.snapshot, step, item)),
     );
     put(draft, &noted, by, |old, new| {
-        !(keeps_items && stands_for(old, new))
+        !(keeps_items && stands(step, old) && asks_the_same(old, new))
     })?;
     let place = |item| Some((add::id_of(item)?, origin_of(item)?.position));
     let places = HashMap::<_, _>::from_iter(items.iter().filter_map(place));
@@ -152,10 +157,18 @@ pub(in crate::rules) fn spread(
     plan::refuse_shared_outputs(written.flat_map(|task| &task.outputs))
 }
 
-/// `item`, with what a person last said of its earlier answer, and then of the whole step.
+/// `item`, with what a person last said of its earlier answer, and then of the whole step. If it was
+/// called off before it began, their approval stands.
 fn with_notes(snapshot: &Snapshot, step: &Task, item: &Document) -> Document {
     let mut item = item.clone();
     let earlier = add::id_of(&item).and_then(|id| snapshot.dependency(&id));
+    let called_off = earlier.filter(|it| it.state == State::Cancelled && it.attempts.is_empty());
+    if let Some(old) = called_off.filter(|_| step.document.has_key(fan::KEEPS_ITEMS))
+        && let Some(approved) = old.document.get(APPROVED)
+        && asks_the_same(old, &item)
+    {
+        item.set(APPROVED, approved);
+    }
     // A step with no attempt on record has been reset, which starts its items over too.
     let own = earlier
         .filter(|_| !step.attempts.is_empty())
@@ -185,13 +198,36 @@ fn withdraw(draft: &mut Draft<'_>, item: &Arc<Task>, by: &str) -> Result<(), Ref
     Ok(())
 }
 
-/// Whether the item `old` has its answer, or was turned down by a person, for just what `new` asks.
-fn stands_for(old: &Task, new: &Document) -> bool {
+/// Cancels each unfinished item of `step` that `must_stop`, whether or not the step still waits for it.
+pub(in crate::rules) fn call_off(
+    draft: &mut Draft<'_>,
+    step: &Task,
+    must_stop: impl Fn(&Task) -> bool,
+    by: &str,
+) -> Result<(), Refusal> {
+    if !step.is(Builtin::Each) {
+        return Ok(());
+    }
+    let mut items = listed(&draft.snapshot, step);
+    items.retain(|item| !item.state.is_finished() && must_stop(item));
+    let items = Vec::from_iter(items.into_iter().cloned());
+    suspension::cancel_subtasks(draft, step, &items, by)
+}
+
+/// Whether `item` is to be left as it is, if the new list asks the same of it.
+fn stands(step: &Task, item: &Task) -> bool {
+    match item.state {
+        // It runs again once its step has failed for it, and a person has retried that.
+        State::Failed => step.last_error().is_none(),
+        State::Cancelled => false,
+        _ => !item.is_stale() && !skipping::is_skipped_by_rule(item),
+    }
+}
+
+fn asks_the_same(old: &Task, new: &Document) -> bool {
     let cells = |task: &Task| whole(&Origin::of(task)?);
     let is_same = |new: Task| new.spec == old.spec && cells(&new) == cells(old);
-    old.is_done()
-        && !skipping::is_skipped_by_rule(old)
-        && Task::parse(&old.file, &new.to_bytes()).is_ok_and(is_same)
+    Task::parse(&old.file, &new.to_bytes()).is_ok_and(is_same)
 }
 
 /// `tasks`, plus the items that ended with no result of any `each` step among them. Retried without

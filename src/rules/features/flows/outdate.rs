@@ -7,9 +7,11 @@ use super::life;
 use crate::format::builtin::Builtin;
 use crate::format::commit::CommitAction;
 use crate::format::each::fan::{self, KEEPS_ITEMS};
+use crate::format::record::State;
 use crate::format::task::Task;
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
+use crate::rules::features::each::items;
 use crate::rules::lifecycle::stale;
 use crate::rules::policy::conditions;
 use crate::rules::snapshot::Snapshot;
@@ -24,13 +26,16 @@ pub(in crate::rules) fn after(
     by: &str,
 ) -> Result<(), Refusal> {
     let later = later_steps(&draft.snapshot, changed);
-    stale::mark(draft, &later, NOTE, by)?;
+    stale::mark_sparing(draft, &later, |step| step.is(Builtin::Each), NOTE, by)?;
     let affected =
         HashSet::<&str>::from_iter(changed.iter().chain(&later).map(|it| it.id.as_str()));
     for step in later.iter().filter(|step| step.is(Builtin::Each)) {
         let had_valid_items =
             step.has_answer() || step.resume.is_some() || step.document.has_key(KEEPS_ITEMS);
         let keeps_items = had_valid_items && !items_read(&draft.snapshot, step, &affected);
+        // An item that has begun may have done something elsewhere, and may well ask the same again.
+        let must_stop = |item: &Task| !keeps_items || item.state == State::Pending;
+        items::call_off(draft, step, must_stop, by)?;
         let Some(step) = draft.snapshot.dependency(&step.id).cloned() else {
             continue;
         };

@@ -161,12 +161,15 @@ pub(in crate::rules) fn steer(
                     cancel_steps(draft, &task, by)?;
                 }
                 let gives_up = resets || matches!(action, Action::Cancel);
-                abandoned.extend((gives_up && task.state == State::Suspended).then_some(task));
+                abandoned.extend(gives_up.then_some(task));
             }
         }
     }
     for task in abandoned {
-        suspension::call_off(draft, &task, by)?;
+        if task.state == State::Suspended {
+            suspension::call_off(draft, &task, by)?;
+        }
+        each::items::call_off(draft, &task, |_| true, by)?;
     }
     let is_corrected = |item: &Task| {
         let old = before.dependency(&item.id);
@@ -240,7 +243,8 @@ fn apply(
     let mut document = task.document.clone();
     let (state, note) = match action {
         Action::Edit(changes) => (edit::apply(draft, task, &mut document, changes)?, None),
-        Action::Cancel if by_id && can_be_declined(task) => {
+        // Its step goes on without it.
+        Action::Cancel if by_id && task.is_item() && task.group.is_some() => {
             clear_claim(&mut document);
             clear_result(&mut document);
             (State::Skipped, None)
@@ -303,13 +307,6 @@ fn apply(
         draft.record(action.recorded_as(), Some(&task), by, note);
     }
     Ok(())
-}
-
-/// Whether cancelling `task` means that its step is to go on without it: it is an item that a person has to decide on.
-fn can_be_declined(task: &Task) -> bool {
-    task.is_item()
-        && task.group.is_some()
-        && (task.state == State::Failed || gate::wait(task).is_some())
 }
 
 fn amend_last_attempt(document: &mut Document, amend: impl FnOnce(&mut Document)) {

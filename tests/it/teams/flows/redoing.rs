@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{states, world_with};
-use crate::support::{World, assert_has, column};
+use crate::support::{Process, World, assert_has, column, until};
 
 const POST: &str = "
 defaults: {type: job}
@@ -392,4 +392,49 @@ fn an_item_whose_file_is_broken_fails_its_step_and_is_not_left_out() {
         column(&world.task("r.draft")["result"], "result"),
         ["a", "b", "C"]
     );
+}
+
+#[test]
+fn a_correction_of_one_item_leaves_the_later_steps_other_items_running_approved_or_failed() {
+    let world = world_with(
+        r#"
+defaults: {type: job}
+steps:
+  - {id: list, prompt: 'printf "a\nb\nc\nd\n"'}
+  - {id: one, each: list, prompt: 'printf {{ item }}'}
+  - {id: two, each: one, prompt: 'printf {{ result }}'}
+  - {id: post, each: two, type: press, approval: before, max_retries: 0, prompt: '{{ result }}'}
+"#,
+    );
+    world.out("flow run f --id r");
+    write(&world, "");
+    world.out("approve r.post.1");
+    world.out("approve r.post.2");
+    let press = r#"w=$(cat); echo $w >> "$WORLD/posts"; [ $w != b ] || exit 1
+        until [ -e "$WORLD/go" ]; do sleep 0.05; done"#;
+    let flags = ["work", "--agent=press", "--can=press", "--slots=2"];
+    let worker = Process::start(world.gitcrew(&flags).args(["--exec", press]));
+    until("one item runs and one has failed", || {
+        let is_due = world.task("r.post.2")["state"] == "failed" && world.lines("posts").len() == 2;
+        is_due.then_some(())
+    });
+    world.out("pause");
+    world.out("approve r.post.3");
+    world.out("edit r.one.4 --set result=D");
+    assert_eq!(world.task("r.post.1")["state"], "assigned");
+    world.out("resume");
+    world.out("flow retry r");
+    let helper = Process::start(&mut world.gitcrew(&["work", "--can=job", "--exec=sh"]));
+    until("the approved item runs", || {
+        (world.lines("posts").len() > 2).then_some(())
+    });
+    world.write("go", "");
+    world.out("approve r.post.4");
+    assert_has(world.out("cancel r.post.2"), &["skipped r.post.2"]);
+    world.out("wait --group r");
+    drop((worker, helper));
+    let mut posts = world.lines("posts");
+    posts.sort();
+    assert_eq!(posts, ["D", "a", "b", "c"]);
+    world.out("verify");
 }
