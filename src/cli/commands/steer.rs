@@ -257,6 +257,11 @@ fn report(queue: &Queue, steered: &Steered, names: &[String], context: &Context)
                 {
                     format!("skipped {}, so its step can go on without it", task.id)
                 }
+                State::Cancelled
+                    if task.is_item() && steered.recorded_as != CommitAction::Cancelled =>
+                {
+                    format!("called off {} until its step has its new list", task.id)
+                }
                 State::Suspended | State::Pending
                     if steered.recorded_as == CommitAction::Cancelled =>
                 {

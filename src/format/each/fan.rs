@@ -91,6 +91,8 @@ pub(crate) fn edit(step: &mut Document, key: &str, value: Option<&RawValue>) -> 
 /// The field of a step that runs again only because its list has changed. Its unchanged items then stay as they
 /// are, so that nothing is paid for, sent or approved twice.
 pub(crate) const KEEPS_ITEMS: &str = "keeps_items";
+/// The `when` of an item that the step before has skipped.
+pub(crate) const UNLESS_SKIPPED: &str = "not skipped";
 
 impl Fan {
     pub(crate) fn of(task: &Task) -> Result<Self, String> {
@@ -144,6 +146,7 @@ impl Fan {
             .columns
             .iter()
             .position(|it| is_gathered && it == SKIPPED);
+        let are_objects = items.iter().all(|item| fields::object(item).is_some());
         let fills_late = FromFlow::of(&self.task).fills_input;
         let mut later = FromFlow {
             values: self.values.clone(),
@@ -162,7 +165,11 @@ impl Fan {
                 skipped.is_some_and(|at| table.rows[number - 1].cell(at).text() == "true");
             let is_late = fills_late || is_skipped;
             let row_template = if is_late { &late } else { &early };
-            let origin = row_template.origin(number - 1, number as f64);
+            let mut origin = row_template.origin(number - 1, number as f64);
+            // A key that only other items have isn't defined for this one.
+            if let Some(own) = fields::object(&items[number - 1]).filter(|_| are_objects) {
+                origin.cells.retain(|key, _| own.has_key(key));
+            }
             let task = row_template.task(number - 1, &item_id(parent, number), &origin);
             let mut task = task.map_err(|why| format!("item {number}: {why}"))?;
             if is_late && counts_rows {
@@ -170,7 +177,7 @@ impl Fan {
                 task.set(FromFlow::KEY, &later);
             }
             if is_skipped {
-                task.set("when", &format!("not {SKIPPED}"));
+                task.set("when", UNLESS_SKIPPED);
             }
             task.set("parent", &parent.id);
             parent

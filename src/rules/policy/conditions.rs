@@ -9,6 +9,7 @@ use crate::format::builtin::Builtin;
 use crate::format::condition::{Failure, FromFlow, STEPS};
 use crate::format::each::Origin;
 use crate::format::each::fan::Fan;
+use crate::format::each::fan::UNLESS_SKIPPED;
 use crate::format::each::joined::Joined;
 use crate::format::flow::Values;
 use crate::format::flow::run::task_id;
@@ -66,6 +67,9 @@ pub(in crate::rules) fn obstacle(snapshot: &Snapshot, task: &Task) -> Option<Obs
     let when = task.when.as_ref()?;
     match variables(snapshot, task).and_then(|values| when.is_true(&values)) {
         Ok(true) => None,
+        Ok(false) if task.is_item() && when.as_str() == UNLESS_SKIPPED => Some(Obstacle::Skip(
+            "an earlier step skipped this item".to_owned(),
+        )),
         Ok(false) => Some(Obstacle::Skip(format!(
             "its `when` is false: {}",
             when.as_str()

@@ -140,7 +140,7 @@ impl<'a> Explainer<'a> {
                 }
             },
             State::Skipped if task.is_declined() && task.unapproved.is_some() => Some(format!(
-                "its start was rejected; `gitcrew log {}` says why",
+                "its start was rejected; `gitcrew log {}` has any note",
                 task.id
             )),
             State::Skipped => Some(

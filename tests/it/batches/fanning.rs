@@ -322,3 +322,16 @@ fn a_failed_run_in_a_checkout_is_only_a_warning_there() {
     );
     assert_eq!(world.run(&["check", "copy"]).code, Some(1));
 }
+
+#[test]
+fn a_key_that_only_other_items_have_is_not_defined() {
+    let flow = "parameters: {list: {}}
+steps:
+  - {id: first, each: list, when: vip is not defined, prompt: 'first {{ name }}'}
+  - {id: second, each: first, when: skipped is not defined, prompt: 'second {{ item.name }}'}
+";
+    let world = run(flow, r#"[{"name": "a"}, {"name": "b", "vip": true}]"#);
+    world.drain(ECHO);
+    assert_eq!(world.lines("asked"), ["first a", "second a"]);
+    assert_has(world.out("show r.second.2"), &["an earlier step skipped"]);
+}
