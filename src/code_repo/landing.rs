@@ -48,7 +48,9 @@ impl Repo {
         }
         let onto = self.join(tip, catch_up.unwrap_or(tip), author)?;
         let landed = self.combine(base, onto.id, commit)?;
-        let conflicts = [onto.conflicts, landed.conflicts].concat();
+        let mut conflicts = [onto.conflicts, landed.conflicts].concat();
+        conflicts.sort();
+        conflicts.dedup();
         if !conflicts.is_empty() {
             return Ok(Landing::Conflict(conflicts));
         }

@@ -11,7 +11,7 @@ use super::{Explainer, Phase, Snapshot, read};
 use crate::format::agenda::zone;
 use crate::format::builtin::Builtin;
 use crate::format::code::Stat;
-use crate::format::record::State;
+use crate::format::record::{AttemptRecord, Ending, State};
 use crate::format::task::Task;
 use crate::format::text;
 use crate::format::usage::{Money, Usage};
@@ -35,6 +35,8 @@ pub(crate) struct Report {
     pub(crate) group: Option<String>,
     /// By section, and then each after those that it depends on.
     pub(crate) tasks: Vec<Item>,
+    /// The attempts whose workers died or fell silent, so that the cost lacks what they spent.
+    pub(crate) unreported_attempts: usize,
     #[serde(flatten)]
     pub(crate) cost: Cost,
 }
@@ -196,12 +198,21 @@ pub(crate) fn report(
         .iter()
         .filter(|(_, task)| task.parent.as_ref().is_none_or(|id| !ids.contains(id)));
     let cost = Cost::of(uncounted.map(|(item, _)| item.cost.usage).sum());
+    let attempts = tasks
+        .iter()
+        .filter(|task| is_recent(task))
+        .flat_map(|task| &task.attempts);
+    let is_unreported = |it: &&AttemptRecord| {
+        matches!(it.outcome, Ending::Expired | Ending::Interrupted) && it.spent.is_none()
+    };
+    let unreported_attempts = attempts.filter(is_unreported).count();
     let mut tasks = Vec::from_iter(items.into_iter().map(|(item, _)| item));
     tasks.sort_by_key(|item| item.section);
     Ok(Report {
         since,
         group,
         tasks,
+        unreported_attempts,
         cost,
     })
 }

@@ -74,8 +74,15 @@ fn headline(report: &Report) -> String {
     });
     let cost = cost(&report.cost.usage).map(|cost| format!(", for {cost}"));
     let [group, since, cost] = [group, since, cost].map(Option::unwrap_or_default);
+    let unreported = match report.unreported_attempts {
+        0 => String::new(),
+        count => format!(
+            ", without {} that never reported (see gitcrew usage)",
+            text::count(count, "attempt")
+        ),
+    };
     format!(
-        "{}{group}{since}{cost}",
+        "{}{group}{since}{cost}{unreported}",
         text::count(report.tasks.len(), "task")
     )
 }

@@ -13,6 +13,7 @@ use crate::format::task::Task;
 use crate::format::{document, text};
 use crate::git::{GitError, GitErrorKind};
 use crate::rules::Operation;
+use crate::rules::features::merge_tasks::Steps;
 use crate::rules::lifecycle::steer::{Action, Selection};
 use crate::rules::report::explain::Phase;
 use crate::rules::snapshot::Snapshot;
@@ -168,7 +169,11 @@ impl Gap {
             Some(work) => snapshot.dependency(&code::merge_step(owner, work, into).0),
             None => (owner.code.as_ref()?.merge.as_deref() == Some(into)).then_some(owner),
         });
-        let (what, remedy) = match (owner, &it.branch) {
+        // A commit is replaced as it lands, if the branch has moved.
+        let homes = owner.map(|owner| Steps::at_hand(snapshot).merged_into(owner));
+        let home = homes.into_iter().flatten().find(|it| it != into);
+        let then = format!("first, and then run `gitcrew merge {id} --into {into}`");
+        let (what, remedy) = match (owner, it.branch.as_ref().or(home.as_ref())) {
             _ if is_on_queue => (
                 "the queue's branch".to_owned(),
                 format!("`edit` the `base` in its `code`, and `retry {id}`"),
@@ -176,13 +181,13 @@ impl Gap {
             (_, Some(branch)) => (
                 format!("the branch {branch}"),
                 match default.filter(|it| it != branch) {
-                    Some(default) => format!("merge {branch} into {default} or {into} first"),
-                    None => format!("merge {branch} into {into} first"),
+                    Some(default) => format!("merge {branch} into {default} or {into} {then}"),
+                    None => format!("merge {branch} into {into} {then}"),
                 },
             ),
             (Some(owner), _) if done.is_some_and(|work| !work.is_empty()) => (
                 format!("the changes of {}", owner.id),
-                format!("review and merge {} first", owner.id),
+                format!("review and merge {} {then}", owner.id),
             ),
             (Some(owner), _) => (
                 format!("changes of {} that were withdrawn or redone", owner.id),

@@ -169,6 +169,7 @@ fn a_killed_workers_charge_stands_and_its_task_is_still_finished() {
     drain(&world, &script, "");
 
     assert_eq!(outcomes(&world.task("a")), ["expired", "completed"]);
+    assert_has(world.out("report"), &["1 attempt that never reported"]);
     let usage = world.json(&["usage"]);
     assert_eq!(
         (

@@ -86,18 +86,28 @@ fn work_on_last_nights_branch_is_merged_with_no_second_attempt_once_that_is_squa
     for (has_target, deletes) in [(false, true), (true, false), (true, true)] {
         let shop = Shop::new(MAY_MERGE);
         let task = |id, into, on: &[&str]| json!({"id": id, "code": {"merge": into}, "depends_on": on, "input": format!("echo {id} > {id}")});
-        shop.add(json!([
-            task("a", "night/1", &[]),
-            task("b", "night/1", &["a"])
-        ]));
+        shop.add(json!([task("a", "night/1", &[])]));
         shop.work("w");
+        // With a target that has moved, `b` lands as a new commit.
+        shop.add(json!([{"id": "b", "code": true, "depends_on": ["a"], "input": "echo b > b"}]));
+        shop.work("w");
+        if has_target {
+            shop.by_hand(
+                "git fetch -q; git checkout -q night/1; git commit -qm Moved --allow-empty
+                git push -q; git checkout -q main",
+            );
+        }
+        shop.merge("b --into night/1");
         shop.add(json!([task("c", "night/2", &["b"])]));
         if has_target {
             shop.add(json!([task("d", "night/2", &[])]));
         }
         shop.work("w");
         let step = &shop.steps("c", "merge")[0];
-        assert_failed(step, "merge night/1 into main or night/2 first");
+        assert_failed(
+            step,
+            "merge night/1 into main or night/2 first, and then run `gitcrew merge c",
+        );
 
         shop.commit("git fetch -q; git merge -q --squash origin/night/1");
         if deletes {
