@@ -117,6 +117,7 @@ pub(super) async fn describe(attempt: &Attempt) -> Result<Document, Failure> {
         entry.set("result", &whole_result(attempt, dependency).await?);
         entry.set("outputs", dependency.produced());
         if dependency.state == State::Skipped {
+            entry.set("result", &());
             entry.set("skipped", &true);
         }
         dependencies.push(entry);

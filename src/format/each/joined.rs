@@ -10,6 +10,7 @@ use super::template::{Kind, Template};
 use crate::contain::Container;
 use crate::format::condition;
 use crate::format::flow::{self, Values};
+use crate::format::record::State;
 use crate::format::table::fold;
 use crate::format::table::{Cell, Row, Table};
 use crate::format::task::Task;
@@ -165,6 +166,8 @@ fn compile(source: &str, table: &Table, constants: &Values) -> Result<Template, 
 /// A cell for each field of the schema and each other field of the result, or else the whole result.
 fn answer(task: &Task, whole: Option<String>) -> Cells {
     let result = match whole {
+        // The task keeps the answer that it had, which a column's sum must not count.
+        _ if task.state == State::Skipped => Cell::Null,
         Some(json) if task.has_json_result() => {
             serde_json::from_str(&json).unwrap_or_else(|_| json.into())
         }

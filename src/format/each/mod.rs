@@ -80,6 +80,10 @@ impl<'a> RowTemplate<'a> {
         Ok(row_template)
     }
 
+    pub(crate) fn sets(&self, key: &str) -> bool {
+        self.fields.has_key(key)
+    }
+
     /// The names of the non-template fields whose value in `task` is missing or differs from this template's.
     pub(crate) fn unlike(&self, task: &Task) -> Vec<String> {
         let json = |raw: &RawValue| serde_json::from_str::<serde_json::Value>(raw.get()).ok();

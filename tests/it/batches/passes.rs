@@ -381,3 +381,38 @@ fn a_dry_run_prices_every_later_pass_and_gives_the_total() {
     assert_eq!(parts.len(), 4, "{said}");
     assert!((parts.iter().sum::<f64>() - total).abs() < 0.001, "{said}");
 }
+
+#[test]
+fn a_condition_keeps_totals_out_through_a_new_source_and_can_be_widened() {
+    let world = World::new();
+    let when = ["--set=when=w != 'all'"];
+    add(&world, "w,n\nall,3\na,1\nb,2\n", "{{ w }}", &when).ok();
+    second_pass(&world, &[]);
+    world.out("add Sum --id sum --type job --after u");
+    let sum = || {
+        world.out("retry --state stale");
+        world.drain(WORK);
+        world.task("sum")["result"].clone()
+    };
+    assert_eq!(sum(), "a/a+b/b");
+
+    let rows = world.json(&["list", "--group=t", "--state=completed"]);
+    world.out(&format!("edit {} --set result=x", column(&rows, "id")[0]));
+    let revised = "w,n\nall,4\na,2\nb,2\n";
+    add(&world, revised, "{{ w }}", &[]).fails(1, "have a condition that this lacks");
+    add(&world, revised, "{{ w }}", &when).ok();
+    assert_eq!(sum(), "a/x+b/b");
+    // The stale row that was dropped is no mistake.
+    world.out("check");
+
+    let wider = "--set=when=w not in ['all', 'b']";
+    world.run(&["edit", "--group=t", wider]).ok();
+    assert_eq!(sum(), "a/x");
+    let rows = world.json(&["list", "--group=t", "--state=completed"]);
+    world.out(&format!(
+        "edit {} --set state=skipped",
+        column(&rows, "id")[0]
+    ));
+    assert_has(export(&world, "t"), &["a,2,,skipped", "b,2,,skipped"]);
+    world.out("verify");
+}

@@ -115,6 +115,8 @@ struct Members {
     positions: Vec<f64>,
     /// What people have corrected in the `others`.
     corrections: Corrections,
+    /// Each `when` that a row has, or none.
+    conditions: HashSet<Option<String>>,
 }
 
 /// Builds and checks every row's task, even past the limit, so that a trial of a few rows validates the rest.
@@ -133,6 +135,9 @@ pub(crate) fn plan(
     );
     let mut members = Members::of(snapshot, group, &ids, row_template);
     members.refuse_other_columns(table)?;
+    if !options.append && !row_template.sets("when") {
+        members.refuse_lost_condition(group)?;
+    }
     let replaces = options.limit.is_none() && !options.append;
     let positions = members.positions_for(row_template, replaces);
     let (mut rows, mut outputs, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -375,6 +380,7 @@ impl Members {
             };
             if !task.is_dropped() {
                 members.positions.push(origin.position);
+                members.conditions.insert(task.text("when"));
             }
             let Some(index) = indexes.get(&task.id) else {
                 members.corrections.note(snapshot, &task);
@@ -413,6 +419,18 @@ impl Members {
         let own = known.iter_mut().enumerate().filter(|(at, _)| is_own(*at));
         positions::sort(own.filter_map(|(_, position)| position.as_mut()));
         positions::of(&known, &self.positions)
+    }
+
+    /// A row that the group's `when` leaves out would count once it has changed.
+    fn refuse_lost_condition(&self, group: &str) -> Result<(), Refusal> {
+        match Vec::from_iter(&self.conditions)[..] {
+            [Some(when)] if self.positions.len() > 1 => Err(Refusal::new(format!(
+                "the group's rows have a condition that this lacks; add --set {} again, or drop it with `gitcrew edit --group {} --unset when`",
+                text::shell_quoted(&format!("when={when}")),
+                text::shell_quoted(group)
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// Adding, dropping or renaming a column changes the id of each row that has a value in it, and those

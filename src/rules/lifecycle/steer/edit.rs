@@ -7,12 +7,13 @@ use crate::format::builtin::Builtin;
 use crate::format::document::{self, Document};
 use crate::format::each::fan;
 use crate::format::record::State;
-use crate::format::task::{CORRECTION, Task};
+use crate::format::task::{CORRECTION, SKIP_REASON, Task};
 use crate::format::tree::{BlobId, Entry};
 use crate::format::{code, fields, ids, limits, schema, text};
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
-use crate::rules::policy::skipping;
+use crate::rules::lifecycle::readiness::Obstacle;
+use crate::rules::policy::{conditions, skipping};
 
 /// Returns the state that the edit leaves the task in.
 pub(super) fn apply(
@@ -67,6 +68,17 @@ pub(super) fn apply(
         && (edited.spec != task.spec || edited.guarded || edited.state != State::Assigned);
     if stops_attempt {
         clear_claim(document);
+    }
+    // A row that a new condition leaves out must not count, though it has its answer.
+    if task.row.is_some()
+        && edited.has_answer()
+        && edited.text("when") != task.text("when")
+        && let Some(Obstacle::Skip(why)) = conditions::obstacle(&draft.snapshot, &edited)
+    {
+        clear_claim(document);
+        clear_result(document);
+        document.set(SKIP_REASON, &why);
+        return Ok(State::Skipped);
     }
     // A task that was skipped is decided again, as it now is.
     let is_undecided = skipping::is_skipped_by_rule(task) && edited.state == State::Skipped;

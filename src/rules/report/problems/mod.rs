@@ -90,7 +90,7 @@ pub(crate) fn of_file(file: &str, task: &Task) -> Vec<Problem> {
                 .map(|flaw| Problem::new(Severity::Warning, file, flaw)),
         );
     }
-    if let Some(why) = task.why_stale() {
+    if let Some(why) = task.why_stale().filter(|_| !task.is_dropped()) {
         let cause = format!("stale: it {why}; `retry` it");
         found.push(Problem {
             is_from_work: task.is_outdated(),
