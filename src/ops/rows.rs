@@ -341,6 +341,7 @@ impl Plan<'_> {
             corrected: (self.rows.iter().filter(|row| row.returns))
                 .filter_map(|row| Some((row.id.clone(), *row.inherited.clone()?)))
                 .collect(),
+            when: self.row_template.condition().map(ToOwned::to_owned),
             ..Rows::default()
         };
         let mut bytes = 0;

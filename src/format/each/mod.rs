@@ -80,8 +80,8 @@ impl<'a> RowTemplate<'a> {
         Ok(row_template)
     }
 
-    pub(crate) fn sets(&self, key: &str) -> bool {
-        self.fields.has_key(key)
+    pub(crate) fn condition(&self) -> Option<&RawValue> {
+        self.fields.get("when")
     }
 
     /// The names of the non-template fields whose value in `task` is missing or differs from this template's.

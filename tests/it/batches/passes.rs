@@ -416,3 +416,27 @@ fn a_condition_keeps_totals_out_through_a_new_source_and_can_be_widened() {
     assert_has(export(&world, "t"), &["a,2,,skipped", "b,2,,skipped"]);
     world.out("verify");
 }
+
+#[test]
+fn a_row_that_comes_back_meets_the_condition_and_one_that_is_let_in_again_has_its_answer() {
+    let world = World::new();
+    let sum = || {
+        world.out("retry --state stale");
+        world.drain(WORK);
+        world.task("sum")["result"].clone()
+    };
+    let (first, when) = ("w,n\na,1\nb,2\n", "--set=when=w != 'b'");
+    add(&world, first, "{{ w }}", &[]).ok();
+    second_pass(&world, &[]);
+    world.out("add Sum --id sum --type job --after u");
+    assert_eq!(sum(), "a/a+b/b");
+    add(&world, "w,n\na,1\nb,3\n", "{{ w }}", &[]).ok();
+    world.run(&["edit", "--group=t", when]).ok();
+    assert_eq!(add(&world, first, "{{ w }}", &[when]).ok().stderr, "");
+    assert_eq!(sum(), "a/a");
+
+    world.out("edit --group t --unset when");
+    assert_has(export(&world, "t"), &["b,2,b,completed"]);
+    assert_eq!(sum(), "a/a+b/b");
+    world.out("verify");
+}

@@ -10,14 +10,18 @@ mod positions;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
+
 use crate::format::commit::CommitAction;
 use crate::format::document::Document;
 use crate::format::each::Origin;
+use crate::format::fields;
 use crate::format::path::QueuePath;
 use crate::format::record::State;
 use crate::format::task::Task;
 use crate::rules::Refusal;
 use crate::rules::draft::Draft;
+use crate::rules::lifecycle::steer::{Action, Selection};
 use crate::rules::lifecycle::{add, progress, readiness, steer, suspension};
 use crate::rules::policy::budget::charges;
 
@@ -35,6 +39,8 @@ pub(crate) struct Rows {
     pub(crate) amended: Vec<(String, Origin)>,
     /// For some rows that come back, the fields of a correction that is newer than their answer.
     pub(crate) corrected: HashMap<String, Document>,
+    /// The condition of the new rows, which the rows that come back get too.
+    pub(crate) when: Option<Box<RawValue>>,
 }
 
 /// Adds and amends the rows' tasks. A row that someone else has added meanwhile is left as it is.
@@ -55,15 +61,23 @@ pub(in crate::rules) fn add_rows(
     })?;
     let mut written = draft.outcome.tasks.clone();
     let mut has_changed = !written.is_empty();
+    let (when, mut unlike) = (rows.when.as_deref().map(fields::text_or_json), Vec::new());
     for (id, origin) in &rows.amended {
         let Some(old) = draft.snapshot.dependency(id).cloned() else {
             continue;
         };
         amend(draft, &old, origin, &rows.group, by)?;
+        if old.is_dropped() && origin.dropped_from.is_none() && old.text("when") != when {
+            unlike.push(id.clone());
+        }
         has_changed |= old.is_dropped() != origin.dropped_from.is_some();
         if let Some(fields) = rows.corrected.get(id).filter(|_| old.is_dropped()) {
             written.extend(correct(draft, id, fields, by)?);
         }
+    }
+    if !unlike.is_empty() {
+        let edit = Action::Edit(vec![("when".to_owned(), rows.when.clone())]);
+        steer::steer(draft, &edit, &Selection::named(unlike), by)?;
     }
     let group = has_changed.then_some(rows.group.as_str());
     outdate::after(draft, group, &written, by)

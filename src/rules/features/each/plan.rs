@@ -135,7 +135,7 @@ pub(crate) fn plan(
     );
     let mut members = Members::of(snapshot, group, &ids, row_template);
     members.refuse_other_columns(table)?;
-    if !options.append && !row_template.sets("when") {
+    if !options.append && row_template.condition().is_none() {
         members.refuse_lost_condition(group)?;
     }
     let replaces = options.limit.is_none() && !options.append;
@@ -190,7 +190,8 @@ pub(crate) fn plan(
             let is_alike = || !options.redo && known.asks_the_same(row_template, index, &origin);
             if known.spec == task.spec || is_alike() {
                 planned.standing = Standing::Present;
-                unlike.extend(known.unlike);
+                let returns = known.origin.dropped_from.is_some();
+                unlike.extend((known.unlike.into_iter()).filter(|key| !returns || key != "when"));
                 // The cells stay as they were in the prompt, which they differ from only in spaces.
                 if known.spec != task.spec {
                     origin.cells = known.origin.cells.clone();

@@ -26,7 +26,8 @@ pub(super) fn follow(
         };
         let has_moved = new.member_of() != old.member_of();
         let is_same = new.has_answer() && new.has_result_of(old);
-        if old.has_answer() && (has_moved || !is_same) {
+        let is_let_in = old.state == State::Skipped && new.has_answer();
+        if is_let_in || (old.has_answer() && (has_moved || !is_same)) {
             changed.push(old.clone());
         }
         joined.extend(new.member_of().filter(|_| has_moved).map(str::to_owned));

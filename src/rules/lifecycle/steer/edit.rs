@@ -14,6 +14,7 @@ use crate::rules::Refusal;
 use crate::rules::draft::Draft;
 use crate::rules::lifecycle::readiness::Obstacle;
 use crate::rules::policy::{conditions, skipping};
+use crate::rules::snapshot::Snapshot;
 
 /// Returns the state that the edit leaves the task in.
 pub(super) fn apply(
@@ -69,16 +70,8 @@ pub(super) fn apply(
     if stops_attempt {
         clear_claim(document);
     }
-    // A row that a new condition leaves out must not count, though it has its answer.
-    if task.row.is_some()
-        && edited.has_answer()
-        && edited.text("when") != task.text("when")
-        && let Some(Obstacle::Skip(why)) = conditions::obstacle(&draft.snapshot, &edited)
-    {
-        clear_claim(document);
-        clear_result(document);
-        document.set(SKIP_REASON, &why);
-        return Ok(State::Skipped);
+    if let Some(state) = decide_answered_row(&draft.snapshot, task, &edited, document) {
+        return Ok(state);
     }
     // A task that was skipped is decided again, as it now is.
     let is_undecided = skipping::is_skipped_by_rule(task) && edited.state == State::Skipped;
@@ -89,6 +82,30 @@ pub(super) fn apply(
             edited.state
         },
     )
+}
+
+/// A row that a new condition leaves out must not count, but keeps its answer in case it is let in again.
+fn decide_answered_row(
+    snapshot: &Snapshot,
+    task: &Task,
+    edited: &Task,
+    document: &mut Document,
+) -> Option<State> {
+    let was_left_out = skipping::is_skipped_by_rule(edited)
+        && edited.result().is_some()
+        && edited.text("spec").as_ref() == Some(&edited.spec);
+    let has_new_condition = edited.has_answer() && edited.text("when") != task.text("when");
+    if task.row.is_none() || !(was_left_out || has_new_condition) {
+        return None;
+    }
+    match conditions::obstacle(snapshot, edited) {
+        Some(Obstacle::Skip(why)) => {
+            document.set(SKIP_REASON, &why);
+            Some(State::Skipped)
+        }
+        Some(_) => None,
+        None => Some(State::Completed),
+    }
 }
 
 /// An attempt would replace a result that a person had set beforehand.
