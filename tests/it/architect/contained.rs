@@ -117,3 +117,21 @@ fn what_the_code_spends_counts_against_the_budget() {
     assert_eq!(prompts(&script, Phase::Run).len(), 3);
     assert_eq!(world.task("t")["usage"]["output_tokens"], 9 * 7);
 }
+
+#[test]
+#[ignore = "needs bubblewrap and python3"]
+fn code_that_never_calls_its_model_fails_though_it_is_rated_perfect() {
+    let (world, script) = (world(), model(&["print('Cloud Ridge')"]));
+    let running = architect(&world, &script, "teas --id t --builds 1");
+    running.until_logged("Waiting for `gitcrew answer t TEXT`");
+    world.out("answer t Oolongs");
+    running.until_logged("In which language?");
+    world.out("answer t English");
+    running.until_logged("Waiting for `gitcrew approve t`");
+    world.out("approve t");
+    let stopped = running.wait().fails(1, "reached the limit on builds");
+    assert_has(
+        stopped.stderr,
+        &["Rated 10 of 10", "answered without its model"],
+    );
+}

@@ -270,6 +270,17 @@ fn a_list_that_comes_out_the_same_has_nothing_run_again() {
     world.out("verify");
 }
 
+#[track_caller]
+fn assert_only_rome_was_visited(world: &World) {
+    let skipped = |item| json!({"item": item, "result": null, "skipped": true});
+    let done = json!({"item": "Rome", "result": "dry Rome"});
+    assert_eq!(
+        gathered(world),
+        json!([skipped("Oslo"), skipped("Bern"), done])
+    );
+    world.out("verify");
+}
+
 #[test]
 fn cancelling_an_item_that_waits_or_has_failed_lets_the_run_go_on_without_it() {
     let flow = FLOW.replace("max_retries: 0", "max_retries: 0, approval: true");
@@ -280,13 +291,7 @@ fn cancelling_an_item_that_waits_or_has_failed_lets_the_run_go_on_without_it() {
     world.out("approve r.visit.3");
     world.drain(ECHO);
     assert_eq!(world.json(&["flow", "show", "r"])["state"], "completed");
-    let skipped = |item| json!({"item": item, "result": null, "skipped": true});
-    let done = json!({"item": "Rome", "result": "dry Rome"});
-    assert_eq!(
-        gathered(&world),
-        json!([skipped("Oslo"), skipped("Bern"), done])
-    );
-    world.out("verify");
+    assert_only_rome_was_visited(&world);
 }
 
 #[test]
@@ -300,13 +305,7 @@ fn a_step_follows_its_items_when_a_person_skips_them_after_it_has_ended() {
     world.out("edit r.visit.1 --set state=skipped");
     world.out("flow retry r");
     world.drain(ECHO);
-    let skipped = |item| json!({"item": item, "result": null, "skipped": true});
-    let done = json!({"item": "Rome", "result": "dry Rome"});
-    assert_eq!(
-        gathered(&world),
-        json!([skipped("Oslo"), skipped("Bern"), done])
-    );
-    world.out("verify");
+    assert_only_rome_was_visited(&world);
 }
 
 #[test]
